@@ -14,7 +14,8 @@
 //! # }
 //! ```
 //!
-//! This crate only wires the others together: the store, the API server, the controllers and the proxy.
+//! This crate only wires the others together: the store, the API server, the controllers, the proxy, and
+//! what explains them.
 //! `docs/architecture.md` follows one `kubectl apply` through all of them.
 
 #[doc(hidden)]
@@ -22,6 +23,7 @@ pub mod cli;
 mod cluster;
 mod error;
 mod kubeconfig;
+mod lessons;
 mod manifests;
 
 pub use cluster::{Builder, Cluster};

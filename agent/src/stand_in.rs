@@ -12,7 +12,7 @@ use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
 use kicksled_controllers::{Containers, Nodes};
-use kicksled_model::views::{Container, Pod, View};
+use kicksled_model::views::{Pod, View};
 use kicksled_model::{Object, index};
 use kicksled_store::{Prefix, Store};
 use tokio::io::DuplexStream;
@@ -35,11 +35,7 @@ impl StandIns {
         let entry = pods.find(|entry| self.nodes.of(entry).is_some())?;
         let pod = Some(entry.value.view::<Pod>()).filter(|pod| !pod.is_finished() && !pod.is_process())?;
 
-        let declares = |container: &&Container| {
-            container.ports.iter().any(|port| port.container_port == i32::from(at.port()) && port.protocol == protocol)
-        };
-        let declares_none = pod.serving_containers().all(|container| container.ports.is_empty());
-        let container = pod.serving_containers().find(|container| declares_none || declares(container))?;
+        let container = pod.container_at(at.port().into(), protocol)?;
         if !pod.is_ready() {
             Containers::of(entry, &pod).iter().find(|status| status.name == container.name)?.running_since()?;
         }

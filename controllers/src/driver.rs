@@ -7,9 +7,10 @@ use fastrand::Rng;
 use jiff::Timestamp;
 use kicksled_apiserver::Api;
 use kicksled_model::Object;
-use kicksled_store::{Activity, Subscriber};
+use kicksled_store::{Activity, Change, Commit, Intent, Subscriber};
+use tokio::task::coop::consume_budget;
 
-use crate::{Controller, Runner};
+use crate::{Controller, Job, Runner, Snapshot};
 
 /// This many keys are planned from one snapshot, and share one sync.
 const KEYS_AT_A_TIME: usize = 256;
@@ -18,43 +19,93 @@ const KEYS_AT_A_TIME: usize = 256;
 const COMMITS_AT_A_TIME: usize = 512;
 
 /// Runs a controller until the future is dropped.
-pub async fn run(controller: Arc<dyn Controller>, api: Api, mut subscriber: Subscriber<Object>) {
-    let mut runner = Runner::new(controller);
-    let mut random = Rng::new();
+pub async fn run(controller: Arc<dyn Controller>, api: Api, subscriber: Subscriber<Object>) {
+    let runner = Runner::new(controller).with_causes_after(subscriber.joined());
+    let mut driver = Driver { runner, api, subscriber, random: Rng::new() };
     loop {
-        let hints = subscriber.take_hints();
-        let (cluster, now) = (subscriber.snapshot(), Timestamp::now());
-        runner.observe(&cluster, now);
-        hints.into_iter().for_each(|key| runner.mark(key, None));
-
-        if !runner.has_dirty_keys() {
-            subscriber.report(cluster.revision(), runner.activity());
-            // A snapshot that is kept while waiting would keep old objects alive.
-            drop(cluster);
-            let pause =
-                runner.next_timer().map(|time| Duration::try_from(time.duration_since(now)).unwrap_or_default());
-            tokio::select! {
-                () = subscriber.changed() => {}
-                () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => {}
-            }
-            continue;
+        let Some(pause) = driver.turn().await else { continue };
+        tokio::select! {
+            () = driver.subscriber.changed() => {}
+            () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => {}
         }
-        subscriber.report(cluster.revision(), Activity::Busy);
+    }
+}
 
+struct Driver {
+    runner: Runner,
+    api: Api,
+    subscriber: Subscriber<Object>,
+    random: Rng,
+}
+
+impl Driver {
+    /// Looks once, and acts. If that leaves nothing to do for now, returns the time until its next timer, if any.
+    async fn turn(&mut self) -> Option<Option<Duration>> {
+        let (is_paused, hints) = (self.subscriber.is_paused(), self.subscriber.take_hints());
+        let (cluster, now) = (self.subscriber.snapshot(), Timestamp::now());
+        self.runner.observe(&cluster, now);
+        hints.into_iter().for_each(|key| self.runner.mark(key, None));
+
+        let activity = if is_paused {
+            self.hold(&cluster, now).await?
+        } else if self.runner.has_dirty_keys() {
+            self.work(&cluster, now).await;
+            return None;
+        } else {
+            self.runner.activity()
+        };
+        self.subscriber.report(cluster.revision(), activity);
+        Some(self.runner.next_timer().map(|time| Duration::try_from(time.duration_since(now)).unwrap_or_default()))
+    }
+
+    async fn work(&mut self, cluster: &Snapshot, now: Timestamp) {
+        self.subscriber.report(cluster.revision(), Activity::Busy);
         let (mut jobs, mut commits) = (Vec::new(), Vec::new());
         while jobs.len() < KEYS_AT_A_TIME
             && commits.len() < COMMITS_AT_A_TIME
-            && let Some((job, more)) = runner.plan(&api.registry, &cluster, now, &mut random)
+            && let Some((job, more)) = self.runner.plan(&self.api.registry, cluster, now, &mut self.random)
         {
             jobs.push(job);
             commits.extend(more);
             // Planning never waits, and requests share this thread.
-            tokio::task::coop::consume_budget().await;
+            consume_budget().await;
         }
-        let outcomes = if commits.is_empty() { Vec::new() } else { api.store.commit_all(commits).await };
+        self.carry_out(jobs, commits).await;
+    }
+
+    /// Goes on only as far as the first plan that would write. Says what is left, or `None` after a step.
+    async fn hold(&mut self, cluster: &Snapshot, now: Timestamp) -> Option<Activity> {
+        // Until a step is taken the same numbers are drawn, so it makes the very names that were offered.
+        let mut random = self.random.clone();
+        while let Some((job, commits)) = self.runner.plan(&self.api.registry, cluster, now, &mut random) {
+            if commits.is_empty() {
+                self.runner.finish(vec![job], &[], now);
+                consume_budget().await;
+                continue;
+            }
+            let (subjects, causes) = (vec![job.key.clone()], job.causes.clone());
+            let intent = |changes| Intent { subjects: subjects.clone(), causes: causes.clone(), changes, acts: vec![] };
+            let mut rehearsal = cluster.clone();
+            let rehearsed = commits.iter().filter_map(|commit| rehearsal.rehearse(commit.clone()).ok());
+            let Some(permit) = self.subscriber.offer(Some(intent(rehearsed.collect()))) else {
+                self.runner.put_back(job);
+                return Some(Activity::Paused);
+            };
+            self.random = random;
+            permit.done(intent(self.carry_out(vec![job], commits).await));
+            return None;
+        }
+        self.subscriber.offer(None);
+        Some(self.runner.activity())
+    }
+
+    /// Returns the changes that landed.
+    async fn carry_out(&mut self, jobs: Vec<Job>, commits: Vec<Commit<Object>>) -> Vec<Arc<Change<Object>>> {
+        let outcomes = if commits.is_empty() { Vec::new() } else { self.api.store.commit_all(commits).await };
         if let Some(last) = outcomes.iter().flatten().last() {
-            subscriber.wrote(last.revision);
+            self.subscriber.wrote(last.revision);
         }
-        runner.finish(jobs, &outcomes, Timestamp::now());
+        self.runner.finish(jobs, &outcomes, Timestamp::now());
+        outcomes.into_iter().flatten().collect()
     }
 }

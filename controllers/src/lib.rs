@@ -37,11 +37,11 @@ use kicksled_apiserver::Catalog;
 pub use controller::{Controller, Plan};
 pub use csr_signing::CsrSigning;
 pub use driver::run;
-pub use endpoints::Endpoints;
+pub use endpoints::{Edit, Endpoints, Mistake, PortOf, ServiceWarnings, selected, services_selecting};
 pub use kubernetes_service::KubernetesService;
-pub use node::{ContainerStatus, Containers, Node, Nodes, Processes};
+pub use node::{ContainerStatus, Containers, Node, Nodes, Obstacle, Processes, obstacles};
 pub use proxy_problems::{Problem, ProxyProblems};
-pub use runner::{Job, Runner};
+pub use runner::{Job, Runner, owed};
 
 type Snapshot = kicksled_store::Snapshot<kicksled_model::Object>;
 type Entry = kicksled_store::Entry<kicksled_model::Object>;
@@ -62,7 +62,7 @@ pub struct Settings {
     pub authority: String,
 }
 
-/// Every controller that follows the log alone. Clusters and the simulation both run this list.
+/// Every controller whose writes follow from the log alone, but for those that only warn. Clusters and the simulation both run this list.
 pub fn all(settings: &Settings) -> Vec<Arc<dyn Controller>> {
     let mut all: Vec<Arc<dyn Controller>> = vec![
         Arc::new(Endpoints),

@@ -14,7 +14,7 @@ use kicksled_apiserver::registry::{Registry, Request, Write};
 use kicksled_model::Object;
 use kicksled_store::{Activity, Commit, Key, Origin, Outcome, Prefix, Revision};
 
-use crate::{Controller, Snapshot};
+use crate::{Controller, Entry, Snapshot};
 
 /// How many of the changes that made a key dirty are recorded with its writes.
 const MOST_CAUSES: usize = 8;
@@ -24,8 +24,9 @@ const LONGEST_BACK_OFF: SignedDuration = SignedDuration::from_secs(30);
 
 pub struct Runner {
     controller: Arc<dyn Controller>,
-    /// How far the log has been read; `None` before the first look.
+    /// How far the log has been read.
     read: Option<Revision>,
+    has_looked: bool,
     /// Each dirty key, with the changes that made it so.
     dirty: BTreeMap<Key, Vec<Revision>>,
     /// The same keys, longest waiting first.
@@ -41,8 +42,8 @@ struct Failure {
 
 /// A planned key, whose commits are on their way.
 pub struct Job {
-    key: Key,
-    causes: Vec<Revision>,
+    pub(crate) key: Key,
+    pub(crate) causes: Vec<Revision>,
     commits: usize,
     again_at: Option<Timestamp>,
     fault: Option<String>,
@@ -51,31 +52,35 @@ pub struct Job {
 impl Runner {
     pub fn new(controller: Arc<dyn Controller>) -> Self {
         let (dirty, queue, timers, failing) = Default::default();
-        Self { controller, read: None, dirty, queue, timers, failing }
+        Self { controller, read: None, has_looked: false, dirty, queue, timers, failing }
+    }
+
+    /// Its first look is at everything, but the changes after this revision still count as the causes of its writes.
+    pub(crate) fn with_causes_after(self, revision: Revision) -> Self {
+        Self { read: Some(revision), ..self }
     }
 
     /// Marks dirty the keys that the new changes concern, and those whose time has come.
     pub fn observe(&mut self, cluster: &Snapshot, now: Timestamp) {
         let controller = self.controller.clone();
-        match self.read.and_then(|read| cluster.changes_after(read).ok()) {
-            Some(changes) => {
-                for change in changes {
-                    if matches!((&change.before, &change.after), (Some(old), Some(new)) if !controller.notices(old, new))
-                    {
-                        continue;
-                    }
-                    for key in change.versions().flat_map(|entry| controller.concerns(cluster, entry)) {
-                        self.mark(key, Some(change.revision));
-                    }
-                }
+        let changes = self.read.and_then(|read| cluster.changes_after(read).ok());
+        if changes.is_none() || !self.has_looked {
+            let concerned = cluster.under(&Prefix::everything()).flat_map(|entry| controller.concerns(cluster, entry));
+            concerned.chain(controller.standing_keys()).for_each(|key| self.mark(key, None));
+        }
+        for change in changes.into_iter().flatten() {
+            if matches!((&change.before, &change.after), (Some(old), Some(new)) if !controller.notices(old, new)) {
+                continue;
             }
-            None => {
-                let concerned =
-                    cluster.under(&Prefix::everything()).flat_map(|entry| controller.concerns(cluster, entry));
-                concerned.chain(controller.standing_keys()).for_each(|key| self.mark(key, None));
+            for key in change.versions().flat_map(|entry| controller.concerns(cluster, entry)) {
+                self.mark(key, Some(change.revision));
             }
         }
-        self.read = Some(cluster.revision());
+        if !self.has_looked {
+            // These are due to the start itself, whatever else has touched them.
+            self.dirty.extend(controller.standing_keys().into_iter().map(|key| (key, Vec::new())));
+        }
+        (self.read, self.has_looked) = (Some(cluster.revision()), true);
         while let Some(key) = self.timers.take_due(now) {
             self.mark(key, None);
         }
@@ -118,6 +123,12 @@ impl Runner {
             job.fault = Some("its plan panicked".to_owned());
         }
         Some((Job { commits: commits.len(), ..job }, commits))
+    }
+
+    /// Forgets a plan that is not to be carried out. Its key is the next to be planned again.
+    pub(crate) fn put_back(&mut self, job: Job) {
+        self.queue.push_front(job.key.clone());
+        self.dirty.insert(job.key, job.causes);
     }
 
     /// Takes the outcomes of the jobs' commits, in the order that they were planned in.
@@ -170,6 +181,26 @@ impl Runner {
         self.timers.set(&key, now.checked_add(pause).ok());
         self.failing.insert(key, Failure { count, why });
     }
+}
+
+/// How many writes a controller would make now on account of one object, or why it cannot make them.
+pub fn owed(
+    controller: &Arc<dyn Controller>,
+    registry: &Registry,
+    cluster: &Snapshot,
+    entry: &Entry,
+    now: Timestamp,
+) -> Result<usize, String> {
+    let (mut runner, mut writes) = (Runner::new(controller.clone()), 0);
+    controller
+        .concerns(cluster, entry)
+        .into_iter()
+        .chain(controller.standing_keys())
+        .for_each(|key| runner.mark(key, None));
+    while let Some((job, _)) = runner.plan(registry, cluster, now, &mut Rng::with_seed(0)) {
+        writes += job.fault.map_or(Ok(job.commits), Err)?;
+    }
+    Ok(writes)
 }
 
 fn prepare(

@@ -31,7 +31,7 @@ pub(crate) async fn next(socket: &TcpListener, name: &(impl std::fmt::Display + 
 
 /// Attends to each client in a task of its own. Beyond `most` at once, the others wait in the kernel's queue.
 /// Dropping the future ends every task.
-pub(crate) async fn each<F>(socket: TcpListener, name: &str, most: usize, attend: impl Fn(TcpStream, IpAddr) -> F)
+pub async fn each<F>(socket: TcpListener, name: &str, most: usize, attend: impl Fn(TcpStream, IpAddr) -> F)
 where
     F: Future<Output = ()> + Send + 'static,
 {

@@ -13,6 +13,7 @@ use tokio::io::DuplexStream;
 use tokio::net::{TcpStream, UdpSocket};
 use tokio_util::either::Either;
 
+use crate::probe::{PROBER, Witness};
 use crate::socket;
 
 /// Answers for the simulated Pods.
@@ -31,6 +32,7 @@ pub struct Dialer {
     stand_ins: Arc<dyn StandIns>,
     allowed: Arc<[IpNet]>,
     private: Option<Ipv4Net>,
+    pub(crate) witness: Arc<Witness>,
 }
 
 /// A socket, or a stream to a stand-in.
@@ -39,7 +41,7 @@ pub type Connection = Either<TcpStream, DuplexStream>;
 impl Dialer {
     /// Addresses in `simulated` are handed to the stand-ins.
     pub fn new(simulated: Ipv4Net, stand_ins: Arc<dyn StandIns>) -> Self {
-        Self { simulated, stand_ins, allowed: Arc::default(), private: None }
+        Self { simulated, stand_ins, allowed: Arc::default(), private: None, witness: Arc::default() }
     }
 
     /// Ranges beyond loopback that may be dialled too.
@@ -69,17 +71,25 @@ impl Dialer {
         ip.is_loopback() || self.private.is_some_and(|range| IpNet::V4(range).contains(&ip))
     }
 
+    pub fn is_stand_in(&self, ip: IpAddr) -> bool {
+        self.stand_ins_at(ip).is_some()
+    }
+
     pub(crate) fn stand_ins_at(&self, ip: IpAddr) -> Option<&dyn StandIns> {
         matches!(ip, IpAddr::V4(ip) if self.simulated.contains(&ip)).then_some(&*self.stand_ins)
     }
 
     pub async fn connect(&self, backend: SocketAddr, client: IpAddr) -> io::Result<Connection> {
-        if let Some(stand_ins) = self.stand_ins_at(backend.ip()) {
-            let stream = stand_ins.connect(backend, client).ok_or(io::ErrorKind::ConnectionRefused)?;
-            return Ok(Either::Right(stream));
+        let connection = if let Some(stand_ins) = self.stand_ins_at(backend.ip()) {
+            Either::Right(stand_ins.connect(backend, client).ok_or(io::ErrorKind::ConnectionRefused)?)
+        } else {
+            self.require_permission(backend)?;
+            Either::Left(socket::tcp(backend)?.connect(backend).await?)
+        };
+        if client == PROBER {
+            self.witness.reached.send_replace(Some(backend));
         }
-        self.require_permission(backend)?;
-        Ok(Either::Left(socket::tcp(backend)?.connect(backend).await?))
+        Ok(connection)
     }
 
     /// A socket that exchanges datagrams with one backend, which is not a stand-in.
@@ -96,7 +106,7 @@ impl Dialer {
         Ok(socket)
     }
 
-    fn require_permission(&self, backend: SocketAddr) -> io::Result<()> {
+    pub(crate) fn require_permission(&self, backend: SocketAddr) -> io::Result<()> {
         if self.permits(backend.ip()) {
             return Ok(());
         }

@@ -16,7 +16,7 @@ use kicksled_store::{Key, Prefix, Snapshot};
 pub(crate) const DOMAIN: [&str; 2] = ["cluster", "local"];
 
 /// How many ExternalNames in a row are followed. A longer chain is taken for a circle.
-pub(crate) const MOST_ALIASES: usize = 8;
+pub const MOST_ALIASES: usize = 8;
 
 /// A name that stands for something now.
 pub(crate) enum Named {
@@ -64,7 +64,7 @@ pub(crate) fn has_pod_at(snapshot: &Snapshot<Object>, among: &Prefix, address: I
 }
 
 /// Unlike a Service's listeners, its names are also there for a headless Service, whose slices are marked to be ignored.
-pub(crate) fn slices(snapshot: &Snapshot<Object>, service: &Key) -> Vec<EndpointSlice> {
+pub fn slices(snapshot: &Snapshot<Object>, service: &Key) -> Vec<EndpointSlice> {
     let namespace = Prefix::scope(EndpointSlice::COLLECTION, service.scope());
     let found = snapshot.with(&namespace, &index::labelled(EndpointSlice::SERVICE_LABEL, service.name()));
     found.map(|entry| entry.value.view()).filter(|slice: &EndpointSlice| slice.address_type == "IPv4").collect()
@@ -84,6 +84,11 @@ pub(crate) fn members(snapshot: &Snapshot<Object>, key: &Key, service: &Service)
         }
     }
     members
+}
+
+/// What the name of a headless Service stands for.
+pub fn addresses_of(snapshot: &Snapshot<Object>, key: &Key, service: &Service) -> Vec<Ipv4Addr> {
+    addresses(&members(snapshot, key, service))
 }
 
 /// Sorted, and each once.

@@ -9,16 +9,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kicksled_model::Object;
-use kicksled_store::{Activity, Key, Subscriber};
+use kicksled_store::{Activity, Intent, Key, Revision, Snapshot, Subscriber};
 use tokio::time::{Instant, sleep_until};
 
 use crate::listeners::Listeners;
-use crate::problem::problems_of;
+use crate::problem::{listening, problems_of};
+use crate::table::touched_by;
 use crate::traffic::Traffic;
-use crate::{Dialer, Listener, Node, Problem, Reporter, RouteTable, Step};
+use crate::{Bulletin, Dialer, Listener, Node, Problem, Reporter, RouteTable, Routes, Step};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const SLOWEST_RETRY: Duration = Duration::from_secs(10);
+
+/// How many of the changes that led to a move are kept with it.
+const MOST_CAUSES: usize = 8;
+
+/// The changes that touch each Service.
+type Causes = BTreeMap<Key, Vec<Revision>>;
 
 /// Runs until `shutdown` completes, and closes every listener and connection before it returns. Dropping the future
 /// closes them too, a moment later.
@@ -27,6 +34,7 @@ pub async fn run(
     nodes: Vec<Node>,
     dialer: Dialer,
     reporter: Arc<dyn Reporter>,
+    bulletin: Arc<Bulletin>,
     shutdown: impl Future<Output = ()>,
 ) {
     let (traffic, _stop_when_dropped) = Traffic::start(dialer);
@@ -34,15 +42,17 @@ pub async fn run(
         table: RouteTable::new(nodes),
         listeners: Listeners::new(traffic.clone()),
         reporter,
+        bulletin,
+        acted: subscriber.joined(),
         reported: BTreeMap::new(),
         retry: None,
     };
     let mut shutdown = pin!(shutdown);
     loop {
+        let is_paused = subscriber.is_paused();
         let snapshot = subscriber.snapshot();
-        let step = driver.table.step(&snapshot);
-        driver.carry_out(step).await;
-        subscriber.report(snapshot.revision(), Activity::Idle);
+        let activity = driver.follow(&snapshot, is_paused.then_some(&subscriber)).await;
+        subscriber.report(snapshot.revision(), activity);
         // Held through the wait, it would keep alive whatever the store has since let go of.
         drop(snapshot);
 
@@ -60,6 +70,9 @@ struct Driver {
     listeners: Listeners,
     reporter: Arc<dyn Reporter>,
     reported: BTreeMap<Key, Vec<Problem>>,
+    bulletin: Arc<Bulletin>,
+    /// The sockets are as this revision wants them.
+    acted: Revision,
     retry: Option<Retry>,
 }
 
@@ -83,13 +96,60 @@ async fn due(retry: Option<Retry>) -> Option<Duration> {
 }
 
 impl Driver {
-    async fn carry_out(&mut self, Step { close, open, update, services }: Step) {
+    /// While it is paused, it offers its plan and needs a permit.
+    async fn follow(&mut self, snapshot: &Snapshot<Object>, paused: Option<&Subscriber<Object>>) -> Activity {
+        let plan = self.table.plan(snapshot);
+        let causes = if plan.is_empty() { Causes::new() } else { self.causes(snapshot) };
+        let mut step = None;
+        if let Some(subscriber) = paused {
+            match subscriber.offer((!plan.is_empty()).then(|| self.intent(&plan, &causes))) {
+                Some(permit) => step = Some((permit, self.intent(&plan, &causes))),
+                None if plan.is_empty() => {}
+                None => return Activity::Paused,
+            }
+        }
+        self.acted = snapshot.revision();
+        let moves = self.table.take(plan, self.acted);
+        let acts = self.carry_out(moves, causes).await;
+        if let Some((permit, intent)) = step {
+            permit.done(Intent { acts, ..intent });
+        }
+        Activity::Idle
+    }
+
+    fn causes(&self, snapshot: &Snapshot<Object>) -> Causes {
+        let mut causes = Causes::new();
+        for change in snapshot.changes_after(self.acted).into_iter().flatten() {
+            for service in touched_by(change) {
+                let own = causes.entry(service).or_default();
+                own.extend((own.len() < MOST_CAUSES).then_some(change.revision));
+            }
+        }
+        causes
+    }
+
+    fn intent(&self, plan: &[(Key, Routes)], causes: &Causes) -> Intent<Object> {
+        let moves = |(service, routes): &(Key, Routes)| {
+            let now = self.bulletin.of(service);
+            now.moves_to(routes, &now.closed)
+        };
+        let all = BTreeSet::from_iter(plan.iter().filter_map(|(service, _)| causes.get(service)).flatten());
+        Intent {
+            subjects: plan.iter().map(|(service, _)| service.clone()).collect(),
+            causes: all.into_iter().copied().take(MOST_CAUSES).collect(),
+            changes: Vec::new(),
+            acts: plan.iter().flat_map(moves).collect(),
+        }
+    }
+
+    /// Returns what has moved, in words.
+    async fn carry_out(&mut self, Step { close, open, update, services }: Step, causes: Causes) -> Vec<String> {
         if services.is_empty() {
-            return;
+            return Vec::new();
         }
         self.listeners.close(&close).await;
         open.iter().for_each(|&listener| self.listeners.bind(listener));
-        self.reroute(update, &[&*close, &*open].concat(), services);
+        let moves = self.reroute(update, &[&*close, &*open].concat(), services, causes);
 
         if self.listeners.failing().next().is_none() {
             self.retry = None;
@@ -99,18 +159,25 @@ impl Driver {
         {
             self.retry = Some(Retry::after(FIRST_RETRY));
         }
+        moves
     }
 
     fn try_again(&mut self, waited: Duration) {
         let failing: Vec<Listener> = self.listeners.failing().collect();
         failing.iter().for_each(|&listener| self.listeners.bind(listener));
         let owners = failing.iter().filter_map(|listener| self.table.route(listener));
-        self.reroute(Vec::new(), &failing, owners.map(|route| route.service.clone()).collect());
+        self.reroute(Vec::new(), &failing, owners.map(|route| route.service.clone()).collect(), Causes::new());
         self.retry = self.listeners.failing().next().map(|_| Retry::after(SLOWEST_RETRY.min(waited * 2)));
     }
 
     /// Gives the listeners their routes, and the Services their news. `toggled` may have just opened or closed.
-    fn reroute(&mut self, mut stale: Vec<Listener>, toggled: &[Listener], mut services: BTreeSet<Key>) {
+    fn reroute(
+        &mut self,
+        mut stale: Vec<Listener>,
+        toggled: &[Listener],
+        mut services: BTreeSet<Key>,
+        mut causes: Causes,
+    ) -> Vec<String> {
         // A backend is skipped for just as long as a listener of ours is in its place.
         let senders: BTreeSet<&Key> = toggled.iter().flat_map(|listener| self.table.senders_to(listener)).collect();
         for sender in senders {
@@ -122,7 +189,13 @@ impl Driver {
                 self.listeners.serve(*listener, route.clone());
             }
         }
-        services.into_iter().for_each(|service| self.report(service));
+        let mut moves = Vec::new();
+        for service in services {
+            let (now, causes) = (listening(&service, &self.table, &self.listeners), causes.remove(&service));
+            moves.extend(self.bulletin.post(&service, now, causes.unwrap_or_default()));
+            self.report(service);
+        }
+        moves
     }
 
     fn report(&mut self, service: Key) {

@@ -14,8 +14,9 @@
 //!
 //! This crate is a part of `kicksled`, and its interface is not stable.
 
-mod accept;
+pub mod accept;
 mod balancer;
+mod bulletin;
 mod descriptors;
 mod dialer;
 mod directory;
@@ -25,6 +26,7 @@ pub mod gateway;
 mod health;
 mod listeners;
 mod pairing;
+mod probe;
 mod problem;
 mod relay;
 mod routes;
@@ -34,9 +36,14 @@ mod tcp;
 mod traffic;
 mod udp;
 
+pub use bulletin::{Bulletin, Closed, Deed, Listening};
 pub use descriptors::raise_descriptor_limit;
 pub use dialer::{Connection, Dialer, StandIns};
+pub use directory::{MOST_ALIASES, addresses_of, slices as slices_of};
 pub use driver::run;
 pub use problem::{Problem, Reporter};
-pub use routes::{Affinity, Forwarding, Listener, Node, Protocol, Role, Route, Routes, Target, routes};
+pub use routes::{
+    Affinity, Forwarding, Listener, Node, OTHER_PROXY_LABEL, Protocol, Role, Route, Routes, Target, endpoints_of,
+    routes,
+};
 pub use table::{HealthCheck, RouteTable, Step};

@@ -9,7 +9,7 @@ use kicksled_store::Key;
 
 use crate::listeners::{Listeners, Skipped};
 use crate::routes::MOST_LISTENERS;
-use crate::{Listener, Role, RouteTable};
+use crate::{Closed, Listener, Listening, Role, RouteTable};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
@@ -27,14 +27,30 @@ pub trait Reporter: Send + Sync {
     fn report(&self, service: &Key, problems: Vec<Problem>);
 }
 
+pub(crate) fn listening(service: &Key, table: &RouteTable, listeners: &Listeners) -> Listening {
+    let closed = |listener: &Listener| match rival(service, listener, table) {
+        Some(why) => Some(Closed { why, needs_privilege: false }),
+        None => (listeners.failure(listener))
+            .map(|cause| Closed { why: cause.to_string(), needs_privilege: cause.needs_privilege() }),
+    };
+    Listening {
+        routes: table.wanted_by(service).map(|(listener, route)| (*listener, route.clone())).collect(),
+        closed: table.wanted_by(service).filter_map(|(listener, _)| Some((*listener, closed(listener)?))).collect(),
+    }
+}
+
+/// Says who else has a listener that the Service wants.
+fn rival(service: &Key, listener: &Listener, table: &RouteTable) -> Option<String> {
+    let winner = table.route(listener).map(|route| &route.service).filter(|winner| *winner != service)?;
+    Some(format!("Service {}/{} has it; use another address or port", winner.scope(), winner.name()))
+}
+
 pub(crate) fn problems_of(service: &Key, table: &RouteTable, listeners: &Listeners) -> Vec<Problem> {
     let mut problems = Vec::new();
     let (mut forbidden, mut looping) = (BTreeSet::new(), BTreeSet::new());
     for (listener, route) in table.wanted_by(service).filter(|(_, route)| route.role != Role::Localhost) {
-        if let Some(winner) = table.route(listener).map(|route| &route.service).filter(|winner| *winner != service) {
-            let (namespace, name) = (winner.scope(), winner.name());
-            let message =
-                format!("cannot listen on {listener}: Service {namespace}/{name} has it; use another address or port");
+        if let Some(why) = rival(service, listener, table) {
+            let message = format!("cannot listen on {listener}: {why}");
             problems.push(Problem { reason: "ListenConflict", message, listener: Some(*listener) });
         } else if let Some(cause) = listeners.failure(listener) {
             let message = format!("cannot listen on {listener}: {cause}");

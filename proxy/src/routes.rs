@@ -15,10 +15,14 @@ use kicksled_model::views::{Endpoint, EndpointSlice, Service, ServicePort, View,
 use kicksled_model::{Object, index};
 use kicksled_store::{Key, Prefix, Snapshot};
 
+use crate::directory;
 use crate::pairing::Pairing;
 
+/// Names the proxy that is to serve a Service, if that is not the usual one.
+pub const OTHER_PROXY_LABEL: &str = "service.kubernetes.io/service-proxy-name";
+
 /// A Service or a slice with one of these labels is not for this proxy.
-const IGNORED_LABELS: [&str; 2] = ["service.kubernetes.io/service-proxy-name", "service.kubernetes.io/headless"];
+const IGNORED_LABELS: [&str; 2] = [OTHER_PROXY_LABEL, "service.kubernetes.io/headless"];
 
 /// A Service wants each of its ports at each of its addresses, so a small manifest could ask for millions.
 pub(crate) const MOST_LISTENERS: usize = 10_000;
@@ -185,9 +189,19 @@ pub(crate) fn slices_of(snapshot: &Snapshot<Object>, service: &Key) -> Vec<Endpo
     slices.filter(|slice: &EndpointSlice| slice.address_type == "IPv4").collect()
 }
 
+/// Where one of a Service's ports leads, whatever its traffic policies, and though it be headless.
+pub fn endpoints_of(
+    snapshot: &Snapshot<Object>,
+    key: &Key,
+    service: &Service,
+    port: &ServicePort,
+) -> Arc<[SocketAddr]> {
+    backends(&Pairing::of_each(&directory::slices(snapshot, key), service), port, None)
+}
+
 /// A port's ready endpoints or, as a last resort, those that are terminating but still serve. While a program has
 /// been swapped in for the port, it is the only one, on every node.
-pub(crate) fn backends(pairings: &[Pairing<'_>], port: &ServicePort, only_on: Option<&Node>) -> Arc<[SocketAddr]> {
+fn backends(pairings: &[Pairing<'_>], port: &ServicePort, only_on: Option<&Node>) -> Arc<[SocketAddr]> {
     let swap = pairings.iter().find(|pairing| pairing.is_swap && pairing.number_for(port).is_some());
     let (pairings, only_on) = swap.map_or((pairings, only_on), |swap| (std::slice::from_ref(swap), None));
     let (mut ready, mut terminating) = (BTreeSet::new(), BTreeSet::new());
@@ -234,12 +248,23 @@ impl Route {
 }
 
 impl Protocol {
-    fn named(name: &str) -> Self {
+    pub fn named(name: &str) -> Self {
         match name {
             "UDP" => Self::Udp,
             "SCTP" => Self::Sctp,
             _ => Self::Tcp,
         }
+    }
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::ClusterIp => "ClusterIP",
+            Self::NodePort | Self::Localhost => "node port",
+            Self::LoadBalancer => "load balancer",
+            Self::ExternalIp => "external IP",
+        })
     }
 }
 

@@ -44,6 +44,10 @@ pub(crate) enum CannotListen {
 }
 
 impl CannotListen {
+    pub(crate) fn needs_privilege(&self) -> bool {
+        matches!(self, Self::OutsideLoopback | Self::Privileged | Self::NoSuchAddress)
+    }
+
     /// Whether the cause could go away by itself. Neither a manifest nor a lack of privileges does.
     pub(crate) fn may_pass(&self) -> bool {
         !matches!(self, Self::Sctp | Self::OutsideLoopback | Self::Privileged)

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kicksled_model::Object;
 use kicksled_model::views::{EndpointSlice, Service, View};
-use kicksled_store::{Key, Prefix, Revision, Snapshot};
+use kicksled_store::{Change, Key, Prefix, Revision, Snapshot};
 
 use crate::{Listener, Node, Role, Route, Routes, Target, routes};
 
@@ -50,13 +50,23 @@ impl RouteTable {
 
     /// Catches up with a snapshot, at a cost that follows what has changed.
     pub fn step(&mut self, snapshot: &Snapshot<Object>) -> Step {
+        self.take(self.plan(snapshot), snapshot.revision())
+    }
+
+    /// The Services that want other routes than they have, with those routes.
+    pub(crate) fn plan(&self, snapshot: &Snapshot<Object>) -> Vec<(Key, Routes)> {
+        let wanted = self.dirty(snapshot).into_iter().map(|service| {
+            let routes = routes(snapshot, &service, &self.nodes);
+            (service, routes)
+        });
+        wanted.filter(|(service, routes)| !self.wanted_by(service).eq(routes)).collect()
+    }
+
+    /// Takes on a plan that was made at this revision.
+    pub(crate) fn take(&mut self, plan: Vec<(Key, Routes)>, revision: Revision) -> Step {
         let mut step = Step::default();
         let mut before = BTreeMap::new();
-        for service in self.dirty(snapshot) {
-            let wanted = routes(snapshot, &service, &self.nodes);
-            if self.wanted_by(&service).eq(&wanted) {
-                continue;
-            }
+        for (service, wanted) in plan {
             for listener in self.wanted_by(&service).map(|(listener, _)| listener).chain(wanted.keys()) {
                 before.entry(*listener).or_insert_with(|| self.route(listener).cloned());
             }
@@ -64,7 +74,7 @@ impl RouteTable {
             self.insert(&service, wanted);
             step.services.insert(service);
         }
-        self.position = Some(snapshot.revision());
+        self.position = Some(revision);
 
         for (listener, old) in before {
             match (old, self.route(&listener)) {
@@ -121,19 +131,7 @@ impl RouteTable {
             let existing = snapshot.under(&Prefix::collection(Service::COLLECTION)).map(|entry| &entry.key);
             return existing.chain(self.services.keys()).cloned().collect();
         };
-        let mut dirty = BTreeSet::new();
-        for change in changes {
-            match change.key.collection() {
-                Service::COLLECTION => dirty.extend([change.key.clone()]),
-                // A slice whose label is edited leaves one Service and joins another.
-                EndpointSlice::COLLECTION => dirty.extend(
-                    (change.versions().filter_map(|slice| slice.value.label(EndpointSlice::SERVICE_LABEL)))
-                        .map(|name| Key::new(Service::COLLECTION, change.key.scope(), name)),
-                ),
-                _ => {}
-            }
-        }
-        dirty
+        changes.flat_map(|change| touched_by(change)).collect()
     }
 
     fn insert(&mut self, service: &Key, routes: Routes) {
@@ -156,6 +154,20 @@ impl RouteTable {
         for backend in backends_of(&routes) {
             strike(&mut self.senders, &backend, service);
         }
+    }
+}
+
+/// The Services whose routes a change may alter.
+pub(crate) fn touched_by(change: &Change<Object>) -> BTreeSet<Key> {
+    match change.key.collection() {
+        Service::COLLECTION => [change.key.clone()].into(),
+        // A slice whose label is edited leaves one Service and joins another.
+        EndpointSlice::COLLECTION => {
+            (change.versions().filter_map(|slice| slice.value.label(EndpointSlice::SERVICE_LABEL)))
+                .map(|name| Key::new(Service::COLLECTION, change.key.scope(), name))
+                .collect()
+        }
+        _ => BTreeSet::new(),
     }
 }
 

@@ -26,7 +26,7 @@ use std::fmt;
 use fastrand::Rng;
 
 pub use checkers::{Guarantee, Violation};
-pub use parts::Parts;
+pub use parts::{Parts, Socket};
 pub use step::Step;
 use world::World;
 

@@ -44,7 +44,7 @@ impl Parts {
 
 /// What a client would find at an open listener.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Socket {
+pub enum Socket {
     Forwards(Vec<SocketAddr>),
     CountsLocalEndpoints(usize),
 }

@@ -79,12 +79,19 @@ fn read(path: &Path) -> Result<Option<Value>, Error> {
     }
 }
 
+pub(super) fn query(pairs: impl IntoIterator<Item = (&'static str, String)>) -> String {
+    form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
+}
+
 /// The body of an answer, as it comes.
 type Answer = BufReader<StreamOwned<ClientConnection, TcpStream>>;
 
 pub(super) struct Client {
     /// Where it was found, as `KUBECONFIG` would say it.
     pub kubeconfig: OsString,
+    /// The context's.
+    pub namespace: String,
+    patience: Duration,
     address: SocketAddr,
     tls: Arc<ClientConfig>,
     token: String,
@@ -110,11 +117,21 @@ impl Client {
         let tls = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
         let tls = tls.with_safe_default_protocol_versions().ok()?.with_root_certificates(roots).with_no_client_auth();
         let token = user["token"].as_str()?.trim().to_owned();
-        address.ip().is_loopback().then(|| Self { kubeconfig, address, tls: Arc::new(tls), token })
+        let namespace = context["namespace"].as_str().and_then(|name| super::namespace_name(name).ok());
+        let (namespace, tls) = (namespace.unwrap_or_else(|| "default".to_owned()), Arc::new(tls));
+        address.ip().is_loopback().then_some(Self { kubeconfig, namespace, patience: PATIENCE, address, tls, token })
+    }
+
+    pub(super) fn waiting_longer(self, by: Duration) -> Self {
+        Self { patience: self.patience + by, ..self }
     }
 
     pub(super) fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
         serde_json::from_reader(self.ask("GET", path)?).context(self.no_answer())
+    }
+
+    pub(super) fn post<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
+        serde_json::from_reader(self.ask("POST", path)?).context(self.no_answer())
     }
 
     fn no_answer(&self) -> String {
@@ -129,13 +146,19 @@ impl Client {
         }
         let status: Value = serde_json::from_reader(body).unwrap_or_default();
         let why = status["message"].as_str().map_or_else(|| format!("status {code}"), str::to_owned);
-        Err(Error::new(format!("the cluster at {} refuses: {why}", self.address)))
+        // Any other refusal is about what was asked, and speaks for itself.
+        let is_about_the_caller = matches!(code, 401 | 403) || !status["message"].is_string();
+        Err(Error::new(if is_about_the_caller {
+            format!("the cluster at {} refuses: {why}", self.address)
+        } else {
+            why
+        }))
     }
 
     /// In HTTP/1.0 an answer is never chunked: its body is all that comes before the connection closes.
     fn exchange(&self, method: &str, path: &str, headers: &str) -> io::Result<(u16, Answer)> {
         let socket = TcpStream::connect_timeout(&self.address, PATIENCE)?;
-        socket.set_read_timeout(Some(PATIENCE))?;
+        socket.set_read_timeout(Some(self.patience))?;
         socket.set_nodelay(true)?;
         let session = ClientConnection::new(self.tls.clone(), self.address.ip().into()).map_err(io::Error::other)?;
         let mut stream = BufReader::new(StreamOwned::new(session, socket));

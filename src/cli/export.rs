@@ -7,7 +7,7 @@ use kicksled_model::yaml;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::client::ClientFlags;
+use super::client::{ClientFlags, query};
 use super::complain;
 use crate::Error;
 use crate::error::Context;
@@ -19,7 +19,7 @@ struct Export {
 }
 
 pub(super) fn export(flags: ClientFlags, namespace: &str) -> Result<ExitCode, Error> {
-    let query = form_urlencoded::Serializer::new(String::new()).append_pair("namespace", namespace).finish();
+    let query = query([("namespace", namespace.to_owned())]);
     let Export { items, warnings } = flags.connect()?.get(&format!("/kicksled/v1/export?{query}"))?;
     warnings.iter().for_each(|warning| complain(&format!("warning: {warning}")));
     match print(items) {

@@ -68,6 +68,10 @@ pub(super) struct ClusterFlags {
     #[arg(long, value_name = "N")]
     pub dns_port: Option<u16>,
 
+    /// The dashboard's port on 127.0.0.1; 0 picks a free one [default: 7090, or any that is free]
+    #[arg(long, value_name = "N")]
+    pub dashboard_port: Option<u16>,
+
     #[arg(skip)]
     pub is_isolated: bool,
 }
@@ -116,6 +120,7 @@ impl ClusterFlags {
             missing_images: self.missing_image,
             gateway_port: self.gateway_port,
             dns_port: self.dns_port,
+            dashboard_port: self.dashboard_port,
             allowed_endpoints: self.allow_endpoints,
             process_namespaces: self.allow_processes,
             is_isolated: self.is_isolated,

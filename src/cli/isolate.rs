@@ -1,6 +1,6 @@
 //! `run --isolate`: a network of the cluster's own, in which any port and any Service range can be had without root.
 //!
-//! The API and the gateway can still be reached from outside. A socket stays in the network that it was made in, so
+//! The API, the gateway and the dashboard can still be reached from outside. A socket stays in the network that it was made in, so
 //! each has one listener from before the move, whose clients are passed on to the same port inside.
 
 #[cfg(target_os = "linux")]
@@ -20,7 +20,7 @@ use crate::cluster::{cannot_listen, parse_service_cidr};
 const USUAL_SERVICES: &str = "10.96.0.0/12";
 
 pub(super) struct Isolation {
-    outside: [TcpListener; 2],
+    outside: [TcpListener; 3],
 }
 
 impl Isolation {
@@ -33,7 +33,11 @@ impl Isolation {
             *port = Some(address.port());
             Ok::<_, Error>(listener)
         };
-        let outside = [listen(&mut flags.port, "--port")?, listen(&mut flags.gateway_port, "--gateway-port")?];
+        let outside = [
+            listen(&mut flags.port, "--port")?,
+            listen(&mut flags.gateway_port, "--gateway-port")?,
+            listen(&mut flags.dashboard_port, "--dashboard-port")?,
+        ];
         let services = flags.service_cidr.get_or_insert_with(|| USUAL_SERVICES.to_owned());
         namespaces::enter(parse_service_cidr(services).map_err(Error::new)?)?;
         (flags.dns_port, flags.is_isolated) = (Some(53), true);

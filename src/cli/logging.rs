@@ -5,7 +5,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::debug_fn;
 use tracing_subscriber::prelude::*;
 
-use super::printable;
+use super::output::printable;
 
 pub(super) fn start(verbosity: u8) {
     let level = match verbosity {

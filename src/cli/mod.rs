@@ -4,17 +4,21 @@ mod child;
 mod client;
 mod export;
 mod flags;
+mod history;
 mod isolate;
+mod lesson;
 mod logging;
+mod output;
 mod run;
 mod shell;
 mod signals;
 mod status;
+mod stepping;
 mod swap;
 mod up;
+mod why;
 
 use std::ffi::OsString;
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{ArgAction, Parser, Subcommand};
@@ -22,8 +26,10 @@ use clap::{ArgAction, Parser, Subcommand};
 use self::client::ClientFlags;
 use self::flags::ClusterFlags;
 use self::isolate::Isolation;
+use self::output::{Format, complain};
 use crate::Error;
 use crate::error::Context;
+use crate::lessons::Lesson;
 
 /// A Kubernetes control plane in one small binary. It needs no root, Docker or etcd.
 #[derive(Parser)]
@@ -56,9 +62,32 @@ enum Command {
     Status {
         #[command(flatten)]
         flags: ClientFlags,
-        /// How to print it
-        #[arg(short, long, value_name = "FORMAT", default_value = "text", value_parser = ["text", "json"])]
-        output: String,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Say whether traffic can flow to a Service; if not, name the broken link and the fix, and exit 1
+    Why(why::WhyFlags),
+    /// Print the log: each change with its revision, its writer and what changed
+    Log(history::LogFlags),
+    /// Print the tree of what a write caused, down to the proxy's listeners
+    Trace(history::TraceFlags),
+    /// Hold controllers or the proxy still, while the API goes on
+    Pause(stepping::Whom),
+    /// Show the next plan of those that are paused, and carry it out
+    Step(stepping::StepFlags),
+    /// Let those that are paused go on
+    Resume(stepping::Whom),
+    /// Wait until the controllers and the proxy have acted on every write, or name those that have not
+    Settle(stepping::SettleFlags),
+    /// Print the link to the dashboard
+    Dashboard(ClientFlags),
+    /// Play a failure from Kubernetes' history on a cluster of its own, or list them
+    Lesson {
+        /// Which one
+        #[arg(value_name = "NAME", value_parser = Lesson::named)]
+        lesson: Option<&'static Lesson>,
+        #[command(flatten)]
+        format: Format,
     },
     /// Open your shell with KUBECONFIG and http_proxy set, so that `curl http://web` reaches a Service
     Shell {
@@ -107,7 +136,16 @@ fn carry_out(command: Command) -> Result<ExitCode, Error> {
             let isolation = isolate.then(|| Isolation::enter(&mut flags)).transpose()?;
             block_on(run::run(flags, &command, isolation))
         }
-        Command::Status { flags, output } => status::status(flags, output == "json"),
+        Command::Status { flags, format } => status::status(flags, format),
+        Command::Why(flags) => why::why(flags),
+        Command::Log(flags) => history::log(flags),
+        Command::Trace(flags) => history::trace(flags),
+        Command::Pause(whom) => stepping::set_paused(whom, true),
+        Command::Step(flags) => stepping::step(flags),
+        Command::Resume(whom) => stepping::set_paused(whom, false),
+        Command::Settle(flags) => stepping::settle(flags),
+        Command::Dashboard(flags) => status::dashboard(flags),
+        Command::Lesson { lesson, format } => lesson::lesson(lesson, format),
         Command::Shell { flags, namespace, command } => shell::shell(flags, &namespace, &command),
         Command::Swap(flags) => block_on(swap::swap(flags)),
         Command::Export { flags, namespace } => export::export(flags, &namespace.unwrap_or_default()),
@@ -126,23 +164,11 @@ fn namespace_name(text: &str) -> Result<String, String> {
     kicksled_model::names::dns_label(text).map(|()| text.to_owned()).map_err(str::to_owned)
 }
 
-/// A reader that has gone, such as `head`, is no failure.
-fn say(lines: impl IntoIterator<Item = impl AsRef<str>>) {
-    let text: String = lines.into_iter().map(|line| printable(line.as_ref()) + "\n").collect();
-    if let Err(error) = std::io::stdout().write_all(text.as_bytes()) {
-        tracing::debug!("cannot write to standard output: {error}");
-    }
-}
-
-fn complain(message: &str) {
-    for line in message.lines() {
-        // If even stderr is closed, the exit code is all that is left.
-        drop(writeln!(std::io::stderr(), "kicksled: {}", printable(line)));
-    }
-}
-
-/// Messages quote users' files and names, which must not be able to drive the terminal.
-fn printable(text: &str) -> String {
-    let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
-    text.chars().map(escape).collect()
+fn service_name(text: &str) -> Result<String, String> {
+    let name = match text.split_once('/') {
+        Some(("svc" | "service" | "services", name)) => name,
+        Some(_) => return Err("give a Service, as in svc/web".to_owned()),
+        None => text,
+    };
+    namespace_name(name)
 }

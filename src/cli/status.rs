@@ -1,19 +1,21 @@
-//! `kicksled status`: what is running, and where each Service answers.
+//! `kicksled status` and `kicksled dashboard`: what is running, and where each part of it answers.
 
 use std::process::ExitCode;
 
 use super::client::ClientFlags;
-use super::say;
+use super::output::{Format, say, table};
 use crate::Error;
 use crate::cluster::overview::{self, Overview};
 
-pub(super) fn status(flags: ClientFlags, as_json: bool) -> Result<ExitCode, Error> {
+pub(super) fn status(flags: ClientFlags, format: Format) -> Result<ExitCode, Error> {
     let overview: Overview = flags.connect()?.get(overview::PATH)?;
-    if as_json {
-        say(format!("{:#}", serde_json::json!(overview)).lines());
-    } else {
-        say(lines(&overview));
-    }
+    format.say(&overview, lines);
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(super) fn dashboard(flags: ClientFlags) -> Result<ExitCode, Error> {
+    let link: serde_json::Value = flags.connect()?.get(overview::DASHBOARD_PATH)?;
+    say(link["url"].as_str());
     Ok(ExitCode::SUCCESS)
 }
 
@@ -59,11 +61,4 @@ fn lines(Overview { api, gateway, dns, nodes, pods, services, ingresses }: &Over
 fn section<const N: usize>(heading: [&str; N], rows: impl Iterator<Item = [String; N]>) -> Vec<String> {
     let rows = Vec::from_iter([heading.map(str::to_owned)].into_iter().chain(rows));
     if rows.len() == 1 { Vec::new() } else { [vec![String::new()], table(rows)].concat() }
-}
-
-fn table<const N: usize>(rows: Vec<[String; N]>) -> Vec<String> {
-    let widths: [usize; N] = std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
-    let line =
-        |row: &[String; N]| String::from_iter(row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}   ")));
-    rows.iter().map(|row| line(row).trim_end().to_owned()).collect()
 }

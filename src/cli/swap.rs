@@ -12,9 +12,9 @@ use clap::Args;
 use rustix::process::Signal;
 use serde::Deserialize;
 
-use super::client::ClientFlags;
+use super::client::{ClientFlags, query};
 use super::signals::Signals;
-use super::{child, complain, namespace_name};
+use super::{child, complain, namespace_name, service_name};
 use crate::Error;
 use crate::error::Context;
 
@@ -49,8 +49,7 @@ pub(super) async fn swap(
     let client = client.connect()?;
     let free = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|listener| listener.local_addr());
     let free = free.context("cannot find a free port")?.port().to_string();
-    let mut query = form_urlencoded::Serializer::new(String::new());
-    let query = query.append_pair("to", &free).append_pair("port", &port.unwrap_or_default()).finish();
+    let query = query([("to", free.clone()), ("port", port.unwrap_or_default())]);
     let mut answer =
         client.ask("POST", &format!("/kicksled/v1/namespaces/{namespace}/services/{service}/swap?{query}"))?;
     let mut line = String::new();
@@ -77,13 +76,4 @@ pub(super) async fn swap(
             }
         }
     }
-}
-
-fn service_name(text: &str) -> Result<String, String> {
-    let name = match text.split_once('/') {
-        Some(("svc" | "service" | "services", name)) => name,
-        Some(_) => return Err("only a Service can be swapped, as in svc/web".to_owned()),
-        None => text,
-    };
-    namespace_name(name)
 }

@@ -2,8 +2,10 @@
 
 use std::process::ExitCode;
 
+use kicksled_explain::shell_word;
+
 use super::flags::{ClusterFlags, default_data_dir};
-use super::say;
+use super::output::say;
 use crate::{Cluster, Error};
 
 const MOST_SERVICES_SHOWN: usize = 10;
@@ -29,6 +31,7 @@ pub(super) async fn up(mut flags: ClusterFlags) -> Result<ExitCode, Error> {
         format!("  export KUBECONFIG={}", shell_word(&started.kubeconfig.to_string_lossy())),
     ];
     lines.extend(ways_in(&started.cluster));
+    lines.push(format!("Watch it work at {}", started.cluster.overseer.dashboard));
     lines.extend([String::new(), "Press Ctrl-C to stop.".to_owned()]);
     say(lines);
 
@@ -38,7 +41,7 @@ pub(super) async fn up(mut flags: ClusterFlags) -> Result<ExitCode, Error> {
 
 /// For each of the user's Services, a `curl` line that works, and whatever the proxy could not do for it.
 fn ways_in(cluster: &Cluster) -> Vec<String> {
-    let Some(gateway) = cluster.overseer.gateway() else { return Vec::new() };
+    let Some(gateway) = cluster.overseer.gateway() else { return vec![String::new()] };
     // An HTTP proxy could not reach this machine's loopback.
     let has_proxy = ["http_proxy", "all_proxy", "ALL_PROXY"].iter().any(|name| std::env::var_os(name).is_some());
     let curl = if has_proxy { "curl --noproxy '*'" } else { "curl" };
@@ -59,9 +62,4 @@ fn ways_in(cluster: &Cluster) -> Vec<String> {
         gateway.port()
     ));
     lines
-}
-
-fn shell_word(text: &str) -> String {
-    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-+@".contains(c));
-    if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }

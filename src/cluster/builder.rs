@@ -10,6 +10,7 @@ use kicksled_agent::Folders;
 use kicksled_apiserver::Api;
 use kicksled_apiserver::registry::Registry;
 use kicksled_controllers::{Nodes, Processes};
+use kicksled_explain::Dashboard;
 use kicksled_store::Store;
 use tokio::sync::watch;
 
@@ -29,6 +30,9 @@ const START_PATIENCE: Duration = Duration::from_secs(10);
 /// Where a lasting cluster's API, gateway and DNS listen, if they can.
 const USUAL_PORTS: [u16; 3] = [6443, 7080, 7053];
 
+/// And its dashboard. No file names this port, so it is not remembered.
+const USUAL_DASHBOARD_PORT: u16 = 7090;
+
 /// Each has the next address in one /24.
 const MOST_NODES: u8 = 250;
 
@@ -46,6 +50,7 @@ pub struct Builder {
     pub(crate) missing_images: Vec<String>,
     pub(crate) gateway_port: Option<u16>,
     pub(crate) dns_port: Option<u16>,
+    pub(crate) dashboard_port: Option<u16>,
     pub(crate) allowed_endpoints: Vec<IpNet>,
     /// Only the command line can set this, since processes need the binary as their supervisor.
     pub(crate) process_namespaces: Vec<String>,
@@ -108,6 +113,9 @@ impl Builder {
 
         let Opened { writer, mut identity, block } = data_dir::open(self.data_dir.as_deref())?;
         let (listener, names) = self.listen(&mut identity, switches.is_on("proxy"))?;
+        let preferred = self.data_dir.is_some().then_some(USUAL_DASHBOARD_PORT);
+        let page = Choice { flag: "--dashboard-port", given: self.dashboard_port, preferred }.tcp()?;
+        let dashboard = Dashboard::new(page.address).context("cannot make the dashboard's token")?;
         identity.nodes = node_count.or(identity.nodes);
         identity.service_cidr = service_cidr.or(identity.service_cidr);
         let services = identity.service_cidr.unwrap_or(block.services());
@@ -127,6 +135,7 @@ impl Builder {
         let api = Api { registry: Arc::new(registry), store };
         let url = format!("https://{}", listener.address);
         let kubeconfig = kubeconfig::text(&url, &identity.credentials);
+        let stop = watch::Sender::new(false);
         let wiring = Wiring::new(Parts {
             api: api.clone(),
             nodes: self.describe_nodes(&block, identity.nodes.unwrap_or(1)),
@@ -135,6 +144,8 @@ impl Builder {
             allowed_endpoints: self.allowed_endpoints,
             is_isolated: self.is_isolated,
             folders: Folders::new(files),
+            dashboard: (dashboard, page.socket),
+            stop: stop.subscribe(),
             switches,
             services,
             listener,
@@ -143,7 +154,8 @@ impl Builder {
         let mut cluster = Cluster {
             overseer: wiring.overseer(),
             api: api.clone(),
-            stop: watch::Sender::new(false),
+            explainer: wiring.explainer.clone(),
+            stop,
             thread: None,
             _block: block,
             _scratch: scratch,
@@ -156,7 +168,7 @@ impl Builder {
             outcome.context("cannot store the first objects")?;
         }
         kicksled_agent::end_stale_swaps(&api).await;
-        cluster.thread = Some(wiring.start(cluster.stop.subscribe())?);
+        cluster.thread = Some(wiring.start()?);
 
         if let Err(unsettled) = api.store.settled(START_PATIENCE).await {
             tracing::warn!("{unsettled}");

@@ -12,10 +12,12 @@ mod sockets;
 mod switches;
 mod wiring;
 
+use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use kicksled_apiserver::Api;
+use kicksled_explain::Explainer;
 use tokio::sync::watch;
 
 pub(crate) use self::addresses::parse_service_cidr;
@@ -33,6 +35,7 @@ pub struct Cluster {
     kubeconfig: String,
     api: Api,
     pub(crate) overseer: overview::Overseer,
+    pub(crate) explainer: Arc<Explainer>,
     stop: watch::Sender<bool>,
     thread: Option<JoinHandle<()>>,
     kubeconfig_file: Option<KubeconfigFile>,

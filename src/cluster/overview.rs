@@ -5,9 +5,9 @@ use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::sync::Arc;
 
 use axum::Router;
-use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use kicksled_controllers::{KubernetesService, Nodes, ProxyProblems};
+use kicksled_explain::{answer, gateway_url};
 use kicksled_model::json::items;
 use kicksled_model::views::{Pod, Service, View, port_number};
 use kicksled_model::{Object, index};
@@ -16,6 +16,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub(crate) const PATH: &str = "/kicksled/v1/status";
+/// Apart from the status, which people paste into reports.
+pub(crate) const DASHBOARD_PATH: &str = "/kicksled/v1/dashboard";
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Overview {
@@ -71,13 +73,16 @@ pub(crate) struct Overseer {
     /// The gateway and DNS. They are there, as are the problems, unless the proxy is switched off.
     pub(super) names: Option<(SocketAddrV4, SocketAddrV4)>,
     pub(super) problems: Option<Arc<ProxyProblems>>,
+    /// Its link, with the token.
+    pub(crate) dashboard: String,
 }
 
 impl Overseer {
     pub(super) fn routes(self) -> Router {
-        let answer =
-            async move || ([(CONTENT_TYPE, "application/json")], serde_json::json!(self.overview()).to_string());
-        Router::new().route(PATH, get(answer))
+        let link = serde_json::json!({"url": self.dashboard});
+        Router::new()
+            .route(DASHBOARD_PATH, get(async move || answer(&link)))
+            .route(PATH, get(async move || answer(&self.overview())))
     }
 
     pub(crate) fn gateway(&self) -> Option<SocketAddrV4> {
@@ -142,18 +147,15 @@ impl Overseer {
         let is_open = |address: &SocketAddr| {
             problems.as_ref().is_some_and(|all| all.iter().all(|problem| problem.address != Some(*address)))
         };
-        let tcp_ports = service.spec.ports.iter().filter(|port| port.protocol == "TCP").count();
         // A headless Service or an ExternalName needs no ports, and the gateway then tries the usual one.
         let declared = service.spec.ports.iter().map(|port| (port.port, &*port.protocol));
         let ports = declared.chain(service.spec.ports.is_empty().then_some((80, "TCP"))).map(|(number, protocol)| {
             let is_tcp = protocol == "TCP";
-            let chooser = if tcp_ports == 1 || number == 80 { String::new() } else { format!("{number}.") };
-            let host = format!("{chooser}{}.{}.localhost", key.name(), key.scope());
             let backends = || kicksled_proxy::gateway::backends(cluster, key, Some(&number.to_string()));
             PortLine {
                 port: number,
                 protocol: protocol.to_owned(),
-                url: self.gateway().filter(|_| is_tcp).map(|gateway| format!("http://{host}:{}", gateway.port())),
+                url: self.gateway().filter(|_| is_tcp).map(|gateway| gateway_url(gateway, key, &service, number)),
                 address: service.cluster_ip().zip(port_number(number)).map(SocketAddr::from).filter(is_open),
                 backends: is_tcp.then(|| backends().map_or(0, |backends| backends.len())),
             }

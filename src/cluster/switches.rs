@@ -10,7 +10,7 @@ const NAMES: &[(&str, &[&str])] = &[
     ("daemonset", &[]),
     ("deployment", &[]),
     ("disruption", &[]),
-    ("endpoints", &["endpointslice", "endpointslicemirroring"]),
+    ("endpoints", &["endpointslice", "endpointslicemirroring", "service-warnings"]),
     ("event-ttl", &[]),
     ("garbagecollector", &[]),
     ("ingress", &[]),
@@ -31,14 +31,18 @@ const NAMES: &[(&str, &[&str])] = &[
     ("ttl-after-finished", &[]),
 ];
 
+/// The name that a controller follows, which for most is their own.
+pub(super) fn leader(name: &str) -> &str {
+    NAMES.iter().find(|(_, followers)| followers.contains(&name)).map_or(name, |(leader, _)| leader)
+}
+
 /// Whether each name that was given, `*` included, is on.
 #[derive(Clone, Debug)]
 pub(crate) struct Switches(BTreeMap<String, bool>);
 
 impl Switches {
     pub(super) fn is_on(&self, name: &str) -> bool {
-        let leader = NAMES.iter().find(|(_, followers)| followers.contains(&name)).map_or(name, |(leader, _)| leader);
-        [name, leader, "*"].into_iter().find_map(|name| self.0.get(name)).copied().unwrap_or(false)
+        [name, leader(name), "*"].into_iter().find_map(|name| self.0.get(name)).copied().unwrap_or(false)
     }
 }
 

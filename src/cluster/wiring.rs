@@ -8,7 +8,10 @@ use std::{io, net};
 use ipnet::{IpNet, Ipv4Net};
 use kicksled_agent::{Agent, Folders, Logs, StandIns, Surroundings};
 use kicksled_apiserver::{Api, Credentials, Server};
-use kicksled_controllers::{Controller, CsrSigning, KubernetesService, Nodes, ProxyProblems, Settings};
+use kicksled_controllers::{
+    Controller, CsrSigning, KubernetesService, Nodes, ProxyProblems, ServiceWarnings, Settings,
+};
+use kicksled_explain::{Dashboard, Explainer, PROXY, Part, proxy_nodes};
 use kicksled_model::Object;
 use kicksled_proxy::{Dialer, Problem, Reporter};
 use kicksled_store::{Hints, Key, Subscriber};
@@ -18,6 +21,7 @@ use tokio::sync::watch;
 use super::Switches;
 use super::overview::Overseer;
 use super::sockets::Bound;
+use super::switches::leader;
 use crate::Error;
 use crate::error::Context;
 
@@ -38,6 +42,9 @@ pub(super) struct Parts {
     pub listener: Bound<net::TcpListener>,
     /// `None` if the proxy is switched off.
     pub names: Option<Names>,
+    pub dashboard: (Dashboard, net::TcpListener),
+    /// Turns true when it is all to end.
+    pub stop: watch::Receiver<bool>,
 }
 
 /// The two ways to reach a Service by its name.
@@ -49,7 +56,7 @@ pub(super) struct Names {
 /// Everything that follows the log, subscribed but not yet running.
 pub(super) struct Wiring {
     parts: Parts,
-    dialer: Dialer,
+    pub explainer: Arc<Explainer>,
     agent: Arc<Agent>,
     controllers: Vec<(Arc<dyn Controller>, Subscriber<Object>)>,
     /// The agent's, with the way to the kubelet; `None` if that is switched off.
@@ -72,6 +79,10 @@ impl Wiring {
             authority: parts.credentials.authority_certificate.clone(),
         });
         all.push(Arc::new(CsrSigning(parts.credentials.clone())));
+        all.push(Arc::new(ServiceWarnings(nodes.clone())));
+        let part = |name, controller| Part { name, leader: leader(name), controller };
+        let mut known = Vec::from_iter(all.iter().map(|controller| part(controller.name(), Some(controller.clone()))));
+        known.push(part(PROXY, None));
         // Without a gateway, an Ingress has no address to be given.
         all.retain(|controller| {
             switches.is_on(controller.name()) && (controller.name() != "ingress" || names.is_some())
@@ -84,8 +95,9 @@ impl Wiring {
         let proxy = names.is_some().then(|| {
             let subscriber = api.store.subscribe(ProxyProblems::NAME);
             let problems = Arc::new(ProxyProblems::new(subscriber.hints()));
+            known.push(part(ProxyProblems::NAME, Some(problems.clone())));
             controllers.push((problems.clone(), subscriber));
-            (api.store.subscribe("proxy"), problems)
+            (api.store.subscribe(PROXY), problems)
         });
 
         let logs = Logs::new(api.store.clone());
@@ -101,7 +113,16 @@ impl Wiring {
             logs,
             gateway,
         });
-        Self { parts, dialer, agent, controllers, node, proxy }
+        let explainer = Arc::new(Explainer {
+            api: api.clone(),
+            nodes: nodes.clone(),
+            parts: known,
+            dialer,
+            bulletin: Arc::default(),
+            gateway: names.is_some().then_some(gateway),
+            stop: parts.stop.clone(),
+        });
+        Self { parts, explainer, agent, controllers, node, proxy }
     }
 
     pub(super) fn overseer(&self) -> Overseer {
@@ -110,19 +131,21 @@ impl Wiring {
             nodes: self.parts.nodes.clone(),
             api: self.parts.listener.address,
             names: self.parts.names.as_ref().map(|names| (names.gateway.address, names.dns.address)),
+            dashboard: self.parts.dashboard.0.link(),
             problems: self.proxy.as_ref().map(|(_, problems)| problems.clone()),
         }
     }
 
-    /// Runs it all, with the API, until `stop` turns true. When the thread has ended, so has every task and process.
-    pub(super) fn start(self, stop: watch::Receiver<bool>) -> Result<JoinHandle<()>, Error> {
+    /// Runs it all, with the API, until it is told to stop. When the thread has ended, so has every task and process.
+    pub(super) fn start(self) -> Result<JoinHandle<()>, Error> {
         let server = Server::new(self.parts.api.clone(), self.parts.credentials.clone());
         let server = server.context("cannot serve the API")?.with(self.agent.routes()).with(self.overseer().routes());
+        let server = server.with(self.explainer.routes());
         let workers = thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_WORKERS));
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build();
         let spawned = runtime.and_then(|runtime| {
             thread::Builder::new().name("cluster".into()).spawn(move || {
-                if let Err(error) = runtime.block_on(self.run(server, stop)) {
+                if let Err(error) = runtime.block_on(self.run(server)) {
                     tracing::error!("the cluster failed: {error}");
                 }
             })
@@ -130,8 +153,17 @@ impl Wiring {
         spawned.context("cannot start a thread")
     }
 
-    async fn run(self, server: Server, stop: watch::Receiver<bool>) -> io::Result<()> {
-        let Self { parts: Parts { api, nodes, listener, names, .. }, dialer, agent, controllers, node, proxy } = self;
+    async fn run(self, server: Server) -> io::Result<()> {
+        let Self {
+            parts: Parts { api, nodes, listener, names, dashboard, stop, .. },
+            explainer,
+            agent,
+            controllers,
+            node,
+            proxy,
+        } = self;
+        let (dialer, bulletin) = (explainer.dialer.clone(), explainer.bulletin.clone());
+        tokio::spawn(dashboard.0.serve(TcpListener::from_std(dashboard.1)?, explainer, crate::lessons::routes));
         for (controller, subscriber) in controllers {
             tokio::spawn(kicksled_controllers::run(controller, api.clone(), subscriber));
         }
@@ -145,10 +177,8 @@ impl Wiring {
             ));
         }
         if let Some((subscriber, problems)) = proxy {
-            let nodes =
-                nodes.list.into_iter().map(|node| kicksled_proxy::Node { name: node.name, address: node.address });
-            let events = Arc::new(Events(problems));
-            tokio::spawn(kicksled_proxy::run(subscriber, nodes.collect(), dialer, events, stopped(stop.clone())));
+            let (nodes, events) = (proxy_nodes(&nodes), Arc::new(Events(problems)));
+            tokio::spawn(kicksled_proxy::run(subscriber, nodes, dialer, events, bulletin, stopped(stop.clone())));
         }
         let agent =
             node.map(|(subscriber, kubelet)| tokio::spawn(agent.follow(subscriber, kubelet, stopped(stop.clone()))));

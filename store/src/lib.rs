@@ -9,10 +9,11 @@
 //! stale.
 //!
 //! The writer is a plain function of its inputs. [`Store`] runs it on a thread, and lets tasks wait: for a commit, for
-//! a change, or for every [`Subscriber`] to have settled.
+//! a change, or for every [`Subscriber`] to have settled. A subscriber can be held still with its [`Brake`].
 //!
 //! Nothing here knows Kubernetes. This crate is a part of `kicksled`, and its interface is not stable.
 
+mod brake;
 mod change;
 mod commit;
 mod cursor;
@@ -23,11 +24,12 @@ mod snapshot;
 mod store;
 mod writer;
 
+pub use brake::{Brake, Intent, Permit};
 pub use change::{Change, Entry, Indexed, Origin, Revision};
 pub use commit::{Commit, Guard, Refusal};
 pub use cursor::Cursor;
 pub use key::{Key, Prefix};
-pub use settle::{Activity, Hints, Subscriber, Unsettled};
+pub use settle::{Activity, Hints, Standing, Subscriber, Unsettled};
 pub use snapshot::{OutOfRange, Snapshot};
 pub use store::{Signal, Store};
 pub use writer::{Decode, Outcome, Retention, Writer};

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
 
-use crate::{Key, Revision, Snapshot};
+use crate::{Brake, Intent, Key, Permit, Revision, Snapshot};
 
 /// What a subscriber is doing. A timer that has not fired is no work.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -22,6 +22,16 @@ pub enum Activity {
     Busy,
     /// Has work that keeps failing, for this reason.
     Failing(String),
+    /// Has work that its [`Brake`] holds back. One that is paused with nothing to do is idle.
+    Paused,
+}
+
+/// Where a subscriber is in the log.
+pub struct Standing<V> {
+    pub name: &'static str,
+    pub activity: Activity,
+    pub read: Revision,
+    pub brake: Brake<V>,
 }
 
 #[derive(Default)]
@@ -34,7 +44,12 @@ struct Progress {
 
 impl Progress {
     fn is_done_with(&self, head: Revision) -> bool {
-        self.activity == Activity::Idle && self.read >= head && self.hints.is_empty()
+        self.activity == Activity::Idle && self.is_at_rest_with(head)
+    }
+
+    /// Whether it has done all that it can.
+    fn is_at_rest_with(&self, head: Revision) -> bool {
+        self.activity != Activity::Busy && self.read >= head && self.hints.is_empty()
     }
 }
 
@@ -52,15 +67,39 @@ pub struct Unsettled {
 impl Board {
     pub(crate) fn join<V>(&self, name: &'static str, head: watch::Receiver<Snapshot<V>>) -> Subscriber<V> {
         self.post(name, |progress| *progress = Progress::default());
-        Subscriber { head, hints: Hints { name, board: self.clone(), wake: Arc::default() } }
+        let (joined, wake) = (head.borrow().revision(), Arc::<Notify>::default());
+        Subscriber { head, joined, brake: Brake::new(wake.clone()), hints: Hints { name, board: self.clone(), wake } }
     }
 
-    pub(crate) async fn settled(&self, head: impl Fn() -> Revision, patience: Duration) -> Result<Revision, Unsettled> {
+    pub(crate) fn standing<V>(&self, name: &'static str, brake: Brake<V>) -> Option<Standing<V>> {
+        let board = self.0.borrow();
+        board.get(name).map(|progress| Standing {
+            name,
+            activity: progress.activity.clone(),
+            read: progress.read,
+            brake,
+        })
+    }
+
+    /// Changes whenever a subscriber posts.
+    pub(crate) fn news(&self) -> impl Future<Output = ()> + use<> {
+        let mut board = self.0.subscribe();
+        async move { drop(board.changed().await) }
+    }
+
+    /// With `excuse`, those who are paused or failing need not be waited for.
+    pub(crate) async fn settled(
+        &self,
+        head: impl Fn() -> Revision,
+        patience: Duration,
+        excuse: bool,
+    ) -> Result<Revision, Unsettled> {
+        let is_through = if excuse { Progress::is_at_rest_with } else { Progress::is_done_with };
         let mut board = self.0.subscribe();
         let mut target = head();
         let rounds = async {
             loop {
-                let done = board.wait_for(|all| all.values().all(|progress| progress.is_done_with(target))).await;
+                let done = board.wait_for(|all| all.values().all(|progress| is_through(progress, target))).await;
                 if done.is_ok_and(|all| all.values().all(|progress| progress.wrote <= target)) {
                     return target;
                 }
@@ -76,6 +115,7 @@ impl Board {
         let late = board.iter().filter(|(_, progress)| !progress.is_done_with(target) || progress.wrote > target);
         late.map(|(name, progress)| match &progress.activity {
             Activity::Failing(why) => format!("{name} is failing: {why}"),
+            Activity::Paused => format!("{name} is paused, with work waiting"),
             _ => format!("{name} is still at work, having read to revision {} of {target}", progress.read),
         })
         .collect()
@@ -89,15 +129,32 @@ impl Board {
 /// Follows the whole log, and is waited for by the settle barrier.
 pub struct Subscriber<V> {
     head: watch::Receiver<Snapshot<V>>,
+    joined: Revision,
+    pub(crate) brake: Brake<V>,
     hints: Hints,
 }
 
 impl<V> Subscriber<V> {
+    /// The newest revision when it subscribed.
+    pub fn joined(&self) -> Revision {
+        self.joined
+    }
+
+    /// To be asked before each look, with nothing under way. If so, it must [offer](Self::offer) what it would do.
+    pub fn is_paused(&self) -> bool {
+        self.brake.feel(|| self.post(|progress| progress.activity = Activity::Busy))
+    }
+
+    /// Shows what it would do next, if anything. With a permit it does that, and is busy until its next report.
+    pub fn offer(&self, intent: Option<Intent<V>>) -> Option<Permit<V>> {
+        self.brake.offer(intent).inspect(|_| self.post(|progress| progress.activity = Activity::Busy))
+    }
+
     pub fn snapshot(&mut self) -> Snapshot<V> {
         self.head.borrow_and_update().clone()
     }
 
-    /// Returns once there is a newer snapshot than the last one taken, or a hint.
+    /// Returns once there is a newer snapshot than the last one taken, a hint, or a move of its brake.
     pub async fn changed(&mut self) {
         tokio::select! {
             Ok(()) = self.head.changed() => {}

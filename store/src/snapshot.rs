@@ -106,6 +106,16 @@ impl<V> Snapshot<V> {
         self.0.claims.get(claim)
     }
 
+    /// The change that made a revision, if the history still has it.
+    pub fn change(&self, revision: Revision) -> Option<&Arc<Change<V>>> {
+        self.0.log.get(&revision)
+    }
+
+    /// Every change that has been kept, oldest first.
+    pub fn history(&self) -> impl DoubleEndedIterator<Item = &Arc<Change<V>>> {
+        self.0.log.values()
+    }
+
     /// The changes after a revision, oldest first.
     pub fn changes_after(
         &self,
@@ -128,10 +138,9 @@ impl<V> Snapshot<V> {
     }
 
     /// What this snapshot would become if the commit were next. Nothing is stored, and nobody else sees it.
-    pub fn rehearse(&mut self, commit: Commit<V>) -> Result<(), Refusal> {
+    pub fn rehearse(&mut self, commit: Commit<V>) -> Result<Arc<Change<V>>, Refusal> {
         commit.check(self)?;
-        self.append(commit.key, commit.value, commit.origin, SystemTime::UNIX_EPOCH);
-        Ok(())
+        Ok(self.append(commit.key, commit.value, commit.origin, SystemTime::UNIX_EPOCH))
     }
 
     pub(crate) fn covers(&self, asked: Revision) -> Result<(), OutOfRange> {

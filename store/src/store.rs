@@ -12,7 +12,7 @@ use std::{io, iter};
 use tokio::sync::{oneshot, watch};
 
 use crate::settle::Board;
-use crate::{Commit, Outcome, Refusal, Revision, Snapshot, Subscriber, Unsettled, Writer};
+use crate::{Brake, Commit, Outcome, Refusal, Revision, Snapshot, Standing, Subscriber, Unsettled, Writer};
 
 /// Bounds the time that the first commit of a batch waits for the last.
 const MOST_COMMITS_IN_A_BATCH: usize = 1024;
@@ -27,6 +27,7 @@ struct Shared<V> {
     head: watch::Sender<Snapshot<V>>,
     signals: Mutex<BTreeMap<String, watch::Sender<()>>>,
     board: Board,
+    brakes: Mutex<BTreeMap<&'static str, Brake<V>>>,
     failure: OnceLock<Refusal>,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
@@ -43,6 +44,7 @@ impl<V: AsRef<[u8]> + Send + Sync + 'static> Store<V> {
             head: watch::Sender::new(writer.snapshot().clone()),
             signals: Mutex::default(),
             board: Board::default(),
+            brakes: Mutex::default(),
             failure: OnceLock::new(),
             thread: Mutex::default(),
         });
@@ -86,13 +88,37 @@ impl<V> Store<V> {
 
     /// Joins those whom [`Store::settled`] waits for.
     pub fn subscribe(&self, name: &'static str) -> Subscriber<V> {
-        self.shared.board.join(name, self.shared.head.subscribe())
+        let subscriber = self.shared.board.join(name, self.shared.head.subscribe());
+        lock(&self.shared.brakes).insert(name, subscriber.brake.clone());
+        subscriber
+    }
+
+    /// Every subscriber, by name.
+    pub fn standings(&self) -> Vec<Standing<V>> {
+        let brakes = lock(&self.shared.brakes).clone();
+        brakes.into_iter().filter_map(|(name, brake)| self.shared.board.standing(name, brake)).collect()
+    }
+
+    /// Completes after the first change, or the first report of a subscriber's, that follows this call.
+    pub fn news(&self) -> impl Future<Output = ()> + use<V> {
+        let (mut head, report) = (self.shared.head.subscribe(), self.shared.board.news());
+        async move {
+            tokio::select! {
+                _ = head.changed() => {}
+                () = report => {}
+            }
+        }
     }
 
     /// Waits until every subscriber has acted on everything so far, and on all that their own writes led to.
     /// Returns the revision through which that holds.
     pub async fn settled(&self, patience: Duration) -> Result<Revision, Unsettled> {
-        self.shared.board.settled(|| self.snapshot().revision(), patience).await
+        self.shared.board.settled(|| self.snapshot().revision(), patience, false).await
+    }
+
+    /// The same, but for the work that is held up by a pause or a failure.
+    pub async fn at_rest(&self, patience: Duration) -> Result<Revision, Unsettled> {
+        self.shared.board.settled(|| self.snapshot().revision(), patience, true).await
     }
 
     /// Finishes the commits that are waiting, and lets go of the disk. Later commits are refused.

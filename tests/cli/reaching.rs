@@ -10,7 +10,7 @@ use tokio::net::{TcpListener, TcpStream};
 use crate::machine::{Machine, Process, Up, patiently};
 use crate::processes::has_gone;
 
-async fn with_web(machine: &Machine) -> Up {
+pub(crate) async fn with_web(machine: &Machine) -> Up {
     let up = machine.up("--port 0 --gateway-port 0").await;
     let env = json!([{"name": "COLOUR", "value": "red"}, {"name": "PATH", "value": "/in/the/image"}]);
     let container = json!({"name": "web", "image": "web", "env": env});

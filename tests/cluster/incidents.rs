@@ -1,5 +1,5 @@
 //! Five failures from Kubernetes' history, played with the manifests in `examples/incidents/`.
-//! `examples/README.md` tells each story.
+//! `kicksled lesson` tells each story.
 
 use std::cell::Cell;
 

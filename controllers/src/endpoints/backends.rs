@@ -23,15 +23,23 @@ pub(super) struct Backend {
 }
 
 pub(super) fn of(cluster: &Snapshot, key: &Key, service: &Service) -> Vec<Backend> {
+    selected(cluster, key, service).into_iter().filter_map(|entry| backend(key.name(), service, entry)).collect()
+}
+
+/// The Pods that the Service at `key` selects, in whatever state.
+pub fn selected<'a>(cluster: &'a Snapshot, key: &Key, service: &Service) -> Vec<&'a Entry> {
+    if !service.selects_pods() {
+        return Vec::new();
+    }
     let selector = &service.spec.selector;
     let terms = selector.iter().map(|(key, value)| index::labelled(key, value));
     let candidates = cluster.with_rarest(&Prefix::scope(Pod::COLLECTION, key.scope()), terms).into_iter();
     let selected = candidates.filter(|pod| selector.iter().all(|(key, value)| pod.value.label(key) == Some(value)));
-    selected.filter_map(|entry| backend(key.name(), service, entry)).collect()
+    selected.map(|entry| &**entry).collect()
 }
 
 /// The Services whose selectors a Pod satisfies, and perhaps a few more.
-pub(super) fn services_selecting(cluster: &Snapshot, pod: &Entry) -> Vec<Key> {
+pub fn services_selecting(cluster: &Snapshot, pod: &Entry) -> Vec<Key> {
     let services = Prefix::scope(Service::COLLECTION, pod.key.scope());
     let terms = index::selecting(&pod.value, |term| cluster.with(&services, term).next().is_some());
     terms.iter().flat_map(|term| cluster.with(&services, term)).map(|service| service.key.clone()).collect()
@@ -42,10 +50,7 @@ fn backend(service_name: &str, service: &Service, entry: &Entry) -> Option<Backe
     if pod.is_finished() || pod.status.pod_ip.parse::<Ipv4Addr>().is_err() {
         return None;
     }
-    let mut declared = BTreeMap::new();
-    for port in pod.serving_containers().flat_map(|container| &container.ports) {
-        declared.entry((&*port.name, &*port.protocol)).or_insert(port.container_port);
-    }
+    let declared = declared(&pod);
     Some(Backend {
         is_ready: pod.is_ready(),
         is_terminating: entry.value.is_deleting(),
@@ -62,8 +67,16 @@ fn backend(service_name: &str, service: &Service, entry: &Entry) -> Option<Backe
     })
 }
 
-/// `declared` has a Pod's ports by name and protocol.
-fn resolve(port: &ServicePort, declared: &BTreeMap<(&str, &str), i32>) -> Option<EndpointPort> {
+/// A Pod's ports by name and protocol.
+pub(super) fn declared(pod: &Pod) -> BTreeMap<(&str, &str), i32> {
+    let mut declared = BTreeMap::new();
+    for port in pod.serving_containers().flat_map(|container| &container.ports) {
+        declared.entry((&*port.name, &*port.protocol)).or_insert(port.container_port);
+    }
+    declared
+}
+
+pub(super) fn resolve(port: &ServicePort, declared: &BTreeMap<(&str, &str), i32>) -> Option<EndpointPort> {
     let number = match port.target_port.as_ref()? {
         TargetPort::Number(number) => *number,
         TargetPort::Name(name) => *declared.get(&(&**name, &*port.protocol))?,

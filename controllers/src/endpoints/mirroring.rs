@@ -11,7 +11,7 @@ use super::packing::{self, Wanted};
 use super::{HEADLESS_LABEL, SKIP_MIRROR_LABEL, inherited_labels};
 use crate::{Controller, Entry, Plan, Snapshot};
 
-const MANAGER: &str = "endpointslicemirroring-controller.k8s.io";
+pub(super) const MANAGER: &str = "endpointslicemirroring-controller.k8s.io";
 
 /// Marks an Endpoints that is really a lock, as in leader election of old.
 const LEADER_ANNOTATION: &str = "control-plane.alpha.kubernetes.io/leader";

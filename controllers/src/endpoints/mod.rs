@@ -7,14 +7,17 @@
 mod backends;
 mod classic;
 mod mirroring;
+mod mistakes;
 mod packing;
 mod slices;
 
 use std::collections::BTreeMap;
 
+pub use backends::{selected, services_selecting};
 pub use classic::Endpoints;
 use kicksled_model::Object;
 pub(crate) use mirroring::Mirroring;
+pub use mistakes::{Edit, Mistake, PortOf, ServiceWarnings};
 pub(crate) use slices::EndpointSlices;
 
 /// Marks the outputs of a Service that has no address, so that proxies can pass them by.

@@ -1,6 +1,7 @@
 //! Whether a Pod may run on a node. The scheduler, the kubelet and DaemonSets all ask here, so they agree.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use kicksled_model::views::{self, Taint};
 use serde::Deserialize;
@@ -9,6 +10,34 @@ use crate::Entry;
 
 /// A cordon keeps Pods off as this taint would, so a Pod that tolerates it may come all the same.
 const CORDON: &str = "node.kubernetes.io/unschedulable";
+
+/// Something about a node that keeps a new Pod off it.
+pub enum Obstacle {
+    Cordon,
+    Taint(Taint),
+    /// A key and a value that it lacks.
+    Label(String, String),
+    Affinity,
+}
+
+pub fn obstacles(pod: &Entry, node: &Entry) -> Vec<Obstacle> {
+    Needs::of_pod(pod).obstacles_on(node, &node.value.view())
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cordon => write!(f, "is cordoned"),
+            Self::Taint(Taint { key, value, effect }) => {
+                write!(f, "has the taint {key}={value}:{effect}, which the Pod does not tolerate")
+            }
+            Self::Label(key, value) => {
+                write!(f, "lacks the label {key}={value}, which the Pod's nodeSelector asks for")
+            }
+            Self::Affinity => write!(f, "does not match the Pod's node affinity"),
+        }
+    }
+}
 
 /// What a Pod's spec asks of its node.
 #[derive(Debug, Default, Deserialize)]
@@ -78,19 +107,19 @@ impl Needs {
     }
 
     pub(super) fn obstacle_on(&self, entry: &Entry, node: &views::Node) -> Option<String> {
+        self.obstacles_on(entry, node).first().map(Obstacle::to_string)
+    }
+
+    fn obstacles_on(&self, entry: &Entry, node: &views::Node) -> Vec<Obstacle> {
         let cordon = Taint { key: CORDON.to_owned(), value: String::new(), effect: "NoSchedule".to_owned() };
-        if node.spec.unschedulable && !self.tolerates(&cordon) {
-            return Some("is cordoned".to_owned());
-        }
-        if let Some(Taint { key, value, effect }) = self.untolerated(node, &["NoSchedule", "NoExecute"]) {
-            return Some(format!("has the taint {key}={value}:{effect}, which the Pod does not tolerate"));
-        }
-        if let Some((key, value)) = self.node_selector.iter().find(|(key, value)| entry.value.label(key) != Some(value))
-        {
-            return Some(format!("lacks the label {key}={value}, which the Pod's nodeSelector asks for"));
-        }
-        let mut terms = self.affinity.node_affinity.required.as_ref()?.node_selector_terms.iter().flatten();
-        (!terms.any(|term| term.matches(entry))).then(|| "does not match the Pod's node affinity".to_owned())
+        let mut all = Vec::from_iter((node.spec.unschedulable && !self.tolerates(&cordon)).then_some(Obstacle::Cordon));
+        let taints = node.spec.taints.iter().filter(|it| it.effect != "PreferNoSchedule" && !self.tolerates(it));
+        all.extend(taints.cloned().map(Obstacle::Taint));
+        let lacking = self.node_selector.iter().filter(|(key, value)| entry.value.label(key) != Some(value));
+        all.extend(lacking.map(|(key, value)| Obstacle::Label(key.clone(), value.clone())));
+        let is_met = |terms: &Terms| terms.node_selector_terms.iter().flatten().any(|term| term.matches(entry));
+        all.extend(self.affinity.node_affinity.required.iter().filter(|it| !is_met(it)).map(|_| Obstacle::Affinity));
+        all
     }
 
     /// The first of the node's taints with one of these effects that the Pod does not put up with.

@@ -23,6 +23,7 @@ use kicksled_model::views::{self, View};
 use kicksled_store::Key;
 
 pub use self::containers::{ContainerStatus, Containers};
+pub use self::fit::{Obstacle, obstacles};
 pub(crate) use self::kubelet::Kubelet;
 pub use self::processes::Processes;
 pub(crate) use self::registration::Registration;
@@ -56,6 +57,11 @@ impl Nodes {
     pub fn of(&self, pod: &Entry) -> Option<&Node> {
         let is_pod = pod.key.collection() == views::Pod::COLLECTION;
         self.list.iter().find(|node| is_pod && pod.has_term(&index::on_node(&node.name)))
+    }
+
+    /// Whether a stand-in answers for the Pod, on the ports that it declares.
+    pub fn simulates(&self, entry: &Entry, pod: &views::Pod) -> bool {
+        self.of(entry).is_some() && !pod.is_process()
     }
 
     fn at(&self, key: &Key) -> Option<&Node> {

@@ -2,9 +2,11 @@
 //!
 //! Controllers write these too. An empty text stands for an absent field, and the API drops it.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Metadata, ObjectReference, View, nullable};
+use super::{Metadata, ObjectReference, View, nullable, write_port};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
@@ -43,6 +45,13 @@ pub struct EndpointPort {
     pub port: i32,
     pub protocol: String,
     pub app_protocol: Option<String>,
+}
+
+/// As in `8080/TCP (http)`.
+impl fmt::Display for EndpointPort {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_port(f, self.port, &self.protocol, &self.name)
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -10,6 +10,7 @@ mod pod;
 mod service;
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -69,6 +70,10 @@ pub struct ObjectReference {
 /// Go writes an empty list as `null` where the field is never omitted.
 fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
+}
+
+fn write_port(f: &mut fmt::Formatter<'_>, number: i32, protocol: &str, name: &str) -> fmt::Result {
+    if name.is_empty() { write!(f, "{number}/{protocol}") } else { write!(f, "{number}/{protocol} ({name})") }
 }
 
 /// A port number, if it is one.

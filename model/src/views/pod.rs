@@ -1,12 +1,13 @@
 //! A Pod: where it runs, whether it is ready, and the ports that it declares.
 
 use std::collections::BTreeSet;
+use std::fmt;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::{Condition, Metadata, View, is_true, nullable};
+use super::{Condition, Metadata, View, is_true, nullable, write_port};
 use crate::well_known::PROCESS_RUNTIME;
 
 #[derive(Debug, Default, Deserialize)]
@@ -128,6 +129,20 @@ impl Pod {
     /// The containers that run for as long as the Pod does.
     pub fn serving_containers(&self) -> impl Iterator<Item = &Container> {
         self.spec.containers.iter().chain(self.spec.init_containers.iter().filter(|container| container.is_sidecar()))
+    }
+
+    /// The serving container that declares a port or, if the Pod declares none at all, the first.
+    pub fn container_at(&self, number: i32, protocol: &str) -> Option<&Container> {
+        let declares_none = self.serving_containers().all(|container| container.ports.is_empty());
+        let is_it = |port: &ContainerPort| port.container_port == number && port.protocol == protocol;
+        self.serving_containers().find(|container| declares_none || container.ports.iter().any(is_it))
+    }
+}
+
+/// As in `8080/TCP (http)`.
+impl fmt::Display for ContainerPort {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_port(f, self.container_port, &self.protocol, &self.name)
     }
 }
 

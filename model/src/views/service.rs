@@ -1,11 +1,12 @@
 //! A Service: a stable address, and a selector for the Pods behind it.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::net::Ipv4Addr;
 
 use serde::Deserialize;
 
-use super::{View, port_number};
+use super::{View, port_number, write_port};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
@@ -55,6 +56,23 @@ pub enum TargetPort {
     Number(i32),
     /// The name of a container's port, whose number may differ from Pod to Pod.
     Name(String),
+}
+
+/// As in `80/TCP (http)`.
+impl fmt::Display for ServicePort {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_port(f, self.port, &self.protocol, &self.name)
+    }
+}
+
+/// A name is in quotes.
+impl fmt::Display for TargetPort {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Name(name) => write!(f, "{name:?}"),
+        }
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]

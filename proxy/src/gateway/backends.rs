@@ -11,8 +11,7 @@ use kicksled_store::{Key, Snapshot};
 
 use super::refusal::Refusal;
 use crate::directory::{self, DOMAIN, MOST_ALIASES, Named};
-use crate::pairing::Pairing;
-use crate::{Affinity, Forwarding, Listener, Protocol, routes};
+use crate::{Affinity, Forwarding, Listener, Protocol, endpoints_of};
 
 pub(super) const HTTP_PORT: u16 = 80;
 
@@ -69,13 +68,12 @@ impl Backends {
         wanted: Option<&str>,
     ) -> Result<Self, Refusal> {
         let (number, backends) = if let Some(port) = choose_port(service, wanted) {
-            let slices = directory::slices(snapshot, key);
-            (port_number(port.port), routes::backends(&Pairing::of_each(&slices, service), port, None))
+            (port_number(port.port), endpoints_of(snapshot, key, service, port))
         } else if service.is_headless()
             && let Ok(port) = wanted.map_or(Ok(HTTP_PORT), str::parse)
         {
             // Its name stands for its Pods' own addresses, so any port of theirs will do.
-            (Some(port), at_port(&directory::addresses(&directory::members(snapshot, key, service)), port))
+            (Some(port), at_port(&directory::addresses_of(snapshot, key, service), port))
         } else {
             let wanted = wanted.map_or(HTTP_PORT.to_string(), str::to_owned);
             return Err(Refusal::NoPort { service: title(key), wanted, offered: offered(service) });

@@ -76,7 +76,14 @@ impl Cluster {
         let (reports, (shutdown, asked)) = (Arc::<Reports>::default(), oneshot::channel());
         let here = vec![Node { name: "here".into(), address: node }];
         let asked = async { drop(asked.await) };
-        let proxy = tokio::spawn(kicksled_proxy::run(store.subscribe("proxy"), here, dialer(), reports.clone(), asked));
+        let proxy = tokio::spawn(kicksled_proxy::run(
+            store.subscribe("proxy"),
+            here,
+            dialer(),
+            reports.clone(),
+            Arc::default(),
+            asked,
+        ));
         Self { node, proxy, store, reports, shutdown: Some(shutdown), last_host: Cell::new(1) }
     }
 

@@ -12,7 +12,7 @@ use super::{Fault, spoil_endpoints};
 use crate::naive::listed_in;
 use crate::{Guarantee, Parts};
 
-pub(super) const FAULT: Fault =
+pub const FAULT: Fault =
     Fault { name: "address-move", caught_by: Guarantee::Convergent, parts: Parts { controller, ..Parts::REAL } };
 
 fn controller(real: Arc<dyn Controller>) -> Arc<dyn Controller> {

@@ -1,7 +1,7 @@
 //! Parts with bugs put in on purpose. No cluster is ever built from them.
 //!
-//! Five are bugs that Kubernetes has really had, a module each. The [others](sabotage) are there so that every checker
-//! is known to catch something.
+//! Five are bugs that Kubernetes has really had, a module each, and the lessons show them as a [`Shadow`]. The
+//! [others](sabotage) are there so that every checker is known to catch something.
 
 mod address_move;
 mod port_change;
@@ -9,6 +9,7 @@ mod port_rename;
 mod recreate;
 mod replay;
 mod sabotage;
+mod shadow;
 
 use std::sync::Arc;
 
@@ -17,6 +18,12 @@ use kicksled_controllers::{Controller, Plan};
 use kicksled_model::Object;
 use kicksled_store::{Entry, Key, Snapshot};
 
+pub use self::address_move::FAULT as ADDRESS_MOVE;
+pub use self::port_change::FAULT as PORT_CHANGE;
+pub use self::port_rename::FAULT as PORT_RENAME;
+pub use self::recreate::FAULT as RECREATE;
+pub use self::replay::FAULT as REPLAY;
+pub use self::shadow::Shadow;
 use crate::{Guarantee, Parts};
 
 pub struct Fault {
@@ -27,11 +34,11 @@ pub struct Fault {
 }
 
 pub const FAULTS: [Fault; 14] = [
-    port_change::FAULT,
-    port_rename::FAULT,
-    recreate::FAULT,
-    replay::FAULT,
-    address_move::FAULT,
+    PORT_CHANGE,
+    PORT_RENAME,
+    RECREATE,
+    REPLAY,
+    ADDRESS_MOVE,
     sabotage::HEAD_FROM_RECORDS,
     sabotage::NO_SYNC,
     sabotage::PAGES_FROM_THE_NEWEST,

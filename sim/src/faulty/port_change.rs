@@ -7,7 +7,7 @@ use super::Fault;
 use crate::parts::{Proxy, RealProxy, Sockets};
 use crate::{Guarantee, Parts};
 
-pub(super) const FAULT: Fault = Fault {
+pub const FAULT: Fault = Fault {
     name: "port-change",
     caught_by: Guarantee::Convergent,
     parts: Parts {

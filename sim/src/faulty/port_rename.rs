@@ -11,7 +11,7 @@ use super::Fault;
 use crate::parts::{Proxy, RealProxy, Socket, Sockets};
 use crate::{Guarantee, Parts};
 
-pub(super) const FAULT: Fault = Fault {
+pub const FAULT: Fault = Fault {
     name: "port-rename",
     caught_by: Guarantee::Convergent,
     parts: Parts {

@@ -9,7 +9,7 @@ use kicksled_controllers::{Controller, Plan};
 use super::{Fault, spoil_endpoints};
 use crate::{Guarantee, Parts};
 
-pub(super) const FAULT: Fault =
+pub const FAULT: Fault =
     Fault { name: "recreate", caught_by: Guarantee::Convergent, parts: Parts { controller, ..Parts::REAL } };
 
 fn controller(real: Arc<dyn Controller>) -> Arc<dyn Controller> {

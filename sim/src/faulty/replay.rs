@@ -7,7 +7,7 @@ use kicksled_store::Revision;
 use super::Fault;
 use crate::{Guarantee, Parts};
 
-pub(super) const FAULT: Fault =
+pub const FAULT: Fault =
     Fault { name: "replay", caught_by: Guarantee::Ordered, parts: Parts { revision_of, ..Parts::REAL } };
 
 fn revision_of(event: &Event) -> Revision {

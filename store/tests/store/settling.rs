@@ -2,7 +2,7 @@ use std::pin::pin;
 use std::task::{Context, Waker};
 use std::time::Duration;
 
-use kicksled_store::{Activity, Retention, Revision, Store};
+use kicksled_store::{Activity, Intent, Retention, Revision, Store};
 
 use crate::text::*;
 
@@ -72,4 +72,29 @@ async fn a_subscriber_that_has_crashed_is_named_as_such() {
 
     assert!(crash.await.is_err());
     assert!(store.settled(PATIENCE).await.unwrap_err().to_string().ends_with("proxy is failing: it has crashed"));
+}
+
+#[tokio::test]
+async fn a_pause_waits_until_the_subscriber_has_felt_it_and_a_step_nobody_awaits_is_not_taken() {
+    let store = Store::start(in_memory(Retention::default())).unwrap();
+    let subscriber = store.subscribe("controller");
+    let brake = store.standings().remove(0).brake;
+    let intent = || Intent { subjects: vec![key("services/a")], causes: vec![], changes: vec![], acts: vec![] };
+
+    let mut pause = pin!(brake.set(true));
+    assert!(is_waiting(pause.as_mut()));
+    assert!(subscriber.is_paused());
+    pause.await;
+
+    assert!(is_waiting(pin!(brake.step())));
+    assert!(subscriber.offer(Some(intent())).is_none());
+    subscriber.report(Revision(0), Activity::Paused);
+    assert!(is_waiting(pin!(store.settled(PATIENCE))));
+    assert_eq!(store.at_rest(PATIENCE).await.unwrap(), Revision(0));
+
+    let mut step = pin!(brake.step());
+    assert!(is_waiting(step.as_mut()));
+    subscriber.offer(Some(intent())).unwrap().done(intent());
+    assert_eq!(step.await.unwrap().subjects, [key("services/a")]);
+    assert!(is_waiting(pin!(store.at_rest(PATIENCE))));
 }

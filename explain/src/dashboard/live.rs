@@ -1,0 +1,92 @@
+//! The routes that only the page uses. They change with it, and are promised to nobody else.
+//!
+//! The page asks for the whole of what it shows, and names the version that it has. The answer waits until there is
+//! another. So the page has no state to patch, and nothing that it could miss.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::Path;
+use axum::http::Uri;
+use axum::routing::{get, post};
+use kicksled_apiserver::{ApiError, Params};
+use kicksled_store::Revision;
+use serde_json::{Value, json};
+
+use crate::history::{self, Filter, Line};
+use crate::routes::{Answer, State, aside, service_key};
+use crate::{Explainer, answer};
+
+/// How long an answer waits for news before it says the same again.
+const LONGEST_WAIT: Duration = Duration::from_secs(25);
+/// News comes in bursts, whose end is what is worth drawing.
+const BURST: Duration = Duration::from_millis(100);
+const MOST_LINES: usize = 150;
+
+pub(super) fn routes(explainer: &Arc<Explainer>) -> Router {
+    Router::new()
+        .route("/page/view", get(view))
+        .route("/page/changes/{revision}", get(change))
+        .route("/page/request/{namespace}/{name}", post(request))
+        .with_state(explainer.clone())
+}
+
+async fn view(explainer: State, uri: Uri) -> Answer {
+    let params = Params::of(&uri);
+    let wait = async {
+        loop {
+            let news = explainer.api.store.news();
+            if params.text("unless") != Some(&explainer.version()) {
+                return;
+            }
+            news.await;
+            drop(explainer.api.store.at_rest(BURST).await);
+        }
+    };
+    tokio::select! {
+        _ = tokio::time::timeout(LONGEST_WAIT, wait) => {}
+        () = explainer.stopped() => return Err(ApiError::new(503, "ServiceUnavailable", "the cluster has stopped")),
+    }
+    Ok(answer(&aside(move || explainer.view(&params)).await??))
+}
+
+async fn change(explainer: State, revision: Path<u64>) -> Answer {
+    let (cluster, catalog) = (explainer.api.store.snapshot(), explainer.api.registry.catalog());
+    let change = history::at(&cluster, Revision(revision.0))?;
+    let causes =
+        change.origin.causes.iter().filter_map(|&cause| Some(Line::of(catalog, cluster.change(cause)?, false)));
+    Ok(answer(&json!({"change": Line::of(catalog, change, true), "causes": Vec::from_iter(causes)})))
+}
+
+async fn request(explainer: State, path: Path<(String, String)>, uri: Uri) -> Answer {
+    Ok(answer(&explainer.request(&service_key(&path)?, Params::of(&uri).number("port")?).await?))
+}
+
+impl Explainer {
+    /// Differs whenever the view would.
+    fn version(&self) -> String {
+        let mut hasher = DefaultHasher::new();
+        (self.api.store.snapshot().revision(), self.bulletin.last_moved(), self.subscribers()).hash(&mut hasher);
+        hasher.finish().to_string()
+    }
+
+    fn view(&self, params: &Params) -> Result<Value, ApiError> {
+        let (version, cluster, catalog) = (self.version(), self.api.store.snapshot(), self.api.registry.catalog());
+        let at = params.number("revision")?.map(|at| Revision(at).clamp(cluster.compacted(), cluster.revision()));
+        let past = at.map(|at| cluster.at(at)).transpose()?;
+        let filter = Filter::of(catalog, params)?;
+        let lines = past.as_ref().unwrap_or(&cluster).history().rev().filter(|change| filter.matches(change));
+        let lines = Vec::from_iter(lines.take(MOST_LINES).map(|change| Line::of(catalog, change, false)));
+        Ok(json!({
+            "version": version,
+            "oldest": cluster.compacted().0,
+            "newest": cluster.revision().0,
+            "subscribers": self.subscribers(),
+            "next": self.next_step(),
+            "picture": self.picture(past, params.text("service").unwrap_or_default().trim()),
+            "lines": lines,
+        }))
+    }
+}

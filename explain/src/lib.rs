@@ -1,0 +1,85 @@
+//! How a cluster explains itself.
+//!
+//! There is little to find out, since the log already says who wrote what and why, and every controller is a function
+//! that can be asked again. So nothing here keeps a copy of anything, or has an opinion of its own:
+//!
+//! - [`history`] puts changes into words, and follows their causes;
+//! - [`stepping`] holds controllers and the proxy still, and lets them go on one plan at a time;
+//! - [`why`] walks from a Service to a real connection, and stops at the first broken link;
+//! - [`picture`] lays out the same way for every Service at once, now or in the past.
+//!
+//! The command line reaches these through the API's [routes](Explainer::routes), and a browser through the
+//! [`Dashboard`].
+//!
+//! This crate is a part of `kicksled`, and its interface is not stable.
+
+mod dashboard;
+pub mod history;
+mod name;
+pub mod picture;
+mod pod_state;
+mod request;
+mod routes;
+pub mod stepping;
+pub mod why;
+mod words;
+
+use std::net::SocketAddrV4;
+use std::sync::Arc;
+
+use kicksled_apiserver::Api;
+use kicksled_controllers::{Controller, Nodes};
+use kicksled_proxy::{Bulletin, Dialer, Routes};
+use kicksled_store::Key;
+use tokio::sync::watch;
+
+pub use dashboard::Dashboard;
+pub use name::Name;
+pub use routes::{answer, gateway_url};
+pub use words::shell_word;
+
+type Snapshot = kicksled_store::Snapshot<kicksled_model::Object>;
+type Entry = kicksled_store::Entry<kicksled_model::Object>;
+type Change = kicksled_store::Change<kicksled_model::Object>;
+
+/// The name under which the proxy follows the log.
+pub const PROXY: &str = "proxy";
+
+/// What is given of the cluster that is to be explained.
+pub struct Explainer {
+    pub api: Api,
+    pub nodes: Nodes,
+    /// Every controller and the proxy, whether or not it is switched on.
+    pub parts: Vec<Part>,
+    pub dialer: Dialer,
+    pub bulletin: Arc<Bulletin>,
+    /// `None` if the proxy is switched off.
+    pub gateway: Option<SocketAddrV4>,
+    /// Turns true when the cluster stops.
+    pub stop: watch::Receiver<bool>,
+}
+
+pub struct Part {
+    pub name: &'static str,
+    /// The name that stands for it and its fellows, as `endpoints` does for `endpointslice`. Most are their own.
+    pub leader: &'static str,
+    /// `None` for the proxy.
+    pub controller: Option<Arc<dyn Controller>>,
+}
+
+impl Explainer {
+    /// The listeners that the proxy should have for a Service.
+    fn wanted_routes(&self, cluster: &Snapshot, service: &Key) -> Routes {
+        kicksled_proxy::routes(cluster, service, &proxy_nodes(&self.nodes))
+    }
+
+    async fn stopped(&self) {
+        // If the cluster has gone without a word, that is a stop too.
+        drop(self.stop.clone().wait_for(|stop| *stop).await);
+    }
+}
+
+/// The nodes, as the proxy knows them.
+pub fn proxy_nodes(nodes: &Nodes) -> Vec<kicksled_proxy::Node> {
+    nodes.list.iter().map(|node| kicksled_proxy::Node { name: node.name.clone(), address: node.address }).collect()
+}

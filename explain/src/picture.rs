@@ -1,0 +1,176 @@
+//! The pipeline of many Services at once: a row each, from the Service through its Pods and slices to its listeners.
+//!
+//! For the present, the listeners are those that the proxy really has. For the past, which nobody watched, they are
+//! those that the revision called for.
+
+use std::collections::BTreeSet;
+
+use kicksled_controllers::{KubernetesService, selected};
+use kicksled_model::index;
+use kicksled_model::views::{EndpointSlice, Pod, Service, View};
+use kicksled_proxy::{Listening, Role, Target};
+use kicksled_store::{Key, Prefix};
+use serde::{Deserialize, Serialize};
+
+pub use crate::pod_state::PodState;
+use crate::words::labels;
+use crate::{Entry, Explainer, Snapshot};
+
+const MOST_ROWS: usize = 30;
+/// In a whole picture. Past that they are only counted.
+const MOST_PODS: usize = 2000;
+/// Of a row's ports, slices and listeners, and of a slice's addresses.
+const MOST_ITEMS: usize = 6;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Picture {
+    pub revision: u64,
+    pub rows: Vec<Row>,
+    pub more_rows: usize,
+    /// Those that no Service selects, if every Service is shown.
+    pub other_pods: Option<Pods>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Row {
+    pub namespace: String,
+    pub name: String,
+    /// Empty if the Service has been deleted, and a paused proxy still listens for it.
+    pub r#type: String,
+    pub address: String,
+    pub selector: String,
+    pub ports: Vec<String>,
+    pub pods: Pods,
+    pub slices: Vec<Slice>,
+    pub more_slices: usize,
+    pub listeners: Vec<Door>,
+    pub more_listeners: usize,
+    /// Whether the slices, or the listeners, are behind what comes before them.
+    pub are_slices_stale: bool,
+    pub are_listeners_stale: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Pods {
+    pub count: usize,
+    /// Each a name, a state and an address.
+    pub shown: Vec<(String, PodState, String)>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Slice {
+    pub name: String,
+    pub ports: Vec<String>,
+    pub count: usize,
+    pub ready: usize,
+    /// Each an address, its node, and whether it is ready.
+    pub shown: Vec<(String, Option<String>, bool)>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Door {
+    pub address: String,
+    pub role: String,
+    /// For a health check, how many endpoints it counts.
+    pub backends: usize,
+    pub why_closed: Option<String>,
+}
+
+impl Explainer {
+    /// Of the Services whose `namespace/name` holds `search`; at an earlier revision if `past` is given.
+    pub fn picture(&self, past: Option<Snapshot>, search: &str) -> Picture {
+        let is_live = past.is_none();
+        let cluster = past.unwrap_or_else(|| self.api.store.snapshot());
+        let existing = cluster.under(&Prefix::collection(Service::COLLECTION)).map(|entry| entry.key.clone());
+        let mut keys =
+            BTreeSet::from_iter(existing.chain(is_live.then(|| self.bulletin.services()).into_iter().flatten()));
+        keys.retain(|key| {
+            *key != KubernetesService::key() && format!("{}/{}", key.scope(), key.name()).contains(search)
+        });
+
+        let (mut room, mut claimed) = (MOST_PODS, BTreeSet::new());
+        let mut row = |key| {
+            let service: Service = cluster.get(key).map(|entry| entry.value.view()).unwrap_or_default();
+            let selected = selected(&cluster, key, &service);
+            claimed.extend(selected.iter().map(|pod| &pod.key));
+            self.row(&cluster, key, service, pods(&selected, &mut room), is_live)
+        };
+        let rows = Vec::from_iter(keys.iter().take(MOST_ROWS).map(&mut row));
+        let other_pods = (search.is_empty() && keys.len() == rows.len()).then(|| {
+            let all = cluster.under(&Prefix::collection(Pod::COLLECTION)).map(|entry| &**entry);
+            pods(&Vec::from_iter(all.filter(|pod| !claimed.contains(&pod.key))), &mut room)
+        });
+        Picture { revision: cluster.revision().0, more_rows: keys.len() - rows.len(), rows, other_pods }
+    }
+
+    fn row(&self, cluster: &Snapshot, key: &Key, service: Service, pods: Pods, is_live: bool) -> Row {
+        let wanted = self.wanted_routes(cluster, key);
+        let listening =
+            if is_live { self.bulletin.of(key) } else { Listening { routes: wanted.clone(), ..Listening::default() } };
+        let mut routes = Vec::from_iter(listening.routes.iter().filter(|(_, route)| route.role != Role::Localhost));
+        routes.sort_by_key(|(_, route)| route.role);
+        let listeners = routes.iter().take(MOST_ITEMS).map(|(listener, route)| {
+            let (role, backends) = match route.target {
+                Target::HealthCheck { local_endpoints } => ("health check".to_owned(), local_endpoints),
+                _ => (route.role.to_string(), route.backends().len()),
+            };
+            let why_closed = listening.closed.get(listener).map(|closed| closed.why.clone());
+            Door { address: listener.to_string(), role, backends, why_closed }
+        });
+        let namespace = Prefix::scope(EndpointSlice::COLLECTION, key.scope());
+        let slices =
+            Vec::from_iter(cluster.with(&namespace, &index::labelled(EndpointSlice::SERVICE_LABEL, key.name())));
+        let writer = crate::why::slice_writer(&service);
+        // The present is about to be put right, unless something is in the way.
+        let may_be_stale = !is_live || self.hindrance(writer).is_some();
+        let is_owed = |entry: &std::sync::Arc<Entry>| self.owed(writer, cluster, entry) != Ok(0);
+
+        let spec = service.spec;
+        let port = |port: &kicksled_model::views::ServicePort| match &port.target_port {
+            Some(target) if !spec.selector.is_empty() => format!("{port} → {target}"),
+            _ => port.to_string(),
+        };
+        Row {
+            namespace: key.scope().to_owned(),
+            name: key.name().to_owned(),
+            selector: labels(&spec.selector),
+            ports: spec.ports.iter().take(MOST_ITEMS).map(port).collect(),
+            address: format!("{}{}", spec.cluster_ip, spec.external_name),
+            r#type: spec.r#type,
+            pods,
+            more_slices: slices.len().saturating_sub(MOST_ITEMS),
+            slices: slices.iter().take(MOST_ITEMS).map(|entry| slice(entry)).collect(),
+            more_listeners: routes.len().saturating_sub(MOST_ITEMS),
+            listeners: listeners.collect(),
+            are_slices_stale: may_be_stale && cluster.get(key).is_some_and(is_owed),
+            are_listeners_stale: listening.routes != wanted,
+        }
+    }
+}
+
+fn pods(entries: &[&Entry], room: &mut usize) -> Pods {
+    let shown = Vec::from_iter(entries.iter().take(*room).map(|entry| {
+        let pod: Pod = entry.value.view();
+        (entry.key.name().to_owned(), PodState::of(entry, &pod), pod.status.pod_ip)
+    }));
+    *room -= shown.len();
+    Pods { count: entries.len(), shown }
+}
+
+fn slice(entry: &Entry) -> Slice {
+    let EndpointSlice { endpoints, ports, .. } = entry.value.view();
+    let shown = endpoints.iter().take(MOST_ITEMS).map(|endpoint| {
+        let address = endpoint.addresses.first().cloned().unwrap_or_default();
+        (address, endpoint.node_name.clone(), endpoint.conditions.is_ready())
+    });
+    Slice {
+        name: entry.key.name().to_owned(),
+        ports: ports.iter().take(MOST_ITEMS).map(ToString::to_string).collect(),
+        count: endpoints.len(),
+        ready: endpoints.iter().filter(|endpoint| endpoint.conditions.is_ready()).count(),
+        shown: shown.collect(),
+    }
+}

@@ -1,0 +1,114 @@
+//! One real request to a Service, and who answered it.
+
+use std::io;
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use kicksled_apiserver::ApiError;
+use kicksled_model::index;
+use kicksled_model::views::{Pod, Service, View, port_number};
+use kicksled_proxy::{Listener, Protocol, Role};
+use kicksled_store::{Key, Prefix};
+use serde::Serialize;
+use tokio::io::AsyncReadExt;
+use tokio::time::timeout;
+
+use crate::{Explainer, Name, Snapshot, gateway_url};
+
+const PATIENCE: Duration = Duration::from_secs(3);
+const LONGEST_ANSWER: u64 = 8 << 10;
+
+#[derive(Debug, Default, Serialize)]
+pub(crate) struct Reply {
+    /// Where the request was sent.
+    pub url: String,
+    /// The Pod that took it, or else the address. Over UDP only the answer can tell.
+    pub backend: Option<String>,
+    /// The first line of an HTTP answer.
+    pub status: Option<String>,
+    pub body: String,
+    /// Why there is no answer.
+    pub failure: Option<String>,
+    pub micros: u128,
+}
+
+impl Explainer {
+    /// `GET /` on a port, or a datagram. Without a number, on the Service's first port. It goes to the Service's own
+    /// listener or, where there can be none, through the gateway. No socket but the cluster's is ever dialled.
+    pub(crate) async fn request(&self, key: &Key, number: Option<u16>) -> Result<Reply, ApiError> {
+        let (cluster, listening) = (self.api.store.snapshot(), self.bulletin.of(key));
+        let service = cluster.get(key).map(|entry| entry.value.view::<Service>());
+        let declared = service.iter().flat_map(|service| &service.spec.ports);
+        let declared = declared.filter_map(|port| Some((port_number(port.port)?, Protocol::named(&port.protocol))));
+        let own =
+            listening.routes.iter().filter(|(_, route)| route.role == Role::ClusterIp).map(|(listener, _)| listener);
+        let ports = declared.chain(own.clone().map(|listener| (listener.address.port(), listener.protocol)));
+        let (port, protocol) = ports
+            .into_iter()
+            .find(|(port, _)| number.is_none_or(|number| number == *port))
+            .unwrap_or((number.unwrap_or(80), Protocol::Tcp));
+        let listener =
+            own.into_iter().find(|listener| (listener.address.port(), listener.protocol) == (port, protocol));
+
+        let has_no_listener = service.as_ref().is_some_and(|service| service.cluster_ip().is_none());
+        let closed = listener.and_then(|listener| listening.closed.get(listener));
+        let by_gateway =
+            protocol == Protocol::Tcp && (has_no_listener || closed.is_some_and(|closed| closed.needs_privilege));
+        let (door, url) = match (listener, self.gateway, &service) {
+            (_, Some(gateway), Some(service)) if by_gateway => {
+                (Ok(gateway.into()), gateway_url(gateway, key, service, port.into()))
+            }
+            (Some(Listener { address, .. }), ..) => {
+                let scheme = if protocol == Protocol::Tcp { "http" } else { "udp" };
+                (closed.map_or(Ok(*address), |closed| Err(closed.why.clone())), format!("{scheme}://{address}"))
+            }
+            (None, _, Some(_)) => (Err("the proxy has no listener there".to_owned()), format!("port {port}")),
+            (None, _, None) => return Err(self.api.not_found(Service::COLLECTION, key.name())),
+        };
+        Ok(match door {
+            Ok(door) => self.request_at(Listener { address: door, protocol }, url).await,
+            Err(why) => Reply { url, failure: Some(why), ..Reply::default() },
+        })
+    }
+
+    async fn request_at(&self, door: Listener, url: String) -> Reply {
+        let (began, mut reply) = (Instant::now(), Reply { url, ..Reply::default() });
+        let outcome = match door.protocol {
+            Protocol::Tcp => self.get(door.address, &mut reply).await,
+            _ => (self.dialer.exchange(door.address, b"hello\n").await)
+                .map(|answer| reply.body = String::from_utf8_lossy(&answer).into()),
+        };
+        Reply {
+            failure: outcome.err().map(|error| error.kind().to_string()),
+            micros: began.elapsed().as_micros(),
+            ..reply
+        }
+    }
+
+    async fn get(&self, door: SocketAddr, reply: &mut Reply) -> io::Result<()> {
+        let host = reply.url.trim_start_matches("http://");
+        let request = format!("GET / HTTP/1.0\r\nHost: {host}\r\nUser-Agent: kicksled\r\n\r\n");
+        let (stream, backend) = self.dialer.call(door, request.as_bytes()).await?;
+        reply.backend = Some(self.backend_name(&self.api.store.snapshot(), backend));
+
+        let mut answer = Vec::new();
+        let outcome = timeout(PATIENCE, stream.take(LONGEST_ANSWER).read_to_end(&mut answer)).await;
+        let answer = String::from_utf8_lossy(&answer);
+        match answer.split_once("\r\n\r\n").filter(|_| answer.starts_with("HTTP/")) {
+            Some((head, body)) => {
+                (reply.status, reply.body) = (head.lines().next().map(str::to_owned), body.to_owned())
+            }
+            None => reply.body = answer.to_string(),
+        }
+        // What has come is the answer, however the connection ended.
+        if answer.is_empty() { outcome?.and(Err(io::ErrorKind::UnexpectedEof.into())) } else { Ok(()) }
+    }
+
+    /// As in `Pod default/web-1`; or the address, if no Pod has it.
+    pub(crate) fn backend_name(&self, cluster: &Snapshot, backend: SocketAddr) -> String {
+        let SocketAddr::V4(address) = backend else { return backend.to_string() };
+        let mut pods = cluster.with(&Prefix::collection(Pod::COLLECTION), &index::at_address(*address.ip()));
+        let pod = pods.find(|entry| !entry.value.view::<Pod>().is_finished());
+        pod.map_or_else(|| backend.to_string(), |pod| Name::of(self.api.registry.catalog(), &pod.key).to_string())
+    }
+}

@@ -1,0 +1,185 @@
+//! Pausing controllers and the proxy, and stepping them.
+//!
+//! A paused subscriber always has its next plan on offer. Of several, a step takes the one whose cause is oldest, so
+//! stepping a cluster that is paused whole follows a write down the log in the order of cause and effect.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kicksled_apiserver::ApiError;
+use kicksled_model::Object;
+use kicksled_store::{Activity, Intent, Standing};
+use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
+
+use crate::history::Line;
+use crate::{Explainer, Name, Part};
+
+/// For a subscriber to finish what it has begun.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+/// For the rest of the cluster to catch up. One that is never still must be explained as it is.
+const CATCHING_UP: Duration = Duration::from_secs(2);
+
+/// A plan shows at most this many of its writes, and of its moves.
+const MOST_SHOWN: usize = 50;
+
+/// Whom an order is for. No names means all.
+#[derive(Default)]
+pub struct Whom<'a> {
+    pub names: Vec<&'a str>,
+    /// Otherwise a leader's name stands for its fellows too.
+    pub alone: bool,
+}
+
+impl Whom<'_> {
+    fn means(&self, name: &str, part: &Part) -> bool {
+        name == part.name || (name == part.leader && !self.alone)
+    }
+}
+
+#[derive(Debug, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Subscriber {
+    pub name: String,
+    pub can_pause: bool,
+    pub is_paused: bool,
+    /// `idle`, `busy`, `failing`, or `waiting` if it is paused and has a plan.
+    pub state: String,
+    pub failure: Option<String>,
+    /// It has acted on the log up to this revision.
+    pub position: u64,
+}
+
+/// One plan of a paused subscriber's.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Step {
+    pub subscriber: String,
+    /// What it plans for.
+    pub subjects: Vec<Name>,
+    pub causes: Vec<Line>,
+    /// Their revisions are 0 until it is done.
+    pub writes: Vec<Line>,
+    /// The proxy's.
+    pub moves: Vec<String>,
+    /// How many writes and moves are not shown.
+    pub more: usize,
+    pub is_done: bool,
+}
+
+impl Explainer {
+    /// Waits, within reason, until all have done what they can.
+    pub async fn catch_up(&self) {
+        if let Err(unsettled) = self.api.store.at_rest(CATCHING_UP).await {
+            tracing::debug!("explaining a cluster that is {unsettled}");
+        }
+    }
+
+    pub(crate) fn subscribers(&self) -> Vec<Subscriber> {
+        let describe = |Standing { name, activity, read, brake }: Standing<Object>| {
+            let held_at = brake.intent().and_then(|intent| intent.causes.iter().min().map(|cause| cause.0 - 1));
+            let (state, failure) = match activity {
+                Activity::Idle => ("idle", None),
+                Activity::Paused => ("waiting", None),
+                Activity::Failing(why) => ("failing", Some(why)),
+                _ => ("busy", None),
+            };
+            Subscriber {
+                name: name.to_owned(),
+                can_pause: self.parts.iter().any(|part| part.name == name),
+                is_paused: brake.is_on(),
+                state: state.to_owned(),
+                position: held_at.unwrap_or(read.0),
+                failure,
+            }
+        };
+        self.api.store.standings().into_iter().map(describe).collect()
+    }
+
+    /// Pauses or resumes those that are named, or all. Returns their names.
+    pub async fn set_paused(&self, whom: &Whom<'_>, is_paused: bool) -> Result<Vec<&'static str>, ApiError> {
+        let mut chosen = self.chosen(whom)?;
+        chosen.retain(|standing| is_paused || standing.brake.is_on());
+        // All at once, or one that is still running could act on what another did before it stopped.
+        let each = chosen.iter().map(|standing| standing.brake.set(is_paused));
+        timeout(PATIENCE, futures_util::future::join_all(each)).await.map_err(|_| no_answer())?;
+        self.catch_up().await;
+        Ok(chosen.iter().map(|standing| standing.name).collect())
+    }
+
+    /// The next plan among those that are named, or among all that are paused. `None` if they have nothing to do.
+    pub(crate) async fn step(&self, whom: &Whom<'_>, carry_out: bool) -> Result<Option<Step>, ApiError> {
+        let mut chosen = self.chosen(whom)?;
+        chosen.retain(|standing| standing.brake.is_on());
+        if chosen.is_empty() {
+            let why = match whom.names.join(" ") {
+                none if none.is_empty() => "nothing is paused; run `kicksled pause` first".to_owned(),
+                names => format!("{names} is not paused; run `kicksled pause {names}` first"),
+            };
+            return Err(ApiError::new(409, "Conflict", why));
+        }
+        self.catch_up().await;
+        let Some((standing, intent)) = first_in_line(&chosen) else { return Ok(None) };
+        if !carry_out {
+            return Ok(Some(self.describe(standing.name, &intent, false)));
+        }
+        let deed = timeout(PATIENCE, standing.brake.step()).await.map_err(|_| no_answer())?;
+        self.catch_up().await;
+        Ok(deed.map(|deed| self.describe(standing.name, &deed, true)))
+    }
+
+    /// The plan that a step would carry out now.
+    pub(crate) fn next_step(&self) -> Option<Step> {
+        let all = self.chosen(&Whom::default()).ok()?;
+        first_in_line(&all).map(|(standing, intent)| self.describe(standing.name, &intent, false))
+    }
+
+    /// Those that run, in the order of the parts.
+    fn chosen(&self, whom: &Whom<'_>) -> Result<Vec<Standing<Object>>, ApiError> {
+        let mut running = self.api.store.standings();
+        let is_running = |name: &str| running.iter().any(|standing| standing.name == name);
+        for name in &whom.names {
+            let meant = Vec::from_iter(self.parts.iter().filter(|part| whom.means(name, part)));
+            if meant.is_empty() {
+                let mut known = Vec::from_iter(self.parts.iter().map(|part| part.name));
+                known.sort_unstable();
+                let why = format!("there is no controller {name:?}; give some of {}", known.join(", "));
+                return Err(ApiError::new(404, "NotFound", why));
+            } else if !meant.iter().any(|part| is_running(part.name)) {
+                return Err(ApiError::new(409, "Conflict", format!("{name} is switched off by --controllers")));
+            }
+        }
+        let is_meant = |part: &&Part| whom.names.is_empty() || whom.names.iter().any(|name| whom.means(name, part));
+        let take = |part: &Part| Some(running.swap_remove(running.iter().position(|it| it.name == part.name)?));
+        Ok(self.parts.iter().filter(is_meant).filter_map(take).collect())
+    }
+
+    fn describe(&self, name: &str, intent: &Intent<Object>, is_done: bool) -> Step {
+        let (cluster, catalog) = (self.api.store.snapshot(), self.api.registry.catalog());
+        let Intent { subjects, causes, changes, acts } = intent;
+        // A controller may have keys of its own making, which would mean nothing to a reader.
+        let subjects = subjects.iter().filter(|key| catalog.by_collection(key.collection()).is_some());
+        let writes = changes.iter().take(MOST_SHOWN).map(|change| Line::of(catalog, change, true));
+        Step {
+            subscriber: name.to_owned(),
+            subjects: subjects.take(MOST_SHOWN).map(|key| Name::of(catalog, key)).collect(),
+            causes: causes.iter().filter_map(|&cause| Some(Line::of(catalog, cluster.change(cause)?, false))).collect(),
+            writes: writes
+                .map(|line| if is_done { line } else { Line { revision: 0, time: String::new(), ..line } })
+                .collect(),
+            moves: acts.iter().take(MOST_SHOWN).cloned().collect(),
+            more: (changes.len() + acts.len()).saturating_sub(MOST_SHOWN),
+            is_done,
+        }
+    }
+}
+
+fn first_in_line(all: &[Standing<Object>]) -> Option<(&Standing<Object>, Arc<Intent<Object>>)> {
+    let offers = all.iter().filter_map(|standing| Some((standing, standing.brake.intent()?)));
+    offers.min_by_key(|(_, intent)| intent.causes.iter().min().copied())
+}
+
+fn no_answer() -> ApiError {
+    ApiError::new(504, "Timeout", format!("a controller has not answered in {PATIENCE:?}; `kicksled settle` names it"))
+}

@@ -1,0 +1,180 @@
+//! The last link, and the only one that decides: on each port, by each way in, a real connection reaches a backend.
+//!
+//! What to try is read from the snapshot, as [`Connections`]. Then they are made. Over TCP nothing is sent.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use kicksled_controllers::PortOf;
+use kicksled_proxy::{Listener, Protocol, Role, Target, endpoints_of};
+use kicksled_store::Key;
+
+use super::{Case, Finding, kubectl, ports};
+use crate::words::{count, some_of};
+use crate::{Explainer, Snapshot};
+
+/// Of one port's backends, so many are tried one by one. The proxy's own connection tries them all.
+const MOST_KNOCKS: usize = 16;
+
+pub(super) struct Connections {
+    cluster: Snapshot,
+    /// What is known without trying.
+    known: Finding,
+    attempts: Vec<Attempt>,
+}
+
+struct Attempt {
+    /// `None` for a headless Service, whose clients go straight to a backend.
+    door: Option<SocketAddr>,
+    /// What the gateway must be told, if it is the door.
+    opening: String,
+    protocol: Protocol,
+    backends: Arc<[SocketAddr]>,
+    /// What to say if all of them refuse.
+    if_refused: Finding,
+}
+
+impl Case<'_> {
+    pub(super) fn connections(&self) -> Connections {
+        let mut all = Connections { cluster: self.cluster.clone(), known: Finding::skipped(), attempts: Vec::new() };
+        let mut known = Vec::new();
+        for it in self.each_port() {
+            let tries = if self.service.is_headless() { vec![self.straight(it)] } else { self.by_each_way(it) };
+            tries.into_iter().for_each(|it| it.map_or_else(|finding| known.push(finding), |it| all.attempts.push(it)));
+        }
+        if self.service.is_headless() && all.attempts.is_empty() {
+            known.push(match kicksled_proxy::addresses_of(self.cluster, self.key, &self.service).len() {
+                0 => no_way("its name"),
+                some => Finding::ok(format!(
+                    "its name stands for {}; it gives no port to try",
+                    count(some, "ready endpoint")
+                )),
+            });
+        }
+        Connections { known: known.into_iter().fold(all.known, Finding::and), ..all }
+    }
+
+    fn straight(&self, it: PortOf<'_>) -> Result<Attempt, Finding> {
+        let backends = endpoints_of(self.cluster, self.key, &self.service, it.port());
+        // Such a Service often names a port only because examples do.
+        let pods = Vec::from_iter(self.taking_traffic().iter().map(|candidate| candidate.entry));
+        if backends.is_empty() || it.mistake_among(&pods, |_, _| true).is_some() {
+            return Err(Finding::skipped());
+        }
+        Ok(self.attempt(it, None, backends))
+    }
+
+    fn by_each_way(&self, it: PortOf<'_>) -> Vec<Result<Attempt, Finding>> {
+        let (mut tries, port) = (Vec::new(), it.port());
+        for (role, way) in self.ways(it) {
+            let closed = |listener| self.listening.closed.get(listener);
+            let mut held = way.iter().filter_map(|(listener, _)| match &self.listening.routes.get(listener)?.target {
+                Target::Forward(forwarding) if !forwarding.backends.is_empty() => Some((*listener, forwarding)),
+                _ => None,
+            });
+            let is_excused = way.iter().all(|(listener, _)| closed(listener).is_some_and(|it| it.needs_privilege));
+            let gateway = self.explainer.gateway.filter(|_| role == Role::ClusterIp && port.protocol == "TCP");
+            tries.push(
+                match (held.find(|(listener, _)| is_excused || closed(listener).is_none()), is_excused, gateway) {
+                    (Some((_, forwarding)), true, Some(gateway)) => {
+                        let host = format!("{}.{}.svc.cluster.local:{}", self.key.name(), self.key.scope(), port.port);
+                        let opening = format!("CONNECT {host} HTTP/1.1\r\nHost: {host}\r\n\r\n");
+                        Ok(Attempt { opening, ..self.attempt(it, Some(gateway.into()), forwarding.backends.clone()) })
+                    }
+                    (Some(_), true, None) => continue,
+                    (Some((listener, forwarding)), false, _) if !forwarding.admits_probes() => Err(Finding::note(
+                        "SourceRanges",
+                        format!("{listener} was not tried, since its source ranges leave this machine out"),
+                    )),
+                    (Some((listener, forwarding)), ..) => {
+                        Ok(self.attempt(it, Some(listener.address), forwarding.backends.clone()))
+                    }
+                    (None, ..) => Err(no_way(&format!("port {port} by its {role}"))),
+                },
+            );
+        }
+        if tries.is_empty() { vec![Err(no_way(&format!("port {port}")))] } else { tries }
+    }
+
+    fn attempt(&self, it: PortOf<'_>, door: Option<SocketAddr>, backends: Arc<[SocketAddr]>) -> Attempt {
+        let protocol = Protocol::named(&it.port().protocol);
+        Attempt { door, opening: String::new(), protocol, if_refused: self.refused(it, &backends), backends }
+    }
+
+    fn refused(&self, it: PortOf<'_>, backends: &[SocketAddr]) -> Finding {
+        let (port, dialer) = (it.port(), &self.explainer.dialer);
+        let pods = Vec::from_iter(self.taking_traffic().iter().map(|candidate| candidate.entry));
+        let is_a_listener = |address: &SocketAddr| {
+            let listener = Listener { address: *address, protocol: Protocol::named(&port.protocol) };
+            let holders = |service: &Key| self.explainer.bulletin.of(service).routes.contains_key(&listener);
+            self.explainer.bulletin.services().iter().any(holders)
+        };
+        if backends.iter().all(|backend| !dialer.permits(backend.ip())) {
+            Finding::broken(
+                "EndpointForbidden",
+                format!("the backends of port {port} are outside loopback, so they are not dialled"),
+            )
+            .fix("use addresses in 127.0.0.0/8, or start the cluster with --allow-endpoints and their range", [])
+        } else if pods.is_empty() && backends.first().is_some_and(is_a_listener) {
+            Finding::broken(
+                "EndpointLoops",
+                format!("the backends of port {port} are a Service's own address, so they get no traffic"),
+            )
+            .fix("list that Service's backends instead, or make this one an ExternalName", [])
+        } else if let Some(mistake) = it.mistake_among(&pods, |_, _| true) {
+            // A program need not declare its ports. But it has refused, so the declared one is worth a try.
+            ports::finding(mistake)
+        } else {
+            let logs = pods.first().map(|pod| kubectl::on("logs", &pod.key, &["--all-containers"]));
+            Finding::broken("BackendRefuses", format!("no backend of port {port} takes a connection"))
+                .fix(format!("have a program listen at {}, or correct the port", some_of(backends)), logs)
+        }
+    }
+}
+
+fn no_way(what: &str) -> Finding {
+    Finding::broken("NoBackend", format!("{what} leads to no backend"))
+        .fix("compare the Service's ports with those of its EndpointSlices", [])
+}
+
+impl Connections {
+    pub(super) async fn make(self, explainer: &Explainer) -> Finding {
+        let findings = join_all(self.attempts.into_iter().map(|attempt| attempt.make(explainer, &self.cluster))).await;
+        findings.into_iter().fold(Finding::skipped(), Finding::and).and(self.known)
+    }
+}
+
+impl Attempt {
+    async fn make(self, explainer: &Explainer, cluster: &Snapshot) -> Finding {
+        let Self { door, opening, protocol, backends, if_refused } = self;
+        let (dialer, name) = (&explainer.dialer, |backend| explainer.backend_name(cluster, backend));
+        let knock = async |&address: &SocketAddr| (address, dialer.knock(Listener { address, protocol }).await);
+        let knocks = join_all(backends.iter().take(MOST_KNOCKS).map(knock)).await;
+        let answering = knocks.iter().find(|(_, outcome)| outcome.is_ok()).map(|(address, _)| *address);
+        let refusals = knocks
+            .iter()
+            .filter_map(|(address, outcome)| Some(format!("{address}: {}", outcome.as_ref().err()?.kind())));
+        let refusals = Vec::from_iter(refusals);
+
+        let success = match (door, protocol) {
+            (Some(door), Protocol::Tcp) => (dialer.call(door, opening.as_bytes()).await.ok()).map(|(_, backend)| {
+                let door = if opening.is_empty() { door.to_string() } else { "the gateway".to_owned() };
+                format!("a connection to {door} reached {}", name(backend))
+            }),
+            (Some(door), _) if answering.is_some_and(|backend| dialer.is_stand_in(backend.ip())) => {
+                (dialer.exchange(door, b"hello\n").await.ok()).map(|_| format!("a datagram to {door} was answered"))
+            }
+            (_, Protocol::Tcp) => answering.map(|backend| format!("{} took a connection", name(backend))),
+            _ => answering
+                .map(|backend| format!("{} did not refuse a datagram, which is all that UDP tells", name(backend))),
+        };
+        match success {
+            None => if_refused.seeing(refusals),
+            Some(success) if refusals.is_empty() => Finding::ok(success),
+            Some(success) => {
+                Finding::note("SomeBackendsRefuse", format!("{success}, but some backends refuse")).seeing(refusals)
+            }
+        }
+    }
+}

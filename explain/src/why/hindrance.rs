@@ -1,0 +1,87 @@
+//! Whether a controller is to blame. It is if its own plan for an object has writes in it, and it has not made them.
+//! One that is paused or off, but would do nothing anyway, is not.
+
+use jiff::Timestamp;
+use kicksled_store::Activity;
+
+use super::{Case, Finding};
+use crate::words::count;
+use crate::{Entry, Explainer, Name, Snapshot};
+
+pub(crate) enum Hindrance {
+    Off,
+    Paused,
+    Failing(String),
+}
+
+impl Explainer {
+    pub(crate) fn hindrance(&self, name: &str) -> Option<Hindrance> {
+        match self.api.store.standings().into_iter().find(|standing| standing.name == name) {
+            None => Some(Hindrance::Off),
+            Some(standing) if standing.brake.is_on() => Some(Hindrance::Paused),
+            Some(standing) => match standing.activity {
+                Activity::Failing(why) => Some(Hindrance::Failing(why)),
+                _ => None,
+            },
+        }
+    }
+
+    /// How many writes a controller owes on account of an object, or why they are refused.
+    pub(crate) fn owed(&self, name: &str, cluster: &Snapshot, entry: &Entry) -> Result<usize, String> {
+        let controller = self.parts.iter().find(|part| part.name == name).and_then(|part| part.controller.as_ref());
+        let owed = |it| kicksled_controllers::owed(it, &self.api.registry, cluster, entry, Timestamp::now());
+        controller.map_or(Ok(0), owed)
+    }
+}
+
+impl Case<'_> {
+    /// What is wrong, if the controller has work left on account of this object.
+    pub(super) fn blame(&self, name: &str, entry: &Entry) -> Option<Finding> {
+        let object = Name::of(self.explainer.api.registry.catalog(), &entry.key);
+        match self.explainer.owed(name, self.cluster, entry) {
+            Ok(0) => None,
+            Ok(writes) => Some(self.behind(name, format!("it has {} to make for {object}", count(writes, "write")))),
+            Err(why) => Some(self.failing(name, why)),
+        }
+    }
+
+    /// A controller, or the proxy, has not done `work`.
+    pub(super) fn behind(&self, name: &str, work: String) -> Finding {
+        let title = title(name);
+        let finding = match self.explainer.hindrance(name) {
+            Some(Hindrance::Off) => Finding::broken("ControllerOff", format!("{title} is switched off"))
+                .fix(format!("start the cluster again with {name} among its --controllers, or without that flag"), []),
+            Some(Hindrance::Paused) => Finding::broken("ControllerPaused", format!("{title} is paused")).fix(
+                format!("resume it, or let it go on a plan at a time with `kicksled step {name}`"),
+                [format!("kicksled resume {name}")],
+            ),
+            Some(Hindrance::Failing(why)) => self.failing(name, why),
+            None => Finding::broken("ControllerBusy", format!("{title} has not caught up yet"))
+                .fix("wait for the cluster to settle, and ask again", ["kicksled settle".to_owned()]),
+        };
+        finding.seeing([work])
+    }
+
+    fn failing(&self, name: &str, why: String) -> Finding {
+        let finding = Finding::broken("ControllerFailing", format!("{} is failing", title(name)));
+        let is_named = |address: &str| !address.is_empty() && why.contains(&format!("{address:?}"));
+        let finding = match self.pods.iter().find(|candidate| is_named(&candidate.pod.status.pod_ip)) {
+            Some(culprit) => finding.fix(
+                format!(
+                    "the address that is refused is that of Pod {}; correct it, or delete the Pod",
+                    culprit.entry.key.name()
+                ),
+                [super::kubectl::on("delete", &culprit.entry.key, &["--force"])],
+            ),
+            None => finding.fix("remove the cause that it names; it tries again by itself", []),
+        };
+        finding.seeing([why])
+    }
+}
+
+fn title(name: &str) -> String {
+    match name {
+        crate::PROXY | "scheduler" | "kubelet" => format!("the {name}"),
+        _ => format!("the {name} controller"),
+    }
+}

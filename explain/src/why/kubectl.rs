@@ -1,0 +1,78 @@
+//! The commands that a fix is made of. Every word that comes from an object is quoted for the shell.
+
+use kicksled_controllers::Edit;
+use kicksled_model::views::{ServicePort, TargetPort};
+use kicksled_store::Key;
+use serde_json::{Value, json};
+
+use super::Case;
+use crate::words::labels;
+use crate::{Entry, Snapshot, shell_word};
+
+/// The kinds whose Pods come from `spec.template`, each with its controller.
+pub(super) const WORKLOADS: [(&str, &str, &str); 5] = [
+    ("Deployment", "deployments.apps", "deployment"),
+    ("StatefulSet", "statefulsets.apps", "statefulset"),
+    ("DaemonSet", "daemonsets.apps", "daemonset"),
+    ("ReplicaSet", "replicasets.apps", "replicaset"),
+    ("ReplicationController", "replicationcontrollers", "replicationcontroller"),
+];
+
+/// `verb` is given as it is typed, as in `set image`.
+pub(super) fn on(verb: &str, key: &Key, arguments: &[&str]) -> String {
+    let plural = key.collection().split('.').next().unwrap_or_default();
+    let kind = plural.strip_suffix('s').filter(|_| plural != "endpoints").unwrap_or(plural);
+    within(key.scope(), verb, &[&[&*format!("{kind}/{}", key.name())], arguments].concat())
+}
+
+pub(super) fn within(namespace: &str, verb: &str, arguments: &[&str]) -> String {
+    let scope = if namespace.is_empty() { String::new() } else { format!("-n {} ", shell_word(namespace)) };
+    format!("kubectl {scope}{verb} {}", Vec::from_iter(arguments.iter().map(|word| shell_word(word))).join(" "))
+}
+
+pub(super) fn merge(key: &Key, patch: &Value) -> String {
+    on("patch", key, &["--type", "merge", "-p", &patch.to_string()])
+}
+
+pub(super) fn set(Edit { key, pointer, value }: Edit) -> String {
+    on("patch", &key, &["--type", "json", "-p", &json!([{"op": "add", "path": pointer, "value": value}]).to_string()])
+}
+
+pub(super) fn create(manifest: &Value) -> String {
+    format!("echo {} | kubectl create -f -", shell_word(&manifest.to_string()))
+}
+
+/// The workload whose template a Pod comes from, or the Pod itself. That is where a lasting change must be made.
+pub(super) fn source_of<'a>(cluster: &'a Snapshot, pod: &'a Entry) -> &'a Entry {
+    let owner_of = |entry: &&'a Entry| {
+        let owner = entry.value.owners().iter().find(|owner| owner.controller)?;
+        let (_, collection, _) = WORKLOADS.iter().find(|(kind, ..)| *kind == owner.kind)?;
+        cluster.get(&Key::new(collection, pod.key.scope(), &owner.name)).map(|found| &**found)
+    };
+    // No more than a ReplicaSet and its Deployment, since owners may form a circle.
+    std::iter::successors(Some(pod), owner_of).take(3).last().unwrap_or(pod)
+}
+
+impl Case<'_> {
+    /// Starts a Pod that the Service would select and reach.
+    pub(super) fn run_a_pod(&self, image: &str) -> String {
+        let is_free = |name: &String| self.cluster.get(&Key::new("pods", self.key.scope(), name)).is_none();
+        let name = (1..).map(|number| format!("{}-{number}", self.key.name())).find(is_free).unwrap_or_default();
+        let (image_flag, labels) =
+            (format!("--image={image}"), format!("--labels={}", labels(&self.service.spec.selector)));
+        let ports = &self.service.spec.ports;
+        if !ports.iter().any(|port| matches!(port.target_port, Some(TargetPort::Name(_)))) {
+            return within(self.key.scope(), "run", &[&name, &image_flag, &labels]);
+        }
+        let declare = |port: &ServicePort| match &port.target_port {
+            Some(TargetPort::Number(number)) => json!({"containerPort": number, "protocol": port.protocol}),
+            Some(TargetPort::Name(name)) => {
+                json!({"containerPort": port.port, "protocol": port.protocol, "name": name})
+            }
+            None => json!({"containerPort": port.port, "protocol": port.protocol}),
+        };
+        let container = json!({"name": name, "image": image, "ports": Vec::from_iter(ports.iter().map(declare))});
+        let overrides = format!("--overrides={}", json!({"spec": {"containers": [container]}}));
+        within(self.key.scope(), "run", &[&name, &image_flag, &labels, &overrides])
+    }
+}

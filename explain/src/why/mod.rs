@@ -1,0 +1,110 @@
+//! Why a Service has no traffic.
+//!
+//! A connection needs eight links, each a file here:
+//!
+//! ```text
+//! service → selector → pods → readiness → ports → slices → listener → connection
+//! ```
+//!
+//! Whether traffic flows is decided by the last alone, which makes real connections. The others only explain. If it
+//! flows, whatever they found is a note, so a Service that works is never called broken. If not, the first to have
+//! found something is the answer, and the later ones would only repeat its consequences.
+//!
+//! None of them works out for itself what a controller or the proxy should do. They call the same functions.
+
+mod connection;
+mod hindrance;
+mod kubectl;
+mod listener;
+mod pods;
+mod ports;
+mod readiness;
+mod report;
+mod selector;
+mod service;
+mod slices;
+
+use std::sync::Arc;
+
+use kicksled_apiserver::ApiError;
+use kicksled_controllers::selected;
+use kicksled_model::views::{Pod, Service};
+use kicksled_proxy::{Listening, Routes};
+use kicksled_store::Key;
+
+use self::report::Finding;
+pub use self::report::{Fix, Link, Report, State};
+pub(crate) use self::slices::writer as slice_writer;
+use crate::pod_state::PodState;
+use crate::routes::aside;
+use crate::{Entry, Explainer, Snapshot};
+
+/// One Service, at one revision.
+struct Case<'a> {
+    explainer: &'a Explainer,
+    cluster: &'a Snapshot,
+    entry: &'a Entry,
+    key: &'a Key,
+    service: Service,
+    /// Those that it selects, the nearest to taking traffic first.
+    pods: Vec<Candidate<'a>>,
+    wanted: Routes,
+    listening: Listening,
+}
+
+struct Candidate<'a> {
+    entry: &'a Entry,
+    pod: Pod,
+    state: PodState,
+}
+
+impl Explainer {
+    pub(crate) async fn why(self: &Arc<Self>, asked: Key) -> Result<Report, ApiError> {
+        // Otherwise what is merely about to happen would be named as the fault.
+        self.catch_up().await;
+        let (explainer, cluster) = (self.clone(), self.api.store.snapshot());
+        let mut report = Report::about(&asked, cluster.revision());
+        let examined = aside(move || {
+            let (entry, mut first) = match service::find(&cluster, &asked) {
+                Ok(found) => found,
+                Err(last) => return (vec![last], None),
+            };
+            let case = Case::new(&explainer, &cluster, entry);
+            first = first.and(case.service());
+            let findings = vec![
+                first,
+                case.selector(),
+                case.pods(),
+                case.readiness(),
+                case.ports(),
+                case.slices(),
+                case.listener(),
+            ];
+            (findings, Some(case.connections()))
+        });
+        let (mut findings, connections) = examined.await?;
+        if let Some(connections) = connections {
+            findings.push(connections.make(self).await);
+        }
+        report.conclude(findings);
+        Ok(report)
+    }
+}
+
+impl<'a> Case<'a> {
+    fn new(explainer: &'a Explainer, cluster: &'a Snapshot, entry: &'a Entry) -> Self {
+        let (key, service) = (&entry.key, entry.value.view());
+        let mut pods = Vec::from_iter(selected(cluster, key, &service).into_iter().map(|entry| {
+            let pod = entry.value.view();
+            Candidate { state: PodState::of(entry, &pod), entry, pod }
+        }));
+        pods.sort_by_key(|candidate| candidate.state);
+        let (wanted, listening) = (explainer.wanted_routes(cluster, key), explainer.bulletin.of(key));
+        Self { explainer, cluster, entry, key, service, pods, wanted, listening }
+    }
+
+    /// What a link that is about Pods says of a Service that selects none.
+    fn without_pods(&self) -> Option<Finding> {
+        (!self.service.selects_pods()).then(Finding::skipped)
+    }
+}

@@ -1,0 +1,198 @@
+//! Some selected Pod runs on a node, and has an address. If none does, the one that has come furthest is explained.
+
+use std::collections::BTreeMap;
+
+use kicksled_controllers::{Obstacle, obstacles};
+use kicksled_model::json::{items, text};
+use kicksled_model::views::{Node, View};
+use kicksled_store::{Key, Prefix};
+use serde_json::{Value, json};
+
+use super::{Candidate, Case, Finding, kubectl};
+use crate::pod_state::PodState;
+use crate::words::{count, some_of};
+use crate::{Entry, Name};
+
+impl Case<'_> {
+    pub(super) fn pods(&self) -> Finding {
+        if let Some(finding) = self.without_pods() {
+            return finding;
+        }
+        let running = self.pods.iter().filter(|candidate| self.is_listed(candidate)).count();
+        match (running, self.pods.first()) {
+            (0, None) => self.never_made(),
+            (0, Some(nearest)) => self.not_running(nearest).seeing([self.census()]),
+            (all, _) if all == self.pods.len() => {
+                Finding::ok(format!("{} running, with an address", count(all, "Pod")))
+            }
+            (some, _) => Finding::note("SomePodsNotRunning", format!("{some} of {} are running", self.pods.len()))
+                .seeing([self.census()]),
+        }
+    }
+
+    /// Whether a Pod is in the slices, and there is hope that it takes traffic.
+    pub(super) fn is_listed(&self, Candidate { pod, state, .. }: &Candidate<'_>) -> bool {
+        let publishes_all = self.service.spec.publish_not_ready_addresses;
+        let has_node = self.cluster.get(&node_key(&pod.spec.node_name)).is_some();
+        let is_over = pod.is_finished() || (*state == PodState::Terminating && !pod.is_ready() && !publishes_all);
+        !pod.status.pod_ip.is_empty() && !is_over && (has_node || publishes_all)
+    }
+
+    /// As in `ready: a, b; not scheduled: c`.
+    pub(super) fn census(&self) -> String {
+        let mut names: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        self.pods
+            .iter()
+            .for_each(|candidate| names.entry(candidate.state).or_default().push(candidate.entry.key.name()));
+        Vec::from_iter(names.iter().map(|(state, names)| format!("{}: {}", state.words(), some_of(names)))).join("; ")
+    }
+
+    /// The workloads whose Pods the Service would select, each with its controller. Owners come before what they own.
+    pub(super) fn workloads(&self) -> Vec<(&Entry, &'static str)> {
+        let fits = |entry: &&Entry| {
+            let label = |key: &str| entry.value.field(&["spec", "template", "metadata", "labels", key]);
+            self.service.spec.selector.iter().all(|(key, value)| label(key).as_ref() == Some(value))
+        };
+        let each = kubectl::WORKLOADS.iter().flat_map(|(_, collection, controller)| {
+            let all = self.cluster.under(&Prefix::scope(collection, self.key.scope())).map(|entry| &**entry);
+            all.filter(&fits).map(|entry| (entry, *controller))
+        });
+        each.collect()
+    }
+
+    fn never_made(&self) -> Finding {
+        let workloads = self.workloads();
+        let Some((first, _)) = workloads.first() else { return Finding::skipped() };
+        if let Some(finding) = workloads.iter().find_map(|(entry, controller)| self.blame(controller, entry)) {
+            return finding;
+        }
+        let source = kubectl::source_of(self.cluster, first);
+        let (name, tree) = (Name::of(self.explainer.api.registry.catalog(), &source.key), source.value.view::<Value>());
+        let none = |why: &str| Finding::broken("NoPods", format!("{name} has no such Pods{why}"));
+        if tree["spec"]["replicas"] == 0 {
+            none(", since it is scaled to 0").fix("scale it up", [kubectl::on("scale", &source.key, &["--replicas=1"])])
+        } else if tree["spec"]["paused"] == true {
+            none(", since it is paused").fix("resume it", [kubectl::on("rollout resume", &source.key, &[])])
+        } else if !workloads.iter().any(|(entry, _)| entry.key == source.key) {
+            none(" any more, since its template has other labels now")
+                .fix("change the selector to the template's labels", [])
+        } else {
+            let warnings = workloads.iter().flat_map(|(entry, _)| self.warnings_about(entry));
+            none("")
+                .seeing(warnings)
+                .fix("remove what keeps it from making them", [kubectl::on("describe", &source.key, &[])])
+        }
+    }
+
+    fn not_running(&self, candidate: &Candidate<'_>) -> Finding {
+        let Candidate { entry, pod, state } = candidate;
+        let (name, node) = (entry.key.name(), &*pod.spec.node_name);
+        match state {
+            PodState::Unscheduled => self.unscheduled(candidate),
+            PodState::Terminating | PodState::Finished => self.ended(candidate),
+            _ if self.explainer.nodes.of(entry).is_some() => {
+                (self.blame("kubelet", entry).or_else(|| self.blame("node", entry)))
+                    .unwrap_or_else(|| self.unready(candidate))
+            }
+            _ => {
+                let ours = some_of(self.explainer.nodes.list.iter().map(|node| &node.name));
+                let finding = match self.cluster.get(&node_key(node)) {
+                    None => Finding::broken(
+                        "NoSuchNode",
+                        format!("Pod {name} is bound to the node {node}, which does not exist"),
+                    ),
+                    Some(_) => Finding::broken(
+                        "PodNotStarted",
+                        format!("Pod {name} is bound to the node {node}, which kicksled does not run"),
+                    ),
+                };
+                let advice = "leave nodeName out, so that it is scheduled; or create that Node, and write the Pod's status yourself";
+                finding.seeing([format!("kicksled runs {ours}")]).fix(advice, self.remake(candidate, "nodeName"))
+            }
+        }
+    }
+
+    fn unscheduled(&self, candidate @ Candidate { entry, pod, .. }: &Candidate<'_>) -> Finding {
+        let unscheduled =
+            |why: &str| Finding::broken("PodUnscheduled", format!("Pod {} has no node, since {why}", entry.key.name()));
+        if !pod.spec.scheduling_gates.is_empty() {
+            let command = kubectl::merge(&entry.key, &json!({"spec": {"schedulingGates": null}}));
+            return unscheduled("it has scheduling gates").fix("remove them", [command]);
+        } else if pod.spec.scheduler_name != "default-scheduler" {
+            return unscheduled(&format!("it waits for the scheduler {:?}", pod.spec.scheduler_name))
+                .fix("run that scheduler, or leave schedulerName out", self.remake(candidate, "schedulerName"));
+        } else if let Some(finding) = self.blame("node", entry).or_else(|| self.blame("scheduler", entry)) {
+            return finding;
+        }
+        let nodes = self.explainer.nodes.list.iter().filter_map(|node| self.cluster.get(&node_key(&node.name)));
+        let easiest = nodes.map(|node| (node, obstacles(entry, node))).min_by_key(|(_, obstacles)| obstacles.len());
+        let commands = easiest.iter().flat_map(|(node, obstacles)| {
+            obstacles.iter().flat_map(|obstacle| match obstacle {
+                Obstacle::Cordon => vec![kubectl::on("uncordon", &node.key, &[])],
+                Obstacle::Taint(taint) => {
+                    vec![kubectl::within(
+                        "",
+                        "taint node",
+                        &[node.key.name(), &format!("{}:{}-", taint.key, taint.effect)],
+                    )]
+                }
+                Obstacle::Label(key, value) => {
+                    vec![kubectl::on("label", &node.key, &[&format!("{key}={value}"), "--overwrite"])]
+                }
+                Obstacle::Affinity => self.remake(candidate, "affinity"),
+            })
+        });
+        unscheduled("none fits it")
+            .seeing(why_not(&entry.value.view(), "PodScheduled"))
+            .fix("make a node fit, or change what the Pod asks for", commands)
+    }
+
+    fn ended(&self, Candidate { entry, pod, state }: &Candidate<'_>) -> Finding {
+        let name = entry.key.name();
+        let finding = if *state == PodState::Finished {
+            Finding::broken("PodFinished", format!("Pod {name} has run to its end, and is {}", pod.status.phase))
+                .seeing([format!("its restartPolicy is {}", pod.spec.restart_policy)])
+        } else {
+            let held = match &pod.metadata.finalizers[..] {
+                [] => "it stays until its containers have stopped".to_owned(),
+                finalizers => format!("it stays only for its finalizers: {}", some_of(finalizers)),
+            };
+            Finding::broken("PodTerminating", format!("Pod {name} has been deleted, and serves no more")).seeing([held])
+        };
+        if !self.workloads().is_empty() {
+            return self.never_made().and(finding);
+        }
+        let image = pod.spec.containers.first().map_or("IMAGE", |container| &container.image);
+        finding.fix("start another; a Deployment would do that by itself", [self.run_a_pod(image)])
+    }
+
+    /// Commands that make a Pod again without a field of its spec, which cannot be changed in place.
+    pub(super) fn remake(&self, Candidate { entry, pod, .. }: &Candidate<'_>, field: &str) -> Vec<String> {
+        match kubectl::source_of(self.cluster, entry) {
+            source if source.key == entry.key => {
+                let image = pod.spec.containers.first().map_or("IMAGE", |container| &container.image);
+                vec![self.run_a_pod(image)]
+            }
+            source => vec![kubectl::merge(&source.key, &json!({"spec": {"template": {"spec": {field: null}}}}))],
+        }
+    }
+
+    /// The Warning Events about an object, each as its reason and its message.
+    pub(super) fn warnings_about(&self, entry: &Entry) -> Vec<String> {
+        let events = self.cluster.under(&Prefix::scope("events", entry.key.scope()));
+        let own =
+            events.filter(|event| event.key.name().starts_with(entry.key.name())).map(|it| it.value.view::<Value>());
+        let own = own.filter(|event| event["type"] == "Warning" && event["involvedObject"]["uid"] == entry.value.uid());
+        own.map(|event| format!("{}: {}", text(&event["reason"]), text(&event["message"]))).collect()
+    }
+}
+
+/// What a condition that is not true says.
+pub(super) fn why_not(object: &Value, r#type: &str) -> Option<String> {
+    let condition = items(&object["status"]["conditions"]).find(|it| it["type"] == r#type && it["status"] != "True")?;
+    ["message", "reason"].iter().find_map(|field| condition[field].as_str()).map(str::to_owned)
+}
+
+fn node_key(name: &str) -> Key {
+    Key::new(Node::COLLECTION, "", name)
+}

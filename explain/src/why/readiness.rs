@@ -1,0 +1,98 @@
+//! Some running Pod is ready. If none is, the kubelet's own account of the first says why.
+
+use kicksled_controllers::Containers;
+use serde_json::{Map, Value, json};
+
+use super::pods::why_not;
+use super::{Candidate, Case, Finding, kubectl};
+use crate::pod_state::PodState;
+use crate::words::{count, labels};
+
+/// The annotations by which a simulated Pod is told to be slow, unready or failing.
+const SCRIPTING: [&str; 4] = ["kicksled/ready", "kicksled/start-delay", "kicksled/run-for", "kicksled/exit-code"];
+
+impl<'a> Case<'a> {
+    pub(super) fn readiness(&self) -> Finding {
+        let listed = Vec::from_iter(self.pods.iter().filter(|candidate| self.is_listed(candidate)));
+        let Some(first) = listed.first() else { return Finding::skipped() };
+        let ready = listed.iter().filter(|candidate| candidate.state == PodState::Ready).count();
+        let summary = format!("{ready} of {} ready", count(listed.len(), "Pod"));
+        if ready == listed.len() {
+            Finding::ok(summary)
+        } else if self.service.spec.publish_not_ready_addresses {
+            Finding::ok(format!("{summary}, and publishNotReadyAddresses sends traffic to all"))
+        } else if ready > 0 {
+            Finding::note("SomePodsUnready", summary).seeing([self.census()])
+        } else if !self.taking_traffic().is_empty() {
+            Finding::note(
+                "OnlyTerminating",
+                "none is ready, so Pods that are terminating take the traffic until they stop",
+            )
+        } else {
+            self.blame("kubelet", first.entry).unwrap_or_else(|| self.unready(first)).seeing([self.census()])
+        }
+    }
+
+    /// The Pods that traffic would go to, if they have the port.
+    pub(super) fn taking_traffic(&self) -> Vec<&Candidate<'a>> {
+        let listed = self.pods.iter().filter(|candidate| self.is_listed(candidate));
+        listed.filter(|it| it.pod.is_ready() || self.service.spec.publish_not_ready_addresses).collect()
+    }
+
+    pub(super) fn unready(&self, candidate: &Candidate<'_>) -> Finding {
+        let Candidate { entry, pod, .. } = candidate;
+        let (key, source) = (&entry.key, &kubectl::source_of(self.cluster, entry).key);
+        let containers = Containers::of(entry, pod);
+        let waiting =
+            || containers.iter().map(|status| (&*status.name, status.waiting_for())).filter(|it| !it.1.0.is_empty());
+        let waits_for = |wanted: &str| waiting().find(|(_, (reason, _))| *reason == wanted).map(|(name, _)| name);
+        let finding =
+            Finding::broken("PodUnready", format!("no Pod is ready; {} is the nearest", key.name()))
+                .seeing(why_not(&entry.value.view(), "Ready"))
+                .seeing(waiting().map(|(name, (reason, why))| {
+                    format!("container {name} waits: {reason} {why}").trim_end().to_owned()
+                }))
+                .seeing(self.warnings_about(entry));
+
+        let script = Vec::from_iter(pod.metadata.annotations.iter().filter(|(name, _)| SCRIPTING.contains(&&***name)));
+        let closed =
+            Vec::from_iter(pod.spec.readiness_gates.iter().filter(|gate| !pod.has_condition(&gate.condition_type)));
+        if self.explainer.nodes.of(entry).is_none() {
+            finding.fix(
+                format!(
+                    "the node {} is not kicksled's, so the Pod's Ready condition is yours to set",
+                    pod.spec.node_name
+                ),
+                [set_conditions(candidate, ["Ready"])],
+            )
+        } else if let Some(container) = waits_for("ImagePullBackOff") {
+            finding.fix(
+                "use an image that can be pulled",
+                [kubectl::on("set image", source, &[&format!("{container}=IMAGE")])],
+            )
+        } else if waits_for("ProcessesNotAllowed").is_some() {
+            let advice = format!("start the cluster with --allow-processes {}, or have the Pod simulated", key.scope());
+            finding.fix(advice, self.remake(candidate, "runtimeClassName"))
+        } else if !closed.is_empty() && pod.has_condition("ContainersReady") {
+            let gates = closed.iter().map(|gate| &*gate.condition_type);
+            let advice = "start whatever sets the conditions of its readiness gates, or set them yourself";
+            finding.fix(advice, [set_conditions(candidate, gates)])
+        } else if !script.is_empty() && !pod.is_process() {
+            let removal = Map::from_iter(script.iter().map(|(name, _)| ((*name).clone(), Value::Null)));
+            let patch = json!({"metadata": {"annotations": removal}});
+            let in_template = (source != key).then(|| kubectl::merge(source, &json!({"spec": {"template": patch}})));
+            finding
+                .seeing([format!("it is simulated, and its annotations ask for this: {}", labels(script))])
+                .fix("take those annotations off", [kubectl::merge(key, &patch)].into_iter().chain(in_template))
+        } else {
+            let advice = "make its program stay up and pass its readiness probe; its log may say why it does not";
+            finding.fix(advice, [kubectl::on("logs", key, &["--all-containers"])])
+        }
+    }
+}
+
+fn set_conditions<'a>(candidate: &Candidate<'_>, types: impl IntoIterator<Item = &'a str>) -> String {
+    let conditions = Vec::from_iter(types.into_iter().map(|r#type| json!({"type": r#type, "status": "True"})));
+    let patch = json!({"status": {"conditions": conditions}}).to_string();
+    kubectl::on("patch", &candidate.entry.key, &["--subresource", "status", "-p", &patch])
+}

@@ -1,0 +1,123 @@
+//! The answer, and how the findings of the links add up to it.
+
+use kicksled_store::{Key, Revision};
+use serde::{Deserialize, Serialize};
+
+const LINKS: [&str; 8] = ["service", "selector", "pods", "readiness", "ports", "slices", "listener", "connection"];
+
+/// For one link.
+const MOST_EVIDENCE: usize = 12;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Report {
+    pub namespace: String,
+    pub name: String,
+    pub revision: u64,
+    pub flows: bool,
+    /// Always all eight, in order. At most one is broken.
+    pub links: Vec<Link>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Link {
+    pub name: String,
+    pub state: State,
+    /// Names the diagnosis, for programs.
+    pub reason: Option<String>,
+    pub summary: String,
+    pub evidence: Vec<String>,
+    pub fix: Option<Fix>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    /// It plays no part, or comes after the broken one.
+    Skipped,
+    Ok,
+    /// Traffic passes, but there is something to know.
+    Note,
+    Broken,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Fix {
+    pub advice: String,
+    /// For a shell, in this order. A word in capitals is for the user to fill in.
+    pub commands: Vec<String>,
+}
+
+/// A link that has yet to be given its place.
+pub(super) struct Finding(Box<Link>);
+
+impl Finding {
+    fn new(state: State, reason: Option<&str>, summary: String) -> Self {
+        let reason = reason.map(str::to_owned);
+        Self(Box::new(Link { name: String::new(), state, reason, summary, evidence: Vec::new(), fix: None }))
+    }
+
+    pub(super) fn skipped() -> Self {
+        Self::new(State::Skipped, None, String::new())
+    }
+
+    pub(super) fn ok(summary: impl Into<String>) -> Self {
+        Self::new(State::Ok, None, summary.into())
+    }
+
+    pub(super) fn note(reason: &str, summary: impl Into<String>) -> Self {
+        Self::new(State::Note, Some(reason), summary.into())
+    }
+
+    pub(super) fn broken(reason: &str, summary: impl Into<String>) -> Self {
+        Self::new(State::Broken, Some(reason), summary.into())
+    }
+
+    pub(super) fn seeing(mut self, evidence: impl IntoIterator<Item = String>) -> Self {
+        self.0.evidence.extend(evidence);
+        self
+    }
+
+    pub(super) fn fix(mut self, advice: impl Into<String>, commands: impl IntoIterator<Item = String>) -> Self {
+        self.0.fix = Some(Fix { advice: advice.into(), commands: commands.into_iter().collect() });
+        self
+    }
+
+    /// The same, where it cannot keep traffic from flowing.
+    pub(super) fn harmless(mut self) -> Self {
+        self.0.state = self.0.state.min(State::Note);
+        self
+    }
+
+    pub(super) fn is_broken(&self) -> bool {
+        self.0.state == State::Broken
+    }
+
+    /// Two findings about one link. The graver leads, or else this one, and the other becomes its evidence.
+    pub(super) fn and(self, other: Self) -> Self {
+        let (first, Self(second)) = if other.0.state > self.0.state { (other, self) } else { (self, other) };
+        first.seeing([second.summary].into_iter().filter(|text| !text.is_empty()).chain(second.evidence))
+    }
+}
+
+impl Report {
+    pub(super) fn about(key: &Key, revision: Revision) -> Self {
+        let (namespace, name) = (key.scope().to_owned(), key.name().to_owned());
+        Self { namespace, name, revision: revision.0, flows: false, links: Vec::new() }
+    }
+
+    /// Takes the findings in the order of the links, as far as the walk went. The last decides.
+    pub(super) fn conclude(&mut self, findings: Vec<Finding>) {
+        self.flows = findings.last().is_some_and(|last| !last.is_broken());
+        let (mut findings, mut is_cut) = (findings.into_iter(), false);
+        for name in LINKS {
+            let finding = findings.next().filter(|_| !is_cut).unwrap_or_else(Finding::skipped);
+            let Finding(mut link) = if self.flows { finding.harmless() } else { finding };
+            is_cut |= link.state == State::Broken;
+            if link.evidence.len() > MOST_EVIDENCE {
+                let more = link.evidence.drain(MOST_EVIDENCE..).count();
+                link.evidence.push(format!("and {more} more"));
+            }
+            self.links.push(Link { name: name.to_owned(), ..*link });
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! The selector selects Pods. If it selects none: were they never made, or does it miss them by a little?
+//!
+//! To point a Service at the wrong Pods is worse than to give no advice. So Pods that another Service already selects
+//! count as meant only if their labels differ from the selector by a slip of the pen.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kicksled_controllers::{selected, services_selecting};
+use kicksled_model::index;
+use kicksled_model::views::{Pod, View};
+use kicksled_store::Prefix;
+use serde_json::{Value, json};
+
+use super::{Case, Finding, kubectl};
+use crate::Entry;
+use crate::words::{count, labels, some_of};
+
+/// Labels that controllers add, and that differ between a workload's Pods or its versions.
+const GENERATED: [&str; 5] = [
+    "pod-template-hash",
+    "controller-revision-hash",
+    "pod-template-generation",
+    "statefulset.kubernetes.io/pod-name",
+    "apps.kubernetes.io/pod-index",
+];
+
+type Labels<'a> = BTreeMap<&'a str, &'a str>;
+
+/// How one set of Pods differs from the selector.
+struct Miss<'a> {
+    pods: Vec<&'a Entry>,
+    /// The selector that would select them.
+    mended: Labels<'a>,
+    reason: &'static str,
+    differences: Vec<String>,
+    /// Whether every difference looks like a slip.
+    is_slip: bool,
+    /// Whether any of the selector's keys or values is theirs too.
+    is_related: bool,
+    /// Whether they are named, or labelled, as the Service is.
+    is_namesake: bool,
+}
+
+impl Case<'_> {
+    pub(super) fn selector(&self) -> Finding {
+        let selector = labels(&self.service.spec.selector);
+        if !self.service.selects_pods() {
+            return Finding::ok("it has none, so its endpoints are yours to write");
+        } else if !self.pods.is_empty() {
+            return Finding::ok(format!("{selector} selects {}", count(self.pods.len(), "Pod")));
+        } else if !self.workloads().is_empty() {
+            return Finding::ok(format!("{selector} fits the Pod template of a workload"));
+        }
+        let groups = self.pods_by_labels();
+        let misses = groups.iter().map(|(labels, pods)| self.miss(labels, pods));
+        let best = misses.filter(|miss| self.is_plausible(miss)).max_by_key(|miss| {
+            (miss.is_slip, miss.is_namesake, std::cmp::Reverse(miss.differences.len()), miss.pods.len())
+        });
+        match (best, self.in_another_namespace()) {
+            (Some(miss), elsewhere) if miss.is_slip || elsewhere.is_none() => self.nearly(miss),
+            (_, Some(elsewhere)) => elsewhere,
+            _ => {
+                let there = groups.iter().map(|(of, pods)| {
+                    format!(
+                        "{} labelled {}",
+                        have(pods),
+                        if of.is_empty() { "with nothing".into() } else { labels(of) }
+                    )
+                });
+                let none = groups.is_empty().then(|| format!("the namespace {} has no Pods", self.key.scope()));
+                Finding::broken("NothingSelected", format!("no Pod has the labels {selector}"))
+                    .seeing(there.chain(none))
+                    .fix("start Pods with those labels, or correct the selector", [self.run_a_pod("IMAGE")])
+            }
+        }
+    }
+
+    fn pods_by_labels(&self) -> BTreeMap<Labels<'_>, Vec<&Entry>> {
+        let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for pod in self.cluster.under(&Prefix::scope(Pod::COLLECTION, self.key.scope())) {
+            let is_kept = |key: &str| !GENERATED.contains(&key) || self.service.spec.selector.contains_key(key);
+            groups.entry(pod.value.labels().filter(|(key, _)| is_kept(key)).collect()).or_default().push(&**pod);
+        }
+        groups
+    }
+
+    fn miss<'a>(&'a self, has: &Labels<'a>, pods: &[&'a Entry]) -> Miss<'a> {
+        let (selector, name) = (&self.service.spec.selector, self.key.name());
+        let is_namesake = has.values().any(|value| are_alike(value, name)) || pods[0].key.name().starts_with(name);
+        let (mended, differences) = Default::default();
+        let mut miss = Miss {
+            pods: pods.to_vec(),
+            reason: "",
+            is_slip: true,
+            is_related: false,
+            mended,
+            differences,
+            is_namesake,
+        };
+        for (key, value) in selector {
+            let spare = || has.iter().filter(|(other, _)| !selector.contains_key(**other));
+            let under_another_key =
+                spare().filter(|(_, other)| *other == value).max_by_key(|(other, _)| are_alike(other, key));
+            let (reason, found, is_slip) = match (has.get_key_value(&**key), under_another_key) {
+                (Some(same), _) if same.1 == value => ("", Some(same), true),
+                (Some(other), _) => ("SelectorValue", Some(other), are_alike(other.1, value)),
+                (None, Some(other)) => ("SelectorKey", Some(other), true),
+                (None, None) => ("SelectorKey", spare().find(|(other, _)| are_alike(other, key)), false),
+            };
+            miss.mended.extend(found);
+            miss.is_slip &= is_slip;
+            miss.is_related |= found.is_some();
+            if !reason.is_empty() {
+                miss.reason = reason;
+                miss.differences.push(match found {
+                    Some((their_key, theirs)) => {
+                        format!("the selector says {key}={value}, but the Pods say {their_key}={theirs}")
+                    }
+                    None => format!("the selector says {key}={value}, but the Pods have no label {key}"),
+                });
+            }
+        }
+        if miss.mended.is_empty() {
+            miss.mended = has.clone();
+        }
+        miss
+    }
+
+    fn is_plausible(&self, miss: &Miss<'_>) -> bool {
+        let is_spoken_for = || {
+            let selects = |key| {
+                let service = self.cluster.get(key).map(|entry| entry.value.view());
+                service.is_some_and(|it| selected(self.cluster, key, &it).iter().any(|pod| pod.key == miss.pods[0].key))
+            };
+            services_selecting(self.cluster, miss.pods[0]).iter().any(selects)
+        };
+        !miss.mended.is_empty() && (miss.is_slip || ((miss.is_related || miss.is_namesake) && !is_spoken_for()))
+    }
+
+    fn nearly(&self, miss: Miss<'_>) -> Finding {
+        let summary = format!("no Pod has the labels {}", labels(&self.service.spec.selector));
+        let command = kubectl::on("set selector", self.key, &[&labels(&miss.mended)]);
+        Finding::broken(miss.reason, summary)
+            .seeing([format!("{} labelled {}", have(&miss.pods), labels(&miss.mended))])
+            .seeing(miss.differences)
+            .fix(format!("if those are the Pods that you mean, select {}", labels(&miss.mended)), [command])
+    }
+
+    fn in_another_namespace(&self) -> Option<Finding> {
+        let selector = &self.service.spec.selector;
+        let terms = selector.iter().map(|(key, value)| index::labelled(key, value));
+        let mut pods = self.cluster.with_rarest(&Prefix::collection(Pod::COLLECTION), terms);
+        pods.retain(|pod| selector.iter().all(|(key, value)| pod.value.label(key) == Some(value)));
+        let namespaces = BTreeSet::from_iter(pods.iter().map(|pod| pod.key.scope()));
+        let (there, name) = (*namespaces.first()?, self.key.name());
+
+        let mut ports = self.entry.value.view::<Value>()["spec"]["ports"].take();
+        ports
+            .as_array_mut()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_object_mut)
+            .for_each(|port| drop(port.remove("nodePort")));
+        let mut spec = json!({"selector": selector, "ports": ports});
+        if self.service.is_headless() {
+            spec["clusterIP"] = "None".into();
+        }
+        let twin = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name, "namespace": there}, "spec": spec});
+        let exists = self.cluster.get(&kicksled_store::Key::new(self.key.collection(), there, name)).is_some();
+        let summary = format!(
+            "no Pod in {} has the labels {}, and a Service selects only in its own namespace",
+            self.key.scope(),
+            labels(selector)
+        );
+        Some(
+            Finding::broken("SelectorNamespace", summary)
+                .seeing([format!("Pods with those labels are in {}", some_of(&namespaces))])
+                .fix(
+                    format!("use a Service in {there}, which clients elsewhere reach as {name}.{there}; or deploy the Pods in {}", self.key.scope()),
+                    (!exists).then(|| kubectl::create(&twin)).into_iter().chain([format!("kicksled why -n {there} svc/{name}")]),
+                ),
+        )
+    }
+}
+
+/// As in `web-1, web-2 are`.
+fn have(pods: &[&Entry]) -> String {
+    format!("{} {}", some_of(pods.iter().map(|pod| pod.key.name())), if pods.len() == 1 { "is" } else { "are" })
+}
+
+/// Whether one could be a slip for the other: in case, in a letter or two, or in what is left off.
+pub(super) fn are_alike(one: &str, other: &str) -> bool {
+    let (one, other) = (one.to_lowercase(), other.to_lowercase());
+    let shorter = one.len().min(other.len());
+    let is_part = |whole: &str, part: &str| whole.split(['-', '.', '/', '_']).any(|word| word == part);
+    // `v1` and `v2` are as near as can be, and no slip.
+    strsim::damerau_levenshtein(&one, &other) <= (shorter / 3).min(2) || is_part(&one, &other) || is_part(&other, &one)
+}

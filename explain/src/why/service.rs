@@ -1,0 +1,87 @@
+//! The first link: there is such a Service, and it is this proxy's to serve.
+
+use kicksled_model::views::{Service, View};
+use kicksled_proxy::{MOST_ALIASES, OTHER_PROXY_LABEL};
+use kicksled_store::{Key, Prefix};
+
+use super::selector::are_alike;
+use super::{Case, Finding, kubectl};
+use crate::words::some_of;
+use crate::{Entry, Snapshot};
+
+/// The Service to examine, which for an ExternalName is the one that it stands for. Or else the last word.
+pub(super) fn find<'a>(cluster: &'a Snapshot, asked: &Key) -> Result<(&'a Entry, Finding), Finding> {
+    let (mut entry, mut finding) = (cluster.get(asked).ok_or_else(|| missing(cluster, asked))?, Finding::skipped());
+    for _ in 0..=MOST_ALIASES {
+        let spec = entry.value.view::<Service>().spec;
+        if spec.r#type != "ExternalName" {
+            return Ok((entry, finding));
+        }
+        let summary = format!("{} is an alias of {}", entry.key.name(), spec.external_name);
+        let target = match Vec::from_iter(spec.external_name.split_terminator('.'))[..] {
+            [.., name, namespace, "svc", "cluster", "local"] => Key::new(Service::COLLECTION, namespace, name),
+            _ => {
+                let limit =
+                    "DNS gives that name out, but kicksled dials nothing outside the cluster, so it was not tried";
+                return Err(finding.and(Finding::note("ExternalName", summary).seeing([limit.to_owned()])));
+            }
+        };
+        finding = finding.and(Finding::note("ExternalName", summary));
+        entry = match cluster.get(&target) {
+            Some(entry) => entry,
+            None => return Err(finding.and(missing(cluster, &target))),
+        };
+    }
+    let circle = Finding::broken("AliasCircle", "its ExternalNames lead round in a circle");
+    Err(finding.and(circle.fix("point one of them at a Service that has endpoints", [])))
+}
+
+fn missing(cluster: &Snapshot, key: &Key) -> Finding {
+    let (namespace, name) = (key.scope(), key.name());
+    let finding = Finding::broken("NoService", format!("there is no Service {name} in the namespace {namespace}"));
+    let all = || cluster.under(&Prefix::collection(Service::COLLECTION)).map(|entry| &entry.key);
+    let namesake = all().find(|other| other.name() == name);
+    let neighbours = || all().filter(|other| other.scope() == namespace);
+    let workload = kubectl::WORKLOADS.iter().find_map(|(_, collection, _)| cluster.get(&key.in_collection(collection)));
+    if let Some(near) = namesake.or_else(|| neighbours().find(|other| are_alike(other.name(), name))) {
+        let command = format!("kicksled why -n {} svc/{}", near.scope(), near.name());
+        finding
+            .seeing([format!("there is a Service {} in {}", near.name(), near.scope())])
+            .fix("if that is the one you mean, ask about it", [command])
+    } else if let Some(workload) = workload.or_else(|| cluster.get(&key.in_collection("pods"))) {
+        let command = kubectl::on("expose", &workload.key, &["--port=PORT"]);
+        finding.fix("create one for the workload of that name, with the port that it listens on", [command])
+    } else {
+        let has = neighbours().next().map(|_| format!("it has {}", some_of(neighbours().map(Key::name))));
+        finding.seeing(has).fix("apply the Service's manifest, or name its namespace with -n", [])
+    }
+}
+
+impl Case<'_> {
+    pub(super) fn service(&self) -> Finding {
+        let spec = &self.service.spec;
+        let ports =
+            if spec.ports.is_empty() { "no ports".to_owned() } else { format!("port {}", some_of(&spec.ports)) };
+        let address = if self.service.is_headless() {
+            "headless".to_owned()
+        } else {
+            format!("{} {}", spec.r#type, spec.cluster_ip)
+        };
+        let finding = Finding::ok(format!("{address}, {ports}"));
+        if let Some(proxy) = self.entry.value.label(OTHER_PROXY_LABEL).filter(|_| !self.service.is_headless()) {
+            let other = Finding::broken(
+                "OtherProxy",
+                format!("it is left to another proxy, {proxy:?}, by its label {OTHER_PROXY_LABEL}"),
+            );
+            let command = kubectl::on("label", self.key, &[&format!("{OTHER_PROXY_LABEL}-")]);
+            finding.and(other.fix("take the label off, for kicksled's proxy to serve it", [command]))
+        } else if self.entry.value.is_deleting() {
+            finding.and(Finding::note(
+                "ServiceDeleted",
+                "it has been deleted, and stays only until its finalizers are gone",
+            ))
+        } else {
+            finding
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! The EndpointSlices are up to date, and list a ready endpoint. They are all that the proxy reads.
+
+use kicksled_controllers::Edit;
+use kicksled_model::index;
+use kicksled_model::views::{EndpointSlice, Service, View};
+use kicksled_store::Prefix;
+use serde_json::json;
+
+use super::{Case, Finding, kubectl};
+use crate::Entry;
+use crate::words::{count, some_of};
+
+/// The controller that makes a Service's slices.
+pub(crate) fn writer(service: &Service) -> &'static str {
+    if service.selects_pods() { "endpointslice" } else { "endpointslicemirroring" }
+}
+
+impl Case<'_> {
+    pub(super) fn slices(&self) -> Finding {
+        if let Some(finding) = self.blame(writer(&self.service), self.entry) {
+            return finding;
+        }
+        let namespace = Prefix::scope(EndpointSlice::COLLECTION, self.key.scope());
+        let found = self.cluster.with(&namespace, &index::labelled(EndpointSlice::SERVICE_LABEL, self.key.name()));
+        let (slices, others): (Vec<(&Entry, EndpointSlice)>, Vec<_>) = found
+            .map(|entry| (&**entry, entry.value.view::<EndpointSlice>()))
+            .partition(|(_, it)| it.address_type == "IPv4");
+        let endpoints = || slices.iter().flat_map(|(_, slice)| &slice.endpoints);
+        let ready = endpoints().filter(|endpoint| endpoint.conditions.is_ready()).count();
+        let summary =
+            format!("{ready} of {} ready, in {}", count(endpoints().count(), "endpoint"), count(slices.len(), "slice"));
+
+        if slices.iter().any(|(_, slice)| slice.is_swap()) {
+            Finding::note("Swapped", "`kicksled swap` sends a port's traffic to a program of yours").seeing([summary])
+        } else if ready > 0 || self.service.selects_pods() {
+            Finding::ok(summary)
+        } else if let Some((entry, slice)) = slices.iter().find(|(_, slice)| !slice.endpoints.is_empty()) {
+            let is_mirrored = entry.value.owners().iter().any(|owner| owner.kind == "Endpoints");
+            let edit = Edit {
+                key: entry.key.clone(),
+                pointer: "/endpoints/0/conditions".into(),
+                value: json!({"ready": true}),
+            };
+            Finding::broken("NoReadyEndpoint", summary)
+                .seeing([format!("not ready: {}", some_of(slice.endpoints.iter().flat_map(|it| it.addresses.first())))])
+                .fix(
+                    "mark one ready or, in an Endpoints, move it to `addresses`",
+                    (!is_mirrored).then(|| kubectl::set(edit)),
+                )
+        } else if let Some((entry, slice)) = others.first() {
+            Finding::broken(
+                "AddressType",
+                format!(
+                    "the slice {} has {} addresses, and the proxy takes only IPv4",
+                    entry.key.name(),
+                    slice.address_type
+                ),
+            )
+            .fix("write a slice of IPv4 addresses", [self.write_a_slice()])
+        } else {
+            self.none_written()
+        }
+    }
+
+    fn none_written(&self) -> Finding {
+        let finding = Finding::broken("NoEndpoints", "it has no selector, and nobody has written endpoints for it");
+        let mut all = self.cluster.under(&Prefix::scope(EndpointSlice::COLLECTION, self.key.scope()));
+        let stray = all.find(|it| {
+            it.key.name().starts_with(self.key.name()) && it.value.label(EndpointSlice::SERVICE_LABEL).is_none()
+        });
+        let Some(stray) = stray else {
+            return finding
+                .fix("give it a selector, or write a slice with its backend's address", [self.write_a_slice()]);
+        };
+        let label = format!("{}={}", EndpointSlice::SERVICE_LABEL, self.key.name());
+        finding
+            .seeing([format!("the slice {} lacks the label that would tie it to the Service", stray.key.name())])
+            .fix("label that slice", [kubectl::on("label", &stray.key, &[&label])])
+    }
+
+    fn write_a_slice(&self) -> String {
+        let ports = self.each_port().map(|it| it.port()).map(|port| {
+            let number = match port.target_port {
+                Some(kicksled_model::views::TargetPort::Number(number)) => number,
+                _ => port.port,
+            };
+            json!({"name": port.name, "port": number, "protocol": port.protocol})
+        });
+        let (name, labels) = (format!("{}-", self.key.name()), json!({EndpointSlice::SERVICE_LABEL: self.key.name()}));
+        kubectl::create(&json!({
+            "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice",
+            "metadata": {"generateName": name, "namespace": self.key.scope(), "labels": labels},
+            "addressType": "IPv4", "ports": Vec::from_iter(ports), "endpoints": [{"addresses": ["ADDRESS"]}],
+        }))
+    }
+}

@@ -1,0 +1,124 @@
+//! What the proxy really has open, and what it has lately done, for those who explain the cluster.
+//!
+//! The log says what is wanted. Whether a socket has opened is a fact about this machine, and while the proxy is
+//! paused even its routes differ from the log's. So the driver posts both here, after the sockets have moved.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::net::SocketAddr;
+use std::sync::Mutex;
+use std::time::SystemTime;
+
+use kicksled_store::{Key, Revision};
+
+use crate::traffic::lock;
+use crate::{Listener, Role, Route, Routes, Target};
+
+const MOST_DEEDS: usize = 2048;
+/// For one Service at a time.
+const MOST_MOVES: usize = 16;
+/// More backends than this are counted, and not named.
+const MOST_NAMED: usize = 3;
+
+#[derive(Default)]
+pub struct Bulletin {
+    services: Mutex<BTreeMap<Key, Listening>>,
+    deeds: Mutex<VecDeque<Deed>>,
+}
+
+/// One Service's listeners.
+#[derive(Clone, Debug, Default)]
+pub struct Listening {
+    pub routes: Routes,
+    /// Those of them that are not open.
+    pub closed: BTreeMap<Listener, Closed>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Closed {
+    /// With the way round.
+    pub why: String,
+    /// Whether the manifest is sound, and only asks for more than a program without root can have.
+    pub needs_privilege: bool,
+}
+
+/// A move of one Service's sockets.
+#[derive(Clone, Debug)]
+pub struct Deed {
+    pub service: Key,
+    pub causes: Vec<Revision>,
+    pub time: SystemTime,
+    pub moves: Vec<String>,
+}
+
+impl Bulletin {
+    pub fn of(&self, service: &Key) -> Listening {
+        lock(&self.services).get(service).cloned().unwrap_or_default()
+    }
+
+    /// The Services that have listeners, which while the proxy is paused may include deleted ones.
+    pub fn services(&self) -> Vec<Key> {
+        lock(&self.services).keys().cloned().collect()
+    }
+
+    /// The latest, oldest first.
+    pub fn deeds(&self) -> Vec<Deed> {
+        lock(&self.deeds).iter().cloned().collect()
+    }
+
+    /// When the sockets last moved.
+    pub fn last_moved(&self) -> Option<SystemTime> {
+        lock(&self.deeds).back().map(|deed| deed.time)
+    }
+
+    /// Returns what has moved.
+    pub(crate) fn post(&self, service: &Key, now: Listening, causes: Vec<Revision>) -> Vec<String> {
+        let moves = {
+            let mut services = lock(&self.services);
+            let moves = services.remove(service).unwrap_or_default().moves_to(&now.routes, &now.closed);
+            if !now.routes.is_empty() {
+                services.insert(service.clone(), now);
+            }
+            moves
+        };
+        if !moves.is_empty() {
+            let mut deeds = lock(&self.deeds);
+            if deeds.len() == MOST_DEEDS {
+                deeds.pop_front();
+            }
+            deeds.push_back(Deed { service: service.clone(), causes, time: SystemTime::now(), moves: moves.clone() });
+        }
+        moves
+    }
+}
+
+impl Listening {
+    /// In words, and in the order that they are made in: closing comes first.
+    pub(crate) fn moves_to(&self, routes: &Routes, closed: &BTreeMap<Listener, Closed>) -> Vec<String> {
+        let was_open = |listener: &Listener| !self.closed.contains_key(listener);
+        let gone = self.routes.keys().filter(|listener| !routes.contains_key(listener) && was_open(listener));
+        let others = routes.iter().filter_map(|(listener, route)| {
+            let old = self.routes.get(listener);
+            match (old.filter(|_| was_open(listener)), closed.get(listener)) {
+                (_, Some(_)) if route.role == Role::Localhost => None,
+                (_, Some(failure)) if self.closed.get(listener) != Some(failure) => {
+                    Some(format!("cannot open {listener}: {}", failure.why))
+                }
+                (None, None) => Some(format!("open {listener}, {}", destination(route))),
+                _ => old.filter(|old| *old != route).map(|_| format!("route {listener} {}", destination(route))),
+            }
+        });
+        let mut all = gone.map(|listener| format!("close {listener}")).chain(others);
+        let mut moves = Vec::from_iter(all.by_ref().take(MOST_MOVES));
+        moves.extend(Some(all.count()).filter(|&more| more > 0).map(|more| format!("and {more} more")));
+        moves
+    }
+}
+
+fn destination(route: &Route) -> String {
+    match (&route.target, route.backends()) {
+        (Target::HealthCheck { local_endpoints }, _) => format!("to a health check that counts {local_endpoints}"),
+        (_, []) => "to no backend".to_owned(),
+        (_, many) if many.len() > MOST_NAMED => format!("to {} backends", many.len()),
+        (_, few) => format!("to {}", Vec::from_iter(few.iter().map(SocketAddr::to_string)).join(", ")),
+    }
+}

@@ -1,0 +1,89 @@
+//! Real connections, made to learn whether traffic flows.
+//!
+//! That a listener accepts says little, since the proxy accepts first and looks for a backend afterwards. To send
+//! bytes and wait for an answer would only work for protocols that are known here. So a probe comes from an address
+//! of its own, and the dialer, through which every connection leaves, notes where it has sent that client.
+
+use std::io::{self, ErrorKind};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use tokio::io::{AsyncWriteExt, Interest};
+use tokio::net::TcpStream;
+use tokio::sync::{Mutex, watch};
+use tokio::time::timeout;
+
+use crate::{Dialer, Forwarding, Listener, Protocol, socket};
+
+/// Backends that are stand-ins name this client in their answers and their logs.
+pub(crate) const PROBER: IpAddr = IpAddr::V4(Ipv4Addr::new(127, 0, 0, 77));
+
+const PATIENCE: Duration = Duration::from_secs(3);
+/// On loopback a refusal is there at once, and silence is all that an open UDP port need give.
+const PATIENCE_FOR_A_REFUSAL: Duration = Duration::from_millis(50);
+const LONGEST_REPLY: usize = 2048;
+
+#[derive(Default)]
+pub(crate) struct Witness {
+    /// Probes share an address, so they go one at a time.
+    turn: Mutex<()>,
+    pub(crate) reached: watch::Sender<Option<SocketAddr>>,
+}
+
+impl Forwarding {
+    /// Whether its source ranges let a probe in.
+    pub fn admits_probes(&self) -> bool {
+        self.admits(PROBER)
+    }
+}
+
+impl Dialer {
+    /// Connects to one of the cluster's own listeners and sends `opening`, which may be empty. Returns once the
+    /// connection has been passed on, with the backend that took it.
+    pub async fn call(&self, door: SocketAddr, opening: &[u8]) -> io::Result<(TcpStream, SocketAddr)> {
+        self.require_permission(door)?;
+        let _turn = self.witness.turn.lock().await;
+        self.witness.reached.send_replace(None);
+        let mut reached = self.witness.reached.subscribe();
+        let attempt = async {
+            let socket = socket::tcp(door)?;
+            socket.bind((PROBER, 0).into())?;
+            let mut stream = socket.connect(door).await?;
+            stream.write_all(opening).await?;
+            // A refusal is a reset, or from the gateway an answer.
+            let mut first = [0];
+            tokio::select! {
+                _ = reached.wait_for(Option::is_some) => {}
+                _ = stream.peek(&mut first) => {}
+            }
+            let backend = *reached.borrow();
+            Ok((stream, backend.ok_or(ErrorKind::ConnectionRefused)?))
+        };
+        timeout(PATIENCE, attempt).await?
+    }
+
+    /// Sends one datagram to one of the cluster's own listeners, and returns the reply.
+    pub async fn exchange(&self, door: SocketAddr, datagram: &[u8]) -> io::Result<Vec<u8>> {
+        let (socket, mut reply) = (self.connect_udp(door)?, Vec::with_capacity(LONGEST_REPLY));
+        socket.send(datagram).await?;
+        timeout(PATIENCE, socket.recv_buf(&mut reply)).await??;
+        Ok(reply)
+    }
+
+    /// Tries a backend itself. Over TCP it sends nothing, and over UDP an empty datagram.
+    pub async fn knock(&self, Listener { address, protocol }: Listener) -> io::Result<()> {
+        match (protocol, self.stand_ins_at(address.ip())) {
+            (Protocol::Tcp, _) => timeout(PATIENCE, self.connect(address, Ipv4Addr::LOCALHOST.into())).await?.map(drop),
+            (Protocol::Udp, Some(stand_ins)) => {
+                stand_ins.answer(address, PROBER).map(drop).ok_or(ErrorKind::ConnectionRefused.into())
+            }
+            (Protocol::Udp, None) => {
+                let socket = self.connect_udp(address)?;
+                socket.send(&[]).await?;
+                drop(timeout(PATIENCE_FOR_A_REFUSAL, socket.ready(Interest::READABLE | Interest::ERROR)).await);
+                socket.take_error()?.map_or(Ok(()), Err)
+            }
+            (Protocol::Sctp, _) => Err(ErrorKind::Unsupported.into()),
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! `kicksled log` and `kicksled trace`: the log in the order of time, and in that of cause.
+
+use std::io::BufRead;
+use std::process::ExitCode;
+
+use clap::Args;
+use kicksled_explain::history::{Field, Line, Trace, TraceStep};
+use serde_json::Value;
+
+use super::client::{ClientFlags, query};
+use super::namespace_name;
+use super::output::{Format, printable_json, say};
+use crate::Error;
+use crate::error::Context;
+
+/// A deeper tree is drawn no further to the right.
+const DEEPEST: usize = 24;
+
+#[derive(Args)]
+pub(super) struct LogFlags {
+    #[command(flatten)]
+    client: ClientFlags,
+    /// Only these kinds or objects, as in `pods` or `svc/web` [default: all]
+    #[arg(value_name = "KIND[/NAME]", value_delimiter = ',')]
+    objects: Vec<String>,
+    /// Go on printing changes as they are made
+    #[arg(short, long)]
+    follow: bool,
+    /// Only in this namespace [default: all]
+    #[arg(short, long, value_name = "NAME", value_parser = namespace_name)]
+    namespace: Option<String>,
+    /// Only by these writers, as in `endpointslice` or `kubectl-client-side-apply`
+    #[arg(short, long, value_name = "NAMES", value_delimiter = ',')]
+    writer: Vec<String>,
+    /// Only after this revision
+    #[arg(long, value_name = "REVISION")]
+    since: Option<u64>,
+    /// Only the last so many of those that there are
+    #[arg(long, value_name = "N")]
+    tail: Option<u64>,
+    /// Show every field that changed
+    #[arg(long)]
+    diff: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Args)]
+pub(super) struct TraceFlags {
+    #[command(flatten)]
+    client: ClientFlags,
+    /// A revision; or an object, as in `deploy/web`, for the last write that a client made to it
+    #[arg(value_name = "REVISION|KIND/NAME")]
+    subject: String,
+    /// The object's namespace [default: the context's, or `default`]
+    #[arg(short, long, value_name = "NAME", value_parser = namespace_name)]
+    namespace: Option<String>,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub(super) fn log(flags: LogFlags) -> Result<ExitCode, Error> {
+    let LogFlags { client, objects, follow, namespace, writer, since, tail, diff, format } = flags;
+    let mut pairs = vec![("follow", follow.to_string()), ("fields", diff.to_string())];
+    pairs.extend(objects.into_iter().map(|object| ("object", object)));
+    pairs.extend(writer.into_iter().map(|writer| ("writer", writer)));
+    pairs.extend(namespace.map(|namespace| ("namespace", namespace)));
+    pairs.extend([("since", since), ("tail", tail)].into_iter().filter_map(|(name, it)| Some((name, it?.to_string()))));
+    let answer = client.connect()?.ask("GET", &format!("/kicksled/v1/log?{}", query(pairs)))?;
+
+    if !format.is_json() {
+        say([format!("{:>8}  {:12}  {:25}  CHANGE", "REVISION", "TIME (UTC)", "WRITER")]);
+    }
+    for text in answer.lines() {
+        let text = text.context("the log has broken off")?;
+        let is_read = match serde_json::from_str::<Line>(&text) {
+            _ if text.is_empty() => true,
+            Ok(_) if format.is_json() => say([printable_json(&text)]),
+            Ok(line) => {
+                let time = line.time.get(11..23).unwrap_or_default();
+                let row = format!("{:>8}  {time}  {:25}  {}", line.revision, line.writer, told(&line));
+                say([row].into_iter().chain(fields(&line, 12)))
+            }
+            Err(error) => {
+                let last: Value = text.parse().unwrap_or_default();
+                return Err(Error::new(
+                    last["message"].as_str().map_or(format!("the log has broken off: {error}"), str::to_owned),
+                ));
+            }
+        };
+        if !is_read {
+            return Ok(ExitCode::SUCCESS);
+        }
+    }
+    if follow { Err(Error::new("the cluster has stopped")) } else { Ok(ExitCode::SUCCESS) }
+}
+
+pub(super) fn trace(TraceFlags { client, subject, namespace, format }: TraceFlags) -> Result<ExitCode, Error> {
+    let client = client.connect()?;
+    let pairs = [("of", subject), ("namespace", namespace.unwrap_or_else(|| client.namespace.clone()))];
+    format.say(&client.get(&format!("/kicksled/v1/trace?{}", query(pairs)))?, tree);
+    Ok(ExitCode::SUCCESS)
+}
+
+/// As in `update Service default/web: spec.type "ClusterIP" → "NodePort"`.
+pub(super) fn told(Line { verb, object, summary, .. }: &Line) -> String {
+    format!("{verb} {object}{}{summary}", if summary.is_empty() { "" } else { ": " })
+}
+
+/// The same, after its revision and its writer.
+pub(super) fn told_in_full(line: &Line) -> String {
+    format!("#{} {}: {}", line.revision, line.writer, told(line))
+}
+
+pub(super) fn fields(line: &Line, indent: usize) -> Vec<String> {
+    let each = line.fields.iter().map(|Field { path, before, after }| match (before, after) {
+        (Some(before), Some(after)) => format!("~ {path}: {before} → {after}"),
+        (Some(before), None) => format!("- {path}: {before}"),
+        (None, after) => format!("+ {path}: {}", after.as_deref().unwrap_or_default()),
+    });
+    let more = (line.more_fields > 0).then(|| format!("and {} more", line.more_fields));
+    each.chain(more).map(|text| format!("{:indent$}{text}", "")).collect()
+}
+
+fn tree(Trace { origins, steps, more_steps, total_micros }: &Trace) -> Vec<String> {
+    let mut lines = Vec::from_iter(origins.iter().map(|line| format!("{:>10}  {}", "because of", told_in_full(line))));
+    // For each depth down to the step in hand, whether a later step hangs from the same parent.
+    let mut goes_on = Vec::new();
+    for (index, TraceStep { depth, micros, is_later, change, service, moves }) in steps.iter().enumerate() {
+        let next = steps[index + 1..].iter().find(|later| later.depth <= *depth);
+        goes_on.truncate(depth.saturating_sub(1));
+        goes_on.extend((*depth > 0).then(|| next.is_some_and(|next| next.depth == *depth)));
+        let shown = &goes_on[goes_on.len().saturating_sub(DEEPEST)..];
+        let stem = |of: &[bool]| String::from_iter(of.iter().map(|&goes_on| if goes_on { "│ " } else { "  " }));
+        let branch =
+            shown.split_last().map_or(String::new(), |(&last, above)| stem(above) + if last { "├ " } else { "└ " });
+        let time = if *depth == 0 { String::new() } else { format!("+{}", duration(*micros)) };
+        let what = match (change, service) {
+            (Some(line), _) => told_in_full(line) + if *is_later { " (set off by a timer or a process)" } else { "" },
+            (None, service) => format!(
+                "proxy: {}",
+                moves.first().cloned().or(service.as_ref().map(ToString::to_string)).unwrap_or_default()
+            ),
+        };
+        lines.push(format!("{time:>10}  {branch}{what}"));
+        lines.extend(moves.iter().skip(1).map(|text| format!("{:10}  {}       {text}", "", stem(shown))));
+    }
+    lines.extend((*more_steps > 0).then(|| format!("{:10}  and {more_steps} more", "")));
+    lines.push(String::new());
+    lines.push(match steps.len() {
+        1 => "It caused nothing else.".to_owned(),
+        _ => format!(
+            "The last of it came {} after the write. Each time is since the step's cause.",
+            duration(*total_micros)
+        ),
+    });
+    lines
+}
+
+fn duration(micros: u64) -> String {
+    let millis = micros as f64 / 1000.0;
+    if millis < 1000.0 { format!("{millis:.2} ms") } else { format!("{:.2} s", millis / 1000.0) }
+}

@@ -1,0 +1,64 @@
+//! `kicksled lesson`: the list of lessons, or one of them, played.
+
+use std::process::ExitCode;
+
+use super::history::told_in_full;
+use super::output::{Format, table, wrapped};
+use crate::Error;
+use crate::lessons::{LESSONS, Lesson, Observation, Observed, Performance, Scene};
+
+pub(super) fn lesson(lesson: Option<&'static Lesson>, format: Format) -> Result<ExitCode, Error> {
+    let Some(lesson) = lesson else {
+        format.say(&&LESSONS, |all| {
+            let rows =
+                table(all.iter().map(|it| [format!("kicksled lesson {}", it.name), it.title.to_owned()]).collect());
+            [
+                vec![
+                    "Failures from Kubernetes' history, each played on a cluster of its own:".to_owned(),
+                    String::new(),
+                ],
+                rows,
+            ]
+            .concat()
+        });
+        return Ok(ExitCode::SUCCESS);
+    };
+    let performance = lesson.play()?;
+    format.say(&performance, lines);
+    match performance.scenes.iter().flat_map(|scene| &scene.observations).find(|it| !it.real.is_right) {
+        Some(wrong) => Err(Error::new(format!("the cluster gave a wrong answer to: {}", wrong.question))),
+        None => Ok(ExitCode::SUCCESS),
+    }
+}
+
+fn lines(Performance { lesson, scenes }: &Performance) -> Vec<String> {
+    let mut paragraphs = vec![
+        vec![lesson.title.to_owned(), "=".repeat(lesson.title.len())],
+        wrapped("What users saw: ", lesson.story),
+        wrapped("Why, upstream:  ", lesson.cause),
+        wrapped(
+            "",
+            &format!(
+                "The same is now done to a live cluster. Beside it, {} follows the same log. That part is faulty on purpose, and \
+             belongs to no cluster.",
+                lesson.mistake
+            ),
+        ),
+    ];
+    for (Scene { narration, commands, lines, observations, .. }, number) in scenes.iter().zip(1..) {
+        paragraphs.push(wrapped(&format!("{number}. "), narration));
+        let typed = commands.iter().map(|(command, _)| format!("   $ {command}"));
+        paragraphs.push(typed.chain(lines.iter().map(|line| format!("     {}", told_in_full(line)))).collect());
+        for Observation { question, real, faulty } in observations {
+            let row = |who: &str, Observed { answer, evidence, is_right }: &Observed| {
+                [format!("     {} {who}", if *is_right { '✓' } else { '✗' }), answer.clone(), format!("({evidence})")]
+            };
+            paragraphs.push(
+                [vec![format!("   {question}")], table(vec![row("kicksled", real), row("faulty part", faulty)])]
+                    .concat(),
+            );
+        }
+    }
+    paragraphs.push(wrapped("", &format!("The guarantee, `{}`: {}", lesson.guarantee, lesson.moral)));
+    paragraphs.join(&String::new())
+}

@@ -1,0 +1,139 @@
+//! `kicksled pause`, `step`, `resume` and `settle`.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Args;
+use jiff::SignedDuration;
+use kicksled_explain::stepping::{Step, Subscriber};
+use serde_json::Value;
+
+use super::client::{Client, ClientFlags, query};
+use super::history::{fields, told, told_in_full};
+use super::output::{Format, say, wrapped};
+use crate::Error;
+
+#[derive(Args)]
+pub(super) struct Whom {
+    #[command(flatten)]
+    client: ClientFlags,
+    /// Controllers as --controllers names them, or `proxy` [default: all]
+    #[arg(value_name = "NAME", value_delimiter = ',')]
+    names: Vec<String>,
+}
+
+#[derive(Args)]
+pub(super) struct StepFlags {
+    #[command(flatten)]
+    whom: Whom,
+    /// Only show the plan
+    #[arg(long)]
+    dry_run: bool,
+    /// Show every field that the plan changes
+    #[arg(long)]
+    diff: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Args)]
+pub(super) struct SettleFlags {
+    #[command(flatten)]
+    client: ClientFlags,
+    /// How long to wait, as in `5s` or `2m`
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = whole_seconds)]
+    timeout: u32,
+}
+
+impl Whom {
+    fn connect(self) -> Result<(Client, String), Error> {
+        Ok((self.client.connect()?, query(self.names.into_iter().map(|name| ("name", name)))))
+    }
+}
+
+pub(super) fn set_paused(whom: Whom, is_paused: bool) -> Result<ExitCode, Error> {
+    let (is_everyone, (client, names)) = (whom.names.is_empty(), whom.connect()?);
+    let done: Vec<String> =
+        client.post(&format!("/kicksled/v1/{}?{names}", if is_paused { "pause" } else { "resume" }))?;
+    let who = if is_everyone && done.len() > 5 {
+        format!("all {} of the controllers and the proxy", done.len())
+    } else {
+        done.join(", ")
+    };
+    let told = match (is_paused, done.is_empty()) {
+        (true, true) => "No controller is running.".to_owned(),
+        (true, false) => {
+            format!("Paused {who}. The API goes on. `kicksled step` carries out one plan, and `kicksled resume` all.")
+        }
+        (false, true) => "Nothing to resume.".to_owned(),
+        (false, false) => format!("Resumed {who}."),
+    };
+    say(wrapped("", &told));
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(super) fn step(StepFlags { whom, dry_run, diff, format }: StepFlags) -> Result<ExitCode, Error> {
+    let (client, names) = whom.connect()?;
+    let step: Option<Step> = client.post(&format!("/kicksled/v1/step?dryRun={dry_run}&{names}"))?;
+    let all: Vec<Subscriber> = client.get("/kicksled/v1/subscribers")?;
+    let waiting = Vec::from_iter(all.iter().filter(|it| it.state == "waiting").map(|it| &*it.name)).join(", ");
+    format.say(&step, |step| {
+        let mut lines =
+            step.as_ref().map_or_else(|| vec!["There is no plan to carry out.".to_owned()], |step| plan(step, diff));
+        lines.extend(all.iter().filter_map(|it| Some(format!("{} is failing: {}", it.name, it.failure.as_ref()?))));
+        match &*waiting {
+            "" if step.is_some() => lines.push("Nobody has more to do.".to_owned()),
+            "" => {}
+            waiting => lines.push(format!("Waiting with a plan: {waiting}.")),
+        }
+        lines
+    });
+    Ok(ExitCode::SUCCESS)
+}
+
+fn plan(Step { subscriber, subjects, causes, writes, moves, more, is_done }: &Step, with_fields: bool) -> Vec<String> {
+    let mut lines = vec![match &subjects[..] {
+        [] => format!("{subscriber} plans:"),
+        [only] => format!("{subscriber} plans for {only}:"),
+        [first, ..] => format!("{subscriber} plans for {first} and others:"),
+    }];
+    lines.extend(causes.iter().map(|cause| format!("  because of {}", told_in_full(cause))));
+    for write in writes {
+        lines.push(format!("  → {}", told(write)));
+        lines.extend(if with_fields { fields(write, 6) } else { Vec::new() });
+    }
+    lines.extend(moves.iter().map(|text| format!("  → {text}")));
+    lines.extend((*more > 0).then(|| format!("  → and {more} more")));
+    let revisions = Vec::from_iter(writes.iter().map(|write| format!("#{}", write.revision))).join(", ");
+    lines.push(String::new());
+    lines.push(match (is_done, revisions.is_empty()) {
+        (false, _) => "Not carried out.".to_owned(),
+        (true, false) => format!("Carried out, as {revisions}."),
+        (true, true) if subscriber == kicksled_explain::PROXY => "Carried out.".to_owned(),
+        (true, true) => "Another write came first, so it will plan again.".to_owned(),
+    });
+    lines
+}
+
+pub(super) fn settle(SettleFlags { client, timeout }: SettleFlags) -> Result<ExitCode, Error> {
+    let client = client.connect()?.waiting_longer(Duration::from_secs(timeout.into()));
+    let settled: Value = client.get(&format!("/kicksled/v1/settle?timeoutSeconds={timeout}"))?;
+    let all: Vec<Subscriber> = client.get("/kicksled/v1/subscribers")?;
+    let paused = Vec::from_iter(all.iter().filter(|it| it.is_paused).map(|it| &*it.name)).join(", ");
+    let note = if paused.is_empty() { paused } else { format!(" Paused, with nothing to do: {paused}.") };
+    say(wrapped(
+        "",
+        &format!("Settled at revision {}.{note}", settled["resourceVersion"].as_str().unwrap_or_default()),
+    ));
+    Ok(ExitCode::SUCCESS)
+}
+
+/// A bare number is seconds. A part of one counts as one.
+fn whole_seconds(text: &str) -> Result<u32, String> {
+    let seconds = |time: SignedDuration| u32::try_from(time.as_secs() + i64::from(time.subsec_nanos().signum())).ok();
+    let read = text
+        .parse()
+        .ok()
+        .or_else(|| text.parse().ok().filter(|time: &SignedDuration| time.as_hours() < 1 << 20).and_then(seconds));
+    read.ok_or_else(|| "give a time such as 5s or 2m".to_owned())
+}

@@ -1,0 +1,62 @@
+//! `kicksled why`: whether a Service carries traffic, and if not, what to do.
+
+use std::process::ExitCode;
+
+use clap::Args;
+use kicksled_explain::why::{Fix, Link, Report, State};
+
+use super::client::ClientFlags;
+use super::output::{Format, wrapped};
+use super::{namespace_name, service_name};
+use crate::Error;
+
+#[derive(Args)]
+pub(super) struct WhyFlags {
+    #[command(flatten)]
+    client: ClientFlags,
+    /// The Service
+    #[arg(value_name = "svc/NAME", value_parser = service_name)]
+    service: String,
+    /// The Service's namespace [default: the context's, or `default`]
+    #[arg(short, long, value_name = "NAME", value_parser = namespace_name)]
+    namespace: Option<String>,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub(super) fn why(WhyFlags { client, service, namespace, format }: WhyFlags) -> Result<ExitCode, Error> {
+    let client = client.connect()?;
+    let namespace = namespace.as_ref().unwrap_or(&client.namespace);
+    let report: Report = client.get(&format!("/kicksled/v1/namespaces/{namespace}/services/{service}/why"))?;
+    format.say(&report, lines);
+    Ok(if report.flows { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn lines(Report { namespace, name, links, .. }: &Report) -> Vec<String> {
+    let verdict = match links.iter().find(|link| link.state == State::Broken) {
+        Some(broken) => {
+            format!("Traffic cannot flow to Service {namespace}/{name}. The first broken link: {}.", broken.name)
+        }
+        None => format!("Traffic can flow to Service {namespace}/{name}."),
+    };
+    let mut lines = vec![verdict, String::new()];
+    for Link { name, state, summary, evidence, .. } in links {
+        let mark = match state {
+            State::Ok => '✓',
+            State::Note => '!',
+            State::Broken => '✗',
+            State::Skipped => '·',
+        };
+        lines.extend(wrapped(&format!("  {mark} {name:12}"), summary));
+        lines.extend(evidence.iter().flat_map(|fact| wrapped(&format!("{:16}- ", ""), fact)));
+    }
+    for Link { name, state, fix, .. } in links {
+        let Some(Fix { advice, commands }) = fix else { continue };
+        let lead = if *state == State::Broken { "Fix: ".to_owned() } else { format!("Note on {name}: ") };
+        lines.push(String::new());
+        lines.extend(wrapped(&lead, &format!("{advice}{}", if commands.is_empty() { '.' } else { ':' })));
+        lines.extend((!commands.is_empty()).then(String::new));
+        lines.extend(commands.iter().map(|command| format!("  {command}")));
+    }
+    lines
+}

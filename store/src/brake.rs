@@ -1,0 +1,115 @@
+//! Holding a subscriber still, and letting it go on one step at a time.
+//!
+//! A paused subscriber goes on reading and planning, but carries nothing out. It offers the first thing that it would
+//! do as an [`Intent`], and offers it afresh whenever the log moves. So whoever holds the [`Brake`] can show the plan
+//! before it happens, and a step never carries out a plan that has gone stale.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use tokio::sync::{Notify, oneshot, watch};
+
+use crate::{Change, Key, Revision};
+
+/// What a paused subscriber would do next or, after a step, what it did.
+pub struct Intent<V> {
+    /// What it has been planning for.
+    pub subjects: Vec<Key>,
+    /// The changes that made it look.
+    pub causes: Vec<Revision>,
+    /// Its writes. Until they are made, their revisions and times mean nothing.
+    pub changes: Vec<Arc<Change<V>>>,
+    /// What it does outside the log, in words.
+    pub acts: Vec<String>,
+}
+
+/// Cheap to clone.
+pub struct Brake<V> {
+    state: watch::Sender<State<V>>,
+    wake: Arc<Notify>,
+}
+
+struct State<V> {
+    is_on: bool,
+    /// What the subscriber found when it last looked, which it does only while it has nothing under way.
+    was_on: bool,
+    intent: Option<Arc<Intent<V>>>,
+    steps: VecDeque<Permit<V>>,
+}
+
+/// Leave to carry out one plan.
+pub struct Permit<V>(oneshot::Sender<Intent<V>>);
+
+impl<V> Permit<V> {
+    pub fn done(self, deed: Intent<V>) {
+        // Whoever asked for the step may have hung up.
+        drop(self.0.send(deed));
+    }
+}
+
+impl<V> Brake<V> {
+    pub(crate) fn new(wake: Arc<Notify>) -> Self {
+        let state = State { is_on: false, was_on: false, intent: None, steps: VecDeque::new() };
+        Self { state: watch::Sender::new(state), wake }
+    }
+
+    /// Pauses or resumes. Returns once the subscriber knows, so after a pause nothing of its is still under way.
+    pub async fn set(&self, is_on: bool) {
+        self.state.send_modify(|state| {
+            state.is_on = is_on;
+            if !is_on {
+                state.steps.clear();
+            }
+        });
+        self.wake.notify_one();
+        drop(self.state.subscribe().wait_for(|state| state.was_on == state.is_on).await);
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.state.borrow().is_on
+    }
+
+    pub fn intent(&self) -> Option<Arc<Intent<V>>> {
+        self.state.borrow().intent.clone()
+    }
+
+    /// Lets one plan be carried out, and returns what came of it. `None` if there was none, or no pause.
+    pub async fn step(&self) -> Option<Intent<V>> {
+        let (reply, deed) = oneshot::channel();
+        self.state.send_modify(|state| state.steps.extend(state.is_on.then_some(Permit(reply))));
+        self.wake.notify_one();
+        deed.await.ok()
+    }
+
+    /// For the subscriber: whether it is on. `on_change` is called before anyone can learn that a change has been felt.
+    pub(crate) fn feel(&self, on_change: impl FnOnce()) -> bool {
+        let mut is_on = false;
+        self.state.send_if_modified(|state| {
+            is_on = state.is_on;
+            let has_changed = std::mem::replace(&mut state.was_on, is_on) != is_on;
+            if has_changed {
+                state.intent = None;
+                on_change();
+            }
+            has_changed
+        });
+        is_on
+    }
+
+    pub(crate) fn offer(&self, intent: Option<Intent<V>>) -> Option<Permit<V>> {
+        let mut permit = None;
+        self.state.send_modify(|state| {
+            // A step that nobody waits for any more must not happen later, by surprise.
+            state.steps.retain(|step| intent.is_some() && !step.0.is_closed());
+            permit = state.steps.pop_front();
+            state.intent = intent.filter(|_| permit.is_none()).map(Arc::new);
+        });
+        permit
+    }
+}
+
+impl<V> Clone for Brake<V> {
+    fn clone(&self) -> Self {
+        Self { state: self.state.clone(), wake: self.wake.clone() }
+    }
+}
