@@ -1,5 +1,7 @@
 //! The one handler for every kind and every verb.
 
+use std::time::Duration;
+
 use axum::body::Body;
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, StatusCode, header};
@@ -17,6 +19,10 @@ use super::{State, respond, watch};
 use crate::cursor::{FieldError, Reason};
 use crate::registry::{Action, Answer, DeleteOptions, Effect, Page, Part, Request, Write, not_older_than, scale_of};
 use crate::{Api, ApiError, User, error};
+
+/// `kubectl delete` looks twice, and waits for ever if a Pod is replaced by one of the same name in between. Upstream is
+/// too slow to hit that gap. Here a StatefulSet often would, so the delete is answered once its controller has acted.
+const REPLACEMENT_PATIENCE: Duration = Duration::from_millis(500);
 
 pub(super) async fn handle(shared: State, head: Parts, body: Body) -> Result<Response, ApiError> {
     // Read first: an HTTP/1.1 connection cannot be used again after a request whose body was left unread.
@@ -62,6 +68,10 @@ impl Call<'_> {
 
     async fn write(&self, payload: &Payload) -> Result<Response, ApiError> {
         let answer = self.api.write(&self.request(payload)?).await?;
+        if self.head.method == Method::DELETE && answer.object.owners().iter().any(|it| it.kind == "StatefulSet") {
+            // A busy cluster's answer is not held up for long, and is no less true.
+            drop(self.api.store.at_rest(REPLACEMENT_PATIENCE).await);
+        }
         let mut response = self.present(&answer);
         response.headers_mut().extend(warning_headers(&answer.warnings).map(|value| (header::WARNING, value)));
         Ok(response)

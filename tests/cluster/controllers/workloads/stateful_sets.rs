@@ -29,6 +29,16 @@ async fn each_pod_has_its_number_its_host_name_and_a_claim_that_outlives_it() {
 }
 
 #[tokio::test]
+async fn a_delete_is_answered_once_the_pod_is_replaced_since_kubectl_would_miss_that_and_hang() {
+    let cluster = TestCluster::start().await;
+    cluster.deploy(SET, web(json!({}))).await;
+
+    let deleted = cluster.pods().call("DELETE", "/web-0").await.ok();
+
+    assert_ne!(cluster.pods().get("web-0").await["metadata"]["uid"], deleted["metadata"]["uid"]);
+}
+
+#[tokio::test]
 async fn only_an_ordered_set_waits_for_a_pod_that_is_not_ready() {
     for (policy, made) in [("OrderedReady", 1), ("Parallel", 3)] {
         let cluster = TestCluster::start().await;
