@@ -7,7 +7,7 @@ use fastrand::Rng;
 use jiff::Timestamp;
 use kicksled_apiserver::Api;
 use kicksled_model::Object;
-use kicksled_store::{Activity, Change, Commit, Intent, Subscriber};
+use kicksled_store::{Activity, Commit, Intent, Outcome, Subscriber};
 use tokio::task::coop::consume_budget;
 
 use crate::{Controller, Job, Runner, Snapshot};
@@ -23,7 +23,7 @@ pub async fn run(controller: Arc<dyn Controller>, api: Api, subscriber: Subscrib
     let runner = Runner::new(controller).with_causes_after(subscriber.joined());
     let mut driver = Driver { runner, api, subscriber, random: Rng::new() };
     loop {
-        let Some(pause) = driver.turn().await else { continue };
+        let Next::Wait { timer: pause } = driver.turn().await else { continue };
         tokio::select! {
             () = driver.subscriber.changed() => {}
             () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => {}
@@ -38,24 +38,33 @@ struct Driver {
     random: Rng,
 }
 
+enum Next {
+    LookAgain,
+    /// For a change, or for at most this long.
+    Wait {
+        timer: Option<Duration>,
+    },
+}
+
 impl Driver {
-    /// Looks once, and acts. If that leaves nothing to do for now, returns the time until its next timer, if any.
-    async fn turn(&mut self) -> Option<Option<Duration>> {
+    async fn turn(&mut self) -> Next {
         let (is_paused, hints) = (self.subscriber.is_paused(), self.subscriber.take_hints());
         let (cluster, now) = (self.subscriber.snapshot(), Timestamp::now());
         self.runner.observe(&cluster, now);
         hints.into_iter().for_each(|key| self.runner.mark(key, None));
 
         let activity = if is_paused {
-            self.hold(&cluster, now).await?
+            let Some(activity) = self.hold(&cluster, now).await else { return Next::LookAgain };
+            activity
         } else if self.runner.has_dirty_keys() {
             self.work(&cluster, now).await;
-            return None;
+            return Next::LookAgain;
         } else {
             self.runner.activity()
         };
         self.subscriber.report(cluster.revision(), activity);
-        Some(self.runner.next_timer().map(|time| Duration::try_from(time.duration_since(now)).unwrap_or_default()))
+        let until = |time: Timestamp| Duration::try_from(time.duration_since(now)).unwrap_or_default();
+        Next::Wait { timer: self.runner.next_timer().map(until) }
     }
 
     async fn work(&mut self, cluster: &Snapshot, now: Timestamp) {
@@ -75,6 +84,9 @@ impl Driver {
 
     /// Goes on only as far as the first plan that would write. Says what is left, or `None` after a step.
     async fn hold(&mut self, cluster: &Snapshot, now: Timestamp) -> Option<Activity> {
+        if self.runner.would_repeat_itself() && self.subscriber.is_offer_waiting() {
+            return Some(Activity::Paused);
+        }
         // Until a step is taken the same numbers are drawn, so it makes the very names that were offered.
         let mut random = self.random.clone();
         while let Some((job, commits)) = self.runner.plan(&self.api.registry, cluster, now, &mut random) {
@@ -92,20 +104,22 @@ impl Driver {
                 return Some(Activity::Paused);
             };
             self.random = random;
-            permit.done(intent(self.carry_out(vec![job], commits).await));
+            let outcomes = self.carry_out(vec![job], commits).await;
+            let acts =
+                outcomes.iter().filter_map(|outcome| Some(format!("refused: {}", outcome.as_ref().err()?))).collect();
+            permit.done(Intent { acts, ..intent(outcomes.into_iter().flatten().collect()) });
             return None;
         }
         self.subscriber.offer(None);
         Some(self.runner.activity())
     }
 
-    /// Returns the changes that landed.
-    async fn carry_out(&mut self, jobs: Vec<Job>, commits: Vec<Commit<Object>>) -> Vec<Arc<Change<Object>>> {
+    async fn carry_out(&mut self, jobs: Vec<Job>, commits: Vec<Commit<Object>>) -> Vec<Outcome<Object>> {
         let outcomes = if commits.is_empty() { Vec::new() } else { self.api.store.commit_all(commits).await };
         if let Some(last) = outcomes.iter().flatten().last() {
             self.subscriber.wrote(last.revision);
         }
         self.runner.finish(jobs, &outcomes, Timestamp::now());
-        outcomes.into_iter().flatten().collect()
+        outcomes
     }
 }

@@ -56,7 +56,7 @@ impl Event<'_> {
         })
     }
 
-    fn key(&self, about: &Entry) -> Key {
+    pub(crate) fn key(&self, about: &Entry) -> Key {
         let digest = crc32fast::hash([about.value.uid(), self.reason, self.message].join("\n").as_bytes());
         let name = about.key.name();
         let stem = name.get(..240).unwrap_or(name).trim_end_matches(['.', '-']);

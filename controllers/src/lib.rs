@@ -37,7 +37,9 @@ use kicksled_apiserver::Catalog;
 pub use controller::{Controller, Plan};
 pub use csr_signing::CsrSigning;
 pub use driver::run;
-pub use endpoints::{Edit, Endpoints, Mistake, PortOf, ServiceWarnings, selected, services_selecting};
+pub use endpoints::{
+    Edit, Endpoints, Mistake, PortOf, SKIP_MIRROR_LABEL, ServiceWarnings, selected, services_selecting,
+};
 pub use kubernetes_service::KubernetesService;
 pub use node::{ContainerStatus, Containers, Node, Nodes, Obstacle, Processes, obstacles};
 pub use proxy_problems::{Problem, ProxyProblems};

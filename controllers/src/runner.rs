@@ -16,9 +16,6 @@ use kicksled_store::{Activity, Commit, Key, Origin, Outcome, Prefix, Revision};
 
 use crate::{Controller, Entry, Snapshot};
 
-/// How many of the changes that made a key dirty are recorded with its writes.
-const MOST_CAUSES: usize = 8;
-
 const FIRST_BACK_OFF: SignedDuration = SignedDuration::from_millis(5);
 const LONGEST_BACK_OFF: SignedDuration = SignedDuration::from_secs(30);
 
@@ -31,6 +28,8 @@ pub struct Runner {
     dirty: BTreeMap<Key, Vec<Revision>>,
     /// The same keys, longest waiting first.
     queue: VecDeque<Key>,
+    /// The first of them, if it has been planned and nothing has concerned it since.
+    put_back: Option<Key>,
     timers: Timers,
     failing: BTreeMap<Key, Failure>,
 }
@@ -52,7 +51,7 @@ pub struct Job {
 impl Runner {
     pub fn new(controller: Arc<dyn Controller>) -> Self {
         let (dirty, queue, timers, failing) = Default::default();
-        Self { controller, read: None, has_looked: false, dirty, queue, timers, failing }
+        Self { controller, read: None, has_looked: false, dirty, queue, put_back: None, timers, failing }
     }
 
     /// Its first look is at everything, but the changes after this revision still count as the causes of its writes.
@@ -87,11 +86,12 @@ impl Runner {
     }
 
     pub fn mark(&mut self, key: Key, cause: Option<Revision>) {
+        self.put_back.take_if(|held| *held == key);
         let causes = self.dirty.entry(key).or_insert_with_key(|key| {
             self.queue.push_back(key.clone());
             Vec::new()
         });
-        causes.extend(cause.filter(|cause| causes.len() < MOST_CAUSES && !causes.contains(cause)));
+        cause.into_iter().for_each(|cause| Origin::note(causes, cause));
     }
 
     /// Plans the key that has waited longest, and takes its writes through the registry. The caller must
@@ -103,6 +103,7 @@ impl Runner {
         now: Timestamp,
         random: &mut Rng,
     ) -> Option<(Job, Vec<Commit<Object>>)> {
+        self.put_back = None;
         let key = self.queue.pop_front()?;
         let causes = self.dirty.remove(&key).unwrap_or_default();
         let origin = Origin { causes: causes.clone(), ..Origin::new(self.controller.name()) };
@@ -128,7 +129,13 @@ impl Runner {
     /// Forgets a plan that is not to be carried out. Its key is the next to be planned again.
     pub(crate) fn put_back(&mut self, job: Job) {
         self.queue.push_front(job.key.clone());
-        self.dirty.insert(job.key, job.causes);
+        self.dirty.insert(job.key.clone(), job.causes);
+        self.put_back = Some(job.key);
+    }
+
+    /// Whether its next plan would be the one that was put back.
+    pub(crate) fn would_repeat_itself(&self) -> bool {
+        self.put_back.is_some()
     }
 
     /// Takes the outcomes of the jobs' commits, in the order that they were planned in.

@@ -50,8 +50,8 @@ export function button(classes, key, action, ...content) {
 }
 
 /**
- * Replaces what a container shows, if that has changed. The focus stays with its key, and whatever has a `data-glow`
- * that is new, or now reads differently, lights up.
+ * Replaces what a container shows, if that has changed. The focus stays with its key, what was unfolded stays so,
+ * and whatever has a `data-glow` that is new, or now reads differently, lights up.
  * @param {HTMLElement} container
  * @param {...Content} content
  */
@@ -62,6 +62,8 @@ export function fill(container, ...content) {
   const stop =
     stops.find((it) => it.getAttribute("data-key") === focused) ?? stops.find((it) => it.ariaCurrent) ?? stops[0];
   for (const item of stops) item.setAttribute("tabindex", item === stop ? "0" : "-1");
+  const opened = [...container.querySelectorAll("details[open] > summary")].map((it) => it.textContent);
+  for (const it of fresh.querySelectorAll("details")) it.open = opened.includes(it.firstChild?.textContent ?? "");
   const [now, then] = [fresh.childNodes, container.childNodes];
   if (now.length === then.length && [...now].every((node, index) => node.isEqualNode(then[index]))) return;
 
@@ -107,6 +109,7 @@ export function reveal(id) {
     const panel = byId(tab.getAttribute("aria-controls") ?? "");
     panel.hidden = panel.id !== id;
     tab.ariaSelected = String(!panel.hidden);
+    tab.setAttribute("tabindex", panel.hidden ? "-1" : "0");
   }
 }
 

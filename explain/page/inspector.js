@@ -18,13 +18,15 @@ const MOST_REPLIES = 3;
 let service;
 /** @type {Reply[]} */
 let replies = [];
-let [isAsking, isOutdated] = [false, false];
+let [isAsking, isOutdated, isFlowing] = [false, false, false];
 
 /**
- * Shows why for this Service, and asks again if it is shown already.
+ * Shows why for this Service.
  * @param {Row | undefined} row
+ * @param {boolean} isAskedFor Otherwise one that works, and looks the same as before, is spared the connections.
  */
-export function showWhy(row) {
+export function showWhy(row, isAskedFor) {
+  if (!isAskedFor && isFlowing && JSON.stringify(row) === JSON.stringify(service)) return;
   if (!row || !service || keyOf(row) !== keyOf(service)) {
     replies = [];
     fill(byId("replies"));
@@ -51,7 +53,7 @@ async function askWhy() {
       isOutdated = false;
       const asked = service;
       const report = await ask("GET", `/kicksled/v1/namespaces/${asked.namespace}/services/${asked.name}/why`);
-      if (service && keyOf(service) === keyOf(asked)) drawWhy(asked, report);
+      if (service && keyOf(service) === keyOf(asked)) drawWhy(report);
       await new Promise((resume) => setTimeout(resume, 300));
     }
   } finally {
@@ -59,10 +61,10 @@ async function askWhy() {
   }
 }
 
-/** @param {Row} row @param {{flows: boolean, revision: number, links: Link[]}} report */
-function drawWhy(row, { flows, revision, links }) {
-  const verdict = flows ? "Traffic can flow to " : "Traffic cannot flow to ";
-  fill(byId("verdict"), h(flows ? "h3.good" : "h3.bad", verdict, row.name, h("small", ` now, at ${revision}`)));
+/** @param {{flows: boolean, verdict: string, links: Link[]}} report */
+function drawWhy({ flows, verdict, links }) {
+  isFlowing = flows;
+  fill(byId("verdict"), h(flows ? "h3.good" : "h3.bad", verdict));
   const each = links.map(({ name, state, summary, evidence, fix }) =>
     h(
       `li.${state}`,
@@ -114,7 +116,7 @@ export async function showChange(chosen, choose) {
   revision = chosen;
   if (chosen === null)
     return fill(byId("change"), h("p.blank", "Choose a line of the log, to see what changed and why."));
-  /** @type {[{change: Line, causes: Line[]}, {steps: TraceStep[], moreSteps: number, totalMicros: number}] | Error} */
+  /** @type {[{change: Line, causes: Line[]}, {steps: TraceStep[], moreSteps: number, totalMicros: number, waiting: string[]}] | Error} */
   const found = await Promise.all([
     ask("GET", `/page/changes/${chosen}`),
     ask("GET", "/kicksled/v1/trace", { of: chosen, wait: "false" }),
@@ -122,7 +124,7 @@ export async function showChange(chosen, choose) {
   if (revision !== chosen) return;
   if (found instanceof Error) return fill(byId("change"), h("p.blank", found.message));
 
-  const [{ change, causes }, { steps, moreSteps, totalMicros }] = found;
+  const [{ change, causes }, { steps, moreSteps, totalMicros, waiting }] = found;
   /** @param {Line} line */
   const link = (line) => button(".link.roving", `to ${line.revision}`, () => choose(line.revision), told(line));
   // Events only tell of the other steps, and cause nothing.
@@ -151,7 +153,8 @@ export async function showChange(chosen, choose) {
     causes.length ? causes.map(link) : h("p.hint", why),
     change.verb === "update" && [h("h4", "What changed"), diff(change)],
     h("h4", "What it caused", effects.length > 0 && h("small", ` in ${duration(totalMicros)}`)),
-    effects.length ? effects : h("p.hint", steps.length > 1 ? "Only Events." : "Nothing."),
+    effects.length ? effects : h("p.hint", steps.length > 1 ? "Only Events." : "Nothing so far."),
+    waiting.length > 0 && h("p.hint", `More may follow from ${waiting.join(", ")}.`),
     moreSteps > 0 && h("p.hint", `and ${moreSteps} more`),
     change.verb !== "update" && [
       h("h4", change.verb === "create" ? "What was created" : "What was deleted"),
@@ -184,8 +187,7 @@ export function showSubscribers(all) {
   const row = ({ name, canPause, isPaused, state, failure, position }) => {
     const verb = isPaused ? "resume" : "pause";
     const toggle = button(".small.roving", name, () => control(verb, name), isPaused ? "Resume" : "Pause");
-    const step =
-      state === "waiting" && button(".small.primary.roving", `step ${name}`, () => control("step", name), "Step");
+    const step = isPaused && button(".small.primary.roving", `step ${name}`, () => control("step", name), "Step");
     return h(
       "div.subscriber",
       h("span.name", name),
@@ -193,7 +195,7 @@ export function showSubscribers(all) {
       h("span.revision", position),
       h(
         "span.actions",
-        step && set(step, { "aria-label": `Step ${name}` }),
+        step && set(step, { "aria-label": `Step ${name}`, "aria-disabled": state !== "waiting" }),
         canPause && set(toggle, { "aria-label": `${verb} ${name}` }),
       ),
       failure && h("p.bad", failure),
@@ -230,7 +232,13 @@ export function showPlan(step, all) {
     ),
     causes.length > 0 && [h("h4", "Because of"), ...causes.slice(-2).map((line) => h("p", told(line)))],
     h("h4", "It will"),
-    writes.map((line) => h("details", set(h("summary", told(line)), { "data-key": line.object.name }), diff(line))),
+    writes.map((line) =>
+      h(
+        "details",
+        set(h("summary", told(line)), { "data-key": `${line.object.kind} ${line.object.name}` }),
+        diff(line),
+      ),
+    ),
     moves.map((move) => h("p.mono", move)),
     more > 0 && h("p.hint", `and ${more} more`),
   );

@@ -6,7 +6,10 @@ import { cells } from "./log.js";
 import { draw } from "./picture.js";
 
 /** @import {Line, Picture} from "./api.js" */
-/** @typedef {{name: string, title: string, story: string, cause: string, mistake: string, guarantee: string, moral: string}} Lesson */
+/**
+ * @typedef {{name: string, title: string, story: string, cause: string, mistake: string, setting: string,
+ *   guarantee: string, moral: string}} Lesson
+ */
 /** @typedef {{answer: string, evidence: string, isRight: boolean}} Observed */
 /**
  * @typedef {{narration: string, commands: [string, string?][], lines: Line[], picture: Picture,
@@ -21,6 +24,7 @@ let lesson;
 let scenes = [];
 /** The story is 0, and the acts count from 1. */
 let act = 0;
+let isPlaying = false;
 
 export async function open() {
   if (all.length) return;
@@ -43,14 +47,19 @@ function choose(chosen) {
 
 /** @param {number} by */
 export async function turn(by) {
+  if (isPlaying || !lesson) return;
+  if (act > 0 || by < 0) return turnTo(Math.max(0, Math.min(scenes.length, act + by)));
   const playing = lesson;
-  if (act === 0 && by > 0) {
+  isPlaying = true;
+  turnTo(0);
+  try {
     const performance = await ask("POST", `/page/lessons/${playing.name}`);
-    if (lesson !== playing) return;
-    scenes = performance.scenes;
-    return turnTo(1);
+    if (lesson === playing) [scenes, act] = [performance.scenes, 1];
+    complain();
+  } finally {
+    isPlaying = false;
+    turnTo(act);
   }
-  turnTo(Math.max(0, Math.min(scenes.length, act + by)));
 }
 
 /** @param {number} number */
@@ -60,7 +69,13 @@ function turnTo(number) {
   const go = (/** @type {number} */ by) => () => turn(by).catch(complain);
   const onward = isLast
     ? button("", "onward", () => turnTo(0), "Start again")
-    : button(".primary", "onward", go(1), act ? "Next " : "Play it on a live cluster ", h("kbd", "→"));
+    : button(
+        ".primary",
+        "onward",
+        go(1),
+        act ? "Next " : isPlaying ? "Playing… " : "Play it on a live cluster ",
+        h("kbd", "→"),
+      );
   fill(
     byId("lesson"),
     h(
@@ -82,11 +97,9 @@ const story = () =>
     h("h4", "Why, upstream"),
     h("p", lesson.cause),
     h("h4", "What you will see"),
-    h(
-      "p",
-      `The same actions, on a live cluster that is started for this lesson. Beside it, ${lesson.mistake} follows the same log. `,
-      "That part is faulty on purpose, and belongs to no cluster.",
-    ),
+    h("p", lesson.setting),
+    h("h4", "The faulty part"),
+    h("p", `It is ${lesson.mistake}.`),
   );
 
 /** @param {Scene} scene */

@@ -64,8 +64,8 @@ function draw(hasChanged) {
   const row = chosen.service ? (rows.find((it) => keyOf(it) === keyOf(chosen.service)) ?? chosen.service) : rows[0];
   const isNew = keyOf(row) !== keyOf(chosen.service);
   chosen.service = row;
-  if (isNew || (hasChanged && !byId("why").hidden)) showWhy(row);
-  if (hasChanged && !byId("change").hidden) showChange(chosen.change, chooseChange);
+  if (isNew || (hasChanged && isInSight("why"))) showWhy(row, false);
+  if (hasChanged && isInSight("change")) showChange(chosen.change, chooseChange);
   const blank = inputById("find-service").value
     ? "No Service has such a name."
     : "There are no Services. Apply one, and it appears here.";
@@ -89,6 +89,9 @@ function draw(hasChanged) {
     showStatus("waiting", paused === subscribers.filter((it) => it.canPause).length ? "Paused" : `${paused} paused`);
   else showStatus(busy ? "busy" : "ready", busy ? "Working" : "Settled");
 }
+
+/** @param {string} id */
+const isInSight = (id) => !document.hidden && byId(id).checkVisibility();
 
 /** @param {Row | undefined} row */
 const keyOf = (row) => row && picture.keyOf(row);
@@ -118,7 +121,8 @@ function chooseChange(revision) {
 function show(panel) {
   reveal(panel);
   byId("controls").hidden = byId("cluster").hidden;
-  if (panel === "why") showWhy(chosen.service);
+  if (panel === "why") showWhy(chosen.service, true);
+  if (panel === "cluster") draw(true);
   if (panel === "change") showChange(chosen.change, chooseChange);
   if (panel === "lessons") lessons.open().catch(complain);
 }
@@ -154,7 +158,7 @@ const step = () => {
   if (view?.next) control("step");
 };
 const request = () => {
-  show("why");
+  if (byId("why").hidden) show("why");
   sendRequest().catch(complain);
 };
 const goLive = () => travel(Infinity);
@@ -166,20 +170,31 @@ const KEYS = {
   lessons: { arrowright: () => lessons.turn(1).catch(complain), arrowleft: () => lessons.turn(-1) },
 };
 addEventListener("keydown", (event) => {
-  const isTyping = event.target instanceof HTMLInputElement && event.target.type === "search";
-  if (isTyping || event.metaKey || event.ctrlKey !== event.altKey) return;
+  const isTyping = event.target instanceof Element && event.target.matches("[type=search], select");
+  const isHeld = event.repeat && !"[]".includes(event.key);
+  // Some keyboards need Ctrl and Alt together for a bracket.
+  if (isTyping || isHeld || event.defaultPrevented || event.metaKey || event.ctrlKey !== event.altKey) return;
   KEYS[byId("cluster").hidden ? "lessons" : "cluster"][event.key.toLowerCase()]?.();
 });
 for (const [id, action] of Object.entries({ pause: togglePause, step, request, live: goLive })) {
   byId(id).addEventListener("click", action);
 }
-for (const tab of document.querySelectorAll("[role=tab]")) {
+for (const tab of document.querySelectorAll("button[role=tab]")) {
   tab.addEventListener("click", () => show(tab.getAttribute("aria-controls") ?? ""));
+  tab.addEventListener("keydown", (event) => {
+    const key = event instanceof KeyboardEvent && event.key;
+    const next = key === "ArrowRight" ? tab.nextElementSibling : key === "ArrowLeft" && tab.previousElementSibling;
+    if (!(next instanceof HTMLElement)) return;
+    event.preventDefault();
+    next.focus();
+    next.click();
+  });
 }
+document.addEventListener("visibilitychange", () => draw(true));
 byId("slider").addEventListener("input", () => travel(inputById("slider").valueAsNumber));
 for (const id of ["find-service", "find-change"]) byId(id).addEventListener("input", refresh);
 for (const id of ["picture", "log", "change", "subscribers", "contents"]) rove(byId(id));
 preference("dark", matchMedia("(prefers-color-scheme: dark)").matches);
 preference("large", false);
-showWhy(undefined);
+for (const panel of ["cluster", "why"]) show(panel);
 follow();

@@ -5,7 +5,7 @@ import { button, count, h, set } from "./dom.js";
 /** @import {Door, Picture, Pods, Row, Slice} from "./api.js" */
 /** @import {Content} from "./dom.js" */
 
-/** More Pods than this are dots, and more addresses than this a bar. */
+/** More Pods than this are dots, and more addresses than this are counted. */
 const MOST_NAMED = 4;
 
 /** @type {Record<string, string>} */
@@ -119,8 +119,8 @@ function slices(all, more) {
   const isBrief = all.length > 1 || all[0].count > MOST_NAMED;
   const each = all.map(({ name, ports, count: total, ready, shown }) => {
     if (isBrief) {
-      const bar = set(h("meter"), { value: String(ready), max: String(total || 1), "aria-hidden": true });
-      return set(h("span.item", bar, h("small", `${ready} of ${total} ready`)), { title: name });
+      const dot = h(ready === total ? "i.dot.ready" : ready ? "i.dot" : "i.dot.unready");
+      return set(h("span.item", dot, h("span", `${ready} of ${total} ready`)), { title: name });
     }
     const addresses = shown.map(([address, node, isReady]) =>
       h(

@@ -31,7 +31,7 @@ use kicksled_apiserver::Api;
 use kicksled_controllers::{Controller, Nodes};
 use kicksled_proxy::{Bulletin, Dialer, Routes};
 use kicksled_store::Key;
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 
 pub use dashboard::Dashboard;
 pub use name::Name;
@@ -55,6 +55,8 @@ pub struct Explainer {
     pub bulletin: Arc<Bulletin>,
     /// `None` if the proxy is switched off.
     pub gateway: Option<SocketAddrV4>,
+    /// Held for a step, so that two which are asked for at once take two plans.
+    pub stepping: Mutex<()>,
     /// Turns true when the cluster stops.
     pub stop: watch::Receiver<bool>,
 }

@@ -34,7 +34,7 @@ pub(crate) struct Reply {
 
 impl Explainer {
     /// `GET /` on a port, or a datagram. Without a number, on the Service's first port. It goes to the Service's own
-    /// listener or, where there can be none, through the gateway. No socket but the cluster's is ever dialled.
+    /// listener or, where there can be none, through the gateway.
     pub(crate) async fn request(&self, key: &Key, number: Option<u16>) -> Result<Reply, ApiError> {
         let (cluster, listening) = (self.api.store.snapshot(), self.bulletin.of(key));
         let service = cluster.get(key).map(|entry| entry.value.view::<Service>());
@@ -43,10 +43,13 @@ impl Explainer {
         let own =
             listening.routes.iter().filter(|(_, route)| route.role == Role::ClusterIp).map(|(listener, _)| listener);
         let ports = declared.chain(own.clone().map(|listener| (listener.address.port(), listener.protocol)));
-        let (port, protocol) = ports
-            .into_iter()
-            .find(|(port, _)| number.is_none_or(|number| number == *port))
-            .unwrap_or((number.unwrap_or(80), Protocol::Tcp));
+        // Through the gateway a headless Service leads to any port at all, which is more than the dashboard should reach.
+        let usual = service.iter().filter(|service| service.spec.ports.is_empty()).map(|_| (80, Protocol::Tcp));
+        let Some((port, protocol)) = ports.chain(usual).find(|(port, _)| number.is_none_or(|number| number == *port))
+        else {
+            let missing = self.api.not_found(Service::COLLECTION, key.name());
+            return Err(service.map_or(missing, |_| ApiError::bad_request("the Service has no such port")));
+        };
         let listener =
             own.into_iter().find(|listener| (listener.address.port(), listener.protocol) == (port, protocol));
 
@@ -62,8 +65,7 @@ impl Explainer {
                 let scheme = if protocol == Protocol::Tcp { "http" } else { "udp" };
                 (closed.map_or(Ok(*address), |closed| Err(closed.why.clone())), format!("{scheme}://{address}"))
             }
-            (None, _, Some(_)) => (Err("the proxy has no listener there".to_owned()), format!("port {port}")),
-            (None, _, None) => return Err(self.api.not_found(Service::COLLECTION, key.name())),
+            (None, ..) => (Err("the proxy has no listener there".to_owned()), format!("port {port}")),
         };
         Ok(match door {
             Ok(door) => self.request_at(Listener { address: door, protocol }, url).await,

@@ -110,8 +110,10 @@ async fn log(explainer: State, uri: Uri) -> Answer {
     let until = (params.flag("follow") != Some(true)).then(|| cluster.revision());
     let since = params.number("since")?.map_or(cluster.compacted(), Revision);
     if since < cluster.compacted() || since > cluster.revision() {
-        let (first, last) = (cluster.compacted(), cluster.revision());
-        return Err(ApiError::bad_request(format!("the log can be read after {first} to {last}, not after {since}")));
+        let (first, last) = (cluster.compacted().0 + 1, cluster.revision());
+        return Err(ApiError::bad_request(format!(
+            "cannot read after revision {since}: the log has {first} to {last}"
+        )));
     }
     let tail = params.number("tail")?.map(|count| filter.start_of_tail(&cluster, count, cluster.revision()));
     let reader = Reader {
@@ -121,8 +123,8 @@ async fn log(explainer: State, uri: Uri) -> Answer {
         filter,
         until,
     };
-    let lines = futures_util::stream::unfold(reader, async |mut reader| {
-        Some((Ok::<_, Infallible>(reader.next().await?), reader))
+    let lines = futures_util::stream::unfold(reader, async |reader| {
+        reader.next().await.map(|(lines, reader)| (Ok::<_, Infallible>(lines), reader))
     });
     Ok(([(CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)).into_response())
 }
@@ -138,23 +140,24 @@ struct Reader {
 }
 
 impl Reader {
-    async fn next(&mut self) -> Option<Vec<u8>> {
+    async fn next(mut self) -> Option<(Vec<u8>, Self)> {
         let mut heartbeat = std::pin::pin!(tokio::time::sleep(HEARTBEAT));
         loop {
             let position = self.position.filter(|position| self.until.is_none_or(|until| *position < until))?;
             let news = self.explainer.api.store.news();
-            let lines = self.read_on(position);
+            let lines;
+            (lines, self) = aside(move || (self.read_on(position), self)).await.ok()?;
             if !lines.is_empty() {
-                return Some(lines);
+                return Some((lines, self));
             } else if self.position == Some(position) {
                 tokio::select! {
                     () = news => {}
-                    () = &mut heartbeat => return Some(b"\n".to_vec()),
+                    () = &mut heartbeat => break,
                     () = self.explainer.stopped() => return None,
                 }
             }
-            tokio::task::coop::consume_budget().await;
         }
+        Some((b"\n".to_vec(), self))
     }
 
     fn read_on(&mut self, position: Revision) -> Vec<u8> {

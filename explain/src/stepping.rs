@@ -61,7 +61,7 @@ pub struct Step {
     pub causes: Vec<Line>,
     /// Their revisions are 0 until it is done.
     pub writes: Vec<Line>,
-    /// The proxy's.
+    /// The proxy's; or why a controller's writes were refused.
     pub moves: Vec<String>,
     /// How many writes and moves are not shown.
     pub more: usize,
@@ -119,6 +119,7 @@ impl Explainer {
             };
             return Err(ApiError::new(409, "Conflict", why));
         }
+        let _turn = self.stepping.lock().await;
         self.catch_up().await;
         let Some((standing, intent)) = first_in_line(&chosen) else { return Ok(None) };
         if !carry_out {
@@ -160,6 +161,8 @@ impl Explainer {
         let Intent { subjects, causes, changes, acts } = intent;
         // A controller may have keys of its own making, which would mean nothing to a reader.
         let subjects = subjects.iter().filter(|key| catalog.by_collection(key.collection()).is_some());
+        let mut changes = Vec::from_iter(changes);
+        changes.sort_by_key(|change| change.key.collection() == "events");
         let writes = changes.iter().take(MOST_SHOWN).map(|change| Line::of(catalog, change, true));
         Step {
             subscriber: name.to_owned(),

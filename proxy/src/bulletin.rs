@@ -60,6 +60,13 @@ impl Bulletin {
         lock(&self.services).keys().cloned().collect()
     }
 
+    /// Whether a listener is open, if any Service wants it.
+    pub fn find(&self, listener: &Listener) -> Option<Result<(), Closed>> {
+        let services = lock(&self.services);
+        let holder = services.values().find(|listening| listening.routes.contains_key(listener))?;
+        Some(holder.closed.get(listener).cloned().map_or(Ok(()), Err))
+    }
+
     /// The latest, oldest first.
     pub fn deeds(&self) -> Vec<Deed> {
         lock(&self.deeds).iter().cloned().collect()

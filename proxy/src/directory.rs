@@ -54,6 +54,11 @@ pub(crate) fn look_up(snapshot: &Snapshot<Object>, labels: &[&str]) -> Option<Na
     (!hosts.is_empty()).then_some(Named::Hosts(hosts))
 }
 
+/// Whether a name under `cluster.local` stands for anything. `labels` leave out the domain.
+pub fn is_name(snapshot: &Snapshot<Object>, labels: &[&str]) -> bool {
+    look_up(snapshot, labels).is_some()
+}
+
 pub(crate) fn service_key(namespace: &str, name: &str) -> Key {
     Key::new(Service::COLLECTION, namespace, name)
 }

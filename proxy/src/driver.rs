@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kicksled_model::Object;
-use kicksled_store::{Activity, Intent, Key, Revision, Snapshot, Subscriber};
+use kicksled_store::{Activity, Intent, Key, Origin, Revision, Snapshot, Subscriber};
 use tokio::time::{Instant, sleep_until};
 
 use crate::listeners::Listeners;
@@ -20,9 +20,6 @@ use crate::{Bulletin, Dialer, Listener, Node, Problem, Reporter, RouteTable, Rou
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const SLOWEST_RETRY: Duration = Duration::from_secs(10);
-
-/// How many of the changes that led to a move are kept with it.
-const MOST_CAUSES: usize = 8;
 
 /// The changes that touch each Service.
 type Causes = BTreeMap<Key, Vec<Revision>>;
@@ -44,6 +41,7 @@ pub async fn run(
         reporter,
         bulletin,
         acted: subscriber.joined(),
+        seen: subscriber.joined(),
         reported: BTreeMap::new(),
         retry: None,
     };
@@ -73,6 +71,8 @@ struct Driver {
     bulletin: Arc<Bulletin>,
     /// The sockets are as this revision wants them.
     acted: Revision,
+    /// The same, unless it is paused.
+    seen: Revision,
     retry: Option<Retry>,
 }
 
@@ -98,6 +98,12 @@ async fn due(retry: Option<Retry>) -> Option<Duration> {
 impl Driver {
     /// While it is paused, it offers its plan and needs a permit.
     async fn follow(&mut self, snapshot: &Snapshot<Object>, paused: Option<&Subscriber<Object>>) -> Activity {
+        let news = snapshot.changes_after(std::mem::replace(&mut self.seen, snapshot.revision()));
+        if paused.is_some_and(Subscriber::is_offer_waiting)
+            && news.is_ok_and(|mut it| it.all(|it| touched_by(it).is_empty()))
+        {
+            return Activity::Paused;
+        }
         let plan = self.table.plan(snapshot);
         let causes = if plan.is_empty() { Causes::new() } else { self.causes(snapshot) };
         let mut step = None;
@@ -121,8 +127,7 @@ impl Driver {
         let mut causes = Causes::new();
         for change in snapshot.changes_after(self.acted).into_iter().flatten() {
             for service in touched_by(change) {
-                let own = causes.entry(service).or_default();
-                own.extend((own.len() < MOST_CAUSES).then_some(change.revision));
+                Origin::note(causes.entry(service).or_default(), change.revision);
             }
         }
         causes
@@ -133,10 +138,11 @@ impl Driver {
             let now = self.bulletin.of(service);
             now.moves_to(routes, &now.closed)
         };
-        let all = BTreeSet::from_iter(plan.iter().filter_map(|(service, _)| causes.get(service)).flatten());
+        let mut all = Vec::new();
+        plan.iter().filter_map(|(service, _)| causes.get(service)).flatten().for_each(|&it| Origin::note(&mut all, it));
         Intent {
             subjects: plan.iter().map(|(service, _)| service.clone()).collect(),
-            causes: all.into_iter().copied().take(MOST_CAUSES).collect(),
+            causes: all,
             changes: Vec::new(),
             acts: plan.iter().flat_map(moves).collect(),
         }

@@ -39,7 +39,7 @@ mod udp;
 pub use bulletin::{Bulletin, Closed, Deed, Listening};
 pub use descriptors::raise_descriptor_limit;
 pub use dialer::{Connection, Dialer, StandIns};
-pub use directory::{MOST_ALIASES, addresses_of, slices as slices_of};
+pub use directory::{MOST_ALIASES, addresses_of, is_name, slices as slices_of};
 pub use driver::run;
 pub use problem::{Problem, Reporter};
 pub use routes::{

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::client::{ClientFlags, query};
 use super::namespace_name;
-use super::output::{Format, printable_json, say};
+use super::output::{Format, complain, printable_json, say};
 use crate::Error;
 use crate::error::Context;
 
@@ -29,11 +29,11 @@ pub(super) struct LogFlags {
     /// Only in this namespace [default: all]
     #[arg(short, long, value_name = "NAME", value_parser = namespace_name)]
     namespace: Option<String>,
-    /// Only by these writers, as in `endpointslice` or `kubectl-client-side-apply`
+    /// Only by these writers, as in `endpointslice` or `kubectl`
     #[arg(short, long, value_name = "NAMES", value_delimiter = ',')]
     writer: Vec<String>,
     /// Only after this revision
-    #[arg(long, value_name = "REVISION")]
+    #[arg(long, value_name = "REVISION", value_parser = revision)]
     since: Option<u64>,
     /// Only the last so many of those that there are
     #[arg(long, value_name = "N")]
@@ -50,13 +50,18 @@ pub(super) struct TraceFlags {
     #[command(flatten)]
     client: ClientFlags,
     /// A revision; or an object, as in `deploy/web`, for the last write that a client made to it
-    #[arg(value_name = "REVISION|KIND/NAME")]
-    subject: String,
+    #[arg(value_name = "REVISION|KIND/NAME", required = true, num_args = 1..=2)]
+    subject: Vec<String>,
     /// The object's namespace [default: the context's, or `default`]
     #[arg(short, long, value_name = "NAME", value_parser = namespace_name)]
     namespace: Option<String>,
     #[command(flatten)]
     format: Format,
+}
+
+/// As it is printed, with or without its `#`.
+fn revision(text: &str) -> Result<u64, &'static str> {
+    text.trim_start_matches('#').parse().or(Err("give a revision, which is a number in the log's first column"))
 }
 
 pub(super) fn log(flags: LogFlags) -> Result<ExitCode, Error> {
@@ -71,7 +76,9 @@ pub(super) fn log(flags: LogFlags) -> Result<ExitCode, Error> {
     if !format.is_json() {
         say([format!("{:>8}  {:12}  {:25}  CHANGE", "REVISION", "TIME (UTC)", "WRITER")]);
     }
+    let mut is_empty = true;
     for text in answer.lines() {
+        is_empty = false;
         let text = text.context("the log has broken off")?;
         let is_read = match serde_json::from_str::<Line>(&text) {
             _ if text.is_empty() => true,
@@ -92,12 +99,17 @@ pub(super) fn log(flags: LogFlags) -> Result<ExitCode, Error> {
             return Ok(ExitCode::SUCCESS);
         }
     }
-    if follow { Err(Error::new("the cluster has stopped")) } else { Ok(ExitCode::SUCCESS) }
+    if follow {
+        return Err(Error::new("the cluster has stopped"));
+    } else if is_empty {
+        complain("no change in the log matches");
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
 pub(super) fn trace(TraceFlags { client, subject, namespace, format }: TraceFlags) -> Result<ExitCode, Error> {
     let client = client.connect()?;
-    let pairs = [("of", subject), ("namespace", namespace.unwrap_or_else(|| client.namespace.clone()))];
+    let pairs = [("of", subject.join("/")), ("namespace", namespace.unwrap_or_else(|| client.namespace.clone()))];
     format.say(&client.get(&format!("/kicksled/v1/trace?{}", query(pairs)))?, tree);
     Ok(ExitCode::SUCCESS)
 }
@@ -122,7 +134,7 @@ pub(super) fn fields(line: &Line, indent: usize) -> Vec<String> {
     each.chain(more).map(|text| format!("{:indent$}{text}", "")).collect()
 }
 
-fn tree(Trace { origins, steps, more_steps, total_micros }: &Trace) -> Vec<String> {
+fn tree(Trace { origins, steps, more_steps, total_micros, waiting }: &Trace) -> Vec<String> {
     let mut lines = Vec::from_iter(origins.iter().map(|line| format!("{:>10}  {}", "because of", told_in_full(line))));
     // For each depth down to the step in hand, whether a later step hangs from the same parent.
     let mut goes_on = Vec::new();
@@ -148,12 +160,14 @@ fn tree(Trace { origins, steps, more_steps, total_micros }: &Trace) -> Vec<Strin
     lines.extend((*more_steps > 0).then(|| format!("{:10}  and {more_steps} more", "")));
     lines.push(String::new());
     lines.push(match steps.len() {
-        1 => "It caused nothing else.".to_owned(),
+        1 if waiting.is_empty() => "It caused nothing else.".to_owned(),
+        1 => "It has caused nothing so far.".to_owned(),
         _ => format!(
             "The last of it came {} after the write. Each time is since the step's cause.",
             duration(*total_micros)
         ),
     });
+    lines.extend((!waiting.is_empty()).then(|| format!("More may follow from: {}.", waiting.join(", "))));
     lines
 }
 

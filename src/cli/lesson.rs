@@ -36,14 +36,12 @@ fn lines(Performance { lesson, scenes }: &Performance) -> Vec<String> {
         vec![lesson.title.to_owned(), "=".repeat(lesson.title.len())],
         wrapped("What users saw: ", lesson.story),
         wrapped("Why, upstream:  ", lesson.cause),
-        wrapped(
-            "",
-            &format!(
-                "The same is now done to a live cluster. Beside it, {} follows the same log. That part is faulty on purpose, and \
-             belongs to no cluster.",
-                lesson.mistake
-            ),
-        ),
+        wrapped("Shown here:     ", lesson.setting),
+        [
+            wrapped("Faulty part:    ", lesson.mistake),
+            vec![format!("Manifests:      examples/incidents/{}", lesson.name)],
+        ]
+        .concat(),
     ];
     for (Scene { narration, commands, lines, observations, .. }, number) in scenes.iter().zip(1..) {
         paragraphs.push(wrapped(&format!("{number}. "), narration));

@@ -166,7 +166,7 @@ fn namespace_name(text: &str) -> Result<String, String> {
 
 fn service_name(text: &str) -> Result<String, String> {
     let name = match text.split_once('/') {
-        Some(("svc" | "service" | "services", name)) => name,
+        Some((kind, name)) if ["svc", "service", "services"].contains(&&*kind.to_lowercase()) => name,
         Some(_) => return Err("give a Service, as in svc/web".to_owned()),
         None => text,
     };

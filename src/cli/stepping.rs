@@ -55,11 +55,7 @@ pub(super) fn set_paused(whom: Whom, is_paused: bool) -> Result<ExitCode, Error>
     let (is_everyone, (client, names)) = (whom.names.is_empty(), whom.connect()?);
     let done: Vec<String> =
         client.post(&format!("/kicksled/v1/{}?{names}", if is_paused { "pause" } else { "resume" }))?;
-    let who = if is_everyone && done.len() > 5 {
-        format!("all {} of the controllers and the proxy", done.len())
-    } else {
-        done.join(", ")
-    };
+    let who = if is_everyone && done.len() > 8 { "everything".to_owned() } else { done.join(", ") };
     let told = match (is_paused, done.is_empty()) {
         (true, true) => "No controller is running.".to_owned(),
         (true, false) => {
@@ -110,7 +106,7 @@ fn plan(Step { subscriber, subjects, causes, writes, moves, more, is_done }: &St
         (false, _) => "Not carried out.".to_owned(),
         (true, false) => format!("Carried out, as {revisions}."),
         (true, true) if subscriber == kicksled_explain::PROXY => "Carried out.".to_owned(),
-        (true, true) => "Another write came first, so it will plan again.".to_owned(),
+        (true, true) => "Nothing was written, so it will plan again.".to_owned(),
     });
     lines
 }
@@ -130,10 +126,8 @@ pub(super) fn settle(SettleFlags { client, timeout }: SettleFlags) -> Result<Exi
 
 /// A bare number is seconds. A part of one counts as one.
 fn whole_seconds(text: &str) -> Result<u32, String> {
-    let seconds = |time: SignedDuration| u32::try_from(time.as_secs() + i64::from(time.subsec_nanos().signum())).ok();
-    let read = text
-        .parse()
-        .ok()
-        .or_else(|| text.parse().ok().filter(|time: &SignedDuration| time.as_hours() < 1 << 20).and_then(seconds));
-    read.ok_or_else(|| "give a time such as 5s or 2m".to_owned())
+    let time = text.parse().map(SignedDuration::from_secs).or_else(|_| text.parse());
+    let time = time.ok().and_then(|time| Duration::try_from(time).ok());
+    let seconds = time.and_then(|time| u32::try_from(time.as_millis().div_ceil(1000)).ok());
+    seconds.ok_or_else(|| "give a time such as 5s or 2m".to_owned())
 }

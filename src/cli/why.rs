@@ -9,14 +9,15 @@ use super::client::ClientFlags;
 use super::output::{Format, wrapped};
 use super::{namespace_name, service_name};
 use crate::Error;
+use crate::error::Context;
 
 #[derive(Args)]
 pub(super) struct WhyFlags {
     #[command(flatten)]
     client: ClientFlags,
     /// The Service
-    #[arg(value_name = "svc/NAME", value_parser = service_name)]
-    service: String,
+    #[arg(value_name = "svc/NAME", required = true, num_args = 1..=2)]
+    service: Vec<String>,
     /// The Service's namespace [default: the context's, or `default`]
     #[arg(short, long, value_name = "NAME", value_parser = namespace_name)]
     namespace: Option<String>,
@@ -25,6 +26,8 @@ pub(super) struct WhyFlags {
 }
 
 pub(super) fn why(WhyFlags { client, service, namespace, format }: WhyFlags) -> Result<ExitCode, Error> {
+    let service = service.join("/");
+    let service = service_name(&service).context(format!("cannot ask about {service:?}"))?;
     let client = client.connect()?;
     let namespace = namespace.as_ref().unwrap_or(&client.namespace);
     let report: Report = client.get(&format!("/kicksled/v1/namespaces/{namespace}/services/{service}/why"))?;
@@ -32,14 +35,10 @@ pub(super) fn why(WhyFlags { client, service, namespace, format }: WhyFlags) -> 
     Ok(if report.flows { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn lines(Report { namespace, name, links, .. }: &Report) -> Vec<String> {
-    let verdict = match links.iter().find(|link| link.state == State::Broken) {
-        Some(broken) => {
-            format!("Traffic cannot flow to Service {namespace}/{name}. The first broken link: {}.", broken.name)
-        }
-        None => format!("Traffic can flow to Service {namespace}/{name}."),
-    };
-    let mut lines = vec![verdict, String::new()];
+fn lines(Report { verdict, links, .. }: &Report) -> Vec<String> {
+    let broken = links.iter().find(|link| link.state == State::Broken);
+    let broken = broken.map(|link| format!(" The first broken link: {}.", link.name)).unwrap_or_default();
+    let mut lines = vec![format!("{verdict}{broken}"), String::new()];
     for Link { name, state, summary, evidence, .. } in links {
         let mark = match state {
             State::Ok => '✓',

@@ -120,6 +120,7 @@ impl Wiring {
             dialer,
             bulletin: Arc::default(),
             gateway: names.is_some().then_some(gateway),
+            stepping: Default::default(),
             stop: parts.stop.clone(),
         });
         Self { parts, explainer, agent, controllers, node, proxy }

@@ -15,6 +15,9 @@ macro_rules! file {
 
 pub(crate) static LESSONS: [Lesson; 5] = [PORT_CHANGE, PORT_RENAME, RECREATE, REPLAY, ADDRESS_MOVE];
 
+const SETTING: &str = "The same actions, on a live cluster that is started for this lesson. Beside it, a part with the \
+                       historical mistake follows the same log. That part is faulty on purpose, and belongs to no cluster.";
+
 const PORT_CHANGE: Lesson = Lesson {
     name: "port-change",
     title: "The port that would not change",
@@ -23,6 +26,7 @@ const PORT_CHANGE: Lesson = Lesson {
     cause: "Services and endpoints reached the proxy down separate channels, which could race, and the proxy only \
             ever added to what it had.",
     mistake: "a proxy that only ever adds",
+    setting: SETTING,
     guarantee: "convergent",
     moral: "Once writes stop, the listeners are what a fresh start would open. The proxy never patches its routes \
             from an event. It computes a Service's listeners afresh from the snapshot, and closes whatever is not \
@@ -55,6 +59,7 @@ const PORT_RENAME: Lesson = Lesson {
     cause: "Health state was kept by port name, so one update both added the check and removed it. The first fix \
             covered updates of endpoints, and missed those of Services.",
     mistake: "a proxy that keeps health checks by port name",
+    setting: SETTING,
     guarantee: "convergent",
     moral: "A health check belongs to its Service, and a listener is known by its address, port and protocol. A port's \
             name only pairs it with the slices' ports, and is no part of what the proxy holds. So a rename closes \
@@ -86,6 +91,7 @@ const RECREATE: Lesson = Lesson {
     cause: "The controller compared what it wanted with a cache that still showed the deleted Endpoints. It saw nothing \
             to do, and was never asked again.",
     mistake: "an Endpoints controller with a cache that lags",
+    setting: SETTING,
     guarantee: "convergent",
     moral: "No controller has a cache. A plan reads the Service, its Pods and its Endpoints from one snapshot, which \
             holds the controller's own last writes. And a write is guarded by what its plan saw, so a late delete \
@@ -118,6 +124,7 @@ const REPLAY: Lesson = Lesson {
             from that old revision, and was sent old history as news, with an earlier delete of the database's Service \
             in it.",
     mistake: "a watch whose delete events carry the object's last revision",
+    setting: SETTING,
     guarantee: "ordered",
     moral: "Every change has a revision of its own, and a delete is a change. A watch is only a place in the one log, \
             so to resume from any event repeats nothing and misses nothing.",
@@ -149,6 +156,7 @@ const ADDRESS_MOVE: Lesson = Lesson {
     cause: "Validation forbade an address to change its node. That held for a controller that saw every step. One that \
             had missed a step had each of its writes refused from then on.",
     mistake: "validation that forbids an address to change its node",
+    setting: SETTING,
     guarantee: "convergent",
     moral: "A controller goes from whatever there is to what there should be in one plan, however much it has slept \
             through. So validation must allow any state that is right to follow any other.",

@@ -37,6 +37,8 @@ pub(crate) struct Lesson {
     pub cause: &'static str,
     /// What the faulty part is.
     pub mistake: &'static str,
+    /// What is about to be shown.
+    pub setting: &'static str,
     /// The name of the guarantee that rules it out, and how that is kept.
     pub guarantee: &'static str,
     pub moral: &'static str,

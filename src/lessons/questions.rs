@@ -79,8 +79,7 @@ impl Stage<'_> {
     /// The live cluster is sent a real request. The faulty proxy has no sockets, so its table is read.
     async fn knock(&self, cluster: &Snapshot<Object>, address: SocketAddr) -> Result<[Said; 2], Error> {
         let listener = Listener { address, protocol: Protocol::Tcp };
-        let mut all = self.live.bulletin.services().into_iter().map(|service| self.live.bulletin.of(&service));
-        if let Some(closed) = all.find_map(|mut listening| listening.closed.remove(&listener)) {
+        if let Some(Err(closed)) = self.live.bulletin.find(&listener) {
             return Err(Error::new(format!("it needs port {}: {}", address.port(), closed.why)));
         }
         let counts = |count: &dyn std::fmt::Display| format!("counts {count} endpoints");

@@ -1,7 +1,7 @@
 //! Holding a subscriber still, and letting it go on one step at a time.
 //!
 //! A paused subscriber goes on reading and planning, but carries nothing out. It offers the first thing that it would
-//! do as an [`Intent`], and offers it afresh whenever the log moves. So whoever holds the [`Brake`] can show the plan
+//! do as an [`Intent`], and offers it afresh whenever a change bears on it. So whoever holds the [`Brake`] can show the plan
 //! before it happens, and a step never carries out a plan that has gone stale.
 
 use std::collections::VecDeque;
@@ -19,7 +19,7 @@ pub struct Intent<V> {
     pub causes: Vec<Revision>,
     /// Its writes. Until they are made, their revisions and times mean nothing.
     pub changes: Vec<Arc<Change<V>>>,
-    /// What it does outside the log, in words.
+    /// What it does outside the log, in words; and after a step, why a write was refused.
     pub acts: Vec<String>,
 }
 
@@ -94,6 +94,11 @@ impl<V> Brake<V> {
             has_changed
         });
         is_on
+    }
+
+    pub(crate) fn is_offer_waiting(&self) -> bool {
+        let state = self.state.borrow();
+        state.intent.is_some() && state.steps.is_empty()
     }
 
     pub(crate) fn offer(&self, intent: Option<Intent<V>>) -> Option<Permit<V>> {

@@ -81,4 +81,15 @@ impl Origin {
     pub fn new(writer: &str) -> Self {
         Self { writer: writer.into(), causes: Vec::new() }
     }
+
+    /// Adds to a list of causes. One that is full keeps its first few and its latest, so it still spans them all.
+    pub fn note(causes: &mut Vec<Revision>, cause: Revision) {
+        const MOST: usize = 8;
+        if let Err(place) = causes.binary_search(&cause) {
+            causes.insert(place, cause);
+        }
+        if causes.len() > MOST {
+            causes.remove(MOST / 2);
+        }
+    }
 }

@@ -35,7 +35,7 @@ pub struct Standing<V> {
 }
 
 #[derive(Default)]
-struct Progress {
+pub(crate) struct Progress {
     activity: Activity,
     read: Revision,
     wrote: Revision,
@@ -43,12 +43,12 @@ struct Progress {
 }
 
 impl Progress {
-    fn is_done_with(&self, head: Revision) -> bool {
+    pub(crate) fn is_done_with(&self, head: Revision) -> bool {
         self.activity == Activity::Idle && self.is_at_rest_with(head)
     }
 
     /// Whether it has done all that it can.
-    fn is_at_rest_with(&self, head: Revision) -> bool {
+    pub(crate) fn is_at_rest_with(&self, head: Revision) -> bool {
         self.activity != Activity::Busy && self.read >= head && self.hints.is_empty()
     }
 }
@@ -87,14 +87,12 @@ impl Board {
         async move { drop(board.changed().await) }
     }
 
-    /// With `excuse`, those who are paused or failing need not be waited for.
     pub(crate) async fn settled(
         &self,
         head: impl Fn() -> Revision,
         patience: Duration,
-        excuse: bool,
+        is_through: fn(&Progress, Revision) -> bool,
     ) -> Result<Revision, Unsettled> {
-        let is_through = if excuse { Progress::is_at_rest_with } else { Progress::is_done_with };
         let mut board = self.0.subscribe();
         let mut target = head();
         let rounds = async {
@@ -143,6 +141,11 @@ impl<V> Subscriber<V> {
     /// To be asked before each look, with nothing under way. If so, it must [offer](Self::offer) what it would do.
     pub fn is_paused(&self) -> bool {
         self.brake.feel(|| self.post(|progress| progress.activity = Activity::Busy))
+    }
+
+    /// Whether its last offer is still on show, and no step has been asked for.
+    pub fn is_offer_waiting(&self) -> bool {
+        self.brake.is_offer_waiting()
     }
 
     /// Shows what it would do next, if anything. With a permit it does that, and is busy until its next report.

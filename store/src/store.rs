@@ -11,7 +11,7 @@ use std::{io, iter};
 
 use tokio::sync::{oneshot, watch};
 
-use crate::settle::Board;
+use crate::settle::{Board, Progress};
 use crate::{Brake, Commit, Outcome, Refusal, Revision, Snapshot, Standing, Subscriber, Unsettled, Writer};
 
 /// Bounds the time that the first commit of a batch waits for the last.
@@ -113,12 +113,12 @@ impl<V> Store<V> {
     /// Waits until every subscriber has acted on everything so far, and on all that their own writes led to.
     /// Returns the revision through which that holds.
     pub async fn settled(&self, patience: Duration) -> Result<Revision, Unsettled> {
-        self.shared.board.settled(|| self.snapshot().revision(), patience, false).await
+        self.shared.board.settled(|| self.snapshot().revision(), patience, Progress::is_done_with).await
     }
 
     /// The same, but for the work that is held up by a pause or a failure.
     pub async fn at_rest(&self, patience: Duration) -> Result<Revision, Unsettled> {
-        self.shared.board.settled(|| self.snapshot().revision(), patience, true).await
+        self.shared.board.settled(|| self.snapshot().revision(), patience, Progress::is_at_rest_with).await
     }
 
     /// Finishes the commits that are waiting, and lets go of the disk. Later commits are refused.

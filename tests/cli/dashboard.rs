@@ -61,7 +61,12 @@ async fn every_route_needs_the_token_in_a_header_from_the_pages_own_host_and_ori
     }
     for route in ["POST /kicksled/v1/step", "POST /page/lessons/replay", "POST /page/request/default/kubernetes"] {
         assert_eq!(ask(&address, route, std::slice::from_ref(&host)).await.0, 401, "{route}");
+        for other in ["Host: example.com", &format!("{host}\r\nOrigin: http://example.com")] {
+            assert_eq!(ask(&address, route, &[other.to_owned(), bearer.clone()]).await.0, 403, "{route} {other}");
+        }
     }
+    let undeclared = "POST /page/request/default/kubernetes?port=22";
+    assert_eq!(ask(&address, undeclared, &[host.clone(), bearer]).await.0, 400);
     let (code, page) = ask(&address, "GET /", &[host]).await;
     assert!(code == 200 && page.contains("content-security-policy: default-src 'none'; script-src 'self';"), "{page}");
     assert!(!page.contains(&token) && !page.contains("set-cookie"));

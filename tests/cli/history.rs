@@ -37,8 +37,15 @@ async fn the_log_has_every_revision_and_filters_narrow_it() {
     let text = machine.run("log svc/web --tail 1 --diff").await.stdout;
     assert!(text.contains("update Service default/web: spec.ports[http].port 80 → 8766"), "{text}");
     assert!(text.contains("- spec.ports[admin].port: 8765"), "{text}");
+    assert_eq!(machine.run("log --writer nobody").await.stderr, "kicksled: no change in the log matches\n");
     assert!(machine.run("log sevrices").await.refusal().starts_with(r#"there is no kind "sevrices""#));
-    assert!(machine.run("log --since 99999").await.refusal().ends_with("not after 99999"));
+    assert!(
+        machine
+            .run("log --since 99999")
+            .await
+            .refusal()
+            .starts_with("cannot read after revision 99999: the log has 1 to")
+    );
     up.stop().await;
 }
 
@@ -91,6 +98,9 @@ async fn a_trace_follows_a_write_to_the_listeners_and_leaves_out_what_it_did_not
     let machine = Machine::new();
     let up = machine.up(&format!("--port 0 -f {}/examples/classroom.yaml", env!("CARGO_MANIFEST_DIR"))).await;
 
+    let of_the_service = machine.run("trace svc web").await.stdout;
+    up.api.edit("/apis/apps/v1/namespaces/default/deployments/web", json!({"spec": {"replicas": 150}})).await;
+
     let trace: Value = machine.run("trace deploy/web -o json").await.stdout.parse().unwrap();
 
     let steps = trace["steps"].as_array().unwrap();
@@ -104,14 +114,14 @@ async fn a_trace_follows_a_write_to_the_listeners_and_leaves_out_what_it_did_not
     }
     // A controller may have been set off by its own earlier write as well.
     chain.dedup();
-    assert_eq!(chain, ["kicksled", "deployment", "replicaset", "scheduler", "kubelet", "endpointslice", "proxy"]);
+    assert_eq!(chain[1..], ["deployment", "replicaset", "scheduler", "kubelet", "endpointslice", "proxy"]);
     assert!(0 < micros && micros <= trace["totalMicros"].as_u64().unwrap());
-    let of_the_service = machine.run("trace svc/web").await.stdout;
+    assert!(trace["moreSteps"].as_u64().unwrap() > 0, "this is to show that a large tree is not cut off at the top");
     assert!(of_the_service.contains("proxy: open") && !of_the_service.contains("kubernetes"), "{of_the_service}");
 
     let pod = steps.iter().find(|step| step["change"]["writer"] == "kubelet").unwrap();
-    let text = machine.run(&format!("trace {}", pod["change"]["revision"])).await.stdout;
-    assert!(text.starts_with("because of  #7 kicksled: create Deployment default/web"), "{text}");
+    let text = machine.run(&format!("trace #{}", pod["change"]["revision"])).await.stdout;
+    assert!(text.lines().next().unwrap().ends_with("update Deployment default/web: spec.replicas 3 → 150"), "{text}");
     assert_eq!(machine.run("trace svc/none").await.refusal(), "Service default/none is not in the log");
     assert!(machine.run("trace 99999").await.refusal().starts_with("revision 99999 is not in the log, which has 1 to"));
     assert!(machine.run("trace pods").await.refusal().ends_with("as in pods/NAME"));

@@ -85,6 +85,10 @@ async fn steps_follow_a_write_in_the_order_of_cause_and_effect() {
     )
     .await;
 
+    assert!(
+        machine.run("trace pod/web-2").await.stdout.ends_with("nothing so far.\nMore may follow from: scheduler.\n")
+    );
+
     let mut order = Vec::new();
     while let Some(subscriber) = step(&machine, "").await["subscriber"].as_str() {
         order.push(subscriber.to_owned());
@@ -105,7 +109,9 @@ async fn what_cannot_be_paused_or_stepped_is_refused_and_a_pause_ends_with_the_r
     );
     assert_eq!(machine.run("pause job").await.refusal(), "job is switched off by --controllers");
     assert_eq!(machine.run("step").await.refusal(), "nothing is paused; run `kicksled pause` first");
-    assert_eq!(machine.run("settle --timeout soon").await.status.code(), Some(2));
+    for time in ["soon", "-1", "-2562047788015215h30m8.5s", "2562047788015215h30m7.5s"] {
+        assert_eq!(machine.run(&format!("settle --timeout={time}")).await.status.code(), Some(2));
+    }
     machine.run("pause proxy").await;
     assert_eq!(
         machine.run("step kubelet").await.refusal(),

@@ -21,7 +21,7 @@ def tour(page):
     yield "why"
 
     page.locator("[data-key='default/web']").click()
-    expect(page.locator("#verdict")).to_contain_text("can flow")
+    expect(page.locator("#verdict")).to_contain_text("can flow to Service default/web")
     page.keyboard.press("r")
     expect(page.locator("#replies")).to_contain_text("answered")
     yield "request"
@@ -49,6 +49,7 @@ def tour(page):
     run("kicksled settle --timeout 5m")
     page.get_by_role("button", name="Live").click()
     page.get_by_role("button", name="Large text").click()
+    page.set_viewport_size({"width": 1280, "height": 720})
     page.locator("[data-key='default/web']").click()
     expect(page.locator("#links")).to_contain_text("1000 of 1000")
     yield "thousand"
@@ -58,10 +59,10 @@ def tour(page):
     yield "story"
 
     page.get_by_role("button", name="Large text").click()
-    for act in ["1 of 3", "2 of 3", "3 of 3"]:
+    for act in [1, 2, 3]:
         page.keyboard.press("ArrowRight")
-        expect(page.locator("#lesson")).to_contain_text(act)
-    yield "lesson"
+        expect(page.locator("#lesson")).to_contain_text(f"{act} of 3")
+        yield f"lesson-{act}"
 
 
 with chromium() as browser:

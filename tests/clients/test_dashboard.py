@@ -39,15 +39,44 @@ class Dashboard(OwnClusterTest):
         self.shows("#picture", "There are no Services")
         self.apply(service(), pod(labels={"name": "web"}))
         self.shows("#picture", "no match")
-        self.shows("#verdict", "Traffic cannot flow to web")
+        self.shows("#verdict", "Traffic cannot flow to Service default/web")
 
         self.command(self.page.locator(".fix code").inner_text())
 
         self.shows(".card.listeners", "1 backend")
-        self.shows("#verdict", "Traffic can flow to web")
+        self.shows("#verdict", "Traffic can flow to Service default/web")
         self.page.get_by_role("button", name="Send a request").click()
         self.shows("#replies", "Pod default/web-a answered")
         self.assertIn("GET / 200", self.kubectl("logs web-a"))
+
+    def test_requests_go_to_each_pod_in_turn_and_other_writes_make_no_connections(self):
+        self.apply(service(), pod(), pod("web-b"))
+        self.command("kicksled settle")
+        self.page.reload()
+        self.shows("#links", "2 of 2 endpoints")
+        asked = len([url for url in self.urls if "/why" in url])
+        self.apply(bare("ConfigMap", "other"))
+        self.shows("#log", "ConfigMap other")
+
+        for count in [1, 2]:
+            self.page.keyboard.press("r")
+            expect(self.page.locator(".reply")).to_have_count(count)
+
+        answered = sorted(self.page.locator(".reply strong").all_inner_texts())
+        self.assertEqual(answered, ["Pod default/web-a", "Pod default/web-b"])
+        self.assertEqual(len([url for url in self.urls if "/why" in url]), asked)
+
+    def test_the_plan_on_show_follows_the_log_and_stays_unfolded(self):
+        self.apply(deployment())
+        self.command("kicksled settle")
+        self.command("kicksled pause deployment")
+        for replicas in [7, 3]:
+            self.kubectl(f"scale deployment web --replicas {replicas}")
+            self.shows("#plan summary:has-text('update ReplicaSet')", f"1 → {replicas}")
+        self.page.locator("#plan summary").first.click()
+        self.apply(bare("ConfigMap", "other"))
+        self.shows("#log", "ConfigMap other")
+        expect(self.page.locator("#plan details[open]")).to_have_count(1)
 
     def test_a_write_is_stepped_to_a_connection_by_keyboard(self):
         self.apply(pod())
@@ -70,7 +99,9 @@ class Dashboard(OwnClusterTest):
         self.shows("#status", "Settled")
 
     def test_one_controller_is_paused_and_stepped_alone(self):
-        self.page.get_by_role("tab", name="Controllers").click()
+        self.page.get_by_role("tab", name="Why").focus()
+        for _ in ["Change", "Controllers"]:
+            self.page.keyboard.press("ArrowRight")
         self.page.get_by_role("button", name="pause endpoints", exact=True).click()
         self.shows("#status", "1 paused")
         self.apply(service(), pod())
@@ -80,6 +111,7 @@ class Dashboard(OwnClusterTest):
         self.page.get_by_role("button", name="Step endpoints").click()
 
         self.shows("#log", "Endpoints web 1 of 1 ready")
+        expect(self.page.get_by_role("button", name="Step endpoints")).to_be_focused()
 
     def test_the_log_is_walked_by_keyboard_to_a_diff_and_its_causes_and_back_in_time(self):
         self.apply(service(), pod())

@@ -3,12 +3,15 @@
 import json
 import shlex
 import socket
+import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from cluster import PATIENCE, OwnClusterTest
 from manifests import PORT, bare, deployment, endpoint_slice, endpoints, pod, service
+
+LISTENING = {"tcpSocket": {"port": 8124}, "periodSeconds": 1}
 
 
 class Greeter(BaseHTTPRequestHandler):
@@ -105,6 +108,27 @@ class ServiceLink(WhyTest):
         self.apply(alias("web", "db.example.com"))
         self.assertEqual([link["state"] for link in self.why(0)], ["note"] + ["skipped"] * 7)
 
+    def test_an_alias_of_a_name_that_is_shortened_or_does_not_exist(self):
+        self.given(service(name="real", clusterIP="None"), pod(hostname="one", subdomain="real"))
+        for short in ["real", "real.default", "real.default.svc"]:
+            self.apply(service(type="ExternalName", externalName=short, selector=None))
+            self.carry_out(self.broken("service", "NoSuchName", "does not complete"))
+            self.why(0)
+        self.apply(service(type="ExternalName", externalName="two.real.default.svc.cluster.local", selector=None))
+        self.broken("service", "NoSuchName", "no name in this cluster")
+        self.apply(service(type="ExternalName", externalName="one.real.default.svc.cluster.local", selector=None))
+        self.assertIn("web-a", self.command("kicksled shell -- curl -sS http://web:80"))
+        self.why(0)
+
+    def test_a_load_balancer_that_has_no_address_gets_a_note(self):
+        self.up()
+        self.command("kicksled pause loadbalancer")
+        self.apply(service(type="LoadBalancer"), pod())
+        first = self.why(0)[0]
+        self.assertEqual((first["state"], first["reason"]), ("note", "ControllerPaused"))
+        self.carry_out(first["fix"])
+        self.flows()
+
 
 class SelectorLink(WhyTest):
     def test_the_wrong_key(self):
@@ -124,6 +148,27 @@ class SelectorLink(WhyTest):
     def test_a_version_that_is_not_deployed(self):
         self.given(service(selector={"app": "web", "version": "v2"}), pod(labels={"app": "web", "version": "v1"}))
         self.mended("selector", "SelectorValue", "version=v1")
+
+    def test_a_key_and_its_value_the_wrong_way_round(self):
+        self.given(service(selector={"web": "app"}), pod())
+        self.mended("selector", "SelectorKey", "web=app", "app=web")
+
+    def test_a_deployments_own_labels_and_the_fix_selects_no_other_pods(self):
+        front = deployment(pod(labels={"app": "shop", "role": "ui"}))
+        front["metadata"]["labels"] = {"app": "shop", "tier": "front"}
+        self.given(service(selector=front["metadata"]["labels"]), front, pod("db", {"app": "shop", "role": "db"}))
+        self.mended("selector", "SelectorKey", "Deployment default/web has the selector's labels itself")
+        self.assertEqual(self.get("service web")["spec"]["selector"], {"app": "shop", "role": "ui"})
+
+    def test_a_finished_pod_does_not_hide_a_slip(self):
+        self.given(service(), pod("migration", restartPolicy="Never"), pod(labels={"app": "webb"}))
+        self.mended("selector", "SelectorValue", "app=webb")
+
+    def test_a_longer_name_or_another_number_is_no_slip(self):
+        self.given(service(name="shop1", selector={"app": "shop1"}), pod(labels={"app": "shop1"}))
+        for value in ["shop1-db", "shop2"]:
+            self.apply(service(selector={"app": value}))
+            self.broken("selector", "NothingSelected")
 
     def test_pods_in_another_namespace(self):
         self.given(bare("Namespace", "shop"), service(type="NodePort"), pod(namespace="shop"))
@@ -166,6 +211,15 @@ class PodsLink(WhyTest):
         affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
         self.given(service(), deployment(pod(affinity=affinity)))
         self.mended("pods", "PodUnscheduled", "node affinity")
+
+    def test_a_node_selector_for_another_host_leaves_the_node_as_it_is(self):
+        self.given(service(), deployment(pod(nodeSelector={"kubernetes.io/hostname": "worker-1"})))
+        self.mended("pods", "PodUnscheduled", "worker-1")
+        self.assertEqual(self.get("node kicksled")["metadata"]["labels"]["kubernetes.io/hostname"], "kicksled")
+
+    def test_a_daemon_set_that_fits_no_node(self):
+        self.given(service(), deployment(pod(nodeSelector={"disk": "ssd"})) | {"kind": "DaemonSet"})
+        self.mended("pods", "NoPods", "disk=ssd")
 
     def test_a_scheduling_gate(self):
         self.given(service(), pod(schedulingGates=[{"name": "example.com/wait"}]))
@@ -210,6 +264,35 @@ class ReadinessLink(WhyTest):
         self.given(service(), deployment(pod(container={"image": "web:broken"})), flags="--missing-image *:broken")
         self.mended("readiness", "PodUnready", "ImagePullBackOff", "web:broken")
 
+    def test_the_same_in_workloads_that_do_not_replace_such_a_pod_by_themselves(self):
+        broken = deployment(pod(container={"image": "web:broken"}))
+        self.given(service(), flags="--missing-image *:broken")
+        for kind in ["StatefulSet", "ReplicaSet", "Deployment"]:
+            self.apply(broken | {"kind": kind})
+            self.command("kicksled settle")
+            if kind == "Deployment":
+                self.kubectl("rollout pause deployment web")
+            self.mended("readiness", "PodUnready", "web:broken")
+            self.kubectl(f"delete {kind} web --cascade=foreground")
+
+    def test_a_stuck_rollout_whose_new_pods_have_the_port(self):
+        old = pod(container={"ports": [{"name": "old", "containerPort": 80}]})
+        self.given(service({"targetPort": "http"}), deployment(old), flags="--missing-image *:broken")
+        self.assertEqual(self.warnings(), ["NoSuchTargetPort"])
+        self.command("kubectl replace -f -", stdin=deployment(pod(container={"image": "web:broken"})))
+        self.mended("readiness", "PodUnready", "web:broken", "the Pods that are ready lack")
+        self.assertEqual(self.warnings(), [])
+
+    def test_a_process_that_waits_for_a_secret(self):
+        needy = server(envFrom=[{"secretRef": {"name": "keys"}}], readinessProbe=LISTENING)
+        self.given(service({"targetPort": 8124}), needy, flags="--allow-processes default")
+        waiting = "jsonpath={.status.containerStatuses[0].state.waiting.reason}=CreateContainerConfigError"
+        self.kubectl(f"wait pod/web-a --for={waiting} --timeout={PATIENCE}s")
+        self.broken("readiness", "PodUnready", "keys", "what it waits for")
+        self.apply(bare("Secret", "keys"))
+        self.kubectl(f"wait pod/web-a --for=condition=Ready --timeout={PATIENCE}s")
+        self.flows()
+
     def test_a_readiness_gate(self):
         self.given(service(), pod(readinessGates=[{"conditionType": "example.com/registered"}]))
         self.mended("readiness", "PodUnready", "readiness gate")
@@ -243,13 +326,39 @@ class PortsLink(WhyTest):
 
     def test_a_target_number_that_no_container_has(self):
         self.given(service({"targetPort": 8080}), pod())
-        self.assertEqual(self.warnings(), ["NoSuchTargetPort"])
-        self.mended("ports", "NoSuchTargetPort", "8080")
+        self.kubectl("delete events --all")
+        self.command("kicksled settle")
+        self.assertEqual(self.warnings(), ["NoSuchTargetPort"], "it comes back while the mistake lasts")
+        self.mended("ports", "NoSuchTargetPort", "8080", "simulated")
+        self.assertEqual(self.warnings(), [])
+
+    def test_a_finished_pod_without_the_port_is_no_mistake(self):
+        self.given(pod(container={"ports": []}, restartPolicy="Never"))
+        self.apply(service({"targetPort": "http"}))
+        self.command("kicksled settle")
+        self.assertNotIn("NoSuchTargetPort", self.command("kicksled log events"))
+
+    def test_a_sidecars_port_is_not_offered_for_the_programs(self):
+        template = pod(container={"ports": []})
+        template["spec"]["containers"].append({"name": "metrics", "image": "m", "ports": [{"containerPort": 9113}]})
+        self.given(service(), deployment(template))
+        self.mended("ports", "NoSuchTargetPort", "declare 80")
+        self.assertIn("image nginx", self.fetch())
+
+    def test_both_protocols_on_one_number(self):
+        ports = [{"name": "tcp", "port": PORT, "targetPort": "dns"}, udp(name="udp", port=PORT, targetPort="dns")]
+        declared = [udp(name="dns", containerPort=53), {"name": "dns-tcp", "containerPort": 53}]
+        self.given(service(ports=ports), pod(container={"ports": declared}))
+        self.mended("ports", "ProtocolMismatch", 'targetPort to "dns-tcp"')
+
+    def test_written_endpoints_with_no_ports(self):
+        self.given(service({"targetPort": self.backend()}, selector=None), endpoint_slice(None) | {"ports": []})
+        self.mended("ports", "PortNameMismatch", "no ports")
 
     def test_one_bad_port_of_two(self):
         ports = [{"name": "a", "port": PORT, "targetPort": 80}, {"name": "b", "port": 9100, "targetPort": "metrics"}]
-        self.given(service(ports=ports), pod())
-        self.mended("ports", "NoSuchTargetPort", "9100/TCP (b)")
+        self.given(service(ports=ports), deployment())
+        self.mended("ports", "NoSuchTargetPort", "9100/TCP (b)", 'declare "metrics"')
 
     def test_a_protocol_mismatch(self):
         self.given(service({"targetPort": "dns"}), pod(container={"ports": [udp(name="dns", containerPort=53)]}))
@@ -277,6 +386,18 @@ class SlicesLink(WhyTest):
     def test_a_slice_without_the_services_label(self):
         self.given(service(selector=None), endpoint_slice({"port": self.backend()}, labels={}))
         self.mended("slices", "NoEndpoints", "web-1 lacks the label")
+
+    def test_a_selector_that_was_forgotten(self):
+        self.given(service(selector=None), deployment())
+        self.mended("slices", "NoEndpoints", "Deployment default/web has Pods")
+
+    def test_endpoints_under_another_name_and_then_marked_not_to_be_mirrored(self):
+        self.given(
+            service(selector=None), endpoints({"port": self.backend()}) | {"metadata": {"name": "web-endpoints"}}
+        )
+        self.mended("slices", "NoEndpoints", "web-endpoints")
+        self.kubectl("label endpoints web endpointslice.kubernetes.io/skip-mirror=true")
+        self.mended("slices", "NoEndpoints", "skip-mirror")
 
     def test_endpoints_that_are_not_ready(self):
         self.given(service(selector=None), endpoint_slice({"port": self.backend()}, conditions={"ready": False}))
@@ -340,11 +461,20 @@ class ConnectionLink(WhyTest):
         self.assertEqual(self.fetch(), "answers")
 
     def test_a_process_that_listens_on_another_port(self):
-        listening = {"tcpSocket": {"port": 8124}, "periodSeconds": 1}
-        self.given(service({"targetPort": 8126}), server(readinessProbe=listening), flags="--allow-processes default")
+        self.given(service({"targetPort": 8126}), server(readinessProbe=LISTENING), flags="--allow-processes default")
         self.kubectl(f"wait pod/web-a --for=condition=Ready --timeout={PATIENCE}s")
         self.assertEqual(self.warnings(), [], "a program need not declare its ports")
         self.mended("connection", "NoSuchTargetPort", "8126", "connection refused")
+
+    def test_a_swapped_program_that_does_not_listen(self):
+        self.given(service(), deployment(replicas=0))
+        line = shlex.split("kicksled swap svc/web -- sh -c 'echo $PORT; read line'")
+        options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": self.environment}
+        with subprocess.Popen(line, **options) as swap:
+            port = int(swap.stdout.readline())
+            self.broken("connection", "BackendRefuses", "kicksled swap", str(port))
+            self.backend(port)
+            self.flows(notes=["NoPods", "Swapped"])
 
     def test_a_backend_outside_loopback_is_not_dialled(self):
         port = self.backend()

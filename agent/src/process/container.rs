@@ -127,7 +127,8 @@ impl Container<'_> {
                 prepared = async { sleep(pause.unwrap_or_default()).await; self.prepared().await } => prepared,
             };
             let (code, message) = self.run(&words, place).await.map_or_else(
-                |error| (128, format!("cannot start {:?}: {error}", words.first().map_or("", String::as_str))),
+                // Not the command itself, into which a Secret's value may have been expanded.
+                |error| (128, format!("cannot start its command: {error}")),
                 |code| (code, String::new()),
             );
             let policy = if self.is_to_stop(&self.pod.orders.borrow()) { "Never" } else { self.policy() };

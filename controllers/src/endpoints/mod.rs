@@ -10,6 +10,7 @@ mod mirroring;
 mod mistakes;
 mod packing;
 mod slices;
+mod warnings;
 
 use std::collections::BTreeMap;
 
@@ -17,14 +18,15 @@ pub use backends::{selected, services_selecting};
 pub use classic::Endpoints;
 use kicksled_model::Object;
 pub(crate) use mirroring::Mirroring;
-pub use mistakes::{Edit, Mistake, PortOf, ServiceWarnings};
+pub use mistakes::{Edit, Mistake, PortOf};
 pub(crate) use slices::EndpointSlices;
+pub use warnings::ServiceWarnings;
 
 /// Marks the outputs of a Service that has no address, so that proxies can pass them by.
 const HEADLESS_LABEL: &str = "service.kubernetes.io/headless";
 
 /// Marks Endpoints whose writer sees to the slices too.
-pub(crate) const SKIP_MIRROR_LABEL: &str = "endpointslice.kubernetes.io/skip-mirror";
+pub const SKIP_MIRROR_LABEL: &str = "endpointslice.kubernetes.io/skip-mirror";
 
 type Labels<'a> = BTreeMap<&'a str, &'a str>;
 

@@ -53,11 +53,14 @@ async fn view(explainer: State, uri: Uri) -> Answer {
 }
 
 async fn change(explainer: State, revision: Path<u64>) -> Answer {
-    let (cluster, catalog) = (explainer.api.store.snapshot(), explainer.api.registry.catalog());
-    let change = history::at(&cluster, Revision(revision.0))?;
-    let causes =
-        change.origin.causes.iter().filter_map(|&cause| Some(Line::of(catalog, cluster.change(cause)?, false)));
-    Ok(answer(&json!({"change": Line::of(catalog, change, true), "causes": Vec::from_iter(causes)})))
+    let told = aside(move || {
+        let (cluster, catalog) = (explainer.api.store.snapshot(), explainer.api.registry.catalog());
+        let change = history::at(&cluster, Revision(revision.0))?;
+        let causes =
+            change.origin.causes.iter().filter_map(|&cause| Some(Line::of(catalog, cluster.change(cause)?, false)));
+        Ok(answer(&json!({"change": Line::of(catalog, change, true), "causes": Vec::from_iter(causes)})))
+    });
+    told.await?
 }
 
 async fn request(explainer: State, path: Path<(String, String)>, uri: Uri) -> Answer {
@@ -69,6 +72,10 @@ impl Explainer {
     fn version(&self) -> String {
         let mut hasher = DefaultHasher::new();
         (self.api.store.snapshot().revision(), self.bulletin.last_moved(), self.subscribers()).hash(&mut hasher);
+        for standing in self.api.store.standings() {
+            // Each offer is a new allocation, made while the last still exists.
+            standing.brake.intent().map(|intent| (standing.read, Arc::as_ptr(&intent))).hash(&mut hasher);
+        }
         hasher.finish().to_string()
     }
 

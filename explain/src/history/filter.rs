@@ -34,10 +34,14 @@ impl Filter {
         let is_it = |(collection, name): &(String, Option<String>)| {
             collection == key.collection() && name.as_ref().is_none_or(|name| name == key.name())
         };
+        // kubectl writes under many names, such as `kubectl-edit`.
+        let is_writer = |name: &String| {
+            origin.writer.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
+        };
         (self.objects.is_empty() || self.objects.iter().any(is_it))
-            && (self.writers.is_empty() || self.writers.contains(&*origin.writer))
+            && (self.writers.is_empty() || self.writers.iter().any(is_writer))
             && self.namespace.as_ref().is_none_or(|namespace| namespace == key.scope())
-            && (key.as_str().contains(&self.text) || origin.writer.contains(&self.text))
+            && (key.as_str().contains(&self.text) || origin.writer.to_lowercase().contains(&self.text))
     }
 
     /// The revision after which the last `count` matching changes up to `until` come.

@@ -14,8 +14,15 @@ const MOST_FIELDS: usize = 2;
 const LONGEST_VALUE: usize = 40;
 
 /// A field whose path holds one of these only follows from the others.
-const BOOKKEEPING: [&str; 7] =
-    ["generation", "observedGeneration", "Time", "last-applied", "manifest-digest", "conditions", "/revision"];
+const BOOKKEEPING: [&str; 7] = [
+    "generation",
+    "observedGeneration",
+    "Time",
+    "last-applied",
+    "manifest-digest",
+    "conditions",
+    "deployment.kubernetes.io/",
+];
 
 pub(super) fn summary(change: &Change, fields: &[Field]) -> String {
     match (&change.before, &change.after) {

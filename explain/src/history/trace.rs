@@ -7,14 +7,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
 
-use kicksled_apiserver::ApiError;
+use kicksled_apiserver::{ApiError, Catalog};
+use kicksled_model::views::{Pod, View};
+use kicksled_proxy::Deed;
 use kicksled_store::{Key, Revision};
 use serde::{Deserialize, Serialize};
 
 use super::Line;
 use crate::{Change, Explainer, Name, Snapshot, name};
 
-const MOST_STEPS: usize = 1000;
+const MOST_STEPS: usize = 300;
 const MOST_ORIGINS: usize = 20;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -28,6 +30,8 @@ pub struct Trace {
     pub more_steps: usize,
     /// From the write to the last thing that it caused.
     pub total_micros: u64,
+    /// The subscribers that have yet to act on some of it, being paused, failing or busy.
+    pub waiting: Vec<String>,
 }
 
 /// A change, or else a move of the proxy's.
@@ -50,7 +54,7 @@ impl Explainer {
         let (cluster, catalog) = (self.api.store.snapshot(), self.api.registry.catalog());
         let subscribers = BTreeSet::from_iter(self.api.store.standings().into_iter().map(|standing| standing.name));
         let is_controllers = |change: &Change| subscribers.contains(&*change.origin.writer);
-        let root = match subject.parse() {
+        let root = match subject.trim_start_matches('#').parse() {
             Ok(number) => at(&cluster, Revision(number))?,
             Err(_) => {
                 let (kind, name) = name::parse(catalog, subject)?;
@@ -64,35 +68,50 @@ impl Explainer {
             }
         };
 
-        let mut tree = Tree::of(root);
-        let step =
-            || TraceStep { depth: 0, micros: 0, is_later: false, change: None, service: None, moves: Vec::new() };
-        for change in cluster.changes_after(root.revision)? {
-            let is_later = change.origin.causes.is_empty() && is_controllers(change);
-            let last_change = Vec::from_iter(change.before.iter().map(|old| old.revision));
-            let causes = if is_later { &last_change } else { &change.origin.causes };
-            tree.add(causes, change.time, Some(change.revision), || TraceStep {
-                is_later,
-                change: Some(Line::of(catalog, change, false)),
-                ..step()
-            });
+        let (mut tree, deeds) = (Tree::of(root), self.bulletin.deeds());
+        for change in cluster.changes_after(root.revision)?.filter(|change| is_controllers(change)) {
+            tree.add(&causes_of(change), change.time, Some(change.revision), Happening::Change(change));
         }
-        for deed in self.bulletin.deeds() {
-            let service = || Some(Name::of(catalog, &deed.service));
-            tree.add(&deed.causes, deed.time, None, || TraceStep { service: service(), moves: deed.moves, ..step() });
-        }
+        deeds.iter().for_each(|deed| tree.add(&deed.causes, deed.time, None, Happening::Deed(deed)));
 
-        let cause_of = |change: &&Change| cluster.change(*change.origin.causes.iter().max()?).map(|cause| &**cause);
-        let origins = std::iter::successors(cause_of(&root), cause_of).take(MOST_ORIGINS);
+        // Of several causes, the object's owner explains it best.
+        let origin_of = |change: &&Change| {
+            let causes = if is_controllers(change) { causes_of(change) } else { Vec::new() };
+            let owns = |cause: &Change| {
+                cause.versions().any(|it| {
+                    change.versions().flat_map(|own| own.value.owners()).any(|owner| owner.uid == it.value.uid())
+                })
+            };
+            causes.iter().filter_map(|&cause| cluster.change(cause)).max_by_key(|it| owns(it)).map(|it| &**it)
+        };
+        let origins = std::iter::successors(origin_of(&root), origin_of).take(MOST_ORIGINS);
         let mut origins = Vec::from_iter(origins.map(|change| Line::of(catalog, change, false)));
         origins.reverse();
+
+        let last = tree.places.last_key_value().map_or(root.revision, |(revision, _)| *revision);
+        let behind = self
+            .subscribers()
+            .into_iter()
+            .filter(|it| it.state == "failing" || (it.state != "idle" && it.position < last.0));
+        let steps = tree.steps(catalog);
         Ok(Trace {
             origins,
-            more_steps: tree.omitted,
-            total_micros: micros(root.time, tree.end),
-            steps: tree.flatten(root.revision, TraceStep { change: Some(Line::of(catalog, root, false)), ..step() }),
+            more_steps: tree.nodes.len() - steps.len(),
+            total_micros: tree.nodes.iter().map(|node| micros(root.time, node.time)).max().unwrap_or(0),
+            waiting: behind.map(|subscriber| subscriber.name).collect(),
+            steps,
         })
     }
+}
+
+/// What a controller's change follows from: its recorded causes, or else its object's last change. So too for a Pod
+/// whose last change is among them, since one plan may bind a hundred Pods, and each because it was created.
+fn causes_of(change: &Change) -> Vec<Revision> {
+    let causes = &change.origin.causes;
+    let is_pod = change.key.collection() == Pod::COLLECTION;
+    let own = change.before.as_ref().map(|old| old.revision);
+    let own = own.filter(|own| causes.first().is_none_or(|first| is_pod && first <= own));
+    own.map_or_else(|| causes.clone(), |own| vec![own])
 }
 
 /// The change that made a revision.
@@ -109,49 +128,77 @@ fn last_write<'a>(cluster: &'a Snapshot, key: &Key, is_controllers: impl Fn(&Cha
     own().rev().find(|change| !is_controllers(change) || change.before.is_none()).or_else(|| own().next())
 }
 
-struct Tree {
-    /// Each change that belongs to it, whether or not it is shown.
-    times: BTreeMap<Revision, SystemTime>,
-    children: BTreeMap<Revision, Vec<(SystemTime, TraceStep)>>,
-    shown: usize,
-    omitted: usize,
-    end: SystemTime,
+/// The write is the first node, and each of the others comes after its parent.
+struct Tree<'a> {
+    nodes: Vec<Node<'a>>,
+    /// Where each change is among the nodes.
+    places: BTreeMap<Revision, usize>,
 }
 
-impl Tree {
-    fn of(root: &Change) -> Self {
-        let times = [(root.revision, root.time)].into();
-        Self { times, children: BTreeMap::new(), shown: 1, omitted: 0, end: root.time }
+struct Node<'a> {
+    parent: usize,
+    time: SystemTime,
+    what: Happening<'a>,
+}
+
+enum Happening<'a> {
+    Change(&'a Change),
+    Deed(&'a Deed),
+}
+
+impl<'a> Tree<'a> {
+    fn of(root: &'a Change) -> Self {
+        let node = Node { parent: 0, time: root.time, what: Happening::Change(root) };
+        Self { nodes: vec![node], places: [(root.revision, 0)].into() }
     }
 
     /// Does nothing unless one of the causes belongs to the tree.
-    fn add(&mut self, causes: &[Revision], time: SystemTime, own: Option<Revision>, step: impl FnOnce() -> TraceStep) {
-        let Some((&parent, &since)) = causes.iter().filter_map(|cause| self.times.get_key_value(cause)).max() else {
-            return;
-        };
-        self.times.extend(own.map(|revision| (revision, time)));
-        self.end = self.end.max(time);
-        // The proxy's moves come last, and are what the reader is waiting for, so only changes use up the room.
-        let is_parent_shown = self.shown < MOST_STEPS || self.children.contains_key(&parent);
-        if is_parent_shown && (own.is_none() || self.shown < MOST_STEPS) {
-            self.shown += usize::from(own.is_some());
-            self.children.extend(own.map(|revision| (revision, Vec::new())));
-            self.children.entry(parent).or_default().push((time, TraceStep { micros: micros(since, time), ..step() }));
-        } else {
-            self.omitted += 1;
-        }
+    fn add(&mut self, causes: &[Revision], time: SystemTime, own: Option<Revision>, what: Happening<'a>) {
+        let Some(&parent) = causes.iter().filter_map(|cause| self.places.get(cause)).max() else { return };
+        self.places.extend(own.map(|revision| (revision, self.nodes.len())));
+        self.nodes.push(Node { parent, time, what });
     }
 
-    fn flatten(mut self, root: Revision, first: TraceStep) -> Vec<TraceStep> {
-        let (mut steps, mut waiting) = (Vec::new(), vec![(Some(root), first)]);
-        while let Some((revision, step)) = waiting.pop() {
-            let mut children = revision.and_then(|revision| self.children.remove(&revision)).unwrap_or_default();
-            children.sort_by_key(|(time, _)| *time);
-            waiting.extend(children.into_iter().rev().map(|(_, child)| {
-                let revision = child.change.as_ref().map(|line| Revision(line.revision));
-                (revision, TraceStep { depth: step.depth + 1, ..child })
-            }));
-            steps.push(step);
+    /// The nodes that there is room for. The ways to the proxy's moves go first, since that is where a reader is headed.
+    fn shown(&self) -> BTreeSet<usize> {
+        let is_deed = |place: &usize| matches!(self.nodes[*place].what, Happening::Deed(_));
+        let (mut shown, all) = (BTreeSet::from([0]), 0..self.nodes.len());
+        for mut place in all.clone().rev().filter(is_deed).chain(all) {
+            if shown.len() >= MOST_STEPS {
+                break;
+            }
+            while shown.insert(place) {
+                place = self.nodes[place].parent;
+            }
+        }
+        shown
+    }
+
+    fn steps(&self, catalog: &Catalog) -> Vec<TraceStep> {
+        let mut children: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+        self.shown()
+            .into_iter()
+            .skip(1)
+            .for_each(|place| children.entry(self.nodes[place].parent).or_default().push(place));
+        let (mut steps, mut waiting) = (Vec::new(), vec![(0, 0)]);
+        while let Some((place, depth)) = waiting.pop() {
+            let mut own = children.remove(&place).unwrap_or_default();
+            own.sort_by_key(|&child| self.nodes[child].time);
+            waiting.extend(own.into_iter().rev().map(|child| (child, depth + 1)));
+
+            let Node { parent, time, what } = &self.nodes[place];
+            let micros = micros(self.nodes[*parent].time, *time);
+            let step = TraceStep { depth, micros, is_later: false, change: None, service: None, moves: Vec::new() };
+            steps.push(match what {
+                Happening::Change(change) => TraceStep {
+                    is_later: depth > 0 && change.origin.causes.is_empty(),
+                    change: Some(Line::of(catalog, change, false)),
+                    ..step
+                },
+                Happening::Deed(deed) => {
+                    TraceStep { service: Some(Name::of(catalog, &deed.service)), moves: deed.moves.clone(), ..step }
+                }
+            });
         }
         steps
     }

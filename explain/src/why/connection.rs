@@ -8,9 +8,8 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use kicksled_controllers::PortOf;
 use kicksled_proxy::{Listener, Protocol, Role, Target, endpoints_of};
-use kicksled_store::Key;
 
-use super::{Case, Finding, kubectl, ports};
+use super::{Case, Finding, kubectl};
 use crate::words::{count, some_of};
 use crate::{Explainer, Snapshot};
 
@@ -47,7 +46,7 @@ impl Case<'_> {
             known.push(match kicksled_proxy::addresses_of(self.cluster, self.key, &self.service).len() {
                 0 => no_way("its name"),
                 some => Finding::ok(format!(
-                    "its name stands for {}; it gives no port to try",
+                    "its name stands for {}, whose ports are for its clients to choose",
                     count(some, "ready endpoint")
                 )),
             });
@@ -58,8 +57,7 @@ impl Case<'_> {
     fn straight(&self, it: PortOf<'_>) -> Result<Attempt, Finding> {
         let backends = endpoints_of(self.cluster, self.key, &self.service, it.port());
         // Such a Service often names a port only because examples do.
-        let pods = Vec::from_iter(self.taking_traffic().iter().map(|candidate| candidate.entry));
-        if backends.is_empty() || it.mistake_among(&pods, |_, _| true).is_some() {
+        if backends.is_empty() || self.mistake(it, |_, _| true).is_some() {
             return Err(Finding::skipped());
         }
         Ok(self.attempt(it, None, backends))
@@ -103,12 +101,9 @@ impl Case<'_> {
     }
 
     fn refused(&self, it: PortOf<'_>, backends: &[SocketAddr]) -> Finding {
-        let (port, dialer) = (it.port(), &self.explainer.dialer);
-        let pods = Vec::from_iter(self.taking_traffic().iter().map(|candidate| candidate.entry));
-        let is_a_listener = |address: &SocketAddr| {
-            let listener = Listener { address: *address, protocol: Protocol::named(&port.protocol) };
-            let holders = |service: &Key| self.explainer.bulletin.of(service).routes.contains_key(&listener);
-            self.explainer.bulletin.services().iter().any(holders)
+        let (port, dialer, takers) = (it.port(), &self.explainer.dialer, self.taking_traffic());
+        let is_a_listener = |&address: &SocketAddr| {
+            self.explainer.bulletin.find(&Listener { address, protocol: Protocol::named(&port.protocol) }).is_some()
         };
         if backends.iter().all(|backend| !dialer.permits(backend.ip())) {
             Finding::broken(
@@ -116,26 +111,40 @@ impl Case<'_> {
                 format!("the backends of port {port} are outside loopback, so they are not dialled"),
             )
             .fix("use addresses in 127.0.0.0/8, or start the cluster with --allow-endpoints and their range", [])
-        } else if pods.is_empty() && backends.first().is_some_and(is_a_listener) {
+        } else if takers.is_empty() && backends.first().is_some_and(is_a_listener) {
             Finding::broken(
                 "EndpointLoops",
                 format!("the backends of port {port} are a Service's own address, so they get no traffic"),
             )
             .fix("list that Service's backends instead, or make this one an ExternalName", [])
-        } else if let Some(mistake) = it.mistake_among(&pods, |_, _| true) {
+        } else if self.is_swapped(it) {
+            Finding::broken(
+                "BackendRefuses",
+                format!("the program that `kicksled swap` runs for port {port} takes no connection"),
+            )
+            .fix(format!("have it listen on $PORT, at {}; or end it", some_of(backends)), [])
+        } else if let Some(finding) = self.mistake(it, |_, _| true) {
             // A program need not declare its ports. But it has refused, so the declared one is worth a try.
-            ports::finding(mistake)
+            finding
         } else {
-            let logs = pods.first().map(|pod| kubectl::on("logs", &pod.key, &["--all-containers"]));
+            let advice = match takers.first() {
+                Some(taker) if taker.pod.is_process() => {
+                    "have its program listen on $POD_IP, at the targetPort".to_owned()
+                }
+                None if backends.iter().all(|backend| dialer.is_stand_in(backend.ip())) => {
+                    "its endpoints are simulated Pods that have gone, or lack that port; give it a selector".to_owned()
+                }
+                _ => format!("have a program listen at {}, or correct the port", some_of(backends)),
+            };
             Finding::broken("BackendRefuses", format!("no backend of port {port} takes a connection"))
-                .fix(format!("have a program listen at {}, or correct the port", some_of(backends)), logs)
+                .fix(advice, takers.first().map(|taker| kubectl::on("logs", &taker.entry.key, &["--all-containers"])))
         }
     }
 }
 
 fn no_way(what: &str) -> Finding {
     Finding::broken("NoBackend", format!("{what} leads to no backend"))
-        .fix("compare the Service's ports with those of its EndpointSlices", [])
+        .fix("give the Service's EndpointSlices a ready endpoint with that port", [])
 }
 
 impl Connections {

@@ -6,7 +6,7 @@ use kicksled_store::Activity;
 
 use super::{Case, Finding};
 use crate::words::count;
-use crate::{Entry, Explainer, Name, Snapshot};
+use crate::{Entry, Explainer, Snapshot};
 
 pub(crate) enum Hindrance {
     Off,
@@ -37,7 +37,7 @@ impl Explainer {
 impl Case<'_> {
     /// What is wrong, if the controller has work left on account of this object.
     pub(super) fn blame(&self, name: &str, entry: &Entry) -> Option<Finding> {
-        let object = Name::of(self.explainer.api.registry.catalog(), &entry.key);
+        let object = self.name_of(entry);
         match self.explainer.owed(name, self.cluster, entry) {
             Ok(0) => None,
             Ok(writes) => Some(self.behind(name, format!("it has {} to make for {object}", count(writes, "write")))),

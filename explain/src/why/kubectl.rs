@@ -5,7 +5,7 @@ use kicksled_model::views::{ServicePort, TargetPort};
 use kicksled_store::Key;
 use serde_json::{Value, json};
 
-use super::Case;
+use super::{Candidate, Case};
 use crate::words::labels;
 use crate::{Entry, Snapshot, shell_word};
 
@@ -42,6 +42,15 @@ pub(super) fn create(manifest: &Value) -> String {
     format!("echo {} | kubectl create -f -", shell_word(&manifest.to_string()))
 }
 
+/// The container port that a Service's port would find.
+pub(super) fn declaration(port: &ServicePort) -> Value {
+    match &port.target_port {
+        Some(TargetPort::Number(number)) => json!({"containerPort": number, "protocol": port.protocol}),
+        Some(TargetPort::Name(name)) => json!({"containerPort": port.port, "protocol": port.protocol, "name": name}),
+        None => json!({"containerPort": port.port, "protocol": port.protocol}),
+    }
+}
+
 /// The workload whose template a Pod comes from, or the Pod itself. That is where a lasting change must be made.
 pub(super) fn source_of<'a>(cluster: &'a Snapshot, pod: &'a Entry) -> &'a Entry {
     let owner_of = |entry: &&'a Entry| {
@@ -54,6 +63,26 @@ pub(super) fn source_of<'a>(cluster: &'a Snapshot, pod: &'a Entry) -> &'a Entry 
 }
 
 impl Case<'_> {
+    /// Commands that make a Pod again with another spec, which cannot be changed in place. `patch` is to that.
+    pub(super) fn remake(&self, candidate: &Candidate<'_>, patch: Value) -> Vec<String> {
+        self.renew(candidate, |source| merge(source, &json!({"spec": {"template": {"spec": patch}}})))
+    }
+
+    /// The same, with any command that changes a workload's template. For a Pod that has none, another is started.
+    pub(super) fn renew(&self, candidate: &Candidate<'_>, change: impl FnOnce(&Key) -> String) -> Vec<String> {
+        let (pod, source) = (&candidate.entry.key, source_of(self.cluster, candidate.entry));
+        if source.key == *pod {
+            return vec![self.run_a_pod(candidate.pod.spec.containers.first().map_or("IMAGE", |it| &it.image))];
+        }
+        // Only a Deployment replaces a Pod that is not ready by itself.
+        let push = match source.key.collection() {
+            "deployments.apps" => (source.value.field(&["spec", "paused"]).as_deref() == Some("true"))
+                .then(|| on("rollout resume", &source.key, &[])),
+            _ => Some(on("delete", pod, &["--ignore-not-found"])),
+        };
+        [change(&source.key)].into_iter().chain(push).collect()
+    }
+
     /// Starts a Pod that the Service would select and reach.
     pub(super) fn run_a_pod(&self, image: &str) -> String {
         let is_free = |name: &String| self.cluster.get(&Key::new("pods", self.key.scope(), name)).is_none();
@@ -64,14 +93,7 @@ impl Case<'_> {
         if !ports.iter().any(|port| matches!(port.target_port, Some(TargetPort::Name(_)))) {
             return within(self.key.scope(), "run", &[&name, &image_flag, &labels]);
         }
-        let declare = |port: &ServicePort| match &port.target_port {
-            Some(TargetPort::Number(number)) => json!({"containerPort": number, "protocol": port.protocol}),
-            Some(TargetPort::Name(name)) => {
-                json!({"containerPort": port.port, "protocol": port.protocol, "name": name})
-            }
-            None => json!({"containerPort": port.port, "protocol": port.protocol}),
-        };
-        let container = json!({"name": name, "image": image, "ports": Vec::from_iter(ports.iter().map(declare))});
+        let container = json!({"name": name, "image": image, "ports": Vec::from_iter(ports.iter().map(declaration))});
         let overrides = format!("--overrides={}", json!({"spec": {"containers": [container]}}));
         within(self.key.scope(), "run", &[&name, &image_flag, &labels, &overrides])
     }

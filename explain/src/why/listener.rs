@@ -1,9 +1,9 @@
 //! The proxy has the listeners that the Service wants, and each has somewhere to send its clients.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kicksled_controllers::PortOf;
-use kicksled_proxy::{Closed, Listener, Protocol, Role, Route, Target, endpoints_of};
+use kicksled_proxy::{Closed, Listener, Protocol, Role, Route, Target, endpoints_of, slices_of};
 use serde_json::json;
 
 use super::{Case, Finding, kubectl};
@@ -54,11 +54,13 @@ impl Case<'_> {
         let mut finding = if open.is_empty() {
             Finding::skipped()
         } else {
-            Finding::ok(format!("{role} {} is open", addresses(&open)))
+            Finding::ok(format!("{role} open at {}", addresses(&open)))
         };
         if !served.is_empty() && !unserved.is_empty() {
-            let summary =
-                format!("{} refuse, as the Local policy asks of a node with no endpoint", addresses(&unserved));
+            let summary = format!(
+                "clients are refused at {}, as the Local policy asks of a node with no endpoint",
+                addresses(&unserved)
+            );
             finding = finding.and(Finding::note("SomeNodesHaveNoEndpoint", summary));
         }
         closed.fold(finding, Finding::and)
@@ -76,9 +78,9 @@ impl Case<'_> {
             ),
             _ => ("externalTrafficPolicy", format!("a node that takes its {role} traffic")),
         };
-        let slices = kicksled_proxy::slices_of(self.cluster, self.key);
+        let slices = slices_of(self.cluster, self.key);
         let ready = slices.iter().flat_map(|slice| &slice.endpoints).filter(|endpoint| endpoint.conditions.is_ready());
-        let there = std::collections::BTreeSet::from_iter(ready.map(|it| it.node_name.as_deref().unwrap_or("no node")));
+        let there = BTreeSet::from_iter(ready.map(|it| it.node_name.as_deref().unwrap_or("no node")));
         Finding::broken("NoLocalEndpoint", format!("its {field} is Local, and no ready endpoint is on {place}"))
             .seeing([format!("the ready endpoints are on {}", some_of(there))])
             .fix(
@@ -88,16 +90,17 @@ impl Case<'_> {
     }
 
     fn closed(&self, it: PortOf<'_>, role: Role, listener: &Listener, closed: &Closed) -> Finding {
-        let (port, summary) = (it.port(), format!("{role} {listener} is not open: {}", closed.why));
+        // The proxy's own advice follows the semicolon, and is for any port.
+        let why = closed.why.split(';').next().unwrap_or_default();
+        let (port, summary) = (it.port(), format!("{role} {listener} is not open: {why}"));
         let has_other_way = role != Role::ClusterIp || port.node_port != 0;
         match (closed.needs_privilege, self.explainer.gateway.filter(|_| listener.protocol == Protocol::Tcp)) {
             (true, Some(gateway)) if role == Role::ClusterIp => {
                 let way = match port.port {
-                    443 => format!("curl --proxy http://{gateway} https://{}.{}", self.key.name(), self.key.scope()),
+                    443 => format!("`curl --proxy http://{gateway} https://{}.{}`", self.key.name(), self.key.scope()),
                     _ => gateway_url(gateway, self.key, &self.service, port.port),
                 };
-                let why = closed.why.split(';').next().unwrap_or_default();
-                Finding::note("ThroughGateway", format!("use {way}, since {listener} is not open: {why}"))
+                Finding::note("ThroughGateway", format!("use {way}, since {summary}"))
             }
             (true, _) if has_other_way => Finding::note("ListenFailed", summary),
             _ if listener.protocol == Protocol::Sctp => {

@@ -1,6 +1,6 @@
 //! Why a Service has no traffic.
 //!
-//! A connection needs eight links, each a file here:
+//! A connection needs eight links, each with a file here:
 //!
 //! ```text
 //! service → selector → pods → readiness → ports → slices → listener → connection
@@ -15,6 +15,7 @@
 mod connection;
 mod hindrance;
 mod kubectl;
+mod likeness;
 mod listener;
 mod pods;
 mod ports;
@@ -23,13 +24,14 @@ mod report;
 mod selector;
 mod service;
 mod slices;
+mod written;
 
 use std::sync::Arc;
 
 use kicksled_apiserver::ApiError;
 use kicksled_controllers::selected;
-use kicksled_model::views::{Pod, Service};
-use kicksled_proxy::{Listening, Routes};
+use kicksled_model::views::{EndpointPort, Pod, Service};
+use kicksled_proxy::{Listening, Routes, slices_of};
 use kicksled_store::Key;
 
 use self::report::Finding;
@@ -37,7 +39,7 @@ pub use self::report::{Fix, Link, Report, State};
 pub(crate) use self::slices::writer as slice_writer;
 use crate::pod_state::PodState;
 use crate::routes::aside;
-use crate::{Entry, Explainer, Snapshot};
+use crate::{Entry, Explainer, Name, Snapshot};
 
 /// One Service, at one revision.
 struct Case<'a> {
@@ -48,6 +50,8 @@ struct Case<'a> {
     service: Service,
     /// Those that it selects, the nearest to taking traffic first.
     pods: Vec<Candidate<'a>>,
+    /// The ports of the slices by which `kicksled swap` takes its traffic.
+    swaps: Vec<EndpointPort>,
     wanted: Routes,
     listening: Listening,
 }
@@ -71,15 +75,11 @@ impl Explainer {
             };
             let case = Case::new(&explainer, &cluster, entry);
             first = first.and(case.service());
-            let findings = vec![
-                first,
-                case.selector(),
-                case.pods(),
-                case.readiness(),
-                case.ports(),
-                case.slices(),
-                case.listener(),
-            ];
+            let is_swapped = case.each_port().next().is_some() && case.each_port().all(|it| case.is_swapped(it));
+            let of_pods =
+                [case.selector(), case.pods(), case.readiness()].map(|it| if is_swapped { it.harmless() } else { it });
+            let findings =
+                [first].into_iter().chain(of_pods).chain([case.ports(), case.slices(), case.listener()]).collect();
             (findings, Some(case.connections()))
         });
         let (mut findings, connections) = examined.await?;
@@ -100,7 +100,13 @@ impl<'a> Case<'a> {
         }));
         pods.sort_by_key(|candidate| candidate.state);
         let (wanted, listening) = (explainer.wanted_routes(cluster, key), explainer.bulletin.of(key));
-        Self { explainer, cluster, entry, key, service, pods, wanted, listening }
+        let swaps =
+            slices_of(cluster, key).into_iter().filter(|slice| slice.is_swap()).flat_map(|slice| slice.ports).collect();
+        Self { explainer, cluster, entry, key, service, pods, swaps, wanted, listening }
+    }
+
+    fn name_of(&self, entry: &Entry) -> Name {
+        Name::of(self.explainer.api.registry.catalog(), &entry.key)
     }
 
     /// What a link that is about Pods says of a Service that selects none.

@@ -9,9 +9,9 @@ use kicksled_store::{Key, Prefix};
 use serde_json::{Value, json};
 
 use super::{Candidate, Case, Finding, kubectl};
+use crate::Entry;
 use crate::pod_state::PodState;
 use crate::words::{count, some_of};
-use crate::{Entry, Name};
 
 impl Case<'_> {
     pub(super) fn pods(&self) -> Finding {
@@ -67,7 +67,7 @@ impl Case<'_> {
             return finding;
         }
         let source = kubectl::source_of(self.cluster, first);
-        let (name, tree) = (Name::of(self.explainer.api.registry.catalog(), &source.key), source.value.view::<Value>());
+        let (name, tree) = (self.name_of(source), source.value.view::<Value>());
         let none = |why: &str| Finding::broken("NoPods", format!("{name} has no such Pods{why}"));
         if tree["spec"]["replicas"] == 0 {
             none(", since it is scaled to 0").fix("scale it up", [kubectl::on("scale", &source.key, &["--replicas=1"])])
@@ -76,6 +76,18 @@ impl Case<'_> {
         } else if !workloads.iter().any(|(entry, _)| entry.key == source.key) {
             none(" any more, since its template has other labels now")
                 .fix("change the selector to the template's labels", [])
+        } else if source.key.collection() == "daemonsets.apps" && tree["status"]["desiredNumberScheduled"] == 0 {
+            let asked = tree["spec"]["template"]["spec"]["nodeSelector"].as_object().into_iter().flatten();
+            let asked = Vec::from_iter(asked.map(|(key, value)| format!("{key}={}", text(value))));
+            let label = |node: &kicksled_controllers::Node| {
+                kubectl::on("label", &node_key(&node.name), &Vec::from_iter(asked.iter().map(String::as_str)))
+            };
+            none(", since no node fits its template")
+                .seeing(asked.iter().map(|label| format!("its nodeSelector asks for {label}")))
+                .fix(
+                    "make a node fit, or change what the template asks for",
+                    self.explainer.nodes.list.first().filter(|_| !asked.is_empty()).map(label),
+                )
         } else {
             let warnings = workloads.iter().flat_map(|(entry, _)| self.warnings_about(entry));
             none("")
@@ -84,7 +96,7 @@ impl Case<'_> {
         }
     }
 
-    fn not_running(&self, candidate: &Candidate<'_>) -> Finding {
+    pub(super) fn not_running(&self, candidate: &Candidate<'_>) -> Finding {
         let Candidate { entry, pod, state } = candidate;
         let (name, node) = (entry.key.name(), &*pod.spec.node_name);
         match state {
@@ -107,7 +119,9 @@ impl Case<'_> {
                     ),
                 };
                 let advice = "leave nodeName out, so that it is scheduled; or create that Node, and write the Pod's status yourself";
-                finding.seeing([format!("kicksled runs {ours}")]).fix(advice, self.remake(candidate, "nodeName"))
+                finding
+                    .seeing([format!("kicksled runs {ours}")])
+                    .fix(advice, self.remake(candidate, json!({"nodeName": null})))
             }
         }
     }
@@ -119,8 +133,10 @@ impl Case<'_> {
             let command = kubectl::merge(&entry.key, &json!({"spec": {"schedulingGates": null}}));
             return unscheduled("it has scheduling gates").fix("remove them", [command]);
         } else if pod.spec.scheduler_name != "default-scheduler" {
-            return unscheduled(&format!("it waits for the scheduler {:?}", pod.spec.scheduler_name))
-                .fix("run that scheduler, or leave schedulerName out", self.remake(candidate, "schedulerName"));
+            return unscheduled(&format!("it waits for the scheduler {:?}", pod.spec.scheduler_name)).fix(
+                "run that scheduler, or leave schedulerName out",
+                self.remake(candidate, json!({"schedulerName": null})),
+            );
         } else if let Some(finding) = self.blame("node", entry).or_else(|| self.blame("scheduler", entry)) {
             return finding;
         }
@@ -136,10 +152,12 @@ impl Case<'_> {
                         &[node.key.name(), &format!("{}:{}-", taint.key, taint.effect)],
                     )]
                 }
-                Obstacle::Label(key, value) => {
-                    vec![kubectl::on("label", &node.key, &[&format!("{key}={value}"), "--overwrite"])]
+                Obstacle::Label(key, value) if node.value.label(key).is_none() => {
+                    vec![kubectl::on("label", &node.key, &[&format!("{key}={value}")])]
                 }
-                Obstacle::Affinity => self.remake(candidate, "affinity"),
+                // Other Pods may rely on the value that the node has.
+                Obstacle::Label(key, _) => self.remake(candidate, json!({"nodeSelector": {key: null}})),
+                Obstacle::Affinity => self.remake(candidate, json!({"affinity": null})),
             })
         });
         unscheduled("none fits it")
@@ -162,19 +180,10 @@ impl Case<'_> {
         if !self.workloads().is_empty() {
             return self.never_made().and(finding);
         }
-        let image = pod.spec.containers.first().map_or("IMAGE", |container| &container.image);
+        // A Job's image is there to do something else than serve.
+        let image =
+            pod.spec.containers.first().filter(|_| entry.value.owners().is_empty()).map_or("IMAGE", |it| &it.image);
         finding.fix("start another; a Deployment would do that by itself", [self.run_a_pod(image)])
-    }
-
-    /// Commands that make a Pod again without a field of its spec, which cannot be changed in place.
-    pub(super) fn remake(&self, Candidate { entry, pod, .. }: &Candidate<'_>, field: &str) -> Vec<String> {
-        match kubectl::source_of(self.cluster, entry) {
-            source if source.key == entry.key => {
-                let image = pod.spec.containers.first().map_or("IMAGE", |container| &container.image);
-                vec![self.run_a_pod(image)]
-            }
-            source => vec![kubectl::merge(&source.key, &json!({"spec": {"template": {"spec": {field: null}}}}))],
-        }
     }
 
     /// The Warning Events about an object, each as its reason and its message.

@@ -1,7 +1,9 @@
 //! Each of the Service's ports aims at one that its backends have.
 
-use kicksled_controllers::{Mistake, PortOf};
-use kicksled_model::views::Pod;
+use kicksled_controllers::{Edit, Mistake, PortOf};
+use kicksled_model::views::{EndpointPort, Pod};
+use kicksled_proxy::endpoints_of;
+use serde_json::json;
 
 use super::{Case, Finding, kubectl};
 use crate::Entry;
@@ -16,24 +18,26 @@ impl Case<'_> {
     }
 
     pub(super) fn ports(&self) -> Finding {
-        let pods = Vec::from_iter(self.taking_traffic().iter().map(|candidate| candidate.entry));
+        let takers = self.taking_traffic();
         let simulates = |entry: &Entry, pod: &Pod| self.explainer.nodes.simulates(entry, pod);
         let examine = |it: PortOf<'_>| {
             let port = it.port();
-            if !self.service.selects_pods() {
-                let mistake = it.mistake_in_written_endpoints(self.cluster);
-                return mistake.map_or_else(
-                    || Finding::ok(format!("{port} pairs with the endpoints' port of the same name")),
-                    finding,
-                );
+            if self.is_swapped(it) {
+                return Finding::skipped();
+            } else if !self.service.selects_pods() {
+                return match it.mistake_in_written_endpoints(self.cluster) {
+                    Some(mistake) => self.mend(it, mistake),
+                    None if endpoints_of(self.cluster, self.key, &self.service, port).is_empty() => Finding::skipped(),
+                    None => Finding::ok(format!("{port} pairs with the endpoints' port of the same name")),
+                };
             }
             let aim = format!("{port} leads to the Pods' port {}", some_of(&port.target_port));
-            let without =
-                Vec::from_iter(pods.iter().filter(|pod| !it.is_served_by(pod, simulates)).map(|pod| pod.key.name()));
-            match it.mistake_among(&pods, simulates) {
-                Some(mistake) => finding(mistake),
+            let without = takers.iter().filter(|taker| !it.is_served_by(taker.entry, &taker.pod, simulates));
+            let without = Vec::from_iter(without.map(|taker| taker.entry.key.name()));
+            match self.mistake(it, simulates) {
+                Some(finding) => finding,
                 None if without.is_empty() => Finding::ok(aim),
-                None => Finding::note("SomePodsLackPort", format!("{aim}, which {} lack", some_of(without))),
+                None => Finding::note("SomePodsLackPort", format!("{aim}, which is missing in {}", some_of(without))),
             }
         };
         let finding = self.each_port().map(examine).fold(Finding::skipped(), Finding::and);
@@ -42,8 +46,33 @@ impl Case<'_> {
         // Its clients dial the Pods themselves, on whichever port they like.
         if self.service.is_headless() { finding.harmless() } else { finding }
     }
-}
 
-pub(super) fn finding(Mistake { reason, message, remedy, edits }: Mistake) -> Finding {
-    Finding::broken(reason, message).fix(remedy, edits.into_iter().map(kubectl::set))
+    /// What is wrong with a port, among the Pods that take traffic.
+    pub(super) fn mistake(&self, it: PortOf<'_>, only_declared: impl Fn(&Entry, &Pod) -> bool) -> Option<Finding> {
+        let pods = Vec::from_iter(self.taking_traffic().iter().map(|candidate| candidate.entry));
+        Some(self.mend(it, it.mistake_among(&pods, only_declared)?))
+    }
+
+    /// Where no edit of the Service would do, the Pods must declare the port.
+    fn mend(&self, it: PortOf<'_>, Mistake { reason, message, remedy, edits }: Mistake) -> Finding {
+        let commands = match self.taking_traffic().first().filter(|_| edits.is_empty()) {
+            None => edits.into_iter().map(kubectl::set).collect(),
+            Some(taker) => self.renew(taker, |source| {
+                let containers = &taker.pod.spec.containers;
+                let index = containers.iter().position(|container| container.ports.is_empty());
+                let list = format!("/spec/template/spec/containers/{}/ports", index.unwrap_or(0));
+                let declared = kubectl::declaration(it.port());
+                let (pointer, value) =
+                    if index.is_some() { (list, json!([declared])) } else { (list + "/-", declared) };
+                kubectl::set(Edit { key: source.clone(), pointer, value })
+            }),
+        };
+        Finding::broken(reason, message).fix(remedy, commands)
+    }
+
+    /// Whether `kicksled swap` has the port's traffic.
+    pub(super) fn is_swapped(&self, it: PortOf<'_>) -> bool {
+        let has_it = |port: &EndpointPort| port.name == it.port().name && port.protocol == it.port().protocol;
+        self.swaps.iter().any(has_it)
+    }
 }

@@ -1,6 +1,7 @@
 //! Some running Pod is ready. If none is, the kubelet's own account of the first says why.
 
 use kicksled_controllers::Containers;
+use kicksled_store::Key;
 use serde_json::{Map, Value, json};
 
 use super::pods::why_not;
@@ -17,7 +18,9 @@ impl<'a> Case<'a> {
         let Some(first) = listed.first() else { return Finding::skipped() };
         let ready = listed.iter().filter(|candidate| candidate.state == PodState::Ready).count();
         let summary = format!("{ready} of {} ready", count(listed.len(), "Pod"));
-        if ready == listed.len() {
+        if let Some(finding) = self.only_unready_have_the_port() {
+            finding.seeing([self.census()])
+        } else if ready == listed.len() {
             Finding::ok(summary)
         } else if self.service.spec.publish_not_ready_addresses {
             Finding::ok(format!("{summary}, and publishNotReadyAddresses sends traffic to all"))
@@ -31,6 +34,20 @@ impl<'a> Case<'a> {
         } else {
             self.blame("kubelet", first.entry).unwrap_or_else(|| self.unready(first)).seeing([self.census()])
         }
+    }
+
+    /// As in a rollout that is stuck: the Service is right for the new Pods, and it is they that need mending.
+    fn only_unready_have_the_port(&self) -> Option<Finding> {
+        let takers = Some(self.taking_traffic()).filter(|takers| !takers.is_empty() && !self.service.is_headless())?;
+        let (port, candidate) = self.each_port().find_map(|it| {
+            let serves = |found: &Candidate<'_>| it.is_served_by(found.entry, &found.pod, |_, pod| !pod.is_process());
+            let mut coming =
+                self.pods.iter().filter(|found| found.state > PodState::Ready && found.state < PodState::Terminating);
+            let found = coming.find(|found| serves(found) && !takers.iter().any(|taker| serves(taker)));
+            Some((it.port(), found?))
+        })?;
+        let finding = if self.is_listed(candidate) { self.unready(candidate) } else { self.not_running(candidate) };
+        Some(finding.seeing([format!("the Pods that are ready lack what port {port} aims at")]))
     }
 
     /// The Pods that traffic would go to, if they have the port.
@@ -47,7 +64,7 @@ impl<'a> Case<'a> {
             || containers.iter().map(|status| (&*status.name, status.waiting_for())).filter(|it| !it.1.0.is_empty());
         let waits_for = |wanted: &str| waiting().find(|(_, (reason, _))| *reason == wanted).map(|(name, _)| name);
         let finding =
-            Finding::broken("PodUnready", format!("no Pod is ready; {} is the nearest", key.name()))
+            Finding::broken("PodUnready", format!("Pod {} is not ready", key.name()))
                 .seeing(why_not(&entry.value.view(), "Ready"))
                 .seeing(waiting().map(|(name, (reason, why))| {
                     format!("container {name} waits: {reason} {why}").trim_end().to_owned()
@@ -66,13 +83,16 @@ impl<'a> Case<'a> {
                 [set_conditions(candidate, ["Ready"])],
             )
         } else if let Some(container) = waits_for("ImagePullBackOff") {
+            let set = |key: &Key| kubectl::on("set image", key, &[&format!("{container}=IMAGE")]);
             finding.fix(
                 "use an image that can be pulled",
-                [kubectl::on("set image", source, &[&format!("{container}=IMAGE")])],
+                if source == key { vec![set(key)] } else { self.renew(candidate, set) },
             )
+        } else if waits_for("CreateContainerConfigError").is_some() {
+            finding.fix("give the container what it waits for; it starts by itself once that is there", [])
         } else if waits_for("ProcessesNotAllowed").is_some() {
             let advice = format!("start the cluster with --allow-processes {}, or have the Pod simulated", key.scope());
-            finding.fix(advice, self.remake(candidate, "runtimeClassName"))
+            finding.fix(advice, self.remake(candidate, json!({"runtimeClassName": null})))
         } else if !closed.is_empty() && pod.has_condition("ContainersReady") {
             let gates = closed.iter().map(|gate| &*gate.condition_type);
             let advice = "start whatever sets the conditions of its readiness gates, or set them yourself";
@@ -80,12 +100,13 @@ impl<'a> Case<'a> {
         } else if !script.is_empty() && !pod.is_process() {
             let removal = Map::from_iter(script.iter().map(|(name, _)| ((*name).clone(), Value::Null)));
             let patch = json!({"metadata": {"annotations": removal}});
-            let in_template = (source != key).then(|| kubectl::merge(source, &json!({"spec": {"template": patch}})));
+            let in_template = |source: &Key| kubectl::merge(source, &json!({"spec": {"template": patch}}));
+            let lasting = if source == key { Vec::new() } else { self.renew(candidate, in_template) };
             finding
                 .seeing([format!("it is simulated, and its annotations ask for this: {}", labels(script))])
-                .fix("take those annotations off", [kubectl::merge(key, &patch)].into_iter().chain(in_template))
+                .fix("take those annotations off", [kubectl::merge(key, &patch)].into_iter().chain(lasting))
         } else {
-            let advice = "make its program stay up and pass its readiness probe; its log may say why it does not";
+            let advice = "make its program stay up and pass its readiness probe, which goes to $POD_IP; its log may say why it does not";
             finding.fix(advice, [kubectl::on("logs", key, &["--all-containers"])])
         }
     }

@@ -14,6 +14,8 @@ pub struct Report {
     pub name: String,
     pub revision: u64,
     pub flows: bool,
+    /// The same as a sentence.
+    pub verdict: String,
     /// Always all eight, in order. At most one is broken.
     pub links: Vec<Link>,
 }
@@ -102,7 +104,7 @@ impl Finding {
 impl Report {
     pub(super) fn about(key: &Key, revision: Revision) -> Self {
         let (namespace, name) = (key.scope().to_owned(), key.name().to_owned());
-        Self { namespace, name, revision: revision.0, flows: false, links: Vec::new() }
+        Self { namespace, name, revision: revision.0, flows: false, verdict: String::new(), links: Vec::new() }
     }
 
     /// Takes the findings in the order of the links, as far as the walk went. The last decides.
@@ -119,5 +121,13 @@ impl Report {
             }
             self.links.push(Link { name: name.to_owned(), ..*link });
         }
+        let service = format!("Service {}/{}", self.namespace, self.name);
+        self.verdict = match (self.flows, self.links.last().map(|connection| connection.state)) {
+            (false, _) => format!("Traffic cannot flow to {service}."),
+            (true, Some(State::Skipped)) => {
+                format!("Nothing is wrong with {service}, but it cannot be tried from here.")
+            }
+            (true, _) => format!("Traffic can flow to {service}."),
+        };
     }
 }

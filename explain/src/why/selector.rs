@@ -8,11 +8,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use kicksled_controllers::{selected, services_selecting};
 use kicksled_model::index;
 use kicksled_model::views::{Pod, View};
-use kicksled_store::Prefix;
+use kicksled_store::{Key, Prefix};
 use serde_json::{Value, json};
 
+use super::likeness::{are_alike, is_slip};
 use super::{Case, Finding, kubectl};
 use crate::Entry;
+use crate::pod_state::PodState;
 use crate::words::{count, labels, some_of};
 
 /// Labels that controllers add, and that differ between a workload's Pods or its versions.
@@ -25,10 +27,12 @@ const GENERATED: [&str; 5] = [
 ];
 
 type Labels<'a> = BTreeMap<&'a str, &'a str>;
+type Groups<'a> = BTreeMap<Labels<'a>, Vec<&'a Entry>>;
 
 /// How one set of Pods differs from the selector.
 struct Miss<'a> {
     pods: Vec<&'a Entry>,
+    has: Labels<'a>,
     /// The selector that would select them.
     mended: Labels<'a>,
     reason: &'static str,
@@ -46,8 +50,10 @@ impl Case<'_> {
         let selector = labels(&self.service.spec.selector);
         if !self.service.selects_pods() {
             return Finding::ok("it has none, so its endpoints are yours to write");
-        } else if !self.pods.is_empty() {
-            return Finding::ok(format!("{selector} selects {}", count(self.pods.len(), "Pod")));
+        }
+        let selects = Finding::ok(format!("{selector} selects {}", count(self.pods.len(), "Pod")));
+        if self.pods.iter().any(|candidate| candidate.state != PodState::Finished) {
+            return selects;
         } else if !self.workloads().is_empty() {
             return Finding::ok(format!("{selector} fits the Pod template of a workload"));
         }
@@ -56,8 +62,14 @@ impl Case<'_> {
         let best = misses.filter(|miss| self.is_plausible(miss)).max_by_key(|miss| {
             (miss.is_slip, miss.is_namesake, std::cmp::Reverse(miss.differences.len()), miss.pods.len())
         });
+        if !self.pods.is_empty() {
+            // What is left of a Job, say, must not hide that the Pods which would serve are missed.
+            return best
+                .filter(|miss| miss.is_slip)
+                .map_or(selects, |miss| self.nearly(miss, &groups).seeing([self.census()]));
+        }
         match (best, self.in_another_namespace()) {
-            (Some(miss), elsewhere) if miss.is_slip || elsewhere.is_none() => self.nearly(miss),
+            (Some(miss), elsewhere) if miss.is_slip || elsewhere.is_none() => self.nearly(miss, &groups),
             (_, Some(elsewhere)) => elsewhere,
             _ => {
                 let there = groups.iter().map(|(of, pods)| {
@@ -75,9 +87,11 @@ impl Case<'_> {
         }
     }
 
-    fn pods_by_labels(&self) -> BTreeMap<Labels<'_>, Vec<&Entry>> {
+    /// Those of the namespace that have not finished.
+    fn pods_by_labels(&self) -> Groups<'_> {
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for pod in self.cluster.under(&Prefix::scope(Pod::COLLECTION, self.key.scope())) {
+        let all = self.cluster.under(&Prefix::scope(Pod::COLLECTION, self.key.scope()));
+        for pod in all.filter(|pod| !pod.value.view::<Pod>().is_finished()) {
             let is_kept = |key: &str| !GENERATED.contains(&key) || self.service.spec.selector.contains_key(key);
             groups.entry(pod.value.labels().filter(|(key, _)| is_kept(key)).collect()).or_default().push(&**pod);
         }
@@ -90,6 +104,7 @@ impl Case<'_> {
         let (mended, differences) = Default::default();
         let mut miss = Miss {
             pods: pods.to_vec(),
+            has: has.clone(),
             reason: "",
             is_slip: true,
             is_related: false,
@@ -101,14 +116,17 @@ impl Case<'_> {
             let spare = || has.iter().filter(|(other, _)| !selector.contains_key(**other));
             let under_another_key =
                 spare().filter(|(_, other)| *other == value).max_by_key(|(other, _)| are_alike(other, key));
-            let (reason, found, is_slip) = match (has.get_key_value(&**key), under_another_key) {
+            let (reason, found, is_small) = match (has.get_key_value(&**key), under_another_key) {
                 (Some(same), _) if same.1 == value => ("", Some(same), true),
-                (Some(other), _) => ("SelectorValue", Some(other), are_alike(other.1, value)),
+                (Some(other), _) => ("SelectorValue", Some(other), is_slip(other.1, value)),
                 (None, Some(other)) => ("SelectorKey", Some(other), true),
+                (None, None) if has.get(&**value) == Some(&&**key) => {
+                    ("SelectorKey", has.get_key_value(&**value), true)
+                }
                 (None, None) => ("SelectorKey", spare().find(|(other, _)| are_alike(other, key)), false),
             };
             miss.mended.extend(found);
-            miss.is_slip &= is_slip;
+            miss.is_slip &= is_small;
             miss.is_related |= found.is_some();
             if !reason.is_empty() {
                 miss.reason = reason;
@@ -119,6 +137,14 @@ impl Case<'_> {
                     None => format!("the selector says {key}={value}, but the Pods have no label {key}"),
                 });
             }
+        }
+        let source = kubectl::source_of(self.cluster, pods[0]);
+        if selector.iter().all(|(key, value)| source.value.label(key) == Some(value)) {
+            miss.differences.push(format!(
+                "{} has the selector's labels itself, but its Pods have its template's",
+                self.name_of(source)
+            ));
+            miss.is_slip = true;
         }
         if miss.mended.is_empty() {
             miss.mended = has.clone();
@@ -134,14 +160,23 @@ impl Case<'_> {
             };
             services_selecting(self.cluster, miss.pods[0]).iter().any(selects)
         };
-        !miss.mended.is_empty() && (miss.is_slip || ((miss.is_related || miss.is_namesake) && !is_spoken_for()))
+        let has_a_port = || self.each_port().any(|it| it.mistake_among(&miss.pods[..1], |_, _| true).is_none());
+        let is_likely = || (miss.is_namesake || (miss.is_related && has_a_port())) && !is_spoken_for();
+        !miss.mended.is_empty() && (miss.is_slip || is_likely())
     }
 
-    fn nearly(&self, miss: Miss<'_>) -> Finding {
-        let summary = format!("no Pod has the labels {}", labels(&self.service.spec.selector));
+    fn nearly(&self, mut miss: Miss<'_>, groups: &Groups<'_>) -> Finding {
+        let running = if self.pods.is_empty() { "" } else { " that still runs" };
+        let summary = format!("no Pod{running} has the labels {}", labels(&self.service.spec.selector));
+        let would_select = |other: &Labels<'_>| miss.mended.iter().all(|(key, value)| other.get(key) == Some(value));
+        if miss.mended.len() < self.service.spec.selector.len()
+            && groups.keys().filter(|it| would_select(it)).count() > 1
+        {
+            miss.mended = miss.has.clone();
+        }
         let command = kubectl::on("set selector", self.key, &[&labels(&miss.mended)]);
         Finding::broken(miss.reason, summary)
-            .seeing([format!("{} labelled {}", have(&miss.pods), labels(&miss.mended))])
+            .seeing([format!("{} labelled {}", have(&miss.pods), labels(&miss.has))])
             .seeing(miss.differences)
             .fix(format!("if those are the Pods that you mean, select {}", labels(&miss.mended)), [command])
     }
@@ -166,7 +201,7 @@ impl Case<'_> {
             spec["clusterIP"] = "None".into();
         }
         let twin = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name, "namespace": there}, "spec": spec});
-        let exists = self.cluster.get(&kicksled_store::Key::new(self.key.collection(), there, name)).is_some();
+        let exists = self.cluster.get(&Key::new(self.key.collection(), there, name)).is_some();
         let summary = format!(
             "no Pod in {} has the labels {}, and a Service selects only in its own namespace",
             self.key.scope(),
@@ -186,13 +221,4 @@ impl Case<'_> {
 /// As in `web-1, web-2 are`.
 fn have(pods: &[&Entry]) -> String {
     format!("{} {}", some_of(pods.iter().map(|pod| pod.key.name())), if pods.len() == 1 { "is" } else { "are" })
-}
-
-/// Whether one could be a slip for the other: in case, in a letter or two, or in what is left off.
-pub(super) fn are_alike(one: &str, other: &str) -> bool {
-    let (one, other) = (one.to_lowercase(), other.to_lowercase());
-    let shorter = one.len().min(other.len());
-    let is_part = |whole: &str, part: &str| whole.split(['-', '.', '/', '_']).any(|word| word == part);
-    // `v1` and `v2` are as near as can be, and no slip.
-    strsim::damerau_levenshtein(&one, &other) <= (shorter / 3).min(2) || is_part(&one, &other) || is_part(&other, &one)
 }

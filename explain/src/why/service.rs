@@ -1,10 +1,11 @@
 //! The first link: there is such a Service, and it is this proxy's to serve.
 
 use kicksled_model::views::{Service, View};
-use kicksled_proxy::{MOST_ALIASES, OTHER_PROXY_LABEL};
+use kicksled_proxy::{MOST_ALIASES, OTHER_PROXY_LABEL, is_name};
 use kicksled_store::{Key, Prefix};
+use serde_json::json;
 
-use super::selector::are_alike;
+use super::likeness::are_alike;
 use super::{Case, Finding, kubectl};
 use crate::words::some_of;
 use crate::{Entry, Snapshot};
@@ -18,11 +19,27 @@ pub(super) fn find<'a>(cluster: &'a Snapshot, asked: &Key) -> Result<(&'a Entry,
             return Ok((entry, finding));
         }
         let summary = format!("{} is an alias of {}", entry.key.name(), spec.external_name);
-        let target = match Vec::from_iter(spec.external_name.split_terminator('.'))[..] {
-            [.., name, namespace, "svc", "cluster", "local"] => Key::new(Service::COLLECTION, namespace, name),
+        let labels = Vec::from_iter(spec.external_name.split_terminator('.'));
+        let service = |namespace, name| Key::new(Service::COLLECTION, namespace, name);
+        let target = match labels[..] {
+            [name, namespace, "svc", "cluster", "local"] => service(namespace, name),
+            [ref within @ .., "cluster", "local"] if !is_name(cluster, within) => {
+                let advice =
+                    "use a name that exists, as in web.default.svc.cluster.local; a Pod has one only while it is ready";
+                return Err(finding.and(
+                    Finding::broken("NoSuchName", summary + ", which is no name in this cluster").fix(advice, []),
+                ));
+            }
+            [_, name, namespace, "svc", "cluster", "local"] => service(namespace, name),
+            [name, namespace, "svc"] => return Err(finding.and(incomplete(entry, summary, &service(namespace, name)))),
+            [name, namespace] if cluster.get(&service(namespace, name)).is_some() => {
+                return Err(finding.and(incomplete(entry, summary, &service(namespace, name))));
+            }
+            [name] if cluster.get(&service(entry.key.scope(), name)).is_some_and(|found| found.key != entry.key) => {
+                return Err(finding.and(incomplete(entry, summary, &service(entry.key.scope(), name))));
+            }
             _ => {
-                let limit =
-                    "DNS gives that name out, but kicksled dials nothing outside the cluster, so it was not tried";
+                let limit = "DNS gives that name out, but it is no Service's, so it was not tried";
                 return Err(finding.and(Finding::note("ExternalName", summary).seeing([limit.to_owned()])));
             }
         };
@@ -34,6 +51,12 @@ pub(super) fn find<'a>(cluster: &'a Snapshot, asked: &Key) -> Result<(&'a Entry,
     }
     let circle = Finding::broken("AliasCircle", "its ExternalNames lead round in a circle");
     Err(finding.and(circle.fix("point one of them at a Service that has endpoints", [])))
+}
+
+fn incomplete(alias: &Entry, summary: String, meant: &Key) -> Finding {
+    let full = format!("{}.{}.svc.cluster.local", meant.name(), meant.scope());
+    Finding::broken("NoSuchName", summary + ", and DNS does not complete such a name")
+        .fix("write it in full", [kubectl::merge(&alias.key, &json!({"spec": {"externalName": full}}))])
 }
 
 fn missing(cluster: &Snapshot, key: &Key) -> Finding {
@@ -80,6 +103,11 @@ impl Case<'_> {
                 "ServiceDeleted",
                 "it has been deleted, and stays only until its finalizers are gone",
             ))
+        } else if spec.r#type == "LoadBalancer" && !self.service.has_load_balancer() {
+            let class = spec.load_balancer_class.iter().map(|class| format!("it is left to the class {class:?}"));
+            let pending = Finding::note("LoadBalancerPending", "its load balancer has no address yet").seeing(class);
+            let cause = self.blame("loadbalancer", self.entry).map_or_else(Finding::skipped, Finding::harmless);
+            finding.and(cause.and(pending))
         } else {
             finding
         }

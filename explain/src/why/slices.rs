@@ -30,7 +30,7 @@ impl Case<'_> {
         let summary =
             format!("{ready} of {} ready, in {}", count(endpoints().count(), "endpoint"), count(slices.len(), "slice"));
 
-        if slices.iter().any(|(_, slice)| slice.is_swap()) {
+        if !self.swaps.is_empty() {
             Finding::note("Swapped", "`kicksled swap` sends a port's traffic to a program of yours").seeing([summary])
         } else if ready > 0 || self.service.selects_pods() {
             Finding::ok(summary)
@@ -60,37 +60,5 @@ impl Case<'_> {
         } else {
             self.none_written()
         }
-    }
-
-    fn none_written(&self) -> Finding {
-        let finding = Finding::broken("NoEndpoints", "it has no selector, and nobody has written endpoints for it");
-        let mut all = self.cluster.under(&Prefix::scope(EndpointSlice::COLLECTION, self.key.scope()));
-        let stray = all.find(|it| {
-            it.key.name().starts_with(self.key.name()) && it.value.label(EndpointSlice::SERVICE_LABEL).is_none()
-        });
-        let Some(stray) = stray else {
-            return finding
-                .fix("give it a selector, or write a slice with its backend's address", [self.write_a_slice()]);
-        };
-        let label = format!("{}={}", EndpointSlice::SERVICE_LABEL, self.key.name());
-        finding
-            .seeing([format!("the slice {} lacks the label that would tie it to the Service", stray.key.name())])
-            .fix("label that slice", [kubectl::on("label", &stray.key, &[&label])])
-    }
-
-    fn write_a_slice(&self) -> String {
-        let ports = self.each_port().map(|it| it.port()).map(|port| {
-            let number = match port.target_port {
-                Some(kicksled_model::views::TargetPort::Number(number)) => number,
-                _ => port.port,
-            };
-            json!({"name": port.name, "port": number, "protocol": port.protocol})
-        });
-        let (name, labels) = (format!("{}-", self.key.name()), json!({EndpointSlice::SERVICE_LABEL: self.key.name()}));
-        kubectl::create(&json!({
-            "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice",
-            "metadata": {"generateName": name, "namespace": self.key.scope(), "labels": labels},
-            "addressType": "IPv4", "ports": Vec::from_iter(ports), "endpoints": [{"addresses": ["ADDRESS"]}],
-        }))
     }
 }

@@ -1,0 +1,80 @@
+//! Keeps a Warning Event on each Service for each [`Mistake`] that it has, where `kubectl describe` shows it.
+//!
+//! Unlike other Events these describe the present. A Service that is applied just before its Pods change is wrong for a
+//! moment, and advice that outlived that moment would be wrong itself. So they go when the mistake does, and come back
+//! if they expire while it lasts.
+
+use jiff::Timestamp;
+use kicksled_apiserver::registry::DeleteOptions;
+use kicksled_model::views::{EndpointSlice, Endpoints, Pod, Service, View};
+use kicksled_store::{Guard, Key, Prefix};
+
+use super::{Mistake, PortOf, backends};
+use crate::controller::delete;
+use crate::events::{EVENTS, Event};
+use crate::{Controller, Entry, Nodes, Plan, Snapshot};
+
+const NAME: &str = "service-warnings";
+
+/// For one Service.
+const MOST_WARNINGS: usize = 10;
+
+pub struct ServiceWarnings(pub Nodes);
+
+impl Controller for ServiceWarnings {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn concerns(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
+        let name = match entry.key.collection() {
+            Service::COLLECTION | Endpoints::COLLECTION => Some(entry.key.name()),
+            EndpointSlice::COLLECTION => entry.value.label(EndpointSlice::SERVICE_LABEL),
+            EVENTS => entry.key.name().split_once('.').map(|(name, _)| name),
+            Pod::COLLECTION => return backends::services_selecting(cluster, entry),
+            _ => None,
+        };
+        let service = name.map(|name| Key::new(Service::COLLECTION, entry.key.scope(), name));
+        Vec::from_iter(service.filter(|service| cluster.get(service).is_some()))
+    }
+
+    fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {
+        let Some(entry) = cluster.get(key) else { return Plan::nothing() };
+        let texts = Vec::from_iter(
+            self.mistakes(cluster, entry)
+                .into_iter()
+                .map(|mistake| (mistake.reason, format!("{}. To mend it, {}.", mistake.message, mistake.remedy))),
+        );
+        let due = || texts.iter().map(|(reason, message)| Event { r#type: "Warning", reason, message, source: NAME });
+        let over = said_of(cluster, key).filter(|said| due().all(|event| event.key(entry) != said.key));
+        let writes = due().filter_map(|event| event.once(cluster, "Service", entry, now));
+        Plan::of(writes.chain(over.map(|said| delete(said, DeleteOptions::default()))))
+            .provided(&Guard::unchanged(entry))
+    }
+}
+
+impl ServiceWarnings {
+    fn mistakes(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Mistake> {
+        let service: Service = entry.value.view();
+        // The clients of a Service with no address choose their ports for themselves.
+        if service.cluster_ip().is_none() {
+            return Vec::new();
+        }
+        let pods = backends::selected(cluster, &entry.key, &service);
+        let mistakes = PortOf::each(&entry.key, &service).filter_map(|port| match service.selects_pods() {
+            true => port.mistake_among(&pods, |entry, pod| self.0.simulates(entry, pod)),
+            false => port.mistake_in_written_endpoints(cluster),
+        });
+        mistakes.take(MOST_WARNINGS).collect()
+    }
+}
+
+/// This controller's Events about a Service. An Event's name begins with its object's.
+fn said_of<'a>(cluster: &'a Snapshot, service: &Key) -> impl Iterator<Item = &'a Entry> + use<'a> {
+    let first = Key::new(EVENTS, service.scope(), &format!("{}.", service.name()));
+    let named = cluster.under_after(&Prefix::scope(EVENTS, service.scope()), Some(&first));
+    let named = named.take_while(move |event| event.key.name().starts_with(first.name())).map(|event| &**event);
+    named.filter(|event| {
+        !event.value.is_deleting() && event.value.field(&["source", "component"]).as_deref() == Some(NAME)
+    })
+}
