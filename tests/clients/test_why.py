@@ -466,6 +466,17 @@ class ConnectionLink(WhyTest):
         self.assertEqual(self.warnings(), [], "a program need not declare its ports")
         self.mended("connection", "NoSuchTargetPort", "8126", "connection refused")
 
+    def test_one_port_of_two_whose_only_endpoint_is_not_ready(self):
+        port = self.backend()
+        admin = endpoint_slice({"name": "admin", "port": port}, conditions={"ready": False})
+        admin["metadata"]["name"] = "web-2"
+        ports = [{"name": "http", "port": PORT}, {"name": "admin", "port": 8128}]
+        self.given(service(selector=None, ports=ports), endpoint_slice({"name": "http", "port": port}), admin)
+        self.broken("connection", "NoBackend", "8128/TCP (admin)", "a ready endpoint")
+        admin["endpoints"][0]["conditions"]["ready"] = True
+        self.apply(admin)
+        self.flows()
+
     def test_a_swapped_program_that_does_not_listen(self):
         self.given(service(), deployment(replicas=0))
         line = shlex.split("kicksled swap svc/web -- sh -c 'echo $PORT; read line'")
