@@ -50,7 +50,7 @@ impl Agent {
         for change in changes {
             match change.key.collection() {
                 Pod::COLLECTION => pods.extend([change.key.clone()]),
-                "configmaps" | "secrets" | CLAIMS => {
+                "configmaps" | "secrets" | "serviceaccounts" | CLAIMS => {
                     pods.extend(lock(&self.pods).keys().filter(|pod| pod.scope() == change.key.scope()).cloned());
                 }
                 VOLUMES => match (&change.before, &change.after) {

@@ -19,7 +19,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddrV4;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use kicksled_apiserver::Api;
+use kicksled_apiserver::{Api, Credentials};
 use kicksled_controllers::Nodes;
 use kicksled_proxy::Dialer;
 use kicksled_store::Key;
@@ -37,6 +37,8 @@ type Entry = kicksled_store::Entry<kicksled_model::Object>;
 /// What the agent is given of its cluster.
 pub struct Surroundings {
     pub api: Api,
+    pub api_address: SocketAddrV4,
+    pub credentials: Credentials,
     pub nodes: Nodes,
     pub logs: Arc<Logs>,
     pub dialer: Dialer,

@@ -11,6 +11,7 @@ use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
     PKCS_ECDSA_P256_SHA256,
 };
+use ring::hmac;
 use ring::rand::{SecureRandom, SystemRandom};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
@@ -76,6 +77,13 @@ impl Credentials {
         !token.is_empty() && bool::from(self.token.as_bytes().ct_eq(token))
     }
 
+    /// What signs the tokens of ServiceAccounts. It follows from the authority's key, so it lasts as long, and need not
+    /// be kept.
+    pub(crate) fn token_key(&self) -> hmac::Key {
+        let secret = hmac::Key::new(hmac::HMAC_SHA256, self.authority_key.as_bytes());
+        hmac::Key::new(hmac::HMAC_SHA256, hmac::sign(&secret, b"service account tokens").as_ref())
+    }
+
     /// Answers a PEM certificate request with a PEM certificate that is good for client authentication alone, from the
     /// first time until the second.
     pub fn issue_client_certificate(
@@ -83,9 +91,7 @@ impl Credentials {
         request: &[u8],
         validity: [Timestamp; 2],
     ) -> Result<String, CredentialsError> {
-        let algorithms = provider().signature_verification_algorithms;
-        let request = pem::parse(request).ok().and_then(|pem| x509::Request::verified(pem.contents(), &algorithms));
-        let request = request.ok_or(CredentialsError::UnsoundRequest)?;
+        let request = read_request(request).ok_or(CredentialsError::UnsoundRequest)?;
         x509::user(&request.subject).ok_or(CredentialsError::NamelessRequest)?;
 
         let key = KeyPair::from_pem(&self.authority_key)?;
@@ -130,6 +136,15 @@ impl Credentials {
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         Ok(config)
     }
+}
+
+/// Whom a PEM certificate request asks to be, if it is sound.
+pub(crate) fn requested_user(request: &[u8]) -> Option<crate::User> {
+    x509::user(&read_request(request)?.subject)
+}
+
+fn read_request(request: &[u8]) -> Option<x509::Request> {
+    x509::Request::verified(pem::parse(request).ok()?.contents(), &provider().signature_verification_algorithms)
 }
 
 fn provider() -> Arc<CryptoProvider> {

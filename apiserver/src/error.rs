@@ -113,7 +113,7 @@ impl ApiError {
         self.detailed(details(kind.resource.group, kind.resource.plural, name))
     }
 
-    fn detailed(self, details: Value) -> Self {
+    pub(crate) fn detailed(self, details: Value) -> Self {
         Self { details: Some(Box::new(details)), ..self }
     }
 }

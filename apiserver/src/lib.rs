@@ -2,11 +2,13 @@
 //!
 //! - [`registry`] says what a request means. It is synchronous, and knows no HTTP.
 //! - `kinds` holds each kind's defaults, validation and columns, written with a `cursor`.
+//! - `access` says who may do what: RBAC, and the tokens of ServiceAccounts.
 //! - [`Api`] commits what the registry prepares.
 //! - [`Server`] speaks HTTP over TLS.
 //!
 //! This crate is a part of `kicksled`, and its interface is not stable.
 
+mod access;
 mod api;
 mod catalog;
 mod credentials;
@@ -19,6 +21,8 @@ pub mod registry;
 mod user;
 mod x509;
 
+pub use access::default_roles;
+pub use access::token::Token;
 pub use api::Api;
 pub use catalog::{Catalog, Kind};
 pub use credentials::{Credentials, CredentialsError};

@@ -7,6 +7,7 @@
 //! This crate is a part of `kicksled`, and its interface is not stable.
 
 mod addresses;
+mod aggregation;
 mod conditions;
 mod controller;
 mod csr_signing;
@@ -34,6 +35,7 @@ use std::sync::Arc;
 use ipnet::Ipv4Net;
 use kicksled_apiserver::Catalog;
 
+pub use aggregation::RoleAggregation;
 pub use controller::{Controller, Plan};
 pub use csr_signing::CsrSigning;
 pub use driver::run;
@@ -64,7 +66,7 @@ pub struct Settings {
     pub authority: String,
 }
 
-/// Every controller whose writes follow from the log alone, but for those that only warn. Clusters and the simulation both run this list.
+/// The controllers of workloads, storage and the Service pipeline, which follow the log alone. Clusters and the simulation both run this list.
 pub fn all(settings: &Settings) -> Vec<Arc<dyn Controller>> {
     let mut all: Vec<Arc<dyn Controller>> = vec![
         Arc::new(Endpoints),

@@ -7,16 +7,22 @@
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
-use crate::Object;
+use serde_json::Value;
+
+use crate::json::{items, text};
 use crate::selector::LabelSelector;
 use crate::views::{PartialObjectMetadata, Pod, Service, View};
-use crate::well_known::{BUDGETS, CLAIMS, VOLUMES};
+use crate::well_known::{BUDGETS, CLAIMS, CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, VOLUMES};
+use crate::{Object, names};
 
 /// How many of a selector's labels are indexed. Services that differ only beyond that are found together.
 const SELECTOR_DEPTH: usize = 4;
 
 /// Workloads and budgets whose selector demands no one label, so that it could select anything.
 pub const BROAD_SELECTOR: &str = "selector .";
+
+/// ClusterRoles that gather the rules of others.
+pub const AGGREGATING: &str = "aggregating";
 
 /// The terms and the claims of an object in a collection.
 pub fn terms_and_claims(collection: &str, object: &Object) -> (Vec<String>, Vec<String>) {
@@ -59,6 +65,19 @@ pub fn terms_and_claims(collection: &str, object: &Object) -> (Vec<String>, Vec<
                 ["namespace", "name"].map(|field| object.field(&["spec", "claimRef", field]).unwrap_or_default());
             terms.push(reserved_for(&namespace, &name));
         }
+        CLUSTER_ROLES => terms.extend(object.view::<Value>().get("aggregationRule").map(|_| AGGREGATING.to_owned())),
+        ROLE_BINDINGS | CLUSTER_ROLE_BINDINGS => {
+            let binding: Value = object.view();
+            terms.extend(items(&binding["subjects"]).map(|subject| {
+                match (text(&subject["kind"]), text(&subject["name"])) {
+                    ("ServiceAccount", name) => {
+                        let namespace = subject.get("namespace").unwrap_or(&binding["metadata"]["namespace"]);
+                        bound("User", &names::account_user(text(namespace), name))
+                    }
+                    (kind, name) => bound(kind, name),
+                }
+            }));
+        }
         _ => {}
     }
     (terms, claims)
@@ -70,6 +89,11 @@ pub fn labelled(key: &str, value: &str) -> String {
 
 pub fn owned_by(uid: &str) -> String {
     format!("owner {uid}")
+}
+
+/// Bindings that name a `User` or a `Group`.
+pub fn bound(kind: &str, name: &str) -> String {
+    format!("bound {kind} {name}")
 }
 
 /// Deleted objects that wait for a finalizer.

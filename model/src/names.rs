@@ -102,3 +102,8 @@ fn has_alphanumeric_ends(word: &str) -> bool {
     let alphanumeric = |end: char| end.is_ascii_alphanumeric();
     word.starts_with(alphanumeric) && word.ends_with(alphanumeric)
 }
+
+/// The user that a ServiceAccount is.
+pub fn account_user(namespace: &str, name: &str) -> String {
+    format!("system:serviceaccount:{namespace}:{name}")
+}

@@ -6,6 +6,10 @@ pub const BUDGETS: &str = "poddisruptionbudgets.policy";
 pub const CLAIMS: &str = "persistentvolumeclaims";
 pub const VOLUMES: &str = "persistentvolumes";
 pub const STORAGE_CLASSES: &str = "storageclasses.storage.k8s.io";
+pub const ROLES: &str = "roles.rbac.authorization.k8s.io";
+pub const ROLE_BINDINGS: &str = "rolebindings.rbac.authorization.k8s.io";
+pub const CLUSTER_ROLES: &str = "clusterroles.rbac.authorization.k8s.io";
+pub const CLUSTER_ROLE_BINDINGS: &str = "clusterrolebindings.rbac.authorization.k8s.io";
 
 /// What `managedFields` calls the controllers of workloads and volumes. Tools know them by this name.
 pub const CONTROLLER_MANAGER: &str = "kube-controller-manager";
@@ -36,6 +40,9 @@ pub const VOLUME_PROTECTION: &str = "kubernetes.io/pv-protection";
 
 /// The ConfigMap, one in each namespace, with the cluster's CA.
 pub const ROOT_CA: &str = "kube-root-ca.crt";
+
+/// Where a container finds its credentials.
+pub const TOKEN_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 /// How the name of the volume with a Pod's credentials begins.
 pub const TOKEN_VOLUME_PREFIX: &str = "kube-api-access-";

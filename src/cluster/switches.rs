@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 /// Each name, with the controllers that follow it unless they are named themselves.
 const NAMES: &[(&str, &[&str])] = &[
+    ("clusterrole-aggregation", &[]),
     ("cronjob", &[]),
     ("csrsigning", &[]),
     ("daemonset", &[]),

@@ -9,7 +9,7 @@ use ipnet::{IpNet, Ipv4Net};
 use kicksled_agent::{Agent, Folders, Logs, StandIns, Surroundings};
 use kicksled_apiserver::{Api, Credentials, Server};
 use kicksled_controllers::{
-    Controller, CsrSigning, KubernetesService, Nodes, ProxyProblems, ServiceWarnings, Settings,
+    Controller, CsrSigning, KubernetesService, Nodes, ProxyProblems, RoleAggregation, ServiceWarnings, Settings,
 };
 use kicksled_explain::{Dashboard, Explainer, PROXY, Part, proxy_nodes};
 use kicksled_model::Object;
@@ -79,6 +79,7 @@ impl Wiring {
             authority: parts.credentials.authority_certificate.clone(),
         });
         all.push(Arc::new(CsrSigning(parts.credentials.clone())));
+        all.push(Arc::new(RoleAggregation));
         all.push(Arc::new(ServiceWarnings(nodes.clone())));
         let part = |name, controller| Part { name, leader: leader(name), controller };
         let mut known = Vec::from_iter(all.iter().map(|controller| part(controller.name(), Some(controller.clone()))));
@@ -110,6 +111,8 @@ impl Wiring {
             nodes: nodes.clone(),
             dialer: dialer.clone(),
             folders: folders.clone(),
+            credentials: parts.credentials.clone(),
+            api_address: parts.listener.address,
             logs,
             gateway,
         });

@@ -182,7 +182,7 @@ fn built_in() -> impl Iterator<Item = (Key, Value)> {
     let classes = SYSTEM_PRIORITIES.map(|(name, value)| {
         (Key::new("priorityclasses.scheduling.k8s.io", "", name), json!({"metadata": {"name": name}, "value": value}))
     });
-    namespaces.into_iter().chain(classes)
+    namespaces.into_iter().chain(classes).chain(kicksled_apiserver::default_roles())
 }
 
 fn digest(text: &str) -> String {

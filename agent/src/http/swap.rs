@@ -94,7 +94,7 @@ fn surroundings(
     };
     let containers = &sources.pod["spec"]["containers"];
     let container = items(containers).find(|it| items(&it["ports"]).any(is_target)).unwrap_or(&containers[0]);
-    let mounts = Mounts { sources: &sources, container, folders: &agent.around.folders, pod: folder.to_owned() };
+    let mounts = Mounts { sources: &sources, container, around: &agent.around, pod: folder.to_owned() };
     let mut given = environment::of_network(Ipv4Addr::LOCALHOST, agent.around.gateway, namespace);
     given.insert(environment::ROOT.to_owned(), mounts.root().to_string_lossy().into_owned());
     let mut variables = environment::of_container(&sources, container, given)?;

@@ -163,6 +163,8 @@ impl Container<'_> {
         let root = mounts.root();
         let mut variables = environment::of_host(&root, pod.entry.key.name());
         variables.extend(environment::of_network(pod.address, pod.around.gateway, pod.entry.key.scope()));
+        variables
+            .extend(mounts.kubeconfig().map(|path| ("KUBECONFIG".to_owned(), path.to_string_lossy().into_owned())));
         let variables = environment::of_container(&sources, self.spec, variables)?;
         mounts.make(&variables)?;
 
@@ -234,7 +236,8 @@ impl Container<'_> {
     /// Never returns. If a source has gone, its files stay as they were.
     async fn keep_files_fresh(&self, place: &Place) {
         let mut orders = self.pod.orders.subscribe();
-        while orders.changed().await.is_ok() {
+        // A token may last as little as ten minutes, and must be replaced well before it ends.
+        while !matches!(timeout(Duration::from_secs(120), orders.changed()).await, Ok(Err(_))) {
             let cluster = self.pod.around.api.store.snapshot();
             if let Err(why) = self.mounts(&Sources::new(&cluster, &self.pod.entry)).make(&place.variables) {
                 tracing::debug!("the volumes of {} stay as they were: {why}", self.pod.entry.key);
@@ -244,7 +247,7 @@ impl Container<'_> {
     }
 
     fn mounts<'a>(&'a self, sources: &'a Sources<'a>) -> Mounts<'a> {
-        Mounts { sources, container: self.spec, folders: &self.pod.around.folders, pod: self.pod.folder() }
+        Mounts { sources, container: self.spec, around: &self.pod.around, pod: self.pod.folder() }
     }
 }
 

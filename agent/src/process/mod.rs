@@ -5,6 +5,7 @@
 
 mod container;
 pub(crate) mod environment;
+mod identity;
 mod probe;
 mod sources;
 pub(crate) mod supervisor;

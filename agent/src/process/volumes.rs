@@ -8,13 +8,14 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
 use kicksled_model::json::{items, text};
-use kicksled_model::well_known::CLAIMS;
+use kicksled_model::well_known::{CLAIMS, TOKEN_PATH};
 use kicksled_store::Key;
 use serde_json::Value;
 
 use super::environment::{Variables, expand};
+use super::identity;
 use super::sources::{Holder, Sources};
-use crate::folders::{self, Folders};
+use crate::{Surroundings, folders};
 
 /// By path within the volume: the contents, and the mode.
 type Files = BTreeMap<PathBuf, (Vec<u8>, u32)>;
@@ -26,7 +27,7 @@ const PROJECTIONS: [&str; 4] = ["projected", "configMap", "secret", "downwardAPI
 pub(crate) struct Mounts<'a> {
     pub sources: &'a Sources<'a>,
     pub container: &'a Value,
-    pub folders: &'a Folders,
+    pub around: &'a Surroundings,
     /// The Pod's own folder.
     pub pod: PathBuf,
 }
@@ -41,6 +42,12 @@ struct Link {
 impl Mounts<'_> {
     pub(crate) fn root(&self) -> PathBuf {
         self.pod.join("containers").join(text(&self.container["name"]))
+    }
+
+    /// Where its kubeconfig is, if it mounts its account's token.
+    pub(super) fn kubeconfig(&self) -> Option<PathBuf> {
+        let has_token = items(&self.container["volumeMounts"]).any(|mount| mount["mountPath"] == TOKEN_PATH);
+        has_token.then(|| self.pod.join("kubeconfigs").join(text(&self.container["name"])).join("config"))
     }
 
     /// Makes them, or brings them up to date.
@@ -62,7 +69,20 @@ impl Mounts<'_> {
         links
             .iter()
             .enumerate()
-            .try_for_each(|(index, link)| self.place(link, &links[index + 1..]).map_err(cannot_write(&link.path)))
+            .try_for_each(|(index, link)| self.place(link, &links[index + 1..]).map_err(cannot_write(&link.path)))?;
+        self.write_kubeconfig()
+    }
+
+    /// It has whatever token the container finds in the usual place. Without one there, it lets nobody in.
+    fn write_kubeconfig(&self) -> Result<(), String> {
+        let Some((path, folder)) = self.kubeconfig().and_then(|path| Some((path.clone(), path.parent()?.to_owned())))
+        else {
+            return Ok(());
+        };
+        let token = fs::read_to_string(within(&self.root(), TOKEN_PATH)?.join("token")).unwrap_or_default();
+        let text = identity::kubeconfig(self.around, self.sources.namespace(), token.trim());
+        let files = Files::from([(path, (text.into(), 0o600))]);
+        folders::make(&folder).and_then(|()| write(&folder, &files)).map_err(cannot_write(&folder))
     }
 
     /// A projected volume with other mounts in it becomes a folder of the container's own, with a link to each file. Any
@@ -101,7 +121,10 @@ impl Mounts<'_> {
                 let entry = sources.cluster.get(&Key::new(CLAIMS, sources.namespace(), claim));
                 let bound = entry.filter(|claim| claim.value.field(&["status", "phase"]).as_deref() == Some("Bound"));
                 let volume = bound.and_then(|claim| claim.value.field(&["spec", "volumeName"]));
-                within(&self.folders.volumes(), &volume.ok_or_else(|| format!("the claim {claim:?} is not bound"))?)?
+                within(
+                    &self.around.folders.volumes(),
+                    &volume.ok_or_else(|| format!("the claim {claim:?} is not bound"))?,
+                )?
             }
             None => self.pod.join("volumes").join(text(name)),
         };
@@ -117,7 +140,7 @@ impl Mounts<'_> {
         if let Some(projection) = projection {
             let mut files = Files::new();
             for source in items(&projection["sources"]).chain([volume]) {
-                project(sources, source, &projection["defaultMode"], &folder, &mut files)?;
+                project(self, source, &projection["defaultMode"], &folder, &mut files)?;
             }
             write(&folder, &files).map_err(cannot_write(&folder))?;
         }
@@ -132,9 +155,8 @@ pub(super) fn working_folder(root: &Path, path: &str) -> Result<PathBuf, String>
     found.ok_or_else(|| format!("its workingDir, {path:?}, is neither a mount nor a folder on this machine"))
 }
 
-/// A service account's token is left out, since the cluster issues none.
 fn project(
-    sources: &Sources<'_>,
+    Mounts { sources, around, .. }: &Mounts<'_>,
     source: &Value,
     default_mode: &Value,
     folder: &Path,
@@ -144,6 +166,9 @@ fn project(
         let mode = mode.as_u64().or(default_mode.as_u64()).and_then(|mode| u32::try_from(mode).ok()).unwrap_or(0o644);
         within(folder, path).map(|path| _ = files.insert(path, (contents, mode)))
     };
+    if let Some(projection) = source.get("serviceAccountToken") {
+        add(text(&projection["path"]), identity::token(around, sources, projection)?.into(), &Value::Null)?;
+    }
     for item in items(&source["downwardAPI"]["items"]) {
         add(text(&item["path"]), sources.downward(item, &Value::Null)?.into(), &item["mode"])?;
     }

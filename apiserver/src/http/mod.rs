@@ -1,8 +1,9 @@
 //! The API over HTTP: paths, parameters, media types and status codes. What a request *means* is the registry's.
 //!
-//! A request passes the [`layers`] (log, credentials, protobuf), and then meets one of a few fixed routes or, for any
+//! A request passes the [`layers`] (log, protobuf) and the [`access`] check, and then meets one of a few fixed routes or, for any
 //! kind at all, [`objects::handle`].
 
+mod access;
 mod body;
 mod certificates;
 mod connections;
@@ -17,6 +18,7 @@ mod reviews;
 mod stall;
 mod status;
 mod target;
+mod token_request;
 mod watch;
 
 use std::sync::Arc;
@@ -24,7 +26,7 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{any, get};
+use axum::routing::{any, get, post};
 use axum::{Router, middleware};
 use futures_util::future::BoxFuture;
 use kicksled_model::protobuf::MEDIA_TYPE as PROTOBUF;
@@ -70,7 +72,7 @@ impl Server {
         })
     }
 
-    /// Serves the routes of another part of the cluster too, to those who have credentials.
+    /// Serves the routes of another part of the cluster too, to those who may use them.
     pub fn with(self, routes: Router) -> Self {
         Self { others: self.others.merge(routes), ..self }
     }
@@ -80,7 +82,7 @@ impl Server {
     /// The futures are boxed so that the server is compiled here, and not with its caller's settings.
     pub fn serve(self, listener: TcpListener, shutdown: BoxFuture<'static, ()>) -> BoxFuture<'static, ()> {
         let Self { shared, tls, others } = self;
-        let others = others.layer(middleware::from_fn_with_state(shared.clone(), layers::authenticate));
+        let others = others.layer(middleware::from_fn_with_state(shared.clone(), access::guard));
         let service = ServiceBuilder::new()
             .layer(middleware::from_fn(layers::log))
             .map_request(layers::trim_slashes)
@@ -105,6 +107,7 @@ fn routes(shared: Arc<Shared>) -> Router {
         .route("/api/v1", get(discovery::core_resources))
         .route("/api/v1/componentstatuses", get(status::components))
         .route("/api/v1/componentstatuses/{name}", get(status::component))
+        .route(token_request::ROUTE, post(token_request::answer))
         .route("/apis", get(discovery::groups))
         .route("/apis/{group}", get(discovery::group))
         .route("/apis/{group}/{version}", get(discovery::resources))
@@ -113,9 +116,9 @@ fn routes(shared: Arc<Shared>) -> Router {
         .route("/openapi/v3/{*path}", get(discovery::openapi))
         .route("/kicksled/v1/export", get(export::export))
         .route("/kicksled/v1/settle", get(status::settle))
-        .method_not_allowed_fallback(async || ApiError::method_not_allowed("this path can only be read"))
+        .method_not_allowed_fallback(async || ApiError::method_not_allowed("this path does not take that method"))
         .fallback(any(objects::handle))
-        .layer(middleware::from_fn_with_state(shared.clone(), layers::authenticate))
+        .layer(middleware::from_fn_with_state(shared.clone(), access::guard))
         .layer(middleware::from_fn(layers::protobuf_on_demand))
         .merge(open)
         .with_state(shared)

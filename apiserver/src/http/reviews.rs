@@ -1,27 +1,26 @@
 //! The kinds that are questions: who is this, and what may they do? A review is posted like an object, comes back with
 //! its `status` filled in, and is never stored.
-//!
-//! The answers describe this server, where whoever is authenticated may do everything.
 
 use axum::body::Body;
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
 use axum::response::Response;
 use jiff::Timestamp;
+use kicksled_model::json::{items, text};
 use kicksled_model::schema::{Resource, Schema};
 use kicksled_model::{conform, time};
 use percent_encoding::percent_decode_str;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::body::Payload;
 use super::params::Params;
-use super::{State, respond, status};
+use super::{State, respond};
+use crate::access::token::{self, AUDIENCE};
+use crate::access::{Deed, Rights};
 use crate::cursor::Cursor;
 use crate::registry::FieldValidation;
-use crate::{ApiError, Credentials, User};
-
-/// Whom the token is meant for: this server, under the name that upstream usually has.
-const AUDIENCE: &str = "https://kubernetes.default.svc.cluster.local";
+use crate::{ApiError, User};
 
 pub(super) fn is_review(resource: &Resource) -> bool {
     resource.kind.ends_with("Review")
@@ -38,29 +37,32 @@ pub(super) async fn answer(resource: &Resource, shared: State, head: Parts, body
         return Err(ApiError::method_not_allowed(format!("a {} is never stored; send one with POST", resource.kind)));
     }
     let schema = Schema::builtin(&resource.api_version(), resource.kind).ok_or_else(ApiError::no_such_path)?;
-    let mut review = decode(resource, schema, &head, &payload)?;
+    let namespace = head.uri.path().rsplit('/').nth(1).filter(|_| resource.namespaced);
+    let namespace = namespace.map(|segment| percent_decode_str(segment).decode_utf8_lossy());
+    let mut review = decode([&resource.api_version(), resource.kind], namespace.as_deref(), schema, &head, &payload)?;
+    let caller = head.extensions.get::<User>().ok_or_else(|| ApiError::internal("the request has no user"))?;
+    let snapshot = &shared.api.store.snapshot();
     let (spec, refuse) = (&review["spec"], |why| Err(ApiError::bad_request(why)));
     review["status"] = match resource.kind {
         "SelfSubjectReview" => {
             review["metadata"] = json!({"creationTimestamp": time::seconds(Timestamp::now())});
-            json!({"userInfo": head.extensions.get().map(user_info)})
+            json!({"userInfo": caller})
         }
         "TokenReview" => match spec["token"].as_str() {
             None => return refuse("spec.token is required"),
-            Some(token) => token_status(&shared.credentials, token, &spec["audiences"]),
+            Some(token) => token_status(&shared, token, &spec["audiences"]),
         },
         "SelfSubjectRulesReview" if spec["namespace"].is_null() => return refuse("spec.namespace is required"),
-        "SelfSubjectRulesReview" => json!({
-            "resourceRules": [{"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"]}],
-            "nonResourceRules": [{"verbs": ["*"], "nonResourceURLs": ["*"]}],
-            "incomplete": false,
-        }),
+        "SelfSubjectRulesReview" => rules_status(Rights { snapshot, user: caller }, text(&spec["namespace"])),
         _ => {
             let errors = Cursor::check(&review, schema, |review| validate_access(resource, review));
             if !errors.is_empty() {
                 return Err(ApiError::invalid_fields(resource.group, resource.kind, "", &errors));
             }
-            access_status(spec)
+            let groups = items(&spec["groups"]).map(|group| text(group).to_owned()).collect();
+            let named = User { name: text(&spec["user"]).to_owned(), groups, ..User::default() };
+            let user = if resource.kind == "SelfSubjectAccessReview" { caller } else { &named };
+            access_status(Rights { snapshot, user }, spec)?
         }
     };
     conform(schema, &mut review).map_err(ApiError::internal)?;
@@ -68,7 +70,13 @@ pub(super) async fn answer(resource: &Resource, shared: State, head: Parts, body
 }
 
 /// Gives the body the shape that its schema promises, and the path's namespace.
-fn decode(resource: &Resource, schema: Schema<'_>, head: &Parts, payload: &Payload) -> Result<Value, ApiError> {
+pub(super) fn decode(
+    [api_version, kind]: [&str; 2],
+    namespace: Option<&str>,
+    schema: Schema<'_>,
+    head: &Parts,
+    payload: &Payload,
+) -> Result<Value, ApiError> {
     let validation = Params::of(&head.uri).field_validation("CreateOptions")?;
     let mut review = payload.object()?.value;
     let unknown = conform(schema, &mut review).map_err(ApiError::bad_request)?;
@@ -83,43 +91,39 @@ fn decode(resource: &Resource, schema: Schema<'_>, head: &Parts, payload: &Paylo
         *field = wanted.into();
         Ok(())
     };
-    fill(&mut review["apiVersion"], "apiVersion", &resource.api_version())?;
-    fill(&mut review["kind"], "kind", resource.kind)?;
-    let namespace = &mut review["metadata"]["namespace"];
-    match head.uri.path().rsplit('/').nth(1).filter(|_| resource.namespaced) {
-        Some(wanted) => fill(namespace, "metadata.namespace", &percent_decode_str(wanted).decode_utf8_lossy())?,
-        None => *namespace = Value::Null,
+    fill(&mut review["apiVersion"], "apiVersion", api_version)?;
+    fill(&mut review["kind"], "kind", kind)?;
+    let given = &mut review["metadata"]["namespace"];
+    match namespace {
+        Some(wanted) => fill(given, "metadata.namespace", wanted)?,
+        None => *given = Value::Null,
     }
     Ok(review)
 }
 
-fn user_info(user: &User) -> Value {
-    json!({"username": user.name, "groups": user.groups})
-}
-
-fn token_status(credentials: &Credentials, token: &str, audiences: &Value) -> Value {
-    if !credentials.accepts(token.as_bytes()) {
-        json!({"error": "invalid bearer token"})
-    } else if audiences.as_array().is_some_and(|wanted| !wanted.contains(&AUDIENCE.into())) {
-        json!({"error": format!("the token is valid only for the audience {AUDIENCE}")})
-    } else {
-        json!({"authenticated": true, "user": user_info(&User::admin()), "audiences": [AUDIENCE]})
+fn token_status(shared: &State, token: &str, audiences: &Value) -> Value {
+    let asked = Vec::from_iter(items(audiences).map(text));
+    let asked = if asked.is_empty() { &[AUDIENCE][..] } else { &asked };
+    match token::identify(&shared.credentials, &shared.api.store.snapshot(), token.as_bytes(), asked) {
+        Ok((user, audiences)) => json!({"authenticated": true, "user": user, "audiences": audiences}),
+        Err(why) => json!({"error": why}),
     }
 }
 
-/// A review of the caller's own access names no subject, and the caller is authenticated.
-fn access_status(spec: &Value) -> Value {
-    let is_in = |group: &str| spec["groups"].as_array().is_some_and(|groups| groups.contains(&group.into()));
-    let is_anonymous =
-        (spec["user"] == "system:anonymous" || is_in("system:unauthenticated")) && !is_in("system:authenticated");
-    let request = &spec["nonResourceAttributes"];
-    if !is_anonymous {
-        json!({"allowed": true, "reason": "kicksled lets every authenticated user do everything"})
-    } else if request["verb"] == "get" && status::open_paths().any(|path| request["path"] == path) {
-        json!({"allowed": true, "reason": "this path is open to all"})
-    } else {
-        json!({"allowed": false, "reason": "this needs the cluster's token or a client certificate"})
+fn rules_status(rights: Rights<'_>, namespace: &str) -> Value {
+    let (of_objects, of_paths): (Vec<_>, Vec<_>) =
+        rights.rules(namespace).into_iter().partition(|it| it.paths.is_empty());
+    json!({"resourceRules": of_objects, "nonResourceRules": of_paths, "incomplete": false})
+}
+
+fn access_status(rights: Rights<'_>, spec: &Value) -> Result<Value, ApiError> {
+    let attributes = spec.get("resourceAttributes").unwrap_or(&spec["nonResourceAttributes"]);
+    let mut deed = Deed::deserialize(attributes).map_err(ApiError::bad_request)?;
+    if spec.get("resourceAttributes").is_none() {
+        deed.path.get_or_insert_default();
     }
+    let reason = rights.reason_for(&deed);
+    Ok(json!({"allowed": reason.is_some(), "reason": reason}))
 }
 
 fn validate_access(resource: &Resource, review: Cursor) {

@@ -23,11 +23,6 @@ pub(super) fn health_paths() -> impl Iterator<Item = String> {
         .flat_map(|probe| CHECKS.map(|check| format!("/{probe}/{check}")).into_iter().chain([format!("/{probe}")]))
 }
 
-/// What can be read without credentials.
-pub(super) fn open_paths() -> impl Iterator<Item = String> {
-    health_paths().chain(["/version".to_owned()])
-}
-
 pub(super) async fn health(shared: State, uri: Uri) -> Response {
     let (params, path) = (Params::of(&uri), uri.path().trim_start_matches('/'));
     let is_wanted = |check: &&str| match path.split_once('/') {

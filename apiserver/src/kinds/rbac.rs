@@ -22,17 +22,9 @@ const ROLE: Rules = Rules {
 pub(super) static ROLE_RULES: Rules =
     Rules { validate: |role, _| _ = role.at("rules").each(|rule| validate_rule(rule, Scope::Namespace)), ..ROLE };
 
-pub(super) static CLUSTER_ROLE_RULES: Rules = Rules {
-    caveat: |role| {
-        role.at("aggregationRule").if_set().and(Some("kicksled does not aggregate the rules of ClusterRoles"))
-    },
-    validate: validate_cluster_role,
-    ..ROLE
-};
+pub(super) static CLUSTER_ROLE_RULES: Rules = Rules { validate: validate_cluster_role, ..ROLE };
 
-/// A role grants nothing until it is bound, so the caveat is the binding's.
 const BINDING: Rules = Rules {
-    caveat: |_| Some("kicksled does not enforce RBAC: whoever can sign in may do everything"),
     default: default_binding,
     columns: &[
         Column::NAME,

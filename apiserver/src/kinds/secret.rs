@@ -13,7 +13,7 @@ use crate::cursor::{Cursor, Edit};
 pub(super) static RULES: Rules = Rules {
     caveat: |secret| {
         let awaits_token = secret.at("type").str() == "kubernetes.io/service-account-token";
-        awaits_token.then_some("kicksled issues no service account tokens, so this Secret will not be filled in")
+        awaits_token.then_some("kicksled does not fill in such a Secret; get a token with `kubectl create token`")
     },
     default,
     validate,

@@ -1,21 +1,22 @@
 //! What the cluster adds to an object on its way in, from other objects: a Pod's service account, priority and
 //! runtime, a claim's default class. A kind's own rules cannot do this, since they see nothing but the object.
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use kicksled_model::Object;
 use kicksled_model::Quantity;
 use kicksled_model::json::items;
 use kicksled_model::well_known::{
-    CLAIM_PROTECTION, FOLDER_PROVISIONER, PROCESS_RUNTIME, ROOT_CA, STANDARD_CLASS, STORAGE_CLASSES,
+    CLAIM_PROTECTION, FOLDER_PROVISIONER, PROCESS_RUNTIME, ROOT_CA, STANDARD_CLASS, STORAGE_CLASSES, TOKEN_PATH,
     TOKEN_VOLUME_PREFIX, VOLUME_PROTECTION, default_tolerations,
 };
 use kicksled_store::{Key, Prefix, Snapshot};
 use serde_json::{Value, json};
 
 use super::{Attempt, meta};
-use crate::ApiError;
+use crate::{ApiError, credentials};
 
 const PRIORITY_CLASSES: &str = "priorityclasses.scheduling.k8s.io";
-const TOKEN_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 impl Attempt<'_> {
     pub(super) fn admit(&mut self, new: &mut Value, old: Option<&Value>) -> Result<(), ApiError> {
@@ -34,6 +35,9 @@ impl Attempt<'_> {
                 Ok(())
             }
             ("persistentvolumeclaims", Some(old)) => self.check_expansion(new, old),
+            ("certificatesigningrequests.certificates.k8s.io", None) if asks_for_masters(&new["spec"]) => {
+                Err("a certificate for system:masters could never be revoked; bind cluster-admin instead".to_owned())
+            }
             (PRIORITY_CLASSES, _) => self.check_one_default_priority(new),
             (collection, None) => {
                 self.complete(collection, new);
@@ -65,7 +69,7 @@ impl Attempt<'_> {
                 let (spec, user) = (&mut new["spec"], self.request.user.as_ref());
                 (spec["username"], spec["groups"]) =
                     (json!(user.map(|user| &user.name)), json!(user.map(|user| &user.groups)));
-                (spec["uid"], spec["extra"]) = (Value::Null, Value::Null);
+                (spec["uid"], spec["extra"]) = (json!(user.map(|user| &user.uid)), json!(user.map(|user| &user.extra)));
             }
             _ => {}
         }
@@ -197,6 +201,11 @@ impl Attempt<'_> {
     fn default_priorities(&self) -> impl Iterator<Item = Value> {
         all(self.snapshot, PRIORITY_CLASSES).filter(|class| class["globalDefault"] == true)
     }
+}
+
+fn asks_for_masters(spec: &Value) -> bool {
+    let user = || credentials::requested_user(&BASE64_STANDARD.decode(spec["request"].as_str()?).ok()?);
+    spec["signerName"] == "kubernetes.io/kube-apiserver-client" && user().is_some_and(|user| user.is_master())
 }
 
 /// The built-in class gives way to any other default, even an older one.

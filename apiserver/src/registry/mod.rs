@@ -9,6 +9,7 @@
 mod admission;
 mod apply;
 mod delete;
+mod escalation;
 mod eviction;
 mod list;
 mod namespace;

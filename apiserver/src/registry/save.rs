@@ -81,6 +81,7 @@ impl Attempt<'_> {
         if kind.has_status() && !kind.rules.creates_with_status {
             new["status"] = Value::Null;
         }
+        self.check_rights(&new, None)?;
         self.admit(&mut new, None)?;
         self.tidy(&mut new)?;
         // Some defaults follow from what has only just been set, such as a generated name.
@@ -117,6 +118,7 @@ impl Attempt<'_> {
         }
         let mut new = self.confine(new, old);
         self.tidy(&mut new)?;
+        self.check_rights(&new, Some(old))?;
         self.record_fields(Some(old), &mut new);
 
         match part {

@@ -1,5 +1,6 @@
 //! The API, as clients rely on it. `tests/parity` compares many more of its answers with upstream's.
 
+mod access;
 mod claims;
 mod deletion;
 mod discovery;

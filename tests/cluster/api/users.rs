@@ -112,18 +112,6 @@ async fn a_strangers_certificate_counts_for_nothing_and_does_not_spoil_the_token
 }
 
 #[tokio::test]
-async fn impersonation_is_refused() {
-    let cluster = TestCluster::bare().await;
-    let mut config = cluster.config();
-    config.auth_info.impersonate = Some("ann".to_owned());
-
-    let reply = Call::new(Client::try_from(config).unwrap(), "GET", "/api/v1/secrets").await;
-
-    assert_eq!(reply.refusal(), (403, "Forbidden"));
-    assert!(reply.message().contains("impersonation"));
-}
-
-#[tokio::test]
 async fn a_token_review_knows_the_token_in_any_encoding_and_for_this_server_only() {
     let cluster = TestCluster::bare().await;
     let post = || cluster.call("POST", "/apis/authentication.k8s.io/v1/tokenreviews");

@@ -1,0 +1,62 @@
+//! A process's credentials, which are its Pod's ServiceAccount's and nobody else's.
+//!
+//! Client libraries look for them under `/var/run/secrets`, where a process of the host cannot be given anything. But
+//! each tries `KUBECONFIG` first. So besides the usual files, a Pod gets a kubeconfig that says the same.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use jiff::Timestamp;
+use kicksled_apiserver::Token;
+use kicksled_model::json::text;
+use kicksled_store::Key;
+use serde_json::{Value, json};
+
+use super::sources::Sources;
+use crate::Surroundings;
+
+/// What admission asks for. As upstream, such a token lasts a year instead, for programs that read it only once.
+const USUAL_SECONDS: i64 = 3607;
+const YEAR: i64 = 365 * 24 * 3600;
+
+/// The token that a projected volume asks for. It stays the same for a quarter of its life, so that it is seldom written.
+pub(super) fn token(around: &Surroundings, sources: &Sources<'_>, projection: &Value) -> Result<String, String> {
+    let find = |collection, name: &Value| {
+        let key = Key::new(collection, sources.namespace(), text(name));
+        sources
+            .cluster
+            .get(&key)
+            .map(|entry| &**entry)
+            .ok_or_else(|| format!("its token needs {key}, which does not exist"))
+    };
+    let (account, pod) = (
+        find("serviceaccounts", &sources.pod["spec"]["serviceAccountName"])?,
+        find("pods", &sources.pod["metadata"]["name"])?,
+    );
+    if sources.pod["metadata"]["uid"] != pod.value.uid() {
+        return Err("its Pod has been replaced".to_owned());
+    }
+    let life = projection["expirationSeconds"].as_i64().filter(|&asked| asked != USUAL_SECONDS).unwrap_or(YEAR).max(4);
+    let now = Timestamp::now().as_second();
+    let start = now - now % (life / 4);
+    let audiences = Vec::from_iter(projection["audience"].as_str().map(str::to_owned));
+    Ok(Token {
+        account: (&account.key, account.value.uid()),
+        bound_to: Some((&pod.key, pod.value.uid())),
+        audiences,
+        validity: [start, start.saturating_add(life)],
+    }
+    .signed(&around.credentials))
+}
+
+/// As JSON, which is YAML too.
+pub(super) fn kubeconfig(around: &Surroundings, namespace: &str, token: &str) -> String {
+    let authority = BASE64_STANDARD.encode(&around.credentials.authority_certificate);
+    let cluster = json!({"server": format!("https://{}", around.api_address), "certificate-authority-data": authority});
+    let config = json!({
+        "apiVersion": "v1", "kind": "Config", "current-context": "pod",
+        "clusters": [{"name": "kicksled", "cluster": cluster}],
+        "users": [{"name": "pod", "user": {"token": token}}],
+        "contexts": [{"name": "pod", "context": {"cluster": "kicksled", "user": "pod", "namespace": namespace}}],
+    });
+    format!("{config:#}\n")
+}

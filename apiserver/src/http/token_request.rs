@@ -1,0 +1,109 @@
+//! `POST …/serviceaccounts/NAME/token`, which is `kubectl create token`.
+
+use axum::body::Body;
+use axum::extract::Path;
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use axum::response::Response;
+use jiff::Timestamp;
+use kicksled_model::json::{items, text};
+use kicksled_model::schema::Schema;
+use kicksled_model::{Object, conform, time};
+use kicksled_store::{Entry, Key, Snapshot};
+use serde_json::{Value, json};
+
+use super::body::Payload;
+use super::{State, respond, reviews};
+use crate::access::token::{AUDIENCE, Token};
+use crate::cursor::Cursor;
+use crate::{Api, ApiError};
+
+pub(super) const ROUTE: &str = "/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token";
+
+const API_VERSION: &str = "authentication.k8s.io/v1";
+const KIND: &str = "TokenRequest";
+const USUAL_SECONDS: i64 = 3600;
+
+pub(super) async fn answer(
+    shared: State,
+    path: Path<(String, String)>,
+    head: Parts,
+    body: Body,
+) -> Result<Response, ApiError> {
+    let (payload, Path((namespace, name))) = (Payload::read(&head.headers, body).await?, path);
+    let schema = Schema::builtin(API_VERSION, KIND).ok_or_else(ApiError::no_such_path)?;
+    let mut request = reviews::decode([API_VERSION, KIND], Some(&namespace), schema, &head, &payload)?;
+    let snapshot = shared.api.store.snapshot();
+    let account =
+        find(&shared.api, &snapshot, &Key::new("serviceaccounts", &namespace, &name), &request["metadata"]["uid"])?;
+    if request["metadata"]["name"].as_str().is_some_and(|given| given != name) {
+        return Err(ApiError::bad_request(format!(
+            "metadata.name must be the account's own, {name:?}, or be left out"
+        )));
+    }
+
+    let seconds = request["spec"]["expirationSeconds"].as_i64().unwrap_or(USUAL_SECONDS);
+    request["spec"]["expirationSeconds"] = seconds.into();
+    let errors =
+        Cursor::check(&request, schema, |it| _ = it.at("spec").at("expirationSeconds").in_range(600..=1 << 32));
+    if !errors.is_empty() {
+        return Err(ApiError::invalid_fields("authentication.k8s.io", KIND, "", &errors));
+    }
+    if items(&request["spec"]["audiences"]).len() == 0 {
+        request["spec"]["audiences"] = json!([AUDIENCE]);
+    }
+    let reference = Some(&request["spec"]["boundObjectRef"]).filter(|reference| !reference.is_null());
+    let bound_to = reference.map(|reference| bound(&shared.api, &snapshot, account, reference)).transpose()?;
+
+    let now = Timestamp::now();
+    let (audiences, end) =
+        (items(&request["spec"]["audiences"]).map(|it| text(it).to_owned()).collect(), now.as_second() + seconds);
+    let bound_to = bound_to.map(|entry| (&entry.key, entry.value.uid()));
+    let token =
+        Token { account: (&account.key, account.value.uid()), bound_to, audiences, validity: [now.as_second(), end] }
+            .signed(&shared.credentials);
+    let end = time::seconds(Timestamp::from_second(end).map_err(ApiError::internal)?);
+    request["metadata"] = json!({"name": name, "namespace": namespace, "uid": account.value.uid(), "creationTimestamp": time::seconds(now)});
+    request["status"] = json!({"token": token, "expirationTimestamp": end});
+    conform(schema, &mut request).map_err(ApiError::internal)?;
+    Ok(respond(StatusCode::CREATED, request.to_string()))
+}
+
+fn bound<'a>(
+    api: &Api,
+    snapshot: &'a Snapshot<Object>,
+    account: &Entry<Object>,
+    reference: &Value,
+) -> Result<&'a Entry<Object>, ApiError> {
+    let (namespace, name) = (account.key.scope(), text(&reference["name"]));
+    let key = match (text(&reference["apiVersion"]), text(&reference["kind"])) {
+        ("v1" | "", "Pod") => Key::new("pods", namespace, name),
+        ("v1" | "", "Secret") => Key::new("secrets", namespace, name),
+        ("v1" | "", "Node") => Key::new("nodes", "", name),
+        (_, kind) => {
+            return Err(ApiError::bad_request(format!(
+                "a token is bound to a Pod, a Secret or a Node, not to {kind:?}"
+            )));
+        }
+    };
+    let entry = find(api, snapshot, &key, &reference["uid"])?;
+    if key.collection() == "pods"
+        && entry.value.field(&["spec", "serviceAccountName"]).as_deref() != Some(account.key.name())
+    {
+        return Err(ApiError::bad_request(format!("the Pod {name:?} does not run as {:?}", account.key.name())));
+    }
+    Ok(entry)
+}
+
+/// It must have the uid, if one is given.
+fn find<'a>(api: &Api, snapshot: &'a Snapshot<Object>, key: &Key, uid: &Value) -> Result<&'a Entry<Object>, ApiError> {
+    let entry = snapshot.get(key).ok_or_else(|| api.not_found(key.collection(), key.name()))?;
+    if uid.as_str().is_some_and(|uid| uid != entry.value.uid()) {
+        return Err(ApiError::new(
+            409,
+            "Conflict",
+            format!("{key} does not have the uid {uid}: it has been created anew"),
+        ));
+    }
+    Ok(entry)
+}

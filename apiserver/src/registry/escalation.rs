@@ -1,0 +1,89 @@
+//! The rights that a write needs for what it says, beyond those for its verb.
+//!
+//! Whoever may write roles or bindings could otherwise give themselves everything. So they may hand out only what they
+//! hold already, unless they have the verb `escalate` or `bind` on that role. Likewise a certificate is approved and
+//! signed only by those who may do that for its signer.
+
+use kicksled_model::json::text;
+use kicksled_model::well_known::{CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, ROLES};
+use serde_json::Value;
+
+use super::{Action, Attempt, Part, meta};
+use crate::ApiError;
+use crate::access::{Deed, Rights, Rule, role_of};
+
+const RBAC: &str = "rbac.authorization.k8s.io";
+
+impl Attempt<'_> {
+    pub(super) fn check_rights(&self, new: &Value, old: Option<&Value>) -> Result<(), ApiError> {
+        let Some(user) = self.request.user.as_ref().filter(|user| !user.is_master()) else { return Ok(()) };
+        let (rights, resource) = (Rights { snapshot: self.snapshot, user }, self.kind.resource);
+        let (namespace, name) = (self.key().scope(), meta(new, "name"));
+        if old.is_none() && !matches!(self.request.write.action, Action::Create(_)) {
+            rights.require(&Deed::new("create", resource.group, resource.plural, namespace, name))?;
+        }
+
+        let beyond = match self.kind.collection() {
+            "certificatesigningrequests.certificates.k8s.io" => return self.check_signer(rights, new, old),
+            _ if old.is_some_and(|old| is_only_tidied(new, old)) => None,
+            ROLES | CLUSTER_ROLES => {
+                // The name is the path's, so a create cannot be allowed by name.
+                let may_escalate =
+                    rights.require(&Deed::new("escalate", RBAC, resource.plural, namespace, self.key().name()));
+                // A role that gathers others could come to hold anything.
+                let gathers = [new].into_iter().chain(old).any(|role| !role["aggregationRule"].is_null());
+                let wanted = if gathers { Rule::everything().into() } else { Rule::all_of(new) };
+                may_escalate.err().and_then(|_| rights.first_lacking(&wanted, namespace))
+            }
+            ROLE_BINDINGS | CLUSTER_ROLE_BINDINGS => {
+                let key = role_of(new, namespace);
+                let plural = if key.collection() == ROLES { "roles" } else { "clusterroles" };
+                match (rights.require(&Deed::new("bind", RBAC, plural, namespace, key.name())), self.snapshot.get(&key))
+                {
+                    (Ok(()), _) => None,
+                    (_, Some(role)) => rights.first_lacking(&Rule::all_of(&role.value.view()), namespace),
+                    (_, None) => {
+                        let why = format!(
+                            "{} {:?} not found; create the role before its binding",
+                            key.collection(),
+                            key.name()
+                        );
+                        return Err(ApiError::new(404, "NotFound", why));
+                    }
+                }
+            }
+            _ => None,
+        };
+        beyond.map_or(Ok(()), |deed| {
+            // Programs search for these words.
+            let why = format!(
+                "user {:?} is attempting to grant RBAC permissions not currently held, such as to {deed}",
+                user.name
+            );
+            Err(ApiError::forbidden(self.kind, name, &why))
+        })
+    }
+
+    fn check_signer(&self, rights: Rights<'_>, new: &Value, old: Option<&Value>) -> Result<(), ApiError> {
+        let verb = match self.part() {
+            Part::Approval => "approve",
+            Part::Status if old.is_some_and(|old| old["status"] != new["status"]) => "sign",
+            _ => return Ok(()),
+        };
+        let signer = text(&old.unwrap_or(new)["spec"]["signerName"]);
+        let may = |name: &str| rights.require(&Deed::new(verb, "certificates.k8s.io", "signers", "", name));
+        may(&format!("{}/*", signer.split('/').next().unwrap_or_default())).or_else(|_| may(signer))
+    }
+}
+
+/// Whether only owners and finalizers differ, which a garbage collector must be able to edit without holding the rights.
+fn is_only_tidied(new: &Value, old: &Value) -> bool {
+    let rest = |object: &Value| {
+        let mut object = object.clone();
+        for field in ["ownerReferences", "finalizers", "managedFields", "resourceVersion"] {
+            object["metadata"][field] = Value::Null;
+        }
+        object
+    };
+    rest(new) == rest(old)
+}

@@ -1,0 +1,55 @@
+//! Keeps the rules of a ClusterRole that has an `aggregationRule` equal to those of the roles that it selects.
+//!
+//! A selected role may gather others in turn, as `admin` does `edit`, and `edit` does `view`. Each is planned from the
+//! roles at the ends of such chains. So all are right after one round of writes, and a rule that is taken away does not
+//! live on in a circle.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use kicksled_apiserver::registry::selected;
+use kicksled_model::index;
+use kicksled_model::json::items;
+use kicksled_model::selector::LabelSelector;
+use kicksled_model::well_known::CLUSTER_ROLES;
+use kicksled_store::{Key, Prefix};
+use serde_json::Value;
+
+use crate::controller::update;
+use crate::{Controller, Entry, Plan, Snapshot};
+
+pub struct RoleAggregation;
+
+impl Controller for RoleAggregation {
+    fn name(&self) -> &'static str {
+        "clusterrole-aggregation"
+    }
+
+    fn concerns(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
+        if entry.key.collection() != CLUSTER_ROLES {
+            return Vec::new();
+        }
+        cluster.with(&Prefix::collection(CLUSTER_ROLES), index::AGGREGATING).map(|role| role.key.clone()).collect()
+    }
+
+    fn plan(&self, cluster: &Snapshot, key: &Key, _: Timestamp) -> Plan {
+        let Some(role) = cluster.get(key).filter(|role| role.has_term(index::AGGREGATING)) else {
+            return Plan::nothing();
+        };
+        let (mut rules, mut known) = (Vec::new(), BTreeSet::new());
+        let (mut seen, mut waiting) = (BTreeSet::from([key]), vec![&**role]);
+        while let Some(entry) = waiting.pop() {
+            let tree: Value = entry.value.view();
+            if !entry.has_term(index::AGGREGATING) {
+                rules.extend(items(&tree["rules"]).filter(|rule| known.insert(rule.to_string())).cloned());
+            }
+            let selectors =
+                items(&tree["aggregationRule"]["clusterRoleSelectors"]).filter_map(LabelSelector::from_field);
+            let parts = selectors.flat_map(|selector| selected(cluster, &Prefix::collection(CLUSTER_ROLES), &selector));
+            let parts = Vec::from_iter(parts.filter(|part| seen.insert(&part.key)));
+            waiting.extend(parts.into_iter().rev());
+        }
+        let is_right = items(&role.value.view::<Value>()["rules"]).eq(&rules);
+        Plan::of((!is_right).then(|| update(role, |tree| tree["rules"] = rules.into())))
+    }
+}
