@@ -15,9 +15,8 @@ use kicksled_model::{Object, Owner};
 use kicksled_store::{Entry, Key, Snapshot};
 use serde_json::Value;
 
-use crate::access::BOOTSTRAP_LABEL;
 use crate::registry::{NAMESPACES, SYSTEM_NAMESPACES, tree};
-use crate::{ApiError, Catalog, KUBERNETES_VERSION, Kind};
+use crate::{ApiError, Catalog, KUBERNETES_VERSION, Kind, default_roles};
 
 /// What other objects refer to, and are refused or treated differently without.
 const FIRST: [&str; 14] = [
@@ -146,7 +145,7 @@ fn is_built_in(kind: &Kind, entry: &Entry<Object>) -> bool {
         "Endpoints" => object.label("endpoints.kubernetes.io/managed-by") == Some("endpoint-controller"),
         "EndpointSlice" => object.label(EndpointSlice::MANAGER_LABEL).is_some_and(|by| SLICE_CONTROLLERS.contains(&by)),
         "Event" => true,
-        "Role" | "ClusterRole" | "ClusterRoleBinding" => object.label(BOOTSTRAP_LABEL).is_some(),
+        "Role" | "ClusterRole" | "ClusterRoleBinding" => default_roles().any(|(key, _)| key == entry.key),
         "Node" => object.field(&["status", "nodeInfo", "kubeletVersion"]).as_deref() == Some(KUBERNETES_VERSION),
         "PriorityClass" => name.starts_with("system-"),
         "ConfigMap" => name == ROOT_CA,

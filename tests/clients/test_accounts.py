@@ -4,7 +4,7 @@ import base64
 import json
 
 from cluster import PATIENCE, OwnClusterTest
-from manifests import bare, pod
+from manifests import bare, pod, service
 
 
 def process(script, name="web-a", container=None, **spec):
@@ -38,6 +38,30 @@ class Accounts(OwnClusterTest):
         self.command("kubectl --kubeconfig copy get pods")
         self.kubectl("delete pod web-a")
         self.assertIn("Unauthorized", self.command("kubectl --kubeconfig copy get --raw /api", code=1))
+
+    def test_a_swapped_program_is_its_pods_account_too(self):
+        self.apply(pod(namespace="shop", serviceAccountName="clerk"), service(namespace="shop"))
+        self.command("kicksled settle")
+        told = self.command("kicksled swap -n shop svc/web -- kubectl auth whoami")
+        self.assertIn("system:serviceaccount:shop:clerk", told)
+
+    def test_a_running_pod_is_given_a_new_token_when_its_account_is_created_anew(self):
+        self.apply(process("sleep 600", namespace="shop", serviceAccountName="clerk"))
+        self.kubectl(f"wait pod/web-a --for=condition=Ready --timeout={PATIENCE}s")
+        self.kubectl(f"exec web-a -- sh -c 'cp $KUBECONFIG {self.folder}/early'")
+        self.kubectl("delete serviceaccount clerk")
+        self.command("kubectl --kubeconfig early get --raw /api", code=1)
+
+        self.kubectl("create serviceaccount clerk")
+
+        # No barrier covers a Pod's files.
+        self.command("sh -c 'until kubectl --kubeconfig early get --raw /api; do :; done'")
+
+    def test_a_users_role_is_exported_though_it_is_labelled_as_a_default_one(self):
+        self.command("kubectl create clusterrole system:coredns --verb list --resource services")
+        self.command("kubectl label clusterrole system:coredns kubernetes.io/bootstrapping=rbac-defaults")
+        exported = self.command("kicksled export")
+        self.assertEqual((exported.count("kind: ClusterRole"), exported.count("system:coredns")), (1, 1))
 
     def test_a_pod_that_asks_for_no_token_has_no_credentials(self):
         told = self.output_of("echo ${KUBECONFIG-none}; ls -A", automountServiceAccountToken=False)

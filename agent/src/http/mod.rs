@@ -1,5 +1,5 @@
 //! The API's routes that are about no stored object but about a running Pod: its log, commands in it, and connections
-//! to it. The API server has checked the caller's credentials, and hands the request over, as upstream's does to a
+//! to it. The API server has checked the caller's rights, and hands the request over, as upstream's does to a
 //! kubelet.
 
 mod channel;

@@ -236,8 +236,7 @@ impl Container<'_> {
     /// Never returns. If a source has gone, its files stay as they were.
     async fn keep_files_fresh(&self, place: &Place) {
         let mut orders = self.pod.orders.subscribe();
-        // A token may last as little as ten minutes, and must be replaced well before it ends.
-        while !matches!(timeout(Duration::from_secs(120), orders.changed()).await, Ok(Err(_))) {
+        while timeout(super::identity::RENEWAL, orders.changed()).await.unwrap_or(Ok(())).is_ok() {
             let cluster = self.pod.around.api.store.snapshot();
             if let Err(why) = self.mounts(&Sources::new(&cluster, &self.pod.entry)).make(&place.variables) {
                 tracing::debug!("the volumes of {} stay as they were: {why}", self.pod.entry.key);

@@ -1,21 +1,27 @@
 //! A process's credentials, which are its Pod's ServiceAccount's and nobody else's.
 //!
 //! Client libraries look for them under `/var/run/secrets`, where a process of the host cannot be given anything. But
-//! each tries `KUBECONFIG` first. So besides the usual files, a Pod gets a kubeconfig that says the same.
+//! most programs try `KUBECONFIG` too. So besides the usual files, a Pod gets a kubeconfig that says the same.
+
+use std::path::Path;
+use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use jiff::Timestamp;
 use kicksled_apiserver::Token;
 use kicksled_model::json::text;
+use kicksled_model::well_known::MOUNTED_TOKEN_SECONDS;
 use kicksled_store::Key;
 use serde_json::{Value, json};
 
 use super::sources::Sources;
 use crate::Surroundings;
 
-/// What admission asks for. As upstream, such a token lasts a year instead, for programs that read it only once.
-const USUAL_SECONDS: i64 = 3607;
+/// How often a Pod's files are looked at, so that the shortest token, of ten minutes, is replaced before half has passed.
+pub(super) const RENEWAL: Duration = Duration::from_secs(120);
+
+/// As upstream, the token that admission asks for lasts this long instead, for programs that read it only once.
 const YEAR: i64 = 365 * 24 * 3600;
 
 /// The token that a projected volume asks for. It stays the same for a quarter of its life, so that it is seldom written.
@@ -35,7 +41,8 @@ pub(super) fn token(around: &Surroundings, sources: &Sources<'_>, projection: &V
     if sources.pod["metadata"]["uid"] != pod.value.uid() {
         return Err("its Pod has been replaced".to_owned());
     }
-    let life = projection["expirationSeconds"].as_i64().filter(|&asked| asked != USUAL_SECONDS).unwrap_or(YEAR).max(4);
+    let asked = projection["expirationSeconds"].as_i64().unwrap_or(MOUNTED_TOKEN_SECONDS);
+    let life = if asked == MOUNTED_TOKEN_SECONDS && projection["audience"].is_null() { YEAR } else { asked.max(4) };
     let now = Timestamp::now().as_second();
     let start = now - now % (life / 4);
     let audiences = Vec::from_iter(projection["audience"].as_str().map(str::to_owned));
@@ -48,14 +55,14 @@ pub(super) fn token(around: &Surroundings, sources: &Sources<'_>, projection: &V
     .signed(&around.credentials))
 }
 
-/// As JSON, which is YAML too.
-pub(super) fn kubeconfig(around: &Surroundings, namespace: &str, token: &str) -> String {
+/// As JSON, which is YAML too. Go's clients follow the token's file as it is replaced; others read only the token.
+pub(super) fn kubeconfig(around: &Surroundings, namespace: &str, token: &str, file: &Path) -> String {
     let authority = BASE64_STANDARD.encode(&around.credentials.authority_certificate);
     let cluster = json!({"server": format!("https://{}", around.api_address), "certificate-authority-data": authority});
     let config = json!({
         "apiVersion": "v1", "kind": "Config", "current-context": "pod",
         "clusters": [{"name": "kicksled", "cluster": cluster}],
-        "users": [{"name": "pod", "user": {"token": token}}],
+        "users": [{"name": "pod", "user": {"token": token, "tokenFile": file.to_string_lossy()}}],
         "contexts": [{"name": "pod", "context": {"cluster": "kicksled", "user": "pod", "namespace": namespace}}],
     });
     format!("{config:#}\n")

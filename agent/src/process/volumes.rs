@@ -45,7 +45,7 @@ impl Mounts<'_> {
     }
 
     /// Where its kubeconfig is, if it mounts its account's token.
-    pub(super) fn kubeconfig(&self) -> Option<PathBuf> {
+    pub(crate) fn kubeconfig(&self) -> Option<PathBuf> {
         let has_token = items(&self.container["volumeMounts"]).any(|mount| mount["mountPath"] == TOKEN_PATH);
         has_token.then(|| self.pod.join("kubeconfigs").join(text(&self.container["name"])).join("config"))
     }
@@ -79,8 +79,13 @@ impl Mounts<'_> {
         else {
             return Ok(());
         };
-        let token = fs::read_to_string(within(&self.root(), TOKEN_PATH)?.join("token")).unwrap_or_default();
-        let text = identity::kubeconfig(self.around, self.sources.namespace(), token.trim());
+        let file = within(&self.root(), TOKEN_PATH)?.join("token");
+        let token = match fs::read(&file) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            read => read.map_err(|error| format!("cannot read {}: {error}", file.display()))?,
+        };
+        let text =
+            identity::kubeconfig(self.around, self.sources.namespace(), String::from_utf8_lossy(&token).trim(), &file);
         let files = Files::from([(path, (text.into(), 0o600))]);
         folders::make(&folder).and_then(|()| write(&folder, &files)).map_err(cannot_write(&folder))
     }

@@ -1,5 +1,7 @@
-//! The roles and bindings that every cluster has. They allow what upstream's of the same names do, for the kinds that
-//! are served. Upstream's roles for its own components are left out, since kicksled's need none.
+//! The roles and bindings that every cluster has. They allow what upstream's of the same names do, kinds that are long
+//! gone included: old charts still name those, and could otherwise not be installed by an `admin`.
+//!
+//! Upstream's roles for its own components are left out, since kicksled's need none.
 
 use kicksled_model::well_known::{CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLES};
 use kicksled_store::Key;
@@ -7,14 +9,14 @@ use serde_json::{Value, json};
 
 use super::Rule;
 
-/// Marks them.
-pub(crate) const BOOTSTRAP_LABEL: &str = "kubernetes.io/bootstrapping";
+/// Marks them, as upstream.
+const BOOTSTRAP_LABEL: &str = "kubernetes.io/bootstrapping";
 
 const READ: &str = "get list watch";
 const WRITE: &str = "create delete deletecollection patch update";
 
 /// The kinds that `view` reads and `edit` writes, by group; and what else `view` reads there.
-const EVERYDAY: [(&str, &str, &str); 8] = [
+const EVERYDAY: [(&str, &str, &str); 9] = [
     (
         "",
         "configmaps events persistentvolumeclaims pods replicationcontrollers replicationcontrollers/scale serviceaccounts \
@@ -30,6 +32,12 @@ const EVERYDAY: [(&str, &str, &str); 8] = [
     ("autoscaling", "horizontalpodautoscalers", "horizontalpodautoscalers/status"),
     ("batch", "cronjobs jobs", "cronjobs/status jobs/status"),
     ("discovery.k8s.io", "", "endpointslices"),
+    (
+        "extensions",
+        "daemonsets deployments deployments/scale ingresses networkpolicies replicasets replicasets/scale \
+         replicationcontrollers/scale",
+        "daemonsets/status deployments/status ingresses/status replicasets/status",
+    ),
     ("networking.k8s.io", "ingresses networkpolicies", "ingresses/status"),
     ("policy", "poddisruptionbudgets", "poddisruptionbudgets/status"),
     ("resource.k8s.io", "resourceclaims resourceclaimtemplates", "resourceclaims/status"),
@@ -45,6 +53,8 @@ pub fn default_roles() -> impl Iterator<Item = (Key, Value)> {
             on(both, "", "pods/attach pods/exec pods/portforward pods/proxy secrets services/proxy"),
             on(both, "coordination.k8s.io", "leases"),
             on("create", "", "pods/eviction serviceaccounts/token"),
+            on(WRITE, "apps", "deployments/rollback"),
+            on(WRITE, "extensions", "deployments/rollback"),
             on("impersonate", "", "serviceaccounts"),
         ]);
     let ask = |group: &str, resources| on("create", &format!("{group}.k8s.io"), resources);
@@ -88,7 +98,9 @@ pub fn default_roles() -> impl Iterator<Item = (Key, Value)> {
         vec![marked(Key::new(ROLES, "kube-system", "extension-apiserver-authentication-reader"), with(&[reader]))];
     for (name, body, whole, groups) in cluster_roles {
         let (key, mut role) = marked(Key::new(CLUSTER_ROLES, "", name), body);
-        whole.inspect(|whole| role["metadata"]["labels"][label(whole)] = "true".into());
+        if let Some(whole) = whole {
+            role["metadata"]["labels"][label(whole)] = "true".into();
+        }
         all.push((key, role));
         if !groups.is_empty() {
             let subjects = Vec::from_iter(groups.split(' ').map(|group| json!({"kind": "Group", "name": group})));

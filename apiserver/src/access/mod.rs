@@ -1,10 +1,11 @@
 //! Who may do what.
 //!
-//! A request is boiled down to a [`Deed`], and RBAC says whether a user may do it. Like everything else, the answer is a
+//! A request is boiled down to its [`Attributes`], and RBAC says whether a user may do it. Like everything else, the answer is a
 //! function of one snapshot: bindings are indexed by their subjects, and roles are read where they lie. So a grant holds
 //! from the moment that its write returns, and a deleted one not a moment longer. The same goes for a ServiceAccount's
 //! [tokens](token), which are checked against the account each time that they are used.
 
+mod coverage;
 mod defaults;
 mod rule;
 pub(crate) mod token;
@@ -17,7 +18,8 @@ use kicksled_store::{Entry, Key, Prefix, Snapshot};
 use serde::Deserialize;
 use serde_json::Value;
 
-pub(crate) use self::defaults::BOOTSTRAP_LABEL;
+use self::coverage::Coverage;
+pub(crate) use self::coverage::TooIntricate;
 pub use self::defaults::default_roles;
 pub(crate) use self::rule::Rule;
 use crate::{ApiError, User, error};
@@ -25,7 +27,7 @@ use crate::{ApiError, User, error};
 /// One thing that somebody wants to do. The fields are those of an access review's attributes.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Deed {
+pub(crate) struct Attributes {
     pub verb: String,
     /// Only for a request that is about no resource, which then has none of the others.
     pub path: Option<String>,
@@ -37,7 +39,7 @@ pub(crate) struct Deed {
     pub name: String,
 }
 
-impl Deed {
+impl Attributes {
     pub(crate) fn new(verb: &str, group: &str, resource: &str, namespace: &str, name: &str) -> Self {
         let [verb, group, resource, namespace, name] = [verb, group, resource, namespace, name].map(str::to_owned);
         Self { verb, group, resource, namespace, name, ..Self::default() }
@@ -52,20 +54,25 @@ impl Deed {
         }
     }
 
+    /// These routes show or hold the whole cluster, so no rule about paths is enough for them.
+    fn is_kicksleds_own(&self) -> bool {
+        self.path.as_ref().is_some_and(|path| path.starts_with("/kicksled/"))
+    }
+
     /// Programs search for these words, so they are upstream's.
-    pub(crate) fn refusal(&self, user: &User) -> ApiError {
+    fn refusal(&self, user: &User, hint: &str) -> ApiError {
         let (dot, name) = (if self.group.is_empty() { "" } else { "." }, &self.name);
         let subject = match self.path {
             Some(_) => String::new(),
             None if name.is_empty() => format!("{}{dot}{} is ", self.resource, self.group),
             None => format!("{}{dot}{} {name:?} is ", self.resource, self.group),
         };
-        ApiError::new(403, "Forbidden", format!("{subject}forbidden: User {:?} cannot {self}", user.name))
+        ApiError::new(403, "Forbidden", format!("{subject}forbidden: User {:?} cannot {self}{hint}", user.name))
             .detailed(error::details(&self.group, &self.resource, name))
     }
 }
 
-impl fmt::Display for Deed {
+impl fmt::Display for Attributes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(path) = &self.path {
             return write!(f, "{} path {path:?}", self.verb);
@@ -86,51 +93,58 @@ pub(crate) struct Rights<'a> {
 }
 
 impl<'a> Rights<'a> {
-    pub(crate) fn require(self, deed: &Deed) -> Result<(), ApiError> {
-        self.reason_for(deed).map(drop).ok_or_else(|| deed.refusal(self.user))
+    pub(crate) fn require(self, asked: &Attributes) -> Result<(), ApiError> {
+        if self.reason_for(asked).is_some() {
+            return Ok(());
+        }
+        let mut roles = self.bindings(&asked.namespace).into_iter().map(|it| role_of(&it.value.view(), it.key.scope()));
+        let hint = match roles.find(|role| self.snapshot.get(role).is_none()) {
+            _ if asked.is_kicksleds_own() => ", which needs the role cluster-admin".to_owned(),
+            Some(role) => format!("; it is bound to {role}, which does not exist"),
+            None => String::new(),
+        };
+        Err(asked.refusal(self.user, &hint))
     }
 
     /// What allows it, if anything does.
-    pub(crate) fn reason_for(self, deed: &Deed) -> Option<String> {
+    pub(crate) fn reason_for(self, asked: &Attributes) -> Option<String> {
         if self.user.is_master() {
             return Some("members of system:masters may do everything".to_owned());
+        } else if asked.is_kicksleds_own() {
+            let is_admin = self.lacking(&Rule::everything(), "").is_ok_and(|gaps| gaps.is_empty());
+            return is_admin.then(|| "a cluster admin may do everything".to_owned());
         }
-        let (binding, _) =
-            self.grants(&deed.namespace).find(|(_, rules)| rules.iter().any(|rule| rule.allows(deed)))?;
-        Some(format!("allowed by {}", binding.key))
+        let allows = |binding: &&Entry<Object>| self.rules_of(binding).iter().any(|rule| rule.allows(asked));
+        self.bindings(&asked.namespace).into_iter().find(allows).map(|binding| format!("allowed by {}", binding.key))
     }
 
     /// All that the user may do in a namespace or, with an empty name, everywhere.
     pub(crate) fn rules(self, namespace: &str) -> Vec<Rule> {
-        self.grants(namespace).flat_map(|(_, rules)| rules).collect()
+        self.bindings(namespace).into_iter().flat_map(|binding| self.rules_of(binding)).collect()
     }
 
-    /// The first of the deeds that some rules allow, and that the user may not do.
-    pub(crate) fn first_lacking(self, wanted: &[Rule], namespace: &str) -> Option<Deed> {
-        if self.user.is_master() {
-            return None;
-        }
-        let held = self.rules(namespace);
-        wanted.iter().find_map(|rule| rule.first_beyond(&held, namespace))
+    /// For each of the rules that allows more than the user may do, an example.
+    pub(crate) fn lacking(self, wanted: &[Rule], namespace: &str) -> Result<Vec<Attributes>, TooIntricate> {
+        let mut held = Coverage::of(self.rules(namespace));
+        let gaps = wanted.iter().filter_map(|rule| held.gap(rule).transpose());
+        gaps.map(|gap| gap.map(|gap| Attributes { namespace: namespace.to_owned(), ..gap })).collect()
     }
 
-    pub(crate) fn is_cluster_admin(self) -> bool {
-        self.first_lacking(&Rule::everything(), "").is_none()
-    }
-
-    /// Each binding that names the user, with the rules of its role.
-    fn grants(self, namespace: &str) -> impl Iterator<Item = (&'a Entry<Object>, Vec<Rule>)> + use<'a> {
+    /// Those that name the user, and hold in a namespace.
+    fn bindings(self, namespace: &str) -> Vec<&'a Entry<Object>> {
         let groups = self.user.groups.iter().map(|group| index::bound("Group", group));
         let terms = Vec::from_iter([index::bound("User", &self.user.name)].into_iter().chain(groups));
         let places = [Prefix::collection(CLUSTER_ROLE_BINDINGS), Prefix::scope(ROLE_BINDINGS, namespace)];
-        let mut bindings =
-            Vec::from_iter(places.iter().flat_map(|at| terms.iter().flat_map(|it| self.snapshot.with(at, it))));
+        let found = places.iter().flat_map(|at| terms.iter().flat_map(|it| self.snapshot.with(at, it)));
+        let mut bindings = Vec::from_iter(found.map(|binding| &**binding));
         bindings.sort_by_key(|binding| &binding.key);
         bindings.dedup_by_key(|binding| &binding.key);
-        bindings.into_iter().filter_map(move |binding| {
-            let role = self.snapshot.get(&role_of(&binding.value.view(), binding.key.scope()))?;
-            Some((&**binding, Rule::all_of(&role.value.view())))
-        })
+        bindings
+    }
+
+    fn rules_of(self, binding: &Entry<Object>) -> Vec<Rule> {
+        let role = self.snapshot.get(&role_of(&binding.value.view(), binding.key.scope()));
+        role.map(|role| Rule::all_of(&role.value.view())).unwrap_or_default()
     }
 }
 

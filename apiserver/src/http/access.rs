@@ -10,24 +10,30 @@ use axum::extract::Request;
 use axum::http::{HeaderMap, Method, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use kicksled_model::Object;
 use kicksled_model::selector::FieldSelector;
+use kicksled_model::{Object, names};
 use kicksled_store::Snapshot;
 use percent_encoding::percent_decode_str;
 
 use super::connections::Peer;
 use super::{Params, State, body};
 use crate::access::token::{self, AUDIENCE};
-use crate::access::{Deed, Rights};
+use crate::access::{Attributes, Rights};
 use crate::user::AUTHENTICATED;
 use crate::{ApiError, User};
 
+const IMPERSONATE: &str = "impersonate-";
 const UNAUTHENTICATED: &str = "system:unauthenticated";
 
 /// Lets a request pass only with a [`User`] among its extensions, who may make it.
 pub(super) async fn guard(shared: State, mut request: Request, next: Next) -> Response {
     match admit(&shared, &request) {
         Ok(user) => {
+            // They have done their work, and must not reach a Pod through the API's proxy.
+            let used = request.headers().keys().filter(|name| name.as_str().starts_with(IMPERSONATE));
+            for name in Vec::from_iter(used.cloned()) {
+                request.headers_mut().remove(name);
+            }
             request.extensions_mut().insert(user);
             next.run(request).await
         }
@@ -69,39 +75,45 @@ fn bearer_token(request: &Request) -> Option<&[u8]> {
 
 /// Whom the caller asks to act as, if anybody. Each part of that identity needs the verb `impersonate`.
 fn impersonated(headers: &HeaderMap, caller: Rights<'_>) -> Result<Option<User>, ApiError> {
-    let asked = headers.iter().filter_map(|(name, value)| {
-        Some((name.as_str().strip_prefix("impersonate-")?, String::from_utf8_lossy(value.as_bytes()).into_owned()))
+    let parts = headers.iter().filter_map(|(name, value)| {
+        Some((name.as_str().strip_prefix(IMPERSONATE)?, String::from_utf8_lossy(value.as_bytes()).into_owned()))
     });
-    let (mut user, mut account_groups) = (None::<User>, Vec::new());
-    for (part, value) in asked {
-        let of = |group, resource| Deed::new("impersonate", group, resource, "", &value);
+    let mut user = None::<User>;
+    for (part, value) in parts {
         let user = user.get_or_insert_default();
-        let account = value.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
-        let deed = match (part, account, part.strip_prefix("extra-")) {
-            ("user", ..) if !user.name.is_empty() => {
-                return Err(ApiError::bad_request("give Impersonate-User only once"));
+        let mut asked = Attributes::new("impersonate", "authentication.k8s.io", "", "", &value);
+        match (part, part.strip_prefix("extra-")) {
+            ("user", _) if user.name.is_empty() => {
+                asked = match account_named(&value) {
+                    Some((namespace, name)) => Attributes::new("impersonate", "", "serviceaccounts", namespace, name),
+                    None => Attributes::new("impersonate", "", "users", "", &value),
+                };
+                user.name = value;
             }
-            ("user", Some((namespace, name)), _) => {
-                User { name: user.name, groups: account_groups, .. } = User::of_account(namespace, name);
-                Deed::new("impersonate", "", "serviceaccounts", namespace, name)
+            ("group", _) => {
+                asked = Attributes::new("impersonate", "", "groups", "", &value);
+                user.groups.push(value);
             }
-            ("user", ..) => (user.name = value.clone(), of("", "users")).1,
-            ("group", ..) => (user.groups.push(value.clone()), of("", "groups")).1,
-            ("uid", ..) => (user.uid = value.clone(), of("authentication.k8s.io", "uids")).1,
-            (.., Some(key)) => {
-                let key = percent_decode_str(key).decode_utf8_lossy().into_owned();
-                user.extra.entry(key.clone()).or_default().push(value.clone());
-                Deed { subresource: key, ..of("authentication.k8s.io", "userextras") }
+            ("uid", _) => {
+                asked.resource = "uids".to_owned();
+                user.uid = value;
             }
-            _ => return Err(ApiError::bad_request(format!("there is no header Impersonate-{part}"))),
-        };
-        caller.require(&deed)?;
+            (_, Some(key)) => {
+                asked.resource = "userextras".to_owned();
+                asked.subresource = percent_decode_str(key).decode_utf8_lossy().into_owned();
+                user.extra.entry(asked.subresource.clone()).or_default().push(value);
+            }
+            _ => {
+                return Err(ApiError::bad_request(format!("the header Impersonate-{part} is unknown, or given twice")));
+            }
+        }
+        caller.require(&asked)?;
     }
     let Some(mut user) = user else { return Ok(None) };
     if user.name.is_empty() {
         return Err(ApiError::bad_request("to impersonate a group, a uid or an extra, give Impersonate-User too"));
-    } else if user.groups.is_empty() {
-        user.groups = account_groups;
+    } else if let Some((namespace, name)) = account_named(&user.name).filter(|_| user.groups.is_empty()) {
+        user.groups = User::of_account(namespace, name).groups;
     }
     let usual = if user.name == "system:anonymous" { UNAUTHENTICATED } else { AUTHENTICATED };
     if !user.groups.iter().any(|group| group == usual || group == UNAUTHENTICATED) {
@@ -110,27 +122,28 @@ fn impersonated(headers: &HeaderMap, caller: Rights<'_>) -> Result<Option<User>,
     Ok(Some(user))
 }
 
+/// The namespace and the name of the ServiceAccount that a user is, if any.
+fn account_named(user: &str) -> Option<(&str, &str)> {
+    let parts = user.strip_prefix("system:serviceaccount:")?.split_once(':');
+    parts.filter(|(namespace, name)| names::dns_label(namespace).and(names::dns_subdomain(name)).is_ok())
+}
+
 fn authorize(rights: Rights<'_>, request: &Request) -> Result<(), ApiError> {
-    let deed = deed_of(request);
-    if deed.path.as_ref().is_some_and(|path| path.starts_with("/kicksled/")) {
-        // These show or hold the whole cluster, whatever the path's own rule says.
-        let why = format!("forbidden: User {:?} cannot {deed}, which needs the role cluster-admin", rights.user.name);
-        return if rights.is_cluster_admin() { Ok(()) } else { Err(ApiError::new(403, "Forbidden", why)) };
-    }
+    let asked = attributes_of(request);
     // Refused its WebSocket, kubectl would POST for SPDY, which upstream then allows and kicksled does not speak.
     let protocols = request.headers().get_all(header::SEC_WEBSOCKET_PROTOCOL).iter().filter_map(|it| it.to_str().ok());
     let would_post = protocols.into_iter().any(|it| it.contains("v5.channel.k8s.io") || it.contains("SPDY/3.1"));
     if would_post
-        && deed.verb == "get"
-        && deed.resource == "pods"
-        && ["exec", "portforward"].contains(&&*deed.subresource)
+        && asked.verb == "get"
+        && asked.resource == "pods"
+        && ["exec", "portforward"].contains(&&*asked.subresource)
     {
-        return rights.require(&deed).or_else(|_| rights.require(&Deed { verb: "create".to_owned(), ..deed }));
+        return rights.require(&asked).or_else(|_| rights.require(&Attributes { verb: "create".to_owned(), ..asked }));
     }
-    rights.require(&deed)
+    rights.require(&asked)
 }
 
-fn deed_of(request: &Request) -> Deed {
+fn attributes_of(request: &Request) -> Attributes {
     let (method, path) = (request.method(), request.uri().path());
     let decoded =
         Vec::from_iter(path.split('/').skip(1).map(|segment| percent_decode_str(segment).decode_utf8_lossy()));
@@ -139,10 +152,10 @@ fn deed_of(request: &Request) -> Deed {
         ["api", _, ref rest @ ..] if !rest.is_empty() => ("", rest),
         ["apis", group, _, ref rest @ ..] if !rest.is_empty() => (group, rest),
         _ => {
-            return Deed {
+            return Attributes {
                 verb: method.as_str().to_lowercase(),
                 path: Some(format!("/{}", segments.join("/"))),
-                ..Deed::default()
+                ..Attributes::default()
             };
         }
     };
@@ -171,5 +184,5 @@ fn deed_of(request: &Request) -> Deed {
     let selector = params.text("fieldSelector").filter(|_| name.is_empty() && matches!(verb, "list" | "watch"));
     let selector = selector.and_then(|text| text.parse::<FieldSelector>().ok());
     let name = selector.as_ref().and_then(|selector| selector.equals("metadata.name")).unwrap_or(name);
-    Deed { subresource: subresource.to_owned(), ..Deed::new(verb, group, resource, namespace, name) }
+    Attributes { subresource: subresource.to_owned(), ..Attributes::new(verb, group, resource, namespace, name) }
 }

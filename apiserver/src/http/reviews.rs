@@ -17,7 +17,7 @@ use super::body::Payload;
 use super::params::Params;
 use super::{State, respond};
 use crate::access::token::{self, AUDIENCE};
-use crate::access::{Deed, Rights};
+use crate::access::{Attributes, Rights};
 use crate::cursor::Cursor;
 use crate::registry::FieldValidation;
 use crate::{ApiError, User};
@@ -118,11 +118,11 @@ fn rules_status(rights: Rights<'_>, namespace: &str) -> Value {
 
 fn access_status(rights: Rights<'_>, spec: &Value) -> Result<Value, ApiError> {
     let attributes = spec.get("resourceAttributes").unwrap_or(&spec["nonResourceAttributes"]);
-    let mut deed = Deed::deserialize(attributes).map_err(ApiError::bad_request)?;
+    let mut asked = Attributes::deserialize(attributes).map_err(ApiError::bad_request)?;
     if spec.get("resourceAttributes").is_none() {
-        deed.path.get_or_insert_default();
+        asked.path.get_or_insert_default();
     }
-    let reason = rights.reason_for(&deed);
+    let reason = rights.reason_for(&asked);
     Ok(json!({"allowed": reason.is_some(), "reason": reason}))
 }
 

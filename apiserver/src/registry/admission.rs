@@ -7,8 +7,8 @@ use kicksled_model::Object;
 use kicksled_model::Quantity;
 use kicksled_model::json::items;
 use kicksled_model::well_known::{
-    CLAIM_PROTECTION, FOLDER_PROVISIONER, PROCESS_RUNTIME, ROOT_CA, STANDARD_CLASS, STORAGE_CLASSES, TOKEN_PATH,
-    TOKEN_VOLUME_PREFIX, VOLUME_PROTECTION, default_tolerations,
+    CLAIM_PROTECTION, FOLDER_PROVISIONER, MOUNTED_TOKEN_SECONDS, PROCESS_RUNTIME, ROOT_CA, STANDARD_CLASS,
+    STORAGE_CLASSES, TOKEN_PATH, TOKEN_VOLUME_PREFIX, VOLUME_PROTECTION, default_tolerations,
 };
 use kicksled_store::{Key, Prefix, Snapshot};
 use serde_json::{Value, json};
@@ -117,7 +117,7 @@ impl Attempt<'_> {
             let namespace =
                 json!({"path": "namespace", "fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.namespace"}});
             let sources = json!([
-                {"serviceAccountToken": {"path": "token", "expirationSeconds": 3607}},
+                {"serviceAccountToken": {"path": "token", "expirationSeconds": MOUNTED_TOKEN_SECONDS}},
                 {"configMap": {"name": ROOT_CA, "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
                 {"downwardAPI": {"items": [namespace]}},
             ]);

@@ -10,7 +10,10 @@ use serde_json::Value;
 
 use super::{Action, Attempt, Part, meta};
 use crate::ApiError;
-use crate::access::{Deed, Rights, Rule, role_of};
+use crate::access::{Attributes, Rights, Rule, TooIntricate, role_of};
+
+/// A refusal names so many of the rights that are lacking.
+const MOST_NAMED: usize = 5;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 
@@ -20,28 +23,31 @@ impl Attempt<'_> {
         let (rights, resource) = (Rights { snapshot: self.snapshot, user }, self.kind.resource);
         let (namespace, name) = (self.key().scope(), meta(new, "name"));
         if old.is_none() && !matches!(self.request.write.action, Action::Create(_)) {
-            rights.require(&Deed::new("create", resource.group, resource.plural, namespace, name))?;
+            rights.require(&Attributes::new("create", resource.group, resource.plural, namespace, name))?;
         }
 
-        let beyond = match self.kind.collection() {
+        let wanted = match self.kind.collection() {
             "certificatesigningrequests.certificates.k8s.io" => return self.check_signer(rights, new, old),
-            _ if old.is_some_and(|old| is_only_tidied(new, old)) => None,
+            _ if old.is_some_and(|old| is_only_tidied(new, old)) => return Ok(()),
             ROLES | CLUSTER_ROLES => {
                 // The name is the path's, so a create cannot be allowed by name.
-                let may_escalate =
-                    rights.require(&Deed::new("escalate", RBAC, resource.plural, namespace, self.key().name()));
+                let escalate = Attributes::new("escalate", RBAC, resource.plural, namespace, self.key().name());
+                if rights.reason_for(&escalate).is_some() {
+                    return Ok(());
+                }
                 // A role that gathers others could come to hold anything.
                 let gathers = [new].into_iter().chain(old).any(|role| !role["aggregationRule"].is_null());
-                let wanted = if gathers { Rule::everything().into() } else { Rule::all_of(new) };
-                may_escalate.err().and_then(|_| rights.first_lacking(&wanted, namespace))
+                if gathers { Rule::everything().into() } else { Rule::all_of(new) }
             }
             ROLE_BINDINGS | CLUSTER_ROLE_BINDINGS => {
                 let key = role_of(new, namespace);
                 let plural = if key.collection() == ROLES { "roles" } else { "clusterroles" };
-                match (rights.require(&Deed::new("bind", RBAC, plural, namespace, key.name())), self.snapshot.get(&key))
-                {
-                    (Ok(()), _) => None,
-                    (_, Some(role)) => rights.first_lacking(&Rule::all_of(&role.value.view()), namespace),
+                match (
+                    rights.require(&Attributes::new("bind", RBAC, plural, namespace, key.name())),
+                    self.snapshot.get(&key),
+                ) {
+                    (Ok(()), _) => return Ok(()),
+                    (_, Some(role)) => Rule::all_of(&role.value.view()),
                     (_, None) => {
                         let why = format!(
                             "{} {:?} not found; create the role before its binding",
@@ -52,16 +58,25 @@ impl Attempt<'_> {
                     }
                 }
             }
-            _ => None,
+            _ => return Ok(()),
         };
-        beyond.map_or(Ok(()), |deed| {
-            // Programs search for these words.
-            let why = format!(
-                "user {:?} is attempting to grant RBAC permissions not currently held, such as to {deed}",
-                user.name
-            );
-            Err(ApiError::forbidden(self.kind, name, &why))
-        })
+        let why = match rights.lacking(&wanted, namespace) {
+            Ok(gaps) if gaps.is_empty() => return Ok(()),
+            Ok(gaps) => {
+                let named = gaps.iter().take(MOST_NAMED).map(|gap| match (&gap.path, &*gap.name) {
+                    (Some(_), _) => gap.to_string(),
+                    (None, "") => format!("{gap}, whatever its name"),
+                    (None, name) => format!("{gap}, named {name:?}"),
+                });
+                // Programs search for these words.
+                let start = "is attempting to grant RBAC permissions not currently held, such as to";
+                format!("user {:?} {start} {}", user.name, Vec::from_iter(named).join("; "))
+            }
+            Err(TooIntricate) => {
+                "its rules are too many to compare with the user's own; split the role, or have the verb escalate or bind".into()
+            }
+        };
+        Err(ApiError::forbidden(self.kind, name, &why))
     }
 
     fn check_signer(&self, rights: Rights<'_>, new: &Value, old: Option<&Value>) -> Result<(), ApiError> {
@@ -71,7 +86,7 @@ impl Attempt<'_> {
             _ => return Ok(()),
         };
         let signer = text(&old.unwrap_or(new)["spec"]["signerName"]);
-        let may = |name: &str| rights.require(&Deed::new(verb, "certificates.k8s.io", "signers", "", name));
+        let may = |name: &str| rights.require(&Attributes::new(verb, "certificates.k8s.io", "signers", "", name));
         may(&format!("{}/*", signer.split('/').next().unwrap_or_default())).or_else(|_| may(signer))
     }
 }

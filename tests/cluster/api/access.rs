@@ -48,21 +48,19 @@ async fn a_grant_and_a_revocation_hold_from_the_moment_that_their_writes_return(
     grant(&cluster, "app", json!([{"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["list"]}])).await;
     assert_eq!(list().await.code, 200);
     cluster.call("DELETE", &format!("{RBAC}/clusterroles/app")).await.ok();
-    assert_eq!(list().await.code, 403);
+    assert!(list().await.message().ends_with("clusterroles.rbac.authorization.k8s.io/app, which does not exist"));
     cluster.call("DELETE", &format!("{ACCOUNTS}/app")).await.ok();
     assert_eq!(list().await.code, 401);
 }
 
 #[tokio::test]
-async fn a_token_outlives_a_restart_and_is_no_good_elsewhere_or_altered() {
-    let (cluster, other) = (TestCluster::lasting(kicksled::Cluster::builder()).await, TestCluster::bare().await);
+async fn a_token_outlives_a_restart_and_is_no_good_altered() {
+    let cluster = TestCluster::lasting(kicksled::Cluster::builder()).await;
     let [token, theirs] = [account(&cluster, "app").await, account(&cluster, "boss").await];
-    account(&other, "app").await;
     let cluster = cluster.restart("none").await;
 
     let [parts, their_parts] = [&token, &theirs].map(|token| Vec::from_iter(token.split('.')));
     assert_eq!(call(&cluster, &token, "GET", "/apis").await.code, 200);
-    assert_eq!(call(&other, &token, "GET", "/apis").await.code, 401);
     // The second is `{"alg":"none"}`, with no signature.
     for altered in
         [[parts[0], their_parts[1], parts[2]], ["eyJhbGciOiJub25lIn0", parts[1], ""], [parts[0], parts[1], ""]]
@@ -123,6 +121,8 @@ async fn a_role_that_gathers_others_takes_a_cluster_admin_and_a_vast_one_is_stil
     wider["verbs"][1999] = "escape".into();
     let refusal = create(json!({"metadata": {"name": "wider"}, "rules": [wider]})).await;
     assert!(refusal.message().contains("not currently held, such as to escape resource"), "{}", refusal.json);
+    let thrice = create(json!({"metadata": {"name": "thrice"}, "rules": [vast, vast, vast]})).await;
+    assert!(thrice.message().contains("too many to compare"), "{}", thrice.json);
     let gathering = json!({"metadata": {"name": "all"}, "aggregationRule": {"clusterRoleSelectors": [{}]}});
     assert_eq!(create(gathering).await.refusal(), (403, "Forbidden"));
 }
@@ -159,7 +159,7 @@ async fn a_certificate_is_approved_only_with_the_right_to_its_signer_and_never_f
 }
 
 #[tokio::test]
-async fn a_token_is_good_until_its_time_and_no_longer() {
+async fn a_token_is_good_until_its_time_and_only_from_its_own_cluster() {
     use kicksled_apiserver::{Credentials, Token};
     let folder = tempfile::tempdir().unwrap();
     let cluster = TestCluster::of(kicksled::Cluster::builder().data_dir(folder.path())).await;
@@ -170,9 +170,11 @@ async fn a_token_is_good_until_its_time_and_no_longer() {
         (kicksled_store::Key::new("serviceaccounts", "default", "app"), jiff::Timestamp::now().as_second());
 
     // The API gives none for under ten minutes, so these are signed here.
-    for (end, code) in [(now + 600, 200), (now, 401)] {
+    let strangers = Credentials::generate().unwrap();
+    for (signer, end, code) in [(&credentials, now + 600, 200), (&credentials, now, 401), (&strangers, now + 600, 401)]
+    {
         let account = (&key, text(&stored["metadata"]["uid"]));
         let token = Token { account, bound_to: None, audiences: Vec::new(), validity: [now - 600, end] };
-        assert_eq!(call(&cluster, &token.signed(&credentials), "GET", "/apis").await.code, code);
+        assert_eq!(call(&cluster, &token.signed(signer), "GET", "/apis").await.code, code);
     }
 }

@@ -97,6 +97,20 @@ def case_default_roles(c):
             c.see(f"{role} in {group}", verbs, go_on=True)
 
 
+def case_all_that_the_default_roles_allow(c):
+    def allowed(name):
+        verbs = {}
+        for it in c.get(f"/apis/{RBAC}/v1/clusterroles/{name}")["rules"] or []:
+            resources = [f"{group}:{resource}" for group in it.get("apiGroups", []) for resource in it["resources"]]
+            for resource in resources + it.get("nonResourceURLs", []):
+                verbs.setdefault(resource, set()).update(it["verbs"])
+        return sorted(f"{resource} {','.join(sorted(own))}" for resource, own in verbs.items())
+
+    system = "aggregate-to-admin aggregate-to-edit aggregate-to-view auth-delegator basic-user discovery"
+    for name in ["cluster-admin", *(f"system:{name}" for name in system.split())]:
+        c.see(name, allowed(name), go_on=True)
+
+
 def case_aggregation(c):
     def cluster_role(name, labels=None, **body):
         c.create({"kind": "ClusterRole", "metadata": {"name": f"{c.ns}-{name}", "labels": labels}, **body})
@@ -169,6 +183,7 @@ def case_impersonation(c):
     for label, credentials, headers in [
         ("a user", None, {"User": "ann"}),
         ("with more", None, {"User": "ann", "Group": "g", "Uid": "7", "Extra-a.test%2Fb": "c"}),
+        ("not quite an account", None, {"User": "system:serviceaccount:a:b:c"}),
         ("an account", me, {"User": other}),
         ("another account", me, {"User": f"system:serviceaccount:{c.ns}:default"}),
         ("the account in a group", me, {"User": other, "Group": "system:masters"}),
