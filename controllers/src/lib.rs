@@ -40,7 +40,8 @@ pub use controller::{Controller, Plan};
 pub use csr_signing::CsrSigning;
 pub use driver::run;
 pub use endpoints::{
-    Edit, Endpoints, Mistake, PortOf, SKIP_MIRROR_LABEL, ServiceWarnings, selected, services_selecting,
+    Edit, Endpoints, Mistake, PortOf, SKIP_MIRROR_LABEL, ServiceWarnings, labelled_slices, pods_labelled, selected,
+    services_selecting,
 };
 pub use kubernetes_service::KubernetesService;
 pub use node::{ContainerStatus, Containers, Node, Nodes, Obstacle, Processes, obstacles};

@@ -5,8 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use kicksled_controllers::{KubernetesService, selected};
-use kicksled_model::index;
+use kicksled_controllers::{KubernetesService, labelled_slices, selected};
 use kicksled_model::views::{EndpointSlice, Pod, Service, View};
 use kicksled_proxy::{Listening, Role, Target};
 use kicksled_store::{Key, Prefix};
@@ -120,9 +119,7 @@ impl Explainer {
             let why_closed = listening.closed.get(listener).map(|closed| closed.why.clone());
             Door { address: listener.to_string(), role, backends, why_closed }
         });
-        let namespace = Prefix::scope(EndpointSlice::COLLECTION, key.scope());
-        let slices =
-            Vec::from_iter(cluster.with(&namespace, &index::labelled(EndpointSlice::SERVICE_LABEL, key.name())));
+        let slices = Vec::from_iter(labelled_slices(cluster, key));
         let writer = crate::why::slice_writer(&service);
         // The present is about to be put right, unless something is in the way.
         let may_be_stale = !is_live || self.hindrance(writer).is_some();

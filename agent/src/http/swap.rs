@@ -99,8 +99,7 @@ fn surroundings(
     given.insert(environment::ROOT.to_owned(), mounts.root().to_string_lossy().into_owned());
     let mut variables = environment::of_container(&sources, container, given)?;
     let warning = mounts.make(&variables).err();
-    let kubeconfig = mounts.kubeconfig().filter(|_| warning.is_none());
-    variables.extend(kubeconfig.map(|path| ("KUBECONFIG".to_owned(), path.to_string_lossy().into_owned())));
+    variables.extend(mounts.kubeconfig_variable().filter(|_| warning.is_none()));
     // These say where things are in an image, and the developer's program needs the developer's own.
     variables.retain(|name, _| name != "PATH" && name != "HOME");
     Ok((variables, warning))

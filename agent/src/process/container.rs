@@ -163,8 +163,7 @@ impl Container<'_> {
         let root = mounts.root();
         let mut variables = environment::of_host(&root, pod.entry.key.name());
         variables.extend(environment::of_network(pod.address, pod.around.gateway, pod.entry.key.scope()));
-        variables
-            .extend(mounts.kubeconfig().map(|path| ("KUBECONFIG".to_owned(), path.to_string_lossy().into_owned())));
+        variables.extend(mounts.kubeconfig_variable());
         let variables = environment::of_container(&sources, self.spec, variables)?;
         mounts.make(&variables)?;
 

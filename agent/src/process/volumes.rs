@@ -17,6 +17,8 @@ use super::identity;
 use super::sources::{Holder, Sources};
 use crate::{Surroundings, folders};
 
+const KUBECONFIG_FILE: &str = "config";
+
 /// By path within the volume: the contents, and the mode.
 type Files = BTreeMap<PathBuf, (Vec<u8>, u32)>;
 
@@ -44,10 +46,16 @@ impl Mounts<'_> {
         self.pod.join("containers").join(text(&self.container["name"]))
     }
 
-    /// Where its kubeconfig is, if it mounts its account's token.
-    pub(crate) fn kubeconfig(&self) -> Option<PathBuf> {
+    /// The variable that names its kubeconfig, if it has one.
+    pub(crate) fn kubeconfig_variable(&self) -> Option<(String, String)> {
+        let path = self.kubeconfig_folder()?.join(KUBECONFIG_FILE);
+        Some(("KUBECONFIG".to_owned(), path.to_string_lossy().into_owned()))
+    }
+
+    /// It has one only if it mounts its account's token.
+    fn kubeconfig_folder(&self) -> Option<PathBuf> {
         let has_token = items(&self.container["volumeMounts"]).any(|mount| mount["mountPath"] == TOKEN_PATH);
-        has_token.then(|| self.pod.join("kubeconfigs").join(text(&self.container["name"])).join("config"))
+        has_token.then(|| self.pod.join("kubeconfigs").join(text(&self.container["name"])))
     }
 
     /// Makes them, or brings them up to date.
@@ -75,10 +83,7 @@ impl Mounts<'_> {
 
     /// It has whatever token the container finds in the usual place. Without one there, it lets nobody in.
     fn write_kubeconfig(&self) -> Result<(), String> {
-        let Some((path, folder)) = self.kubeconfig().and_then(|path| Some((path.clone(), path.parent()?.to_owned())))
-        else {
-            return Ok(());
-        };
+        let Some(folder) = self.kubeconfig_folder() else { return Ok(()) };
         let file = within(&self.root(), TOKEN_PATH)?.join("token");
         let token = match fs::read(&file) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
@@ -86,7 +91,7 @@ impl Mounts<'_> {
         };
         let text =
             identity::kubeconfig(self.around, self.sources.namespace(), String::from_utf8_lossy(&token).trim(), &file);
-        let files = Files::from([(path, (text.into(), 0o600))]);
+        let files = Files::from([(folder.join(KUBECONFIG_FILE), (text.into(), 0o600))]);
         folders::make(&folder).and_then(|()| write(&folder, &files)).map_err(cannot_write(&folder))
     }
 

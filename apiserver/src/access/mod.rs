@@ -12,6 +12,7 @@ pub(crate) mod token;
 
 use std::fmt;
 
+use kicksled_model::json::text;
 use kicksled_model::well_known::{CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, ROLES};
 use kicksled_model::{Object, index};
 use kicksled_store::{Entry, Key, Prefix, Snapshot};
@@ -150,7 +151,7 @@ impl<'a> Rights<'a> {
 
 /// The role that a binding in a namespace, or in none, refers to.
 pub(crate) fn role_of(binding: &Value, namespace: &str) -> Key {
-    let name = binding["roleRef"]["name"].as_str().unwrap_or_default();
+    let name = text(&binding["roleRef"]["name"]);
     if binding["roleRef"]["kind"] == "Role" {
         Key::new(ROLES, namespace, name)
     } else {

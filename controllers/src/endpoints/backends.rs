@@ -31,9 +31,13 @@ pub fn selected<'a>(cluster: &'a Snapshot, key: &Key, service: &Service) -> Vec<
     if !service.selects_pods() {
         return Vec::new();
     }
-    let selector = &service.spec.selector;
+    pods_labelled(cluster, &Prefix::scope(Pod::COLLECTION, key.scope()), &service.spec.selector)
+}
+
+/// Those among some Pods that have all of a selector's labels.
+pub fn pods_labelled<'a>(cluster: &'a Snapshot, among: &Prefix, selector: &BTreeMap<String, String>) -> Vec<&'a Entry> {
     let terms = selector.iter().map(|(key, value)| index::labelled(key, value));
-    let candidates = cluster.with_rarest(&Prefix::scope(Pod::COLLECTION, key.scope()), terms).into_iter();
+    let candidates = cluster.with_rarest(among, terms).into_iter();
     let selected = candidates.filter(|pod| selector.iter().all(|(key, value)| pod.value.label(key) == Some(value)));
     selected.map(|entry| &**entry).collect()
 }

@@ -8,14 +8,13 @@
 
 use std::collections::BTreeSet;
 
-use kicksled_model::index;
 use kicksled_model::views::{
     ContainerPort, EndpointPort, EndpointSlice, Endpoints, Pod, Service, ServicePort, TargetPort, View,
 };
-use kicksled_store::{Key, Prefix};
+use kicksled_store::Key;
 use serde_json::{Value, json};
 
-use super::{backends, mirroring};
+use super::{backends, labelled_slices, mirroring};
 use crate::{Entry, Snapshot};
 
 /// A message names at most this many of the ports that there are.
@@ -132,9 +131,7 @@ impl<'a> PortOf<'a> {
         let written = Vec::from_iter(lists.iter().flat_map(|(key, list, ports)| {
             ports.iter().enumerate().map(move |(index, port)| (key.clone(), format!("{list}/{index}"), port.clone()))
         }));
-        let pairs =
-            |port: &ServicePort, found: &EndpointPort| found.name == port.name && found.protocol == port.protocol;
-        if lists.is_empty() || written.iter().any(|(_, _, found)| pairs(port, found)) {
+        if lists.is_empty() || written.iter().any(|(_, _, found)| port.pairs_with(found)) {
             return None;
         }
         let edit = |(key, pointer, _): &(Key, String, EndpointPort), field: &str, value: &str| Edit {
@@ -152,7 +149,7 @@ impl<'a> PortOf<'a> {
             });
         }
         let spare = written.iter().filter(|(_, _, found)| {
-            found.protocol == port.protocol && !self.service.spec.ports.iter().any(|other| pairs(other, found))
+            found.protocol == port.protocol && !self.service.spec.ports.iter().any(|other| other.pairs_with(found))
         });
         let is_target =
             |found: &EndpointPort| matches!(port.target_port, Some(TargetPort::Number(n)) if n == found.port);
@@ -162,11 +159,10 @@ impl<'a> PortOf<'a> {
             BTreeSet::from_iter(written.iter().map(|(_, _, found)| format!("a port with {}", quoted(&found.name))))
                 .into_iter(),
         );
-        let number = if let Some(TargetPort::Number(number)) = port.target_port { number } else { port.port };
         let addition = lists.iter().filter(|_| meant.is_none()).map(|(key, list, ports)| {
             let new = EndpointPort {
                 name: port.name.clone(),
-                port: number,
+                port: port.likely_target(),
                 protocol: port.protocol.clone(),
                 app_protocol: None,
             };
@@ -219,9 +215,8 @@ fn written_ports(cluster: &Snapshot, service: &Key) -> Vec<(Key, String, Vec<End
             subsets.map(|(index, subset)| (entry.key.clone(), format!("/subsets/{index}/ports"), subset.ports)),
         );
     }
-    let namespace = Prefix::scope(EndpointSlice::COLLECTION, service.scope());
     let derived = [mirroring::MANAGER, EndpointSlice::CONTROLLER, EndpointSlice::SWAP_MANAGER].map(Some);
-    for entry in cluster.with(&namespace, &index::labelled(EndpointSlice::SERVICE_LABEL, service.name())) {
+    for entry in labelled_slices(cluster, service) {
         if !derived.contains(&entry.value.label(EndpointSlice::MANAGER_LABEL)) {
             let EndpointSlice { endpoints, ports, .. } = entry.value.view();
             lists.extend((!endpoints.is_empty()).then(|| (entry.key.clone(), "/ports".to_owned(), ports)));

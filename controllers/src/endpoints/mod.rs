@@ -14,11 +14,12 @@ mod warnings;
 
 use std::collections::BTreeMap;
 
-pub use backends::{selected, services_selecting};
+pub use backends::{pods_labelled, selected, services_selecting};
 pub use classic::Endpoints;
 use kicksled_model::Object;
 pub(crate) use mirroring::Mirroring;
 pub use mistakes::{Edit, Mistake, PortOf};
+pub use packing::labelled_slices;
 pub(crate) use slices::EndpointSlices;
 pub use warnings::ServiceWarnings;
 

@@ -63,9 +63,7 @@ pub(super) fn writes<'a>(
     manager: &'a str,
     wanted: Option<Wanted<'a>>,
 ) -> Vec<Write> {
-    let slices = Prefix::scope(EndpointSlice::COLLECTION, service.scope());
-    let ours = cluster
-        .with(&slices, &index::labelled(EndpointSlice::SERVICE_LABEL, service.name()))
+    let ours = labelled_slices(cluster, service)
         .filter(|slice| slice.value.label(EndpointSlice::MANAGER_LABEL) == Some(manager) && !slice.value.is_deleting());
     // While an owner is parting with its dependents, to make or adopt one would undo the garbage collector's work.
     let mut wanted = match wanted.map(|wanted| (Standing::of(wanted.owner.1), wanted)) {
@@ -182,4 +180,10 @@ impl<'a> Wanted<'a> {
 
 fn identity(endpoint: &Endpoint) -> Identity {
     (endpoint.addresses.clone(), endpoint.target_ref.clone(), endpoint.node_name.clone())
+}
+
+/// The slices whose label names the Service, whoever wrote them.
+pub fn labelled_slices<'a>(cluster: &'a Snapshot, service: &Key) -> impl Iterator<Item = &'a Entry> + use<'a> {
+    let namespace = Prefix::scope(EndpointSlice::COLLECTION, service.scope());
+    cluster.with(&namespace, &index::labelled(EndpointSlice::SERVICE_LABEL, service.name())).map(|entry| &**entry)
 }

@@ -36,13 +36,12 @@ struct Attempt {
 
 impl Case<'_> {
     pub(super) fn connections(&self) -> Connections {
-        let mut all = Connections { cluster: self.cluster.clone(), known: Finding::skipped(), attempts: Vec::new() };
-        let mut known = Vec::new();
+        let (mut known, mut attempts) = (Vec::new(), Vec::new());
         for it in self.each_port() {
             let tries = if self.service.is_headless() { vec![self.straight(it)] } else { self.by_each_way(it) };
-            tries.into_iter().for_each(|it| it.map_or_else(|finding| known.push(finding), |it| all.attempts.push(it)));
+            tries.into_iter().for_each(|it| it.map_or_else(|finding| known.push(finding), |it| attempts.push(it)));
         }
-        if self.service.is_headless() && all.attempts.is_empty() {
+        if self.service.is_headless() && attempts.is_empty() {
             known.push(match kicksled_proxy::addresses_of(self.cluster, self.key, &self.service).len() {
                 0 => no_way("its name"),
                 some => Finding::ok(format!(
@@ -51,7 +50,8 @@ impl Case<'_> {
                 )),
             });
         }
-        Connections { known: known.into_iter().fold(all.known, Finding::and), ..all }
+        let known = known.into_iter().fold(Finding::skipped(), Finding::and);
+        Connections { cluster: self.cluster.clone(), known, attempts }
     }
 
     fn straight(&self, it: PortOf<'_>) -> Result<Attempt, Finding> {

@@ -45,9 +45,8 @@ pub(super) fn create(manifest: &Value) -> String {
 /// The container port that a Service's port would find.
 pub(super) fn declaration(port: &ServicePort) -> Value {
     match &port.target_port {
-        Some(TargetPort::Number(number)) => json!({"containerPort": number, "protocol": port.protocol}),
         Some(TargetPort::Name(name)) => json!({"containerPort": port.port, "protocol": port.protocol, "name": name}),
-        None => json!({"containerPort": port.port, "protocol": port.protocol}),
+        _ => json!({"containerPort": port.likely_target(), "protocol": port.protocol}),
     }
 }
 

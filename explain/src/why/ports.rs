@@ -1,7 +1,7 @@
 //! Each of the Service's ports aims at one that its backends have.
 
 use kicksled_controllers::{Edit, Mistake, PortOf};
-use kicksled_model::views::{EndpointPort, Pod};
+use kicksled_model::views::Pod;
 use kicksled_proxy::endpoints_of;
 use serde_json::json;
 
@@ -10,7 +10,7 @@ use crate::Entry;
 use crate::words::some_of;
 
 /// Ports beyond these are not examined.
-pub(super) const MOST_PORTS: usize = 32;
+const MOST_PORTS: usize = 32;
 
 impl Case<'_> {
     pub(super) fn each_port(&self) -> impl Iterator<Item = PortOf<'_>> {
@@ -72,7 +72,6 @@ impl Case<'_> {
 
     /// Whether `kicksled swap` has the port's traffic.
     pub(super) fn is_swapped(&self, it: PortOf<'_>) -> bool {
-        let has_it = |port: &EndpointPort| port.name == it.port().name && port.protocol == it.port().protocol;
-        self.swaps.iter().any(has_it)
+        self.swaps.iter().any(|port| it.port().pairs_with(port))
     }
 }

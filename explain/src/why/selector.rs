@@ -5,8 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kicksled_controllers::{selected, services_selecting};
-use kicksled_model::index;
+use kicksled_controllers::{pods_labelled, selected, services_selecting};
 use kicksled_model::views::{Pod, View};
 use kicksled_store::{Key, Prefix};
 use serde_json::{Value, json};
@@ -183,9 +182,7 @@ impl Case<'_> {
 
     fn in_another_namespace(&self) -> Option<Finding> {
         let selector = &self.service.spec.selector;
-        let terms = selector.iter().map(|(key, value)| index::labelled(key, value));
-        let mut pods = self.cluster.with_rarest(&Prefix::collection(Pod::COLLECTION), terms);
-        pods.retain(|pod| selector.iter().all(|(key, value)| pod.value.label(key) == Some(value)));
+        let pods = pods_labelled(self.cluster, &Prefix::collection(Pod::COLLECTION), selector);
         let namespaces = BTreeSet::from_iter(pods.iter().map(|pod| pod.key.scope()));
         let (there, name) = (*namespaces.first()?, self.key.name());
 

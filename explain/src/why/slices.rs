@@ -1,9 +1,7 @@
 //! The EndpointSlices are up to date, and list a ready endpoint. They are all that the proxy reads.
 
-use kicksled_controllers::Edit;
-use kicksled_model::index;
-use kicksled_model::views::{EndpointSlice, Service, View};
-use kicksled_store::Prefix;
+use kicksled_controllers::{Edit, labelled_slices};
+use kicksled_model::views::{EndpointSlice, Service};
 use serde_json::json;
 
 use super::{Case, Finding, kubectl};
@@ -20,10 +18,8 @@ impl Case<'_> {
         if let Some(finding) = self.blame(writer(&self.service), self.entry) {
             return finding;
         }
-        let namespace = Prefix::scope(EndpointSlice::COLLECTION, self.key.scope());
-        let found = self.cluster.with(&namespace, &index::labelled(EndpointSlice::SERVICE_LABEL, self.key.name()));
-        let (slices, others): (Vec<(&Entry, EndpointSlice)>, Vec<_>) = found
-            .map(|entry| (&**entry, entry.value.view::<EndpointSlice>()))
+        let (slices, others): (Vec<(&Entry, EndpointSlice)>, Vec<_>) = labelled_slices(self.cluster, self.key)
+            .map(|entry| (entry, entry.value.view::<EndpointSlice>()))
             .partition(|(_, it)| it.address_type == "IPv4");
         let endpoints = || slices.iter().flat_map(|(_, slice)| &slice.endpoints);
         let ready = endpoints().filter(|endpoint| endpoint.conditions.is_ready()).count();

@@ -1,7 +1,7 @@
 //! A Service with no selector has no endpoints: were they never written, or written so that it does not find them?
 
 use kicksled_controllers::SKIP_MIRROR_LABEL;
-use kicksled_model::views::{EndpointSlice, Endpoints, Service, TargetPort, View};
+use kicksled_model::views::{EndpointSlice, Endpoints, Service, View};
 use kicksled_store::{Key, Prefix};
 use serde_json::{Value, json};
 
@@ -69,10 +69,10 @@ impl Case<'_> {
     }
 
     pub(super) fn write_a_slice(&self) -> String {
-        let ports = self.each_port().map(|it| it.port()).map(|port| {
-            let number = if let Some(TargetPort::Number(number)) = port.target_port { number } else { port.port };
-            json!({"name": port.name, "port": number, "protocol": port.protocol})
-        });
+        let ports = self
+            .each_port()
+            .map(|it| it.port())
+            .map(|port| json!({"name": port.name, "port": port.likely_target(), "protocol": port.protocol}));
         let (name, labels) = (format!("{}-", self.key.name()), json!({EndpointSlice::SERVICE_LABEL: self.key.name()}));
         kubectl::create(&json!({
             "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice",

@@ -6,7 +6,7 @@ use std::net::Ipv4Addr;
 
 use serde::Deserialize;
 
-use super::{View, port_number, write_port};
+use super::{EndpointPort, View, port_number, write_port};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
@@ -56,6 +56,18 @@ pub enum TargetPort {
     Number(i32),
     /// The name of a container's port, whose number may differ from Pod to Pod.
     Name(String),
+}
+
+impl ServicePort {
+    /// Whether the endpoints' port has this one's name and protocol.
+    pub fn pairs_with(&self, port: &EndpointPort) -> bool {
+        port.name == self.name && port.protocol == self.protocol
+    }
+
+    /// The number to suggest for a backend: the target's or, where that is a name, the port's own.
+    pub fn likely_target(&self) -> i32 {
+        if let Some(TargetPort::Number(number)) = self.target_port { number } else { self.port }
+    }
 }
 
 /// As in `80/TCP (http)`.
