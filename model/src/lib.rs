@@ -7,13 +7,16 @@
 
 mod conform;
 pub mod fields;
+pub mod format;
 pub mod index;
 pub mod json;
+pub mod jsonpath;
 pub mod manifest;
 pub mod names;
 mod object;
 pub mod openapi;
 pub mod patch;
+pub mod pattern;
 pub mod protobuf;
 mod quantity;
 pub mod schedule;

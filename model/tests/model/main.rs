@@ -6,11 +6,14 @@
 mod conform;
 mod fields;
 mod fixtures;
+mod format;
 mod json;
+mod jsonpath;
 mod manifest;
 mod names;
 mod openapi;
 mod patch;
+mod pattern;
 mod protobuf;
 mod quantity;
 mod schema;

@@ -1,0 +1,280 @@
+//! Kubernetes' JSONPath, as a printer column has it: `.status.conditions[?(@.type=="Ready")].status`.
+//!
+//! A path is a row of steps. Each takes the values found so far to the next ones, starting from the whole object. A
+//! key that is missing only drops its value. A step that makes no sense, such as an index past the end or a text
+//! compared with a number, spoils the whole search, and the column stays empty.
+
+use std::cmp::Ordering;
+use std::str::FromStr;
+
+use serde_json::Value;
+
+const MAX_LENGTH: usize = 4096;
+/// How many values one search may come across. Each `[0,0]` doubles them, so a short path could ask for any number.
+const MAX_VISITS: usize = 1_000_000;
+
+/// A path, without the braces that kubectl's templates put around one.
+#[derive(Clone, Debug)]
+pub struct JsonPath(Vec<Step>);
+
+#[derive(Clone, Debug)]
+enum Step {
+    Key(String),
+    /// `.*`
+    Children,
+    /// `..`: a value and all below it, but for those that hold nothing.
+    Descendants,
+    /// `[2]`, where a negative number counts from the end.
+    Index(isize),
+    /// `[1:5:2]`, and `[*]`.
+    Slice(Option<isize>, Option<isize>, Option<isize>),
+    /// `[0,2]`
+    Union(Vec<JsonPath>),
+    Filter(Filter),
+}
+
+#[derive(Clone, Debug)]
+enum Filter {
+    /// `[?(@.name)]`
+    Has(JsonPath),
+    /// `[?(@.port>80)]`, with the orderings that pass.
+    Compares(Operand, &'static [Ordering], Operand),
+}
+
+#[derive(Clone, Debug)]
+enum Operand {
+    Literal(Value),
+    Path(JsonPath),
+}
+
+impl JsonPath {
+    /// The values that this leads to.
+    pub fn find<'v>(&self, root: &'v Value) -> Vec<&'v Value> {
+        self.follow(vec![root], &mut Budget(MAX_VISITS)).unwrap_or_default()
+    }
+
+    fn follow<'v>(&self, start: Vec<&'v Value>, budget: &mut Budget) -> Option<Vec<&'v Value>> {
+        self.0.iter().try_fold(start, |values, step| {
+            budget.spend(values.len() + 1)?;
+            let mut found = Vec::new();
+            for value in values {
+                let next = step.take(value, budget)?;
+                budget.spend(next.len())?;
+                found.extend(next);
+            }
+            Some(found)
+        })
+    }
+}
+
+struct Budget(usize);
+
+impl Budget {
+    fn spend(&mut self, visits: usize) -> Option<()> {
+        self.0.checked_sub(visits).map(|left| self.0 = left)
+    }
+}
+
+impl Step {
+    fn take<'v>(&self, value: &'v Value, budget: &mut Budget) -> Option<Vec<&'v Value>> {
+        Some(match self {
+            Self::Key(key) => value.get(key).into_iter().collect(),
+            Self::Children => children(value).collect(),
+            Self::Descendants => {
+                let (mut found, mut waiting) = (Vec::new(), vec![value]);
+                while let Some(next) = waiting.pop() {
+                    budget.spend(1)?;
+                    found.extend(children(next).next().map(|_| next));
+                    waiting.extend(children(next).rev());
+                }
+                found
+            }
+            Self::Index(_) | Self::Slice(..) if value.is_null() => Vec::new(),
+            Self::Index(index) => {
+                let items = value.as_array()?;
+                vec![items.get(position(*index, items)?)?]
+            }
+            Self::Slice(start, end, stride) => {
+                let items = value.as_array()?;
+                let end = end.map_or(Some(items.len()), |end| position(end, items))?;
+                let stride = usize::try_from(stride.unwrap_or(1)).ok().filter(|stride| *stride > 0)?;
+                items.get(position(start.unwrap_or(0), items)?..end)?.iter().step_by(stride).collect()
+            }
+            Self::Union(paths) => {
+                paths.iter().map(|path| path.follow(vec![value], budget)).collect::<Option<Vec<_>>>()?.concat()
+            }
+            Self::Filter(filter) => {
+                let mut found = Vec::new();
+                for item in value.as_array()? {
+                    budget.spend(1)?;
+                    found.extend(filter.passes(item, budget)?.then_some(item));
+                }
+                found
+            }
+        })
+    }
+}
+
+impl Filter {
+    fn passes(&self, item: &Value, budget: &mut Budget) -> Option<bool> {
+        match self {
+            Self::Has(path) => Some(path.follow(vec![item], budget).is_some_and(|found| !found.is_empty())),
+            Self::Compares(left, passing, right) => {
+                match (left.values(item, budget)?.as_slice(), right.values(item, budget)?.as_slice()) {
+                    ([], _) | ([_], []) => Some(false),
+                    ([left], [right]) => Some(passing.contains(&compare(left, right, passing)?)),
+                    _ => None,
+                }
+            }
+        }
+    }
+}
+
+impl Operand {
+    fn values<'v>(&'v self, item: &'v Value, budget: &mut Budget) -> Option<Vec<&'v Value>> {
+        match self {
+            Self::Literal(value) => Some(vec![value]),
+            Self::Path(path) => path.follow(vec![item], budget),
+        }
+    }
+}
+
+/// Only values of one type compare, and `1` and `1.5` are of two. Booleans are equal or not, but have no order.
+fn compare(left: &Value, right: &Value, passing: &[Ordering]) -> Option<Ordering> {
+    let asks_order = passing.contains(&Ordering::Less) != passing.contains(&Ordering::Greater);
+    match (left, right) {
+        (Value::String(left), Value::String(right)) => Some(left.cmp(right)),
+        (Value::Bool(left), Value::Bool(right)) if !asks_order => Some(left.cmp(right)),
+        _ if left.is_f64() && right.is_f64() => left.as_f64().partial_cmp(&right.as_f64()),
+        _ => Some(left.as_i64()?.cmp(&right.as_i64()?)),
+    }
+}
+
+fn children(value: &Value) -> impl DoubleEndedIterator<Item = &Value> {
+    let members = value.as_object().into_iter().flat_map(|members| members.values());
+    members.chain(value.as_array().into_iter().flatten())
+}
+
+fn position(index: isize, items: &[Value]) -> Option<usize> {
+    usize::try_from(index).ok().or_else(|| items.len().checked_add_signed(index))
+}
+
+impl FromStr for JsonPath {
+    type Err = String;
+
+    fn from_str(mut rest: &str) -> Result<Self, String> {
+        if rest.len() > MAX_LENGTH {
+            return Err(format!("the path is longer than {MAX_LENGTH} bytes"));
+        }
+        let mut steps = Vec::new();
+        loop {
+            // Both `$` and `@` stand for where the search already is.
+            rest = rest.trim_start_matches([' ', '$', '@']);
+            if rest.is_empty() {
+                return Ok(Self(steps));
+            } else if let Some(after) = rest.strip_prefix("..") {
+                if matches!(steps.last(), Some(Step::Descendants)) {
+                    return Err("'..' may not follow '..'".into());
+                }
+                steps.push(Step::Descendants);
+                // The second dot also leads a key, if one follows.
+                let has_key = after.starts_with(|next: char| next.is_alphanumeric() || next == '_');
+                rest = if has_key { &rest[1..] } else { after };
+            } else if let Some(after) = rest.strip_prefix('.') {
+                let (key, after) = after.split_at(key_length(after));
+                steps.push(if key == "*" { Step::Children } else { Step::Key(key.replace('\\', "")) });
+                rest = after;
+            } else if let Some(after) = rest.strip_prefix("[?(") {
+                let (filter, after) = after.split_at(find_unquoted(after, &[')']).unwrap_or(after.len()));
+                rest = after.strip_prefix(")]").ok_or("a '[?(' is not closed by ')]'")?;
+                steps.push(Step::Filter(parse_filter(filter)?));
+            } else if let Some((inside, after)) = rest.strip_prefix('[').and_then(|after| after.split_once(']')) {
+                let choices = inside.split(',').map(|choice| parse_choice(choice.trim_matches(' ')));
+                steps.push(Step::Union(choices.collect::<Result<_, _>>()?));
+                rest = after;
+            } else {
+                return Err(format!("expected '.' or '[...]' at {rest:?}"));
+            }
+        }
+    }
+}
+
+fn key_length(text: &str) -> usize {
+    let mut escaped = false;
+    let ends = |next: char| {
+        let ends = !escaped && " \t\r\n.,[]{}$@".contains(next);
+        escaped = !escaped && next == '\\';
+        ends
+    };
+    text.find(ends).unwrap_or(text.len())
+}
+
+fn find_unquoted(text: &str, wanted: &[char]) -> Option<usize> {
+    let (mut quote, mut escaped) = (None, false);
+    text.find(|next: char| {
+        match quote {
+            None if matches!(next, '"' | '\'') => quote = Some(next),
+            Some(open) if next == open && !escaped => quote = None,
+            _ => {}
+        }
+        escaped = !escaped && next == '\\';
+        quote.is_none() && wanted.contains(&next)
+    })
+}
+
+/// One of the things between brackets. Quotes do not protect a dot: `['a.b']` is `.a.b`.
+fn parse_choice(text: &str) -> Result<JsonPath, String> {
+    if let Some(key) = text.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\'')) {
+        return format!(".{key}").parse();
+    }
+    let malformed = || format!("[{text}] is neither an index, a slice, '*' nor a key in single quotes");
+    let bound = |bound: &str| (!bound.is_empty()).then(|| bound.parse().map_err(|_| malformed())).transpose();
+    let bounds = if text == "*" { ":" } else { text }.split(':').map(bound).collect::<Result<Vec<_>, _>>()?;
+    Ok(JsonPath(vec![match bounds[..] {
+        [index] => Step::Index(index.unwrap_or(0)),
+        [start, end] => Step::Slice(start, end, None),
+        [start, end, stride] => Step::Slice(start, end, stride),
+        _ => return Err(malformed()),
+    }]))
+}
+
+/// A filter ends at the first `)` outside quotes, so none can hold another, and the recursion is shallow.
+fn parse_filter(text: &str) -> Result<Filter, String> {
+    use Ordering::{Equal, Greater, Less};
+    const SIGNS: [char; 4] = ['!', '<', '=', '>'];
+    let Some((left, rest)) = find_unquoted(text, &SIGNS).map(|at| text.split_at(at)) else {
+        return text.parse().map(Filter::Has);
+    };
+    let right = rest.trim_start_matches(SIGNS);
+    let passing: &[Ordering] = match &rest[..rest.len() - right.len()] {
+        "==" => &[Equal],
+        "!=" => &[Less, Greater],
+        "<" => &[Less],
+        "<=" => &[Less, Equal],
+        ">" => &[Greater],
+        ">=" => &[Greater, Equal],
+        // Kubernetes finds fault with these only when it compares, so the column is there, and empty.
+        _ => &[],
+    };
+    Ok(Filter::Compares(parse_operand(left)?, passing, parse_operand(right)?))
+}
+
+fn parse_operand(text: &str) -> Result<Operand, String> {
+    let text = text.trim_matches(' ');
+    let quoted = ['"', '\''].into_iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote));
+    let literal = if let Some(inside) = quoted {
+        let as_json = inside.replace(r"\'", "'").replace(r#"\""#, "\"").replace('"', r#"\""#);
+        serde_json::from_str(&format!("\"{as_json}\"")).map_err(|_| format!("{text} has an unknown escape"))?
+    } else if let Ok(truth) = text.parse() {
+        Value::Bool(truth)
+    } else if text.starts_with(|first: char| first.is_ascii_digit() || matches!(first, '-' | '+')) {
+        let number = text.parse::<i64>().map(Value::from).or_else(|_| text.parse::<f64>().map(Value::from));
+        number.map_err(|_| format!("{text} is not a number"))?
+    } else if text.starts_with(char::is_alphabetic) {
+        // A word without quotes is likewise let through, and compares with nothing.
+        Value::Null
+    } else {
+        return text.parse().map(Operand::Path);
+    };
+    Ok(Operand::Literal(literal))
+}
