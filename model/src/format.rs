@@ -10,7 +10,6 @@ use std::sync::LazyLock;
 use jiff::SignedDuration;
 use jiff::civil::Date;
 
-use crate::names;
 use crate::pattern::Pattern;
 
 /// Whether a text matches a fixed pattern, which is read once.
@@ -27,6 +26,7 @@ pub struct Format(fn(&str) -> bool);
 
 impl Format {
     /// The format of this name, in which hyphens do not count. Any other name is allowed in a schema, and ignored.
+    /// So are `k8s-short-name` and `k8s-long-name`: Kubernetes 1.34 knows them, but keeps to the formats of 1.33.
     pub fn named(name: &str) -> Option<Self> {
         Some(Self(match name.replace('-', "").as_str() {
             "bsonobjectid" => |text| is_hex(text, 24),
@@ -44,8 +44,6 @@ impl Format {
             "isbn" => |text| is_isbn10(text) || is_isbn13(text),
             "isbn10" => is_isbn10,
             "isbn13" => is_isbn13,
-            "k8slongname" => |text| names::dns_subdomain(text).is_ok(),
-            "k8sshortname" => |text| names::dns_label(text).is_ok(),
             "mac" => is_mac,
             "password" => |_| true,
             "rgbcolor" => is_rgb_color,
@@ -232,8 +230,10 @@ fn is_uri(text: &str) -> bool {
 }
 
 fn is_uri_host(host: &str) -> bool {
+    let is_v6 = |zoned: &str| zoned.split("%25").next().is_some_and(|address| address.parse::<Ipv6Addr>().is_ok());
     let port = match host.strip_prefix('[') {
-        Some(bracketed) => bracketed.rsplit_once(']').map(|(_, port)| port),
+        Some(bracketed) => bracketed.rsplit_once(']').filter(|(inside, _)| is_v6(inside)).map(|(_, port)| port),
+        None if host.contains('[') => None,
         None => Some(host.rfind(':').map_or("", |colon| &host[colon..])),
     };
     // Only a `%` and what is not ASCII may be escaped.
@@ -250,7 +250,9 @@ fn is_email(text: &str) -> bool {
         let letter = r#"[^\x00-\x20\x7f()<>\[\]:;@\\,."]"#;
         let quoted = r#""([^\x00-\x08\n-\x1f\x7f"\\]|\\[^\x00-\x08\n-\x1f\x7f])+""#;
         let dotted = format!(r"{letter}+(\.{letter}+)*");
-        let address = format!(r"[ \t]*({dotted}|{quoted})@[ \t]*({dotted}|\[[[:xdigit:]]*[.:][[:xdigit:].:]+\])");
+        // Only the outline of an IP address is asked for.
+        let ip = r"\[(\d{1,3}(\.\d{1,3}){3}|([[:xdigit:]]*:){2,7}[[:xdigit:].]*)\]";
+        let address = format!(r"[ \t]*({dotted}|{quoted})@[ \t]*({dotted}|{ip})");
         let comments = r"[ \t]*(\(([^()\\]|\\.|\([^()]*\))*\)[ \t]*)*";
         let name = format!(r#"([ \t]*({letter}|\.|""|{quoted}))+{comments}"#);
         let mailbox = format!(r"({address}|({name}|[ \t]*)<{address}>){comments}");

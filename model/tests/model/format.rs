@@ -10,7 +10,7 @@ fn check(name: &str, good: &[&str], bad: &[&str]) {
 
 #[test]
 fn an_unknown_format_is_none() {
-    assert!(["int32", "url", "UUID", ""].into_iter().all(|name| Format::named(name).is_none()));
+    assert!(["int32", "url", "UUID", "k8s-short-name", ""].into_iter().all(|name| Format::named(name).is_none()));
     assert!(Format::named("password").unwrap().allows(""));
 }
 
@@ -21,10 +21,8 @@ fn addresses_are_checked_as_leniently_as_in_kubernetes() {
     check("cidr", &["10.0.0.1/8", "fd00::/128"], &["10.0.0.0", "10.0.0.0/33"]);
     check("mac", &["02:00:00:aa:BB:cc", "0200.00aa.bbcc"], &["02:00:00:aa:bb", "02:00-00:aa:bb:cc"]);
     check("hostname", &["web", "a-b", "my-web.example", "é.example"], &["my-web", "a.b", "a.example.", "10.0.0.1"]);
-    check("uri", &["https://u@[::1]:1/a?%", "/a b", "urn:a", "*"], &["a/b", "http://a b", "http://a:b", "/%z"]);
+    check("uri", &["https://u@[::1]:1/a?%", "/a b", "urn:a", "*"], &["a/b", "http://a b", "http://[a]", "/%z"]);
     check("email", &["a@b", "A B <a.b@c>", "\"a b\"@c (d)"], &["a", "a@", "a..b@c", "a@b, c@d"]);
-    check("k8s-short-name", &["a-1"], &["a.b"]);
-    check("k8s-long-name", &["a.b"], &["A"]);
 }
 
 #[test]
