@@ -73,10 +73,35 @@ impl Quantity {
         Some(amount?.div_ceil(unit.filter(|unit| *unit > 0)?))
     }
 
+    /// The exact value. `None` if it has over 38 digits.
+    pub fn billionths(&self) -> Option<i128> {
+        self.scaled(NANO)
+    }
+
+    /// The nearest double, which may be infinite.
+    pub fn to_f64(&self) -> f64 {
+        let digits: String = self.magnitude.digits.iter().map(|digit| char::from(b'0' + digit)).collect();
+        let sign = if self.negative { "-" } else { "" };
+        format!("{sign}0{digits}e{}", self.magnitude.exponent).parse().expect("digits and an exponent are a number")
+    }
+
+    /// Whether upstream reads this text into a machine integer with no decimal places: `1.5k`, but not `1000m`.
+    pub fn is_written_whole(text: &str) -> bool {
+        Written::split(text).is_some_and(|Written { whole, fraction, family, power }| match family {
+            Family::Binary => fraction.is_empty() && whole.len().max(1) as i64 + 3 * power <= 14,
+            _ => whole.len().max(1) + fraction.len() <= 18 && power >= fraction.len() as i64,
+        })
+    }
+
     fn thousandths(&self) -> Option<i128> {
-        let Decimal { digits, exponent } = self.clone().round_up_to_milli().magnitude;
+        self.clone().round_up_to_milli().scaled(MILLI)
+    }
+
+    /// How many times `10^unit` it is, if that is a whole number.
+    fn scaled(&self, unit: i64) -> Option<i128> {
+        let Decimal { digits, exponent } = &self.magnitude;
         let digits = digits.iter().try_fold(0_i128, |sum, &digit| sum.checked_mul(10)?.checked_add(digit.into()))?;
-        let magnitude = digits.checked_mul(10_i128.checked_pow((exponent - MILLI).try_into().ok()?)?)?;
+        let magnitude = digits.checked_mul(10_i128.checked_pow((exponent - unit).try_into().ok()?)?)?;
         Some(if self.negative { -magnitude } else { magnitude })
     }
 

@@ -1,0 +1,144 @@
+//! Checks the macros that bind variables: `all`, `exists`, `map`, `filter` and their kin.
+//!
+//! The parser expands the oldest of them into steps on an accumulator, and leaves the others as calls. Both are
+//! brought to one form here, which needs no accumulator: appending to an immutable list would copy it at every turn.
+
+use cel::IdedExpr;
+use cel::common::ast::{CallExpr, ComprehensionExpr, Expr, LiteralValue, operators};
+
+use super::{Checked, Checker, Outcome, Variable};
+use crate::estimate::{Estimate, Place, Step};
+use crate::program::{Fold, Loop, Node};
+use crate::types::Type;
+
+struct Written<'e> {
+    fold: Fold,
+    range: &'e IdedExpr,
+    names: Vec<&'e str>,
+    filter: Option<&'e IdedExpr>,
+    body: &'e IdedExpr,
+}
+
+impl<'s> Checker<'s> {
+    pub(super) fn expanded_loop(&mut self, expansion: &ComprehensionExpr) -> Outcome<'s> {
+        self.check_loop(&contract(expansion).ok_or("this macro is not supported")?)
+    }
+
+    /// `None` if the call is no macro.
+    pub(super) fn written_loop(&mut self, call: &CallExpr) -> Option<Outcome<'s>> {
+        Some(recognise(call)?.and_then(|written| self.check_loop(&written)))
+    }
+
+    fn check_loop(&mut self, written: &Written) -> Outcome<'s> {
+        let range = self.check(written.range)?;
+        let outer = self.variables.len();
+        let key = self.bind(written, &range)?;
+        let filter = match written.filter {
+            Some(filter) => Some(self.check(filter)?),
+            None => None,
+        };
+        let body = self.check(written.body)?;
+        self.variables.truncate(outer);
+        assemble(written, key, range, filter, body)
+    }
+
+    /// Declares the loop's variables, and gives the type of the range's keys.
+    fn bind(&mut self, written: &Written, range: &Checked<'s>) -> Result<Type<'s>, String> {
+        let over_optional = matches!(written.fold, Fold::Optional | Fold::FlatOptional);
+        let (key, value) = match &range.ty {
+            Type::Dyn | Type::Open => (Type::Dyn, Type::Dyn),
+            Type::Of(name, parts) if (*name == "optional") == over_optional => match &parts[..] {
+                [key, value] => (key.clone(), value.clone()),
+                parts => (Type::INT, parts[0].clone()),
+            },
+            ty if over_optional => return Err(format!("expected an optional but found '{ty}'")),
+            ty => return Err(format!("expression of type '{ty}' cannot be range of a comprehension")),
+        };
+        let variable = |name: &str, ty: &Type<'s>, step, column: usize| {
+            let place = if over_optional { Place::Computed } else { range.estimate.place.step(step, self.root) };
+            let mut estimate = Estimate::at(1, place);
+            if !ty.has_fixed_size() {
+                estimate.size = estimate.size.or(range.estimate.entry.map(|sizes| sizes[column]));
+            }
+            Variable::new(name, ty.clone(), estimate, range.height)
+        };
+        let variables = match written.names[..] {
+            [first, second] => vec![variable(first, &key, Step::Key, 0), variable(second, &value, Step::Element, 1)],
+            _ if over_optional || range.ty.is("list") => vec![variable(written.names[0], &value, Step::Element, 1)],
+            _ => vec![variable(written.names[0], &key, Step::Key, 0)],
+        };
+        self.variables.extend(variables);
+        Ok(key)
+    }
+}
+
+#[expect(clippy::boxed_local, reason = "unboxed in the caller, they would grow a frame of the recursion")]
+fn assemble<'s>(
+    written: &Written,
+    key: Type<'s>,
+    range: Box<Checked<'s>>,
+    filter: Option<Box<Checked<'s>>>,
+    body: Box<Checked<'s>>,
+) -> Outcome<'s> {
+    let fold = written.fold;
+    let like = |wanted: Type<'s>| body.expect(&wanted).map(|()| body.ty.join(&wanted).unwrap_or(wanted));
+    let ty = match fold {
+        Fold::All | Fold::Exists | Fold::ExistsOne => body.expect(&Type::BOOL).map(|()| Type::BOOL)?,
+        Fold::List => Type::list(body.ty.clone()),
+        Fold::Map => Type::map(key, body.ty.clone()),
+        Fold::Entries => like(Type::map(Type::Open, Type::Open))?,
+        Fold::Optional => Type::optional(body.ty.clone()),
+        Fold::FlatOptional => like(Type::optional(Type::Open))?,
+    };
+    filter.iter().try_for_each(|filter| filter.expect(&Type::BOOL))?;
+    let (filter_cost, filter_height) = filter.as_ref().map_or((0, 0), |filter| (filter.estimate.cost, filter.height));
+    let estimate = range.estimate.fold(fold, filter_cost, &body.estimate);
+    let height = range.height.max(body.height).max(filter_height);
+    let filter = filter.map(|filter| filter.node);
+    let each = Loop { fold, range: range.node, binds_two: written.names.len() == 2, filter, body: body.node };
+    Checked::above(height, Node::Loop(Box::new(each)), ty, estimate)
+}
+
+fn recognise(call: &CallExpr) -> Option<Result<Written<'_>, String>> {
+    let range = call.target.as_deref()?;
+    let (fold, variables) = match (call.func_name.as_str(), call.args.len()) {
+        ("all", 3) => (Fold::All, 2),
+        ("exists", 3) => (Fold::Exists, 2),
+        ("exists_one" | "existsOne", 3) => (Fold::ExistsOne, 2),
+        ("transformList", 3 | 4) => (Fold::List, 2),
+        ("transformMap", 3 | 4) => (Fold::Map, 2),
+        ("transformMapEntry", 3 | 4) => (Fold::Entries, 2),
+        ("optMap", 2) => (Fold::Optional, 1),
+        ("optFlatMap", 2) => (Fold::FlatOptional, 1),
+        _ => return None,
+    };
+    let (body, before) = call.args.split_last()?;
+    let mut names = Vec::new();
+    for argument in &before[..variables] {
+        match &argument.expr {
+            Expr::Ident(name) if !names.contains(&name.as_str()) => names.push(name.as_str()),
+            _ => return Some(Err(format!("the variables of {} must be simple names that differ", call.func_name))),
+        }
+    }
+    Some(Ok(Written { fold, range, names, filter: before.get(variables), body }))
+}
+
+/// Finds the macro again by how its accumulator starts, and what was written by where the step keeps it.
+fn contract(expansion: &ComprehensionExpr) -> Option<Written<'_>> {
+    let Expr::Call(step) = &expansion.loop_step.expr else { return None };
+    let (fold, filter, body) = match (&expansion.accu_init.expr, step.func_name.as_str(), &step.args[..]) {
+        (_, operators::LOGICAL_AND, [_, body]) => (Fold::All, None, body),
+        (_, operators::LOGICAL_OR, [_, body]) => (Fold::Exists, None, body),
+        (Expr::Literal(LiteralValue::Int(_)), operators::CONDITIONAL, [body, ..]) => (Fold::ExistsOne, None, body),
+        (Expr::List(_), operators::CONDITIONAL, [filter, append, _]) => (Fold::List, Some(filter), appended(append)?),
+        _ => (Fold::List, None, appended(&expansion.loop_step)?),
+    };
+    Some(Written { fold, range: &expansion.iter_range, names: vec![&expansion.iter_var], filter, body })
+}
+
+/// The `x` of `accumulator + [x]`.
+fn appended(step: &IdedExpr) -> Option<&IdedExpr> {
+    let Expr::Call(sum) = &step.expr else { return None };
+    let Expr::List(list) = &sum.args.last()?.expr else { return None };
+    list.elements.first()
+}

@@ -1,0 +1,82 @@
+//! Quantities such as `500m` and `2Gi`, which compare by value.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use kicksled_model::Quantity;
+
+use super::{Call, Function, ONE, function, method};
+use crate::estimate::Price;
+use crate::meter::{Error, Result};
+use crate::value::Val;
+
+const BILLION: i128 = 1_000_000_000;
+
+const TEST: &str = "Quantity, Quantity -> bool";
+const SUM: &str = "Quantity, Quantity -> Quantity; Quantity, int -> Quantity";
+
+pub(super) const TABLE: &[Function] = &[
+    function("quantity", "string -> Quantity", Price::Read(1), |call| Ok(Amount::parse(call.text(0)?)?.into())),
+    function("isQuantity", "string -> bool", Price::Read(1), |call| Ok(Amount::parse(call.text(0)?).is_ok().into())),
+    function("sign", "Quantity -> int", ONE, |call| {
+        let value = &amount(call, 0)?.value;
+        Ok(Val::Int(if value.is_negative() { -1 } else { (!value.is_zero()).into() }))
+    }),
+    method("isLessThan", TEST, ONE, |call| Ok(call.order()?.is_lt().into())),
+    method("isGreaterThan", TEST, ONE, |call| Ok(call.order()?.is_gt().into())),
+    method("compareTo", "Quantity, Quantity -> int", ONE, |call| Ok(Val::Int(call.order()? as i64))),
+    method("isInteger", "Quantity -> bool", ONE, |call| Ok(amount(call, 0)?.integer().is_some().into())),
+    method("asInteger", "Quantity -> int", ONE, |call| {
+        Ok(amount(call, 0)?.integer().ok_or("cannot convert value to integer")?.into())
+    }),
+    method("asApproximateFloat", "Quantity -> double", ONE, |call| Ok(Val::Double(amount(call, 0)?.value.to_f64()))),
+    method("add", SUM, ONE, |call| sum(call, i128::checked_add)),
+    method("sub", SUM, ONE, |call| sum(call, i128::checked_sub)),
+];
+
+pub(crate) struct Amount {
+    value: Quantity,
+    /// Upstream's `isInteger` tells how a quantity is held, not what it is: `1` is an integer, but `1000m` is not.
+    is_held_whole: bool,
+    written_length: usize,
+}
+
+impl Amount {
+    fn parse(text: &str) -> Result<Self> {
+        let value = text.parse().map_err(|error| format!("the argument of quantity {error}"))?;
+        Ok(Self { value, is_held_whole: Quantity::is_written_whole(text), written_length: text.len() })
+    }
+
+    pub(crate) fn compare(&self, other: &Self) -> Ordering {
+        self.value.cmp(&other.value)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.written_length
+    }
+
+    fn integer(&self) -> Option<i64> {
+        (self.value.billionths().filter(|_| self.is_held_whole)? / BILLION).try_into().ok()
+    }
+}
+
+impl From<Amount> for Val<'_> {
+    fn from(amount: Amount) -> Self {
+        Self::Quantity(Arc::new(amount))
+    }
+}
+
+fn amount<'c>(call: &Call<'_, 'c>, index: usize) -> Result<&'c Amount> {
+    if let Val::Quantity(amount) = &call.arguments[index] { Ok(amount) } else { Err(Error::NoOverload) }
+}
+
+fn sum<'a>(call: &Call<'a, '_>, operation: fn(i128, i128) -> Option<i128>) -> Result<Val<'a>> {
+    let term = |index| match call.int(index) {
+        Some(number) => Some((i128::from(number) * BILLION, true)),
+        None => amount(call, index).ok().and_then(|amount| Some((amount.value.billionths()?, amount.is_held_whole))),
+    };
+    let too_large = "the quantity is too large to add or subtract";
+    let ((a, a_is_whole), (b, b_is_whole)) = term(0).zip(term(1)).ok_or(too_large)?;
+    let is_held_whole = (a_is_whole || a == 0 && b != 0) && (b_is_whole || b == 0);
+    Ok(Amount { is_held_whole, ..Amount::parse(&format!("{}n", operation(a, b).ok_or(too_large)?))? }.into())
+}

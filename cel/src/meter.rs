@@ -1,0 +1,67 @@
+//! Counts what an expression costs as it runs, and stops it at the limit.
+//!
+//! Upstream's unit of cost is about one step: reading a variable, calling a function, scanning ten characters. Some
+//! work is free there, such as comparing two large objects or joining two long lists. Here that is *toil*, at about a
+//! hundredth of a unit for a byte: too little to change what an honest rule may do, but it bounds time and memory.
+
+use std::cell::Cell;
+
+/// As upstream, for one run of one expression.
+const MAX_COST: u64 = 1_000_000;
+const TOIL_PER_UNIT: u64 = 100;
+
+/// Why an expression has no value.
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum Error {
+    /// `||`, `&&`, `all` and `exists` overlook this if another operand decides.
+    #[error("{0}")]
+    Failed(String),
+    #[error("no such overload")]
+    NoOverload,
+    /// Nothing overlooks this.
+    #[error("operation cancelled: actual cost limit exceeded")]
+    Exhausted,
+}
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+impl From<String> for Error {
+    fn from(problem: String) -> Self {
+        Self::Failed(problem)
+    }
+}
+
+impl From<&str> for Error {
+    fn from(problem: &str) -> Self {
+        Self::Failed(problem.to_owned())
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Meter {
+    toil: Cell<u64>,
+}
+
+impl Meter {
+    pub(crate) fn charge(&self, cost: u64) -> Result<()> {
+        self.add(cost.saturating_mul(TOIL_PER_UNIT))
+    }
+
+    pub(crate) fn toil(&self, bytes: usize) -> Result<()> {
+        self.add(bytes as u64)
+    }
+
+    /// For bytes that are only compared or counted, which processors do many at a time.
+    pub(crate) fn skim(&self, bytes: usize) -> Result<()> {
+        self.toil(bytes / 16)
+    }
+
+    pub(crate) fn spent(&self) -> u64 {
+        self.toil.get().div_ceil(TOIL_PER_UNIT).min(MAX_COST)
+    }
+
+    fn add(&self, toil: u64) -> Result<()> {
+        self.toil.set(self.toil.get().saturating_add(toil));
+        if self.toil.get() > MAX_COST * TOIL_PER_UNIT { Err(Error::Exhausted) } else { Ok(()) }
+    }
+}

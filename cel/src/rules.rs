@@ -1,0 +1,112 @@
+//! The `x-kubernetes-validations` of a custom resource's schema.
+//!
+//! A rule sits at a place in the schema, and sees the value there as `self`. One that also names `oldSelf` is a
+//! *transition rule*: it judges a change, and runs only where the old object had a value at the same place.
+//!
+//! Rules are compiled once (`declare`) into a tree of the places that have any, and that tree is then walked alongside
+//! each object that is written (`enforce`).
+
+mod declare;
+mod enforce;
+mod field_path;
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::program::Node;
+use crate::shape::{Identity, Shape};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    /// Empty for the root.
+    pub field: String,
+    pub reason: Reason,
+    /// Starts with the reason's phrase: `Invalid value: "object": failed rule: self.min <= self.max`.
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    Required,
+    Invalid,
+    Forbidden,
+    Duplicate,
+    NotSupported,
+}
+
+impl Fault {
+    fn new(field: String, reason: Reason, value: &str, detail: &str) -> Self {
+        let value = Value::from(value);
+        let message = match reason {
+            Reason::Required => format!("Required value: {detail}"),
+            Reason::Invalid => format!("Invalid value: {value}: {detail}"),
+            Reason::Forbidden => format!("Forbidden: {detail}"),
+            Reason::Duplicate => format!("Duplicate value: {value}"),
+            Reason::NotSupported => format!("Unsupported value: {value}: {detail}"),
+        };
+        Self { field, reason, message }
+    }
+}
+
+/// All the rules of one version of a custom resource.
+///
+/// ```
+/// use kicksled_cel::Rules;
+/// use serde_json::json;
+///
+/// let size = json!({"type": "integer", "x-kubernetes-validations": [{"rule": "self >= oldSelf"}]});
+/// let (rules, faults) = Rules::compile(&json!({"type": "object", "properties": {"size": size}}));
+/// assert_eq!(faults, []);
+///
+/// let faults = rules.check(&json!({"size": 1}), Some(&json!({"size": 2})));
+/// assert_eq!(faults[0].field, "size");
+/// assert_eq!(faults[0].message, r#"Invalid value: "integer": failed rule: self >= oldSelf"#);
+/// ```
+pub struct Rules(Option<Site>);
+
+impl Rules {
+    /// Takes an `openAPIV3Schema`. The faults are the reasons to refuse its definition, with fields such as
+    /// `properties[spec].x-kubernetes-validations[0].rule`.
+    pub fn compile(schema: &Value) -> (Self, Vec<Fault>) {
+        let (root, faults) = declare::compile(schema);
+        (Self(root), faults)
+    }
+
+    /// Takes a whole resource, pruned and defaulted, and for an update the one that it replaces.
+    pub fn check(&self, object: &Value, old: Option<&Value>) -> Vec<Fault> {
+        self.0.as_ref().map_or_else(Vec::new, |root| enforce::check(root, object, old))
+    }
+}
+
+/// A place in the schema that has rules, or is on the way to some.
+struct Site {
+    /// The schema's `type`, which messages show in place of the value.
+    type_name: String,
+    /// Only at or below a rule, for nothing else is ever read.
+    shape: Option<Arc<Shape>>,
+    rules: Vec<Rule>,
+    properties: Vec<(String, Site)>,
+    /// For the items of a list, or the values of a map.
+    element: Option<Box<Site>>,
+    identity: Identity,
+}
+
+struct Rule {
+    /// Or why it does not compile.
+    test: Result<Node, String>,
+    is_transition: bool,
+    /// `optionalOldSelf`: it runs without an old value too, and `oldSelf` is an optional.
+    old_is_optional: bool,
+    /// What errors call it: its message, or else its source.
+    name: String,
+    has_message: bool,
+    message_expression: Option<Node>,
+    reason: Reason,
+    /// What `fieldPath` adds to the field of a fault.
+    field: String,
+}
+
+fn child(path: &str, name: &str) -> String {
+    if path.is_empty() || name.is_empty() { format!("{path}{name}") } else { format!("{path}.{name}") }
+}

@@ -1,0 +1,291 @@
+//! Compiles the rules of a schema, and finds what is wrong with them.
+//!
+//! A rule inside a list runs once for each item, so its cost is multiplied by the bounds of all the lists and maps
+//! around it. That product has a limit, and so has its sum over the schema.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::enforce::Walk;
+use super::{Fault, Reason, Rule, Site, child, field_path};
+use crate::check::{self, Program, Refusal};
+use crate::shape::{Identity, MAX_REQUEST, Shape, bound};
+use crate::types::Type;
+
+const RULES: &str = "x-kubernetes-validations";
+const MAX_EXPRESSION_COST: u64 = 10_000_000;
+const MAX_SCHEMA_COST: u64 = 100_000_000;
+
+const REASONS: [(&str, Reason); 4] = [
+    ("FieldValueDuplicate", Reason::Duplicate),
+    ("FieldValueForbidden", Reason::Forbidden),
+    ("FieldValueInvalid", Reason::Invalid),
+    ("FieldValueRequired", Reason::Required),
+];
+
+pub(super) fn compile(schema: &Value) -> (Option<Site>, Vec<Fault>) {
+    let mut found = Findings::default();
+    let around =
+        Around { path: String::new(), shape: None, repeats: Some(1), uncorrelated: None, takes_defaults: true };
+    let root = found.site(schema, &around);
+    found.limit_total();
+    // As upstream, which gets to compiling only if the structure and the defaults are sound.
+    let mut stages = [found.structure, found.defaults.faults, found.compilation].into_iter();
+    let mut faults = stages.find(|faults| !faults.is_empty()).unwrap_or_default();
+    faults.extend(found.wording);
+    (root, faults)
+}
+
+#[derive(Default)]
+struct Findings {
+    structure: Vec<Fault>,
+    defaults: Walk,
+    wording: Vec<Fault>,
+    compilation: Vec<Fault>,
+    /// Of each expression, with its field.
+    costs: Vec<(u64, String)>,
+}
+
+/// What a place inherits from those around it.
+struct Around<'a> {
+    path: String,
+    shape: Option<&'a Arc<Shape>>,
+    /// How often it can occur in one object. `None` below a list or map without a bound.
+    repeats: Option<u64>,
+    /// The outermost list around it whose items have no keys, so that an old item cannot be told for a new one.
+    uncorrelated: Option<&'a str>,
+    takes_defaults: bool,
+}
+
+impl Findings {
+    fn site(&mut self, schema: &Value, around: &Around) -> Option<Site> {
+        let written = schema[RULES].as_array().map_or(&[][..], Vec::as_slice);
+        let shape =
+            around.shape.cloned().or_else(|| (!written.is_empty()).then(|| Shape::new(schema, around.path.is_empty())));
+        let earlier_faults = self.wording.len();
+        self.forbid_in_junctors(schema, &around.path, false);
+
+        let mut properties = Vec::new();
+        for (name, property) in schema["properties"].as_object().into_iter().flatten() {
+            let path = child(&around.path, &format!("properties[{name}]"));
+            let shape = shape.as_ref().and_then(|shape| shape.property(name));
+            properties.extend(self.site(property, &Around { path, shape, ..*around }).map(|site| (name.clone(), site)));
+        }
+        let identity = Identity::of(schema);
+        let element = self.element(schema, shape.as_deref(), &identity, around);
+        if written.is_empty() && properties.is_empty() && element.is_none() {
+            return None;
+        }
+        let rules = shape.as_ref().map_or_else(Vec::new, |shape| self.rules(schema, shape, around, earlier_faults));
+        let site = Site { type_name: text(schema, "type").to_owned(), shape, rules, properties, element, identity };
+        if around.takes_defaults && !schema["default"].is_null() {
+            self.defaults.check_default(&site, &child(&around.path, "default"), &schema["default"]);
+        }
+        Some(site)
+    }
+
+    fn element(
+        &mut self,
+        schema: &Value,
+        shape: Option<&Shape>,
+        identity: &Identity,
+        around: &Around,
+    ) -> Option<Box<Site>> {
+        let is_list = schema["items"].is_object();
+        let (name, limit) = if is_list { ("items", "maxItems") } else { ("additionalProperties", "maxProperties") };
+        let element = schema.get(name)?;
+        let has_no_keys = is_list && !matches!(identity, Identity::Keys(_));
+        let around = Around {
+            path: child(&around.path, name),
+            shape: shape.and_then(Shape::element),
+            repeats: around.repeats.zip(bound(schema, limit)).map(|(outer, own)| outer.saturating_mul(own)),
+            uncorrelated: around.uncorrelated.or(has_no_keys.then_some(&around.path)),
+            takes_defaults: around.takes_defaults && is_list,
+        };
+        self.site(element, &around).map(Box::new)
+    }
+
+    /// Below `allOf`, `anyOf`, `oneOf` and `not` there are no types, so there can be no rules.
+    fn forbid_in_junctors(&mut self, schema: &Value, path: &str, is_inside: bool) {
+        for (name, value) in schema.as_object().into_iter().flatten() {
+            match (name.as_str(), value) {
+                ("allOf" | "anyOf" | "oneOf", Value::Array(schemas)) => {
+                    for (index, schema) in schemas.iter().enumerate() {
+                        self.forbid_in_junctors(schema, &child(path, &format!("{name}[{index}]")), true);
+                    }
+                }
+                ("not", _) => self.forbid_in_junctors(value, &child(path, name), true),
+                ("items", _) if is_inside => self.forbid_in_junctors(value, &child(path, name), true),
+                ("properties", Value::Object(properties)) if is_inside => {
+                    for (name, schema) in properties {
+                        self.forbid_in_junctors(schema, &child(path, &format!("properties[{name}]")), true);
+                    }
+                }
+                (RULES, Value::Array(rules)) if is_inside && !rules.is_empty() => {
+                    let detail = "must be empty to be structural";
+                    self.structure.push(Fault::new(child(path, RULES), Reason::Forbidden, "", detail));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn rules(&mut self, schema: &Value, shape: &Shape, around: &Around, earlier_faults: usize) -> Vec<Rule> {
+        let before = (self.compilation.len(), self.costs.len());
+        let mut rules = Vec::new();
+        for (index, written) in schema[RULES].as_array().into_iter().flatten().enumerate() {
+            let path = child(&around.path, &format!("{RULES}[{index}]"));
+            self.check_wording(written, schema, &path);
+            if !text(written, "rule").trim().is_empty() {
+                rules.push(self.rule(written, schema, shape, &path, around));
+            }
+        }
+        // Upstream compiles nothing at or above a rule that is badly worded.
+        if self.wording.len() > earlier_faults {
+            self.compilation.truncate(before.0);
+            self.costs.truncate(before.1);
+        }
+        rules
+    }
+
+    fn check_wording(&mut self, written: &Value, schema: &Value, path: &str) {
+        let mut refuse = |name: &str, reason, detail: &str| {
+            self.wording.push(Fault::new(child(path, name), reason, text(written, name), detail));
+        };
+        let is_blank = |name| !text(written, name).is_empty() && text(written, name).trim().is_empty();
+        let has_breaks = |text: &str| text.contains(['\n', '\r']);
+        let (rule, message) = (text(written, "rule").trim(), text(written, "message").trim());
+        if rule.is_empty() {
+            refuse("rule", Reason::Required, "rule is not specified");
+        } else if is_blank("message") {
+            refuse("message", Reason::Invalid, "must be non-empty if specified");
+        } else if has_breaks(message) {
+            refuse("message", Reason::Invalid, "must not contain line breaks");
+        } else if has_breaks(rule) && message.is_empty() {
+            refuse("message", Reason::Required, "message must be specified if rule contains line breaks");
+        }
+        if is_blank("messageExpression") {
+            refuse("messageExpression", Reason::Required, "messageExpression must be non-empty if specified");
+        }
+        if written["reason"].is_string() && reason(written).is_none() {
+            let known = REASONS.map(|(name, _)| format!("\"{name}\"")).join(", ");
+            refuse("reason", Reason::NotSupported, &format!("supported values: {known}"));
+        }
+        let field = text(written, "fieldPath");
+        if has_breaks(field) || field_path::resolve(field, schema).is_none() {
+            refuse(
+                "fieldPath",
+                Reason::Invalid,
+                "must be a valid path, such as .a.b or .a['b.c'], to a declared field",
+            );
+        }
+    }
+
+    fn rule(&mut self, written: &Value, schema: &Value, shape: &Shape, path: &str, around: &Around) -> Rule {
+        let (source, message) = (text(written, "rule"), text(written, "message"));
+        // Without a bound, as many as fit in a request with a comma between them.
+        let repeats = around.repeats.unwrap_or(MAX_REQUEST / (shape.min_json + 1));
+        let test = self.expression(written, "rule", shape, path, repeats);
+        let is_transition = test.as_ref().is_ok_and(|program| program.reads[1]);
+        if is_transition && let Some(list) = around.uncorrelated {
+            let detail = format!("oldSelf cannot be used on the uncorrelatable portion of the schema within {list}");
+            self.compilation.push(Fault::new(child(path, "rule"), Reason::Invalid, source, &detail));
+        }
+        if !is_transition && let Some(is_set) = written["optionalOldSelf"].as_bool() {
+            let message = format!("Invalid value: {is_set}: may not be set if oldSelf is not used in rule");
+            self.compilation.push(Fault { field: child(path, "optionalOldSelf"), reason: Reason::Invalid, message });
+        }
+        let has_expression = test.is_ok() && !text(written, "messageExpression").is_empty();
+        let expression = has_expression.then(|| self.expression(written, "messageExpression", shape, path, 1));
+        Rule {
+            test: test.map(|program| program.node),
+            is_transition,
+            old_is_optional: written["optionalOldSelf"] == true,
+            name: if message.is_empty() { source } else { message }.trim().to_owned(),
+            has_message: !message.is_empty(),
+            message_expression: expression.and_then(Result::ok).map(|program| program.node),
+            reason: reason(written).unwrap_or(Reason::Invalid),
+            field: field_path::resolve(text(written, "fieldPath"), schema).unwrap_or_default(),
+        }
+    }
+
+    /// Compiles the `rule` or the `messageExpression`, and notes its cost or its fault.
+    fn expression(
+        &mut self,
+        written: &Value,
+        name: &str,
+        shape: &Shape,
+        path: &str,
+        repeats: u64,
+    ) -> Result<Program, String> {
+        let field = child(path, name);
+        let program = program(written, name, shape);
+        match &program {
+            Ok(program) => {
+                let cost = program.max_cost.saturating_mul(repeats);
+                self.limit(&field, &format!("estimated {name} cost"), cost, MAX_EXPRESSION_COST);
+                self.costs.push((cost, field));
+            }
+            Err(problem) => self.compilation.push(Fault::new(field, Reason::Invalid, text(written, name), problem)),
+        }
+        program
+    }
+
+    fn limit_total(&mut self) {
+        let total = self.costs.iter().fold(0_u64, |sum, (cost, _)| sum.saturating_add(*cost));
+        if total <= MAX_SCHEMA_COST {
+            return;
+        }
+        // The four dearest are named, if each makes up a hundredth of the limit.
+        self.costs.retain(|(cost, _)| *cost >= MAX_SCHEMA_COST / 100);
+        for _ in 0..4 {
+            let Some(dearest) = (0..self.costs.len()).rev().max_by_key(|index| self.costs[*index].0) else { break };
+            let detail = "contributed to estimated rule cost total exceeding cost limit for entire OpenAPIv3 schema";
+            self.compilation.push(Fault::new(self.costs.remove(dearest).1, Reason::Forbidden, "", detail));
+        }
+        self.limit(
+            "",
+            &format!("{RULES} estimated rule cost total for entire OpenAPIv3 schema"),
+            total,
+            MAX_SCHEMA_COST,
+        );
+    }
+
+    fn limit(&mut self, field: &str, what: &str, cost: u64, limit: u64) {
+        let factor = match cost as f64 / limit as f64 {
+            _ if cost <= limit => return,
+            factor @ ..1.5 => format!("{factor:.6}"),
+            factor @ ..=100.0 => format!("{factor:.1}"),
+            _ => "more than 100".to_owned(),
+        };
+        let detail = format!(
+            "{what} exceeds budget by factor of {factor}x (bound the lists, maps and strings that it reads with \
+             maxItems, maxProperties and maxLength, or simplify it)"
+        );
+        self.compilation.push(Fault::new(field.to_owned(), Reason::Forbidden, "", &detail));
+    }
+}
+
+fn program(written: &Value, name: &str, shape: &Shape) -> Result<Program, String> {
+    let ty = shape.ty().ok_or("a rule needs a type for self, and the schema gives none here")?;
+    let old = if written["optionalOldSelf"] == true { Type::optional(ty.clone()) } else { ty.clone() };
+    let is_rule = name == "rule";
+    let result = if is_rule { "bool" } else { "string" };
+    check::compile(text(written, name), &[("self", ty), ("oldSelf", old)], shape, result).map_err(|refusal| {
+        match refusal {
+            Refusal::Invalid(problem) if is_rule => format!("compilation failed: {problem}"),
+            Refusal::Invalid(problem) => format!("{name} compilation failed: {problem}"),
+            Refusal::Gives(ty) if is_rule => format!("cel expression must evaluate to a bool, not {ty}"),
+            Refusal::Gives(ty) => format!("{name} must evaluate to a string, not {ty}"),
+        }
+    })
+}
+
+fn reason(written: &Value) -> Option<Reason> {
+    REASONS.iter().find(|(name, _)| written["reason"] == *name).map(|(_, reason)| *reason)
+}
+
+fn text<'a>(object: &'a Value, name: &str) -> &'a str {
+    object[name].as_str().unwrap_or_default()
+}

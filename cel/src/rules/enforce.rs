@@ -1,0 +1,199 @@
+//! Walks an object, and runs each rule on the values at its place.
+//!
+//! On an update each value is paired with its old self: fields by name, and the items of a list by their keys if they
+//! have any. The pairing serves transition rules, and also *ratcheting*. A rule may be younger than an object that
+//! breaks it, and that must not block changes elsewhere, so a failure is forgiven where the value has not changed.
+
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::{Fault, Reason, Rule, Site, child};
+use crate::meter::{Error, Result};
+use crate::program::{Node, Run};
+use crate::shape::{Identity, Kind, Shape};
+use crate::value::Val;
+
+/// As upstream, for all the rules on one object.
+const MAX_OBJECT_COST: u64 = 10_000_000;
+/// As upstream, for what a `messageExpression` gives.
+const MAX_MESSAGE: usize = 5 * 1024;
+/// A list of a million bad items must not get a million messages.
+const MAX_FAULTS: usize = 1000;
+
+pub(super) fn check(root: &Site, object: &Value, old: Option<&Value>) -> Vec<Fault> {
+    let mut walk = Walk { ratchets: true, ..Walk::default() };
+    walk.visit(root, "", &Pair::new(root, object, old, None));
+    walk.faults
+}
+
+#[derive(Default)]
+pub(super) struct Walk {
+    pub(super) faults: Vec<Fault>,
+    ratchets: bool,
+    spent: u64,
+    is_over: bool,
+}
+
+struct Pair<'a> {
+    site: &'a Site,
+    new: &'a Value,
+    old: Option<&'a Value>,
+    parent: Option<&'a Pair<'a>>,
+    is_unchanged: OnceCell<bool>,
+}
+
+impl<'a> Pair<'a> {
+    fn new(site: &'a Site, new: &'a Value, old: Option<&'a Value>, parent: Option<&'a Self>) -> Self {
+        Self { site, new, old: old.filter(|old| !old.is_null()), parent, is_unchanged: OnceCell::new() }
+    }
+
+    /// A value with no old self, such as an item of a plain list, is unchanged if the whole list is.
+    fn is_unchanged(&self) -> bool {
+        *self.is_unchanged.get_or_init(|| match self.old {
+            Some(old) => is_same(self.new, old, self.site.shape.as_deref()),
+            None => self.parent.is_some_and(Self::is_unchanged),
+        })
+    }
+}
+
+impl Walk {
+    /// A default must pass both as a new value and as one that an update keeps.
+    pub(super) fn check_default(&mut self, site: &Site, path: &str, default: &Value) {
+        let before = self.faults.len();
+        for old in [Some(default), None] {
+            if self.faults.len() == before {
+                self.visit(site, path, &Pair::new(site, default, old, None));
+            }
+        }
+    }
+
+    fn visit(&mut self, site: &Site, path: &str, pair: &Pair) {
+        if pair.new.is_null() || self.is_over {
+            return;
+        }
+        if let Some(shape) = &site.shape {
+            site.rules.iter().for_each(|rule| self.apply(rule, shape, path, pair));
+        }
+        let old_field = |name: &str| pair.old.and_then(|old| old.get(name));
+        for (name, site) in &site.properties {
+            if let Some(new) = pair.new.get(name) {
+                self.visit(site, &child(path, name), &Pair::new(site, new, old_field(name), Some(pair)));
+            }
+        }
+        let Some(element) = &site.element else { return };
+        for (key, new) in pair.new.as_object().into_iter().flatten() {
+            self.visit(element, &format!("{path}[{key}]"), &Pair::new(element, new, old_field(key), Some(pair)));
+        }
+        let old_items = OldItems::new(&site.identity, pair.old.unwrap_or(&Value::Null));
+        for (index, new) in pair.new.as_array().into_iter().flatten().enumerate() {
+            self.visit(element, &format!("{path}[{index}]"), &Pair::new(element, new, old_items.get(new), Some(pair)));
+        }
+    }
+
+    fn apply(&mut self, rule: &Rule, shape: &Shape, path: &str, pair: &Pair) {
+        if self.is_over || rule.is_transition && pair.old.is_none() && !rule.old_is_optional {
+            return;
+        }
+        let name = &rule.name;
+        let verdict = rule.test.as_ref().map(|test| self.run(test, shape, pair, rule.old_is_optional)?.truth());
+        let problem = match verdict {
+            _ if self.spent > MAX_OBJECT_COST => {
+                self.is_over = true;
+                "validation failed due to running out of cost budget, no further validation rules will be run"
+                    .to_owned()
+            }
+            Ok(Ok(true)) => return,
+            Ok(Ok(false)) if self.ratchets && !rule.is_transition && pair.is_unchanged() => return,
+            Ok(Ok(false)) => return self.report_failure(rule, shape, path, pair),
+            Ok(Err(error @ Error::Exhausted)) => {
+                self.is_over = true;
+                format!(
+                    "'{error}': no further validation rules will be run due to call cost exceeds limit for rule: {name}"
+                )
+            }
+            Ok(Err(error @ Error::NoOverload)) => {
+                format!(
+                    "'{error}': call arguments did not match a supported operator, function or macro signature for rule: {name}"
+                )
+            }
+            Ok(Err(error)) => format!("{error} evaluating rule: {name}"),
+            Err(problem) => format!("rule compile error: {problem}"),
+        };
+        self.report(Fault::new(path.to_owned(), Reason::Invalid, &pair.site.type_name, &problem));
+    }
+
+    fn report_failure(&mut self, rule: &Rule, shape: &Shape, path: &str, pair: &Pair) {
+        let is_fit = |message: &str| (1..=MAX_MESSAGE).contains(&message.len()) && !message.contains('\n');
+        // Upstream gives a message the plain old value, even where the rule got an optional.
+        let (reason, message) = match rule.message_expression.as_ref().map(|node| self.run(node, shape, pair, false)) {
+            Some(Ok(Val::String(message))) if is_fit(message.trim()) => (rule.reason, message.trim().to_owned()),
+            Some(Err(Error::Exhausted)) => {
+                self.is_over = true;
+                let problem =
+                    "no further validation rules will be run due to call cost exceeds limit for messageExpression";
+                (Reason::Invalid, problem.to_owned())
+            }
+            // A message that goes wrong must not hide that the rule failed.
+            _ if rule.has_message => (rule.reason, rule.name.clone()),
+            _ => (rule.reason, format!("failed rule: {}", rule.name)),
+        };
+        self.report(Fault::new(child(path, &rule.field), reason, &pair.site.type_name, &message));
+    }
+
+    fn report(&mut self, fault: Fault) {
+        self.faults.push(fault);
+        self.is_over |= self.faults.len() >= MAX_FAULTS;
+    }
+
+    fn run<'a>(&mut self, node: &'a Node, shape: &'a Shape, pair: &Pair<'a>, old_is_optional: bool) -> Result<Val<'a>> {
+        let old = match pair.old.map(|old| Val::view(old, shape)) {
+            old if old_is_optional => old.transpose().map(Val::optional),
+            old => old.unwrap_or(Err(Error::NoOverload)),
+        };
+        let mut run = Run::new(vec![Val::view(pair.new, shape), old]);
+        let value = run.value(node);
+        self.spent += run.meter.spent();
+        value
+    }
+}
+
+/// The items of an old list by their keys. Empty if items have none.
+struct OldItems<'a> {
+    identity: &'a Identity,
+    items: BTreeMap<String, &'a Value>,
+}
+
+impl<'a> OldItems<'a> {
+    fn new(identity: &'a Identity, list: &'a Value) -> Self {
+        let mut items = BTreeMap::new();
+        for item in list.as_array().into_iter().flatten() {
+            if let Some(key) = item.as_object().and_then(|fields| identity.key(fields)) {
+                items.entry(key).or_insert(item);
+            }
+        }
+        Self { identity, items }
+    }
+
+    fn get(&self, new: &Value) -> Option<&'a Value> {
+        self.items.get(&self.identity.key(new.as_object()?)?).copied()
+    }
+}
+
+/// Equal, but for the order of items that have keys.
+fn is_same(new: &Value, old: &Value, shape: Option<&Shape>) -> bool {
+    match (new, old, shape.map(|shape| &shape.kind)) {
+        (Value::Array(items), Value::Array(others), Some(Kind::List(shape, identity @ Identity::Keys(_)))) => {
+            let old_items = OldItems::new(identity, old);
+            items.len() == others.len()
+                && items.iter().all(|item| old_items.get(item).is_some_and(|old| is_same(item, old, Some(shape))))
+        }
+        (Value::Object(fields), Value::Object(others), Some(_)) => {
+            let inner = |name| shape.and_then(|shape| shape.element().or(shape.property(name))).map(|shape| &**shape);
+            fields.len() == others.len()
+                && fields.iter().all(|(name, new)| others.get(name).is_some_and(|old| is_same(new, old, inner(name))))
+        }
+        _ => new == old,
+    }
+}

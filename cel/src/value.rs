@@ -1,0 +1,418 @@
+//! The values that expressions work on.
+//!
+//! An object is never converted as a whole. A list or map that comes from it is a view of the JSON together with its
+//! shape, and a part becomes a value when a rule reaches for it. The shape decides what it becomes: `"1h"` may be a
+//! string or a duration, and `1` an int or a double.
+
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE};
+use ipnet::IpNet;
+use serde_json::Value;
+
+use crate::library::{Amount, Format, Moment, Url, Version};
+use crate::meter::{Error, Meter, Result};
+use crate::shape::{DYNAMIC, Identity, Kind, Shape, unescape};
+
+type Fields = serde_json::Map<String, Value>;
+
+/// The toil of visiting one value.
+const VISIT: usize = 10;
+
+#[derive(Clone)]
+pub(crate) enum Val<'a> {
+    Null,
+    Bool(bool),
+    Int(i64),
+    Uint(u64),
+    Double(f64),
+    String(Text<'a>),
+    Bytes(Arc<[u8]>),
+    Timestamp(Moment),
+    /// In nanoseconds.
+    Duration(i64),
+    List(List<'a>),
+    Map(Map<'a>),
+    Optional(Option<Arc<Val<'a>>>),
+    Type(&'static str),
+    Ip(IpAddr),
+    Cidr(IpNet),
+    Url(Arc<Url>),
+    Quantity(Arc<Amount>),
+    Semver(Arc<Version>),
+    Format(&'static Format),
+    /// A question for the authorizer as far as it has been put, with the name of its type.
+    Review(&'static str, Arc<Value>),
+    Decision(bool),
+}
+
+#[derive(Clone)]
+pub(crate) enum Text<'a> {
+    Viewed(&'a str),
+    Made(Arc<str>),
+}
+
+#[derive(Clone)]
+pub(crate) struct List<'a> {
+    items: Items<'a>,
+    identity: &'a Identity,
+}
+
+#[derive(Clone)]
+enum Items<'a> {
+    Viewed(&'a [Value], &'a Shape),
+    Made(Arc<Vec<Val<'a>>>),
+}
+
+#[derive(Clone)]
+pub(crate) enum Map<'a> {
+    Viewed(&'a Fields, &'a Shape),
+    Made(Arc<Entries<'a>>),
+}
+
+/// Keys and values, by [`Val::fingerprint`] of the key.
+pub(crate) type Entries<'a> = BTreeMap<String, (Val<'a>, Val<'a>)>;
+
+impl<'a> Val<'a> {
+    pub(crate) fn view(json: &'a Value, shape: &'a Shape) -> Result<Self> {
+        let value = match (json, &shape.kind) {
+            (Value::Null, _) => Some(Self::Null),
+            (Value::Bool(truth), _) => Some(Self::Bool(*truth)),
+            (Value::Number(number), Kind::Scalar("double")) => number.as_f64().map(Self::Double),
+            (Value::Number(number), Kind::Scalar("int")) => {
+                number.as_i64().or_else(|| whole(number.as_f64()?)?.try_into().ok()).map(Self::Int)
+            }
+            (Value::Number(number), _) => number.as_i64().map(Self::Int).or(number.as_f64().map(Self::Double)),
+            (Value::String(text), Kind::Scalar("bytes")) => {
+                URL_SAFE.decode(text).or_else(|_| STANDARD.decode(text)).ok().map(|bytes| Self::Bytes(bytes.into()))
+            }
+            (Value::String(text), Kind::Scalar("timestamp")) => Moment::from_field(text).map(Self::Timestamp),
+            (Value::String(text), Kind::Scalar("duration")) => kicksled_model::format::duration(text)
+                .and_then(|span| span.as_nanos().try_into().ok())
+                .map(Self::Duration),
+            (Value::String(text), _) => Some(Self::String(Text::Viewed(text))),
+            (Value::Array(items), Kind::List(shape, identity)) => {
+                Some(Self::List(List { items: Items::Viewed(items, shape), identity }))
+            }
+            (Value::Array(items), _) => {
+                Some(Self::List(List { items: Items::Viewed(items, &DYNAMIC), identity: &Identity::Position }))
+            }
+            (Value::Object(fields), _) => Some(Self::Map(Map::Viewed(fields, shape))),
+        };
+        value.ok_or_else(|| "invalid data, the value does not have the format that its schema gives".into())
+    }
+
+    pub(crate) fn optional(content: Option<Self>) -> Self {
+        Self::Optional(content.map(Arc::new))
+    }
+
+    pub(crate) fn type_name(&self) -> &'static str {
+        match self {
+            Self::Null => "null_type",
+            Self::Bool(_) => "bool",
+            Self::Int(_) => "int",
+            Self::Uint(_) => "uint",
+            Self::Double(_) => "double",
+            Self::String(_) => "string",
+            Self::Bytes(_) => "bytes",
+            Self::Timestamp(_) => "timestamp",
+            Self::Duration(_) => "duration",
+            Self::List(_) => "list",
+            Self::Map(_) => "map",
+            Self::Optional(_) => "optional",
+            Self::Type(_) => "type",
+            Self::Ip(_) => "IP",
+            Self::Cidr(_) => "CIDR",
+            Self::Url(_) => "URL",
+            Self::Quantity(_) => "Quantity",
+            Self::Semver(_) => "Semver",
+            Self::Format(_) => "Format",
+            Self::Review(name, _) => name,
+            Self::Decision(_) => "Decision",
+        }
+    }
+
+    /// What `size()` answers, and what prices go by. One for what has no size.
+    pub(crate) fn size(&self) -> usize {
+        match self {
+            Self::String(text) => text.chars().count(),
+            Self::Bytes(bytes) => bytes.len(),
+            Self::List(list) => list.len(),
+            Self::Map(map) => map.len(),
+            _ => 1,
+        }
+    }
+
+    /// The bytes that it holds itself, not counting those of its parts.
+    pub(crate) fn bulk(&self) -> usize {
+        match self {
+            Self::String(text) => text.len(),
+            Self::Bytes(bytes) => bytes.len(),
+            Self::Url(url) => url.len(),
+            Self::Semver(version) => version.len(),
+            Self::Quantity(amount) => amount.len(),
+            _ => 0,
+        }
+    }
+
+    pub(crate) fn truth(&self) -> Result<bool> {
+        if let Self::Bool(truth) = self { Ok(*truth) } else { Err(Error::NoOverload) }
+    }
+
+    pub(crate) fn integer(&self) -> Option<i128> {
+        match self {
+            Self::Int(number) => Some((*number).into()),
+            Self::Uint(number) => Some((*number).into()),
+            _ => None,
+        }
+    }
+
+    /// `None` unless both are of one type that has an order. All numbers count as one type.
+    pub(crate) fn compare(&self, other: &Self) -> Option<Ordering> {
+        match (self, other) {
+            (Self::Bool(a), Self::Bool(b)) => Some(a.cmp(b)),
+            (Self::String(a), Self::String(b)) => Some(str::cmp(a, b)),
+            (Self::Bytes(a), Self::Bytes(b)) => Some(a.cmp(b)),
+            (Self::Timestamp(a), Self::Timestamp(b)) => Some(a.nanos().cmp(&b.nanos())),
+            (Self::Duration(a), Self::Duration(b)) => Some(a.cmp(b)),
+            (Self::Quantity(a), Self::Quantity(b)) => Some(a.compare(b)),
+            (Self::Semver(a), Self::Semver(b)) => Some(a.compare(b)),
+            (Self::Double(a), Self::Double(b)) => a.partial_cmp(b),
+            (Self::Double(a), b) => a.partial_cmp(&(b.integer()? as f64)),
+            (a, Self::Double(b)) => (a.integer()? as f64).partial_cmp(b),
+            (a, b) => Some(a.integer()?.cmp(&b.integer()?)),
+        }
+    }
+
+    pub(crate) fn equals(&self, other: &Self, meter: &Meter) -> Result<bool> {
+        meter.toil(VISIT)?;
+        meter.skim(self.bulk().min(other.bulk()))?;
+        Ok(match (self, other) {
+            (Self::List(a), Self::List(b)) => return a.equals(b, meter),
+            (Self::Map(a), Self::Map(b)) => return a.equals(b, meter),
+            (Self::Optional(Some(a)), Self::Optional(Some(b))) => return a.equals(b, meter),
+            (Self::Null, Self::Null) | (Self::Optional(None), Self::Optional(None)) => true,
+            (Self::Type(a), Self::Type(b)) => a == b,
+            (Self::Ip(a), Self::Ip(b)) => a == b,
+            (Self::Cidr(a), Self::Cidr(b)) => a == b,
+            (Self::Url(a), Self::Url(b)) => a == b,
+            (Self::Format(a), Self::Format(b)) => a == b,
+            _ => self.compare(other) == Some(Ordering::Equal),
+        })
+    }
+
+    /// A text that equal values share, by which they are found in maps and sets.
+    pub(crate) fn fingerprint(&self, meter: &Meter) -> Result<String> {
+        let print = match self {
+            Self::String(text) => format!("'{}", &**text),
+            Self::Bool(truth) => truth.to_string(),
+            Self::Int(number) => number.to_string(),
+            Self::Uint(number) => number.to_string(),
+            Self::Double(number) => whole(*number).map_or_else(|| number.to_string(), |number| number.to_string()),
+            Self::Bytes(bytes) => format!("b{}", bytes.escape_ascii()),
+            Self::Timestamp(moment) => format!("t{}", moment.nanos()),
+            Self::Duration(nanos) => format!("d{nanos}"),
+            Self::Map(Map::Viewed(fields, _)) => Value::Object((*fields).clone()).to_string(),
+            Self::List(List { items: Items::Viewed(items, _), .. }) => Value::from(*items).to_string(),
+            _ => return Err(format!("unsupported key type: {}", self.type_name()).into()),
+        };
+        meter.toil(VISIT + print.len())?;
+        Ok(print)
+    }
+}
+
+fn whole(number: f64) -> Option<i128> {
+    (number.fract() == 0.0 && number.abs() < 1e30).then_some(number as i128)
+}
+
+impl<'a> List<'a> {
+    pub(crate) fn len(&self) -> usize {
+        match &self.items {
+            Items::Viewed(items, _) => items.len(),
+            Items::Made(items) => items.len(),
+        }
+    }
+
+    pub(crate) fn get(&self, index: usize) -> Option<Result<Val<'a>>> {
+        match &self.items {
+            Items::Viewed(items, shape) => items.get(index).map(|item| Val::view(item, shape)),
+            Items::Made(items) => items.get(index).cloned().map(Ok),
+        }
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Result<Val<'a>>> {
+        (0..self.len()).filter_map(|index| self.get(index))
+    }
+
+    pub(crate) fn contains(&self, wanted: &Val<'a>, meter: &Meter) -> Result<bool> {
+        for item in self.iter() {
+            if item?.equals(wanted, meter)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The left list decides what `+` means. If its items have an identity, one that comes again keeps its place.
+    pub(crate) fn concat(&self, other: &Self, meter: &Meter) -> Result<Val<'a>> {
+        meter.toil((self.len() + other.len()) * size_of::<Val>())?;
+        let mut items = self.iter().collect::<Result<Vec<_>>>()?;
+        let mut places = self.places(meter)?;
+        for item in other.iter() {
+            let item = item?;
+            match self.identify(&item, meter)?.map(|identity| *places.entry(identity).or_insert(items.len())) {
+                Some(place) if place < items.len() => items[place] = item,
+                _ => items.push(item),
+            }
+        }
+        Ok(Val::List(Self { items: Items::Made(Arc::new(items)), identity: self.identity }))
+    }
+
+    /// The left list decides here too. If its items have an identity, their order does not count.
+    fn equals(&self, other: &Self, meter: &Meter) -> Result<bool> {
+        if self.len() != other.len() {
+            return Ok(false);
+        }
+        let places = self.places(meter)?;
+        for (index, theirs) in other.iter().enumerate() {
+            let theirs = theirs?;
+            let place = self.identify(&theirs, meter)?.map_or(Some(index), |identity| places.get(&identity).copied());
+            let Some(ours) = place.and_then(|place| self.get(place)) else { return Ok(false) };
+            if !ours?.equals(&theirs, meter)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn identify(&self, item: &Val<'a>, meter: &Meter) -> Result<Option<String>> {
+        match (self.identity, item) {
+            (Identity::Position, _) => Ok(None),
+            (Identity::Keys(_), Val::Map(Map::Viewed(fields, _))) => {
+                let key = self.identity.key(fields);
+                meter.toil(VISIT + key.as_ref().map_or(0, String::len))?;
+                Ok(key)
+            }
+            _ => item.fingerprint(meter).map(Some),
+        }
+    }
+
+    fn places(&self, meter: &Meter) -> Result<BTreeMap<String, usize>> {
+        let mut places = BTreeMap::new();
+        for (index, item) in self.iter().enumerate() {
+            let Some(identity) = self.identify(&item?, meter)? else { break };
+            places.insert(identity, index);
+        }
+        Ok(places)
+    }
+}
+
+impl<'a> Map<'a> {
+    pub(crate) fn len(&self) -> usize {
+        match self {
+            Self::Viewed(fields, _) => fields.len(),
+            Self::Made(entries) => entries.len(),
+        }
+    }
+
+    pub(crate) fn get(&self, key: &Val<'a>, meter: &Meter) -> Result<Option<Val<'a>>> {
+        match (self, key) {
+            (Self::Made(entries), _) => Ok(entries.get(&key.fingerprint(meter)?).map(|(_, value)| value.clone())),
+            // To a rule, a field that is null is not there.
+            (Self::Viewed(fields, shape @ Shape { kind: Kind::Object(_), .. }), Val::String(identifier)) => {
+                let field = unescape(identifier).and_then(|name| Some((fields.get(&*name)?, shape.property(&name)?)));
+                field.filter(|(json, _)| !json.is_null()).map(|(json, shape)| Val::view(json, shape)).transpose()
+            }
+            (Self::Viewed(fields, shape), Val::String(key)) => {
+                fields.get(&**key).map(|json| Val::view(json, entry_shape(shape, key))).transpose()
+            }
+            (Self::Viewed(..), _) => Ok(None),
+        }
+    }
+
+    pub(crate) fn iter(&self) -> Box<dyn Iterator<Item = Result<(Val<'a>, Val<'a>)>> + '_> {
+        match *self {
+            Self::Made(ref entries) => Box::new(entries.values().cloned().map(Ok)),
+            Self::Viewed(fields, shape) => Box::new(fields.iter().map(move |(key, json)| {
+                Ok((Val::String(Text::Viewed(key)), Val::view(json, entry_shape(shape, key))?))
+            })),
+        }
+    }
+
+    /// Fields that no rule can name count too.
+    fn equals(&self, other: &Self, meter: &Meter) -> Result<bool> {
+        if self.len() != other.len() {
+            return Ok(false);
+        }
+        for entry in self.iter() {
+            let (key, ours) = entry?;
+            meter.skim(key.bulk())?;
+            let theirs = match (other, &key) {
+                (Self::Viewed(fields, shape), Val::String(key)) => {
+                    fields.get(&**key).map(|json| Val::view(json, entry_shape(shape, key))).transpose()?
+                }
+                _ => other.get(&key, meter)?,
+            };
+            let Some(theirs) = theirs else { return Ok(false) };
+            if !ours.equals(&theirs, meter)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
+
+fn entry_shape<'a>(shape: &'a Shape, key: &str) -> &'a Shape {
+    shape.element().or_else(|| shape.property(key)).map_or(&DYNAMIC, |shape| shape)
+}
+
+impl std::ops::Deref for Text<'_> {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        match self {
+            Self::Viewed(text) => text,
+            Self::Made(text) => text,
+        }
+    }
+}
+
+impl From<bool> for Val<'_> {
+    fn from(truth: bool) -> Self {
+        Self::Bool(truth)
+    }
+}
+
+impl From<i64> for Val<'_> {
+    fn from(number: i64) -> Self {
+        Self::Int(number)
+    }
+}
+
+impl From<&str> for Val<'_> {
+    fn from(text: &str) -> Self {
+        Self::String(Text::Made(text.into()))
+    }
+}
+
+impl From<String> for Val<'_> {
+    fn from(text: String) -> Self {
+        text.as_str().into()
+    }
+}
+
+impl<'a> From<Vec<Self>> for Val<'a> {
+    fn from(items: Vec<Self>) -> Self {
+        Self::List(List { items: Items::Made(Arc::new(items)), identity: &Identity::Position })
+    }
+}
+
+impl<'a> From<Entries<'a>> for Val<'a> {
+    fn from(entries: Entries<'a>) -> Self {
+        Self::Map(Map::Made(Arc::new(entries)))
+    }
+}
