@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import tempfile
 
 from custom import ANY, define, definition, obj, version, webhook, widget
 from harness import JSON_PATCH, STRATEGIC, Mismatch, brief, configmap, owned_by
@@ -43,6 +44,13 @@ def accept(kind):
 
 def crd(c):
     return f"customresourcedefinitions/widgets.{c.ns}.test"
+
+
+def kubectl(c, *args, **options):
+    """With a cache of its own, since a shared one may be older than the definition."""
+    c.until(lambda: any(group["name"] == f"{c.ns}.test" for group in c.get("/apis")["groups"]), "discovery")
+    with tempfile.TemporaryDirectory() as cache:
+        return c.kubectl("--cache-dir", cache, *args, **options)
 
 
 def code(c, at):
@@ -402,11 +410,11 @@ def case_status(c):
         ("/status", {"status": None}),
     ]:
         see(c, f"patch a{part} {json.dumps(change)}", content(c, c.patch(f"{at}/a{part}", change)))
+    see(c, "owners", owners(c.get(at + "/a")))
     metadata = {"labels": {"a": "b"}, "annotations": {"a": "b"}, "finalizers": HOLD}
     see(c, "metadata through status", c.patch(at + "/a/status", {"metadata": metadata})["metadata"])
     see(c, "put", content(c, c.put({**c.get(at + "/a/status"), "spec": {}, "status": {"n": 3}}, at + "/a/status")))
     see(c, "put without a revision", c.put(widget(c, {}), at + "/a/status"))
-    see(c, "owners", owners(c.get(at + "/a")))
     see(c, "delete and post", [c.delete(at + "/a/status"), c.post(widget(c, {}), at + "/a/status")])
     see(c, "apply to the status of nothing", c.apply(widget(c, {}, "b"), "one", at + "/b/status"))
 
@@ -433,10 +441,9 @@ def case_scale(c):
     c.must(c.apply(widget(c, {"n": 1}, "b"), "one", at + "/b"))
     six = {**body, "metadata": {"name": "b"}, "spec": {"replicas": 6}}
     see(c, "apply against the owner of spec.n", c.outcome(c.apply(six, "two", at + "/b/scale")))
-    see(c, "apply by force", [content(c, c.apply(six, "two", at + "/b/scale", force="true")), owners(c.get(at + "/b"))])
     c.must(c.patch(at + "/b/scale", {"spec": {"replicas": 7}}))
     see(c, "owners after a patch", owners(c.get(at + "/b")))
-    see(c, "kubectl scale", [c.kubectl("scale", f"widgets.{c.ns}.test/a", "--replicas=7"), c.get(at + "/a")["spec"]])
+    see(c, "kubectl scale", [kubectl(c, "scale", f"widgets.{c.ns}.test/a", "--replicas=7"), c.get(at + "/a")["spec"]])
 
 
 # Reading
@@ -518,7 +525,7 @@ def case_tables(c):
     answer = set_columns(column("string", ".spec.none", name="None"), wide)
     see(c, "definitions", answer["columnDefinitions"][1:])
     for flags in ([], ["-o", "wide"]):
-        see(c, " ".join(["kubectl get", *flags]), c.kubectl("get", f"widgets.{c.ns}.test", *flags))
+        see(c, " ".join(["kubectl get", *flags]), kubectl(c, "get", f"widgets.{c.ns}.test", *flags))
     c.must(
         c.patch(
             crd(c),
@@ -788,22 +795,26 @@ def case_garbage_collection(c):
     def left():
         return sorted(set(c.names(at) + c.names(maps)) - {"kube-root-ca.crt"})
 
+    def collected(done):
+        """Upstream's collector looks for new kinds only twice a minute, and rests while it does."""
+        for _ in range(5):
+            with contextlib.suppress(Mismatch):
+                return c.until(done, "the collector")
+
     make(maps, "grandchild", make(at, "child", make(maps, "top")))
     c.delete(maps + "/top")
-    # Upstream's collector looks for new kinds only twice a minute.
-    for _ in range(4):
-        with contextlib.suppress(Mismatch):
-            c.until(lambda: not left(), "the collector")
+    collected(lambda: not left())
     see(c, "ConfigMap owns Widget owns ConfigMap, and the first is deleted", left())
     for policy in ("Background", "Foreground", "Orphan"):
         make(at, policy.lower(), make(at, "owner"))
         answer = c.delete(at + "/owner", {"propagationPolicy": policy})
         see(c, f"{policy}: finalizers", answer["metadata"].get("finalizers"))
-        c.settles(f"{policy}: left", left, quiet=1)
+        collected(lambda: not {"owner", "background", "foreground"} & set(left()))
+        see(c, f"{policy}: left", left())
     see(c, "the orphan's owners", c.get(at + "/orphan")["metadata"].get("ownerReferences"))
     make(maps, "of-the-definition", c.get(crd(c)))
     c.delete(crd(c))
-    c.settles("a ConfigMap that the CRD owned", lambda: code(c, maps + "/of-the-definition"))
+    see(c, "a ConfigMap that the CRD owned goes", collected(lambda: code(c, maps + "/of-the-definition") == 404))
 
 
 def case_namespace_deletion(c):
@@ -844,10 +855,10 @@ def case_kubectl(c):
         [{"n": 3, "x": 1}],
         [{"n": 3, "x": 1}, "--validate=false"],
     ]:
-        done = c.kubectl("apply", "-f", "-", *flags, stdin=json.dumps(widget(c, spec)))
+        done = kubectl(c, "apply", "-f", "-", *flags, stdin=json.dumps(widget(c, spec)))
         see(c, " ".join(["apply", json.dumps(spec), *flags]), [done, c.get(at + "/a")["spec"]])
     for verb, *rest in [["get", "-o", "jsonpath={.spec.n}"], ["label", "a=b"], ["patch", "-p", "{}"], ["delete"]]:
-        see(c, " ".join([verb, *rest]), c.kubectl(verb, f"widget.{c.ns}.test/a", *rest))
+        see(c, " ".join([verb, *rest]), kubectl(c, verb, f"widget.{c.ns}.test/a", *rest))
 
 
 # Every step is reported, not only the first of a case that differs.

@@ -1,6 +1,7 @@
 """CustomResourceDefinitions themselves: what is refused, their status and deletion, and how they are published."""
 
 import json
+import tempfile
 
 from custom import ANY, define, definition, obj, version, widget
 from harness import JSON_PATCH, brief
@@ -59,6 +60,13 @@ def state(crd):
     status = crd["status"]
     conditions = sorted(f"{one['type']}={one['status']} {one['reason']}" for one in status["conditions"] or [])
     return {**status, "conditions": conditions}
+
+
+def kubectl(c, *args, **options):
+    """With a cache of its own, since a shared one may be older than the definition."""
+    c.until(lambda: any(group["name"] == f"{c.ns}.test" for group in c.get("/apis")["groups"]), "discovery")
+    with tempfile.TemporaryDirectory() as cache:
+        return c.kubectl("--cache-dir", cache, *args, **options)
 
 
 def code(c, at):
@@ -369,7 +377,7 @@ def case_creation(c):
     see(c, "again", c.post(definition(c, V1)))
     table = c.get(ref(c), headers={"Accept": "application/json;as=Table;v=v1;g=meta.k8s.io"})
     see(c, "table", [[column["name"] for column in table["columnDefinitions"]], table["rows"][0]["cells"]])
-    see(c, "kubectl wait", c.kubectl("wait", "--for=condition=Established", "crd", f"widgets.{c.ns}.test"))
+    see(c, "kubectl wait", kubectl(c, "wait", "--for=condition=Established", "crd", f"widgets.{c.ns}.test"))
     schema = {**STR, "description": "", "nullable": False, "enum": [], "minimum": 1.0, "example": {"a": None}, "x": 1}
     made = c.create(named(c, "gadgets", "Gadget", version(schema, subresources={}, deprecated=False)), dryRun="All")
     see(c, f"what is kept of {json.dumps(schema)}", made["spec"]["versions"])
@@ -538,7 +546,7 @@ def case_discovery(c):
     c.settles("aggregated", aggregated)
     c.create(widget(c, {}), at=at)
     for label, name in {"short name": "w" + c.ns, "category": "c" + c.ns, "kind": f"Widget.v1.{c.ns}.test"}.items():
-        see(c, f"kubectl get by {label}", c.kubectl("get", name, "-o", "name"))
+        see(c, f"kubectl get by {label}", kubectl(c, "get", name, "-o", "name"))
     c.delete(ref(c, "gadgets"))
     c.must(c.patch(ref(c), {"spec": {"versions": [{**V1, "served": False}]}}))
     c.settles("nothing is served", lambda: [listed(), aggregated(), code(c, at)])
@@ -568,7 +576,7 @@ def case_openapi(c):
     see(c, "patch: bodies", sorted(patch["requestBody"]["content"]))
     see(c, "patch: fieldValidation", any(one.get("name") == "fieldValidation" for one in patch["parameters"]))
     for path in ("spec", "spec.size", "spec.mode", "nothing"):
-        see(c, f"explain {path}", c.kubectl("explain", f"widgets.{path}", f"--api-version={c.ns}.test/v1"))
+        see(c, f"explain {path}", kubectl(c, "explain", f"widgets.{path}", f"--api-version={c.ns}.test/v1"))
     c.must(c.patch(ref(c), {"spec": {"versions": [version(obj(other=INT))]}}))
     c.until(lambda: c.get("/openapi/v3")["paths"].get(key, entry) != entry, "the document's address to change")
     changed = c.get(f"/openapi/v3/{key}")["components"]["schemas"][f"test.{c.ns}.v1.Widget"]
