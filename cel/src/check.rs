@@ -171,7 +171,7 @@ impl<'s> Checker<'s> {
     fn list(&mut self, list: &ListExpr) -> Outcome<'s> {
         let (mut items, mut elements) = (Column::new(), Vec::new());
         for (index, element) in list.elements.iter().enumerate() {
-            let is_optional = list.optional_indices.contains(&index);
+            let is_optional = list.optional_indices.binary_search(&index).is_ok();
             elements.push(items.add(self.check(element)?, is_optional, self.may_mix)?);
         }
         let estimate = Estimate { entry: Some([1, items.size]), ..Estimate::sized(items.cost, elements.len() as u64) };
@@ -214,7 +214,6 @@ impl<'s> Column<'s> {
         Self { ty: Type::Open, names: Vec::new(), cost: 0, size: 0, height: 0 }
     }
 
-    #[expect(clippy::boxed_local, reason = "unboxed in the caller, it would grow a frame of the recursion")]
     fn add(&mut self, checked: Box<Checked<'s>>, is_optional: bool, may_mix: bool) -> Result<Element, String> {
         let mut ty = &checked.ty;
         if is_optional {
@@ -225,7 +224,7 @@ impl<'s> Column<'s> {
             return Err(mismatch(&self.ty, ty));
         }
         self.ty = self.ty.join(ty).unwrap_or(Type::Dyn);
-        self.names.push(ty.name());
+        self.names.push(if let Type::Object(_) = ty { Some("object") } else { ty.name() });
         self.cost = self.cost.saturating_add(checked.estimate.cost);
         self.size = self.size.max(checked.estimate.most());
         self.height = self.height.max(checked.height);

@@ -128,9 +128,7 @@ impl<'a> Run<'a> {
                 let truth = self.truth(&operands[0])?;
                 self.value(&operands[if truth { 1 } else { 2 }])
             }
-            Node::Among(operand, constants) => self
-                .value(operand)
-                .map(|operand| operand.fingerprint(&self.meter).is_ok_and(|print| constants.contains(&print)).into()),
+            Node::Among(operand, constants) => self.among(operand, constants),
             Node::Call(invocation) => self.call(invocation),
             Node::Loop(each) => self.value(&each.range).and_then(|range| self.fold(each, &range)),
         }
@@ -138,6 +136,13 @@ impl<'a> Run<'a> {
 
     pub(crate) fn truth(&mut self, node: &'a Node) -> Result<bool> {
         self.value(node)?.truth()
+    }
+
+    fn among(&mut self, operand: &'a Node, constants: &BTreeSet<String>) -> Result<Val<'a>> {
+        match self.value(operand)?.fingerprint(&self.meter) {
+            Err(Error::Exhausted) => Err(Error::Exhausted),
+            print => Ok(print.is_ok_and(|print| constants.contains(&print)).into()),
+        }
     }
 
     fn element(&mut self, element: &'a Element) -> Result<Option<Val<'a>>> {
@@ -263,7 +268,8 @@ impl Fold {
             Self::ExistsOne | Self::Entries => 2,
             Self::All | Self::Map => 3,
             Self::Exists => 4,
-            Self::List | Self::Optional | Self::FlatOptional => 2 + NEW_LIST,
+            Self::List | Self::FlatOptional => 2 + NEW_LIST,
+            Self::Optional => 3 + NEW_LIST,
         }
     }
 }

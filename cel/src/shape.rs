@@ -14,8 +14,8 @@ pub(crate) const MAX_REQUEST: u64 = 3 << 20;
 /// A request, less the quotes or brackets around its one value.
 const MAX_CONTENT: u64 = MAX_REQUEST - 2;
 
-const RESERVED: &str = "true false null in as break const continue else for function if import let loop package namespace return var \
-     void while";
+const RESERVED: &str = "true false null in as break const continue else for function if import let loop package \
+    namespace return var void while";
 const ESCAPES: [(&str, &str); 4] = [("__underscores__", "__"), ("__dot__", "."), ("__dash__", "-"), ("__slash__", "/")];
 
 /// For JSON that has no schema.

@@ -23,7 +23,8 @@ pub(crate) fn parse(source: &str) -> Result<IdedExpr, String> {
     // Past a first error, the parser and `measure` need not agree on what is inside a string.
     let parser = PrattParser::new().error_recovery_limit(0).max_recursion_depth(MAX_BRACKETS);
     parser.enable_optional_syntax(true).parse(source).map_err(|failure| {
-        match failure.errors.iter().find(|error| error.pos.0 > 0) {
+        let is_too_deep = failure.errors.iter().any(|error| error.msg.contains("recursion limit"));
+        match failure.errors.iter().find(|error| error.pos.0 > 0 && !is_too_deep) {
             Some(error) => format!("ERROR: <input>:{}:{}: {}", error.pos.0, error.pos.1, error.msg),
             None => TOO_DEEP.to_owned(),
         }

@@ -330,7 +330,7 @@ impl<'a> Map<'a> {
             (Self::Viewed(fields, shape), Val::String(key)) => {
                 fields.get(&**key).map(|json| Val::view(json, entry_shape(shape, key))).transpose()
             }
-            (Self::Viewed(..), _) => Ok(None),
+            (Self::Viewed(..), _) => Err(Error::NoOverload),
         }
     }
 

@@ -72,7 +72,6 @@ impl<'s> Checker<'s> {
     }
 }
 
-#[expect(clippy::boxed_local, reason = "unboxed in the caller, they would grow a frame of the recursion")]
 fn assemble<'s>(
     written: &Written,
     key: Type<'s>,

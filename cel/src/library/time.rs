@@ -18,33 +18,26 @@ const SECONDS: std::ops::Range<i128> = -62_135_596_800..253_402_300_800;
 /// The toil of reading a zone's rules.
 const ZONE_LOOKUP: usize = 2000;
 
+const SUM: &str = "timestamp, duration -> timestamp; duration, timestamp -> timestamp; duration, duration -> duration";
+const DIFFERENCE: &str =
+    "timestamp, duration -> timestamp; timestamp, timestamp -> duration; duration, duration -> duration";
 const DATE_PART: &str = "timestamp -> int; timestamp, string -> int";
 const TIME_PART: &str = "timestamp -> int; timestamp, string -> int; duration -> int";
 
 pub(super) const TABLE: &[Function] = &[
-    function(
-        "_+_",
-        "timestamp, duration -> timestamp; duration, timestamp -> timestamp; duration, duration -> duration",
-        ONE,
-        |call| match call.arguments {
-            [Val::Timestamp(moment), Val::Duration(nanos)] | [Val::Duration(nanos), Val::Timestamp(moment)] => {
-                moment.plus((*nanos).into()).map(Val::Timestamp)
-            }
-            _ => arithmetic(call.arguments, i128::checked_add, |a, b| a + b),
-        },
-    ),
-    function(
-        "_-_",
-        "timestamp, duration -> timestamp; timestamp, timestamp -> duration; duration, duration -> duration",
-        ONE,
-        |call| match call.arguments {
-            [Val::Timestamp(moment), Val::Duration(nanos)] => moment.plus(-i128::from(*nanos)).map(Val::Timestamp),
-            [Val::Timestamp(a), Val::Timestamp(b)] => {
-                Ok(Val::Duration((a.nanos() - b.nanos()).try_into().map_err(|_| "integer overflow")?))
-            }
-            _ => arithmetic(call.arguments, i128::checked_sub, |a, b| a - b),
-        },
-    ),
+    function("_+_", SUM, ONE, |call| match call.arguments {
+        [Val::Timestamp(moment), Val::Duration(nanos)] | [Val::Duration(nanos), Val::Timestamp(moment)] => {
+            moment.plus((*nanos).into()).map(Val::Timestamp)
+        }
+        _ => arithmetic(call.arguments, i128::checked_add, |a, b| a + b),
+    }),
+    function("_-_", DIFFERENCE, ONE, |call| match call.arguments {
+        [Val::Timestamp(moment), Val::Duration(nanos)] => moment.plus(-i128::from(*nanos)).map(Val::Timestamp),
+        [Val::Timestamp(a), Val::Timestamp(b)] => {
+            Ok(Val::Duration((a.nanos() - b.nanos()).try_into().map_err(|_| "integer overflow")?))
+        }
+        _ => arithmetic(call.arguments, i128::checked_sub, |a, b| a - b),
+    }),
     method("getFullYear", DATE_PART, ONE, |call| part(call, DateTime::year)),
     method("getMonth", DATE_PART, ONE, |call| part(call, |clock| (clock.month() - 1).into())),
     method("getDayOfYear", DATE_PART, ONE, |call| part(call, |clock| clock.day_of_year() - 1)),

@@ -115,7 +115,8 @@ impl Walk {
             }
             Ok(Err(error @ Error::NoOverload)) => {
                 format!(
-                    "'{error}': call arguments did not match a supported operator, function or macro signature for rule: {name}"
+                    "'{error}': call arguments did not match a supported operator, function or macro signature \
+                     for rule: {name}"
                 )
             }
             Ok(Err(error)) => format!("{error} evaluating rule: {name}"),
