@@ -50,18 +50,22 @@ fn blocks(table: &str) -> Vec<(Line<'_>, Vec<Line<'_>>)> {
 fn resources(table: &str) -> String {
     let shared = |line: &Line| {
         let (group, version) = line.0[1].split_once('/').unwrap_or(("", line.0[1]));
-        format!("group: {group:?}, version: {version:?}, kind: {:?}, verbs: &{:?}", line.0[2], line.values("verbs"))
+        let (kind, verbs) = (line.0[2], line.values("verbs"));
+        format!(
+            "group: Borrowed({group:?}), version: Borrowed({version:?}), kind: Borrowed({kind:?}), verbs: &{verbs:?}"
+        )
     };
+    let words = |words: Vec<&str>| slice(words.iter().map(|word| format!("Borrowed({word:?})")));
     let resources = blocks(table).into_iter().map(|(line, below)| {
         let subresources = below.iter().map(|sub| format!("Subresource {{ name: {:?}, {} }}", sub.0[0], shared(sub)));
         format!(
-            "Resource {{ plural: {:?}, singular: {:?}, namespaced: {}, short_names: &{:?}, categories: &{:?}, {}, \
-             subresources: {} }}",
+            "Resource {{ plural: Borrowed({:?}), singular: Borrowed({:?}), namespaced: {}, short_names: Borrowed({}), \
+             categories: Borrowed({}), {}, subresources: Borrowed({}) }}",
             line.0[0],
             line.0[3],
             line.has("namespaced"),
-            line.values("short"),
-            line.values("categories"),
+            words(line.values("short")),
+            words(line.values("categories")),
             shared(&line),
             slice(subresources),
         )
@@ -86,7 +90,7 @@ fn types(table: &str) -> String {
     }
     kinds.sort();
     format!(
-        "pub(super) static TABLE: Table = Table {{ nodes: Borrowed({}), structs: Borrowed({}) }};\n\
+        "pub(super) static TABLE: Table = Table {{ nodes: Borrowed({}), structs: Borrowed({}), declared: Vec::new() }};\n\
          pub(super) static KINDS: &[(&str, &str, NodeId)] = {};\n",
         slice(nodes.code),
         slice(structs),

@@ -147,7 +147,7 @@ fn read_request(request: &[u8]) -> Option<x509::Request> {
     x509::Request::verified(pem::parse(request).ok()?.contents(), &provider().signature_verification_algorithms)
 }
 
-fn provider() -> Arc<CryptoProvider> {
+pub(crate) fn provider() -> Arc<CryptoProvider> {
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, which loopback does not need")]
     Arc::new(rustls::crypto::ring::default_provider())
 }

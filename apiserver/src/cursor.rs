@@ -25,8 +25,8 @@ use serde_json::{Map, Value};
 
 pub(crate) use check::{Form, Member};
 pub(crate) use edit::Edit;
+pub(crate) use kicksled_model::field_error::{FieldError, Reason};
 use report::Report;
-pub(crate) use report::{FieldError, Reason};
 
 /// A place in an object.
 #[derive(Clone, Copy)]
@@ -34,7 +34,7 @@ pub(crate) struct Cursor<'a> {
     /// The value here or, if there is none, the last one on the way here.
     reached: &'a Value,
     /// The steps taken since `reached`. No rule names a field that lies deeper in what is absent.
-    beyond: [Option<&'a str>; 3],
+    beyond: [Option<&'a str>; 4],
     spelling: Spelling<'a>,
     /// Where errors go. Cursors that only read have none, and nor has one whose field was already found missing.
     report: Option<&'a Report<'a>>,
@@ -54,7 +54,7 @@ impl<'a> Cursor<'a> {
     }
 
     fn reading(value: &'a Value, spelling: Spelling<'a>) -> Self {
-        Self { reached: value, beyond: [None; 3], spelling, report: None }
+        Self { reached: value, beyond: [None; 4], spelling, report: None }
     }
 
     /// Steps to a field of a struct, or to a key of a map.

@@ -1,18 +1,26 @@
 //! A refusal, as the API reports it. Programs act on its code, reason and details; the message is for people.
 
+use std::borrow::Cow;
+
+use kicksled_model::json::text;
 use kicksled_store::{OutOfRange, Refusal};
 use serde_json::{Value, json};
 
 use crate::Kind;
 use crate::cursor::FieldError;
+use crate::webhooks::Call;
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct ApiError {
     code: u16,
-    reason: &'static str,
+    reason: Cow<'static, str>,
     message: String,
     details: Option<Box<Value>>,
+    /// What webhooks said before the request was refused.
+    warnings: Box<[String]>,
+    /// If there are any, this is no refusal yet: the request can go on once they have been answered.
+    calls: Box<[Call]>,
 }
 
 impl ApiError {
@@ -30,7 +38,7 @@ impl ApiError {
             "code": self.code, "message": self.message,
         });
         if !self.reason.is_empty() {
-            status["reason"] = self.reason.into();
+            status["reason"] = self.reason.as_ref().into();
         }
         if let Some(details) = &self.details {
             status["details"] = (**details).clone();
@@ -39,7 +47,8 @@ impl ApiError {
     }
 
     pub fn new(code: u16, reason: &'static str, message: impl ToString) -> Self {
-        Self { code, reason, message: message.to_string(), details: None }
+        let (reason, message) = (reason.into(), message.to_string());
+        Self { code, reason, message, details: None, warnings: [].into(), calls: [].into() }
     }
 
     pub fn bad_request(message: impl ToString) -> Self {
@@ -80,7 +89,7 @@ impl ApiError {
 
     /// An object breaks its kind's rules.
     pub(crate) fn invalid(kind: &Kind, name: &str, errors: &[FieldError]) -> Self {
-        Self::invalid_fields(kind.resource.group, kind.resource.kind, name, errors)
+        Self::invalid_fields(&kind.resource.group, &kind.resource.kind, name, errors)
     }
 
     /// A request's options, such as `ListOptions`, make no sense.
@@ -110,11 +119,62 @@ impl ApiError {
     }
 
     fn about(self, kind: &Kind, name: &str) -> Self {
-        self.detailed(details(kind.resource.group, kind.resource.plural, name))
+        self.detailed(details(&kind.resource.group, &kind.resource.plural, name))
     }
 
     pub(crate) fn detailed(self, details: Value) -> Self {
         Self { details: Some(Box::new(details)), ..self }
+    }
+}
+
+/// What has to do with webhooks.
+impl ApiError {
+    pub(crate) fn awaiting(calls: Vec<Call>) -> Self {
+        let name = calls.first().map_or("", |call| &call.endpoint.name);
+        let error = Self::new(
+            503,
+            "ServiceUnavailable",
+            format!("this needs the webhook {name:?}, which cannot be called yet"),
+        );
+        Self { calls: calls.into(), ..error }
+    }
+
+    /// Whether [`Api`](crate::Api) could take the request further.
+    pub fn awaits_webhooks(&self) -> bool {
+        !self.calls.is_empty()
+    }
+
+    pub(crate) fn into_calls(self) -> Vec<Call> {
+        self.calls.into()
+    }
+
+    /// A webhook's own Status. Programs search for the words around its message.
+    pub(crate) fn denied(webhook: &str, status: &Value) -> Self {
+        let reason = text(&status["reason"]);
+        let why = [text(&status["message"]), reason].into_iter().find(|why| !why.is_empty());
+        let why = why.map_or(" without explanation".to_owned(), |why| format!(": {why}"));
+        let code = status["code"].as_u64().filter(|code| (400..1000).contains(code)).map_or(400, |code| code as u16);
+        let error = Self::new(code, "", format!("admission webhook {webhook:?} denied the request{why}"));
+        let details = status.get("details").filter(|details| details.is_object()).cloned().map(Box::new);
+        Self { reason: reason.to_owned().into(), details, ..error }
+    }
+
+    pub(crate) fn blaming(self, webhook: &str) -> Self {
+        Self {
+            message: format!(
+                "Internal error occurred: the patch from webhook {webhook:?} cannot be applied: {}",
+                self.message
+            ),
+            ..self
+        }
+    }
+
+    pub(crate) fn with_warnings(self, warnings: &[String]) -> Self {
+        Self { warnings: warnings.into(), ..self }
+    }
+
+    pub(crate) fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 }
 

@@ -15,7 +15,7 @@ use kicksled_model::{Object, Owner};
 use kicksled_store::{Entry, Key, Snapshot};
 use serde_json::Value;
 
-use crate::registry::{NAMESPACES, SYSTEM_NAMESPACES, tree};
+use crate::registry::{NAMESPACES, SYSTEM_NAMESPACES};
 use crate::{ApiError, Catalog, KUBERNETES_VERSION, Kind, default_roles};
 
 /// What other objects refer to, and are refused or treated differently without.
@@ -62,14 +62,14 @@ pub(crate) fn export(catalog: &Catalog, snapshot: &Snapshot<Object>, namespace: 
     if !namespace.is_empty() && snapshot.get(&Key::new(NAMESPACES, "", namespace)).is_none() {
         return Err(ApiError::new(404, "NotFound", format!("there is no namespace {namespace:?}")));
     }
-    let mut kinds: Vec<_> = catalog.kinds().filter(|kind| !kind.is_converted()).collect();
+    let mut kinds: Vec<_> = catalog.stored_kinds().collect();
     kinds.sort_by_key(|kind| {
-        let place_in = |list: &[&str]| list.iter().position(|name| *name == kind.resource.kind);
+        let place_in = |list: &[&str]| list.iter().position(|name| *name == builtin_name(kind));
         (place_in(&LAST), place_in(&FIRST).unwrap_or(FIRST.len()))
     });
 
     let mut export = Export::default();
-    for kind in kinds {
+    for kind in kinds.iter().map(|kind| &**kind) {
         for entry in snapshot.under(&kind.prefix("")) {
             let home = if kind.collection() == NAMESPACES { entry.key.name() } else { entry.key.scope() };
             let is_closing = snapshot.get(&Key::new(NAMESPACES, "", home)).is_some_and(|home| home.value.is_deleting());
@@ -98,15 +98,15 @@ impl Export {
     fn add(&mut self, snapshot: &Snapshot<Object>, kind: &Kind, entry: &Entry<Object>) -> Vec<String> {
         let mut manifest = tree(kind, entry);
         let has_ended = |condition: &Value| condition["type"] == "Complete" || condition["type"] == "Failed";
-        let has_run = kind.resource.kind == "Job" && items(&manifest["status"]["conditions"]).any(has_ended);
-        let mut warnings = Vec::from_iter(fields::strip(kind.resource.kind, &mut manifest));
+        let has_run = builtin_name(kind) == "Job" && items(&manifest["status"]["conditions"]).any(has_ended);
+        let mut warnings = Vec::from_iter(fields::strip(builtin_name(kind), &mut manifest));
         warnings.extend(has_run.then(|| "has ended here, and will run again wherever it is applied".to_owned()));
         warnings.extend(
-            loopback_endpoint(&manifest).map(|address| {
+            loopback_endpoint(&manifest).filter(|_| kind.as_custom().is_none()).map(|address| {
                 format!("is exported as it is, but only kicksled accepts its loopback address, {address}")
             }),
         );
-        let account = manifest["spec"]["serviceAccountName"].as_str();
+        let account = manifest["spec"]["serviceAccountName"].as_str().filter(|_| builtin_name(kind) == "Pod");
         let lost = account.filter(|name| snapshot.get(&Key::new("serviceaccounts", entry.key.scope(), name)).is_none());
         warnings.extend(lost.map(|name| format!("will be refused until its ServiceAccount, {name}, is made again")));
         if !is_untouched_furniture(kind, entry.key.name(), &manifest) {
@@ -116,9 +116,22 @@ impl Export {
     }
 }
 
+/// A custom object stays in the version that it is stored in, so that no webhook is needed.
+fn tree(kind: &Kind, entry: &Entry<Object>) -> Value {
+    let mut tree: Value = entry.value.view();
+    tree["apiVersion"] = entry.value.api_version().unwrap_or(&kind.api_version).into();
+    tree["kind"] = kind.resource.kind.as_ref().into();
+    tree
+}
+
+/// Empty for a custom kind, which may well be called Service or Job.
+fn builtin_name(kind: &Kind) -> &str {
+    if kind.as_custom().is_some() { "" } else { &kind.resource.kind }
+}
+
 /// Every cluster has these, so they are of interest only if somebody has added to them.
 fn is_untouched_furniture(kind: &Kind, name: &str, manifest: &Value) -> bool {
-    let is_furniture = match kind.resource.kind {
+    let is_furniture = match builtin_name(kind) {
         "Namespace" => SYSTEM_NAMESPACES.contains(&name),
         "ServiceAccount" => name == "default",
         _ => false,
@@ -132,7 +145,7 @@ fn is_untouched_furniture(kind: &Kind, name: &str, manifest: &Value) -> bool {
 
 /// Another cluster has nodes of its own, so what was put on these cannot go along.
 fn lost_settings(kind: &Kind, entry: &Entry<Object>) -> Option<String> {
-    let node = (kind.resource.kind == "Node").then(|| tree(kind, entry))?;
+    let node = (builtin_name(kind) == "Node").then(|| tree(kind, entry))?;
     let is_labelled = node["metadata"]["labels"].as_object()?.keys().any(|label| !label.contains("kubernetes.io/"));
     (is_labelled || !node["spec"]["taints"].is_null()).then(|| "is left out, with its labels and taints".to_owned())
 }
@@ -140,7 +153,7 @@ fn lost_settings(kind: &Kind, entry: &Entry<Object>) -> Option<String> {
 /// Whether the cluster itself makes such an object.
 fn is_built_in(kind: &Kind, entry: &Entry<Object>) -> bool {
     let (name, object) = (entry.key.name(), &entry.value);
-    match kind.resource.kind {
+    match builtin_name(kind) {
         "Service" | "Endpoints" | "EndpointSlice" if (entry.key.scope(), name) == ("default", "kubernetes") => true,
         "Endpoints" => object.label("endpoints.kubernetes.io/managed-by") == Some("endpoint-controller"),
         "EndpointSlice" => object.label(EndpointSlice::MANAGER_LABEL).is_some_and(|by| SLICE_CONTROLLERS.contains(&by)),

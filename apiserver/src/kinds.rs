@@ -14,6 +14,8 @@
 
 mod claim;
 mod config_map;
+mod custom_object;
+mod definition;
 mod endpoint_slice;
 mod endpoints;
 mod event;
@@ -43,10 +45,14 @@ mod stored;
 mod table;
 #[cfg(test)]
 mod tests;
+mod webhook_configuration;
 mod workloads;
 
+pub(crate) use custom_object::{RULES as CUSTOM_RULES, faulty_embedded, faulty_labels};
+pub(crate) use definition::API_APPROVAL;
 pub(crate) use rules::{PartRules, Rules};
 pub(crate) use service::{AllocationError, Allocator};
+pub(crate) use table::age;
 
 /// The rules of a resource, if it is served. The core group is `""`.
 pub(crate) fn rules(group: &str, version: &str, plural: &str) -> Option<&'static Rules> {
@@ -63,6 +69,9 @@ pub(crate) fn rules(group: &str, version: &str, plural: &str) -> Option<&'static
         ("", "secrets") => &secret::RULES,
         ("", "serviceaccounts") => &service_account::RULES,
         ("", "services") => &service::RULES,
+        ("admissionregistration.k8s.io", "mutatingwebhookconfigurations") => &webhook_configuration::MUTATING_RULES,
+        ("admissionregistration.k8s.io", "validatingwebhookconfigurations") => &webhook_configuration::VALIDATING_RULES,
+        ("apiextensions.k8s.io", "customresourcedefinitions") => &definition::RULES,
         ("certificates.k8s.io", "certificatesigningrequests") => &signing_request::RULES,
         ("coordination.k8s.io", "leases") => &lease::RULES,
         ("discovery.k8s.io", "endpointslices") => &endpoint_slice::RULES,

@@ -3,6 +3,7 @@
 //! - [`registry`] says what a request means. It is synchronous, and knows no HTTP.
 //! - `kinds` holds each kind's defaults, validation and columns, written with a `cursor`.
 //! - `access` says who may do what: RBAC, and the tokens of ServiceAccounts.
+//! - `custom` has the kinds that users define, and `webhooks` the calls to their servers.
 //! - [`Api`] commits what the registry prepares.
 //! - [`Server`] speaks HTTP over TLS.
 //!
@@ -13,25 +14,35 @@ mod api;
 mod catalog;
 mod credentials;
 mod cursor;
+mod custom;
+mod derived;
 mod error;
 mod export;
 mod http;
+mod kind;
 mod kinds;
 pub mod registry;
 mod user;
+mod webhooks;
 mod x509;
 
 pub use access::default_roles;
 pub use access::token::Token;
 pub use api::Api;
-pub use catalog::{Catalog, Kind};
+pub use catalog::Catalog;
 pub use credentials::{Credentials, CredentialsError};
+pub use custom::naming::establish;
 pub use error::ApiError;
 pub use http::{Params, Server};
+pub use kind::Kind;
 pub(crate) use user::User;
+pub use webhooks::{Connection, Destination, Network, Unreached};
 
 /// The release whose API is served. The suffix is build metadata, which version constraints ignore.
 pub const KUBERNETES_VERSION: &str = "v1.34.3+kicksled";
+
+/// The writer of a CustomResourceDefinition's status. It is a part of the API, and cannot be switched off.
+pub const DEFINITION_CONTROLLER: &str = "definitions";
 
 /// This machine, under the names that Go gives it.
 pub const OPERATING_SYSTEM: &str = if cfg!(target_os = "macos") { "darwin" } else { std::env::consts::OS };

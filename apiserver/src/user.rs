@@ -33,6 +33,22 @@ impl User {
         Self::authenticated(kicksled_model::names::account_user(namespace, name), groups)
     }
 
+    /// Who upstream's counterpart of one of the cluster's own writers would be. Webhooks tell them apart by this.
+    pub(crate) fn of_controller(name: &str) -> Self {
+        match name {
+            "kicksled" => Self::admin(),
+            "scheduler" => Self::authenticated("system:kube-scheduler".to_owned(), Vec::new()),
+            "node" | "kubelet" => {
+                Self::authenticated("system:node:kicksled".to_owned(), vec!["system:nodes".to_owned()])
+            }
+            "garbagecollector" => Self::of_account("kube-system", "generic-garbage-collector"),
+            "replicationcontroller" => Self::of_account("kube-system", "replication-controller"),
+            "endpoints" => Self::of_account("kube-system", "endpoint-controller"),
+            "daemonset" => Self::of_account("kube-system", "daemon-set-controller"),
+            _ => Self::of_account("kube-system", &format!("{name}-controller")),
+        }
+    }
+
     /// Such a user needs no binding, so nobody can lock the cluster's owner out.
     pub(crate) fn is_master(&self) -> bool {
         self.groups.iter().any(|group| group == MASTERS)

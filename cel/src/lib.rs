@@ -28,4 +28,4 @@ mod types;
 mod value;
 
 pub use condition::{Condition, Facts};
-pub use rules::{Fault, Reason, Rules};
+pub use rules::Rules;

@@ -12,41 +12,16 @@ mod field_path;
 
 use std::sync::Arc;
 
+use kicksled_model::field_error::{FieldError, Reason};
 use serde_json::Value;
 
 use crate::program::Node;
 use crate::shape::{Identity, Shape};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Fault {
-    /// Empty for the root.
-    pub field: String,
-    pub reason: Reason,
-    /// Starts with the reason's phrase: `Invalid value: "object": failed rule: self.min <= self.max`.
-    pub message: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reason {
-    Required,
-    Invalid,
-    Forbidden,
-    Duplicate,
-    NotSupported,
-}
-
-impl Fault {
-    fn new(field: String, reason: Reason, value: &str, detail: &str) -> Self {
-        let value = Value::from(value);
-        let message = match reason {
-            Reason::Required => format!("Required value: {detail}"),
-            Reason::Invalid => format!("Invalid value: {value}: {detail}"),
-            Reason::Forbidden => format!("Forbidden: {detail}"),
-            Reason::Duplicate => format!("Duplicate value: {value}"),
-            Reason::NotSupported => format!("Unsupported value: {value}: {detail}"),
-        };
-        Self { field, reason, message }
-    }
+/// The field is empty for the root. `shown` stands for the value, where the reason shows one.
+fn fault(field: String, reason: Reason, shown: &str, detail: &str) -> FieldError {
+    let shown = (!matches!(reason, Reason::Required | Reason::Forbidden)).then(|| Value::from(shown));
+    FieldError::worded(field, reason, shown.as_ref(), if reason == Reason::Duplicate { "" } else { detail })
 }
 
 /// All the rules of one version of a custom resource.
@@ -68,13 +43,17 @@ pub struct Rules(Option<Site>);
 impl Rules {
     /// Takes an `openAPIV3Schema`. The faults are the reasons to refuse its definition, with fields such as
     /// `properties[spec].x-kubernetes-validations[0].rule`.
-    pub fn compile(schema: &Value) -> (Self, Vec<Fault>) {
+    pub fn compile(schema: &Value) -> (Self, Vec<FieldError>) {
         let (root, faults) = declare::compile(schema);
         (Self(root), faults)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
     /// Takes a whole resource, pruned and defaulted, and for an update the one that it replaces.
-    pub fn check(&self, object: &Value, old: Option<&Value>) -> Vec<Fault> {
+    pub fn check(&self, object: &Value, old: Option<&Value>) -> Vec<FieldError> {
         self.0.as_ref().map_or_else(Vec::new, |root| enforce::check(root, object, old))
     }
 }

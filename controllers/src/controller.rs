@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use kicksled_apiserver::registry::{Action, DeleteOptions, NAMESPACES, Part, Write};
+use kicksled_model::patch::Patch;
 use kicksled_store::{Guard, Key};
 use serde_json::{Value, json};
 
@@ -28,6 +29,17 @@ pub trait Controller: Send + Sync {
 
     /// What must be written for `key` to be as it should. Once that is so, nothing.
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan;
+
+    /// What to write if a webhook has refused a part of the plan for `key`. The plan is tried again in any case, but
+    /// until it succeeds a controller with nothing to say counts as failing.
+    fn report_refusal(&self, _cluster: &Snapshot, _key: &Key, _refused: &Refused, _now: Timestamp) -> Option<Plan> {
+        None
+    }
+}
+
+pub struct Refused {
+    pub key: Key,
+    pub why: String,
 }
 
 /// Writes to different objects. They do not depend on each other, and those that land become visible together.
@@ -106,11 +118,15 @@ pub(crate) fn update_status(entry: &Entry, edit: impl FnOnce(&mut Value)) -> Opt
 
 /// Takes a finalizer off the version that the plan saw. A deleted object goes with its last.
 pub(crate) fn remove_finalizer(entry: &Entry, finalizer: &str) -> Write {
-    update(entry, |object| {
-        if let Some(finalizers) = object["metadata"]["finalizers"].as_array_mut() {
-            finalizers.retain(|found| found != finalizer);
-        }
-    })
+    update_metadata(entry, "finalizers", |finalizers| finalizers.retain(|found| found != finalizer))
+}
+
+/// Edits a list in the metadata of the version that the plan saw, which may be of any kind.
+pub(crate) fn update_metadata(entry: &Entry, field: &str, edit: impl FnOnce(&mut Vec<Value>)) -> Write {
+    let mut list = entry.value.view::<Value>()["metadata"][field].take();
+    list.as_array_mut().map(edit);
+    Write::new(entry.key.clone(), Action::Patch(Patch::Merge(json!({"metadata": {field: list}}))))
+        .guarded(Guard::unchanged(entry))
 }
 
 /// Deletes the version that the plan saw.

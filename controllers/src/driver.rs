@@ -9,8 +9,9 @@ use kicksled_apiserver::Api;
 use kicksled_model::Object;
 use kicksled_store::{Activity, Commit, Intent, Outcome, Subscriber};
 use tokio::task::coop::consume_budget;
+use tokio::task::{JoinError, JoinSet};
 
-use crate::{Controller, Job, Runner, Snapshot};
+use crate::{Controller, Job, Runner, Snapshot, admission};
 
 /// This many keys are planned from one snapshot, and share one sync.
 const KEYS_AT_A_TIME: usize = 256;
@@ -18,25 +19,34 @@ const KEYS_AT_A_TIME: usize = 256;
 /// No further key joins a batch of this many commits, so that a few large plans do not hold up other writers.
 const COMMITS_AT_A_TIME: usize = 512;
 
+/// So many plans may be with webhooks, which bounds the connections to them.
+const PLANS_AWAY: usize = 32;
+
 /// Runs a controller until the future is dropped.
 pub async fn run(controller: Arc<dyn Controller>, api: Api, subscriber: Subscriber<Object>) {
-    let runner = Runner::new(controller).with_causes_after(subscriber.joined());
-    let mut driver = Driver { runner, api, subscriber, random: Rng::new() };
+    let runner = Runner::new(controller.clone()).with_causes_after(subscriber.joined());
+    let mut driver = Driver { controller, runner, api, subscriber, random: Rng::new(), away: JoinSet::new() };
     loop {
         let Next::Wait { timer: pause } = driver.turn().await else { continue };
         tokio::select! {
             () = driver.subscriber.changed() => {}
+            Some(back) = driver.away.join_next() => driver.take_back(back),
             () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => {}
         }
     }
 }
 
 struct Driver {
+    controller: Arc<dyn Controller>,
     runner: Runner,
     api: Api,
     subscriber: Subscriber<Object>,
     random: Rng,
+    /// The plans that are with webhooks.
+    away: JoinSet<Done>,
 }
+
+type Done = (Job, Vec<Outcome<Object>>);
 
 enum Next {
     LookAgain,
@@ -48,6 +58,9 @@ enum Next {
 
 impl Driver {
     async fn turn(&mut self) -> Next {
+        while let Some(back) = self.away.try_join_next() {
+            self.take_back(back);
+        }
         let (is_paused, hints) = (self.subscriber.is_paused(), self.subscriber.take_hints());
         let (cluster, now) = (self.subscriber.snapshot(), Timestamp::now());
         self.runner.observe(&cluster, now);
@@ -56,7 +69,7 @@ impl Driver {
         let activity = if is_paused {
             let Some(activity) = self.hold(&cluster, now).await else { return Next::LookAgain };
             activity
-        } else if self.runner.has_dirty_keys() {
+        } else if self.runner.has_dirty_keys() && self.away.len() < PLANS_AWAY {
             self.work(&cluster, now).await;
             return Next::LookAgain;
         } else {
@@ -72,9 +85,14 @@ impl Driver {
         let (mut jobs, mut commits) = (Vec::new(), Vec::new());
         while jobs.len() < KEYS_AT_A_TIME
             && commits.len() < COMMITS_AT_A_TIME
+            && self.away.len() < PLANS_AWAY
             && let Some((job, more)) = self.runner.plan(&self.api.registry, cluster, now, &mut self.random)
         {
-            jobs.push(job);
+            if job.awaiting.is_empty() {
+                jobs.push(job);
+            } else {
+                self.away.spawn(admission::carry_out(self.controller.clone(), self.api.clone(), job));
+            }
             commits.extend(more);
             // Planning never waits, and requests share this thread.
             consume_budget().await;
@@ -90,13 +108,16 @@ impl Driver {
         // Until a step is taken the same numbers are drawn, so it makes the very names that were offered.
         let mut random = self.random.clone();
         while let Some((job, commits)) = self.runner.plan(&self.api.registry, cluster, now, &mut random) {
-            if commits.is_empty() {
+            if commits.is_empty() && job.awaiting.is_empty() {
                 self.runner.finish(vec![job], &[], now);
                 consume_budget().await;
                 continue;
             }
             let (subjects, causes) = (vec![job.key.clone()], job.causes.clone());
-            let intent = |changes| Intent { subjects: subjects.clone(), causes: causes.clone(), changes, acts: vec![] };
+            let asks =
+                Vec::from_iter(job.awaiting.iter().map(|it| format!("write {}, if its webhooks agree", it.write.key)));
+            let intent =
+                |changes| Intent { subjects: subjects.clone(), causes: causes.clone(), changes, acts: asks.clone() };
             let mut rehearsal = cluster.clone();
             let rehearsed = commits.iter().filter_map(|commit| rehearsal.rehearse(commit.clone()).ok());
             let Some(permit) = self.subscriber.offer(Some(intent(rehearsed.collect()))) else {
@@ -104,7 +125,12 @@ impl Driver {
                 return Some(Activity::Paused);
             };
             self.random = random;
-            let outcomes = self.carry_out(vec![job], commits).await;
+            let outcomes = if job.awaiting.is_empty() {
+                self.carry_out(vec![job], commits).await
+            } else {
+                let (job, outcomes) = admission::carry_out(self.controller.clone(), self.api.clone(), job).await;
+                self.finish(vec![job], outcomes)
+            };
             let acts =
                 outcomes.iter().filter_map(|outcome| Some(format!("refused: {}", outcome.as_ref().err()?))).collect();
             permit.done(Intent { acts, ..intent(outcomes.into_iter().flatten().collect()) });
@@ -116,6 +142,18 @@ impl Driver {
 
     async fn carry_out(&mut self, jobs: Vec<Job>, commits: Vec<Commit<Object>>) -> Vec<Outcome<Object>> {
         let outcomes = if commits.is_empty() { Vec::new() } else { self.api.store.commit_all(commits).await };
+        self.finish(jobs, outcomes)
+    }
+
+    fn take_back(&mut self, back: Result<Done, JoinError>) {
+        match back {
+            Ok((job, outcomes)) => drop(self.finish(vec![job], outcomes)),
+            // Which key it was is lost with it, so the runner starts afresh.
+            Err(_) => (self.away, self.runner) = (JoinSet::new(), Runner::new(self.controller.clone())),
+        }
+    }
+
+    fn finish(&mut self, jobs: Vec<Job>, outcomes: Vec<Outcome<Object>>) -> Vec<Outcome<Object>> {
         if let Some(last) = outcomes.iter().flatten().last() {
             self.subscriber.wrote(last.revision);
         }

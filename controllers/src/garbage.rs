@@ -14,15 +14,16 @@
 //! A dependent that has another owner left is never deleted, and only drops the reference.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use kicksled_apiserver::Catalog;
 use kicksled_apiserver::registry::{DeleteOptions, FOREGROUND_FINALIZER, ORPHAN_FINALIZER, Write};
-use kicksled_model::views::PartialObjectMetadata;
-use kicksled_model::{Owner, index};
-use kicksled_store::{Guard, Key, Prefix};
+use kicksled_model::views::{Definition, PartialObjectMetadata, View};
+use kicksled_model::{Object, Owner, index};
+use kicksled_store::{Change, Guard, Key, Prefix};
 
-use crate::controller::{delete, remove_finalizer, update};
+use crate::controller::{delete, remove_finalizer, update_metadata};
 use crate::{Controller, Entry, Plan, Snapshot};
 
 pub(crate) struct GarbageCollector {
@@ -67,15 +68,26 @@ impl Controller for GarbageCollector {
         if current.is_none_or(|current| Standing::of(current) != Standing::Present) {
             keys.extend(referring_to(cluster, entry).map(|dependent| dependent.key.clone()));
         }
+        if entry.key.collection() == Definition::COLLECTION {
+            let term = index::owned_by_kind(&object.view::<Definition>().spec.names.kind);
+            keys.extend(cluster.with(&Prefix::everything(), &term).map(|dependent| dependent.key.clone()));
+        }
         keys
     }
 
     fn notices(&self, before: &Entry, after: &Entry) -> bool {
-        before.value.owners() != after.value.owners() || Standing::of(before) != Standing::of(after)
+        after.key.collection() == Definition::COLLECTION
+            || before.value.owners() != after.value.owners()
+            || Standing::of(before) != Standing::of(after)
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, _: Timestamp) -> Plan {
-        let Some(entry) = cluster.get(key) else { return Plan::nothing() };
+        // A definition that was forced out leaves objects which nobody can write.
+        let Some(entry) =
+            cluster.get(key).filter(|_| self.catalog.at(cluster).by_collection(key.collection()).is_some())
+        else {
+            return Plan::nothing();
+        };
         Plan::of(self.follow_owners(cluster, entry).or_else(|| self.finish_deletion(cluster, entry)))
     }
 }
@@ -95,14 +107,10 @@ impl GarbageCollector {
             let policy = if is_awaited { "Foreground" } else { own_policy(entry) };
             delete(entry, DeleteOptions { propagation_policy: Some(policy.to_owned()), ..DeleteOptions::default() })
         } else {
-            update(entry, |object| {
-                let mut standings = standings.iter();
-                if let Some(references) = object["metadata"]["ownerReferences"].as_array_mut() {
-                    references.retain(|_| !standings.next().is_some_and(is_dropped));
-                }
-            })
+            let mut standings = standings.iter();
+            update_metadata(entry, "ownerReferences", |all| all.retain(|_| !standings.next().is_some_and(is_dropped)))
         };
-        let owners = references.iter().filter_map(|reference| self.place(entry, reference));
+        let owners = references.iter().filter_map(|reference| self.place(cluster, entry, reference));
         Some(owners.fold(write, |write, owner| write.guarded(Guard::as_seen(cluster, &owner))))
     }
 
@@ -139,22 +147,29 @@ impl GarbageCollector {
     }
 
     fn standing(&self, cluster: &Snapshot, dependent: &Entry, reference: &Owner) -> Standing {
+        let is_undefined = || self.catalog.at(cluster).by_type(&reference.api_version, &reference.kind).is_none();
+        let is_its_removal = |change: &Arc<Change<Object>>| {
+            change.after.is_none() && change.versions().any(|gone| gone.value.uid() == reference.uid)
+        };
         match self.owner(cluster, dependent, reference) {
             Some(owner) => Standing::of(owner),
-            None if self.place(dependent, reference).is_some() => Standing::Gone,
+            None if self.place(cluster, dependent, reference).is_some() => Standing::Gone,
+            // Its definition may have gone right after it.
+            None if is_undefined() && cluster.history().rev().any(is_its_removal) => Standing::Gone,
             None => Standing::Present,
         }
     }
 
     fn owner<'a>(&self, cluster: &'a Snapshot, dependent: &Entry, reference: &Owner) -> Option<&'a Entry> {
-        let found = cluster.get(&self.place(dependent, reference)?)?;
+        let found = cluster.get(&self.place(cluster, dependent, reference)?)?;
         (found.value.uid() == reference.uid).then_some(found)
     }
 
     /// Where the owner would be. There is no telling if its kind is not stored here, or if it needs a namespace and
     /// the dependent has none.
-    fn place(&self, dependent: &Entry, reference: &Owner) -> Option<Key> {
-        let (kind, namespace) = (self.catalog.by_type(&reference.api_version, &reference.kind)?, dependent.key.scope());
+    fn place(&self, cluster: &Snapshot, dependent: &Entry, reference: &Owner) -> Option<Key> {
+        let (kind, namespace) =
+            (self.catalog.at(cluster).by_type(&reference.api_version, &reference.kind)?, dependent.key.scope());
         let is_known = kind.resource.verbs.contains(&"delete") && !(kind.resource.namespaced && namespace.is_empty());
         is_known.then(|| kind.key(namespace, &reference.name))
     }
@@ -177,9 +192,7 @@ fn own_policy(entry: &Entry) -> &'static str {
 }
 
 fn unblock_owners(entry: &Entry) -> Write {
-    update(entry, |object| {
-        for reference in object["metadata"]["ownerReferences"].as_array_mut().into_iter().flatten() {
-            reference["blockOwnerDeletion"] = false.into();
-        }
+    update_metadata(entry, "ownerReferences", |all| {
+        all.iter_mut().for_each(|it| it["blockOwnerDeletion"] = false.into())
     })
 }

@@ -7,10 +7,11 @@
 //! This crate is a part of `kicksled`, and its interface is not stable.
 
 mod addresses;
+mod admission;
 mod aggregation;
-mod conditions;
 mod controller;
 mod csr_signing;
+mod definitions;
 mod driver;
 mod endpoints;
 mod event_expiry;
@@ -34,10 +35,12 @@ use std::sync::Arc;
 
 use ipnet::Ipv4Net;
 use kicksled_apiserver::Catalog;
+use kicksled_model::conditions;
 
 pub use aggregation::RoleAggregation;
-pub use controller::{Controller, Plan};
+pub use controller::{Controller, Plan, Refused};
 pub use csr_signing::CsrSigning;
+pub use definitions::Definitions;
 pub use driver::run;
 pub use endpoints::{
     Edit, Endpoints, Mistake, PortOf, SKIP_MIRROR_LABEL, ServiceWarnings, labelled_slices, pods_labelled, selected,
@@ -78,7 +81,7 @@ pub fn all(settings: &Settings) -> Vec<Arc<dyn Controller>> {
         Arc::new(node::Kubelet(settings.nodes.clone())),
         Arc::new(load_balancer::LoadBalancers { range: settings.load_balancers }),
         Arc::new(ingress_status::IngressStatus { gateway: settings.gateway }),
-        Arc::new(namespace::Namespaces::new(&settings.catalog)),
+        Arc::new(namespace::Namespaces { catalog: settings.catalog.clone() }),
         Arc::new(garbage::GarbageCollector { catalog: settings.catalog.clone() }),
         Arc::new(furnishing::DefaultServiceAccounts),
         Arc::new(furnishing::RootCaPublisher { certificate: settings.authority.clone() }),

@@ -1,12 +1,12 @@
 //! Empties a Namespace that has been deleted, and then lets it go. Its conditions say what holds it up meanwhile.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use kicksled_apiserver::Catalog;
 use kicksled_apiserver::registry::{DeleteOptions, NAMESPACES, Part, Write};
 use kicksled_model::views::PartialObjectMetadata;
-use kicksled_store::{Key, Prefix};
+use kicksled_store::Key;
 use serde_json::Value;
 
 use crate::controller::{delete, update, update_status};
@@ -23,15 +23,7 @@ const NEVER_FAILING: [(&str, (&str, &str)); 3] = [
 ];
 
 pub(crate) struct Namespaces {
-    /// Those that have namespaces. Several kinds may share one.
-    collections: BTreeSet<String>,
-}
-
-impl Namespaces {
-    pub(crate) fn new(catalog: &Catalog) -> Self {
-        let kinds = catalog.kinds().filter(|kind| kind.resource.namespaced);
-        Self { collections: kinds.map(|kind| kind.collection().to_owned()).collect() }
-    }
+    pub catalog: Catalog,
 }
 
 impl Controller for Namespaces {
@@ -50,8 +42,8 @@ impl Controller for Namespaces {
         let Some(namespace) = cluster.get(key).filter(|namespace| namespace.value.is_deleting()) else {
             return Plan::nothing();
         };
-        let contents =
-            || self.collections.iter().flat_map(|collection| cluster.under(&Prefix::scope(collection, key.name())));
+        let kinds = Vec::from_iter(self.catalog.at(cluster).stored_kinds().filter(|kind| kind.resource.namespaced));
+        let contents = || kinds.iter().flat_map(|kind| cluster.under(&kind.prefix(key.name())));
         let mut undeleted = contents().filter(|entry| !entry.value.is_deleting()).take(MOST_DELETES).peekable();
         if undeleted.peek().is_some() {
             let options = DeleteOptions { propagation_policy: Some("Background".into()), ..DeleteOptions::default() };

@@ -12,6 +12,7 @@ use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
 use kicksled_apiserver::registry::{Registry, Request, Write};
 use kicksled_model::Object;
+use kicksled_model::well_known::{MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS};
 use kicksled_store::{Activity, Commit, Key, Origin, Outcome, Prefix, Revision};
 
 use crate::{Controller, Entry, Snapshot};
@@ -30,28 +31,34 @@ pub struct Runner {
     queue: VecDeque<Key>,
     /// The first of them, if it has been planned and nothing has concerned it since.
     put_back: Option<Key>,
+    /// Keys whose last plan is still with a webhook. If they are dirty, they join the queue once it is back.
+    away: BTreeSet<Key>,
     timers: Timers,
     failing: BTreeMap<Key, Failure>,
 }
 
 struct Failure {
     count: u32,
-    why: String,
+    /// `None` if the controller has told its users.
+    why: Option<String>,
 }
 
 /// A planned key, whose commits are on their way.
 pub struct Job {
     pub(crate) key: Key,
     pub(crate) causes: Vec<Revision>,
-    commits: usize,
+    pub(crate) commits: usize,
+    /// In the place of commits, if any of its writes needs a [webhook](crate::admission).
+    pub(crate) awaiting: Vec<Request>,
     again_at: Option<Timestamp>,
-    fault: Option<String>,
+    pub(crate) fault: Option<String>,
+    pub(crate) is_fault_reported: bool,
 }
 
 impl Runner {
     pub fn new(controller: Arc<dyn Controller>) -> Self {
-        let (dirty, queue, timers, failing) = Default::default();
-        Self { controller, read: None, has_looked: false, dirty, queue, put_back: None, timers, failing }
+        let (dirty, queue, away, timers, failing) = Default::default();
+        Self { controller, read: None, has_looked: false, dirty, queue, put_back: None, away, timers, failing }
     }
 
     /// Its first look is at everything, but the changes after this revision still count as the causes of its writes.
@@ -68,6 +75,9 @@ impl Runner {
             concerned.chain(controller.standing_keys()).for_each(|key| self.mark(key, None));
         }
         for change in changes.into_iter().flatten() {
+            if [MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS].contains(&change.key.collection()) {
+                Vec::from_iter(self.failing.keys().cloned()).into_iter().for_each(|key| self.mark(key, None));
+            }
             if matches!((&change.before, &change.after), (Some(old), Some(new)) if !controller.notices(old, new)) {
                 continue;
             }
@@ -88,7 +98,7 @@ impl Runner {
     pub fn mark(&mut self, key: Key, cause: Option<Revision>) {
         self.put_back.take_if(|held| *held == key);
         let causes = self.dirty.entry(key).or_insert_with_key(|key| {
-            self.queue.push_back(key.clone());
+            self.queue.extend((!self.away.contains(key)).then(|| key.clone()));
             Vec::new()
         });
         cause.into_iter().for_each(|cause| Origin::note(causes, cause));
@@ -107,27 +117,43 @@ impl Runner {
         let key = self.queue.pop_front()?;
         let causes = self.dirty.remove(&key).unwrap_or_default();
         let origin = Origin { causes: causes.clone(), ..Origin::new(self.controller.name()) };
-        let (mut job, mut commits) = (Job { key, causes, commits: 0, again_at: None, fault: None }, Vec::new());
+        let (mut job, mut commits) = (
+            Job {
+                key,
+                causes,
+                commits: 0,
+                awaiting: Vec::new(),
+                again_at: None,
+                fault: None,
+                is_fault_reported: false,
+            },
+            Vec::new(),
+        );
 
         // A plan shares nothing that a panic could leave half changed.
         let planned = panic::catch_unwind(AssertUnwindSafe(|| {
             let plan = self.controller.plan(cluster, &job.key, now).within_open_namespaces(cluster);
             job.again_at = plan.again_at;
-            for write in plan.writes {
-                match prepare(registry, cluster, write, origin.clone(), now, random) {
-                    Ok(commit) => commits.extend(commit),
-                    Err(why) => job.fault = Some(why),
+            let requests = plan.writes.into_iter().map(|write| request(registry, cluster, write, origin.clone()));
+            let requests = Vec::from_iter(requests.filter_map(|it| it.map_err(|why| job.fault = Some(why)).ok()));
+            for request in &requests {
+                match registry.prepare(cluster, request, now, random) {
+                    Ok(prepared) => commits.extend(prepared.commit),
+                    Err(error) if error.awaits_webhooks() => return (commits, job.awaiting) = (Vec::new(), requests),
+                    Err(error) => job.fault = Some(error.to_string()),
                 }
             }
         }));
         if planned.is_err() {
             job.fault = Some("its plan panicked".to_owned());
         }
+        self.away.extend((!job.awaiting.is_empty()).then(|| job.key.clone()));
         Some((Job { commits: commits.len(), ..job }, commits))
     }
 
     /// Forgets a plan that is not to be carried out. Its key is the next to be planned again.
     pub(crate) fn put_back(&mut self, job: Job) {
+        self.away.remove(&job.key);
         self.queue.push_front(job.key.clone());
         self.dirty.insert(job.key.clone(), job.causes);
         self.put_back = Some(job.key);
@@ -147,10 +173,13 @@ impl Runner {
     }
 
     fn finish_one(&mut self, job: Job, outcomes: &[Outcome<Object>], now: Timestamp) {
+        if self.away.remove(&job.key) && self.dirty.contains_key(&job.key) {
+            self.queue.push_back(job.key.clone());
+        }
         let refusals = || outcomes.iter().filter_map(|outcome| outcome.as_ref().err());
         let fault = job.fault.or_else(|| refusals().find(|refusal| !refusal.is_lost_race()).map(ToString::to_string));
         if let Some(why) = fault {
-            return self.back_off(job.key, why, now);
+            return self.back_off(job.key, (!job.is_fault_reported).then_some(why), now);
         }
         self.failing.remove(&job.key);
         self.timers.set(&job.key, job.again_at);
@@ -163,9 +192,9 @@ impl Runner {
 
     /// What remains to be done about all that has been observed.
     pub fn activity(&self) -> Activity {
-        match self.failing.first_key_value() {
-            Some((key, failure)) => Activity::Failing(format!("{key}: {}", failure.why)),
-            None if self.has_dirty_keys() => Activity::Busy,
+        match self.failing.iter().find_map(|(key, failure)| Some((key, failure.why.as_ref()?))) {
+            Some((key, why)) => Activity::Failing(format!("{key}: {why}")),
+            None if self.has_dirty_keys() || !self.away.is_empty() => Activity::Busy,
             None => Activity::Idle,
         }
     }
@@ -178,9 +207,9 @@ impl Runner {
         self.timers.by_time.first().map(|(time, _)| *time)
     }
 
-    fn back_off(&mut self, key: Key, why: String, now: Timestamp) {
+    fn back_off(&mut self, key: Key, why: Option<String>, now: Timestamp) {
         let last = self.failing.remove(&key);
-        if last.as_ref().is_none_or(|last| last.why != why) {
+        if let Some(why) = why.as_ref().filter(|_| last.as_ref().is_none_or(|last| last.why != why)) {
             tracing::warn!("{} cannot act on {key}, and will try again: {why}", self.controller.name());
         }
         let count = last.map_or(0, |last| last.count.saturating_add(1));
@@ -205,23 +234,24 @@ pub fn owed(
         .chain(controller.standing_keys())
         .for_each(|key| runner.mark(key, None));
     while let Some((job, _)) = runner.plan(registry, cluster, now, &mut Rng::with_seed(0)) {
-        writes += job.fault.map_or(Ok(job.commits), Err)?;
+        writes += job.fault.map_or(Ok(job.commits + job.awaiting.len()), Err)?;
     }
     Ok(writes)
 }
 
-fn prepare(
+pub(crate) fn request(
     registry: &Registry,
     cluster: &Snapshot,
     write: Write,
     origin: Origin,
-    now: Timestamp,
-    random: &mut Rng,
-) -> Result<Option<Commit<Object>>, String> {
+) -> Result<Request, String> {
     let collection = write.key.collection();
-    let kind = registry.catalog().by_collection(collection).ok_or_else(|| format!("{collection} are not served"))?;
-    let prepared = registry.prepare(cluster, &Request::new(kind.clone(), write, origin), now, random);
-    prepared.map(|prepared| prepared.commit).map_err(|error| error.to_string())
+    let kind = registry
+        .catalog()
+        .at(cluster)
+        .by_collection(collection)
+        .ok_or_else(|| format!("{collection} are not served"))?;
+    Ok(Request::new(kind, write, origin))
 }
 
 /// At most one for each key.

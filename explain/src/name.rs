@@ -17,8 +17,10 @@ pub struct Name {
 
 impl Name {
     pub(crate) fn of(catalog: &Catalog, key: &Key) -> Self {
-        let kind = catalog.by_collection(key.collection()).map_or(key.collection(), |kind| kind.resource.kind);
-        Self { kind: kind.to_owned(), namespace: key.scope().to_owned(), name: key.name().to_owned() }
+        let kind = catalog
+            .by_collection(key.collection())
+            .map_or_else(|| key.collection().to_owned(), |kind| kind.resource.kind.to_string());
+        Self { kind, namespace: key.scope().to_owned(), name: key.name().to_owned() }
     }
 }
 
@@ -36,10 +38,11 @@ pub(crate) fn parse<'a>(catalog: &Catalog, text: &'a str) -> Result<(Arc<Kind>, 
     let lower = word.to_lowercase();
     let (bare, group) = lower.split_once('.').map_or((&*lower, None), |(bare, group)| (bare, Some(group)));
     let found = catalog.kinds().find(|kind| {
-        let resource = kind.resource;
-        let is_named = [resource.plural, resource.singular].iter().chain(resource.short_names).any(|it| *it == bare);
+        let resource = &kind.resource;
+        let is_named =
+            [&resource.plural, &resource.singular].into_iter().chain(&*resource.short_names).any(|it| *it == bare);
         is_named && group.is_none_or(|group| group == resource.group)
     });
     let unknown = || format!("there is no kind {word:?}; write a kind as kubectl does, as in `pods` or `svc/web`");
-    Ok((found.cloned().ok_or_else(|| ApiError::bad_request(unknown()))?, name.filter(|name| !name.is_empty())))
+    Ok((found.ok_or_else(|| ApiError::bad_request(unknown()))?, name.filter(|name| !name.is_empty())))
 }

@@ -111,6 +111,6 @@ impl Explainer {
         let SocketAddr::V4(address) = backend else { return backend.to_string() };
         let mut pods = cluster.with(&Prefix::collection(Pod::COLLECTION), &index::at_address(*address.ip()));
         let pod = pods.find(|entry| !entry.value.view::<Pod>().is_finished());
-        pod.map_or_else(|| backend.to_string(), |pod| Name::of(self.api.registry.catalog(), &pod.key).to_string())
+        pod.map_or_else(|| backend.to_string(), |pod| Name::of(&self.api.catalog(), &pod.key).to_string())
     }
 }

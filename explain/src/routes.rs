@@ -106,7 +106,7 @@ async fn step(explainer: State, uri: Uri) -> Answer {
 /// A line of JSON for each change. A reader that compaction overtakes gets a last line with only a `message`.
 async fn log(explainer: State, uri: Uri) -> Answer {
     let (params, cluster) = (Params::of(&uri), explainer.api.store.snapshot());
-    let filter = Filter::of(explainer.api.registry.catalog(), &params)?;
+    let filter = Filter::of(&explainer.api.catalog(), &params)?;
     let until = (params.flag("follow") != Some(true)).then(|| cluster.revision());
     let since = params.number("since")?.map_or(cluster.compacted(), Revision);
     if since < cluster.compacted() || since > cluster.revision() {
@@ -172,7 +172,7 @@ impl Reader {
         {
             self.position = Some(change.revision);
             if self.filter.matches(change) {
-                append_json(&mut lines, &Line::of(self.explainer.api.registry.catalog(), change, self.with_fields));
+                append_json(&mut lines, &Line::of(&self.explainer.api.catalog(), change, self.with_fields));
                 lines.push(b'\n');
             }
         }

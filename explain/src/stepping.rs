@@ -157,7 +157,7 @@ impl Explainer {
     }
 
     fn describe(&self, name: &str, intent: &Intent<Object>, is_done: bool) -> Step {
-        let (cluster, catalog) = (self.api.store.snapshot(), self.api.registry.catalog());
+        let (cluster, catalog) = (self.api.store.snapshot(), &self.api.catalog());
         let Intent { subjects, causes, changes, acts } = intent;
         // A controller may have keys of its own making, which would mean nothing to a reader.
         let subjects = subjects.iter().filter(|key| catalog.by_collection(key.collection()).is_some());

@@ -4,7 +4,7 @@
 
 use std::sync::LazyLock;
 
-use kicksled_apiserver::registry::{Action, Part, Write, tree};
+use kicksled_apiserver::registry::{Action, Part, Write};
 use kicksled_fuzz::{Cluster, edits, seeds};
 use kicksled_model::patch::Patch;
 use kicksled_model::schema::Schema;
@@ -22,7 +22,7 @@ libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, see
 
 fn plant() {
     let bare = EMPTY.registry.catalog().kinds().map(|kind| {
-        let (api_version, kind) = (kind.resource.api_version(), kind.resource.kind);
+        let (api_version, kind) = (kind.resource.api_version(), &kind.resource.kind);
         json!([{"apiVersion": api_version, "kind": kind, "metadata": {"name": "a"}}, {}]).to_string()
     });
     seeds::plant("registry", edits::examples(json!({})).chain(edits::examples(json!([]))).chain(bare));
@@ -60,7 +60,10 @@ fn write(cluster: &mut Cluster, write: Write, schema: Schema<'_>) -> Option<Key>
         }
     };
     let entry = cluster.snapshot.get(&key)?;
-    let mut read = tree(&cluster.kind(key.collection()), entry);
+    let mut read = entry.value.view();
+    // A kind that is only a view of another is stored as that.
+    let stored = &cluster.kind(key.collection()).resource;
+    let schema = Schema::builtin(&stored.api_version(), &stored.kind).unwrap_or(schema);
     assert!(conform(schema, &mut read).unwrap().is_empty());
     assert!(Object::from_tree(read.clone()).unwrap() == entry.value, "{read} is not what was stored");
     match key.collection() {

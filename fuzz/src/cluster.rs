@@ -30,7 +30,7 @@ impl Cluster {
     }
 
     pub fn kind(&self, collection: &str) -> Arc<Kind> {
-        self.registry.catalog().by_collection(collection).unwrap().clone()
+        self.registry.catalog().at(&self.snapshot).by_collection(collection).unwrap()
     }
 
     /// Prepares a write, and commits it.

@@ -18,8 +18,9 @@ const WORDS: &str = " a b web http é a/b .. * 1 50% TCP UDP None NodePort LoadB
     2024-05-06T07:08:09.000001Z 0001-01-01T00:00:00Z $serde_json::private::RawValue";
 
 /// Every type's OpenAPI schema, by its name.
-static TYPES: LazyLock<Value> =
-    LazyLock::new(|| openapi::document(&RESOURCES.iter().collect::<Vec<_>>())["components"]["schemas"].take());
+static TYPES: LazyLock<Value> = LazyLock::new(|| {
+    openapi::document(RESOURCES.iter().map(|resource| (resource, None)))["components"]["schemas"].take()
+});
 
 /// The schemas of whole objects, by their kind.
 static KINDS: LazyLock<BTreeMap<&str, &Value>> = LazyLock::new(|| {

@@ -11,6 +11,7 @@ use std::fmt;
 
 use serde_json::{Map, Value};
 
+pub(crate) use self::leaf::whole;
 use crate::schema::{Field, Presence, Schema, Shape, StructId};
 
 /// How deep objects and lists may nest. It bounds recursion, and keeps every stored object, even inside a list or a
@@ -46,22 +47,25 @@ pub struct ConformError {
 /// ```
 pub fn conform(schema: Schema<'_>, value: &mut Value) -> Result<Vec<String>, ConformError> {
     let mut walk = Walk { unknown: Vec::new() };
-    walk.value(schema, value, &Path { last: None, depth: 0 })?;
+    walk.value(schema, value, &Path::ROOT)?;
     walk.unknown.sort();
     Ok(walk.unknown)
 }
 
-struct Walk {
+pub(crate) struct Walk {
     unknown: Vec<String>,
 }
 
 impl Walk {
-    fn value(&mut self, schema: Schema, value: &mut Value, path: &Path) -> Result<(), ConformError> {
+    pub(crate) fn value(&mut self, schema: Schema, value: &mut Value, path: &Path) -> Result<(), ConformError> {
         let shape = schema.shape();
         if value.is_null() {
             *value = zero(shape);
         }
         path.check_depth(value)?;
+        if let Some(declared) = schema.declared() {
+            return declared.prune(self, schema, value, path);
+        }
         match (shape, value) {
             (_, Value::Null) => Ok(()),
             (Shape::Json, value) => free_form(value, path),
@@ -78,6 +82,12 @@ impl Walk {
         }
     }
 
+    pub(crate) fn note_unknown(&mut self, path: &Path) {
+        if self.unknown.len() < MAX_UNKNOWN_REPORTED {
+            self.unknown.push(path.to_string());
+        }
+    }
+
     fn structure(
         &mut self,
         schema: Schema,
@@ -91,8 +101,8 @@ impl Walk {
         if known < object.len() {
             object.retain(|name, _| {
                 let is_known = schema.find_field(id, name).is_some();
-                if !is_known && self.unknown.len() < MAX_UNKNOWN_REPORTED {
-                    self.unknown.push(path.key(name).to_string());
+                if !is_known {
+                    self.note_unknown(&path.key(name));
                 }
                 is_known
             });
@@ -112,7 +122,7 @@ impl Walk {
         for field in schema.structure(id).fields.iter() {
             held += match schema.inlined(field) {
                 Some(inlined) => self.fields(schema, inlined, object, path)?,
-                None if path.depth == 0 && matches!(&*field.name, "apiVersion" | "kind") => {
+                None if path.is_root() && matches!(&*field.name, "apiVersion" | "kind") => {
                     usize::from(object.contains_key(&*field.name))
                 }
                 None => usize::from(self.field(schema.at(field.node), field, object, path)?),
@@ -183,6 +193,7 @@ fn zero(shape: Shape) -> Value {
         Shape::String | Shape::Bytes => "".into(),
         Shape::Quantity => "0".into(),
         Shape::Time | Shape::MicroTime | Shape::Json | Shape::Union(_) => Value::Null,
+        Shape::Declared(_) | Shape::Builtin(_) => Value::Null,
         Shape::List(_) | Shape::WrappedList(_) => Value::Array(Vec::new()),
         Shape::Map(_) | Shape::Struct(_) => Value::Object(Map::new()),
     }
@@ -201,27 +212,39 @@ fn expectation(shape: Shape) -> &'static str {
         Shape::Quantity => "must be a quantity, such as 2, 100m, 1.5Gi or 1e6",
         Shape::IntOrString => "must be a string, or an integer that fits in 32 bits",
         Shape::List(_) | Shape::WrappedList(_) => "must be a list",
-        Shape::Map(_) | Shape::Struct(_) | Shape::Union(_) | Shape::Json => "must be an object",
+        _ => "must be an object",
     }
 }
 
 /// Where the walk is: a list linked through the call stack, which becomes a string only if something is wrong.
-struct Path<'a> {
+pub(crate) struct Path<'a> {
     last: Option<(&'a Path<'a>, Step<'a>)>,
     depth: usize,
 }
 
 enum Step<'a> {
     Key(&'a str),
+    /// A key of a declared map. Upstream writes it as any other, or in some errors in brackets, as `{:#}` does.
+    Entry(&'a str),
     Index(usize),
 }
 
 impl<'a> Path<'a> {
-    fn key(&'a self, key: &'a str) -> Self {
+    pub(crate) const ROOT: Self = Self { last: None, depth: 0 };
+
+    pub(crate) fn is_root(&self) -> bool {
+        self.depth == 0
+    }
+
+    pub(crate) fn key(&'a self, key: &'a str) -> Self {
         Self { last: Some((self, Step::Key(key))), depth: self.depth + 1 }
     }
 
-    fn index(&'a self, index: usize) -> Self {
+    pub(crate) fn entry(&'a self, key: &'a str) -> Self {
+        Self { last: Some((self, Step::Entry(key))), depth: self.depth + 1 }
+    }
+
+    pub(crate) fn index(&'a self, index: usize) -> Self {
         Self { last: Some((self, Step::Index(index))), depth: self.depth + 1 }
     }
 
@@ -231,7 +254,7 @@ impl<'a> Path<'a> {
     }
 
     /// serde_json takes such keys for messages to itself, and could not read the stored object back.
-    fn check_keys(&self, map: &Map<String, Value>) -> Result<(), ConformError> {
+    pub(crate) fn check_keys(&self, map: &Map<String, Value>) -> Result<(), ConformError> {
         let reserved = map.keys().find(|key| key.starts_with("$serde_json::private::"));
         reserved.map_or(Ok(()), |key| Err(self.key(key).error("is a reserved key; choose another")))
     }
@@ -243,11 +266,13 @@ impl<'a> Path<'a> {
 
 impl fmt::Display for Path<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.last {
-            None => Ok(()),
-            Some((parent, Step::Key(key))) if parent.depth == 0 => f.write_str(key),
-            Some((parent, Step::Key(key))) => write!(f, "{parent}.{key}"),
-            Some((parent, Step::Index(index))) => write!(f, "{parent}[{index}]"),
+        let Some((parent, step)) = &self.last else { return Ok(()) };
+        parent.fmt(f)?;
+        match step {
+            Step::Entry(key) if f.alternate() => write!(f, "[{key}]"),
+            Step::Key(key) | Step::Entry(key) if parent.is_root() => f.write_str(key),
+            Step::Key(key) | Step::Entry(key) => write!(f, ".{key}"),
+            Step::Index(index) => write!(f, "[{index}]"),
         }
     }
 }

@@ -145,6 +145,11 @@ pub fn apply(
     Ok(merged)
 }
 
+/// Whether an object has no `managedFields`, or such as can be read.
+pub fn has_sound_record(object: &Value) -> bool {
+    object["metadata"]["managedFields"].is_null() || Ledger::read(object).is_some_and(|ledger| !ledger.is_empty())
+}
+
 /// If `new` differs from `live` in nothing but the times in `managedFields`, puts the old times back, so that the write
 /// is a no-op.
 ///

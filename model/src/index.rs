@@ -11,9 +11,9 @@ use serde_json::Value;
 
 use crate::json::{items, text};
 use crate::selector::LabelSelector;
-use crate::views::{PartialObjectMetadata, Pod, Service, View};
+use crate::views::{Definition, PartialObjectMetadata, Pod, Service, View};
 use crate::well_known::{BUDGETS, CLAIMS, CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, VOLUMES};
-use crate::{Object, names};
+use crate::{Object, Owner, names};
 
 /// How many of a selector's labels are indexed. Services that differ only beyond that are found together.
 const SELECTOR_DEPTH: usize = 4;
@@ -28,6 +28,8 @@ pub const AGGREGATING: &str = "aggregating";
 pub fn terms_and_claims(collection: &str, object: &Object) -> (Vec<String>, Vec<String>) {
     let mut terms: Vec<String> = object.labels().map(|(key, value)| labelled(key, value)).collect();
     terms.extend(object.owners().iter().map(|owner| owned_by(&owner.uid)));
+    let is_custom = |owner: &&Owner| owner.api_version.contains('.');
+    terms.extend(object.owners().iter().filter(is_custom).map(|owner| owned_by_kind(&owner.kind)));
     if object.is_deleting() {
         terms.extend(object.view::<PartialObjectMetadata>().metadata.finalizers.iter().map(|name| held_by(name)));
     }
@@ -65,6 +67,7 @@ pub fn terms_and_claims(collection: &str, object: &Object) -> (Vec<String>, Vec<
                 ["namespace", "name"].map(|field| object.field(&["spec", "claimRef", field]).unwrap_or_default());
             terms.push(reserved_for(&namespace, &name));
         }
+        Definition::COLLECTION => terms.extend(object.view::<Definition>().terms()),
         CLUSTER_ROLES => terms.extend(object.view::<Value>().get("aggregationRule").map(|_| AGGREGATING.to_owned())),
         ROLE_BINDINGS | CLUSTER_ROLE_BINDINGS => {
             let binding: Value = object.view();
@@ -89,6 +92,11 @@ pub fn labelled(key: &str, value: &str) -> String {
 
 pub fn owned_by(uid: &str) -> String {
     format!("owner {uid}")
+}
+
+/// Objects with an owner of a kind that may be a custom one.
+pub fn owned_by_kind(kind: &str) -> String {
+    format!("owner kind {kind}")
 }
 
 /// Bindings that name a `User` or a `Group`.

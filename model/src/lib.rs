@@ -5,7 +5,9 @@
 //!
 //! This crate is a part of `kicksled`, and its interface is not stable.
 
+pub mod conditions;
 mod conform;
+pub mod field_error;
 pub mod fields;
 pub mod format;
 pub mod index;

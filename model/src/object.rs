@@ -9,7 +9,8 @@
 //! served  {"kind":"Secret","apiVersion":"v1", "metadata":{"resourceVersion":"7","name":"a"},"data":{}}
 //! ```
 //!
-//! All other keys are sorted, so equal objects have equal bytes.
+//! All other keys are sorted, so equal objects have equal bytes. A custom kind's objects may be stored in any of
+//! its versions, so each ends with its `apiVersion`, which is cut off again when it is served.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -21,6 +22,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 const OPENING: &[u8] = br#"{"metadata":"#;
+const VERSION_KEY: &[u8] = br#","apiVersion":""#;
 
 #[derive(Clone)]
 pub struct Object {
@@ -61,7 +63,16 @@ struct Header {
 pub struct NotAnObject;
 
 impl Object {
-    pub fn from_tree(mut tree: Value) -> Result<Self, NotAnObject> {
+    pub fn from_tree(tree: Value) -> Result<Self, NotAnObject> {
+        Self::encode(tree, None)
+    }
+
+    /// The same, for an object that must remember its [version](Self::api_version).
+    pub fn in_version(tree: Value, api_version: &str) -> Result<Self, NotAnObject> {
+        Self::encode(tree, Some(api_version))
+    }
+
+    fn encode(mut tree: Value, api_version: Option<&str>) -> Result<Self, NotAnObject> {
         tree.sort_all_objects();
         let Value::Object(mut fields) = tree else { return Err(NotAnObject) };
         let Some(Value::Object(metadata)) = fields.get_mut("metadata") else { return Err(NotAnObject) };
@@ -74,6 +85,9 @@ impl Object {
             append_json(&mut json, name);
             json.push(b':');
             append_json(&mut json, value);
+        }
+        if let Some(api_version) = api_version {
+            json.extend([VERSION_KEY, api_version.as_bytes(), b"\""].concat());
         }
         json.push(b'}');
         Self::from_stored(json.into_boxed_slice().into())
@@ -96,6 +110,13 @@ impl Object {
 
     pub fn uid(&self) -> &str {
         &self.uid
+    }
+
+    /// The version that it is stored in, if it remembers one.
+    pub fn api_version(&self) -> Option<&str> {
+        let rest = self.json.strip_suffix(b"\"}")?;
+        let (before, version) = rest.split_at(rest.iter().rposition(|&byte| byte == b'"')? + 1);
+        str::from_utf8(version).ok().filter(|_| before.ends_with(VERSION_KEY))
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {
@@ -139,13 +160,13 @@ impl Object {
 
     /// Appends the object as clients see it. `type_fields` is JSON text such as `"kind":"Pod","apiVersion":"v1",`.
     pub fn write(&self, out: &mut Vec<u8>, type_fields: &str, resource_version: Option<u64>) {
-        self.write_up_to(self.json.len(), out, type_fields, resource_version);
+        let ending = self.api_version().map_or(1, |version| VERSION_KEY.len() + version.len() + 2);
+        self.write_up_to(self.json.len() - ending, out, type_fields, resource_version);
     }
 
     /// The same, with nothing but `metadata`.
     pub fn write_metadata(&self, out: &mut Vec<u8>, type_fields: &str, resource_version: Option<u64>) {
         self.write_up_to(OPENING.len() + self.metadata_len, out, type_fields, resource_version);
-        out.push(b'}');
     }
 
     fn write_up_to(&self, end: usize, out: &mut Vec<u8>, type_fields: &str, resource_version: Option<u64>) {
@@ -158,6 +179,7 @@ impl Object {
             out.extend_from_slice(br#"","#);
         }
         out.extend_from_slice(&self.json[OPENING.len() + 1..end]);
+        out.push(b'}');
     }
 }
 

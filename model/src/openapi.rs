@@ -3,7 +3,8 @@
 //! Clients do more with this than show it. `kubectl apply` looks for a kind's PATCH operation to learn that the server
 //! checks fields and takes strategic merge patches, and then computes its patch from the schema's
 //! `x-kubernetes-patch-*` extensions. `kubectl explain` finds a resource's kind through its path. The document is
-//! written from the same schemas that the server itself uses, so the two cannot disagree. It has no descriptions.
+//! written from the same schemas that the server itself uses, so the two cannot disagree. Only custom kinds have
+//! descriptions.
 
 mod components;
 
@@ -13,6 +14,8 @@ use crate::protobuf;
 use crate::schema::Resource;
 use components::Components;
 
+/// In both lists, the last is for built-in kinds alone.
+const OBJECT_TYPES: [&str; 3] = ["application/json", "application/yaml", protobuf::MEDIA_TYPE];
 const PATCH_TYPES: [&str; 4] = [
     "application/apply-patch+yaml",
     "application/json-patch+json",
@@ -20,10 +23,17 @@ const PATCH_TYPES: [&str; 4] = [
     "application/strategic-merge-patch+json",
 ];
 
+/// What a CustomResourceDefinition adds to a resource.
+pub struct Declaration {
+    /// Its `openAPIV3Schema`.
+    pub schema: Value,
+    pub list_kind: String,
+}
+
 /// The document for these resources and their subresources, which should be of one group version.
-pub fn document(resources: &[&Resource]) -> Value {
+pub fn document<'a>(resources: impl IntoIterator<Item = (&'a Resource, Option<Declaration>)>) -> Value {
     let mut document = Document { paths: Map::new(), components: Components::default() };
-    resources.iter().for_each(|resource| document.add_resource(resource));
+    resources.into_iter().for_each(|(resource, declaration)| document.add_resource(resource, declaration));
     let mut document = json!({
         "openapi": "3.0.0",
         "info": {"title": "Kubernetes", "version": "unversioned"},
@@ -45,6 +55,8 @@ struct Kind<'a> {
     group: &'a str,
     version: &'a str,
     kind: &'a str,
+    /// A custom kind takes neither protobuf nor strategic merge patches.
+    is_custom: bool,
 }
 
 impl Kind<'_> {
@@ -54,9 +66,15 @@ impl Kind<'_> {
 }
 
 impl Document {
-    fn add_resource(&mut self, resource: &Resource) {
-        let &Resource { group, version, kind, plural, .. } = resource;
-        let kind = Kind { group, version, kind };
+    fn add_resource(&mut self, resource: &Resource, declaration: Option<Declaration>) {
+        let Resource { group, version, kind, plural, .. } = resource;
+        let is_custom = declaration.is_some();
+        let list = declaration.as_ref().map_or_else(|| format!("{kind}List"), |it| it.list_kind.clone());
+        let kind = Kind { group, version, kind, is_custom };
+        let list = Kind { kind: &list, ..kind };
+        if let Some(declaration) = declaration {
+            self.components.declare(kind, list, declaration.schema);
+        }
         let root = format!("/{}/{}", if group.is_empty() { "api" } else { "apis" }, resource.api_version());
         let everywhere = format!("{root}/{plural}");
         let collection =
@@ -65,18 +83,18 @@ impl Document {
 
         for &verb in resource.verbs {
             let on_collection = matches!(verb, "create" | "list" | "deletecollection");
-            self.add_operation(if on_collection { &collection } else { &object }, verb, kind);
+            self.add_operation(if on_collection { &collection } else { &object }, verb, kind, list);
             if verb == "list" && resource.namespaced {
-                self.add_operation(&everywhere, verb, kind);
+                self.add_operation(&everywhere, verb, kind, list);
             }
         }
-        for sub in resource.subresources {
-            let kind = Kind { group: sub.group, version: sub.version, kind: sub.kind };
-            sub.verbs.iter().for_each(|verb| self.add_operation(&format!("{object}/{}", sub.name), verb, kind));
+        for sub in resource.subresources.iter() {
+            let kind = Kind { group: &sub.group, version: &sub.version, kind: &sub.kind, is_custom };
+            sub.verbs.iter().for_each(|verb| self.add_operation(&format!("{object}/{}", sub.name), verb, kind, list));
         }
     }
 
-    fn add_operation(&mut self, path: &str, verb: &str, kind: Kind) {
+    fn add_operation(&mut self, path: &str, verb: &str, kind: Kind, list: Kind) {
         const WRITE: &[&str] = &["dryRun", "fieldManager", "fieldValidation"];
         const DELETE: &[&str] = &["dryRun", "gracePeriodSeconds", "propagationPolicy"];
         const SELECT: &[&str] = &["fieldSelector", "labelSelector"];
@@ -90,10 +108,9 @@ impl Document {
             "timeoutSeconds",
             "watch",
         ];
-        let list = Kind { kind: &format!("{}List", kind.kind), ..kind };
         // A subresource that is a stream, such as a Pod's `exec`, names its options as its kind.
         let (method, action, query, answer) = match verb {
-            _ if kind.kind.ends_with("Options") => return,
+            _ if kind.kind.ends_with("Options") && !kind.is_custom => return,
             "create" => ("post", "post", WRITE.to_vec(), kind),
             "get" => ("get", "get", Vec::new(), kind),
             "list" => ("get", "list", [SELECT, READ].concat(), list),
@@ -112,11 +129,10 @@ impl Document {
             "x-kubernetes-action": action,
             "x-kubernetes-group-version-kind": kind.to_json(),
         });
+        let taken = |all: &'static [&str]| &all[..all.len() - usize::from(kind.is_custom)];
         let body = match verb {
-            "create" | "update" => {
-                Some(content(&["application/json", "application/yaml", protobuf::MEDIA_TYPE], &answer))
-            }
-            "patch" => Some(content(&PATCH_TYPES, &json!({}))),
+            "create" | "update" => Some(content(taken(&OBJECT_TYPES), &answer)),
+            "patch" => Some(content(taken(&PATCH_TYPES), &json!({}))),
             _ => None,
         };
         if let Some(content) = body {

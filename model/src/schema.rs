@@ -2,7 +2,8 @@
 //!
 //! Upstream knows this through a Go struct for each type, and generated code for each job. Here it is data, and each
 //! job is one walk over a JSON tree with a [`Schema`] beside it: checking a body, reading protobuf, merging a patch,
-//! writing OpenAPI. The built-in schemas come from the tables in `model/schema`, compiled into the binary.
+//! writing OpenAPI. The built-in schemas come from the tables in `model/schema`, compiled into the binary, and
+//! a custom kind's is a [`DeclaredSchema`].
 //!
 //! ```
 //! use kicksled_model::schema::Schema;
@@ -11,6 +12,7 @@
 //! assert_eq!(ports.and_then(Schema::patch_merge_key), Some("port"));
 //! ```
 
+mod declared;
 mod resource;
 mod table;
 
@@ -18,6 +20,7 @@ use std::fmt;
 
 use serde_json::Value;
 
+pub use declared::DeclaredSchema;
 pub(crate) use resource::api_version;
 pub use resource::{RESOURCES, Resource, Subresource};
 pub(crate) use table::{Fact, Field, NodeId, Presence, Shape, Struct, StructId};
@@ -47,6 +50,12 @@ impl Schema<'static> {
         let &(.., node) = versions.find(|&&(_, version, _)| version == api_version || version == "*")?;
         Some(Schema::new(&builtin::TABLE, node))
     }
+
+    fn builtin_node(api_version: &str, kind: &str, field: &str) -> Option<NodeId> {
+        let schema = Self::builtin(api_version, kind)?;
+        let Shape::Struct(id) = schema.shape() else { return None };
+        schema.find_field(id, field).map(|field| field.node)
+    }
 }
 
 impl<'a> Schema<'a> {
@@ -55,6 +64,7 @@ impl<'a> Schema<'a> {
         match self.shape() {
             Shape::Struct(id) => self.find_field(id, name).map(|field| self.at(field.node)),
             Shape::Map(values) => Some(self.at(values)),
+            Shape::Declared(_) => self.declared()?.field(name).map(|node| self.at(node)),
             _ => None,
         }
     }
@@ -63,13 +73,20 @@ impl<'a> Schema<'a> {
     pub fn items(self) -> Option<Self> {
         match self.shape() {
             Shape::List(items) | Shape::WrappedList(items) => Some(self.at(items)),
+            Shape::Declared(_) => self.declared()?.items().map(|node| self.at(node)),
             _ => None,
         }
     }
 
-    /// Whether the value may take more than one shape, so that [`field`](Self::field) knows nothing of what is inside.
+    /// Whether the value may take more than one shape, so that [`field`](Self::field) cannot say what is inside.
     pub fn is_free_form(self) -> bool {
-        matches!(self.shape(), Shape::Json | Shape::Union(_))
+        matches!(self.shape(), Shape::Json | Shape::Union(_) | Shape::Declared(_))
+    }
+
+    /// The shape that this value takes, where there is a choice.
+    pub fn taken_by(self, value: &Value) -> Self {
+        let Shape::Union(id) = self.shape() else { return self };
+        self.choose(id, value).map_or(self, |field| self.at(field.node))
     }
 
     /// Whether a strategic merge patch merges into this list. Other lists are replaced.
@@ -88,7 +105,10 @@ impl<'a> Schema<'a> {
     }
 
     fn new(table: &'a Table, node: NodeId) -> Self {
-        Self { table, node: &table.nodes[node.0 as usize] }
+        match &table.nodes[node.0 as usize] {
+            &Node { shape: Shape::Builtin(node), .. } => Self::new(&builtin::TABLE, node),
+            node => Self { table, node },
+        }
     }
 
     pub(crate) fn shape(self) -> Shape {

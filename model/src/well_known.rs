@@ -10,6 +10,11 @@ pub const ROLES: &str = "roles.rbac.authorization.k8s.io";
 pub const ROLE_BINDINGS: &str = "rolebindings.rbac.authorization.k8s.io";
 pub const CLUSTER_ROLES: &str = "clusterroles.rbac.authorization.k8s.io";
 pub const CLUSTER_ROLE_BINDINGS: &str = "clusterrolebindings.rbac.authorization.k8s.io";
+pub const MUTATING_WEBHOOKS: &str = "mutatingwebhookconfigurations.admissionregistration.k8s.io";
+pub const VALIDATING_WEBHOOKS: &str = "validatingwebhookconfigurations.admissionregistration.k8s.io";
+
+/// The finalizer that holds a CustomResourceDefinition until its objects have gone.
+pub const DEFINITION_CLEANUP: &str = "customresourcecleanup.apiextensions.k8s.io";
 
 /// What `managedFields` calls the controllers of workloads and volumes. Tools know them by this name.
 pub const CONTROLLER_MANAGER: &str = "kube-controller-manager";

@@ -60,6 +60,10 @@ pub(super) struct ClusterFlags {
     #[arg(long, value_name = "CIDRS", value_delimiter = ',')]
     allow_endpoints: Vec<IpNet>,
 
+    /// Pass over webhooks whose Service has no ready endpoint but simulated Pods, as after installing an add-on
+    #[arg(long)]
+    skip_simulated_webhooks: bool,
+
     /// The gateway's port on 127.0.0.1; 0 picks a free one [default: the last one, 7080, or any that is free]
     #[arg(long, value_name = "N")]
     pub gateway_port: Option<u16>,
@@ -121,6 +125,7 @@ impl ClusterFlags {
             gateway_port: self.gateway_port,
             dns_port: self.dns_port,
             dashboard_port: self.dashboard_port,
+            skips_simulated_webhooks: self.skip_simulated_webhooks,
             allowed_endpoints: self.allow_endpoints,
             process_namespaces: self.allow_processes,
             is_isolated: self.is_isolated,

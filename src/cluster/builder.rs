@@ -51,6 +51,7 @@ pub struct Builder {
     pub(crate) gateway_port: Option<u16>,
     pub(crate) dns_port: Option<u16>,
     pub(crate) dashboard_port: Option<u16>,
+    pub(crate) skips_simulated_webhooks: bool,
     pub(crate) allowed_endpoints: Vec<IpNet>,
     /// Only the command line can set this, since processes need the binary as their supervisor.
     pub(crate) process_namespaces: Vec<String>,
@@ -97,6 +98,11 @@ impl Builder {
         self
     }
 
+    /// Passes over the webhooks whose Service has no ready endpoint but simulated Pods, instead of failing on them.
+    pub fn skip_simulated_webhooks(self) -> Self {
+        Self { skips_simulated_webhooks: true, ..self }
+    }
+
     /// Returns once the API answers, and the controllers and the proxy have acted on what is there.
     pub async fn start(self) -> Result<Cluster, Error> {
         let manifests = manifests::read(&self.manifests)?;
@@ -132,7 +138,7 @@ impl Builder {
         }
 
         let store = Store::start(writer).context("cannot start the store")?;
-        let api = Api { registry: Arc::new(registry), store };
+        let api = Api::new(Arc::new(registry), store);
         let url = format!("https://{}", listener.address);
         let kubeconfig = kubeconfig::text(&url, &identity.credentials);
         let stop = watch::Sender::new(false);
@@ -142,6 +148,7 @@ impl Builder {
             credentials: identity.credentials,
             load_balancers: block.load_balancers(),
             allowed_endpoints: self.allowed_endpoints,
+            skips_simulated_webhooks: self.skips_simulated_webhooks,
             is_isolated: self.is_isolated,
             folders: Folders::new(files),
             dashboard: (dashboard, page.socket),
@@ -153,7 +160,7 @@ impl Builder {
         });
         let mut cluster = Cluster {
             overseer: wiring.overseer(),
-            api: api.clone(),
+            api: wiring.explainer.api.clone(),
             explainer: wiring.explainer.clone(),
             stop,
             thread: None,

@@ -10,6 +10,7 @@ mod data_dir;
 pub(crate) mod overview;
 mod sockets;
 mod switches;
+mod webhooks;
 mod wiring;
 
 use std::sync::Arc;

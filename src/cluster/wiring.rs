@@ -9,7 +9,8 @@ use ipnet::{IpNet, Ipv4Net};
 use kicksled_agent::{Agent, Folders, Logs, StandIns, Surroundings};
 use kicksled_apiserver::{Api, Credentials, Server};
 use kicksled_controllers::{
-    Controller, CsrSigning, KubernetesService, Nodes, ProxyProblems, RoleAggregation, ServiceWarnings, Settings,
+    Controller, CsrSigning, Definitions, KubernetesService, Nodes, ProxyProblems, RoleAggregation, ServiceWarnings,
+    Settings,
 };
 use kicksled_explain::{Dashboard, Explainer, PROXY, Part, proxy_nodes};
 use kicksled_model::Object;
@@ -22,6 +23,7 @@ use super::Switches;
 use super::overview::Overseer;
 use super::sockets::Bound;
 use super::switches::leader;
+use super::webhooks::Webhooks;
 use crate::Error;
 use crate::error::Context;
 
@@ -38,6 +40,7 @@ pub(super) struct Parts {
     pub load_balancers: Ipv4Net,
     pub allowed_endpoints: Vec<IpNet>,
     pub is_isolated: bool,
+    pub skips_simulated_webhooks: bool,
     pub folders: Folders,
     pub listener: Bound<net::TcpListener>,
     /// `None` if the proxy is switched off.
@@ -65,7 +68,17 @@ pub(super) struct Wiring {
 }
 
 impl Wiring {
-    pub(super) fn new(parts: Parts) -> Self {
+    pub(super) fn new(mut parts: Parts) -> Self {
+        let Parts { api, nodes, .. } = &parts;
+        let logs = Logs::new(api.store.clone());
+        let stand_ins = StandIns { store: api.store.clone(), nodes: nodes.clone(), logs: logs.clone() };
+        let dialer = Dialer::new(nodes.simulated_range, Arc::new(stand_ins))
+            .allowing(&parts.allowed_endpoints)
+            .isolated(parts.is_isolated.then_some(parts.services));
+        let skips_simulated = parts.skips_simulated_webhooks;
+        let webhooks = Webhooks { store: api.store.clone(), dialer: dialer.clone(), skips_simulated };
+        parts.api = api.clone().calling_through(Arc::new(webhooks));
+
         let Parts { api, nodes, switches, folders, names, .. } = &parts;
         let gateway = names.as_ref().map_or(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0), |names| names.gateway.address);
         let mut all = kicksled_controllers::all(&Settings {
@@ -88,6 +101,10 @@ impl Wiring {
         all.retain(|controller| {
             switches.is_on(controller.name()) && (controller.name() != "ingress" || names.is_some())
         });
+        // A part of the API, so there is no switch for it.
+        let definitions = Arc::new(Definitions(api.registry.catalog().clone()));
+        known.push(part(definitions.name(), Some(definitions.clone())));
+        all.push(definitions);
         let mut controllers: Vec<_> =
             all.into_iter().map(|controller| (controller.clone(), api.store.subscribe(controller.name()))).collect();
 
@@ -101,11 +118,6 @@ impl Wiring {
             (api.store.subscribe(PROXY), problems)
         });
 
-        let logs = Logs::new(api.store.clone());
-        let stand_ins = StandIns { store: api.store.clone(), nodes: nodes.clone(), logs: logs.clone() };
-        let dialer = Dialer::new(nodes.simulated_range, Arc::new(stand_ins))
-            .allowing(&parts.allowed_endpoints)
-            .isolated(parts.is_isolated.then_some(parts.services));
         let agent = Agent::new(Surroundings {
             api: api.clone(),
             nodes: nodes.clone(),

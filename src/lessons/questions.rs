@@ -124,8 +124,8 @@ impl Stage<'_> {
 
     /// From the same watch that the API serves.
     fn events_after(&self, cluster: &Snapshot<Object>, revision: Revision) -> Result<Vec<Event>, Error> {
-        let kind = self.live.api.registry.catalog().by_collection(Service::COLLECTION);
-        let kind = kind.cloned().ok_or_else(|| Error::new("Services are not served"))?;
+        let kind = self.live.api.catalog().by_collection(Service::COLLECTION);
+        let kind = kind.ok_or_else(|| Error::new("Services are not served"))?;
         let selection = Selection::new(kind, "default", "", "").map_err(Error::new)?;
         let mut watch = Watch::open(cluster, selection, Start::After(revision)).map_err(Error::new)?;
         std::iter::from_fn(|| watch.next(cluster).transpose()).collect::<Result<_, _>>().map_err(Error::new)

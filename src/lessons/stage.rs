@@ -71,7 +71,7 @@ pub(super) async fn play(lesson: &Lesson) -> Result<Vec<Scene>, Error> {
         scenes.push(Scene {
             narration: act.narration,
             commands: act.actions.iter().map(Action::as_typed).collect(),
-            lines: changes.map(|change| Line::of(live.api.registry.catalog(), change, false)).collect(),
+            lines: changes.map(|change| Line::of(&live.api.catalog(), change, false)).collect(),
             picture: live.picture(None, ""),
             observations,
         });
@@ -100,8 +100,7 @@ impl Stage<'_> {
         match action {
             Action::Apply(file) => {
                 for manifest::Document { value, .. } in manifest::parse(file.text.as_bytes()).context(file.name)? {
-                    let kind =
-                        self.live.api.registry.catalog().by_type(text(&value["apiVersion"]), text(&value["kind"]));
+                    let kind = self.live.api.catalog().by_type(text(&value["apiVersion"]), text(&value["kind"]));
                     let kind = kind.ok_or_else(|| Error::new(format!("{} has an unknown kind", file.name)))?;
                     let key = kind.key("default", text(&value["metadata"]["name"]));
                     self.write(Write::new(key, registry::Action::Apply { config: value, force: true })).await?;
@@ -130,8 +129,8 @@ impl Stage<'_> {
 
     async fn write(&self, write: Write) -> Result<(), Error> {
         let api = &self.live.api;
-        let kind = api.registry.catalog().by_collection(write.key.collection());
-        let kind = kind.cloned().ok_or_else(|| Error::new(format!("{} is of no kind", write.key)))?;
+        let kind = api.catalog().by_collection(write.key.collection());
+        let kind = kind.ok_or_else(|| Error::new(format!("{} is of no kind", write.key)))?;
         api.write(&Request::new(kind, write, Origin::new("lesson"))).await.map(drop).map_err(Error::new)
     }
 

@@ -9,8 +9,10 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use jiff::Timestamp;
-use kicksled_apiserver::Kind;
-use kicksled_apiserver::registry::{Action, DeleteOptions, NAMESPACES, Registry, Request, SYSTEM_NAMESPACES, Write};
+use kicksled_apiserver::registry::{
+    Action, DeleteOptions, NAMESPACES, Part, Registry, Request, SYSTEM_NAMESPACES, Write,
+};
+use kicksled_apiserver::{Catalog, Kind, establish};
 use kicksled_model::Object;
 use kicksled_model::patch::Patch;
 use kicksled_model::views::{Metadata, Pod, View};
@@ -38,14 +40,13 @@ pub(crate) fn plan(
     let mut rehearsal = Rehearsal { registry, snapshot, commits: Vec::new(), warnings: BTreeSet::new() };
     for (key, object) in built_in() {
         if let (None, Some(kind)) = (rehearsal.snapshot.get(&key), registry.catalog().by_collection(key.collection())) {
-            rehearsal.write(kind, Write::new(key, Action::Create(object)), Vec::new()).map_err(Error::new)?;
+            rehearsal.write(&kind, Write::new(key, Action::Create(object)), Vec::new()).map_err(Error::new)?;
         }
     }
     manifests.sort_by_key(|manifest| rank(&manifest.value));
-    let key_of = |manifest: &Manifest| identify(registry, &manifest.value).ok().map(|(_, key)| key);
-    let last: BTreeMap<_, usize> = manifests.iter().map(key_of).zip(0..).collect();
+    let last: BTreeMap<_, usize> = manifests.iter().map(|manifest| identity(&manifest.value)).zip(0..).collect();
     let faults = manifests.into_iter().enumerate().filter_map(|(index, manifest)| {
-        let is_superseded = last.get(&key_of(&manifest)) != Some(&index);
+        let is_superseded = last.get(&identity(&manifest.value)) != Some(&index);
         let Manifest { place, value, duplicates } = manifest;
         rehearsal.apply(value, duplicates, is_superseded).err().map(|fault| format!("{place}: {fault}"))
     });
@@ -68,7 +69,7 @@ struct Annotated {
 
 impl Rehearsal<'_> {
     fn apply(&mut self, mut manifest: Value, duplicates: Vec<String>, is_superseded: bool) -> Result<(), String> {
-        let (kind, key) = identify(self.registry, &manifest)?;
+        let (kind, key) = identify(&self.registry.catalog().at(&self.snapshot), &manifest)?;
         if let Some(namespace) = text_at(&manifest, "/metadata/namespace").filter(|_| kind.resource.namespaced)
             && self.snapshot.get(&Key::new(NAMESPACES, "", namespace)).is_none()
         {
@@ -132,8 +133,9 @@ impl Rehearsal<'_> {
         }
     }
 
+    /// Nothing runs yet, so no webhook can be asked.
     fn write(&mut self, kind: &Arc<Kind>, write: Write, duplicates: Vec<String>) -> Result<(), String> {
-        let mut request = Request::new(kind.clone(), write, Origin::new("kicksled"));
+        let mut request = Request::new(kind.clone(), write.without_webhooks(), Origin::new("kicksled"));
         request.duplicates = duplicates;
         let prepared = self.registry.prepare(&self.snapshot, &request, Timestamp::now(), &mut Rng::new());
         let prepared = prepared.map_err(|error| error.to_string())?;
@@ -142,22 +144,30 @@ impl Rehearsal<'_> {
             self.snapshot.rehearse(commit.clone()).map_err(|refusal| refusal.to_string())?;
             self.commits.push(commit);
         }
-        Ok(())
+        let sequel = establish(self.registry.catalog(), &self.snapshot, &prepared.answer.key, Timestamp::now());
+        sequel.filter(|_| request.write.part == Part::Whole).map_or(Ok(()), |write| self.write(kind, write, Vec::new()))
     }
 }
 
-fn identify(registry: &Registry, manifest: &Value) -> Result<(Arc<Kind>, Key), String> {
+/// What two manifests of one object have in common. Its kind may not have been defined yet.
+fn identity(manifest: &Value) -> [String; 4] {
+    let text = |pointer| text_at(manifest, pointer).unwrap_or("");
+    let group = text("/apiVersion").split_once('/').unwrap_or_default().0;
+    let namespace = text_at(manifest, "/metadata/namespace").unwrap_or("default");
+    [group, text("/kind"), namespace, text("/metadata/name")].map(str::to_owned)
+}
+
+fn identify(catalog: &Catalog, manifest: &Value) -> Result<(Arc<Kind>, Key), String> {
     let text = |pointer| text_at(manifest, pointer);
     let (api_version, name) = (text("/apiVersion").unwrap_or(""), text("/kind").unwrap_or(""));
-    let catalog = registry.catalog();
     let kind = catalog.by_type(api_version, name).ok_or_else(|| {
-        match catalog.kinds().find(|kind| kind.resource.kind.eq_ignore_ascii_case(name)).map(|kind| kind.resource) {
+        match catalog.kinds().find(|kind| kind.resource.kind.eq_ignore_ascii_case(name)).map(|kind| kind.resource.clone()) {
             Some(near) => format!(
                 "there is no kind {name:?} in {api_version:?}; write apiVersion: {} and kind: {}",
                 near.api_version(),
                 near.kind
             ),
-            None => format!("kicksled does not serve the kind {name:?} of {api_version:?}"),
+            None => format!("kicksled does not serve the kind {name:?} of {api_version:?}; if it is a custom one, add its definition"),
         }
     })?;
     let name = text("/metadata/name").ok_or(format!("this {name} needs a metadata.name, as text"))?;
@@ -170,8 +180,15 @@ fn text_at<'a>(manifest: &'a Value, pointer: &str) -> Option<&'a str> {
 
 /// Whatever another object needs at its creation comes before it.
 fn rank(manifest: &Value) -> usize {
-    const FIRST: [&str; 6] =
-        ["Namespace", "ServiceAccount", "PriorityClass", "RuntimeClass", "StorageClass", "IngressClass"];
+    const FIRST: [&str; 7] = [
+        "Namespace",
+        "CustomResourceDefinition",
+        "ServiceAccount",
+        "PriorityClass",
+        "RuntimeClass",
+        "StorageClass",
+        "IngressClass",
+    ];
     FIRST.iter().position(|kind| manifest["kind"] == *kind).unwrap_or(FIRST.len())
 }
 

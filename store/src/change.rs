@@ -46,6 +46,11 @@ pub struct Entry<V> {
 }
 
 impl<V> Entry<V> {
+    /// The same version, as a reader wants it shown. No snapshot holds it.
+    pub fn with_value(&self, value: V) -> Self {
+        Self { key: self.key.clone(), value, terms: self.terms.clone(), claims: self.claims.clone(), ..*self }
+    }
+
     pub fn has_term(&self, term: &str) -> bool {
         self.terms.iter().any(|own| **own == *term)
     }

@@ -8,6 +8,7 @@
 mod access;
 mod api;
 mod controllers;
+mod extension;
 mod harness;
 mod incidents;
 mod limits;

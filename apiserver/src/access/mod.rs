@@ -12,7 +12,7 @@ pub(crate) mod token;
 
 use std::fmt;
 
-use kicksled_model::json::text;
+use kicksled_model::json::{items, text};
 use kicksled_model::well_known::{CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, ROLES};
 use kicksled_model::{Object, index};
 use kicksled_store::{Entry, Key, Prefix, Snapshot};
@@ -105,6 +105,18 @@ impl<'a> Rights<'a> {
             None => String::new(),
         };
         Err(asked.refusal(self.user, &hint))
+    }
+
+    /// What allows the thing that a SubjectAccessReview's spec asks about, if anything does.
+    pub(crate) fn review(snapshot: &Snapshot<Object>, spec: &Value) -> Result<Option<String>, ApiError> {
+        let attributes = spec.get("resourceAttributes").unwrap_or(&spec["nonResourceAttributes"]);
+        let mut asked = Attributes::deserialize(attributes).map_err(ApiError::bad_request)?;
+        if spec.get("resourceAttributes").is_none() {
+            asked.path.get_or_insert_default();
+        }
+        let groups = items(&spec["groups"]).map(|group| text(group).to_owned()).collect();
+        let user = &User { name: text(&spec["user"]).to_owned(), groups, ..User::default() };
+        Ok(Rights { snapshot, user }.reason_for(&asked))
     }
 
     /// What allows it, if anything does.

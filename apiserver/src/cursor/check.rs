@@ -10,8 +10,8 @@ use std::ops::RangeInclusive;
 
 use serde_json::Value;
 
-use super::Cursor;
-use super::report::{Reason, Report};
+use super::report::Report;
+use super::{Cursor, FieldError, Reason};
 
 /// A form that a string must take, such as those of `kicksled_model::names`.
 pub(crate) type Form = fn(&str) -> Result<(), &'static str>;
@@ -56,7 +56,29 @@ impl Cursor<'_> {
 
     fn file(self, reason: Reason, shown: Option<&Value>, why: impl Display) {
         if let Some(report) = self.report {
-            report.file(self, reason, shown, &why);
+            report.file(self, |path| FieldError::worded(path, reason, shown, &why as &dyn Display));
+        }
+    }
+
+    /// Files an error that was found elsewhere, and whose field is relative to this one.
+    pub(crate) fn include(self, error: FieldError) {
+        if let Some(report) = self.report {
+            report.file(self, |path| error.within(&path));
+        }
+    }
+
+    /// Applies rules to a field that upstream's errors know by another path.
+    pub(crate) fn under(self, path: &str, rules: impl FnOnce(Self)) {
+        if let Some(report) = self.report {
+            report.renaming(self, |_| path.to_owned(), || rules(self));
+        }
+    }
+
+    /// The same, where only the last step differs.
+    pub(crate) fn renamed(self, name: &str, rules: impl FnOnce(Self)) {
+        let rename = |path: &str| format!("{}.{name}", path.rsplit_once('.').unwrap_or_default().0);
+        if let Some(report) = self.report {
+            report.renaming(self, rename, || rules(self));
         }
     }
 }

@@ -1,73 +1,12 @@
 //! What rules find, and where they found it.
 
 use std::cell::{Cell, RefCell};
-use std::fmt;
 
+use kicksled_model::field_error::{FieldError, abridged};
 use kicksled_model::schema::Schema;
 use serde_json::Value;
 
 use super::Cursor;
-
-/// Each error costs a search of the object and a line of the answer, and nobody reads further than this.
-const MAX_ERRORS: usize = 100;
-const MAX_SHOWN_BYTES: usize = 300;
-
-/// One broken rule. Clients match on `field` and `reason`.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct FieldError {
-    /// Such as `spec.ports[0].name` or `data[tls.key]`.
-    pub(crate) field: String,
-    pub(crate) reason: Reason,
-    pub(crate) message: String,
-}
-
-impl FieldError {
-    /// For what is wrong with a request rather than with an object, so that no cursor stands on it.
-    pub(crate) fn new(field: impl Into<String>, reason: Reason, message: impl Into<String>) -> Self {
-        Self { field: field.into(), reason, message: message.into() }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Reason {
-    Required,
-    Invalid,
-    Forbidden,
-    Duplicate,
-    NotSupported,
-    TooLong,
-    TooMany,
-    NotFound,
-}
-
-impl Reason {
-    pub(crate) fn as_str(self) -> &'static str {
-        match self {
-            Self::Required => "FieldValueRequired",
-            Self::Invalid => "FieldValueInvalid",
-            Self::Forbidden => "FieldValueForbidden",
-            Self::Duplicate => "FieldValueDuplicate",
-            Self::NotSupported => "FieldValueNotSupported",
-            Self::TooLong => "FieldValueTooLong",
-            Self::TooMany => "FieldValueTooMany",
-            Self::NotFound => "FieldValueNotFound",
-        }
-    }
-
-    /// How a message begins. Programs search for these words.
-    fn phrase(self) -> &'static str {
-        match self {
-            Self::Required => "Required value",
-            Self::Invalid => "Invalid value",
-            Self::Forbidden => "Forbidden",
-            Self::Duplicate => "Duplicate value",
-            Self::NotSupported => "Unsupported value",
-            Self::TooLong => "Too long",
-            Self::TooMany => "Too many",
-            Self::NotFound => "Not found",
-        }
-    }
-}
 
 /// The errors of one object.
 pub(super) struct Report<'a> {
@@ -84,24 +23,45 @@ impl<'a> Report<'a> {
     }
 
     pub(super) fn into_errors(self) -> Vec<FieldError> {
-        self.errors.into_inner()
+        let mut distinct = Vec::new();
+        for error in self.errors.into_inner() {
+            if !distinct.contains(&error) {
+                distinct.push(error);
+            }
+        }
+        distinct
     }
 
     pub(super) fn found(&self) -> usize {
         self.found.get()
     }
 
-    pub(super) fn file(&self, place: Cursor<'_>, reason: Reason, shown: Option<&Value>, why: &dyn fmt::Display) {
+    /// Each error costs a search of the object, so `error` is not called once there are enough.
+    pub(super) fn file(&self, place: Cursor<'_>, error: impl FnOnce(String) -> FieldError) {
         self.found.set(self.found() + 1);
-        if self.found() > MAX_ERRORS {
+        if self.found() > FieldError::MOST {
             return;
         }
-        let parts = [reason.phrase().to_owned(), shown.map(show).unwrap_or_default(), why.to_string()];
-        let message = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": ");
-        let error = FieldError { field: self.path_to(place), reason, message };
+        let mut error = error(self.path_to(place));
+        // This is what upstream calls the object as a whole.
+        if error.field.is_empty() {
+            error.field = "[]".to_owned();
+        }
+        self.errors.borrow_mut().push(error);
+    }
+
+    /// Runs rules, and gives another name to `place` in what they find.
+    pub(super) fn renaming(&self, place: Cursor<'_>, name: impl FnOnce(&str) -> String, rules: impl FnOnce()) {
+        let before = self.errors.borrow().len();
+        rules();
         let mut errors = self.errors.borrow_mut();
-        if !errors.contains(&error) {
-            errors.push(error);
+        if errors.len() > before {
+            let path = self.path_to(place);
+            let name = name(&path);
+            for error in &mut errors[before..] {
+                error.field =
+                    error.field.strip_prefix(&path).map_or(error.field.clone(), |rest| format!("{name}{rest}"));
+            }
         }
     }
 
@@ -109,22 +69,23 @@ impl<'a> Report<'a> {
         let back = way_back(self.root, place.reached).unwrap_or_default();
         let steps = back.into_iter().rev().chain(place.beyond.into_iter().flatten().map(Step::Name));
         let (mut path, mut schema) = (String::new(), Some(self.schema));
+        let mut value = self.root;
         for step in steps {
             // Only a map has a field for every name, even the empty one.
-            let in_map = schema.is_some_and(|schema| schema.field("").is_some());
+            let in_map = schema.is_some_and(|schema| !schema.is_free_form() && schema.field("").is_some());
             path += &match step {
                 Step::Index(index) => format!("[{index}]"),
-                Step::Name(key) if in_map => format!("[{}]", cut(key)),
+                Step::Name(key) if in_map => format!("[{}]", abridged(key)),
                 Step::Name(field) if path.is_empty() => field.to_owned(),
                 Step::Name(field) => format!(".{field}"),
             };
-            schema = schema.and_then(|schema| match step {
-                Step::Index(_) => schema.items(),
-                Step::Name(name) => schema.field(name),
-            });
+            (value, schema) = match step {
+                Step::Index(index) => (&value[index], schema.and_then(Schema::items)),
+                Step::Name(name) => (&value[name], schema.and_then(|schema| schema.field(name))),
+            };
+            schema = schema.map(|schema| schema.taken_by(value));
         }
-        // This is what upstream calls the object as a whole.
-        if path.is_empty() { "[]".to_owned() } else { path }
+        path
     }
 }
 
@@ -147,19 +108,4 @@ fn way_back<'a>(from: &'a Value, to: &Value) -> Option<Vec<Step<'a>>> {
         Value::Object(fields) => fields.iter().find_map(|(name, field)| through(Step::Name(name), field)),
         _ => None,
     }
-}
-
-/// A value as a message repeats it. Structs and maps are not repeated: they are long, and a Secret's data is one.
-fn show(value: &Value) -> String {
-    match value {
-        Value::Null | Value::Object(_) => String::new(),
-        Value::Array(items) if items.iter().any(Value::is_object) => String::new(),
-        Value::String(text) => Value::from(cut(text)).to_string(),
-        _ => cut(&value.to_string()),
-    }
-}
-
-fn cut(text: &str) -> String {
-    let kept = &text[..text.floor_char_boundary(MAX_SHOWN_BYTES)];
-    if kept.len() < text.len() { format!("{kept}...") } else { kept.to_owned() }
 }

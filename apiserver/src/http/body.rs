@@ -71,6 +71,17 @@ impl Payload {
         self.json().map(|parsed| (form(parsed.value), parsed.duplicates))
     }
 
+    /// A custom kind has neither field numbers nor merge keys.
+    pub(super) fn check_fit_for_custom_kinds(&self, is_scale: bool) -> Result<(), ApiError> {
+        match &*self.media_type {
+            PROTOBUF if !is_scale => Err(self.unsupported(&format!("{JSON} or application/yaml"))),
+            "application/strategic-merge-patch+json" => {
+                Err(self.unsupported("a JSON patch, a merge patch or an apply patch"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn json(&self) -> Result<Parsed, ApiError> {
         json::parse(&self.bytes).map_err(|error| unreadable("JSON", error))
     }

@@ -3,16 +3,17 @@
 //! It comes in two forms. The older takes a request for each group version. The *aggregated* form says the same in two
 //! answers, at `/api` and `/apis`, to clients that ask for it in `Accept`.
 
-use std::cmp::Reverse;
-
 use axum::extract::Path;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use kicksled_model::openapi;
 use kicksled_model::schema::{RESOURCES, Resource, Subresource};
+use kicksled_model::views::{Definition, View};
+use kicksled_store::Key;
 use serde_json::{Map, Value, json};
 
 use super::{JSON, State, ok};
+use crate::custom::precedence;
 use crate::{ApiError, KUBERNETES_VERSION};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
@@ -47,7 +48,7 @@ const STREAMS: [&str; 5] = ["attach", "exec", "log", "portforward", "proxy"];
 
 pub(super) async fn paths(shared: State) -> Response {
     let fixed = ["/api", "/apis", "/healthz", "/livez", "/openapi/v3", "/readyz", "/version"].map(String::from);
-    let mut paths: Vec<String> = versions(&served(&shared)).map(|version| format!("/{}", path(version[0]))).collect();
+    let mut paths: Vec<String> = versions(&served(&shared)).map(|version| format!("/{}", path(&version[0]))).collect();
     paths.extend(fixed);
     paths.sort();
     ok(&json!({"paths": paths}))
@@ -85,7 +86,7 @@ pub(super) async fn resources(
     let found: Vec<_> =
         served(&shared).into_iter().filter(|resource| resource.group == group && resource.version == version).collect();
     let group_version = found.first().ok_or_else(ApiError::no_such_path)?.api_version();
-    let resources: Vec<Value> = found.into_iter().flat_map(describe).collect();
+    let resources: Vec<Value> = found.iter().flat_map(describe).collect();
     Ok(ok(
         &json!({"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": group_version, "resources": resources}),
     ))
@@ -101,35 +102,52 @@ pub(super) async fn openapi_v2(headers: HeaderMap) -> Response {
 }
 
 pub(super) async fn openapi_index(shared: State) -> Response {
-    let link = |path: String| (path.clone(), json!({"serverRelativeURL": format!("/openapi/v3/{path}")}));
-    let links: Map<_, _> = versions(&served(&shared)).map(|version| link(path(version[0]))).collect();
+    let snapshot = shared.api.store.snapshot();
+    // Clients tell by its address that a document has changed.
+    let link = |resources: &[Resource]| {
+        let definition =
+            |it: &Resource| snapshot.get(&Key::new(Definition::COLLECTION, "", &format!("{}.{}", it.plural, it.group)));
+        let revisions =
+            Vec::from_iter(resources.iter().filter_map(definition).flat_map(|it| it.revision.0.to_be_bytes()));
+        let query =
+            if revisions.is_empty() { String::new() } else { format!("?hash={:08X}", crc32fast::hash(&revisions)) };
+        (path(&resources[0]), json!({"serverRelativeURL": format!("/openapi/v3/{}{query}", path(&resources[0]))}))
+    };
+    let links: Map<_, _> = versions(&served(&shared)).map(link).collect();
     ok(&json!({"paths": links}))
 }
 
 pub(super) async fn openapi(shared: State, Path(wanted): Path<String>) -> Result<Response, ApiError> {
-    let resources: Vec<&Resource> = served(&shared).into_iter().filter(|resource| path(resource) == wanted).collect();
-    if resources.is_empty() { Err(ApiError::no_such_path()) } else { Ok(ok(&openapi::document(&resources))) }
+    let catalog = shared.api.catalog();
+    let resources = Vec::from_iter(served(&shared).into_iter().filter(|resource| path(resource) == wanted));
+    let declared = resources.iter().map(|resource| {
+        let kind = catalog.by_path(&resource.group, &resource.version, &resource.plural);
+        (resource, kind.and_then(|kind| Some(kind.as_custom()?.declaration())))
+    });
+    if resources.is_empty() { Err(ApiError::no_such_path()) } else { Ok(ok(&openapi::document(declared))) }
 }
 
-/// In order of preference: by group, and then with the newest version first.
-fn served(shared: &State) -> Vec<&'static Resource> {
-    let catalog = shared.api.registry.catalog();
+/// In order of preference: by group, and then with the best version first.
+fn served(shared: &State) -> Vec<Resource> {
+    let catalog = shared.api.catalog();
     // What cannot be watched is never stored, and is answered without a row in the catalog.
     let is_served = |resource: &&Resource| {
         !resource.verbs.contains(&"watch")
-            || catalog.by_path(resource.group, resource.version, resource.plural).is_some()
+            || catalog.by_path(&resource.group, &resource.version, &resource.plural).is_some()
     };
-    let mut served: Vec<_> = RESOURCES.iter().filter(is_served).collect();
+    let custom = catalog.kinds().filter_map(|kind| Some(kind.as_custom()?.advertised()));
+    let mut served = Vec::from_iter(RESOURCES.iter().filter(is_served).cloned().chain(custom));
     served.sort_by_cached_key(|Resource { group, version, .. }| {
-        let rank = GROUP_ORDER.iter().position(|word| group.split('.').next() == Some(word));
-        (rank.unwrap_or(GROUP_ORDER.len()), *group, Reverse(*version))
+        let is_builtin = RESOURCES.iter().any(|resource| resource.group == *group);
+        let rank = GROUP_ORDER.iter().position(|word| is_builtin && group.split('.').next() == Some(word));
+        (rank.unwrap_or(GROUP_ORDER.len()), group.clone(), precedence(version))
     });
     served
 }
 
 /// The resources of each group version. None is empty.
-fn versions<'a>(resources: &'a [&'static Resource]) -> impl Iterator<Item = &'a [&'static Resource]> {
-    resources.chunk_by(|a, b| (a.group, a.version) == (b.group, b.version))
+fn versions(resources: &[Resource]) -> impl Iterator<Item = &[Resource]> {
+    resources.chunk_by(|a, b| (&a.group, &a.version) == (&b.group, &b.version))
 }
 
 fn path(resource: &Resource) -> String {
@@ -137,7 +155,7 @@ fn path(resource: &Resource) -> String {
 }
 
 fn named_groups(shared: &State) -> Vec<Value> {
-    let version = |all: &[&Resource]| json!({"groupVersion": all[0].api_version(), "version": all[0].version});
+    let version = |all: &[Resource]| json!({"groupVersion": all[0].api_version(), "version": all[0].version});
     served(shared)
         .chunk_by(|a, b| a.group == b.group)
         .filter(|group| !group[0].group.is_empty())
@@ -167,8 +185,8 @@ fn describe(resource: &Resource) -> Vec<Value> {
 /// Each with the group and version of its body, which are empty unless they differ from the resource's own.
 fn subresources(resource: &Resource) -> impl Iterator<Item = (&Subresource, [&str; 2])> {
     resource.subresources.iter().filter(|part| !STREAMS.contains(&part.name)).map(|part| {
-        let of_body = [part.group, part.version];
-        (part, if of_body == [resource.group, resource.version] { ["", ""] } else { of_body })
+        let of_body = [&*part.group, &*part.version];
+        (part, if of_body == [&*resource.group, &*resource.version] { ["", ""] } else { of_body })
     })
 }
 
@@ -191,13 +209,13 @@ fn wants_aggregated(headers: &HeaderMap) -> bool {
 }
 
 fn aggregated(shared: &State, headers: &HeaderMap, is_wanted: fn(&str) -> bool) -> Response {
-    let version = |all: &[&Resource]| {
-        let resources: Value = all.iter().copied().map(describe_aggregated).collect();
+    let version = |all: &[Resource]| {
+        let resources: Value = all.iter().map(describe_aggregated).collect();
         json!({"version": all[0].version, "resources": resources, "freshness": "Current"})
     };
     let groups: Value = served(shared)
         .chunk_by(|a, b| a.group == b.group)
-        .filter(|group| is_wanted(group[0].group))
+        .filter(|group| is_wanted(&group[0].group))
         .map(|group| {
             let metadata = without_blanks(json!({"name": group[0].group}));
             json!({"metadata": metadata, "versions": versions(group).map(version).collect::<Value>()})
@@ -219,13 +237,16 @@ fn aggregated(shared: &State, headers: &HeaderMap, is_wanted: fn(&str) -> bool) 
 }
 
 fn describe_aggregated(resource: &Resource) -> Value {
-    let parts = subresources(resource).map(|(part, [group, version])| {
-        let kind = json!({"group": group, "version": version, "kind": part.kind});
+    // Upstream spells out a custom kind's own group and version, and leaves a built-in kind's empty.
+    let own = if RESOURCES.contains(resource) { ["", ""] } else { [&*resource.group, &*resource.version] };
+    let type_of = |[group, version]: [&str; 2], kind: &str| json!({"group": group, "version": version, "kind": kind});
+    let parts = subresources(resource).map(|(part, of_body)| {
+        let kind = type_of(if of_body == ["", ""] { own } else { of_body }, &part.kind);
         json!({"subresource": part.name, "responseKind": kind, "verbs": part.verbs})
     });
     without_blanks(json!({
         "resource": resource.plural,
-        "responseKind": {"group": "", "version": "", "kind": resource.kind},
+        "responseKind": type_of(own, &resource.kind),
         "scope": if resource.namespaced { "Namespaced" } else { "Cluster" },
         "singularResource": resource.singular,
         "verbs": resource.verbs,

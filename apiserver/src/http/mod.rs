@@ -6,6 +6,7 @@
 mod access;
 mod body;
 mod certificates;
+mod connect;
 mod connections;
 mod discovery;
 mod export;
@@ -15,6 +16,7 @@ mod objects;
 mod params;
 mod present;
 mod reviews;
+mod served;
 mod stall;
 mod status;
 mod target;
@@ -82,7 +84,9 @@ impl Server {
     /// The futures are boxed so that the server is compiled here, and not with its caller's settings.
     pub fn serve(self, listener: TcpListener, shutdown: BoxFuture<'static, ()>) -> BoxFuture<'static, ()> {
         let Self { shared, tls, others } = self;
-        let others = others.layer(middleware::from_fn_with_state(shared.clone(), access::guard));
+        let others = others
+            .layer(middleware::from_fn_with_state(shared.clone(), connect::admit))
+            .layer(middleware::from_fn_with_state(shared.clone(), access::guard));
         let service = ServiceBuilder::new()
             .layer(middleware::from_fn(layers::log))
             .map_request(layers::trim_slashes)
@@ -135,6 +139,6 @@ fn ok(json: &Value) -> Response {
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let code = StatusCode::from_u16(self.code()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        respond(code, self.to_status().to_string())
+        objects::warn(respond(code, self.to_status().to_string()), self.warnings())
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, StatusCode, header};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use kicksled_model::{Object, append_json};
 use kicksled_store::{Origin, Revision};
 use serde::Deserialize;
@@ -15,9 +15,11 @@ use super::body::Payload;
 use super::params::{self, Params};
 use super::present::Presenter;
 use super::target::{Target, Verb};
-use super::{State, respond, watch};
+use super::{State, respond, served, watch};
 use crate::cursor::{FieldError, Reason};
-use crate::registry::{Action, Answer, DeleteOptions, Effect, Page, Part, Request, Write, not_older_than, scale_of};
+use crate::registry::{
+    Action, Answer, DeleteOptions, Effect, Page, Part, Request, Write, has_replicas, not_older_than, scale_of,
+};
 use crate::{Api, ApiError, User, error};
 
 /// `kubectl delete` looks twice, and waits for ever if a Pod is replaced by one of the same name in between. Upstream is
@@ -28,20 +30,22 @@ pub(super) async fn handle(shared: State, head: Parts, body: Body) -> Result<Res
     // Read first: an HTTP/1.1 connection cannot be used again after a request whose body was left unread.
     let payload = Payload::read(&head.headers, body).await?;
     let api = &shared.api;
-    let target = Target::parse(api.registry.catalog(), head.uri.path())?;
+    let target = Target::parse(&api.catalog(), head.uri.path())?;
     let params = Params::of(&head.uri);
     let presenter = Presenter::negotiate(target.kind.clone(), &head.headers, &params)?;
 
     let verb = target.verb(&head.method, params.flag("watch") == Some(true))?;
 
+    let deprecation = target.kind.as_custom().and_then(|custom| custom.deprecation());
     let call = Call { api, head: &head, target, params, presenter };
-    match verb {
-        Verb::Get => call.get(),
-        Verb::List => call.page().map(|page| respond(StatusCode::OK, call.presenter.list(page))),
+    let response = match verb {
+        Verb::Get => call.get().await,
+        Verb::List => call.page().await.map(|page| respond(StatusCode::OK, call.presenter.list(page))),
         Verb::Watch => watch::respond(&shared, &call.target, &call.params, call.presenter),
         Verb::Create | Verb::Update | Verb::Patch | Verb::Delete => call.write(&payload).await,
         Verb::DeleteCollection => call.delete_collection(&payload).await,
-    }
+    };
+    Ok(warn(response.into_response(), deprecation.as_slice()))
 }
 
 struct Call<'a> {
@@ -53,33 +57,41 @@ struct Call<'a> {
 }
 
 impl Call<'_> {
-    fn get(&self) -> Result<Response, ApiError> {
+    async fn get(&self) -> Result<Response, ApiError> {
         let snapshot = self.api.store.snapshot();
         not_older_than(&snapshot, self.params.resource_version()?.unwrap_or_default())?;
         let entry = snapshot.get(&self.target.key());
-        let entry = entry.ok_or_else(|| ApiError::not_found(&self.target.kind, &self.target.name))?;
+        let mut entry = entry.cloned().ok_or_else(|| ApiError::not_found(&self.target.kind, &self.target.name))?;
+        self.api.serve(&self.target.kind, [&mut entry]).await?;
+        if self.target.part == Part::Scale && !has_replicas(&self.target.kind, &entry.value.view()) {
+            return Err(ApiError::internal("the object lacks the field that its definition's specReplicasPath names"));
+        }
         Ok(respond(StatusCode::OK, self.show(&entry.value, Some(entry.revision))))
     }
 
-    fn page(&self) -> Result<Page, ApiError> {
+    async fn page(&self) -> Result<Page, ApiError> {
         let (at, paging) = self.params.list()?;
-        self.params.selection(&self.target)?.page(&self.api.store.snapshot(), at, &paging)
+        let selection = self.params.selection(&self.target)?;
+        let page = selection.page(&self.api.store.snapshot(), at, &paging)?;
+        served::page(self.api, &selection, page).await
     }
 
     async fn write(&self, payload: &Payload) -> Result<Response, ApiError> {
-        let answer = self.api.write(&self.request(payload)?).await?;
+        let (kind, mut answer) = (&self.target.kind, self.api.write(&self.request(payload)?).await?);
+        if kind.as_custom().is_some_and(|custom| !custom.is_version_of(&answer.object)) {
+            let tree = self.api.with_webhooks(|replies| kind.read(&answer.object, replies)).await?;
+            answer.object = Object::from_tree(tree).map_err(ApiError::internal)?;
+        }
         if self.head.method == Method::DELETE && answer.object.owners().iter().any(|it| it.kind == "StatefulSet") {
             // A busy cluster's answer is not held up for long, and is no less true.
             drop(self.api.store.at_rest(REPLACEMENT_PATIENCE).await);
         }
-        let mut response = self.present(&answer);
-        response.headers_mut().extend(warning_headers(&answer.warnings).map(|value| (header::WARNING, value)));
-        Ok(response)
+        Ok(warn(self.present(&answer), &answer.warnings))
     }
 
     /// Deletes what a list would have shown, and answers with that list.
     async fn delete_collection(self, payload: &Payload) -> Result<Response, ApiError> {
-        let (page, pattern) = (self.page()?, self.request(payload)?);
+        let (page, pattern) = (self.page().await?, self.request(payload)?);
         let mut requests = vec![pattern; page.items.len()];
         for (request, entry) in requests.iter_mut().zip(&page.items) {
             request.write.key = entry.key.clone();
@@ -92,6 +104,9 @@ impl Call<'_> {
     }
 
     fn request(&self, payload: &Payload) -> Result<Request, ApiError> {
+        if self.target.kind.as_custom().is_some() && self.head.method != Method::DELETE {
+            payload.check_fit_for_custom_kinds(self.target.part == Part::Scale)?;
+        }
         let mut dry_runs: Vec<String> = self.params.all("dryRun").map(str::to_owned).collect();
         let (options, action, duplicates) = match self.head.method {
             Method::POST => {
@@ -117,6 +132,10 @@ impl Call<'_> {
             dry_run: params::dry_run(options, dry_runs.iter().map(String::as_str))?,
             field_validation: self.params.field_validation(options)?,
             duplicates,
+            options: ["fieldManager", "fieldValidation"]
+                .into_iter()
+                .filter_map(|name| Some((name, self.params.text(name)?.to_owned())))
+                .collect(),
         })
     }
 
@@ -176,7 +195,7 @@ impl Call<'_> {
         if self.head.method == Method::DELETE && answer.effect == Effect::Removed && !kind.rules.returns_deleted_object
         {
             let mut status = success();
-            status["details"] = error::details(kind.resource.group, kind.resource.plural, answer.key.name());
+            status["details"] = error::details(&kind.resource.group, &kind.resource.plural, answer.key.name());
             status["details"]["uid"] = answer.object.uid().into();
             return respond(StatusCode::OK, status.to_string());
         }
@@ -187,7 +206,7 @@ impl Call<'_> {
     fn show(&self, object: &Object, revision: Option<Revision>) -> Vec<u8> {
         let mut json = Vec::new();
         match self.target.part {
-            Part::Scale => append_json(&mut json, &scale_of(object, revision)),
+            Part::Scale => append_json(&mut json, &scale_of(&self.target.kind, &object.view(), revision)),
             _ => self.presenter.object(&mut json, object, revision),
         }
         json
@@ -196,9 +215,20 @@ impl Call<'_> {
 
 /// Warnings quote the client's own text, which must not escape its header. Clients limit the size of headers, so the
 /// number and length of warnings are limited too.
-fn warning_headers(warnings: &[String]) -> impl Iterator<Item = HeaderValue> {
-    warnings.iter().take(32).filter_map(|warning| {
-        let text: String = warning.chars().take(256).filter(|character| !character.is_control()).collect();
-        HeaderValue::try_from(format!(r#"299 - "{}""#, text.replace('\\', r"\\").replace('"', r#"\""#))).ok()
-    })
+pub(super) fn warn(mut response: Response, warnings: &[String]) -> Response {
+    const MOST_CHARACTERS: usize = 4096;
+    let distinct = warnings.iter().enumerate().filter(|(at, it)| !it.is_empty() && !warnings[..*at].contains(it));
+    let distinct = Vec::from_iter(distinct.take(64).map(|(_, warning)| warning.chars().filter(|it| !it.is_control())));
+    let all_fit = distinct.iter().cloned().flatten().count() <= MOST_CHARACTERS;
+    let mut room = MOST_CHARACTERS;
+    for warning in distinct {
+        let text: String = warning.take(if all_fit { room } else { 256 }).collect();
+        let Some(left) = room.checked_sub(text.chars().count()) else { break };
+        room = left;
+        let value = format!(r#"299 - "{}""#, text.replace('\\', r"\\").replace('"', r#"\""#));
+        if let Ok(value) = HeaderValue::from_bytes(value.as_bytes()) {
+            response.headers_mut().append(header::WARNING, value);
+        }
+    }
+    response
 }

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use super::params::Params;
 use super::{JSON, PROTOBUF};
 use crate::registry::Page;
+use crate::webhooks::Replies;
 use crate::{ApiError, Kind};
 
 /// Many small pieces cost a TLS record and a system call each.
@@ -58,6 +59,13 @@ impl Presenter {
                 return Err(ApiError::bad_request("includeObject must be None, Metadata or Object"));
             }
             (Some("Metadata"), _) => (false, Some(Form::Metadata)),
+            (Some(_), _) if kind.as_custom().is_some() && takes_only_protobuf(headers) => {
+                return Err(ApiError::new(
+                    406,
+                    "NotAcceptable",
+                    format!("a custom kind's objects come only as {JSON}"),
+                ));
+            }
             (Some(_), _) => (false, Some(Form::Whole)),
             (None, _) => {
                 return Err(ApiError::new(406, "NotAcceptable", format!("answers come as {JSON} or {PROTOBUF}")));
@@ -94,7 +102,9 @@ impl Presenter {
     /// A list is encoded as the client reads it, so a large one takes little memory and holds up nobody.
     pub(super) fn list(self, page: Page) -> Body {
         let mut metadata = json!({"resourceVersion": page.revision.to_string()});
-        if let Some(token) = page.resume {
+        if let Some(token) = page.resume.or_else(|| {
+            self.kind.as_custom().filter(|_| !self.is_table && self.form == Some(Form::Whole)).map(|_| String::new())
+        }) {
             metadata["continue"] = token.into();
         }
         if let Some(count) = page.remaining {
@@ -123,19 +133,16 @@ impl Presenter {
 
     fn open_list(&self, out: &mut Vec<u8>, metadata: &Value) {
         let opening = if self.is_table {
-            let columns = self.kind.stored().rules.columns.iter().map(|column| {
-                json!({"name": column.name, "type": column.kind, "format": column.format, "priority": column.priority, "description": ""})
-            });
-            let columns: Value = columns.collect();
+            let columns = self.kind.columns();
             format!(
                 r#"{{"kind":"Table","apiVersion":"meta.k8s.io/v1","metadata":{metadata},"columnDefinitions":{columns},"rows":["#
             )
         } else {
             let (kind, api_version) = match self.form {
-                Some(Form::Metadata) => ("PartialObjectMetadata", "meta.k8s.io/v1"),
-                _ => (self.kind.resource.kind, &*self.kind.api_version),
+                Some(Form::Metadata) => ("PartialObjectMetadataList".to_owned(), "meta.k8s.io/v1"),
+                _ => (self.kind.list_kind(), &*self.kind.api_version),
             };
-            format!(r#"{{"kind":"{kind}List","apiVersion":"{api_version}","metadata":{metadata},"items":["#)
+            format!(r#"{{"kind":"{kind}","apiVersion":"{api_version}","metadata":{metadata},"items":["#)
         };
         out.extend_from_slice(opening.as_bytes());
     }
@@ -143,21 +150,25 @@ impl Presenter {
     fn item(&self, out: &mut Vec<u8>, object: &Object, revision: Option<Revision>) {
         if self.is_table {
             out.extend_from_slice(br#"{"cells":"#);
-            let stored = self.kind.stored();
-            append_json(out, &stored.rules.cells(&object.view(), stored.schema, Timestamp::now()));
+            append_json(out, &self.kind.cells(object, revision, Timestamp::now()));
             out.extend_from_slice(br#","object":"#);
             self.bare(out, object, revision, &self.kind.type_fields);
             out.push(b'}');
         } else {
-            // The list's own kind says what its items are.
-            self.bare(out, object, revision, "");
+            // A built-in list's own kind says what its items are.
+            self.bare(out, object, revision, self.kind.as_custom().map_or("", |_| &self.kind.type_fields));
         }
     }
 
     fn bare(&self, out: &mut Vec<u8>, object: &Object, revision: Option<Revision>, type_fields: &str) {
         let version = revision.map(|revision| revision.0);
-        let converted =
-            self.kind.is_converted().then(|| Object::from_tree(self.kind.read_stored(object)).ok()).flatten();
+        let converted = self.kind.stored_as().and_then(|_| {
+            let tree = self.kind.read(object, &Replies::default());
+            Object::from_tree(
+                tree.inspect_err(|error| tracing::error!("one of {} does not convert: {error}", self.kind)).ok()?,
+            )
+            .ok()
+        });
         let object = converted.as_ref().unwrap_or(object);
         match self.form {
             Some(Form::Whole) => object.write(out, type_fields, version),

@@ -10,14 +10,13 @@ use kicksled_model::json::{items, text};
 use kicksled_model::schema::{Resource, Schema};
 use kicksled_model::{conform, time};
 use percent_encoding::percent_decode_str;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::body::Payload;
 use super::params::Params;
 use super::{State, respond};
+use crate::access::Rights;
 use crate::access::token::{self, AUDIENCE};
-use crate::access::{Attributes, Rights};
 use crate::cursor::Cursor;
 use crate::registry::FieldValidation;
 use crate::{ApiError, User};
@@ -36,14 +35,14 @@ pub(super) async fn answer(resource: &Resource, shared: State, head: Parts, body
     if head.method != Method::POST {
         return Err(ApiError::method_not_allowed(format!("a {} is never stored; send one with POST", resource.kind)));
     }
-    let schema = Schema::builtin(&resource.api_version(), resource.kind).ok_or_else(ApiError::no_such_path)?;
+    let schema = Schema::builtin(&resource.api_version(), &resource.kind).ok_or_else(ApiError::no_such_path)?;
     let namespace = head.uri.path().rsplit('/').nth(1).filter(|_| resource.namespaced);
     let namespace = namespace.map(|segment| percent_decode_str(segment).decode_utf8_lossy());
-    let mut review = decode([&resource.api_version(), resource.kind], namespace.as_deref(), schema, &head, &payload)?;
+    let mut review = decode([&resource.api_version(), &resource.kind], namespace.as_deref(), schema, &head, &payload)?;
     let caller = head.extensions.get::<User>().ok_or_else(|| ApiError::internal("the request has no user"))?;
     let snapshot = &shared.api.store.snapshot();
     let (spec, refuse) = (&review["spec"], |why| Err(ApiError::bad_request(why)));
-    review["status"] = match resource.kind {
+    review["status"] = match &*resource.kind {
         "SelfSubjectReview" => {
             review["metadata"] = json!({"creationTimestamp": time::seconds(Timestamp::now())});
             json!({"userInfo": caller})
@@ -57,12 +56,14 @@ pub(super) async fn answer(resource: &Resource, shared: State, head: Parts, body
         _ => {
             let errors = Cursor::check(&review, schema, |review| validate_access(resource, review));
             if !errors.is_empty() {
-                return Err(ApiError::invalid_fields(resource.group, resource.kind, "", &errors));
+                return Err(ApiError::invalid_fields(&resource.group, &resource.kind, "", &errors));
             }
-            let groups = items(&spec["groups"]).map(|group| text(group).to_owned()).collect();
-            let named = User { name: text(&spec["user"]).to_owned(), groups, ..User::default() };
-            let user = if resource.kind == "SelfSubjectAccessReview" { caller } else { &named };
-            access_status(Rights { snapshot, user }, spec)?
+            let mut spec = spec.clone();
+            if resource.kind == "SelfSubjectAccessReview" {
+                (spec["user"], spec["groups"]) = (json!(caller.name), json!(caller.groups));
+            }
+            let reason = Rights::review(snapshot, &spec)?;
+            json!({"allowed": reason.is_some(), "reason": reason})
         }
     };
     conform(schema, &mut review).map_err(ApiError::internal)?;
@@ -114,16 +115,6 @@ fn rules_status(rights: Rights<'_>, namespace: &str) -> Value {
     let (of_objects, of_paths): (Vec<_>, Vec<_>) =
         rights.rules(namespace).into_iter().partition(|it| it.paths.is_empty());
     json!({"resourceRules": of_objects, "nonResourceRules": of_paths, "incomplete": false})
-}
-
-fn access_status(rights: Rights<'_>, spec: &Value) -> Result<Value, ApiError> {
-    let attributes = spec.get("resourceAttributes").unwrap_or(&spec["nonResourceAttributes"]);
-    let mut asked = Attributes::deserialize(attributes).map_err(ApiError::bad_request)?;
-    if spec.get("resourceAttributes").is_none() {
-        asked.path.get_or_insert_default();
-    }
-    let reason = rights.reason_for(&asked);
-    Ok(json!({"allowed": reason.is_some(), "reason": reason}))
 }
 
 fn validate_access(resource: &Resource, review: Cursor) {

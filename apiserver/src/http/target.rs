@@ -5,6 +5,7 @@
 //! /apis/GROUP/VERSION
 //! ```
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use axum::http::Method;
@@ -40,8 +41,7 @@ pub(super) struct Target {
 
 impl Target {
     pub(super) fn parse(catalog: &Catalog, path: &str) -> Result<Self, ApiError> {
-        let decoded: Vec<_> =
-            path.split('/').skip(1).map(|segment| percent_decode_str(segment).decode_utf8_lossy()).collect();
+        let decoded = segments(path);
         let segments: Vec<&str> = decoded.iter().map(AsRef::as_ref).collect();
         if segments.iter().any(|segment| segment.is_empty() || segment.contains('/')) {
             return Err(ApiError::no_such_path());
@@ -53,7 +53,7 @@ impl Target {
         };
         let (is_watch, rest) = rest.strip_prefix(&["watch"]).map_or((false, rest), |rest| (true, rest));
         let (namespace, plural, rest) = match rest {
-            ["namespaces", _, "status" | "finalize"] => ("", "namespaces", &rest[1..]),
+            ["namespaces", _, "status" | "finalize"] if group.is_empty() => ("", "namespaces", &rest[1..]),
             ["namespaces", namespace, plural, rest @ ..] => (*namespace, *plural, rest),
             [plural, rest @ ..] => ("", *plural, rest),
             [] => return Err(ApiError::no_such_path()),
@@ -61,7 +61,7 @@ impl Target {
         // The oldest way to bind a Pod, which names it in the body alone.
         let is_binding = (group, plural) == ("", "bindings") && rest.is_empty();
         let plural = if is_binding { "pods" } else { plural };
-        let kind = catalog.by_path(group, version, plural).ok_or_else(ApiError::no_such_path)?.clone();
+        let kind = catalog.by_path(group, version, plural).ok_or_else(ApiError::no_such_path)?;
         let name = rest.first().copied().unwrap_or("");
         let is_scoped_rightly =
             if kind.resource.namespaced { !namespace.is_empty() || name.is_empty() } else { namespace.is_empty() };
@@ -107,4 +107,8 @@ impl Target {
         };
         if self.verbs.contains(&name) { Ok(verb) } else { Err(refusal()) }
     }
+}
+
+pub(super) fn segments(path: &str) -> Vec<Cow<'_, str>> {
+    path.split('/').skip(1).map(|segment| percent_decode_str(segment).decode_utf8_lossy()).collect()
 }

@@ -9,18 +9,20 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::http::StatusCode;
 use axum::response::Response;
+use futures_util::future::OptionFuture;
+use kicksled_model::views::{Definition, View};
 use kicksled_model::{Object, append_json};
-use kicksled_store::{OutOfRange, Revision, Signal, Store};
+use kicksled_store::{Revision, Signal, Snapshot};
 use serde_json::json;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::Shared;
 use super::params::Params;
 use super::present::{CHUNK_BYTES, Presenter};
 use super::target::Target;
-use crate::ApiError;
+use super::{Shared, served};
 use crate::registry::{Event, Watch};
+use crate::{Api, ApiError};
 
 pub(super) const MAX_WATCHES: usize = 20_000;
 
@@ -43,8 +45,9 @@ pub(super) fn respond(
         |_| ApiError::new(429, "TooManyRequests", format!("the limit of {MAX_WATCHES} open watches is reached"));
     let permit = shared.watches.clone().try_acquire_owned().map_err(too_many)?;
 
-    let store = shared.api.store.clone();
+    let store = &shared.api.store;
     let signal = store.signal(target.kind.collection());
+    let definitions = target.kind.as_custom().map(|_| store.signal(Definition::COLLECTION));
     let body = match Watch::open(&store.snapshot(), selection, start) {
         Ok(watch) => {
             let stream = Stream {
@@ -55,7 +58,8 @@ pub(super) fn respond(
                 _permit: permit,
                 is_over: false,
                 watch,
-                store,
+                api: shared.api.clone(),
+                definitions,
                 signal,
                 presenter,
             };
@@ -66,7 +70,7 @@ pub(super) fn respond(
         // Clients look for this inside the stream, not in the status line.
         Err(error) => {
             let mut out = Vec::new();
-            write_error(&mut out, error);
+            write_error(&mut out, &error.into());
             out.into()
         }
     };
@@ -77,8 +81,10 @@ pub(super) fn respond(
 
 struct Stream {
     watch: Watch,
-    store: Store<Object>,
+    api: Api,
     signal: Signal,
+    /// For a custom kind, whose watches end when it is changed or deleted, so that their clients come back to the new one.
+    definitions: Option<Signal>,
     presenter: Presenter,
     bookmarks: bool,
     /// The revision of the last bookmark.
@@ -95,23 +101,29 @@ impl Stream {
         let mut bookmark_due = std::pin::pin!(sleep(BOOKMARK_AFTER));
         while !self.is_over {
             let is_last = *self.stopping.borrow() || self.deadline.is_some_and(|deadline| deadline <= Instant::now());
-            match self.read(&mut out) {
+            let snapshot = self.api.store.snapshot();
+            let is_outdated = self.definitions.is_some()
+                && self.api.registry.catalog().at(&snapshot).has_replaced(&self.watch.selection().kind);
+            let progress = self.read(snapshot, &mut out).await;
+            self.is_over |= is_last || (is_outdated && matches!(progress, Ok(Progress::CaughtUp)));
+            match progress {
                 Ok(Progress::CaughtUp) if is_last || bookmark_due.is_elapsed() => {
                     self.write_bookmark(&mut out, is_last);
                     bookmark_due.set(sleep(BOOKMARK_AFTER));
                 }
+                Ok(Progress::MoreToCome) if out.is_empty() => continue,
                 Ok(_) => {}
                 Err(error) => {
-                    write_error(&mut out, error);
+                    write_error(&mut out, &error);
                     self.is_over = true;
                 }
             }
-            self.is_over |= is_last;
             if !out.is_empty() || self.is_over {
                 break;
             }
             tokio::select! {
                 () = self.signal.changed() => {}
+                Some(()) = OptionFuture::from(self.definitions.as_mut().map(Signal::changed)) => {}
                 () = &mut bookmark_due, if self.bookmarks => {}
                 () = sleep_until(self.deadline.unwrap_or_else(Instant::now)), if self.deadline.is_some() => {}
                 stopping = self.stopping.changed() => self.is_over = stopping.is_err(),
@@ -120,10 +132,15 @@ impl Stream {
         (!out.is_empty()).then_some(out)
     }
 
-    fn read(&mut self, out: &mut Vec<u8>) -> Result<Progress, OutOfRange> {
-        let snapshot = self.store.snapshot();
-        while out.len() < CHUNK_BYTES {
-            let Some(event) = self.watch.next(&snapshot)? else { return Ok(Progress::CaughtUp) };
+    async fn read(&mut self, snapshot: Snapshot<Object>, out: &mut Vec<u8>) -> Result<Progress, ApiError> {
+        let (mut events, mut bytes) = (Vec::new(), 0);
+        while bytes < CHUNK_BYTES
+            && let Some(mut event) = self.watch.next(&snapshot)?
+        {
+            bytes += served::entry_of(&mut event).map_or(0, |entry| entry.value.as_ref().len());
+            events.push(event);
+        }
+        for event in served::events(&self.api, self.watch.selection(), &snapshot, events).await? {
             let revision = event.revision();
             let (name, entry) = match event {
                 Event::Added(entry) => ("ADDED", entry),
@@ -138,7 +155,7 @@ impl Stream {
             };
             write_event(out, name, |out| self.presenter.object(out, &entry.value, Some(revision)));
         }
-        Ok(Progress::MoreToCome)
+        Ok(if bytes < CHUNK_BYTES { Progress::CaughtUp } else { Progress::MoreToCome })
     }
 
     fn write_bookmark(&mut self, out: &mut Vec<u8>, is_last: bool) {
@@ -155,8 +172,8 @@ enum Progress {
     MoreToCome,
 }
 
-fn write_error(out: &mut Vec<u8>, error: OutOfRange) {
-    write_event(out, "ERROR", |out| append_json(out, &ApiError::from(error).to_status()));
+fn write_error(out: &mut Vec<u8>, error: &ApiError) {
+    write_event(out, "ERROR", |out| append_json(out, &error.to_status()));
 }
 
 fn write_event(out: &mut Vec<u8>, name: &str, write_object: impl FnOnce(&mut Vec<u8>)) {

@@ -20,18 +20,22 @@ pub(super) fn validate(metadata: Cursor, old: Option<Cursor>, rules: &Rules) {
     if metadata.at("name").is(rules.name).is_empty() {
         metadata.at("name").missing("name or generateName is required");
     }
-    metadata.at("namespace").is(dns_label);
-    metadata.at("generation").at_least(0);
-    metadata.at("labels").with(labels::validate);
-    metadata.at("annotations").with(annotations);
-    metadata.at("ownerReferences").with(owner_references);
-    metadata.at("finalizers").with(finalizers);
+    validate_all_but_name(metadata);
     if !rules.bare_finalizers {
         metadata.at("finalizers").each_is(owned_finalizer);
     }
     if let Some(old) = old {
         update(metadata, old);
     }
+}
+
+pub(super) fn validate_all_but_name(metadata: Cursor) {
+    metadata.at("namespace").is(dns_label);
+    metadata.at("generation").at_least(0);
+    metadata.at("labels").with(labels::validate);
+    metadata.at("annotations").with(annotations);
+    metadata.at("ownerReferences").with(owner_references);
+    metadata.at("finalizers").with(finalizers);
 }
 
 fn update(metadata: Cursor, old: Cursor) {

@@ -10,6 +10,10 @@ use super::table::Column;
 use crate::cursor::{Cursor, Edit};
 
 pub(super) static RULES: Rules = Rules {
+    prepare_deletion: |namespace, _| {
+        namespace["metadata"]["deletionGracePeriodSeconds"] = serde_json::Value::Null;
+        namespace["status"]["phase"] = "Terminating".into();
+    },
     name: dns_label,
     returns_deleted_object: true,
     permanent: &["default", "kube-system", "kube-public"],

@@ -38,6 +38,8 @@ pub(crate) struct Rules {
     pub(crate) parts: &'static [PartRules],
     /// The names of the objects that may not be deleted.
     pub(crate) permanent: &'static [&'static str],
+    /// Sets what the server decides when an object is first deleted.
+    pub(crate) prepare_deletion: fn(&mut Value, now: Timestamp),
 
     /// What users would expect to come of an object, and will not.
     pub(super) caveat: fn(Cursor<'_>) -> Option<&'static str>,
@@ -121,6 +123,7 @@ impl Rules {
         conversion: None,
         parts: &[],
         permanent: &[],
+        prepare_deletion: |_, _| {},
         caveat: |_| None,
         name: names::dns_subdomain,
         bare_finalizers: false,
@@ -134,6 +137,7 @@ impl Rules {
 
     /// Fills in what the user left out. It runs on every write, and running it again changes nothing.
     pub(crate) fn default(&self, object: &mut Value, schema: Schema<'_>) {
+        schema.fill_defaults(object);
         (self.default)(Edit::new(object, schema));
     }
 

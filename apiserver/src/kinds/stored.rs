@@ -4,11 +4,12 @@
 //! their types are checked. Where a user would expect something to come of one, its caveat says that nothing will.
 
 use kicksled_model::names::path_segment;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::network::ip;
 use super::rules::{Selectable, spec_changed};
 use super::table::Column;
+use super::webhook_configuration::default_match;
 use super::{Rules, resources};
 use crate::cursor::{Cursor, Edit};
 
@@ -16,11 +17,8 @@ pub(super) fn rules(group: &str, plural: &str) -> Option<&'static Rules> {
     Some(match (group, plural) {
         ("", "limitranges") => &LIMIT_RANGE,
         ("", "resourcequotas") => &RESOURCE_QUOTA,
-        ("admissionregistration.k8s.io", "mutatingwebhookconfigurations") => &MUTATING_WEBHOOKS,
         ("admissionregistration.k8s.io", "validatingadmissionpolicies") => &ADMISSION_POLICY,
         ("admissionregistration.k8s.io", "validatingadmissionpolicybindings") => &ADMISSION_POLICY_BINDING,
-        ("admissionregistration.k8s.io", "validatingwebhookconfigurations") => &WEBHOOKS,
-        ("apiextensions.k8s.io", "customresourcedefinitions") => &DEFINITION,
         ("apiregistration.k8s.io", "apiservices") => &API_SERVICE,
         ("flowcontrol.apiserver.k8s.io", "flowschemas") => &FLOW_SCHEMA,
         ("flowcontrol.apiserver.k8s.io", "prioritylevelconfigurations") => &PRIORITY_LEVEL,
@@ -40,7 +38,7 @@ pub(super) fn rules(group: &str, plural: &str) -> Option<&'static Rules> {
 }
 
 /// What the kinds that extend the API have in common.
-const EXTENSION: Rules =
+pub(super) const EXTENSION: Rules =
     Rules { unconditional_update: false, bare_finalizers: true, generation: Some(spec_changed), ..Rules::NONE };
 
 const LIMIT_RANGE: Rules = Rules {
@@ -64,44 +62,14 @@ const RESOURCE_QUOTA: Rules = Rules {
     ..Rules::NONE
 };
 
-const WEBHOOKS: Rules = Rules {
-    generation: Some(|new, old| new["webhooks"] != old["webhooks"]),
-    caveat: |_| Some("kicksled does not call admission webhooks"),
-    default: |mut configuration| configuration.each("webhooks").for_each(default_webhook),
-    columns: &[
-        Column::NAME,
-        Column::new("Webhooks", |configuration, _| configuration.at("webhooks").len().into()).integer(),
-        Column::AGE,
-    ],
-    ..EXTENSION
-};
-
-const MUTATING_WEBHOOKS: Rules = Rules {
-    default: |mut configuration| {
-        for mut webhook in configuration.each("webhooks") {
-            webhook.default("reinvocationPolicy", "Never");
-            default_webhook(webhook);
-        }
-    },
-    ..WEBHOOKS
-};
-
 const ADMISSION_POLICY: Rules = Rules {
-    caveat: |_| Some("kicksled does not evaluate admission policies"),
+    caveat: |_| Some("kicksled stores a ValidatingAdmissionPolicy, but it is not enforced"),
     default: |mut policy| default_resources(policy.at("spec").default("failurePolicy", "Fail").at("matchConstraints")),
     ..EXTENSION
 };
 
 const ADMISSION_POLICY_BINDING: Rules =
     Rules { default: |mut binding| default_resources(binding.at("spec").at("matchResources")), ..ADMISSION_POLICY };
-
-const DEFINITION: Rules = Rules {
-    returns_deleted_object: true,
-    caveat: |_| Some("kicksled stores a CustomResourceDefinition, but does not serve the kind that it defines"),
-    default: default_definition,
-    columns: &[Column::NAME, Column::CREATED_AT],
-    ..EXTENSION
-};
 
 const API_SERVICE: Rules = Rules {
     name: path_segment,
@@ -233,37 +201,8 @@ fn default_limit(mut limit: Edit) {
     }
 }
 
-fn default_webhook(mut webhook: Edit) {
-    webhook.default("failurePolicy", "Fail").default("timeoutSeconds", 10);
-    webhook.at("clientConfig").at("service").default("port", 443);
-    default_match(webhook, &["rules"]);
-}
-
 fn default_resources(resources: Edit) {
     default_match(resources, &["resourceRules", "excludeResourceRules"]);
-}
-
-/// Which requests a webhook or a policy is for: by default, all that its lists of rules allow.
-fn default_match(mut filter: Edit, lists: &[&str]) {
-    filter.default("matchPolicy", "Equivalent");
-    filter.default("namespaceSelector", json!({})).default("objectSelector", json!({}));
-    for list in lists {
-        filter.each(list).for_each(|mut rule| _ = rule.default("scope", "*"));
-    }
-}
-
-fn default_definition(mut definition: Edit) {
-    let stored = definition.get("spec").at("versions").items().find(|version| version.at("storage").is_true());
-    let stored = stored.map(|version| json!([version.at("name").str()]));
-    definition.at("status").default("storedVersions", stored);
-
-    let mut spec = definition.at("spec");
-    spec.default("conversion", json!({"strategy": "None"}));
-    spec.at("conversion").at("webhook").at("clientConfig").at("service").default("port", 443);
-    let kind = spec.get("names").at("kind").str().to_owned();
-    if !kind.is_empty() {
-        spec.at("names").default("singular", kind.to_lowercase()).default("listKind", format!("{kind}List"));
-    }
 }
 
 fn default_driver(mut driver: Edit) {

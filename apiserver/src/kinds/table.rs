@@ -87,7 +87,7 @@ pub(super) fn selector(selector: Cursor) -> Value {
 }
 
 /// How long ago, to two or three figures: `119s`, `2m5s`, `179m`, `7h59m`, `2d3h`.
-pub(super) fn age(then: Option<Timestamp>, now: Timestamp) -> String {
+pub(crate) fn age(then: Option<Timestamp>, now: Timestamp) -> String {
     type Unit = (i64, &'static str);
     const SECOND: Unit = (1, "s");
     const MINUTE: Unit = (60, "m");

@@ -198,7 +198,7 @@ fn a_pods_row_tells_what_holds_it_up() {
 fn the_docs_call_a_kind_only_stored_exactly_when_it_has_no_validation_and_is_not_acted_on() {
     let docs = include_str!("../../../docs/kinds.md");
     for kind in crate::Catalog::builtin().kinds().filter(|kind| kind.resource.verbs.contains(&"watch")) {
-        let group = if kind.resource.group.is_empty() { "core" } else { kind.resource.group };
+        let group = if kind.resource.group.is_empty() { "core" } else { &kind.resource.group };
         let says = |level| docs.contains(&format!("| {} | {group} | {level} |", kind.resource.kind));
         let is_unchecked = std::ptr::fn_addr_eq(kind.rules.validate, Rules::NONE.validate);
 

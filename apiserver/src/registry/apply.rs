@@ -4,12 +4,13 @@
 use kicksled_model::fields::{self, ApplyError, Conflict, Manager};
 use serde_json::{Value, json};
 
-use super::{Action, Attempt, Part, Prepared, meta, tree};
+use super::requests::with_replicas;
+use super::{Action, Attempt, Part, Prepared, meta};
 use crate::ApiError;
 
 impl<'a> Attempt<'a> {
     pub(super) fn apply(mut self, config: &Value, force: bool) -> Result<Prepared, ApiError> {
-        let (api_version, kind) = (&*self.kind.api_version, self.kind.resource.kind);
+        let (api_version, kind) = (&*self.kind.api_version, &*self.kind.resource.kind);
         if config["apiVersion"] != api_version || config["kind"] != kind {
             let why = format!("an object applied to this path must give apiVersion {api_version:?} and kind {kind:?}");
             return Err(ApiError::bad_request(why));
@@ -18,11 +19,16 @@ impl<'a> Attempt<'a> {
             return Err(ApiError::bad_request("metadata.managedFields must be nil: leave it out of what you apply"));
         }
         // So that a wrong field or type is described as in any other write.
-        self.fit(api_version, kind, self.kind.schema, &mut config.clone()).map_err(misfit)?;
+        self.fit(api_version, kind, self.kind.schema(), &mut config.clone()).map_err(misfit)?;
+
+        self.check_valid(
+            self.key(),
+            self.kind.as_custom().map_or_else(Vec::new, |it| it.faulty_nulls(config.clone())),
+        )?;
 
         let current = if self.part() == Part::Whole { self.snapshot.get(self.key()) } else { Some(self.current()?) };
-        let old = current.map(|current| tree(self.kind, current));
-        let merged = fields::apply(self.kind.schema, old.as_ref(), config, &self.manager(), force).map_err(refuse)?;
+        let old = current.map(|current| self.read(current)).transpose()?;
+        let merged = fields::apply(self.kind.schema(), old.as_ref(), config, &self.manager(), force).map_err(refuse)?;
         let mut new = self.decode(merged).map_err(ApiError::bad_request)?;
         self.check_name(&new)?;
         match current.zip(old) {
@@ -40,10 +46,10 @@ impl<'a> Attempt<'a> {
     pub(super) fn apply_scale(&self, workload: &Value, scale: &Value, force: bool) -> Result<Value, ApiError> {
         let config = match &scale["spec"]["replicas"] {
             Value::Null => json!({}),
-            replicas => json!({"spec": {"replicas": replicas}}),
+            replicas => with_replicas(self.kind, replicas.clone()),
         };
         let merged =
-            fields::apply(self.kind.schema, Some(workload), &config, &self.manager(), force).map_err(refuse)?;
+            fields::apply(self.kind.schema(), Some(workload), &config, &self.manager(), force).map_err(refuse)?;
         Ok(merged["metadata"]["managedFields"].clone())
     }
 
@@ -54,7 +60,7 @@ impl<'a> Attempt<'a> {
     pub(super) fn record_fields(&self, old: Option<&Value>, new: &mut Value) {
         let is_applied = matches!(self.request.write.action, Action::Apply { .. });
         if !is_applied && (old.is_some() || self.request.user.is_some()) {
-            fields::record_update(self.kind.schema, old, new, &self.manager());
+            fields::record_update(self.kind.schema(), old, new, &self.manager());
         }
     }
 

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use kicksled_model::time;
 use serde_json::Value;
 
-use super::{Attempt, DeleteOptions, Preconditions, Prepared, meta, tree};
+use super::{Attempt, DeleteOptions, Preconditions, Prepared, meta};
 use crate::ApiError;
 use crate::cursor::{FieldError, Reason};
 
@@ -21,9 +21,11 @@ pub const FOREGROUND_FINALIZER: &str = "foregroundDeletion";
 const ORPHANING_BY_DEFAULT: [&str; 2] = ["jobs.batch", "replicationcontrollers"];
 
 impl Attempt<'_> {
-    pub(super) fn delete(self, options: &DeleteOptions) -> Result<Prepared, ApiError> {
+    pub(super) fn delete(mut self, options: &DeleteOptions) -> Result<Prepared, ApiError> {
         check_options(options)?;
-        let object = tree(self.kind, self.current()?);
+        let object = self.read(self.current()?)?;
+        self.check_delete_preconditions(options)?;
+        self.review(&mut Value::Null, Some(&object))?;
         self.delete_as(object, options)
     }
 
@@ -34,9 +36,6 @@ impl Attempt<'_> {
             let why = format!("this {} may not be deleted", self.kind.resource.kind.to_lowercase());
             return Err(ApiError::forbidden(self.kind, self.key().name(), &why));
         }
-        if let Some(Preconditions { uid, resource_version }) = &options.preconditions {
-            self.check_preconditions(current, uid.as_deref().unwrap_or(""), resource_version.as_deref().unwrap_or(""))?;
-        }
 
         let requested = options.grace_period_seconds.map(|seconds| if seconds < 0 { 1 } else { seconds });
         let granted = object["metadata"]["deletionGracePeriodSeconds"].as_i64().unwrap_or(0);
@@ -45,8 +44,20 @@ impl Attempt<'_> {
             self.propagate(&mut object, options)?;
         }
         self.mark(&mut object, requested);
-        self.close_namespace(&mut object)?;
+        if !current.value.is_deleting() {
+            (self.kind.rules.prepare_deletion)(&mut object, self.now);
+            self.tidy(&mut object)?;
+        }
         if self.is_ready_to_go(&object) { self.remove(object) } else { self.store(current.key.clone(), object) }
+    }
+
+    pub(super) fn check_delete_preconditions(&self, options: &DeleteOptions) -> Result<(), ApiError> {
+        let Some(Preconditions { uid, resource_version }) = &options.preconditions else { return Ok(()) };
+        self.check_preconditions(
+            self.current()?,
+            uid.as_deref().unwrap_or(""),
+            resource_version.as_deref().unwrap_or(""),
+        )
     }
 
     /// Whether the object has been deleted, and nothing holds it any longer.

@@ -20,10 +20,10 @@ const RBAC: &str = "rbac.authorization.k8s.io";
 impl Attempt<'_> {
     pub(super) fn check_rights(&self, new: &Value, old: Option<&Value>) -> Result<(), ApiError> {
         let Some(user) = self.request.user.as_ref().filter(|user| !user.is_master()) else { return Ok(()) };
-        let (rights, resource) = (Rights { snapshot: self.snapshot, user }, self.kind.resource);
+        let (rights, resource) = (Rights { snapshot: self.snapshot, user }, &self.kind.resource);
         let (namespace, name) = (self.key().scope(), meta(new, "name"));
         if old.is_none() && !matches!(self.request.write.action, Action::Create(_)) {
-            rights.require(&Attributes::new("create", resource.group, resource.plural, namespace, name))?;
+            rights.require(&Attributes::new("create", &resource.group, &resource.plural, namespace, name))?;
         }
 
         let wanted = match self.kind.collection() {
@@ -31,7 +31,7 @@ impl Attempt<'_> {
             _ if old.is_some_and(|old| is_only_tidied(new, old)) => return Ok(()),
             ROLES | CLUSTER_ROLES => {
                 // The name is the path's, so a create cannot be allowed by name.
-                let escalate = Attributes::new("escalate", RBAC, resource.plural, namespace, self.key().name());
+                let escalate = Attributes::new("escalate", RBAC, &resource.plural, namespace, self.key().name());
                 if rights.reason_for(&escalate).is_some() {
                     return Ok(());
                 }

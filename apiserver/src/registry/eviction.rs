@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::delete::check_options;
-use super::{Attempt, DeleteOptions, Prepared, may_select, selected, tree};
+use super::{Attempt, DeleteOptions, Prepared, may_select, selected};
 use crate::ApiError;
 
 impl Attempt<'_> {
@@ -23,14 +23,16 @@ impl Attempt<'_> {
         if eviction["apiVersion"] == "policy/v1beta1" {
             eviction["apiVersion"] = "policy/v1".into();
         }
-        let options = self.read_request("policy/v1", "Eviction", eviction)?["deleteOptions"].take();
-        self.dry_run |= !options["dryRun"].is_null();
+        let mut eviction = self.read_request("policy/v1", "Eviction", eviction)?;
+        self.dry_run |= !eviction["deleteOptions"]["dryRun"].is_null();
+        self.review(&mut eviction, None)?;
+        let options = eviction["deleteOptions"].take();
         let options = Option::<DeleteOptions>::deserialize(options).map_err(ApiError::bad_request)?.unwrap_or_default();
         check_options(&options)?;
 
         let current = self.current()?;
         self.consult_budget(current)?;
-        let mut pod = tree(self.kind, current);
+        let mut pod = self.read(current)?;
         if !current.value.is_deleting() {
             // A Job's failure policy can tell by this that the Pod was not to blame.
             let mark = json!({
@@ -41,6 +43,7 @@ impl Attempt<'_> {
             pod["status"]["conditions"] = others.chain([&mark]).cloned().collect();
             self.tidy(&mut pod)?;
         }
+        self.check_delete_preconditions(&options)?;
         self.delete_as(pod, &options)
     }
 

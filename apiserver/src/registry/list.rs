@@ -56,9 +56,11 @@ impl Selection {
         let labels: LabelSelector = labels.parse().map_err(ApiError::bad_request)?;
         let fields: FieldSelector = fields.parse().map_err(ApiError::bad_request)?;
         let known = || {
-            ["metadata.name", "metadata.namespace"]
+            ["metadata.name"]
                 .into_iter()
+                .chain((kind.resource.namespaced || kind.as_custom().is_none()).then_some("metadata.namespace"))
                 .chain(kind.rules.selectable.iter().map(|field| field.name))
+                .chain(kind.as_custom().into_iter().flat_map(|custom| custom.selectable()))
         };
         if let Some(unknown) = fields.fields().find(|field| !known().any(|name| name == *field)) {
             let known = known().collect::<Vec<_>>().join(", ");
@@ -68,23 +70,35 @@ impl Selection {
         Ok(Self { prefix: kind.prefix(namespace), namespace: namespace.to_owned(), name, kind, labels, fields })
     }
 
+    /// Whether it asks about any field.
+    pub(crate) fn reads_fields(&self) -> bool {
+        !self.fields.is_empty()
+    }
+
     /// Narrows it to the objects of one name.
     pub(crate) fn named(self, name: &str) -> Self {
         Self { name: Some(name.to_owned()), ..self }
     }
 
+    /// Fields cannot be told from bytes that have yet to be [served](crate::Api::serve). Such an object passes, and is
+    /// [looked at again](Self::has_fields) afterwards.
     pub(crate) fn matches(&self, entry: &Entry<Object>) -> bool {
         self.prefix.contains(&entry.key)
             && self.name.as_ref().is_none_or(|name| name == entry.key.name())
             && self.labels.matches(|key| entry.value.label(key))
-            && self.fields.matches(|name| self.field(entry, name))
+            && (self.kind.as_custom().is_some_and(|custom| !custom.serves_as_stored(entry)) || self.has_fields(entry))
+    }
+
+    pub(crate) fn has_fields(&self, entry: &Entry<Object>) -> bool {
+        self.fields.matches(|name| self.field(entry, name))
     }
 
     fn field(&self, entry: &Entry<Object>, name: &str) -> String {
         match (name, self.kind.rules.selectable.iter().find(|field| field.name == name)) {
             (_, Some(field)) => entry.value.field(field.path).unwrap_or_else(|| field.absent.to_owned()),
             ("metadata.name", _) => entry.key.name().to_owned(),
-            _ => entry.key.scope().to_owned(),
+            ("metadata.namespace", _) => entry.key.scope().to_owned(),
+            _ => entry.value.field(&Vec::from_iter(name.split('.'))).unwrap_or_default(),
         }
     }
 

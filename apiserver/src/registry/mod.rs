@@ -8,6 +8,7 @@
 
 mod admission;
 mod apply;
+mod definition;
 mod delete;
 mod escalation;
 mod eviction;
@@ -18,6 +19,7 @@ mod request;
 mod requests;
 mod save;
 mod watch;
+mod webhooks;
 
 use std::sync::Arc;
 
@@ -37,8 +39,10 @@ pub use self::list::{Page, Paging, ReadAt, Selection};
 pub use self::namespace::{NAMESPACES, SYSTEM_NAMESPACES};
 pub use self::part::Part;
 pub use self::request::{Action, DeleteOptions, FieldValidation, Preconditions, Request, Write};
-pub(crate) use self::requests::scale_of;
+pub(crate) use self::requests::{has_replicas, scale_of};
 pub use self::watch::{Event, Start, Watch};
+use crate::derived::Derived;
+use crate::webhooks::{Hook, Replies};
 use crate::{ApiError, Catalog, Kind};
 
 /// The most that a request's body, or an object, may take.
@@ -48,6 +52,7 @@ pub(crate) const MAX_BYTES: usize = 3 << 20;
 pub struct Registry {
     catalog: Catalog,
     service_cidr: Ipv4Net,
+    pub(crate) hooks: Arc<Derived<Arc<Hook>>>,
 }
 
 /// A request that has passed every check.
@@ -83,13 +88,15 @@ impl Registry {
     }
 
     pub fn of(catalog: Catalog, service_cidr: Ipv4Net) -> Self {
-        Self { catalog, service_cidr }
+        Self { catalog, service_cidr, hooks: Arc::new(Derived::by(Hook::all_of)) }
     }
 
+    /// It has the custom kinds only [at](Catalog::at) a snapshot.
     pub fn catalog(&self) -> &Catalog {
         &self.catalog
     }
 
+    /// A request that needs a webhook gets no further than [saying so](ApiError::awaits_webhooks).
     pub fn prepare(
         &self,
         snapshot: &Snapshot<Object>,
@@ -97,14 +104,26 @@ impl Registry {
         now: Timestamp,
         random: &mut Rng,
     ) -> Result<Prepared, ApiError> {
-        let guards = request.write.guards.clone();
+        self.prepare_with(&Replies::default(), snapshot, request, now, random)
+    }
+
+    pub(crate) fn prepare_with(
+        &self,
+        replies: &Replies,
+        snapshot: &Snapshot<Object>,
+        request: &Request,
+        now: Timestamp,
+        random: &mut Rng,
+    ) -> Result<Prepared, ApiError> {
+        let mut guards = request.write.guards.clone();
         if let Some(guard) = guards.iter().find(|guard| !guard.holds(snapshot)) {
             return Err(Refusal::Guard(guard.clone()).into());
         }
-        let kind = &request.kind;
+        let kind = &self.as_defined(snapshot, request, &mut guards)?;
         let attempt = Attempt {
             registry: self,
             snapshot,
+            replies,
             request,
             kind,
             now,
@@ -130,6 +149,7 @@ impl Registry {
 struct Attempt<'a> {
     registry: &'a Registry,
     snapshot: &'a Snapshot<Object>,
+    replies: &'a Replies,
     request: &'a Request,
     kind: &'a Kind,
     now: Timestamp,
@@ -152,13 +172,20 @@ impl<'a> Attempt<'a> {
         self.snapshot.get(self.key()).ok_or_else(|| ApiError::not_found(self.kind, self.key().name()))
     }
 
+    /// A stored object, as the request's client would read it.
+    fn read(&self, entry: &Entry<Object>) -> Result<Value, ApiError> {
+        let mut tree = self.kind.read(&entry.value, self.replies)?;
+        tree["metadata"]["resourceVersion"] = entry.revision.to_string().into();
+        Ok(tree)
+    }
+
     fn conflict(&self, why: &str) -> ApiError {
         ApiError::conflict(self.kind, self.key().name(), why)
     }
 
     /// Stores `tree` at `key`, unless that is what it holds already.
     fn store(self, key: Key, tree: Value) -> Result<Prepared, ApiError> {
-        let object = self.kind.to_stored(tree)?;
+        let object = self.kind.store(tree, self.replies)?;
         let current = self.snapshot.get(&key);
         // An object that has reached the limit can still be marked as deleted.
         if object.as_ref().len() > MAX_BYTES && !matches!(self.request.write.action, Action::Delete(_)) {
@@ -174,7 +201,7 @@ impl<'a> Attempt<'a> {
 
     /// Removes the object. `tree` is its last state, for the answer.
     fn remove(self, tree: Value) -> Result<Prepared, ApiError> {
-        let (key, object) = (self.key().clone(), self.kind.to_stored(tree)?);
+        let (key, object) = (self.key().clone(), self.kind.store(tree, self.replies)?);
         Ok(self.finish(key, object, Effect::Removed))
     }
 
@@ -225,15 +252,6 @@ pub fn selected<'a>(
 ) -> Vec<&'a Entry<Object>> {
     let found = snapshot.with_rarest(within, selector.equalities().map(|(key, value)| index::labelled(key, value)));
     found.into_iter().filter(|entry| selector.matches(|key| entry.value.label(key))).map(|entry| &**entry).collect()
-}
-
-/// The object as a client would read it.
-pub fn tree(kind: &Kind, entry: &Entry<Object>) -> Value {
-    let mut tree = kind.read_stored(&entry.value);
-    tree["apiVersion"] = kind.api_version.as_str().into();
-    tree["kind"] = kind.resource.kind.into();
-    tree["metadata"]["resourceVersion"] = entry.revision.to_string().into();
-    tree
 }
 
 /// The text of a metadata field; empty if there is none.

@@ -14,33 +14,23 @@ pub const NAMESPACES: &str = "namespaces";
 pub const SYSTEM_NAMESPACES: [&str; 4] = ["default", "kube-system", "kube-public", "kube-node-lease"];
 
 impl Attempt<'_> {
-    /// Checks that an object may be created at `key`, and that this stays so until it has been.
-    pub(super) fn enter_namespace(&mut self, key: &Key) -> Result<(), ApiError> {
+    /// Checks that an object may be created in the request's namespace, and that this stays so until it has been.
+    pub(super) fn enter_namespace(&mut self, object: &str) -> Result<(), ApiError> {
         if !self.kind.resource.namespaced {
             return Ok(());
         }
-        let name = key.scope();
+        let name = self.key().scope();
         let Some(namespace) = self.snapshot.get(&Key::new(NAMESPACES, "", name)) else {
             let namespaces = self.registry.catalog.by_collection(NAMESPACES);
-            return Err(namespaces.map_or_else(ApiError::no_such_path, |kind| ApiError::not_found(kind, name)));
+            return Err(namespaces.map_or_else(ApiError::no_such_path, |kind| ApiError::not_found(&kind, name)));
         };
         if namespace.value.is_deleting() {
             let why = format!("namespace {name} takes nothing new because it is being terminated");
             let cause = json!({"reason": "NamespaceTerminating", "field": "metadata.namespace", "message": why});
-            return Err(ApiError::forbidden(self.kind, key.name(), &why).with_cause(cause));
+            return Err(ApiError::forbidden(self.kind, object, &why).with_cause(cause));
         }
         self.guards.push(Guard::unchanged(namespace));
         Ok(())
-    }
-
-    /// If the object that is being deleted is a Namespace, shows that in its phase.
-    pub(super) fn close_namespace(&self, object: &mut Value) -> Result<(), ApiError> {
-        if self.kind.collection() != NAMESPACES {
-            return Ok(());
-        }
-        object["metadata"]["deletionGracePeriodSeconds"] = Value::Null;
-        object["status"]["phase"] = "Terminating".into();
-        self.tidy(object)
     }
 
     /// A Namespace has a second list of finalizers, in its spec.

@@ -59,7 +59,7 @@ impl Attempt<'_> {
     pub(super) fn confine(&self, mut new: Value, old: &Value) -> Value {
         if let Some(rules) = self.part_rules() {
             let mut kept = old.clone();
-            rules.take(&mut kept, &new, self.kind.schema);
+            rules.take(&mut kept, &new, self.kind.schema());
             kept["metadata"]["managedFields"] = new["metadata"]["managedFields"].take();
             return kept;
         }
@@ -69,7 +69,7 @@ impl Attempt<'_> {
             return kept;
         }
         if self.kind.has_status() {
-            new["status"] = old["status"].clone();
+            copy_status(&mut new, old);
         }
         new
     }
@@ -77,22 +77,33 @@ impl Attempt<'_> {
     /// The top-level fields that the written part cannot change, and so never comes to own.
     pub(super) fn out_of_reach(&self) -> &'static [&'static str] {
         match self.part() {
+            Part::Status if self.part_rules().is_some() => &["spec", "metadata"],
             Part::Status | Part::Approval => &["spec"],
             _ if self.kind.has_status() => &["status"],
             _ => &[],
         }
     }
 
-    pub(super) fn validate_update(&self, new: &Value, old: &Value) -> Vec<FieldError> {
-        let (rules, schema) = (self.kind.rules, self.kind.schema);
-        match self.part_rules() {
-            Some(rules) => rules.validate(new, old, schema),
-            None if self.part() == Part::Status => rules.validate_status(new, old, schema),
-            None => rules.validate(new, Some(old), schema),
-        }
+    pub(super) fn validate(&self, new: &Value, old: Option<&Value>) -> Vec<FieldError> {
+        let (rules, schema, is_status) = (self.kind.rules, self.kind.schema(), self.part() == Part::Status);
+        let mut errors = match (self.part_rules(), old) {
+            (Some(rules), Some(old)) => rules.validate(new, old, schema),
+            (None, Some(old)) if is_status => rules.validate_status(new, old, schema),
+            _ => rules.validate(new, old, schema),
+        };
+        errors.extend(self.kind.as_custom().into_iter().flat_map(|custom| custom.validate(new, old, is_status)));
+        errors
     }
 
     fn part_rules(&self) -> Option<&'static PartRules> {
         self.kind.rules.parts.iter().find(|rules| rules.name == self.part().name())
+    }
+}
+
+/// A status that is absent stays so, since to a custom kind null may be a value.
+pub(super) fn copy_status(object: &mut Value, from: &Value) {
+    if let Some(fields) = object.as_object_mut() {
+        fields.remove("status");
+        fields.extend(from.get("status").map(|status| ("status".to_owned(), status.clone())));
     }
 }

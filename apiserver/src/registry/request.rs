@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kicksled_model::patch::Patch;
 use kicksled_store::{Guard, Key, Origin};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Part;
@@ -13,7 +13,7 @@ use crate::{Kind, User};
 /// What should happen to one object.
 #[derive(Clone, Debug)]
 pub struct Write {
-    /// A create may leave the name empty, to take it from the body.
+    /// A create may leave the name empty, to take it from the body. Or it may choose what `generateName` comes to.
     pub key: Key,
     pub part: Part,
     pub action: Action,
@@ -21,15 +21,21 @@ pub struct Write {
     pub guards: Vec<Guard>,
     /// Who comes to own the fields that it sets, if not the request's writer.
     pub manager: Option<&'static str>,
+    pub(crate) skips_webhooks: bool,
 }
 
 impl Write {
     pub fn new(key: Key, action: Action) -> Self {
-        Self { key, part: Part::Whole, action, guards: Vec::new(), manager: None }
+        Self { key, part: Part::Whole, action, guards: Vec::new(), manager: None, skips_webhooks: false }
     }
 
     pub fn to(self, part: Part) -> Self {
         Self { part, ..self }
+    }
+
+    /// No admission webhook is to hear of it.
+    pub fn without_webhooks(self) -> Self {
+        Self { skips_webhooks: true, ..self }
     }
 
     pub fn guarded(mut self, guard: Guard) -> Self {
@@ -52,7 +58,7 @@ pub enum Action {
     Delete(DeleteOptions),
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct DeleteOptions {
     pub grace_period_seconds: Option<i64>,
@@ -61,7 +67,7 @@ pub struct DeleteOptions {
     pub orphan_dependents: Option<bool>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Preconditions {
     pub uid: Option<String>,
@@ -81,6 +87,8 @@ pub struct Request {
     pub field_validation: FieldValidation,
     /// The fields that the body's text gave twice, which its tree no longer shows.
     pub duplicates: Vec<String>,
+    /// The parameters that webhooks are told of, as the client gave them.
+    pub(crate) options: Vec<(&'static str, String)>,
 }
 
 impl Request {
@@ -93,6 +101,7 @@ impl Request {
             dry_run: false,
             field_validation: FieldValidation::Strict,
             duplicates: Vec::new(),
+            options: Vec::new(),
         }
     }
 }

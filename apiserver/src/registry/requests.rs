@@ -2,20 +2,22 @@
 
 use kicksled_model::patch::Patch;
 use kicksled_model::schema::Schema;
-use kicksled_model::{Object, time};
+use kicksled_model::time;
 use kicksled_store::Revision;
 use serde_json::{Value, json};
 
 use super::save::refuse_patch;
-use super::{Action, Attempt, Prepared, meta, tree};
-use crate::ApiError;
+use super::{Action, Attempt, Prepared, meta};
 use crate::cursor::{FieldError, Reason};
+use crate::{ApiError, Kind};
 
 impl Attempt<'_> {
     pub(super) fn scale(mut self) -> Result<Prepared, ApiError> {
         let current = self.current()?;
+        let old = self.read(current)?;
+        let old_scale = scale_of(self.kind, &old, Some(current.revision));
         let patched = |patch: &Patch| {
-            let mut scale = scale_of(&current.value, Some(current.revision));
+            let mut scale = old_scale.clone();
             patch.apply(&mut scale, schema("autoscaling/v1", "Scale")?).map_err(refuse_patch).map(|()| scale)
         };
         let scale = match &self.request.write.action {
@@ -24,12 +26,20 @@ impl Attempt<'_> {
             Action::Replace(scale) => scale.clone(),
             _ => return Err(ApiError::method_not_allowed("a scale can only be read, replaced or patched")),
         };
-        let scale = self.read_request("autoscaling/v1", "Scale", scale)?;
+        let mut scale = self.read_request("autoscaling/v1", "Scale", scale)?;
+        if !has_replicas(self.kind, &old)
+            && scale["spec"]["replicas"].is_null()
+            && matches!(self.request.write.action, Action::Patch(_))
+        {
+            return Err(ApiError::bad_request("the object has no count of replicas yet, so the patch must give one"));
+        }
         self.check_preconditions(current, meta(&scale, "uid"), meta(&scale, "resourceVersion"))?;
+        self.mutate(&mut scale, Some(&old_scale))?;
 
-        let old = tree(self.kind, current);
         let mut new = old.clone();
-        new["spec"]["replicas"] = scale["spec"]["replicas"].as_i64().unwrap_or(0).into();
+        let wanted = with_replicas(self.kind, scale["spec"]["replicas"].as_i64().unwrap_or(0).into());
+        Patch::Merge(wanted).apply(&mut new, self.kind.schema()).map_err(refuse_patch)?;
+        self.approve(&scale_of(self.kind, &new, Some(current.revision)), Some(&old_scale))?;
         if let Action::Apply { config, force } = &self.request.write.action {
             new["metadata"]["managedFields"] = self.apply_scale(&old, config, *force)?;
         }
@@ -38,7 +48,8 @@ impl Attempt<'_> {
 
     /// Assigns a Pod to a node. No other write may, so this one skips the Pod's rules.
     pub(super) fn bind(mut self, binding: Value) -> Result<Prepared, ApiError> {
-        let binding = self.read_request("v1", "Binding", binding)?;
+        let mut binding = self.read_request("v1", "Binding", binding)?;
+        self.review(&mut binding, None)?;
         let refuse = |field, reason, message| {
             ApiError::invalid(self.kind, self.key().name(), &[FieldError::new(field, reason, message)])
         };
@@ -51,7 +62,7 @@ impl Attempt<'_> {
         let current = self.current()?;
         self.check_preconditions(current, meta(&binding, "uid"), meta(&binding, "resourceVersion"))?;
 
-        let mut pod = tree(self.kind, current);
+        let mut pod = self.read(current)?;
         if let Some(node) = pod["spec"]["nodeName"].as_str() {
             return Err(self.conflict(&format!("the Pod is already assigned to node {node:?}")));
         } else if current.value.is_deleting() {
@@ -74,6 +85,7 @@ impl Attempt<'_> {
 
     pub(super) fn read_request(&mut self, api_version: &str, kind: &str, mut body: Value) -> Result<Value, ApiError> {
         self.fit(api_version, kind, schema(api_version, kind)?, &mut body).map_err(ApiError::bad_request)?;
+        self.place(&mut body).map_err(ApiError::bad_request)?;
         self.check_name(&body).map(|()| body)
     }
 }
@@ -82,20 +94,37 @@ fn schema(api_version: &str, kind: &str) -> Result<Schema<'static>, ApiError> {
     Schema::builtin(api_version, kind).ok_or_else(ApiError::no_such_path)
 }
 
-/// A workload as its `scale` subresource shows it.
-pub(crate) fn scale_of(workload: &Object, revision: Option<Revision>) -> Value {
-    let workload: Value = workload.view();
-    let mut scale = json!({"apiVersion": "autoscaling/v1", "kind": "Scale", "spec": {}});
+/// An object as its `scale` subresource shows it.
+pub(crate) fn scale_of(kind: &Kind, object: &Value, revision: Option<Revision>) -> Value {
+    let [wanted, existing, selector] =
+        scale_paths(kind).map(|path| object.pointer(&path.replace('.', "/")).filter(|_| !path.is_empty()));
+    let mut scale = json!({"apiVersion": "autoscaling/v1", "kind": "Scale", "metadata": {}, "spec": {}});
     for field in ["name", "namespace", "uid", "creationTimestamp"] {
-        scale["metadata"][field] = workload["metadata"][field].clone();
+        object["metadata"].get(field).into_iter().for_each(|value| scale["metadata"][field] = value.clone());
     }
     scale["metadata"]["resourceVersion"] = revision.map(|revision| revision.to_string()).into();
-    if workload["spec"]["replicas"] != 0 {
-        scale["spec"]["replicas"] = workload["spec"]["replicas"].clone();
+    if let Some(wanted) = wanted.and_then(Value::as_i64).filter(|&wanted| wanted != 0) {
+        scale["spec"]["replicas"] = wanted.into();
     }
-    let replicas = workload["status"]["replicas"].as_i64().unwrap_or(0);
-    scale["status"] = json!({"replicas": replicas, "selector": selector_text(&workload["spec"]["selector"])});
+    scale["status"] = json!({"replicas": existing.and_then(Value::as_i64).unwrap_or(0)});
+    if let Some(selector) = selector {
+        scale["status"]["selector"] = selector.as_str().map_or_else(|| selector_text(selector), str::to_owned).into();
+    }
     scale
+}
+
+/// Whether an object has the count that `scale` sets, as a built-in one always does.
+pub(crate) fn has_replicas(kind: &Kind, object: &Value) -> bool {
+    object.pointer(&scale_paths(kind)[0].replace('.', "/")).is_some()
+}
+
+/// An object of the kind that has nothing but the count that `scale` sets.
+pub(super) fn with_replicas(kind: &Kind, replicas: Value) -> Value {
+    scale_paths(kind)[0].rsplit('.').filter(|name| !name.is_empty()).fold(replicas, |inner, name| json!({name: inner}))
+}
+
+fn scale_paths(kind: &Kind) -> [&str; 3] {
+    kind.as_custom().map_or([".spec.replicas", ".status.replicas", ".spec.selector"], |custom| custom.scale_paths())
 }
 
 /// As in `app=web,tier in (a,b)`. A ReplicationController's selector is a bare map of labels.

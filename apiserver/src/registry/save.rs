@@ -7,17 +7,19 @@ use kicksled_model::{Object, conform, fields, time};
 use kicksled_store::{Entry, Key};
 use serde_json::{Map, Value};
 
-use super::{Attempt, FieldValidation, Part, Prepared, meta, tree};
+use super::part::copy_status;
+use super::{Attempt, FieldValidation, Part, Prepared, meta};
 use crate::ApiError;
 use crate::cursor::{FieldError, Reason};
 use crate::kinds::{AllocationError, Allocator};
 
 /// Metadata that a client's body cannot set.
-const SERVER_SET: [&str; 6] =
-    ["uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "generation", "selfLink"];
+const SERVER_SET: [&str; 5] =
+    ["uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink"];
 
 impl Attempt<'_> {
     pub(super) fn post(mut self, body: Value) -> Result<Prepared, ApiError> {
+        self.check_type(&body)?;
         let new = self.decode(body).map_err(ApiError::bad_request)?;
         if !matches!(meta(&new, "resourceVersion"), "" | "0") {
             // The client is at fault, but this is upstream's code, and tests assert on it.
@@ -27,6 +29,7 @@ impl Attempt<'_> {
     }
 
     pub(super) fn put(mut self, body: Value) -> Result<Prepared, ApiError> {
+        self.check_type(&body)?;
         let new = self.decode(body).map_err(ApiError::bad_request)?;
         self.check_name(&new)?;
         let may_create = self.kind.rules.creates_on_update && self.part() == Part::Whole;
@@ -35,15 +38,16 @@ impl Attempt<'_> {
         }
         let current = self.current()?;
         self.check_preconditions(current, meta(&new, "uid"), "")?;
-        let old = tree(self.kind, current);
+        let old = self.read(current)?;
         self.update(current, &old, new)
     }
 
     pub(super) fn patch(mut self, patch: &Patch) -> Result<Prepared, ApiError> {
         let current = self.current()?;
-        let old = tree(self.kind, current);
+        let old = self.read(current)?;
         let mut patched = old.clone();
-        patch.apply(&mut patched, self.kind.schema).map_err(refuse_patch)?;
+        patch.apply(&mut patched, self.kind.schema()).map_err(refuse_patch)?;
+        self.check_type(&patched)?;
         let mut new = self.decode(patched).map_err(|why| {
             let error = FieldError::new("patch", Reason::Invalid, format!("Invalid value: {why}"));
             ApiError::invalid(self.kind, self.key().name(), &[error])
@@ -65,50 +69,103 @@ impl Attempt<'_> {
 
     fn create(mut self, mut new: Value) -> Result<Prepared, ApiError> {
         let kind = self.kind;
-        let key = self.choose_key(&new)?;
-        self.enter_namespace(&key)?;
+        self.check_still_defined(meta(&new, "name"))?;
+        self.enter_namespace(meta(&new, "name"))?;
         self.record_fields(None, &mut new);
+        let wipe = |new: &mut Value| SERVER_SET.iter().for_each(|field| new["metadata"][field] = Value::Null);
+        wipe(&mut new);
+        if self.mutate(&mut new, None)? {
+            wipe(&mut new);
+        }
+        let key = self.choose_key(&new)?;
 
         let metadata = &mut new["metadata"];
-        for field in SERVER_SET {
-            metadata[field] = Value::Null;
-        }
         metadata["name"] = key.name().into();
         metadata["uid"] =
             uuid::Builder::from_random_bytes(self.random.u128(..).to_be_bytes()).as_uuid().to_string().into();
         metadata["creationTimestamp"] = time::seconds(self.now).into();
-        metadata["generation"] = kind.rules.generation.map(|_| 1).into();
+        if kind.rules.generation.is_some() {
+            metadata["generation"] = 1.into();
+        }
         if kind.has_status() && !kind.rules.creates_with_status {
-            new["status"] = Value::Null;
+            copy_status(&mut new, &Value::Null);
         }
         self.check_rights(&new, None)?;
-        self.admit(&mut new, None)?;
         self.tidy(&mut new)?;
         // Some defaults follow from what has only just been set, such as a generated name.
-        kind.rules.default(&mut new, kind.schema);
-        kind.rules.prepare(&mut new, None, kind.schema);
+        kind.rules.default(&mut new, kind.schema());
+        kind.rules.prepare(&mut new, None, kind.schema());
 
         self.allocate(&key, &mut new, None)?;
         self.tidy(&mut new)?;
-        self.check_valid(&key, kind.rules.validate(&new, None, kind.schema))?;
+        self.check_valid(&key, self.validate(&new, None))?;
+        self.approve(&new, None)?;
         if self.snapshot.get(&key).is_some() {
             return Err(ApiError::already_exists(kind, key.name()));
         }
-        self.warnings.extend(kind.rules.caveat(&new, None, kind.schema).map(str::to_owned));
+        self.warnings.extend(kind.rules.caveat(&new, None, kind.schema()).map(str::to_owned));
         self.store(key, new)
     }
 
-    pub(super) fn update(mut self, current: &Entry<Object>, old: &Value, mut new: Value) -> Result<Prepared, ApiError> {
+    pub(super) fn update(mut self, current: &Entry<Object>, old: &Value, new: Value) -> Result<Prepared, ApiError> {
         let (kind, key, part) = (self.kind, self.key(), self.part());
-        match meta(&new, "resourceVersion") {
-            "" | "0" if kind.rules.unconditional_update => {}
+        // Webhooks see the object as it was sent, but have seen a Scale as what it is.
+        let is_reviewed = part != Part::Scale && self.may_consult();
+        let (sent, mut version) = (is_reviewed.then(|| new.clone()), meta(&new, "resourceVersion").to_owned());
+        let mut new = self.restore(new, old)?;
+        self.check_rights(&new, Some(old))?;
+        self.record_fields(Some(old), &mut new);
+        if let Some(mut sent) = sent {
+            sent["metadata"]["managedFields"] = new["metadata"]["managedFields"].take();
+            self.tidy(&mut sent)?;
+            self.mutate(&mut sent, Some(old))?;
+            version = meta(&sent, "resourceVersion").to_owned();
+            new = self.restore(sent, old)?;
+        } else if part == Part::Whole {
+            self.mutate(&mut new, Some(old))?;
+        }
+        self.check_version(current, &version)?;
+        new["metadata"]["resourceVersion"] = old["metadata"]["resourceVersion"].clone();
+
+        match part {
+            Part::Whole => {
+                kind.rules.prepare(&mut new, Some(old), kind.schema());
+                self.allocate(key, &mut new, Some(old))?;
+            }
+            Part::Status => kind.rules.prepare_status(&mut new, old, kind.schema()),
+            _ => {}
+        }
+        self.tidy(&mut new)?;
+        if part != Part::Status && kind.rules.generation.is_some_and(|is_bumped| is_bumped(&new, old)) {
+            new["metadata"]["generation"] = (old["metadata"]["generation"].as_i64().unwrap_or(0) + 1).into();
+        }
+        self.check_valid(key, self.validate(&new, Some(old)))?;
+        if is_reviewed {
+            self.approve(&new, Some(old))?;
+        }
+        self.warnings.extend(kind.rules.caveat(&new, Some(old), kind.schema()).map(str::to_owned));
+        fields::keep_times_if_unchanged(old, &mut new);
+
+        if self.is_ready_to_go(&new) { self.remove(new) } else { self.store(key.clone(), new) }
+    }
+
+    fn check_version(&self, current: &Entry<Object>, version: &str) -> Result<(), ApiError> {
+        match version {
+            "" | "0" if self.kind.rules.unconditional_update => Ok(()),
             "" | "0" => {
                 let message = "Invalid value: 0: must be specified for an update";
-                self.check_valid(key, vec![FieldError::new("metadata.resourceVersion", Reason::Invalid, message)])?;
+                self.check_valid(
+                    self.key(),
+                    vec![FieldError::new("metadata.resourceVersion", Reason::Invalid, message)],
+                )
             }
-            version => self.check_preconditions(current, "", version)?,
+            version => self.check_preconditions(current, "", version),
         }
-        for field in SERVER_SET {
+    }
+
+    /// Puts back all that this update may not change.
+    fn restore(&self, mut new: Value, old: &Value) -> Result<Value, ApiError> {
+        for field in SERVER_SET.into_iter().chain(["generation"]) {
             // A changed uid, or a deletion mark that a client made up, is left for validation to refuse.
             let (was, is) = (&old["metadata"][field], &mut new["metadata"][field]);
             let is_checked = field == "uid" || (field.starts_with("deletion") && was.is_null());
@@ -117,29 +174,7 @@ impl Attempt<'_> {
             }
         }
         let mut new = self.confine(new, old);
-        self.tidy(&mut new)?;
-        self.check_rights(&new, Some(old))?;
-        self.record_fields(Some(old), &mut new);
-
-        match part {
-            Part::Whole => {
-                self.admit(&mut new, Some(old))?;
-                self.tidy(&mut new)?;
-                kind.rules.prepare(&mut new, Some(old), kind.schema);
-                self.allocate(key, &mut new, Some(old))?;
-            }
-            Part::Status => kind.rules.prepare_status(&mut new, old, kind.schema),
-            _ => {}
-        }
-        self.tidy(&mut new)?;
-        if part != Part::Status && kind.rules.generation.is_some_and(|is_bumped| is_bumped(&new, old)) {
-            new["metadata"]["generation"] = (old["metadata"]["generation"].as_i64().unwrap_or(0) + 1).into();
-        }
-        self.check_valid(key, self.validate_update(&new, old))?;
-        self.warnings.extend(kind.rules.caveat(&new, Some(old), kind.schema).map(str::to_owned));
-        fields::keep_times_if_unchanged(old, &mut new);
-
-        if self.is_ready_to_go(&new) { self.remove(new) } else { self.store(key.clone(), new) }
+        self.tidy(&mut new).map(|()| new)
     }
 
     /// Gives the body the shape that its schema promises, its namespace, and the kind's defaults.
@@ -151,15 +186,9 @@ impl Attempt<'_> {
         {
             record.push(Value::Object(Map::new()));
         }
-        self.fit(&kind.api_version, kind.resource.kind, kind.schema, &mut body)?;
-        let namespace = self.key().scope();
-        match meta(&body, "namespace") {
-            given if given.is_empty() || given == namespace || !kind.resource.namespaced => {
-                body["metadata"]["namespace"] = namespace.into();
-            }
-            given => return Err(format!("the object's namespace is {given:?}, but the request's is {namespace:?}")),
-        }
-        kind.rules.default(&mut body, kind.schema);
+        self.fit(&kind.api_version, &kind.resource.kind, kind.schema(), &mut body)?;
+        self.place(&mut body)?;
+        kind.rules.default(&mut body, kind.schema());
         Ok(body)
     }
 
@@ -198,7 +227,7 @@ impl Attempt<'_> {
 
     /// Drops the nulls and empty values that our own edits have left.
     pub(super) fn tidy(&self, tree: &mut Value) -> Result<(), ApiError> {
-        conform(self.kind.schema, tree).map(drop).map_err(ApiError::internal)
+        conform(self.kind.schema(), tree).map(drop).map_err(ApiError::internal)
     }
 
     fn choose_key(&mut self, new: &Value) -> Result<Key, ApiError> {
@@ -206,6 +235,8 @@ impl Attempt<'_> {
         let (name, prefix) = (meta(new, "name"), meta(new, "generateName"));
         if !name.is_empty() || prefix.is_empty() {
             return Ok(kind.key(namespace, name));
+        } else if !self.key().name().is_empty() {
+            return Ok(self.key().clone());
         }
         let mut candidates = (0..100).map(|_| kind.key(namespace, &self.generate_name(prefix)));
         candidates.find(|key| snapshot.get(key).is_none()).ok_or_else(|| ApiError::already_exists(kind, prefix))
@@ -222,7 +253,7 @@ impl Attempt<'_> {
         let Self { kind, snapshot, .. } = *self;
         let taken = |claim: &str| snapshot.holder(claim).is_some_and(|holder| holder != key);
         let mut allocator = Allocator { service_cidr: self.registry.service_cidr, taken: &taken, random: self.random };
-        kind.rules.allocate(new, old, kind.schema, &mut allocator).map_err(|error| match error {
+        kind.rules.allocate(new, old, kind.schema(), &mut allocator).map_err(|error| match error {
             AllocationError::Invalid(errors) => ApiError::invalid(kind, key.name(), &errors),
             AllocationError::Exhausted(why) => ApiError::internal(why),
         })
@@ -253,7 +284,7 @@ impl Attempt<'_> {
         }
     }
 
-    fn check_valid(&self, key: &Key, errors: Vec<FieldError>) -> Result<(), ApiError> {
+    pub(super) fn check_valid(&self, key: &Key, errors: Vec<FieldError>) -> Result<(), ApiError> {
         if errors.is_empty() { Ok(()) } else { Err(ApiError::invalid(self.kind, key.name(), &errors)) }
     }
 }

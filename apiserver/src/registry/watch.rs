@@ -86,6 +86,10 @@ impl Watch {
         Ok(None)
     }
 
+    pub(crate) fn selection(&self) -> &Selection {
+        &self.selection
+    }
+
     /// Once [`Watch::next`] has returned `None`: the revision from which to resume.
     pub fn position(&self) -> Revision {
         self.cursor.position()

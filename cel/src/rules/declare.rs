@@ -8,10 +8,11 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::enforce::Walk;
-use super::{Fault, Reason, Rule, Site, child, field_path};
+use super::{Rule, Site, child, fault, field_path};
 use crate::check::{self, Program, Refusal};
 use crate::shape::{Identity, MAX_REQUEST, Shape, bound};
 use crate::types::Type;
+use kicksled_model::field_error::{FieldError, Reason};
 
 const RULES: &str = "x-kubernetes-validations";
 const MAX_EXPRESSION_COST: u64 = 10_000_000;
@@ -24,7 +25,7 @@ const REASONS: [(&str, Reason); 4] = [
     ("FieldValueRequired", Reason::Required),
 ];
 
-pub(super) fn compile(schema: &Value) -> (Option<Site>, Vec<Fault>) {
+pub(super) fn compile(schema: &Value) -> (Option<Site>, Vec<FieldError>) {
     let mut found = Findings::default();
     let around =
         Around { path: String::new(), shape: None, repeats: Some(1), uncorrelated: None, takes_defaults: true };
@@ -39,10 +40,10 @@ pub(super) fn compile(schema: &Value) -> (Option<Site>, Vec<Fault>) {
 
 #[derive(Default)]
 struct Findings {
-    structure: Vec<Fault>,
+    structure: Vec<FieldError>,
     defaults: Walk,
-    wording: Vec<Fault>,
-    compilation: Vec<Fault>,
+    wording: Vec<FieldError>,
+    compilation: Vec<FieldError>,
     /// Of each expression, with its field.
     costs: Vec<(u64, String)>,
 }
@@ -124,7 +125,7 @@ impl Findings {
                 }
                 (RULES, Value::Array(rules)) if is_inside && !rules.is_empty() => {
                     let detail = "must be empty to be structural";
-                    self.structure.push(Fault::new(child(path, RULES), Reason::Forbidden, "", detail));
+                    self.structure.push(fault(child(path, RULES), Reason::Forbidden, "", detail));
                 }
                 _ => {}
             }
@@ -151,7 +152,7 @@ impl Findings {
 
     fn check_wording(&mut self, written: &Value, schema: &Value, path: &str) {
         let mut refuse = |name: &str, reason, detail: &str| {
-            self.wording.push(Fault::new(child(path, name), reason, text(written, name), detail));
+            self.wording.push(fault(child(path, name), reason, text(written, name), detail));
         };
         let is_blank = |name| !text(written, name).is_empty() && text(written, name).trim().is_empty();
         let has_breaks = |text: &str| text.contains(['\n', '\r']);
@@ -190,11 +191,15 @@ impl Findings {
         let is_transition = test.as_ref().is_ok_and(|program| program.reads[1]);
         if is_transition && let Some(list) = around.uncorrelated {
             let detail = format!("oldSelf cannot be used on the uncorrelatable portion of the schema within {list}");
-            self.compilation.push(Fault::new(child(path, "rule"), Reason::Invalid, source, &detail));
+            self.compilation.push(fault(child(path, "rule"), Reason::Invalid, source, &detail));
         }
         if !is_transition && let Some(is_set) = written["optionalOldSelf"].as_bool() {
             let message = format!("Invalid value: {is_set}: may not be set if oldSelf is not used in rule");
-            self.compilation.push(Fault { field: child(path, "optionalOldSelf"), reason: Reason::Invalid, message });
+            self.compilation.push(FieldError {
+                field: child(path, "optionalOldSelf"),
+                reason: Reason::Invalid,
+                message,
+            });
         }
         let has_expression = test.is_ok() && !text(written, "messageExpression").is_empty();
         let expression = has_expression.then(|| self.expression(written, "messageExpression", shape, path, 1));
@@ -227,7 +232,7 @@ impl Findings {
                 self.limit(&field, &format!("estimated {name} cost"), cost, MAX_EXPRESSION_COST);
                 self.costs.push((cost, field));
             }
-            Err(problem) => self.compilation.push(Fault::new(field, Reason::Invalid, text(written, name), problem)),
+            Err(problem) => self.compilation.push(fault(field, Reason::Invalid, text(written, name), problem)),
         }
         program
     }
@@ -242,7 +247,7 @@ impl Findings {
         for _ in 0..4 {
             let Some(dearest) = (0..self.costs.len()).rev().max_by_key(|index| self.costs[*index].0) else { break };
             let detail = "contributed to estimated rule cost total exceeding cost limit for entire OpenAPIv3 schema";
-            self.compilation.push(Fault::new(self.costs.remove(dearest).1, Reason::Forbidden, "", detail));
+            self.compilation.push(fault(self.costs.remove(dearest).1, Reason::Forbidden, "", detail));
         }
         self.limit(
             "",
@@ -263,7 +268,7 @@ impl Findings {
             "{what} exceeds budget by factor of {factor}x (bound the lists, maps and strings that it reads with \
              maxItems, maxProperties and maxLength, or simplify it)"
         );
-        self.compilation.push(Fault::new(field.to_owned(), Reason::Forbidden, "", &detail));
+        self.compilation.push(fault(field.to_owned(), Reason::Forbidden, "", &detail));
     }
 }
 

@@ -9,11 +9,12 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{Fault, Reason, Rule, Site, child};
+use super::{Rule, Site, child, fault};
 use crate::meter::{Error, Result};
 use crate::program::{Node, Run};
 use crate::shape::{Identity, Kind, Shape};
 use crate::value::Val;
+use kicksled_model::field_error::{FieldError, Reason};
 
 /// As upstream, for all the rules on one object.
 const MAX_OBJECT_COST: u64 = 10_000_000;
@@ -22,7 +23,7 @@ const MAX_MESSAGE: usize = 5 * 1024;
 /// A list of a million bad items must not get a million messages.
 const MAX_FAULTS: usize = 1000;
 
-pub(super) fn check(root: &Site, object: &Value, old: Option<&Value>) -> Vec<Fault> {
+pub(super) fn check(root: &Site, object: &Value, old: Option<&Value>) -> Vec<FieldError> {
     let mut walk = Walk { ratchets: true, ..Walk::default() };
     walk.visit(root, "", &Pair::new(root, object, old, None));
     walk.faults
@@ -30,7 +31,7 @@ pub(super) fn check(root: &Site, object: &Value, old: Option<&Value>) -> Vec<Fau
 
 #[derive(Default)]
 pub(super) struct Walk {
-    pub(super) faults: Vec<Fault>,
+    pub(super) faults: Vec<FieldError>,
     ratchets: bool,
     spent: u64,
     is_over: bool,
@@ -122,7 +123,7 @@ impl Walk {
             Ok(Err(error)) => format!("{error} evaluating rule: {name}"),
             Err(problem) => format!("rule compile error: {problem}"),
         };
-        self.report(Fault::new(path.to_owned(), Reason::Invalid, &pair.site.type_name, &problem));
+        self.report(fault(path.to_owned(), Reason::Invalid, &pair.site.type_name, &problem));
     }
 
     fn report_failure(&mut self, rule: &Rule, shape: &Shape, path: &str, pair: &Pair) {
@@ -140,10 +141,10 @@ impl Walk {
             _ if rule.has_message => (rule.reason, rule.name.clone()),
             _ => (rule.reason, format!("failed rule: {}", rule.name)),
         };
-        self.report(Fault::new(child(path, &rule.field), reason, &pair.site.type_name, &message));
+        self.report(fault(child(path, &rule.field), reason, &pair.site.type_name, &message));
     }
 
-    fn report(&mut self, fault: Fault) {
+    fn report(&mut self, fault: FieldError) {
         self.faults.push(fault);
         self.is_over |= self.faults.len() >= MAX_FAULTS;
     }

@@ -1,4 +1,5 @@
-use kicksled_cel::{Condition, Reason, Rules};
+use kicksled_cel::{Condition, Rules};
+use kicksled_model::field_error::Reason;
 use serde_json::json;
 
 use crate::{assert_one_says, fields, list_of, object, of_type, refusals, ruled};

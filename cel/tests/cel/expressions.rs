@@ -1,4 +1,5 @@
-use kicksled_cel::{Fault, Reason, Rules};
+use kicksled_cel::Rules;
+use kicksled_model::field_error::{FieldError, Reason};
 use serde_json::{Value, json};
 
 use crate::{assert_one_says, faults, list_of, object, of_type, refusals, ruled};
@@ -24,7 +25,7 @@ fn schema() -> Value {
     }))
 }
 
-fn run(rule: impl Into<Value>) -> Vec<Fault> {
+fn run(rule: impl Into<Value>) -> Vec<FieldError> {
     let schema = ruled(schema(), rule);
     assert_eq!(refusals(&schema), []);
     let value = json!({
@@ -120,7 +121,7 @@ fn a_rule_words_and_places_its_own_fault() {
         "fieldPath": ".labels['a.b']",
     });
     let (field, message) = ("spec.labels[a.b]".to_owned(), "Forbidden: 3 is too many".to_owned());
-    assert_eq!(run(rule), [Fault { field, reason: Reason::Forbidden, message }]);
+    assert_eq!(run(rule), [FieldError { field, reason: Reason::Forbidden, message }]);
 }
 
 #[test]

@@ -6,7 +6,8 @@ mod definitions;
 mod expressions;
 mod updates;
 
-use kicksled_cel::{Fault, Rules};
+use kicksled_cel::Rules;
+use kicksled_model::field_error::FieldError;
 use serde_json::{Value, json};
 
 /// The schema with one rule, which may be given as its source alone.
@@ -29,21 +30,21 @@ fn object(properties: Value) -> Value {
 }
 
 /// Why a definition with this `spec` would be refused.
-fn refusals(spec: &Value) -> Vec<Fault> {
+fn refusals(spec: &Value) -> Vec<FieldError> {
     Rules::compile(&object(json!({"spec": spec}))).1
 }
 
 /// The faults of a value as `spec`, whether or not its definition would have been accepted.
-fn faults(spec: &Value, new: Value, old: Option<Value>) -> Vec<Fault> {
+fn faults(spec: &Value, new: Value, old: Option<Value>) -> Vec<FieldError> {
     let (rules, _) = Rules::compile(&object(json!({"spec": spec})));
     rules.check(&json!({"spec": new}), old.map(|old| json!({"spec": old})).as_ref())
 }
 
-fn fields(faults: Vec<Fault>) -> Vec<String> {
+fn fields(faults: Vec<FieldError>) -> Vec<String> {
     faults.into_iter().map(|fault| fault.field).collect()
 }
 
 #[track_caller]
-fn assert_one_says(faults: &[Fault], phrase: &str) {
+fn assert_one_says(faults: &[FieldError], phrase: &str) {
     assert!(matches!(faults, [fault] if fault.message.contains(phrase)), "no lone {phrase:?} in {faults:?}");
 }

@@ -34,9 +34,12 @@ impl Draft<'_> {
         let workload = self.workload;
         let write = self.creation(collection, child);
         let kind = self.registry.catalog().by_collection(collection).ok_or(format!("{collection} are not served"))?;
-        let request = Request::new(kind.clone(), write, Origin::new(workload.kind.controller));
+        if let Some(refused) = self.refused.filter(|refused| refused.key.collection() == collection) {
+            return Err(refused.why.clone());
+        }
+        let request = Request::new(kind, write.clone().without_webhooks(), Origin::new(workload.kind.controller));
         match self.registry.prepare(workload.cluster, &request, workload.now, &mut Rng::with_seed(0)) {
-            Ok(prepared) => Ok((request.write, prepared.answer.object)),
+            Ok(prepared) => Ok((write, prepared.answer.object)),
             Err(refusal) => Err(refusal.to_string()),
         }
     }
@@ -65,8 +68,8 @@ impl Draft<'_> {
         let room = self.room(owned, bytes)?.min(MOST_BYTES_OF_A_PLAN.div_ceil(bytes)).min(BATCH);
         let mut created = 0;
         for mut pod in pods.take(room) {
-            self.name(&mut pod, created);
-            let write = self.creation(Pod::COLLECTION, pod).guarded(Guard::FewerThan(Pod::COLLECTION, MOST_PODS));
+            let key = self.workload.neighbour(Pod::COLLECTION, &self.name(&mut pod, created));
+            let write = Write::new(key, Action::Create(pod)).guarded(Guard::FewerThan(Pod::COLLECTION, MOST_PODS));
             let message = format!("Pod {} was created", write.key.name());
             self.write_with_event(write, "SuccessfulCreate", &message);
             created += 1;
@@ -90,20 +93,21 @@ impl Draft<'_> {
         }
     }
 
-    /// The registry could generate the name, but then the Event could not say it.
-    fn name(&self, pod: &mut Value, place: usize) {
+    /// The registry could generate the name, but then the Event could not say it. The Pod goes without it all the same,
+    /// since mutating webhooks must cope with that upstream.
+    fn name(&self, pod: &mut Value, place: usize) -> String {
         let (workload, metadata) = (self.workload, &mut pod["metadata"]);
         if metadata["generateName"].is_null() {
             metadata["generateName"] = format!("{}-", workload.name()).into();
         }
-        if metadata["name"].is_null() {
+        metadata["name"].as_str().map(str::to_owned).unwrap_or_else(|| {
             let seed = format!("{} {} {place}", workload.entry.value.uid(), workload.cluster.revision());
             let mut random = Rng::with_seed(crc32fast::hash(seed.as_bytes()).into());
             let stem: String = text(&metadata["generateName"]).chars().take(58).collect();
             let mut names = std::iter::repeat_with(|| format!("{stem}{}", spell(random.u32(..), 5)));
             let is_free = |name: &String| workload.cluster.get(&workload.neighbour(Pod::COLLECTION, name)).is_none();
-            metadata["name"] = names.find(is_free).into();
-        }
+            names.find(is_free).unwrap_or_default()
+        })
     }
 
     pub(super) fn creation(&self, collection: &str, child: Value) -> Write {

@@ -14,7 +14,7 @@ use super::Workload;
 use super::workload::{condition, number};
 use crate::controller::{delete, update};
 use crate::events::Event;
-use crate::{Entry, Plan, conditions};
+use crate::{Entry, Plan, Refused, conditions};
 
 /// How many objects one plan changes in one way. Its writes lead to the next plan, which takes up the rest.
 pub(super) const BATCH: usize = 250;
@@ -25,6 +25,8 @@ const MOST_EVENTS: usize = 10;
 pub(super) struct Draft<'a> {
     pub workload: &'a Workload<'a>,
     pub registry: &'a Registry,
+    /// What a webhook has just said, which no rehearsal could find out.
+    pub refused: Option<&'a Refused>,
     /// Starts as the stored one, and is written if it ends up different.
     pub status: Value,
     /// The same.
@@ -34,9 +36,9 @@ pub(super) struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub(super) fn new(workload: &'a Workload<'a>, registry: &'a Registry) -> Self {
+    pub(super) fn new(workload: &'a Workload<'a>, registry: &'a Registry, refused: Option<&'a Refused>) -> Self {
         let (status, annotations) = (workload.status.clone(), workload.metadata["annotations"].clone());
-        Self { workload, registry, status, annotations, plan: Plan::nothing(), events: 0 }
+        Self { workload, registry, refused, status, annotations, plan: Plan::nothing(), events: 0 }
     }
 
     pub(super) fn write(&mut self, write: Write) {
@@ -117,7 +119,7 @@ impl<'a> Draft<'a> {
             Ok(()) => conditions::remove(&mut self.status, "ReplicaFailure"),
             Err(why) => {
                 if condition(&self.status, "ReplicaFailure")["message"] != why {
-                    self.event_of_change("Warning", "FailedCreate", &why);
+                    self.event_of_change("Warning", "FailedCreate", &format!("Error creating: {why}"));
                 }
                 let why = Some(("FailedCreate", &*why));
                 conditions::set(&mut self.status, "ReplicaFailure", true, why, self.workload.now);

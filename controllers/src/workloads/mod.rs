@@ -38,6 +38,8 @@ use kicksled_store::{Key, Prefix};
 
 use self::draft::Draft;
 use self::workload::Workload;
+use crate::Refused;
+use crate::events::EVENTS;
 use crate::{Controller, Entry, Plan, Settings, Snapshot};
 
 /// What a Pod may name, and is refused without.
@@ -105,9 +107,22 @@ impl Controller for Manager {
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {
+        self.draft(cluster, key, None, now)
+    }
+
+    /// A child that a webhook refuses is reported like one that the registry does.
+    fn report_refusal(&self, cluster: &Snapshot, key: &Key, refused: &Refused, now: Timestamp) -> Option<Plan> {
+        let is_creation =
+            refused.key != *key && refused.key.collection() != EVENTS && cluster.get(&refused.key).is_none();
+        is_creation.then(|| self.draft(cluster, key, Some(refused), now))
+    }
+}
+
+impl Manager {
+    fn draft(&self, cluster: &Snapshot, key: &Key, refused: Option<&Refused>, now: Timestamp) -> Plan {
         let Some(entry) = cluster.get(key) else { return Plan::nothing() };
         let workload = Workload::new(self.kind, cluster, entry, now);
-        let mut draft = Draft::new(&workload, &self.registry);
+        let mut draft = Draft::new(&workload, &self.registry, refused);
         (self.kind.plan)(&workload, &mut draft);
         draft.into_plan().managed_by(CONTROLLER_MANAGER)
     }

@@ -54,7 +54,7 @@ async fn view(explainer: State, uri: Uri) -> Answer {
 
 async fn change(explainer: State, revision: Path<u64>) -> Answer {
     let told = aside(move || {
-        let (cluster, catalog) = (explainer.api.store.snapshot(), explainer.api.registry.catalog());
+        let (cluster, catalog) = (explainer.api.store.snapshot(), &explainer.api.catalog());
         let change = history::at(&cluster, Revision(revision.0))?;
         let causes =
             change.origin.causes.iter().filter_map(|&cause| Some(Line::of(catalog, cluster.change(cause)?, false)));
@@ -80,7 +80,7 @@ impl Explainer {
     }
 
     fn view(&self, params: &Params) -> Result<Value, ApiError> {
-        let (version, cluster, catalog) = (self.version(), self.api.store.snapshot(), self.api.registry.catalog());
+        let (version, cluster, catalog) = (self.version(), self.api.store.snapshot(), &self.api.catalog());
         let at = params.number("revision")?.map(|at| Revision(at).clamp(cluster.compacted(), cluster.revision()));
         let past = at.map(|at| cluster.at(at)).transpose()?;
         let filter = Filter::of(catalog, params)?;

@@ -106,7 +106,7 @@ impl<'a> Case<'a> {
     }
 
     fn name_of(&self, entry: &Entry) -> Name {
-        Name::of(self.explainer.api.registry.catalog(), &entry.key)
+        Name::of(&self.explainer.api.catalog(), &entry.key)
     }
 
     /// What a link that is about Pods says of a Service that selects none.

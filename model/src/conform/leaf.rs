@@ -20,7 +20,7 @@ pub(super) fn conform(shape: Shape, value: &mut Value) -> Option<()> {
         Shape::IntOrString if value.is_string() => Some(()),
         Shape::Int32 | Shape::IntOrString => i32::try_from(value.as_i64()?).is_ok().then_some(()),
         Shape::Int64 => value.is_i64().then_some(()),
-        Shape::Float64 => float(value.as_f64()?).map(|number| *value = number),
+        Shape::Float64 => whole(value.as_f64()?).map(|number| *value = number),
         Shape::Bytes => bytes(value),
         Shape::Time => time(value, Precision::Seconds),
         Shape::MicroTime => time(value, Precision::Micros),
@@ -30,7 +30,7 @@ pub(super) fn conform(shape: Shape, value: &mut Value) -> Option<()> {
 }
 
 /// Go writes a whole float without its `.0`, and a `Value` tells the two apart.
-fn float(number: f64) -> Option<Value> {
+pub(crate) fn whole(number: f64) -> Option<Value> {
     let is_whole = number.fract() == 0.0 && number.abs() < i64::MAX as f64;
     if is_whole { Some((number as i64).into()) } else { serde_json::Number::from_f64(number).map(Value::Number) }
 }

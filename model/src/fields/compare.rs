@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::parts::parts;
+use super::parts::{is_divisible, parts};
 use super::set::FieldSet;
 use crate::schema::Schema;
 
@@ -34,7 +34,8 @@ fn compare_all(schema: Schema, old: &[&Value], new: &[&Value]) -> Changes {
         }
     }
     changes.removed.is_member = new.is_empty();
-    changes.written.is_member = !new.is_empty() && (pairs.is_empty() || old.len() != 1 || new.len() != 1);
+    let is_edited_within = matches!((old, new), ([_], [new]) if !pairs.is_empty() && is_divisible(schema, new));
+    changes.written.is_member = !new.is_empty() && !is_edited_within;
     for (step, (schema, [old, new])) in pairs {
         let below = compare_all(schema, &old, &new);
         if !below.removed.is_empty() {

@@ -4,13 +4,13 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::parts::{Part, field_step, is_divisible, is_struct, item_step, parts};
+use super::parts::{Part, field_step, is_divisible, is_field, item_step, parts};
 use super::set::FieldSet;
 use crate::schema::Schema;
 
 /// Lays `config` over `live`. A null clears an indivisible value, but takes no parts away: they may be somebody else's.
 pub(super) fn merge(schema: Schema, live: Option<&Value>, config: &Value) -> Value {
-    match live.filter(|_| is_divisible(schema)) {
+    match live.filter(|live| is_divisible(schema, live) && (config.is_null() || is_divisible(schema, config))) {
         Some(Value::Object(live)) if !live.is_empty() => {
             let unstated = live.iter().filter(|(name, _)| config.get(name).is_none());
             let stated =
@@ -60,13 +60,13 @@ fn merge_items(live: &[Part], config: &[Part]) -> Value {
 /// A struct's field counts as held by whoever holds anything in it, so the last one out takes its defaults along. A
 /// list item is held only by those who stated or added it, and goes even if somebody has since edited it.
 pub(super) fn prune(schema: Schema, value: &mut Value, had: &FieldSet, wanted: &FieldSet) {
-    if !is_divisible(schema) {
+    if !is_divisible(schema, value) {
         return;
     }
-    let holds = |set: &FieldSet| set.is_member || is_struct(schema);
     let nothing = FieldSet::default();
-    let stays = |step: &str, schema: Option<Schema>, value: &mut Value| {
-        let (Some(schema), Some(had)) = (schema, had.get(step)) else { return true };
+    let stays = |step: &str, part: Option<Schema>, value: &mut Value| {
+        let holds = |set: &FieldSet| set.is_member || is_field(schema, step);
+        let (Some(schema), Some(had)) = (part, had.get(step)) else { return true };
         let wanted = wanted.get(step);
         if holds(had) && !wanted.is_some_and(holds) {
             return false;

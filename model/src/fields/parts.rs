@@ -2,7 +2,7 @@
 //!
 //! The schema decides. Structs and maps divide into fields, unless they are atomic, as a selector is: half of one would
 //! mean something else. A list divides only if its items can be told apart, by key fields or as the values of a set.
-//! Everything else, free-form values too, is owned and replaced whole.
+//! Everything else is owned and replaced whole.
 
 use std::collections::HashSet;
 
@@ -24,7 +24,7 @@ pub(super) struct Part<'a> {
 /// The parts of a value, in its own order. It has none if it is indivisible, empty or null.
 pub(super) fn parts<'a>(schema: Schema<'a>, value: &'a Value) -> Vec<Part<'a>> {
     match (value, schema.items()) {
-        _ if !is_divisible(schema) => Vec::new(),
+        _ if !is_divisible(schema, value) => Vec::new(),
         (Value::Object(fields), None) => (fields.iter())
             .filter_map(|(name, value)| Some(Part { step: field_step(name), schema: schema.field(name)?, value }))
             .collect(),
@@ -35,18 +35,22 @@ pub(super) fn parts<'a>(schema: Schema<'a>, value: &'a Value) -> Vec<Part<'a>> {
     }
 }
 
-pub(super) fn is_divisible(schema: Schema) -> bool {
+pub(super) fn is_divisible(schema: Schema, value: &Value) -> bool {
     let divides = |fact| schema.facts(fact).next().map(|kind| kind != "atomic");
     match schema.shape() {
         Shape::Struct(id) => divides(Fact::MapType).unwrap_or(!schema.structure(id).atomic),
         Shape::Map(_) => divides(Fact::MapType).unwrap_or(true),
         Shape::List(_) | Shape::WrappedList(_) => divides(Fact::ListType).unwrap_or_else(|| schema.patch_merges()),
+        Shape::Declared(_) if value.is_object() => divides(Fact::MapType).unwrap_or(true),
+        Shape::Declared(_) if value.is_array() => divides(Fact::ListType).unwrap_or(false),
         _ => false,
     }
 }
 
-pub(super) fn is_struct(schema: Schema) -> bool {
-    matches!(schema.shape(), Shape::Struct(_))
+/// Whether a step leads to a field of a struct, and not to a key of a map or an item of a list.
+pub(super) fn is_field(schema: Schema, step: &str) -> bool {
+    let is_declared = || Some(schema.declared()?.names(step.strip_prefix("f:")?));
+    matches!(schema.shape(), Shape::Struct(_)) || is_declared() == Some(true)
 }
 
 pub(super) fn field_step(name: &str) -> String {
@@ -63,7 +67,7 @@ pub(super) fn item_step(list: Schema, item: &Value) -> String {
     }
     names.sort_unstable();
     // A configuration has not been defaulted, yet its port 53 must meet the stored port 53 over TCP.
-    let default = |name| serde_json::from_str(list.items()?.field(name)?.facts(Fact::Default).next()?).ok();
+    let default = |name| list.items()?.field(name)?.default();
     let field = |name| item.as_object()?.get(name).filter(|value| !value.is_null()).cloned().or_else(|| default(name));
     let key: Map<String, Value> = names.into_iter().filter_map(|name| Some((name.to_owned(), field(name)?))).collect();
     format!("k:{}", Value::Object(key))
@@ -74,7 +78,7 @@ pub(super) fn item_step(list: Schema, item: &Value) -> String {
 /// A struct's field that only leads to others is not itself stated: to set one label is not to claim `labels`.
 pub(super) fn stated(schema: Schema, value: &Value) -> Result<FieldSet, String> {
     let mut set = FieldSet::default();
-    set.is_member = !is_divisible(schema) || value.is_null() || value.as_object().is_some_and(Map::is_empty);
+    set.is_member = !is_divisible(schema, value) || value.is_null() || value.as_object().is_some_and(Map::is_empty);
     let mut seen = HashSet::new();
     let parts = parts(schema, value);
     for (index, part) in parts.iter().enumerate() {
@@ -89,7 +93,7 @@ pub(super) fn stated(schema: Schema, value: &Value) -> Result<FieldSet, String> 
             return Err(at(": duplicate entries for key: an earlier item of the list has the same one"));
         }
         let mut child = stated(part.schema, part.value).map_err(|rest| at(&rest))?;
-        child.is_member |= !is_struct(schema);
+        child.is_member |= !is_field(schema, &part.step);
         set.put(part.step.clone(), child);
     }
     Ok(set)

@@ -3,6 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::Kind;
+use crate::json::items;
 use crate::schema::{Fact, Schema, Shape, StructId, api_version};
 
 /// The named schemas that the document has referred to so far.
@@ -16,11 +17,30 @@ impl Components {
 
     /// A reference to a kind's schema, marked so that clients can find it by that kind.
     pub(super) fn kind(&mut self, kind: Kind) -> Value {
+        if self.0.contains_key(&custom_name(kind)) {
+            return reference(&custom_name(kind));
+        }
         let schema = Schema::builtin(&api_version(kind.group, kind.version), kind.kind);
         let Some((schema, Shape::Struct(id))) = schema.map(|schema| (schema, schema.shape())) else { return json!({}) };
         let reference = self.structure(schema, id);
         self.0[&*schema.structure(id).name]["x-kubernetes-group-version-kind"] = json!([kind.to_json()]);
         reference
+    }
+
+    /// Adds a custom kind and its list.
+    pub(super) fn declare(&mut self, kind: Kind, list: Kind, schema: Value) {
+        let metadata = |of| Schema::builtin("v1", of).and_then(|schema| schema.field("metadata"));
+        let [object_metadata, list_metadata] =
+            ["Secret", "SecretList"].map(|of| metadata(of).map(|schema| self.describe(schema)).unwrap_or_default());
+        let items = json!({"type": "array", "items": reference(&custom_name(kind))});
+        let list_schema = json!({"type": "object", "required": ["items"], "properties": {"items": items}});
+        let mut schema = if schema.is_object() { schema } else { json!({"type": "object"}) };
+        complete_embedded(&mut schema, &object_metadata);
+        for (kind, mut schema, metadata) in [(kind, schema, &object_metadata), (list, list_schema, &list_metadata)] {
+            complete(&mut schema, metadata);
+            schema["x-kubernetes-group-version-kind"] = json!([kind.to_json()]);
+            self.0.insert(custom_name(kind), schema);
+        }
     }
 
     fn describe(&mut self, schema: Schema) -> Value {
@@ -67,7 +87,9 @@ impl Components {
                 "util.intstr.IntOrString",
                 json!({"format": "int-or-string", "oneOf": [{"type": "integer"}, {"type": "string"}]}),
             ),
-            Shape::Json | Shape::Union(_) => json!({"x-kubernetes-preserve-unknown-fields": true}),
+            Shape::Json | Shape::Union(_) | Shape::Declared(_) | Shape::Builtin(_) => {
+                json!({"x-kubernetes-preserve-unknown-fields": true})
+            }
             Shape::List(items) | Shape::WrappedList(items) => {
                 json!({"type": "array", "items": self.describe(schema.at(items))})
             }
@@ -113,6 +135,36 @@ impl Components {
                 required.push(&field.name);
             }
         }
+    }
+}
+
+/// As in `com.example.v1.Widget`.
+fn custom_name(kind: Kind) -> String {
+    Vec::from_iter(kind.group.rsplit('.').chain([kind.version, kind.kind])).join(".")
+}
+
+/// Adds the fields that every resource has without declaring them.
+fn complete(schema: &mut Value, metadata: &Value) {
+    for name in ["apiVersion", "kind"] {
+        schema["properties"][name] = json!({"type": "string"});
+    }
+    schema["properties"]["metadata"] = metadata.clone();
+}
+
+fn complete_embedded(schema: &mut Value, metadata: &Value) {
+    for (keyword, value) in schema.as_object_mut().into_iter().flatten() {
+        match (&**keyword, value) {
+            ("properties", Value::Object(all)) => all.values_mut().for_each(|it| complete_embedded(it, metadata)),
+            ("items" | "additionalProperties", nested) => complete_embedded(nested, metadata),
+            _ => {}
+        }
+    }
+    if schema["x-kubernetes-embedded-resource"] == true {
+        complete(schema, metadata);
+        let stated = items(&schema["required"]).filter(|name| *name != "kind" && *name != "apiVersion").cloned();
+        schema["required"] = stated.chain(["kind".into(), "apiVersion".into()]).collect();
+    } else if schema["x-kubernetes-int-or-string"] == true && schema["anyOf"].is_null() {
+        schema["anyOf"] = json!([{"type": "integer"}, {"type": "string"}]);
     }
 }
 

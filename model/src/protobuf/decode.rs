@@ -57,6 +57,7 @@ pub(super) fn message(schema: Schema, bytes: &[u8], slot: &mut Value, depth: usi
             *slot = last_to_first.find_map(|choice| choices.remove(&*choice.name)).unwrap_or_default();
         }
         Shape::Bool | Shape::Int32 | Shape::Int64 | Shape::Float64 | Shape::List(_) => return Err(wrong_wire_type()),
+        Shape::Declared(_) | Shape::Builtin(_) => return Err(malformed("a custom kind has no protobuf form")),
     }
     Ok(())
 }

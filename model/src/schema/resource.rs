@@ -1,31 +1,34 @@
-//! What discovery says about each built-in resource.
+//! What discovery says about a resource.
+
+use std::borrow::Cow::{self, Borrowed};
+
+/// Built-in resources borrow their names from the binary, and custom ones own theirs.
+type Name = Cow<'static, str>;
 
 /// A collection that the API can serve, such as `services`.
-#[derive(Debug, PartialEq, Eq)]
-#[non_exhaustive]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Resource {
     /// Empty for the core group.
-    pub group: &'static str,
-    pub version: &'static str,
-    pub kind: &'static str,
-    pub plural: &'static str,
-    pub singular: &'static str,
+    pub group: Name,
+    pub version: Name,
+    pub kind: Name,
+    pub plural: Name,
+    pub singular: Name,
     pub namespaced: bool,
-    pub short_names: &'static [&'static str],
-    pub categories: &'static [&'static str],
+    pub short_names: Cow<'static, [Name]>,
+    pub categories: Cow<'static, [Name]>,
     pub verbs: &'static [&'static str],
-    pub subresources: &'static [Subresource],
+    pub subresources: Cow<'static, [Subresource]>,
 }
 
 /// A path below an object, such as `status`. Its group, version and kind are those of its body, which need not be
 /// the object's: a Deployment's `scale` is an `autoscaling/v1` Scale.
-#[derive(Debug, PartialEq, Eq)]
-#[non_exhaustive]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Subresource {
     pub name: &'static str,
-    pub group: &'static str,
-    pub version: &'static str,
-    pub kind: &'static str,
+    pub group: Name,
+    pub version: Name,
+    pub kind: Name,
     pub verbs: &'static [&'static str],
 }
 
@@ -35,14 +38,14 @@ pub static RESOURCES: &[Resource] = include!(concat!(env!("OUT_DIR"), "/resource
 impl Resource {
     /// The `apiVersion` of its objects, such as `v1` or `apps/v1`.
     pub fn api_version(&self) -> String {
-        api_version(self.group, self.version)
+        api_version(&self.group, &self.version)
     }
 }
 
 impl Subresource {
     /// The `apiVersion` of its body.
     pub fn api_version(&self) -> String {
-        api_version(self.group, self.version)
+        api_version(&self.group, &self.version)
     }
 }
 

@@ -6,13 +6,16 @@
 
 use std::borrow::Cow;
 
+use super::declared::Declared;
+
 #[derive(Debug)]
 pub(crate) struct Table {
     pub(super) nodes: Cow<'static, [Node]>,
     pub(super) structs: Cow<'static, [Struct]>,
+    pub(super) declared: Vec<Declared>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct NodeId(pub(super) u32);
 
 #[derive(Clone, Copy, Debug)]
@@ -48,6 +51,10 @@ pub(crate) enum Shape {
     Struct(StructId),
     /// A struct in protobuf. JSON holds just one of its fields, and the value's type tells which.
     Union(StructId),
+    /// What a user has declared, by its place in the table.
+    Declared(u32),
+    /// Stands for a node of the built-in table, and is never seen through a `Schema`.
+    Builtin(NodeId),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -3,6 +3,7 @@
 //! A view must fit whatever the schema allows, so that reading one cannot fail: every field has a default, numbers
 //! are as wide as the schema's, and addresses stay text until a method parses them.
 
+mod definition;
 mod endpoints;
 mod ingress;
 mod node;
@@ -15,6 +16,7 @@ use std::fmt;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 
+pub use self::definition::{DefinedVersion, Definition, KindNames};
 pub use self::endpoints::{
     Endpoint, EndpointAddress, EndpointConditions, EndpointPort, EndpointSlice, EndpointSubset, Endpoints,
 };

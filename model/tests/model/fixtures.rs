@@ -33,8 +33,9 @@ fn the_codecs_agree_with_every_fixture_of_a_served_kind() {
     }
     println!("{} fixtures agree", tested.len());
     // The types of these two groups live in other modules.
-    for resource in RESOURCES.iter().filter(|it| !matches!(it.group, "apiextensions.k8s.io" | "apiregistration.k8s.io"))
+    for resource in
+        RESOURCES.iter().filter(|it| !matches!(&*it.group, "apiextensions.k8s.io" | "apiregistration.k8s.io"))
     {
-        assert!(tested.contains(&(resource.api_version(), resource.kind.to_owned())), "no fixture for {resource:?}");
+        assert!(tested.contains(&(resource.api_version(), resource.kind.to_string())), "no fixture for {resource:?}");
     }
 }

@@ -3,7 +3,7 @@ use kicksled_model::schema::RESOURCES;
 use serde_json::{Value, json};
 
 fn document_of(plural: &str) -> Value {
-    document(&[RESOURCES.iter().find(|resource| resource.plural == plural).unwrap()])
+    document([(RESOURCES.iter().find(|resource| resource.plural == plural).unwrap(), None)])
 }
 
 fn keys(object: &Value) -> Vec<&str> {
@@ -58,7 +58,7 @@ fn kubectl_explain_finds_types_required_fields_and_enums() {
 
 #[test]
 fn every_reference_resolves() {
-    let everything = document(&Vec::from_iter(RESOURCES));
+    let everything = document(RESOURCES.iter().map(|resource| (resource, None)));
     let text = everything.to_string();
     let targets = Vec::from_iter(text.split(r##""$ref":"#"##).skip(1).map(|rest| rest.split('"').next().unwrap()));
     assert!(targets.len() > 1000);

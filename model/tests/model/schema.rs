@@ -11,9 +11,9 @@ fn every_resource_and_subresource_has_a_schema() {
     api_versions.dedup();
     assert_eq!(api_versions.len(), 22);
     for resource in RESOURCES {
-        assert!(Schema::builtin(&resource.api_version(), resource.kind).is_some(), "{resource:?}");
-        for sub in resource.subresources {
-            assert!(Schema::builtin(&sub.api_version(), sub.kind).is_some(), "{sub:?}");
+        assert!(Schema::builtin(&resource.api_version(), &resource.kind).is_some(), "{resource:?}");
+        for sub in resource.subresources.iter() {
+            assert!(Schema::builtin(&sub.api_version(), &sub.kind).is_some(), "{sub:?}");
         }
     }
 }
@@ -21,11 +21,11 @@ fn every_resource_and_subresource_has_a_schema() {
 #[test]
 fn a_resource_carries_what_discovery_says() {
     let deployments = RESOURCES.iter().find(|resource| resource.plural == "deployments").unwrap();
-    assert_eq!((deployments.group, deployments.version, deployments.singular), ("apps", "v1", "deployment"));
-    assert_eq!((deployments.short_names, deployments.categories), (&["deploy"][..], &["all"][..]));
+    assert_eq!((&*deployments.group, &*deployments.version, &*deployments.singular), ("apps", "v1", "deployment"));
+    assert_eq!([&*deployments.short_names, &*deployments.categories], [["deploy"], ["all"]]);
     assert!(deployments.namespaced);
     let scale = &deployments.subresources[0];
-    assert_eq!((scale.name, scale.api_version().as_str(), scale.kind), ("scale", "autoscaling/v1", "Scale"));
+    assert_eq!((scale.name, scale.api_version().as_str(), &*scale.kind), ("scale", "autoscaling/v1", "Scale"));
     assert_eq!(scale.verbs, ["get", "patch", "update"]);
 }
 

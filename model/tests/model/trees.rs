@@ -14,15 +14,15 @@ pub(crate) fn seeded(cases: u32) -> ProptestConfig {
 pub(crate) fn object() -> impl Strategy<Value = (Schema<'static>, Value)> {
     (0..RESOURCES.len(), any::<u64>()).prop_map(|(index, seed)| {
         let resource: &Resource = &RESOURCES[index];
-        let document = openapi::document(&[resource]);
+        let document = openapi::document([(resource, None)]);
         let schemas = document["components"]["schemas"].as_object().unwrap();
         let root =
-            schemas.values().find(|schema| schema["x-kubernetes-group-version-kind"][0]["kind"] == resource.kind);
+            schemas.values().find(|schema| schema["x-kubernetes-group-version-kind"][0]["kind"] == *resource.kind);
         let mut filler = Filler { document: &document, random: fastrand::Rng::with_seed(seed) };
         let mut object = filler.fill(root.unwrap(), 0);
         object["apiVersion"] = resource.api_version().into();
-        object["kind"] = resource.kind.into();
-        (Schema::builtin(&resource.api_version(), resource.kind).unwrap(), object)
+        object["kind"] = resource.kind.as_ref().into();
+        (Schema::builtin(&resource.api_version(), &resource.kind).unwrap(), object)
     })
 }
 

@@ -43,6 +43,10 @@ fn minimal(kind: &str) -> Value {
         "ClusterRoleBinding" | "RoleBinding" => json!({"roleRef": {"kind": "ClusterRole", "name": "a"}}),
         "ControllerRevision" => json!({"data": {"a": 1}, "revision": 1}),
         "CronJob" => json!({"spec": {"schedule": "@daily", "jobTemplate": {"spec": job}}}),
+        "CustomResourceDefinition" => {
+            let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
+            json!({"spec": {"group": "a.test", "scope": "Cluster", "names": {"plural": "least", "kind": "Least"}, "versions": [version]}})
+        }
         "DaemonSet" | "Deployment" | "ReplicaSet" | "StatefulSet" => {
             json!({"spec": {"selector": {"matchLabels": {"a": "a"}}, "template": template}})
         }
@@ -92,7 +96,11 @@ async fn every_stored_kind_can_be_created_listed_watched_patched_and_deleted() {
         let kind = text(&resource["kind"]);
         let scope = if resource["namespaced"] == true { "/namespaces/default" } else { "" };
         let all = format!("{}{scope}/{}", root(&version), text(&resource["name"]));
-        let its_name = if kind == "IPAddress" { "10.0.0.1" } else { "least" };
+        let its_name = match kind {
+            "IPAddress" => "10.0.0.1",
+            "CustomResourceDefinition" => "least.a.test",
+            _ => "least",
+        };
         let (one, selected) = (format!("{all}/{its_name}"), format!("{all}?fieldSelector=metadata.name={its_name}"));
         let mut manifest = minimal(kind);
         manifest["metadata"] = json!({"name": its_name});

@@ -23,7 +23,7 @@ fn key(collection: &str, name: &str) -> Key {
 async fn start() -> Api {
     let writer = Writer::load(Box::new(Nowhere), Contents::default(), decode_stored, Retention::default()).unwrap();
     let registry = Arc::new(Registry::new("10.96.0.0/24".parse().unwrap()));
-    let api = Api { registry, store: Store::start(writer).unwrap() };
+    let api = Api::new(registry, Store::start(writer).unwrap());
     write(&api, Key::new("namespaces", "", "default"), Action::Create(named("default"))).await;
     api
 }

@@ -520,8 +520,8 @@ def case_discovery(c):
         found = c.get(f"{group}/{name}")
         if c.code != 200:
             return c.code
-        hashed = [{**one, "storageVersionHash": "storageVersionHash" in one} for one in found["resources"]]
-        ordered = sorted(({**one, "verbs": sorted(one["verbs"])} for one in hashed), key=lambda one: one["name"])
+        plain = [{k: v for k, v in one.items() if k != "storageVersionHash"} for one in found["resources"]]
+        ordered = sorted(({**one, "verbs": sorted(one["verbs"])} for one in plain), key=lambda one: one["name"])
         return {**found, "resources": ordered}
 
     def aggregated():

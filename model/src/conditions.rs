@@ -1,12 +1,14 @@
 //! Status conditions that remember when they last changed.
 
 use jiff::Timestamp;
-use kicksled_model::time;
+
 use serde_json::{Value, json};
+
+use crate::time;
 
 /// Sets one condition of a status, and leaves the others alone. `why` is a reason and a message. Setting what is
 /// already so changes nothing, not even the time.
-pub(crate) fn set(status: &mut Value, r#type: &str, holds: bool, why: Option<(&str, &str)>, now: Timestamp) {
+pub fn set(status: &mut Value, r#type: &str, holds: bool, why: Option<(&str, &str)>, now: Timestamp) {
     let mut conditions =
         if let Value::Array(conditions) = status["conditions"].take() { conditions } else { Vec::new() };
     let index = conditions.iter().position(|condition| condition["type"] == r#type).unwrap_or_else(|| {
@@ -26,7 +28,7 @@ pub(crate) fn set(status: &mut Value, r#type: &str, holds: bool, why: Option<(&s
 }
 
 /// Stores a whole condition, in the place of the one of its type.
-pub(crate) fn put(status: &mut Value, condition: Value) {
+pub fn put(status: &mut Value, condition: Value) {
     let mut conditions = status["conditions"].as_array().cloned().unwrap_or_default();
     match conditions.iter_mut().find(|found| found["type"] == condition["type"]) {
         Some(found) => *found = condition,
@@ -35,7 +37,7 @@ pub(crate) fn put(status: &mut Value, condition: Value) {
     status["conditions"] = conditions.into();
 }
 
-pub(crate) fn remove(status: &mut Value, r#type: &str) {
+pub fn remove(status: &mut Value, r#type: &str) {
     if let Some(Value::Array(conditions)) = status.get_mut("conditions") {
         conditions.retain(|condition| condition["type"] != r#type);
     }

@@ -1,0 +1,103 @@
+//! Grants a definition the names that it asks for, where no other kind of its group has them.
+//!
+//! Upstream leaves this to controllers, so clients poll until a new kind is served. Here the write that it takes is a
+//! function of the snapshot, and whoever has written a definition makes it before they answer.
+
+use jiff::Timestamp;
+use kicksled_model::views::{Definition, KindNames, View};
+use kicksled_model::{Object, conditions};
+use kicksled_store::{Guard, Key, Prefix, Snapshot};
+use serde_json::{Value, json};
+
+use super::is_servable;
+use crate::Catalog;
+use crate::kinds::API_APPROVAL;
+use crate::registry::{Action, Part, Write};
+
+/// The write that brings a definition's status up to date, if `key` is a definition and it needs one.
+pub fn establish(catalog: &Catalog, snapshot: &Snapshot<Object>, key: &Key, now: Timestamp) -> Option<Write> {
+    let entry =
+        snapshot.get(key).filter(|entry| key.collection() == Definition::COLLECTION && !entry.value.is_deleting())?;
+    let definition: Definition = entry.value.view();
+    let mut claim = Claim { snapshot, key, guards: vec![Guard::unchanged(entry)], conflict: None };
+    let mut names = definition.status.accepted_names.clone();
+    if catalog.is_builtin(key.name()) {
+        claim.conflict = Some(("PluralConflict", format!("{} are built in", key.name())));
+    } else if !is_servable(&definition, &definition.spec.names) {
+        claim.conflict =
+            Some(("InvalidDefinition", "its names or its versions are not valid; apply it anew".to_owned()));
+    } else {
+        claim.all(&definition.spec.group, &definition.spec.names, &mut names);
+    }
+
+    let mut object: Value = entry.value.view();
+    let (found, status) = (object["status"].clone(), &mut object["status"]);
+    if names != definition.status.accepted_names {
+        status["acceptedNames"] = json!(names);
+    }
+    let is_accepted = claim.conflict.is_none();
+    let (reason, message) = claim.conflict.unwrap_or(("NoConflicts", "no other kind has any of its names".to_owned()));
+    conditions::set(status, "NamesAccepted", is_accepted, Some((reason, &message)), now);
+    // A kind that is served stays so under the names that it has, whatever becomes of a wish for others.
+    if !definition.is_established() {
+        let why =
+            if is_accepted { ("InitialNamesAccepted", "it is served") } else { ("NotAccepted", "it lacks a name") };
+        conditions::set(status, "Established", is_accepted, Some(why), now);
+    }
+    if let Some(approval) = definition.metadata.annotations.get(API_APPROVAL) {
+        let is_approved = !approval.starts_with("unapproved");
+        let reason = if is_approved { "ApprovedAnnotation" } else { "UnapprovedAnnotation" };
+        conditions::set(status, "KubernetesAPIApprovalPolicyConformant", is_approved, Some((reason, approval)), now);
+    }
+    (*status != found).then(|| {
+        object["metadata"]["resourceVersion"] = entry.revision.to_string().into();
+        let write = Write::new(key.clone(), Action::Replace(object)).to(Part::Status).without_webhooks();
+        Write { guards: claim.guards, manager: Some("kube-apiserver"), ..write }
+    })
+}
+
+struct Claim<'a> {
+    snapshot: &'a Snapshot<Object>,
+    key: &'a Key,
+    /// That each name which is new to the definition is still free.
+    guards: Vec<Guard>,
+    /// A reason and a message.
+    conflict: Option<(&'static str, String)>,
+}
+
+impl Claim<'_> {
+    fn all(&mut self, group: &str, wanted: &KindNames, held: &mut KindNames) {
+        let resource = |name: &String| (name.clone(), Definition::of_resource(group, name));
+        let kind = |name: &String| (name.clone(), Definition::of_kind(group, name));
+        if self.is_free("PluralConflict", resource(&wanted.plural)) {
+            held.plural.clone_from(&wanted.plural);
+        }
+        if self.is_free("SingularConflict", resource(&wanted.singular)) {
+            held.singular.clone_from(&wanted.singular);
+        }
+        if wanted.short_names.iter().all(|name| self.is_free("ShortNamesConflict", resource(name))) {
+            held.short_names.clone_from(&wanted.short_names);
+        }
+        if self.is_free("KindConflict", kind(&wanted.kind)) {
+            held.kind.clone_from(&wanted.kind);
+        }
+        if self.is_free("ListKindConflict", kind(&wanted.list_kind)) {
+            held.list_kind.clone_from(&wanted.list_kind);
+        }
+        held.categories.clone_from(&wanted.categories);
+    }
+
+    fn is_free(&mut self, reason: &'static str, (name, term): (String, String)) -> bool {
+        let all = Prefix::collection(Definition::COLLECTION);
+        let holders = Vec::from_iter(self.snapshot.with(&all, &term).map(|holder| &holder.key));
+        match holders[..] {
+            [] => self.guards.push(Guard::NothingWith(all, term)),
+            _ if holders.contains(&self.key) => {}
+            [holder, ..] => {
+                self.conflict = Some((reason, format!("{name:?} is already in use, by {}", holder.name())));
+                return false;
+            }
+        }
+        true
+    }
+}

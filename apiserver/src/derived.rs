@@ -1,0 +1,38 @@
+//! What is costly to work out from an object, such as a compiled schema, and so is kept while the object is unchanged.
+//!
+//! It is looked up by the very entry that it was made from. So it cannot be stale, whichever snapshot is asking.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use kicksled_model::Object;
+use kicksled_store::{Entry, Key, Snapshot};
+
+type Made<T> = BTreeMap<Key, (Arc<Entry<Object>>, Arc<[T]>)>;
+
+pub(crate) struct Derived<T> {
+    make: fn(&Arc<Entry<Object>>) -> Vec<T>,
+    made: Mutex<Made<T>>,
+}
+
+impl<T> Derived<T> {
+    pub(crate) fn by(make: fn(&Arc<Entry<Object>>) -> Vec<T>) -> Self {
+        Self { make, made: Mutex::default() }
+    }
+
+    /// `entry` is one of the snapshot's.
+    pub(crate) fn of(&self, snapshot: &Snapshot<Object>, entry: &Arc<Entry<Object>>) -> Arc<[T]> {
+        if let Some((_, found)) = self.lock().get(&entry.key).filter(|(source, _)| Arc::ptr_eq(source, entry)) {
+            return found.clone();
+        }
+        let new: Arc<[T]> = (self.make)(entry).into();
+        let mut made = self.lock();
+        made.retain(|key, _| snapshot.get(key).is_some());
+        made.insert(entry.key.clone(), (entry.clone(), new.clone()));
+        new
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Made<T>> {
+        self.made.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

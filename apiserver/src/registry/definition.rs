@@ -1,0 +1,61 @@
+//! What a definition asks of writes to its objects: each goes by the definition as it is when the write lands, and
+//! nothing is created under one that is on its way out.
+
+use std::sync::Arc;
+
+use kicksled_model::Object;
+use kicksled_store::{Guard, Snapshot};
+use serde_json::Value;
+
+use super::{Action, Attempt, Registry, Request, meta};
+use crate::cursor::{FieldError, Reason};
+use crate::{ApiError, Kind};
+
+impl Registry {
+    /// The request's kind as the snapshot has it, which for a built-in kind is as ever.
+    pub(super) fn as_defined(
+        &self,
+        snapshot: &Snapshot<Object>,
+        request: &Request,
+        guards: &mut Vec<Guard>,
+    ) -> Result<Arc<Kind>, ApiError> {
+        let Some(custom) = request.kind.as_custom() else { return Ok(request.kind.clone()) };
+        guards.push(Guard::as_seen(snapshot, &custom.definition().key));
+        let mut versions = self.catalog.at(snapshot).views_of(&request.kind).into_iter();
+        let is_it = |kind: &Arc<Kind>| {
+            kind.api_version == request.kind.api_version && kind.resource.namespaced == request.kind.resource.namespaced
+        };
+        versions.find(is_it).ok_or_else(ApiError::no_such_path)
+    }
+}
+
+impl Attempt<'_> {
+    /// A built-in object may leave its type to the path, but a custom one must state it.
+    pub(super) fn check_type(&self, body: &Value) -> Result<(), ApiError> {
+        let kind = self.kind;
+        let types = [("apiVersion", &*kind.api_version), ("kind", &kind.resource.kind)];
+        let Some((field, wanted)) =
+            types.into_iter().find(|(field, wanted)| kind.as_custom().is_some() && body[field] != *wanted)
+        else {
+            return Ok(());
+        };
+        let is_patch = matches!(self.request.write.action, Action::Patch(_));
+        if body[field].is_string() && (field == "kind" || is_patch) {
+            let error =
+                FieldError::worded(field, Reason::Invalid, Some(&body[field]), format_args!("must be {wanted}"));
+            return Err(ApiError::invalid(kind, meta(body, "name"), &[error]));
+        }
+        Err(ApiError::bad_request(format!("{field} is {}, but this path takes {wanted:?}", body[field])))
+    }
+
+    pub(super) fn check_still_defined(&self, name: &str) -> Result<(), ApiError> {
+        match self.kind.as_custom().is_some_and(|custom| custom.definition().value.is_deleting()) {
+            true => Err(ApiError::forbidden(
+                self.kind,
+                name,
+                "create not allowed while custom resource definition is terminating",
+            )),
+            false => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,261 @@
+//! What admission webhooks make of a request. Mutating ones are asked in turn, by the names of their configurations,
+//! and validating ones all at once.
+
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use kicksled_cel::Facts;
+use kicksled_model::json::{self, items, text};
+use kicksled_model::patch::Patch;
+use kicksled_model::schema::Schema;
+use kicksled_model::well_known::{MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS};
+use kicksled_model::{Object, conform};
+use kicksled_store::{Key, Prefix, Snapshot};
+use serde_json::{Value, json};
+
+use super::{Call, Hook, Replies, Reply};
+use crate::access::Rights;
+use crate::registry::{NAMESPACES, Registry};
+use crate::{ApiError, Kind, User};
+
+/// One request, as webhooks are told of it. An object that it does not have is null.
+pub(crate) struct Admission<'a> {
+    pub registry: &'a Registry,
+    pub snapshot: &'a Snapshot<Object>,
+    pub replies: &'a Replies,
+    pub kind: &'a Kind,
+    pub key: &'a Key,
+    pub subresource: &'a str,
+    pub operation: &'a str,
+    pub user: &'a User,
+    pub dry_run: bool,
+    pub options: Value,
+    pub warnings: &'a mut Vec<String>,
+}
+
+/// After a first round of mutation: the webhooks that may want a second, each with the object as it left it.
+#[derive(Default)]
+pub(crate) struct Asked(Option<Vec<(Arc<Hook>, Value)>>);
+
+/// A webhook that is to be called, in some version of the request's kind.
+struct Invocation {
+    hook: Arc<Hook>,
+    /// `None` for the request's own.
+    view: Option<Arc<Kind>>,
+    call: Call,
+}
+
+impl Admission<'_> {
+    /// Whether any webhook might care about a write to this kind. Those that configure admission are exempt, so that a
+    /// broken webhook can always be removed.
+    pub(crate) fn is_possible(snapshot: &Snapshot<Object>, kind: &Kind) -> bool {
+        snapshot.count(MUTATING_WEBHOOKS) + snapshot.count(VALIDATING_WEBHOOKS) > 0
+            && kind.resource.group != "admissionregistration.k8s.io"
+    }
+
+    /// One round. Says whether the object has changed.
+    pub(crate) fn mutate(&mut self, object: &mut Value, old: &Value, asked: &mut Asked) -> Result<bool, ApiError> {
+        let hooks = match asked.0.take() {
+            None => Vec::from_iter(self.hooks(MUTATING_WEBHOOKS).into_iter().map(|hook| (hook, None))),
+            Some(again) => again.into_iter().map(|(hook, left)| (hook, Some(left))).collect(),
+        };
+        let (mut has_changed, again) = (false, asked.0.insert(Vec::new()));
+        for (hook, left) in hooks {
+            let is_due = left.as_ref() != Some(object);
+            let Some(Invocation { hook, view, call }) =
+                is_due.then(|| self.invoke(hook, object, old)).transpose()?.flatten()
+            else {
+                continue;
+            };
+            let shown = call.request["object"].clone();
+            if let Some(patch) = self.verdict(&hook, self.replies.to_one(call)?, true)? {
+                let patched =
+                    self.patched(shown, patch, view.as_deref()).map_err(|error| error.blaming(&hook.endpoint.name))?;
+                has_changed |= patched != *object;
+                *object = patched;
+            }
+            again.extend(hook.is_reinvoked.then(|| (hook, object.clone())));
+        }
+        Ok(has_changed)
+    }
+
+    pub(crate) fn validate(&mut self, object: &Value, old: &Value) -> Result<(), ApiError> {
+        let (mut hooks, mut calls) = (Vec::new(), Vec::new());
+        for hook in self.hooks(VALIDATING_WEBHOOKS) {
+            if let Some(Invocation { hook, call, .. }) = self.invoke(hook, object, old)? {
+                hooks.push(hook);
+                calls.push(call);
+            }
+        }
+        let replies = self.replies.to(calls)?;
+        // All are heard before any refusal counts, so that no warning is lost.
+        let verdicts = Vec::from_iter(hooks.iter().zip(replies).map(|(hook, reply)| self.verdict(hook, reply, false)));
+        verdicts.into_iter().try_for_each(|verdict| verdict.map(drop))
+    }
+
+    fn hooks(&self, collection: &str) -> Vec<Arc<Hook>> {
+        let configurations = self.snapshot.under(&Prefix::collection(collection));
+        configurations.flat_map(|entry| self.registry.hooks.of(self.snapshot, entry).to_vec()).collect()
+    }
+
+    /// `None` if the request is not for this webhook.
+    fn invoke(&self, hook: Arc<Hook>, object: &Value, old: &Value) -> Result<Option<Invocation>, ApiError> {
+        if !hook.selects_either([object, old]) || !self.is_in_its_namespaces(&hook, object) {
+            return Ok(None);
+        }
+        let is_named = |kind: &Kind| hook.names(self.operation, &kind.resource, self.subresource);
+        let view = match is_named(self.kind) {
+            true => None,
+            false if !hook.takes_equivalents => return Ok(None),
+            false => {
+                match self.registry.catalog().at(self.snapshot).views_of(self.kind).into_iter().find(|it| is_named(it))
+                {
+                    None => return Ok(None),
+                    view => view,
+                }
+            }
+        };
+        let request = self.request(object, old, view.as_deref())?;
+        let authorize = |spec: &Value| Rights::review(self.snapshot, spec).is_ok_and(|reason| reason.is_some());
+        let facts = Facts {
+            object: &request["object"],
+            old_object: &request["oldObject"],
+            request: &request,
+            authorize: &authorize,
+        };
+        match hook.conditions_hold(&facts) {
+            Ok(true) => Ok(Some(Invocation { call: Call::new(&hook.endpoint, request), hook, view })),
+            Err(why) if !hook.fails_open => Err(ApiError::forbidden(self.kind, self.name(object), &why)),
+            _ => Ok(None),
+        }
+    }
+
+    /// A Namespace is in itself, and other objects that have none are in all.
+    fn is_in_its_namespaces(&self, hook: &Hook, object: &Value) -> bool {
+        if self.kind.collection() == NAMESPACES && self.subresource.is_empty() && !object.is_null() {
+            return hook.selects_namespace(|key| object["metadata"]["labels"][key].as_str());
+        }
+        let namespace = self.snapshot.get(&Key::new(NAMESPACES, "", self.namespace(object)));
+        namespace.is_none_or(|namespace| hook.selects_namespace(|key| namespace.value.label(key)))
+    }
+
+    fn request(&self, object: &Value, old: &Value, view: Option<&Kind>) -> Result<Value, ApiError> {
+        let shown = |tree: &Value| match view {
+            Some(view) if self.is_own(tree) => view.reshape(self.kind, tree.clone(), self.replies),
+            _ => Ok(tree.clone()),
+        };
+        let type_of = |object: &Value, old: &Value| {
+            let tree = if object.is_null() { old } else { object };
+            let (group, version) = text(&tree["apiVersion"]).split_once('/').unwrap_or(("", text(&tree["apiVersion"])));
+            json!({"group": group, "version": version, "kind": tree["kind"]})
+        };
+        let resource_of = |kind: &Kind| json!({"group": kind.resource.group, "version": kind.resource.version, "resource": kind.resource.plural});
+        let (shown, shown_old) = (shown(object)?, shown(old)?);
+        let mut request = json!({
+            "kind": type_of(&shown, &shown_old), "resource": resource_of(view.unwrap_or(self.kind)), "subResource": self.subresource,
+            "requestKind": type_of(object, old), "requestResource": resource_of(self.kind), "requestSubResource": self.subresource,
+            "name": self.name(object), "namespace": self.namespace(object), "operation": self.operation,
+            "userInfo": self.user, "dryRun": self.dry_run, "options": self.options,
+        });
+        (request["object"], request["oldObject"]) = (shown, shown_old);
+        for pointer in ["/userInfo", ""] {
+            if let Some(Value::Object(fields)) = request.pointer_mut(pointer) {
+                fields.retain(|_, field| field != "" && *field != json!({}) && *field != json!([]));
+            }
+        }
+        Ok(request)
+    }
+
+    /// The patch that an answer brings, if any; or the refusal.
+    fn verdict(&mut self, hook: &Hook, reply: &Reply, may_patch: bool) -> Result<Option<Value>, ApiError> {
+        let name = &hook.endpoint.name;
+        let why = match reply {
+            Reply::Skipped => return Ok(None),
+            Reply::Failure(why) => why.clone(),
+            Reply::Response(response) => {
+                match patch_of(response, may_patch, hook.endpoint.review_version.ends_with("/v1")) {
+                    Err(why) => why.to_owned(),
+                    Ok(patch) => {
+                        self.warnings.extend(
+                            items(&response["warnings"])
+                                .map(text)
+                                .filter(|it| !it.contains(char::is_control))
+                                .map(str::to_owned),
+                        );
+                        return if response["allowed"] == true {
+                            Ok(patch)
+                        } else {
+                            Err(ApiError::denied(name, &response["status"]))
+                        };
+                    }
+                }
+            }
+        };
+        if hook.fails_open {
+            tracing::debug!("webhook {name:?} failed, and is ignored: {why}");
+            return Ok(None);
+        }
+        Err(ApiError::internal(format!("Internal error occurred: failed calling webhook {name:?}: {why}")))
+    }
+
+    /// The result is fitted to its schema and defaulted, as a client's own body is.
+    fn patched(&self, mut shown: Value, operations: Value, view: Option<&Kind>) -> Result<Value, ApiError> {
+        if shown.is_null() {
+            return if items(&operations).len() == 0 {
+                Ok(shown)
+            } else {
+                Err(ApiError::internal("a delete has no object"))
+            };
+        }
+        let (types, kind) = (["apiVersion", "kind"].map(|field| shown[field].clone()), view.unwrap_or(self.kind));
+        let is_own = types[1] == *kind.resource.kind;
+        let other = || Schema::builtin(text(&types[0]), text(&types[1]));
+        let schema = if is_own { Some(kind.schema()) } else { other() }
+            .ok_or_else(|| ApiError::internal("this object cannot be changed"))?;
+        Patch::Json(operations).apply(&mut shown, schema).map_err(ApiError::internal)?;
+        if !shown.is_object() || [&shown["apiVersion"], &shown["kind"]] != [&types[0], &types[1]] {
+            return Err(ApiError::internal("it may not change the object's apiVersion or kind"));
+        }
+        conform(schema, &mut shown).map_err(ApiError::internal)?;
+        if !is_own {
+            return Ok(shown);
+        }
+        kind.rules.default(&mut shown, schema);
+        self.kind.reshape(kind, shown, self.replies)
+    }
+
+    /// Whether a tree is of the request's kind, and not something about it, such as a Scale.
+    fn is_own(&self, tree: &Value) -> bool {
+        tree["apiVersion"] == self.kind.api_version && tree["kind"] == *self.kind.resource.kind
+    }
+
+    fn name<'a>(&'a self, object: &'a Value) -> &'a str {
+        let is_new = self.operation == "CREATE" && self.subresource.is_empty();
+        object["metadata"]["name"].as_str().unwrap_or(if is_new { "" } else { self.key.name() })
+    }
+
+    fn namespace<'a>(&'a self, object: &'a Value) -> &'a str {
+        if self.kind.collection() == NAMESPACES { self.name(object) } else { self.key.scope() }
+    }
+}
+
+/// The older version of the review lets a patch go without its type, and ignores one that may not be there.
+fn patch_of(response: &Value, may_patch: bool, is_strict: bool) -> Result<Option<Value>, &'static str> {
+    if !matches!(response["allowed"], Value::Bool(_) | Value::Null) {
+        return Err("its response.allowed is neither true nor false");
+    }
+    let patch = BASE64_STANDARD.decode(text(&response["patch"])).map_err(|_| "its response.patch is not base64")?;
+    let read = || {
+        let operations = json::parse(&patch).ok().map(|parsed| parsed.value).filter(|it| it.is_array() || it.is_null());
+        operations.map(Some).ok_or("its response.patch is not a JSON patch")
+    };
+    match (!patch.is_empty(), response["patchType"].as_str()) {
+        (false, None) => Ok(None),
+        (true, _) if !is_strict && may_patch => read(),
+        _ if !is_strict => Ok(None),
+        _ if !may_patch => Err("a validating webhook may not return response.patch or response.patchType"),
+        (true, Some("JSONPatch")) => read(),
+        _ => Err("its response needs both a patch and the patchType JSONPatch, or neither"),
+    }
+}

@@ -1,0 +1,84 @@
+//! One admission webhook of a configuration, and which requests it asks to see.
+
+use std::sync::Arc;
+
+use kicksled_cel::{Condition, Facts};
+use kicksled_model::Object;
+use kicksled_model::json::{items, text};
+use kicksled_model::schema::Resource;
+use kicksled_model::selector::LabelSelector;
+use kicksled_store::Entry;
+use serde_json::Value;
+
+use super::Endpoint;
+
+pub(crate) struct Hook {
+    pub(super) endpoint: Arc<Endpoint>,
+    pub(super) fails_open: bool,
+    /// It wants to see an object again if a later webhook changes it.
+    pub(super) is_reinvoked: bool,
+    /// It wants requests in other versions too, converted to one that it names.
+    pub(super) takes_equivalents: bool,
+    rules: Value,
+    namespaces: LabelSelector,
+    objects: LabelSelector,
+    conditions: Vec<(String, Result<Condition, String>)>,
+}
+
+impl Hook {
+    pub(crate) fn all_of(configuration: &Arc<Entry<Object>>) -> Vec<Arc<Self>> {
+        items(&configuration.value.view::<Value>()["webhooks"]).map(Self::new).map(Arc::new).collect()
+    }
+
+    fn new(hook: &Value) -> Self {
+        let condition = |it: &Value| (text(&it["name"]).to_owned(), Condition::compile(text(&it["expression"])));
+        Self {
+            endpoint: Arc::new(Endpoint::of_admission(hook)),
+            fails_open: hook["failurePolicy"] == "Ignore",
+            is_reinvoked: hook["reinvocationPolicy"] == "IfNeeded",
+            takes_equivalents: hook["matchPolicy"] != "Exact",
+            rules: hook["rules"].clone(),
+            namespaces: LabelSelector::from_field(&hook["namespaceSelector"]).unwrap_or_default(),
+            objects: LabelSelector::from_field(&hook["objectSelector"]).unwrap_or_default(),
+            conditions: items(&hook["matchConditions"]).map(condition).collect(),
+        }
+    }
+
+    pub(super) fn names(&self, operation: &str, resource: &Resource, subresource: &str) -> bool {
+        let is = |pattern: &str, name: &str| pattern == "*" || pattern == name;
+        items(&self.rules).any(|rule| {
+            let has = |list: &str, name: &str| items(&rule[list]).any(|pattern| is(text(pattern), name));
+            let mut paths = items(&rule["resources"]).map(text).map(|path| path.split_once('/').unwrap_or((path, "")));
+            has("operations", operation)
+                && has("apiGroups", &resource.group)
+                && has("apiVersions", &resource.version)
+                && paths.any(|(plural, part)| is(plural, &resource.plural) && is(part, subresource))
+                && rule["scope"] != if resource.namespaced { "Cluster" } else { "Namespaced" }
+        })
+    }
+
+    pub(super) fn selects_namespace<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
+        self.namespaces.matches(label)
+    }
+
+    /// Either of an update's two versions will do.
+    pub(super) fn selects_either(&self, objects: [&Value; 2]) -> bool {
+        let mut metadata = objects.into_iter().filter_map(|object| object.get("metadata"));
+        self.objects.is_empty() || metadata.any(|metadata| self.objects.matches(|key| metadata["labels"][key].as_str()))
+    }
+
+    /// One condition that is false settles it, even if another cannot be evaluated.
+    pub(super) fn conditions_hold(&self, facts: &Facts<'_>) -> Result<bool, String> {
+        let mut verdict = Ok(true);
+        for (name, condition) in &self.conditions {
+            match condition.as_ref().map_err(String::clone).and_then(|condition| condition.holds(facts)) {
+                Ok(true) => {}
+                Ok(false) => return Ok(false),
+                Err(why) => {
+                    verdict = Err(format!("matchCondition {name:?} of webhook {:?} failed: {why}", self.endpoint.name))
+                }
+            }
+        }
+        verdict
+    }
+}

@@ -1,0 +1,77 @@
+//! Calls to users' own servers, which admit or convert objects.
+//!
+//! The registry is a pure function, and cannot wait for one. So it is handed the [`Replies`] so far, and where it needs
+//! another it gives up, with an error that carries the [`Call`]. The caller makes the call and tries again. With the
+//! same time and the same seed the registry comes to the same question, finds it answered, and goes on.
+//!
+//! Nothing is held meanwhile. So a slow webhook delays only its own request, and one may call back into the API. If the
+//! object changes under it, the question comes out different and is asked anew.
+
+mod admission;
+mod client;
+mod endpoint;
+mod hook;
+mod trust;
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+pub(crate) use self::admission::{Admission, Asked};
+pub(crate) use self::client::make_call;
+pub use self::client::{Connection, Network, Unreached};
+pub use self::endpoint::Destination;
+pub(crate) use self::endpoint::{Endpoint, REVIEW_VERSIONS, UNREADABLE_URL, parse_url};
+pub(crate) use self::hook::Hook;
+use crate::ApiError;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Call {
+    pub endpoint: Arc<Endpoint>,
+    /// A review's `request`, but for its uid.
+    request: Value,
+}
+
+pub(crate) enum Reply {
+    /// A review's `response`.
+    Response(Value),
+    /// Why there is none.
+    Failure(String),
+    /// The user has asked for webhooks such as this one to be passed over.
+    Skipped,
+}
+
+/// What webhooks have said about one request.
+#[derive(Default)]
+pub(crate) struct Replies(Vec<(Call, Reply)>);
+
+impl Call {
+    pub(crate) fn new(endpoint: &Arc<Endpoint>, request: Value) -> Self {
+        Self { endpoint: endpoint.clone(), request }
+    }
+}
+
+impl Replies {
+    pub(crate) fn add(&mut self, call: Call, reply: Reply) {
+        self.0.push((call, reply));
+    }
+
+    /// Each call holds its objects, so their number is bounded.
+    pub(crate) fn is_full(&self) -> bool {
+        self.0.len() >= 256
+    }
+
+    /// The reply to each call, or the error that asks for those which are missing.
+    pub(crate) fn to(&self, calls: Vec<Call>) -> Result<Vec<&Reply>, ApiError> {
+        let found: Option<Vec<_>> = calls.iter().map(|call| self.find(call)).collect();
+        found.ok_or_else(|| ApiError::awaiting(calls.into_iter().filter(|call| self.find(call).is_none()).collect()))
+    }
+
+    pub(crate) fn to_one(&self, call: Call) -> Result<&Reply, ApiError> {
+        self.find(&call).ok_or_else(|| ApiError::awaiting(vec![call]))
+    }
+
+    fn find(&self, call: &Call) -> Option<&Reply> {
+        self.0.iter().find(|(made, _)| made == call).map(|(_, reply)| reply)
+    }
+}

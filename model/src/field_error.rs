@@ -1,0 +1,96 @@
+//! What is wrong with one field of an object, as a refusal lists it among its causes.
+
+use std::fmt::Display;
+
+use serde_json::Value;
+
+const MAX_SHOWN_BYTES: usize = 300;
+
+/// One broken rule. Clients match on `field` and `reason`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FieldError {
+    /// Such as `spec.ports[0].name` or `data[tls.key]`.
+    pub field: String,
+    pub reason: Reason,
+    pub message: String,
+}
+
+impl FieldError {
+    /// Nobody reads further than this many.
+    pub const MOST: usize = 100;
+
+    pub fn new(field: impl Into<String>, reason: Reason, message: impl Into<String>) -> Self {
+        Self { field: field.into(), reason, message: message.into() }
+    }
+
+    /// With a message of the usual three parts: the reason's phrase, the value if one is shown, and why.
+    pub fn worded(field: impl Into<String>, reason: Reason, shown: Option<&Value>, why: impl Display) -> Self {
+        let parts = [reason.phrase().to_owned(), shown.map(show).unwrap_or_default(), why.to_string()];
+        Self::new(field, reason, parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": "))
+    }
+
+    /// The same error, as seen from an object that has the checked value at `path`.
+    pub fn within(self, path: &str) -> Self {
+        let dot = if path.is_empty() || self.field.is_empty() || self.field.starts_with('[') { "" } else { "." };
+        Self { field: format!("{path}{dot}{}", self.field), ..self }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    Required,
+    Invalid,
+    TypeInvalid,
+    Forbidden,
+    Duplicate,
+    NotSupported,
+    TooLong,
+    TooMany,
+    NotFound,
+}
+
+impl Reason {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Required => "FieldValueRequired",
+            Self::Invalid => "FieldValueInvalid",
+            Self::TypeInvalid => "FieldValueTypeInvalid",
+            Self::Forbidden => "FieldValueForbidden",
+            Self::Duplicate => "FieldValueDuplicate",
+            Self::NotSupported => "FieldValueNotSupported",
+            Self::TooLong => "FieldValueTooLong",
+            Self::TooMany => "FieldValueTooMany",
+            Self::NotFound => "FieldValueNotFound",
+        }
+    }
+
+    /// How a message begins. Programs search for these words.
+    fn phrase(self) -> &'static str {
+        match self {
+            Self::Required => "Required value",
+            Self::Invalid | Self::TypeInvalid => "Invalid value",
+            Self::Forbidden => "Forbidden",
+            Self::Duplicate => "Duplicate value",
+            Self::NotSupported => "Unsupported value",
+            Self::TooLong => "Too long",
+            Self::TooMany => "Too many",
+            Self::NotFound => "Not found",
+        }
+    }
+}
+
+/// A value as a message repeats it. Structs and maps are not repeated: they are long, and a Secret's data is one.
+fn show(value: &Value) -> String {
+    match value {
+        Value::Null | Value::Object(_) => String::new(),
+        Value::Array(items) if items.iter().any(Value::is_object) => String::new(),
+        Value::String(text) => Value::from(abridged(text)).to_string(),
+        _ => abridged(&value.to_string()),
+    }
+}
+
+/// As much of a user's text as a message repeats.
+pub fn abridged(text: &str) -> String {
+    let kept = &text[..text.floor_char_boundary(MAX_SHOWN_BYTES)];
+    if kept.len() < text.len() { format!("{kept}...") } else { kept.to_owned() }
+}

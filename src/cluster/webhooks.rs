@@ -1,0 +1,74 @@
+//! The API's way to webhooks: through the cluster's own Services, and the one dialer.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use futures_util::future::BoxFuture;
+use kicksled_apiserver::{Connection, Destination, Network, Unreached};
+use kicksled_model::Object;
+use kicksled_model::views::{Service, View};
+use kicksled_proxy::{Dialer, gateway};
+use kicksled_store::{Key, Store};
+
+const WAY_ROUND: &str = "start kicksled with --skip-simulated-webhooks to pass such webhooks over, \
+                         or put a real program behind the Service with `kicksled swap`";
+
+pub(super) struct Webhooks {
+    pub store: Store<Object>,
+    pub dialer: Dialer,
+    pub skips_simulated: bool,
+}
+
+impl Network for Webhooks {
+    fn connect<'a>(&'a self, to: &'a Destination) -> BoxFuture<'a, Result<Box<dyn Connection>, Unreached>> {
+        Box::pin(async move {
+            let mut failures = Vec::new();
+            for address in self.addresses(to)? {
+                match self.dialer.connect(address, Ipv4Addr::LOCALHOST.into()).await {
+                    Ok(connection) => return Ok(Box::new(connection) as _),
+                    Err(error) => {
+                        failures.push(format!("cannot connect to {address}: {}", error.to_string().to_lowercase()))
+                    }
+                }
+            }
+            Err(Unreached::Because(failures.join("; ")))
+        })
+    }
+}
+
+impl Webhooks {
+    /// No name is looked up outside the cluster, since even that would be traffic on a manifest's word.
+    fn addresses(&self, to: &Destination) -> Result<Vec<SocketAddr>, Unreached> {
+        let (host, port) = match to {
+            Destination::Service { namespace, name, port } => return self.behind(namespace, name, *port),
+            Destination::Host { host, port } => (host.trim_end_matches('.'), *port),
+        };
+        match (host.parse::<IpAddr>(), &Vec::from_iter(host.trim_end_matches(".cluster.local").split('.'))[..]) {
+            (Ok(ip), _) => Ok(vec![(ip, port).into()]),
+            (_, [.., "localhost"]) => Ok(vec![(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()]),
+            (_, [name, namespace, "svc"]) => self.behind(namespace, name, port),
+            _ => Err(Unreached::Because(format!(
+                "kicksled looks up no name such as {host:?}; use localhost, a Service, or an address that it may dial"
+            ))),
+        }
+    }
+
+    /// A Service's real endpoints, in random order.
+    fn behind(&self, namespace: &str, name: &str, port: u16) -> Result<Vec<SocketAddr>, Unreached> {
+        let (snapshot, key) = (self.store.snapshot(), Key::new(Service::COLLECTION, namespace, name));
+        // An add-on's Pods may never become ready here: they wait for a certificate that only a real one would issue.
+        let selects_pods = snapshot.get(&key).is_some_and(|service| service.value.view::<Service>().selects_pods());
+        let why = match gateway::backends(&snapshot, &key, Some(&port.to_string())) {
+            Err(why) if !selects_pods => return Err(Unreached::Because(why.to_string())),
+            Err(why) => format!("{why}. If its Pods are simulated"),
+            Ok(mut backends) => {
+                backends.retain(|backend| !self.dialer.is_stand_in(backend.ip()));
+                fastrand::shuffle(&mut backends);
+                if !backends.is_empty() {
+                    return Ok(backends);
+                }
+                format!("the Service {namespace}/{name} leads to a simulated Pod, whose image does not run. To go on")
+            }
+        };
+        Err(if self.skips_simulated { Unreached::Skipped } else { Unreached::Because(format!("{why}, {WAY_ROUND}")) })
+    }
+}

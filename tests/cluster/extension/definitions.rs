@@ -1,0 +1,238 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use kicksled::Cluster;
+use kicksled_apiserver::Api;
+use kicksled_apiserver::registry::{Registry, decode_stored};
+use kicksled_controllers::Definitions;
+use kicksled_model::Object;
+use kicksled_store::disk::{Contents, Nowhere};
+use kicksled_store::{Commit, Key, Origin, Retention, Store, Writer};
+use serde_json::{Value, json};
+
+use super::hook::{Hook, configuration};
+use super::{DEFINITIONS, WIDGETS, definition, widget};
+use crate::harness::{TestCluster, each, items, named, revision};
+
+fn integer() -> Value {
+    json!({"type": "integer"})
+}
+
+fn sized() -> Value {
+    definition(&[("v1", json!({"size": integer()}))])
+}
+
+/// `size` in v1 is `count` in v2.
+fn convert(request: &Value) -> Value {
+    let wanted = &request["desiredAPIVersion"];
+    let mut objects = request["objects"].clone();
+    for object in objects.as_array_mut().unwrap() {
+        let [from, to] = if wanted == "example.test/v2" { ["size", "count"] } else { ["count", "size"] };
+        (object["apiVersion"], object["spec"]) = (wanted.clone(), json!({to: object["spec"][from]}));
+    }
+    json!({"result": {"status": "Success"}, "convertedObjects": objects})
+}
+
+fn converted(hook: &Hook, stored: &str) -> Value {
+    let mut versions = [("v1", json!({"size": integer()})), ("v2", json!({"count": integer()}))];
+    versions.sort_by_key(|(name, _)| *name != stored);
+    let mut definition = definition(&versions);
+    let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": hook.by_url()});
+    definition["spec"]["conversion"] = json!({"strategy": "Webhook", "webhook": webhook});
+    definition
+}
+
+#[tokio::test]
+async fn a_kind_is_served_the_moment_that_its_create_returns_even_with_no_controllers() {
+    let cluster = TestCluster::bare().await;
+
+    cluster.post(DEFINITIONS, sized()).await;
+
+    assert_eq!(cluster.post(WIDGETS, widget("a", json!({"size": 1}))).await["spec"], json!({"size": 1}));
+    assert_eq!(each(&cluster.read("/apis/example.test/v1").await["resources"], "name"), ["widgets"]);
+}
+
+#[tokio::test]
+async fn of_definitions_that_race_for_one_kind_exactly_one_gets_it() {
+    let cluster = TestCluster::bare().await;
+    let rivals = (0..8).map(|index| {
+        let mut rival = sized();
+        rival["metadata"]["name"] = format!("w{index}.example.test").into();
+        rival["spec"]["names"] =
+            json!({"plural": format!("w{index}"), "singular": format!("s{index}"), "kind": "Widget"});
+        cluster.post(DEFINITIONS, rival)
+    });
+
+    futures_util::future::join_all(rivals).await;
+
+    assert_eq!(each(&cluster.read("/apis/example.test/v1").await["resources"], "kind"), ["Widget"]);
+}
+
+#[tokio::test]
+async fn objects_stored_in_two_versions_are_read_in_either_after_a_restart() {
+    let (cluster, hook) = (TestCluster::lasting(Cluster::builder()).await, Hook::start().await);
+    let (in_v1, in_v2) = (converted(&hook, "v1"), converted(&hook, "v2"));
+    hook.answer_all(convert);
+    cluster.post(DEFINITIONS, in_v1).await;
+    cluster.post(WIDGETS, widget("early", json!({"size": 1}))).await;
+    cluster.redefine(in_v2).await;
+    cluster.post(WIDGETS, widget("late", json!({"size": 2}))).await;
+
+    let cluster = cluster.restart("*").await;
+
+    assert_eq!(each(&cluster.read(WIDGETS).await["items"], "spec"), [&json!({"size": 1}), &json!({"size": 2})]);
+    let in_v2 = cluster.read(&WIDGETS.replace("v1", "v2")).await;
+    assert_eq!(each(&in_v2["items"], "spec"), [&json!({"count": 1}), &json!({"count": 2})]);
+    assert_eq!(each(&in_v2["items"], "apiVersion"), ["example.test/v2"; 2]);
+}
+
+#[tokio::test]
+async fn a_field_of_any_name_and_text_is_served_as_it_was_sent() {
+    let cluster = TestCluster::bare().await;
+    let mut open = sized();
+    open["spec"]["versions"][0]["schema"]["openAPIV3Schema"] =
+        json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    cluster.post(DEFINITIONS, open).await;
+    let mut sent = widget("a", json!({"apiVersion": "inner/v1"}));
+    sent[r#"z,"apiVersion"#] = r#"","apiVersion":"other/v9"#.into();
+
+    cluster.post(WIDGETS, sent.clone()).await;
+
+    let mut read = cluster.read(&format!("{WIDGETS}/a")).await;
+    read["metadata"] = sent["metadata"].clone();
+    assert_eq!(read, sent);
+}
+
+#[tokio::test]
+async fn deleting_a_definition_deletes_its_objects_and_theirs_and_then_ends_its_watches() {
+    let (cluster, hook) = (TestCluster::start().await, Hook::start().await);
+    cluster.post(DEFINITIONS, sized()).await;
+    let owner = cluster.post(WIDGETS, widget("a", json!({}))).await;
+    let reference =
+        json!({"apiVersion": "example.test/v1", "kind": "Widget", "name": "a", "uid": owner["metadata"]["uid"]});
+    cluster.objects("Secret").create(json!({"metadata": {"name": "owned", "ownerReferences": [reference]}})).await;
+    let watch =
+        cluster.call("GET", &format!("{WIDGETS}?watch=true&resourceVersion={}", revision(&owner))).watch().await;
+    // The operator has been uninstalled first, so nothing answers for its webhook.
+    cluster.hook("Validating", hook.by_service(), "DELETE", "widgets").await;
+
+    cluster.call("DELETE", &format!("{DEFINITIONS}/widgets.example.test")).await.ok();
+    cluster.settled().await;
+
+    assert_eq!(watch.rest().await, ["DELETED a"]);
+    assert_eq!(cluster.objects("Secret").find("owned").await, None);
+    cluster.post(DEFINITIONS, sized()).await;
+    assert_eq!(cluster.read(WIDGETS).await["items"], json!([]));
+}
+
+#[tokio::test]
+async fn a_dependent_is_collected_even_if_its_owners_definition_went_while_the_collector_was_off() {
+    let cluster = TestCluster::lasting(Cluster::builder().controllers("none")).await;
+    cluster.post(DEFINITIONS, sized()).await;
+    let uid = cluster.post(WIDGETS, widget("a", json!({}))).await["metadata"]["uid"].take();
+    for (name, uid) in [("owned", uid), ("of-a-kind-yet-to-come", "1".into())] {
+        let reference = json!({"apiVersion": "example.test/v1", "kind": "Widget", "name": "a", "uid": uid});
+        cluster.objects("Secret").create(json!({"metadata": {"name": name, "ownerReferences": [reference]}})).await;
+    }
+    cluster.call("DELETE", &format!("{DEFINITIONS}/widgets.example.test")).await.ok();
+    cluster.settled().await;
+
+    let cluster = cluster.restart("*").await;
+    assert_eq!(cluster.objects("Secret").names("").await, ["of-a-kind-yet-to-come"]);
+
+    cluster.post(DEFINITIONS, sized()).await;
+    cluster.settled().await;
+    assert_eq!(cluster.objects("Secret").names("").await, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_definition_can_neither_take_nor_delete_a_built_in_kind() {
+    let cluster = TestCluster::start().await;
+    let leases = "/apis/coordination.k8s.io/v1/namespaces/default/leases";
+    cluster.post(leases, named("a")).await;
+    let mut rival = definition(&[("v9", json!({}))]);
+    rival["metadata"] =
+        json!({"name": "leases.coordination.k8s.io", "annotations": {"api-approved.kubernetes.io": "unapproved"}});
+    (rival["spec"]["group"], rival["spec"]["names"]["plural"]) = ("coordination.k8s.io".into(), "leases".into());
+
+    cluster.post(DEFINITIONS, rival).await;
+    assert_eq!(cluster.call("GET", &leases.replace("v1", "v9")).await.code, 404);
+    cluster.call("DELETE", &format!("{DEFINITIONS}/leases.coordination.k8s.io")).await.ok();
+    cluster.settled().await;
+
+    assert_eq!(cluster.read(DEFINITIONS).await["items"], json!([]));
+    assert_eq!(items(&cluster.read(leases).await).len(), 1);
+}
+
+#[tokio::test]
+async fn manifests_are_applied_with_definitions_first_and_without_webhooks() {
+    let hook =
+        configuration("Validating", json!({"service": {"namespace": "default", "name": "hook"}}), "CREATE", "widgets");
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, format!("{hook}\n---\n{}\n---\n{}", widget("a", json!({"size": 1})), sized())).unwrap();
+
+    let cluster = TestCluster::of(Cluster::builder().manifests(file.path())).await;
+
+    assert_eq!(cluster.read(&format!("{WIDGETS}/a")).await["spec"], json!({"size": 1}));
+}
+
+#[tokio::test]
+async fn a_custom_kind_that_shares_a_built_in_kinds_name_is_exported_whole() {
+    let cluster = TestCluster::start().await;
+    let mut services = definition(&[("v1", json!({"clusterIP": {"type": "string"}}))]);
+    services["spec"]["names"]["kind"] = "Service".into();
+    cluster.post(DEFINITIONS, services).await;
+    let mut service = widget("a", json!({"clusterIP": "mine"}));
+    service["kind"] = "Service".into();
+    cluster.post(WIDGETS, service.clone()).await;
+
+    let export = cluster.read("/kicksled/v1/export").await;
+
+    service["metadata"]["namespace"] = "default".into();
+    assert_eq!(each(&export["items"], "kind"), ["CustomResourceDefinition", "Service"]);
+    assert_eq!(export["items"][1], service);
+}
+
+#[tokio::test]
+async fn creating_an_admission_policy_warns_that_it_is_not_enforced() {
+    let cluster = TestCluster::bare().await;
+
+    let reply = cluster
+        .call("POST", "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies")
+        .json(named("a"))
+        .await;
+
+    assert!(reply.warnings()[0].contains("not enforced"), "{:?}", reply.warnings());
+}
+
+/// A data directory may hold definitions from before they were validated or given a status.
+#[tokio::test]
+async fn a_definition_that_was_only_stored_is_served_if_it_can_be_and_says_why_if_not() {
+    let writer = Writer::load(Box::new(Nowhere), Contents::default(), decode_stored, Retention::default()).unwrap();
+    let api = Api::new(Arc::new(Registry::new("10.96.0.0/24".parse().unwrap())), Store::start(writer).unwrap());
+    let key = |name| Key::new("customresourcedefinitions.apiextensions.k8s.io", "", name);
+    for (name, plural, kind) in
+        [("widgets.example.test", "widgets", "Widget"), ("odd.example.test", "odd", "Not \" a kind")]
+    {
+        let mut stored = sized();
+        stored["metadata"] = json!({"name": name, "uid": name, "generation": 1});
+        stored["spec"]["names"] =
+            json!({"plural": plural, "singular": plural, "kind": kind, "listKind": format!("{kind}List")});
+        stored["status"] =
+            json!({"acceptedNames": {"kind": "", "plural": ""}, "conditions": null, "storedVersions": ["v1"]});
+        let value = decode_stored(&key(name), Object::from_tree(stored).unwrap().as_ref().to_vec().into()).unwrap();
+        api.store
+            .commit(Commit { key: key(name), value: Some(value), guards: vec![], origin: Origin::new("a") })
+            .await
+            .unwrap();
+    }
+
+    let controller = Arc::new(Definitions(api.registry.catalog().clone()));
+    tokio::spawn(kicksled_controllers::run(controller, api.clone(), api.store.subscribe("definitions")));
+    api.store.settled(Duration::from_secs(60)).await.unwrap();
+
+    assert!(api.catalog().by_type("example.test/v1", "Widget").is_some());
+    assert!(api.catalog().by_collection("odd.example.test").is_none());
+    let odd: Value = api.store.snapshot().get(&key("odd.example.test")).unwrap().value.view();
+    assert_eq!(odd["status"]["conditions"][0]["reason"], "InvalidDefinition");
+}
