@@ -28,3 +28,4 @@ mod manifests;
 
 pub use cluster::{Builder, Cluster};
 pub use error::Error;
+pub use kicksled_apiserver::{Effect, Fault};

@@ -11,7 +11,7 @@ use kicksled_store::{Entry, Key, Origin, Store};
 
 use crate::registry::{Answer, Prepared, Registry, Request};
 use crate::webhooks::{Network, Replies, Reply, make_call};
-use crate::{ApiError, Catalog, Kind, establish};
+use crate::{ApiError, Catalog, Faults, Kind, establish};
 
 /// An object that changes each time that its webhooks are asked would keep a request going for ever.
 const WEBHOOK_PATIENCE: Duration = Duration::from_secs(60);
@@ -21,6 +21,8 @@ const WEBHOOK_PATIENCE: Duration = Duration::from_secs(60);
 pub struct Api {
     pub registry: Arc<Registry>,
     pub store: Store<Object>,
+    /// Only requests over HTTP meet them.
+    pub faults: Faults,
     network: Option<Arc<dyn Network>>,
 }
 
@@ -35,7 +37,7 @@ struct Tries {
 impl Api {
     /// One that can call no webhook.
     pub fn new(registry: Arc<Registry>, store: Store<Object>) -> Self {
-        Self { registry, store, network: None }
+        Self { registry, store, faults: Faults::default(), network: None }
     }
 
     pub fn calling_through(self, network: Arc<dyn Network>) -> Self {

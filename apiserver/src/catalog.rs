@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use kicksled_model::Object;
-use kicksled_model::schema::RESOURCES;
+use kicksled_model::schema::{RESOURCES, Resource};
 use kicksled_model::views::{Definition, View};
 use kicksled_store::{Entry, Key, Prefix, Snapshot};
 
 use crate::derived::Derived;
-use crate::{Kind, custom};
+use crate::{ApiError, Kind, custom};
 
 /// Cheap to clone.
 #[derive(Clone)]
@@ -52,6 +52,22 @@ impl Catalog {
     pub fn by_collection(&self, collection: &str) -> Option<Arc<Kind>> {
         let is_it = |found: &Kind| found.collection() == collection && !found.is_converted();
         self.find(is_it, |snapshot| snapshot.get(&Key::new(Definition::COLLECTION, "", collection)))
+    }
+
+    /// Reads `svc`, `Pod` or `deployments.apps` as kubectl does.
+    pub fn by_name(&self, word: &str) -> Result<Arc<Kind>, ApiError> {
+        let lower = word.to_lowercase();
+        let (bare, group) = lower.split_once('.').map_or((&*lower, None), |(bare, group)| (bare, Some(group)));
+        let found = self.kinds().find(|kind| {
+            let Resource { plural, singular, short_names, .. } = &kind.resource;
+            let is_named = [plural, singular].into_iter().chain(&**short_names).any(|name| name == bare);
+            is_named && group.is_none_or(|group| group == kind.resource.group)
+        });
+        found.ok_or_else(|| {
+            ApiError::bad_request(format!(
+                "there is no kind {word:?}; write a kind as kubectl does, as in `pods` or `svc`"
+            ))
+        })
     }
 
     pub(crate) fn by_path(&self, group: &str, version: &str, plural: &str) -> Option<Arc<Kind>> {

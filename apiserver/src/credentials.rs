@@ -14,7 +14,8 @@ use rcgen::{
 use ring::hmac;
 use ring::rand::{SecureRandom, SystemRandom};
 use rustls::crypto::CryptoProvider;
-use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::ClientCertVerifier;
 use rustls::{RootCertStore, ServerConfig};
@@ -42,6 +43,22 @@ pub struct Credentials {
     pub token: String,
 }
 
+/// Certificates that somebody else has made for the server, all as PEM.
+#[derive(Clone, Default)]
+pub struct GivenTls {
+    /// A chain and its key, to serve in the place of the cluster's own.
+    pub server: Option<(Vec<u8>, Vec<u8>)>,
+    /// Their clients are trusted as well as those of the cluster's own authority.
+    pub client_authorities: Vec<u8>,
+}
+
+/// Shows no key.
+impl std::fmt::Debug for GivenTls {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("GivenTls").finish_non_exhaustive()
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum CredentialsError {
@@ -49,6 +66,8 @@ pub enum CredentialsError {
     Certificate(#[from] rcgen::Error),
     #[error("cannot set up TLS: {0}")]
     Tls(#[from] rustls::Error),
+    #[error("the certificates and the key that were given must be PEM")]
+    NotPem,
     #[error("the system gave no random numbers")]
     NoRandomness,
     #[error("the authority's certificate cannot be read")]
@@ -106,10 +125,13 @@ impl Credentials {
         Ok(pem::encode_config(&pem, pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF)))
     }
 
-    /// Trusts what the authority has signed for clients, and nothing else.
-    pub(crate) fn client_verifier(&self) -> Result<Arc<dyn ClientCertVerifier>, CredentialsError> {
+    /// Trusts what the authority has signed for clients, and the given ones, and nothing else.
+    pub(crate) fn client_verifier(&self, given: &GivenTls) -> Result<Arc<dyn ClientCertVerifier>, CredentialsError> {
         let mut roots = RootCertStore::empty();
         roots.add(self.authority_der()?)?;
+        if !given.client_authorities.is_empty() {
+            certificates(&given.client_authorities)?.into_iter().try_for_each(|authority| roots.add(authority))?;
+        }
         WebPkiClientVerifier::builder_with_provider(roots.into(), provider())
             .build()
             .map_err(|_| CredentialsError::DamagedAuthority)
@@ -120,7 +142,7 @@ impl Credentials {
         Ok(pem.into_contents().into())
     }
 
-    pub(crate) fn tls(&self, clients: Arc<dyn ClientCertVerifier>) -> Result<ServerConfig, CredentialsError> {
+    fn server_certificate(&self) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), CredentialsError> {
         let mut server = CertificateParams::new(SERVER_NAMES.map(String::from))?;
         server.distinguished_name.push(DnType::CommonName, "kicksled");
         server.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
@@ -128,11 +150,24 @@ impl Credentials {
         server.use_authority_key_identifier_extension = true;
         let key = new_key()?;
         let certificate = server.signed_by(&key, &Issuer::new(authority(), KeyPair::from_pem(&self.authority_key)?))?;
+        Ok((vec![certificate.into()], PrivatePkcs8KeyDer::from(key.serialize_der()).into()))
+    }
 
+    pub(crate) fn tls(
+        &self,
+        given: &GivenTls,
+        clients: Arc<dyn ClientCertVerifier>,
+    ) -> Result<ServerConfig, CredentialsError> {
+        let (chain, key) = match &given.server {
+            Some((chain, key)) => {
+                (certificates(chain)?, PrivateKeyDer::from_pem_slice(key).map_err(|_| CredentialsError::NotPem)?)
+            }
+            None => self.server_certificate()?,
+        };
         let mut config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?
             .with_client_cert_verifier(clients)
-            .with_single_cert(vec![certificate.into()], PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;
+            .with_single_cert(chain, key)?;
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         Ok(config)
     }
@@ -141,6 +176,11 @@ impl Credentials {
 /// Whom a PEM certificate request asks to be, if it is sound.
 pub(crate) fn requested_user(request: &[u8]) -> Option<crate::User> {
     x509::user(&read_request(request)?.subject)
+}
+
+fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, CredentialsError> {
+    let all: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem).collect();
+    all.ok().filter(|all| !all.is_empty()).ok_or(CredentialsError::NotPem)
 }
 
 fn read_request(request: &[u8]) -> Option<x509::Request> {

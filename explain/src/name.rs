@@ -35,14 +35,5 @@ impl fmt::Display for Name {
 /// Reads `svc/web` or `deployments.apps` as kubectl does.
 pub(crate) fn parse<'a>(catalog: &Catalog, text: &'a str) -> Result<(Arc<Kind>, Option<&'a str>), ApiError> {
     let (word, name) = text.split_once('/').map_or((text, None), |(word, name)| (word, Some(name)));
-    let lower = word.to_lowercase();
-    let (bare, group) = lower.split_once('.').map_or((&*lower, None), |(bare, group)| (bare, Some(group)));
-    let found = catalog.kinds().find(|kind| {
-        let resource = &kind.resource;
-        let is_named =
-            [&resource.plural, &resource.singular].into_iter().chain(&*resource.short_names).any(|it| *it == bare);
-        is_named && group.is_none_or(|group| group == resource.group)
-    });
-    let unknown = || format!("there is no kind {word:?}; write a kind as kubectl does, as in `pods` or `svc/web`");
-    Ok((found.ok_or_else(|| ApiError::bad_request(unknown()))?, name.filter(|name| !name.is_empty())))
+    Ok((catalog.by_name(word)?, name.filter(|name| !name.is_empty())))
 }

@@ -6,9 +6,26 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitCode, ExitStatus};
 
 use rustix::process::{Pid, Signal, getpgrp, kill_process};
-use tokio::process::Child;
+use tokio::process::{Child, Command};
 
 use super::complain;
+use super::signals::Signals;
+use crate::Error;
+use crate::error::Context;
+
+/// Passes signals on to it, and ends with its exit code.
+pub(super) async fn run(command: &mut Command, signals: &mut Signals) -> Result<ExitCode, Error> {
+    let mut child = match command.spawn() {
+        Ok(child) => child,
+        Err(error) => return Ok(cannot_run(command.as_std().get_program(), &error)),
+    };
+    loop {
+        tokio::select! {
+            status = child.wait() => return Ok(exit_code(status.context("cannot wait for the command")?)),
+            caught = signals.next() => if !has_reached_it(caught) { signal(&child, caught) },
+        }
+    }
+}
 
 pub(super) fn cannot_run(program: &OsStr, error: &io::Error) -> ExitCode {
     complain(&format!("cannot run {}: {error}", program.display()));

@@ -14,8 +14,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use clap::Args;
 use kicksled_model::yaml;
-use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -56,7 +56,7 @@ impl ClientFlags {
         let kubeconfig = std::env::join_paths(absolute).unwrap_or_else(|_| place.as_str().into());
         let client = Client::of_current_context(&configs, kubeconfig).ok_or_else(foreign)?;
         let address = client.address;
-        let (_, version) = client.exchange("GET", "/version", "").map_err(|error| {
+        let (_, version) = client.exchange("GET", "/version", "", "").map_err(|error| {
             Error::new(match error.kind() {
                 ErrorKind::ConnectionRefused => {
                     format!("the cluster of {place} is not running at {address}; start it with `kicksled up`")
@@ -94,11 +94,12 @@ pub(super) struct Client {
     patience: Duration,
     address: SocketAddr,
     tls: Arc<ClientConfig>,
-    token: String,
+    /// envtest's users have a certificate instead.
+    token: Option<String>,
 }
 
 impl Client {
-    /// `None` unless the context is such as kicksled writes. Of several files, the first to say something wins.
+    /// `None` unless the context is such as kicksled or envtest writes. Of several files, the first to say something wins.
     fn of_current_context(configs: &[Value], kubeconfig: OsString) -> Option<Self> {
         let find = |what: &str, name: &Value| {
             let mut entries = configs.iter().filter_map(|config| config[format!("{what}s")].as_array()).flatten();
@@ -115,8 +116,17 @@ impl Client {
         roots.add(CertificateDer::from_pem_slice(&authority).ok()?).ok()?;
         #[allow(deprecated, reason = "ring has no post-quantum key exchange, which loopback does not need")]
         let tls = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
-        let tls = tls.with_safe_default_protocol_versions().ok()?.with_root_certificates(roots).with_no_client_auth();
-        let token = user["token"].as_str()?.trim().to_owned();
+        let tls = tls.with_safe_default_protocol_versions().ok()?.with_root_certificates(roots);
+        let token = user["token"].as_str().map(|token| token.trim().to_owned());
+        let tls = if token.is_some() {
+            tls.with_no_client_auth()
+        } else {
+            let [certificate, key] =
+                ["client-certificate-data", "client-key-data"].map(|it| STANDARD.decode(user[it].as_str()?).ok());
+            let (certificate, key) =
+                (CertificateDer::from_pem_slice(&certificate?), PrivateKeyDer::from_pem_slice(&key?));
+            tls.with_client_auth_cert(vec![certificate.ok()?], key.ok()?).ok()?
+        };
         let namespace = context["namespace"].as_str().and_then(|name| super::namespace_name(name).ok());
         let (namespace, tls) = (namespace.unwrap_or_else(|| "default".to_owned()), Arc::new(tls));
         address.ip().is_loopback().then_some(Self { kubeconfig, namespace, patience: PATIENCE, address, tls, token })
@@ -127,11 +137,15 @@ impl Client {
     }
 
     pub(super) fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
-        serde_json::from_reader(self.ask("GET", path)?).context(self.no_answer())
+        self.send("GET", path, "")
     }
 
     pub(super) fn post<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
-        serde_json::from_reader(self.ask("POST", path)?).context(self.no_answer())
+        self.send("POST", path, "")
+    }
+
+    pub(super) fn send<T: DeserializeOwned>(&self, method: &str, path: &str, body: &str) -> Result<T, Error> {
+        serde_json::from_reader(self.ask_with(method, path, body)?).context(self.no_answer())
     }
 
     fn no_answer(&self) -> String {
@@ -139,8 +153,13 @@ impl Client {
     }
 
     pub(super) fn ask(&self, method: &str, path: &str) -> Result<Answer, Error> {
-        let credentials = format!("Authorization: Bearer {}\r\n", self.token);
-        let (code, body) = self.exchange(method, path, &credentials).context(self.no_answer())?;
+        self.ask_with(method, path, "")
+    }
+
+    fn ask_with(&self, method: &str, path: &str, body: &str) -> Result<Answer, Error> {
+        let credentials =
+            self.token.as_ref().map(|token| format!("Authorization: Bearer {token}\r\n")).unwrap_or_default();
+        let (code, body) = self.exchange(method, path, &credentials, body).context(self.no_answer())?;
         if code == 200 {
             return Ok(body);
         }
@@ -156,14 +175,17 @@ impl Client {
     }
 
     /// In HTTP/1.0 an answer is never chunked: its body is all that comes before the connection closes.
-    fn exchange(&self, method: &str, path: &str, headers: &str) -> io::Result<(u16, Answer)> {
+    fn exchange(&self, method: &str, path: &str, headers: &str, body: &str) -> io::Result<(u16, Answer)> {
         let socket = TcpStream::connect_timeout(&self.address, PATIENCE)?;
         socket.set_read_timeout(Some(self.patience))?;
         socket.set_nodelay(true)?;
         let session = ClientConnection::new(self.tls.clone(), self.address.ip().into()).map_err(io::Error::other)?;
         let mut stream = BufReader::new(StreamOwned::new(session, socket));
-        let request =
-            format!("{method} {path} HTTP/1.0\r\nHost: {}\r\nContent-Length: 0\r\n{headers}\r\n", self.address);
+        let request = format!(
+            "{method} {path} HTTP/1.0\r\nHost: {}\r\nContent-Length: {}\r\n{headers}\r\n{body}",
+            self.address,
+            body.len()
+        );
         let head = stream.get_mut().write_all(request.as_bytes()).and_then(|()| {
             let lines = stream.by_ref().lines().take_while(|line| !line.as_ref().is_ok_and(String::is_empty));
             lines.collect::<io::Result<Vec<_>>>()

@@ -1,6 +1,5 @@
 //! The flags that describe a cluster.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use clap::Args;
@@ -34,6 +33,10 @@ pub(super) struct ClusterFlags {
     /// Apply the manifests in a file, in a folder, or with `-` on standard input; may be repeated
     #[arg(short = 'f', long = "filename", value_name = "FILE|DIR")]
     manifests: Vec<PathBuf>,
+
+    /// Start as a copy of a snapshot, with addresses and credentials of its own; it keeps nothing unless given a new --data-dir
+    #[arg(long = "from", value_name = "FILE")]
+    pub snapshot: Option<PathBuf>,
 
     /// The range of ClusterIPs; only loopback carries traffic [default: the last one, or a block in 127.0.0.0/8]
     #[arg(long, value_name = "CIDR", value_parser = |text: &str| parse_service_cidr(text).map(|_| text.to_owned()))]
@@ -98,17 +101,7 @@ impl ClusterFlags {
         let (kubeconfig, scratch) = match kubeconfig.or_else(|| data_dir.as_ref().map(|dir| dir.join("kubeconfig"))) {
             Some(path) => (path, None),
             None => {
-                let scratch = tempfile::Builder::new()
-                    .prefix("kicksled-")
-                    .permissions(PermissionsExt::from_mode(0o700))
-                    .tempdir()
-                    .map_err(|error| {
-                        let (folder, why) = (std::env::temp_dir(), error.kind());
-                        Error::new(format!(
-                            "cannot write a kubeconfig in {}: {why}; set TMPDIR, or give --kubeconfig",
-                            folder.display()
-                        ))
-                    })?;
+                let scratch = super::private_folder()?;
                 (scratch.path().join("kubeconfig"), Some(scratch))
             }
         };
@@ -129,6 +122,8 @@ impl ClusterFlags {
             allowed_endpoints: self.allow_endpoints,
             process_namespaces: self.allow_processes,
             is_isolated: self.is_isolated,
+            snapshot: self.snapshot,
+            ..Builder::default()
         };
         Ok(Started { cluster: builder.start_with(read).await?, kubeconfig, signals, _scratch: scratch })
     }

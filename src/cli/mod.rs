@@ -2,7 +2,9 @@
 
 mod child;
 mod client;
+mod envtest;
 mod export;
+mod faults;
 mod flags;
 mod history;
 mod isolate;
@@ -12,6 +14,7 @@ mod output;
 mod run;
 mod shell;
 mod signals;
+mod snapshot;
 mod status;
 mod stepping;
 mod swap;
@@ -19,6 +22,8 @@ mod up;
 mod why;
 
 use std::ffi::OsString;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{ArgAction, Parser, Subcommand};
@@ -46,7 +51,13 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Start a cluster, and serve until interrupted
-    Up(ClusterFlags),
+    Up {
+        #[command(flatten)]
+        flags: ClusterFlags,
+        /// Once it is ready, print only one line of JSON, with its addresses and the path of its kubeconfig
+        #[arg(long)]
+        json: bool,
+    },
     /// Start a cluster, run a command with KUBECONFIG set, and remove the cluster
     Run {
         #[command(flatten)]
@@ -58,6 +69,23 @@ enum Command {
         #[arg(last = true, required = true, value_name = "COMMAND")]
         command: Vec<OsString>,
     },
+    /// Run a command whose envtest suites use kicksled; with none, print a folder for KUBEBUILDER_ASSETS
+    ///
+    /// As under envtest, no controller runs. KICKSLED_CONTROLLERS turns them on by name, as in `garbagecollector,namespace`.
+    Envtest {
+        /// The command, such as `make test`
+        #[arg(last = true, value_name = "COMMAND")]
+        command: Vec<OsString>,
+    },
+    /// Save a running cluster in a file, from which `--from` starts copies
+    Snapshot {
+        #[command(flatten)]
+        flags: ClientFlags,
+        /// Where to save it; only an earlier snapshot is overwritten
+        file: PathBuf,
+    },
+    /// Make the API misbehave on purpose, to test your own controller
+    Fault(faults::FaultFlags),
     /// Show what is running, and the URL at which each Service answers
     Status {
         #[command(flatten)]
@@ -118,24 +146,34 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let Cli { command, verbose } = Cli::parse();
-    logging::start(verbose);
-    if let Err(error) = kicksled_proxy::raise_descriptor_limit() {
-        tracing::warn!("cannot raise the limit on open files, which bounds Services and connections: {error}");
-    }
-    carry_out(command).unwrap_or_else(|error| {
+    let outcome = envtest::play_part().unwrap_or_else(|| {
+        let Cli { command, verbose } = Cli::parse();
+        prepare(verbose);
+        carry_out(command)
+    });
+    outcome.unwrap_or_else(|error| {
         complain(&error.to_string());
         ExitCode::FAILURE
     })
 }
 
+fn prepare(verbosity: u8) {
+    logging::start(verbosity);
+    if let Err(error) = kicksled_proxy::raise_descriptor_limit() {
+        tracing::warn!("cannot raise the limit on open files, which bounds Services and connections: {error}");
+    }
+}
+
 fn carry_out(command: Command) -> Result<ExitCode, Error> {
     match command {
-        Command::Up(flags) => block_on(up::up(flags)),
+        Command::Up { flags, json } => block_on(up::up(flags, json)),
         Command::Run { mut flags, isolate, command } => {
             let isolation = isolate.then(|| Isolation::enter(&mut flags)).transpose()?;
             block_on(run::run(flags, &command, isolation))
         }
+        Command::Envtest { command } => envtest::envtest(&command),
+        Command::Snapshot { flags, file } => snapshot::snapshot(flags, &file),
+        Command::Fault(flags) => faults::fault(flags),
         Command::Status { flags, format } => status::status(flags, format),
         Command::Why(flags) => why::why(flags),
         Command::Log(flags) => history::log(flags),
@@ -157,6 +195,13 @@ fn carry_out(command: Command) -> Result<ExitCode, Error> {
 
 fn block_on(work: impl Future<Output = Result<ExitCode, Error>>) -> Result<ExitCode, Error> {
     tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start")?.block_on(work)
+}
+
+fn private_folder() -> Result<tempfile::TempDir, Error> {
+    let made = tempfile::Builder::new().prefix("kicksled-").permissions(PermissionsExt::from_mode(0o700)).tempdir();
+    made.map_err(|error| {
+        Error::new(format!("cannot make a folder in {}: {}; set TMPDIR", std::env::temp_dir().display(), error.kind()))
+    })
 }
 
 /// A Service's name takes the same form.

@@ -28,15 +28,6 @@ pub(super) async fn run(
             command.env_remove(name).env_remove(name.to_uppercase());
         }
     }
-    let mut command = match command.spawn() {
-        Ok(command) => command,
-        Err(error) => return Ok(child::cannot_run(program, &error)),
-    };
     // The cluster stays up until the command has ended, since the command may need it to clean up.
-    loop {
-        tokio::select! {
-            status = command.wait() => return Ok(child::exit_code(status.context("cannot wait for the command")?)),
-            signal = started.signals.next() => if !child::has_reached_it(signal) { child::signal(&command, signal) },
-        }
-    }
+    child::run(&mut command, &mut started.signals).await
 }

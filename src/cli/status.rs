@@ -19,7 +19,7 @@ pub(super) fn dashboard(flags: ClientFlags) -> Result<ExitCode, Error> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn lines(Overview { api, gateway, dns, nodes, pods, services, ingresses }: &Overview) -> Vec<String> {
+fn lines(Overview { api, gateway, dns, nodes, pods, services, ingresses, faults }: &Overview) -> Vec<String> {
     let off = || "off, with the proxy".to_owned();
     let counts = Vec::from_iter(pods.iter().map(|(description, count)| format!("{count} {description}")));
     let mut lines = table(vec![
@@ -28,6 +28,10 @@ fn lines(Overview { api, gateway, dns, nodes, pods, services, ingresses }: &Over
         ["DNS".into(), dns.map_or_else(off, |dns| dns.to_string())],
         ["Pods".into(), if counts.is_empty() { "none".into() } else { counts.join("; ") }],
     ]);
+
+    if !faults.is_empty() {
+        lines.extend([String::new()].into_iter().chain(super::faults::lines(faults)));
+    }
 
     let nodes = nodes.iter().map(|node| [node.name.clone(), node.address.to_string(), node.pods.to_string()]);
     lines.extend(section(["NODE", "ADDRESS", "PODS"], nodes));

@@ -3,15 +3,16 @@
 use std::process::ExitCode;
 
 use kicksled_explain::shell_word;
+use serde_json::{Value, json};
 
-use super::flags::{ClusterFlags, default_data_dir};
-use super::output::say;
+use super::flags::{ClusterFlags, Started, default_data_dir};
+use super::output::{printable_json, say};
 use crate::{Cluster, Error};
 
 const MOST_SERVICES_SHOWN: usize = 10;
 
-pub(super) async fn up(mut flags: ClusterFlags) -> Result<ExitCode, Error> {
-    if flags.data_dir.is_none() && !flags.ephemeral {
+pub(super) async fn up(mut flags: ClusterFlags, is_json: bool) -> Result<ExitCode, Error> {
+    if flags.data_dir.is_none() && !flags.ephemeral && flags.snapshot.is_none() {
         flags.data_dir = Some(default_data_dir()?);
     }
     let keeping = match &flags.data_dir {
@@ -33,10 +34,19 @@ pub(super) async fn up(mut flags: ClusterFlags) -> Result<ExitCode, Error> {
     lines.extend(ways_in(&started.cluster));
     lines.push(format!("Watch it work at {}", started.cluster.overseer.dashboard));
     lines.extend([String::new(), "Press Ctrl-C to stop.".to_owned()]);
-    say(lines);
+    say(if is_json { vec![printable_json(&facts(&started).to_string())] } else { lines });
 
     started.signals.next().await;
     Ok(ExitCode::SUCCESS)
+}
+
+/// What a test's fixture needs.
+fn facts(Started { cluster, kubeconfig, .. }: &Started) -> Value {
+    let overseer = &cluster.overseer;
+    json!({
+        "url": cluster.url(), "kubeconfig": kubeconfig.to_string_lossy(), "dashboard": overseer.dashboard,
+        "gateway": overseer.gateway().map(|gateway| format!("http://{gateway}")), "dns": overseer.dns(),
+    })
 }
 
 /// For each of the user's Services, a `curl` line that works, and whatever the proxy could not do for it.

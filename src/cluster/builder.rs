@@ -7,15 +7,18 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 use kicksled_agent::Folders;
-use kicksled_apiserver::Api;
 use kicksled_apiserver::registry::Registry;
+use kicksled_apiserver::{Api, GivenTls};
 use kicksled_controllers::{Nodes, Processes};
 use kicksled_explain::Dashboard;
 use kicksled_store::Store;
+use serde::Serialize;
+use serde_json::Value;
 use tokio::sync::watch;
 
 use super::addresses::{Block, SIMULATED_PODS};
 use super::data_dir::{self, Identity, Opened, Scratch};
+use super::saved::{Saved, Setting};
 use super::sockets::{Bound, Choice};
 use super::wiring::{Names, Parts, Wiring};
 use super::{Cluster, Switches, parse_service_cidr};
@@ -44,6 +47,12 @@ pub struct Builder {
     pub(crate) kubeconfig_file: Option<PathBuf>,
     pub(crate) port: Option<u16>,
     pub(crate) manifests: Vec<PathBuf>,
+    /// Each as JSON, or why it could not be made so.
+    pub(crate) objects: Vec<Result<Value, String>>,
+    pub(crate) snapshot: Option<PathBuf>,
+    pub(crate) given_tls: GivenTls,
+    /// As under envtest, where no controller would make the accounts.
+    pub(crate) omits_service_accounts: bool,
     pub(crate) service_cidr: Option<String>,
     pub(crate) controllers: Option<String>,
     pub(crate) nodes: Option<usize>,
@@ -77,6 +86,20 @@ impl Builder {
         self
     }
 
+    /// Applies an object, or a sequence of them, along with the [manifests](Self::manifests). Anything will do that
+    /// serialises as a manifest, such as `serde_json::json!` or a type from any version of `k8s-openapi`.
+    pub fn object(mut self, object: impl Serialize) -> Self {
+        self.objects.push(serde_json::to_value(object).map_err(|error| error.to_string()));
+        self
+    }
+
+    /// Starts as a copy of the cluster that a [snapshot](Cluster::save_snapshot) was taken of, with addresses and
+    /// credentials of its own. A data directory must be new.
+    #[allow(clippy::wrong_self_convention, reason = "it reads as `--from` does")]
+    pub fn from_snapshot(self, path: impl Into<PathBuf>) -> Self {
+        Self { snapshot: Some(path.into()), ..self }
+    }
+
     /// The range of ClusterIPs, such as `10.96.0.0/12`. Only loopback addresses carry traffic.
     pub fn service_cidr(self, cidr: impl Into<String>) -> Self {
         Self { service_cidr: Some(cidr.into()), ..self }
@@ -105,7 +128,10 @@ impl Builder {
 
     /// Returns once the API answers, and the controllers and the proxy have acted on what is there.
     pub async fn start(self) -> Result<Cluster, Error> {
-        let manifests = manifests::read(&self.manifests)?;
+        let mut manifests = manifests::read(&self.manifests)?;
+        for (index, object) in self.objects.iter().enumerate() {
+            manifests.extend(manifests::of_value(&format!("object {}", index + 1), object.clone())?);
+        }
         self.start_with(manifests).await
     }
 
@@ -117,24 +143,38 @@ impl Builder {
         let out_of_range = |count| Error::new(format!("a cluster has from 1 to {MOST_NODES} nodes, not {count}"));
         let node_count = self.nodes.map(|count| in_range(count).ok_or_else(|| out_of_range(count))).transpose()?;
 
-        let Opened { writer, mut identity, block } = data_dir::open(self.data_dir.as_deref())?;
+        let saved = self.snapshot.as_deref().map(Saved::read).transpose()?;
+        let Opened { log, mut identity, block } = data_dir::open(self.data_dir.as_deref())?;
         let (listener, names) = self.listen(&mut identity, switches.is_on("proxy"))?;
         let preferred = self.data_dir.is_some().then_some(USUAL_DASHBOARD_PORT);
         let page = Choice { flag: "--dashboard-port", given: self.dashboard_port, preferred }.tcp()?;
         let dashboard = Dashboard::new(page.address).context("cannot make the dashboard's token")?;
-        identity.nodes = node_count.or(identity.nodes);
-        identity.service_cidr = service_cidr.or(identity.service_cidr);
+        let former = saved.as_ref().map(|saved| &saved.setting);
+        identity.nodes = node_count.or(former.map(|former| former.nodes.clamp(1, MOST_NODES))).or(identity.nodes);
+        // A range outside loopback has no listeners, so copies can share it.
+        let inherited = former.map(|former| former.services).filter(|range| !range.network().is_loopback());
+        identity.service_cidr = service_cidr.or(inherited).or(identity.service_cidr);
         let services = identity.service_cidr.unwrap_or(block.services());
-        let registry = Registry::new(services);
-        let commits = manifests::plan(&registry, writer.snapshot().clone(), manifests)?;
         let scratch = self.data_dir.is_none().then(Scratch::new).transpose()?;
         let files = scratch.iter().map(|scratch| &scratch.0).chain(&self.data_dir).collect::<PathBuf>();
-        let files = std::path::absolute(files).context("cannot find the working directory")?;
+        let folders = Folders::new(std::path::absolute(files).context("cannot find the working directory")?);
+        let volumes = folders.volumes().to_string_lossy().into_owned();
+        let setting = Setting { block: block.range(), services, nodes: identity.nodes.unwrap_or(1), volumes };
+
+        let mut writer = match saved {
+            Some(saved) => log.load_from(saved.moved_to(&setting)?)?,
+            None => log.load()?,
+        };
+        let registry = Registry::new(services).giving_service_accounts(!self.omits_service_accounts);
+        let commits = manifests::plan(&registry, writer.snapshot().clone(), manifests)?;
         // The last thing that can be refused, since it takes out entries that may be a running cluster's.
         let reserve = |path: &PathBuf| KubeconfigFile::reserve(path, self.data_dir.is_some());
         let kubeconfig_file = self.kubeconfig_file.as_ref().map(reserve).transpose()?;
         if let Some(path) = &self.data_dir {
             identity.save(path)?;
+            if self.snapshot.is_some() {
+                writer.fill_disk().context(format!("cannot write to the data directory {}", path.display()))?;
+            }
         }
 
         let store = Store::start(writer).context("cannot start the store")?;
@@ -144,13 +184,15 @@ impl Builder {
         let stop = watch::Sender::new(false);
         let wiring = Wiring::new(Parts {
             api: api.clone(),
-            nodes: self.describe_nodes(&block, identity.nodes.unwrap_or(1)),
+            nodes: self.describe_nodes(&block, setting.nodes),
             credentials: identity.credentials,
             load_balancers: block.load_balancers(),
             allowed_endpoints: self.allowed_endpoints,
             skips_simulated_webhooks: self.skips_simulated_webhooks,
             is_isolated: self.is_isolated,
-            folders: Folders::new(files),
+            folders,
+            given_tls: self.given_tls,
+            setting,
             dashboard: (dashboard, page.socket),
             stop: stop.subscribe(),
             switches,
@@ -164,6 +206,8 @@ impl Builder {
             explainer: wiring.explainer.clone(),
             stop,
             thread: None,
+            doors: None,
+            saver: wiring.saver(),
             _block: block,
             _scratch: scratch,
             kubeconfig,
@@ -175,7 +219,7 @@ impl Builder {
             outcome.context("cannot store the first objects")?;
         }
         kicksled_agent::end_stale_swaps(&api).await;
-        cluster.thread = Some(wiring.start()?);
+        (cluster.thread, cluster.doors) = Some(wiring.start()?).unzip();
 
         if let Err(unsettled) = api.store.settled(START_PATIENCE).await {
             tracing::warn!("{unsettled}");

@@ -35,9 +35,16 @@ pub(super) struct Identity {
 }
 
 pub(super) struct Opened {
-    pub writer: Writer<Object>,
+    pub log: Log,
     pub identity: Identity,
     pub block: Block,
+}
+
+/// What the store will start from.
+pub(super) struct Log {
+    path: PathBuf,
+    disk: Box<dyn Disk>,
+    contents: Contents,
 }
 
 /// Takes the directory's lock, and reads it. With no directory, a new cluster that keeps nothing.
@@ -50,30 +57,42 @@ pub(super) fn open(path: Option<&Path>) -> Result<Opened, Error> {
         Some(path) => disk::open(&path.join("store")),
         None => Ok((Box::new(Nowhere) as Box<dyn Disk>, Contents::default())),
     };
-    let writer = opened
-        .and_then(|(disk, contents)| Writer::load(disk, contents, decode_stored, Retention::default()))
-        .map_err(|error| refusal(path.unwrap_or(Path::new("")), &error))?;
+    let shown = path.unwrap_or(Path::new(""));
+    let (disk, contents) = opened.map_err(|error| refusal(shown, &error))?;
+    let log = Log { path: shown.to_owned(), disk, contents };
 
-    if let Some(identity) =
-        path.map(|path| Identity::load(path, writer.snapshot().revision().0 > 0)).transpose()?.flatten()
-    {
-        return Ok(Opened { writer, block: Block::again(identity.block), identity });
+    if let Some(identity) = path.map(|path| Identity::load(path, log.has_objects())).transpose()?.flatten() {
+        return Ok(Opened { log, block: Block::again(identity.block), identity });
     }
     let block = Block::any(path.is_some())?;
     let credentials = Credentials::generate().map_err(Error::new)?;
-    Ok(Opened {
-        writer,
-        identity: Identity {
-            credentials,
-            block: block.range(),
-            service_cidr: None,
-            port: None,
-            gateway_port: None,
-            dns_port: None,
-            nodes: None,
-        },
-        block,
-    })
+    let (service_cidr, port, gateway_port, dns_port, nodes) = Default::default();
+    let identity = Identity { credentials, block: block.range(), service_cidr, port, gateway_port, dns_port, nodes };
+    Ok(Opened { log, identity, block })
+}
+
+impl Log {
+    pub(super) fn load(self) -> Result<Writer<Object>, Error> {
+        Writer::load(self.disk, self.contents, decode_stored, Retention::default())
+            .map_err(|error| refusal(&self.path, &error))
+    }
+
+    /// Starts from a snapshot instead. Nothing is on the disk until the writer is told to fill it.
+    pub(super) fn load_from(self, contents: Contents) -> Result<Writer<Object>, Error> {
+        if self.has_objects() {
+            let advice = "start it without the snapshot, or choose a new directory";
+            return Err(Error::new(format!(
+                "the data directory {} holds a cluster already; {advice}",
+                self.path.display()
+            )));
+        }
+        Writer::load(self.disk, contents, decode_stored, Retention::default())
+            .map_err(|error| Error::new(format!("the snapshot {error}")))
+    }
+
+    fn has_objects(&self) -> bool {
+        self.contents.head.0 > 0
+    }
 }
 
 /// Stands in for the data directory of a cluster that keeps nothing. It is made only if a Pod or a volume needs it.

@@ -7,26 +7,34 @@
 mod addresses;
 mod builder;
 mod data_dir;
+mod doors;
 pub(crate) mod overview;
+pub(crate) mod saved;
 mod sockets;
 mod switches;
 mod webhooks;
 mod wiring;
 
+use std::net::SocketAddr;
+use std::path::Path;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use kicksled_apiserver::Api;
+use kicksled_apiserver::{Api, Fault};
 use kicksled_explain::Explainer;
+use kicksled_model::views::{Service, View};
+use kicksled_store::Key;
+use serde::Serialize;
 use tokio::sync::watch;
 
 pub(crate) use self::addresses::parse_service_cidr;
 pub use self::builder::Builder;
 pub(crate) use self::sockets::cannot_listen;
 pub(crate) use self::switches::Switches;
-use crate::Error;
+use crate::error::Context;
 use crate::kubeconfig::KubeconfigFile;
+use crate::{Error, manifests};
 
 const SETTLE_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -39,6 +47,8 @@ pub struct Cluster {
     pub(crate) explainer: Arc<Explainer>,
     stop: watch::Sender<bool>,
     thread: Option<JoinHandle<()>>,
+    doors: Option<doors::Doors>,
+    saver: saved::Saver,
     kubeconfig_file: Option<KubeconfigFile>,
     _block: addresses::Block,
     _scratch: Option<data_dir::Scratch>,
@@ -64,6 +74,90 @@ impl Cluster {
     /// those. After 30 seconds it gives up, and the error names who was not done.
     pub async fn settled(&self) -> Result<(), Error> {
         self.api.store.settled(SETTLE_PATIENCE).await.map(drop).map_err(Error::new)
+    }
+
+    /// Applies an object, or a sequence of them, server-side and by force, as the field manager `kicksled`. One that
+    /// names no namespace goes to `default`. No [fault](Self::inject) strikes this.
+    pub async fn apply(&self, object: impl Serialize) -> Result<(), Error> {
+        let object = serde_json::to_value(object).map_err(|error| error.to_string());
+        manifests::apply_now(&self.api, manifests::of_value("the object", object)?).await
+    }
+
+    /// Where to connect to reach one of a Service's TCP ports. That is its ClusterIP if the proxy listens there, and
+    /// otherwise, as for port 80 without root, a port of 127.0.0.1 that leads to the same backends. After a change to the
+    /// Service, ask once the cluster has [settled](Self::settled).
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// use std::io::{Read, Write};
+    ///
+    /// let cluster = kicksled::Cluster::builder().manifests("examples/hello.yaml").start().await?;
+    /// let mut connection = std::net::TcpStream::connect(cluster.service_address("default", "hello", 8080)?)?;
+    ///
+    /// let mut answer = String::new();
+    /// connection.write_all(b"GET / HTTP/1.0\r\n\r\n")?;
+    /// connection.read_to_string(&mut answer)?;
+    /// assert!(answer.contains("200 OK"));
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn service_address(&self, namespace: &str, name: &str, port: u16) -> Result<SocketAddr, Error> {
+        let (snapshot, key) = (self.api.store.snapshot(), Key::new(Service::COLLECTION, namespace, name));
+        let entry = snapshot.get(&key).ok_or_else(|| Error::new(format!("there is no Service {namespace}/{name}")))?;
+        let ports = self.overseer.service(&snapshot, entry).ports;
+        let found = ports.iter().find(|it| it.protocol == "TCP" && it.port == i32::from(port));
+        let found =
+            found.ok_or_else(|| Error::new(format!("the Service {namespace}/{name} has no TCP port {port}")))?;
+        match (found.address, &self.doors) {
+            (Some(address), _) => Ok(address),
+            (None, Some(doors)) => doors.to(&key, port).context(format!("cannot open a port for {namespace}/{name}")),
+            (None, None) => Err(Error::new("the cluster has not started")),
+        }
+    }
+
+    /// Saves the objects as they are at one revision, in a file that only its owner can read. Any number of clusters
+    /// can start [from it](Builder::from_snapshot), so a costly set-up is done once.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let folder = tempfile::tempdir()?;
+    /// # let file = folder.path().join("hello.snapshot");
+    /// use kicksled::Cluster;
+    ///
+    /// let first = Cluster::builder().manifests("examples/hello.yaml").start().await?;
+    /// first.save_snapshot(&file)?;
+    ///
+    /// let copy = Cluster::builder().from_snapshot(&file).start().await?;
+    /// assert_ne!(copy.service_address("default", "hello", 8080)?, first.service_address("default", "hello", 8080)?);
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn save_snapshot(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        saved::write(path.as_ref(), &self.saver.bytes())
+    }
+
+    /// Makes the API misbehave toward its clients, until the faults are [cleared](Self::clear_faults).
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), kicksled::Error> {
+    /// use kicksled::{Cluster, Effect, Fault};
+    ///
+    /// let cluster = Cluster::builder().start().await?;
+    /// cluster.inject(Fault::new(Effect::Conflict).client("my-operator").kind("configmaps").chance(0.3).seed(7))?;
+    /// assert!(cluster.inject(Fault::new(Effect::Conflict).kind("nonsense")).is_err());
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn inject(&self, fault: Fault) -> Result<(), Error> {
+        self.api.faults.add(&self.api.catalog(), fault).map(drop).map_err(Error::new)
+    }
+
+    /// Switches every fault off. Events that were being held are sent.
+    pub fn clear_faults(&self) {
+        self.api.faults.clear(None);
     }
 }
 

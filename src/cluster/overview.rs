@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::routing::get;
+use kicksled_apiserver::Faults;
 use kicksled_controllers::{KubernetesService, Nodes, ProxyProblems};
 use kicksled_explain::{answer, gateway_url};
 use kicksled_model::json::items;
@@ -29,6 +30,8 @@ pub(crate) struct Overview {
     pub pods: BTreeMap<String, usize>,
     pub services: Vec<ServiceLine>,
     pub ingresses: Vec<IngressLine>,
+    #[serde(default)]
+    pub faults: Vec<Value>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -68,6 +71,7 @@ pub(crate) struct IngressLine {
 #[derive(Clone)]
 pub(crate) struct Overseer {
     pub(super) store: Store<Object>,
+    pub(super) faults: Faults,
     pub(super) nodes: Nodes,
     pub(super) api: SocketAddrV4,
     /// The gateway and DNS. They are there, as are the problems, unless the proxy is switched off.
@@ -87,6 +91,10 @@ impl Overseer {
 
     pub(crate) fn gateway(&self) -> Option<SocketAddrV4> {
         self.names.map(|(gateway, _)| gateway)
+    }
+
+    pub(crate) fn dns(&self) -> Option<SocketAddrV4> {
+        self.names.map(|(_, dns)| dns)
     }
 
     fn overview(&self) -> Overview {
@@ -109,10 +117,11 @@ impl Overseer {
         Overview {
             api: self.api,
             gateway: self.gateway(),
-            dns: self.names.map(|(_, dns)| dns),
+            dns: self.dns(),
             nodes: nodes.collect(),
             services: self.services(usize::MAX),
             ingresses: ingresses.collect(),
+            faults: self.faults.list().iter().map(|fault| serde_json::json!(fault)).collect(),
             pods,
         }
     }
@@ -141,7 +150,7 @@ impl Overseer {
         users.take(most).map(|entry| self.service(&cluster, entry)).collect()
     }
 
-    fn service(&self, cluster: &Snapshot<Object>, entry: &Entry<Object>) -> ServiceLine {
+    pub(super) fn service(&self, cluster: &Snapshot<Object>, entry: &Entry<Object>) -> ServiceLine {
         let (service, key): (Service, _) = (entry.value.view(), &entry.key);
         let problems = self.problems.as_ref().map(|problems| problems.of(key));
         let is_open = |address: &SocketAddr| {

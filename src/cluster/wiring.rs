@@ -7,7 +7,7 @@ use std::{io, net};
 
 use ipnet::{IpNet, Ipv4Net};
 use kicksled_agent::{Agent, Folders, Logs, StandIns, Surroundings};
-use kicksled_apiserver::{Api, Credentials, Server};
+use kicksled_apiserver::{Api, Credentials, GivenTls, Server};
 use kicksled_controllers::{
     Controller, CsrSigning, Definitions, KubernetesService, Nodes, ProxyProblems, RoleAggregation, ServiceWarnings,
     Settings,
@@ -20,7 +20,9 @@ use tokio::net::{TcpListener, UdpSocket};
 use tokio::sync::watch;
 
 use super::Switches;
+use super::doors::Doors;
 use super::overview::Overseer;
+use super::saved::{Saver, Setting};
 use super::sockets::Bound;
 use super::switches::leader;
 use super::webhooks::Webhooks;
@@ -34,6 +36,8 @@ const MOST_WORKERS: usize = 8;
 pub(super) struct Parts {
     pub api: Api,
     pub credentials: Credentials,
+    pub given_tls: GivenTls,
+    pub setting: Setting,
     pub switches: Switches,
     pub nodes: Nodes,
     pub services: Ipv4Net,
@@ -144,6 +148,7 @@ impl Wiring {
     pub(super) fn overseer(&self) -> Overseer {
         Overseer {
             store: self.parts.api.store.clone(),
+            faults: self.parts.api.faults.clone(),
             nodes: self.parts.nodes.clone(),
             api: self.parts.listener.address,
             names: self.parts.names.as_ref().map(|names| (names.gateway.address, names.dns.address)),
@@ -152,19 +157,26 @@ impl Wiring {
         }
     }
 
+    pub(super) fn saver(&self) -> Saver {
+        Saver { store: self.parts.api.store.clone(), setting: self.parts.setting.clone() }
+    }
+
     /// Runs it all, with the API, until it is told to stop. When the thread has ended, so has every task and process.
-    pub(super) fn start(self) -> Result<JoinHandle<()>, Error> {
-        let server = Server::new(self.parts.api.clone(), self.parts.credentials.clone());
+    pub(super) fn start(self) -> Result<(JoinHandle<()>, Doors), Error> {
+        let server = Server::with_tls(self.parts.api.clone(), self.parts.credentials.clone(), &self.parts.given_tls);
         let server = server.context("cannot serve the API")?.with(self.agent.routes()).with(self.overseer().routes());
-        let server = server.with(self.explainer.routes());
+        let server = server.with(self.explainer.routes()).with(self.saver().routes());
         let workers = thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_WORKERS));
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build();
         let spawned = runtime.and_then(|runtime| {
-            thread::Builder::new().name("cluster".into()).spawn(move || {
+            let doors =
+                Doors::new(runtime.handle().clone(), self.parts.api.store.clone(), self.explainer.dialer.clone());
+            let thread = thread::Builder::new().name("cluster".into()).spawn(move || {
                 if let Err(error) = runtime.block_on(self.run(server)) {
                     tracing::error!("the cluster failed: {error}");
                 }
-            })
+            });
+            Ok((thread?, doors))
         });
         spawned.context("cannot start a thread")
     }

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use kicksled_apiserver::registry::{
     Action, DeleteOptions, NAMESPACES, Part, Registry, Request, SYSTEM_NAMESPACES, Write,
 };
-use kicksled_apiserver::{Catalog, Kind, establish};
+use kicksled_apiserver::{Api, Catalog, Kind, establish};
 use kicksled_model::Object;
 use kicksled_model::patch::Patch;
 use kicksled_model::views::{Metadata, Pod, View};
@@ -23,6 +23,9 @@ use serde_json::{Value, json};
 
 use super::{Manifest, refuse};
 use crate::Error;
+use crate::error::Context;
+
+const WRITER: &str = "kicksled";
 
 /// A digest of the manifest that was last applied here.
 const DIGEST: &str = "kicksled/manifest-digest";
@@ -55,6 +58,25 @@ pub(crate) fn plan(
     Ok(rehearsal.commits)
 }
 
+/// Applies manifests to a running cluster, one after another, as a client would.
+pub(crate) async fn apply_now(api: &Api, mut manifests: Vec<Manifest>) -> Result<(), Error> {
+    manifests.sort_by_key(|manifest| rank(&manifest.value));
+    for Manifest { place, value: mut config, .. } in manifests {
+        let (kind, key) = identify(&api.catalog(), &config).context(&place)?;
+        forget_history(&mut config);
+        let request = Request::new(kind, Write::new(key, Action::Apply { config, force: true }), Origin::new(WRITER));
+        api.write(&request).await.context(&place)?;
+    }
+    Ok(())
+}
+
+/// What `kubectl get -o yaml` adds describes another object's history.
+fn forget_history(manifest: &mut Value) {
+    if let Some(metadata) = manifest["metadata"].as_object_mut() {
+        metadata.retain(|field, _| !["resourceVersion", "uid", "managedFields"].contains(&&**field));
+    }
+}
+
 struct Rehearsal<'a> {
     registry: &'a Registry,
     snapshot: Snapshot<Object>,
@@ -79,10 +101,7 @@ impl Rehearsal<'_> {
             tracing::warn!("{key} is not applied, since its namespace is being deleted");
             return Ok(());
         }
-        // What `kubectl get -o yaml` adds describes another object's history.
-        if let Some(metadata) = manifest["metadata"].as_object_mut() {
-            metadata.retain(|field, _| !["resourceVersion", "uid", "managedFields"].contains(&&**field));
-        }
+        forget_history(&mut manifest);
         if let Some(annotations) = manifest.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
             annotations.retain(|name, _| name != DIGEST && name != LAST_APPLIED);
         }
@@ -135,7 +154,7 @@ impl Rehearsal<'_> {
 
     /// Nothing runs yet, so no webhook can be asked.
     fn write(&mut self, kind: &Arc<Kind>, write: Write, duplicates: Vec<String>) -> Result<(), String> {
-        let mut request = Request::new(kind.clone(), write.without_webhooks(), Origin::new("kicksled"));
+        let mut request = Request::new(kind.clone(), write.without_webhooks(), Origin::new(WRITER));
         request.duplicates = duplicates;
         let prepared = self.registry.prepare(&self.snapshot, &request, Timestamp::now(), &mut Rng::new());
         let prepared = prepared.map_err(|error| error.to_string())?;

@@ -51,7 +51,11 @@ fn read_file(path: &Path) -> Result<Vec<Manifest>, String> {
         (path.display().to_string(), fs::read(path))
     };
     let bytes = bytes.map_err(|error| format!("cannot read {name}: {error}"))?;
-    let documents = manifest::parse(&bytes).map_err(|error| format!("{name}, {error}"))?;
+    parse(&name, &bytes)
+}
+
+pub(super) fn parse(name: &str, bytes: &[u8]) -> Result<Vec<Manifest>, String> {
+    let documents = manifest::parse(bytes).map_err(|error| format!("{name}, {error}"))?;
     if documents.is_empty() {
         tracing::warn!("{name} holds no objects");
     }

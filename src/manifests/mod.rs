@@ -6,11 +6,12 @@
 mod apply;
 mod files;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-pub(crate) use self::apply::plan;
+pub(crate) use self::apply::{apply_now, plan};
 pub(crate) use self::files::read;
 use crate::Error;
+use crate::error::Context;
 
 /// How many faults one message lists.
 const MOST_FAULTS: usize = 20;
@@ -20,6 +21,13 @@ pub(crate) struct Manifest {
     place: String,
     value: Value,
     duplicates: Vec<String>,
+}
+
+/// The manifests in what a program has serialised: one object, a List, or a sequence of either.
+pub(crate) fn of_value(name: &str, value: Result<Value, String>) -> Result<Vec<Manifest>, Error> {
+    let value = value.context(format!("{name} cannot be written as JSON"))?;
+    let list = if value.is_array() { json!({"apiVersion": "v1", "kind": "List", "items": value}) } else { value };
+    files::parse(name, list.to_string().as_bytes()).map_err(Error::new)
 }
 
 /// Reports all that is wrong at once, a line each.

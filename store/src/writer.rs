@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use bytes::Bytes;
 
 use crate::disk::{Batch, Contents, Disk, OpenError, Record};
-use crate::{Change, Commit, Indexed, Key, Refusal, Snapshot};
+use crate::{Change, Commit, Indexed, Key, Prefix, Refusal, Snapshot};
 
 /// What became of one commit.
 pub type Outcome<V> = Result<Arc<Change<V>>, Refusal>;
@@ -63,6 +63,13 @@ impl<V: AsRef<[u8]>> Writer<V> {
             return Err(OpenError::Damaged(format!("the log stops short of revision {}", contents.head)));
         }
         Ok(Self { snapshot, disk, retention, history_bytes, failure: None })
+    }
+
+    /// For a writer that was loaded from an [archive](crate::disk::archive), and whose disk is still empty.
+    pub fn fill_disk(&mut self) -> std::io::Result<()> {
+        let append = self.snapshot.under(&Prefix::everything()).map(|entry| Record::of(entry)).collect();
+        let head = self.snapshot.revision();
+        self.disk.write(&Batch { append, remove: Vec::new(), head, compacted: head })
     }
 
     /// Everything in it is durable.

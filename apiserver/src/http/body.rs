@@ -82,7 +82,7 @@ impl Payload {
         }
     }
 
-    fn json(&self) -> Result<Parsed, ApiError> {
+    pub(super) fn json(&self) -> Result<Parsed, ApiError> {
         json::parse(&self.bytes).map_err(|error| unreadable("JSON", error))
     }
 

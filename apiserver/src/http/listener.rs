@@ -20,6 +20,7 @@ use tokio_rustls::TlsAcceptor;
 use tower::{Service, ServiceExt};
 
 use super::connections::{Connections, Ending, Peer};
+use super::faults::Lost;
 use super::stall::{Streams, Timed, unless_stalled};
 
 /// For a request's URL and headers together. It is also about what an answer's unsent chunks may come to.
@@ -113,7 +114,13 @@ async fn converse(
             request.map(Body::new)
         }
     };
-    let service = handler.map_request(introduce).map_response(|response: Response| response.map(Timed));
+    let service = handler.map_request(introduce).map_err(|never| -> Lost { match never {} }).map_result(
+        |answer: Result<Response, Lost>| {
+            let response = answer?;
+            // For an error, hyper closes the connection on HTTP/1.1, and resets the stream on HTTP/2.
+            if response.extensions().get::<Lost>().is_some() { Err(Lost) } else { Ok(response.map(Timed)) }
+        },
+    );
     let mut builder = auto::Builder::new(Streams);
     let buffer = MAX_HEAD_BYTES as usize;
     builder.http1().timer(TokioTimer::new()).header_read_timeout(HEADER_PATIENCE).max_buf_size(buffer);

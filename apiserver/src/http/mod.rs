@@ -10,6 +10,7 @@ mod connect;
 mod connections;
 mod discovery;
 mod export;
+mod faults;
 mod layers;
 mod listener;
 mod objects;
@@ -28,7 +29,7 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{any, get, post};
+use axum::routing::{any, delete, get, post};
 use axum::{Router, middleware};
 use futures_util::future::BoxFuture;
 use kicksled_model::protobuf::MEDIA_TYPE as PROTOBUF;
@@ -40,7 +41,7 @@ use tower::ServiceBuilder;
 
 use self::certificates::ClientCertificates;
 pub use self::params::Params;
-use crate::{Api, ApiError, Credentials, CredentialsError};
+use crate::{Api, ApiError, Credentials, CredentialsError, GivenTls};
 
 const JSON: &str = "application/json";
 
@@ -64,8 +65,12 @@ type State = axum::extract::State<Arc<Shared>>;
 
 impl Server {
     pub fn new(api: Api, credentials: Credentials) -> Result<Self, CredentialsError> {
-        let certificates = Arc::new(ClientCertificates(credentials.client_verifier()?));
-        let tls = Arc::new(credentials.tls(certificates.clone())?).into();
+        Self::with_tls(api, credentials, &GivenTls::default())
+    }
+
+    pub fn with_tls(api: Api, credentials: Credentials, given: &GivenTls) -> Result<Self, CredentialsError> {
+        let certificates = Arc::new(ClientCertificates(credentials.client_verifier(given)?));
+        let tls = Arc::new(credentials.tls(given, certificates.clone())?).into();
         let watches = Arc::new(tokio::sync::Semaphore::new(watch::MAX_WATCHES));
         Ok(Self {
             shared: Arc::new(Shared { api, credentials, certificates, watches, stopping: Default::default() }),
@@ -119,6 +124,8 @@ fn routes(shared: Arc<Shared>) -> Router {
         .route("/openapi/v3", get(discovery::openapi_index))
         .route("/openapi/v3/{*path}", get(discovery::openapi))
         .route("/kicksled/v1/export", get(export::export))
+        .route("/kicksled/v1/faults", get(faults::list).post(faults::add).delete(faults::clear_all))
+        .route("/kicksled/v1/faults/{id}", delete(faults::clear))
         .route("/kicksled/v1/settle", get(status::settle))
         .method_not_allowed_fallback(async || ApiError::method_not_allowed("this path does not take that method"))
         .fallback(any(objects::handle))

@@ -15,7 +15,7 @@ use super::body::Payload;
 use super::params::{self, Params};
 use super::present::Presenter;
 use super::target::{Target, Verb};
-use super::{State, respond, served, watch};
+use super::{State, faults, respond, served, watch};
 use crate::cursor::{FieldError, Reason};
 use crate::registry::{
     Action, Answer, DeleteOptions, Effect, Page, Part, Request, Write, has_replicas, not_older_than, scale_of,
@@ -37,13 +37,14 @@ pub(super) async fn handle(shared: State, head: Parts, body: Body) -> Result<Res
     let verb = target.verb(&head.method, params.flag("watch") == Some(true))?;
 
     let deprecation = target.kind.as_custom().and_then(|custom| custom.deprecation());
+    let fault = faults::at_write(api, &head, &target);
     let call = Call { api, head: &head, target, params, presenter };
     let response = match verb {
         Verb::Get => call.get().await,
         Verb::List => call.page().await.map(|page| respond(StatusCode::OK, call.presenter.list(page))),
-        Verb::Watch => watch::respond(&shared, &call.target, &call.params, call.presenter),
-        Verb::Create | Verb::Update | Verb::Patch | Verb::Delete => call.write(&payload).await,
-        Verb::DeleteCollection => call.delete_collection(&payload).await,
+        Verb::Watch => watch::respond(&shared, &head, &call.target, &call.params, call.presenter),
+        Verb::Create | Verb::Update | Verb::Patch | Verb::Delete => faults::around(fault, call.write(&payload)).await,
+        Verb::DeleteCollection => faults::around(fault, call.delete_collection(&payload)).await,
     };
     Ok(warn(response.into_response(), deprecation.as_slice()))
 }
@@ -173,13 +174,12 @@ impl Call<'_> {
 
     /// The name that the log and `managedFields` record: the client's own choice, or its program's.
     fn writer(&self, options: &str) -> Result<String, ApiError> {
-        let agent = self.head.headers.get(header::USER_AGENT).and_then(|agent| agent.to_str().ok()?.split('/').next());
         let chosen = self.params.text("fieldManager").filter(|_| self.head.method != Method::DELETE);
         let (reason, message) = match chosen {
             Some(name) if name.len() > 128 => (Reason::TooLong, "Too long: may not be more than 128 bytes"),
             Some(name) if name.contains(char::is_control) => (Reason::Invalid, "Invalid value: must be printable"),
             Some(name) => return Ok(name.to_owned()),
-            None => return Ok(agent.unwrap_or("unknown").chars().filter(|c| !c.is_control()).take(128).collect()),
+            None => return Ok(program(self.head)),
         };
         Err(ApiError::invalid_option(options, FieldError::new("fieldManager", reason, message)))
     }
@@ -211,6 +211,12 @@ impl Call<'_> {
         }
         json
     }
+}
+
+/// The name that a client's program goes by.
+pub(super) fn program(head: &Parts) -> String {
+    let agent = head.headers.get(header::USER_AGENT).and_then(|agent| agent.to_str().ok()?.split('/').next());
+    agent.unwrap_or("unknown").chars().filter(|c| !c.is_control()).take(128).collect()
 }
 
 /// Warnings quote the client's own text, which must not escape its header. Clients limit the size of headers, so the

@@ -4,10 +4,11 @@
 //! and lets go of it again. So a client that stops reading holds only its place in the log.
 
 use std::convert::Infallible;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use axum::body::Body;
 use axum::http::StatusCode;
+use axum::http::request::Parts;
 use axum::response::Response;
 use futures_util::future::OptionFuture;
 use kicksled_model::views::{Definition, View};
@@ -20,7 +21,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::params::Params;
 use super::present::{CHUNK_BYTES, Presenter};
 use super::target::Target;
-use super::{Shared, served};
+use super::{Shared, faults, served};
+use crate::faults::{Effect, Strike, Victim};
 use crate::registry::{Event, Watch};
 use crate::{Api, ApiError};
 
@@ -35,6 +37,7 @@ pub(super) struct Endless;
 
 pub(super) fn respond(
     shared: &Shared,
+    head: &Parts,
     target: &Target,
     params: &Params,
     presenter: Presenter,
@@ -60,6 +63,7 @@ pub(super) fn respond(
                 watch,
                 api: shared.api.clone(),
                 definitions,
+                victim: faults::victim(&shared.api, head, target),
                 signal,
                 presenter,
             };
@@ -85,6 +89,7 @@ struct Stream {
     signal: Signal,
     /// For a custom kind, whose watches end when it is changed or deleted, so that their clients come back to the new one.
     definitions: Option<Signal>,
+    victim: Victim,
     presenter: Presenter,
     bookmarks: bool,
     /// The revision of the last bookmark.
@@ -124,6 +129,7 @@ impl Stream {
             tokio::select! {
                 () = self.signal.changed() => {}
                 Some(()) = OptionFuture::from(self.definitions.as_mut().map(Signal::changed)) => {}
+                () = self.victim.news() => {}
                 () = &mut bookmark_due, if self.bookmarks => {}
                 () = sleep_until(self.deadline.unwrap_or_else(Instant::now)), if self.deadline.is_some() => {}
                 stopping = self.stopping.changed() => self.is_over = stopping.is_err(),
@@ -133,14 +139,32 @@ impl Stream {
     }
 
     async fn read(&mut self, snapshot: Snapshot<Object>, out: &mut Vec<u8>) -> Result<Progress, ApiError> {
-        let (mut events, mut bytes) = (Vec::new(), 0);
-        while bytes < CHUNK_BYTES
+        if let Some(effect) = self.victim.at_news() {
+            return self.end_by(effect).map(|()| Progress::MoreToCome);
+        }
+        // A fault must have its say on each event, so then a chunk is full with one.
+        let is_starting = self.watch.is_starting();
+        let is_watched = self.victim.is_watched() && !is_starting;
+        let (mut events, mut bytes, most) = (Vec::new(), 0, if is_watched { 1 } else { CHUNK_BYTES });
+        while bytes < most
+            && is_starting == self.watch.is_starting()
             && let Some(mut event) = self.watch.next(&snapshot)?
         {
             bytes += served::entry_of(&mut event).map_or(0, |entry| entry.value.as_ref().len());
             events.push(event);
         }
-        for event in served::events(&self.api, self.watch.selection(), &snapshot, events).await? {
+        let is_full = bytes >= most || is_starting != self.watch.is_starting();
+        let events = served::events(&self.api, self.watch.selection(), &snapshot, events).await?;
+        let happened =
+            events.first().filter(|_| is_watched).and_then(|event| Some(snapshot.change(event.revision())?.time));
+        drop(snapshot);
+        if let Some((happened, strike)) = happened.and_then(|time| Some((time, self.victim.at_event()?)))
+            && !self.survives(strike, happened).await?
+        {
+            self.is_over = true;
+            return Ok(Progress::MoreToCome);
+        }
+        for event in events {
             let revision = event.revision();
             let (name, entry) = match event {
                 Event::Added(entry) => ("ADDED", entry),
@@ -155,7 +179,29 @@ impl Stream {
             };
             write_event(out, name, |out| self.presenter.object(out, &entry.value, Some(revision)));
         }
-        Ok(if bytes < CHUNK_BYTES { Progress::CaughtUp } else { Progress::MoreToCome })
+        Ok(if is_full { Progress::MoreToCome } else { Progress::CaughtUp })
+    }
+
+    /// Whether an event that a fault has struck is sent in the end.
+    async fn survives(&mut self, Strike { id, effect, delay }: Strike, happened: SystemTime) -> Result<bool, ApiError> {
+        if effect != Effect::DelayWatch {
+            return self.end_by(effect).map(|()| true);
+        }
+        let left = delay.map(|delay| delay.saturating_sub(happened.elapsed().unwrap_or_default()));
+        tokio::select! {
+            biased;
+            () = self.victim.cleared(id) => Ok(true),
+            Some(()) = OptionFuture::from(left.map(sleep)) => Ok(true),
+            Some(()) = OptionFuture::from(self.deadline.map(sleep_until)) => Ok(false),
+            _ = self.stopping.wait_for(|stopping| *stopping) => Ok(false),
+        }
+    }
+
+    fn end_by(&mut self, effect: Effect) -> Result<(), ApiError> {
+        self.is_over = true;
+        let expiry =
+            || ApiError::new(410, "Expired", "too old resource version (a fault that was asked for); list again");
+        if effect == Effect::ExpireWatch { Err(expiry()) } else { Ok(()) }
     }
 
     fn write_bookmark(&mut self, out: &mut Vec<u8>, is_last: bool) {

@@ -77,7 +77,8 @@ impl Attempt<'_> {
 
     /// A namespace's default account is taken to be there, so a new namespace is usable before it has been made.
     fn give_service_account(&mut self, pod: &mut Value) -> Result<(), String> {
-        if !pod["metadata"]["annotations"]["kubernetes.io/config.mirror"].is_null() {
+        let is_mirror = !pod["metadata"]["annotations"]["kubernetes.io/config.mirror"].is_null();
+        if is_mirror || !self.registry.gives_service_accounts {
             return Ok(());
         }
         let (namespace, spec) = (self.key().scope(), &mut pod["spec"]);

@@ -52,6 +52,7 @@ pub(crate) const MAX_BYTES: usize = 3 << 20;
 pub struct Registry {
     catalog: Catalog,
     service_cidr: Ipv4Net,
+    gives_service_accounts: bool,
     pub(crate) hooks: Arc<Derived<Arc<Hook>>>,
 }
 
@@ -88,7 +89,12 @@ impl Registry {
     }
 
     pub fn of(catalog: Catalog, service_cidr: Ipv4Net) -> Self {
-        Self { catalog, service_cidr, hooks: Arc::new(Derived::by(Hook::all_of)) }
+        Self { catalog, service_cidr, gives_service_accounts: true, hooks: Arc::new(Derived::by(Hook::all_of)) }
+    }
+
+    /// Whether a new Pod is given a ServiceAccount and its token, and is refused if it names one that is missing.
+    pub fn giving_service_accounts(self, gives_service_accounts: bool) -> Self {
+        Self { gives_service_accounts, ..self }
     }
 
     /// It has the custom kinds only [at](Catalog::at) a snapshot.

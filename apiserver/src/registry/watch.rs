@@ -86,6 +86,11 @@ impl Watch {
         Ok(None)
     }
 
+    /// Whether it is still telling of what was there when it was opened.
+    pub(crate) fn is_starting(&self) -> bool {
+        !self.initial.is_empty()
+    }
+
     pub(crate) fn selection(&self) -> &Selection {
         &self.selection
     }

@@ -3,6 +3,7 @@
 //! The disk holds nothing but the log: one [`Record`] for each revision that still matters. There is no second table
 //! of current values to keep in step with it. It is read once, at start; after that it is only written.
 
+pub mod archive;
 mod folder;
 mod format;
 mod sled;
@@ -14,7 +15,7 @@ use std::time::SystemTime;
 use bytes::Bytes;
 
 pub use self::sled::open;
-use crate::{Key, Origin, Revision};
+use crate::{Entry, Key, Origin, Revision};
 
 pub trait Disk: Send {
     /// Applies all of the batch or none of it, and returns only when that would survive a power cut.
@@ -39,6 +40,14 @@ pub struct Record<B = Bytes> {
     pub value: Option<B>,
     pub origin: Origin,
     pub time: SystemTime,
+}
+
+impl<'a> Record<&'a [u8]> {
+    /// An entry that is older than the history, so that nobody will ask who wrote it or when.
+    pub(crate) fn of<V: AsRef<[u8]>>(entry: &'a Entry<V>) -> Self {
+        let (revision, key, value) = (entry.revision, entry.key.clone(), Some(entry.value.as_ref()));
+        Self { revision, key, value, origin: Origin::new(""), time: SystemTime::UNIX_EPOCH }
+    }
 }
 
 #[derive(Debug, Default)]

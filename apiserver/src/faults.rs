@@ -1,0 +1,287 @@
+//! Misbehaving on purpose, so that users can test their own controllers against what a real cluster does now and then.
+//!
+//! A [`Fault`] is aimed at some clients and a kind. Each write of theirs, or each event of their watches, is an
+//! *occasion*, and the fault draws once for each from a generator of its own. So with one seed it strikes at the same
+//! occasions in every run, whatever else goes on. The cluster's own controllers are not clients, and are never struck.
+
+use std::fmt;
+use std::time::Duration;
+
+use fastrand::Rng;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+
+use crate::{ApiError, Catalog};
+
+const VERBS: [&str; 4] = ["create", "update", "patch", "delete"];
+
+/// Each occasion looks at all of them.
+const MOST_FAULTS: usize = 100;
+
+/// What a [`Fault`] does. Each is something that real Kubernetes can do to a client.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Effect {
+    /// A watch's events come late: by the fault's [delay](Fault::delay), or else once the fault has been cleared.
+    DelayWatch,
+    /// A watch that is open is closed, and so is any after an event.
+    CloseWatch,
+    /// A watch that is open ends with 410, and so does any in the place of an event.
+    ExpireWatch,
+    /// A write gets 409, and is not made.
+    Conflict,
+    /// A write gets 429 and `Retry-After: 1`, and is not made.
+    Throttle,
+    /// A write gets 500, and is not made.
+    Error,
+    /// A write is made, and then its connection or its stream breaks with no answer.
+    LoseReply,
+}
+
+/// A way for the API to misbehave. Unless it is narrowed, it strikes every client and kind, every time.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[must_use]
+pub struct Fault {
+    effect: Effect,
+    client: Option<String>,
+    kind: Option<String>,
+    #[serde(default)]
+    verbs: Vec<String>,
+    chance: Option<f64>,
+    times: Option<u64>,
+    #[serde(default)]
+    seed: u64,
+    delay_millis: Option<u64>,
+}
+
+impl Fault {
+    pub fn new(effect: Effect) -> Self {
+        Self {
+            effect,
+            client: None,
+            kind: None,
+            verbs: Vec::new(),
+            chance: None,
+            times: None,
+            seed: 0,
+            delay_millis: None,
+        }
+    }
+
+    /// Only the client with this user name, or whose `User-Agent` is this up to its first slash.
+    pub fn client(self, name: &str) -> Self {
+        Self { client: Some(name.to_owned()), ..self }
+    }
+
+    /// Only this kind, named as kubectl takes it: `pods`, `deploy` or `widgets.example.com`.
+    pub fn kind(self, name: &str) -> Self {
+        Self { kind: Some(name.to_owned()), ..self }
+    }
+
+    /// Only writes with this verb: `create`, `update`, `patch` or `delete`. May be given many times.
+    pub fn verb(mut self, verb: &str) -> Self {
+        self.verbs.push(verb.to_owned());
+        self
+    }
+
+    /// How likely it is to strike at each write or event, from 0 to 1.
+    pub fn chance(self, chance: f64) -> Self {
+        Self { chance: Some(chance), ..self }
+    }
+
+    /// It strikes no more than this often.
+    pub fn times(self, times: u64) -> Self {
+        Self { times: Some(times), ..self }
+    }
+
+    /// With the same seed, it strikes at the same writes or events. The default is 0.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// How late [`Effect::DelayWatch`] makes each event.
+    pub fn delay(self, delay: Duration) -> Self {
+        Self { delay_millis: Some(delay.as_millis().try_into().unwrap_or(u64::MAX)), ..self }
+    }
+
+    fn check(&self) -> Result<(), String> {
+        if let Some(verb) = self.verbs.iter().find(|verb| !VERBS.contains(&verb.as_str())) {
+            Err(format!("{verb:?} is not a verb that writes; give one of {}", VERBS.join(", ")))
+        } else if self.effect.is_of_watches() && !self.verbs.is_empty() {
+            Err(format!("{} strikes watches, so it takes no verb", self.effect))
+        } else if self.delay_millis.is_some() && self.effect != Effect::DelayWatch {
+            Err(format!("{} takes no delay; only delay-watch does", self.effect))
+        } else if let Some(chance) = self.chance.filter(|chance| !(0.0..=1.0).contains(chance)) {
+            Err(format!("a chance is from 0 to 1, not {chance}"))
+        } else if let Some(client) = self.client.as_ref().filter(|client| client.is_empty()) {
+            Err(format!("{client:?} names no client; leave it out to strike all"))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl Effect {
+    fn is_of_watches(self) -> bool {
+        matches!(self, Self::DelayWatch | Self::CloseWatch | Self::ExpireWatch)
+    }
+}
+
+/// As in `lose-reply`.
+impl fmt::Display for Effect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A fault that is on, and how it has fared.
+#[derive(Clone, Serialize)]
+pub struct Armed {
+    id: u64,
+    #[serde(flatten)]
+    fault: Fault,
+    /// How many occasions it has had.
+    seen: u64,
+    struck: u64,
+    #[serde(skip)]
+    collection: Option<String>,
+    #[serde(skip)]
+    random: Rng,
+}
+
+#[derive(Default)]
+struct State {
+    armed: Vec<Armed>,
+    last_id: u64,
+}
+
+/// A cluster's faults. Cheap to clone.
+#[derive(Clone, Default)]
+pub struct Faults(watch::Sender<State>);
+
+/// A client, at work on one collection.
+pub(crate) struct Victim {
+    /// Its program's name, and its user's.
+    names: [String; 2],
+    collection: String,
+    faults: Faults,
+    news: watch::Receiver<State>,
+    /// The newest fault that it has met.
+    known: u64,
+}
+
+/// What has befallen an event.
+pub(crate) struct Strike {
+    pub id: u64,
+    pub effect: Effect,
+    pub delay: Option<Duration>,
+}
+
+impl Faults {
+    pub fn add(&self, catalog: &Catalog, fault: Fault) -> Result<Armed, ApiError> {
+        fault.check().map_err(ApiError::bad_request)?;
+        let collection =
+            fault.kind.as_ref().map(|name| catalog.by_name(name)).transpose()?.map(|kind| kind.collection().to_owned());
+        if self.0.borrow().armed.len() >= MOST_FAULTS {
+            return Err(ApiError::bad_request(format!("{MOST_FAULTS} faults are on already; clear some")));
+        }
+        let mut armed = Armed { id: 0, random: Rng::with_seed(fault.seed), fault, seen: 0, struck: 0, collection };
+        self.0.send_modify(|state| {
+            state.last_id += 1;
+            armed.id = state.last_id;
+            state.armed.push(armed.clone());
+        });
+        Ok(armed)
+    }
+
+    pub fn list(&self) -> Vec<Armed> {
+        self.0.borrow().armed.clone()
+    }
+
+    /// Takes off one fault or all, and returns those.
+    pub fn clear(&self, id: Option<u64>) -> Vec<Armed> {
+        let mut cleared = Vec::new();
+        self.0.send_modify(|state| {
+            cleared.extend(state.armed.extract_if(.., |armed| id.is_none_or(|id| id == armed.id)))
+        });
+        cleared
+    }
+
+    pub(crate) fn are_off(&self) -> bool {
+        self.0.borrow().armed.is_empty()
+    }
+
+    pub(crate) fn victim(&self, names: [String; 2], collection: &str) -> Victim {
+        let news = self.0.subscribe();
+        let known = news.borrow().last_id;
+        Victim { names, collection: collection.to_owned(), faults: self.clone(), news, known }
+    }
+}
+
+impl Victim {
+    /// What befalls a write, if anything.
+    pub(crate) fn at_write(&self, verb: &str) -> Option<Effect> {
+        let is_for_it = |Armed { fault, .. }: &Armed| {
+            !fault.effect.is_of_watches() && (fault.verbs.is_empty() || fault.verbs.iter().any(|it| it == verb))
+        };
+        self.strike(is_for_it).map(|strike| strike.effect)
+    }
+
+    /// Whether its watch's events must be looked at one by one.
+    pub(crate) fn is_watched(&self) -> bool {
+        self.news.borrow().armed.iter().any(|armed| armed.fault.effect.is_of_watches() && self.is_in_reach(armed))
+    }
+
+    pub(crate) fn at_event(&self) -> Option<Strike> {
+        self.strike(|armed| armed.fault.effect.is_of_watches())
+    }
+
+    /// What befalls an open watch from the faults that have been added since it last asked.
+    pub(crate) fn at_news(&mut self) -> Option<Effect> {
+        let newest = self.news.borrow_and_update().last_id;
+        let known = std::mem::replace(&mut self.known, newest);
+        let ends_it = |armed: &Armed| matches!(armed.fault.effect, Effect::CloseWatch | Effect::ExpireWatch);
+        (known < newest)
+            .then(|| self.strike(|armed| (known + 1..=newest).contains(&armed.id) && ends_it(armed)))?
+            .map(|it| it.effect)
+    }
+
+    /// Completes when a fault has been added or cleared.
+    pub(crate) async fn news(&mut self) {
+        // It holds a sender itself, so the channel cannot close.
+        drop(self.news.changed().await);
+    }
+
+    pub(crate) async fn cleared(&mut self, id: u64) {
+        drop(self.news.wait_for(|state| state.armed.iter().all(|armed| armed.id != id)).await);
+    }
+
+    fn is_in_reach(&self, Armed { fault, collection, struck, .. }: &Armed) -> bool {
+        fault.times.is_none_or(|times| *struck < times)
+            && fault.client.as_ref().is_none_or(|client| self.names.contains(client))
+            && collection.as_ref().is_none_or(|collection| *collection == self.collection)
+    }
+
+    /// The oldest fault goes first, and if it strikes the others get no occasion.
+    fn strike(&self, is_for_it: impl Fn(&Armed) -> bool) -> Option<Strike> {
+        let mut strike = None;
+        self.faults.0.send_if_modified(|state| {
+            strike =
+                state.armed.iter_mut().filter(|armed| is_for_it(armed) && self.is_in_reach(armed)).find_map(|armed| {
+                    let Armed { id, fault, seen, struck, random, .. } = armed;
+                    let strikes = random.f64() < fault.chance.unwrap_or(1.0);
+                    (*seen, *struck) = (*seen + 1, *struck + u64::from(strikes));
+                    strikes.then(|| Strike {
+                        id: *id,
+                        effect: fault.effect,
+                        delay: fault.delay_millis.map(Duration::from_millis),
+                    })
+                });
+            // A count is no news.
+            false
+        });
+        strike
+    }
+}

@@ -1,0 +1,84 @@
+//! The routes that switch [faults](crate::faults) on and off, and what a struck write is answered with.
+
+use axum::body::Body;
+use axum::extract::Path;
+use axum::http::request::Parts;
+use axum::http::{Method, header};
+use axum::response::{IntoResponse, Response};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::body::Payload;
+use super::objects::program;
+use super::target::Target;
+use super::{State, ok};
+use crate::faults::{Effect, Fault, Victim};
+use crate::{Api, ApiError, User};
+
+/// Marks a response that is never to reach its client.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("a fault has lost the reply")]
+pub(super) struct Lost;
+
+pub(super) async fn list(shared: State) -> Response {
+    ok(&json!(shared.api.faults.list()))
+}
+
+pub(super) async fn add(shared: State, head: Parts, body: Body) -> Result<Response, ApiError> {
+    let fault = Fault::deserialize(Payload::read(&head.headers, body).await?.json()?.value);
+    let fault = fault.map_err(|error| ApiError::bad_request(format!("the request's body is not a fault: {error}")))?;
+    Ok(ok(&json!(shared.api.faults.add(&shared.api.catalog(), fault)?)))
+}
+
+pub(super) async fn clear_all(shared: State) -> Response {
+    ok(&json!(shared.api.faults.clear(None)))
+}
+
+pub(super) async fn clear(shared: State, Path(id): Path<String>) -> Result<Response, ApiError> {
+    let cleared = id.parse().map(|id| shared.api.faults.clear(Some(id))).ok().filter(|cleared| !cleared.is_empty());
+    cleared
+        .map(|cleared| ok(&json!(cleared)))
+        .ok_or_else(|| ApiError::new(404, "NotFound", format!("there is no fault {id:?}")))
+}
+
+pub(super) fn victim(api: &Api, head: &Parts, target: &Target) -> Victim {
+    let user = head.extensions.get::<User>().map(|user| user.name.clone()).unwrap_or_default();
+    api.faults.victim([program(head), user], target.kind.collection())
+}
+
+/// Makes a write, unless a fault has something else in mind.
+pub(super) async fn around(
+    effect: Option<Effect>,
+    write: impl Future<Output = Result<Response, ApiError>>,
+) -> Result<Response, ApiError> {
+    let refusal =
+        |code, reason, words: &str| ApiError::new(code, reason, format!("{words} (a fault that was asked for)"));
+    match effect {
+        Some(Effect::Conflict) => {
+            Err(refusal(409, "Conflict", "Operation cannot be fulfilled: the object has been modified"))
+        }
+        Some(Effect::Error) => Err(refusal(500, "InternalError", "Internal error occurred")),
+        Some(Effect::Throttle) => {
+            let refusal = refusal(429, "TooManyRequests", "Too many requests, please try again later");
+            Ok(([(header::RETRY_AFTER, "1")], refusal.detailed(json!({"retryAfterSeconds": 1}))).into_response())
+        }
+        Some(Effect::LoseReply) => {
+            let mut response = write.await.into_response();
+            response.extensions_mut().insert(Lost);
+            Ok(response)
+        }
+        _ => write.await,
+    }
+}
+
+pub(super) fn at_write(api: &Api, head: &Parts, target: &Target) -> Option<Effect> {
+    let verb = match head.method {
+        _ if api.faults.are_off() => return None,
+        Method::POST => "create",
+        Method::PUT => "update",
+        Method::PATCH => "patch",
+        Method::DELETE => "delete",
+        _ => return None,
+    };
+    victim(api, head, target).at_write(verb)
+}

@@ -1,0 +1,127 @@
+//! `kicksled fault`: switch the API's misbehaviour on and off.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{Args, Subcommand};
+use kicksled_model::json::{items, text};
+use serde_json::{Value, json};
+
+use super::client::ClientFlags;
+use super::output::{Format, table};
+use crate::Error;
+
+const PATH: &str = "/kicksled/v1/faults";
+const EFFECTS: [&str; 7] =
+    ["delay-watch", "close-watch", "expire-watch", "conflict", "throttle", "error", "lose-reply"];
+
+#[derive(Args)]
+pub(super) struct FaultFlags {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Switch a fault on
+    Add(Aim),
+    /// Show the faults that are on, and how often each has struck
+    List(Output),
+    /// Switch one fault off, or all
+    Clear {
+        /// Which one [default: all]
+        id: Option<u64>,
+        #[command(flatten)]
+        output: Output,
+    },
+}
+
+#[derive(Args)]
+struct Output {
+    #[command(flatten)]
+    flags: ClientFlags,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Args)]
+struct Aim {
+    /// What happens: to a watch, or to a write (409, 429, 500, or no answer to one that was made)
+    #[arg(value_parser = EFFECTS)]
+    effect: String,
+    /// Only this user, or the program whose User-Agent begins so [default: every client]
+    #[arg(long, value_name = "NAME")]
+    client: Option<String>,
+    /// Only this kind, as kubectl takes it [default: every kind]
+    #[arg(long, value_name = "KIND")]
+    kind: Option<String>,
+    /// Only these of create, update, patch and delete
+    #[arg(long = "verb", value_name = "VERBS", value_delimiter = ',')]
+    verbs: Vec<String>,
+    /// How likely it is at each write or event, from 0 to 1 [default: 1]
+    #[arg(long, value_name = "P", value_parser = chance)]
+    chance: Option<f64>,
+    /// Strike no more than this often
+    #[arg(long, value_name = "N")]
+    times: Option<u64>,
+    /// With the same seed, it strikes at the same writes or events
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// How late delay-watch makes each event, as in 500ms [default: until the fault is cleared]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    delay: Option<Duration>,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub(super) fn fault(FaultFlags { action }: FaultFlags) -> Result<ExitCode, Error> {
+    let (output, method, path, body) = match action {
+        Action::Add(Aim { effect, client, kind, verbs, chance, times, seed, delay, output }) => {
+            let fault = json!({
+                "effect": effect, "client": client, "kind": kind, "verbs": verbs, "chance": chance, "times": times, "seed": seed,
+                "delayMillis": delay.map(|delay| u64::try_from(delay.as_millis()).unwrap_or(u64::MAX)),
+            });
+            (output, "POST", PATH.to_owned(), fault.to_string())
+        }
+        Action::List(output) => (output, "GET", PATH.to_owned(), String::new()),
+        Action::Clear { id, output } => {
+            (output, "DELETE", id.map_or(PATH.to_owned(), |id| format!("{PATH}/{id}")), String::new())
+        }
+    };
+    let answer: Value = output.flags.connect()?.send(method, &path, &body)?;
+    output.format.say(&answer, |answer| match answer.as_array().map_or(std::slice::from_ref(answer), Vec::as_slice) {
+        [] => vec!["No fault is on.".to_owned()],
+        faults if method == "DELETE" => [vec!["Cleared:".to_owned()], lines(faults)].concat(),
+        faults => lines(faults),
+    });
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(super) fn lines(faults: &[Value]) -> Vec<String> {
+    let rows = faults.iter().map(|fault| {
+        let or_any = |field: &str| fault[field].as_str().unwrap_or("any").to_owned();
+        let mut effect = vec![text(&fault["effect"]).to_owned()];
+        effect.extend(items(&fault["verbs"]).map(|verb| text(verb).to_owned()));
+        effect.extend(fault["delayMillis"].as_u64().map(|millis| format!("by {millis}ms")));
+        let chance = fault["chance"].as_f64().map_or("always".to_owned(), |it| format!("{it}, seed {}", fault["seed"]));
+        let most = fault["times"].as_u64().map(|times| format!(", at most {times}")).unwrap_or_default();
+        let struck = format!("{} of {}{most}", fault["struck"], fault["seen"]);
+        [fault["id"].to_string(), effect.join(" "), or_any("client"), or_any("kind"), chance, struck]
+    });
+    table(
+        [["FAULT", "EFFECT", "CLIENT", "KIND", "CHANCE", "STRUCK"].map(str::to_owned)]
+            .into_iter()
+            .chain(rows)
+            .collect(),
+    )
+}
+
+/// JSON has no way to write NaN, which would arrive as no chance at all.
+fn chance(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|chance| (0.0..=1.0).contains(chance)).ok_or("give a number from 0 to 1")
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let time = text.parse::<jiff::SignedDuration>().ok().and_then(|time| time.try_into().ok());
+    time.ok_or("give a time such as 500ms or 2s")
+}
