@@ -25,6 +25,8 @@ pub(crate) struct Running {
     pub pids: Vec<u32>,
     /// Only of a cluster that can run Pods.
     pub kubeconfig: Option<PathBuf>,
+    /// The folder in which envtest finds its programs.
+    pub assets: PathBuf,
     _processes: Processes,
     /// Last, so that it outlasts the processes.
     _folder: TempDir,
@@ -56,7 +58,17 @@ fn start_kicksled(binary: &Path, folder: TempDir) -> io::Result<Running> {
     let kubeconfig = data.join("kubeconfig");
     let ready = wait_for(&kubeconfig, &mut child).map(|()| began.elapsed());
     let (pids, processes) = (vec![child.id()], Processes::Child(child));
-    Ok(Running { time_to_ready: ready?, pids, kubeconfig: Some(kubeconfig), _processes: processes, _folder: folder })
+    let assets =
+        output_of(Command::new(binary).arg("envtest").env("XDG_CACHE_HOME", std::path::absolute(folder.path())?))?
+            .into();
+    Ok(Running {
+        time_to_ready: ready?,
+        pids,
+        assets,
+        kubeconfig: Some(kubeconfig),
+        _processes: processes,
+        _folder: folder,
+    })
 }
 
 fn wait_for(kubeconfig: &Path, child: &mut Child) -> io::Result<()> {
@@ -87,7 +99,8 @@ fn start_upstream(script: &Path, folder: TempDir) -> io::Result<Running> {
     let read = |name| fs::read_to_string(data.join(name));
     let time_to_ready = Duration::try_from_secs_f64(number(&read("seconds-to-ready")?)?).map_err(io::Error::other)?;
     let pids = read("pids")?.lines().map(number).collect::<io::Result<_>>()?;
-    Ok(Running { time_to_ready, pids, kubeconfig: None, _processes: processes, _folder: folder })
+    let assets = output_of(Command::new(script).arg("bin"))?.into();
+    Ok(Running { time_to_ready, pids, assets, kubeconfig: None, _processes: processes, _folder: folder })
 }
 
 impl Drop for Processes {
@@ -107,7 +120,15 @@ fn succeed(command: &mut Command) -> io::Result<()> {
     if status.success() { Ok(()) } else { Err(io::Error::other(format!("it ended with {status}"))) }
 }
 
-fn number<T: FromStr>(text: &str) -> io::Result<T> {
+pub(crate) fn output_of(command: &mut Command) -> io::Result<String> {
+    let output = command.stderr(Stdio::inherit()).output().map_err(failed("run", Path::new(command.get_program())))?;
+    match output.status.success() {
+        true => Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned()),
+        false => Err(io::Error::other(format!("{} ended with {}", command.get_program().display(), output.status))),
+    }
+}
+
+pub(crate) fn number<T: FromStr>(text: &str) -> io::Result<T> {
     text.trim().parse().map_err(|_| io::Error::other(format!("{text:?} is not a number")))
 }
 

@@ -4,6 +4,8 @@
 //! after the other, taking turns to go first, and a ratio is only ever taken within a round.
 
 mod contender;
+mod envtest;
+mod in_process;
 mod memory;
 mod report;
 mod rollout;
@@ -25,8 +27,15 @@ use crate::report::{Measurement, Pair, Row};
 const CALMING: Duration = Duration::from_secs(3);
 
 /// Those of an idle cluster come first.
-const MEASUREMENTS: [Measurement; 5] =
-    [startup::MEASUREMENT, memory::MEASUREMENT, wakeups::MEASUREMENT, wakeups::WITHOUT_SLED, rollout::MEASUREMENT];
+const MEASUREMENTS: [Measurement; 7] = [
+    startup::MEASUREMENT,
+    memory::MEASUREMENT,
+    wakeups::MEASUREMENT,
+    wakeups::WITHOUT_SLED,
+    rollout::MEASUREMENT,
+    envtest::MEASUREMENT,
+    in_process::MEASUREMENT,
+];
 
 /// Measures kicksled beside upstream Kubernetes, and fails if it misses a target
 #[derive(Parser)]

@@ -4,12 +4,13 @@ use std::io;
 use std::path::Path;
 
 use crate::contender::{Running, Status};
-use crate::report::Measurement;
+use crate::report::{Judged, Measurement};
 
 pub(crate) const MEASUREMENT: Measurement = Measurement {
     name: "Idle resident memory (MiB)",
     take: resident_mebibytes,
     target: "always below 16",
+    judged: Judged::Figure,
     meets_target: |spread| spread.most < 16.0,
 };
 

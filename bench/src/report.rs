@@ -9,7 +9,16 @@ pub(crate) struct Measurement {
     pub name: &'static str,
     pub take: fn(&Running) -> io::Result<f64>,
     pub target: &'static str,
+    pub judged: Judged,
     pub meets_target: fn(&Spread) -> bool,
+}
+
+/// What a target is about.
+pub(crate) enum Judged {
+    /// kicksled's own.
+    Figure,
+    /// Upstream's, divided by kicksled's.
+    Ratio,
 }
 
 /// The two figures of one round.
@@ -33,7 +42,11 @@ impl Row {
     }
 
     pub(crate) fn meets_target(&self) -> bool {
-        self.spread(|pair| pair.kicksled).is_some_and(|spread| (self.measurement.meets_target)(&spread))
+        let figure: fn(&Pair) -> f64 = match self.measurement.judged {
+            Judged::Figure => |pair| pair.kicksled,
+            Judged::Ratio => |pair| pair.upstream / pair.kicksled,
+        };
+        self.spread(figure).is_some_and(|spread| (self.measurement.meets_target)(&spread))
     }
 
     /// `None` if there are no rounds, or if a figure is a ratio to zero.
@@ -77,7 +90,7 @@ fn line(row: &Row) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{startup, wakeups};
+    use crate::{envtest, startup, wakeups};
 
     fn row(measurement: Measurement, rounds: &[(f64, f64)]) -> Row {
         Row { measurement, rounds: rounds.iter().map(|&(kicksled, upstream)| Pair { kicksled, upstream }).collect() }
@@ -88,6 +101,12 @@ mod tests {
         let row = row(startup::MEASUREMENT, &[(30.0, 3000.0), (10.0, 4000.0)]);
         let figures = "20.0 (10.0 to 30.0) | 3500 (3000 to 4000) | 250 (100 to 400)";
         assert_eq!(line(&row), format!("| Start to ready (ms) | {figures} | median at most 25: met |\n"));
+    }
+
+    #[test]
+    fn a_target_for_a_ratio_is_missed_when_the_peer_is_quick() {
+        assert!(row(envtest::MEASUREMENT, &[(200.0, 3000.0)]).meets_target());
+        assert!(!row(envtest::MEASUREMENT, &[(200.0, 1500.0)]).meets_target());
     }
 
     #[test]

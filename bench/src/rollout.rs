@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::Instant;
 
 use crate::contender::Running;
-use crate::report::Measurement;
+use crate::report::{Judged, Measurement};
 
 const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/default/deployments";
 const MANIFEST: &str = r#"{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": {
@@ -20,6 +20,7 @@ pub(crate) const MEASUREMENT: Measurement = Measurement {
     name: "A Deployment of 1,000 Pods to available (ms)",
     take: |running: &Running| running.kubeconfig.as_deref().map_or(Ok(f64::NAN), roll_out),
     target: "median at most 1,000",
+    judged: Judged::Figure,
     meets_target: |spread| spread.median <= 1000.0,
 };
 

@@ -7,12 +7,13 @@ use std::io;
 use std::path::Path;
 
 use crate::failed;
-use crate::report::Measurement;
+use crate::report::{Judged, Measurement};
 
 pub(crate) const MEASUREMENT: Measurement = Measurement {
     name: "Start to ready (ms)",
     take: |running| Ok(running.time_to_ready.as_secs_f64() * 1000.0),
     target: "median at most 25",
+    judged: Judged::Figure,
     meets_target: |spread| spread.median <= 25.0,
 };
 

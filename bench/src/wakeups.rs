@@ -10,7 +10,7 @@ use std::{fs, io, thread};
 
 use crate::contender::{Running, Status};
 use crate::failed;
-use crate::report::Measurement;
+use crate::report::{Judged, Measurement};
 
 const WINDOW: Duration = Duration::from_secs(5);
 
@@ -19,6 +19,7 @@ pub(crate) const MEASUREMENT: Measurement = Measurement {
     take: |running| per_second(running, |_| true),
     target: "sled's 7",
     // The window may catch one more of each thread's.
+    judged: Judged::Figure,
     meets_target: |spread| spread.most <= 7.0 + 7.0 / WINDOW.as_secs_f64(),
 };
 
@@ -26,6 +27,7 @@ pub(crate) const WITHOUT_SLED: Measurement = Measurement {
     name: "Idle wake-ups per second, without sled's threads",
     take: |running| per_second(running, |name| !name.starts_with("sled-io-")),
     target: "always 0",
+    judged: Judged::Figure,
     meets_target: |spread| spread.most == 0.0,
 };
 

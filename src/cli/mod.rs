@@ -148,20 +148,13 @@ enum Command {
 pub fn main() -> ExitCode {
     let outcome = envtest::play_part().unwrap_or_else(|| {
         let Cli { command, verbose } = Cli::parse();
-        prepare(verbose);
+        logging::start(verbose);
         carry_out(command)
     });
     outcome.unwrap_or_else(|error| {
         complain(&error.to_string());
         ExitCode::FAILURE
     })
-}
-
-fn prepare(verbosity: u8) {
-    logging::start(verbosity);
-    if let Err(error) = kicksled_proxy::raise_descriptor_limit() {
-        tracing::warn!("cannot raise the limit on open files, which bounds Services and connections: {error}");
-    }
 }
 
 fn carry_out(command: Command) -> Result<ExitCode, Error> {

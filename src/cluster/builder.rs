@@ -136,6 +136,10 @@ impl Builder {
     }
 
     pub(crate) async fn start_with(self, manifests: Vec<Manifest>) -> Result<Cluster, Error> {
+        // Usually it is 1,024, which would be used up by some dozens of clusters.
+        if let Err(error) = kicksled_proxy::raise_descriptor_limit() {
+            tracing::warn!("cannot raise the limit on open files, which bounds Services and connections: {error}");
+        }
         let switches: Switches = self.controllers.as_deref().unwrap_or("*").parse().map_err(Error::new)?;
         let service_cidr = self.service_cidr.as_deref().map(parse_service_cidr).transpose().map_err(Error::new)?;
 

@@ -13,4 +13,5 @@ mod harness;
 mod incidents;
 mod limits;
 mod restart;
+mod testing;
 mod traffic;

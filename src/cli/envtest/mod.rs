@@ -43,7 +43,7 @@ pub(super) fn play_part() -> Option<Result<ExitCode, Error>> {
         say([format!("This is kicksled, standing in for {name} under envtest. See `kicksled envtest --help`.")]);
         return Some(Ok(ExitCode::SUCCESS));
     }
-    super::prepare(0);
+    super::logging::start(0);
     let journal = Journal(File::options().append(true).open(called.with_file_name(JOURNAL)).ok());
     let outcome =
         if name == ETCD { block_on(etcd::serve(arguments)) } else { block_on(apiserver::serve(arguments, &journal)) };

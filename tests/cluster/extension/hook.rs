@@ -29,6 +29,7 @@ pub(super) struct Review {
 
 impl Hook {
     /// Its certificate is for 127.0.0.1, and for the Service `hook` in `default`.
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, which loopback does not need")]
     pub(super) async fn start() -> Self {
         let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned(), "hook.default.svc".to_owned()]).unwrap();
         let key = PrivateKeyDer::try_from(made.signing_key.serialize_der()).unwrap();

@@ -1,7 +1,7 @@
 //! Any request at all, sent through the real client, and its answer as it came.
 
 use futures_util::future::BoxFuture;
-use http::header::{ACCEPT, CONTENT_TYPE, HeaderName, WARNING};
+use http::header::{ACCEPT, CONTENT_TYPE, HeaderName, USER_AGENT, WARNING};
 use http::{HeaderMap, Request, Response};
 use kube::Client;
 use kube::client::Body;
@@ -48,6 +48,10 @@ impl Call {
         self.header(ACCEPT, media_types)
     }
 
+    pub(crate) fn agent(self, name: &str) -> Self {
+        self.header(USER_AGENT, name)
+    }
+
     fn header(mut self, name: HeaderName, value: &str) -> Self {
         self.request.headers_mut().insert(name, value.parse().unwrap());
         self
@@ -73,6 +77,10 @@ impl IntoFuture for Call {
 }
 
 impl Reply {
+    pub(crate) fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name).map(|value| value.to_str().unwrap())
+    }
+
     /// The body of a success.
     #[track_caller]
     pub(crate) fn ok(self) -> Value {

@@ -22,6 +22,7 @@ use tempfile::TempDir;
 pub(crate) use self::call::{Call, Reply};
 pub(crate) use self::objects::{Objects, each, items, name, named, revision, text};
 pub(crate) use self::raw::{Door, Http1};
+pub(crate) use self::watch::Event;
 pub(crate) use self::wire::{Answer, ask, ask_by_udp, health_check};
 pub(crate) use self::workloads::{TestService, port_at};
 
@@ -45,7 +46,10 @@ impl TestCluster {
     }
 
     pub(crate) async fn of(builder: Builder) -> Self {
-        let cluster = builder.start().await.unwrap();
+        Self::around(builder.start().await.unwrap()).await
+    }
+
+    pub(crate) async fn around(cluster: Cluster) -> Self {
         let kubeconfig = Kubeconfig::from_yaml(cluster.kubeconfig()).unwrap();
         let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.unwrap();
         // Neither the environment nor a second try may come between a test and the server.
@@ -69,6 +73,10 @@ impl TestCluster {
         // Another test may have been given the port in between.
         config.cluster_url = cluster.url().parse().unwrap();
         Self { client: config.clone().try_into().unwrap(), cluster, config, data_dir }
+    }
+
+    pub(crate) fn inner(&self) -> &Cluster {
+        &self.cluster
     }
 
     pub(crate) async fn settled(&self) {

@@ -1,0 +1,64 @@
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use kicksled::Cluster;
+use kube::api::ObjectMeta;
+use serde_json::json;
+
+use crate::harness::{Answer, TestCluster, ask};
+
+fn typed(name: &str) -> ConfigMap {
+    ConfigMap { metadata: ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() }, ..ConfigMap::default() }
+}
+
+#[tokio::test]
+async fn anything_that_serialises_is_applied_at_the_start_or_later() {
+    let untyped = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "c"}, "data": {"k": "first"}});
+    let cluster =
+        TestCluster::of(Cluster::builder().controllers("none").object([typed("a"), typed("b")]).object(&untyped)).await;
+
+    cluster.inner().apply([typed("c"), typed("d")]).await.unwrap();
+
+    assert_eq!(cluster.config_maps().names("").await, ["a", "b", "c", "d"]);
+    assert_eq!(cluster.config_maps().get("c").await.get("data"), None);
+}
+
+#[tokio::test]
+async fn an_object_that_is_no_manifest_is_refused_by_its_place() {
+    let misspelt = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "dtaa": {}});
+    let refusal = async |builder: kicksled::Builder| builder.start().await.err().unwrap().to_string();
+
+    let unknown = refusal(Cluster::builder().object(typed("a")).object(misspelt)).await;
+    let unwritable = refusal(Cluster::builder().object(BTreeMap::from([((1, 2), 3)]))).await;
+    let bare = refusal(Cluster::builder().object(7)).await;
+
+    assert!(unknown.starts_with("object 2") && unknown.contains("dtaa"), "{unknown}");
+    assert!(unwritable.starts_with("object 1 cannot be written as JSON"), "{unwritable}");
+    assert!(bare.starts_with("object 1"), "{bare}");
+}
+
+#[tokio::test]
+async fn a_service_has_an_address_whether_or_not_the_proxy_listens_for_it() {
+    for controllers in ["*", "*,-proxy"] {
+        let cluster = TestCluster::of(Cluster::builder().controllers(controllers)).await;
+        let web = cluster.service("web").port(9999).backed_by("a").await;
+        cluster.settled().await;
+
+        let address = cluster.inner().service_address("default", "web", 9999).unwrap();
+
+        assert_eq!(address == web.at(9999), controllers == "*");
+        assert_eq!(ask(address).await, Answer::From("a"));
+        drop(cluster);
+        assert_eq!(ask(address).await, Answer::Refused);
+    }
+}
+
+#[tokio::test]
+async fn a_service_or_a_port_that_is_not_there_has_no_address() {
+    let cluster = TestCluster::start().await;
+    cluster.service("web").port(9999).await;
+    let refusal = |name, port| cluster.inner().service_address("default", name, port).unwrap_err().to_string();
+
+    assert_eq!(refusal("wbe", 9999), "there is no Service default/wbe");
+    assert_eq!(refusal("web", 80), "the Service default/web has no TCP port 80");
+}
