@@ -1,52 +1,138 @@
-//! Carries out a plan whose writes need webhooks.
+//! Carries out the plans whose writes need webhooks.
 //!
 //! A controller's writes are admitted like anybody's, which is how a ReplicaSet's Pods get their sidecars. Such a plan
 //! is taken aside, so the controller's other keys do not wait for it. Its writes still land together.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use futures_util::{StreamExt, stream};
+use futures_util::future::join_all;
 use jiff::Timestamp;
 use kicksled_apiserver::Api;
-use kicksled_apiserver::registry::Request;
+use kicksled_apiserver::registry::{Action, Request};
 use kicksled_model::Object;
-use kicksled_store::{Commit, Outcome, Refusal};
+use kicksled_model::well_known::{MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS};
+use kicksled_store::{Change, Commit, Origin, Outcome, Prefix, Refusal, Revision};
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
 
 use crate::events::EVENTS;
 use crate::runner::request;
-use crate::{Controller, Job, Refused};
+use crate::{Controller, Job, Refused, Runner, Snapshot};
 
-/// So many of one plan's writes are with a webhook at a time.
-const AT_A_TIME: usize = 8;
+/// So many of a controller's plans are with webhooks at a time, and so many of each one's writes. That bounds the
+/// connections to them.
+const PLANS_AT_A_TIME: usize = 128;
+const WRITES_AT_A_TIME: usize = 8;
 
-pub(crate) async fn carry_out(controller: Arc<dyn Controller>, api: Api, mut job: Job) -> (Job, Vec<Outcome<Object>>) {
-    let requests = std::mem::take(&mut job.awaiting);
-    let origin = requests.first().map(|request| request.origin.clone());
-    let Heard { mut commits, mut outcomes, refused } = hear(&api, requests).await;
-    if refused.is_some() {
-        // These tell of what the plan has done, and it has not.
-        commits.retain(|commit| commit.key.collection() != EVENTS && commit.key != job.key);
+/// After so many rounds in a row, a controller and a mutating webhook are taken to be undoing each other's work.
+const MOST_ROUNDS: usize = 8;
+
+pub(crate) type Done = (Job, Vec<Outcome<Object>>);
+
+/// One controller's plans that have been taken aside.
+pub(crate) struct Aside {
+    controller: Arc<dyn Controller>,
+    api: Api,
+    plans: JoinSet<Done>,
+    room: Arc<Semaphore>,
+    /// The revision of each webhook configuration, as last seen.
+    configurations: Vec<Revision>,
+}
+
+impl Aside {
+    pub(crate) fn new(controller: Arc<dyn Controller>, api: Api) -> Self {
+        Self {
+            controller,
+            api,
+            plans: JoinSet::new(),
+            room: Arc::new(Semaphore::new(PLANS_AT_A_TIME)),
+            configurations: Vec::new(),
+        }
     }
-    outcomes.extend(commit(&api, commits).await);
 
-    if let Some((refused, origin)) = refused.zip(origin) {
-        let cluster = api.store.snapshot();
-        let report = controller.report_refusal(&cluster, &job.key, &refused, Timestamp::now());
-        job.is_fault_reported = report.is_some();
-        // A webhook may word each refusal differently. To report one that the last report led to would never end.
-        let is_own = |&cause| cluster.change(cause).is_some_and(|change| change.origin.writer == origin.writer);
-        let is_echo = !job.causes.is_empty() && job.causes.iter().all(is_own);
-        let writes =
-            report.filter(|_| !is_echo).into_iter().flat_map(|plan| plan.within_open_namespaces(&cluster).writes);
-        let requests =
-            writes.filter_map(|write| request(&api.registry, &cluster, write, origin.clone()).ok()).collect();
-        let heard = hear(&api, requests).await;
-        job.is_fault_reported &= heard.refused.is_none();
-        outcomes.extend(commit(&api, heard.commits).await);
-        job.fault = Some(refused.why);
+    pub(crate) fn start(&mut self, job: Job) {
+        self.plans.spawn(self.carry_out(job));
     }
-    job.commits = outcomes.len();
-    (job, outcomes)
+
+    /// A plan that has been carried out, once there is one. An error means that one has panicked.
+    pub(crate) async fn next(&mut self) -> Option<Result<Done, tokio::task::JoinError>> {
+        self.plans.join_next().await
+    }
+
+    /// Gives them all up, and has their keys planned again.
+    pub(crate) async fn recall(&mut self, runner: &mut Runner) {
+        self.plans.shutdown().await;
+        runner.recall();
+    }
+
+    /// Whoever changes a webhook's configuration may have mended it, and should not wait for a back-off to see.
+    pub(crate) fn notice_changes(&mut self, cluster: &Snapshot, runner: &mut Runner) {
+        let present = [MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS].into_iter().filter(|it| cluster.count(it) > 0);
+        let found = Vec::from_iter(present.flat_map(|it| cluster.under(&Prefix::collection(it))).map(|it| it.revision));
+        if found != self.configurations {
+            self.configurations = found;
+            runner.retry_now();
+        }
+    }
+
+    pub(crate) fn carry_out(&self, mut job: Job) -> impl Future<Output = Done> + use<> {
+        let (controller, api, room) = (self.controller.clone(), self.api.clone(), self.room.clone());
+        async move {
+            let _place = room.acquire().await;
+            let mut requests = std::mem::take(&mut job.awaiting);
+            if requests.iter().all(|request| is_in_a_tug_of_war(&api.store.snapshot(), request)) {
+                tracing::warn!("{} leaves {} as it is, since a webhook undoes each write", controller.name(), job.key);
+                requests.clear();
+            }
+            let Heard { mut commits, mut outcomes, refused } = hear(&api, &requests).await;
+            if refused.is_some() {
+                // These tell of what the plan has done, and it has not.
+                commits.retain(|commit| commit.key.collection() != EVENTS && commit.key != job.key);
+            }
+            outcomes.extend(api.store.commit_all(commits).await);
+            if let Some((refused, first)) = refused.zip(requests.first()) {
+                outcomes.extend(report(&*controller, &api, &mut job, &refused, &first.origin).await);
+                job.fault = Some(format!("{}: {}", refused.key, refused.why));
+            }
+            job.commits = outcomes.len();
+            (job, outcomes)
+        }
+    }
+}
+
+async fn report(
+    controller: &dyn Controller,
+    api: &Api,
+    job: &mut Job,
+    refused: &Refused,
+    origin: &Origin,
+) -> Vec<Outcome<Object>> {
+    let cluster = api.store.snapshot();
+    let Some(plan) = controller.report_refusal(&cluster, &job.key, refused, Timestamp::now()) else {
+        return Vec::new();
+    };
+    // A webhook may word each refusal differently. To report one that the last report led to would never end.
+    let writes = if is_echo(&cluster, origin) { Vec::new() } else { plan.within_open_namespaces(&cluster).writes };
+    let requests = writes.into_iter().filter_map(|write| request(&api.registry, &cluster, write, origin.clone()).ok());
+    let heard = hear(api, &Vec::from_iter(requests)).await;
+    job.is_fault_reported = heard.refused.is_none();
+    api.store.commit_all(heard.commits).await
+}
+
+/// Whether a write is caused by nothing but its writer's own changes.
+fn is_echo(cluster: &Snapshot, origin: &Origin) -> bool {
+    let is_own = |&cause| cluster.change(cause).is_some_and(|change| change.origin.writer == origin.writer);
+    !origin.causes.is_empty() && origin.causes.iter().all(is_own)
+}
+
+/// Whether this write, and the object's last few before it, each came only of the one before.
+fn is_in_a_tug_of_war(cluster: &Snapshot, Request { write, origin, .. }: &Request) -> bool {
+    let newest = cluster.get(&write.key).and_then(|entry| cluster.change(entry.revision));
+    let changes = std::iter::successors(newest, |change| cluster.change(change.before.as_ref()?.revision));
+    let is_a_round =
+        |change: &&Arc<Change<Object>>| change.origin.writer == origin.writer && is_echo(cluster, &change.origin);
+    is_echo(cluster, origin) && changes.take(MOST_ROUNDS).take_while(is_a_round).count() == MOST_ROUNDS
 }
 
 #[derive(Default)]
@@ -58,22 +144,30 @@ struct Heard {
     refused: Option<Refused>,
 }
 
-async fn hear(api: &Api, requests: Vec<Request>) -> Heard {
-    let mut heard = Heard::default();
-    let ask = |request: Request| async move { (api.prepare(&request).await, request.write) };
-    let mut answers = stream::iter(requests).map(ask).buffered(AT_A_TIME);
-    while let Some((answer, write)) = answers.next().await {
-        match answer {
-            Ok(prepared) => heard.commits.extend(prepared.commit),
-            Err(error) => match write.guards.into_iter().find(|guard| !guard.holds(&api.store.snapshot())) {
-                Some(guard) => heard.outcomes.push(Err(Refusal::Guard(guard))),
-                None => _ = heard.refused.get_or_insert(Refused { key: write.key, why: error.to_string() }),
-            },
+async fn hear(api: &Api, requests: &[Request]) -> Heard {
+    // Once a webhook has failed, or refused one of a batch of new objects, the like are not asked about one by one.
+    let (mut heard, mut hopeless) = (Heard::default(), BTreeSet::new());
+    for some in requests.chunks(WRITES_AT_A_TIME) {
+        let some = Vec::from_iter(some.iter().filter(|request| !hopeless.contains(request.write.key.collection())));
+        for (Request { write, .. }, answer) in some.iter().zip(join_all(some.iter().map(|it| api.prepare(it))).await) {
+            let broken = || write.guards.iter().find(|guard| !guard.holds(&api.store.snapshot()));
+            match answer.map_err(|error| (error, broken())) {
+                Ok(prepared) => heard.commits.extend(prepared.commit),
+                Err((_, Some(guard))) => heard.outcomes.push(Err(Refusal::Guard(guard.clone()))),
+                Err((error, None)) => {
+                    if error.code() >= 500 || matches!(write.action, Action::Create(_)) {
+                        hopeless.insert(write.key.collection());
+                    }
+                    // An Event that goes with other writes is not worth holding those up for.
+                    if write.key.collection() == EVENTS && requests.iter().any(|it| it.write.key.collection() != EVENTS)
+                    {
+                        tracing::debug!("{} is not written: {error}", write.key);
+                    } else {
+                        heard.refused.get_or_insert(Refused { key: write.key.clone(), why: error.to_string() });
+                    }
+                }
+            }
         }
     }
     heard
-}
-
-async fn commit(api: &Api, commits: Vec<Commit<Object>>) -> Vec<Outcome<Object>> {
-    if commits.is_empty() { Vec::new() } else { api.store.commit_all(commits).await }
 }

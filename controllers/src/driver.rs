@@ -4,14 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
+use futures_util::FutureExt;
 use jiff::Timestamp;
 use kicksled_apiserver::Api;
 use kicksled_model::Object;
 use kicksled_store::{Activity, Commit, Intent, Outcome, Subscriber};
+use tokio::task::JoinError;
 use tokio::task::coop::consume_budget;
-use tokio::task::{JoinError, JoinSet};
 
-use crate::{Controller, Job, Runner, Snapshot, admission};
+use crate::admission::{Aside, Done};
+use crate::{Controller, Job, Runner, Snapshot};
 
 /// This many keys are planned from one snapshot, and share one sync.
 const KEYS_AT_A_TIME: usize = 256;
@@ -19,34 +21,27 @@ const KEYS_AT_A_TIME: usize = 256;
 /// No further key joins a batch of this many commits, so that a few large plans do not hold up other writers.
 const COMMITS_AT_A_TIME: usize = 512;
 
-/// So many plans may be with webhooks, which bounds the connections to them.
-const PLANS_AWAY: usize = 32;
-
 /// Runs a controller until the future is dropped.
 pub async fn run(controller: Arc<dyn Controller>, api: Api, subscriber: Subscriber<Object>) {
     let runner = Runner::new(controller.clone()).with_causes_after(subscriber.joined());
-    let mut driver = Driver { controller, runner, api, subscriber, random: Rng::new(), away: JoinSet::new() };
+    let mut driver = Driver { aside: Aside::new(controller, api.clone()), runner, api, subscriber, random: Rng::new() };
     loop {
         let Next::Wait { timer: pause } = driver.turn().await else { continue };
         tokio::select! {
             () = driver.subscriber.changed() => {}
-            Some(back) = driver.away.join_next() => driver.take_back(back),
+            Some(back) = driver.aside.next() => driver.take_back(back).await,
             () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => {}
         }
     }
 }
 
 struct Driver {
-    controller: Arc<dyn Controller>,
     runner: Runner,
     api: Api,
     subscriber: Subscriber<Object>,
     random: Rng,
-    /// The plans that are with webhooks.
-    away: JoinSet<Done>,
+    aside: Aside,
 }
-
-type Done = (Job, Vec<Outcome<Object>>);
 
 enum Next {
     LookAgain,
@@ -58,18 +53,22 @@ enum Next {
 
 impl Driver {
     async fn turn(&mut self) -> Next {
-        while let Some(back) = self.away.try_join_next() {
-            self.take_back(back);
+        while let Some(Some(back)) = self.aside.next().now_or_never() {
+            self.take_back(back).await;
         }
         let (is_paused, hints) = (self.subscriber.is_paused(), self.subscriber.take_hints());
+        if is_paused {
+            self.aside.recall(&mut self.runner).await;
+        }
         let (cluster, now) = (self.subscriber.snapshot(), Timestamp::now());
         self.runner.observe(&cluster, now);
+        self.aside.notice_changes(&cluster, &mut self.runner);
         hints.into_iter().for_each(|key| self.runner.mark(key, None));
 
         let activity = if is_paused {
             let Some(activity) = self.hold(&cluster, now).await else { return Next::LookAgain };
             activity
-        } else if self.runner.has_dirty_keys() && self.away.len() < PLANS_AWAY {
+        } else if self.runner.has_dirty_keys() {
             self.work(&cluster, now).await;
             return Next::LookAgain;
         } else {
@@ -85,13 +84,12 @@ impl Driver {
         let (mut jobs, mut commits) = (Vec::new(), Vec::new());
         while jobs.len() < KEYS_AT_A_TIME
             && commits.len() < COMMITS_AT_A_TIME
-            && self.away.len() < PLANS_AWAY
             && let Some((job, more)) = self.runner.plan(&self.api.registry, cluster, now, &mut self.random)
         {
             if job.awaiting.is_empty() {
                 jobs.push(job);
             } else {
-                self.away.spawn(admission::carry_out(self.controller.clone(), self.api.clone(), job));
+                self.aside.start(job);
             }
             commits.extend(more);
             // Planning never waits, and requests share this thread.
@@ -128,7 +126,7 @@ impl Driver {
             let outcomes = if job.awaiting.is_empty() {
                 self.carry_out(vec![job], commits).await
             } else {
-                let (job, outcomes) = admission::carry_out(self.controller.clone(), self.api.clone(), job).await;
+                let (job, outcomes) = self.aside.carry_out(job).await;
                 self.finish(vec![job], outcomes)
             };
             let acts =
@@ -141,15 +139,17 @@ impl Driver {
     }
 
     async fn carry_out(&mut self, jobs: Vec<Job>, commits: Vec<Commit<Object>>) -> Vec<Outcome<Object>> {
-        let outcomes = if commits.is_empty() { Vec::new() } else { self.api.store.commit_all(commits).await };
+        let outcomes = self.api.store.commit_all(commits).await;
         self.finish(jobs, outcomes)
     }
 
-    fn take_back(&mut self, back: Result<Done, JoinError>) {
+    async fn take_back(&mut self, back: Result<Done, JoinError>) {
         match back {
             Ok((job, outcomes)) => drop(self.finish(vec![job], outcomes)),
-            // Which key it was is lost with it, so the runner starts afresh.
-            Err(_) => (self.away, self.runner) = (JoinSet::new(), Runner::new(self.controller.clone())),
+            Err(error) => {
+                tracing::error!("a plan has failed, and will be made again: {error}");
+                self.aside.recall(&mut self.runner).await;
+            }
         }
     }
 

@@ -10,17 +10,18 @@ use kicksled_store::Key;
 use serde_json::Value;
 
 use crate::controller::{delete, update, update_status};
-use crate::{Controller, Entry, Plan, Snapshot, conditions};
+use crate::{Controller, Entry, Plan, Refused, Snapshot, conditions};
 
 /// Each deletion leads to another plan, so a large namespace is emptied in steps that hold up no other writer.
 const MOST_DELETES: usize = 1000;
 
 /// Upstream's conditions for what cannot go wrong here, each with its reason and message.
-const NEVER_FAILING: [(&str, (&str, &str)); 3] = [
+const NEVER_FAILING: [(&str, (&str, &str)); 2] = [
     ("NamespaceDeletionDiscoveryFailure", ("ResourcesDiscovered", "Every kind is known")),
     ("NamespaceDeletionGroupVersionParsingFailure", ("ParsedGroupVersions", "Every group and version is known")),
-    ("NamespaceDeletionContentFailure", ("ContentDeleted", "Every object has been deleted, though some may linger")),
 ];
+
+const CONTENT_FAILURE: &str = "NamespaceDeletionContentFailure";
 
 pub(crate) struct Namespaces {
     pub catalog: Catalog,
@@ -53,6 +54,15 @@ impl Controller for Namespaces {
         let released = if remaining.is_empty() { release(namespace) } else { None };
         Plan::of(released.or_else(|| update_status(namespace, |status| report(status, &remaining, now))))
     }
+
+    fn report_refusal(&self, cluster: &Snapshot, key: &Key, refused: &Refused, now: Timestamp) -> Option<Plan> {
+        let namespace = cluster.get(key).filter(|_| refused.key != *key)?;
+        let why = format!("{} cannot be deleted: {}", refused.key, refused.why);
+        let report = |status: &mut Value| {
+            conditions::set(status, CONTENT_FAILURE, true, Some(("ContentDeletionFailed", &why)), now)
+        };
+        Some(Plan::of(update_status(namespace, report)))
+    }
 }
 
 /// Removes our finalizer, if it is still there.
@@ -66,6 +76,8 @@ fn report(status: &mut Value, remaining: &[&Entry], now: Timestamp) {
     for (r#type, why) in NEVER_FAILING {
         conditions::set(status, r#type, false, Some(why), now);
     }
+    let why = ("ContentDeleted", "Every object has been deleted, though some may linger");
+    conditions::set(status, CONTENT_FAILURE, false, Some(why), now);
     let kinds = tally(remaining.iter().map(|entry| entry.key.collection().to_owned()));
     let finalizers =
         tally(remaining.iter().flat_map(|entry| entry.value.view::<PartialObjectMetadata>().metadata.finalizers));

@@ -12,7 +12,6 @@ use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
 use kicksled_apiserver::registry::{Registry, Request, Write};
 use kicksled_model::Object;
-use kicksled_model::well_known::{MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS};
 use kicksled_store::{Activity, Commit, Key, Origin, Outcome, Prefix, Revision};
 
 use crate::{Controller, Entry, Snapshot};
@@ -31,7 +30,7 @@ pub struct Runner {
     queue: VecDeque<Key>,
     /// The first of them, if it has been planned and nothing has concerned it since.
     put_back: Option<Key>,
-    /// Keys whose last plan is still with a webhook. If they are dirty, they join the queue once it is back.
+    /// Keys whose last plan is still out. If they are dirty, they join the queue once it is back.
     away: BTreeSet<Key>,
     timers: Timers,
     failing: BTreeMap<Key, Failure>,
@@ -75,9 +74,6 @@ impl Runner {
             concerned.chain(controller.standing_keys()).for_each(|key| self.mark(key, None));
         }
         for change in changes.into_iter().flatten() {
-            if [MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS].contains(&change.key.collection()) {
-                Vec::from_iter(self.failing.keys().cloned()).into_iter().for_each(|key| self.mark(key, None));
-            }
             if matches!((&change.before, &change.after), (Some(old), Some(new)) if !controller.notices(old, new)) {
                 continue;
             }
@@ -105,7 +101,8 @@ impl Runner {
     }
 
     /// Plans the key that has waited longest, and takes its writes through the registry. The caller must
-    /// [finish](Runner::finish) its jobs before it observes again, so that a key's next plan sees its last writes.
+    /// [finish](Runner::finish) its jobs before it observes again, so that a key's next plan sees its last writes. Only
+    /// a job that awaits something may stay out for longer, and its key is not planned meanwhile.
     pub fn plan(
         &mut self,
         registry: &Registry,
@@ -139,7 +136,11 @@ impl Runner {
             for request in &requests {
                 match registry.prepare(cluster, request, now, random) {
                     Ok(prepared) => commits.extend(prepared.commit),
-                    Err(error) if error.awaits_webhooks() => return (commits, job.awaiting) = (Vec::new(), requests),
+                    Err(error) if error.awaits_webhooks() => {
+                        commits.clear();
+                        job.awaiting = requests;
+                        return;
+                    }
                     Err(error) => job.fault = Some(error.to_string()),
                 }
             }
@@ -157,6 +158,19 @@ impl Runner {
         self.queue.push_front(job.key.clone());
         self.dirty.insert(job.key.clone(), job.causes);
         self.put_back = Some(job.key);
+    }
+
+    /// Forgets the jobs that are still out. Their keys are planned again.
+    pub(crate) fn recall(&mut self) {
+        for key in std::mem::take(&mut self.away) {
+            self.dirty.entry(key.clone()).or_default();
+            self.queue.push_back(key);
+        }
+    }
+
+    /// Ends every back-off, since what made the plans fail may have changed.
+    pub(crate) fn retry_now(&mut self) {
+        Vec::from_iter(self.failing.keys().chain(&self.away).cloned()).into_iter().for_each(|key| self.mark(key, None));
     }
 
     /// Whether its next plan would be the one that was put back.

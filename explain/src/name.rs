@@ -17,9 +17,21 @@ pub struct Name {
 
 impl Name {
     pub(crate) fn of(catalog: &Catalog, key: &Key) -> Self {
-        let kind = catalog
-            .by_collection(key.collection())
-            .map_or_else(|| key.collection().to_owned(), |kind| kind.resource.kind.to_string());
+        let kind = catalog.by_collection(key.collection()).map_or_else(
+            || key.collection().to_owned(),
+            |kind| {
+                // A custom kind may well be called Service.
+                let is_first = catalog
+                    .by_name(&kind.resource.kind)
+                    .ok()
+                    .is_none_or(|first| first.collection() == kind.collection());
+                if is_first {
+                    kind.resource.kind.to_string()
+                } else {
+                    format!("{}.{}", kind.resource.kind, kind.resource.group)
+                }
+            },
+        );
         Self { kind, namespace: key.scope().to_owned(), name: key.name().to_owned() }
     }
 }

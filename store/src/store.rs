@@ -70,6 +70,9 @@ impl<V> Store<V> {
     /// Each commit succeeds or fails alone, but those that succeed become visible together.
     pub async fn commit_all(&self, commits: Vec<Commit<V>>) -> Vec<Outcome<V>> {
         let count = commits.len();
+        if count == 0 {
+            return Vec::new();
+        }
         let (reply, outcomes) = oneshot::channel();
         // If the writer has gone, the reply is dropped with the message, which is noticed below.
         drop(self.queue.send(Message::Commit(commits, reply)));

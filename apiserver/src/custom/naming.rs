@@ -3,16 +3,19 @@
 //! Upstream leaves this to controllers, so clients poll until a new kind is served. Here the write that it takes is a
 //! function of the snapshot, and whoever has written a definition makes it before they answer.
 
+use std::sync::Arc;
+
+use fastrand::Rng;
 use jiff::Timestamp;
 use kicksled_model::views::{Definition, KindNames, View};
 use kicksled_model::{Object, conditions};
-use kicksled_store::{Guard, Key, Prefix, Snapshot};
+use kicksled_store::{Guard, Key, Origin, Prefix, Snapshot};
 use serde_json::{Value, json};
 
 use super::is_servable;
-use crate::Catalog;
 use crate::kinds::API_APPROVAL;
-use crate::registry::{Action, Part, Write};
+use crate::registry::{Action, Part, Request, Write};
+use crate::{Api, ApiError, Catalog, Kind};
 
 /// The write that brings a definition's status up to date, if `key` is a definition and it needs one.
 pub fn establish(catalog: &Catalog, snapshot: &Snapshot<Object>, key: &Key, now: Timestamp) -> Option<Write> {
@@ -23,6 +26,9 @@ pub fn establish(catalog: &Catalog, snapshot: &Snapshot<Object>, key: &Key, now:
     let mut names = definition.status.accepted_names.clone();
     if catalog.is_builtin(key.name()) {
         claim.conflict = Some(("PluralConflict", format!("{} are built in", key.name())));
+    } else if !definition.is_established() && has_leftovers_of_another_scope(snapshot, key, &definition) {
+        let why = "objects of an earlier definition are left, with the other scope; define it as it was, and delete it";
+        claim.conflict = Some(("ScopeConflict", why.to_owned()));
     } else if !is_servable(&definition, &definition.spec.names) {
         claim.conflict =
             Some(("InvalidDefinition", "its names or its versions are not valid; apply it anew".to_owned()));
@@ -54,6 +60,12 @@ pub fn establish(catalog: &Catalog, snapshot: &Snapshot<Object>, key: &Key, now:
         let write = Write::new(key.clone(), Action::Replace(object)).to(Part::Status).without_webhooks();
         Write { guards: claim.guards, manager: Some("kube-apiserver"), ..write }
     })
+}
+
+/// A definition whose finalizer was taken off by hand leaves its objects behind, and its successor finds them.
+fn has_leftovers_of_another_scope(snapshot: &Snapshot<Object>, key: &Key, definition: &Definition) -> bool {
+    let leftover = snapshot.under(&Prefix::collection(key.name())).next();
+    leftover.is_some_and(|entry| entry.key.scope().is_empty() == (definition.spec.scope == "Namespaced"))
 }
 
 struct Claim<'a> {
@@ -99,5 +111,23 @@ impl Claim<'_> {
             }
         }
         true
+    }
+}
+
+impl Api {
+    /// If a definition has been written, its kind is served before anybody is told.
+    pub(crate) async fn establish(&self, key: &Key, kind: &Arc<Kind>) -> Result<(), ApiError> {
+        loop {
+            let (snapshot, now) = (self.store.snapshot(), Timestamp::now());
+            let Some(write) = establish(self.registry.catalog(), &snapshot, key, now) else { return Ok(()) };
+            let request = Request::new(kind.clone(), write, Origin::new(crate::DEFINITION_CONTROLLER));
+            let Some(commit) = self.registry.prepare(&snapshot, &request, now, &mut Rng::new())?.commit else {
+                return Ok(());
+            };
+            match self.store.commit(commit).await {
+                Err(refusal) if refusal.is_lost_race() => {}
+                outcome => return Ok(outcome.map(drop)?),
+            }
+        }
     }
 }

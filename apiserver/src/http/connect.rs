@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::State;
 use super::params::Params;
-use crate::webhooks::{Admission, Asked};
+use crate::webhooks::{Admission, Asked, Tries};
 use crate::{ApiError, User};
 
 pub(super) async fn admit(shared: State, request: Request, next: Next) -> Result<Response, ApiError> {
@@ -25,26 +25,27 @@ pub(super) async fn admit(shared: State, request: Request, next: Next) -> Result
             kind.resource.subresources.iter().find(|part| part.name == subresource && subresource != "log")
     {
         let (key, object) = (&kind.key(namespace, name), options(&part.kind, &Params::of(&uri), rest));
-        api.with_webhooks(|replies| {
-            let (registry, kind, user, warnings) = (&*api.registry, &*kind, &user, &mut Vec::new());
-            let (operation, dry_run, options) = ("CONNECT", false, Value::Null);
-            let mut admission = Admission {
-                registry,
-                snapshot,
-                replies,
-                kind,
-                key,
-                subresource,
-                operation,
-                user,
-                dry_run,
-                options,
-                warnings,
-            };
-            admission.mutate(&mut object.clone(), &Value::Null, &mut Asked::default())?;
-            admission.validate(&object, &Value::Null)
-        })
-        .await?;
+        Tries::on(api)
+            .until_answered(|replies| {
+                let (registry, kind, user, warnings) = (&*api.registry, &*kind, &user, &mut Vec::new());
+                let (operation, dry_run, options) = ("CONNECT", false, Value::Null);
+                let mut admission = Admission {
+                    registry,
+                    snapshot,
+                    replies,
+                    kind,
+                    key,
+                    subresource,
+                    operation,
+                    user,
+                    dry_run,
+                    options,
+                    warnings,
+                };
+                admission.mutate(&mut object.clone(), &Value::Null, &mut Asked::default())?;
+                admission.validate(&object, &Value::Null)
+            })
+            .await?;
     }
     Ok(next.run(request).await)
 }

@@ -20,6 +20,7 @@ use crate::cursor::{FieldError, Reason};
 use crate::registry::{
     Action, Answer, DeleteOptions, Effect, Page, Part, Request, Write, has_replicas, not_older_than, scale_of,
 };
+use crate::webhooks::Tries;
 use crate::{Api, ApiError, User, error};
 
 /// `kubectl delete` looks twice, and waits for ever if a Pod is replaced by one of the same name in between. Upstream is
@@ -80,7 +81,7 @@ impl Call<'_> {
     async fn write(&self, payload: &Payload) -> Result<Response, ApiError> {
         let (kind, mut answer) = (&self.target.kind, self.api.write(&self.request(payload)?).await?);
         if kind.as_custom().is_some_and(|custom| !custom.is_version_of(&answer.object)) {
-            let tree = self.api.with_webhooks(|replies| kind.read(&answer.object, replies)).await?;
+            let tree = Tries::on(self.api).until_answered(|replies| kind.read(&answer.object, replies)).await?;
             answer.object = Object::from_tree(tree).map_err(ApiError::internal)?;
         }
         if self.head.method == Method::DELETE && answer.object.owners().iter().any(|it| it.kind == "StatefulSet") {

@@ -1,13 +1,58 @@
-//! What lists and watches of a custom kind must do before they show an object: give it today's defaults and the
+//! What reads, lists and watches of a custom kind must do before they show an object: give it today's defaults and the
 //! version that was asked for, and only then hold it against a field selector.
 
 use std::sync::Arc;
 
 use kicksled_model::Object;
-use kicksled_store::{Entry, Snapshot};
+use kicksled_model::views::{Definition, View};
+use kicksled_store::{Entry, Signal, Snapshot};
 
 use crate::registry::{Event, Page, Selection};
-use crate::{Api, ApiError};
+use crate::webhooks::Tries;
+use crate::{Api, ApiError, Kind};
+
+/// Ends a watch when its kind's definition is changed or deleted, so that the client comes back to the new one.
+pub(super) struct Lease(Option<Signal>);
+
+impl Lease {
+    pub(super) fn on(api: &Api, kind: &Kind) -> Self {
+        Self(kind.as_custom().map(|_| api.store.signal(Definition::COLLECTION)))
+    }
+
+    pub(super) fn has_ended(&self, api: &Api, kind: &Kind, snapshot: &Snapshot<Object>) -> bool {
+        self.0.is_some() && api.registry.catalog().at(snapshot).has_replaced(kind)
+    }
+
+    /// Completes when it may have ended.
+    pub(super) async fn news(&mut self) {
+        match &mut self.0 {
+            Some(signal) => signal.changed().await,
+            None => std::future::pending().await,
+        }
+    }
+}
+
+impl Api {
+    /// Puts what a client of this kind should see in the place of each entry whose stored bytes are not that.
+    pub(crate) async fn serve<'a>(
+        &self,
+        kind: &Kind,
+        entries: impl IntoIterator<Item = &'a mut Arc<Entry<Object>>>,
+    ) -> Result<(), ApiError> {
+        let Some(custom) = kind.as_custom() else { return Ok(()) };
+        let mut others = Vec::from_iter(entries.into_iter().filter(|entry| !custom.serves_as_stored(entry)));
+        for some in others.chunks_mut(500) {
+            let objects = Vec::from_iter(some.iter().map(|entry| &entry.value));
+            let trees = Tries::on(self).until_answered(|replies| custom.read(&objects, replies)).await?;
+            for (entry, tree) in some.iter_mut().zip(trees) {
+                let object = Object::in_version(tree, &kind.api_version).map_err(ApiError::internal)?;
+                **entry = Arc::new(entry.with_value(object));
+            }
+            tokio::task::yield_now().await;
+        }
+        Ok(())
+    }
+}
 
 pub(super) async fn page(api: &Api, selection: &Selection, mut page: Page) -> Result<Page, ApiError> {
     if selection.kind.as_custom().is_some() {

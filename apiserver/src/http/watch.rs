@@ -11,7 +11,6 @@ use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::Response;
 use futures_util::future::OptionFuture;
-use kicksled_model::views::{Definition, View};
 use kicksled_model::{Object, append_json};
 use kicksled_store::{Revision, Signal, Snapshot};
 use serde_json::json;
@@ -50,7 +49,7 @@ pub(super) fn respond(
 
     let store = &shared.api.store;
     let signal = store.signal(target.kind.collection());
-    let definitions = target.kind.as_custom().map(|_| store.signal(Definition::COLLECTION));
+    let lease = served::Lease::on(&shared.api, &target.kind);
     let body = match Watch::open(&store.snapshot(), selection, start) {
         Ok(watch) => {
             let stream = Stream {
@@ -62,7 +61,7 @@ pub(super) fn respond(
                 is_over: false,
                 watch,
                 api: shared.api.clone(),
-                definitions,
+                lease,
                 victim: faults::victim(&shared.api, head, target),
                 signal,
                 presenter,
@@ -87,8 +86,7 @@ struct Stream {
     watch: Watch,
     api: Api,
     signal: Signal,
-    /// For a custom kind, whose watches end when it is changed or deleted, so that their clients come back to the new one.
-    definitions: Option<Signal>,
+    lease: served::Lease,
     victim: Victim,
     presenter: Presenter,
     bookmarks: bool,
@@ -107,8 +105,7 @@ impl Stream {
         while !self.is_over {
             let is_last = *self.stopping.borrow() || self.deadline.is_some_and(|deadline| deadline <= Instant::now());
             let snapshot = self.api.store.snapshot();
-            let is_outdated = self.definitions.is_some()
-                && self.api.registry.catalog().at(&snapshot).has_replaced(&self.watch.selection().kind);
+            let is_outdated = self.lease.has_ended(&self.api, &self.watch.selection().kind, &snapshot);
             let progress = self.read(snapshot, &mut out).await;
             self.is_over |= is_last || (is_outdated && matches!(progress, Ok(Progress::CaughtUp)));
             match progress {
@@ -128,7 +125,7 @@ impl Stream {
             }
             tokio::select! {
                 () = self.signal.changed() => {}
-                Some(()) = OptionFuture::from(self.definitions.as_mut().map(Signal::changed)) => {}
+                () = self.lease.news() => {}
                 () = self.victim.news() => {}
                 () = &mut bookmark_due, if self.bookmarks => {}
                 () = sleep_until(self.deadline.unwrap_or_else(Instant::now)), if self.deadline.is_some() => {}

@@ -8,6 +8,7 @@
 //! object changes under it, the question comes out different and is asked anew.
 
 mod admission;
+mod asking;
 mod client;
 mod endpoint;
 mod hook;
@@ -18,7 +19,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 pub(crate) use self::admission::{Admission, Asked};
-pub(crate) use self::client::make_call;
+pub(crate) use self::asking::Tries;
 pub use self::client::{Connection, Network, Unreached};
 pub use self::endpoint::Destination;
 pub(crate) use self::endpoint::{Endpoint, REVIEW_VERSIONS, UNREADABLE_URL, parse_url};

@@ -26,6 +26,8 @@ const OPEN: NodeId = NodeId(0);
 const CLOSED: NodeId = NodeId(1);
 const METADATA: NodeId = NodeId(2);
 
+const MOST_DEFAULTED_BYTES: usize = 3 << 20;
+
 /// The schema of one version of a custom kind.
 #[derive(Debug)]
 pub struct DeclaredSchema(Table, NodeId);
@@ -40,7 +42,8 @@ pub(crate) struct Declared {
     /// For the fields that are no properties. Without it they are pruned.
     others: Option<NodeId>,
     items: Option<NodeId>,
-    default: Option<Value>,
+    /// With its length as JSON.
+    default: Option<(Value, usize)>,
     constraints: Vec<Constraint>,
 }
 
@@ -79,6 +82,12 @@ impl Declared {
         self.items
     }
 
+    fn default_within(&self, room: &mut usize) -> Option<Value> {
+        let (default, bytes) = self.default.as_ref().filter(|_| *room > 0)?;
+        *room = room.saturating_sub(*bytes);
+        Some(default.clone())
+    }
+
     fn step<'a>(&self, path: &'a Path, name: &'a str) -> Path<'a> {
         if self.names(name) { path.key(name) } else { path.entry(name) }
     }
@@ -110,7 +119,7 @@ impl Compiler {
                 _ => is_open.then_some(OPEN),
             },
             items: source["items"].is_object().then(|| self.add(&source["items"], is_open)),
-            default: source.get("default").filter(|default| !default.is_null()).cloned(),
+            default: source.get("default").filter(|it| !it.is_null()).map(|it| (it.clone(), it.to_string().len())),
             constraints: Constraint::all_of(source, |nested| self.add(nested, false)),
         };
 
@@ -145,29 +154,36 @@ impl<'a> Schema<'a> {
     /// What an absent field stands for, if its schema says.
     pub(crate) fn default(self) -> Option<Value> {
         let stated = || serde_json::from_str(self.facts(Fact::Default).next()?).ok();
-        self.declared().map_or_else(stated, |declared| declared.default.clone())
+        self.declared().map_or_else(stated, |declared| Some(declared.default.as_ref()?.0.clone()))
     }
 
     /// Gives each field that is absent, or null and not nullable, its declared default. A built-in schema has none.
+    ///
+    /// Defaults within defaults multiply, so this stops once it has added more than any object may hold.
     pub fn fill_defaults(self, value: &mut Value) {
+        self.fill(value, &mut { MOST_DEFAULTED_BYTES });
+    }
+
+    fn fill(self, value: &mut Value, room: &mut usize) {
         let Some(declared) = self.declared() else { return };
-        if let (Value::Null, false, Some(default)) = (&*value, declared.is_nullable, &declared.default) {
-            *value = default.clone();
+        if value.is_null() && !declared.is_nullable {
+            *value = declared.default_within(room).unwrap_or_default();
         }
         match value {
             Value::Object(fields) => {
                 for (name, &node) in &declared.properties {
-                    let default = self.at(node).declared().and_then(|property| property.default.as_ref());
-                    if let Some(default) = default.filter(|_| !fields.contains_key(&**name)) {
-                        fields.insert(name.to_string(), default.clone());
-                    }
+                    let property =
+                        self.at(node).declared().filter(|it| it.default.is_some() && !fields.contains_key(&**name));
+                    fields.extend(
+                        property.and_then(|it| it.default_within(room)).map(|default| (name.to_string(), default)),
+                    );
                 }
                 for (name, field) in fields {
-                    self.stated_field(name).into_iter().for_each(|schema| schema.fill_defaults(field));
+                    self.stated_field(name).into_iter().for_each(|schema| schema.fill(field, room));
                 }
             }
             Value::Array(list) => {
-                self.items().into_iter().for_each(|items| list.iter_mut().for_each(|item| items.fill_defaults(item)));
+                self.items().into_iter().for_each(|items| list.iter_mut().for_each(|item| items.fill(item, room)));
             }
             _ => {}
         }

@@ -236,3 +236,46 @@ async fn a_definition_that_was_only_stored_is_served_if_it_can_be_and_says_why_i
     let odd: Value = api.store.snapshot().get(&key("odd.example.test")).unwrap().value.view();
     assert_eq!(odd["status"]["conditions"][0]["reason"], "InvalidDefinition");
 }
+
+#[tokio::test]
+async fn defaults_cannot_multiply_without_bound() {
+    let cluster = TestCluster::bare().await;
+    let list_of = |inner: Value, default| json!({"type": "array", "default": default, "items": {"type": "object", "properties": {"a": inner}}});
+    let long = json!({"type": "string", "default": "x".repeat(100_000)});
+    let nested = (0..9).fold(long.clone(), |inner, _| list_of(inner, vec![json!({}); 10]));
+
+    let refusal = cluster.call("POST", DEFINITIONS).json(definition(&[("v1", json!({"a": nested}))])).await;
+    assert!(refusal.message().contains("more than an object may hold"), "{}", refusal.message());
+
+    cluster.post(DEFINITIONS, definition(&[("v1", json!({"a": list_of(long, vec![])}))])).await;
+    let many = widget("a", json!({"a": vec![json!({}); 100_000]}));
+    assert_eq!(cluster.call("POST", WIDGETS).json(many).await.code, 413);
+}
+
+#[tokio::test]
+async fn objects_left_by_a_definition_that_was_forced_out_are_not_served_in_another_scope() {
+    let (cluster, path) = (TestCluster::bare().await, format!("{DEFINITIONS}/widgets.example.test"));
+    let mut held = widget("a", json!({}));
+    held["metadata"]["finalizers"] = json!(["example.test/hold"]);
+    cluster.post(DEFINITIONS, sized()).await;
+    cluster.post(WIDGETS, held).await;
+    cluster.call("DELETE", &path).await.ok();
+    cluster.redefine(json!({"metadata": {"finalizers": null}})).await;
+
+    let mut successor = sized();
+    successor["spec"]["scope"] = "Cluster".into();
+    cluster.post(DEFINITIONS, successor).await;
+
+    assert_eq!(cluster.read(&path).await["status"]["conditions"][0]["reason"], "ScopeConflict");
+}
+
+#[tokio::test]
+async fn a_custom_kind_that_is_called_namespace_is_applied_after_its_definition_and_logged_with_its_group() {
+    let (mut namesake, mut object) = (sized(), widget("a", json!({})));
+    (namesake["spec"]["names"]["kind"], object["kind"]) = ("Namespace".into(), "Namespace".into());
+
+    let cluster = TestCluster::of(Cluster::builder().object([object, namesake])).await;
+
+    let log = String::from_utf8(cluster.call("GET", "/kicksled/v1/log?tail=1000").await.bytes).unwrap();
+    assert!(log.contains(r#""kind":"Namespace.example.test""#) && log.contains(r#""kind":"Namespace""#));
+}

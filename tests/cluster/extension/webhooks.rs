@@ -160,26 +160,101 @@ async fn a_refused_pod_is_reported_on_its_owner_and_made_once_the_webhook_has_go
 }
 
 #[tokio::test]
-async fn the_barrier_names_a_controller_whose_delete_a_webhook_refuses() {
+async fn a_namespace_says_which_webhook_keeps_it_from_being_emptied() {
     let (cluster, hook) = (TestCluster::start().await, Hook::start().await);
     cluster.namespaces().create(named("shop")).await;
     cluster.objects("Secret").within("shop").create(named("kept")).await;
+    cluster.settled().await;
     cluster.hook("Validating", hook.by_url(), "DELETE", "secrets").await;
-    let (sender, mut calls) = tokio::sync::mpsc::unbounded_channel();
-    hook.answer_all(move |_| {
-        _ = sender.send(());
-        denied("keep it")
-    });
+    hook.answer_all(|_| denied("keep it"));
 
     cluster.namespaces().delete("shop").await;
-    for _first_try_and_second in 0..2 {
-        patiently("a call", calls.recv()).await;
+    let mut watch = cluster.namespaces().watch("fieldSelector=metadata.name=shop").await;
+    let mut condition = Value::Null;
+    while condition.is_null() {
+        condition = watch.next().await.object["status"]["conditions"][0].clone();
     }
 
-    let stuck = cluster.call("GET", "/kicksled/v1/settle?timeoutSeconds=1").await;
-    assert!(stuck.code == 504 && stuck.message().contains("namespace"), "{}", stuck.json);
+    assert_eq!([&condition["type"], &condition["status"]], ["NamespaceDeletionContentFailure", "True"]);
+    assert!(text(&condition["message"]).ends_with("keep it"), "{condition}");
     assert_eq!(cluster.config_maps().within("shop").names("").await, [""; 0]);
-    assert_eq!(cluster.objects("Secret").within("shop").names("").await, ["kept"]);
+}
+
+#[tokio::test]
+async fn the_barrier_names_a_write_that_a_webhook_refuses_if_no_status_can() {
+    let (cluster, hook) = (TestCluster::start().await, Hook::start().await);
+    cluster.hook("Validating", hook.by_url(), "CREATE", "serviceaccounts").await;
+    hook.answer_all(|_| denied("none today"));
+
+    cluster.namespaces().create(named("shop")).await;
+
+    let settle = async || cluster.call("GET", "/kicksled/v1/settle?timeoutSeconds=1").await;
+    patiently("its first try", async { while !settle().await.message().contains("none today") {} }).await;
+    assert_eq!(settle().await.code, 504);
+}
+
+#[tokio::test]
+async fn pods_start_though_their_events_are_refused() {
+    let (cluster, hook) = (TestCluster::start().await, Hook::start().await);
+    cluster.hook("Validating", hook.by_url(), "*", "events").await;
+    hook.answer_all(|_| denied("no news"));
+    let mut pods = cluster.pods().watch("fieldSelector=status.phase=Running").await;
+
+    cluster.objects("ReplicaSet").create(replica_set("web", 1)).await;
+
+    assert!(name(&pods.next().await.object).starts_with("web-"));
+    assert_eq!(cluster.events_about("web").await, [(); 0].map(|()| Value::Null));
+}
+
+#[tokio::test]
+async fn a_refusal_is_reported_without_asking_about_the_whole_batch_of_pods() {
+    let (cluster, mut hook) = (TestCluster::start().await, Hook::start().await);
+    cluster.hook("Validating", hook.by_url(), "CREATE", "pods").await;
+    let mut events = cluster.objects("Event").watch("").await;
+    cluster.objects("ReplicaSet").create(replica_set("web", 200)).await;
+
+    let mut answered = 0;
+    let report = loop {
+        tokio::select! {
+            biased;
+            event = events.next() => break event,
+            review = hook.next(), if answered < 8 => review.answer(denied("no")),
+        }
+        answered += 1;
+    };
+
+    assert_eq!(report.object["reason"], "FailedCreate");
+}
+
+#[tokio::test]
+async fn a_controller_does_not_fight_for_ever_with_a_webhook_that_undoes_its_writes() {
+    let (cluster, hook) = (TestCluster::start().await, Hook::start().await);
+    cluster.hook("Mutating", hook.by_url(), "*", "endpoints").await;
+    let calls = AtomicUsize::new(0);
+    let stamp = move || json!({"op": "add", "path": "/metadata/labels/stamp", "value": calls.fetch_add(1, Ordering::Relaxed).to_string()});
+    hook.answer_all(move |_| patched(stamp()));
+
+    simulate_its_server(&cluster).await;
+
+    assert_eq!(each(&cluster.endpoints().get("hook").await, "subsets.addresses").len(), 1);
+}
+
+#[tokio::test]
+async fn a_pause_recalls_a_plan_that_is_with_a_webhook() {
+    let (cluster, mut hook) = (TestCluster::start().await, Hook::start().await);
+    cluster.hook("Validating", hook.by_url(), "CREATE", "pods").await;
+    cluster.objects("ReplicaSet").create(replica_set("web", 1)).await;
+    let held = hook.next().await;
+
+    cluster.call("POST", "/kicksled/v1/pause").await.ok();
+    held.answer(allowed());
+    cluster.call("POST", "/kicksled/v1/resume").await.ok();
+
+    let again = hook.next().await;
+    assert_eq!(cluster.pods().names("").await, [""; 0]);
+    again.answer(allowed());
+    cluster.settled().await;
+    assert_eq!(cluster.pods().names("").await.len(), 1);
 }
 
 #[tokio::test]

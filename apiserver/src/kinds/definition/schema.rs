@@ -9,6 +9,7 @@ use kicksled_model::schema::{DeclaredSchema, Schema};
 use super::structure;
 use crate::cursor::{Cursor, Reason};
 use crate::kinds::faulty_embedded;
+use crate::registry::MAX_BYTES;
 
 const TYPES: [&str; 6] = ["array", "boolean", "integer", "number", "object", "string"];
 const UNSUPPORTED: [&str; 6] = ["id", "$ref", "additionalItems", "patternProperties", "definitions", "dependencies"];
@@ -149,6 +150,10 @@ fn defaults(source: Cursor, schema: Schema) {
         errors.retain(|error| error.reason != Reason::Duplicate && !source.at("x-kubernetes-int-or-string").is_true());
         errors.extend(faulty_embedded(schema, &value, true));
         errors.into_iter().for_each(|error| default.include(error));
+        schema.fill_defaults(&mut value);
+        if value.to_string().len() > MAX_BYTES {
+            return default.invalid("comes to more than an object may hold, with the defaults inside it");
+        }
     }
     let properties = source.at("properties").entries().filter_map(|(name, child)| Some((child, schema.field(name)?)));
     for (child, inner) in properties.chain(schema.items().map(|items| (source.at("items"), items))) {
