@@ -1,0 +1,63 @@
+//! The loop around the registry: try, make the calls that it asks for, and try again.
+
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use futures_util::future::join_all;
+use jiff::Timestamp;
+
+use super::client::make_call;
+use super::{Replies, Reply};
+use crate::registry::{Prepared, Request};
+use crate::{Api, ApiError};
+
+/// An object that changes each time that its webhooks are asked would keep a request going for ever.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// What stays the same however often one request is prepared, so that no webhook is asked the same thing twice.
+pub(crate) struct Tries<'a> {
+    api: &'a Api,
+    now: Timestamp,
+    seed: u64,
+    replies: Replies,
+    began: Instant,
+}
+
+impl<'a> Tries<'a> {
+    pub(crate) fn on(api: &'a Api) -> Self {
+        Self { api, now: Timestamp::now(), seed: fastrand::u64(..), replies: Replies::default(), began: Instant::now() }
+    }
+
+    /// From the newest snapshot.
+    pub(crate) async fn prepare(&mut self, request: &Request) -> Result<Prepared, ApiError> {
+        let Self { api, now, seed, .. } = *self;
+        self.until_answered(|replies| {
+            api.registry.prepare_with(replies, &api.store.snapshot(), request, now, &mut Rng::with_seed(seed))
+        })
+        .await
+    }
+
+    /// Repeats anything that may need webhooks, until it has their replies.
+    pub(crate) async fn until_answered<T>(
+        &mut self,
+        mut attempt: impl FnMut(&Replies) -> Result<T, ApiError>,
+    ) -> Result<T, ApiError> {
+        loop {
+            let calls = match attempt(&self.replies) {
+                Err(error) if error.awaits_webhooks() => error.into_calls(),
+                outcome => return outcome,
+            };
+            if self.began.elapsed() > PATIENCE || self.replies.is_full() {
+                let why = "its webhooks are too slow, or the object keeps changing while they are asked";
+                return Err(ApiError::new(504, "Timeout", format!("Timeout: the request did not complete: {why}")));
+            }
+            let network = &self.api.network;
+            let replies = join_all(calls.iter().map(async |call| match network {
+                Some(network) => make_call(&**network, call).await,
+                None => Reply::Failure("this API has no network".to_owned()),
+            }));
+            let replies = replies.await;
+            calls.into_iter().zip(replies).for_each(|(call, reply)| self.replies.add(call, reply));
+        }
+    }
+}
