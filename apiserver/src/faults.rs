@@ -144,7 +144,7 @@ pub struct Armed {
     fault: Fault,
     /// How many occasions it has had.
     seen: u64,
-    struck: u64,
+    pub struck: u64,
     #[serde(skip)]
     collection: Option<String>,
     #[serde(skip)]

@@ -155,6 +155,11 @@ impl Cluster {
         self.api.faults.add(&self.api.catalog(), fault).map(drop).map_err(Error::new)
     }
 
+    /// How often the faults that are on have struck, in all. A test can tell by this that they were aimed well.
+    pub fn strikes(&self) -> u64 {
+        self.api.faults.list().iter().map(|armed| armed.struck).sum()
+    }
+
     /// Switches every fault off. Events that were being held are sent.
     pub fn clear_faults(&self) {
         self.api.faults.clear(None);

@@ -44,7 +44,7 @@ async fn a_refused_write_has_upstreams_code_and_reason_and_is_not_made() {
         assert_eq!(reply.header("retry-after"), (effect == Effect::Throttle).then_some("1"));
         assert_eq!(cluster.config_maps().find("a").await, None);
     }
-    assert_eq!(cluster.create_as("any", "a").await, 201);
+    assert_eq!((cluster.create_as("any", "a").await, cluster.inner().strikes()), (201, 3));
 }
 
 #[tokio::test]
