@@ -1,13 +1,15 @@
 //! Misbehaving on purpose, so that users can test their own controllers against what a real cluster does now and then.
 //!
-//! A [`Fault`] is aimed at some clients and a kind. Each write of theirs, or each event of their watches, is an
+//! A [`Fault`] is aimed at some clients and a kind. Each write of theirs, or each change that their watches meet, is an
 //! *occasion*, and the fault draws once for each from a generator of its own. So with one seed it strikes at the same
 //! occasions in every run, whatever else goes on. The cluster's own controllers are not clients, and are never struck.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
 use fastrand::Rng;
+use kicksled_store::Revision;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
@@ -17,6 +19,9 @@ const VERBS: [&str; 4] = ["create", "update", "patch", "delete"];
 
 /// Each occasion looks at all of them.
 const MOST_FAULTS: usize = 100;
+
+/// As many changes as the history holds.
+const MOST_REMEMBERED: usize = 10_000;
 
 /// What a [`Fault`] does. Each is something that real Kubernetes can do to a client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,7 +34,7 @@ pub enum Effect {
     CloseWatch,
     /// A watch that is open ends with 410, and so does any in the place of an event.
     ExpireWatch,
-    /// A write gets 409, and is not made.
+    /// A write gets 409, and is not made. A create does so only if that [verb](Fault::verb) is named.
     Conflict,
     /// A write gets 429 and `Retry-After: 1`, and is not made.
     Throttle,
@@ -149,6 +154,9 @@ pub struct Armed {
     collection: Option<String>,
     #[serde(skip)]
     random: Rng,
+    /// How it went for the latest changes; and at revision 0, for the watches that were open when it was added.
+    #[serde(skip)]
+    drawn: BTreeMap<Revision, bool>,
 }
 
 #[derive(Default)]
@@ -187,7 +195,15 @@ impl Faults {
         if self.0.borrow().armed.len() >= MOST_FAULTS {
             return Err(ApiError::bad_request(format!("{MOST_FAULTS} faults are on already; clear some")));
         }
-        let mut armed = Armed { id: 0, random: Rng::with_seed(fault.seed), fault, seen: 0, struck: 0, collection };
+        let mut armed = Armed {
+            id: 0,
+            random: Rng::with_seed(fault.seed),
+            fault,
+            seen: 0,
+            struck: 0,
+            drawn: BTreeMap::new(),
+            collection,
+        };
         self.0.send_modify(|state| {
             state.last_id += 1;
             armed.id = state.last_id;
@@ -221,12 +237,13 @@ impl Faults {
 }
 
 impl Victim {
-    /// What befalls a write, if anything.
+    /// What befalls a write, if anything. A create has no version to conflict with, so it gets a 409 only by name.
     pub(crate) fn at_write(&self, verb: &str) -> Option<Effect> {
-        let is_for_it = |Armed { fault, .. }: &Armed| {
-            !fault.effect.is_of_watches() && (fault.verbs.is_empty() || fault.verbs.iter().any(|it| it == verb))
+        let is_for_it = |Armed { fault, .. }: &Armed| match fault.verbs.is_empty() {
+            true => !fault.effect.is_of_watches() && (fault.effect, verb) != (Effect::Conflict, "create"),
+            false => fault.verbs.iter().any(|it| it == verb),
         };
-        self.strike(is_for_it).map(|strike| strike.effect)
+        self.strike(None, is_for_it).map(|strike| strike.effect)
     }
 
     /// Whether its watch's events must be looked at one by one.
@@ -234,8 +251,8 @@ impl Victim {
         self.news.borrow().armed.iter().any(|armed| armed.fault.effect.is_of_watches() && self.is_in_reach(armed))
     }
 
-    pub(crate) fn at_event(&self) -> Option<Strike> {
-        self.strike(|armed| armed.fault.effect.is_of_watches())
+    pub(crate) fn at_event(&self, change: Revision) -> Option<Strike> {
+        self.strike(Some(change), |armed| armed.fault.effect.is_of_watches())
     }
 
     /// What befalls an open watch from the faults that have been added since it last asked.
@@ -244,7 +261,11 @@ impl Victim {
         let known = std::mem::replace(&mut self.known, newest);
         let ends_it = |armed: &Armed| matches!(armed.fault.effect, Effect::CloseWatch | Effect::ExpireWatch);
         (known < newest)
-            .then(|| self.strike(|armed| (known + 1..=newest).contains(&armed.id) && ends_it(armed)))?
+            .then(|| {
+                self.strike(Some(Revision::default()), |armed| {
+                    (known + 1..=newest).contains(&armed.id) && ends_it(armed)
+                })
+            })?
             .map(|it| it.effect)
     }
 
@@ -254,8 +275,15 @@ impl Victim {
         drop(self.news.changed().await);
     }
 
-    pub(crate) async fn cleared(&mut self, id: u64) {
-        drop(self.news.wait_for(|state| state.armed.iter().all(|armed| armed.id != id)).await);
+    /// Completes when a fault that holds an event has been cleared, or with the effect of a new one that ends the watch.
+    pub(crate) async fn release(&mut self, id: u64) -> Option<Effect> {
+        loop {
+            let ending = self.at_news();
+            if ending.is_some() || self.news.borrow().armed.iter().all(|armed| armed.id != id) {
+                return ending;
+            }
+            self.news().await;
+        }
     }
 
     fn is_in_reach(&self, Armed { fault, collection, struck, .. }: &Armed) -> bool {
@@ -265,23 +293,31 @@ impl Victim {
     }
 
     /// The oldest fault goes first, and if it strikes the others get no occasion.
-    fn strike(&self, is_for_it: impl Fn(&Armed) -> bool) -> Option<Strike> {
+    fn strike(&self, change: Option<Revision>, is_for_it: impl Fn(&Armed) -> bool) -> Option<Strike> {
         let mut strike = None;
         self.faults.0.send_if_modified(|state| {
-            strike =
-                state.armed.iter_mut().filter(|armed| is_for_it(armed) && self.is_in_reach(armed)).find_map(|armed| {
-                    let Armed { id, fault, seen, struck, random, .. } = armed;
-                    let strikes = random.f64() < fault.chance.unwrap_or(1.0);
-                    (*seen, *struck) = (*seen + 1, *struck + u64::from(strikes));
-                    strikes.then(|| Strike {
-                        id: *id,
-                        effect: fault.effect,
-                        delay: fault.delay_millis.map(Duration::from_millis),
-                    })
-                });
+            let mut aimed = state.armed.iter_mut().filter(|armed| is_for_it(armed) && self.is_in_reach(armed));
+            strike = aimed.find_map(|armed| armed.draw(change));
             // A count is no news.
             false
         });
         strike
+    }
+}
+
+impl Armed {
+    /// There is one draw for a change, however many watches meet it. Otherwise they would race for the draws.
+    fn draw(&mut self, change: Option<Revision>) -> Option<Strike> {
+        let Self { id, fault, random, drawn, .. } = self;
+        let mut draw = || random.f64() < fault.chance.unwrap_or(1.0);
+        let strikes = match change {
+            Some(change) => *drawn.entry(change).or_insert_with(draw),
+            None => draw(),
+        };
+        if drawn.len() > MOST_REMEMBERED {
+            drawn.pop_first();
+        }
+        (self.seen, self.struck) = (self.seen + 1, self.struck + u64::from(strikes));
+        strikes.then(|| Strike { id: *id, effect: fault.effect, delay: fault.delay_millis.map(Duration::from_millis) })
     }
 }

@@ -49,7 +49,7 @@ struct Aim {
     /// What happens: to a watch, or to a write (409, 429, 500, or no answer to one that was made)
     #[arg(value_parser = EFFECTS)]
     effect: String,
-    /// Only this user, or the program whose User-Agent begins so [default: every client]
+    /// Only this user, or the program whose User-Agent is this up to its first slash [default: every client]
     #[arg(long, value_name = "NAME")]
     client: Option<String>,
     /// Only this kind, as kubectl takes it [default: every kind]

@@ -11,6 +11,9 @@ use crate::cluster::saved;
 use crate::error::Context;
 
 pub(super) fn snapshot(flags: ClientFlags, file: &Path) -> Result<ExitCode, Error> {
+    if file == "-" {
+        return Err(Error::new(format!("give a file; for standard output, use `kubectl get --raw {}`", saved::PATH)));
+    }
     let mut bytes = Vec::new();
     flags.connect()?.ask("GET", saved::PATH)?.read_to_end(&mut bytes).context("the snapshot did not arrive whole")?;
     saved::write(file, &bytes)?;

@@ -50,6 +50,8 @@ pub struct Builder {
     /// Each as JSON, or why it could not be made so.
     pub(crate) objects: Vec<Result<Value, String>>,
     pub(crate) snapshot: Option<PathBuf>,
+    /// It has a data directory, but only for a test, and so must not take addresses that are for lasting clusters.
+    pub(crate) is_passing: bool,
     pub(crate) given_tls: GivenTls,
     /// As under envtest, where no controller would make the accounts.
     pub(crate) omits_service_accounts: bool,
@@ -148,7 +150,7 @@ impl Builder {
         let node_count = self.nodes.map(|count| in_range(count).ok_or_else(|| out_of_range(count))).transpose()?;
 
         let saved = self.snapshot.as_deref().map(Saved::read).transpose()?;
-        let Opened { log, mut identity, block } = data_dir::open(self.data_dir.as_deref())?;
+        let Opened { log, mut identity, block } = data_dir::open(self.data_dir.as_deref(), self.is_passing)?;
         let (listener, names) = self.listen(&mut identity, switches.is_on("proxy"))?;
         let preferred = self.data_dir.is_some().then_some(USUAL_DASHBOARD_PORT);
         let page = Choice { flag: "--dashboard-port", given: self.dashboard_port, preferred }.tcp()?;

@@ -48,7 +48,7 @@ pub(super) struct Log {
 }
 
 /// Takes the directory's lock, and reads it. With no directory, a new cluster that keeps nothing.
-pub(super) fn open(path: Option<&Path>) -> Result<Opened, Error> {
+pub(super) fn open(path: Option<&Path>, is_passing: bool) -> Result<Opened, Error> {
     let opened = match path {
         // The identity is saved after the store has been made, so this is a loss and not a first start.
         Some(path) if path.join(IDENTITY_FILE).exists() && !path.join("store").exists() => {
@@ -64,7 +64,7 @@ pub(super) fn open(path: Option<&Path>) -> Result<Opened, Error> {
     if let Some(identity) = path.map(|path| Identity::load(path, log.has_objects())).transpose()?.flatten() {
         return Ok(Opened { log, block: Block::again(identity.block), identity });
     }
-    let block = Block::any(path.is_some())?;
+    let block = Block::any(path.is_some() && !is_passing)?;
     let credentials = Credentials::generate().map_err(Error::new)?;
     let (service_cidr, port, gateway_port, dns_port, nodes) = Default::default();
     let identity = Identity { credentials, block: block.range(), service_cidr, port, gateway_port, dns_port, nodes };

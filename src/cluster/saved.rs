@@ -73,7 +73,10 @@ pub(crate) fn write(path: &Path, snapshot: &[u8]) -> Result<(), Error> {
     archive::read(snapshot).map_err(|why| Error::new(format!("what the cluster sent {why}")))?;
     let write = || -> io::Result<()> {
         // A link is followed, so that it stays a link.
-        let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+        let path = path.canonicalize().or_else(|_| {
+            let path = std::path::absolute(path)?;
+            Ok::<_, io::Error>(fs::read_link(&path).map_or(path.clone(), |target| path.with_file_name("").join(target)))
+        })?;
         if fs::metadata(&path).is_ok_and(|found| !found.is_file()) || !is_replaceable(&path)? {
             return Err(io::Error::other("it is there already and is not a snapshot; choose another path"));
         }

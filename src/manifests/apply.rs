@@ -208,8 +208,9 @@ fn rank(manifest: &Value) -> usize {
         "StorageClass",
         "IngressClass",
     ];
-    let group = text_at(manifest, "/apiVersion").and_then(|it| it.split_once('/')).map_or("k8s.io", |(group, _)| group);
-    FIRST.iter().position(|kind| manifest["kind"] == *kind && group.ends_with("k8s.io")).unwrap_or(FIRST.len())
+    let group =
+        text_at(manifest, "/apiVersion").and_then(|it| it.split_once('/')).map_or(".k8s.io", |(group, _)| group);
+    FIRST.iter().position(|kind| manifest["kind"] == *kind && group.ends_with(".k8s.io")).unwrap_or(FIRST.len())
 }
 
 /// What every cluster has from its first moment.

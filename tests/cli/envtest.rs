@@ -144,11 +144,12 @@ async fn what_envtest_would_have_thrown_away_is_said_once_the_command_has_ended(
     let machine = Machine::new();
     // As a kubebuilder Makefile does, it points KUBEBUILDER_ASSETS elsewhere.
     let line = r#"KUBEBUILDER_ASSETS=/elsewhere "$TEST_ASSET_KUBE_APISERVER" --runtime-config=x --secure-port=many 2>/dev/null"#;
-    machine.write("suite", format!("{line}\n{line}"));
+    machine.write("suite", format!("{line}\n{line}\ntrue"));
 
     let ended = machine.run("envtest -- sh suite").await;
 
     assert_eq!(ended.stderr.matches("kube-apiserver could not start: --secure-port=many").count(), 1, "{ended:?}");
+    assert!(ended.status.code() == Some(1) && ended.stderr.contains("never started kicksled"), "{ended:?}");
 }
 
 #[tokio::test]

@@ -152,10 +152,13 @@ impl Stream {
         }
         let is_full = bytes >= most || is_starting != self.watch.is_starting();
         let events = served::events(&self.api, self.watch.selection(), &snapshot, events).await?;
-        let happened =
-            events.first().filter(|_| is_watched).and_then(|event| Some(snapshot.change(event.revision())?.time));
+        let happened = events
+            .first()
+            .filter(|_| is_watched)
+            .and_then(|event| Some((snapshot.change(event.revision())?.time, event.revision())));
         drop(snapshot);
-        if let Some((happened, strike)) = happened.and_then(|time| Some((time, self.victim.at_event()?)))
+        if let Some((happened, strike)) =
+            happened.and_then(|(time, change)| Some((time, self.victim.at_event(change)?)))
             && !self.survives(strike, happened).await?
         {
             self.is_over = true;
@@ -185,13 +188,14 @@ impl Stream {
             return self.end_by(effect).map(|()| true);
         }
         let left = delay.map(|delay| delay.saturating_sub(happened.elapsed().unwrap_or_default()));
-        tokio::select! {
+        let ending = tokio::select! {
             biased;
-            () = self.victim.cleared(id) => Ok(true),
-            Some(()) = OptionFuture::from(left.map(sleep)) => Ok(true),
-            Some(()) = OptionFuture::from(self.deadline.map(sleep_until)) => Ok(false),
-            _ = self.stopping.wait_for(|stopping| *stopping) => Ok(false),
-        }
+            ending = self.victim.release(id) => ending,
+            Some(()) = OptionFuture::from(left.map(sleep)) => None,
+            Some(()) = OptionFuture::from(self.deadline.map(sleep_until)) => return Ok(false),
+            _ = self.stopping.wait_for(|stopping| *stopping) => return Ok(false),
+        };
+        ending.map_or(Ok(true), |effect| self.end_by(effect).map(|()| false))
     }
 
     fn end_by(&mut self, effect: Effect) -> Result<(), ApiError> {

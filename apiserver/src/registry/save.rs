@@ -8,7 +8,7 @@ use kicksled_store::{Entry, Key};
 use serde_json::{Map, Value};
 
 use super::part::copy_status;
-use super::{Attempt, FieldValidation, Part, Prepared, meta};
+use super::{Action, Attempt, FieldValidation, Part, Prepared, meta};
 use crate::ApiError;
 use crate::cursor::{FieldError, Reason};
 use crate::kinds::{AllocationError, Allocator};
@@ -21,10 +21,6 @@ impl Attempt<'_> {
     pub(super) fn post(mut self, body: Value) -> Result<Prepared, ApiError> {
         self.check_type(&body)?;
         let new = self.decode(body).map_err(ApiError::bad_request)?;
-        if !matches!(meta(&new, "resourceVersion"), "" | "0") {
-            // The client is at fault, but this is upstream's code, and tests assert on it.
-            return Err(ApiError::new(500, "", "resourceVersion should not be set on objects to be created"));
-        }
         self.create(new)
     }
 
@@ -100,6 +96,11 @@ impl Attempt<'_> {
         self.tidy(&mut new)?;
         self.check_valid(&key, self.validate(&new, None))?;
         self.approve(&new, None)?;
+        let is_stored_as_sent = matches!(self.request.write.action, Action::Create(_)) && !self.dry_run;
+        if is_stored_as_sent && !matches!(meta(&new, "resourceVersion"), "" | "0") {
+            // The client is at fault, but this is upstream's code, and tests assert on it.
+            return Err(ApiError::new(500, "", "resourceVersion should not be set on objects to be created"));
+        }
         if self.snapshot.get(&key).is_some() {
             return Err(ApiError::already_exists(kind, key.name()));
         }

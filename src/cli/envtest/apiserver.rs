@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use kicksled_apiserver::GivenTls;
 
-use super::{Arguments, Journal, etcd};
+use super::{Arguments, Journal, STARTED, etcd};
 use crate::cli::signals::Signals;
 use crate::cluster::Switches;
 use crate::error::Context;
@@ -24,16 +24,16 @@ const HARMLESS: [&str; 22] = [
     "enable-garbage-collector",
     "enable-priority-and-fairness",
     "endpoint-reconciler-type",
-    "etcd-",
+    "etcd-count-",
+    "etcd-db-metric-",
+    "etcd-healthcheck-",
+    "etcd-readycheck-",
     "external-hostname",
     "http2-",
     "insecure-",
     "kubelet-",
     "log",
-    "max-mutating-requests-inflight",
-    "max-requests-inflight",
     "profiling",
-    "service-account-issuer",
     "service-account-key-file",
     "service-account-signing-key-file",
     "shutdown-",
@@ -59,10 +59,10 @@ const ALWAYS_ON: [&str; 13] = [
 
 pub(super) async fn serve(arguments: Arguments, journal: &Journal) -> Result<ExitCode, Error> {
     let mut signals = Signals::catch()?;
-    journal.note("");
     let builder =
         describe(arguments, &|flag| journal.warn(&format!("kicksled does not support {flag}, and ignores it")))?;
     let _cluster = builder.start().await?;
+    journal.note(STARTED);
     signals.next().await;
     Ok(ExitCode::SUCCESS)
 }
@@ -89,6 +89,10 @@ fn describe(mut arguments: Arguments, unsupported: &dyn Fn(&str)) -> Result<Buil
     };
     only("bind-address", &["127.0.0.1", "localhost"]);
     only("authorization-mode", &["RBAC"]);
+    only(
+        "service-account-issuer",
+        &["127.0.0.1", "localhost"].map(|host| format!("https://{host}:{port}/")).each_ref().map(String::as_str),
+    );
     only("allow-privileged", &["true"]);
     only("anonymous-auth", &["false"]);
     only("enable-admission-plugins", &[&ALWAYS_ON[..], &["ServiceAccount"]].concat());
@@ -112,6 +116,7 @@ fn describe(mut arguments: Arguments, unsupported: &dyn Fn(&str)) -> Result<Buil
         gateway_port: Some(0),
         dns_port: Some(0),
         dashboard_port: Some(0),
+        is_passing: true,
         ..Builder::default()
     };
     let is_harmless =
@@ -122,7 +127,7 @@ fn describe(mut arguments: Arguments, unsupported: &dyn Fn(&str)) -> Result<Buil
 
 fn tls(arguments: &mut Arguments) -> Result<GivenTls, Error> {
     let read = |path: PathBuf| fs::read(&path).context(format!("cannot read {}", path.display()));
-    let folder = arguments.take("cert-dir").map(PathBuf::from);
+    let folder = arguments.take("cert-dir").map(PathBuf::from).filter(|folder| folder.join("apiserver.crt").exists());
     let [certificate, key] =
         [("tls-cert-file", "apiserver.crt"), ("tls-private-key-file", "apiserver.key")].map(|(flag, usual)| {
             arguments.take(flag).map(PathBuf::from).or(folder.as_ref().map(|folder| folder.join(usual)))

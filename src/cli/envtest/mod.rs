@@ -28,9 +28,10 @@ use crate::error::Context;
 const ETCD: &str = "etcd";
 const APISERVER: &str = "kube-apiserver";
 
-/// Beside the links of one command. envtest throws its programs' output away, so an API server notes here that it was
-/// started, with a line that is empty, and then whatever its user should hear.
+/// Beside the links of one command. envtest throws its programs' output away, so an API server notes here whatever its
+/// user should hear, and that it has started.
 const JOURNAL: &str = "journal";
+const STARTED: &str = "started";
 
 /// If this binary was called by one of envtest's names, plays that part.
 pub(super) fn play_part() -> Option<Result<ExitCode, Error>> {
@@ -88,8 +89,10 @@ pub(super) fn envtest(command: &[OsString]) -> Result<ExitCode, Error> {
     let code = block_on(async { child::run(&mut command, &mut Signals::catch()?).await })?;
 
     let journal = fs::read_to_string(&journal).context(format!("cannot read {}", journal.display()))?;
-    BTreeSet::from_iter(journal.lines()).into_iter().for_each(complain);
-    if journal.is_empty() && code == ExitCode::SUCCESS {
+    let mut notes = BTreeSet::from_iter(journal.lines());
+    let has_started = notes.remove(STARTED);
+    notes.into_iter().for_each(complain);
+    if !has_started && code == ExitCode::SUCCESS {
         return Err(Error::new(
             "the command succeeded, but never started kicksled, so its tests ran on something else or not at all. \
              Look for DownloadBinaryAssets, UseExistingCluster or USE_EXISTING_CLUSTER, or a Path that the suite sets itself",

@@ -187,3 +187,17 @@ async fn unknown_and_repeated_fields_are_refused_or_warned_of_or_ignored_as_aske
         assert_eq!((&reply.json["data"], &reply.json["metadata"]["lables"]), (&json!({"x": "2"}), &Value::Null));
     }
 }
+
+#[tokio::test]
+async fn a_create_that_names_a_revision_is_refused_only_when_it_would_be_stored() {
+    let cluster = TestCluster::bare().await;
+    let create = async |query, name| {
+        let object = json!({"metadata": {"name": name, "resourceVersion": "7"}});
+        cluster.config_maps().call("POST", query).json(object).await.code
+    };
+
+    assert_eq!(
+        [create("", "a").await, create("?dryRun=All", "a").await, create("", "Not valid").await],
+        [500, 201, 422]
+    );
+}

@@ -36,7 +36,7 @@ async fn a_refused_write_has_upstreams_code_and_reason_and_is_not_made() {
         (Effect::Error, (500, "InternalError")),
     ];
     for (effect, refusal) in expected {
-        cluster.inject(Fault::new(effect).times(1));
+        cluster.inject(Fault::new(effect).verb("create").times(1));
 
         let reply = cluster.config_maps().call("POST", "").json(named("a")).await;
 
@@ -78,7 +78,8 @@ async fn a_fault_strikes_only_its_client_kind_and_verb_and_never_a_controller() 
     assert_eq!(cluster.objects("ServiceAccount").within("shop").names("").await, ["default"]);
 
     cluster.inject(Fault::new(Effect::Conflict).client("kicksled-admin"));
-    assert_eq!(cluster.create_as("other", "b").await, 409);
+    assert_eq!(cluster.create_as("other", "b").await, 201);
+    assert_eq!(cluster.config_maps().call("DELETE", "/b").await.code, 409);
 }
 
 #[tokio::test]
@@ -190,7 +191,7 @@ async fn faults_are_added_shown_and_cleared_over_http_and_a_bad_one_is_refused_w
     let add = async |fault: Value| cluster.call("POST", FAULTS).json(fault).await;
     assert_eq!(cluster.call("GET", "/kicksled/v1/status").await.ok()["faults"], json!([]));
 
-    let id = add(json!({"effect": "conflict", "kind": "configmaps"})).await.ok()["id"].take();
+    let id = add(json!({"effect": "conflict", "kind": "configmaps", "verbs": ["create"]})).await.ok()["id"].take();
     assert_eq!(cluster.create_as("any", "a").await, 409);
     assert_eq!(cluster.call("GET", "/kicksled/v1/status").await.ok()["faults"][0]["struck"], 1);
     cluster.call("DELETE", &format!("{FAULTS}/{id}")).await.ok();
@@ -209,4 +210,35 @@ async fn faults_are_added_shown_and_cleared_over_http_and_a_bad_one_is_refused_w
         assert!(refusal.code == 400 && refusal.message().contains(cause), "{}", refusal.json);
     }
     assert_eq!(cluster.create_as("any", "a").await, 201);
+}
+
+#[tokio::test]
+async fn one_seed_strikes_the_same_change_in_every_watch() {
+    let lengths = async || {
+        let cluster = TestCluster::bare().await;
+        cluster.inject(Fault::new(Effect::ExpireWatch).chance(0.1).seed(7));
+        let watches = [cluster.config_maps().watch("").await, cluster.config_maps().watch("").await];
+        for index in 0..60 {
+            cluster.config_maps().create(named(&format!("a{index}"))).await;
+        }
+        futures_util::future::join_all(watches.map(async |watch| watch.rest().await.len())).await
+    };
+
+    let first = lengths().await;
+
+    assert!(first[0] > 1 && first[0] == first[1], "{first:?}");
+    assert_eq!(lengths().await, first);
+}
+
+#[tokio::test]
+async fn a_watch_that_is_held_can_be_expired() {
+    let cluster = TestCluster::bare().await;
+    cluster.inject(Fault::new(Effect::DelayWatch));
+    let watch = cluster.config_maps().watch("").await;
+    cluster.config_maps().create(named("a")).await;
+    cluster.struck(1).await;
+
+    cluster.inject(Fault::new(Effect::ExpireWatch));
+
+    assert_eq!(watch.rest().await, ["ERROR"]);
 }

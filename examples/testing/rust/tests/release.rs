@@ -42,6 +42,7 @@ async fn a_release_outlasts_two_conflicts() -> Result {
     release(client.clone(), "shop", "shop:2").await?;
     cluster.settled().await?;
 
+    assert_eq!(cluster.strikes(), 2);
     assert_eq!(images(client).await?, ["shop:2", "shop:2"]);
     Ok(())
 }
