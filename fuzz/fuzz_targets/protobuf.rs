@@ -23,7 +23,8 @@ fn plant() {
         }
         object
     });
-    seeds::plant("protobuf", seeds::objects().chain(grown).map(|object| protobuf::encode(&object).unwrap()));
+    // A custom object has no protobuf form.
+    seeds::plant("protobuf", seeds::objects().chain(grown).filter_map(|object| protobuf::encode(&object).ok()));
 }
 
 fn check(input: &[u8]) {
