@@ -8,7 +8,6 @@ use bytes::Bytes;
 use futures_util::{Stream, stream};
 use jiff::Timestamp;
 use kicksled_model::Object;
-use kicksled_model::views::Pod;
 use kicksled_store::{Key, Store};
 use tokio::sync::watch;
 
@@ -115,7 +114,7 @@ impl Logs {
         let Some(logs) = pods.get(key) else { return };
         let cluster: Snapshot = self.store.snapshot();
         match cluster.get(key).filter(|pod| pod.value.uid() == logs.uid) {
-            Some(pod) if pod.value.view::<Pod>().is_finished() => logs.close(),
+            Some(pod) if pod.value.pod().is_finished => logs.close(),
             Some(_) => {}
             None => drop(pods.remove(key)),
         }

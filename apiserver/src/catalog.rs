@@ -99,7 +99,9 @@ impl Catalog {
 
     /// Whether a name such as `ingresses.networking.k8s.io` is not for a definition to take.
     pub(crate) fn is_builtin(&self, name: &str) -> bool {
-        self.builtin.iter().any(|kind| kind.name == name)
+        // Reviews count too, though they are not stored.
+        let (plural, group) = name.split_once('.').unwrap_or((name, ""));
+        RESOURCES.iter().any(|resource| resource.plural == plural && resource.group == group)
     }
 
     fn served_or_not(&self) -> impl Iterator<Item = Arc<Kind>> {

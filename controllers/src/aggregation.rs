@@ -25,6 +25,10 @@ impl Controller for RoleAggregation {
         "clusterrole-aggregation"
     }
 
+    fn starts_from(&self) -> Option<&[&str]> {
+        Some(&[CLUSTER_ROLES])
+    }
+
     fn concerns(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
         if entry.key.collection() != CLUSTER_ROLES {
             return Vec::new();

@@ -13,8 +13,14 @@ pub trait Controller: Send + Sync {
     /// As in `--controllers`, and as the writer of its changes.
     fn name(&self) -> &'static str;
 
+    /// The collections whose objects between them concern every key that can need a plan, if not all must be asked. It
+    /// spares a large cluster's start thirty looks at every Pod. Debug builds check that nothing is missed.
+    fn starts_from(&self) -> Option<&[&str]> {
+        None
+    }
+
     /// The keys whose plans depend on this object, as an input or as an output. It is asked about both sides of each
-    /// change, and at start about every object. To name too many keys costs only time.
+    /// change, and at start about each object that it starts from. To name too many keys costs only time.
     fn concerns(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key>;
 
     /// Whether an update could alter any plan. This spares the work where many keys depend on a small part of an object.

@@ -31,6 +31,10 @@ impl Controller for CsrSigning {
         "csrsigning"
     }
 
+    fn starts_from(&self) -> Option<&[&str]> {
+        Some(&[REQUESTS])
+    }
+
     fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {
         Vec::from_iter((entry.key.collection() == REQUESTS).then(|| entry.key.clone()))
     }

@@ -22,6 +22,10 @@ impl Controller for Definitions {
         DEFINITION_CONTROLLER
     }
 
+    fn starts_from(&self) -> Option<&[&str]> {
+        Some(&[Definition::COLLECTION])
+    }
+
     fn concerns(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
         let all = Prefix::collection(Definition::COLLECTION);
         if all.contains(&entry.key) {

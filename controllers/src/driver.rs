@@ -8,9 +8,9 @@ use futures_util::FutureExt;
 use jiff::Timestamp;
 use kicksled_apiserver::Api;
 use kicksled_model::Object;
-use kicksled_store::{Activity, Commit, Intent, Outcome, Subscriber};
-use tokio::task::JoinError;
+use kicksled_store::{Activity, Commit, Intent, Outcome, Subscriber, at_length};
 use tokio::task::coop::consume_budget;
+use tokio::task::{JoinError, yield_now};
 
 use crate::admission::{Aside, Done};
 use crate::{Controller, Job, Runner, Snapshot};
@@ -82,18 +82,22 @@ impl Driver {
     async fn work(&mut self, cluster: &Snapshot, now: Timestamp) {
         self.subscriber.report(cluster.revision(), Activity::Busy);
         let (mut jobs, mut commits) = (Vec::new(), Vec::new());
-        while jobs.len() < KEYS_AT_A_TIME
-            && commits.len() < COMMITS_AT_A_TIME
-            && let Some((job, more)) = self.runner.plan(&self.api.registry, cluster, now, &mut self.random)
-        {
-            if job.awaiting.is_empty() {
-                jobs.push(job);
-            } else {
-                self.aside.start(job);
+        at_length(cluster.size(), || {
+            while jobs.len() < KEYS_AT_A_TIME
+                && commits.len() < COMMITS_AT_A_TIME
+                && let Some((job, more)) = self.runner.plan(&self.api.registry, cluster, now, &mut self.random)
+            {
+                if job.awaiting.is_empty() {
+                    jobs.push(job);
+                } else {
+                    self.aside.start(job);
+                }
+                commits.extend(more);
             }
-            commits.extend(more);
-            // Planning never waits, and requests share this thread.
-            consume_budget().await;
+        });
+        if commits.is_empty() && self.runner.has_dirty_keys() {
+            // Planning never waits, and others share this thread.
+            yield_now().await;
         }
         self.carry_out(jobs, commits).await;
     }

@@ -19,6 +19,10 @@ impl Controller for EventExpiry {
         "event-ttl"
     }
 
+    fn starts_from(&self) -> Option<&[&str]> {
+        Some(&[EVENTS])
+    }
+
     fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {
         Vec::from_iter((entry.key.collection() == EVENTS).then(|| entry.key.clone()))
     }

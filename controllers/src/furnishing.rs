@@ -19,6 +19,10 @@ impl Controller for DefaultServiceAccounts {
         "serviceaccount"
     }
 
+    fn starts_from(&self) -> Option<&[&str]> {
+        Some(&[NAMESPACES])
+    }
+
     fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {
         one_in_each_namespace("serviceaccounts", "default", &entry.key)
     }
@@ -35,6 +39,10 @@ pub(crate) struct RootCaPublisher {
 impl Controller for RootCaPublisher {
     fn name(&self) -> &'static str {
         "root-ca-cert-publisher"
+    }
+
+    fn starts_from(&self) -> Option<&[&str]> {
+        Some(&[NAMESPACES])
     }
 
     fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {

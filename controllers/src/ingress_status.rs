@@ -19,6 +19,10 @@ impl Controller for IngressStatus {
         "ingress"
     }
 
+    fn starts_from(&self) -> Option<&[&str]> {
+        Some(&[Ingress::COLLECTION])
+    }
+
     fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {
         Vec::from_iter((entry.key.collection() == Ingress::COLLECTION).then(|| entry.key.clone()))
     }

@@ -31,6 +31,10 @@ impl Controller for KubernetesService {
         "kubernetes-service"
     }
 
+    fn starts_from(&self) -> Option<&[&str]> {
+        Some(&[])
+    }
+
     fn concerns(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
         let is_ours = (entry.key.scope(), entry.key.name()) == ("default", NAME);
         // While ours is missing, another Service may be about to give up its address.

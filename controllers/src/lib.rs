@@ -68,6 +68,13 @@ pub struct Settings {
     pub volumes: PathBuf,
     /// The certificate that the API's own is signed with, as PEM.
     pub authority: String,
+    /// No workload makes a Pod in a cluster that has this many.
+    pub most_pods: usize,
+}
+
+impl Settings {
+    /// As many as upstream promises to handle.
+    pub const MOST_PODS: usize = 150_000;
 }
 
 /// The controllers of workloads, storage and the Service pipeline, which follow the log alone. Clusters and the simulation both run this list.

@@ -18,6 +18,10 @@ impl Controller for LoadBalancers {
         "loadbalancer"
     }
 
+    fn starts_from(&self) -> Option<&[&str]> {
+        Some(&[Service::COLLECTION])
+    }
+
     fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {
         Vec::from_iter((entry.key.collection() == Service::COLLECTION).then(|| entry.key.clone()))
     }

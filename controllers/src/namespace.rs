@@ -32,6 +32,10 @@ impl Controller for Namespaces {
         "namespace"
     }
 
+    fn starts_from(&self) -> Option<&[&str]> {
+        Some(&[NAMESPACES])
+    }
+
     fn concerns(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
         let name = if entry.key.collection() == NAMESPACES { entry.key.name() } else { entry.key.scope() };
         let key = Key::new(NAMESPACES, "", name);

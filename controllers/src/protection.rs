@@ -18,12 +18,15 @@ impl Controller for ClaimProtection {
         "pvc-protection"
     }
 
-    fn concerns(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
+    fn starts_from(&self) -> Option<&[&str]> {
+        Some(&[CLAIMS])
+    }
+
+    fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {
         let namespace = entry.key.scope();
         match entry.key.collection() {
             CLAIMS => vec![entry.key.clone()],
-            // Most namespaces have no claims, and their Pods need not be read.
-            Pod::COLLECTION if cluster.under(&Prefix::scope(CLAIMS, namespace)).next().is_some() => {
+            Pod::COLLECTION if entry.value.pod().has_claims => {
                 entry.value.view::<Pod>().claims_in_use().map(|name| Key::new(CLAIMS, namespace, &name)).collect()
             }
             _ => Vec::new(),
@@ -44,6 +47,10 @@ pub(crate) struct VolumeProtection;
 impl Controller for VolumeProtection {
     fn name(&self) -> &'static str {
         "pv-protection"
+    }
+
+    fn starts_from(&self) -> Option<&[&str]> {
+        Some(&[VOLUMES])
     }
 
     fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {

@@ -8,6 +8,7 @@ use std::net::SocketAddr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
+use kicksled_model::views::{Service, View};
 use kicksled_store::{Hints, Key};
 
 use crate::events::Event;
@@ -56,6 +57,10 @@ impl ProxyProblems {
 impl Controller for ProxyProblems {
     fn name(&self) -> &'static str {
         Self::NAME
+    }
+
+    fn starts_from(&self) -> Option<&[&str]> {
+        Some(&[Service::COLLECTION])
     }
 
     /// A Service that is created again has the same problems, but none of the Events.

@@ -12,9 +12,9 @@ use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
 use kicksled_apiserver::registry::{Registry, Request, Write};
 use kicksled_model::Object;
-use kicksled_store::{Activity, Commit, Key, Origin, Outcome, Prefix, Revision};
+use kicksled_store::{Activity, Commit, Key, Origin, Outcome, Prefix, Revision, at_length};
 
-use crate::{Controller, Entry, Snapshot};
+use crate::{Controller, Entry, Plan, Snapshot};
 
 const FIRST_BACK_OFF: SignedDuration = SignedDuration::from_millis(5);
 const LONGEST_BACK_OFF: SignedDuration = SignedDuration::from_secs(30);
@@ -67,11 +67,17 @@ impl Runner {
 
     /// Marks dirty the keys that the new changes concern, and those whose time has come.
     pub fn observe(&mut self, cluster: &Snapshot, now: Timestamp) {
+        at_length(cluster.backlog(self.read.filter(|_| self.has_looked)), || self.catch_up(cluster, now));
+        while let Some(key) = self.timers.take_due(now) {
+            self.mark(key, None);
+        }
+    }
+
+    fn catch_up(&mut self, cluster: &Snapshot, now: Timestamp) {
         let controller = self.controller.clone();
         let changes = self.read.and_then(|read| cluster.changes_after(read).ok());
         if changes.is_none() || !self.has_looked {
-            let concerned = cluster.under(&Prefix::everything()).flat_map(|entry| controller.concerns(cluster, entry));
-            concerned.chain(controller.standing_keys()).for_each(|key| self.mark(key, None));
+            self.look_at_everything(cluster, now);
         }
         for change in changes.into_iter().flatten() {
             if matches!((&change.before, &change.after), (Some(old), Some(new)) if !controller.notices(old, new)) {
@@ -86,9 +92,18 @@ impl Runner {
             self.dirty.extend(controller.standing_keys().into_iter().map(|key| (key, Vec::new())));
         }
         (self.read, self.has_looked) = (Some(cluster.revision()), true);
-        while let Some(key) = self.timers.take_due(now) {
-            self.mark(key, None);
-        }
+    }
+
+    fn look_at_everything(&mut self, cluster: &Snapshot, now: Timestamp) {
+        let controller = self.controller.clone();
+        let concerned = |prefix: Prefix| cluster.under(&prefix).flat_map(|entry| controller.concerns(cluster, entry));
+        let sources = controller.starts_from().map(|all| Vec::from_iter(all.iter().map(|it| Prefix::collection(it))));
+        let keys = sources.unwrap_or_else(|| vec![Prefix::everything()]).into_iter().flat_map(concerned);
+        keys.chain(controller.standing_keys()).for_each(|key| self.mark(key, None));
+
+        let has_work = |plan: Plan| !plan.within_open_namespaces(cluster).writes.is_empty();
+        let is_missed = |key: &Key| !self.dirty.contains_key(key) && has_work(controller.plan(cluster, key, now));
+        debug_assert_eq!(concerned(Prefix::everything()).find(is_missed), None, "{} starts blind", controller.name());
     }
 
     pub fn mark(&mut self, key: Key, cause: Option<Revision>) {

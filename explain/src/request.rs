@@ -110,7 +110,7 @@ impl Explainer {
     pub(crate) fn backend_name(&self, cluster: &Snapshot, backend: SocketAddr) -> String {
         let SocketAddr::V4(address) = backend else { return backend.to_string() };
         let mut pods = cluster.with(&Prefix::collection(Pod::COLLECTION), &index::at_address(*address.ip()));
-        let pod = pods.find(|entry| !entry.value.view::<Pod>().is_finished());
+        let pod = pods.find(|entry| !entry.value.pod().is_finished);
         pod.map_or_else(|| backend.to_string(), |pod| Name::of(&self.api.catalog(), &pod.key).to_string())
     }
 }

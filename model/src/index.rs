@@ -36,10 +36,12 @@ pub fn terms_and_claims(collection: &str, object: &Object) -> (Vec<String>, Vec<
     let mut claims = Vec::new();
     match collection {
         Pod::COLLECTION => {
-            let pod: Pod = object.view();
-            terms.push(on_node(&pod.spec.node_name));
-            terms.extend(pod.status.pod_ip.parse().ok().map(at_address));
-            terms.extend(pod.claims_in_use().map(|name| using_claim(&name)));
+            let pod = object.pod();
+            terms.push(on_node(&pod.node));
+            terms.extend(pod.address.map(at_address));
+            if pod.has_claims {
+                terms.extend(object.view::<Pod>().claims_in_use().map(|name| using_claim(&name)));
+            }
         }
         Service::COLLECTION => {
             let service: Service = object.view();

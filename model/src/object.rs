@@ -14,6 +14,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::OnceLock;
 
 use bytes::Bytes;
 use serde::Deserialize;
@@ -21,18 +22,25 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::views::PodSummary;
+
 const OPENING: &[u8] = br#"{"metadata":"#;
 const VERSION_KEY: &[u8] = br#","apiVersion":""#;
+const ROOM_FOR_REVISION: usize = 48;
 
 #[derive(Clone)]
 pub struct Object {
     json: Bytes,
     metadata_len: usize,
+    /// Up to its version, or else its last brace.
+    served_len: usize,
     uid: Box<str>,
     /// Sorted by key.
     labels: Box<[(Box<str>, Box<str>)]>,
     owners: Box<[Owner]>,
     is_deleting: bool,
+    has_finalizers: bool,
+    pod: OnceLock<Box<PodSummary>>,
 }
 
 /// One of `metadata.ownerReferences`.
@@ -56,6 +64,7 @@ struct Header {
     #[serde(default)]
     owner_references: Box<[Owner]>,
     deletion_timestamp: Option<IgnoredAny>,
+    finalizers: Option<IgnoredAny>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -98,12 +107,16 @@ impl Object {
         let rest = json.strip_prefix(OPENING).filter(|rest| rest.starts_with(b"{")).ok_or(NotAnObject)?;
         let mut stream = serde_json::Deserializer::from_slice(rest).into_iter::<Header>();
         let header = stream.next().and_then(Result::ok).ok_or(NotAnObject)?;
+        let ending = version_in(&json).map_or(1, |version| VERSION_KEY.len() + version.len() + 2);
         Ok(Self {
+            served_len: json.len() - ending,
             metadata_len: stream.byte_offset(),
             uid: header.uid,
             labels: header.labels.into_iter().collect(),
             owners: header.owner_references,
             is_deleting: header.deletion_timestamp.is_some(),
+            has_finalizers: header.finalizers.is_some(),
+            pod: OnceLock::new(),
             json,
         })
     }
@@ -114,9 +127,7 @@ impl Object {
 
     /// The version that it is stored in, if it remembers one.
     pub fn api_version(&self) -> Option<&str> {
-        let rest = self.json.strip_suffix(b"\"}")?;
-        let (before, version) = rest.split_at(rest.iter().rposition(|&byte| byte == b'"')? + 1);
-        str::from_utf8(version).ok().filter(|_| before.ends_with(VERSION_KEY))
+        version_in(&self.json)
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {
@@ -138,10 +149,20 @@ impl Object {
         self.is_deleting
     }
 
+    pub fn has_finalizers(&self) -> bool {
+        self.has_finalizers
+    }
+
     /// Reads the fields that `T` names, and skips the rest. `T` must fit every object that the kind's schema allows;
     /// [`Value`] gives the whole tree.
     pub fn view<T: DeserializeOwned>(&self) -> T {
-        serde_json::from_slice(&self.json).expect("a stored object conforms to its schema, which its view follows")
+        read(&self.json)
+    }
+
+    /// Only of a Pod. It is read once, and without the metadata, which is the larger half.
+    pub fn pod(&self) -> &PodSummary {
+        let rest = &self.json[OPENING.len() + self.metadata_len..];
+        self.pod.get_or_init(|| read(&[b"{", rest.strip_prefix(b",").unwrap_or(rest)].concat()))
     }
 
     /// The scalar at a path, as a field selector sees it.
@@ -160,8 +181,7 @@ impl Object {
 
     /// Appends the object as clients see it. `type_fields` is JSON text such as `"kind":"Pod","apiVersion":"v1",`.
     pub fn write(&self, out: &mut Vec<u8>, type_fields: &str, resource_version: Option<u64>) {
-        let ending = self.api_version().map_or(1, |version| VERSION_KEY.len() + version.len() + 2);
-        self.write_up_to(self.json.len() - ending, out, type_fields, resource_version);
+        self.write_up_to(self.served_len, out, type_fields, resource_version);
     }
 
     /// The same, with nothing but `metadata`.
@@ -170,6 +190,7 @@ impl Object {
     }
 
     fn write_up_to(&self, end: usize, out: &mut Vec<u8>, type_fields: &str, resource_version: Option<u64>) {
+        out.reserve(type_fields.len() + end + ROOM_FOR_REVISION);
         out.push(b'{');
         out.extend_from_slice(type_fields.as_bytes());
         out.extend_from_slice(br#""metadata":{"#);
@@ -181,6 +202,18 @@ impl Object {
         out.extend_from_slice(&self.json[OPENING.len() + 1..end]);
         out.push(b'}');
     }
+}
+
+fn version_in(json: &[u8]) -> Option<&str> {
+    let rest = json.strip_suffix(b"\"}")?;
+    let (before, version) = rest.split_at(memchr::memrchr(b'"', rest)? + 1);
+    str::from_utf8(version).ok().filter(|_| before.ends_with(VERSION_KEY))
+}
+
+fn read<T: DeserializeOwned>(json: &[u8]) -> T {
+    // To check all of the text at once is quicker than to have each string checked.
+    let read = str::from_utf8(json).ok().and_then(|text| serde_json::from_str(text).ok());
+    read.expect("a stored object conforms to its schema, which its view follows")
 }
 
 /// Appends a value that has only text for keys.

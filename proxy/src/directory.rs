@@ -65,7 +65,7 @@ pub(crate) fn service_key(namespace: &str, name: &str) -> Key {
 
 /// A Pod that has finished still shows its address, but no longer has it.
 pub(crate) fn has_pod_at(snapshot: &Snapshot<Object>, among: &Prefix, address: Ipv4Addr) -> bool {
-    snapshot.with(among, &index::at_address(address)).any(|entry| !entry.value.view::<Pod>().is_finished())
+    snapshot.with(among, &index::at_address(address)).any(|entry| !entry.value.pod().is_finished)
 }
 
 /// Unlike a Service's listeners, its names are also there for a headless Service, whose slices are marked to be ignored.

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kicksled_model::Object;
 use kicksled_model::views::{EndpointSlice, Service, View};
-use kicksled_store::{Change, Key, Prefix, Revision, Snapshot};
+use kicksled_store::{Change, Key, Prefix, Revision, Snapshot, at_length};
 
 use crate::{Listener, Node, Role, Route, Routes, Target, routes};
 
@@ -23,7 +23,7 @@ pub struct RouteTable {
     /// Who wants each listener, the winner first.
     rivals: BTreeMap<Listener, BTreeSet<(Role, Key)>>,
     /// Who has a backend at each place.
-    senders: BTreeMap<Listener, BTreeSet<Key>>,
+    senders: BTreeSet<(Listener, Key)>,
 }
 
 /// What one step changed. No listener is in two lists.
@@ -45,7 +45,7 @@ pub struct HealthCheck {
 
 impl RouteTable {
     pub fn new(nodes: Vec<Node>) -> Self {
-        Self { nodes, position: None, services: BTreeMap::new(), rivals: BTreeMap::new(), senders: BTreeMap::new() }
+        Self { nodes, position: None, services: BTreeMap::new(), rivals: BTreeMap::new(), senders: BTreeSet::new() }
     }
 
     /// Catches up with a snapshot, at a cost that follows what has changed.
@@ -55,11 +55,13 @@ impl RouteTable {
 
     /// The Services that want other routes than they have, with those routes.
     pub(crate) fn plan(&self, snapshot: &Snapshot<Object>) -> Vec<(Key, Routes)> {
-        let wanted = self.dirty(snapshot).into_iter().map(|service| {
+        let dirty = at_length(snapshot.backlog(self.position), || self.dirty(snapshot));
+        let most_read = if dirty.is_empty() { 0 } else { snapshot.size() };
+        let wanted = dirty.into_iter().map(|service| {
             let routes = routes(snapshot, &service, &self.nodes);
             (service, routes)
         });
-        wanted.filter(|(service, routes)| !self.wanted_by(service).eq(routes)).collect()
+        at_length(most_read, || wanted.filter(|(service, routes)| !self.wanted_by(service).eq(routes)).collect())
     }
 
     /// Takes on a plan that was made at this revision.
@@ -123,7 +125,10 @@ impl RouteTable {
 
     /// The Services that have a backend just where this listener is.
     pub(crate) fn senders_to<'a>(&'a self, listener: &Listener) -> impl Iterator<Item = &'a Key> + use<'a> {
-        self.senders.get(listener).into_iter().flatten()
+        let (listener, lowest) = (*listener, Key::new("", "", ""));
+        self.senders
+            .range((listener, lowest)..)
+            .map_while(move |(other, service)| (*other == listener).then_some(service))
     }
 
     fn dirty(&self, snapshot: &Snapshot<Object>) -> BTreeSet<Key> {
@@ -138,9 +143,7 @@ impl RouteTable {
         for (listener, route) in &routes {
             self.rivals.entry(*listener).or_default().insert((route.role, service.clone()));
         }
-        for backend in backends_of(&routes) {
-            self.senders.entry(backend).or_default().insert(service.clone());
-        }
+        self.senders.extend(backends_of(&routes).map(|backend| (backend, service.clone())));
         if !routes.is_empty() {
             self.services.insert(service.clone(), routes);
         }
@@ -149,10 +152,13 @@ impl RouteTable {
     fn remove(&mut self, service: &Key) {
         let Some(routes) = self.services.remove(service) else { return };
         for (listener, route) in &routes {
-            strike(&mut self.rivals, listener, &(route.role, service.clone()));
+            let (rivals, own) = (self.rivals.get_mut(listener), (route.role, service.clone()));
+            if rivals.is_some_and(|rivals| rivals.remove(&own) && rivals.is_empty()) {
+                self.rivals.remove(listener);
+            }
         }
         for backend in backends_of(&routes) {
-            strike(&mut self.senders, &backend, service);
+            self.senders.remove(&(backend, service.clone()));
         }
     }
 }
@@ -175,11 +181,4 @@ fn backends_of(routes: &Routes) -> impl Iterator<Item = Listener> {
     routes.iter().flat_map(|(listener, route)| {
         route.backends().iter().map(|&address| Listener { address, protocol: listener.protocol })
     })
-}
-
-/// Removes a member, and with the last one its set.
-fn strike<T: Ord>(sets: &mut BTreeMap<Listener, BTreeSet<T>>, listener: &Listener, member: &T) {
-    if sets.get_mut(listener).is_some_and(|set| set.remove(member) && set.is_empty()) {
-        sets.remove(listener);
-    }
 }

@@ -336,6 +336,7 @@ fn load(parts: &Parts, disk: &MemoryDisk, retention: Retention) -> Result<Writer
 fn followers(parts: &Parts, registry: &Registry) -> Vec<Follower> {
     let node = Node { name: NODE_NAME.to_owned(), address: NODE_ADDRESS };
     let controllers = kicksled_controllers::all(&Settings {
+        most_pods: Settings::MOST_PODS,
         nodes: kicksled_controllers::Nodes::new(vec![node], PODS),
         gateway: SocketAddrV4::new(Ipv4Addr::LOCALHOST, 7080),
         volumes: "/volumes".into(),

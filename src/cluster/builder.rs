@@ -150,7 +150,7 @@ impl Builder {
         let node_count = self.nodes.map(|count| in_range(count).ok_or_else(|| out_of_range(count))).transpose()?;
 
         let saved = self.snapshot.as_deref().map(Saved::read).transpose()?;
-        let Opened { log, mut identity, block } = data_dir::open(self.data_dir.as_deref(), self.is_passing)?;
+        let Opened { log, making, mut identity, block } = data_dir::open(self.data_dir.as_deref(), self.is_passing)?;
         let (listener, names) = self.listen(&mut identity, switches.is_on("proxy"))?;
         let preferred = self.data_dir.is_some().then_some(USUAL_DASHBOARD_PORT);
         let page = Choice { flag: "--dashboard-port", given: self.dashboard_port, preferred }.tcp()?;
@@ -173,6 +173,9 @@ impl Builder {
         };
         let registry = Registry::new(services).giving_service_accounts(!self.omits_service_accounts);
         let commits = manifests::plan(&registry, writer.snapshot().clone(), manifests)?;
+        if let Some(making) = making {
+            writer.move_to(making.finish()?);
+        }
         // The last thing that can be refused, since it takes out entries that may be a running cluster's.
         let reserve = |path: &PathBuf| KubeconfigFile::reserve(path, self.data_dir.is_some());
         let kubeconfig_file = self.kubeconfig_file.as_ref().map(reserve).transpose()?;

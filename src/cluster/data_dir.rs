@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::thread::{self, JoinHandle};
 
 use ipnet::Ipv4Net;
 use kicksled_apiserver::Credentials;
@@ -19,6 +20,7 @@ use super::addresses::Block;
 use crate::Error;
 use crate::error::Context;
 
+const STORE: &str = "store";
 const IDENTITY_FILE: &str = "identity.json";
 
 #[derive(Serialize, Deserialize)]
@@ -36,9 +38,18 @@ pub(super) struct Identity {
 
 pub(super) struct Opened {
     pub log: Log,
+    pub making: Option<Making>,
     pub identity: Identity,
     pub block: Block,
 }
+
+/// A new directory's store. Making it is mostly waiting for syncs, and it will be empty, so the start goes on meanwhile.
+pub(super) struct Making {
+    path: PathBuf,
+    thread: Option<JoinHandle<Result<Disked, OpenError>>>,
+}
+
+type Disked = (Box<dyn Disk>, Contents);
 
 /// What the store will start from.
 pub(super) struct Log {
@@ -49,26 +60,54 @@ pub(super) struct Log {
 
 /// Takes the directory's lock, and reads it. With no directory, a new cluster that keeps nothing.
 pub(super) fn open(path: Option<&Path>, is_passing: bool) -> Result<Opened, Error> {
+    let mut making = None;
     let opened = match path {
+        Some(path) if path.join(STORE).exists() => disk::open(&path.join(STORE)),
         // The identity is saved after the store has been made, so this is a loss and not a first start.
-        Some(path) if path.join(IDENTITY_FILE).exists() && !path.join("store").exists() => {
-            Err(OpenError::Damaged("its folder `store` is gone".into()))
+        Some(path) if path.join(IDENTITY_FILE).exists() => Err(OpenError::Damaged("its folder `store` is gone".into())),
+        _ => {
+            making = path.map(Making::start).transpose()?;
+            Ok((Box::new(Nowhere) as Box<dyn Disk>, Contents::default()))
         }
-        Some(path) => disk::open(&path.join("store")),
-        None => Ok((Box::new(Nowhere) as Box<dyn Disk>, Contents::default())),
     };
     let shown = path.unwrap_or(Path::new(""));
     let (disk, contents) = opened.map_err(|error| refusal(shown, &error))?;
     let log = Log { path: shown.to_owned(), disk, contents };
 
-    if let Some(identity) = path.map(|path| Identity::load(path, log.has_objects())).transpose()?.flatten() {
-        return Ok(Opened { log, block: Block::again(identity.block), identity });
+    let old = path.filter(|_| making.is_none());
+    if let Some(identity) = old.map(|path| Identity::load(path, log.has_objects())).transpose()?.flatten() {
+        return Ok(Opened { log, making, block: Block::again(identity.block), identity });
     }
     let block = Block::any(path.is_some() && !is_passing)?;
     let credentials = Credentials::generate().map_err(Error::new)?;
     let (service_cidr, port, gateway_port, dns_port, nodes) = Default::default();
     let identity = Identity { credentials, block: block.range(), service_cidr, port, gateway_port, dns_port, nodes };
-    Ok(Opened { log, identity, block })
+    Ok(Opened { log, making, identity, block })
+}
+
+impl Making {
+    fn start(path: &Path) -> Result<Self, Error> {
+        let store = path.join(STORE);
+        let thread = thread::Builder::new().spawn(move || disk::open(&store)).context("cannot start a thread")?;
+        Ok(Self { path: path.to_owned(), thread: Some(thread) })
+    }
+
+    pub(super) fn finish(mut self) -> Result<Box<dyn Disk>, Error> {
+        let made = self.thread.take().and_then(|thread| thread.join().ok());
+        match made.ok_or_else(|| Error::new(format!("cannot make a store in {}", self.path.display())))? {
+            Ok((disk, contents)) if contents.head.0 == 0 && !self.path.join(IDENTITY_FILE).exists() => Ok(disk),
+            // Another cluster has got there first.
+            Ok(_) => Err(refusal(&self.path, &OpenError::InUse)),
+            Err(error) => Err(refusal(&self.path, &error)),
+        }
+    }
+}
+
+/// A start that has been refused for some other reason must not go on holding the lock.
+impl Drop for Making {
+    fn drop(&mut self) {
+        drop(self.thread.take().map(JoinHandle::join));
+    }
 }
 
 impl Log {

@@ -86,6 +86,7 @@ impl Wiring {
         let Parts { api, nodes, switches, folders, names, .. } = &parts;
         let gateway = names.as_ref().map_or(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0), |names| names.gateway.address);
         let mut all = kicksled_controllers::all(&Settings {
+            most_pods: Settings::MOST_PODS,
             nodes: nodes.clone(),
             services: parts.services,
             load_balancers: parts.load_balancers,

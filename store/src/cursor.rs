@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use crate::{Change, OutOfRange, Revision, Snapshot};
+use crate::{Change, Lull, OutOfRange, Revision, Snapshot};
 
 /// Follows the changes of one collection.
 #[derive(Clone, Debug)]
@@ -24,6 +24,13 @@ impl Cursor {
         self.position
     }
 
+    /// Passes over the changes of a lull, if it has come as far as its start.
+    pub fn leap(&mut self, Lull(start, end): Lull) {
+        if start <= self.position {
+            self.position = self.position.max(end);
+        }
+    }
+
     /// The next change; or `None`, having moved to the snapshot's own revision.
     ///
     /// Say that a cursor on Services sleeps at 10, while Pods churn and the log is compacted to 5,000. If the last
@@ -33,8 +40,13 @@ impl Cursor {
         if snapshot.forgotten(&self.collection) <= self.position {
             self.position = self.position.max(snapshot.compacted());
         }
-        let found = snapshot.changes_after(self.position)?.find(|change| change.key.collection() == self.collection);
-        self.position = found.map_or(snapshot.revision(), |change| change.revision);
-        Ok(found.cloned())
+        snapshot.covers(self.position)?;
+        while let Some(change) = snapshot.change(self.position.next()) {
+            self.position = change.revision;
+            if change.key.collection() == self.collection {
+                return Ok(Some(change.clone()));
+            }
+        }
+        Ok(None)
     }
 }

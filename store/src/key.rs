@@ -1,6 +1,7 @@
 //! Keys have three parts, `collection/scope/name`, and sort as that text does. So a collection, and a scope within
 //! it, are each one run of the ordered map.
 
+use std::borrow::Borrow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -20,27 +21,40 @@ impl Key {
     }
 
     pub fn collection(&self) -> &str {
-        self.part(0)
+        first_part(&self.0).0
     }
 
     pub fn scope(&self) -> &str {
-        self.part(1)
+        first_part(first_part(&self.0).1).0
     }
 
     pub fn name(&self) -> &str {
-        self.part(2)
+        first_part(first_part(&self.0).1).1
     }
 
     pub fn as_str(&self) -> &str {
         &self.0
     }
 
+    /// As in `pods/`, `pods/default/` and `pods/default/web`.
+    pub(crate) fn prefixes_and_whole(&self) -> [&str; 3] {
+        let name_starts = self.0.len() - self.name().len();
+        [self.0.get(..=self.collection().len()).unwrap_or_default(), &self.0[..name_starts], &self.0]
+    }
+
     pub(crate) fn from_text(text: &str) -> Self {
         Self(text.into())
     }
+}
 
-    fn part(&self, index: usize) -> &str {
-        self.0.splitn(3, '/').nth(index).unwrap_or_default()
+/// What comes before the first slash, and after it. Parts are so short that a plain loop beats `split_once`.
+fn first_part(text: &str) -> (&str, &str) {
+    text.bytes().position(|byte| byte == b'/').map_or((text, ""), |at| (&text[..at], &text[at + 1..]))
+}
+
+impl Borrow<str> for Key {
+    fn borrow(&self) -> &str {
+        &self.0
     }
 }
 
@@ -78,6 +92,12 @@ impl Prefix {
 
     pub fn contains(&self, key: &Key) -> bool {
         key.as_str().starts_with(self.0.as_str())
+    }
+
+    /// Sorts after every key of the run, and before every later one: `0` is the character after the slash. It has too few
+    /// parts to be a key itself.
+    pub(crate) fn end(&self) -> Option<Key> {
+        self.0.as_str().strip_suffix('/').map(|stem| Key([stem, "0"].concat().into()))
     }
 
     /// Sorts before every key of the run.

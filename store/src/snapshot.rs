@@ -7,7 +7,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use imbl::{OrdMap, OrdSet};
+use imbl::OrdMap;
 
 use crate::{Change, Commit, Entry, Indexed, Key, Origin, Prefix, Refusal, Revision};
 
@@ -17,7 +17,8 @@ pub struct Snapshot<V>(Arc<State<V>>);
 struct State<V> {
     revision: Revision,
     entries: OrdMap<Key, Arc<Entry<V>>>,
-    index: OrdSet<(Arc<str>, Key)>,
+    /// The same entries, by each of their terms.
+    index: OrdMap<(Arc<str>, Key), Arc<Entry<V>>>,
     claims: OrdMap<Arc<str>, Key>,
     /// How many entries each collection has.
     counts: OrdMap<String, usize>,
@@ -62,19 +63,18 @@ impl<V> Snapshot<V> {
         prefix: &Prefix,
         after: Option<&Key>,
     ) -> impl Iterator<Item = &'a Arc<Entry<V>>> + use<'a, V> {
-        let prefix = prefix.clone();
         let start = after.map_or(prefix.start(), |after| after.max(prefix.start())).clone();
-        let entries = self.0.entries.range::<_, Key>((Bound::Excluded(start), Bound::Unbounded));
-        entries.map(|(_, entry)| entry).take_while(move |entry| prefix.contains(&entry.key))
+        let end = prefix.end().map_or(Bound::Unbounded, |end| Bound::Included(end.max(start.clone())));
+        self.0.entries.range::<_, Key>((Bound::Excluded(start), end)).map(|(_, entry)| entry)
     }
 
     /// The entries under a prefix that have an index term, in key order.
     pub fn with<'a>(&'a self, prefix: &Prefix, term: &str) -> impl Iterator<Item = &'a Arc<Entry<V>>> + use<'a, V> {
-        let (prefix, term): (Prefix, Arc<str>) = (prefix.clone(), term.into());
-        let found = self.0.index.range((term.clone(), prefix.start().clone())..);
-        found
-            .take_while(move |(other, key)| *other == term && prefix.contains(key))
-            .filter_map(|(_, key)| self.get(key))
+        let start: (Arc<str>, Key) = (term.into(), prefix.start().clone());
+        // With no end to the keys, the run ends before the term that comes next of all.
+        let end =
+            prefix.end().map_or_else(|| ([term, "\0"].concat().into(), start.1.clone()), |end| (start.0.clone(), end));
+        self.0.index.range(start..end).map(|(_, entry)| entry)
     }
 
     /// The entries that have whichever of the terms is rarest, or all under the prefix if no term is given. This
@@ -96,6 +96,16 @@ impl<V> Snapshot<V> {
                 }
             }
         }
+    }
+
+    /// How many entries there are in all.
+    pub fn size(&self) -> usize {
+        self.0.entries.len()
+    }
+
+    /// How much somebody must read to catch up, having read this far if at all.
+    pub fn backlog(&self, read: Option<Revision>) -> usize {
+        read.filter(|read| self.covers(*read).is_ok()).map_or(self.size(), |read| (self.0.revision.0 - read.0) as usize)
     }
 
     pub fn count(&self, collection: &str) -> usize {
@@ -162,7 +172,7 @@ impl<V> Snapshot<V> {
         Self(Arc::new(State {
             revision,
             entries: OrdMap::new(),
-            index: OrdSet::new(),
+            index: OrdMap::new(),
             claims: OrdMap::new(),
             counts: OrdMap::new(),
             log: OrdMap::new(),
@@ -228,11 +238,10 @@ impl<V> State<V> {
             let count = self.counts.entry(key.collection().to_owned()).or_default();
             *count = if new.is_some() { *count + 1 } else { *count - 1 };
         }
-        if matches!((&old, &new), (Some(old), Some(new)) if old.terms == new.terms && old.claims == new.claims) {
-            return;
-        }
         if let Some(old) = old {
-            for term in &old.terms {
+            let keeps_terms = new.as_ref().is_some_and(|new| new.terms == old.terms);
+            // Terms that stay as they are need not be taken out, since the new version takes their places.
+            for term in old.terms.iter().filter(|_| !keeps_terms) {
                 self.index.remove(&(term.clone(), key.clone()));
             }
             for claim in &old.claims {
@@ -240,7 +249,7 @@ impl<V> State<V> {
             }
         }
         if let Some(new) = new {
-            self.index.extend(new.terms.iter().map(|term| (term.clone(), key.clone())));
+            self.index.extend(new.terms.iter().map(|term| ((term.clone(), key.clone()), new.clone())));
             self.claims.extend(new.claims.iter().map(|claim| (claim.clone(), key.clone())));
         }
     }

@@ -3,7 +3,7 @@
 //! Commits that arrive during one sync share the next. Nobody tunes this: the slower the disk or the busier the
 //! clients, the larger the batches.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
 use std::thread::JoinHandle;
 use std::time::{Duration, SystemTime};
@@ -12,7 +12,10 @@ use std::{io, iter};
 use tokio::sync::{oneshot, watch};
 
 use crate::settle::{Board, Progress};
-use crate::{Brake, Commit, Outcome, Refusal, Revision, Snapshot, Standing, Subscriber, Unsettled, Writer};
+use crate::signal::Signals;
+use crate::{
+    Brake, Commit, Interest, Outcome, Refusal, Revision, Signal, Snapshot, Standing, Subscriber, Unsettled, Writer,
+};
 
 /// Bounds the time that the first commit of a batch waits for the last.
 const MOST_COMMITS_IN_A_BATCH: usize = 1024;
@@ -25,7 +28,7 @@ pub struct Store<V> {
 
 struct Shared<V> {
     head: watch::Sender<Snapshot<V>>,
-    signals: Mutex<BTreeMap<String, watch::Sender<()>>>,
+    signals: Arc<Mutex<Signals<V>>>,
     board: Board,
     brakes: Mutex<BTreeMap<&'static str, Brake<V>>>,
     failure: OnceLock<Refusal>,
@@ -42,7 +45,7 @@ impl<V: AsRef<[u8]> + Send + Sync + 'static> Store<V> {
         let (queue, messages) = mpsc::channel();
         let shared = Arc::new(Shared {
             head: watch::Sender::new(writer.snapshot().clone()),
-            signals: Mutex::default(),
+            signals: Arc::new(Mutex::new(Signals::new(writer.snapshot().clone()))),
             board: Board::default(),
             brakes: Mutex::default(),
             failure: OnceLock::new(),
@@ -84,9 +87,9 @@ impl<V> Store<V> {
         self.shared.failure.get()
     }
 
-    /// Take the signal before the snapshot, and no change can fall between them.
-    pub fn signal(&self, collection: &str) -> Signal {
-        Signal(lock(&self.shared.signals).entry(collection.to_owned()).or_default().subscribe())
+    /// Take it before the snapshot that a cursor starts from. Later snapshots come from its [look](Signal::look).
+    pub fn signal(&self, interest: Interest) -> Signal<V> {
+        Signal::new(self.shared.signals.clone(), interest)
     }
 
     /// Joins those whom [`Store::settled`] waits for.
@@ -139,20 +142,7 @@ impl<V> Clone for Store<V> {
     }
 }
 
-/// Wakes a watcher when its collection changes, and only then.
-pub struct Signal(watch::Receiver<()>);
-
-impl Signal {
-    /// Returns once the collection has changed since the last call.
-    pub async fn changed(&mut self) {
-        if self.0.changed().await.is_err() {
-            // The store has gone, so nothing will change again.
-            std::future::pending().await
-        }
-    }
-}
-
-fn write<V: AsRef<[u8]>>(mut writer: Writer<V>, messages: &mpsc::Receiver<Message<V>>, shared: &Shared<V>) {
+fn write<V: AsRef<[u8]> + Send>(mut writer: Writer<V>, messages: &mpsc::Receiver<Message<V>>, shared: &Shared<V>) {
     let mut open = true;
     while open && let Ok(first) = messages.recv() {
         let (mut commits, mut replies) = (Vec::new(), Vec::new());
@@ -185,19 +175,17 @@ fn write<V: AsRef<[u8]>>(mut writer: Writer<V>, messages: &mpsc::Receiver<Messag
 
 impl<V> Shared<V> {
     fn publish(&self, snapshot: &Snapshot<V>, outcomes: &[Outcome<V>]) {
-        let changed: BTreeSet<&str> = outcomes.iter().flatten().map(|change| change.key.collection()).collect();
-        if changed.is_empty() {
+        if outcomes.iter().all(Result::is_err) {
             return;
         }
+        // Held across both, so that a signal never shows an older snapshot than one that its owner has taken.
+        let mut signals = lock(&self.signals);
         self.head.send_replace(snapshot.clone());
-        let signals = lock(&self.signals);
-        for signal in changed.into_iter().filter_map(|collection| signals.get(collection)) {
-            signal.send_replace(());
-        }
+        signals.announce(snapshot.clone(), outcomes.iter().flatten().map(|change| (&change.key, change.revision)));
     }
 }
 
 /// No lock here guards anything that a panic could leave half done.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

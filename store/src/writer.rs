@@ -3,7 +3,9 @@
 //! The writer has no thread, clock or file of its own. It is handed commits, the time and a [`Disk`], so a test can
 //! run it one step at a time.
 
+use std::panic::resume_unwind;
 use std::sync::Arc;
+use std::thread;
 use std::time::SystemTime;
 
 use bytes::Bytes;
@@ -39,7 +41,7 @@ pub struct Writer<V> {
     failure: Option<Refusal>,
 }
 
-impl<V: AsRef<[u8]>> Writer<V> {
+impl<V: AsRef<[u8]> + Send> Writer<V> {
     /// Takes up where `contents`, as read from `disk`, left off.
     pub fn load(
         disk: Box<dyn Disk>,
@@ -49,9 +51,10 @@ impl<V: AsRef<[u8]>> Writer<V> {
     ) -> Result<Self, OpenError> {
         let mut snapshot = Snapshot::starting_at(contents.compacted);
         let mut history_bytes = 0;
-        for Record { revision, key, value, origin, time } in contents.records {
-            let value = value.map(|bytes| decode(&key, bytes)).transpose();
-            match value.map_err(|why| OpenError::Damaged(format!("{key} cannot be read: {why}")))? {
+        let mut records = contents.records;
+        let values = decode_all(&mut records, decode);
+        for (Record { revision, key, origin, time, .. }, value) in records.into_iter().zip(values) {
+            match value.transpose().map_err(|why| OpenError::Damaged(format!("{key} cannot be read: {why}")))? {
                 Some(value) if revision <= contents.compacted => snapshot.restore(key, revision, value),
                 value if revision == snapshot.revision().next() => {
                     history_bytes += weight(&snapshot.append(key, value, origin, time));
@@ -63,6 +66,11 @@ impl<V: AsRef<[u8]>> Writer<V> {
             return Err(OpenError::Damaged(format!("the log stops short of revision {}", contents.head)));
         }
         Ok(Self { snapshot, disk, retention, history_bytes, failure: None })
+    }
+
+    /// For a writer that has written nothing, and was loaded while its empty disk was still being made.
+    pub fn move_to(&mut self, disk: Box<dyn Disk>) {
+        self.disk = disk;
     }
 
     /// For a writer that was loaded from an [archive](crate::disk::archive), and whose disk is still empty.
@@ -126,6 +134,21 @@ impl<V: AsRef<[u8]>> Writer<V> {
             batch.remove.extend(change.after.is_none().then_some(change.revision));
         }
     }
+}
+
+/// Takes the records' values. Reading them is most of a large store's start, so half is left to another thread.
+fn decode_all<V: Send>(
+    records: &mut [Record],
+    decode: Decode<V>,
+) -> impl Iterator<Item = Option<Result<Indexed<V>, String>>> + use<V> {
+    const WORTH_A_THREAD: usize = 1000;
+    let read = |some: &mut [Record]| Vec::from_iter(some.iter_mut().map(|it| Some(decode(&it.key, it.value.take()?))));
+    let (first, second) = records.split_at_mut((records.len() / 2).max(WORTH_A_THREAD).min(records.len()));
+    thread::scope(|scope| {
+        let other = (!second.is_empty()).then(|| scope.spawn(|| read(second)));
+        let first = read(first);
+        first.into_iter().chain(other.map(|it| it.join().unwrap_or_else(|why| resume_unwind(why))).unwrap_or_default())
+    })
 }
 
 fn weight<V: AsRef<[u8]>>(change: &Change<V>) -> usize {

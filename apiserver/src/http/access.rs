@@ -3,20 +3,17 @@
 //! What it asks is read from the method and the path alone, before any route is chosen. So a new route is guarded without
 //! anybody remembering to, and a stranger cannot learn what exists from the difference between 403 and 404.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use axum::extract::Request;
 use axum::http::{HeaderMap, Method, header};
-use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
 use kicksled_model::selector::FieldSelector;
 use kicksled_model::{Object, names};
 use kicksled_store::Snapshot;
 use percent_encoding::percent_decode_str;
 
 use super::connections::Peer;
-use super::{Params, State, body};
+use super::{Params, Shared};
 use crate::access::token::{self, AUDIENCE};
 use crate::access::{Attributes, Rights};
 use crate::user::AUTHENTICATED;
@@ -25,39 +22,26 @@ use crate::{ApiError, User};
 const IMPERSONATE: &str = "impersonate-";
 const UNAUTHENTICATED: &str = "system:unauthenticated";
 
-/// Lets a request pass only with a [`User`] among its extensions, who may make it.
-pub(super) async fn guard(shared: State, mut request: Request, next: Next) -> Response {
-    match admit(&shared, &request) {
-        Ok(user) => {
-            // They have done their work, and must not reach a Pod through the API's proxy.
-            let used = request.headers().keys().filter(|name| name.as_str().starts_with(IMPERSONATE));
-            for name in Vec::from_iter(used.cloned()) {
-                request.headers_mut().remove(name);
-            }
-            request.extensions_mut().insert(user);
-            next.run(request).await
-        }
-        Err(refusal) => {
-            body::discard(request.into_body());
-            refusal.into_response()
-        }
-    }
-}
-
-fn admit(shared: &State, request: &Request) -> Result<User, ApiError> {
+/// Puts a [`User`] who may make the request among its extensions, or refuses it.
+pub(super) fn admit(shared: &Shared, peer: &Peer, request: &mut Request) -> Result<(), ApiError> {
     let snapshot = &shared.api.store.snapshot();
-    let caller = caller(shared, snapshot, request)?;
+    let caller = caller(shared, snapshot, peer, request)?;
     let user = impersonated(request.headers(), Rights { snapshot, user: &caller })?.unwrap_or(caller);
     if !user.is_master() {
         authorize(Rights { snapshot, user: &user }, request)?;
     }
-    Ok(user)
+    // They have done their work, and must not reach a Pod through the API's proxy.
+    let used = request.headers().keys().filter(|name| name.as_str().starts_with(IMPERSONATE));
+    for name in Vec::from_iter(used.cloned()) {
+        request.headers_mut().remove(name);
+    }
+    request.extensions_mut().insert(user);
+    Ok(())
 }
 
 /// As upstream, a good certificate goes before the token.
-fn caller(shared: &State, snapshot: &Snapshot<Object>, request: &Request) -> Result<User, ApiError> {
+fn caller(shared: &Shared, snapshot: &Snapshot<Object>, peer: &Peer, request: &Request) -> Result<User, ApiError> {
     let unauthorized = || ApiError::new(401, "Unauthorized", "Unauthorized");
-    let peer = request.extensions().get::<Arc<Peer>>().ok_or_else(unauthorized)?;
     let by_certificate = peer.certificate.get().and_then(|certificate| shared.certificates.user(certificate));
     let by_token = || {
         let found = token::identify(&shared.credentials, snapshot, bearer_token(request)?, &[AUDIENCE]);

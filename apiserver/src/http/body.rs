@@ -26,7 +26,9 @@ impl Payload {
     pub(super) async fn read(headers: &HeaderMap, mut body: Body) -> Result<Self, ApiError> {
         let content_type = headers.get(header::CONTENT_TYPE).map(|value| String::from_utf8_lossy(value.as_bytes()));
         let media_type = content_type.unwrap_or_default().split(';').next().unwrap_or("").trim().to_ascii_lowercase();
-        if body.size_hint().lower() > MAX_BYTES as u64 {
+        if body.is_end_stream() {
+            return Ok(Self { media_type, bytes: Bytes::new() });
+        } else if body.size_hint().lower() > MAX_BYTES as u64 {
             return Err(too_large(body));
         }
         match timeout(PATIENCE, Limited::new(&mut body, MAX_BYTES).collect()).await {

@@ -2,7 +2,7 @@
 //! is any good is asked with each request, so that it expires on time, and so that a client which brings a useless one
 //! can still show the token.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use rustls::client::danger::HandshakeSignatureValid;
 use rustls::pki_types::{CertificateDer, UnixTime};
@@ -18,11 +18,31 @@ pub(super) struct ClientCertificates(pub Arc<dyn ClientCertVerifier>);
 
 type Proof = Result<HandshakeSignatureValid, Error>;
 
+/// A connection's certificate. Its peer holds the key, but it may be anyone's.
+pub(super) struct Shown {
+    certificate: CertificateDer<'static>,
+    /// Checking a signature costs more than the rest of a request, and a verdict cannot change within a second.
+    verdict: Mutex<Option<(UnixTime, Option<User>)>>,
+}
+
+impl Shown {
+    pub(super) fn new(certificate: CertificateDer<'static>) -> Self {
+        Self { certificate, verdict: Mutex::default() }
+    }
+}
+
 impl ClientCertificates {
     /// Whom it names, if the authority signed it for a client and it is valid now.
-    pub(super) fn user(&self, certificate: &CertificateDer<'_>) -> Option<User> {
-        self.verify(certificate).inspect_err(|why| tracing::debug!("a client certificate is ignored: {why}")).ok()?;
-        x509::user(x509::subject(certificate)?)
+    pub(super) fn user(&self, Shown { certificate, verdict }: &Shown) -> Option<User> {
+        let check = || {
+            self.verify(certificate)
+                .inspect_err(|why| tracing::debug!("a client certificate is ignored: {why}"))
+                .ok()?;
+            x509::user(x509::subject(certificate)?)
+        };
+        let (now, mut verdict) = (UnixTime::now(), verdict.lock().unwrap_or_else(PoisonError::into_inner));
+        verdict.take_if(|(then, _)| *then != now);
+        verdict.get_or_insert_with(|| (now, check())).1.clone()
     }
 
     fn verify(&self, certificate: &CertificateDer<'_>) -> Result<ClientCertVerified, Error> {

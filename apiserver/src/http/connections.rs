@@ -10,9 +10,10 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use rustix::process::{Resource, getrlimit};
-use rustls::pki_types::CertificateDer;
 use tokio::task::{AbortHandle, Id, JoinSet};
 use tokio::time::Instant;
+
+use super::certificates::Shown;
 
 const MAX_CONNECTIONS: usize = 8192;
 
@@ -21,11 +22,10 @@ const STRANGERS_GRACE: Duration = Duration::from_secs(1);
 
 pub(super) type Ending = Result<(), Box<dyn Error + Send + Sync>>;
 
-/// What is known of the other end of a connection. Each of its requests carries this as an extension.
+/// What is known of the other end of a connection.
 #[derive(Default)]
 pub(super) struct Peer {
-    /// As the handshake showed it: the peer holds its key, but it may be anyone's.
-    pub(super) certificate: OnceLock<CertificateDer<'static>>,
+    pub(super) certificate: OnceLock<Shown>,
     pub(super) has_asked: AtomicBool,
     pub(super) has_shown_credentials: AtomicBool,
 }

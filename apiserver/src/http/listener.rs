@@ -1,6 +1,5 @@
 //! From a socket to requests: accept, TLS, then HTTP/1.1 or HTTP/2 as the client chooses.
 
-use std::convert::Infallible;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -8,19 +7,19 @@ use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::Request;
-use axum::response::Response;
 use hyper::body::Incoming;
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
-use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_rustls::TlsAcceptor;
-use tower::{Service, ServiceExt};
 
+use super::certificates::Shown;
 use super::connections::{Connections, Ending, Peer};
 use super::faults::Lost;
+use super::passage::Passage;
 use super::stall::{Streams, Timed, unless_stalled};
 
 /// For a request's URL and headers together. It is also about what an answer's unsent chunks may come to.
@@ -41,24 +40,13 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 /// While room is short, accepts fail and succeed by turns, and must not fill the log.
 const WARNING_PAUSE: Duration = Duration::from_secs(60);
 
-pub(super) trait Handler:
-    Service<Request, Response = Response, Error = Infallible, Future: Send> + Clone + Send + 'static
-{
-}
-
-impl<S: Service<Request, Response = Response, Error = Infallible, Future: Send> + Clone + Send + 'static> Handler
-    for S
-{
-}
-
 pub(super) async fn serve(
     listener: TcpListener,
     tls: TlsAcceptor,
-    handler: impl Handler,
-    stopping: &watch::Sender<bool>,
+    passage: Arc<Passage>,
     shutdown: impl Future<Output = ()>,
 ) {
-    let mut shutdown = pin!(shutdown);
+    let (mut shutdown, stopping) = (pin!(shutdown), &passage.shared.stopping);
     let mut connections = Connections::new();
     let mut warned: Option<Instant> = None;
     loop {
@@ -71,7 +59,7 @@ pub(super) async fn serve(
         let failure = match accepted {
             // One too many is closed at once. To tell it why would take a handshake, and so the room that is lacking.
             Ok((socket, _)) => connections
-                .admit(|peer| converse(socket, peer, tls.clone(), handler.clone(), stopping.subscribe()))
+                .admit(|peer| converse(socket, peer, tls.clone(), passage.clone(), stopping.subscribe()))
                 .err()
                 .map(|full| full.to_string()),
             Err(error) => {
@@ -96,37 +84,31 @@ async fn converse(
     socket: TcpStream,
     peer: Arc<Peer>,
     tls: TlsAcceptor,
-    handler: impl Handler,
+    passage: Arc<Passage>,
     mut stopping: watch::Receiver<bool>,
 ) -> Ending {
     let deadline = Instant::now() + HEADER_PATIENCE;
     socket.set_nodelay(true)?;
     let stream = timeout_at(deadline, tls.accept(socket)).await??;
     if let Some([certificate, ..]) = stream.get_ref().1.peer_certificates() {
-        peer.certificate.get_or_init(|| certificate.clone());
+        peer.certificate.get_or_init(|| Shown::new(certificate.clone()));
     }
 
-    let introduce = {
-        let peer = peer.clone();
-        move |mut request: Request<Incoming>| {
-            peer.has_asked.store(true, Ordering::Relaxed);
-            request.extensions_mut().insert(peer.clone());
-            request.map(Body::new)
-        }
-    };
-    let service = handler.map_request(introduce).map_err(|never| -> Lost { match never {} }).map_result(
-        |answer: Result<Response, Lost>| {
-            let response = answer?;
+    let service = service_fn(|request: Request<Incoming>| {
+        peer.has_asked.store(true, Ordering::Relaxed);
+        let (passage, peer) = (passage.clone(), peer.clone());
+        // Boxed, so that a connection which only waits does not hold room for it.
+        Box::pin(async move {
+            let response = passage.answer(&peer, request.map(Body::new)).await;
             // For an error, hyper closes the connection on HTTP/1.1, and resets the stream on HTTP/2.
             if response.extensions().get::<Lost>().is_some() { Err(Lost) } else { Ok(response.map(Timed)) }
-        },
-    );
+        })
+    });
     let mut builder = auto::Builder::new(Streams);
     let buffer = MAX_HEAD_BYTES as usize;
     builder.http1().timer(TokioTimer::new()).header_read_timeout(HEADER_PATIENCE).max_buf_size(buffer);
     builder.http2().max_concurrent_streams(MAX_STREAMS).max_header_list_size(MAX_HEAD_BYTES).max_send_buf_size(buffer);
-    let mut connection =
-        pin!(builder.serve_connection_with_upgrades(TokioIo::new(stream), TowerToHyperService::new(service)));
+    let mut connection = pin!(builder.serve_connection_with_upgrades(TokioIo::new(stream), service));
 
     let silence = async {
         tokio::time::sleep_until(deadline).await;

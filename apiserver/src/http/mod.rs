@@ -1,7 +1,7 @@
 //! The API over HTTP: paths, parameters, media types and status codes. What a request *means* is the registry's.
 //!
-//! A request passes the [`layers`] (log, protobuf) and the [`access`] check, and then meets one of a few fixed routes or, for any
-//! kind at all, [`objects::handle`].
+//! A request's [`passage`] leads through the [`access`] check to [`objects::handle`], for any kind at all, or else to one of
+//! a few fixed routes.
 
 mod access;
 mod body;
@@ -11,10 +11,10 @@ mod connections;
 mod discovery;
 mod export;
 mod faults;
-mod layers;
 mod listener;
 mod objects;
 mod params;
+mod passage;
 mod present;
 mod reviews;
 mod served;
@@ -30,17 +30,17 @@ use axum::body::Body;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, delete, get, post};
-use axum::{Router, middleware};
+use axum::{Extension, Router, middleware};
 use futures_util::future::BoxFuture;
 use kicksled_model::protobuf::MEDIA_TYPE as PROTOBUF;
 use kicksled_model::schema::RESOURCES;
 use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
-use tower::ServiceBuilder;
 
 use self::certificates::ClientCertificates;
 pub use self::params::Params;
+use self::passage::{Endless, Passage};
 use crate::{Api, ApiError, Credentials, CredentialsError, GivenTls};
 
 const JSON: &str = "application/json";
@@ -91,12 +91,9 @@ impl Server {
         let Self { shared, tls, others } = self;
         let others = others
             .layer(middleware::from_fn_with_state(shared.clone(), connect::admit))
-            .layer(middleware::from_fn_with_state(shared.clone(), access::guard));
-        let service = ServiceBuilder::new()
-            .layer(middleware::from_fn(layers::log))
-            .map_request(layers::trim_slashes)
-            .service(routes(shared.clone()).merge(others));
-        Box::pin(async move { listener::serve(listener, tls, service, &shared.stopping, shutdown).await })
+            .layer(middleware::map_response(async |response: Response| (Extension(Endless), response)));
+        let fixed_routes = routes(shared.clone()).merge(others);
+        Box::pin(listener::serve(listener, tls, Arc::new(Passage { shared, fixed_routes }), shutdown))
     }
 }
 
@@ -128,9 +125,7 @@ fn routes(shared: Arc<Shared>) -> Router {
         .route("/kicksled/v1/faults/{id}", delete(faults::clear))
         .route("/kicksled/v1/settle", get(status::settle))
         .method_not_allowed_fallback(async || ApiError::method_not_allowed("this path does not take that method"))
-        .fallback(any(objects::handle))
-        .layer(middleware::from_fn_with_state(shared.clone(), access::guard))
-        .layer(middleware::from_fn(layers::protobuf_on_demand))
+        .fallback(passage::refuse)
         .merge(open)
         .with_state(shared)
 }

@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use axum::body::Body;
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use kicksled_model::{Object, append_json};
-use kicksled_store::{Origin, Revision};
+use kicksled_store::{Origin, Revision, at_length};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -15,7 +14,7 @@ use super::body::Payload;
 use super::params::{self, Params};
 use super::present::Presenter;
 use super::target::{Target, Verb};
-use super::{State, faults, respond, served, watch};
+use super::{Shared, faults, respond, served, watch};
 use crate::cursor::{FieldError, Reason};
 use crate::registry::{
     Action, Answer, DeleteOptions, Effect, Page, Part, Request, Write, has_replicas, not_older_than, scale_of,
@@ -27,11 +26,15 @@ use crate::{Api, ApiError, User, error};
 /// too slow to hit that gap. Here a StatefulSet often would, so the delete is answered once its controller has acted.
 const REPLACEMENT_PATIENCE: Duration = Duration::from_millis(500);
 
-pub(super) async fn handle(shared: State, head: Parts, body: Body) -> Result<Response, ApiError> {
+pub(super) async fn handle(
+    shared: &Shared,
+    target: Target,
+    request: axum::extract::Request,
+) -> Result<Response, ApiError> {
+    let (head, body) = request.into_parts();
     // Read first: an HTTP/1.1 connection cannot be used again after a request whose body was left unread.
     let payload = Payload::read(&head.headers, body).await?;
     let api = &shared.api;
-    let target = Target::parse(&api.catalog(), head.uri.path())?;
     let params = Params::of(&head.uri);
     let presenter = Presenter::negotiate(target.kind.clone(), &head.headers, &params)?;
 
@@ -43,7 +46,7 @@ pub(super) async fn handle(shared: State, head: Parts, body: Body) -> Result<Res
     let response = match verb {
         Verb::Get => call.get().await,
         Verb::List => call.page().await.map(|page| respond(StatusCode::OK, call.presenter.list(page))),
-        Verb::Watch => watch::respond(&shared, &head, &call.target, &call.params, call.presenter),
+        Verb::Watch => watch::respond(shared, &head, &call.target, &call.params, call.presenter),
         Verb::Create | Verb::Update | Verb::Patch | Verb::Delete => faults::around(fault, call.write(&payload)).await,
         Verb::DeleteCollection => faults::around(fault, call.delete_collection(&payload)).await,
     };
@@ -73,9 +76,10 @@ impl Call<'_> {
 
     async fn page(&self) -> Result<Page, ApiError> {
         let (at, paging) = self.params.list()?;
-        let selection = self.params.selection(&self.target)?;
-        let page = selection.page(&self.api.store.snapshot(), at, &paging)?;
-        served::page(self.api, &selection, page).await
+        let selection = &self.params.selection(&self.target)?;
+        let snapshot = self.api.store.snapshot();
+        let page = at_length(selection.most_read(&snapshot), move || selection.page(&snapshot, at, &paging))?;
+        served::page(self.api, selection, page).await
     }
 
     async fn write(&self, payload: &Payload) -> Result<Response, ApiError> {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use axum::body::Body;
 use axum::http::{HeaderMap, header};
+use futures_util::StreamExt;
 use jiff::Timestamp;
 use kicksled_model::{Object, append_json};
 use kicksled_store::Revision;
@@ -128,7 +129,7 @@ impl Presenter {
             out.extend_from_slice(b"]}");
             Some(out)
         });
-        Body::from_stream(futures_util::stream::iter(chunks.map(Ok::<_, Infallible>)))
+        Body::from_stream(futures_util::stream::iter(chunks).then(in_turn))
     }
 
     fn open_list(&self, out: &mut Vec<u8>, metadata: &Value) {
@@ -176,6 +177,14 @@ impl Presenter {
             None => out.extend_from_slice(b"null"),
         }
     }
+}
+
+/// A client that reads as fast as it is sent to never makes the server wait, so others get a turn after each full chunk.
+pub(super) async fn in_turn(chunk: Vec<u8>) -> Result<Vec<u8>, Infallible> {
+    if chunk.len() >= CHUNK_BYTES {
+        tokio::task::yield_now().await;
+    }
+    Ok(chunk)
 }
 
 pub(super) fn takes_only_protobuf(headers: &HeaderMap) -> bool {

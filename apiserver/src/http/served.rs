@@ -5,27 +5,34 @@ use std::sync::Arc;
 
 use kicksled_model::Object;
 use kicksled_model::views::{Definition, View};
-use kicksled_store::{Entry, Signal, Snapshot};
+use kicksled_store::{Entry, Interest, Prefix, Signal, Snapshot};
 
 use crate::registry::{Event, Page, Selection};
 use crate::webhooks::Tries;
 use crate::{Api, ApiError, Kind};
 
 /// Ends a watch when its kind's definition is changed or deleted, so that the client comes back to the new one.
-pub(super) struct Lease(Option<Signal>);
+pub(super) struct Lease(Option<Signal<Object>>);
 
 impl Lease {
     pub(super) fn on(api: &Api, kind: &Kind) -> Self {
-        Self(kind.as_custom().map(|_| api.store.signal(Definition::COLLECTION)))
+        Self(kind.as_custom().map(|_| api.store.signal(Interest::Under(Prefix::collection(Definition::COLLECTION)))))
     }
 
     pub(super) fn has_ended(&self, api: &Api, kind: &Kind, snapshot: &Snapshot<Object>) -> bool {
         self.0.is_some() && api.registry.catalog().at(snapshot).has_replaced(kind)
     }
 
-    /// Completes when it may have ended.
-    pub(super) async fn news(&mut self) {
-        match &mut self.0 {
+    /// To be called before taking the snapshot that it is judged by.
+    pub(super) fn renew(&mut self) {
+        if let Some(signal) = &mut self.0 {
+            signal.look();
+        }
+    }
+
+    /// Completes when it may have ended since it was renewed.
+    pub(super) async fn news(&self) {
+        match &self.0 {
             Some(signal) => signal.changed().await,
             None => std::future::pending().await,
         }

@@ -23,6 +23,13 @@ pub(super) fn health_paths() -> impl Iterator<Item = String> {
         .flat_map(|probe| CHECKS.map(|check| format!("/{probe}/{check}")).into_iter().chain([format!("/{probe}")]))
 }
 
+/// The probes and the version need no credentials.
+pub(super) fn is_open_to_all(path: &str) -> bool {
+    let path = path.strip_prefix('/').unwrap_or_default();
+    let (probe, check) = path.split_once('/').unwrap_or((path, CHECKS[0]));
+    path == "version" || (PROBES.contains(&probe) && CHECKS.contains(&check))
+}
+
 pub(super) async fn health(shared: State, uri: Uri) -> Response {
     let (params, path) = (Params::of(&uri), uri.path().trim_start_matches('/'));
     let is_wanted = |check: &&str| match path.split_once('/') {

@@ -3,7 +3,6 @@
 //! Nothing is pushed. When the connection can take more, the stream reads the next changes from the newest snapshot
 //! and lets go of it again. So a client that stops reading holds only its place in the log.
 
-use std::convert::Infallible;
 use std::time::{Duration, SystemTime};
 
 use axum::body::Body;
@@ -18,7 +17,8 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::params::Params;
-use super::present::{CHUNK_BYTES, Presenter};
+use super::passage::Endless;
+use super::present::{CHUNK_BYTES, Presenter, in_turn};
 use super::target::Target;
 use super::{Shared, faults, served};
 use crate::faults::{Effect, Strike, Victim};
@@ -29,10 +29,6 @@ pub(super) const MAX_WATCHES: usize = 20_000;
 
 /// How long a watch is quiet before it is told how far the log has come.
 const BOOKMARK_AFTER: Duration = Duration::from_secs(5);
-
-/// Marks a response that has no end to wait for.
-#[derive(Clone)]
-pub(super) struct Endless;
 
 pub(super) fn respond(
     shared: &Shared,
@@ -48,7 +44,7 @@ pub(super) fn respond(
     let permit = shared.watches.clone().try_acquire_owned().map_err(too_many)?;
 
     let store = &shared.api.store;
-    let signal = store.signal(target.kind.collection());
+    let signal = store.signal(selection.interest());
     let lease = served::Lease::on(&shared.api, &target.kind);
     let body = match Watch::open(&store.snapshot(), selection, start) {
         Ok(watch) => {
@@ -67,7 +63,7 @@ pub(super) fn respond(
                 presenter,
             };
             Body::from_stream(futures_util::stream::unfold(stream, async |mut stream| {
-                stream.next_chunk().await.map(|chunk| (Ok::<_, Infallible>(chunk), stream))
+                Some((in_turn(stream.next_chunk().await?).await, stream))
             }))
         }
         // Clients look for this inside the stream, not in the status line.
@@ -85,7 +81,7 @@ pub(super) fn respond(
 struct Stream {
     watch: Watch,
     api: Api,
-    signal: Signal,
+    signal: Signal<Object>,
     lease: served::Lease,
     victim: Victim,
     presenter: Presenter,
@@ -104,7 +100,9 @@ impl Stream {
         let mut bookmark_due = std::pin::pin!(sleep(BOOKMARK_AFTER));
         while !self.is_over {
             let is_last = *self.stopping.borrow() || self.deadline.is_some_and(|deadline| deadline <= Instant::now());
-            let snapshot = self.api.store.snapshot();
+            self.lease.renew();
+            let (snapshot, lull) = self.signal.look();
+            self.watch.leap(lull);
             let is_outdated = self.lease.has_ended(&self.api, &self.watch.selection().kind, &snapshot);
             let progress = self.read(snapshot, &mut out).await;
             self.is_over |= is_last || (is_outdated && matches!(progress, Ok(Progress::CaughtUp)));

@@ -88,7 +88,7 @@ impl Attempt<'_> {
         let others = selected(self.snapshot, &Prefix::scope(Pod::COLLECTION, entry.key.scope()), &selector);
         let others = others.into_iter().rev().filter(|other| other.key != entry.key && !other.value.is_deleting());
         let needed = usize::try_from(desired).unwrap_or(0);
-        let staying: Vec<_> = others.filter(|other| other.value.view::<Pod>().is_ready()).take(needed).collect();
+        let staying: Vec<_> = others.filter(|other| other.value.pod().is_ready).take(needed).collect();
         if count("disruptionsAllowed") == 0 || staying.len() < needed {
             return refuse(format!("{name} needs {desired} healthy Pods, and has none to spare"));
         }

@@ -10,7 +10,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use kicksled_model::selector::{FieldSelector, LabelSelector};
 use kicksled_model::views::{Pod, View};
 use kicksled_model::{Object, index};
-use kicksled_store::{Entry, Key, OutOfRange, Prefix, Revision, Snapshot};
+use kicksled_store::{Entry, Interest, Key, OutOfRange, Prefix, Revision, Snapshot};
 use serde::{Deserialize, Serialize};
 
 use crate::{ApiError, Kind};
@@ -80,11 +80,29 @@ impl Selection {
         Self { name: Some(name.to_owned()), ..self }
     }
 
+    /// The keys that it could select.
+    pub(crate) fn interest(&self) -> Interest {
+        let is_in_one_scope = !self.namespace.is_empty() || !self.kind.resource.namespaced;
+        match self.name.as_ref().filter(|_| is_in_one_scope) {
+            Some(name) => Interest::Only(self.kind.key(&self.namespace, name)),
+            None => Interest::Under(self.prefix.clone()),
+        }
+    }
+
+    /// How many objects finding its own may have to look at.
+    pub(crate) fn most_read(&self, snapshot: &Snapshot<Object>) -> usize {
+        if matches!(self.interest(), Interest::Only(_)) { 1 } else { snapshot.count(self.kind.collection()) }
+    }
+
     /// Fields cannot be told from bytes that have yet to be [served](crate::Api::serve). Such an object passes, and is
     /// [looked at again](Self::has_fields) afterwards.
     pub(crate) fn matches(&self, entry: &Entry<Object>) -> bool {
-        self.prefix.contains(&entry.key)
-            && self.name.as_ref().is_none_or(|name| name == entry.key.name())
+        self.prefix.contains(&entry.key) && self.narrows_to(entry)
+    }
+
+    /// The same, of one that is known to be in its namespace. With no selector, this does not even look at it.
+    fn narrows_to(&self, entry: &Entry<Object>) -> bool {
+        self.name.as_ref().is_none_or(|name| name == entry.key.name())
             && self.labels.matches(|key| entry.value.label(key))
             && (self.kind.as_custom().is_some_and(|custom| !custom.serves_as_stored(entry)) || self.has_fields(entry))
     }
@@ -112,22 +130,15 @@ impl Selection {
         if self.kind.collection() == Pod::COLLECTION {
             terms.extend(self.fields.equals("spec.nodeName").map(index::on_node));
         }
-        let is_in_one_scope = !self.namespace.is_empty() || !self.kind.resource.namespaced;
-        let candidates: Box<dyn Iterator<Item = _>> = if let Some(name) = self.name.as_ref().filter(|_| is_in_one_scope)
-        {
-            Box::new(
-                snapshot
-                    .get(&self.kind.key(&self.namespace, name))
-                    .filter(|entry| Some(&entry.key) > after)
-                    .into_iter(),
-            )
+        let candidates: Box<dyn Iterator<Item = _>> = if let Interest::Only(key) = self.interest() {
+            Box::new(snapshot.get(&key).filter(|entry| Some(&entry.key) > after).into_iter())
         } else if terms.is_empty() {
             Box::new(snapshot.under_after(&self.prefix, after))
         } else {
             let found = snapshot.with_rarest(&self.prefix, terms).into_iter();
             Box::new(found.skip_while(move |entry| Some(&entry.key) <= after))
         };
-        candidates.filter(|entry| self.matches(entry))
+        candidates.filter(|entry| self.narrows_to(entry))
     }
 
     pub fn page(&self, newest: &Snapshot<Object>, at: ReadAt, paging: &Paging) -> Result<Page, ApiError> {

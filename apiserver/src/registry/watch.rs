@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use kicksled_model::Object;
-use kicksled_store::{Cursor, Entry, OutOfRange, Revision, Snapshot};
+use kicksled_store::{Cursor, Entry, Lull, OutOfRange, Revision, Snapshot, at_length};
 
 use super::{Selection, not_older_than};
 
@@ -55,7 +55,8 @@ impl Watch {
             Start::Now => snapshot.revision(),
             Start::Existing { at_least, marked } => {
                 not_older_than(snapshot, at_least)?;
-                initial.extend(selection.entries(snapshot, None).cloned().map(Event::Added));
+                let existing = || selection.entries(snapshot, None).cloned().map(Event::Added);
+                at_length(selection.most_read(snapshot), || initial.extend(existing()));
                 initial.extend(marked.then_some(Event::InitialEventsEnd(snapshot.revision())));
                 initial.reverse();
                 snapshot.revision()
@@ -84,6 +85,11 @@ impl Watch {
             }));
         }
         Ok(None)
+    }
+
+    /// For the lull of a signal with its selection's [interest](Selection::interest).
+    pub(crate) fn leap(&mut self, lull: Lull) {
+        self.cursor.leap(lull);
     }
 
     /// Whether it is still telling of what was there when it was opened.

@@ -2,28 +2,54 @@
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
+use std::rc::Rc;
 
 use kicksled_model::index;
-use kicksled_model::views::{EndpointPort, ObjectReference, Pod, Service, ServicePort, TargetPort, View};
+use kicksled_model::views::{EndpointPort, ObjectReference, Pod, PodSummary, Service, ServicePort, TargetPort, View};
 use kicksled_store::{Key, Prefix};
 
 use crate::{Entry, Snapshot};
 
 /// A selected Pod that has an address, and has not finished.
-pub(super) struct Backend {
-    pub ip: String,
+pub(super) struct Backend<'a> {
+    entry: &'a Entry,
+    pub ip: Ipv4Addr,
     /// Empty unless the Pod asks for a DNS name under this Service.
-    pub hostname: String,
-    pub node_name: Option<String>,
-    pub pod: ObjectReference,
+    pub hostname: &'a str,
+    pub node_name: Option<&'a str>,
     pub is_ready: bool,
     pub is_terminating: bool,
     /// The Service's ports, with this Pod's numbers. A named port that the Pod lacks is left out.
-    pub ports: Vec<EndpointPort>,
+    pub ports: Rc<[EndpointPort]>,
 }
 
-pub(super) fn of(cluster: &Snapshot, key: &Key, service: &Service) -> Vec<Backend> {
-    selected(cluster, key, service).into_iter().filter_map(|entry| backend(key.name(), service, entry)).collect()
+/// In the order of their names.
+pub(super) fn of<'a>(cluster: &'a Snapshot, key: &Key, service: &Service) -> Vec<Backend<'a>> {
+    let mut backends: Vec<Backend<'a>> = Vec::new();
+    for entry in selected(cluster, key, service) {
+        let pod = entry.value.pod();
+        let Some(ip) = pod.address.filter(|_| !pod.is_finished) else { continue };
+        let twin = backends.last().filter(|last| last.entry.value.pod().named_ports == pod.named_ports);
+        let resolved = || service.spec.ports.iter().filter_map(|port| resolve(port, pod)).collect();
+        backends.push(Backend {
+            entry,
+            ip,
+            hostname: if *pod.subdomain == *key.name() { &pod.hostname } else { "" },
+            node_name: Some(&*pod.node).filter(|name| !name.is_empty()),
+            is_ready: pod.is_ready,
+            is_terminating: entry.value.is_deleting(),
+            ports: twin.map_or_else(resolved, |twin| twin.ports.clone()),
+        });
+    }
+    backends
+}
+
+impl Backend<'_> {
+    pub(super) fn reference(&self) -> ObjectReference {
+        let Entry { key, value, .. } = self.entry;
+        let [kind, namespace, name, uid] = ["Pod", key.scope(), key.name(), value.uid()].map(str::to_owned);
+        ObjectReference { kind, namespace, name, uid }
+    }
 }
 
 /// The Pods that the Service at `key` selects, in whatever state.
@@ -38,8 +64,9 @@ pub fn selected<'a>(cluster: &'a Snapshot, key: &Key, service: &Service) -> Vec<
 pub fn pods_labelled<'a>(cluster: &'a Snapshot, among: &Prefix, selector: &BTreeMap<String, String>) -> Vec<&'a Entry> {
     let terms = selector.iter().map(|(key, value)| index::labelled(key, value));
     let candidates = cluster.with_rarest(among, terms).into_iter();
-    let selected = candidates.filter(|pod| selector.iter().all(|(key, value)| pod.value.label(key) == Some(value)));
-    selected.map(|entry| &**entry).collect()
+    let has_all = |pod: &Entry| selector.iter().all(|(key, value)| pod.value.label(key) == Some(value));
+    // For a single label, the index has said it all.
+    candidates.map(|entry| &**entry).filter(|pod| selector.len() == 1 || has_all(pod)).collect()
 }
 
 /// The Services whose selectors a Pod satisfies, and perhaps a few more.
@@ -49,41 +76,10 @@ pub fn services_selecting(cluster: &Snapshot, pod: &Entry) -> Vec<Key> {
     terms.iter().flat_map(|term| cluster.with(&services, term)).map(|service| service.key.clone()).collect()
 }
 
-fn backend(service_name: &str, service: &Service, entry: &Entry) -> Option<Backend> {
-    let pod: Pod = entry.value.view();
-    if pod.is_finished() || pod.status.pod_ip.parse::<Ipv4Addr>().is_err() {
-        return None;
-    }
-    let declared = declared(&pod);
-    Some(Backend {
-        is_ready: pod.is_ready(),
-        is_terminating: entry.value.is_deleting(),
-        ports: service.spec.ports.iter().filter_map(|port| resolve(port, &declared)).collect(),
-        hostname: if pod.spec.subdomain == service_name { pod.spec.hostname } else { String::new() },
-        node_name: Some(pod.spec.node_name).filter(|name| !name.is_empty()),
-        ip: pod.status.pod_ip,
-        pod: ObjectReference {
-            kind: "Pod".to_owned(),
-            namespace: entry.key.scope().to_owned(),
-            name: entry.key.name().to_owned(),
-            uid: entry.value.uid().to_owned(),
-        },
-    })
-}
-
-/// A Pod's ports by name and protocol.
-pub(super) fn declared(pod: &Pod) -> BTreeMap<(&str, &str), i32> {
-    let mut declared = BTreeMap::new();
-    for port in pod.serving_containers().flat_map(|container| &container.ports) {
-        declared.entry((&*port.name, &*port.protocol)).or_insert(port.container_port);
-    }
-    declared
-}
-
-pub(super) fn resolve(port: &ServicePort, declared: &BTreeMap<(&str, &str), i32>) -> Option<EndpointPort> {
+pub(super) fn resolve(port: &ServicePort, pod: &PodSummary) -> Option<EndpointPort> {
     let number = match port.target_port.as_ref()? {
         TargetPort::Number(number) => *number,
-        TargetPort::Name(name) => *declared.get(&(&**name, &*port.protocol))?,
+        TargetPort::Name(name) => pod.port_named(name, &port.protocol)?,
     };
     let ServicePort { name, protocol, app_protocol, .. } = port;
     Some(EndpointPort {

@@ -26,6 +26,10 @@ impl Controller for Endpoints {
         "endpoints"
     }
 
+    fn starts_from(&self) -> Option<&[&str]> {
+        Some(&[Service::COLLECTION, views::Endpoints::COLLECTION])
+    }
+
     fn concerns(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
         match entry.key.collection() {
             Service::COLLECTION | views::Endpoints::COLLECTION => vec![entry.key.in_collection(Service::COLLECTION)],
@@ -59,7 +63,7 @@ fn ensure(current: Option<&Entry>, owner: &Entry, service: &Service, mut backend
     let is_truncated = backends.len() > MOST_ADDRESSES;
     backends.sort_by_key(|backend| !backend.is_ready);
     backends.truncate(MOST_ADDRESSES);
-    backends.sort_by(|a, b| (&a.ip, &a.pod).cmp(&(&b.ip, &b.pod)));
+    backends.sort_by_cached_key(|backend| (backend.ip.to_string(), backend.reference()));
 
     let subsets = subsets(service, &backends);
     let mut labels = inherited_labels(&owner.value, service.is_headless());
@@ -110,9 +114,9 @@ fn subsets(service: &Service, backends: &[Backend]) -> Vec<EndpointSubset> {
 
 fn address(backend: &Backend) -> EndpointAddress {
     EndpointAddress {
-        ip: backend.ip.clone(),
-        hostname: backend.hostname.clone(),
-        node_name: backend.node_name.clone(),
-        target_ref: Some(backend.pod.clone()),
+        ip: backend.ip.to_string(),
+        hostname: backend.hostname.to_owned(),
+        node_name: backend.node_name.map(str::to_owned),
+        target_ref: Some(backend.reference()),
     }
 }

@@ -26,6 +26,10 @@ impl Controller for Mirroring {
         "endpointslicemirroring"
     }
 
+    fn starts_from(&self) -> Option<&[&str]> {
+        Some(&[Service::COLLECTION, EndpointSlice::COLLECTION])
+    }
+
     fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {
         match entry.key.collection() {
             Service::COLLECTION | Endpoints::COLLECTION => vec![entry.key.in_collection(Service::COLLECTION)],

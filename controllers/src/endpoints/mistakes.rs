@@ -60,14 +60,14 @@ impl<'a> PortOf<'a> {
     /// Pod answers nowhere else.
     pub fn is_served_by(self, entry: &Entry, pod: &Pod, only_declared: impl Fn(&Entry, &Pod) -> bool) -> bool {
         let port = self.port();
-        backends::resolve(port, &backends::declared(pod))
+        backends::resolve(port, entry.value.pod())
             .is_some_and(|target| pod.container_at(target.port, &port.protocol).is_some() || !only_declared(entry, pod))
     }
 
     /// What is wrong, if some of the Pods have not finished, and the port is [served by](Self::is_served_by) none.
     pub fn mistake_among(self, pods: &[&Entry], only_declared: impl Fn(&Entry, &Pod) -> bool) -> Option<Mistake> {
-        let mut live =
-            pods.iter().map(|entry| (entry, entry.value.view::<Pod>())).filter(|(_, pod)| !pod.is_finished());
+        let live = pods.iter().filter(|entry| !entry.value.pod().is_finished);
+        let mut live = live.map(|entry| (entry, entry.value.view::<Pod>()));
         let (first, example) = live.next()?;
         if self.is_served_by(first, &example, &only_declared)
             || live.any(|(it, pod)| self.is_served_by(it, &pod, &only_declared))

@@ -9,11 +9,11 @@
 //!
 //! Which endpoint is where thus depends on history. The set of all of them does not.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, hash_map};
 
 use kicksled_apiserver::registry::{DeleteOptions, Write};
 use kicksled_model::index;
-use kicksled_model::views::{Endpoint, EndpointPort, EndpointSlice, ObjectReference, Service, View};
+use kicksled_model::views::{Endpoint, EndpointPort, EndpointSlice, Service, View};
 use kicksled_store::{Key, Prefix};
 use serde_json::json;
 
@@ -27,8 +27,9 @@ const MOST_IN_A_SLICE: usize = 100;
 /// What all endpoints of one slice share: the address type and the ports.
 type Shape = (String, Vec<EndpointPort>);
 
-/// What makes an endpoint the same one, though its conditions change: its addresses, its Pod and its node.
-type Identity = (Vec<String>, Option<ObjectReference>, Option<String>);
+/// What makes an endpoint the same one, though its conditions change: its addresses, its Pod and its node. They are
+/// joined, since one text is far quicker to make and to compare than seven.
+type Identity = String;
 
 /// What a Service's slices should add up to.
 pub(super) struct Wanted<'a> {
@@ -38,7 +39,7 @@ pub(super) struct Wanted<'a> {
     /// `None` leaves them to others.
     pub annotations: Option<BTreeMap<String, String>>,
     pub at_least_one: bool,
-    endpoints: BTreeMap<Shape, BTreeMap<Identity, Endpoint>>,
+    endpoints: BTreeMap<Shape, HashMap<Identity, Endpoint>>,
 }
 
 /// One slice, as it is and as it will be.
@@ -85,7 +86,8 @@ pub(super) fn writes<'a>(
         by_shape.entry(draft.shape.clone()).or_default().push(index);
     }
     for (shape, endpoints) in std::mem::take(&mut wanted.endpoints) {
-        let mut rest = endpoints.into_values().peekable();
+        // In order, so that the same cluster gives the same plan.
+        let mut rest = BTreeMap::from_iter(endpoints).into_values().peekable();
         for &index in by_shape.get(&shape).into_iter().flatten() {
             let kept = &mut drafts[index].endpoints;
             kept.extend(rest.by_ref().take(MOST_IN_A_SLICE - kept.len()));
@@ -125,8 +127,9 @@ impl<'a> Wanted<'a> {
     ) {
         let group = self.endpoints.entry((address_type.to_owned(), ports)).or_default();
         for endpoint in endpoints {
-            if group.get(&identity(&endpoint)).is_none_or(|other| !other.conditions.is_ready()) {
-                group.insert(identity(&endpoint), endpoint);
+            match group.entry(identity(&endpoint)) {
+                hash_map::Entry::Occupied(other) if other.get().conditions.is_ready() => {}
+                place => drop(place.insert_entry(endpoint)),
             }
         }
     }
@@ -179,7 +182,9 @@ impl<'a> Wanted<'a> {
 }
 
 fn identity(endpoint: &Endpoint) -> Identity {
-    (endpoint.addresses.clone(), endpoint.target_ref.clone(), endpoint.node_name.clone())
+    let target = endpoint.target_ref.iter().flat_map(|it| ["pod", &it.kind, &it.namespace, &it.name, &it.uid]);
+    let node = endpoint.node_name.iter().flat_map(|name| ["node", name]);
+    Vec::from_iter(endpoint.addresses.iter().map(String::as_str).chain(target).chain(node)).join("\0")
 }
 
 /// The slices whose label names the Service, whoever wrote them.

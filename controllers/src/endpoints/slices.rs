@@ -1,5 +1,7 @@
 //! Keeps a Service's EndpointSlices equal to the Pods that it selects.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use kicksled_model::index;
 use kicksled_model::views::{Endpoint, EndpointConditions, EndpointSlice, Node, Pod, Service, View};
@@ -17,6 +19,10 @@ pub(crate) struct EndpointSlices;
 impl Controller for EndpointSlices {
     fn name(&self) -> &'static str {
         "endpointslice"
+    }
+
+    fn starts_from(&self) -> Option<&[&str]> {
+        Some(&[Service::COLLECTION, EndpointSlice::COLLECTION])
     }
 
     fn concerns(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
@@ -42,10 +48,14 @@ impl Controller for EndpointSlices {
             let mut wanted = Wanted::new(("Service", entry), inherited_labels(&entry.value, service.is_headless()));
             // One empty slice tells readers that there are no endpoints, rather than none yet.
             wanted.at_least_one = true;
-            for backend in backends::of(cluster, key, &service) {
-                if let Some(endpoint) = endpoint(cluster, &service, &backend) {
-                    wanted.add("IPv4", backend.ports, [endpoint]);
-                }
+            let mut nodes = BTreeMap::new();
+            let mut node =
+                |name| *nodes.entry(name).or_insert_with(|| cluster.get(&Key::new(Node::COLLECTION, "", name)));
+            for alike in backends::of(cluster, key, &service).chunk_by(|one, next| one.ports == next.ports) {
+                let endpoints = alike
+                    .iter()
+                    .filter_map(|it| endpoint(&service, it, it.node_name.and_then(&mut node).map(|it| &**it)));
+                wanted.add("IPv4", alike[0].ports.to_vec(), endpoints);
             }
             wanted
         });
@@ -54,20 +64,19 @@ impl Controller for EndpointSlices {
 }
 
 /// As upstream, a Pod whose Node does not exist is taken to be gone with it.
-fn endpoint(cluster: &Snapshot, service: &Service, backend: &Backend) -> Option<Endpoint> {
+fn endpoint(service: &Service, backend: &Backend, node: Option<&Entry>) -> Option<Endpoint> {
     let publishes_all = service.spec.publish_not_ready_addresses;
-    let node = backend.node_name.as_ref().and_then(|name| cluster.get(&Key::new(Node::COLLECTION, "", name)));
     (node.is_some() || publishes_all).then(|| Endpoint {
-        addresses: vec![backend.ip.clone()],
+        addresses: vec![backend.ip.to_string()],
         conditions: EndpointConditions {
             ready: Some(publishes_all || (backend.is_ready && !backend.is_terminating)),
             serving: Some(backend.is_ready),
             terminating: Some(backend.is_terminating),
         },
-        hostname: Some(backend.hostname.clone()).filter(|hostname| !hostname.is_empty()),
-        node_name: backend.node_name.clone(),
-        zone: node.and_then(|node| zone(node)).map(str::to_owned),
-        target_ref: Some(backend.pod.clone()),
+        hostname: Some(backend.hostname.to_owned()).filter(|hostname| !hostname.is_empty()),
+        node_name: backend.node_name.map(str::to_owned),
+        zone: node.and_then(zone).map(str::to_owned),
+        target_ref: Some(backend.reference()),
     })
 }
 

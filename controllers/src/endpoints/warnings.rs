@@ -26,6 +26,10 @@ impl Controller for ServiceWarnings {
         NAME
     }
 
+    fn starts_from(&self) -> Option<&[&str]> {
+        Some(&[Service::COLLECTION])
+    }
+
     fn concerns(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
         let name = match entry.key.collection() {
             Service::COLLECTION | Endpoints::COLLECTION => Some(entry.key.name()),

@@ -36,6 +36,10 @@ impl Controller for Kubelet {
         NAME
     }
 
+    fn starts_from(&self) -> Option<&[&str]> {
+        Some(&[Pod::COLLECTION])
+    }
+
     fn concerns(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
         match self.0.at(&entry.key) {
             Some(node) if entry.value.view::<views::Node>().has_evicting_taint() => {

@@ -18,7 +18,6 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use ipnet::Ipv4Net;
-use kicksled_model::index;
 use kicksled_model::views::{self, View};
 use kicksled_store::Key;
 
@@ -55,8 +54,8 @@ impl Nodes {
 
     /// The one that a Pod is bound to, if it is one of these.
     pub fn of(&self, pod: &Entry) -> Option<&Node> {
-        let is_pod = pod.key.collection() == views::Pod::COLLECTION;
-        self.list.iter().find(|node| is_pod && pod.has_term(&index::on_node(&node.name)))
+        let name = (pod.key.collection() == views::Pod::COLLECTION).then(|| &*pod.value.pod().node)?;
+        self.list.iter().find(|node| node.name == name)
     }
 
     /// Whether a stand-in answers for the Pod, on the ports that it declares.

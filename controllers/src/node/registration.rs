@@ -22,6 +22,10 @@ impl Controller for Registration {
         "node"
     }
 
+    fn starts_from(&self) -> Option<&[&str]> {
+        Some(&[views::Node::COLLECTION])
+    }
+
     fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {
         Vec::from_iter((entry.key.collection() == views::Node::COLLECTION).then(|| entry.key.clone()))
     }

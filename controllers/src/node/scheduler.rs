@@ -38,6 +38,10 @@ impl Controller for Scheduler {
         "scheduler"
     }
 
+    fn starts_from(&self) -> Option<&[&str]> {
+        Some(&[views::Node::COLLECTION])
+    }
+
     fn concerns(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
         if self.0.at(&entry.key).is_some() {
             let waiting = cluster.with(&Prefix::collection(Pod::COLLECTION), &index::on_node(""));
@@ -82,7 +86,7 @@ fn family(pod: &Entry) -> Key {
 }
 
 fn is_waiting(entry: &Entry) -> bool {
-    entry.has_term(&index::on_node("")) && !entry.value.is_deleting() && {
+    entry.key.collection() == Pod::COLLECTION && entry.value.pod().node.is_empty() && !entry.value.is_deleting() && {
         let pod: Pod = entry.value.view();
         pod.spec.scheduler_name == SCHEDULER_NAME && !pod.is_finished() && pod.spec.scheduling_gates.is_empty()
     }

@@ -42,6 +42,10 @@ impl Controller for Binder {
         NAME
     }
 
+    fn starts_from(&self) -> Option<&[&str]> {
+        Some(&[CLAIMS, VOLUMES])
+    }
+
     fn concerns(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
         let (key, claims) = (&entry.key, Prefix::collection(CLAIMS));
         let with = |prefix: &Prefix, term: String| Vec::from_iter(cluster.with(prefix, &term).map(|it| it.key.clone()));
@@ -59,7 +63,7 @@ impl Controller for Binder {
             }
             STORAGE_CLASSES => with(&claims, index::naming_volume("")),
             // A claim may be waiting for its first Pod.
-            Pod::COLLECTION if cluster.count(CLAIMS) > 0 => {
+            Pod::COLLECTION if entry.value.pod().has_claims => {
                 entry.value.view::<Pod>().claims_in_use().map(|name| Key::new(CLAIMS, key.scope(), &name)).collect()
             }
             _ => Vec::new(),

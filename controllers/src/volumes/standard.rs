@@ -19,6 +19,10 @@ impl Controller for StandardClass {
         "default-storage-class"
     }
 
+    fn starts_from(&self) -> Option<&[&str]> {
+        Some(&[NAMESPACES])
+    }
+
     fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {
         let is_noted_here = entry.key.collection() == NAMESPACES && entry.key.name() == "kube-system";
         Vec::from_iter(is_noted_here.then(|| entry.key.clone()))

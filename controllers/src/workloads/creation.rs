@@ -16,12 +16,9 @@ use super::Draft;
 use super::draft::BATCH;
 use super::workload::{after, spell};
 
-/// No workload makes a Pod in a cluster that has this many.
-const MOST_PODS: usize = 10_000;
-
 /// One owner alone cannot fill the cluster, nor the machine's memory with a large template. A Deployment that is
 /// rolling out is two.
-const MOST_PODS_OF_ONE: usize = MOST_PODS / 2;
+const MOST_PODS_OF_ONE: usize = 10_000;
 const MOST_BYTES_OF_ONE: usize = 64 << 20;
 const MOST_BYTES_OF_A_PLAN: usize = 16 << 20;
 
@@ -69,7 +66,7 @@ impl Draft<'_> {
         let mut created = 0;
         for mut pod in pods.take(room) {
             let key = self.workload.neighbour(Pod::COLLECTION, &self.name(&mut pod, created));
-            let write = Write::new(key, Action::Create(pod)).guarded(Guard::FewerThan(Pod::COLLECTION, MOST_PODS));
+            let write = Write::new(key, Action::Create(pod)).guarded(Guard::FewerThan(Pod::COLLECTION, self.most_pods));
             let message = format!("Pod {} was created", write.key.name());
             self.write_with_event(write, "SuccessfulCreate", &message);
             created += 1;
@@ -80,16 +77,16 @@ impl Draft<'_> {
     /// How many more Pods of this size the workload may have.
     fn room(&mut self, owned: usize, bytes: usize) -> Result<usize, String> {
         let most = MOST_PODS_OF_ONE.min(MOST_BYTES_OF_ONE / bytes);
-        let in_cluster = self.workload.cluster.count(Pod::COLLECTION);
+        let (in_cluster, most_pods) = (self.workload.cluster.count(Pod::COLLECTION), self.most_pods);
         if owned >= most {
             Err(format!(
                 "Pod limit reached: kicksled gives one workload at most {most} such Pods; ask for fewer, or delete those that have finished"
             ))
-        } else if in_cluster >= MOST_PODS {
+        } else if in_cluster >= most_pods {
             self.again_at(after(self.workload.now, SECONDS_BETWEEN_LOOKS));
-            Err(format!("Pod limit reached: a kicksled cluster has at most {MOST_PODS} Pods; delete some"))
+            Err(format!("Pod limit reached: a kicksled cluster has at most {most_pods} Pods; delete some"))
         } else {
-            Ok((most - owned).min(MOST_PODS - in_cluster))
+            Ok((most - owned).min(most_pods - in_cluster))
         }
     }
 

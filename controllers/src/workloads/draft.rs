@@ -10,8 +10,8 @@ use kicksled_model::schema::Schema;
 use kicksled_store::Guard;
 use serde_json::{Value, json};
 
-use super::Workload;
 use super::workload::{condition, number};
+use super::{Manager, Workload};
 use crate::controller::{delete, update};
 use crate::events::Event;
 use crate::{Entry, Plan, Refused, conditions};
@@ -25,6 +25,7 @@ const MOST_EVENTS: usize = 10;
 pub(super) struct Draft<'a> {
     pub workload: &'a Workload<'a>,
     pub registry: &'a Registry,
+    pub most_pods: usize,
     /// What a webhook has just said, which no rehearsal could find out.
     pub refused: Option<&'a Refused>,
     /// Starts as the stored one, and is written if it ends up different.
@@ -36,9 +37,10 @@ pub(super) struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub(super) fn new(workload: &'a Workload<'a>, registry: &'a Registry, refused: Option<&'a Refused>) -> Self {
+    pub(super) fn new(workload: &'a Workload<'a>, manager: &'a Manager, refused: Option<&'a Refused>) -> Self {
+        let (registry, most_pods) = (&manager.registry, manager.most_pods);
         let (status, annotations) = (workload.status.clone(), workload.metadata["annotations"].clone());
-        Self { workload, registry, refused, status, annotations, plan: Plan::nothing(), events: 0 }
+        Self { workload, registry, most_pods, refused, status, annotations, plan: Plan::nothing(), events: 0 }
     }
 
     pub(super) fn write(&mut self, write: Write) {

@@ -17,6 +17,10 @@ impl Controller for JobExpiry {
         "ttl-after-finished"
     }
 
+    fn starts_from(&self) -> Option<&[&str]> {
+        Some(std::slice::from_ref(&JOB.collection))
+    }
+
     fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {
         Vec::from_iter((entry.key.collection() == JOB.collection).then(|| entry.key.clone()))
     }

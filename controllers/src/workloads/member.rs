@@ -1,5 +1,7 @@
-//! How one of a workload's Pods is doing. A plan reads every one of them, so the view skips nearly all of the spec.
+//! How one of a workload's Pods is doing. A plan looks at every one of them, so what the Pod's summary cannot say is read
+//! only when it is asked for.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
@@ -11,16 +13,13 @@ use crate::Entry;
 
 pub(super) struct Member<'a> {
     pub entry: &'a Entry,
-    pub metadata: Metadata,
-    pub node: String,
-    pub status: Status,
+    fields: OnceCell<Fields>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Fields {
     metadata: Metadata,
-    spec: Spec,
     status: Status,
 }
 
@@ -31,12 +30,6 @@ pub(super) struct Metadata {
     pub finalizers: Vec<String>,
     #[serde(deserialize_with = "moment")]
     pub creation_timestamp: Option<Timestamp>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Spec {
-    node_name: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -53,8 +46,6 @@ pub(super) struct Status {
 pub(super) struct Condition {
     pub r#type: String,
     pub status: String,
-    #[serde(deserialize_with = "moment")]
-    pub last_transition_time: Option<Timestamp>,
 }
 
 #[derive(Default, Deserialize)]
@@ -86,8 +77,19 @@ fn moment<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Timestamp
 
 impl<'a> Member<'a> {
     pub(super) fn new(entry: &'a Entry) -> Self {
-        let Fields { metadata, spec, status } = entry.value.view();
-        Self { entry, metadata, node: spec.node_name, status }
+        Self { entry, fields: OnceCell::new() }
+    }
+
+    pub(super) fn metadata(&self) -> &Metadata {
+        &self.fields().metadata
+    }
+
+    pub(super) fn status(&self) -> &Status {
+        &self.fields().status
+    }
+
+    pub(super) fn node(&self) -> &'a str {
+        &self.entry.value.pod().node
     }
 
     pub(super) fn is_deleting(&self) -> bool {
@@ -95,7 +97,7 @@ impl<'a> Member<'a> {
     }
 
     pub(super) fn is_finished(&self) -> bool {
-        matches!(&*self.status.phase, "Succeeded" | "Failed")
+        self.entry.value.pod().is_finished
     }
 
     /// Whether it is running, or will be.
@@ -104,30 +106,30 @@ impl<'a> Member<'a> {
     }
 
     pub(super) fn is_ready(&self) -> bool {
-        self.readiness().is_some_and(|ready| ready.status == "True")
+        self.entry.value.pod().is_ready
     }
 
     /// When it last became ready, or stopped being so.
     pub(super) fn readiness_changed(&self) -> Option<Timestamp> {
-        self.readiness()?.last_transition_time
+        self.entry.value.pod().readiness_changed
     }
 
     pub(super) fn containers(&self) -> impl Iterator<Item = &Container> {
-        self.status.container_statuses.iter().chain(&self.status.init_container_statuses)
+        self.status().container_statuses.iter().chain(&self.status().init_container_statuses)
     }
 
     /// The lower, the less is lost by deleting it.
     pub(super) fn progress(&self) -> (bool, u8, bool) {
-        let phase = match &*self.status.phase {
+        let phase = match &*self.status().phase {
             "Running" => 2,
             "Unknown" => 1,
             _ => 0,
         };
-        (!self.node.is_empty(), phase, self.is_ready())
+        (!self.node().is_empty(), phase, self.is_ready())
     }
 
-    fn readiness(&self) -> Option<&Condition> {
-        self.status.conditions.iter().find(|condition| condition.r#type == "Ready")
+    fn fields(&self) -> &Fields {
+        self.fields.get_or_init(|| self.entry.value.view())
     }
 }
 

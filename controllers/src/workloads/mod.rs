@@ -72,7 +72,9 @@ pub(crate) fn all(settings: &Settings) -> Vec<Arc<dyn Controller>> {
         &disruption::BUDGET,
     ];
     let mut all: Vec<Arc<dyn Controller>> = vec![Arc::new(job::JobTracking), Arc::new(job_expiry::JobExpiry)];
-    all.extend(kinds.map(|kind| Arc::new(Manager { kind, registry: registry.clone() }) as _));
+    all.extend(
+        kinds.map(|kind| Arc::new(Manager { kind, registry: registry.clone(), most_pods: settings.most_pods }) as _),
+    );
     all
 }
 
@@ -81,11 +83,16 @@ struct Manager {
     kind: &'static Kind,
     /// For [rehearsals](creation).
     registry: Registry,
+    most_pods: usize,
 }
 
 impl Controller for Manager {
     fn name(&self) -> &'static str {
         self.kind.controller
+    }
+
+    fn starts_from(&self) -> Option<&[&str]> {
+        Some(std::slice::from_ref(&self.kind.collection))
     }
 
     fn concerns(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
@@ -122,7 +129,7 @@ impl Manager {
     fn draft(&self, cluster: &Snapshot, key: &Key, refused: Option<&Refused>, now: Timestamp) -> Plan {
         let Some(entry) = cluster.get(key) else { return Plan::nothing() };
         let workload = Workload::new(self.kind, cluster, entry, now);
-        let mut draft = Draft::new(&workload, &self.registry, refused);
+        let mut draft = Draft::new(&workload, self, refused);
         (self.kind.plan)(&workload, &mut draft);
         draft.into_plan().managed_by(CONTROLLER_MANAGER)
     }

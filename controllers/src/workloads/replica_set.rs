@@ -62,7 +62,7 @@ fn own_pods<'a>(set: &Workload, draft: &mut Draft<'a>) -> Option<Vec<&'a Entry>>
     let mut waits = Vec::new();
     let owned = draft.adopt_and_release(Pod::COLLECTION, |pod| {
         let pod = Member::new(pod);
-        let until = pod.metadata.creation_timestamp.map(|created| after(created, SECONDS_LEFT_ALONE));
+        let until = pod.metadata().creation_timestamp.map(|created| after(created, SECONDS_LEFT_ALONE));
         let wait = until.filter(|until| is_full && *until > set.now);
         waits.extend(wait);
         pod.is_active() && wait.is_none()
@@ -85,13 +85,13 @@ fn report(set: &Workload, draft: &mut Draft, pods: &[Member]) {
 
 /// Those that would be missed least come first.
 fn sort_for_deletion(pods: &mut [Member]) {
-    let mut crowds: BTreeMap<String, usize> = BTreeMap::new();
-    pods.iter().for_each(|pod| *crowds.entry(pod.node.clone()).or_default() += 1);
+    let mut crowds: BTreeMap<&str, usize> = BTreeMap::new();
+    pods.iter().for_each(|pod| *crowds.entry(pod.node()).or_default() += 1);
     pods.sort_by_cached_key(|pod| {
-        let cost: i32 = pod.metadata.annotations.get(DELETION_COST).and_then(|cost| cost.parse().ok()).unwrap_or(0);
-        let crowd = crowds.get(&pod.node).copied();
+        let cost: i32 = pod.metadata().annotations.get(DELETION_COST).and_then(|cost| cost.parse().ok()).unwrap_or(0);
+        let crowd = crowds.get(pod.node()).copied();
         let ready_since = pod.readiness_changed().filter(|_| pod.is_ready());
         let restarts = pod.containers().map(|container| container.restart_count).max().unwrap_or(0);
-        (pod.progress(), cost, Reverse((crowd, ready_since, restarts, pod.metadata.creation_timestamp)))
+        (pod.progress(), cost, Reverse((crowd, ready_since, restarts, pod.metadata().creation_timestamp)))
     });
 }

@@ -90,7 +90,7 @@ impl Case<'_> {
     fn pods_by_labels(&self) -> Groups<'_> {
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
         let all = self.cluster.under(&Prefix::scope(Pod::COLLECTION, self.key.scope()));
-        for pod in all.filter(|pod| !pod.value.view::<Pod>().is_finished()) {
+        for pod in all.filter(|pod| !pod.value.pod().is_finished) {
             let is_kept = |key: &str| !GENERATED.contains(&key) || self.service.spec.selector.contains_key(key);
             groups.entry(pod.value.labels().filter(|(key, _)| is_kept(key)).collect()).or_default().push(&**pod);
         }

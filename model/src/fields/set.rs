@@ -38,11 +38,12 @@ impl FieldSet {
     /// Drops the field that these names lead to, and all below it.
     pub(super) fn cut(&mut self, names: &[&str]) {
         let [name, rest @ ..] = names else { return *self = Self::default() };
-        let step = format!("f:{name}");
-        if let Some(mut child) = self.take(&step) {
-            child.cut(rest);
-            self.put(step, child);
-        }
+        self.children.retain(|step, child| {
+            if step.strip_prefix("f:") == Some(name) {
+                child.cut(rest);
+            }
+            !child.is_empty()
+        });
     }
 
     pub(super) fn add(&mut self, other: &Self) {

@@ -7,14 +7,14 @@
 //!   earlier state that is whole in itself, and only the mark shows that.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use super::{OpenError, format};
 use crate::Revision;
 
-const LEAST_ROOM_BYTES: u64 = 256 << 10;
+const LEAST_ROOM_BYTES: usize = 256 << 10;
 
 const NO_MARK: &str =
     "the file `mark` is lost, so lost writes could go unnoticed; deleting `store/format` accepts that";
@@ -56,7 +56,7 @@ impl Folder {
     /// It is kinder to refuse at once than to start, and fail at the first write.
     pub(super) fn check_room(&self) -> io::Result<()> {
         let path = self.path.join("room");
-        let written = io::copy(&mut io::repeat(0).take(LEAST_ROOM_BYTES), &mut open_private(&path)?);
+        let written = open_private(&path)?.write_all(&vec![0; LEAST_ROOM_BYTES]);
         written.and(fs::remove_file(path))
     }
 

@@ -133,7 +133,7 @@ fn read(path: &Path, folder: &Folder) -> Result<(sled::Db, Summary, Found), Open
 }
 
 fn scan(db: &sled::Db) -> Result<Found, OpenError> {
-    let mut found = Found::default();
+    let (mut found, mut sealed) = (Found::default(), Vec::new());
     let mut chunks = db.iter().peekable();
     while let Some((key, first)) = chunks.next().transpose()? {
         let revision = format::revision_of(&key).unwrap_or_default();
@@ -142,7 +142,8 @@ fn scan(db: &sled::Db) -> Result<Found, OpenError> {
             found.summary = Some(format::unseal(&first).ok_or_else(unreadable)?);
             continue;
         }
-        let mut sealed = first.to_vec();
+        sealed.clear();
+        sealed.extend_from_slice(&first);
         while let Some(Ok((_, more))) =
             chunks.next_if(|next| next.as_ref().is_ok_and(|(key, _)| format::revision_of(key) == Some(revision)))
         {

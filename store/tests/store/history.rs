@@ -1,6 +1,4 @@
-use std::time::Duration;
-
-use kicksled_store::{Cursor, OutOfRange, Retention, Revision, Snapshot, Store};
+use kicksled_store::{Cursor, OutOfRange, Retention, Revision, Snapshot};
 
 use crate::text::*;
 
@@ -107,15 +105,4 @@ fn a_delete_at_the_compaction_point_is_either_behind_a_cursor_or_fails_it() {
     assert_eq!(resume(1), Err(OutOfRange::Compacted { asked: Revision(1), oldest: Revision(2) }));
     assert_eq!(resume(2).unwrap(), ["3: ->y"]);
     assert_eq!(contents(&snapshot.at(Revision(2)).unwrap()), [""; 0]);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_change_wakes_only_the_watchers_of_its_collection() {
-    let store = Store::start(in_memory(Retention::default())).unwrap();
-    let (mut pods, mut services) = (store.signal("pods"), store.signal("services"));
-
-    store.commit(put("pods/a", "")).await.unwrap();
-
-    pods.changed().await;
-    assert!(tokio::time::timeout(Duration::from_secs(1), services.changed()).await.is_err());
 }

@@ -8,4 +8,5 @@ mod damage;
 mod history;
 mod on_disk;
 mod settling;
+mod signals;
 mod text;

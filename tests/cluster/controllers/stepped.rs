@@ -50,6 +50,8 @@ impl Stepped {
             catalog: registry.catalog().clone(),
             api: "127.0.0.1:6443".parse().unwrap(),
             authority: "a certificate".into(),
+            // Enough for one workload to reach its own limit first.
+            most_pods: 12_000,
         });
         let runners = all.into_iter().filter(|controller| is_on(controller.name())).map(Runner::new).collect();
         let writer = Writer::load(Box::new(Nowhere), Contents::default(), decode_stored, history).unwrap();

@@ -165,6 +165,22 @@ async fn a_definition_can_neither_take_nor_delete_a_built_in_kind() {
 }
 
 #[tokio::test]
+async fn a_definition_cannot_answer_in_the_place_of_a_review() {
+    let cluster = TestCluster::start().await;
+    let mut rival = definition(&[("v1", json!({}))]);
+    let annotations = json!({"api-approved.kubernetes.io": "unapproved"});
+    rival["metadata"] = json!({"name": "tokenreviews.authentication.k8s.io", "annotations": annotations});
+    (rival["spec"]["group"], rival["spec"]["scope"]) = ("authentication.k8s.io".into(), "Cluster".into());
+    rival["spec"]["names"] = json!({"plural": "tokenreviews", "kind": "TokenReview"});
+    cluster.post(DEFINITIONS, rival).await;
+
+    let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenReview", "spec": {"token": "wrong"}});
+    let answer = cluster.post("/apis/authentication.k8s.io/v1/tokenreviews", review).await;
+
+    assert_eq!(answer["status"]["error"], "invalid bearer token");
+}
+
+#[tokio::test]
 async fn manifests_are_applied_with_definitions_first_and_without_webhooks() {
     let hook =
         configuration("Validating", json!({"service": {"namespace": "default", "name": "hook"}}), "CREATE", "widgets");

@@ -93,7 +93,7 @@ fn survey<'a>(placement: &Placement, pods: &[&'a Entry], hash: &str, draft: &mut
         .collect();
     let mut pods: Vec<_> = pods.iter().map(|pod| Member::new(pod)).collect();
     pods.retain(|pod| !(pod.is_finished() && pod.is_deleting()));
-    pods.sort_by_key(|pod| (pod.node.is_empty(), pod.metadata.creation_timestamp));
+    pods.sort_by_key(|pod| (pod.node().is_empty(), pod.metadata().creation_timestamp));
     for pod in pods {
         let Some(node) = placement::node_of(&pod) else { continue };
         let is_updated = pod.entry.value.label(REVISION_LABEL) == Some(hash);
@@ -114,7 +114,7 @@ impl<'a> Place<'a> {
             let role = is_surging && self.should_start && *is_updated;
             let goes = if pod.is_finished() {
                 // Otherwise a node that fails every Pod at once would be sent new ones as fast as they can be made.
-                pod.metadata.creation_timestamp.is_none_or(|created| draft.has_reached(after(created, 1)))
+                pod.metadata().creation_timestamp.is_none_or(|created| draft.has_reached(after(created, 1)))
             } else {
                 let is_spare = kept.contains(&role);
                 kept.push(role);

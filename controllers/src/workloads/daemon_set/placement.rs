@@ -61,8 +61,8 @@ impl Placement {
 
 /// The node that a Pod is on, or is meant for.
 pub(super) fn node_of(pod: &Member) -> Option<String> {
-    if !pod.node.is_empty() {
-        return Some(pod.node.clone());
+    if !pod.node().is_empty() {
+        return Some(pod.node().to_owned());
     }
     let tree: Value = pod.entry.value.view();
     let terms = items(&tree["spec"]["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"]);

@@ -19,7 +19,7 @@ pub(super) fn is_indexed(job: &Workload) -> bool {
 
 /// `None` unless it is one that the Job has.
 pub(super) fn index_of(job: &Workload, pod: &Member) -> Option<i64> {
-    let index = pod.metadata.annotations.get(INDEX)?.parse().ok()?;
+    let index = pod.metadata().annotations.get(INDEX)?.parse().ok()?;
     (is_indexed(job) && (0..number(&job.spec["completions"])).contains(&index)).then_some(index)
 }
 

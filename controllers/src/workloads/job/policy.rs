@@ -30,7 +30,7 @@ pub(super) fn replaces_terminating(job: &Workload) -> bool {
 }
 
 pub(super) fn has_failed(job: &Workload, pod: &Member) -> bool {
-    pod.status.phase == "Failed" || (pod.is_deleting() && !pod.is_finished() && replaces_terminating(job))
+    pod.status().phase == "Failed" || (pod.is_deleting() && !pod.is_finished() && replaces_terminating(job))
 }
 
 /// The first rule of `podFailurePolicy` that matches decides.
@@ -50,7 +50,7 @@ fn matches(rule: &Value, pod: &Member) -> bool {
     let mut exits = named.filter_map(|it| Some(it.state.terminated.as_ref()?.exit_code)).filter(|code| *code != 0);
     let is_meant = |code| items(&codes["values"]).any(|listed| *listed == code) == (codes["operator"] == "In");
     let has = |wanted: &Value| {
-        pod.status.conditions.iter().any(|found| wanted["type"] == found.r#type && wanted["status"] == found.status)
+        pod.status().conditions.iter().any(|found| wanted["type"] == found.r#type && wanted["status"] == found.status)
     };
     (!codes.is_null() && exits.any(is_meant)) || items(&rule["onPodConditions"]).any(has)
 }
@@ -62,13 +62,13 @@ pub(super) fn failures_at_index(job: &Workload, pod: &Member) -> (i64, i64) {
 }
 
 pub(super) fn failures_before(pod: &Member) -> (i64, i64) {
-    let read = |name| pod.metadata.annotations.get(name).and_then(|it| it.parse::<u32>().ok()).unwrap_or(0).into();
+    let read = |name| pod.metadata().annotations.get(name).and_then(|it| it.parse::<u32>().ok()).unwrap_or(0).into();
     (read(FAILURES), read(IGNORED_FAILURES))
 }
 
 /// When the next Pod may start, going by those that have failed since the last success.
 pub(super) fn retry_time(job: &Workload, pods: &[Member]) -> Option<Timestamp> {
-    let last_success = pods.iter().filter(|pod| pod.status.phase == "Succeeded").filter_map(end_time).max();
+    let last_success = pods.iter().filter(|pod| pod.status().phase == "Succeeded").filter_map(end_time).max();
     // Those that the Job itself has stopped are no longer tracked.
     let failed = pods.iter().filter(|pod| has_failed(job, pod) && (is_tracked(pod) || !pod.is_deleting()));
     let failures: Vec<_> = failed.filter_map(end_time).filter(|time| Some(*time) > last_success).collect();
@@ -82,5 +82,5 @@ pub(super) fn back_off(since: Timestamp, failures: i64) -> Timestamp {
 /// As well as the Pod's status tells.
 pub(super) fn end_time(pod: &Member) -> Option<Timestamp> {
     let exits = pod.containers().filter_map(|container| container.state.terminated.as_ref()?.finished_at);
-    exits.max().or(pod.readiness_changed().filter(|_| !pod.is_ready())).or(pod.metadata.creation_timestamp)
+    exits.max().or(pod.readiness_changed().filter(|_| !pod.is_ready())).or(pod.metadata().creation_timestamp)
 }

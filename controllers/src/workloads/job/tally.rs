@@ -69,7 +69,7 @@ impl Tally {
             let is_stray = is_indexed(job) && index.is_none();
             let is_recorded = if succeeded.listed.contains(uid) {
                 true
-            } else if pod.status.phase == "Succeeded" && !failed.listed.contains(uid) {
+            } else if pod.status().phase == "Succeeded" && !failed.listed.contains(uid) {
                 if is_indexed(job) { index.is_none_or(was_decided) } else { !succeeded.listed.insert(uid) }
             } else if failed.listed.contains(uid) || policy::has_failed(job, pod) {
                 let counts = !is_stray && policy::action(job, pod) != Action::Ignore;
@@ -114,7 +114,7 @@ fn update_indexes<'a>(
         };
         let is_last =
             |limit| policy::failures_at_index(job, pod).0 > limit || policy::action(job, pod) == Action::FailIndex;
-        if pod.status.phase == "Succeeded" {
+        if pod.status().phase == "Succeeded" {
             completed.insert(index, index);
         } else if policy::has_failed(job, pod) && limit.is_some_and(is_last) {
             failed.insert(index, index);

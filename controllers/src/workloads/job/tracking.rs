@@ -29,7 +29,7 @@ pub(super) fn untrack(pod: &Entry) -> Write {
 }
 
 pub(super) fn is_tracked(pod: &Member) -> bool {
-    pod.metadata.finalizers.iter().any(|finalizer| finalizer == FINALIZER)
+    pod.entry.value.has_finalizers() && pod.metadata().finalizers.iter().any(|finalizer| finalizer == FINALIZER)
 }
 
 pub(crate) struct JobTracking;
@@ -39,11 +39,17 @@ impl Controller for JobTracking {
         "job-tracking"
     }
 
+    fn starts_from(&self) -> Option<&[&str]> {
+        Some(&[Pod::COLLECTION])
+    }
+
     fn concerns(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
         if entry.key.collection() == Pod::COLLECTION {
             // Another workload's Pods come in thousands, and need not be read until the finalizer is in their way.
-            let may_be_tracked = controller(entry).is_none_or(|owner| owner.kind == JOB.type_name);
-            Vec::from_iter((may_be_tracked || entry.has_term(&index::held_by(FINALIZER))).then(|| entry.key.clone()))
+            let may_be_ours = || controller(entry).is_none_or(|owner| owner.kind == JOB.type_name);
+            let is_concerned =
+                entry.value.has_finalizers() && (may_be_ours() || entry.has_term(&index::held_by(FINALIZER)));
+            Vec::from_iter(is_concerned.then(|| entry.key.clone()))
         } else if entry.key.collection() == JOB.collection
             && !cluster.get(&entry.key).is_some_and(|job| job.value.uid() == entry.value.uid() && is_counting(job))
         {

@@ -55,7 +55,7 @@ fn plan(workload: &Workload, draft: &mut Draft) -> Option<()> {
     let owned = draft.adopt_and_release(Pod::COLLECTION, |pod| identity::ordinal(workload, pod).is_some())?;
     let replicas = owned.into_iter().filter_map(|entry| {
         let pod = Member::new(entry);
-        let is_sound = pod.status.phase == "Running" && draft.is_available(&pod) && !pod.is_deleting();
+        let is_sound = pod.status().phase == "Running" && draft.is_available(&pod) && !pod.is_deleting();
         Some((identity::ordinal(workload, entry)?, Replica { pod, is_sound }))
     });
     let start = number(&workload.spec["ordinals"]["start"]);
@@ -102,7 +102,7 @@ impl Set<'_> {
 
     fn report(&self, draft: &mut Draft) {
         let pods = || self.replicas.values().map(|replica| &replica.pod);
-        let ready = || pods().filter(|pod| pod.status.phase == "Running" && pod.is_ready());
+        let ready = || pods().filter(|pod| pod.status().phase == "Running" && pod.is_ready());
         let at = |revision: &Revision| {
             count(self.replicas.values().filter(|it| !it.pod.is_deleting() && it.revision() == Some(revision.name())))
         };
@@ -137,7 +137,7 @@ impl Set<'_> {
             match self.replicas.get(&ordinal) {
                 Some(replica) if replica.is_sound => continue,
                 Some(replica) if replica.pod.is_finished() => replica.delete(draft),
-                Some(replica) if replica.pod.status.phase == "Pending" && !replica.pod.is_deleting() => {
+                Some(replica) if replica.pod.status().phase == "Pending" && !replica.pod.is_deleting() => {
                     outcome = outcome.and(claims::create(self.workload, ordinal, draft));
                 }
                 Some(_) => {}

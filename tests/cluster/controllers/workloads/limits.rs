@@ -39,6 +39,6 @@ fn workloads_that_grow_together_stop_exactly_at_the_limit_for_the_cluster() {
 
     cluster.create("serviceaccounts", json!({"metadata": {"name": "robot"}, "automountServiceAccountToken": false}));
 
-    assert_eq!(cluster.all("pods").len(), 10_000);
+    assert_eq!(cluster.all("pods").len(), 12_000);
     assert!(cluster.all("replicasets.apps").iter().all(|set| condition(set, "ReplicaFailure") == "True FailedCreate"));
 }

@@ -1,0 +1,100 @@
+//! The way that every request takes: it is logged, checked at the door, and handed to whatever answers its path.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::Router;
+use axum::body::{Body, to_bytes};
+use axum::extract::Request;
+use axum::http::{HeaderValue, Uri, header};
+use axum::response::{IntoResponse, Response};
+use kicksled_model::protobuf;
+use tower::ServiceExt;
+use tracing::Level;
+
+use super::connections::Peer;
+use super::target::Target;
+use super::{PROTOBUF, Shared, access, body, objects, present, status};
+use crate::ApiError;
+
+pub(super) struct Passage {
+    pub shared: Arc<Shared>,
+    /// For all that is not about objects.
+    pub fixed_routes: Router,
+}
+
+/// Marks a response that is sent as it comes, and may have no end to wait for.
+#[derive(Clone)]
+pub(super) struct Endless;
+
+impl Passage {
+    /// Logs the request line and the outcome. Headers and bodies hold tokens and Secrets, and are never logged.
+    pub(super) async fn answer(&self, peer: &Peer, mut request: Request) -> Response {
+        let log = tracing::enabled!(Level::DEBUG).then(|| {
+            let target = request.uri().path_and_query().map_or("", |target| target.as_str());
+            (format!("{} {}", request.method(), target.escape_default()), Instant::now())
+        });
+        trim_slashes(request.uri_mut());
+        let wants_protobuf = present::takes_only_protobuf(request.headers());
+        let mut response = self.route(peer, request).await;
+        if wants_protobuf && response.extensions().get::<Endless>().is_none() {
+            response = in_protobuf(response).await.into_response();
+        }
+        if let Some((line, began)) = log {
+            tracing::debug!("{line} {} in {:.1?}", response.status().as_u16(), began.elapsed());
+        }
+        response
+    }
+
+    async fn route(&self, peer: &Peer, mut request: Request) -> Response {
+        if !status::is_open_to_all(request.uri().path())
+            && let Err(refusal) = access::admit(&self.shared, peer, &mut request)
+        {
+            body::discard(request.into_body());
+            return refusal.into_response();
+        }
+        match Target::parse(&self.shared.api.catalog(), request.uri().path()) {
+            Ok(target) => objects::handle(&self.shared, target, request).await.into_response(),
+            Err(no_target) => {
+                request.extensions_mut().insert(NoTarget(Arc::new(no_target)));
+                self.fixed_routes.clone().oneshot(request).await.into_response()
+            }
+        }
+    }
+}
+
+/// Why a path is not about objects.
+#[derive(Clone)]
+struct NoTarget(Arc<ApiError>);
+
+/// For a path that no fixed route has either.
+pub(super) async fn refuse(mut request: Request) -> ApiError {
+    let why = request.extensions_mut().remove::<NoTarget>().and_then(|why| Arc::into_inner(why.0));
+    // Read first: an HTTP/1.1 connection cannot be used again after a request whose body was left unread.
+    let (head, body) = request.into_parts();
+    body::Payload::read(&head.headers, body).await.err().or(why).unwrap_or_else(ApiError::no_such_path)
+}
+
+/// Python's client asks for `/version/` and `/apis/`. But what follows `/proxy/` is for a Pod to make sense of.
+fn trim_slashes(uri: &mut Uri) {
+    if uri.path().ends_with('/')
+        && uri.path().split('/').nth(7) != Some("proxy")
+        && let Ok(trimmed) = format!("{}?{}", uri.path().trim_end_matches('/'), uri.query().unwrap_or("")).parse()
+    {
+        *uri = trimmed;
+    }
+}
+
+/// Objects are kept as JSON, so that is the quickest answer, and every stock client takes it. A client that takes only
+/// protobuf has the answer converted. A watch cannot be, and a client tells that from its media type.
+async fn in_protobuf(response: Response) -> Result<Response, ApiError> {
+    let (mut parts, body) = response.into_parts();
+    let json = to_bytes(body, usize::MAX).await.map_err(ApiError::internal)?;
+    // Discovery and Tables have no protobuf form.
+    let Some(encoded) = serde_json::from_slice(&json).ok().and_then(|tree| protobuf::encode(&tree).ok()) else {
+        return Ok(Response::from_parts(parts, json.into()));
+    };
+    parts.headers.remove(header::CONTENT_LENGTH);
+    parts.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(PROTOBUF));
+    Ok(Response::from_parts(parts, Body::from(encoded)))
+}

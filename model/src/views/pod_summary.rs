@@ -1,0 +1,108 @@
+//! The little of a Pod that is read of every Pod at once.
+//!
+//! A Service's plan reads all of its Pods for each change to one, and so does a ReplicaSet's. Parsing them each time
+//! would be nearly all of the work, so an object [keeps](crate::Object::pod) this view once it has been read.
+
+use std::net::Ipv4Addr;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::ContainerPort;
+use super::pod::{is_finished, is_sidecar};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "Fields")]
+pub struct PodSummary {
+    /// Empty while it waits for one.
+    pub node: Box<str>,
+    pub address: Option<Ipv4Addr>,
+    pub is_finished: bool,
+    pub is_ready: bool,
+    /// When it last became ready, or stopped being so.
+    pub readiness_changed: Option<Timestamp>,
+    pub hostname: Box<str>,
+    pub subdomain: Box<str>,
+    /// Those of the containers that run for as long as the Pod does.
+    pub named_ports: Box<[ContainerPort]>,
+    /// Whether a volume is a PersistentVolumeClaim.
+    pub has_claims: bool,
+}
+
+impl PodSummary {
+    /// The number of a port that it declares.
+    pub fn port_named(&self, name: &str, protocol: &str) -> Option<i32> {
+        let found = self.named_ports.iter().find(|port| port.name == name && port.protocol == protocol);
+        found.map(|port| port.container_port)
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Fields {
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    node_name: Box<str>,
+    hostname: Box<str>,
+    subdomain: Box<str>,
+    containers: Option<Vec<Container>>,
+    init_containers: Vec<Container>,
+    volumes: Vec<Volume>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Container {
+    ports: Vec<ContainerPort>,
+    restart_policy: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Volume {
+    persistent_volume_claim: Option<IgnoredAny>,
+    ephemeral: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    phase: String,
+    #[serde(rename = "podIP")]
+    pod_ip: String,
+    conditions: Vec<Condition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Condition {
+    r#type: String,
+    status: String,
+    last_transition_time: Option<String>,
+}
+
+impl From<Fields> for PodSummary {
+    fn from(Fields { spec, status }: Fields) -> Self {
+        let readiness = || status.conditions.iter().filter(|condition| condition.r#type == "Ready");
+        let sidecars = spec.init_containers.into_iter().filter(|container| is_sidecar(&container.restart_policy));
+        let ports = spec.containers.into_iter().flatten().chain(sidecars).flat_map(|container| container.ports);
+        Self {
+            node: spec.node_name,
+            address: status.pod_ip.parse().ok(),
+            is_finished: is_finished(&status.phase),
+            is_ready: readiness().any(|ready| ready.status == "True"),
+            // The API takes a few times that a `Timestamp` cannot hold.
+            readiness_changed: readiness().next().and_then(|it| it.last_transition_time.as_ref()?.parse().ok()),
+            hostname: spec.hostname,
+            subdomain: spec.subdomain,
+            named_ports: ports.filter(|port| !port.name.is_empty()).collect(),
+            has_claims: spec.volumes.iter().any(|it| it.persistent_volume_claim.or(it.ephemeral).is_some()),
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Wakes a watcher for the changes that may concern it, and for no others. So a write costs the same however many are
+//! watching other kinds, namespaces or names.
+//!
+//! A watcher that sleeps through other people's changes must not have to read them later, nor get an error because they
+//! have left the history. So a signal also says how far nothing has concerned it, and its cursor leaps there.
+//!
+//! To wake a watcher costs a system call and a packet, far more than one more event in that packet. So where a crowd has
+//! the same interest and changes keep coming, each is woken only as often as all of them can be served. The first change
+//! after a quiet spell is never held.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep_until};
+
+use crate::store::lock;
+use crate::{Key, Prefix, Revision, Snapshot};
+
+/// A watcher rests this long for each in its crowd. So all the waking takes about a quarter of a core.
+const REST_FOR_EACH: Duration = Duration::from_micros(100);
+
+/// A crowd too small for this costs little, and hears of everything at once.
+const SHORTEST_REST: Duration = Duration::from_millis(3);
+const LONGEST_REST: Duration = Duration::from_millis(100);
+
+/// What a watcher wants to hear of.
+#[derive(Clone, Debug)]
+pub enum Interest {
+    /// A collection, or a scope within one.
+    Under(Prefix),
+    Only(Key),
+}
+
+/// Nothing that concerns a watcher has happened after the first revision, up to and with the second.
+#[derive(Clone, Copy, Debug)]
+pub struct Lull(pub(crate) Revision, pub(crate) Revision);
+
+/// All of a store's signals, and the snapshot that they have been told of.
+pub(crate) struct Signals<V> {
+    head: Snapshot<V>,
+    /// By the text of their interest.
+    crowds: HashMap<Key, Crowd>,
+    count: u64,
+}
+
+#[derive(Default)]
+struct Crowd {
+    /// By their numbers.
+    listeners: BTreeMap<u64, Listener>,
+    /// Whether any of them has no unread change.
+    is_any_asleep: bool,
+}
+
+struct Listener {
+    wake: Arc<Notify>,
+    /// Its first change since it last looked.
+    unread: Option<Revision>,
+}
+
+impl<V> Signals<V> {
+    pub(crate) fn new(head: Snapshot<V>) -> Self {
+        Self { head, crowds: HashMap::new(), count: 0 }
+    }
+
+    /// `changes` are all that lead to `head`, in order.
+    pub(crate) fn announce<'a>(&mut self, head: Snapshot<V>, changes: impl Iterator<Item = (&'a Key, Revision)>) {
+        self.head = head;
+        for (key, revision) in changes {
+            for text in key.prefixes_and_whole() {
+                let Some(crowd) = self.crowds.get_mut(text).filter(|crowd| crowd.is_any_asleep) else { continue };
+                crowd.is_any_asleep = false;
+                for listener in crowd.listeners.values_mut().filter(|listener| listener.unread.is_none()) {
+                    listener.unread = Some(revision);
+                    listener.wake.notify_one();
+                }
+            }
+        }
+    }
+}
+
+pub struct Signal<V> {
+    signals: Arc<Mutex<Signals<V>>>,
+    interest: Key,
+    number: u64,
+    wake: Arc<Notify>,
+    looked: Revision,
+    rests_until: Option<Instant>,
+}
+
+impl<V> Signal<V> {
+    pub(crate) fn new(signals: Arc<Mutex<Signals<V>>>, interest: Interest) -> Self {
+        let interest = match interest {
+            Interest::Under(prefix) => prefix.start().clone(),
+            Interest::Only(key) => key,
+        };
+        let (mut all, wake) = (lock(&signals), Arc::<Notify>::default());
+        all.count += 1;
+        let (number, looked) = (all.count, all.head.revision());
+        let crowd = all.crowds.entry(interest.clone()).or_default();
+        crowd.listeners.insert(number, Listener { wake: wake.clone(), unread: None });
+        crowd.is_any_asleep = true;
+        drop(all);
+        Self { signals, interest, number, wake, looked, rests_until: None }
+    }
+
+    /// The newest snapshot, and the lull that has followed the last look.
+    pub fn look(&mut self) -> (Snapshot<V>, Lull) {
+        let mut all = lock(&self.signals);
+        let (unread, size) = all.crowds.get_mut(&self.interest).map_or((None, 0), |crowd| {
+            crowd.is_any_asleep = true;
+            (crowd.listeners.get_mut(&self.number).and_then(|own| own.unread.take()), crowd.listeners.len())
+        });
+        let head = all.head.clone();
+        drop(all);
+
+        let rest = REST_FOR_EACH.saturating_mul(size.try_into().unwrap_or(u32::MAX)).min(LONGEST_REST);
+        self.rests_until = (rest >= SHORTEST_REST).then(|| Instant::now() + rest);
+        let began = std::mem::replace(&mut self.looked, head.revision());
+        (head, Lull(began, unread.map_or(self.looked, |first| Revision(first.0 - 1))))
+    }
+
+    /// Returns for the first change of interest after each [look](Self::look), and perhaps once too often. If this is
+    /// given up, look before waiting again.
+    pub async fn changed(&self) {
+        self.wake.notified().await;
+        if let Some(end) = self.rests_until.filter(|end| *end > Instant::now()) {
+            sleep_until(end).await;
+        }
+    }
+}
+
+impl<V> Drop for Signal<V> {
+    fn drop(&mut self) {
+        let crowds = &mut lock(&self.signals).crowds;
+        let own = crowds.get_mut(&self.interest).map(|crowd| &mut crowd.listeners);
+        if own.is_some_and(|own| own.remove(&self.number).is_some() && own.is_empty()) {
+            crowds.remove(&self.interest);
+        }
+    }
+}
