@@ -26,6 +26,7 @@ pub mod gateway;
 mod health;
 mod listeners;
 mod pairing;
+mod pipes;
 mod probe;
 mod problem;
 mod relay;

@@ -2,11 +2,14 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::task::Poll;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use rustix::io::Errno;
 use rustix::net::sockopt;
-use tokio::net::{TcpListener, TcpSocket, UdpSocket};
+use tokio::io::Interest;
+use tokio::net::{TcpListener, TcpSocket, TcpStream, UdpSocket};
 
 use crate::{Dialer, Listener, Protocol};
 
@@ -84,9 +87,30 @@ pub(crate) fn tcp(address: SocketAddr) -> io::Result<TcpSocket> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     // The sender has already chosen when to send. Holding its bytes back a second time only adds delay.
     socket.set_nodelay(true)?;
+    // On loopback too: nothing else tells a peer that has closed from one that has only finished sending.
     socket.set_keepalive(true)?;
     sockopt::set_tcp_keepidle(&socket, KEEPALIVE)?;
     Ok(socket)
+}
+
+/// Whether the peer is known to have sent its last byte, read or not, and has not vanished.
+pub(crate) fn has_finished(socket: &TcpStream) -> bool {
+    let ready = socket.ready(Interest::READABLE | Interest::WRITABLE).now_or_never();
+    matches!(ready, Some(Ok(ready)) if ready.is_read_closed() && !ready.is_write_closed())
+}
+
+/// For bytes that the end of the stream is about to follow, so that one packet carries both. If this is pending, no
+/// wake-up has been asked for.
+pub(crate) fn send_with_the_end(socket: &TcpStream, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    #[cfg(target_os = "linux")]
+    let send =
+        || Ok(rustix::net::send(socket, bytes, rustix::net::SendFlags::MORE | rustix::net::SendFlags::NOSIGNAL)?);
+    #[cfg(not(target_os = "linux"))]
+    let send = || socket.try_write(bytes);
+    match socket.try_io(Interest::WRITABLE, send) {
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => Poll::Pending,
+        sent => Poll::Ready(sent),
+    }
 }
 
 pub(crate) fn udp(address: SocketAddr) -> io::Result<UdpSocket> {

@@ -39,7 +39,7 @@ async fn attend(client: TcpStream, from: IpAddr, balancer: Arc<Balancer>, traffi
     // A connection may last for days, and should not keep an old list of backends alive.
     drop(route);
     match backend {
-        Some(backend) => relay::relay(client, backend).await,
+        Some(backend) => relay::relay(client, backend, &traffic.pipes).await,
         None => relay::reset(client),
     }
 }

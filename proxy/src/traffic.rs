@@ -11,12 +11,14 @@ use tokio_util::task::TaskTracker;
 
 use crate::Dialer;
 use crate::balancer::StickyClients;
+use crate::pipes::Pipes;
 use crate::udp::Flows;
 
 pub(crate) struct Traffic {
     pub(crate) dialer: Dialer,
     pub(crate) sticky: StickyClients,
     pub(crate) flows: Flows,
+    pub(crate) pipes: Pipes,
     tasks: TaskTracker,
     stopping: CancellationToken,
 }
@@ -26,8 +28,8 @@ impl Traffic {
     pub(crate) fn start(dialer: Dialer) -> (Arc<Self>, DropGuard) {
         let stopping = CancellationToken::new();
         let guard = stopping.clone().drop_guard();
-        let (sticky, flows) = (StickyClients::new(), Flows::new());
-        (Arc::new(Self { dialer, sticky, flows, tasks: TaskTracker::new(), stopping }), guard)
+        let (sticky, flows, pipes) = (StickyClients::new(), Flows::new(), Pipes::new());
+        (Arc::new(Self { dialer, sticky, flows, pipes, tasks: TaskTracker::new(), stopping }), guard)
     }
 
     pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {

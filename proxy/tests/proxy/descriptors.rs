@@ -85,7 +85,7 @@ fn both_sockets_are_freed_however_a_client_vanishes() {
         while blocked.write(&[0; 1 << 16]).is_ok() {
             skip(Duration::from_millis(10)).await;
         }
-        assert_eq!(before - free(), 3 * 4);
+        assert_eq!(before - free(), 3 * 4 + 2, "four sockets each, and a pipe for the bulk that is stuck");
 
         [idle, half_closed, TcpStream::from_std(blocked).unwrap()].into_iter().for_each(vanish);
         skip(Duration::from_secs(1)).await;

@@ -63,6 +63,37 @@ async fn a_large_reply_arrives_whole_after_the_client_half_closes() {
 }
 
 #[tokio::test]
+async fn more_stalled_transfers_than_there_are_pipes_all_arrive_whole_and_one_that_breaks_spoils_no_other() {
+    let cluster = Cluster::start();
+    let backend = TcpListener::bind(cluster.vacancy()).await.unwrap();
+    let web = cluster.web(&[backend.local_addr().unwrap()]).await;
+    let piece = |number: u8| (0..=number + 200).collect::<Vec<u8>>().repeat(4 << 10);
+    let mut transfers = Vec::new();
+    for number in 0..24 {
+        let (client, server) = both_ends(web, &backend).await;
+        let mut sent = Vec::<u8>::new();
+        server.writable().await.unwrap();
+        // Until every buffer on the way is full, and the proxy holds the rest.
+        while let Ok(length) = server.try_write(&piece(number)) {
+            sent.extend(&piece(number)[..length]);
+            tokio::task::yield_now().await;
+        }
+        transfers.push((client, server, sent));
+    }
+
+    for (number, (mut client, server, sent)) in transfers.into_iter().enumerate() {
+        if number % 3 == 0 {
+            vanish(client);
+            continue;
+        }
+        drop(server);
+        let mut heard = Vec::new();
+        soon(client.read_to_end(&mut heard)).await.unwrap();
+        assert!(heard == sent && sent.len() > 64 << 10, "transfer {number}");
+    }
+}
+
+#[tokio::test]
 async fn a_backend_that_half_closes_still_hears_the_client_much_later() {
     let cluster = Cluster::start();
     let backend = TcpListener::bind(cluster.vacancy()).await.unwrap();

@@ -1,0 +1,129 @@
+//! Moving bulk between two sockets without copying it. Linux's `splice` hands the kernel's own buffers from a socket to
+//! a pipe, and from there to another socket.
+//!
+//! That takes as many system calls as copying, and each is dearer, so it pays only for bulk. A user's pipes may hold only
+//! so much memory, so they are few, and a connection borrows one just while its sender has more to give. None
+//! outlasts the connections that have carried bulk.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
+
+use tokio::io::Interest;
+use tokio::net::TcpStream;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::traffic::lock;
+
+const MOST_PIPES: usize = 16;
+const MOST_IDLE: usize = 4;
+const PIPE_BYTES: usize = 1 << 20;
+
+/// After a failure to make one. The user's allowance or the descriptors have run out, and will not be back at once.
+const PAUSE: Duration = Duration::from_secs(1);
+
+pub(crate) struct Pipes {
+    shelf: Mutex<Weak<Shelf>>,
+    unlent: Semaphore,
+    failed_at: Mutex<Option<Instant>>,
+}
+
+/// Empty pipes: each one's end to read from, and its end to write to. Those who have borrowed one share it.
+#[derive(Default)]
+pub(crate) struct Shelf(Mutex<Vec<(OwnedFd, OwnedFd)>>);
+
+/// If it is dropped and not given back, whatever it holds goes with it.
+pub(crate) struct Pipe<'a> {
+    ends: (OwnedFd, OwnedFd),
+    held: usize,
+    shelf: &'a Shelf,
+    _loan: SemaphorePermit<'a>,
+}
+
+impl Pipes {
+    pub(crate) fn new() -> Self {
+        Self { shelf: Mutex::default(), unlent: Semaphore::new(MOST_PIPES), failed_at: Mutex::default() }
+    }
+
+    pub(crate) fn shelf(&self) -> Arc<Shelf> {
+        let mut known = lock(&self.shelf);
+        let shelf = known.upgrade().unwrap_or_default();
+        *known = Arc::downgrade(&shelf);
+        shelf
+    }
+
+    /// `None` if all are in use or none can be made. Copying still works then.
+    pub(crate) fn lend<'a>(&'a self, shelf: &'a Shelf) -> Option<Pipe<'a>> {
+        let loan = self.unlent.try_acquire().ok()?;
+        let idle = lock(&shelf.0).pop();
+        Some(Pipe { ends: idle.or_else(|| self.make())?, held: 0, shelf, _loan: loan })
+    }
+
+    fn make(&self) -> Option<(OwnedFd, OwnedFd)> {
+        let mut failed_at = lock(&self.failed_at);
+        if failed_at.is_some_and(|then| then.elapsed() < PAUSE) {
+            return None;
+        }
+        let made = kernel::pipe().inspect_err(|error| tracing::debug!("copying, for lack of a pipe: {error}"));
+        *failed_at = made.is_err().then(Instant::now);
+        made.ok()
+    }
+}
+
+impl Pipe<'_> {
+    /// Takes what has arrived, without waiting. Says how much that was.
+    pub(crate) fn fill(&mut self, from: &TcpStream) -> io::Result<usize> {
+        self.held = match from.try_io(Interest::READABLE, || kernel::splice(from, &self.ends.1, PIPE_BYTES)) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => 0,
+            moved => moved?,
+        };
+        Ok(self.held)
+    }
+
+    pub(crate) async fn empty(&mut self, to: &TcpStream) -> io::Result<()> {
+        while self.held > 0 {
+            self.held -= to.async_io(Interest::WRITABLE, || kernel::splice(&self.ends.0, to, self.held)).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn give_back(self) {
+        let mut idle = lock(&self.shelf.0);
+        if self.held == 0 && idle.len() < MOST_IDLE {
+            idle.push(self.ends);
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod kernel {
+    use std::io;
+    use std::os::fd::{AsFd, OwnedFd};
+
+    use rustix::pipe::{PipeFlags, SpliceFlags};
+
+    pub(super) fn pipe() -> io::Result<(OwnedFd, OwnedFd)> {
+        let ends = rustix::pipe::pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?;
+        rustix::pipe::fcntl_setpipe_size(&ends.0, super::PIPE_BYTES)?;
+        Ok(ends)
+    }
+
+    pub(super) fn splice(from: impl AsFd, to: impl AsFd, most: usize) -> io::Result<usize> {
+        Ok(rustix::pipe::splice(from, None, to, None, most, SpliceFlags::NONBLOCK)?)
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod kernel {
+    use std::io;
+    use std::os::fd::{AsFd, OwnedFd};
+
+    pub(super) fn pipe() -> io::Result<(OwnedFd, OwnedFd)> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub(super) fn splice(_: impl AsFd, _: impl AsFd, _: usize) -> io::Result<usize> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}
