@@ -1,117 +1,210 @@
 //! From the figures of each round to a Markdown table, and a verdict.
 
-use std::{fmt, io};
+use std::fmt;
 
-use crate::contender::Running;
+pub(crate) const HEAD: &str =
+    "| Work: median (least to most) | kicksled | Peer | Its figure | Lead | Goal |\n|---|---|---|---|---|---|\n";
 
-/// Something to measure, of which less is better.
-pub(crate) struct Measurement {
-    pub name: &'static str,
-    pub take: fn(&Running) -> io::Result<f64>,
-    pub target: &'static str,
-    pub judged: Judged,
-    pub meets_target: fn(&Spread) -> bool,
+/// Pairing does not cancel all of a machine's drift. So a run reports any miss of a lead, but fails only beyond this.
+const DRIFT: f64 = 0.15;
+
+/// Something that is measured.
+#[derive(Clone)]
+pub(crate) struct Work {
+    name: String,
+    peer: String,
+    is_more_better: bool,
+    goal: Goal,
+    /// What a run must reach, with no allowance for drift.
+    floor: Option<Goal>,
 }
 
-/// What a target is about.
-pub(crate) enum Judged {
-    /// kicksled's own.
-    Figure,
-    /// Upstream's, divided by kicksled's.
-    Ratio,
+#[derive(Clone, Copy)]
+pub(crate) enum Goal {
+    None,
+    /// The median of how many times better kicksled is than its peer.
+    Lead(f64),
+    /// The median of kicksled's own figure.
+    AtMost(f64),
+    /// The same, in every round.
+    NeverOver(f64),
 }
 
-/// The two figures of one round.
-pub(crate) struct Pair {
-    pub kicksled: f64,
-    pub upstream: f64,
+impl Work {
+    /// Of which less is better.
+    pub(crate) fn cost(name: impl Into<String>, goal: Goal) -> Self {
+        Self { name: name.into(), peer: "upstream".to_owned(), is_more_better: false, goal, floor: None }
+    }
+
+    /// Of which more is better.
+    pub(crate) fn rate(name: impl Into<String>, goal: Goal) -> Self {
+        Self { is_more_better: true, ..Self::cost(name, goal) }
+    }
+
+    pub(crate) fn against(self, peer: impl Into<String>) -> Self {
+        Self { peer: peer.into(), ..self }
+    }
+
+    /// For what does not drift, such as memory.
+    pub(crate) fn exactly(self) -> Self {
+        Self { floor: Some(self.goal), ..self }
+    }
+
+    /// `docs/performance.md` says why the goal is out of reach.
+    pub(crate) fn known_to_reach(self, floor: Goal) -> Self {
+        Self { floor: Some(floor), ..self }
+    }
 }
 
-pub(crate) struct Row {
-    measurement: Measurement,
-    rounds: Vec<Pair>,
+#[derive(Default)]
+pub(crate) struct Table {
+    rows: Vec<Row>,
+    /// Whether rows that another process has printed have failed.
+    pub has_failed_elsewhere: bool,
+}
+
+struct Row {
+    work: Work,
+    /// kicksled's figure and its peer's.
+    rounds: Vec<(f64, f64)>,
+}
+
+impl Table {
+    /// Adds a round to the work's row.
+    pub(crate) fn pair(&mut self, work: Work, round: (f64, f64)) {
+        match self.rows.iter_mut().find(|row| row.work.name == work.name) {
+            Some(row) => row.rounds.push(round),
+            None => self.rows.push(Row { work, rounds: vec![round] }),
+        }
+    }
+
+    /// The same, for work that has no peer.
+    pub(crate) fn alone(&mut self, work: Work, figure: f64) {
+        self.pair(work.against(""), (figure, f64::NAN));
+    }
+
+    pub(crate) fn passes(&self) -> bool {
+        !self.has_failed_elsewhere && self.rows.iter().all(Row::passes)
+    }
 }
 
 impl Row {
-    pub(crate) fn new(measurement: Measurement) -> Self {
-        Self { measurement, rounds: Vec::new() }
+    fn passes(&self) -> bool {
+        self.reaches(match (self.work.floor, self.work.goal) {
+            (None, Goal::Lead(lead)) => Goal::Lead(lead * (1.0 - DRIFT)),
+            (floor, goal) => floor.unwrap_or(goal),
+        })
     }
 
-    pub(crate) fn add(&mut self, round: Pair) {
-        self.rounds.push(round);
+    fn reaches(&self, goal: Goal) -> bool {
+        match goal {
+            Goal::None => true,
+            Goal::Lead(least) => self.lead().is_some_and(|lead| lead.median >= least),
+            Goal::AtMost(most) => self.ours().is_some_and(|ours| ours.median <= most),
+            Goal::NeverOver(most) => self.ours().is_some_and(|ours| ours.most <= most),
+        }
     }
 
-    pub(crate) fn meets_target(&self) -> bool {
-        let figure: fn(&Pair) -> f64 = match self.measurement.judged {
-            Judged::Figure => |pair| pair.kicksled,
-            Judged::Ratio => |pair| pair.upstream / pair.kicksled,
-        };
-        self.spread(figure).is_some_and(|spread| (self.measurement.meets_target)(&spread))
+    fn ours(&self) -> Option<Spread> {
+        Spread::of(self.rounds.iter().map(|&(ours, _)| ours))
     }
 
-    /// `None` if there are no rounds, or if a figure is a ratio to zero.
-    fn spread(&self, figure: fn(&Pair) -> f64) -> Option<Spread> {
-        let mut figures: Vec<f64> = self.rounds.iter().map(figure).collect();
-        figures.sort_by(f64::total_cmp);
-        let (least, most) = (*figures.first()?, *figures.last()?);
-        let median = figures[(figures.len() - 1) / 2].midpoint(figures[figures.len() / 2]);
-        figures.iter().all(|figure| figure.is_finite()).then_some(Spread { least, median, most })
+    fn lead(&self) -> Option<Spread> {
+        let lead = |&(ours, theirs): &(f64, f64)| if self.work.is_more_better { ours / theirs } else { theirs / ours };
+        Spread::of(self.rounds.iter().map(lead))
     }
 }
 
-pub(crate) struct Spread {
-    pub least: f64,
-    pub median: f64,
-    pub most: f64,
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for row @ Row { work: Work { name, peer, goal, .. }, rounds } in &self.rows {
+            let [ours, theirs, lead] = [row.ours(), Spread::of(rounds.iter().map(|&(_, theirs)| theirs)), row.lead()]
+                .map(|spread| spread.map(|spread| spread.to_string()).unwrap_or_default());
+            let verdict = match (row.reaches(*goal), row.passes()) {
+                (true, _) => "met",
+                (false, true) => "**missed**",
+                (false, false) => "**missed, which fails the run**",
+            };
+            let goal = match goal {
+                Goal::None => String::new(),
+                Goal::Lead(least) => format!("a lead of {}: {verdict}", (least * 100.0).round() / 100.0),
+                Goal::AtMost(most) => format!("at most {most}: {verdict}"),
+                Goal::NeverOver(most) => format!("never over {most}: {verdict}"),
+            };
+            writeln!(f, "| {name} | {ours} | {peer} | {theirs} | {lead} | {goal} |")?;
+        }
+        Ok(())
+    }
+}
+
+struct Spread {
+    least: f64,
+    median: f64,
+    most: f64,
+}
+
+impl Spread {
+    /// `None` if there are no figures, or if one is missing or a ratio to zero.
+    fn of(figures: impl Iterator<Item = f64>) -> Option<Self> {
+        let figures = Vec::from_iter(figures);
+        let [least, median, most] = [0.0, 0.5, 1.0].map(|share| quantile(&figures, share));
+        (!figures.is_empty() && figures.iter().all(|figure| figure.is_finite())).then_some(Self { least, median, most })
+    }
 }
 
 impl fmt::Display for Spread {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { least, median, most } = self;
-        let decimals = usize::from(*median < 100.0);
-        write!(formatter, "{median:.decimals$} ({least:.decimals$} to {most:.decimals$})")
+        let decimals = usize::from(*median < 100.0) + usize::from(*median < 10.0);
+        write!(f, "{median:.decimals$} ({least:.decimals$} to {most:.decimals$})")
     }
 }
 
-pub(crate) fn table(rows: &[Row]) -> String {
-    let head =
-        "| Median (least to most) | kicksled | Upstream | Upstream ÷ kicksled | Target |\n|---|---|---|---|---|\n";
-    head.to_owned() + &rows.iter().map(line).collect::<String>()
-}
-
-fn line(row: &Row) -> String {
-    let cell = |figure| row.spread(figure).map_or("n/a".to_owned(), |spread| spread.to_string());
-    let cells = [cell(|pair| pair.kicksled), cell(|pair| pair.upstream), cell(|pair| pair.upstream / pair.kicksled)];
-    let Measurement { name, target, .. } = row.measurement;
-    let verdict = if row.meets_target() { "met" } else { "**missed**" };
-    format!("| {name} | {} | {target}: {verdict} |\n", cells.join(" | "))
+/// The figure that this share of them do not exceed.
+pub(crate) fn quantile(figures: &[f64], share: f64) -> f64 {
+    let mut sorted = figures.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    let place = sorted.len().saturating_sub(1) as f64 * share;
+    let at = |place: f64| sorted.get(place as usize).copied().unwrap_or(f64::NAN);
+    at(place.floor()).midpoint(at(place.ceil()))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{envtest, startup, wakeups};
 
-    fn row(measurement: Measurement, rounds: &[(f64, f64)]) -> Row {
-        Row { measurement, rounds: rounds.iter().map(|&(kicksled, upstream)| Pair { kicksled, upstream }).collect() }
+    fn table(work: &Work, rounds: &[(f64, f64)]) -> Table {
+        let mut table = Table::default();
+        rounds.iter().for_each(|&round| table.pair(work.clone(), round));
+        table
     }
 
     #[test]
     fn ratios_are_taken_within_each_round() {
-        let row = row(startup::MEASUREMENT, &[(30.0, 3000.0), (10.0, 4000.0)]);
-        let figures = "20.0 (10.0 to 30.0) | 3500 (3000 to 4000) | 250 (100 to 400)";
-        assert_eq!(line(&row), format!("| Start to ready (ms) | {figures} | median at most 25: met |\n"));
+        let table = table(&Work::cost("start", Goal::Lead(200.0)), &[(30.0, 3000.0), (10.0, 4000.0)]);
+        let figures = "20.0 (10.0 to 30.0) | upstream | 3500 (3000 to 4000) | 250 (100 to 400)";
+        assert_eq!(table.to_string(), format!("| start | {figures} | a lead of 200: met |\n"));
     }
 
     #[test]
-    fn a_target_for_a_ratio_is_missed_when_the_peer_is_quick() {
-        assert!(row(envtest::MEASUREMENT, &[(200.0, 3000.0)]).meets_target());
-        assert!(!row(envtest::MEASUREMENT, &[(200.0, 1500.0)]).meets_target());
+    fn a_lead_that_is_missed_is_always_shown_and_fails_beyond_the_drift() {
+        let work = Work::rate("get", Goal::Lead(10.0));
+        let (near, far) = (table(&work, &[(900.0, 100.0)]), table(&work, &[(600.0, 100.0)]));
+        assert!(near.passes() && near.to_string().contains("**missed**"));
+        assert!(!far.passes());
     }
 
     #[test]
-    fn a_wake_up_in_any_round_misses_the_target() {
-        let row = row(wakeups::WITHOUT_SLED, &[(0.0, 200.0), (0.2, 200.0), (0.0, 200.0)]);
-        assert!(line(&row).ends_with("| n/a | always 0: **missed** |\n"));
+    fn a_known_shortfall_is_still_a_miss_and_may_not_grow() {
+        let work = Work::cost("restart", Goal::AtMost(3.0)).known_to_reach(Goal::AtMost(5.0));
+        let (usual, worse) = (table(&work, &[(4.0, f64::NAN)]), table(&work, &[(6.0, f64::NAN)]));
+        assert!(usual.passes() && usual.to_string().contains("at most 3: **missed**"));
+        assert!(!worse.passes());
+    }
+
+    #[test]
+    fn a_bound_for_every_round_is_missed_by_one() {
+        let work = Work::cost("wake-ups", Goal::NeverOver(0.0));
+        assert!(!table(&work, &[(0.0, 200.0), (0.2, 200.0), (0.0, 200.0)]).passes());
     }
 }

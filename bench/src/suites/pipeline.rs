@@ -1,0 +1,143 @@
+//! The time from sending "this Pod is ready" until a connection to its Service is answered by it.
+//!
+//! Upstream needs kube-proxy, which rewrites the kernel's rules. So the suite runs itself again through
+//! `with-kube-proxy`, in a network namespace that has no link to anywhere and owns every address used.
+
+use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
+
+use crate::client::Api;
+use crate::contender::Running;
+use crate::load::{milliseconds_since, paired};
+use crate::manifests::{create_node, create_pod, create_service, new_namespace, set_ready};
+use crate::report::{Goal, Table, Work, quantile};
+use crate::{Flags, ensure, failed};
+
+const OWN_NETWORK: &str = "/proc/self/ns/net";
+
+/// `with-kube-proxy` makes this address local. Upstream refuses a backend on loopback.
+const UPSTREAM_POD: Ipv4Addr = Ipv4Addr::new(10, 244, 1, 1);
+
+const GREETING: &[u8; 5] = b"hello";
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// After the Pod has stopped answering, so that no work of that change is left to be timed with the next.
+const PAUSE: Duration = Duration::from_millis(50);
+
+pub(super) async fn measure(flags: &Flags, table: &mut Table) -> io::Result<()> {
+    let Some(left) = &flags.left_network else { return run_again_beside_kube_proxy(flags, table) };
+    ensure(*left != fs::read_link(OWN_NETWORK)?, || "this is not a network namespace of its own".to_owned())?;
+    let upstream = Api::of(Path::new(&env::var_os("KUBECONFIG").unwrap_or_default()))?;
+    let (small, large) = (Running::kicksled(flags)?, Running::kicksled(flags)?);
+
+    let theirs = Served::on(&upstream, UPSTREAM_POD).await?;
+    let among_few = Served::on(&small.api, Ipv4Addr::LOCALHOST).await?;
+    let among_many = Served::on(&large.api, Ipv4Addr::LOCALHOST).await?;
+    for served in [&theirs, &among_few, &among_many] {
+        served.add_neighbours(1..10).await?;
+    }
+    for round in 0..flags.rounds {
+        let times = paired(round, among_few.median_of(21), theirs.median_of(5)).await?;
+        let work = Work::cost("Pod ready to connection, 10 Services (ms)", Goal::Lead(30.0));
+        table.pair(work.known_to_reach(Goal::Lead(5.0)), times);
+    }
+
+    for served in [&theirs, &among_many] {
+        served.add_neighbours(10..10_000).await?;
+    }
+    large.api.settled().await?;
+    // This change queues behind all that upstream's controllers and proxy have yet to do.
+    theirs.median_of(3).await?;
+    for round in 0..flags.rounds {
+        let times = paired(round, among_many.median_of(5), theirs.median_of(3)).await?;
+        table.pair(Work::cost("the same, 10,000 Services (ms)", Goal::None), times);
+    }
+    for round in 0..flags.rounds {
+        let (many, few) = paired(round, among_many.median_of(21), among_few.median_of(21)).await?;
+        let work = Work::cost("the same, against its own figure (ms)", Goal::Lead(1.0 / 1.5));
+        table.pair(work.against("itself at 10"), (many, few));
+    }
+    Ok(())
+}
+
+fn run_again_beside_kube_proxy(flags: &Flags, table: &mut Table) -> io::Result<()> {
+    let script = flags.reference.with_file_name("with-kube-proxy");
+    let mut command = Command::new(&script);
+    command.arg(env::current_exe()?).args(["pipeline", "--rounds", &flags.rounds.to_string()]);
+    let paths: [(&str, &PathBuf); 4] = [
+        ("--kicksled", &flags.kicksled),
+        ("--reference", &flags.reference),
+        ("--scratch", &flags.scratch),
+        ("--left-network", &fs::read_link(OWN_NETWORK)?),
+    ];
+    for (flag, path) in paths {
+        command.arg(flag).arg(path);
+    }
+    // By default kube-proxy waits a second between changes, which would flatter kicksled.
+    command.env("PROXY_FLAGS", "--iptables-min-sync-period=0").env("TMPDIR", std::path::absolute(&flags.scratch)?);
+    table.has_failed_elsewhere = !command.status().map_err(failed("run", &script))?.success();
+    Ok(())
+}
+
+/// A Service with one Pod, for which a thread answers.
+struct Served<'a> {
+    api: &'a Api,
+    namespace: String,
+    pod: String,
+    address: SocketAddr,
+}
+
+impl<'a> Served<'a> {
+    async fn on(api: &'a Api, pod_address: Ipv4Addr) -> io::Result<Self> {
+        let backend = TcpListener::bind((pod_address, 0))?;
+        let port = backend.local_addr()?.port();
+        // A client that has given up needs no greeting.
+        thread::spawn(move || backend.incoming().flatten().for_each(|mut client| drop(client.write_all(GREETING))));
+
+        create_node(api).await?;
+        let (namespace, mut to) = (new_namespace(api, "pipeline").await?, api.connect().await?);
+        let address = create_service(&mut to, &namespace, "web", port).await?;
+        let pod = create_pod(&mut to, &namespace, ("web", 0), pod_address).await?;
+        until_answering_is(true, address, Instant::now())?;
+        Ok(Self { api, namespace, pod, address })
+    }
+
+    async fn add_neighbours(&self, numbers: std::ops::Range<usize>) -> io::Result<()> {
+        let name = |number| format!("app-{}", numbers.start + number);
+        let create = async |to: &mut _, number| create_service(to, &self.namespace, &name(number), 80).await.map(drop);
+        self.api.each(numbers.len(), create).await.map(drop)
+    }
+
+    async fn median_of(&self, count: usize) -> io::Result<f64> {
+        let (mut to, address, mut times) = (self.api.connect().await?, self.address, Vec::new());
+        for _ in 0..count {
+            set_ready(&mut to, &self.pod, false).await?;
+            until_answering_is(false, address, Instant::now())?;
+            tokio::time::sleep(PAUSE).await;
+
+            let began = Instant::now();
+            let answered = tokio::task::spawn_blocking(move || until_answering_is(true, address, began));
+            set_ready(&mut to, &self.pod, true).await?;
+            times.push(answered.await??);
+        }
+        Ok(quantile(&times, 0.5))
+    }
+}
+
+/// Returns the milliseconds since `began`. It tries less and less often, so that it takes little of the CPU.
+fn until_answering_is(wanted: bool, address: SocketAddr, began: Instant) -> io::Result<f64> {
+    let ask = || {
+        let (mut connection, mut greeting) = (TcpStream::connect_timeout(&address, PAUSE)?, [0; GREETING.len()]);
+        connection.set_read_timeout(Some(Duration::from_secs(1)))?;
+        connection.read_exact(&mut greeting).map(|()| greeting)
+    };
+    while ask().is_ok_and(|greeting| greeting == *GREETING) != wanted {
+        ensure(began.elapsed() < PATIENCE, || format!("{address} has not followed its Pod in {PATIENCE:?}"))?;
+        thread::sleep((began.elapsed() / 50).max(Duration::from_micros(100)));
+    }
+    Ok(milliseconds_since(began))
+}
