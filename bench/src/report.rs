@@ -45,7 +45,7 @@ impl Work {
         Self { peer: peer.into(), ..self }
     }
 
-    /// For what does not drift, such as memory.
+    /// For what does not drift, such as memory, or whose goal allows for drift already.
     pub(crate) fn exactly(self) -> Self {
         Self { floor: Some(self.goal), ..self }
     }

@@ -115,8 +115,10 @@ impl<V> Signal<V> {
         let head = all.head.clone();
         drop(all);
 
-        let rest = REST_FOR_EACH.saturating_mul(size.try_into().unwrap_or(u32::MAX)).min(LONGEST_REST);
-        self.rests_until = (rest >= SHORTEST_REST).then(|| Instant::now() + rest);
+        if unread.is_some() {
+            let rest = REST_FOR_EACH.saturating_mul(size.try_into().unwrap_or(u32::MAX)).min(LONGEST_REST);
+            self.rests_until = (rest >= SHORTEST_REST).then(|| Instant::now() + rest);
+        }
         let began = std::mem::replace(&mut self.looked, head.revision());
         (head, Lull(began, unread.map_or(self.looked, |first| Revision(first.0 - 1))))
     }

@@ -51,7 +51,7 @@ pub(super) async fn measure(flags: &Flags, table: &mut Table) -> io::Result<()> 
             table.pair(work.clone(), rates);
         }
     }
-    // No other load has so many answers, nor so little for the server to do.
+    // Of these loads, none has so many answers, nor so little for the server to do.
     let (own, began) = ([std::process::id()], std::time::Instant::now());
     let before = cpu_seconds(&own)?;
     rate(&ours, Load::Get, "").await?;

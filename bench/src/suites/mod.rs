@@ -49,7 +49,7 @@ impl Suite {
 /// work would give leads of 0.1, and one that only meets slower memory stays above a half.
 fn add_sizes(table: &mut Table, name: &str, sizes: [usize; 3], costs: [f64; 3]) {
     for step in 1..3 {
-        let work = Work::cost(name.replace("{}", &sizes[step].to_string()), Goal::Lead(0.5));
+        let work = Work::cost(name.replace("{}", &sizes[step].to_string()), Goal::Lead(0.5)).exactly();
         table.pair(work.against(format!("itself at {}", sizes[step - 1])), (costs[step], costs[step - 1]));
     }
 }

@@ -74,3 +74,20 @@ async fn a_cursor_that_starts_before_its_signal_leaps_over_nothing() {
 
     assert_eq!(read(&mut signal, &mut cursor).unwrap(), ["pods/quiet/a"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn in_a_crowd_the_first_change_after_a_quiet_spell_is_not_held_and_the_next_is() {
+    let store = Store::start(in_memory(Retention::default())).unwrap();
+    let mut crowd = [(); 100].map(|()| watch(&store, "busy").0);
+
+    let mut waits = Vec::new();
+    for _ in 0..2 {
+        crowd[0].look();
+        store.commit(put("pods/busy/a", "")).await.unwrap();
+        let began = tokio::time::Instant::now();
+        crowd[0].changed().await;
+        waits.push(began.elapsed());
+    }
+
+    assert_eq!(waits, [Duration::ZERO, Duration::from_millis(10)]);
+}
