@@ -22,9 +22,10 @@ pub fn files() -> Vec<Vec<u8>> {
     files_under(&Path::new(ROOT).join("../examples"))
 }
 
-/// The objects in the example manifests.
+/// The objects in the example manifests, but for templates, which have a blank that a script fills in.
 pub fn objects() -> impl Iterator<Item = Value> {
-    files().into_iter().flat_map(|file| manifest::parse(&file).unwrap()).map(|document| document.value)
+    let all = files().into_iter().flat_map(|file| manifest::parse(&file).unwrap()).map(|document| document.value);
+    all.filter(|object| !object.to_string().contains("${"))
 }
 
 fn files_under(path: &Path) -> Vec<Vec<u8>> {
