@@ -8,7 +8,7 @@ use kicksled_model::names;
 use serde_json::Value;
 
 use super::{Call, Function, ONE, method};
-use crate::estimate::Price;
+use crate::price::Price;
 use crate::meter::{Error, Result};
 use crate::value::Val;
 

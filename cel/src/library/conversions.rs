@@ -1,7 +1,7 @@
 //! The functions that are named after a type, and turn a value into one of that type.
 
 use super::{Call, Function, Moment, ONE, function, time};
-use crate::estimate::Price;
+use crate::price::Price;
 use crate::meter::{Error, Result};
 use crate::value::Val;
 

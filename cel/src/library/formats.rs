@@ -3,7 +3,7 @@
 use kicksled_model::names;
 
 use super::{Function, ONE, function, method};
-use crate::estimate::Price;
+use crate::price::Price;
 use crate::meter::Error;
 use crate::value::Val;
 

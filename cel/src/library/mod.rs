@@ -32,7 +32,7 @@ pub(crate) use self::quantity::Amount;
 pub(crate) use self::semver::Version;
 pub(crate) use self::time::Moment;
 pub(crate) use self::url::Url;
-use crate::estimate::Price;
+use crate::price::Price;
 use crate::meter::{Error, Meter, Result};
 use crate::value::{List, Val};
 

@@ -7,7 +7,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::{Call, Function, ONE, function, method};
-use crate::estimate::Price;
+use crate::price::Price;
 use crate::meter::{Error, Result};
 use crate::value::Val;
 

@@ -1,7 +1,7 @@
 //! Arithmetic, comparison, indexing and `in`. Whole numbers never wrap: an overflow is an error.
 
 use super::{Call, Function, ONE, function, method};
-use crate::estimate::Price;
+use crate::price::Price;
 use crate::meter::{Error, Result};
 use crate::value::Val;
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kicksled_model::Quantity;
 
 use super::{Call, Function, ONE, function, method};
-use crate::estimate::Price;
+use crate::price::Price;
 use crate::meter::{Error, Result};
 use crate::value::Val;
 

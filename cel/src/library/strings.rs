@@ -3,7 +3,7 @@
 use kicksled_model::pattern::Pattern;
 
 use super::{Call, Function, ONE, function, method, printf};
-use crate::estimate::{Price, scan};
+use crate::price::{Price, scan};
 use crate::meter::{Error, Result};
 use crate::value::Val;
 

@@ -6,7 +6,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_e
 
 use super::formats::is_of_format;
 use super::{Call, Function, ONE, function, method};
-use crate::estimate::Price;
+use crate::price::Price;
 use crate::meter::{Error, Result};
 use crate::value::{Entries, Val};
 

@@ -13,7 +13,8 @@ use serde_json::{Map, Value};
 
 pub(crate) use trail::Trail;
 
-/// How many objects and lists may lie one within another.
+/// How many objects and lists may lie one within another. It bounds recursion, and keeps every stored object, even
+/// inside a list or a watch event, within the 128 levels that serde_json reads.
 pub const MAX_DEPTH: usize = 100;
 
 /// The items of a list. Anything else, such as an absent field, has none.

@@ -11,7 +11,7 @@ use prost::encoding::{WireType, decode_key, decode_varint};
 use serde_json::{Map, Value};
 
 use super::{Error, IntOrString, Text, Time};
-use crate::conform::MAX_DEPTH;
+use crate::json::MAX_DEPTH;
 use crate::schema::{Schema, Shape, StructId};
 use crate::time::{self, Precision};
 

@@ -6,8 +6,9 @@
 //! has as code.
 
 mod check;
-mod conform;
 mod constraint;
+mod defaults;
+mod prune;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -25,8 +26,6 @@ const OPEN: NodeId = NodeId(0);
 /// Holds anything, but knows no field of it.
 const CLOSED: NodeId = NodeId(1);
 const METADATA: NodeId = NodeId(2);
-
-const MOST_DEFAULTED_BYTES: usize = 3 << 20;
 
 /// The schema of one version of a custom kind.
 #[derive(Debug)]
@@ -80,12 +79,6 @@ impl Declared {
 
     pub(super) fn items(&self) -> Option<NodeId> {
         self.items
-    }
-
-    fn default_within(&self, room: &mut usize) -> Option<Value> {
-        let (default, bytes) = self.default.as_ref().filter(|_| *room > 0)?;
-        *room = room.saturating_sub(*bytes);
-        Some(default.clone())
     }
 
     fn step<'a>(&self, path: &'a Path, name: &'a str) -> Path<'a> {
@@ -149,44 +142,6 @@ impl<'a> Schema<'a> {
     pub(crate) fn declared(self) -> Option<&'a Declared> {
         let Shape::Declared(index) = self.shape() else { return None };
         self.table.declared.get(index as usize)
-    }
-
-    /// What an absent field stands for, if its schema says.
-    pub(crate) fn default(self) -> Option<Value> {
-        let stated = || serde_json::from_str(self.facts(Fact::Default).next()?).ok();
-        self.declared().map_or_else(stated, |declared| Some(declared.default.as_ref()?.0.clone()))
-    }
-
-    /// Gives each field that is absent, or null and not nullable, its declared default. A built-in schema has none.
-    ///
-    /// Defaults within defaults multiply, so this stops once it has added more than any object may hold.
-    pub fn fill_defaults(self, value: &mut Value) {
-        self.fill(value, &mut { MOST_DEFAULTED_BYTES });
-    }
-
-    fn fill(self, value: &mut Value, room: &mut usize) {
-        let Some(declared) = self.declared() else { return };
-        if value.is_null() && !declared.is_nullable {
-            *value = declared.default_within(room).unwrap_or_default();
-        }
-        match value {
-            Value::Object(fields) => {
-                for (name, &node) in &declared.properties {
-                    let property =
-                        self.at(node).declared().filter(|it| it.default.is_some() && !fields.contains_key(&**name));
-                    fields.extend(
-                        property.and_then(|it| it.default_within(room)).map(|default| (name.to_string(), default)),
-                    );
-                }
-                for (name, field) in fields {
-                    self.stated_field(name).into_iter().for_each(|schema| schema.fill(field, room));
-                }
-            }
-            Value::Array(list) => {
-                self.items().into_iter().for_each(|items| list.iter_mut().for_each(|item| items.fill(item, room)));
-            }
-            _ => {}
-        }
     }
 
     /// A field as the user declared it, even if it is a resource's `metadata`, of which they may constrain the name.

@@ -3,13 +3,16 @@
 //! A quantity is an exact decimal, rounded up to nine places, that remembers which family of suffixes it was written
 //! with. It is written back in that family with the largest suffix that leaves a whole number: `1.5Gi` becomes
 //! `1536Mi`, and `0.1` becomes `100m`. Clients compare these strings, so they have to be upstream's.
-//!
-//! The value is kept as its digits and a power of ten. Nothing here multiplies that power out, so `1e2000000000` costs
-//! as little as `1`.
+
+mod decimal;
+mod written;
 
 use std::cmp::Ordering;
 use std::fmt;
 use std::str::FromStr;
+
+use self::decimal::Decimal;
+use self::written::Written;
 
 /// The suffixes for 10⁻⁹, 10⁻⁶ and so on.
 const DECIMAL_SUFFIXES: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
@@ -87,10 +90,7 @@ impl Quantity {
 
     /// Whether upstream reads this text into a machine integer with no decimal places: `1.5k`, but not `1000m`.
     pub fn is_written_whole(text: &str) -> bool {
-        Written::split(text).is_some_and(|Written { whole, fraction, family, power }| match family {
-            Family::Binary => fraction.is_empty() && whole.len().max(1) as i64 + 3 * power <= 14,
-            _ => whole.len().max(1) + fraction.len() <= 18 && power >= fraction.len() as i64,
-        })
+        Written::split(text).is_some_and(|written| written.is_whole())
     }
 
     fn thousandths(&self) -> Option<i128> {
@@ -194,122 +194,3 @@ impl PartialEq for Quantity {
 
 impl Eq for Quantity {}
 
-/// The parts of a quantity's text.
-struct Written<'a> {
-    /// Without leading zeros.
-    whole: &'a str,
-    fraction: &'a str,
-    family: Family,
-    /// Of 1024 in the binary family, and of 10 in the others.
-    power: i64,
-}
-
-impl<'a> Written<'a> {
-    fn split(text: &'a str) -> Option<Self> {
-        let digits = |text: &'a str| text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
-        let (whole, rest) = digits(text.strip_prefix(['+', '-']).unwrap_or(text));
-        let (fraction, suffix) = rest.strip_prefix('.').map_or(("", rest), digits);
-        let position = |suffixes: &[&str]| suffixes.iter().position(|known| *known == suffix).map(|index| index as i64);
-        let (family, power) = match (position(&DECIMAL_SUFFIXES), position(&BINARY_SUFFIXES)) {
-            (Some(index), _) => (Family::Decimal, NANO + 3 * index),
-            (_, Some(index)) => (Family::Binary, index + 1),
-            _ => (Family::Exponent, suffix.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?.into()),
-        };
-        let has_digits = !whole.is_empty() || !fraction.is_empty();
-        // Upstream reads `.` or `Mi` as zero, but only on its quick path for ordinary magnitudes.
-        let is_ordinary = if family == Family::Binary { power <= 4 } else { power >= NANO };
-        let whole = whole.trim_start_matches('0');
-        (has_digits || is_ordinary && !text.is_empty()).then_some(Self { whole, fraction, family, power })
-    }
-
-    /// Upstream repeats a text that a quick look takes to be canonical already. The look is rough, so `1.250` and
-    /// `+5` come back as they are, while `1.25` becomes `1250m`.
-    fn is_repeated(&self) -> bool {
-        let Self { whole, fraction, family, power } = *self;
-        if family == Family::Binary {
-            let is_short = whole.len() as i64 + 3 * power <= 14;
-            return is_short && fraction.is_empty() && whole.parse::<u64>().is_ok_and(|count| count % 8 != 0);
-        }
-        let scale = power - fraction.len() as i64;
-        let zeros = whole.bytes().chain(fraction.bytes()).rev().take_while(|&digit| digit == b'0').count();
-        !whole.is_empty() && whole.len() + fraction.len() <= 18 && scale >= NANO && scale % 3 == 0 && zeros < 3
-    }
-}
-
-/// `digits × 10^exponent`, with no zero at either end of the digits. Zero itself has no digits, and exponent 0.
-#[derive(Clone, Debug, PartialEq, Eq)]
-struct Decimal {
-    digits: Vec<u8>,
-    exponent: i64,
-}
-
-impl Decimal {
-    fn new(digits: Vec<u8>, exponent: i64) -> Self {
-        let mut decimal = Self { digits, exponent };
-        decimal.trim();
-        decimal
-    }
-
-    fn trim(&mut self) {
-        while self.digits.pop_if(|digit| *digit == 0).is_some() {
-            self.exponent += 1;
-        }
-        match self.digits.iter().position(|&digit| digit != 0) {
-            Some(first) => drop(self.digits.drain(..first)),
-            None => self.exponent = 0,
-        }
-    }
-
-    /// Replaces the digits with `digits × factor + carry`.
-    fn multiply_add(&mut self, factor: u32, mut carry: u32) {
-        for digit in self.digits.iter_mut().rev() {
-            carry += u32::from(*digit) * factor;
-            *digit = (carry % 10) as u8;
-            carry /= 10;
-        }
-        while carry > 0 {
-            self.digits.insert(0, (carry % 10) as u8);
-            carry /= 10;
-        }
-        self.trim();
-    }
-
-    /// Rounds up to a multiple of `10^exponent`. The last digit is never zero, so dropping any always loses something.
-    fn round_up(&mut self, exponent: i64) {
-        if self.exponent < exponent {
-            let kept = self.digits.len() as i64 - (exponent - self.exponent);
-            self.digits.truncate(kept.max(0) as usize);
-            self.exponent = exponent;
-            self.multiply_add(1, 1);
-        }
-    }
-
-    fn to_u64(&self) -> Option<u64> {
-        let digits =
-            self.digits.iter().try_fold(0_u64, |sum, &digit| sum.checked_mul(10)?.checked_add(digit.into()))?;
-        digits.checked_mul(10_u64.checked_pow(self.exponent.try_into().ok()?)?)
-    }
-
-    /// Where the first digit stands, counted from the decimal point.
-    fn order(&self) -> Option<i64> {
-        (!self.digits.is_empty()).then_some(self.digits.len() as i64 + self.exponent)
-    }
-}
-
-impl From<u64> for Decimal {
-    fn from(number: u64) -> Self {
-        Self::new(number.to_string().bytes().map(|digit| digit - b'0').collect(), 0)
-    }
-}
-
-impl Ord for Decimal {
-    fn cmp(&self, other: &Self) -> Ordering {
-        (self.order(), &self.digits).cmp(&(other.order(), &other.digits))
-    }
-}
-
-impl PartialOrd for Decimal {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}

@@ -4,8 +4,10 @@
 //! shape, and a part becomes a value when a rule reaches for it. The shape decides what it becomes: `"1h"` may be a
 //! string or a duration, and `1` an int or a double.
 
+mod list;
+mod map;
+
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -14,15 +16,16 @@ use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 use ipnet::IpNet;
 use serde_json::Value;
 
+pub(crate) use self::list::List;
+pub(crate) use self::map::{Entries, Map};
 use crate::library::{Amount, Format, Moment, Url, Version};
 use crate::meter::{Error, Meter, Result};
-use crate::shape::{DYNAMIC, Identity, Kind, Shape, unescape};
-
-type Fields = serde_json::Map<String, Value>;
+use crate::shape::{DYNAMIC, Identity, Kind, Shape};
 
 /// The toil of visiting one value.
 const VISIT: usize = 10;
 
+/// Cheap to clone. `'a` is the life of the object and the schema that it may be a view of.
 #[derive(Clone)]
 pub(crate) enum Val<'a> {
     Null,
@@ -56,28 +59,8 @@ pub(crate) enum Text<'a> {
     Made(Arc<str>),
 }
 
-#[derive(Clone)]
-pub(crate) struct List<'a> {
-    items: Items<'a>,
-    identity: &'a Identity,
-}
-
-#[derive(Clone)]
-enum Items<'a> {
-    Viewed(&'a [Value], &'a Shape),
-    Made(Arc<Vec<Val<'a>>>),
-}
-
-#[derive(Clone)]
-pub(crate) enum Map<'a> {
-    Viewed(&'a Fields, &'a Shape),
-    Made(Arc<Entries<'a>>),
-}
-
-/// Keys and values, by [`Val::fingerprint`] of the key.
-pub(crate) type Entries<'a> = BTreeMap<String, (Val<'a>, Val<'a>)>;
-
 impl<'a> Val<'a> {
+    /// JSON as a value of the type that its shape gives it. Fails if a string is not of its format.
     pub(crate) fn view(json: &'a Value, shape: &'a Shape) -> Result<Self> {
         let value = match (json, &shape.kind) {
             (Value::Null, _) => Some(Self::Null),
@@ -96,10 +79,10 @@ impl<'a> Val<'a> {
                 .map(Self::Duration),
             (Value::String(text), _) => Some(Self::String(Text::Viewed(text))),
             (Value::Array(items), Kind::List(shape, identity)) => {
-                Some(Self::List(List { items: Items::Viewed(items, shape), identity }))
+                Some(Self::List(List::view(items, shape, identity)))
             }
             (Value::Array(items), _) => {
-                Some(Self::List(List { items: Items::Viewed(items, &DYNAMIC), identity: &Identity::Position }))
+                Some(Self::List(List::view(items, &DYNAMIC, &Identity::Position)))
             }
             (Value::Object(fields), _) => Some(Self::Map(Map::Viewed(fields, shape))),
         };
@@ -207,6 +190,7 @@ impl<'a> Val<'a> {
 
     /// A text that equal values share, by which they are found in maps and sets.
     pub(crate) fn fingerprint(&self, meter: &Meter) -> Result<String> {
+        let unsupported = || Error::from(format!("unsupported key type: {}", self.type_name()));
         let print = match self {
             Self::String(text) => format!("'{}", &**text),
             Self::Bool(truth) => truth.to_string(),
@@ -217,8 +201,8 @@ impl<'a> Val<'a> {
             Self::Timestamp(moment) => format!("t{}", moment.nanos()),
             Self::Duration(nanos) => format!("d{nanos}"),
             Self::Map(Map::Viewed(fields, _)) => Value::Object((*fields).clone()).to_string(),
-            Self::List(List { items: Items::Viewed(items, _), .. }) => Value::from(*items).to_string(),
-            _ => return Err(format!("unsupported key type: {}", self.type_name()).into()),
+            Self::List(list) => Value::from(list.json().ok_or_else(unsupported)?).to_string(),
+            _ => return Err(unsupported()),
         };
         meter.toil(VISIT + print.len())?;
         Ok(print)
@@ -227,147 +211,6 @@ impl<'a> Val<'a> {
 
 fn whole(number: f64) -> Option<i128> {
     (number.fract() == 0.0 && number.abs() < 1e30).then_some(number as i128)
-}
-
-impl<'a> List<'a> {
-    pub(crate) fn len(&self) -> usize {
-        match &self.items {
-            Items::Viewed(items, _) => items.len(),
-            Items::Made(items) => items.len(),
-        }
-    }
-
-    pub(crate) fn get(&self, index: usize) -> Option<Result<Val<'a>>> {
-        match &self.items {
-            Items::Viewed(items, shape) => items.get(index).map(|item| Val::view(item, shape)),
-            Items::Made(items) => items.get(index).cloned().map(Ok),
-        }
-    }
-
-    pub(crate) fn iter(&self) -> impl Iterator<Item = Result<Val<'a>>> {
-        (0..self.len()).filter_map(|index| self.get(index))
-    }
-
-    pub(crate) fn contains(&self, wanted: &Val<'a>, meter: &Meter) -> Result<bool> {
-        for item in self.iter() {
-            if item?.equals(wanted, meter)? {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
-    /// The left list decides what `+` means. If its items have an identity, one that comes again keeps its place.
-    pub(crate) fn concat(&self, other: &Self, meter: &Meter) -> Result<Val<'a>> {
-        meter.toil((self.len() + other.len()) * size_of::<Val>())?;
-        let mut items = self.iter().collect::<Result<Vec<_>>>()?;
-        let mut places = self.places(meter)?;
-        for item in other.iter() {
-            let item = item?;
-            match self.identify(&item, meter)?.map(|identity| *places.entry(identity).or_insert(items.len())) {
-                Some(place) if place < items.len() => items[place] = item,
-                _ => items.push(item),
-            }
-        }
-        Ok(Val::List(Self { items: Items::Made(Arc::new(items)), identity: self.identity }))
-    }
-
-    /// The left list decides here too. If its items have an identity, their order does not count.
-    fn equals(&self, other: &Self, meter: &Meter) -> Result<bool> {
-        if self.len() != other.len() {
-            return Ok(false);
-        }
-        let places = self.places(meter)?;
-        for (index, theirs) in other.iter().enumerate() {
-            let theirs = theirs?;
-            let place = self.identify(&theirs, meter)?.map_or(Some(index), |identity| places.get(&identity).copied());
-            let Some(ours) = place.and_then(|place| self.get(place)) else { return Ok(false) };
-            if !ours?.equals(&theirs, meter)? {
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    }
-
-    fn identify(&self, item: &Val<'a>, meter: &Meter) -> Result<Option<String>> {
-        match (self.identity, item) {
-            (Identity::Position, _) => Ok(None),
-            (Identity::Keys(_), Val::Map(Map::Viewed(fields, _))) => {
-                let key = self.identity.key(fields);
-                meter.toil(VISIT + key.as_ref().map_or(0, String::len))?;
-                Ok(key)
-            }
-            _ => item.fingerprint(meter).map(Some),
-        }
-    }
-
-    fn places(&self, meter: &Meter) -> Result<BTreeMap<String, usize>> {
-        let mut places = BTreeMap::new();
-        for (index, item) in self.iter().enumerate() {
-            let Some(identity) = self.identify(&item?, meter)? else { break };
-            places.insert(identity, index);
-        }
-        Ok(places)
-    }
-}
-
-impl<'a> Map<'a> {
-    pub(crate) fn len(&self) -> usize {
-        match self {
-            Self::Viewed(fields, _) => fields.len(),
-            Self::Made(entries) => entries.len(),
-        }
-    }
-
-    pub(crate) fn get(&self, key: &Val<'a>, meter: &Meter) -> Result<Option<Val<'a>>> {
-        match (self, key) {
-            (Self::Made(entries), _) => Ok(entries.get(&key.fingerprint(meter)?).map(|(_, value)| value.clone())),
-            // To a rule, a field that is null is not there.
-            (Self::Viewed(fields, shape @ Shape { kind: Kind::Object(_), .. }), Val::String(identifier)) => {
-                let field = unescape(identifier).and_then(|name| Some((fields.get(&*name)?, shape.property(&name)?)));
-                field.filter(|(json, _)| !json.is_null()).map(|(json, shape)| Val::view(json, shape)).transpose()
-            }
-            (Self::Viewed(fields, shape), Val::String(key)) => {
-                fields.get(&**key).map(|json| Val::view(json, entry_shape(shape, key))).transpose()
-            }
-            (Self::Viewed(..), _) => Err(Error::NoOverload),
-        }
-    }
-
-    pub(crate) fn iter(&self) -> Box<dyn Iterator<Item = Result<(Val<'a>, Val<'a>)>> + '_> {
-        match *self {
-            Self::Made(ref entries) => Box::new(entries.values().cloned().map(Ok)),
-            Self::Viewed(fields, shape) => Box::new(fields.iter().map(move |(key, json)| {
-                Ok((Val::String(Text::Viewed(key)), Val::view(json, entry_shape(shape, key))?))
-            })),
-        }
-    }
-
-    /// Fields that no rule can name count too.
-    fn equals(&self, other: &Self, meter: &Meter) -> Result<bool> {
-        if self.len() != other.len() {
-            return Ok(false);
-        }
-        for entry in self.iter() {
-            let (key, ours) = entry?;
-            meter.skim(key.bulk())?;
-            let theirs = match (other, &key) {
-                (Self::Viewed(fields, shape), Val::String(key)) => {
-                    fields.get(&**key).map(|json| Val::view(json, entry_shape(shape, key))).transpose()?
-                }
-                _ => other.get(&key, meter)?,
-            };
-            let Some(theirs) = theirs else { return Ok(false) };
-            if !ours.equals(&theirs, meter)? {
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    }
-}
-
-fn entry_shape<'a>(shape: &'a Shape, key: &str) -> &'a Shape {
-    shape.element().or_else(|| shape.property(key)).map_or(&DYNAMIC, |shape| shape)
 }
 
 impl std::ops::Deref for Text<'_> {
@@ -405,14 +248,3 @@ impl From<String> for Val<'_> {
     }
 }
 
-impl<'a> From<Vec<Self>> for Val<'a> {
-    fn from(items: Vec<Self>) -> Self {
-        Self::List(List { items: Items::Made(Arc::new(items)), identity: &Identity::Position })
-    }
-}
-
-impl<'a> From<Entries<'a>> for Val<'a> {
-    fn from(entries: Entries<'a>) -> Self {
-        Self::Map(Map::Made(Arc::new(entries)))
-    }
-}

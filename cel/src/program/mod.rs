@@ -1,0 +1,106 @@
+//! A checked expression: the tree of [`Node`]s that the checker builds, and a [`Run`] walks.
+//!
+//! Names are gone by now. A variable is a place on a stack, and a call holds the few overloads that its arguments can
+//! fit.
+
+mod loops;
+mod run;
+
+use std::collections::BTreeSet;
+
+use kicksled_model::pattern::Pattern;
+
+pub(crate) use self::run::Run;
+use crate::library::Function;
+use crate::value::Val;
+
+/// Upstream's prices for making a list and a map.
+pub(crate) const NEW_LIST: u64 = 10;
+pub(crate) const NEW_MAP: u64 = 30;
+
+pub(crate) enum Node {
+    Constant(Val<'static>),
+    Variable(usize),
+    Select(Box<Node>, Val<'static>, Selection),
+    List(Vec<Element>),
+    Map(Vec<(Node, Element)>),
+    /// `||` if the truth that decides it is true, and `&&` if it is false.
+    Logic(bool, Vec<Node>),
+    /// `?:`, with its three operands.
+    Choice(Vec<Node>),
+    /// `in` with a list of constants, by their fingerprints.
+    Among(Box<Node>, BTreeSet<String>),
+    Call(Box<Invocation>),
+    Loop(Box<Loop>),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Selection {
+    /// `a.b`
+    Value,
+    /// `a.?b`
+    Optional,
+    /// `has(a.b)`
+    Presence,
+}
+
+pub(crate) struct Element {
+    pub(crate) node: Node,
+    /// Written `?x`: an optional that is left out if it is empty.
+    pub(crate) is_optional: bool,
+}
+
+pub(crate) struct Invocation {
+    pub(crate) overloads: Vec<Overload>,
+    /// The receiver first, if there is one.
+    pub(crate) arguments: Vec<Node>,
+    /// A regular expression that is written out is compiled once.
+    pub(crate) pattern: Option<Pattern>,
+    /// For `or` and `orValue`, whose second argument is not looked at if the first has a value.
+    pub(crate) is_fallback: bool,
+}
+
+pub(crate) struct Overload {
+    pub(crate) function: &'static Function,
+    /// The name of each parameter's type, unless it takes any.
+    pub(crate) parameters: Vec<Option<&'static str>>,
+}
+
+pub(crate) struct Loop {
+    pub(crate) fold: Fold,
+    pub(crate) range: Node,
+    /// With two variables, a loop binds the index or key and the value. With one, a list's item or a map's key.
+    pub(crate) binds_two: bool,
+    pub(crate) filter: Option<Node>,
+    pub(crate) body: Node,
+}
+
+/// What a loop makes of the values of its body.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Fold {
+    All,
+    Exists,
+    ExistsOne,
+    List,
+    /// A map from the same keys to the body's values.
+    Map,
+    /// The body's maps, merged.
+    Entries,
+    /// `optMap` and `optFlatMap`, whose range is an optional.
+    Optional,
+    FlatOptional,
+}
+
+impl Fold {
+    /// What upstream spends on each turn besides the body, for it spells a loop out as operations on an accumulator.
+    pub(crate) fn turn_cost(self) -> u64 {
+        match self {
+            Self::ExistsOne | Self::Entries => 2,
+            Self::All | Self::Map => 3,
+            Self::Exists => 4,
+            Self::List | Self::FlatOptional => 2 + NEW_LIST,
+            Self::Optional => 3 + NEW_LIST,
+        }
+    }
+}
+

@@ -1,0 +1,71 @@
+//! Where a walk is, such as `spec.ports[0].name`.
+//!
+//! A path is a list linked through the call stack. So a step allocates nothing, and the path becomes a string only if
+//! something is wrong.
+
+use std::fmt;
+
+use serde_json::{Map, Value};
+
+use super::ConformError;
+use crate::json::MAX_DEPTH;
+
+pub(crate) struct Path<'a> {
+    last: Option<(&'a Path<'a>, Step<'a>)>,
+    depth: usize,
+}
+
+enum Step<'a> {
+    Key(&'a str),
+    /// A key of a declared map. Upstream writes it as any other, or in some errors in brackets, as `{:#}` does.
+    Entry(&'a str),
+    Index(usize),
+}
+
+impl<'a> Path<'a> {
+    pub(crate) const ROOT: Self = Self { last: None, depth: 0 };
+
+    pub(crate) fn is_root(&self) -> bool {
+        self.depth == 0
+    }
+
+    pub(crate) fn key(&'a self, key: &'a str) -> Self {
+        Self { last: Some((self, Step::Key(key))), depth: self.depth + 1 }
+    }
+
+    pub(crate) fn entry(&'a self, key: &'a str) -> Self {
+        Self { last: Some((self, Step::Entry(key))), depth: self.depth + 1 }
+    }
+
+    pub(crate) fn index(&'a self, index: usize) -> Self {
+        Self { last: Some((self, Step::Index(index))), depth: self.depth + 1 }
+    }
+
+    pub(super) fn check_depth(&self, value: &Value) -> Result<(), ConformError> {
+        let nests = value.is_object() || value.is_array();
+        if nests && self.depth >= MAX_DEPTH { Err(self.error("is nested too deeply")) } else { Ok(()) }
+    }
+
+    /// serde_json takes such keys for messages to itself, and could not read the stored object back.
+    pub(crate) fn check_keys(&self, map: &Map<String, Value>) -> Result<(), ConformError> {
+        let reserved = map.keys().find(|key| key.starts_with("$serde_json::private::"));
+        reserved.map_or(Ok(()), |key| Err(self.key(key).error("is a reserved key; choose another")))
+    }
+
+    pub(super) fn error(&self, problem: &'static str) -> ConformError {
+        ConformError { path: self.to_string(), problem }
+    }
+}
+
+impl fmt::Display for Path<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some((parent, step)) = &self.last else { return Ok(()) };
+        parent.fmt(f)?;
+        match step {
+            Step::Entry(key) if f.alternate() => write!(f, "[{key}]"),
+            Step::Key(key) | Step::Entry(key) if parent.is_root() => f.write_str(key),
+            Step::Key(key) | Step::Entry(key) => write!(f, ".{key}"),
+            Step::Index(index) => write!(f, "[{index}]"),
+        }
+    }
+}
