@@ -19,6 +19,8 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
+use crate::format::go_duration;
+
 /// 29 February can be eight years off. What does not come by then, such as 30 February, never does.
 const HORIZON_SECONDS: i64 = 9 * 366 * 24 * 3600;
 
@@ -71,9 +73,9 @@ impl FromStr for Schedule {
             "@daily" | "@midnight" => "0 0 * * *",
             "@hourly" => "0 * * * *",
             _ if text.starts_with('@') => {
-                let period = text.strip_prefix("@every ").and_then(seconds);
+                let period = text.strip_prefix("@every ").and_then(go_duration);
                 let fault = "must be @yearly, @monthly, @weekly, @daily, @hourly or as in @every 2h";
-                return period.map(|period| Self(Rule::EverySeconds((period as i64).max(1)))).ok_or(fault);
+                return period.map(|period| Self(Rule::EverySeconds(period.as_secs().max(1)))).ok_or(fault);
             }
             _ => text,
         };
@@ -166,31 +168,6 @@ impl Field {
         let named = self.range.clone().zip(self.names).find(|(_, name)| name.eq_ignore_ascii_case(text));
         named.map(|(number, _)| number).or(text.parse().ok()).filter(|number| self.range.contains(number))
     }
-}
-
-/// Reads a duration as Go writes one: `90s`, `1h30m`, `1.5h`.
-fn seconds(text: &str) -> Option<f64> {
-    let sign = if text.starts_with('-') { -1.0 } else { 1.0 };
-    let text = text.strip_prefix(['+', '-']).unwrap_or(text);
-    let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
-    if text != "0" && (!text.starts_with(is_numeric) || text.ends_with(is_numeric)) {
-        return None;
-    }
-    let numbers = text.split(|c| !is_numeric(c)).filter(|number| !number.is_empty());
-    let units = text.split(is_numeric).filter(|unit| !unit.is_empty());
-    let parts = numbers.zip(units).map(|(number, unit)| {
-        let unit = match unit {
-            "ns" => 1e-9,
-            "us" | "µs" | "μs" => 1e-6,
-            "ms" => 1e-3,
-            "s" => 1.0,
-            "m" => 60.0,
-            "h" => 3600.0,
-            _ => return None,
-        };
-        Some(sign * unit * number.parse::<f64>().ok()?)
-    });
-    parts.sum()
 }
 
 /// The zones are built in, so that the answer is the same on a machine that has no time zone files.

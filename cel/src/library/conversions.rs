@@ -1,5 +1,7 @@
 //! The functions that are named after a type, and turn a value into one of that type.
 
+use kicksled_model::format::go_duration;
+
 use super::{Call, Function, Moment, ONE, function, time};
 use crate::price::Price;
 use crate::meter::{Error, Result};
@@ -64,7 +66,8 @@ pub(super) const TABLE: &[Function] = &[
         }
     }),
     function("duration", "duration -> duration; string -> duration", ONE, |call| match &call.arguments[0] {
-        Val::String(text) => time::duration(text).map(Val::Duration).ok_or_else(|| unconvertible(call, "duration")),
+        // A field of format `duration` may have days and weeks too, but this may not.
+        Val::String(text) => go_duration(text).and_then(Val::duration).ok_or_else(|| unconvertible(call, "duration")),
         same => Ok(same.clone()),
     }),
 ];

@@ -149,33 +149,3 @@ fn count<'a>(call: &Call<'a, '_>, unit_millis: i64, read: fn(DateTime) -> i16) -
     }
 }
 
-/// `-1h30.5m`, in nanoseconds. A field of format `duration` may have days and weeks too, but this may not.
-pub(super) fn duration(text: &str) -> Option<i64> {
-    let is_numeric = |character: char| character.is_ascii_digit() || character == '.';
-    let mut rest = text.strip_prefix(['+', '-']).unwrap_or(text);
-    let mut sum = 0_i128;
-    if rest == "0" {
-        return Some(0);
-    }
-    loop {
-        let (number, tail) = rest.split_at(rest.find(|character| !is_numeric(character))?);
-        let (unit, tail) = tail.split_at(tail.find(is_numeric).unwrap_or(tail.len()));
-        let unit = match unit {
-            "ns" => 1,
-            "us" | "µs" | "μs" => 1000,
-            "ms" => 1_000_000,
-            "s" => SECOND,
-            "m" => 60 * SECOND,
-            "h" => 3600 * SECOND,
-            _ => return None,
-        };
-        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        let fraction = &fraction[..fraction.len().min(18)];
-        let digits: i128 = [whole, fraction].concat().parse().ok()?;
-        sum = sum.checked_add(digits.checked_mul(unit)? / 10_i128.pow(fraction.len() as u32))?;
-        rest = tail;
-        if rest.is_empty() {
-            return (if text.starts_with('-') { -sum } else { sum }).try_into().ok();
-        }
-    }
-}

@@ -14,6 +14,8 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 use ipnet::IpNet;
+use jiff::SignedDuration;
+use kicksled_model::format;
 use serde_json::Value;
 
 pub(crate) use self::list::List;
@@ -74,9 +76,7 @@ impl<'a> Val<'a> {
                 URL_SAFE.decode(text).or_else(|_| STANDARD.decode(text)).ok().map(|bytes| Self::Bytes(bytes.into()))
             }
             (Value::String(text), Kind::Scalar("timestamp")) => Moment::from_field(text).map(Self::Timestamp),
-            (Value::String(text), Kind::Scalar("duration")) => kicksled_model::format::duration(text)
-                .and_then(|span| span.as_nanos().try_into().ok())
-                .map(Self::Duration),
+            (Value::String(text), Kind::Scalar("duration")) => format::duration(text).and_then(Self::duration),
             (Value::String(text), _) => Some(Self::String(Text::Viewed(text))),
             (Value::Array(items), Kind::List(shape, identity)) => {
                 Some(Self::List(List::view(items, shape, identity)))
@@ -87,6 +87,11 @@ impl<'a> Val<'a> {
             (Value::Object(fields), _) => Some(Self::Map(Map::Viewed(fields, shape))),
         };
         value.ok_or_else(|| "invalid data, the value does not have the format that its schema gives".into())
+    }
+
+    /// `None` if it is too long.
+    pub(crate) fn duration(span: SignedDuration) -> Option<Self> {
+        span.as_nanos().try_into().ok().map(Self::Duration)
     }
 
     pub(crate) fn optional(content: Option<Self>) -> Self {

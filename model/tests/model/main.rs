@@ -16,6 +16,7 @@ mod patch;
 mod pattern;
 mod protobuf;
 mod quantity;
+mod schedule;
 mod schema;
 mod selector;
 mod trees;
