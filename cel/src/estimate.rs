@@ -105,4 +105,3 @@ impl<'s> Estimate<'s> {
         .plus(self.cost)
     }
 }
-

@@ -8,8 +8,8 @@ use kicksled_model::names;
 use serde_json::Value;
 
 use super::{Call, Function, ONE, method};
-use crate::price::Price;
 use crate::meter::{Error, Result};
+use crate::price::Price;
 use crate::value::Val;
 
 const ON_RESOURCE: &str = "resourceAttributes";

@@ -3,8 +3,8 @@
 use kicksled_model::format::go_duration;
 
 use super::{Call, Function, Moment, ONE, function, time};
-use crate::price::Price;
 use crate::meter::{Error, Result};
+use crate::price::Price;
 use crate::value::Val;
 
 const TO_INT: &str = "int -> int; uint -> int; double -> int; string -> int; timestamp -> int; duration -> int";

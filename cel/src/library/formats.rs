@@ -3,8 +3,8 @@
 use kicksled_model::names;
 
 use super::{Function, ONE, function, method};
-use crate::price::Price;
 use crate::meter::Error;
+use crate::price::Price;
 use crate::value::Val;
 
 type Verdict = Result<(), &'static str>;

@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 
 use super::operators::arithmetic;
 use super::{Call, Function, ONE, function, method};
-use crate::price::Price;
 use crate::meter::{Error, Result};
+use crate::price::Price;
 use crate::value::Val;
 
 const IS_SORTED: &str = "list<int> -> bool; list<uint> -> bool; list<double> -> bool; list<bool> -> bool; \

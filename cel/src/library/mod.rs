@@ -32,8 +32,8 @@ pub(crate) use self::quantity::Amount;
 pub(crate) use self::semver::Version;
 pub(crate) use self::time::Moment;
 pub(crate) use self::url::Url;
-use crate::price::Price;
 use crate::meter::{Error, Meter, Result};
+use crate::price::Price;
 use crate::value::{List, Val};
 
 static TABLES: [&[Function]; 12] = [

@@ -7,8 +7,8 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::{Call, Function, ONE, function, method};
-use crate::price::Price;
 use crate::meter::{Error, Result};
+use crate::price::Price;
 use crate::value::Val;
 
 const TEST: &str = "IP -> bool";

@@ -1,8 +1,8 @@
 //! Arithmetic, comparison, indexing and `in`. Whole numbers never wrap: an overflow is an error.
 
 use super::{Call, Function, ONE, function, method};
-use crate::price::Price;
 use crate::meter::{Error, Result};
+use crate::price::Price;
 use crate::value::Val;
 
 const NUMBERS: &str = "int, int -> int; uint, uint -> uint; double, double -> double";

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use kicksled_model::Quantity;
 
 use super::{Call, Function, ONE, function, method};
-use crate::price::Price;
 use crate::meter::{Error, Result};
+use crate::price::Price;
 use crate::value::Val;
 
 const BILLION: i128 = 1_000_000_000;

@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use super::{Call, Function, ONE, function, method};
-use crate::price::Price;
 use crate::meter::{Error, Result};
+use crate::price::Price;
 use crate::value::Val;
 
 const TEST: &str = "Semver, Semver -> bool";

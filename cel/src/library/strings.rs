@@ -3,8 +3,8 @@
 use kicksled_model::pattern::Pattern;
 
 use super::{Call, Function, ONE, function, method, printf};
-use crate::price::{Price, scan};
 use crate::meter::{Error, Result};
+use crate::price::{Price, scan};
 use crate::value::Val;
 
 const TEST: &str = "string, string -> bool";

@@ -148,4 +148,3 @@ fn count<'a>(call: &Call<'a, '_>, unit_millis: i64, read: fn(DateTime) -> i16) -
         _ => part(call, read),
     }
 }
-

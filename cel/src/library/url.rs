@@ -6,8 +6,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_e
 
 use super::formats::is_of_format;
 use super::{Call, Function, ONE, function, method};
-use crate::price::Price;
 use crate::meter::{Error, Result};
+use crate::price::Price;
 use crate::value::{Entries, Val};
 
 const PART: &str = "URL -> string";

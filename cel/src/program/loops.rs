@@ -98,4 +98,3 @@ fn entries<'a, 'r>(range: &'r Val<'a>, fold: Fold) -> Result<Turns<'a, 'r>> {
         _ => return Err(Error::NoOverload),
     })
 }
-

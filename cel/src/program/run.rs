@@ -102,7 +102,12 @@ impl<'a> Run<'a> {
     }
 
     /// Whether an operand has the truth that settles the whole. Its error is kept aside, in case no other does.
-    pub(super) fn decides(&mut self, operand: &'a Node, decisive: bool, overlooked: &mut Option<Error>) -> Result<bool> {
+    pub(super) fn decides(
+        &mut self,
+        operand: &'a Node,
+        decisive: bool,
+        overlooked: &mut Option<Error>,
+    ) -> Result<bool> {
         match self.truth(operand) {
             Ok(truth) => Ok(truth == decisive),
             Err(Error::Exhausted) => Err(Error::Exhausted),
@@ -140,7 +145,6 @@ impl<'a> Run<'a> {
         })?;
         result
     }
-
 }
 
 fn select<'a>(operand: &Val<'a>, field: &Val<'a>, selection: Selection, meter: &Meter) -> Result<Val<'a>> {

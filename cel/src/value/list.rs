@@ -123,4 +123,3 @@ impl<'a> From<Vec<Self>> for Val<'a> {
         Self::List(List { items: Items::Made(Arc::new(items)), identity: &Identity::Position })
     }
 }
-

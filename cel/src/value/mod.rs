@@ -78,12 +78,8 @@ impl<'a> Val<'a> {
             (Value::String(text), Kind::Scalar("timestamp")) => Moment::from_field(text).map(Self::Timestamp),
             (Value::String(text), Kind::Scalar("duration")) => format::duration(text).and_then(Self::duration),
             (Value::String(text), _) => Some(Self::String(Text::Viewed(text))),
-            (Value::Array(items), Kind::List(shape, identity)) => {
-                Some(Self::List(List::view(items, shape, identity)))
-            }
-            (Value::Array(items), _) => {
-                Some(Self::List(List::view(items, &DYNAMIC, &Identity::Position)))
-            }
+            (Value::Array(items), Kind::List(shape, identity)) => Some(Self::List(List::view(items, shape, identity))),
+            (Value::Array(items), _) => Some(Self::List(List::view(items, &DYNAMIC, &Identity::Position))),
             (Value::Object(fields), _) => Some(Self::Map(Map::Viewed(fields, shape))),
         };
         value.ok_or_else(|| "invalid data, the value does not have the format that its schema gives".into())
@@ -252,4 +248,3 @@ impl From<String> for Val<'_> {
         text.as_str().into()
     }
 }
-

@@ -211,4 +211,3 @@ fn expectation(shape: Shape) -> &'static str {
         _ => "must be an object",
     }
 }
-

@@ -75,4 +75,3 @@ fn worded_nanoseconds(mut rest: &str) -> Option<i64> {
     }
     total
 }
-

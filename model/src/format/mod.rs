@@ -119,4 +119,3 @@ fn is_rgb_color(text: &str) -> bool {
     let levels = text.strip_prefix("rgb(").and_then(|rest| rest.strip_suffix(')'));
     levels.is_some_and(|levels| levels.split(',').count() == 3 && levels.split(',').map(str::trim_ascii).all(is_level))
 }
-

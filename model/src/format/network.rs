@@ -96,4 +96,3 @@ pub(super) fn is_email(text: &str) -> bool {
         format!("^({mailbox}|{name}:{mailbox};{comments})$")
     })
 }
-

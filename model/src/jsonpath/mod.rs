@@ -158,4 +158,3 @@ fn children(value: &Value) -> impl DoubleEndedIterator<Item = &Value> {
 fn position(index: isize, items: &[Value]) -> Option<usize> {
     usize::try_from(index).ok().or_else(|| items.len().checked_add_signed(index))
 }
-

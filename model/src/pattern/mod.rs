@@ -70,4 +70,3 @@ impl Pattern {
         self.0.automaton.get_or_init(|| PikeVM::new(&self.0.translated).ok().map(Box::new)).as_deref()
     }
 }
-

@@ -193,4 +193,3 @@ impl PartialEq for Quantity {
 }
 
 impl Eq for Quantity {}
-

@@ -54,4 +54,3 @@ impl<'a> Written<'a> {
         !whole.is_empty() && whole.len() + fraction.len() <= 18 && scale >= NANO && scale % 3 == 0 && zeros < 3
     }
 }
-
