@@ -23,7 +23,7 @@ pub struct Intent<V> {
     pub acts: Vec<String>,
 }
 
-/// Cheap to clone.
+/// Pauses one subscriber, and steps it. Cheap to clone.
 pub struct Brake<V> {
     state: watch::Sender<State<V>>,
     wake: Arc<Notify>,
@@ -41,6 +41,7 @@ struct State<V> {
 pub struct Permit<V>(oneshot::Sender<Intent<V>>);
 
 impl<V> Permit<V> {
+    /// Tells whoever asked for the step what came of it.
     pub fn done(self, deed: Intent<V>) {
         // Whoever asked for the step may have hung up.
         drop(self.0.send(deed));
@@ -69,6 +70,7 @@ impl<V> Brake<V> {
         self.state.borrow().is_on
     }
 
+    /// What the paused subscriber has on offer.
     pub fn intent(&self) -> Option<Arc<Intent<V>>> {
         self.state.borrow().intent.clone()
     }

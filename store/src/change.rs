@@ -83,6 +83,7 @@ pub struct Origin {
 }
 
 impl Origin {
+    /// With no causes.
     pub fn new(writer: &str) -> Self {
         Self { writer: writer.into(), causes: Vec::new() }
     }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use crate::{Entry, Indexed, Key, Origin, Prefix, Revision, Snapshot};
 
+/// One write to one key, which is made only if all of its guards hold.
 #[derive(Clone, Debug)]
 pub struct Commit<V> {
     pub key: Key,
@@ -17,6 +18,7 @@ pub struct Commit<V> {
     pub origin: Origin,
 }
 
+/// Something that a writer saw, and that must still be so when its commit is numbered.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Guard {
@@ -33,10 +35,12 @@ pub enum Guard {
 }
 
 impl Guard {
+    /// The entry is still this very version.
     pub fn unchanged<V>(entry: &Entry<V>) -> Self {
         Self::Unchanged(entry.key.clone(), entry.revision)
     }
 
+    /// The entry is still there, in whatever version, and is not another that has taken its key.
     pub fn same<V>(entry: &Entry<V>) -> Self {
         Self::Same(entry.key.clone(), entry.born)
     }

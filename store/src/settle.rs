@@ -34,6 +34,7 @@ pub struct Standing<V> {
     pub brake: Brake<V>,
 }
 
+/// What one subscriber has posted.
 #[derive(Default)]
 pub(crate) struct Progress {
     activity: Activity,
@@ -53,6 +54,7 @@ impl Progress {
     }
 }
 
+/// Every subscriber's progress, by name.
 #[derive(Clone, Default)]
 pub(crate) struct Board(watch::Sender<BTreeMap<&'static str, Progress>>);
 
@@ -153,6 +155,7 @@ impl<V> Subscriber<V> {
         self.brake.offer(intent).inspect(|_| self.post(|progress| progress.activity = Activity::Busy))
     }
 
+    /// The newest state. Only a later one wakes [`Self::changed`].
     pub fn snapshot(&mut self) -> Snapshot<V> {
         self.head.borrow_and_update().clone()
     }
@@ -175,6 +178,7 @@ impl<V> Subscriber<V> {
         self.post(|progress| progress.wrote = revision.max(progress.wrote));
     }
 
+    /// A handle by which others can give it work.
     pub fn hints(&self) -> Hints {
         self.hints.clone()
     }
@@ -215,6 +219,7 @@ pub struct Hints {
 }
 
 impl Hints {
+    /// Wakes the subscriber, which is not settled until it has taken the key.
     pub fn look_at(&self, key: Key) {
         self.board.post(self.name, |progress| {
             progress.hints.insert(key);

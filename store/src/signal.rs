@@ -45,6 +45,7 @@ pub(crate) struct Signals<V> {
     count: u64,
 }
 
+/// The watchers that have one interest.
 #[derive(Default)]
 struct Crowd {
     /// By their numbers.
@@ -80,6 +81,7 @@ impl<V> Signals<V> {
     }
 }
 
+/// One watcher's alarm, from [`Store::signal`](crate::Store::signal).
 pub struct Signal<V> {
     signals: Arc<Mutex<Signals<V>>>,
     interest: Key,

@@ -11,7 +11,7 @@ use imbl::OrdMap;
 
 use crate::{Change, Commit, Entry, Indexed, Key, Origin, Prefix, Refusal, Revision};
 
-/// Cheap to clone.
+/// The entries at one revision, and the history that led to them. Cheap to clone.
 pub struct Snapshot<V>(Arc<State<V>>);
 
 struct State<V> {
@@ -71,9 +71,11 @@ impl<V> Snapshot<V> {
     /// The entries under a prefix that have an index term, in key order.
     pub fn with<'a>(&'a self, prefix: &Prefix, term: &str) -> impl Iterator<Item = &'a Arc<Entry<V>>> + use<'a, V> {
         let start: (Arc<str>, Key) = (term.into(), prefix.start().clone());
-        // With no end to the keys, the run ends before the term that comes next of all.
-        let end =
-            prefix.end().map_or_else(|| ([term, "\0"].concat().into(), start.1.clone()), |end| (start.0.clone(), end));
+        let end = match prefix.end() {
+            Some(end) => (start.0.clone(), end),
+            // With no end to the keys, the run ends before the term that comes next of all.
+            None => ([term, "\0"].concat().into(), start.1.clone()),
+        };
         self.0.index.range(start..end).map(|(_, entry)| entry)
     }
 
@@ -105,13 +107,18 @@ impl<V> Snapshot<V> {
 
     /// How much somebody must read to catch up, having read this far if at all.
     pub fn backlog(&self, read: Option<Revision>) -> usize {
-        read.filter(|read| self.covers(*read).is_ok()).map_or(self.size(), |read| (self.0.revision.0 - read.0) as usize)
+        match read {
+            Some(read) if self.covers(read).is_ok() => (self.revision().0 - read.0) as usize,
+            _ => self.size(),
+        }
     }
 
+    /// How many entries a collection has.
     pub fn count(&self, collection: &str) -> usize {
         self.0.counts.get(collection).copied().unwrap_or(0)
     }
 
+    /// The entry that holds a claim.
     pub fn holder(&self, claim: &str) -> Option<&Key> {
         self.0.claims.get(claim)
     }
@@ -163,6 +170,7 @@ impl<V> Snapshot<V> {
         }
     }
 
+    /// The newest change of a collection that compaction has dropped.
     pub(crate) fn forgotten(&self, collection: &str) -> Revision {
         self.0.forgotten.get(collection).copied().unwrap_or_default()
     }

@@ -66,6 +66,7 @@ impl<V> Store<V> {
         self.shared.head.borrow().clone()
     }
 
+    /// Returns once the change is durable and visible, or has been refused.
     pub async fn commit(&self, commit: Commit<V>) -> Outcome<V> {
         self.commit_all(vec![commit]).await.pop().unwrap_or(Err(Refusal::Closed))
     }
@@ -142,6 +143,7 @@ impl<V> Clone for Store<V> {
     }
 }
 
+/// The writer's thread: takes all that is waiting, commits it as one batch, and answers each sender.
 fn write<V: AsRef<[u8]> + Send>(mut writer: Writer<V>, messages: &mpsc::Receiver<Message<V>>, shared: &Shared<V>) {
     let mut open = true;
     while open && let Ok(first) = messages.recv() {

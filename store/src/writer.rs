@@ -33,6 +33,7 @@ impl Default for Retention {
     }
 }
 
+/// Owns the newest snapshot and the disk, and keeps them equal.
 pub struct Writer<V> {
     snapshot: Snapshot<V>,
     disk: Box<dyn Disk>,
@@ -142,15 +143,20 @@ fn decode_all<V: Send>(
     decode: Decode<V>,
 ) -> impl Iterator<Item = Option<Result<Indexed<V>, String>>> + use<V> {
     const WORTH_A_THREAD: usize = 1000;
-    let read = |some: &mut [Record]| Vec::from_iter(some.iter_mut().map(|it| Some(decode(&it.key, it.value.take()?))));
-    let (first, second) = records.split_at_mut((records.len() / 2).max(WORTH_A_THREAD).min(records.len()));
+    let read = |records: &mut [Record]| -> Vec<_> {
+        records.iter_mut().map(|record| record.value.take().map(|bytes| decode(&record.key, bytes))).collect()
+    };
+    let middle = (records.len() / 2).max(WORTH_A_THREAD).min(records.len());
+    let (first, second) = records.split_at_mut(middle);
     thread::scope(|scope| {
-        let other = (!second.is_empty()).then(|| scope.spawn(|| read(second)));
+        let helper = (!second.is_empty()).then(|| scope.spawn(|| read(second)));
         let first = read(first);
-        first.into_iter().chain(other.map(|it| it.join().unwrap_or_else(|why| resume_unwind(why))).unwrap_or_default())
+        let second = helper.map(|helper| helper.join().unwrap_or_else(|panic| resume_unwind(panic)));
+        first.into_iter().chain(second.unwrap_or_default())
     })
 }
 
+/// What a change counts toward [`Retention::bytes`].
 fn weight<V: AsRef<[u8]>>(change: &Change<V>) -> usize {
     change.before.as_ref().map_or(0, |before| before.value.as_ref().len())
 }

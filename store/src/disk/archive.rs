@@ -36,8 +36,7 @@ pub fn write<V: AsRef<[u8]>>(snapshot: &Snapshot<V>, note: &[u8]) -> Vec<u8> {
     let mut entries = Vec::from_iter(snapshot.under(&Prefix::everything()));
     entries.sort_by_key(|entry| entry.revision);
     entries.into_iter().for_each(|entry| add(&format::encode(&Record::of(entry))));
-    file.extend(crc32fast::hash(&file).to_be_bytes());
-    file
+    format::with_checksum(file)
 }
 
 /// The note, and what a store starts from.
@@ -47,11 +46,8 @@ pub fn read(file: &[u8]) -> Result<(&[u8], Contents), ArchiveError> {
     if u32::from_be_bytes(*version) > VERSION {
         return Err(ArchiveError::NewerFormat(u32::from_be_bytes(*version)));
     }
-    let is_whole = |checksum: &[u8; 4]| crc32fast::hash(&file[..file.len() - 4]).to_be_bytes() == *checksum;
-    rest.split_last_chunk()
-        .filter(|(_, checksum)| is_whole(checksum))
-        .and_then(|(body, _)| parse(body))
-        .ok_or(ArchiveError::Damaged)
+    let header_length = file.len() - rest.len();
+    format::without_checksum(file).and_then(|whole| parse(whole.get(header_length..)?)).ok_or(ArchiveError::Damaged)
 }
 
 /// Whether a file begins as one of these does, of whatever version, whole or not.

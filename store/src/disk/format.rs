@@ -121,12 +121,20 @@ pub(super) fn decode_mark(mark: &[u8; 12]) -> Option<Revision> {
 }
 
 pub(super) fn seal(message: &impl Message) -> Vec<u8> {
-    let mut sealed = message.encode_to_vec();
-    sealed.extend(crc32fast::hash(&sealed).to_be_bytes());
-    sealed
+    with_checksum(message.encode_to_vec())
 }
 
 pub(super) fn unseal<M: Message + Default>(sealed: &[u8]) -> Option<M> {
-    let (message, checksum) = sealed.split_last_chunk()?;
-    (crc32fast::hash(message).to_be_bytes() == *checksum).then(|| M::decode(message).ok())?
+    M::decode(without_checksum(sealed)?).ok()
+}
+
+pub(super) fn with_checksum(mut bytes: Vec<u8>) -> Vec<u8> {
+    bytes.extend(crc32fast::hash(&bytes).to_be_bytes());
+    bytes
+}
+
+/// `None` if the checksum at the end is not that of the rest.
+pub(super) fn without_checksum(bytes: &[u8]) -> Option<&[u8]> {
+    let (content, checksum) = bytes.split_last_chunk()?;
+    (crc32fast::hash(content).to_be_bytes() == *checksum).then_some(content)
 }

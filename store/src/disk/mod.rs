@@ -17,6 +17,7 @@ use bytes::Bytes;
 pub use self::sled::open;
 use crate::{Entry, Key, Origin, Revision};
 
+/// What the writer makes its changes durable on.
 pub trait Disk: Send {
     /// Applies all of the batch or none of it, and returns only when that would survive a power cut.
     fn write(&mut self, batch: &Batch<'_>) -> io::Result<()>;
@@ -50,6 +51,7 @@ impl<'a> Record<&'a [u8]> {
     }
 }
 
+/// What one write to disk does: new records come, and those that compaction has freed go.
 #[derive(Debug, Default)]
 pub struct Batch<'a> {
     pub append: Vec<Record<&'a [u8]>>,

@@ -88,6 +88,7 @@ impl Disk for SledDisk {
     }
 }
 
+/// What a scan of the database has read.
 #[derive(Default)]
 struct Found {
     summary: Option<Summary>,
@@ -151,9 +152,8 @@ fn scan(db: &sled::Db) -> Result<Found, OpenError> {
             *found.long_records.entry(revision).or_insert(1) += 1;
         }
         found.bytes += sealed.len();
-        found
-            .records
-            .push(format::decode(&sealed).filter(|record| record.revision == revision).ok_or_else(unreadable)?);
+        let record = format::decode(&sealed).filter(|record| record.revision == revision);
+        found.records.push(record.ok_or_else(unreadable)?);
     }
     Ok(found)
 }
