@@ -27,6 +27,7 @@ const PARTS: [(&str, &str); 4] = [
     ("TEXT", r#"{"type": "string"}"#),
 ];
 
+/// One `matchConditions` expression, compiled.
 pub struct Condition(Node);
 
 /// What a condition can see of a request.
@@ -60,6 +61,7 @@ impl Condition {
         }
     }
 
+    /// Fails if the expression does, as when it reads a field that the object lacks.
     pub fn holds(&self, facts: &Facts<'_>) -> Result<bool, String> {
         // Upstream declares `namespaceObject` for webhooks too, but fills it only for policies.
         let seen = [facts.object, facts.old_object, &Value::Null, facts.request].map(|json| Val::view(json, &DYNAMIC));

@@ -43,10 +43,12 @@ pub(crate) struct Meter {
 }
 
 impl Meter {
+    /// In upstream's units.
     pub(crate) fn charge(&self, cost: u64) -> Result<()> {
         self.add(cost.saturating_mul(TOIL_PER_UNIT))
     }
 
+    /// For bytes that are made or visited, which upstream does not count.
     pub(crate) fn toil(&self, bytes: usize) -> Result<()> {
         self.add(bytes as u64)
     }

@@ -6,6 +6,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use kicksled_model::json;
 use serde_json::Value;
 
 use crate::types::Type;
@@ -109,6 +110,7 @@ impl Shape {
         }
         fields.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
         let mut object = Self { kind: Kind::Object(fields), max_size: 0, min_json: 2 };
+        // The shortest object has just the fields that a client must send.
         let sent = strings(&schema["required"]).filter(|name| properties[name]["default"].is_null());
         let sent = sent.filter_map(|name| Some((name, object.property(name).filter(|field| field.ty().is_some())?)));
         object.min_json +=
@@ -191,5 +193,5 @@ pub(crate) fn bound(schema: &Value, name: &str) -> Option<u64> {
 }
 
 fn strings(list: &Value) -> impl Iterator<Item = &str> {
-    list.as_array().into_iter().flatten().filter_map(Value::as_str)
+    json::items(list).filter_map(Value::as_str)
 }

@@ -15,6 +15,10 @@ const MAX_BRACKETS: u16 = 50;
 
 pub(crate) const TOO_DEEP: &str = "the expression nests too deep: split it into several";
 
+/// The letters that may follow a backslash in a string, with what each stands for.
+pub(crate) const CONTROL_ESCAPES: [(char, char); 7] =
+    [('a', '\x07'), ('b', '\x08'), ('f', '\x0c'), ('n', '\n'), ('r', '\r'), ('t', '\t'), ('v', '\x0b')];
+
 pub(crate) fn parse(source: &str) -> Result<IdedExpr, String> {
     if source.chars().count() > MAX_LENGTH {
         return Err(format!("the expression is longer than {MAX_LENGTH} characters"));
@@ -58,6 +62,7 @@ impl Level {
     }
 }
 
+/// Refuses a text whose tree would be too tall.
 fn measure(mut rest: &[u8]) -> Result<(), &'static str> {
     let (mut level, mut outer) = (Level::default(), Vec::new());
     while !rest.is_empty() {

@@ -1,7 +1,6 @@
 //! Status conditions that remember when they last changed.
 
 use jiff::Timestamp;
-
 use serde_json::{Value, json};
 
 use crate::time;
@@ -37,6 +36,7 @@ pub fn put(status: &mut Value, condition: Value) {
     status["conditions"] = conditions.into();
 }
 
+/// Takes away the condition of this type, if there is one.
 pub fn remove(status: &mut Value, r#type: &str) {
     if let Some(Value::Array(conditions)) = status.get_mut("conditions") {
         conditions.retain(|condition| condition["type"] != r#type);

@@ -36,6 +36,7 @@ impl FieldError {
     }
 }
 
+/// Which kind of rule was broken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
     Required,
@@ -50,6 +51,7 @@ pub enum Reason {
 }
 
 impl Reason {
+    /// As a `Status` spells it.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Required => "FieldValueRequired",

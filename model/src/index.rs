@@ -88,10 +88,12 @@ pub fn terms_and_claims(collection: &str, object: &Object) -> (Vec<String>, Vec<
     (terms, claims)
 }
 
+/// Objects that carry a label.
 pub fn labelled(key: &str, value: &str) -> String {
     format!("label {key}={value}")
 }
 
+/// The dependents of the object with this UID.
 pub fn owned_by(uid: &str) -> String {
     format!("owner {uid}")
 }
@@ -136,10 +138,12 @@ pub fn at_address(address: Ipv4Addr) -> String {
     format!("address {address}")
 }
 
+/// What a Service holds while this is its ClusterIP.
 pub fn cluster_ip_claim(address: Ipv4Addr) -> String {
     format!("cluster IP {address}")
 }
 
+/// What a Service holds while it has this port on the nodes.
 pub fn node_port_claim(port: u16) -> String {
     format!("node port {port}")
 }

@@ -28,6 +28,7 @@ const OPENING: &[u8] = br#"{"metadata":"#;
 const VERSION_KEY: &[u8] = br#","apiVersion":""#;
 const ROOM_FOR_REVISION: usize = 48;
 
+/// An object of any kind, as the store holds it. It never changes.
 #[derive(Clone)]
 pub struct Object {
     json: Bytes,
@@ -55,6 +56,7 @@ pub struct Owner {
     pub block_owner_deletion: bool,
 }
 
+/// The part of `metadata` that is read ahead of need.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Header {
@@ -72,6 +74,7 @@ struct Header {
 pub struct NotAnObject;
 
 impl Object {
+    /// Encodes a tree that has been conformed, and given its `uid`.
     pub fn from_tree(tree: Value) -> Result<Self, NotAnObject> {
         Self::encode(tree, None)
     }
@@ -89,7 +92,8 @@ impl Object {
 
         let mut json = OPENING.to_vec();
         append_json(&mut json, metadata);
-        for (name, value) in fields.iter().filter(|(name, _)| !["metadata", "apiVersion", "kind"].contains(&&***name)) {
+        let rest = fields.iter().filter(|(name, _)| !matches!(name.as_str(), "metadata" | "apiVersion" | "kind"));
+        for (name, value) in rest {
             json.push(b',');
             append_json(&mut json, name);
             json.push(b':');
@@ -107,7 +111,7 @@ impl Object {
         let rest = json.strip_prefix(OPENING).filter(|rest| rest.starts_with(b"{")).ok_or(NotAnObject)?;
         let mut stream = serde_json::Deserializer::from_slice(rest).into_iter::<Header>();
         let header = stream.next().and_then(Result::ok).ok_or(NotAnObject)?;
-        let ending = version_in(&json).map_or(1, |version| VERSION_KEY.len() + version.len() + 2);
+        let ending = version_in(&json).map_or(1, |version| VERSION_KEY.len() + version.len() + r#""}"#.len());
         Ok(Self {
             served_len: json.len() - ending,
             metadata_len: stream.byte_offset(),

@@ -24,6 +24,7 @@ use crate::format::go_duration;
 /// 29 February can be eight years off. What does not come by then, such as 30 February, never does.
 const HORIZON_SECONDS: i64 = 9 * 366 * 24 * 3600;
 
+/// A CronJob's `spec.schedule`, parsed.
 pub struct Schedule(Rule);
 
 enum Rule {

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+// The store's collections for kinds that have no view.
 pub const BUDGETS: &str = "poddisruptionbudgets.policy";
 pub const CLAIMS: &str = "persistentvolumeclaims";
 pub const VOLUMES: &str = "persistentvolumes";

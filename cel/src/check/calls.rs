@@ -41,6 +41,7 @@ impl<'s> Checker<'s> {
         }
     }
 
+    /// Finds the overloads that the arguments can fit.
     fn resolve(&self, name: &str, is_method: bool, arguments: Vec<Checked<'s>>) -> Outcome<'s> {
         let types: Vec<_> = arguments.iter().map(|argument| &argument.ty).collect();
         let estimates: Vec<_> = arguments.iter().map(|argument| argument.estimate).collect();
@@ -103,7 +104,7 @@ fn prepare(name: &str, overloads: Vec<Overload>, mut arguments: Vec<Node>) -> Re
 }
 
 fn logic(decisive: bool, operands: Vec<Checked>) -> Outcome {
-    operands.iter().try_for_each(|operand| operand.expect(&Type::BOOL))?;
+    operands.iter().try_for_each(|operand| operand.require(&Type::BOOL))?;
     let estimate = Estimate::sized(cost(&operands), 1);
     Checked::above(height(&operands), Node::Logic(decisive, nodes(operands)), Type::BOOL, estimate)
 }

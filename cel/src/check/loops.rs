@@ -11,6 +11,7 @@ use crate::estimate::{Estimate, Place, Step};
 use crate::program::{Fold, Loop, Node};
 use crate::types::Type;
 
+/// A loop as its author wrote it: `range.map(name, filter, body)`.
 struct Written<'e> {
     fold: Fold,
     range: &'e IdedExpr,
@@ -80,16 +81,16 @@ fn assemble<'s>(
     body: Box<Checked<'s>>,
 ) -> Outcome<'s> {
     let fold = written.fold;
-    let like = |wanted: Type<'s>| body.expect(&wanted).map(|()| body.ty.join(&wanted).unwrap_or(wanted));
+    let like = |wanted: Type<'s>| body.require(&wanted).map(|()| body.ty.join(&wanted).unwrap_or(wanted));
     let ty = match fold {
-        Fold::All | Fold::Exists | Fold::ExistsOne => body.expect(&Type::BOOL).map(|()| Type::BOOL)?,
+        Fold::All | Fold::Exists | Fold::ExistsOne => body.require(&Type::BOOL).map(|()| Type::BOOL)?,
         Fold::List => Type::list(body.ty.clone()),
         Fold::Map => Type::map(key, body.ty.clone()),
         Fold::Entries => like(Type::map(Type::Open, Type::Open))?,
         Fold::Optional => Type::optional(body.ty.clone()),
         Fold::FlatOptional => like(Type::optional(Type::Open))?,
     };
-    filter.iter().try_for_each(|filter| filter.expect(&Type::BOOL))?;
+    filter.iter().try_for_each(|filter| filter.require(&Type::BOOL))?;
     let (filter_cost, filter_height) = filter.as_ref().map_or((0, 0), |filter| (filter.estimate.cost, filter.height));
     let estimate = range.estimate.fold(fold, filter_cost, &body.estimate);
     let height = range.height.max(body.height).max(filter_height);
@@ -98,6 +99,7 @@ fn assemble<'s>(
     Checked::above(height, Node::Loop(Box::new(each)), ty, estimate)
 }
 
+/// The loop that a call is, of those that the parser leaves as calls.
 fn recognise(call: &CallExpr) -> Option<Result<Written<'_>, String>> {
     let range = call.target.as_deref()?;
     let (fold, variables) = match (call.func_name.as_str(), call.args.len()) {

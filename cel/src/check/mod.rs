@@ -17,6 +17,7 @@ use crate::syntax::{self, MAX_HEIGHT, TOO_DEEP};
 use crate::types::Type;
 use crate::value::Val;
 
+/// An expression that has been checked, and can be run.
 pub(crate) struct Program {
     pub(crate) node: Node,
     pub(crate) max_cost: u64,
@@ -30,7 +31,7 @@ pub(crate) enum Refusal {
     Gives(String),
 }
 
-/// `root` is the schema whose bounds the estimate goes by.
+/// `root` is the schema whose bounds the estimate goes by, and `result` names the type that the expression must have.
 pub(crate) fn compile<'s>(
     source: &str,
     variables: &[(&'static str, Type<'s>)],
@@ -72,6 +73,7 @@ impl<'s> Variable<'s> {
     }
 }
 
+/// One part of an expression, with all that the walk has found out about it.
 struct Checked<'s> {
     node: Node,
     ty: Type<'s>,
@@ -86,6 +88,7 @@ struct Checked<'s> {
 type Outcome<'s> = Result<Box<Checked<'s>>, String>;
 
 impl<'s> Checked<'s> {
+    /// A part whose tallest operand is this high.
     fn above(height: usize, node: Node, ty: Type<'s>, mut estimate: Estimate<'s>) -> Outcome<'s> {
         if height >= MAX_HEIGHT {
             return Err(TOO_DEEP.to_owned());
@@ -98,7 +101,7 @@ impl<'s> Checked<'s> {
         if let Node::Constant(value) = &self.node { Some(value) } else { None }
     }
 
-    fn expect(&self, wanted: &Type<'s>) -> Result<(), String> {
+    fn require(&self, wanted: &Type<'s>) -> Result<(), String> {
         self.ty.join(wanted).map(drop).ok_or_else(|| mismatch(wanted, &self.ty))
     }
 }
@@ -217,7 +220,7 @@ impl<'s> Column<'s> {
     fn add(&mut self, checked: Box<Checked<'s>>, is_optional: bool, may_mix: bool) -> Result<Element, String> {
         let mut ty = &checked.ty;
         if is_optional {
-            checked.expect(&Type::optional(Type::Dyn))?;
+            checked.require(&Type::optional(Type::Dyn))?;
             ty = ty.inside("optional").unwrap_or(&Type::Dyn);
         }
         if !may_mix && !self.ty.is_same(ty) {

@@ -73,6 +73,7 @@ const fn method(name: &'static str, signatures: &'static str, price: Price, run:
     Function { name, is_method: true, signatures, price, run }
 }
 
+/// Every row of this name.
 pub(crate) fn called(name: &str) -> impl Iterator<Item = &'static Function> {
     TABLES.iter().copied().flatten().filter(move |function| function.name == name)
 }

@@ -17,7 +17,8 @@ pub(super) const TABLE: &[Function] = &[
         content(&call.arguments[0])?.ok_or_else(|| "optional.none() dereference".into())
     }),
     method("or", "optional<A>, optional<A> -> optional<A>", ONE, |call| {
-        Ok(call.arguments[usize::from(content(&call.arguments[0])?.is_none())].clone())
+        let chosen = if content(&call.arguments[0])?.is_some() { 0 } else { 1 };
+        Ok(call.arguments[chosen].clone())
     }),
     method("orValue", "optional<A>, A -> A", ONE, |call| {
         Ok(content(&call.arguments[0])?.unwrap_or_else(|| call.arguments[1].clone()))

@@ -77,6 +77,7 @@ fn sum<'a>(call: &Call<'a, '_>, operation: fn(i128, i128) -> Option<i128>) -> Re
     };
     let too_large = "the quantity is too large to add or subtract";
     let ((a, a_is_whole), (b, b_is_whole)) = term(0).zip(term(1)).ok_or(too_large)?;
+    // Adding zero leaves the other term held as it was.
     let is_held_whole = (a_is_whole || a == 0 && b != 0) && (b_is_whole || b == 0);
     Ok(Amount { is_held_whole, ..Amount::parse(&format!("{}n", operation(a, b).ok_or(too_large)?))? }.into())
 }

@@ -5,6 +5,7 @@ use kicksled_model::pattern::Pattern;
 use super::{Call, Function, ONE, function, method, printf};
 use crate::meter::{Error, Result};
 use crate::price::{Price, scan};
+use crate::syntax::CONTROL_ESCAPES;
 use crate::value::Val;
 
 const TEST: &str = "string, string -> bool";
@@ -24,7 +25,7 @@ pub(super) const TABLE: &[Function] = &[
     method("upperAscii", EDIT, Price::Rewrite(1), |call| Ok(call.text(0)?.to_ascii_uppercase().into())),
     method("trim", EDIT, Price::Rewrite(1), |call| Ok(call.text(0)?.trim().into())),
     method("charAt", "string, int -> string", ONE, |call| {
-        let rest = from(call, call.int(1).unwrap_or(0))?;
+        let rest = rest_from(call, call.int(1).unwrap_or(0))?;
         Ok(rest[..rest.ceil_char_boundary(1)].into())
     }),
     method("substring", "string, int -> string; string, int, int -> string", Price::Rewrite(1), |call| {
@@ -33,10 +34,10 @@ pub(super) const TABLE: &[Function] = &[
             Some(end) if end < start => {
                 return Err(format!("invalid substring range. start: {start}, end: {end}").into());
             }
-            Some(end) => from(call, end)?.len(),
+            Some(end) => rest_from(call, end)?.len(),
             None => 0,
         };
-        let rest = from(call, start)?;
+        let rest = rest_from(call, start)?;
         Ok(rest[..rest.len() - after].into())
     }),
     method("indexOf", SEARCH, Price::Traverse, |call| search(call, false)),
@@ -74,7 +75,7 @@ fn limit(call: &Call, index: usize) -> usize {
 }
 
 /// The receiver from a position on, which may be its end.
-fn from<'c>(call: &Call<'_, 'c>, position: i64) -> Result<&'c str> {
+fn rest_from<'c>(call: &Call<'_, 'c>, position: i64) -> Result<&'c str> {
     let mut characters = call.text(0)?.chars();
     let is_inside = position == 0 || position > 0 && characters.nth(position as usize - 1).is_some();
     if is_inside { Ok(characters.as_str()) } else { Err(format!("index out of range: {position}").into()) }
@@ -86,7 +87,7 @@ fn search<'a>(call: &Call<'a, '_>, backwards: bool) -> Result<Val<'a>> {
     let start = match call.int(2) {
         position if wanted.is_empty() => return Ok(position.unwrap_or(if backwards { size } else { 0 }).into()),
         Some(position) if position >= size => return Ok(Val::Int(-1)),
-        Some(position) => text.len() - from(call, position)?.len(),
+        Some(position) => text.len() - rest_from(call, position)?.len(),
         None if backwards => text.len(),
         None => 0,
     };
@@ -113,9 +114,13 @@ fn join<'a>(call: &Call<'a, '_>) -> Result<Val<'a>> {
     let (mut joined, mut paid) = (String::new(), 0);
     for (index, item) in call.list(0)?.iter().enumerate() {
         let Val::String(item) = item? else { return Err(Error::NoOverload) };
-        joined.extend([if index > 0 { call.text(1).unwrap_or_default() } else { "" }, &item]);
+        if index > 0 {
+            joined += call.text(1).unwrap_or_default();
+        }
+        joined += &item;
         let owed = scan(2 * joined.len() as u64);
-        call.meter.charge(owed - std::mem::replace(&mut paid, owed))?;
+        call.meter.charge(owed - paid)?;
+        paid = owed;
         call.meter.toil(size_of::<usize>())?;
     }
     Ok(joined.into())
@@ -124,8 +129,9 @@ fn join<'a>(call: &Call<'a, '_>) -> Result<Val<'a>> {
 pub(super) fn quote(text: &str) -> String {
     let mut quoted = String::from('"');
     for character in text.chars() {
-        match "\x07\x08\x0c\n\r\t\x0b\\\"".find(character) {
-            Some(index) => quoted.extend(["\\", &"abfnrtv\\\""[index..=index]]),
+        match CONTROL_ESCAPES.iter().find(|(_, control)| *control == character) {
+            Some((letter, _)) => quoted.extend(['\\', *letter]),
+            None if matches!(character, '\\' | '"') => quoted.extend(['\\', character]),
             None => quoted.push(character),
         }
     }

@@ -5,6 +5,8 @@
 
 use std::sync::Arc;
 
+use kicksled_model::field_error::{FieldError, Reason};
+use kicksled_model::json::items;
 use serde_json::Value;
 
 use super::enforce::Walk;
@@ -12,9 +14,10 @@ use super::{Rule, Site, child, fault, field_path};
 use crate::check::{self, Program, Refusal};
 use crate::shape::{Identity, MAX_REQUEST, Shape, bound};
 use crate::types::Type;
-use kicksled_model::field_error::{FieldError, Reason};
 
 const RULES: &str = "x-kubernetes-validations";
+/// Its place among a rule's variables.
+const OLD_SELF: usize = 1;
 const MAX_EXPRESSION_COST: u64 = 10_000_000;
 const MAX_SCHEMA_COST: u64 = 100_000_000;
 
@@ -38,6 +41,7 @@ pub(super) fn compile(schema: &Value) -> (Option<Site>, Vec<FieldError>) {
     (root, faults)
 }
 
+/// The faults so far, kept apart by the stage at which upstream would find them.
 #[derive(Default)]
 struct Findings {
     structure: Vec<FieldError>,
@@ -61,9 +65,8 @@ struct Around<'a> {
 
 impl Findings {
     fn site(&mut self, schema: &Value, around: &Around) -> Option<Site> {
-        let written = schema[RULES].as_array().map_or(&[][..], Vec::as_slice);
-        let shape =
-            around.shape.cloned().or_else(|| (!written.is_empty()).then(|| Shape::new(schema, around.path.is_empty())));
+        let has_rules = items(&schema[RULES]).next().is_some();
+        let shape = around.shape.cloned().or_else(|| has_rules.then(|| Shape::new(schema, around.path.is_empty())));
         let earlier_faults = self.wording.len();
         self.forbid_in_junctors(schema, &around.path, false);
 
@@ -75,7 +78,7 @@ impl Findings {
         }
         let identity = Identity::of(schema);
         let element = self.element(schema, shape.as_deref(), &identity, around);
-        if written.is_empty() && properties.is_empty() && element.is_none() {
+        if !has_rules && properties.is_empty() && element.is_none() {
             return None;
         }
         let rules = shape.as_ref().map_or_else(Vec::new, |shape| self.rules(schema, shape, around, earlier_faults));
@@ -133,9 +136,9 @@ impl Findings {
     }
 
     fn rules(&mut self, schema: &Value, shape: &Shape, around: &Around, earlier_faults: usize) -> Vec<Rule> {
-        let before = (self.compilation.len(), self.costs.len());
+        let (faults_before, costs_before) = (self.compilation.len(), self.costs.len());
         let mut rules = Vec::new();
-        for (index, written) in schema[RULES].as_array().into_iter().flatten().enumerate() {
+        for (index, written) in items(&schema[RULES]).enumerate() {
             let path = child(&around.path, &format!("{RULES}[{index}]"));
             self.check_wording(written, schema, &path);
             if !text(written, "rule").trim().is_empty() {
@@ -144,8 +147,8 @@ impl Findings {
         }
         // Upstream compiles nothing at or above a rule that is badly worded.
         if self.wording.len() > earlier_faults {
-            self.compilation.truncate(before.0);
-            self.costs.truncate(before.1);
+            self.compilation.truncate(faults_before);
+            self.costs.truncate(costs_before);
         }
         rules
     }
@@ -188,18 +191,14 @@ impl Findings {
         // Without a bound, as many as fit in a request with a comma between them.
         let repeats = around.repeats.unwrap_or(MAX_REQUEST / (shape.min_json + 1));
         let test = self.expression(written, "rule", shape, path, repeats);
-        let is_transition = test.as_ref().is_ok_and(|program| program.reads[1]);
+        let is_transition = test.as_ref().is_ok_and(|program| program.reads[OLD_SELF]);
         if is_transition && let Some(list) = around.uncorrelated {
             let detail = format!("oldSelf cannot be used on the uncorrelatable portion of the schema within {list}");
             self.compilation.push(fault(child(path, "rule"), Reason::Invalid, source, &detail));
         }
         if !is_transition && let Some(is_set) = written["optionalOldSelf"].as_bool() {
             let message = format!("Invalid value: {is_set}: may not be set if oldSelf is not used in rule");
-            self.compilation.push(FieldError {
-                field: child(path, "optionalOldSelf"),
-                reason: Reason::Invalid,
-                message,
-            });
+            self.compilation.push(FieldError::new(child(path, "optionalOldSelf"), Reason::Invalid, message));
         }
         let has_expression = test.is_ok() && !text(written, "messageExpression").is_empty();
         let expression = has_expression.then(|| self.expression(written, "messageExpression", shape, path, 1));

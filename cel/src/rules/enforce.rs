@@ -7,6 +7,8 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
+use kicksled_model::field_error::{FieldError, Reason};
+use kicksled_model::json::items;
 use serde_json::Value;
 
 use super::{Rule, Site, child, fault};
@@ -14,7 +16,6 @@ use crate::meter::{Error, Result};
 use crate::program::{Node, Run};
 use crate::shape::{Identity, Kind, Shape};
 use crate::value::Val;
-use kicksled_model::field_error::{FieldError, Reason};
 
 /// As upstream, for all the rules on one object.
 const MAX_OBJECT_COST: u64 = 10_000_000;
@@ -37,6 +38,7 @@ pub(super) struct Walk {
     is_over: bool,
 }
 
+/// A value, and its old self.
 struct Pair<'a> {
     site: &'a Site,
     new: &'a Value,
@@ -88,7 +90,7 @@ impl Walk {
             self.visit(element, &format!("{path}[{key}]"), &Pair::new(element, new, old_field(key), Some(pair)));
         }
         let old_items = OldItems::new(&site.identity, pair.old.unwrap_or(&Value::Null));
-        for (index, new) in pair.new.as_array().into_iter().flatten().enumerate() {
+        for (index, new) in items(pair.new).enumerate() {
             self.visit(element, &format!("{path}[{index}]"), &Pair::new(element, new, old_items.get(new), Some(pair)));
         }
     }
@@ -164,22 +166,22 @@ impl Walk {
 /// The items of an old list by their keys. Empty if items have none.
 struct OldItems<'a> {
     identity: &'a Identity,
-    items: BTreeMap<String, &'a Value>,
+    by_key: BTreeMap<String, &'a Value>,
 }
 
 impl<'a> OldItems<'a> {
     fn new(identity: &'a Identity, list: &'a Value) -> Self {
-        let mut items = BTreeMap::new();
-        for item in list.as_array().into_iter().flatten() {
+        let mut by_key = BTreeMap::new();
+        for item in items(list) {
             if let Some(key) = item.as_object().and_then(|fields| identity.key(fields)) {
-                items.entry(key).or_insert(item);
+                by_key.entry(key).or_insert(item);
             }
         }
-        Self { identity, items }
+        Self { identity, by_key }
     }
 
     fn get(&self, new: &Value) -> Option<&'a Value> {
-        self.items.get(&self.identity.key(new.as_object()?)?).copied()
+        self.by_key.get(&self.identity.key(new.as_object()?)?).copied()
     }
 }
 

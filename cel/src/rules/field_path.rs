@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::child;
+use crate::syntax::CONTROL_ESCAPES;
 
 /// The path as faults spell it: `limits[example.com/gpu]`. `None` unless the schema has such a field.
 pub(super) fn resolve(mut path: &str, mut schema: &Value) -> Option<String> {
@@ -31,7 +32,10 @@ fn quoted(text: &str) -> Option<(String, &str)> {
     loop {
         name.push(match characters.next()? {
             '\'' => return Some((name, characters.as_str().strip_prefix(']')?)),
-            '\\' => "\x07\x08\x0c\n\r\t\x0b'\\".chars().nth("abfnrtv'\\".find(characters.next()?)?)?,
+            '\\' => match characters.next()? {
+                itself @ ('\'' | '\\') => itself,
+                escaped => CONTROL_ESCAPES.iter().find(|(letter, _)| *letter == escaped)?.1,
+            },
             plain => plain,
         });
     }

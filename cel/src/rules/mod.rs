@@ -86,6 +86,7 @@ struct Rule {
     field: String,
 }
 
+/// The path of a field. Either part may be empty.
 fn child(path: &str, name: &str) -> String {
     if path.is_empty() || name.is_empty() { format!("{path}{name}") } else { format!("{path}.{name}") }
 }

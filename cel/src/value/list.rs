@@ -1,7 +1,7 @@
 //! Lists, whose meaning follows their schema's `x-kubernetes-list-type`.
 //!
 //! In a plain list an item is known by its position. In a set it is known by its value, so `[1, 2] == [2, 1]`, and
-//! `[1, 2] + [2, 3]` is `[1, 2, 3]`. In a list with keys it is known by those, and `+` replaces an item that comes again.
+//! `[1, 2] + [2, 3]` is `[1, 2, 3]`. In a list with keys it is known by those, and `+` replaces the one that repeats.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -30,7 +30,8 @@ fn compare_all(schema: Schema, old: &[&Value], new: &[&Value]) -> Changes {
     for (side, values) in [old, new].into_iter().enumerate() {
         let [value] = values else { continue };
         for part in parts(schema, value) {
-            pairs.entry(part.step).or_insert((part.schema, Default::default())).1[side].push(part.value);
+            let (_, sides) = pairs.entry(part.step).or_insert((part.schema, Default::default()));
+            sides[side].push(part.value);
         }
     }
     changes.removed.is_member = new.is_empty();

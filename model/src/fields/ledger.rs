@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use super::compare::Changes;
 use super::set::FieldSet;
 use super::{Conflict, Manager, metadata_mut};
+use crate::json;
 
 /// Anybody can make up a manager's name, and the record must not grow with each.
 const MAX_UPDATE_ENTRIES: usize = 10;
@@ -150,7 +151,7 @@ impl Ledger {
 }
 
 fn read_entry(entry: &Value) -> Option<(Owner, Entry)> {
-    let text = |name: &str| entry[name].as_str().unwrap_or_default();
+    let text = |name: &str| json::text(&entry[name]);
     let operation = match text("operation") {
         "Apply" => Operation::Apply,
         "Update" => Operation::Update,

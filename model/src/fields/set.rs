@@ -37,7 +37,10 @@ impl FieldSet {
 
     /// Drops the field that these names lead to, and all below it.
     pub(super) fn cut(&mut self, names: &[&str]) {
-        let [name, rest @ ..] = names else { return *self = Self::default() };
+        let [name, rest @ ..] = names else {
+            *self = Self::default();
+            return;
+        };
         self.children.retain(|step, child| {
             if step.strip_prefix("f:") == Some(name) {
                 child.cut(rest);

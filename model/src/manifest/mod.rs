@@ -57,8 +57,9 @@ impl ManifestError {
 /// The objects of a file, in its order. A file with only comments has none.
 pub fn parse(bytes: &[u8]) -> Result<Vec<Document>, ManifestError> {
     let text = text::decode(bytes).map_err(locate)?;
+    let documents = split(&text).map_err(|error| explain(error, &text))?;
     let mut objects = Vec::new();
-    for (document, (line, Parsed { value, duplicates })) in (1..).zip(split(&text).map_err(|e| explain(e, &text))?) {
+    for (document, (line, Parsed { value, duplicates })) in (1..).zip(documents) {
         if !value.is_null() {
             let place = Place { document, items: Vec::new() };
             flatten(Document { place, value, duplicates }, line, &mut objects)?;

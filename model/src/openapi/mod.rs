@@ -129,7 +129,7 @@ impl Document {
             "x-kubernetes-action": action,
             "x-kubernetes-group-version-kind": kind.to_json(),
         });
-        let taken = |all: &'static [&str]| &all[..all.len() - usize::from(kind.is_custom)];
+        let taken = |all: &'static [&str]| if kind.is_custom { &all[..all.len() - 1] } else { all };
         let body = match verb {
             "create" | "update" => Some(content(taken(&OBJECT_TYPES), &answer)),
             "patch" => Some(content(taken(&PATCH_TYPES), &json!({}))),

@@ -39,15 +39,16 @@ impl Merger {
     ) -> Result<(), PatchError> {
         let merge_key = schema.and_then(Schema::patch_merge_key);
         let merges = schema.is_some_and(Schema::patch_merges);
-        if let (Some(patch), false) = (patch, merges) {
+        if !merges && let Some(patch) = patch {
             *target = patch.to_vec();
             return order.map_or(Ok(()), |_| self.list(target, None, order, schema));
         }
 
         let changes = self.changes(patch.unwrap_or_default(), merge_key)?;
-        let (mut items, new) = match changes.replaces {
-            true => (changes.items, Vec::new()),
-            false => (self.items(std::mem::take(target), merge_key)?, changes.items),
+        let (mut items, new) = if changes.replaces {
+            (changes.items, Vec::new())
+        } else {
+            (self.items(std::mem::take(target), merge_key)?, changes.items)
         };
         let old_length = items.len();
         items.retain(|(key, _)| changes.replaces || !changes.deleted.contains(key));

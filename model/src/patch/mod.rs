@@ -53,6 +53,7 @@ pub struct PatchError {
     message: String,
 }
 
+/// Which of the three HTTP statuses an error deserves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Fault {
     Malformed,

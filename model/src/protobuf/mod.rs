@@ -15,13 +15,14 @@ mod encode;
 use serde_json::Value;
 
 use crate::schema::Schema;
-use crate::{ConformError, conform};
+use crate::{ConformError, conform, json};
 
 /// The `Content-Type` of this encoding.
 pub const MEDIA_TYPE: &str = "application/vnd.kubernetes.protobuf";
 
 const MAGIC: &[u8] = b"k8s\0";
 
+/// Why an object cannot be read from protobuf, or written to it.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -56,7 +57,7 @@ pub fn decode(body: &[u8]) -> Result<Value, Error> {
 
 /// Writes an object of a built-in kind, which its `apiVersion` and `kind` name. Unknown fields are left out.
 pub fn encode(object: &Value) -> Result<Vec<u8>, Error> {
-    let text = |name: &str| object[name].as_str().unwrap_or_default().to_owned();
+    let text = |name: &str| json::text(&object[name]).to_owned();
     let type_meta = TypeMeta { api_version: text("apiVersion"), kind: text("kind") };
     let schema = type_meta.schema()?;
     let mut object = object.clone();

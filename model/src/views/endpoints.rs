@@ -80,11 +80,15 @@ impl EndpointSlice {
     pub const CONTROLLER: &str = "endpointslice-controller.k8s.io";
 
     pub fn is_made_from_pods(&self) -> bool {
-        self.metadata.labels.get(Self::MANAGER_LABEL).is_some_and(|manager| manager == Self::CONTROLLER)
+        self.is_managed_by(Self::CONTROLLER)
     }
 
     pub fn is_swap(&self) -> bool {
-        self.metadata.labels.get(Self::MANAGER_LABEL).is_some_and(|manager| manager == Self::SWAP_MANAGER)
+        self.is_managed_by(Self::SWAP_MANAGER)
+    }
+
+    fn is_managed_by(&self, wanted: &str) -> bool {
+        self.metadata.labels.get(Self::MANAGER_LABEL).is_some_and(|manager| manager == wanted)
     }
 }
 

@@ -14,11 +14,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, StrInput};
 
-use crate::json::{MAX_DEPTH, Trail, too_deep};
-pub use crate::json::{ParseError, Parsed};
+use crate::json::{MAX_DEPTH, ParseError, Parsed, Trail, too_deep};
 
 /// How much the anchors and aliases of one text may copy, in all.
-pub const MAX_ALIAS_BYTES: usize = 16 << 20;
+const MAX_ALIAS_BYTES: usize = 16 << 20;
 /// What a value weighs before its text is counted.
 const VALUE_BYTES: usize = size_of::<Value>();
 

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::constraint::Constraint;
 use crate::conform::Path;
-use crate::field_error::{FieldError, Reason};
+use crate::field_error::{FieldError, Reason, abridged};
 use crate::schema::{Fact, NodeId, Schema};
 
 impl Schema<'_> {
@@ -80,17 +80,19 @@ impl Check {
         let Some(items) = schema.items() else { return };
         let old = old.map_or(&[][..], Vec::as_slice);
         let former: HashMap<_, _> = old.iter().filter_map(|item| Some((identity(schema, item)?, item))).collect();
-        let (mut seen, had_duplicates) = (HashMap::new(), !former.is_empty() && former.len() < old.len());
+        // A list that had duplicates already is not blamed for any.
+        let had_duplicates = !former.is_empty() && former.len() < old.len();
+        let mut seen = HashMap::new();
         let is_keyed = schema.facts(Fact::ListMapKey).next().is_some();
         for (index, item) in list.iter().enumerate() {
             let (identity, path) = (identity(schema, item), path.index(index));
             let old = identity.as_ref().filter(|_| is_keyed).and_then(|identity| former.get(identity));
             self.value(items, item, old.copied(), &path);
-            if let Some(identity) = identity.filter(|it| {
-                !had_duplicates && *seen.entry(it.clone()).and_modify(|times| *times += 1).or_insert(1) == 2
-            }) && self.errors.len() < FieldError::MOST
-            {
-                let shown = crate::field_error::abridged(&identity.to_string());
+            let Some(identity) = identity.filter(|_| !had_duplicates) else { continue };
+            let times = seen.entry(identity.clone()).or_insert(0);
+            *times += 1;
+            if *times == 2 && self.errors.len() < FieldError::MOST {
+                let shown = abridged(&identity.to_string());
                 self.errors.push(FieldError::worded(format!("{path:#}"), Reason::Duplicate, None, shown));
             }
         }
@@ -146,10 +148,9 @@ fn embedded(schema: Schema, value: &Value, path: &Path, visit: &mut dyn FnMut(St
                 visit(format!("{path:#}"), value);
             }
             for (name, value) in fields {
-                schema
-                    .field(name)
-                    .into_iter()
-                    .for_each(|field| embedded(field, value, &declared.step(path, name), visit));
+                if let Some(field) = schema.field(name) {
+                    embedded(field, value, &declared.step(path, name), visit);
+                }
             }
         }
         (Value::Array(list), Some(_), Some(items)) => {

@@ -4,7 +4,7 @@
 
 use serde_json::Value;
 
-use crate::field_error::{FieldError, Reason};
+use crate::field_error::{FieldError, Reason, abridged};
 use crate::format::Format;
 use crate::json::{items, text};
 use crate::pattern::Pattern;
@@ -43,7 +43,7 @@ pub(super) enum Measure {
 
 impl Constraint {
     /// Those of one level of a schema. `nest` compiles a schema inside `allOf` and its kin.
-    pub(super) fn all_of(source: &Value, mut nest: impl FnMut(&Value) -> NodeId) -> Vec<Self> {
+    pub(super) fn read(source: &Value, mut nest: impl FnMut(&Value) -> NodeId) -> Vec<Self> {
         let mut all = Vec::new();
         for (keyword, value) in source.as_object().into_iter().flatten() {
             let bound = |is_upper, exclusive: &str| {
@@ -83,7 +83,7 @@ impl Constraint {
             |reason, shown: Option<&Value>, why: String| FieldError::worded(path.to_string(), reason, shown, why);
         let invalid = |shown: &Value, why: String| error(Reason::Invalid, Some(shown), format!("{path} in body {why}"));
         let mistyped = |wanted: &str, found: &str| {
-            let why = format!("{path} in body must be of type {wanted}: {:?}", crate::field_error::abridged(found));
+            let why = format!("{path} in body must be of type {wanted}: {:?}", abridged(found));
             error(Reason::TypeInvalid, Some(&found.into()), why)
         };
         match self {
@@ -105,10 +105,8 @@ impl Constraint {
                 let is_inside = if is_upper { number < limit } else { number > limit };
                 (!is_inside && (is_exclusive || number != limit)).then(|| {
                     let side = if is_upper { "less" } else { "greater" };
-                    invalid(
-                        value,
-                        format!("should be {side} than {}{limit}", if is_exclusive { "" } else { "or equal to " }),
-                    )
+                    let or_equal = if is_exclusive { "" } else { "or equal to " };
+                    invalid(value, format!("should be {side} than {or_equal}{limit}"))
                 })
             }
             &Self::MultipleOf(factor) => {

@@ -62,6 +62,7 @@ impl DeclaredSchema {
         Self(Table { nodes: compiler.nodes.into(), structs: Cow::Borrowed(&[]), declared: compiler.declared }, root)
     }
 
+    /// The schema of a whole object.
     pub fn root(&self) -> Schema<'_> {
         Schema::new(&self.0, self.1)
     }
@@ -113,7 +114,7 @@ impl Compiler {
             },
             items: source["items"].is_object().then(|| self.add(&source["items"], is_open)),
             default: source.get("default").filter(|it| !it.is_null()).map(|it| (it.clone(), it.to_string().len())),
-            constraints: Constraint::all_of(source, |nested| self.add(nested, false)),
+            constraints: Constraint::read(source, |nested| self.add(nested, false)),
         };
 
         let fact = |fact, value: &Value| Some((fact, Cow::Owned(value.as_str()?.to_owned())));
