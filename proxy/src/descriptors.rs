@@ -15,6 +15,11 @@ pub fn raise_descriptor_limit() -> io::Result<u64> {
     Ok(raised)
 }
 
-pub(crate) fn limit() -> u64 {
+/// A quarter of the limit: the share by which each table that clients can fill is bounded.
+pub(crate) fn quarter() -> usize {
+    usize::try_from(limit() / 4).unwrap_or(usize::MAX)
+}
+
+fn limit() -> u64 {
     getrlimit(Resource::Nofile).current.unwrap_or(MOST_WITHOUT_A_HARD_LIMIT)
 }

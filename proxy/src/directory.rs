@@ -42,7 +42,8 @@ pub(crate) fn look_up(snapshot: &Snapshot<Object>, labels: &[&str]) -> Option<Na
         }
         [host, name, namespace, "svc"] => {
             let key = service_key(namespace, name);
-            let (all, spelt) = (members(snapshot, &key, &snapshot.get(&key)?.value.view()), undashed(host));
+            let all = members(snapshot, &key, &snapshot.get(&key)?.value.view());
+            let spelt = undashed(host);
             addresses(all.iter().filter(|member| member.label == host || Some(member.address) == spelt))
         }
         [host, namespace, "pod"] => {
@@ -68,17 +69,27 @@ pub(crate) fn has_pod_at(snapshot: &Snapshot<Object>, among: &Prefix, address: I
     snapshot.with(among, &index::at_address(address)).any(|entry| !entry.value.pod().is_finished)
 }
 
-/// Unlike a Service's listeners, its names are also there for a headless Service, whose slices are marked to be ignored.
-pub fn slices(snapshot: &Snapshot<Object>, service: &Key) -> Vec<EndpointSlice> {
+/// All of a Service's IPv4 slices, even those that a proxy is told to ignore, as a headless Service's are.
+pub fn slices_of(snapshot: &Snapshot<Object>, service: &Key) -> Vec<EndpointSlice> {
+    slices_where(snapshot, service, |_| true)
+}
+
+/// Those of a Service's IPv4 slices that pass a test, which is made before they are decoded.
+pub(crate) fn slices_where(
+    snapshot: &Snapshot<Object>,
+    service: &Key,
+    is_wanted: impl Fn(&Object) -> bool,
+) -> Vec<EndpointSlice> {
     let namespace = Prefix::scope(EndpointSlice::COLLECTION, service.scope());
     let found = snapshot.with(&namespace, &index::labelled(EndpointSlice::SERVICE_LABEL, service.name()));
-    found.map(|entry| entry.value.view()).filter(|slice: &EndpointSlice| slice.address_type == "IPv4").collect()
+    let slices = found.filter(|entry| is_wanted(&entry.value)).map(|entry| entry.value.view());
+    slices.filter(|slice: &EndpointSlice| slice.address_type == "IPv4").collect()
 }
 
 /// The endpoints that are ready, or all of them if the Service asks for that. Two slices may list the same one.
 pub(crate) fn members(snapshot: &Snapshot<Object>, key: &Key, service: &Service) -> Vec<Member> {
     let mut members = Vec::new();
-    for slice in slices(snapshot, key) {
+    for slice in slices_of(snapshot, key) {
         for endpoint in slice.endpoints {
             if (endpoint.conditions.is_ready() || service.spec.publish_not_ready_addresses)
                 && let Some(address) = endpoint.addresses.first().and_then(|text| text.parse::<Ipv4Addr>().ok())

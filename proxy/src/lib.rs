@@ -1,11 +1,12 @@
 //! The Service proxy: what makes a ClusterIP an address that answers.
 //!
-//! It only reads, in three layers:
+//! It only reads, in three layers, each with a folder:
 //!
-//! 1. [`routes`] says which listeners one Service wants, and where each leads. It is a pure function of a snapshot.
-//! 2. [`RouteTable`] follows the log, asks again for the Services that a change touches, and says what to close, open
-//!    and update. It has no I/O and no clock.
-//! 3. [`run`] moves real sockets toward the table, and carries the traffic.
+//! 1. `routes/` decides, with no I/O and no clock. [`routes`] says which listeners one Service wants, and where each
+//!    leads. [`RouteTable`] follows the log, asks again for the Services that a change touches, and says what to close,
+//!    open and update.
+//! 2. `driver/` [moves](run) real sockets toward the table, and tells how that went.
+//! 3. `traffic/` carries what arrives at those sockets, and the [`Dialer`] is its one way out.
 //!
 //! A change only ever says where to look again. So nothing depends on the order in which Services and their slices
 //! change, and a proxy that has run for a year wants what one started now would.
@@ -15,36 +16,29 @@
 //! This crate is a part of `kicksled`, and its interface is not stable.
 
 pub mod accept;
-mod balancer;
-mod bulletin;
 mod descriptors;
 mod dialer;
 mod directory;
 pub mod dns;
 mod driver;
 pub mod gateway;
-mod health;
-mod listeners;
-mod pairing;
-mod pipes;
-mod probe;
-mod problem;
-mod relay;
 mod routes;
 mod socket;
-mod table;
-mod tcp;
 mod traffic;
-mod udp;
 
-pub use bulletin::{Bulletin, Closed, Deed, Listening};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use descriptors::raise_descriptor_limit;
 pub use dialer::{Connection, Dialer, StandIns};
-pub use directory::{MOST_ALIASES, addresses_of, is_name, slices as slices_of};
+pub use directory::{MOST_ALIASES, addresses_of, is_name, slices_of};
+pub use driver::bulletin::{Bulletin, Closed, Deed, Listening};
+pub use driver::problem::{Problem, Reporter};
 pub use driver::run;
-pub use problem::{Problem, Reporter};
-pub use routes::{
-    Affinity, Forwarding, Listener, Node, OTHER_PROXY_LABEL, Protocol, Role, Route, Routes, Target, endpoints_of,
-    routes,
-};
-pub use table::{HealthCheck, RouteTable, Step};
+pub use routes::route::{Affinity, Forwarding, Listener, Protocol, Role, Route, Routes, Target};
+pub use routes::table::{HealthCheck, RouteTable, Step};
+pub use routes::{Node, OTHER_PROXY_LABEL, endpoints_of, routes};
+
+/// No lock here guards anything that a panic could leave half done.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -61,6 +61,7 @@ pub(super) fn find(snapshot: &Snapshot<Object>, name: &Name, wanted: RecordType)
     Ok(Some(Found { soa: Record::from_rdata(name.trim_to(depth), TTL, soa), records, glue }))
 }
 
+/// The records at a name under `cluster.local`, or `None` if there is no such name. `labels` leave out the domain.
 fn forward(
     snapshot: &Snapshot<Object>,
     labels: &[&str],
@@ -141,6 +142,7 @@ fn offers(snapshot: &Snapshot<Object>, key: &Key, service: &Service) -> (Vec<Ipv
     (directory::addresses(&members), offers.collect())
 }
 
+/// The same under `in-addr.arpa`. `octets` are in an address's order, and may be only its beginning.
 fn reverse(snapshot: &Snapshot<Object>, octets: &[u8]) -> Result<Option<Vec<RData>>, ProtoError> {
     let Ok(address) = <[u8; 4]>::try_from(octets).map(Ipv4Addr::from) else {
         return Ok((octets.len() < 4).then(Vec::new));

@@ -15,10 +15,9 @@ use super::Gateway;
 use super::backends::Backends;
 use super::destination::Asked;
 use super::refusal::Refusal;
-use crate::balancer::StickyClients;
 use crate::dialer::Connection;
-use crate::tcp::{PATIENCE, PATIENCE_WITH_THE_LAST};
-use crate::traffic::lock;
+use crate::lock;
+use crate::traffic::balancer::{StickyClients, patience};
 
 /// Beyond this many, the Service port that has gone unused for longest starts again from its first backend.
 const MOST_TURNS: usize = 4096;
@@ -56,6 +55,7 @@ impl Turns {
     }
 }
 
+/// One request's way through its backends.
 pub(super) struct Attempts<'a> {
     gateway: &'a Gateway,
     asked: &'a Asked,
@@ -104,8 +104,7 @@ impl<'a> Attempts<'a> {
         if backend == self.gateway.address {
             return Err(io::Error::other("this is the gateway itself"));
         }
-        let patience = if self.left.len() > 1 { PATIENCE } else { PATIENCE_WITH_THE_LAST };
-        timeout(patience, self.gateway.dialer.connect(backend, self.client)).await?
+        timeout(patience(self.left.len()), self.gateway.dialer.connect(backend, self.client)).await?
     }
 
     fn pass_over(&mut self, why: String) {

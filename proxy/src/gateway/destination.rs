@@ -69,7 +69,7 @@ impl Asked {
         let (ingresses, host) = (Ingresses::of(snapshot), self.host.clone());
         if self.is_for_web_server(&ingresses) {
             self.as_web_server(snapshot, &ingresses)
-        } else if ingresses.declare(&host) || host.ends_with(".localhost") {
+        } else if ingresses.declares_host(&host) || host.ends_with(".localhost") {
             Err(Refusal::OnlyHttp { host, port: self.gateway.port() })
         } else if self.address().is_some() || self.is_this_machine() {
             Err(Refusal::ForeignAddress(self.authority.to_string()))
@@ -85,7 +85,7 @@ impl Asked {
 
     /// The port matters: `localhost:3000` means some other program, for which an Ingress must not answer.
     fn is_for_web_server(&self, ingresses: &Ingresses) -> bool {
-        let is_named = ingresses.declare(&self.host) || self.host.ends_with(".localhost");
+        let is_named = ingresses.declares_host(&self.host) || self.host.ends_with(".localhost");
         let is_own_host = self.host == "localhost" || self.address() == Some(self.gateway.ip());
         (is_named && self.port == HTTP_PORT) || ((is_named || is_own_host) && self.port == self.gateway.port())
     }
@@ -102,7 +102,7 @@ impl Asked {
             if let Some(choice) = ingresses.for_any_host(&self.path) {
                 return choice.backends(snapshot);
             }
-        } else if !ingresses.declare(&host) {
+        } else if !ingresses.declares_host(&host) {
             return Err(Refusal::ForeignHost { host, port });
         }
         Err(Refusal::NoRule { host, path: self.path.clone(), port })
@@ -146,13 +146,15 @@ impl Asked {
     }
 }
 
+/// The Service that has an address as its ClusterIP or its load balancer, or else the Pod that has it.
 fn at_address(snapshot: &Snapshot<Object>, address: Ipv4Addr) -> Option<Named> {
     let mut balancers = snapshot.with(&Prefix::collection(Service::COLLECTION), &index::at_address(address));
-    match snapshot.holder(&index::cluster_ip_claim(address)).or_else(|| balancers.next().map(|entry| &entry.key)) {
-        Some(service) => Some(Named::Service(service.clone())),
-        None => directory::has_pod_at(snapshot, &Prefix::collection(Pod::COLLECTION), address)
-            .then(|| Named::Hosts(vec![address])),
+    let holder = snapshot.holder(&index::cluster_ip_claim(address));
+    if let Some(service) = holder.or_else(|| balancers.next().map(|entry| &entry.key)) {
+        return Some(Named::Service(service.clone()));
     }
+    let is_a_pod = directory::has_pod_at(snapshot, &Prefix::collection(Pod::COLLECTION), address);
+    is_a_pod.then(|| Named::Hosts(vec![address]))
 }
 
 fn host_header(headers: &HeaderMap) -> Option<Authority> {

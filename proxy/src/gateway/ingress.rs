@@ -30,13 +30,13 @@ impl Ingresses {
         Self(all)
     }
 
-    pub(super) fn declare(&self, host: &str) -> bool {
+    pub(super) fn declares_host(&self, host: &str) -> bool {
         self.0.iter().any(|(_, ingress)| declares(ingress, host))
     }
 
     /// Where no path matches, a declared host falls to its own Ingress's default, or to an Ingress that is nothing else.
     pub(super) fn for_host(&self, host: &str, path: &str) -> Option<Choice<'_>> {
-        if !self.declare(host) {
+        if !self.declares_host(host) {
             return None;
         }
         self.best_rule(|pattern| covers(pattern, host), path)

@@ -1,3 +1,5 @@
+//! ClientIP affinity: which backend a client sticks to, and for how long.
+
 use std::net::SocketAddr;
 use std::time::Duration;
 

@@ -1,3 +1,5 @@
+//! When listeners open and close, and what is reported of those that cannot open.
+
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 

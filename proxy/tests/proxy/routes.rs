@@ -1,3 +1,5 @@
+//! What one Service asks of the proxy, with no sockets.
+
 use std::net::{Ipv4Addr, SocketAddr};
 
 use kicksled_model::views::{EndpointSlice, View};

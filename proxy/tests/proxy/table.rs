@@ -1,3 +1,5 @@
+//! How the route table follows the log, with no sockets.
+
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 

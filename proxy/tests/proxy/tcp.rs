@@ -1,3 +1,5 @@
+//! What becomes of a TCP connection, from its backend to its end.
+
 use std::io::ErrorKind;
 use std::net::Ipv4Addr;
 use std::time::Duration;

@@ -1,3 +1,5 @@
+//! Which backend a datagram goes to, and when its flow ends.
+
 use std::net::Ipv4Addr;
 use std::time::Duration;
 

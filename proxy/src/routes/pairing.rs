@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use kicksled_model::views::{Endpoint, EndpointSlice, Service, ServicePort, TargetPort};
 
 /// One slice, with its ports laid out so that each of a Service's is found without a search.
-pub(crate) struct Pairing<'a> {
+pub(super) struct Pairing<'a> {
     pub endpoints: &'a [Endpoint],
     pub is_swap: bool,
     /// By protocol and name.
@@ -19,7 +19,7 @@ pub(crate) struct Pairing<'a> {
 }
 
 impl<'a> Pairing<'a> {
-    pub(crate) fn of_each(slices: &'a [EndpointSlice], service: &Service) -> Vec<Self> {
+    pub(super) fn of_each(slices: &'a [EndpointSlice], service: &Service) -> Vec<Self> {
         let names: BTreeSet<&str> = service.spec.ports.iter().map(|port| &*port.name).collect();
         let pair = |slice: &'a EndpointSlice| {
             let mut pairing = Self {
@@ -42,7 +42,7 @@ impl<'a> Pairing<'a> {
         slices.iter().map(pair).collect()
     }
 
-    pub(crate) fn number_for(&self, port: &ServicePort) -> Option<i32> {
+    pub(super) fn number_for(&self, port: &ServicePort) -> Option<i32> {
         self.named.get(&(&*port.protocol, &*port.name)).copied().or_else(|| {
             let target = if let Some(TargetPort::Number(number)) = port.target_port { Some(number) } else { None };
             match self.dropped.get(&(&*port.protocol, target))?[..] {

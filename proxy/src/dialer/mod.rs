@@ -4,6 +4,8 @@
 //! So only loopback is dialled, and the ranges that the user has allowed by name; never a link-local address or 0.0.0.0.
 //! A simulated Pod has an address but no socket: its connections never leave the process.
 
+mod probe;
+
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
@@ -13,7 +15,7 @@ use tokio::io::DuplexStream;
 use tokio::net::{TcpStream, UdpSocket};
 use tokio_util::either::Either;
 
-use crate::probe::{PROBER, Witness};
+use self::probe::{PROBER, Witness};
 use crate::socket;
 
 /// Answers for the simulated Pods.
@@ -25,14 +27,14 @@ pub trait StandIns: Send + Sync {
     fn answer(&self, pod: SocketAddr, client: IpAddr) -> Option<Vec<u8>>;
 }
 
-/// Cheap to clone.
+/// Connects to the backends that it may, real or simulated. Cheap to clone.
 #[derive(Clone)]
 pub struct Dialer {
     simulated: Ipv4Net,
     stand_ins: Arc<dyn StandIns>,
     allowed: Arc<[IpNet]>,
     private: Option<Ipv4Net>,
-    pub(crate) witness: Arc<Witness>,
+    witness: Arc<Witness>,
 }
 
 /// A socket, or a stream to a stand-in.
@@ -71,6 +73,7 @@ impl Dialer {
         ip.is_loopback() || self.private.is_some_and(|range| IpNet::V4(range).contains(&ip))
     }
 
+    /// Whether an address is in the simulated Pods' range, be there such a Pod or not.
     pub fn is_stand_in(&self, ip: IpAddr) -> bool {
         self.stand_ins_at(ip).is_some()
     }
@@ -79,6 +82,7 @@ impl Dialer {
         matches!(ip, IpAddr::V4(ip) if self.simulated.contains(&ip)).then_some(&*self.stand_ins)
     }
 
+    /// Connects on behalf of `client`, whom a stand-in is told of. It sets no time limit.
     pub async fn connect(&self, backend: SocketAddr, client: IpAddr) -> io::Result<Connection> {
         let connection = if let Some(stand_ins) = self.stand_ins_at(backend.ip()) {
             Either::Right(stand_ins.connect(backend, client).ok_or(io::ErrorKind::ConnectionRefused)?)
@@ -106,7 +110,7 @@ impl Dialer {
         Ok(socket)
     }
 
-    pub(crate) fn require_permission(&self, backend: SocketAddr) -> io::Result<()> {
+    fn require_permission(&self, backend: SocketAddr) -> io::Result<()> {
         if self.permits(backend.ip()) {
             return Ok(());
         }

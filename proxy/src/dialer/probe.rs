@@ -16,18 +16,19 @@ use tokio::time::timeout;
 use crate::{Dialer, Forwarding, Listener, Protocol, socket};
 
 /// Backends that are stand-ins name this client in their answers and their logs.
-pub(crate) const PROBER: IpAddr = IpAddr::V4(Ipv4Addr::new(127, 0, 0, 77));
+pub(super) const PROBER: IpAddr = IpAddr::V4(Ipv4Addr::new(127, 0, 0, 77));
 
 const PATIENCE: Duration = Duration::from_secs(3);
 /// On loopback a refusal is there at once, and silence is all that an open UDP port need give.
 const PATIENCE_FOR_A_REFUSAL: Duration = Duration::from_millis(50);
 const LONGEST_REPLY: usize = 2048;
 
+/// Where the dialer notes the backend that it last connected a probe to.
 #[derive(Default)]
-pub(crate) struct Witness {
+pub(super) struct Witness {
     /// Probes share an address, so they go one at a time.
     turn: Mutex<()>,
-    pub(crate) reached: watch::Sender<Option<SocketAddr>>,
+    pub(super) reached: watch::Sender<Option<SocketAddr>>,
 }
 
 impl Forwarding {

@@ -2,6 +2,13 @@
 //!
 //! Two things wake it: a change in the store, and the time to try a failed listener again. That timer exists only
 //! while one is failing, so an idle proxy never runs.
+//!
+//! The sockets are in [`listeners`]. How they fare goes to the [`bulletin`], for those who explain the cluster, and as a
+//! [`problem`] to a Service's owner.
+
+pub(crate) mod bulletin;
+mod listeners;
+pub(crate) mod problem;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::pin::pin;
@@ -12,9 +19,9 @@ use kicksled_model::Object;
 use kicksled_store::{Activity, Intent, Key, Origin, Revision, Snapshot, Subscriber};
 use tokio::time::{Instant, sleep_until};
 
-use crate::listeners::Listeners;
-use crate::problem::{listening, problems_of};
-use crate::table::touched_by;
+use self::listeners::Listeners;
+use self::problem::{listening, problems_of};
+use crate::routes::table::touched_by;
 use crate::traffic::Traffic;
 use crate::{Bulletin, Dialer, Listener, Node, Problem, Reporter, RouteTable, Routes, Step};
 
@@ -99,25 +106,25 @@ impl Driver {
     /// While it is paused, it offers its plan and needs a permit.
     async fn follow(&mut self, snapshot: &Snapshot<Object>, paused: Option<&Subscriber<Object>>) -> Activity {
         let news = snapshot.changes_after(std::mem::replace(&mut self.seen, snapshot.revision()));
-        if paused.is_some_and(Subscriber::is_offer_waiting)
-            && news.is_ok_and(|mut it| it.all(|it| touched_by(it).is_empty()))
-        {
+        let offer_stands = paused.is_some_and(Subscriber::is_offer_waiting)
+            && news.is_ok_and(|mut changes| changes.all(|change| touched_by(change).is_empty()));
+        if offer_stands {
             return Activity::Paused;
         }
         let plan = self.table.plan(snapshot);
         let causes = if plan.is_empty() { Causes::new() } else { self.causes(snapshot) };
-        let mut step = None;
+        let mut permitted = None;
         if let Some(subscriber) = paused {
             match subscriber.offer((!plan.is_empty()).then(|| self.intent(&plan, &causes))) {
-                Some(permit) => step = Some((permit, self.intent(&plan, &causes))),
+                Some(permit) => permitted = Some((permit, self.intent(&plan, &causes))),
                 None if plan.is_empty() => {}
                 None => return Activity::Paused,
             }
         }
         self.acted = snapshot.revision();
-        let moves = self.table.take(plan, self.acted);
-        let acts = self.carry_out(moves, causes).await;
-        if let Some((permit, intent)) = step {
+        let difference = self.table.take(plan, self.acted);
+        let acts = self.carry_out(difference, causes).await;
+        if let Some((permit, intent)) = permitted {
             permit.done(Intent { acts, ..intent });
         }
         Activity::Idle
@@ -139,7 +146,9 @@ impl Driver {
             now.moves_to(routes, &now.closed)
         };
         let mut all = Vec::new();
-        plan.iter().filter_map(|(service, _)| causes.get(service)).flatten().for_each(|&it| Origin::note(&mut all, it));
+        for &cause in plan.iter().filter_map(|(service, _)| causes.get(service)).flatten() {
+            Origin::note(&mut all, cause);
+        }
         Intent {
             subjects: plan.iter().map(|(service, _)| service.clone()).collect(),
             causes: all,

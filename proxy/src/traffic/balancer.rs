@@ -6,15 +6,25 @@
 use std::net::{IpAddr, SocketAddr};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use lru::LruCache;
 use tokio::time::Instant;
 
-use crate::traffic::lock;
-use crate::{Forwarding, Listener, Route};
+use crate::{Forwarding, Listener, Route, lock};
 
 /// Beyond this many, the client that has stayed away longest is forgotten.
 const MOST_STICKY_CLIENTS: usize = 65_536;
+
+/// On loopback, only a backend whose queue is full is slow to answer. This allows for one more SYN, after a second.
+const PATIENCE: Duration = Duration::from_millis(1500);
+/// With nobody else to ask, waiting is better than failing.
+const PATIENCE_WITH_THE_LAST: Duration = Duration::from_secs(30);
+
+/// How long a backend gets to take a connection, when `untried` are left, itself included.
+pub(crate) fn patience(untried: usize) -> Duration {
+    if untried > 1 { PATIENCE } else { PATIENCE_WITH_THE_LAST }
+}
 
 /// One listener's current route, and whose turn it is.
 pub(crate) struct Balancer {
@@ -56,12 +66,6 @@ impl Balancer {
     /// A backend that stands in for a failed one takes a turn too, or it would get both their shares.
     pub(crate) fn take_turn(&self) -> usize {
         self.turn.fetch_add(1, Ordering::Relaxed)
-    }
-}
-
-impl Forwarding {
-    pub(crate) fn admits(&self, client: IpAddr) -> bool {
-        self.source_ranges.as_ref().is_none_or(|ranges| ranges.iter().any(|range| range.contains(&client)))
     }
 }
 

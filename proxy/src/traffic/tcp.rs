@@ -5,20 +5,14 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 
-use crate::balancer::Balancer;
+use super::balancer::{Balancer, patience};
+use super::{Traffic, health, relay};
 use crate::dialer::Connection;
-use crate::traffic::Traffic;
-use crate::{Forwarding, Target, accept, health, relay};
-
-/// On loopback, only a backend whose queue is full is slow to answer. This allows for one more SYN, after a second.
-pub(crate) const PATIENCE: Duration = Duration::from_millis(1500);
-/// With nobody else to ask, waiting is better than failing.
-pub(crate) const PATIENCE_WITH_THE_LAST: Duration = Duration::from_secs(30);
+use crate::{Forwarding, Target, accept};
 
 pub(crate) async fn serve(socket: TcpListener, balancer: Arc<Balancer>, traffic: Arc<Traffic>) {
     loop {
@@ -51,8 +45,8 @@ async fn connect(
     traffic: &Traffic,
 ) -> Option<Connection> {
     for (failures, backend) in balancer.choose(forwarding, client, &traffic.sticky).enumerate() {
-        let patience = if failures + 1 < forwarding.backends.len() { PATIENCE } else { PATIENCE_WITH_THE_LAST };
-        let attempt = timeout(patience, traffic.dialer.connect(backend, client)).await;
+        let untried = forwarding.backends.len() - failures;
+        let attempt = timeout(patience(untried), traffic.dialer.connect(backend, client)).await;
         match attempt.unwrap_or_else(|elapsed| Err(elapsed.into())) {
             Ok(connection) => {
                 if failures > 0 {

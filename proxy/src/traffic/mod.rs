@@ -1,24 +1,32 @@
-//! What all of one proxy's listeners share.
+//! Carrying traffic. [`tcp`] and [`udp`] each serve one listener, and ask its [`balancer`] for a backend. A connection's
+//! bytes then go through the [`relay`]. This file has what all of one proxy's listeners share.
 //!
 //! A connection outlives the listener that accepted it, so its task belongs to the proxy as a whole. The tables that
 //! clients can fill are here too, so that one bound holds however many Services there are.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+pub(crate) mod balancer;
+mod health;
+mod pipes;
+mod relay;
+pub(crate) mod tcp;
+pub(crate) mod udp;
+
+use std::sync::Arc;
 
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
+use self::balancer::StickyClients;
+use self::pipes::Pipes;
+use self::udp::Flows;
 use crate::Dialer;
-use crate::balancer::StickyClients;
-use crate::pipes::Pipes;
-use crate::udp::Flows;
 
 pub(crate) struct Traffic {
     pub(crate) dialer: Dialer,
-    pub(crate) sticky: StickyClients,
+    sticky: StickyClients,
     pub(crate) flows: Flows,
-    pub(crate) pipes: Pipes,
+    pipes: Pipes,
     tasks: TaskTracker,
     stopping: CancellationToken,
 }
@@ -60,9 +68,4 @@ pub(crate) async fn stop(tasks: Vec<JoinHandle<()>>) {
             tracing::error!("a task of the proxy had failed: {error}");
         }
     }
-}
-
-/// No lock here guards anything that a panic could leave half done.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -6,7 +6,7 @@
 //!
 //! Bytes go through a buffer on the stack, within one poll. Only what the receiver is too slow to take is kept, so an
 //! idle connection holds no buffer. A read that fills the buffer is taken for the start of bulk, which goes through a
-//! [pipe](crate::pipes) instead.
+//! [pipe](super::pipes) instead.
 
 use std::future::{pending, poll_fn};
 use std::io;
@@ -19,8 +19,8 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, DuplexStream, Interest, Re
 use tokio::net::{TcpStream, tcp};
 use tokio::time::{sleep, timeout};
 
+use super::pipes::{Pipes, Shelf};
 use crate::dialer::Connection;
-use crate::pipes::{Pipes, Shelf};
 use crate::socket;
 
 const CHUNK: usize = 16 * 1024;
@@ -28,7 +28,8 @@ const CHUNK: usize = 16 * 1024;
 /// How long a side that has vanished is given for its last words to be taken, such as the error that explains why.
 const GRACE: Duration = Duration::from_secs(1);
 
-pub(crate) async fn relay(mut client: TcpStream, mut backend: Connection, pipes: &Pipes) {
+/// Runs until both directions have ended, or one has broken.
+pub(super) async fn relay(mut client: TcpStream, mut backend: Connection, pipes: &Pipes) {
     let outcome = match &mut backend {
         Connection::Left(socket) => both_ways(client.split(), socket.split(), pipes).await,
         Connection::Right(stream) => both_ways(client.split(), tokio::io::split(stream), pipes).await,
@@ -42,7 +43,8 @@ pub(crate) async fn relay(mut client: TcpStream, mut backend: Connection, pipes:
     }
 }
 
-pub(crate) fn reset(socket: TcpStream) {
+/// Closes a connection so that its peer sees a failure, and not an end.
+pub(super) fn reset(socket: TcpStream) {
     if let Err(error) = socket.set_zero_linger() {
         tracing::debug!("closing a connection that cannot be reset: {error}");
     }

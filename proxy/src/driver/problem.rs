@@ -7,10 +7,11 @@ use std::collections::BTreeSet;
 
 use kicksled_store::Key;
 
-use crate::listeners::{Listeners, Skipped};
+use super::listeners::{Listeners, Skipped};
 use crate::routes::MOST_LISTENERS;
 use crate::{Closed, Listener, Listening, Role, RouteTable};
 
+/// What a Warning Event about a Service is to say.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
     /// An Event's reason: `ListenFailed`, `ListenConflict`, `EndpointForbidden` or `EndpointLoops`.
@@ -21,17 +22,21 @@ pub struct Problem {
     pub listener: Option<Listener>,
 }
 
+/// Whoever may write, and so can make Events of the proxy's problems.
 pub trait Reporter: Send + Sync {
     /// Called whenever a Service's problems change, before the proxy says that it is idle. The list is empty when
     /// they are over, or the Service is gone.
     fn report(&self, service: &Key, problems: Vec<Problem>);
 }
 
-pub(crate) fn listening(service: &Key, table: &RouteTable, listeners: &Listeners) -> Listening {
-    let closed = |listener: &Listener| match rival(service, listener, table) {
-        Some(why) => Some(Closed { why, needs_privilege: false }),
-        None => (listeners.failure(listener))
-            .map(|cause| Closed { why: cause.to_string(), needs_privilege: cause.needs_privilege() }),
+/// How a Service's listeners stand, for the bulletin.
+pub(super) fn listening(service: &Key, table: &RouteTable, listeners: &Listeners) -> Listening {
+    let closed = |listener: &Listener| {
+        if let Some(why) = rival(service, listener, table) {
+            return Some(Closed { why, needs_privilege: false });
+        }
+        let cause = listeners.failure(listener)?;
+        Some(Closed { why: cause.to_string(), needs_privilege: cause.needs_privilege() })
     };
     Listening {
         routes: table.wanted_by(service).map(|(listener, route)| (*listener, route.clone())).collect(),
@@ -45,7 +50,7 @@ fn rival(service: &Key, listener: &Listener, table: &RouteTable) -> Option<Strin
     Some(format!("Service {}/{} has it; use another address or port", winner.scope(), winner.name()))
 }
 
-pub(crate) fn problems_of(service: &Key, table: &RouteTable, listeners: &Listeners) -> Vec<Problem> {
+pub(super) fn problems_of(service: &Key, table: &RouteTable, listeners: &Listeners) -> Vec<Problem> {
     let mut problems = Vec::new();
     let (mut forbidden, mut looping) = (BTreeSet::new(), BTreeSet::new());
     for (listener, route) in table.wanted_by(service).filter(|(_, route)| route.role != Role::Localhost) {

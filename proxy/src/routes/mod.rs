@@ -4,19 +4,23 @@
 //! so renaming a port can close nothing. Backends are gathered into sets, so neither the order of the slices nor an
 //! address that two of them list can change the answer.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
+mod pairing;
+pub(crate) mod route;
+pub(crate) mod table;
+
+use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use ipnet::IpNet;
-use kicksled_model::views::{Endpoint, EndpointSlice, Service, ServicePort, View, port_number};
-use kicksled_model::{Object, index};
-use kicksled_store::{Key, Prefix, Snapshot};
+use kicksled_model::Object;
+use kicksled_model::views::{Endpoint, EndpointSlice, Service, ServicePort, port_number};
+use kicksled_store::{Key, Snapshot};
 
+use self::pairing::Pairing;
+use self::route::{Affinity, Forwarding, Listener, Protocol, Role, Route, Routes, Target};
 use crate::directory;
-use crate::pairing::Pairing;
 
 /// Names the proxy that is to serve a Service, if that is not the usual one.
 pub const OTHER_PROXY_LABEL: &str = "service.kubernetes.io/service-proxy-name";
@@ -34,88 +38,17 @@ pub struct Node {
     pub address: Ipv4Addr,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum Protocol {
-    Tcp,
-    Udp,
-    Sctp,
-}
-
-/// All that identifies a listening socket.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Listener {
-    pub address: SocketAddr,
-    pub protocol: Protocol,
-}
-
-/// Why a Service wants a listener. Where two reasons meet, the earlier wins: what the cluster has allocated to one
-/// Service cannot be taken by writing it into another's `externalIPs`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
-pub enum Role {
-    ClusterIp,
-    NodePort,
-    LoadBalancer,
-    ExternalIp,
-    /// A node port again, on 127.0.0.1. The whole machine shares that address, so doing without it is no failure.
-    Localhost,
-}
-
-pub type Routes = BTreeMap<Listener, Route>;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Route {
-    pub service: Key,
-    pub role: Role,
-    pub target: Target,
-}
-
-/// What becomes of a listener's clients.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Target {
-    Forward(Forwarding),
-    /// They are told how many ready endpoints the Service has on this node.
-    HealthCheck {
-        local_endpoints: usize,
-    },
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Forwarding {
-    /// Sorted, and each once.
-    pub backends: Arc<[SocketAddr]>,
-    pub affinity: Option<Affinity>,
-    /// The only clients that are served, if not all are.
-    pub source_ranges: Option<Arc<[IpNet]>>,
-}
-
-/// ClientIP affinity.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Affinity {
-    /// The Service port's ClusterIP listener. It stands for the port's others, so a client sticks across them all.
-    pub port: Listener,
-    pub timeout: Duration,
-}
-
 /// The listeners that the Service at `key` wants; none if there is no such Service.
 pub fn routes(snapshot: &Snapshot<Object>, key: &Key, nodes: &[Node]) -> Routes {
-    let mut routes = Routes::new();
-    let Some(here) = nodes.first() else { return routes };
-    let Some(entry) = snapshot.get(key).filter(|entry| is_for_this_proxy(&entry.value)) else { return routes };
+    let Some(here) = nodes.first() else { return Routes::new() };
+    let Some(entry) = snapshot.get(key).filter(|entry| is_for_this_proxy(&entry.value)) else { return Routes::new() };
     let service: Service = entry.value.view();
-    let Some(cluster_ip) = service.cluster_ip() else { return routes };
-    let (spec, slices) = (&service.spec, slices_of(snapshot, key));
+    let Some(cluster_ip) = service.cluster_ip() else { return Routes::new() };
+    let spec = &service.spec;
+    let slices = directory::slices_where(snapshot, key, is_for_this_proxy);
     let pairings = Pairing::of_each(&slices, &service);
 
-    let want = |routes: &mut Routes, role, ip: IpAddr, port, protocol, target: &Target| {
-        let Some(port) = port_number(port) else { return };
-        let listener = Listener { address: (ip, port).into(), protocol };
-        if routes.get(&listener).map_or(routes.len() < MOST_LISTENERS, |other| role < other.role) {
-            routes.insert(listener, Route { service: key.clone(), role, target: target.clone() });
-        }
-    };
+    let mut wants = Wants { service: key, routes: Routes::new() };
     let node_addresses = nodes.iter().map(|node| (Role::NodePort, node.address.into(), node));
     let node_addresses = node_addresses.chain([(Role::Localhost, Ipv4Addr::LOCALHOST.into(), here)]);
     let ranges = &spec.load_balancer_source_ranges;
@@ -126,10 +59,11 @@ pub fn routes(snapshot: &Snapshot<Object>, key: &Key, nodes: &[Node]) -> Routes 
     let balancer_ips: BTreeSet<IpAddr> = service.load_balancer_vips().filter_map(|ip| ip.parse().ok()).collect();
 
     for port in &spec.ports {
-        if routes.len() == MOST_LISTENERS {
+        if wants.routes.len() == MOST_LISTENERS {
             break;
         }
-        let (protocol, Some(number)) = (Protocol::named(&port.protocol), port_number(port.port)) else { continue };
+        let Some(number) = port_number(port.port) else { continue };
+        let protocol = Protocol::named(&port.protocol);
         let affinity = service.affinity_seconds().map(|seconds| Affinity {
             port: Listener { address: (cluster_ip, number).into(), protocol },
             timeout: Duration::from_secs(seconds),
@@ -139,14 +73,8 @@ pub fn routes(snapshot: &Snapshot<Object>, key: &Key, nodes: &[Node]) -> Routes 
             Target::Forward(Forwarding { backends, affinity, source_ranges })
         };
 
-        want(
-            &mut routes,
-            Role::ClusterIp,
-            cluster_ip.into(),
-            port.port,
-            protocol,
-            &forward(&spec.internal_traffic_policy, Some(here), None),
-        );
+        let internal = forward(&spec.internal_traffic_policy, Some(here), None);
+        wants.add(Role::ClusterIp, cluster_ip.into(), port.port, protocol, &internal);
         if spec.r#type == "ClusterIP" && spec.external_ips.is_empty() {
             continue;
         }
@@ -154,10 +82,10 @@ pub fn routes(snapshot: &Snapshot<Object>, key: &Key, nodes: &[Node]) -> Routes 
         let external = forward(policy, Some(here), None);
         for (role, ip, node) in node_addresses.clone() {
             let own = (policy == "Local" && node.name != here.name).then(|| forward(policy, Some(node), None));
-            want(&mut routes, role, ip, port.node_port, protocol, own.as_ref().unwrap_or(&external));
+            wants.add(role, ip, port.node_port, protocol, own.as_ref().unwrap_or(&external));
         }
         for &ip in &external_ips {
-            want(&mut routes, Role::ExternalIp, ip, port.port, protocol, &external);
+            wants.add(Role::ExternalIp, ip, port.port, protocol, &external);
         }
         // A load balancer sends traffic to whichever nodes pass their health checks.
         let guarded = match nodes {
@@ -165,28 +93,42 @@ pub fn routes(snapshot: &Snapshot<Object>, key: &Key, nodes: &[Node]) -> Routes 
             _ => forward(policy, Some(here), source_ranges.clone()),
         };
         for &ip in &balancer_ips {
-            want(&mut routes, Role::LoadBalancer, ip, port.port, protocol, &guarded);
+            wants.add(Role::LoadBalancer, ip, port.port, protocol, &guarded);
         }
     }
 
     if spec.r#type == "LoadBalancer" && spec.external_traffic_policy == "Local" {
         for (role, ip, node) in node_addresses {
             let check = Target::HealthCheck { local_endpoints: count_local_endpoints(&slices, node) };
-            want(&mut routes, role, ip, spec.health_check_node_port, Protocol::Tcp, &check);
+            wants.add(role, ip, spec.health_check_node_port, Protocol::Tcp, &check);
         }
     }
-    routes
+    wants.routes
+}
+
+/// One Service's routes, as they are gathered.
+struct Wants<'a> {
+    service: &'a Key,
+    routes: Routes,
+}
+
+impl Wants<'_> {
+    /// Does nothing if the port is unset, the listener is wanted in a better role, or there are too many already.
+    fn add(&mut self, role: Role, ip: IpAddr, port: i32, protocol: Protocol, target: &Target) {
+        let Some(port) = port_number(port) else { return };
+        let listener = Listener { address: (ip, port).into(), protocol };
+        let may_have_it = match self.routes.get(&listener) {
+            Some(other) => role < other.role,
+            None => self.routes.len() < MOST_LISTENERS,
+        };
+        if may_have_it {
+            self.routes.insert(listener, Route { service: self.service.clone(), role, target: target.clone() });
+        }
+    }
 }
 
 fn is_for_this_proxy(object: &Object) -> bool {
     IGNORED_LABELS.iter().all(|label| object.label(label).is_none())
-}
-
-pub(crate) fn slices_of(snapshot: &Snapshot<Object>, service: &Key) -> Vec<EndpointSlice> {
-    let namespace = Prefix::scope(EndpointSlice::COLLECTION, service.scope());
-    let found = snapshot.with(&namespace, &index::labelled(EndpointSlice::SERVICE_LABEL, service.name()));
-    let slices = found.filter(|entry| is_for_this_proxy(&entry.value)).map(|entry| entry.value.view());
-    slices.filter(|slice: &EndpointSlice| slice.address_type == "IPv4").collect()
 }
 
 /// Where one of a Service's ports leads, whatever its traffic policies, and though it be headless.
@@ -196,7 +138,7 @@ pub fn endpoints_of(
     service: &Service,
     port: &ServicePort,
 ) -> Arc<[SocketAddr]> {
-    backends(&Pairing::of_each(&directory::slices(snapshot, key), service), port, None)
+    backends(&Pairing::of_each(&directory::slices_of(snapshot, key), service), port, None)
 }
 
 /// A port's ready endpoints or, as a last resort, those that are terminating but still serve. While a program has
@@ -208,8 +150,8 @@ fn backends(pairings: &[Pairing<'_>], port: &ServicePort, only_on: Option<&Node>
     for pairing in pairings {
         let Some(number) = pairing.number_for(port).and_then(port_number) else { continue };
         for endpoint in pairing.endpoints.iter().filter(|endpoint| only_on.is_none_or(|node| is_on(node, endpoint))) {
-            let (backend, conditions) =
-                (address(endpoint).map(|ip| SocketAddr::from((ip, number))), endpoint.conditions);
+            let backend = address(endpoint).map(|ip| SocketAddr::from((ip, number)));
+            let conditions = endpoint.conditions;
             if conditions.is_ready() {
                 ready.extend(backend);
             } else if conditions.is_serving() && conditions.is_terminating() {
@@ -217,7 +159,8 @@ fn backends(pairings: &[Pairing<'_>], port: &ServicePort, only_on: Option<&Node>
             }
         }
     }
-    if ready.is_empty() { terminating } else { ready }.into_iter().collect()
+    let chosen = if ready.is_empty() { terminating } else { ready };
+    chosen.into_iter().collect()
 }
 
 /// Port names play no part, so the count holds while a Service and its slices disagree about one. Terminating
@@ -235,47 +178,4 @@ fn is_on(node: &Node, endpoint: &Endpoint) -> bool {
 
 fn address(endpoint: &Endpoint) -> Option<Ipv4Addr> {
     endpoint.addresses.first()?.parse().ok()
-}
-
-impl Route {
-    /// None for a health check.
-    pub fn backends(&self) -> &[SocketAddr] {
-        match &self.target {
-            Target::Forward(forwarding) => &forwarding.backends,
-            Target::HealthCheck { .. } => &[],
-        }
-    }
-}
-
-impl Protocol {
-    pub fn named(name: &str) -> Self {
-        match name {
-            "UDP" => Self::Udp,
-            "SCTP" => Self::Sctp,
-            _ => Self::Tcp,
-        }
-    }
-}
-
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::ClusterIp => "ClusterIP",
-            Self::NodePort | Self::Localhost => "node port",
-            Self::LoadBalancer => "load balancer",
-            Self::ExternalIp => "external IP",
-        })
-    }
-}
-
-/// As in `127.64.0.10:53/UDP`.
-impl fmt::Display for Listener {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let protocol = match self.protocol {
-            Protocol::Tcp => "TCP",
-            Protocol::Udp => "UDP",
-            Protocol::Sctp => "SCTP",
-        };
-        write!(f, "{}/{protocol}", self.address)
-    }
 }

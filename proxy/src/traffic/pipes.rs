@@ -14,7 +14,7 @@ use tokio::io::Interest;
 use tokio::net::TcpStream;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use crate::traffic::lock;
+use crate::lock;
 
 const MOST_PIPES: usize = 16;
 const MOST_IDLE: usize = 4;
@@ -23,7 +23,7 @@ const PIPE_BYTES: usize = 1 << 20;
 /// After a failure to make one. The user's allowance or the descriptors have run out, and will not be back at once.
 const PAUSE: Duration = Duration::from_secs(1);
 
-pub(crate) struct Pipes {
+pub(super) struct Pipes {
     shelf: Mutex<Weak<Shelf>>,
     unlent: Semaphore,
     failed_at: Mutex<Option<Instant>>,
@@ -31,10 +31,10 @@ pub(crate) struct Pipes {
 
 /// Empty pipes: each one's end to read from, and its end to write to. Those who have borrowed one share it.
 #[derive(Default)]
-pub(crate) struct Shelf(Mutex<Vec<(OwnedFd, OwnedFd)>>);
+pub(super) struct Shelf(Mutex<Vec<(OwnedFd, OwnedFd)>>);
 
 /// If it is dropped and not given back, whatever it holds goes with it.
-pub(crate) struct Pipe<'a> {
+pub(super) struct Pipe<'a> {
     ends: (OwnedFd, OwnedFd),
     held: usize,
     shelf: &'a Shelf,
@@ -42,11 +42,11 @@ pub(crate) struct Pipe<'a> {
 }
 
 impl Pipes {
-    pub(crate) fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self { shelf: Mutex::default(), unlent: Semaphore::new(MOST_PIPES), failed_at: Mutex::default() }
     }
 
-    pub(crate) fn shelf(&self) -> Arc<Shelf> {
+    pub(super) fn shelf(&self) -> Arc<Shelf> {
         let mut known = lock(&self.shelf);
         let shelf = known.upgrade().unwrap_or_default();
         *known = Arc::downgrade(&shelf);
@@ -54,7 +54,7 @@ impl Pipes {
     }
 
     /// `None` if all are in use or none can be made. Copying still works then.
-    pub(crate) fn lend<'a>(&'a self, shelf: &'a Shelf) -> Option<Pipe<'a>> {
+    pub(super) fn lend<'a>(&'a self, shelf: &'a Shelf) -> Option<Pipe<'a>> {
         let loan = self.unlent.try_acquire().ok()?;
         let idle = lock(&shelf.0).pop();
         Some(Pipe { ends: idle.or_else(|| self.make())?, held: 0, shelf, _loan: loan })
@@ -73,7 +73,7 @@ impl Pipes {
 
 impl Pipe<'_> {
     /// Takes what has arrived, without waiting. Says how much that was.
-    pub(crate) fn fill(&mut self, from: &TcpStream) -> io::Result<usize> {
+    pub(super) fn fill(&mut self, from: &TcpStream) -> io::Result<usize> {
         self.held = match from.try_io(Interest::READABLE, || kernel::splice(from, &self.ends.1, PIPE_BYTES)) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => 0,
             moved => moved?,
@@ -81,14 +81,14 @@ impl Pipe<'_> {
         Ok(self.held)
     }
 
-    pub(crate) async fn empty(&mut self, to: &TcpStream) -> io::Result<()> {
+    pub(super) async fn empty(&mut self, to: &TcpStream) -> io::Result<()> {
         while self.held > 0 {
             self.held -= to.async_io(Interest::WRITABLE, || kernel::splice(&self.ends.0, to, self.held)).await?;
         }
         Ok(())
     }
 
-    pub(crate) fn give_back(self) {
+    pub(super) fn give_back(self) {
         let mut idle = lock(&self.shelf.0);
         if self.held == 0 && idle.len() < MOST_IDLE {
             idle.push(self.ends);

@@ -20,9 +20,9 @@ use tokio::net::UdpSocket;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout_at};
 
-use crate::balancer::Balancer;
-use crate::traffic::{self, Traffic, lock};
-use crate::{Forwarding, Listener, Target, descriptors};
+use super::balancer::Balancer;
+use super::{Traffic, stop};
+use crate::{Forwarding, Listener, Target, descriptors, lock};
 
 /// As long as Linux remembers a UDP exchange.
 const LONGEST_SILENCE: Duration = Duration::from_secs(120);
@@ -59,8 +59,7 @@ struct Link {
 impl Flows {
     pub(crate) fn new() -> Self {
         // However many clients come, most descriptors are left for listeners, connections and the API.
-        let share = usize::try_from(descriptors::limit() / 4).unwrap_or(usize::MAX);
-        Self { table: Mutex::new(LruCache::unbounded()), most: share.clamp(1, MOST_FLOWS) }
+        Self { table: Mutex::new(LruCache::unbounded()), most: descriptors::quarter().clamp(1, MOST_FLOWS) }
     }
 
     /// `closed` is sorted.
@@ -92,7 +91,7 @@ pub(crate) async fn serve(socket: UdpSocket, balancer: Arc<Balancer>, traffic: A
             tracing::debug!("{} dropped a datagram: {error}", door.balancer.listener);
         }
         // Waiting keeps a flood from opening sockets faster than old ones close.
-        traffic::stop(ended.into_iter().filter_map(Flow::end).collect()).await;
+        stop(ended.into_iter().filter_map(Flow::end).collect()).await;
     }
 }
 
@@ -141,7 +140,7 @@ impl Door {
         let chosen = self.balancer.choose(forwarding, key.client.ip(), sticky).next();
         let backend = chosen.ok_or_else(|| io::Error::other("there is no backend for this client"))?;
         let mut flow = Flow { backend, expires: Instant::now() + LONGEST_SILENCE, link: None };
-        if dialer.stand_ins_at(backend.ip()).is_none() {
+        if !dialer.is_stand_in(backend.ip()) {
             let to_backend = Arc::new(dialer.connect_udp(backend)?);
             let task = self.traffic.spawn(return_replies(key, to_backend.clone(), flow.expires, self.traffic.clone()));
             flow.link = Some(Link { to_client: self.socket.clone(), to_backend, task });

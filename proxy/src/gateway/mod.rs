@@ -44,8 +44,7 @@ use self::destination::Asked;
 pub use self::forward::forward;
 use self::forward::{Splice, splice};
 use self::refusal::Refusal;
-use crate::traffic::lock;
-use crate::{Dialer, accept, descriptors};
+use crate::{Dialer, accept, descriptors, lock};
 
 const MOST_CONNECTIONS: usize = 4096;
 /// For a request's head to arrive. So it is also how long an idle connection is kept.
@@ -82,7 +81,7 @@ pub async fn serve(listener: TcpListener, store: Store<Object>, dialer: Dialer) 
     };
     let gateway = Arc::new(Gateway { address, store, dialer, turns: Turns::new() });
     // Each takes two descriptors, so half of them are left for the rest of the process.
-    let most = usize::try_from(descriptors::limit() / 4).unwrap_or(usize::MAX).min(MOST_CONNECTIONS);
+    let most = descriptors::quarter().min(MOST_CONNECTIONS);
     accept::each(listener, "the gateway", most, |client, from| gateway.clone().attend(client, from)).await;
 }
 

@@ -10,8 +10,7 @@ use std::time::SystemTime;
 
 use kicksled_store::{Key, Revision};
 
-use crate::traffic::lock;
-use crate::{Listener, Role, Route, Routes, Target};
+use crate::{Listener, Role, Route, Routes, Target, lock};
 
 const MOST_DEEDS: usize = 2048;
 /// For one Service at a time.
@@ -19,6 +18,7 @@ const MOST_MOVES: usize = 16;
 /// More backends than this are counted, and not named.
 const MOST_NAMED: usize = 3;
 
+/// The driver writes it, and anybody may read it.
 #[derive(Default)]
 pub struct Bulletin {
     services: Mutex<BTreeMap<Key, Listening>>,
@@ -33,6 +33,7 @@ pub struct Listening {
     pub closed: BTreeMap<Listener, Closed>,
 }
 
+/// Why a listener that is wanted is not open.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Closed {
     /// With the way round.
@@ -47,10 +48,12 @@ pub struct Deed {
     pub service: Key,
     pub causes: Vec<Revision>,
     pub time: SystemTime,
+    /// In words, such as `close 127.64.0.10:53/UDP`.
     pub moves: Vec<String>,
 }
 
 impl Bulletin {
+    /// Empty for a Service that has no listeners.
     pub fn of(&self, service: &Key) -> Listening {
         lock(&self.services).get(service).cloned().unwrap_or_default()
     }
@@ -78,7 +81,7 @@ impl Bulletin {
     }
 
     /// Returns what has moved.
-    pub(crate) fn post(&self, service: &Key, now: Listening, causes: Vec<Revision>) -> Vec<String> {
+    pub(super) fn post(&self, service: &Key, now: Listening, causes: Vec<Revision>) -> Vec<String> {
         let moves = {
             let mut services = lock(&self.services);
             let moves = services.remove(service).unwrap_or_default().moves_to(&now.routes, &now.closed);
@@ -100,7 +103,7 @@ impl Bulletin {
 
 impl Listening {
     /// In words, and in the order that they are made in: closing comes first.
-    pub(crate) fn moves_to(&self, routes: &Routes, closed: &BTreeMap<Listener, Closed>) -> Vec<String> {
+    pub(super) fn moves_to(&self, routes: &Routes, closed: &BTreeMap<Listener, Closed>) -> Vec<String> {
         let was_open = |listener: &Listener| !self.closed.contains_key(listener);
         let gone = self.routes.keys().filter(|listener| !routes.contains_key(listener) && was_open(listener));
         let others = routes.iter().filter_map(|(listener, route)| {
@@ -116,7 +119,9 @@ impl Listening {
         });
         let mut all = gone.map(|listener| format!("close {listener}")).chain(others);
         let mut moves = Vec::from_iter(all.by_ref().take(MOST_MOVES));
-        moves.extend(Some(all.count()).filter(|&more| more > 0).map(|more| format!("and {more} more")));
+        if let more @ 1.. = all.count() {
+            moves.push(format!("and {more} more"));
+        }
         moves
     }
 }

@@ -13,7 +13,7 @@ use kicksled_store::Key;
 use serde_json::json;
 use tokio::net::TcpStream;
 
-pub(crate) async fn answer(client: TcpStream, service: &Key, local_endpoints: usize) {
+pub(super) async fn answer(client: TcpStream, service: &Key, local_endpoints: usize) {
     let respond = service_fn(|_| ready(response(service, local_endpoints)));
     let mut server = http1::Builder::new();
     // The timer lets hyper hang up on a client that never asks.

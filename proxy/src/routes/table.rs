@@ -15,6 +15,7 @@ use kicksled_store::{Change, Key, Prefix, Revision, Snapshot, at_length};
 
 use crate::{Listener, Node, Role, Route, Routes, Target, routes};
 
+/// Every listener that should be open, and whose it is.
 pub struct RouteTable {
     nodes: Vec<Node>,
     position: Option<Revision>,
@@ -37,6 +38,7 @@ pub struct Step {
     pub services: BTreeSet<Key>,
 }
 
+/// What a Service's health check node port answers, on the first of its listeners.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct HealthCheck {
     pub port: u16,
@@ -119,7 +121,7 @@ impl RouteTable {
     }
 
     /// What a Service wants. It has lost each listener whose [`route`](Self::route) names another.
-    pub fn wanted_by<'a>(&'a self, service: &Key) -> impl Iterator<Item = (&'a Listener, &'a Route)> + use<'a> {
+    pub(crate) fn wanted_by<'a>(&'a self, service: &Key) -> impl Iterator<Item = (&'a Listener, &'a Route)> + use<'a> {
         self.services.get(service).into_iter().flatten()
     }
 
@@ -131,6 +133,7 @@ impl RouteTable {
             .map_while(move |(other, service)| (*other == listener).then_some(service))
     }
 
+    /// The Services to look at again.
     fn dirty(&self, snapshot: &Snapshot<Object>) -> BTreeSet<Key> {
         let Some(changes) = self.position.and_then(|position| snapshot.changes_after(position).ok()) else {
             let existing = snapshot.under(&Prefix::collection(Service::COLLECTION)).map(|entry| &entry.key);
@@ -169,9 +172,8 @@ pub(crate) fn touched_by(change: &Change<Object>) -> BTreeSet<Key> {
         Service::COLLECTION => [change.key.clone()].into(),
         // A slice whose label is edited leaves one Service and joins another.
         EndpointSlice::COLLECTION => {
-            (change.versions().filter_map(|slice| slice.value.label(EndpointSlice::SERVICE_LABEL)))
-                .map(|name| Key::new(Service::COLLECTION, change.key.scope(), name))
-                .collect()
+            let names = change.versions().filter_map(|slice| slice.value.label(EndpointSlice::SERVICE_LABEL));
+            names.map(|name| Key::new(Service::COLLECTION, change.key.scope(), name)).collect()
         }
         _ => BTreeSet::new(),
     }

@@ -8,13 +8,13 @@ use std::sync::Arc;
 
 use tokio::task::JoinHandle;
 
-use crate::balancer::Balancer;
 use crate::socket::{self, CannotListen, Socket};
-use crate::traffic::{self, Traffic};
-use crate::{Listener, Route, Target, tcp, udp};
+use crate::traffic::balancer::Balancer;
+use crate::traffic::{self, Traffic, tcp, udp};
+use crate::{Listener, Route, Target};
 
 /// Each wanted listener is in one of the three maps.
-pub(crate) struct Listeners {
+pub(super) struct Listeners {
     traffic: Arc<Traffic>,
     bound: BTreeMap<Listener, Socket>,
     serving: BTreeMap<Listener, Serving>,
@@ -27,18 +27,18 @@ struct Serving {
 }
 
 /// Why a backend gets no traffic.
-pub(crate) enum Skipped {
+pub(super) enum Skipped {
     Forbidden,
     Loops,
 }
 
 impl Listeners {
-    pub(crate) fn new(traffic: Arc<Traffic>) -> Self {
+    pub(super) fn new(traffic: Arc<Traffic>) -> Self {
         Self { traffic, bound: BTreeMap::new(), serving: BTreeMap::new(), failed: BTreeMap::new() }
     }
 
     /// Returns once the addresses are free. TCP connections go on.
-    pub(crate) async fn close(&mut self, listeners: &[Listener]) {
+    pub(super) async fn close(&mut self, listeners: &[Listener]) {
         let mut tasks = Vec::new();
         for listener in listeners {
             self.failed.remove(listener);
@@ -49,7 +49,7 @@ impl Listeners {
     }
 
     /// Clients wait in the kernel until [`serve`](Self::serve) is called.
-    pub(crate) fn bind(&mut self, listener: Listener) {
+    pub(super) fn bind(&mut self, listener: Listener) {
         match socket::listen(listener, &self.traffic.dialer) {
             Ok(socket) => {
                 self.failed.remove(&listener);
@@ -60,7 +60,7 @@ impl Listeners {
     }
 
     /// Every client from now on follows this route.
-    pub(crate) fn serve(&mut self, listener: Listener, mut route: Route) {
+    pub(super) fn serve(&mut self, listener: Listener, mut route: Route) {
         if let Target::Forward(forwarding) = &mut route.target {
             let is_usable = |&address: &_| self.skips(Listener { address, protocol: listener.protocol }).is_none();
             forwarding.backends = forwarding.backends.iter().copied().filter(is_usable).collect();
@@ -77,19 +77,19 @@ impl Listeners {
         }
     }
 
-    pub(crate) fn skips(&self, backend: Listener) -> Option<Skipped> {
+    pub(super) fn skips(&self, backend: Listener) -> Option<Skipped> {
         if !self.traffic.dialer.permits(backend.address.ip()) {
             return Some(Skipped::Forbidden);
         }
         (self.serving.contains_key(&backend) || self.bound.contains_key(&backend)).then_some(Skipped::Loops)
     }
 
-    pub(crate) fn failure(&self, listener: &Listener) -> Option<&CannotListen> {
+    pub(super) fn failure(&self, listener: &Listener) -> Option<&CannotListen> {
         self.failed.get(listener)
     }
 
     /// Those that are worth another try.
-    pub(crate) fn failing(&self) -> impl Iterator<Item = Listener> {
+    pub(super) fn failing(&self) -> impl Iterator<Item = Listener> {
         self.failed.iter().filter(|(_, cause)| cause.may_pass()).map(|(listener, _)| *listener)
     }
 }

@@ -1,0 +1,128 @@
+//! The proxy's vocabulary: a listener is where clients come in, and its route says what becomes of them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use ipnet::IpNet;
+use kicksled_store::Key;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Protocol {
+    Tcp,
+    Udp,
+    Sctp,
+}
+
+/// All that identifies a listening socket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Listener {
+    pub address: SocketAddr,
+    pub protocol: Protocol,
+}
+
+/// Why a Service wants a listener. Where two reasons meet, the earlier wins: what the cluster has allocated to one
+/// Service cannot be taken by writing it into another's `externalIPs`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Role {
+    ClusterIp,
+    NodePort,
+    LoadBalancer,
+    ExternalIp,
+    /// A node port again, on 127.0.0.1. The whole machine shares that address, so doing without it is no failure.
+    Localhost,
+}
+
+/// All that one Service wants.
+pub type Routes = BTreeMap<Listener, Route>;
+
+/// Whose a listener is, why it is wanted, and where it leads.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Route {
+    pub service: Key,
+    pub role: Role,
+    pub target: Target,
+}
+
+/// What becomes of a listener's clients.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Target {
+    Forward(Forwarding),
+    /// They are told how many ready endpoints the Service has on this node.
+    HealthCheck {
+        local_endpoints: usize,
+    },
+}
+
+/// Where clients are sent, and which of them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Forwarding {
+    /// Sorted, and each once.
+    pub backends: Arc<[SocketAddr]>,
+    pub affinity: Option<Affinity>,
+    /// The only clients that are served, if not all are.
+    pub source_ranges: Option<Arc<[IpNet]>>,
+}
+
+/// ClientIP affinity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Affinity {
+    /// The Service port's ClusterIP listener. It stands for the port's others, so a client sticks across them all.
+    pub port: Listener,
+    pub timeout: Duration,
+}
+
+impl Forwarding {
+    pub(crate) fn admits(&self, client: IpAddr) -> bool {
+        self.source_ranges.as_ref().is_none_or(|ranges| ranges.iter().any(|range| range.contains(&client)))
+    }
+}
+
+impl Route {
+    /// None for a health check.
+    pub fn backends(&self) -> &[SocketAddr] {
+        match &self.target {
+            Target::Forward(forwarding) => &forwarding.backends,
+            Target::HealthCheck { .. } => &[],
+        }
+    }
+}
+
+impl Protocol {
+    /// As a manifest spells it. What is neither `UDP` nor `SCTP` is TCP, which is the API's default.
+    pub fn named(name: &str) -> Self {
+        match name {
+            "UDP" => Self::Udp,
+            "SCTP" => Self::Sctp,
+            _ => Self::Tcp,
+        }
+    }
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::ClusterIp => "ClusterIP",
+            Self::NodePort | Self::Localhost => "node port",
+            Self::LoadBalancer => "load balancer",
+            Self::ExternalIp => "external IP",
+        })
+    }
+}
+
+/// As in `127.64.0.10:53/UDP`.
+impl fmt::Display for Listener {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let protocol = match self.protocol {
+            Protocol::Tcp => "TCP",
+            Protocol::Udp => "UDP",
+            Protocol::Sctp => "SCTP",
+        };
+        write!(f, "{}/{protocol}", self.address)
+    }
+}
