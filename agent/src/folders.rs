@@ -24,6 +24,7 @@ impl Folders {
         Self { root }
     }
 
+    /// Holds a folder for each PersistentVolume, by its name.
     pub fn volumes(&self) -> PathBuf {
         self.root.join("volumes")
     }

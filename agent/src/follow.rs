@@ -21,7 +21,9 @@ impl Agent {
         kubelet: Hints,
         shutdown: impl Future<Output = ()>,
     ) {
-        let (mut shutdown, tasks, mut read) = (pin!(shutdown), TaskTracker::new(), None);
+        let mut shutdown = pin!(shutdown);
+        let tasks = TaskTracker::new();
+        let mut read = None;
         loop {
             let cluster = subscriber.snapshot();
             for key in self.catch_up(&cluster, read) {
@@ -92,6 +94,7 @@ impl Agent {
         self.around.nodes.processes.as_ref().is_some_and(|processes| processes.are_allowed_in(pod.scope()))
     }
 
+    /// Starts, updates or dismisses one Pod's processes, as the snapshot asks.
     fn review(&self, cluster: &Snapshot, key: &Key, kubelet: &Hints, tasks: &TaskTracker) {
         if !self.may_run(key) {
             return;

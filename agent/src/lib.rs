@@ -28,7 +28,8 @@ pub use folders::Folders;
 pub use http::end_stale_swaps;
 pub use logs::Logs;
 pub use process::environment::proxy_variables;
-pub use process::supervisor::{Mode, SUPERVISE, supervise, supervised};
+pub use process::supervised::{Mode, supervised};
+pub use process::supervisor::{SUPERVISE, supervise};
 pub use stand_in::StandIns;
 
 type Snapshot = kicksled_store::Snapshot<kicksled_model::Object>;
@@ -37,15 +38,19 @@ type Entry = kicksled_store::Entry<kicksled_model::Object>;
 /// What the agent is given of its cluster.
 pub struct Surroundings {
     pub api: Api,
+    /// Where a process Pod's kubeconfig says that the API is.
     pub api_address: SocketAddrV4,
+    /// Signs the tokens of process Pods.
     pub credentials: Credentials,
     pub nodes: Nodes,
     pub logs: Arc<Logs>,
     pub dialer: Dialer,
     pub folders: Folders,
+    /// A process's `http_proxy`.
     pub gateway: SocketAddrV4,
 }
 
+/// One serves all of a cluster's nodes.
 pub struct Agent {
     around: Arc<Surroundings>,
     pods: Mutex<BTreeMap<Key, Arc<process::ProcessPod>>>,

@@ -11,7 +11,7 @@ use kicksled_model::Object;
 use kicksled_store::{Key, Store};
 use tokio::sync::watch;
 
-use crate::{Entry, Snapshot, lock};
+use crate::{Entry, lock};
 
 /// How much is kept of one run of a process, and of a stand-in's requests.
 const PROCESS_BYTES: usize = 2 << 20;
@@ -39,6 +39,7 @@ struct Ring {
     pieces: VecDeque<Piece>,
     /// How many pieces came before the first that is kept.
     dropped: usize,
+    /// In bytes. Below zero only during a write.
     room: isize,
     is_closed: bool,
 }
@@ -112,7 +113,7 @@ impl Logs {
     pub(crate) fn review(&self, key: &Key) {
         let mut pods = lock(&self.pods);
         let Some(logs) = pods.get(key) else { return };
-        let cluster: Snapshot = self.store.snapshot();
+        let cluster = self.store.snapshot();
         match cluster.get(key).filter(|pod| pod.value.uid() == logs.uid) {
             Some(pod) if pod.value.pod().is_finished => logs.close(),
             Some(_) => {}
@@ -146,7 +147,8 @@ impl Log {
     }
 
     pub(crate) fn write(&self, bytes: &[u8]) {
-        let (at, cost) = (Timestamp::now(), |text: &[u8]| (text.len() + size_of::<Piece>()) as isize);
+        let at = Timestamp::now();
+        let cost = |text: &[u8]| (text.len() + size_of::<Piece>()) as isize;
         self.0.send_modify(|ring| {
             for text in bytes.split_inclusive(|byte| *byte == b'\n') {
                 let begins_line = ring.pieces.back().is_none_or(|last| last.text.ends_with(b"\n"));
@@ -156,7 +158,8 @@ impl Log {
             while ring.room < 0
                 && let Some(oldest) = ring.pieces.pop_front()
             {
-                (ring.room, ring.dropped) = (ring.room + cost(&oldest.text), ring.dropped + 1);
+                ring.room += cost(&oldest.text);
+                ring.dropped += 1;
             }
         });
     }
@@ -179,7 +182,8 @@ impl Log {
             };
             text.truncate(allowance);
             let left = allowance - text.len();
-            Some((text.into(), (query.follow && !is_closed && left > 0).then_some((ring, end, left))))
+            let goes_on = query.follow && !is_closed && left > 0;
+            Some((text.into(), goes_on.then_some((ring, end, left))))
         })
     }
 }

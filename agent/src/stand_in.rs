@@ -20,6 +20,7 @@ use tokio::io::DuplexStream;
 use crate::Logs;
 use crate::logs::Log;
 
+/// The stand-ins of all the simulated Pods on the cluster's nodes.
 pub struct StandIns {
     pub store: Store<Object>,
     pub nodes: Nodes,

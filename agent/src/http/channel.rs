@@ -34,10 +34,8 @@ pub(super) enum Id {
 pub(super) fn numbered(Wire { mut incoming, outgoing, .. }: Wire, count: u8) -> Vec<Channel> {
     let open = |number| {
         let (sender, input) = mpsc::channel(4);
-        (
-            Some(sender),
-            Channel { input: Input(input), output: Output { wire: outgoing.clone(), id: Id::Numbered(number) } },
-        )
+        let output = Output { wire: outgoing.clone(), id: Id::Numbered(number) };
+        (Some(sender), Channel { input: Input(input), output })
     };
     let (mut inputs, channels): (Vec<_>, _) = (0..count).map(open).unzip();
     tokio::spawn(async move {

@@ -1,7 +1,6 @@
 //! `kubectl exec`: another process, with a container's variables and folder.
 
 use std::io;
-use std::os::fd::OwnedFd;
 use std::process::Stdio;
 
 use axum::extract::Request;
@@ -9,18 +8,16 @@ use axum::response::Response;
 use futures_util::future::join;
 use kicksled_apiserver::{ApiError, Params};
 use rustix::fs::OFlags;
-use rustix::pty::{self, OpenptFlags};
-use rustix::termios::{Winsize, tcsetwinsize};
 use serde_json::{Value, json};
 use tokio::io::AsyncRead;
 use tokio::net::unix::pipe;
 
 use super::channel::{self, Channel, Input, Output};
 use super::upgrade::{Wire, upgrade};
-use super::{Found, Path, State, spdy};
+use super::{Path, PodContainer, State, spdy, terminal};
 use crate::lock;
 use crate::process::Place;
-use crate::process::supervisor::{Mode, Process};
+use crate::process::supervised::{Mode, Process};
 
 const PROTOCOLS: (&[&str], &str) = (&["v5.channel.k8s.io", "v4.channel.k8s.io"], "v4.channel.k8s.io");
 
@@ -29,7 +26,7 @@ const CHANNELS: [&str; 5] = ["stdin", "stdout", "stderr", "error", "resize"];
 
 pub(super) async fn exec(agent: State, path: Path, request: Request) -> Result<Response, ApiError> {
     let params = Params::of(request.uri());
-    let Found { entry, status, is_process } = agent.container(&path, params.text("container"))?;
+    let PodContainer { entry, status, is_process } = agent.container(&path, params.text("container"))?;
     if !is_process {
         return Err(ApiError::bad_request(format!(
             "pod {:?} is simulated, so there is no container to run a command in; \
@@ -65,6 +62,7 @@ pub(super) async fn exec(agent: State, path: Path, request: Request) -> Result<R
     })
 }
 
+/// The channels that are wanted, in the order of [`CHANNELS`]. `None` if the client does not open them all.
 async fn open(wire: Wire, wanted: [bool; 5]) -> Option<[Option<Channel>; 5]> {
     let mut channels = [const { None }; 5];
     if wire.speaks_spdy {
@@ -110,13 +108,7 @@ async fn on_terminal(
     stdout: Option<Output>,
     sizes: Input,
 ) -> io::Result<i32> {
-    let near = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC)?;
-    pty::grantpt(&near).and_then(|()| pty::unlockpt(&near))?;
-    let far = rustix::fs::open(
-        pty::ptsname(&near, Vec::new())?,
-        OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC,
-        rustix::fs::Mode::empty(),
-    )?;
+    let (near, far) = terminal::open()?;
     let mut process = {
         let mut command = place.command(words, Mode::Terminal);
         Process::spawn(command.env("TERM", "xterm").stdin(far.try_clone()?).stdout(far.try_clone()?).stderr(far))?
@@ -126,18 +118,9 @@ async fn on_terminal(
     if let Some(input) = stdin {
         tokio::spawn(input.copy_to(pipe::Sender::from_owned_fd_unchecked(writer)?));
     }
-    tokio::spawn(resize(near, sizes));
+    tokio::spawn(terminal::resize(near, sizes));
     drain(Some(pipe::Receiver::from_owned_fd_unchecked(reader)?), stdout).await;
     process.wait().await
-}
-
-async fn resize(terminal: OwnedFd, mut sizes: Input) {
-    while let Some(message) = sizes.0.recv().await {
-        let size: Value = serde_json::from_slice(&message).unwrap_or_default();
-        let read = |name| size[name].as_u64().and_then(|number| number.try_into().ok()).unwrap_or(0);
-        let size = Winsize { ws_row: read("Height"), ws_col: read("Width"), ws_xpixel: 0, ws_ypixel: 0 };
-        tcsetwinsize(&terminal, size).unwrap_or_default();
-    }
 }
 
 async fn drain(reader: Option<impl AsyncRead + Unpin>, output: Option<Output>) {

@@ -1,4 +1,4 @@
-//! `kubectl logs`.
+//! `kubectl logs`: which run of which container is meant, and how much of its [log](crate::logs).
 
 use std::convert::Infallible;
 
@@ -9,24 +9,26 @@ use futures_util::StreamExt;
 use jiff::{SignedDuration, Timestamp};
 use kicksled_apiserver::{ApiError, Params};
 
-use super::{Found, Path, State};
+use super::{Path, PodContainer, State};
 use crate::logs::{Log, Query};
 
 pub(super) async fn log(agent: State, path: Path, uri: Uri) -> Result<Response, ApiError> {
     let params = Params::of(&uri);
-    let Found { entry, status, is_process } = agent.container(&path, params.text("container"))?;
+    let PodContainer { entry, status, is_process } = agent.container(&path, params.text("container"))?;
     let refuse = |why: &str| ApiError::bad_request(format!("container {:?} in pod {:?} {why}", status.name, path.1));
-    let (previous, is_waiting) = (params.flag("previous") == Some(true), !status.waiting_for().0.is_empty());
+    let previous = params.flag("previous") == Some(true);
+    let (waiting_for, _) = status.waiting_for();
     if previous && !status.has_ended_before() {
         return Err(refuse("has no previous run"));
     } else if !status.has_ever_started() {
-        return Err(refuse(&format!("is waiting to start: {}", status.waiting_for().0)));
+        return Err(refuse(&format!("is waiting to start: {waiting_for}")));
     }
 
     let (logs, mut query) = (&agent.around.logs, query(&params)?);
     let log = if is_process {
         // Between two runs, the newest is the previous one too.
-        let log = logs.of_process(&entry, &status.name, (previous && !is_waiting).into());
+        let runs_back = usize::from(previous && waiting_for.is_empty());
+        let log = logs.of_process(&entry, &status.name, runs_back);
         log.ok_or_else(|| refuse("has no log of that run: it could not start, or the cluster has restarted since"))?
     } else {
         query.follow &= !previous && status.running_since().is_some();

@@ -9,6 +9,7 @@ mod port_forward;
 mod proxy;
 mod spdy;
 mod swap;
+mod terminal;
 mod upgrade;
 
 use std::sync::Arc;
@@ -28,6 +29,7 @@ type State = axum::extract::State<Arc<Agent>>;
 type Path = axum::extract::Path<(String, String)>;
 
 impl Agent {
+    /// For the API server to mount behind its credentials. They check none themselves.
     pub fn routes(self: &Arc<Self>) -> Router {
         let pod = |part: &str| format!("/api/v1/namespaces/{{namespace}}/pods/{{name}}/{part}");
         let mut router = Router::new()
@@ -48,14 +50,16 @@ impl Agent {
 
     fn find(&self, collection: &str, namespace: &str, name: &str) -> Result<Arc<Entry>, ApiError> {
         // A key's parts may not hold what separates them, and no object has such a name.
-        let is_plain = !namespace.contains('/') && !name.contains('/');
-        let found =
-            is_plain.then(|| self.around.api.store.snapshot().get(&Key::new(collection, namespace, name)).cloned());
-        found.flatten().ok_or_else(|| self.around.api.not_found(collection, name))
+        let missing = || self.around.api.not_found(collection, name);
+        if namespace.contains('/') || name.contains('/') {
+            return Err(missing());
+        }
+        let cluster = self.around.api.store.snapshot();
+        cluster.get(&Key::new(collection, namespace, name)).cloned().ok_or_else(missing)
     }
 
     /// A container of a Pod on one of the cluster's nodes. It need not be named if there is only one.
-    fn container(&self, (namespace, name): &(String, String), wanted: Option<&str>) -> Result<Found, ApiError> {
+    fn container(&self, (namespace, name): &(String, String), wanted: Option<&str>) -> Result<PodContainer, ApiError> {
         let entry = self.find(Pod::COLLECTION, namespace, name)?;
         let pod: Pod = entry.value.view();
         if self.around.nodes.of(&entry).is_none() {
@@ -73,11 +77,12 @@ impl Agent {
             let names = Vec::from_iter(containers.iter().map(|status| &*status.name)).join(", ");
             return Err(ApiError::bad_request(format!("name one of the containers of pod {name:?}: {names}")));
         };
-        Ok(Found { is_process: pod.is_process(), entry, status })
+        Ok(PodContainer { is_process: pod.is_process(), entry, status })
     }
 }
 
-struct Found {
+/// A container's status, and the Pod that it is in.
+struct PodContainer {
     entry: Arc<Entry>,
     status: ContainerStatus,
     is_process: bool,

@@ -17,9 +17,10 @@ use super::{Path, State, spdy};
 const PROTOCOLS: (&[&str], &str) = (&["SPDY/3.1+portforward.k8s.io", "v4.channel.k8s.io"], "portforward.k8s.io");
 
 pub(super) async fn port_forward(agent: State, path: Path, request: Request) -> Result<Response, ApiError> {
-    let pod: Pod = agent.find(Pod::COLLECTION, &path.0.0, &path.1)?.value.view();
+    let (namespace, name) = &*path;
+    let pod: Pod = agent.find(Pod::COLLECTION, namespace, name)?.value.view();
     let address =
-        pod.status.pod_ip.parse().map_err(|_| ApiError::bad_request(format!("pod {:?} has no address yet", path.1)))?;
+        pod.status.pod_ip.parse().map_err(|_| ApiError::bad_request(format!("pod {name:?} has no address yet")))?;
     let params = Params::of(request.uri());
     let ports: Result<Vec<u16>, _> = params.all("ports").flat_map(|list| list.split(',')).map(str::parse).collect();
     let ports = ports.ok().filter(|ports| ports.len() < 128);
@@ -52,7 +53,8 @@ impl Target {
 
     /// The request has named the ports, and each channel begins by saying which it is for.
     async fn once_each(self, wire: Wire, ports: &[u16]) {
-        let (mut channels, mut connections) = (channel::numbered(wire, 2 * ports.len() as u8).into_iter(), Vec::new());
+        let mut channels = channel::numbered(wire, 2 * ports.len() as u8).into_iter();
+        let mut connections = Vec::new();
         for port in ports {
             let (Some(data), Some(errors)) = (channels.next(), channels.next()) else { return };
             data.output.send(&port.to_le_bytes()).await;

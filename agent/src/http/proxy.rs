@@ -41,13 +41,11 @@ pub(super) async fn proxy(agent: State, mut request: Request) -> Result<Response
     for backend in backends {
         match agent.around.dialer.connect(backend, Ipv4Addr::LOCALHOST.into()).await {
             Ok(connection) => {
-                request
-                    .headers_mut()
-                    .insert(header::HOST, HeaderValue::try_from(backend.to_string()).map_err(unavailable)?);
+                let host = HeaderValue::try_from(backend.to_string()).map_err(unavailable)?;
+                request.headers_mut().insert(header::HOST, host);
                 let response = gateway::forward(request, connection).await;
-                return Ok(response
-                    .map_err(|error| unavailable(format!("{backend} gave no answer: {error}")))?
-                    .map(Body::new));
+                let response = response.map_err(|error| unavailable(format!("{backend} gave no answer: {error}")))?;
+                return Ok(response.map(Body::new));
             }
             Err(error) => failure = unavailable(format!("cannot connect to {backend}: {error}")),
         }

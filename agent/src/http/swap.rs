@@ -13,21 +13,25 @@ use axum::http::Uri;
 use futures_util::{StreamExt, stream};
 use kicksled_apiserver::registry::{Action, DeleteOptions, Request, Write};
 use kicksled_apiserver::{Api, ApiError, Params};
+use kicksled_controllers::selected;
 use kicksled_model::index;
 use kicksled_model::json::items;
-use kicksled_model::views::{EndpointSlice, Pod, Service, ServicePort, TargetPort, View};
+use kicksled_model::views::{EndpointSlice, Service, ServicePort, TargetPort, View};
 use kicksled_store::{Key, Origin, Prefix};
 use serde_json::{Value, json};
 
 use super::{Path, State};
-use crate::process::environment::{self, Sources, Variables};
+use crate::process::environment::{self, Variables};
+use crate::process::sources::Sources;
 use crate::process::volumes::Mounts;
 use crate::{Agent, Entry, folders};
 
 /// Answers with one line of JSON, once the traffic has moved, and then stays silent.
 pub(super) async fn swap(agent: State, path: Path, uri: Uri) -> Result<Body, ApiError> {
-    let (params, entry) = (Params::of(&uri), agent.find(Service::COLLECTION, &path.0.0, &path.1)?);
-    let (service, name): (Service, _) = (entry.value.view(), entry.key.name());
+    let params = Params::of(&uri);
+    let entry = agent.find(Service::COLLECTION, &path.0.0, &path.1)?;
+    let service: Service = entry.value.view();
+    let name = entry.key.name();
     let to: u16 = params.number("to")?.ok_or_else(|| ApiError::bad_request("`to` must be the program's port"))?;
     let is_meant =
         |port: &&ServicePort| params.text("port").is_none_or(|it| it == port.name || it == port.port.to_string());
@@ -55,7 +59,7 @@ pub(super) async fn swap(agent: State, path: Path, uri: Uri) -> Result<Body, Api
         409 => ApiError::new(409, "Conflict", format!("port {} of Service {name} is already swapped", port.port)),
         _ => error,
     })?;
-    let (variables, warning) = surroundings(&agent, &entry, &service, port, &hold.folder).map_err(|why| {
+    let (variables, warning) = variables_of_pods(&agent, &entry, &service, port, &hold.folder).map_err(|why| {
         ApiError::bad_request(format!("the environment of the Pods of Service {name} cannot be made: {why}"))
     })?;
     drop(hold.api.store.settled(Duration::from_secs(5)).await);
@@ -70,7 +74,7 @@ pub(super) async fn swap(agent: State, path: Path, uri: Uri) -> Result<Body, Api
 
 /// The variables of the container behind the port, in one of the Service's Pods, as if it ran on 127.0.0.1. Its volumes
 /// are made in the folder, or else it is said why not.
-fn surroundings(
+fn variables_of_pods(
     agent: &Agent,
     entry: &Entry,
     service: &Service,
@@ -78,10 +82,8 @@ fn surroundings(
     folder: &std::path::Path,
 ) -> Result<(Variables, Option<String>), String> {
     let (cluster, namespace) = (agent.around.api.store.snapshot(), entry.key.scope());
-    let terms = Vec::from_iter(service.spec.selector.iter().map(|(key, value)| index::labelled(key, value)));
-    let pods = cluster.with_rarest(&Prefix::scope(Pod::COLLECTION, namespace), terms.clone()).into_iter();
-    let selected = pods.filter(|pod| service.selects_pods() && terms.iter().all(|term| pod.has_term(term)));
-    let mut sources = match selected.max_by_key(|pod| (!pod.value.is_deleting(), pod.revision)) {
+    let pods = selected(&cluster, &entry.key, service).into_iter();
+    let mut sources = match pods.max_by_key(|pod| (!pod.value.is_deleting(), pod.revision)) {
         Some(pod) => Sources::new(&cluster, pod),
         None => Sources { cluster: &cluster, pod: json!({"metadata": {"namespace": namespace}}) },
     };
@@ -124,8 +126,8 @@ impl Drop for Hold {
 
 /// Ends the swaps that a cluster was holding when it last stopped.
 pub async fn end_stale_swaps(api: &Api) {
-    let (cluster, term) =
-        (api.store.snapshot(), index::labelled(EndpointSlice::MANAGER_LABEL, EndpointSlice::SWAP_MANAGER));
+    let cluster = api.store.snapshot();
+    let term = index::labelled(EndpointSlice::MANAGER_LABEL, EndpointSlice::SWAP_MANAGER);
     for slice in Vec::from_iter(cluster.with(&Prefix::collection(EndpointSlice::COLLECTION), &term)) {
         end(api, &slice.key).await;
     }

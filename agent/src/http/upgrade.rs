@@ -24,7 +24,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::mpsc;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::Message;
-use tokio_tungstenite::tungstenite::protocol::Role;
+use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role};
 
 const SPDY_PROTOCOL: &str = "x-stream-protocol-version";
 
@@ -106,11 +106,11 @@ async fn carry_messages(
         }
     };
     let writing = async {
-        while let Some(message) = next_or(&mut to_send, Message::Binary, Message::Ping(Bytes::new())).await {
+        while let Some(message) = next_or_ping(&mut to_send, Message::Binary, Message::Ping(Bytes::new())).await {
             sink.send(message).await.ok()?;
         }
         // Go's client takes a close without this code for a failure.
-        let normal = tokio_tungstenite::tungstenite::protocol::CloseFrame { code: 1000.into(), reason: "".into() };
+        let normal = CloseFrame { code: 1000.into(), reason: "".into() };
         sink.send(Message::Close(Some(normal))).await.ok()
     };
     until_either_ends(reading, writing).await;
@@ -126,7 +126,7 @@ async fn carry_bytes(connection: TokioIo<Upgraded>, received: mpsc::Sender<Bytes
         }
     };
     let writing = async {
-        while let Some(bytes) = next_or(&mut to_send, |bytes| bytes, super::spdy::ping()).await {
+        while let Some(bytes) = next_or_ping(&mut to_send, |bytes| bytes, super::spdy::ping()).await {
             writer.write_all(&bytes).await.ok()?;
             writer.flush().await.ok()?;
         }
@@ -136,8 +136,11 @@ async fn carry_bytes(connection: TokioIo<Upgraded>, received: mpsc::Sender<Bytes
 }
 
 /// While a process does not read its input, nothing is read from the client, so only a write shows that it has gone.
-async fn next_or<T>(to_send: &mut mpsc::Receiver<Bytes>, wrap: fn(Bytes) -> T, ping: T) -> Option<T> {
-    tokio::time::timeout(PING_AFTER, to_send.recv()).await.map_or(Some(ping), |bytes| bytes.map(wrap))
+async fn next_or_ping<T>(to_send: &mut mpsc::Receiver<Bytes>, wrap: fn(Bytes) -> T, ping: T) -> Option<T> {
+    match tokio::time::timeout(PING_AFTER, to_send.recv()).await {
+        Ok(bytes) => bytes.map(wrap),
+        Err(_) => Some(ping),
+    }
 }
 
 async fn until_either_ends(reading: impl Future<Output = ()>, writing: impl Future<Output = Option<()>>) {

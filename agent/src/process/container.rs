@@ -1,6 +1,5 @@
 //! One container of a process Pod: prepared, started, probed, stopped and started again.
 
-use std::collections::BTreeMap;
 use std::future::pending;
 use std::io;
 use std::path::PathBuf;
@@ -18,9 +17,9 @@ use tokio::process::Command;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::environment::{self, expand};
+use super::environment::{self, Variables, expand};
 use super::sources::Sources;
-use super::supervisor::{Mode, Process, supervised};
+use super::supervised::{Mode, Process, supervised};
 use super::volumes::{self, Mounts};
 use super::{Orders, ProcessPod};
 use crate::lock;
@@ -43,7 +42,7 @@ pub(super) struct Container<'a> {
 /// All that a container's processes have in common.
 #[derive(Clone)]
 pub(crate) struct Place {
-    pub(super) variables: BTreeMap<String, String>,
+    pub(super) variables: Variables,
     folder: PathBuf,
     /// Cancelled when the container's own process has ended, and so the others must.
     pub ended: CancellationToken,
@@ -77,7 +76,11 @@ impl Container<'_> {
     }
 
     pub(super) fn edit(&self, edit: impl FnOnce(&mut ContainerStatus)) {
-        self.pod.post(|state| _ = state.iter_mut().nth(self.index).map(edit));
+        self.pod.post(|state| {
+            if let Some(status) = state.iter_mut().nth(self.index) {
+                edit(status);
+            }
+        });
     }
 
     /// A process that the status calls running ended with the cluster that started it.
@@ -114,7 +117,9 @@ impl Container<'_> {
 
     /// Until it has ended for good, with this code, or is told to stop.
     pub(super) async fn run_in_turn(self) -> Option<i32> {
-        self.awaits_its_turn().await.then_some(())?;
+        if !self.awaits_its_turn().await {
+            return None;
+        }
         loop {
             let status = self.pod.status(self.index);
             if status.exit_code().is_some() {
@@ -126,11 +131,11 @@ impl Container<'_> {
                 () = self.told_to_stop() => return None,
                 prepared = async { sleep(pause.unwrap_or_default()).await; self.prepared().await } => prepared,
             };
-            let (code, message) = self.run(&words, place).await.map_or_else(
+            let (code, message) = match self.run(&words, place).await {
+                Ok(code) => (code, String::new()),
                 // Not the command itself, into which a Secret's value may have been expanded.
-                |error| (128, format!("cannot start its command: {error}")),
-                |code| (code, String::new()),
-            );
+                Err(error) => (128, format!("cannot start its command: {error}")),
+            };
             let policy = if self.is_to_stop(&self.pod.orders.borrow()) { "Never" } else { self.policy() };
             self.edit(|status| status.exit(code, &message, policy, Timestamp::now()));
         }

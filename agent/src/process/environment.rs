@@ -11,8 +11,7 @@ use kicksled_model::views::{Service, View};
 use kicksled_store::Prefix;
 use serde_json::Value;
 
-use super::sources::Holder;
-pub(crate) use super::sources::Sources;
+use super::sources::{Holder, Sources};
 use crate::Entry;
 
 pub(crate) type Variables = BTreeMap<String, String>;
@@ -24,7 +23,8 @@ pub(crate) const ROOT: &str = "KICKSLED_ROOT";
 const MOST_BYTES: usize = 128 << 10;
 
 pub(super) fn of_host(root: &Path, pod: &str) -> Variables {
-    let (root, path) = (root.to_string_lossy(), std::env::var("PATH").unwrap_or_else(|_| "/usr/bin:/bin".to_owned()));
+    let root = root.to_string_lossy();
+    let path = std::env::var("PATH").unwrap_or_else(|_| "/usr/bin:/bin".to_owned());
     let all = [("PATH", &*path), ("HOME", &root), (ROOT, &root), ("HOSTNAME", pod)];
     all.map(|(name, value)| (name.to_owned(), value.to_owned())).into()
 }
@@ -104,10 +104,11 @@ fn link(entry: &Entry, all: &mut Variables) {
 /// Replaces each `$(NAME)` that is known. `$$` stands for one `$`, which then begins nothing.
 pub(super) fn expand(mut rest: &str, variables: &Variables) -> Result<String, String> {
     let mut expanded = String::new();
-    let has_close = rest.rfind(')').map(|index| rest.len() - index);
+    // Counted from the end. Past the last `)` none is searched for, or many a `$(` would take quadratic time.
+    let last_close = rest.rfind(')').map(|index| rest.len() - index);
     while let Some((before, after)) = rest.split_once('$') {
         expanded.push_str(before);
-        let may_close = has_close.is_some_and(|from_end| after.len() >= from_end);
+        let may_close = last_close.is_some_and(|from_end| after.len() >= from_end);
         rest = match after.strip_prefix('(').filter(|_| may_close).and_then(|inside| inside.split_once(')')) {
             Some((name, after)) => {
                 expanded.push_str(variables.get(name).unwrap_or(&format!("$({name})")));

@@ -34,10 +34,8 @@ pub(super) fn token(around: &Surroundings, sources: &Sources<'_>, projection: &V
             .map(|entry| &**entry)
             .ok_or_else(|| format!("its token needs {key}, which does not exist"))
     };
-    let (account, pod) = (
-        find("serviceaccounts", &sources.pod["spec"]["serviceAccountName"])?,
-        find("pods", &sources.pod["metadata"]["name"])?,
-    );
+    let account = find("serviceaccounts", &sources.pod["spec"]["serviceAccountName"])?;
+    let pod = find("pods", &sources.pod["metadata"]["name"])?;
     if sources.pod["metadata"]["uid"] != pod.value.uid() {
         return Err("its Pod has been replaced".to_owned());
     }

@@ -3,11 +3,14 @@
 //! One task [lives](ProcessPod::live) a Pod's life: init containers in turn, then the others together, then the end of
 //! the sidecars. The agent steers it through [`Orders`], and it posts each step for the kubelet to report.
 
+mod action;
 mod container;
 pub(crate) mod environment;
 mod identity;
 mod probe;
-mod sources;
+mod projection;
+pub(crate) mod sources;
+pub(crate) mod supervised;
 pub(crate) mod supervisor;
 pub(crate) mod volumes;
 
@@ -94,6 +97,7 @@ impl ProcessPod {
         lock(&self.places).get(container).cloned()
     }
 
+    /// Begins to stop a Pod that is deleted or finished. Any other is only told to look at its sources again.
     pub(crate) fn update(&self, entry: &Entry, pod: &Pod) {
         let granted = pod.metadata.deletion_grace_period_seconds.filter(|_| entry.value.is_deleting());
         match granted.map(seconds).or(pod.is_finished().then_some(LAST_GRACE)) {
@@ -113,7 +117,8 @@ impl ProcessPod {
 
     fn stop_within(&self, grace: Duration, also: impl FnOnce(&mut Orders)) {
         self.orders.send_modify(|orders| {
-            orders.kill_at = orders.kill_at.into_iter().chain([Instant::now() + grace]).min();
+            let deadline = Instant::now() + grace;
+            orders.kill_at = Some(orders.kill_at.map_or(deadline, |earlier| earlier.min(deadline)));
             also(orders);
         });
     }
@@ -133,7 +138,9 @@ impl ProcessPod {
         if let (_, Ending::Over) = join(sidecars, others).await {
             let (now, why) = (Timestamp::now(), "it was not running when its Pod ended");
             self.post(|state| {
-                state.iter_mut().filter(|it| it.exit_code().is_none()).for_each(|it| it.exit(137, why, "Never", now));
+                for status in state.iter_mut().filter(|status| status.exit_code().is_none()) {
+                    status.exit(137, why, "Never", now);
+                }
             });
         }
 
@@ -178,6 +185,7 @@ impl ProcessPod {
         self.post(|_| {});
     }
 
+    /// Changes the containers' statuses, and has the kubelet report them.
     fn post(&self, edit: impl FnOnce(&mut Containers)) {
         self.state.send_modify(edit);
         if !self.orders.borrow().is_shutting_down {

@@ -1,21 +1,13 @@
-//! Probes and hooks, which are the same few actions: run a command, fetch a page, or connect.
+//! When a container's probes and hooks run, and what follows from them. What each does is an [action](super::action).
 
 use std::future::pending;
-use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use bytes::Bytes;
-use http_body_util::Empty;
-use hyper::Request;
-use kicksled_model::json::{items, text};
-use kicksled_model::views::port_number;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::container::{Container, Place};
-use super::environment::expand;
 use super::seconds;
-use super::supervisor::{Mode, Process};
 
 /// A process starts in milliseconds, so until a probe first passes it is tried again after this, and twice as long
 /// each time, up to its period.
@@ -111,56 +103,6 @@ impl Container<'_> {
     async fn check(&self, probe: &Value, place: &Place) -> Result<(), String> {
         let patience = time(probe, "timeoutSeconds");
         timeout(patience, self.act(probe, place)).await.unwrap_or_else(|_| Err(format!("no answer in {patience:?}")))
-    }
-
-    async fn act(&self, action: &Value, place: &Place) -> Result<(), String> {
-        if let Some(exec) = action.get("exec") {
-            let words = items(&exec["command"]).map(|word| expand(text(word), &place.variables));
-            let words: Vec<_> = words.collect::<Result<_, _>>()?;
-            let running = async { Process::spawn(&mut place.command(&words, Mode::Detached))?.wait().await };
-            return match running.await.map_err(|error| error.to_string())? {
-                0 => Ok(()),
-                code => Err(format!("its command exited with {code}")),
-            };
-        }
-        let Some(target) = ["httpGet", "tcpSocket", "grpc"].iter().find_map(|name| action.get(name)) else {
-            sleep(time(&action["sleep"], "seconds")).await;
-            return Ok(());
-        };
-        let address = self.address_of(target)?;
-        let connecting = self.pod.around.dialer.connect(address, self.pod.address.into());
-        let connection = connecting.await.map_err(|error| format!("cannot connect to {address}: {error}"))?;
-        // For HTTPS and gRPC, it is enough that the port is open.
-        if target["scheme"] != "HTTP" {
-            return Ok(());
-        }
-        let path = text(&target["path"]);
-        let mut request = Request::get(format!("/{}", path.trim_start_matches('/')));
-        for header in items(&target["httpHeaders"]) {
-            request = request.header(text(&header["name"]), text(&header["value"]));
-        }
-        for (name, value) in [("host", &*address.to_string()), ("user-agent", "kube-probe/1.34"), ("accept", "*/*")] {
-            if request.headers_ref().is_some_and(|headers| !headers.contains_key(name)) {
-                request = request.header(name, value);
-            }
-        }
-        let request = request.body(Empty::<Bytes>::new()).map_err(|error| error.to_string())?;
-        match kicksled_proxy::gateway::forward(request, connection).await.map_err(|error| error.to_string())?.status() {
-            status if status.is_success() || status.is_redirection() => Ok(()),
-            status => Err(format!("it answered {status}")),
-        }
-    }
-
-    fn address_of(&self, target: &Value) -> Result<SocketAddr, String> {
-        let host: IpAddr = match target["host"].as_str() {
-            None | Some("localhost") => self.pod.address.into(),
-            Some(host) => host.parse().map_err(|_| format!("its host, {host:?}, is not an IP address"))?,
-        };
-        let port = &target["port"];
-        let named = items(&self.spec["ports"]).find(|declared| declared["name"] == *port);
-        let number = named.map_or(port, |declared| &declared["containerPort"]).as_i64();
-        let number = number.and_then(|number| port_number(number.try_into().ok()?));
-        Ok((host, number.ok_or_else(|| format!("the container has no port {port}"))?).into())
     }
 }
 

@@ -5,89 +5,23 @@
 //! detached themselves, and to signal it when its parent dies. Then, or when the command has ended, it kills its
 //! children until it has none.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io::{self, ErrorKind};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::CommandExt;
 
 use rustix::process::{Pid, Signal, WaitOptions, getpid, getppid, kill_process, wait};
-use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
+
+use super::supervised::Mode;
 
 /// The hidden subcommand that must lead to [`supervise`], with the arguments that follow its `--`.
 pub const SUPERVISE: &str = "supervise";
 
 /// Tells a supervisor to kill everything at once. It passes SIGTERM on to its command.
-const KILL_ALL: Signal = Signal::USR1;
+pub(super) const KILL_ALL: Signal = Signal::USR1;
 
-/// How a command stands to terminals.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mode {
-    /// It shares the caller's, and so its Ctrl-C.
-    Foreground,
-    /// It has a process group of its own, and so has its supervisor.
-    Detached,
-    /// Its standard input is a terminal, which becomes its own.
-    Terminal,
-}
-
-pub fn supervised(words: &[impl AsRef<OsStr>], mode: Mode) -> Command {
-    // This is the running binary, even if its file has since been replaced.
-    let mut command = Command::new("/proc/self/exe");
-    // The name keeps it from a `pkill kicksled`, which would leave nobody to clean up.
-    command
-        .arg0("pod-supervisor")
-        .args([SUPERVISE, "--", &std::process::id().to_string(), &format!("{mode:?}")])
-        .args(words);
-    if mode == Mode::Detached {
-        command.process_group(0);
-    }
-    command
-}
-
-/// A supervised command. Dropping it kills it.
-pub(crate) struct Process {
-    child: Child,
-}
-
-impl Process {
-    pub(crate) fn spawn(command: &mut Command) -> io::Result<Self> {
-        command.spawn().map(|child| Self { child })
-    }
-
-    pub(crate) fn child(&mut self) -> &mut Child {
-        &mut self.child
-    }
-
-    /// The exit code, as a shell would give it.
-    pub(crate) async fn wait(&mut self) -> io::Result<i32> {
-        let status = self.child.wait().await?;
-        Ok(status.code().unwrap_or(128 + status.signal().unwrap_or(0)))
-    }
-
-    pub(crate) fn terminate(&self) {
-        self.send(Signal::TERM);
-    }
-
-    pub(crate) async fn kill(&mut self) -> io::Result<i32> {
-        self.send(KILL_ALL);
-        self.wait().await
-    }
-
-    /// One that has been waited for has no id, and gets nothing.
-    fn send(&self, signal: Signal) {
-        if let Some(pid) = self.child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
-            send(pid, signal);
-        }
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        self.send(KILL_ALL);
-    }
-}
-
-fn send(pid: Pid, signal: Signal) -> bool {
+/// Says whether the signal could be sent.
+pub(super) fn send(pid: Pid, signal: Signal) -> bool {
     kill_process(pid, signal).inspect_err(|error| tracing::warn!("cannot signal process {pid}: {error}")).is_ok()
 }
 
@@ -99,7 +33,9 @@ pub async fn supervise(arguments: &[OsString]) -> io::Result<u8> {
     // A terminal sends these to the command as well, and what comes of them is the command's business.
     let _ignored = [catch(Signal::INT)?, catch(Signal::QUIT)?, catch(Signal::HUP)?];
     adopt_orphans_and_mourn_parent()?;
-    if getppid().map(|pid| pid.as_raw_nonzero().to_string().into()).as_ref() != Some(parent) {
+    // A parent that died before it was watched has sent no signal.
+    let has_parent = getppid().is_some_and(|pid| *parent == *pid.as_raw_nonzero().to_string());
+    if !has_parent {
         return Ok(137);
     }
     let is_in = |wanted: Mode| *mode == *format!("{wanted:?}");

@@ -1,10 +1,9 @@
 //! Volumes as folders. A process sees the host's file system, so nothing can appear at `/etc/config`. Instead each
 //! container has a folder that stands for its `/`, and there `etc/config` is a link to the volume's folder.
 
-use std::collections::BTreeMap;
-use std::fs::{self, Permissions};
+use std::fs;
 use std::io;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::{Component, Path, PathBuf};
 
 use kicksled_model::json::{items, text};
@@ -14,13 +13,11 @@ use serde_json::Value;
 
 use super::environment::{Variables, expand};
 use super::identity;
-use super::sources::{Holder, Sources};
+use super::projection::{Files, project, write};
+use super::sources::Sources;
 use crate::{Surroundings, folders};
 
 const KUBECONFIG_FILE: &str = "config";
-
-/// By path within the volume: the contents, and the mode.
-type Files = BTreeMap<PathBuf, (Vec<u8>, u32)>;
 
 /// The volumes that hold files made from objects.
 const PROJECTIONS: [&str; 4] = ["projected", "configMap", "secret", "downwardAPI"];
@@ -42,6 +39,7 @@ struct Link {
 }
 
 impl Mounts<'_> {
+    /// The folder that stands for the container's `/`.
     pub(crate) fn root(&self) -> PathBuf {
         self.pod.join("containers").join(text(&self.container["name"]))
     }
@@ -74,10 +72,9 @@ impl Mounts<'_> {
         }
         // One mount may lie within another, which must then come first.
         links.sort_by(|a, b| a.path.cmp(&b.path));
-        links
-            .iter()
-            .enumerate()
-            .try_for_each(|(index, link)| self.place(link, &links[index + 1..]).map_err(cannot_write(&link.path)))?;
+        for (index, link) in links.iter().enumerate() {
+            self.place(link, &links[index + 1..]).map_err(cannot_write(&link.path))?;
+        }
         self.write_kubeconfig()
     }
 
@@ -131,10 +128,8 @@ impl Mounts<'_> {
                 let entry = sources.cluster.get(&Key::new(CLAIMS, sources.namespace(), claim));
                 let bound = entry.filter(|claim| claim.value.field(&["status", "phase"]).as_deref() == Some("Bound"));
                 let volume = bound.and_then(|claim| claim.value.field(&["spec", "volumeName"]));
-                within(
-                    &self.around.folders.volumes(),
-                    &volume.ok_or_else(|| format!("the claim {claim:?} is not bound"))?,
-                )?
+                let volume = volume.ok_or_else(|| format!("the claim {claim:?} is not bound"))?;
+                within(&self.around.folders.volumes(), &volume)?
             }
             None => self.pod.join("volumes").join(text(name)),
         };
@@ -165,70 +160,8 @@ pub(super) fn working_folder(root: &Path, path: &str) -> Result<PathBuf, String>
     found.ok_or_else(|| format!("its workingDir, {path:?}, is neither a mount nor a folder on this machine"))
 }
 
-fn project(
-    Mounts { sources, around, .. }: &Mounts<'_>,
-    source: &Value,
-    default_mode: &Value,
-    folder: &Path,
-    files: &mut Files,
-) -> Result<(), String> {
-    let mut add = |path: &str, contents, mode: &Value| {
-        let mode = mode.as_u64().or(default_mode.as_u64()).and_then(|mode| u32::try_from(mode).ok()).unwrap_or(0o644);
-        within(folder, path).map(|path| _ = files.insert(path, (contents, mode)))
-    };
-    if let Some(projection) = source.get("serviceAccountToken") {
-        add(text(&projection["path"]), identity::token(around, sources, projection)?.into(), &Value::Null)?;
-    }
-    for item in items(&source["downwardAPI"]["items"]) {
-        add(text(&item["path"]), sources.downward(item, &Value::Null)?.into(), &item["mode"])?;
-    }
-    for (holder, field) in [(Holder::ConfigMap, "configMap"), (Holder::Secret, "secret")] {
-        let Some(reference) = source.get(field) else { continue };
-        let data = sources.data(holder, reference)?;
-        for item in items(&reference["items"]) {
-            match data.get(text(&item["key"])) {
-                Some(contents) => add(text(&item["path"]), contents.clone(), &item["mode"])?,
-                None if reference["optional"] == true => {}
-                None => return Err(format!("a volume needs the key {} of its {field}, which lacks it", item["key"])),
-            }
-        }
-        if reference["items"].is_null() {
-            data.into_iter().try_for_each(|(key, contents)| add(&key, contents, &Value::Null))?;
-        }
-    }
-    Ok(())
-}
-
-/// A reader sees a file's old contents or its new ones, never a part.
-fn write(folder: &Path, files: &Files) -> io::Result<()> {
-    remove_others(folder, files)?;
-    for (path, (contents, mode)) in files {
-        if !fs::read(path).is_ok_and(|found| found == *contents) {
-            // No key may begin with two dots.
-            let draft = folder.join("..draft");
-            folders::make(path.parent().unwrap_or(folder))?;
-            fs::write(&draft, contents)?;
-            fs::set_permissions(&draft, Permissions::from_mode(*mode))?;
-            fs::rename(draft, path)?;
-        }
-    }
-    Ok(())
-}
-
-fn remove_others(folder: &Path, files: &Files) -> io::Result<()> {
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        match entry.file_type()? {
-            kind if kind.is_dir() => remove_others(&entry.path(), files)?,
-            kind if kind.is_file() && !files.contains_key(&entry.path()) => fs::remove_file(entry.path())?,
-            _ => {}
-        }
-    }
-    Ok(())
-}
-
 /// A manifest's path, absolute or not, as one below a folder.
-fn within(folder: &Path, path: &str) -> Result<PathBuf, String> {
+pub(super) fn within(folder: &Path, path: &str) -> Result<PathBuf, String> {
     Path::new(path).components().try_fold(folder.to_owned(), |below, component| match component {
         Component::Normal(name) => Ok(below.join(name)),
         Component::ParentDir => Err(format!("the path {path:?} may not contain `..`")),

@@ -1,0 +1,90 @@
+//! Starting a command under a [supervisor](super::supervisor), and ending it. Signals are all that passes between the
+//! two, and the supervisor's exit code is its command's.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+
+use rustix::process::{Pid, Signal};
+use tokio::process::{Child, Command};
+
+use super::supervisor::{KILL_ALL, SUPERVISE, send};
+
+/// How a command stands to terminals.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    /// It shares the caller's, and so its Ctrl-C.
+    Foreground,
+    /// It has a process group of its own, and so has its supervisor.
+    Detached,
+    /// Its standard input is a terminal, which becomes its own.
+    Terminal,
+}
+
+/// Runs a program and its arguments under a supervisor, which passes on what the caller sets: variables, folder and
+/// standard streams.
+pub fn supervised(words: &[impl AsRef<OsStr>], mode: Mode) -> Command {
+    let mut command = Command::new(own_binary());
+    // The name keeps it from a `pkill kicksled`, which would leave nobody to clean up.
+    command
+        .arg0("pod-supervisor")
+        .args([SUPERVISE, "--", &std::process::id().to_string(), &format!("{mode:?}")])
+        .args(words);
+    if mode == Mode::Detached {
+        command.process_group(0);
+    }
+    command
+}
+
+/// Linux has a name for the running binary that holds even if its file has since been replaced.
+fn own_binary() -> PathBuf {
+    if cfg!(target_os = "linux") {
+        return "/proc/self/exe".into();
+    }
+    // Elsewhere the supervisor is started only to say that it needs Linux.
+    std::env::current_exe().unwrap_or_else(|_| "kicksled".into())
+}
+
+/// A supervised command. Dropping it kills it.
+pub(crate) struct Process {
+    child: Child,
+}
+
+impl Process {
+    pub(crate) fn spawn(command: &mut Command) -> io::Result<Self> {
+        command.spawn().map(|child| Self { child })
+    }
+
+    pub(crate) fn child(&mut self) -> &mut Child {
+        &mut self.child
+    }
+
+    /// The exit code, as a shell would give it.
+    pub(crate) async fn wait(&mut self) -> io::Result<i32> {
+        let status = self.child.wait().await?;
+        Ok(status.code().unwrap_or(128 + status.signal().unwrap_or(0)))
+    }
+
+    pub(crate) fn terminate(&self) {
+        self.send(Signal::TERM);
+    }
+
+    pub(crate) async fn kill(&mut self) -> io::Result<i32> {
+        self.send(KILL_ALL);
+        self.wait().await
+    }
+
+    /// One that has been waited for has no id, and gets nothing.
+    fn send(&self, signal: Signal) {
+        if let Some(pid) = self.child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+            send(pid, signal);
+        }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.send(KILL_ALL);
+    }
+}
