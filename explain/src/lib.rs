@@ -35,7 +35,8 @@ use tokio::sync::{Mutex, watch};
 
 pub use dashboard::Dashboard;
 pub use name::Name;
-pub use routes::{answer, gateway_url};
+pub use request::gateway_url;
+pub use routes::answer;
 pub use words::shell_word;
 
 type Snapshot = kicksled_store::Snapshot<kicksled_model::Object>;
@@ -61,6 +62,7 @@ pub struct Explainer {
     pub stop: watch::Receiver<bool>,
 }
 
+/// A controller, or the proxy: something that can be paused, or blamed.
 pub struct Part {
     pub name: &'static str,
     /// The name that stands for it and its fellows, as `endpoints` does for `endpointslice`. Most are their own.

@@ -7,6 +7,7 @@ use kicksled_apiserver::{ApiError, Catalog, Kind};
 use kicksled_store::Key;
 use serde::{Deserialize, Serialize};
 
+/// An object's kind, namespace and name.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Name {
     pub kind: String,
@@ -17,22 +18,17 @@ pub struct Name {
 
 impl Name {
     pub(crate) fn of(catalog: &Catalog, key: &Key) -> Self {
-        let kind = catalog.by_collection(key.collection()).map_or_else(
-            || key.collection().to_owned(),
-            |kind| {
-                // A custom kind may well be called Service.
-                let is_first = catalog
-                    .by_name(&kind.resource.kind)
-                    .ok()
-                    .is_none_or(|first| first.collection() == kind.collection());
-                if is_first {
-                    kind.resource.kind.to_string()
-                } else {
-                    format!("{}.{}", kind.resource.kind, kind.resource.group)
-                }
-            },
-        );
-        Self { kind, namespace: key.scope().to_owned(), name: key.name().to_owned() }
+        Self { kind: kind_of(catalog, key), namespace: key.scope().to_owned(), name: key.name().to_owned() }
+    }
+}
+
+/// A custom kind may well be called Service, and is then told apart by its group.
+fn kind_of(catalog: &Catalog, key: &Key) -> String {
+    let Some(kind) = catalog.by_collection(key.collection()) else { return key.collection().to_owned() };
+    let resource = &kind.resource;
+    match catalog.by_name(&resource.kind) {
+        Ok(first) if first.collection() != kind.collection() => format!("{}.{}", resource.kind, resource.group),
+        _ => resource.kind.to_string(),
     }
 }
 

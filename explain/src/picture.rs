@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use kicksled_controllers::{KubernetesService, labelled_slices, selected};
-use kicksled_model::views::{EndpointSlice, Pod, Service, View};
+use kicksled_model::views::{EndpointSlice, Pod, Service, ServicePort, View};
 use kicksled_proxy::{Listening, Role, Target};
 use kicksled_store::{Key, Prefix};
 use serde::{Deserialize, Serialize};
@@ -21,6 +21,7 @@ const MOST_PODS: usize = 2000;
 /// Of a row's ports, slices and listeners, and of a slice's addresses.
 const MOST_ITEMS: usize = 6;
 
+/// The Services at one revision. Wherever there is a `more_` count, it is of what there was no room for.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Picture {
@@ -31,6 +32,7 @@ pub struct Picture {
     pub other_pods: Option<Pods>,
 }
 
+/// One Service.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Row {
@@ -68,6 +70,7 @@ pub struct Slice {
     pub shown: Vec<(String, Option<String>, bool)>,
 }
 
+/// A listener, as it is drawn.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Door {
@@ -84,8 +87,10 @@ impl Explainer {
         let is_live = past.is_none();
         let cluster = past.unwrap_or_else(|| self.api.store.snapshot());
         let existing = cluster.under(&Prefix::collection(Service::COLLECTION)).map(|entry| entry.key.clone());
-        let mut keys =
-            BTreeSet::from_iter(existing.chain(is_live.then(|| self.bulletin.services()).into_iter().flatten()));
+        let mut keys = BTreeSet::from_iter(existing);
+        if is_live {
+            keys.extend(self.bulletin.services());
+        }
         keys.retain(|key| {
             *key != KubernetesService::key() && format!("{}/{}", key.scope(), key.name()).contains(search)
         });
@@ -123,10 +128,10 @@ impl Explainer {
         let writer = crate::why::slice_writer(&service);
         // The present is about to be put right, unless something is in the way.
         let may_be_stale = !is_live || self.hindrance(writer).is_some();
-        let is_owed = |entry: &std::sync::Arc<Entry>| self.owed(writer, cluster, entry) != Ok(0);
+        let is_owed = |entry: &Entry| self.owed(writer, cluster, entry) != Ok(0);
 
         let spec = service.spec;
-        let port = |port: &kicksled_model::views::ServicePort| match &port.target_port {
+        let port = |port: &ServicePort| match &port.target_port {
             Some(target) if !spec.selector.is_empty() => format!("{port} → {target}"),
             _ => port.to_string(),
         };
@@ -142,7 +147,7 @@ impl Explainer {
             slices: slices.iter().take(MOST_ITEMS).map(|entry| slice(entry)).collect(),
             more_listeners: routes.len().saturating_sub(MOST_ITEMS),
             listeners: listeners.collect(),
-            are_slices_stale: may_be_stale && cluster.get(key).is_some_and(is_owed),
+            are_slices_stale: may_be_stale && cluster.get(key).is_some_and(|entry| is_owed(entry)),
             are_listeners_stale: listening.routes != wanted,
         }
     }

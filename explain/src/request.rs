@@ -1,7 +1,7 @@
 //! One real request to a Service, and who answered it.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, SocketAddrV4};
 use std::time::{Duration, Instant};
 
 use kicksled_apiserver::ApiError;
@@ -13,7 +13,7 @@ use serde::Serialize;
 use tokio::io::AsyncReadExt;
 use tokio::time::timeout;
 
-use crate::{Explainer, Name, Snapshot, gateway_url};
+use crate::{Explainer, Name, Snapshot};
 
 const PATIENCE: Duration = Duration::from_secs(3);
 const LONGEST_ANSWER: u64 = 8 << 10;
@@ -21,15 +21,22 @@ const LONGEST_ANSWER: u64 = 8 << 10;
 #[derive(Debug, Default, Serialize)]
 pub(crate) struct Reply {
     /// Where the request was sent.
-    pub url: String,
+    url: String,
     /// The Pod that took it, or else the address. Over UDP only the answer can tell.
-    pub backend: Option<String>,
+    backend: Option<String>,
     /// The first line of an HTTP answer.
-    pub status: Option<String>,
-    pub body: String,
+    status: Option<String>,
+    body: String,
     /// Why there is no answer.
-    pub failure: Option<String>,
-    pub micros: u128,
+    failure: Option<String>,
+    micros: u128,
+}
+
+/// Where the gateway leads to one of a Service's TCP ports.
+pub fn gateway_url(gateway: SocketAddrV4, key: &Key, service: &Service, port: i32) -> String {
+    let tcp_ports = service.spec.ports.iter().filter(|port| port.protocol == "TCP").count();
+    let chooser = if tcp_ports == 1 || port == 80 { String::new() } else { format!("{port}.") };
+    format!("http://{chooser}{}.{}.localhost:{}", key.name(), key.scope(), gateway.port())
 }
 
 impl Explainer {
@@ -38,20 +45,15 @@ impl Explainer {
     pub(crate) async fn request(&self, key: &Key, number: Option<u16>) -> Result<Reply, ApiError> {
         let (cluster, listening) = (self.api.store.snapshot(), self.bulletin.of(key));
         let service = cluster.get(key).map(|entry| entry.value.view::<Service>());
-        let declared = service.iter().flat_map(|service| &service.spec.ports);
-        let declared = declared.filter_map(|port| Some((port_number(port.port)?, Protocol::named(&port.protocol))));
-        let own =
-            listening.routes.iter().filter(|(_, route)| route.role == Role::ClusterIp).map(|(listener, _)| listener);
-        let ports = declared.chain(own.clone().map(|listener| (listener.address.port(), listener.protocol)));
-        // Through the gateway a headless Service leads to any port at all, which is more than the dashboard should reach.
-        let usual = service.iter().filter(|service| service.spec.ports.is_empty()).map(|_| (80, Protocol::Tcp));
-        let Some((port, protocol)) = ports.chain(usual).find(|(port, _)| number.is_none_or(|number| number == *port))
-        else {
-            let missing = self.api.not_found(Service::COLLECTION, key.name());
-            return Err(service.map_or(missing, |_| ApiError::bad_request("the Service has no such port")));
+        let at_cluster_ip = listening.routes.iter().filter(|(_, route)| route.role == Role::ClusterIp);
+        let own = Vec::from_iter(at_cluster_ip.map(|(listener, _)| listener));
+        let Some((port, protocol)) = choose_port(service.as_ref(), &own, number) else {
+            return Err(match service {
+                Some(_) => ApiError::bad_request("the Service has no such port"),
+                None => self.api.not_found(Service::COLLECTION, key.name()),
+            });
         };
-        let listener =
-            own.into_iter().find(|listener| (listener.address.port(), listener.protocol) == (port, protocol));
+        let listener = own.into_iter().find(|it| it.address.port() == port && it.protocol == protocol);
 
         let has_no_listener = service.as_ref().is_some_and(|service| service.cluster_ip().is_none());
         let closed = listener.and_then(|listener| listening.closed.get(listener));
@@ -77,8 +79,10 @@ impl Explainer {
         let (began, mut reply) = (Instant::now(), Reply { url, ..Reply::default() });
         let outcome = match door.protocol {
             Protocol::Tcp => self.get(door.address, &mut reply).await,
-            _ => (self.dialer.exchange(door.address, b"hello\n").await)
-                .map(|answer| reply.body = String::from_utf8_lossy(&answer).into()),
+            _ => {
+                let answered = self.dialer.exchange(door.address, b"hello\n").await;
+                answered.map(|answer| reply.body = String::from_utf8_lossy(&answer).into())
+            }
         };
         Reply {
             failure: outcome.err().map(|error| error.kind().to_string()),
@@ -113,4 +117,14 @@ impl Explainer {
         let pod = pods.find(|entry| !entry.value.pod().is_finished);
         pod.map_or_else(|| backend.to_string(), |pod| Name::of(&self.api.catalog(), &pod.key).to_string())
     }
+}
+
+/// The port with this number, or else the first. A paused proxy may have `listeners` that are no longer declared.
+fn choose_port(service: Option<&Service>, listeners: &[&Listener], number: Option<u16>) -> Option<(u16, Protocol)> {
+    let declared = service.iter().flat_map(|service| &service.spec.ports);
+    let declared = declared.filter_map(|port| Some((port_number(port.port)?, Protocol::named(&port.protocol))));
+    let listened_on = listeners.iter().map(|listener| (listener.address.port(), listener.protocol));
+    // Through the gateway a headless Service leads to any port at all, which is more than the dashboard should reach.
+    let usual = service.is_some_and(|service| service.spec.ports.is_empty()).then_some((80, Protocol::Tcp));
+    declared.chain(listened_on).chain(usual).find(|(port, _)| number.is_none_or(|number| number == *port))
 }

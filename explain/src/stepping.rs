@@ -38,6 +38,7 @@ impl Whom<'_> {
     }
 }
 
+/// How one follower of the log stands.
 #[derive(Debug, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Subscriber {
@@ -167,7 +168,7 @@ impl Explainer {
         Step {
             subscriber: name.to_owned(),
             subjects: subjects.take(MOST_SHOWN).map(|key| Name::of(catalog, key)).collect(),
-            causes: causes.iter().filter_map(|&cause| Some(Line::of(catalog, cluster.change(cause)?, false))).collect(),
+            causes: Line::of_causes(catalog, &cluster, causes),
             writes: writes
                 .map(|line| if is_done { line } else { Line { revision: 0, time: String::new(), ..line } })
                 .collect(),

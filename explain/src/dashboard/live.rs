@@ -55,10 +55,9 @@ async fn view(explainer: State, uri: Uri) -> Answer {
 async fn change(explainer: State, revision: Path<u64>) -> Answer {
     let told = aside(move || {
         let (cluster, catalog) = (explainer.api.store.snapshot(), &explainer.api.catalog());
-        let change = history::at(&cluster, Revision(revision.0))?;
-        let causes =
-            change.origin.causes.iter().filter_map(|&cause| Some(Line::of(catalog, cluster.change(cause)?, false)));
-        Ok(answer(&json!({"change": Line::of(catalog, change, true), "causes": Vec::from_iter(causes)})))
+        let change = history::change_at(&cluster, Revision(revision.0))?;
+        let causes = Line::of_causes(catalog, &cluster, &change.origin.causes);
+        Ok(answer(&json!({"change": Line::of(catalog, change, true), "causes": causes})))
     });
     told.await?
 }

@@ -48,6 +48,7 @@ const FILES: [(&str, &str); 10] = page!(
     "lessons.js"
 );
 
+/// Where the page is served, and the token that opens it.
 #[derive(Clone)]
 pub struct Dashboard {
     address: SocketAddrV4,
@@ -55,6 +56,7 @@ pub struct Dashboard {
 }
 
 impl Dashboard {
+    /// Draws a new token.
     pub fn new(address: SocketAddrV4) -> io::Result<Self> {
         let random = ring::rand::generate::<[u8; 24]>(&ring::rand::SystemRandom::new());
         let random = random.map_err(|_| io::Error::other("the system gives no random numbers"))?;

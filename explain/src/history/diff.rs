@@ -20,6 +20,7 @@ const LONGEST_VALUE: usize = 300;
 /// Where an item of a list may keep its name, the best first.
 const NAMING: [&str; 5] = ["/targetRef/name", "/name", "/type", "/ip", "/addresses/0"];
 
+/// One field that a change has added, altered or removed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Field {
     pub path: String,

@@ -8,22 +8,24 @@ mod filter;
 mod gist;
 mod secrets;
 mod trace;
+mod tree;
 
 use jiff::Timestamp;
-use kicksled_apiserver::Catalog;
+use kicksled_apiserver::{ApiError, Catalog};
 use kicksled_model::time;
+use kicksled_store::Revision;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::diff::Field;
 pub(crate) use self::filter::Filter;
-pub(crate) use self::trace::at;
 pub use self::trace::{Trace, TraceStep};
-use crate::{Change, Name};
+use crate::{Change, Name, Snapshot};
 
 /// For one change.
 const MOST_FIELDS: usize = 200;
 
+/// One change, as it is shown.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Line {
@@ -49,6 +51,7 @@ fn is_zero(number: &usize) -> bool {
 }
 
 impl Line {
+    /// `with_fields` adds what differs between the object's two versions.
     pub fn of(catalog: &Catalog, change: &Change, with_fields: bool) -> Self {
         let [mut before, mut after] =
             [&change.before, &change.after].map(|version| version.as_ref().map_or(Value::Null, |it| it.value.view()));
@@ -75,4 +78,18 @@ impl Line {
             more_fields,
         }
     }
+
+    /// Of those revisions that are still in the log.
+    pub(crate) fn of_causes(catalog: &Catalog, cluster: &Snapshot, causes: &[Revision]) -> Vec<Self> {
+        let changes = causes.iter().filter_map(|&cause| cluster.change(cause));
+        changes.map(|change| Self::of(catalog, change, false)).collect()
+    }
+}
+
+/// The change that made a revision.
+pub(crate) fn change_at(cluster: &Snapshot, revision: Revision) -> Result<&Change, ApiError> {
+    cluster.change(revision).map(|change| &**change).ok_or_else(|| {
+        let (first, last) = (cluster.compacted().0 + 1, cluster.revision());
+        ApiError::new(404, "NotFound", format!("revision {revision} is not in the log, which has {first} to {last}"))
+    })
 }

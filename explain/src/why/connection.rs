@@ -39,7 +39,12 @@ impl Case<'_> {
         let (mut known, mut attempts) = (Vec::new(), Vec::new());
         for it in self.each_port() {
             let tries = if self.service.is_headless() { vec![self.straight(it)] } else { self.by_each_way(it) };
-            tries.into_iter().for_each(|it| it.map_or_else(|finding| known.push(finding), |it| attempts.push(it)));
+            for outcome in tries {
+                match outcome {
+                    Ok(attempt) => attempts.push(attempt),
+                    Err(finding) => known.push(finding),
+                }
+            }
         }
         if self.service.is_headless() && attempts.is_empty() {
             known.push(match kicksled_proxy::addresses_of(self.cluster, self.key, &self.service).len() {
@@ -50,10 +55,10 @@ impl Case<'_> {
                 )),
             });
         }
-        let known = known.into_iter().fold(Finding::skipped(), Finding::and);
-        Connections { cluster: self.cluster.clone(), known, attempts }
+        Connections { cluster: self.cluster.clone(), known: Finding::all(known), attempts }
     }
 
+    /// For a headless Service. As below, an `Err` is what is known without trying.
     fn straight(&self, it: PortOf<'_>) -> Result<Attempt, Finding> {
         let backends = endpoints_of(self.cluster, self.key, &self.service, it.port());
         // Such a Service often names a port only because examples do.
@@ -73,24 +78,24 @@ impl Case<'_> {
             });
             let is_excused = way.iter().all(|(listener, _)| closed(listener).is_some_and(|it| it.needs_privilege));
             let gateway = self.explainer.gateway.filter(|_| role == Role::ClusterIp && port.protocol == "TCP");
-            tries.push(
-                match (held.find(|(listener, _)| is_excused || closed(listener).is_none()), is_excused, gateway) {
-                    (Some((_, forwarding)), true, Some(gateway)) => {
-                        let host = format!("{}.{}.svc.cluster.local:{}", self.key.name(), self.key.scope(), port.port);
-                        let opening = format!("CONNECT {host} HTTP/1.1\r\nHost: {host}\r\n\r\n");
-                        Ok(Attempt { opening, ..self.attempt(it, Some(gateway.into()), forwarding.backends.clone()) })
-                    }
-                    (Some(_), true, None) => continue,
-                    (Some((listener, forwarding)), false, _) if !forwarding.admits_probes() => Err(Finding::note(
-                        "SourceRanges",
-                        format!("{listener} was not tried, since its source ranges leave this machine out"),
-                    )),
-                    (Some((listener, forwarding)), ..) => {
-                        Ok(self.attempt(it, Some(listener.address), forwarding.backends.clone()))
-                    }
-                    (None, ..) => Err(no_way(&format!("port {port} by its {role}"))),
-                },
-            );
+            let usable = held.find(|(listener, _)| is_excused || closed(listener).is_none());
+            let Some((listener, forwarding)) = usable else {
+                tries.push(Err(no_way(&format!("port {port} by its {role}"))));
+                continue;
+            };
+            let by = |door| self.attempt(it, Some(door), forwarding.backends.clone());
+            if is_excused {
+                // It cannot open without privileges, so the gateway is tried in its place, or nothing is.
+                let Some(gateway) = gateway else { continue };
+                let host = format!("{}.{}.svc.cluster.local:{}", self.key.name(), self.key.scope(), port.port);
+                let opening = format!("CONNECT {host} HTTP/1.1\r\nHost: {host}\r\n\r\n");
+                tries.push(Ok(Attempt { opening, ..by(gateway.into()) }));
+            } else if forwarding.admits_probes() {
+                tries.push(Ok(by(listener.address)));
+            } else {
+                let summary = format!("{listener} was not tried, since its source ranges leave this machine out");
+                tries.push(Err(Finding::note("SourceRanges", summary)));
+            }
         }
         if tries.is_empty() { vec![Err(no_way(&format!("port {port}")))] } else { tries }
     }
@@ -150,7 +155,7 @@ fn no_way(what: &str) -> Finding {
 impl Connections {
     pub(super) async fn make(self, explainer: &Explainer) -> Finding {
         let findings = join_all(self.attempts.into_iter().map(|attempt| attempt.make(explainer, &self.cluster))).await;
-        findings.into_iter().fold(Finding::skipped(), Finding::and).and(self.known)
+        Finding::all(findings).and(self.known)
     }
 }
 
@@ -167,12 +172,12 @@ impl Attempt {
         let refusals = Vec::from_iter(refusals);
 
         let success = match (door, protocol) {
-            (Some(door), Protocol::Tcp) => (dialer.call(door, opening.as_bytes()).await.ok()).map(|(_, backend)| {
+            (Some(door), Protocol::Tcp) => dialer.call(door, opening.as_bytes()).await.ok().map(|(_, backend)| {
                 let door = if opening.is_empty() { door.to_string() } else { "the gateway".to_owned() };
                 format!("a connection to {door} reached {}", name(backend))
             }),
             (Some(door), _) if answering.is_some_and(|backend| dialer.is_stand_in(backend.ip())) => {
-                (dialer.exchange(door, b"hello\n").await.ok()).map(|_| format!("a datagram to {door} was answered"))
+                dialer.exchange(door, b"hello\n").await.ok().map(|_| format!("a datagram to {door} was answered"))
             }
             (_, Protocol::Tcp) => answering.map(|backend| format!("{} took a connection", name(backend))),
             _ => answering

@@ -23,7 +23,7 @@ impl Case<'_> {
         let each = self
             .each_port()
             .flat_map(|it| self.ways(it).into_iter().map(move |(role, way)| self.examine(it, role, &way)));
-        each.fold(Finding::skipped(), Finding::and)
+        Finding::all(each)
     }
 
     /// Those that the Service wants for a port.
@@ -113,7 +113,8 @@ impl Case<'_> {
                     if role == Role::NodePort { ("nodePort", port.node_port) } else { ("port", port.port) };
                 let is_free =
                     |number: &i32| self.service.spec.ports.iter().all(|it| ![it.port, it.node_port].contains(number));
-                let other = (if now < 1024 { now + 8000 } else { now % 65535 + 1 }..).find(is_free).unwrap_or(now);
+                let first_try = if now < 1024 { now + 8000 } else { now % 65535 + 1 };
+                let other = (first_try..).find(is_free).unwrap_or(now);
                 let advice = match closed.needs_privilege {
                     true => "use a port from 1024 up, or run under `kicksled run --isolate`",
                     false => "free the port, which the proxy tries again every few seconds; or use another",

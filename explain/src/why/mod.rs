@@ -34,6 +34,7 @@ use kicksled_model::views::{EndpointPort, Pod, Service};
 use kicksled_proxy::{Listening, Routes, slices_of};
 use kicksled_store::Key;
 
+use self::connection::Connections;
 use self::report::Finding;
 pub use self::report::{Fix, Link, Report, State};
 pub(crate) use self::slices::writer as slice_writer;
@@ -56,6 +57,7 @@ struct Case<'a> {
     listening: Listening,
 }
 
+/// A Pod that the Service selects.
 struct Candidate<'a> {
     entry: &'a Entry,
     pod: Pod,
@@ -68,26 +70,34 @@ impl Explainer {
         self.catch_up().await;
         let (explainer, cluster) = (self.clone(), self.api.store.snapshot());
         let mut report = Report::about(&asked, cluster.revision());
-        let examined = aside(move || {
-            let (entry, mut first) = match service::find(&cluster, &asked) {
-                Ok(found) => found,
-                Err(last) => return (vec![last], None),
-            };
-            let case = Case::new(&explainer, &cluster, entry);
-            first = first.and(case.service());
-            let is_swapped = case.each_port().next().is_some() && case.each_port().all(|it| case.is_swapped(it));
-            let of_pods =
-                [case.selector(), case.pods(), case.readiness()].map(|it| if is_swapped { it.harmless() } else { it });
-            let findings =
-                [first].into_iter().chain(of_pods).chain([case.ports(), case.slices(), case.listener()]).collect();
-            (findings, Some(case.connections()))
-        });
-        let (mut findings, connections) = examined.await?;
+        let (mut findings, connections) = aside(move || explainer.examine(&cluster, &asked)).await?;
         if let Some(connections) = connections {
             findings.push(connections.make(self).await);
         }
         report.conclude(findings);
         Ok(report)
+    }
+
+    /// The findings that need only the snapshot, and the connections to try, unless the walk ends at its first link.
+    fn examine(&self, cluster: &Snapshot, asked: &Key) -> (Vec<Finding>, Option<Connections>) {
+        let (entry, aliases) = match service::find(cluster, asked) {
+            Ok(found) => found,
+            Err(last) => return (vec![last], None),
+        };
+        let case = Case::new(self, cluster, entry);
+        let is_swapped = case.each_port().next().is_some() && case.each_port().all(|it| case.is_swapped(it));
+        // Where `kicksled swap` has every port, the Pods play no part.
+        let of_pods = |finding: Finding| if is_swapped { finding.harmless() } else { finding };
+        let findings = vec![
+            aliases.and(case.service()),
+            of_pods(case.selector()),
+            of_pods(case.pods()),
+            of_pods(case.readiness()),
+            case.ports(),
+            case.slices(),
+            case.listener(),
+        ];
+        (findings, Some(case.connections()))
     }
 }
 
@@ -107,10 +117,5 @@ impl<'a> Case<'a> {
 
     fn name_of(&self, entry: &Entry) -> Name {
         Name::of(&self.explainer.api.catalog(), &entry.key)
-    }
-
-    /// What a link that is about Pods says of a Service that selects none.
-    fn without_pods(&self) -> Option<Finding> {
-        (!self.service.selects_pods()).then(Finding::skipped)
     }
 }

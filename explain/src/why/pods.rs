@@ -15,8 +15,8 @@ use crate::words::{count, some_of};
 
 impl Case<'_> {
     pub(super) fn pods(&self) -> Finding {
-        if let Some(finding) = self.without_pods() {
-            return finding;
+        if !self.service.selects_pods() {
+            return Finding::skipped();
         }
         let running = self.pods.iter().filter(|candidate| self.is_listed(candidate)).count();
         match (running, self.pods.first()) {
@@ -41,9 +41,9 @@ impl Case<'_> {
     /// As in `ready: a, b; not scheduled: c`.
     pub(super) fn census(&self) -> String {
         let mut names: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        self.pods
-            .iter()
-            .for_each(|candidate| names.entry(candidate.state).or_default().push(candidate.entry.key.name()));
+        for candidate in &self.pods {
+            names.entry(candidate.state).or_default().push(candidate.entry.key.name());
+        }
         Vec::from_iter(names.iter().map(|(state, names)| format!("{}: {}", state.words(), some_of(names)))).join("; ")
     }
 
@@ -103,8 +103,8 @@ impl Case<'_> {
             PodState::Unscheduled => self.unscheduled(candidate),
             PodState::Terminating | PodState::Finished => self.ended(candidate),
             _ if self.explainer.nodes.of(entry).is_some() => {
-                (self.blame("kubelet", entry).or_else(|| self.blame("node", entry)))
-                    .unwrap_or_else(|| self.unready(candidate))
+                let blamed = self.blame("kubelet", entry).or_else(|| self.blame("node", entry));
+                blamed.unwrap_or_else(|| self.unready(candidate))
             }
             _ => {
                 let ours = some_of(self.explainer.nodes.list.iter().map(|node| &node.name));
@@ -146,11 +146,8 @@ impl Case<'_> {
             obstacles.iter().flat_map(|obstacle| match obstacle {
                 Obstacle::Cordon => vec![kubectl::on("uncordon", &node.key, &[])],
                 Obstacle::Taint(taint) => {
-                    vec![kubectl::within(
-                        "",
-                        "taint node",
-                        &[node.key.name(), &format!("{}:{}-", taint.key, taint.effect)],
-                    )]
+                    let removal = format!("{}:{}-", taint.key, taint.effect);
+                    vec![kubectl::within("", "taint node", &[node.key.name(), &removal])]
                 }
                 Obstacle::Label(key, value) if node.value.label(key).is_none() => {
                     vec![kubectl::on("label", &node.key, &[&format!("{key}={value}")])]

@@ -40,7 +40,7 @@ impl Case<'_> {
                 None => Finding::note("SomePodsLackPort", format!("{aim}, which is missing in {}", some_of(without))),
             }
         };
-        let finding = self.each_port().map(examine).fold(Finding::skipped(), Finding::and);
+        let finding = Finding::all(self.each_port().map(examine));
         let more = self.service.spec.ports.len().saturating_sub(MOST_PORTS);
         let finding = finding.seeing((more > 0).then(|| format!("{more} more ports were not examined")));
         // Its clients dial the Pods themselves, on whichever port they like.

@@ -60,8 +60,10 @@ impl<'a> Case<'a> {
         let Candidate { entry, pod, .. } = candidate;
         let (key, source) = (&entry.key, &kubectl::source_of(self.cluster, entry).key);
         let containers = Containers::of(entry, pod);
-        let waiting =
-            || containers.iter().map(|status| (&*status.name, status.waiting_for())).filter(|it| !it.1.0.is_empty());
+        let waiting = || {
+            let each = containers.iter().map(|status| (&*status.name, status.waiting_for()));
+            each.filter(|(_, (reason, _))| !reason.is_empty())
+        };
         let waits_for = |wanted: &str| waiting().find(|(_, (reason, _))| *reason == wanted).map(|(name, _)| name);
         let finding =
             Finding::broken("PodUnready", format!("Pod {} is not ready", key.name()))
@@ -71,7 +73,8 @@ impl<'a> Case<'a> {
                 }))
                 .seeing(self.warnings_about(entry));
 
-        let script = Vec::from_iter(pod.metadata.annotations.iter().filter(|(name, _)| SCRIPTING.contains(&&***name)));
+        let script =
+            Vec::from_iter(pod.metadata.annotations.iter().filter(|(name, _)| SCRIPTING.contains(&name.as_str())));
         let closed =
             Vec::from_iter(pod.spec.readiness_gates.iter().filter(|gate| !pod.has_condition(&gate.condition_type)));
         if self.explainer.nodes.of(entry).is_none() {

@@ -8,6 +8,7 @@ const LINKS: [&str; 8] = ["service", "selector", "pods", "readiness", "ports", "
 /// For one link.
 const MOST_EVIDENCE: usize = 12;
 
+/// Whether traffic can flow to one Service, link by link.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Report {
     pub namespace: String,
@@ -20,6 +21,7 @@ pub struct Report {
     pub links: Vec<Link>,
 }
 
+/// One of the things that a connection needs, and what was found of it.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Link {
     pub name: String,
@@ -31,6 +33,7 @@ pub struct Link {
     pub fix: Option<Fix>,
 }
 
+/// The gravest comes last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
@@ -42,6 +45,7 @@ pub enum State {
     Broken,
 }
 
+/// What would mend a link.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Fix {
     pub advice: String,
@@ -92,6 +96,11 @@ impl Finding {
 
     pub(super) fn is_broken(&self) -> bool {
         self.0.state == State::Broken
+    }
+
+    /// Any number of findings about one link, joined by [`and`](Self::and). None at all is a skipped link.
+    pub(super) fn all(findings: impl IntoIterator<Item = Self>) -> Self {
+        findings.into_iter().fold(Self::skipped(), Self::and)
     }
 
     /// Two findings about one link. The graver leads, or else this one, and the other becomes its evidence.

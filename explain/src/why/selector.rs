@@ -100,15 +100,14 @@ impl Case<'_> {
     fn miss<'a>(&'a self, has: &Labels<'a>, pods: &[&'a Entry]) -> Miss<'a> {
         let (selector, name) = (&self.service.spec.selector, self.key.name());
         let is_namesake = has.values().any(|value| are_alike(value, name)) || pods[0].key.name().starts_with(name);
-        let (mended, differences) = Default::default();
         let mut miss = Miss {
             pods: pods.to_vec(),
             has: has.clone(),
             reason: "",
             is_slip: true,
             is_related: false,
-            mended,
-            differences,
+            mended: Labels::new(),
+            differences: Vec::new(),
             is_namesake,
         };
         for (key, value) in selector {
@@ -119,6 +118,7 @@ impl Case<'_> {
                 (Some(same), _) if same.1 == value => ("", Some(same), true),
                 (Some(other), _) => ("SelectorValue", Some(other), is_slip(other.1, value)),
                 (None, Some(other)) => ("SelectorKey", Some(other), true),
+                // The key and the value have changed places.
                 (None, None) if has.get(&**value) == Some(&&**key) => {
                     ("SelectorKey", has.get_key_value(&**value), true)
                 }
@@ -151,6 +151,7 @@ impl Case<'_> {
         miss
     }
 
+    /// Whether those may be the Pods that were meant.
     fn is_plausible(&self, miss: &Miss<'_>) -> bool {
         let is_spoken_for = || {
             let selects = |key| {
@@ -187,12 +188,9 @@ impl Case<'_> {
         let (there, name) = (*namespaces.first()?, self.key.name());
 
         let mut ports = self.entry.value.view::<Value>()["spec"]["ports"].take();
-        ports
-            .as_array_mut()
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_object_mut)
-            .for_each(|port| drop(port.remove("nodePort")));
+        for port in ports.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
+            port.remove("nodePort");
+        }
         let mut spec = json!({"selector": selector, "ports": ports});
         if self.service.is_headless() {
             spec["clusterIP"] = "None".into();
@@ -204,14 +202,14 @@ impl Case<'_> {
             self.key.scope(),
             labels(selector)
         );
-        Some(
-            Finding::broken("SelectorNamespace", summary)
-                .seeing([format!("Pods with those labels are in {}", some_of(&namespaces))])
-                .fix(
-                    format!("use a Service in {there}, which clients elsewhere reach as {name}.{there}; or deploy the Pods in {}", self.key.scope()),
-                    (!exists).then(|| kubectl::create(&twin)).into_iter().chain([format!("kicksled why -n {there} svc/{name}")]),
-                ),
-        )
+        let advice = format!(
+            "use a Service in {there}, which clients elsewhere reach as {name}.{there}; or deploy the Pods in {}",
+            self.key.scope()
+        );
+        let create = (!exists).then(|| kubectl::create(&twin));
+        let commands = create.into_iter().chain([format!("kicksled why -n {there} svc/{name}")]);
+        let evidence = format!("Pods with those labels are in {}", some_of(&namespaces));
+        Some(Finding::broken("SelectorNamespace", summary).seeing([evidence]).fix(advice, commands))
     }
 }
 

@@ -1,0 +1,115 @@
+//! The tree of a [trace](super::trace): each change or move of the proxy's hangs under the last of its causes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::SystemTime;
+
+use kicksled_apiserver::Catalog;
+use kicksled_proxy::Deed;
+use kicksled_store::Revision;
+
+use super::{Line, TraceStep};
+use crate::{Change, Name};
+
+const MOST_STEPS: usize = 300;
+
+/// The write is the first node, and each of the others comes after its parent.
+pub(super) struct Tree<'a> {
+    nodes: Vec<Node<'a>>,
+    /// Where each change is among the nodes.
+    places: BTreeMap<Revision, usize>,
+}
+
+struct Node<'a> {
+    parent: usize,
+    time: SystemTime,
+    what: Happening<'a>,
+}
+
+enum Happening<'a> {
+    Change(&'a Change),
+    Deed(&'a Deed),
+}
+
+impl<'a> Tree<'a> {
+    pub(super) fn of(root: &'a Change) -> Self {
+        let node = Node { parent: 0, time: root.time, what: Happening::Change(root) };
+        Self { nodes: vec![node], places: [(root.revision, 0)].into() }
+    }
+
+    pub(super) fn add_change(&mut self, change: &'a Change, causes: &[Revision]) {
+        self.add(causes, change.time, Some(change.revision), Happening::Change(change));
+    }
+
+    pub(super) fn add_deed(&mut self, deed: &'a Deed) {
+        self.add(&deed.causes, deed.time, None, Happening::Deed(deed));
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub(super) fn last_revision(&self) -> Option<Revision> {
+        self.places.keys().next_back().copied()
+    }
+
+    /// From the write to the last thing that it caused.
+    pub(super) fn total_micros(&self) -> u64 {
+        self.nodes.iter().map(|node| micros(self.nodes[0].time, node.time)).max().unwrap_or(0)
+    }
+
+    /// Does nothing unless one of the causes belongs to the tree.
+    fn add(&mut self, causes: &[Revision], time: SystemTime, own: Option<Revision>, what: Happening<'a>) {
+        let Some(&parent) = causes.iter().filter_map(|cause| self.places.get(cause)).max() else { return };
+        self.places.extend(own.map(|revision| (revision, self.nodes.len())));
+        self.nodes.push(Node { parent, time, what });
+    }
+
+    /// The nodes that there is room for. The ways to the proxy's moves go first, since that is where a reader is headed.
+    fn shown(&self) -> BTreeSet<usize> {
+        let is_deed = |place: &usize| matches!(self.nodes[*place].what, Happening::Deed(_));
+        let (mut shown, all) = (BTreeSet::from([0]), 0..self.nodes.len());
+        for mut place in all.clone().rev().filter(is_deed).chain(all) {
+            if shown.len() >= MOST_STEPS {
+                break;
+            }
+            while shown.insert(place) {
+                place = self.nodes[place].parent;
+            }
+        }
+        shown
+    }
+
+    /// Those that there is room for, depth first, and siblings in the order of time.
+    pub(super) fn steps(&self, catalog: &Catalog) -> Vec<TraceStep> {
+        let mut children: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+        for place in self.shown().into_iter().skip(1) {
+            children.entry(self.nodes[place].parent).or_default().push(place);
+        }
+        let (mut steps, mut waiting) = (Vec::new(), vec![(0, 0)]);
+        while let Some((place, depth)) = waiting.pop() {
+            let mut own = children.remove(&place).unwrap_or_default();
+            own.sort_by_key(|&child| self.nodes[child].time);
+            waiting.extend(own.into_iter().rev().map(|child| (child, depth + 1)));
+
+            let Node { parent, time, what } = &self.nodes[place];
+            let micros = micros(self.nodes[*parent].time, *time);
+            let step = TraceStep { depth, micros, is_later: false, change: None, service: None, moves: Vec::new() };
+            steps.push(match what {
+                Happening::Change(change) => TraceStep {
+                    is_later: depth > 0 && change.origin.causes.is_empty(),
+                    change: Some(Line::of(catalog, change, false)),
+                    ..step
+                },
+                Happening::Deed(deed) => {
+                    TraceStep { service: Some(Name::of(catalog, &deed.service)), moves: deed.moves.clone(), ..step }
+                }
+            });
+        }
+        steps
+    }
+}
+
+/// Zero if the clock was set back.
+fn micros(from: SystemTime, to: SystemTime) -> u64 {
+    to.duration_since(from).map_or(0, |time| time.as_micros().try_into().unwrap_or(u64::MAX))
+}

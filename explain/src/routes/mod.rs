@@ -1,0 +1,88 @@
+//! The routes that both the API and the dashboard serve. Each has checked its own credentials by then.
+
+mod log;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::Path;
+use axum::http::Uri;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use kicksled_apiserver::{ApiError, Params};
+use kicksled_model::views::{Service, View};
+use kicksled_model::{append_json, names};
+use kicksled_store::Key;
+use serde::Serialize;
+
+use crate::Explainer;
+use crate::stepping::Whom;
+
+pub(crate) type State = axum::extract::State<Arc<Explainer>>;
+pub(crate) type Answer = Result<Response, ApiError>;
+
+impl Explainer {
+    /// To be mounted behind a check of credentials. They make none themselves.
+    pub fn routes(self: &Arc<Self>) -> Router {
+        Router::new()
+            .route("/kicksled/v1/namespaces/{namespace}/services/{name}/why", get(why))
+            .route("/kicksled/v1/log", get(log::log))
+            .route("/kicksled/v1/trace", get(trace))
+            .route("/kicksled/v1/subscribers", get(async |it: State| answer(&it.subscribers())))
+            .route("/kicksled/v1/pause", post(async |it: State, uri: Uri| set_paused(&it, &uri, true).await))
+            .route("/kicksled/v1/resume", post(async |it: State, uri: Uri| set_paused(&it, &uri, false).await))
+            .route("/kicksled/v1/step", post(step))
+            .with_state(self.clone())
+    }
+}
+
+/// A value as the JSON body of a response.
+pub fn answer(value: &impl Serialize) -> Response {
+    let mut json = Vec::new();
+    append_json(&mut json, value);
+    ([(CONTENT_TYPE, "application/json")], json).into_response()
+}
+
+/// Keeps work that grows with the cluster off the threads that carry traffic.
+pub(crate) async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, ApiError> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| ApiError::new(500, "InternalError", error))
+}
+
+pub(crate) fn service_key((namespace, name): &(String, String)) -> Result<Key, ApiError> {
+    for text in [namespace, name] {
+        names::dns_label(text).map_err(|why| ApiError::bad_request(format!("{text:?} is not a name: {why}")))?;
+    }
+    Ok(Key::new(Service::COLLECTION, namespace, name))
+}
+
+async fn why(explainer: State, path: Path<(String, String)>) -> Answer {
+    Ok(answer(&explainer.why(service_key(&path)?).await?))
+}
+
+async fn trace(explainer: State, uri: Uri) -> Answer {
+    let params = Params::of(&uri);
+    if params.flag("wait") != Some(false) {
+        explainer.catch_up().await;
+    }
+    let trace = aside(move || {
+        let subject = params.text("of").ok_or_else(|| ApiError::bad_request("give a revision or an object in `of`"))?;
+        explainer.trace(subject, params.text("namespace").unwrap_or("default"))
+    });
+    Ok(answer(&trace.await??))
+}
+
+fn whom(params: &Params) -> Whom<'_> {
+    Whom { names: params.all("name").collect(), alone: params.flag("alone") == Some(true) }
+}
+
+async fn set_paused(explainer: &Explainer, uri: &Uri, is_paused: bool) -> Answer {
+    let params = Params::of(uri);
+    Ok(answer(&explainer.set_paused(&whom(&params), is_paused).await?))
+}
+
+async fn step(explainer: State, uri: Uri) -> Answer {
+    let params = Params::of(&uri);
+    let carry_out = params.flag("dryRun") != Some(true);
+    Ok(answer(&explainer.step(&whom(&params), carry_out).await?))
+}
