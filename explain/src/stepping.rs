@@ -173,7 +173,7 @@ impl Explainer {
                 .map(|line| if is_done { line } else { Line { revision: 0, time: String::new(), ..line } })
                 .collect(),
             moves: acts.iter().take(MOST_SHOWN).cloned().collect(),
-            more: (changes.len() + acts.len()).saturating_sub(MOST_SHOWN),
+            more: changes.len().saturating_sub(MOST_SHOWN) + acts.len().saturating_sub(MOST_SHOWN),
             is_done,
         }
     }
