@@ -2,17 +2,17 @@
 //!
 //! - [`registry`] says what a request means. It is synchronous, and knows no HTTP.
 //! - `kinds` holds each kind's defaults, validation and columns, written with a `cursor`.
-//! - `access` says who may do what: RBAC, and the tokens of ServiceAccounts.
+//! - `access` says who is calling and what they may do: certificates, tokens and RBAC.
 //! - `custom` has the kinds that users define, and `webhooks` the calls to their servers.
 //! - [`Api`] commits what the registry prepares.
-//! - [`Server`] speaks HTTP over TLS.
+//! - `http` has the [`Server`], which speaks HTTP over TLS.
+//! - `faults` misbehaves on request, and `export` turns the cluster back into manifests.
 //!
 //! This crate is a part of `kicksled`, and its interface is not stable.
 
 mod access;
 mod api;
 mod catalog;
-mod credentials;
 mod cursor;
 mod custom;
 mod derived;
@@ -23,21 +23,19 @@ mod http;
 mod kind;
 mod kinds;
 pub mod registry;
-mod user;
 mod webhooks;
-mod x509;
 
+pub use access::credentials::{Credentials, CredentialsError, GivenTls};
 pub use access::default_roles;
 pub use access::token::Token;
+pub(crate) use access::user::User;
 pub use api::Api;
 pub use catalog::Catalog;
-pub use credentials::{Credentials, CredentialsError, GivenTls};
 pub use custom::naming::establish;
 pub use error::ApiError;
 pub use faults::{Effect, Fault, Faults};
 pub use http::{Params, Server};
 pub use kind::Kind;
-pub(crate) use user::User;
 pub use webhooks::{Connection, Destination, Network, Unreached};
 
 /// The release whose API is served. The suffix is build metadata, which version constraints ignore.

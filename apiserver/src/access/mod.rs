@@ -1,4 +1,6 @@
-//! Who may do what.
+//! Who is calling, and what they may do.
+//!
+//! A caller shows a certificate or a token that goes back to the cluster's [`credentials`], and so becomes a [`User`].
 //!
 //! A request is boiled down to its [`Attributes`], and RBAC says whether a user may do it. Like everything else, the answer is a
 //! function of one snapshot: bindings are indexed by their subjects, and roles are read where they lie. So a grant holds
@@ -6,9 +8,12 @@
 //! [tokens](token), which are checked against the account each time that they are used.
 
 mod coverage;
+pub(crate) mod credentials;
 mod defaults;
 mod rule;
 pub(crate) mod token;
+pub(crate) mod user;
+pub(crate) mod x509;
 
 use std::fmt;
 

@@ -15,8 +15,8 @@ use percent_encoding::percent_decode_str;
 use super::connections::Peer;
 use super::{Params, Shared};
 use crate::access::token::{self, AUDIENCE};
+use crate::access::user::AUTHENTICATED;
 use crate::access::{Attributes, Rights};
-use crate::user::AUTHENTICATED;
 use crate::{ApiError, User};
 
 const IMPERSONATE: &str = "impersonate-";

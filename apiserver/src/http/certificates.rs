@@ -10,7 +10,8 @@ use rustls::server::ParsedCertificate;
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, Error, SignatureScheme};
 
-use crate::{User, x509};
+use crate::User;
+use crate::access::x509;
 
 /// Wraps a verifier that trusts the cluster's authority.
 #[derive(Debug)]

@@ -12,6 +12,7 @@ use kicksled_model::views::{Definition, View};
 use kicksled_store::Key;
 use serde_json::{Map, Value, json};
 
+use super::accept::{Choice, choices};
 use super::{JSON, State, ok};
 use crate::custom::precedence;
 use crate::{ApiError, KUBERNETES_VERSION};
@@ -200,8 +201,7 @@ fn without_blanks(mut value: Value) -> Value {
 
 /// Whether the first JSON form that the client names, of those that there are, is the aggregated one.
 fn wants_aggregated(headers: &HeaderMap) -> bool {
-    let lines = headers.get_all(header::ACCEPT).into_iter().filter_map(|line| line.to_str().ok());
-    let verdict = lines.flat_map(|line| line.split(',')).find_map(|choice| {
+    let verdict = choices(headers).find_map(|Choice(choice)| {
         let has = |wanted| choice.split(';').any(|word| word.trim() == wanted);
         if choice.contains("as=") { AGGREGATED.split(';').all(has).then_some(true) } else { has(JSON).then_some(false) }
     });

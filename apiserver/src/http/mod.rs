@@ -3,6 +3,7 @@
 //! A request's [`passage`] leads through the [`access`] check to [`objects::handle`], for any kind at all, or else to one of
 //! a few fixed routes.
 
+mod accept;
 mod access;
 mod body;
 mod certificates;
@@ -22,6 +23,7 @@ mod stall;
 mod status;
 mod target;
 mod token_request;
+mod warnings;
 mod watch;
 
 use std::sync::Arc;
@@ -141,6 +143,6 @@ fn ok(json: &Value) -> Response {
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let code = StatusCode::from_u16(self.code()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        objects::warn(respond(code, self.to_status().to_string()), self.warnings())
+        warnings::warn(respond(code, self.to_status().to_string()), self.warnings())
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use axum::http::request::Parts;
-use axum::http::{HeaderValue, Method, StatusCode, header};
+use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use kicksled_model::{Object, append_json};
 use kicksled_store::{Origin, Revision, at_length};
@@ -14,6 +14,7 @@ use super::body::Payload;
 use super::params::{self, Params};
 use super::present::Presenter;
 use super::target::{Target, Verb};
+use super::warnings::warn;
 use super::{Shared, faults, respond, served, watch};
 use crate::cursor::{FieldError, Reason};
 use crate::registry::{
@@ -222,24 +223,4 @@ impl Call<'_> {
 pub(super) fn program(head: &Parts) -> String {
     let agent = head.headers.get(header::USER_AGENT).and_then(|agent| agent.to_str().ok()?.split('/').next());
     agent.unwrap_or("unknown").chars().filter(|c| !c.is_control()).take(128).collect()
-}
-
-/// Warnings quote the client's own text, which must not escape its header. Clients limit the size of headers, so the
-/// number and length of warnings are limited too.
-pub(super) fn warn(mut response: Response, warnings: &[String]) -> Response {
-    const MOST_CHARACTERS: usize = 4096;
-    let distinct = warnings.iter().enumerate().filter(|(at, it)| !it.is_empty() && !warnings[..*at].contains(it));
-    let distinct = Vec::from_iter(distinct.take(64).map(|(_, warning)| warning.chars().filter(|it| !it.is_control())));
-    let all_fit = distinct.iter().cloned().flatten().count() <= MOST_CHARACTERS;
-    let mut room = MOST_CHARACTERS;
-    for warning in distinct {
-        let text: String = warning.take(if all_fit { room } else { 256 }).collect();
-        let Some(left) = room.checked_sub(text.chars().count()) else { break };
-        room = left;
-        let value = format!(r#"299 - "{}""#, text.replace('\\', r"\\").replace('"', r#"\""#));
-        if let Ok(value) = HeaderValue::from_bytes(value.as_bytes()) {
-            response.headers_mut().append(header::WARNING, value);
-        }
-    }
-    response
 }

@@ -14,7 +14,7 @@ use tracing::Level;
 
 use super::connections::Peer;
 use super::target::Target;
-use super::{PROTOBUF, Shared, access, body, objects, present, status};
+use super::{PROTOBUF, Shared, accept, access, body, objects, status};
 use crate::ApiError;
 
 pub(super) struct Passage {
@@ -35,7 +35,7 @@ impl Passage {
             (format!("{} {}", request.method(), target.escape_default()), Instant::now())
         });
         trim_slashes(request.uri_mut());
-        let wants_protobuf = present::takes_only_protobuf(request.headers());
+        let wants_protobuf = accept::takes_only_protobuf(request.headers());
         let mut response = self.route(peer, request).await;
         if wants_protobuf && response.extensions().get::<Endless>().is_none() {
             response = in_protobuf(response).await.into_response();

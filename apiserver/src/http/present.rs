@@ -5,13 +5,14 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::body::Body;
-use axum::http::{HeaderMap, header};
+use axum::http::HeaderMap;
 use futures_util::StreamExt;
 use jiff::Timestamp;
 use kicksled_model::{Object, append_json};
 use kicksled_store::Revision;
 use serde_json::{Value, json};
 
+use super::accept::{Choice, choices, takes_only_protobuf};
 use super::params::Params;
 use super::{JSON, PROTOBUF};
 use crate::registry::Page;
@@ -185,33 +186,4 @@ pub(super) async fn in_turn(chunk: Vec<u8>) -> Result<Vec<u8>, Infallible> {
         tokio::task::yield_now().await;
     }
     Ok(chunk)
-}
-
-pub(super) fn takes_only_protobuf(headers: &HeaderMap) -> bool {
-    choices(headers).any(|choice| choice.media_type() == PROTOBUF)
-        && !choices(headers).any(|choice| choice.takes_json())
-}
-
-/// One entry of an `Accept` header, such as `application/json;as=Table;v=v1;g=meta.k8s.io`.
-struct Choice<'a>(&'a str);
-
-impl Choice<'_> {
-    fn media_type(&self) -> &str {
-        self.0.split(';').next().unwrap_or("").trim()
-    }
-
-    fn parameter(&self, name: &str) -> Option<&str> {
-        self.0.split(';').find_map(|parameter| parameter.trim().strip_prefix(name)?.strip_prefix('='))
-    }
-
-    /// JSON is YAML too.
-    fn takes_json(&self) -> bool {
-        matches!(self.media_type(), JSON | "application/yaml" | "application/*" | "*/*")
-    }
-}
-
-/// In the order given, which is how Kubernetes' clients state their preference.
-fn choices(headers: &HeaderMap) -> impl Iterator<Item = Choice<'_>> {
-    let lines = headers.get_all(header::ACCEPT).into_iter().filter_map(|line| line.to_str().ok());
-    lines.flat_map(|line| line.split(',')).filter(|choice| !choice.trim().is_empty()).map(Choice)
 }

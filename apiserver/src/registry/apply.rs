@@ -4,7 +4,7 @@
 use kicksled_model::fields::{self, ApplyError, Conflict, Manager};
 use serde_json::{Value, json};
 
-use super::requests::with_replicas;
+use super::scale::with_replicas;
 use super::{Action, Attempt, Part, Prepared, meta};
 use crate::ApiError;
 

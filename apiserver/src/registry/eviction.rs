@@ -23,7 +23,7 @@ impl Attempt<'_> {
         if eviction["apiVersion"] == "policy/v1beta1" {
             eviction["apiVersion"] = "policy/v1".into();
         }
-        let mut eviction = self.read_request("policy/v1", "Eviction", eviction)?;
+        let mut eviction = self.decode_request("policy/v1", "Eviction", eviction)?;
         self.dry_run |= !eviction["deleteOptions"]["dryRun"].is_null();
         self.review(&mut eviction, None)?;
         let options = eviction["deleteOptions"].take();

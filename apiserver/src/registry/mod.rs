@@ -8,6 +8,8 @@
 
 mod admission;
 mod apply;
+mod binding;
+mod decode;
 mod definition;
 mod delete;
 mod escalation;
@@ -16,8 +18,9 @@ mod list;
 mod namespace;
 mod part;
 mod request;
-mod requests;
 mod save;
+mod scale;
+mod selectors;
 mod watch;
 mod webhooks;
 
@@ -27,9 +30,8 @@ use bytes::Bytes;
 use fastrand::Rng;
 use ipnet::Ipv4Net;
 use jiff::Timestamp;
-use kicksled_model::selector::LabelSelector;
 use kicksled_model::{Object, index};
-use kicksled_store::{Commit, Entry, Guard, Indexed, Key, Prefix, Refusal, Revision, Snapshot};
+use kicksled_store::{Commit, Entry, Guard, Indexed, Key, Refusal, Revision, Snapshot};
 use serde_json::Value;
 
 pub use self::admission::default_storage_class;
@@ -39,7 +41,8 @@ pub use self::list::{Page, Paging, ReadAt, Selection};
 pub use self::namespace::{NAMESPACES, SYSTEM_NAMESPACES};
 pub use self::part::Part;
 pub use self::request::{Action, DeleteOptions, FieldValidation, Preconditions, Request, Write};
-pub(crate) use self::requests::{has_replicas, scale_of};
+pub(crate) use self::scale::{has_replicas, scale_of};
+pub use self::selectors::{may_select, selected};
 pub use self::watch::{Event, Start, Watch};
 use crate::derived::Derived;
 use crate::webhooks::{Hook, Replies};
@@ -233,31 +236,6 @@ fn indexed(key: &Key, object: Object) -> Indexed<Object> {
     let (terms, claims) = index::terms_and_claims(key.collection(), &object);
     let shared = |texts: Vec<String>| texts.into_iter().map(Arc::from).collect();
     Indexed { value: object, terms: shared(terms), claims: shared(claims) }
-}
-
-/// The workloads or budgets of a collection whose selectors may select an object. All that do are among them.
-pub fn may_select<'a>(
-    snapshot: &'a Snapshot<Object>,
-    collection: &str,
-    entry: &Entry<Object>,
-) -> Vec<&'a Entry<Object>> {
-    if snapshot.count(collection) == 0 {
-        return Vec::new();
-    }
-    let neighbours = Prefix::scope(collection, entry.key.scope());
-    let mut terms = index::selecting(&entry.value, |term| snapshot.with(&neighbours, term).next().is_some());
-    terms.push(index::BROAD_SELECTOR.to_owned());
-    terms.iter().flat_map(|term| snapshot.with(&neighbours, term)).map(|found| &**found).collect()
-}
-
-/// The entries under a prefix that a selector selects.
-pub fn selected<'a>(
-    snapshot: &'a Snapshot<Object>,
-    within: &Prefix,
-    selector: &LabelSelector,
-) -> Vec<&'a Entry<Object>> {
-    let found = snapshot.with_rarest(within, selector.equalities().map(|(key, value)| index::labelled(key, value)));
-    found.into_iter().filter(|entry| selector.matches(|key| entry.value.label(key))).map(|entry| &**entry).collect()
 }
 
 /// The text of a metadata field; empty if there is none.

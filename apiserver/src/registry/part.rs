@@ -1,7 +1,8 @@
 //! Subresources: writes that may change only a part of an object.
 //!
 //! Most take the whole object as their body, and all but their part is put back from the stored one. The
-//! [others](super::requests) have a body of another kind. Either way, what follows is a write like any other.
+//! others, such as [`scale`](super::scale), have a body of another kind. Either way, what follows is a write like any
+//! other.
 
 use serde_json::Value;
 

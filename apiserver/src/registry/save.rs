@@ -2,13 +2,12 @@
 //! only the server may set, admit, allocate, validate.
 
 use kicksled_model::patch::{Patch, PatchError};
-use kicksled_model::schema::Schema;
-use kicksled_model::{Object, conform, fields, time};
+use kicksled_model::{Object, fields, time};
 use kicksled_store::{Entry, Key};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::part::copy_status;
-use super::{Action, Attempt, FieldValidation, Part, Prepared, meta};
+use super::{Action, Attempt, Part, Prepared, meta};
 use crate::ApiError;
 use crate::cursor::{FieldError, Reason};
 use crate::kinds::{AllocationError, Allocator};
@@ -178,59 +177,6 @@ impl Attempt<'_> {
         self.tidy(&mut new).map(|()| new)
     }
 
-    /// Gives the body the shape that its schema promises, its namespace, and the kind's defaults.
-    pub(super) fn decode(&mut self, mut body: Value) -> Result<Value, String> {
-        let kind = self.kind;
-        // `[]` clears the record as `[{}]` does, but would not survive being conformed.
-        if let Some(Value::Array(record)) = body.pointer_mut("/metadata/managedFields")
-            && record.is_empty()
-        {
-            record.push(Value::Object(Map::new()));
-        }
-        self.fit(&kind.api_version, &kind.resource.kind, kind.schema(), &mut body)?;
-        self.place(&mut body)?;
-        kind.rules.default(&mut body, kind.schema());
-        Ok(body)
-    }
-
-    /// Checks that the body is of a type, and deals with unknown fields as the request asks.
-    pub(super) fn fit(
-        &mut self,
-        api_version: &str,
-        kind: &str,
-        schema: Schema<'_>,
-        body: &mut Value,
-    ) -> Result<(), String> {
-        let request = self.request;
-        if !body.is_object() {
-            return Err(format!("a {kind} must be an object"));
-        }
-        for (field, wanted) in [("apiVersion", api_version), ("kind", kind)] {
-            match &body[field] {
-                given if given.is_null() || given == "" || given == wanted => body[field] = wanted.into(),
-                given => return Err(format!("{field} is {given}, but this path takes {wanted:?}")),
-            }
-        }
-        let unknown = conform(schema, body).map_err(|error| error.to_string())?;
-
-        let duplicate = request.duplicates.iter().map(|path| format!("duplicate field {path:?}"));
-        let faults: Vec<String> =
-            duplicate.chain(unknown.iter().map(|path| format!("unknown field {path:?}"))).collect();
-        match request.field_validation {
-            FieldValidation::Strict if !faults.is_empty() => {
-                return Err(format!("strict decoding error: {}", faults.join(", ")));
-            }
-            FieldValidation::Warn => self.warnings = faults,
-            _ => {}
-        }
-        Ok(())
-    }
-
-    /// Drops the nulls and empty values that our own edits have left.
-    pub(super) fn tidy(&self, tree: &mut Value) -> Result<(), ApiError> {
-        conform(self.kind.schema(), tree).map(drop).map_err(ApiError::internal)
-    }
-
     fn choose_key(&mut self, new: &Value) -> Result<Key, ApiError> {
         let (kind, snapshot, namespace) = (self.kind, self.snapshot, self.key().scope());
         let (name, prefix) = (meta(new, "name"), meta(new, "generateName"));
@@ -258,15 +204,6 @@ impl Attempt<'_> {
             AllocationError::Invalid(errors) => ApiError::invalid(kind, key.name(), &errors),
             AllocationError::Exhausted(why) => ApiError::internal(why),
         })
-    }
-
-    pub(super) fn check_name(&self, body: &Value) -> Result<(), ApiError> {
-        match (meta(body, "name"), self.key().name()) {
-            (given, wanted) if given == wanted => Ok(()),
-            (given, wanted) => {
-                Err(ApiError::bad_request(format!("the object's name is {given:?}, but the request's is {wanted:?}")))
-            }
-        }
     }
 
     /// An empty text asks for nothing.

@@ -101,18 +101,6 @@ impl Attempt<'_> {
         let outcome = ask(&mut admission, old.unwrap_or(&Value::Null));
         outcome.map(Some).map_err(|refusal| refusal.with_warnings(&self.warnings))
     }
-
-    /// Gives a body the request's namespace, and refuses one that names another.
-    pub(super) fn place(&self, body: &mut Value) -> Result<(), String> {
-        let namespace = self.key().scope();
-        match meta(body, "namespace") {
-            given if given.is_empty() || given == namespace || !self.kind.resource.namespaced => {
-                body["metadata"]["namespace"] = namespace.into();
-                Ok(())
-            }
-            given => Err(format!("the object's namespace is {given:?}, but the request's is {namespace:?}")),
-        }
-    }
 }
 
 fn drop_nulls(options: &mut Value) {

@@ -12,7 +12,7 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
-use crate::credentials::provider;
+use crate::access::credentials::provider;
 
 pub(super) fn settings(bundle: &[u8]) -> Result<ClientConfig, String> {
     let listed = Vec::from_iter(CertificateDer::pem_slice_iter(bundle).flatten());

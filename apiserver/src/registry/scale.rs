@@ -1,14 +1,14 @@
-//! Subresources whose body is not the object but a small request about it: a Scale or a Binding.
+//! The `scale` subresource: one shape for the count of replicas, wherever a kind keeps it.
+//!
+//! No Scale is stored. It is made from its object to be read, and to write one is to update that object.
 
 use kicksled_model::patch::Patch;
-use kicksled_model::schema::Schema;
-use kicksled_model::time;
 use kicksled_store::Revision;
 use serde_json::{Value, json};
 
+use super::decode::builtin_schema;
 use super::save::refuse_patch;
 use super::{Action, Attempt, Prepared, meta};
-use crate::cursor::{FieldError, Reason};
 use crate::{ApiError, Kind};
 
 impl Attempt<'_> {
@@ -18,7 +18,7 @@ impl Attempt<'_> {
         let old_scale = scale_of(self.kind, &old, Some(current.revision));
         let patched = |patch: &Patch| {
             let mut scale = old_scale.clone();
-            patch.apply(&mut scale, schema("autoscaling/v1", "Scale")?).map_err(refuse_patch).map(|()| scale)
+            patch.apply(&mut scale, builtin_schema("autoscaling/v1", "Scale")?).map_err(refuse_patch).map(|()| scale)
         };
         let scale = match &self.request.write.action {
             Action::Patch(patch) => patched(patch)?,
@@ -26,7 +26,7 @@ impl Attempt<'_> {
             Action::Replace(scale) => scale.clone(),
             _ => return Err(ApiError::method_not_allowed("a scale can only be read, replaced or patched")),
         };
-        let mut scale = self.read_request("autoscaling/v1", "Scale", scale)?;
+        let mut scale = self.decode_request("autoscaling/v1", "Scale", scale)?;
         if !has_replicas(self.kind, &old)
             && scale["spec"]["replicas"].is_null()
             && matches!(self.request.write.action, Action::Patch(_))
@@ -45,53 +45,6 @@ impl Attempt<'_> {
         }
         self.update(current, &old, new)
     }
-
-    /// Assigns a Pod to a node. No other write may, so this one skips the Pod's rules.
-    pub(super) fn bind(mut self, binding: Value) -> Result<Prepared, ApiError> {
-        let mut binding = self.read_request("v1", "Binding", binding)?;
-        self.review(&mut binding, None)?;
-        let refuse = |field, reason, message| {
-            ApiError::invalid(self.kind, self.key().name(), &[FieldError::new(field, reason, message)])
-        };
-        if binding["target"]["kind"].as_str().is_some_and(|kind| kind != "Node") {
-            return Err(refuse("target.kind", Reason::NotSupported, "Unsupported value: a Pod is bound to a Node"));
-        }
-        let node = binding["target"]["name"]
-            .as_str()
-            .ok_or_else(|| refuse("target.name", Reason::Required, "Required value"))?;
-        let current = self.current()?;
-        self.check_preconditions(current, meta(&binding, "uid"), meta(&binding, "resourceVersion"))?;
-
-        let mut pod = self.read(current)?;
-        if let Some(node) = pod["spec"]["nodeName"].as_str() {
-            return Err(self.conflict(&format!("the Pod is already assigned to node {node:?}")));
-        } else if current.value.is_deleting() {
-            return Err(self.conflict("the Pod is being deleted"));
-        } else if !pod["spec"]["schedulingGates"].is_null() {
-            return Err(self.conflict("the Pod still has scheduling gates"));
-        }
-        pod["spec"]["nodeName"] = node.into();
-        for (name, value) in binding["metadata"]["annotations"].as_object().into_iter().flatten() {
-            pod["metadata"]["annotations"][name] = value.clone();
-        }
-        let mut conditions = pod["status"]["conditions"].as_array().cloned().unwrap_or_default();
-        conditions.retain(|condition| condition["type"] != "PodScheduled");
-        conditions
-            .push(json!({"type": "PodScheduled", "status": "True", "lastTransitionTime": time::seconds(self.now)}));
-        pod["status"]["conditions"] = conditions.into();
-        self.tidy(&mut pod)?;
-        self.store(current.key.clone(), pod)
-    }
-
-    pub(super) fn read_request(&mut self, api_version: &str, kind: &str, mut body: Value) -> Result<Value, ApiError> {
-        self.fit(api_version, kind, schema(api_version, kind)?, &mut body).map_err(ApiError::bad_request)?;
-        self.place(&mut body).map_err(ApiError::bad_request)?;
-        self.check_name(&body).map(|()| body)
-    }
-}
-
-fn schema(api_version: &str, kind: &str) -> Result<Schema<'static>, ApiError> {
-    Schema::builtin(api_version, kind).ok_or_else(ApiError::no_such_path)
 }
 
 /// An object as its `scale` subresource shows it.

@@ -22,7 +22,7 @@ use rustls::{RootCertStore, ServerConfig};
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 
-use crate::x509::{self, ClientCertificate};
+use super::x509::{self, ClientCertificate};
 
 const SERVER_NAMES: [&str; 6] = [
     "127.0.0.1",

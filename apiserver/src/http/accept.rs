@@ -1,0 +1,34 @@
+//! The `Accept` header, in which a client lists the forms of answer that it takes.
+
+use axum::http::{HeaderMap, header};
+
+use super::{JSON, PROTOBUF};
+
+pub(super) fn takes_only_protobuf(headers: &HeaderMap) -> bool {
+    choices(headers).any(|choice| choice.media_type() == PROTOBUF)
+        && !choices(headers).any(|choice| choice.takes_json())
+}
+
+/// One entry of an `Accept` header, such as `application/json;as=Table;v=v1;g=meta.k8s.io`.
+pub(super) struct Choice<'a>(pub(super) &'a str);
+
+impl Choice<'_> {
+    pub(super) fn media_type(&self) -> &str {
+        self.0.split(';').next().unwrap_or("").trim()
+    }
+
+    pub(super) fn parameter(&self, name: &str) -> Option<&str> {
+        self.0.split(';').find_map(|parameter| parameter.trim().strip_prefix(name)?.strip_prefix('='))
+    }
+
+    /// JSON is YAML too.
+    pub(super) fn takes_json(&self) -> bool {
+        matches!(self.media_type(), JSON | "application/yaml" | "application/*" | "*/*")
+    }
+}
+
+/// In the order given, which is how Kubernetes' clients state their preference.
+pub(super) fn choices(headers: &HeaderMap) -> impl Iterator<Item = Choice<'_>> {
+    let lines = headers.get_all(header::ACCEPT).into_iter().filter_map(|line| line.to_str().ok());
+    lines.flat_map(|line| line.split(',')).filter(|choice| !choice.trim().is_empty()).map(Choice)
+}

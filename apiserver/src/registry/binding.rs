@@ -1,0 +1,47 @@
+//! The `binding` subresource, by which a scheduler gives a Pod its node.
+
+use kicksled_model::time;
+use serde_json::{Value, json};
+
+use super::{Attempt, Prepared, meta};
+use crate::ApiError;
+use crate::cursor::{FieldError, Reason};
+
+impl Attempt<'_> {
+    /// Assigns a Pod to a node. No other write may, so this one skips the Pod's rules.
+    pub(super) fn bind(mut self, binding: Value) -> Result<Prepared, ApiError> {
+        let mut binding = self.decode_request("v1", "Binding", binding)?;
+        self.review(&mut binding, None)?;
+        let refuse = |field, reason, message| {
+            ApiError::invalid(self.kind, self.key().name(), &[FieldError::new(field, reason, message)])
+        };
+        if binding["target"]["kind"].as_str().is_some_and(|kind| kind != "Node") {
+            return Err(refuse("target.kind", Reason::NotSupported, "Unsupported value: a Pod is bound to a Node"));
+        }
+        let node = binding["target"]["name"]
+            .as_str()
+            .ok_or_else(|| refuse("target.name", Reason::Required, "Required value"))?;
+        let current = self.current()?;
+        self.check_preconditions(current, meta(&binding, "uid"), meta(&binding, "resourceVersion"))?;
+
+        let mut pod = self.read(current)?;
+        if let Some(node) = pod["spec"]["nodeName"].as_str() {
+            return Err(self.conflict(&format!("the Pod is already assigned to node {node:?}")));
+        } else if current.value.is_deleting() {
+            return Err(self.conflict("the Pod is being deleted"));
+        } else if !pod["spec"]["schedulingGates"].is_null() {
+            return Err(self.conflict("the Pod still has scheduling gates"));
+        }
+        pod["spec"]["nodeName"] = node.into();
+        for (name, value) in binding["metadata"]["annotations"].as_object().into_iter().flatten() {
+            pod["metadata"]["annotations"][name] = value.clone();
+        }
+        let mut conditions = pod["status"]["conditions"].as_array().cloned().unwrap_or_default();
+        conditions.retain(|condition| condition["type"] != "PodScheduled");
+        conditions
+            .push(json!({"type": "PodScheduled", "status": "True", "lastTransitionTime": time::seconds(self.now)}));
+        pod["status"]["conditions"] = conditions.into();
+        self.tidy(&mut pod)?;
+        self.store(current.key.clone(), pod)
+    }
+}
