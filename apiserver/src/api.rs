@@ -69,7 +69,6 @@ impl Api {
 
     /// The refusal for an object that a collection does not have.
     pub fn not_found(&self, collection: &str, name: &str) -> ApiError {
-        let kind = self.catalog().by_collection(collection);
-        kind.map_or_else(ApiError::no_such_path, |kind| ApiError::not_found(&kind, name))
+        self.catalog().not_found(collection, name)
     }
 }

@@ -78,15 +78,18 @@ impl Catalog {
         self.find(is_it, |snapshot| snapshot.get(&Key::new(Definition::COLLECTION, "", &format!("{plural}.{group}"))))
     }
 
+    /// The refusal for an object that a collection does not have.
+    pub(crate) fn not_found(&self, collection: &str, name: &str) -> ApiError {
+        self.by_collection(collection).map_or_else(ApiError::no_such_path, |kind| ApiError::not_found(&kind, name))
+    }
+
     /// Every view of a kind's objects, itself included.
     pub(crate) fn views_of(&self, kind: &Kind) -> Vec<Arc<Kind>> {
         match kind.as_custom() {
-            Some(custom) => self
-                .snapshot
-                .iter()
-                .flat_map(|it| it.get(&custom.definition().key))
-                .flat_map(|it| self.defined_by(it))
-                .collect(),
+            Some(custom) => {
+                let definition = self.snapshot.as_ref().and_then(|snapshot| snapshot.get(&custom.definition().key));
+                definition.map(|definition| self.defined_by(definition)).unwrap_or_default()
+            }
             None => self.builtin.iter().filter(|other| other.collection() == kind.collection()).cloned().collect(),
         }
     }

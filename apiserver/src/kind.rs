@@ -58,7 +58,7 @@ impl Kind {
 
     /// Where the store keeps its objects.
     pub fn collection(&self) -> &str {
-        &self.stored_as().unwrap_or(self).name
+        &self.stored().name
     }
 
     /// A kind that has no namespaces ignores the one given.
@@ -75,7 +75,7 @@ impl Kind {
     }
 
     /// Whether it is only another view of some other kind's objects.
-    pub fn is_converted(&self) -> bool {
+    pub(crate) fn is_converted(&self) -> bool {
         self.as_custom().map_or(self.stored_as().is_some(), |custom| !custom.version().storage)
     }
 
@@ -105,7 +105,7 @@ impl Kind {
 
     /// The headings of its Table.
     pub(crate) fn columns(&self) -> Value {
-        let builtin = self.stored_as().unwrap_or(self).rules.columns.iter().map(|column| {
+        let builtin = self.stored().rules.columns.iter().map(|column| {
             json!({"name": column.name, "type": column.kind, "format": column.format, "priority": column.priority, "description": ""})
         });
         self.as_custom().map_or_else(|| builtin.collect(), Custom::columns)
@@ -113,12 +113,11 @@ impl Kind {
 
     /// An object's row in that Table.
     pub(crate) fn cells(&self, object: &Object, revision: Option<Revision>, now: Timestamp) -> Vec<Value> {
-        let stored = self.stored_as().unwrap_or(self);
+        let stored = self.stored();
         match self.as_custom() {
             Some(custom) => {
                 let mut tree: Value = object.view();
-                (tree["apiVersion"], tree["kind"]) =
-                    (self.api_version.as_str().into(), self.resource.kind.as_ref().into());
+                self.set_type(&mut tree);
                 tree["metadata"]["resourceVersion"] = revision.map(|revision| revision.to_string()).into();
                 custom.cells(&tree, now)
             }
@@ -130,15 +129,14 @@ impl Kind {
     pub(crate) fn read(&self, object: &Object, replies: &Replies) -> Result<Value, ApiError> {
         match self.as_custom() {
             Some(custom) => Ok(custom.read(&[object], replies)?.pop().unwrap_or_default()),
-            None => self.reshape(self.stored_as().unwrap_or(self), object.view(), replies),
+            None => self.reshape(self.stored(), object.view(), replies),
         }
     }
 
     pub(crate) fn store(&self, tree: Value, replies: &Replies) -> Result<Object, ApiError> {
         match self.as_custom() {
             Some(custom) => custom.store(tree, replies),
-            None => Object::from_tree(self.stored_as().unwrap_or(self).reshape(self, tree, replies)?)
-                .map_err(ApiError::internal),
+            None => Object::from_tree(self.stored().reshape(self, tree, replies)?).map_err(ApiError::internal),
         }
     }
 
@@ -151,13 +149,23 @@ impl Kind {
             self.rules.conversion.iter().for_each(|conversion| (conversion.from_stored)(&mut tree));
             conform(self.schema(), &mut tree).map_err(ApiError::bad_request)?;
         }
-        (tree["apiVersion"], tree["kind"]) = (self.api_version.as_str().into(), self.resource.kind.as_ref().into());
+        self.set_type(&mut tree);
         Ok(tree)
     }
 
     pub(crate) fn stored_as(&self) -> Option<&Self> {
         let Source::Builtin { stored_as, .. } = &self.source else { return None };
         stored_as.as_deref()
+    }
+
+    /// The built-in kind that its objects are stored as, which for most is itself.
+    fn stored(&self) -> &Self {
+        self.stored_as().unwrap_or(self)
+    }
+
+    fn set_type(&self, tree: &mut Value) {
+        tree["apiVersion"] = self.api_version.as_str().into();
+        tree["kind"] = self.resource.kind.as_ref().into();
     }
 }
 

@@ -84,7 +84,7 @@ pub(crate) fn identify(
         let claims = read(credentials, token).ok_or("invalid bearer token")?;
         (holder(&claims, snapshot, Timestamp::now().as_second())?, claims.aud)
     };
-    let shared = Vec::from_iter(own.iter().filter(|audience| audiences.contains(&&***audience)).cloned());
+    let shared = Vec::from_iter(own.iter().filter(|audience| audiences.contains(&audience.as_str())).cloned());
     if shared.is_empty() { Err(format!("the token is valid only for {}", own.join(", "))) } else { Ok((user, shared)) }
 }
 

@@ -88,6 +88,12 @@ impl<'a> Cursor<'a> {
         self.items().find(|item| item.at(field).str() == value)
     }
 
+    /// Whether the object here has the condition of this type in its status, and it is true.
+    pub(crate) fn has_condition(self, condition: &str) -> bool {
+        let found = self.at("status").at("conditions").find("type", condition);
+        found.is_some_and(|found| found.at("status").str() == "True")
+    }
+
     /// Null if the field is absent.
     pub(crate) fn value(self) -> &'a Value {
         if self.beyond[0].is_none() { self.reached } else { &Value::Null }

@@ -100,15 +100,20 @@ impl Export {
         let has_ended = |condition: &Value| condition["type"] == "Complete" || condition["type"] == "Failed";
         let has_run = builtin_name(kind) == "Job" && items(&manifest["status"]["conditions"]).any(has_ended);
         let mut warnings = Vec::from_iter(fields::strip(builtin_name(kind), &mut manifest));
-        warnings.extend(has_run.then(|| "has ended here, and will run again wherever it is applied".to_owned()));
-        warnings.extend(
-            loopback_endpoint(&manifest).filter(|_| kind.as_custom().is_none()).map(|address| {
-                format!("is exported as it is, but only kicksled accepts its loopback address, {address}")
-            }),
-        );
-        let account = manifest["spec"]["serviceAccountName"].as_str().filter(|_| builtin_name(kind) == "Pod");
-        let lost = account.filter(|name| snapshot.get(&Key::new("serviceaccounts", entry.key.scope(), name)).is_none());
-        warnings.extend(lost.map(|name| format!("will be refused until its ServiceAccount, {name}, is made again")));
+        if has_run {
+            warnings.push("has ended here, and will run again wherever it is applied".to_owned());
+        }
+        if kind.as_custom().is_none()
+            && let Some(address) = loopback_endpoint(&manifest)
+        {
+            warnings.push(format!("is exported as it is, but only kicksled accepts its loopback address, {address}"));
+        }
+        if builtin_name(kind) == "Pod"
+            && let Some(name) = manifest["spec"]["serviceAccountName"].as_str()
+            && snapshot.get(&Key::new("serviceaccounts", entry.key.scope(), name)).is_none()
+        {
+            warnings.push(format!("will be refused until its ServiceAccount, {name}, is made again"));
+        }
         if !is_untouched_furniture(kind, entry.key.name(), &manifest) {
             self.items.push(manifest);
         }

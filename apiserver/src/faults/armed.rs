@@ -137,14 +137,13 @@ impl Victim {
     pub(crate) fn at_news(&mut self) -> Option<Effect> {
         let newest = self.news.borrow_and_update().last_id;
         let known = std::mem::replace(&mut self.known, newest);
+        if known == newest {
+            return None;
+        }
+        let is_new = |armed: &Armed| (known + 1..=newest).contains(&armed.id);
         let ends_it = |armed: &Armed| matches!(armed.fault.effect, Effect::CloseWatch | Effect::ExpireWatch);
-        (known < newest)
-            .then(|| {
-                self.strike(Some(Revision::default()), |armed| {
-                    (known + 1..=newest).contains(&armed.id) && ends_it(armed)
-                })
-            })?
-            .map(|it| it.effect)
+        let strike = self.strike(Some(Revision::default()), |armed| is_new(armed) && ends_it(armed))?;
+        Some(strike.effect)
     }
 
     /// Completes when a fault has been added or cleared.

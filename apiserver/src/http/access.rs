@@ -13,7 +13,7 @@ use kicksled_store::Snapshot;
 use percent_encoding::percent_decode_str;
 
 use super::connections::Peer;
-use super::{Params, Shared};
+use super::{Params, Shared, target};
 use crate::access::token::{self, AUDIENCE};
 use crate::access::user::AUTHENTICATED;
 use crate::access::{Attributes, Rights};
@@ -115,8 +115,9 @@ fn account_named(user: &str) -> Option<(&str, &str)> {
 fn authorize(rights: Rights<'_>, request: &Request) -> Result<(), ApiError> {
     let asked = attributes_of(request);
     // Refused its WebSocket, kubectl would POST for SPDY, which upstream then allows and kicksled does not speak.
-    let protocols = request.headers().get_all(header::SEC_WEBSOCKET_PROTOCOL).iter().filter_map(|it| it.to_str().ok());
-    let would_post = protocols.into_iter().any(|it| it.contains("v5.channel.k8s.io") || it.contains("SPDY/3.1"));
+    let mut protocols =
+        request.headers().get_all(header::SEC_WEBSOCKET_PROTOCOL).iter().filter_map(|it| it.to_str().ok());
+    let would_post = protocols.any(|it| it.contains("v5.channel.k8s.io") || it.contains("SPDY/3.1"));
     if would_post
         && asked.verb == "get"
         && asked.resource == "pods"
@@ -129,8 +130,7 @@ fn authorize(rights: Rights<'_>, request: &Request) -> Result<(), ApiError> {
 
 fn attributes_of(request: &Request) -> Attributes {
     let (method, path) = (request.method(), request.uri().path());
-    let decoded =
-        Vec::from_iter(path.split('/').skip(1).map(|segment| percent_decode_str(segment).decode_utf8_lossy()));
+    let decoded = target::segments(path);
     let segments = Vec::from_iter(decoded.iter().map(AsRef::as_ref));
     let (group, rest) = match segments[..] {
         ["api", _, ref rest @ ..] if !rest.is_empty() => ("", rest),

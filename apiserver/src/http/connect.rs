@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::State;
 use super::params::Params;
-use crate::webhooks::{Admission, Asked, Tries};
+use crate::webhooks::{Admission, Asked, Operation, Replies, Tries};
 use crate::{ApiError, User};
 
 pub(super) async fn admit(shared: State, request: Request, next: Next) -> Result<Response, ApiError> {
@@ -25,27 +25,15 @@ pub(super) async fn admit(shared: State, request: Request, next: Next) -> Result
             kind.resource.subresources.iter().find(|part| part.name == subresource && subresource != "log")
     {
         let (key, object) = (&kind.key(namespace, name), options(&part.kind, &Params::of(&uri), rest));
-        Tries::on(api)
-            .until_answered(|replies| {
-                let (registry, kind, user, warnings) = (&*api.registry, &*kind, &user, &mut Vec::new());
-                let (operation, dry_run, options) = ("CONNECT", false, Value::Null);
-                let mut admission = Admission {
-                    registry,
-                    snapshot,
-                    replies,
-                    kind,
-                    key,
-                    subresource,
-                    operation,
-                    user,
-                    dry_run,
-                    options,
-                    warnings,
-                };
-                admission.mutate(&mut object.clone(), &Value::Null, &mut Asked::default())?;
-                admission.validate(&object, &Value::Null)
-            })
-            .await?;
+        let (registry, kind, user) = (&*api.registry, &*kind, &user);
+        let ask = |replies: &Replies| {
+            let operation = Operation { name: "CONNECT", subresource, dry_run: false, options: Value::Null };
+            let warnings = &mut Vec::new();
+            let mut admission = Admission { registry, snapshot, replies, kind, key, user, operation, warnings };
+            admission.mutate(&mut object.clone(), &Value::Null, &mut Asked::default())?;
+            admission.validate(&object, &Value::Null)
+        };
+        Tries::on(api).until_answered(ask).await?;
     }
     Ok(next.run(request).await)
 }

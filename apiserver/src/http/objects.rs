@@ -43,18 +43,21 @@ pub(super) async fn handle(
 
     let deprecation = target.kind.as_custom().and_then(|custom| custom.deprecation());
     let fault = faults::at_write(api, &head, &target);
-    let call = Call { api, head: &head, target, params, presenter };
+    let exchange = Exchange { api, head: &head, target, params, presenter };
     let response = match verb {
-        Verb::Get => call.get().await,
-        Verb::List => call.page().await.map(|page| respond(StatusCode::OK, call.presenter.list(page))),
-        Verb::Watch => watch::respond(shared, &head, &call.target, &call.params, call.presenter),
-        Verb::Create | Verb::Update | Verb::Patch | Verb::Delete => faults::around(fault, call.write(&payload)).await,
-        Verb::DeleteCollection => faults::around(fault, call.delete_collection(&payload)).await,
+        Verb::Get => exchange.get().await,
+        Verb::List => exchange.page().await.map(|page| respond(StatusCode::OK, exchange.presenter.list(page))),
+        Verb::Watch => watch::respond(shared, &head, &exchange.target, &exchange.params, exchange.presenter),
+        Verb::Create | Verb::Update | Verb::Patch | Verb::Delete => {
+            faults::around(fault, exchange.write(&payload)).await
+        }
+        Verb::DeleteCollection => faults::around(fault, exchange.delete_collection(&payload)).await,
     };
     Ok(warn(response.into_response(), deprecation.as_slice()))
 }
 
-struct Call<'a> {
+/// One request about objects, with all that its head says.
+struct Exchange<'a> {
     api: &'a Api,
     head: &'a Parts,
     target: Target,
@@ -62,7 +65,7 @@ struct Call<'a> {
     presenter: Presenter,
 }
 
-impl Call<'_> {
+impl Exchange<'_> {
     async fn get(&self) -> Result<Response, ApiError> {
         let snapshot = self.api.store.snapshot();
         not_older_than(&snapshot, self.params.resource_version()?.unwrap_or_default())?;

@@ -30,6 +30,27 @@ enum Form {
     Metadata,
 }
 
+/// What one choice in `Accept` asks for.
+#[derive(Clone, Copy)]
+enum Wish {
+    Whole,
+    Metadata,
+    Table,
+}
+
+impl Wish {
+    /// `None` for a form that is not served.
+    fn of(choice: &Choice<'_>) -> Option<Self> {
+        match choice.parameter("as") {
+            None => Some(Self::Whole),
+            Some(_) if choice.parameter("v") != Some("v1") => None,
+            Some("Table") => Some(Self::Table),
+            Some("PartialObjectMetadata" | "PartialObjectMetadataList") => Some(Self::Metadata),
+            Some(_) => None,
+        }
+    }
+}
+
 pub(super) struct Presenter {
     kind: Arc<Kind>,
     /// How each object is shown. In a table it stands beside its row's cells, and may be left out.
@@ -39,36 +60,29 @@ pub(super) struct Presenter {
 
 impl Presenter {
     pub(super) fn negotiate(kind: Arc<Kind>, headers: &HeaderMap, params: &Params) -> Result<Self, ApiError> {
-        let understood = |choice: &Choice<'_>| match choice.parameter("as") {
-            None => Some("Whole"),
-            Some(_) if choice.parameter("v") != Some("v1") => None,
-            Some("Table") => Some("Table"),
-            Some("PartialObjectMetadata" | "PartialObjectMetadataList") => Some("Metadata"),
-            Some(_) => None,
-        };
         let mut choices = choices(headers).peekable();
         let chosen = match choices.peek() {
-            None => Some("Whole"),
+            None => Some(Wish::Whole),
             Some(_) => choices
                 .filter(|choice| choice.takes_json() || choice.media_type() == PROTOBUF)
-                .find_map(|choice| understood(&choice)),
+                .find_map(|choice| Wish::of(&choice)),
         };
         let (is_table, form) = match (chosen, params.text("includeObject")) {
-            (Some("Table"), None | Some("Metadata")) => (true, Some(Form::Metadata)),
-            (Some("Table"), Some("Object")) => (true, Some(Form::Whole)),
-            (Some("Table"), Some("None")) => (true, None),
-            (Some("Table"), Some(_)) => {
+            (Some(Wish::Table), None | Some("Metadata")) => (true, Some(Form::Metadata)),
+            (Some(Wish::Table), Some("Object")) => (true, Some(Form::Whole)),
+            (Some(Wish::Table), Some("None")) => (true, None),
+            (Some(Wish::Table), Some(_)) => {
                 return Err(ApiError::bad_request("includeObject must be None, Metadata or Object"));
             }
-            (Some("Metadata"), _) => (false, Some(Form::Metadata)),
-            (Some(_), _) if kind.as_custom().is_some() && takes_only_protobuf(headers) => {
+            (Some(Wish::Metadata), _) => (false, Some(Form::Metadata)),
+            (Some(Wish::Whole), _) if kind.as_custom().is_some() && takes_only_protobuf(headers) => {
                 return Err(ApiError::new(
                     406,
                     "NotAcceptable",
                     format!("a custom kind's objects come only as {JSON}"),
                 ));
             }
-            (Some(_), _) => (false, Some(Form::Whole)),
+            (Some(Wish::Whole), _) => (false, Some(Form::Whole)),
             (None, _) => {
                 return Err(ApiError::new(406, "NotAcceptable", format!("answers come as {JSON} or {PROTOBUF}")));
             }
@@ -104,10 +118,10 @@ impl Presenter {
     /// A list is encoded as the client reads it, so a large one takes little memory and holds up nobody.
     pub(super) fn list(self, page: Page) -> Body {
         let mut metadata = json!({"resourceVersion": page.revision.to_string()});
-        if let Some(token) = page.resume.or_else(|| {
-            self.kind.as_custom().filter(|_| !self.is_table && self.form == Some(Form::Whole)).map(|_| String::new())
-        }) {
-            metadata["continue"] = token.into();
+        // A plain list of a custom kind has the field even on its last page, where it is empty.
+        let always_has_token = self.kind.as_custom().is_some() && !self.is_table && self.form == Some(Form::Whole);
+        if page.resume.is_some() || always_has_token {
+            metadata["continue"] = page.resume.unwrap_or_default().into();
         }
         if let Some(count) = page.remaining {
             metadata["remainingItemCount"] = count.into();

@@ -18,6 +18,7 @@ use super::{State, respond};
 use crate::access::Rights;
 use crate::access::token::{self, AUDIENCE};
 use crate::cursor::Cursor;
+use crate::kinds::values_suit_operator;
 use crate::registry::FieldValidation;
 use crate::{ApiError, User};
 
@@ -147,9 +148,7 @@ fn validate_selector(selector: Cursor) {
     let (raw, requirements) = (selector.at("rawSelector"), selector.at("requirements"));
     raw.must(requirements.is_empty(), "may not be given together with requirements");
     for requirement in requirements.required_if(raw.is_empty()).items() {
-        let operator = requirement.at("operator").str();
         requirement.at("key").required();
-        let values = requirement.at("values").required_if(matches!(operator, "In" | "NotIn"));
-        values.only_if(!matches!(operator, "Exists" | "DoesNotExist"), "this operator takes no values");
+        values_suit_operator(requirement);
     }
 }

@@ -12,25 +12,25 @@ use crate::webhooks::Tries;
 use crate::{Api, ApiError, Kind};
 
 /// Ends a watch when its kind's definition is changed or deleted, so that the client comes back to the new one.
-pub(super) struct Lease(Option<Signal<Object>>);
+pub(super) struct DefinitionSignal(Option<Signal<Object>>);
 
-impl Lease {
+impl DefinitionSignal {
     pub(super) fn on(api: &Api, kind: &Kind) -> Self {
         Self(kind.as_custom().map(|_| api.store.signal(Interest::Under(Prefix::collection(Definition::COLLECTION)))))
     }
 
-    pub(super) fn has_ended(&self, api: &Api, kind: &Kind, snapshot: &Snapshot<Object>) -> bool {
+    pub(super) fn has_changed(&self, api: &Api, kind: &Kind, snapshot: &Snapshot<Object>) -> bool {
         self.0.is_some() && api.registry.catalog().at(snapshot).has_replaced(kind)
     }
 
     /// To be called before taking the snapshot that it is judged by.
-    pub(super) fn renew(&mut self) {
+    pub(super) fn look(&mut self) {
         if let Some(signal) = &mut self.0 {
             signal.look();
         }
     }
 
-    /// Completes when it may have ended since it was renewed.
+    /// Completes when it may have changed since the last look.
     pub(super) async fn news(&self) {
         match &self.0 {
             Some(signal) => signal.changed().await,
@@ -90,11 +90,14 @@ pub(super) async fn events(
 
     let selected = pairs.into_iter().filter_map(|(before, mut event)| {
         let is_selected = entry_of(&mut event).is_none_or(|entry| selection.has_fields(entry));
-        match (before.map(|before| selection.has_fields(&before).then_some(before)), event) {
-            (Some(Some(before)), Event::Modified(after)) if !is_selected => {
-                Some(Event::Deleted(before, after.revision))
-            }
-            (Some(None), Event::Modified(after)) => is_selected.then_some(Event::Added(after)),
+        match (before, event) {
+            // A change may bring an object into the selection, or take it out.
+            (Some(before), Event::Modified(after)) => match (selection.has_fields(&before), is_selected) {
+                (true, true) => Some(Event::Modified(after)),
+                (true, false) => Some(Event::Deleted(before, after.revision)),
+                (false, true) => Some(Event::Added(after)),
+                (false, false) => None,
+            },
             (_, event) => is_selected.then_some(event),
         }
     });

@@ -45,7 +45,7 @@ pub(super) fn respond(
 
     let store = &shared.api.store;
     let signal = store.signal(selection.interest());
-    let lease = served::Lease::on(&shared.api, &target.kind);
+    let definition = served::DefinitionSignal::on(&shared.api, &target.kind);
     let body = match Watch::open(&store.snapshot(), selection, start) {
         Ok(watch) => {
             let stream = Stream {
@@ -57,7 +57,7 @@ pub(super) fn respond(
                 is_over: false,
                 watch,
                 api: shared.api.clone(),
-                lease,
+                definition,
                 victim: faults::victim(&shared.api, head, target),
                 signal,
                 presenter,
@@ -82,7 +82,7 @@ struct Stream {
     watch: Watch,
     api: Api,
     signal: Signal<Object>,
-    lease: served::Lease,
+    definition: served::DefinitionSignal,
     victim: Victim,
     presenter: Presenter,
     bookmarks: bool,
@@ -100,10 +100,10 @@ impl Stream {
         let mut bookmark_due = std::pin::pin!(sleep(BOOKMARK_AFTER));
         while !self.is_over {
             let is_last = *self.stopping.borrow() || self.deadline.is_some_and(|deadline| deadline <= Instant::now());
-            self.lease.renew();
+            self.definition.look();
             let (snapshot, lull) = self.signal.look();
             self.watch.leap(lull);
-            let is_outdated = self.lease.has_ended(&self.api, &self.watch.selection().kind, &snapshot);
+            let is_outdated = self.definition.has_changed(&self.api, &self.watch.selection().kind, &snapshot);
             let progress = self.read(snapshot, &mut out).await;
             self.is_over |= is_last || (is_outdated && matches!(progress, Ok(Progress::CaughtUp)));
             match progress {
@@ -123,7 +123,7 @@ impl Stream {
             }
             tokio::select! {
                 () = self.signal.changed() => {}
-                () = self.lease.news() => {}
+                () = self.definition.news() => {}
                 () = self.victim.news() => {}
                 () = &mut bookmark_due, if self.bookmarks => {}
                 () = sleep_until(self.deadline.unwrap_or_else(Instant::now)), if self.deadline.is_some() => {}
@@ -150,13 +150,11 @@ impl Stream {
         }
         let is_full = bytes >= most || is_starting != self.watch.is_starting();
         let events = served::events(&self.api, self.watch.selection(), &snapshot, events).await?;
-        let happened = events
-            .first()
-            .filter(|_| is_watched)
-            .and_then(|event| Some((snapshot.change(event.revision())?.time, event.revision())));
+        let watched = events.first().filter(|_| is_watched).map(Event::revision);
+        let happened = watched.and_then(|revision| Some(snapshot.change(revision)?.time));
         drop(snapshot);
-        if let Some((happened, strike)) =
-            happened.and_then(|(time, change)| Some((time, self.victim.at_event(change)?)))
+        if let Some((revision, happened)) = watched.zip(happened)
+            && let Some(strike) = self.victim.at_event(revision)
             && !self.survives(strike, happened).await?
         {
             self.is_over = true;

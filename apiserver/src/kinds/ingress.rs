@@ -1,15 +1,13 @@
 //! Ingress and IngressClass: which Service an HTTP request should reach, and which controller is to see to it.
 
-use std::collections::BTreeSet;
-
 use jiff::Timestamp;
 use kicksled_model::names::{dns_1035_label, dns_label, dns_subdomain, path_segment, port_name};
 use serde_json::Value;
 
 use super::Rules;
-use super::network::{ip, port_number};
+use super::network::{domain_before_path, ip, port_number};
 use super::rules::spec_changed;
-use super::table::{Column, joined, or};
+use super::table::{Column, joined, load_balancer_addresses, or};
 use crate::cursor::Cursor;
 
 pub(super) static RULES: Rules = Rules {
@@ -27,7 +25,7 @@ pub(super) static RULES: Rules = Rules {
         Column::NAME,
         Column::new("Class", |ingress, _| or(ingress.at("spec").at("ingressClassName").str(), "<none>")),
         Column::new("Hosts", hosts),
-        Column::new("Address", address),
+        Column::new("Address", |ingress, _| joined(load_balancer_addresses(ingress)).into()),
         Column::new("Ports", |ingress, _| if ingress.at("spec").at("tls").is_set() { "80, 443" } else { "80" }.into()),
         Column::AGE,
     ],
@@ -148,9 +146,8 @@ fn validate_class(class: Cursor, old: Option<Cursor>) {
 }
 
 fn domain_and_path(name: &str) -> Result<(), &'static str> {
-    let is_path = |path: &str| path.chars().all(|c| c.is_ascii_alphanumeric() || "/-._~%!$&'()*+,;=:".contains(c));
-    match name.split_once('/') {
-        Some((domain, path)) if dns_subdomain(domain).is_ok() && !path.is_empty() && is_path(path) => Ok(()),
+    match domain_before_path(name) {
+        Some(domain) if dns_subdomain(domain).is_ok() => Ok(()),
         _ => Err("must be a domain and a path, such as example.com/ingress"),
     }
 }
@@ -163,12 +160,6 @@ fn hosts(ingress: Cursor, _: Timestamp) -> Value {
     let named = rest.by_ref().map(|rule| rule.at("host").str()).filter(|host| !host.is_empty());
     let first = joined(named.take(SHOWN));
     if rest.next().is_some() { format!("{first} + {} more...", rules.len() - SHOWN).into() } else { or(first, "*") }
-}
-
-fn address(ingress: Cursor, _: Timestamp) -> Value {
-    let entrances = ingress.at("status").at("loadBalancer").at("ingress").items();
-    let found = entrances.filter_map(|entrance| entrance.at("ip").if_set().or(entrance.at("hostname").if_set()));
-    joined(found.map(Cursor::str).collect::<BTreeSet<_>>().into_iter()).into()
 }
 
 fn parameters(class: Cursor, _: Timestamp) -> Value {

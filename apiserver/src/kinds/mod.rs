@@ -50,6 +50,7 @@ mod workloads;
 
 pub(crate) use custom_object::{RULES as CUSTOM_RULES, faulty_embedded, faulty_labels};
 pub(crate) use definition::API_APPROVAL;
+pub(crate) use labels::{selector_text, values_suit_operator};
 pub(crate) use rules::{PartRules, Rules};
 pub(crate) use service::{AllocationError, Allocator};
 pub(crate) use table::age;

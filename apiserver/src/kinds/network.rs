@@ -60,3 +60,10 @@ pub(super) fn one_of_each_family<'a>(addresses: impl Iterator<Item = &'a str>) -
     let are_v6: Vec<_> = addresses.map(|address| address.contains(':')).collect();
     matches!(are_v6[..], [] | [_] | [true, false] | [false, true])
 }
+
+/// The first part of a name such as `example.com/ingress`, if the rest could be the path of a URL.
+pub(super) fn domain_before_path(name: &str) -> Option<&str> {
+    let (domain, path) = name.split_once('/')?;
+    let is_path = path.chars().all(|c| c.is_ascii_alphanumeric() || "/-._~%!$&'()*+,;=:".contains(c));
+    (is_path && !path.is_empty()).then_some(domain)
+}

@@ -1,8 +1,11 @@
 //! The columns that `kubectl get` prints. The server chooses them and fills them in, and kubectl only aligns them.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::selector_text;
 use crate::cursor::Cursor;
 
 type Cell = fn(object: Cursor<'_>, now: Timestamp) -> Value;
@@ -67,23 +70,21 @@ pub(super) fn pairs(labels: Cursor<'_>) -> Value {
     or(joined(labels.iter().map(|(key, value)| format!("{key}={value}"))), "<none>")
 }
 
-/// A selector as `kubectl get -l` takes it.
 pub(super) fn selector(selector: Cursor) -> Value {
-    let labels = selector.at("matchLabels").entries().map(|(key, value)| (key, format!("{key}={}", value.str())));
-    let requirements = selector.at("matchExpressions").items().map(|requirement| {
-        let key = requirement.at("key").str();
-        let mut values: Vec<_> = requirement.at("values").strs().collect();
-        values.sort_unstable();
-        let text = match requirement.at("operator").str() {
-            "Exists" => key.to_owned(),
-            "DoesNotExist" => format!("!{key}"),
-            operator => format!("{key} {} ({})", operator.to_lowercase(), values.join(",")),
-        };
-        (key, text)
-    });
-    let mut terms: Vec<_> = labels.chain(requirements).collect();
-    terms.sort_by_key(|(key, _)| *key);
-    or(joined(terms.into_iter().map(|(_, text)| text)), "<none>")
+    or(selector_text(selector.value()), "<none>")
+}
+
+/// One field of each container, for anything that has a Pod's `template`.
+pub(super) fn of_containers(holder: Cursor, field: &'static str) -> Value {
+    let containers = holder.at("template").at("spec").at("containers").items();
+    joined(containers.map(|container| container.at(field).str())).into()
+}
+
+/// Where a Service or an Ingress is reached from outside: addresses or else host names, in order and each once.
+pub(super) fn load_balancer_addresses(object: Cursor<'_>) -> impl Iterator<Item = &str> {
+    let entrances = object.at("status").at("loadBalancer").at("ingress").items();
+    let found = entrances.filter_map(|entrance| entrance.at("ip").if_set().or(entrance.at("hostname").if_set()));
+    BTreeSet::from_iter(found.map(Cursor::str)).into_iter()
 }
 
 /// How long ago, to two or three figures: `119s`, `2m5s`, `179m`, `7h59m`, `2d3h`.

@@ -5,7 +5,7 @@ use kicksled_model::fields::{self, ApplyError, Conflict, Manager};
 use serde_json::{Value, json};
 
 use super::scale::with_replicas;
-use super::{Action, Attempt, Part, Prepared, meta};
+use super::{Action, Attempt, Part, Prepared};
 use crate::ApiError;
 
 impl<'a> Attempt<'a> {
@@ -29,15 +29,10 @@ impl<'a> Attempt<'a> {
         let current = if self.part() == Part::Whole { self.snapshot.get(self.key()) } else { Some(self.current()?) };
         let old = current.map(|current| self.read(current)).transpose()?;
         let merged = fields::apply(self.kind.schema(), old.as_ref(), config, &self.manager(), force).map_err(refuse)?;
-        let mut new = self.decode(merged).map_err(ApiError::bad_request)?;
+        let new = self.decode(merged).map_err(ApiError::bad_request)?;
         self.check_name(&new)?;
         match current.zip(old) {
-            Some((current, old)) => {
-                if meta(&new, "resourceVersion").is_empty() {
-                    new["metadata"]["resourceVersion"] = old["metadata"]["resourceVersion"].clone();
-                }
-                self.update(current, &old, new)
-            }
+            Some((current, old)) => self.update_patched(current, &old, new),
             None => self.create_at_path(new),
         }
     }

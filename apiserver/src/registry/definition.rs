@@ -33,10 +33,11 @@ impl Attempt<'_> {
     /// A built-in object may leave its type to the path, but a custom one must state it.
     pub(super) fn check_type(&self, body: &Value) -> Result<(), ApiError> {
         let kind = self.kind;
+        if kind.as_custom().is_none() {
+            return Ok(());
+        }
         let types = [("apiVersion", &*kind.api_version), ("kind", &kind.resource.kind)];
-        let Some((field, wanted)) =
-            types.into_iter().find(|(field, wanted)| kind.as_custom().is_some() && body[field] != *wanted)
-        else {
+        let Some((field, wanted)) = types.into_iter().find(|(field, wanted)| body[field] != *wanted) else {
             return Ok(());
         };
         let is_patch = matches!(self.request.write.action, Action::Patch(_));
@@ -49,13 +50,10 @@ impl Attempt<'_> {
     }
 
     pub(super) fn check_still_defined(&self, name: &str) -> Result<(), ApiError> {
-        match self.kind.as_custom().is_some_and(|custom| custom.definition().value.is_deleting()) {
-            true => Err(ApiError::forbidden(
-                self.kind,
-                name,
-                "create not allowed while custom resource definition is terminating",
-            )),
-            false => Ok(()),
+        if self.kind.as_custom().is_some_and(|custom| custom.definition().value.is_deleting()) {
+            let why = "create not allowed while custom resource definition is terminating";
+            return Err(ApiError::forbidden(self.kind, name, why));
         }
+        Ok(())
     }
 }

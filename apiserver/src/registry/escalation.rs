@@ -42,21 +42,15 @@ impl Attempt<'_> {
             ROLE_BINDINGS | CLUSTER_ROLE_BINDINGS => {
                 let key = role_of(new, namespace);
                 let plural = if key.collection() == ROLES { "roles" } else { "clusterroles" };
-                match (
-                    rights.require(&Attributes::new("bind", RBAC, plural, namespace, key.name())),
-                    self.snapshot.get(&key),
-                ) {
-                    (Ok(()), _) => return Ok(()),
-                    (_, Some(role)) => Rule::all_of(&role.value.view()),
-                    (_, None) => {
-                        let why = format!(
-                            "{} {:?} not found; create the role before its binding",
-                            key.collection(),
-                            key.name()
-                        );
-                        return Err(ApiError::new(404, "NotFound", why));
-                    }
+                if rights.reason_for(&Attributes::new("bind", RBAC, plural, namespace, key.name())).is_some() {
+                    return Ok(());
                 }
+                let Some(role) = self.snapshot.get(&key) else {
+                    let why =
+                        format!("{} {:?} not found; create the role before its binding", key.collection(), key.name());
+                    return Err(ApiError::new(404, "NotFound", why));
+                };
+                Rule::all_of(&role.value.view())
             }
             _ => return Ok(()),
         };

@@ -142,7 +142,7 @@ impl Selection {
     }
 
     pub fn page(&self, newest: &Snapshot<Object>, at: ReadAt, paging: &Paging) -> Result<Page, ApiError> {
-        let token = paging.resume.as_deref().map(Token::decode).transpose()?;
+        let token = paging.resume.as_deref().map(ContinueToken::decode).transpose()?;
         let snapshot = match token.as_ref().map_or(at, |token| ReadAt::Exactly(Revision(token.revision))) {
             ReadAt::AtLeast(revision) => not_older_than(newest, revision).map(|()| newest.clone())?,
             ReadAt::Exactly(revision) => newest.at(revision)?,
@@ -161,7 +161,7 @@ impl Selection {
             None => (self.labels.is_empty() && self.fields.is_empty()).then(|| rest.count()),
         };
         let (namespace, name) = (last.key.scope().to_owned(), last.key.name().to_owned());
-        let resume = Some(Token { revision: revision.0, namespace, name, remaining }.encode());
+        let resume = Some(ContinueToken { revision: revision.0, namespace, name, remaining }.encode());
         Ok(Page { revision, items, resume, remaining })
     }
 }
@@ -173,14 +173,14 @@ pub(crate) fn not_older_than(newest: &Snapshot<Object>, asked: Revision) -> Resu
 }
 
 #[derive(Serialize, Deserialize)]
-struct Token {
+struct ContinueToken {
     revision: u64,
     namespace: String,
     name: String,
     remaining: Option<usize>,
 }
 
-impl Token {
+impl ContinueToken {
     fn encode(&self) -> String {
         let mut json = Vec::new();
         kicksled_model::append_json(&mut json, self);

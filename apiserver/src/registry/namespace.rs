@@ -21,8 +21,7 @@ impl Attempt<'_> {
         }
         let name = self.key().scope();
         let Some(namespace) = self.snapshot.get(&Key::new(NAMESPACES, "", name)) else {
-            let namespaces = self.registry.catalog.by_collection(NAMESPACES);
-            return Err(namespaces.map_or_else(ApiError::no_such_path, |kind| ApiError::not_found(&kind, name)));
+            return Err(self.registry.catalog.not_found(NAMESPACES, name));
         };
         if namespace.value.is_deleting() {
             let why = format!("namespace {name} takes nothing new because it is being terminated");

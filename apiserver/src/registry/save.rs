@@ -43,15 +43,25 @@ impl Attempt<'_> {
         let mut patched = old.clone();
         patch.apply(&mut patched, self.kind.schema()).map_err(refuse_patch)?;
         self.check_type(&patched)?;
-        let mut new = self.decode(patched).map_err(|why| {
+        let new = self.decode(patched).map_err(|why| {
             let error = FieldError::new("patch", Reason::Invalid, format!("Invalid value: {why}"));
             ApiError::invalid(self.kind, self.key().name(), &[error])
         })?;
         self.check_name(&new)?;
+        self.update_patched(current, &old, new)
+    }
+
+    /// A patch or an apply that names no version is for whichever it finds.
+    pub(super) fn update_patched(
+        self,
+        current: &Entry<Object>,
+        old: &Value,
+        mut new: Value,
+    ) -> Result<Prepared, ApiError> {
         if meta(&new, "resourceVersion").is_empty() {
             new["metadata"]["resourceVersion"] = old["metadata"]["resourceVersion"].clone();
         }
-        self.update(current, &old, new)
+        self.update(current, old, new)
     }
 
     /// For a request that would have updated the object, had it existed.

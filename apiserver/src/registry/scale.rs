@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::decode::builtin_schema;
 use super::save::refuse_patch;
 use super::{Action, Attempt, Prepared, meta};
+use crate::kinds::selector_text;
 use crate::{ApiError, Kind};
 
 impl Attempt<'_> {
@@ -78,28 +79,4 @@ pub(super) fn with_replicas(kind: &Kind, replicas: Value) -> Value {
 
 fn scale_paths(kind: &Kind) -> [&str; 3] {
     kind.as_custom().map_or([".spec.replicas", ".status.replicas", ".spec.selector"], |custom| custom.scale_paths())
-}
-
-/// As in `app=web,tier in (a,b)`. A ReplicationController's selector is a bare map of labels.
-fn selector_text(selector: &Value) -> String {
-    let labels = selector["matchLabels"].as_object().or(selector.as_object()).into_iter().flatten();
-    let mut terms: Vec<(&str, String)> =
-        labels.filter_map(|(key, value)| Some((&**key, format!("{key}={}", value.as_str()?)))).collect();
-    for expression in selector["matchExpressions"].as_array().into_iter().flatten() {
-        let key = expression["key"].as_str().unwrap_or("");
-        let mut values: Vec<&str> =
-            expression["values"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
-        values.sort_unstable();
-        terms.push((
-            key,
-            match expression["operator"].as_str() {
-                Some("In") => format!("{key} in ({})", values.join(",")),
-                Some("NotIn") => format!("{key} notin ({})", values.join(",")),
-                Some("Exists") => key.to_owned(),
-                _ => format!("!{key}"),
-            },
-        ));
-    }
-    terms.sort_by_key(|(key, _)| *key);
-    terms.into_iter().map(|(_, term)| term).collect::<Vec<_>>().join(",")
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Action, Attempt, Part, meta};
 use crate::cursor::{FieldError, Reason};
-use crate::webhooks::{Admission, Asked};
+use crate::webhooks::{Admission, Asked, Operation};
 use crate::{ApiError, User};
 
 impl Attempt<'_> {
@@ -66,11 +66,21 @@ impl Attempt<'_> {
         old: Option<&Value>,
         ask: impl FnOnce(&mut Admission<'_>, &Value) -> Result<T, ApiError>,
     ) -> Result<Option<T>, ApiError> {
-        let Self { registry, snapshot, replies, kind, request, dry_run, .. } = *self;
         if !self.may_consult() {
             return Ok(None);
         }
-        let (operation, options_kind) = match (is_delete, old) {
+        let Self { registry, snapshot, replies, kind, request, .. } = *self;
+        let user = &request.user.clone().unwrap_or_else(|| User::of_controller(&request.origin.writer));
+        let (key, operation) = (self.key(), self.operation(is_delete, old));
+        let warnings = &mut self.warnings;
+        let mut admission = Admission { registry, snapshot, replies, kind, key, user, operation, warnings };
+        let outcome = ask(&mut admission, old.unwrap_or(&Value::Null));
+        outcome.map(Some).map_err(|refusal| refusal.with_warnings(&self.warnings))
+    }
+
+    fn operation(&self, is_delete: bool, old: Option<&Value>) -> Operation<'static> {
+        let Self { request, dry_run, .. } = *self;
+        let (name, options_kind) = match (is_delete, old) {
             (true, _) => ("DELETE", "DeleteOptions"),
             (_, None) => ("CREATE", "CreateOptions"),
             _ => ("UPDATE", "UpdateOptions"),
@@ -82,24 +92,7 @@ impl Attempt<'_> {
         (options["apiVersion"], options["kind"]) = ("meta.k8s.io/v1".into(), options_kind.into());
         options["dryRun"] = dry_run.then_some(["All"]).map(Vec::from).into();
         drop_nulls(&mut options);
-
-        let user = &request.user.clone().unwrap_or_else(|| User::of_controller(&request.origin.writer));
-        let (key, subresource, warnings) = (self.key(), self.part().name(), &mut self.warnings);
-        let mut admission = Admission {
-            registry,
-            snapshot,
-            replies,
-            kind,
-            key,
-            subresource,
-            operation,
-            user,
-            dry_run,
-            options,
-            warnings,
-        };
-        let outcome = ask(&mut admission, old.unwrap_or(&Value::Null));
-        outcome.map(Some).map_err(|refusal| refusal.with_warnings(&self.warnings))
+        Operation { name, subresource: self.part().name(), dry_run, options }
     }
 }
 

@@ -26,12 +26,20 @@ pub(crate) struct Admission<'a> {
     pub replies: &'a Replies,
     pub kind: &'a Kind,
     pub key: &'a Key,
-    pub subresource: &'a str,
-    pub operation: &'a str,
     pub user: &'a User,
-    pub dry_run: bool,
-    pub options: Value,
+    pub operation: Operation<'a>,
     pub warnings: &'a mut Vec<String>,
+}
+
+/// What a request does to its object.
+pub(crate) struct Operation<'a> {
+    /// `CREATE`, `UPDATE`, `DELETE` or `CONNECT`.
+    pub name: &'static str,
+    /// Empty for the whole object.
+    pub subresource: &'a str,
+    pub dry_run: bool,
+    /// Such as its `CreateOptions`.
+    pub options: Value,
 }
 
 /// After a first round of mutation: the webhooks that may want a second, each with the object as it left it.
@@ -62,12 +70,11 @@ impl Admission<'_> {
         };
         let (mut has_changed, again) = (false, asked.0.insert(Vec::new()));
         for (hook, left) in hooks {
-            let is_due = left.as_ref() != Some(object);
-            let Some(Invocation { hook, view, call }) =
-                is_due.then(|| self.invoke(hook, object, old)).transpose()?.flatten()
-            else {
+            // A second round is only for a webhook whose object has changed since it last saw it.
+            if left.as_ref() == Some(object) {
                 continue;
-            };
+            }
+            let Some(Invocation { hook, view, call }) = self.invoke(hook, object, old)? else { continue };
             let shown = call.request["object"].clone();
             if let Some(patch) = self.verdict(&hook, self.replies.to_one(call)?, true)? {
                 let patched =
@@ -104,18 +111,17 @@ impl Admission<'_> {
         if !hook.selects_either([object, old]) || !self.is_in_its_namespaces(&hook, object) {
             return Ok(None);
         }
-        let is_named = |kind: &Kind| hook.names(self.operation, &kind.resource, self.subresource);
-        let view = match is_named(self.kind) {
-            true => None,
-            false if !hook.takes_equivalents => return Ok(None),
-            false => {
-                match self.registry.catalog().at(self.snapshot).views_of(self.kind).into_iter().find(|it| is_named(it))
-                {
-                    None => return Ok(None),
-                    view => view,
-                }
+        let is_named = |kind: &Kind| hook.names(self.operation.name, &kind.resource, self.operation.subresource);
+        let mut view = None;
+        if !is_named(self.kind) {
+            if hook.takes_equivalents {
+                let views = self.registry.catalog().at(self.snapshot).views_of(self.kind);
+                view = views.into_iter().find(|view| is_named(view));
             }
-        };
+            if view.is_none() {
+                return Ok(None);
+            }
+        }
         let request = self.request(object, old, view.as_deref())?;
         let authorize = |spec: &Value| Rights::review(self.snapshot, spec).is_ok_and(|reason| reason.is_some());
         let facts = Facts {
@@ -133,7 +139,7 @@ impl Admission<'_> {
 
     /// A Namespace is in itself, and other objects that have none are in all.
     fn is_in_its_namespaces(&self, hook: &Hook, object: &Value) -> bool {
-        if self.kind.collection() == NAMESPACES && self.subresource.is_empty() && !object.is_null() {
+        if self.kind.collection() == NAMESPACES && self.operation.subresource.is_empty() && !object.is_null() {
             return hook.selects_namespace(|key| object["metadata"]["labels"][key].as_str());
         }
         let namespace = self.snapshot.get(&Key::new(NAMESPACES, "", self.namespace(object)));
@@ -153,10 +159,10 @@ impl Admission<'_> {
         let resource_of = |kind: &Kind| json!({"group": kind.resource.group, "version": kind.resource.version, "resource": kind.resource.plural});
         let (shown, shown_old) = (shown(object)?, shown(old)?);
         let mut request = json!({
-            "kind": type_of(&shown, &shown_old), "resource": resource_of(view.unwrap_or(self.kind)), "subResource": self.subresource,
-            "requestKind": type_of(object, old), "requestResource": resource_of(self.kind), "requestSubResource": self.subresource,
-            "name": self.name(object), "namespace": self.namespace(object), "operation": self.operation,
-            "userInfo": self.user, "dryRun": self.dry_run, "options": self.options,
+            "kind": type_of(&shown, &shown_old), "resource": resource_of(view.unwrap_or(self.kind)), "subResource": self.operation.subresource,
+            "requestKind": type_of(object, old), "requestResource": resource_of(self.kind), "requestSubResource": self.operation.subresource,
+            "name": self.name(object), "namespace": self.namespace(object), "operation": self.operation.name,
+            "userInfo": self.user, "dryRun": self.operation.dry_run, "options": self.operation.options,
         });
         (request["object"], request["oldObject"]) = (shown, shown_old);
         for pointer in ["/userInfo", ""] {
@@ -170,33 +176,18 @@ impl Admission<'_> {
     /// The patch that an answer brings, if any; or the refusal.
     fn verdict(&mut self, hook: &Hook, reply: &Reply, may_patch: bool) -> Result<Option<Value>, ApiError> {
         let name = &hook.endpoint.name;
-        let why = match reply {
+        let response = match reply {
             Reply::Skipped => return Ok(None),
-            Reply::Failure(why) => why.clone(),
-            Reply::Response(response) => {
-                match patch_of(response, may_patch, hook.endpoint.review_version.ends_with("/v1")) {
-                    Err(why) => why.to_owned(),
-                    Ok(patch) => {
-                        self.warnings.extend(
-                            items(&response["warnings"])
-                                .map(text)
-                                .filter(|it| !it.contains(char::is_control))
-                                .map(str::to_owned),
-                        );
-                        return if response["allowed"] == true {
-                            Ok(patch)
-                        } else {
-                            Err(ApiError::denied(name, &response["status"]))
-                        };
-                    }
-                }
-            }
+            Reply::Failure(why) => return failed(hook, why).map(|()| None),
+            Reply::Response(response) => response,
         };
-        if hook.fails_open {
-            tracing::debug!("webhook {name:?} failed, and is ignored: {why}");
-            return Ok(None);
-        }
-        Err(ApiError::internal(format!("Internal error occurred: failed calling webhook {name:?}: {why}")))
+        let patch = match patch_of(response, may_patch, hook.endpoint.review_version.ends_with("/v1")) {
+            Ok(patch) => patch,
+            Err(why) => return failed(hook, why).map(|()| None),
+        };
+        let warnings = items(&response["warnings"]).map(text).filter(|warning| !warning.contains(char::is_control));
+        self.warnings.extend(warnings.map(str::to_owned));
+        if response["allowed"] == true { Ok(patch) } else { Err(ApiError::denied(name, &response["status"])) }
     }
 
     /// The result is fitted to its schema and defaulted, as a client's own body is.
@@ -231,13 +222,23 @@ impl Admission<'_> {
     }
 
     fn name<'a>(&'a self, object: &'a Value) -> &'a str {
-        let is_new = self.operation == "CREATE" && self.subresource.is_empty();
+        let is_new = self.operation.name == "CREATE" && self.operation.subresource.is_empty();
         object["metadata"]["name"].as_str().unwrap_or(if is_new { "" } else { self.key.name() })
     }
 
     fn namespace<'a>(&'a self, object: &'a Value) -> &'a str {
         if self.kind.collection() == NAMESPACES { self.name(object) } else { self.key.scope() }
     }
+}
+
+/// A webhook has given no usable answer. Its `failurePolicy` says whether the request goes on.
+fn failed(hook: &Hook, why: &str) -> Result<(), ApiError> {
+    let name = &hook.endpoint.name;
+    if hook.fails_open {
+        tracing::debug!("webhook {name:?} failed, and is ignored: {why}");
+        return Ok(());
+    }
+    Err(ApiError::internal(format!("Internal error occurred: failed calling webhook {name:?}: {why}")))
 }
 
 /// The older version of the review lets a patch go without its type, and ignores one that may not be there.

@@ -86,10 +86,13 @@ fn of_service(service: &Value) -> Result<(Destination, String), &'static str> {
 /// Where a URL leads, and its path.
 pub(crate) fn parse_url(url: &str) -> Result<(Destination, String), &'static str> {
     const HTTPS: &str = "https://";
-    let rest = url.get(..HTTPS.len()).filter(|scheme| scheme.eq_ignore_ascii_case(HTTPS)).map(|_| &url[HTTPS.len()..]);
-    let rest = rest
-        .filter(|rest| !rest.is_empty() && !rest.starts_with(['/', '?', '#']))
-        .ok_or("must begin with https:// and a host")?;
+    let rest = match url.split_at_checked(HTTPS.len()) {
+        Some((scheme, rest)) if scheme.eq_ignore_ascii_case(HTTPS) => rest,
+        _ => "",
+    };
+    if rest.is_empty() || rest.starts_with(['/', '?', '#']) {
+        return Err("must begin with https:// and a host");
+    }
     let uri: Uri = url.parse().map_err(|_| UNREADABLE_URL)?;
     let (authority, host) = uri.authority().map(|it| (it.as_str(), it.host())).ok_or(UNREADABLE_URL)?;
     if authority.contains('@') || rest.trim_end_matches(['?', '#']).contains(['?', '#']) {

@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-pub(crate) use self::admission::{Admission, Asked};
+pub(crate) use self::admission::{Admission, Asked, Operation};
 pub(crate) use self::asking::Tries;
 pub use self::client::{Connection, Network, Unreached};
 pub use self::endpoint::Destination;

@@ -93,12 +93,7 @@ fn validate(definition: Cursor, old: Option<Cursor>) {
     if let Some(old) = old {
         group.immutable(old.at("spec").at("group"));
         wanted.at("plural").immutable(old.at("spec").at("names").at("plural"));
-        if old
-            .at("status")
-            .at("conditions")
-            .find("type", "Established")
-            .is_some_and(|it| it.at("status").str() == "True")
-        {
+        if old.has_condition("Established") {
             spec.at("scope").immutable(old.at("spec").at("scope"));
             wanted.at("kind").immutable(old.at("spec").at("names").at("kind"));
         }

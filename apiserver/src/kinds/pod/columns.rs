@@ -45,17 +45,14 @@ impl<'a> Progress<'a> {
             !is_beside && exit_code(init) != Some(0)
         });
         let reached = inits.take(holdup.map_or(usize::MAX, |index| index + 1)).collect();
-        let main = (holdup.is_none() || holds(pod, "Initialized")).then(|| pod.at("status").at("containerStatuses"));
+        let main =
+            (holdup.is_none() || pod.has_condition("Initialized")).then(|| pod.at("status").at("containerStatuses"));
         Self { sidecars, reached, is_held: holdup.is_some(), main }
     }
 
     fn reached_sidecars(&self) -> impl Iterator<Item = Cursor<'a>> {
         self.reached.iter().copied().filter(|init| self.sidecars.contains(init.at("name").str()))
     }
-}
-
-fn holds(pod: Cursor, condition: &str) -> bool {
-    pod.at("status").at("conditions").find("type", condition).is_some_and(|found| found.at("status").str() == "True")
 }
 
 fn exit_code(container: Cursor) -> Option<i64> {
@@ -114,7 +111,7 @@ fn main_status(pod: Cursor, containers: Cursor) -> Option<String> {
     let first = containers.items().find_map(trouble)?;
     // That one container has finished says little of the Pod while another runs.
     if first == "Completed" && containers.items().any(|container| is_serving(&container)) {
-        return Some(if holds(pod, "Ready") { "Running" } else { "NotReady" }.to_owned());
+        return Some(if pod.has_condition("Ready") { "Running" } else { "NotReady" }.to_owned());
     }
     Some(first)
 }

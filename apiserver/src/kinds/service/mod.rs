@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 use super::Rules;
 use super::rules::Selectable;
-use super::table::{Column, joined, or, pairs};
+use super::table::{Column, joined, load_balancer_addresses, or, pairs};
 use crate::cursor::{Cursor, Edit};
 pub(crate) use allocate::{AllocationError, Allocator};
 
@@ -47,7 +47,7 @@ pub(super) static RULES: Rules = Rules {
 };
 
 /// A question about a Service's spec.
-type Trait = fn(Cursor<'_>) -> bool;
+type Question = fn(Cursor<'_>) -> bool;
 
 fn has_cluster_ip(spec: Cursor) -> bool {
     spec.at("type").str() != "ExternalName"
@@ -131,7 +131,7 @@ fn prepare(mut service: Edit, old: Option<Cursor>) {
 
 /// Applying the same manifest again must not move the Service.
 fn keep_allocations(spec: &mut Edit, old: Cursor) {
-    let allocated: [(&str, Trait); 3] =
+    let allocated: [(&str, Question); 3] =
         [("clusterIP", has_cluster_ip), ("clusterIPs", has_cluster_ip), ("healthCheckNodePort", has_health_check)];
     for (field, needs_it) in allocated {
         if needs_it(old) && needs_it(spec.read()) {
@@ -165,7 +165,7 @@ fn align_cluster_ips(spec: &mut Edit, old: Option<Cursor>) {
 
 /// A field goes quietly only if the update left it alone. One that was changed stays, for validation to refuse.
 fn drop_what_the_type_sheds(spec: &mut Edit, old: Cursor) {
-    let dependent: [(&[&str], Trait); 7] = [
+    let dependent: [(&[&str], Question); 7] = [
         (&["clusterIP", "clusterIPs"], has_cluster_ip),
         (&["ipFamilies"], has_cluster_ip),
         (&["ipFamilyPolicy"], has_cluster_ip),
@@ -197,15 +197,7 @@ fn external_ips(service: Cursor, _: Timestamp) -> Value {
     let given = spec.at("externalIPs").strs();
     match spec.at("type").str() {
         "ExternalName" => spec.at("externalName").str().into(),
-        "LoadBalancer" => {
-            let ingresses = service.at("status").at("loadBalancer").at("ingress").items();
-            let assigned =
-                ingresses.filter_map(|ingress| ingress.at("ip").if_set().or(ingress.at("hostname").if_set()));
-            let mut assigned: Vec<_> = assigned.map(Cursor::str).collect();
-            assigned.sort_unstable();
-            assigned.dedup();
-            or(joined(assigned.into_iter().chain(given)), "<pending>")
-        }
+        "LoadBalancer" => or(joined(load_balancer_addresses(service).chain(given)), "<pending>"),
         _ => or(joined(given), "<none>"),
     }
 }

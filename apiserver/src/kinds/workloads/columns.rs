@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::cursor::Cursor;
-use crate::kinds::table::{Column, joined, selector};
+use crate::kinds::table::{Column, of_containers, selector};
 
 pub(super) const CONTAINERS: Column =
     Column::new("Containers", |workload, _| of_containers(workload.at("spec"), "name")).wide();
@@ -18,9 +18,4 @@ pub(super) const READY: Column = Column::new("Ready", |workload, _| {
 /// A count in the status.
 pub(super) fn reported(workload: Cursor, field: &'static str) -> Value {
     workload.at("status").at(field).int().into()
-}
-
-pub(super) fn of_containers(spec: Cursor, field: &'static str) -> Value {
-    let containers = spec.at("template").at("spec").at("containers").items();
-    joined(containers.map(|container| container.at(field).str())).into()
 }

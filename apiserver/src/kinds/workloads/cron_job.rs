@@ -2,11 +2,10 @@
 
 use kicksled_model::schedule::{self, Schedule};
 
-use super::columns::of_containers;
 use super::{counts, job};
 use crate::cursor::{Cursor, Edit};
 use crate::kinds::rules::spec_changed;
-use crate::kinds::table::{Column, age, or, selector};
+use crate::kinds::table::{Column, age, of_containers, or, selector};
 use crate::kinds::{Rules, pod};
 
 /// A Job's name must fit in a label, with the 11 characters that say when it was due.

@@ -75,15 +75,13 @@ impl Attempt<'_> {
     }
 
     fn check_one_default_priority(&self, new: &Value) -> Result<(), String> {
-        match self
-            .default_priorities()
-            .find(|other| new["globalDefault"] == true && meta(other, "name") != meta(new, "name"))
+        if new["globalDefault"] == true
+            && let Some(other) = self.default_priorities().find(|other| meta(other, "name") != meta(new, "name"))
         {
-            Some(other) => {
-                Err(format!("PriorityClass {} is the default already, and there can be only one", meta(&other, "name")))
-            }
-            None => Ok(()),
+            let name = meta(&other, "name");
+            return Err(format!("PriorityClass {name} is the default already, and there can be only one"));
         }
+        Ok(())
     }
 
     fn default_priorities(&self) -> impl Iterator<Item = Value> {

@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use super::{columns, counts, template};
 use crate::cursor::{Cursor, Edit};
+use crate::kinds::network::domain_before_path;
 use crate::kinds::rules::{Selectable, spec_changed};
 use crate::kinds::table::Column;
 use crate::kinds::{Rules, pod};
@@ -116,11 +117,7 @@ pub(super) fn validate_template(spec: Cursor) {
 }
 
 fn controller_name(name: &str) -> Result<(), &'static str> {
-    let is_path = |path: &str| path.chars().all(|c| c.is_ascii_alphanumeric() || "/-._~%!$&'()*+,;=:".contains(c));
-    match name.split_once('/') {
-        Some((domain, path)) if !path.is_empty() && is_path(path) => dns_subdomain(domain),
-        _ => Err("must be a domain and a path, as example.com/controller is"),
-    }
+    dns_subdomain(domain_before_path(name).ok_or("must be a domain and a path, as example.com/controller is")?)
 }
 
 fn generated_selector(job: Cursor, is_well_formed: bool) {

@@ -12,10 +12,6 @@ use crate::cursor::Cursor;
 use crate::kinds::table::age;
 use crate::kinds::workloads::counts;
 
-fn holds(job: Cursor, condition: &str) -> bool {
-    job.at("status").at("conditions").find("type", condition).is_some_and(|found| found.at("status").str() == "True")
-}
-
 pub(super) fn validate(job: Cursor, old: Cursor) {
     let (spec, status, before) = (job.at("spec"), job.at("status"), old.at("status"));
     counts::not_negative(status, &["active", "succeeded", "ready", "terminating"]);
@@ -39,7 +35,7 @@ pub(super) fn validate(job: Cursor, old: Cursor) {
     }
     conditions(job, old);
     times(job, before);
-    if holds(job, "Complete") || holds(job, "Failed") {
+    if job.has_condition("Complete") || job.has_condition("Failed") {
         for field in ["active", "terminating"] {
             status.at(field).must(status.at(field).int() <= 0, "must be 0 once the Job has ended");
         }
@@ -51,20 +47,22 @@ fn conditions(job: Cursor, old: Cursor) {
     let conditions = job.at("status").at("conditions");
     let (success, failure) = (["SuccessCriteriaMet", "Complete"], ["FailureTarget", "Failed"]);
     for [omen, end] in [success, failure] {
-        conditions.must(!holds(job, end) || holds(job, omen), format_args!("{end} needs {omen}"));
-        for lost in [omen, end].into_iter().filter(|condition| holds(old, condition) && !holds(job, condition)) {
+        conditions.must(!job.has_condition(end) || job.has_condition(omen), format_args!("{end} needs {omen}"));
+        for lost in
+            [omen, end].into_iter().filter(|condition| old.has_condition(condition) && !job.has_condition(condition))
+        {
             conditions.invalid(format_args!("{lost} cannot be taken back"));
         }
     }
-    let is_both = [success, failure].iter().all(|outcome| outcome.iter().any(|condition| holds(job, condition)));
+    let is_both = [success, failure].iter().all(|outcome| outcome.iter().any(|condition| job.has_condition(condition)));
     conditions.must(!is_both, "a Job cannot both succeed and fail");
 }
 
 fn times(job: Cursor, before: Cursor) {
     let (start, end) = (job.at("status").at("startTime"), job.at("status").at("completionTime"));
-    let (is_complete, is_suspended) = (holds(job, "Complete"), job.at("spec").at("suspend").is_true());
+    let (is_complete, is_suspended) = (job.has_condition("Complete"), job.at("spec").at("suspend").is_true());
     let had_nothing_to_start = is_suspended && job.at("spec").at("completions").value() == 0;
-    start.required_if((is_complete || holds(job, "Failed")) && !had_nothing_to_start);
+    start.required_if((is_complete || job.has_condition("Failed")) && !had_nothing_to_start);
     if before.at("startTime").is_set() && !start.equals(before.at("startTime")) && !is_suspended {
         start.missing("may change only while the Job is suspended");
     }
@@ -76,7 +74,8 @@ fn times(job: Cursor, before: Cursor) {
 }
 
 pub(super) fn summary(job: Cursor) -> &'static str {
-    let first_of = |conditions: &[&'static str]| conditions.iter().copied().find(|condition| holds(job, condition));
+    let first_of =
+        |conditions: &[&'static str]| conditions.iter().copied().find(|condition| job.has_condition(condition));
     first_of(&["Complete", "Failed"])
         .or(job.at("metadata").at("deletionTimestamp").is_set().then_some("Terminating"))
         .or(first_of(&["Suspended", "FailureTarget", "SuccessCriteriaMet"]))
