@@ -10,7 +10,7 @@ use crate::registry::{Answer, Prepared, Registry, Request};
 use crate::webhooks::{Network, Tries};
 use crate::{ApiError, Catalog, Faults};
 
-/// Cheap to clone.
+/// The way to write to a cluster, for clients and controllers alike. Cheap to clone.
 #[derive(Clone)]
 pub struct Api {
     pub registry: Arc<Registry>,
@@ -26,6 +26,7 @@ impl Api {
         Self { registry, store, faults: Faults::default(), network: None }
     }
 
+    /// One that reaches webhooks over this network.
     pub fn calling_through(self, network: Arc<dyn Network>) -> Self {
         Self { network: Some(network), ..self }
     }

@@ -10,7 +10,7 @@ use kicksled_store::{Entry, Key, Prefix, Snapshot};
 use crate::derived::Derived;
 use crate::{ApiError, Kind, custom};
 
-/// Cheap to clone.
+/// Finds a kind by any of its names. Cheap to clone.
 #[derive(Clone)]
 pub struct Catalog {
     builtin: Arc<[Arc<Kind>]>,
@@ -19,6 +19,7 @@ pub struct Catalog {
 }
 
 impl Catalog {
+    /// With no custom kinds, until it is put [at](Self::at) a snapshot.
     pub fn builtin() -> Self {
         let builtin = RESOURCES.iter().filter_map(Kind::builtin).map(Arc::new).collect();
         Self { builtin, custom: Arc::new(Derived::by(custom::kinds)), snapshot: None }

@@ -10,6 +10,7 @@ use kicksled_store::{Entry, Key, Snapshot};
 
 type Made<T> = BTreeMap<Key, (Arc<Entry<Object>>, Arc<[T]>)>;
 
+/// For each object that has been asked about, what `make` gave for its latest version.
 pub(crate) struct Derived<T> {
     make: fn(&Arc<Entry<Object>>) -> Vec<T>,
     made: Mutex<Made<T>>,

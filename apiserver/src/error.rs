@@ -10,6 +10,7 @@ use crate::Kind;
 use crate::cursor::FieldError;
 use crate::webhooks::Call;
 
+/// Why a request was refused. A client receives it as a Status.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct ApiError {
@@ -24,6 +25,7 @@ pub struct ApiError {
 }
 
 impl ApiError {
+    /// The HTTP status code.
     pub fn code(&self) -> u16 {
         self.code
     }
@@ -46,6 +48,7 @@ impl ApiError {
         status
     }
 
+    /// `reason` is the word that programs match on, such as `NotFound`. An empty one is left out of the Status.
     pub fn new(code: u16, reason: &'static str, message: impl ToString) -> Self {
         let (reason, message) = (reason.into(), message.to_string());
         Self { code, reason, message, details: None, warnings: [].into(), calls: [].into() }

@@ -13,7 +13,9 @@ use crate::custom::Custom;
 use crate::kinds::{self, Rules};
 use crate::webhooks::Replies;
 
+/// One resource in one version, built in or custom. It is displayed as in `deployments.apps`.
 pub struct Kind {
+    /// Its names, verbs and subresources, as discovery shows them.
     pub resource: Resource,
     pub(crate) api_version: String,
     pub(crate) rules: &'static Rules,

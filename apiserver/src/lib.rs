@@ -44,8 +44,9 @@ pub const KUBERNETES_VERSION: &str = "v1.34.3+kicksled";
 /// The writer of a CustomResourceDefinition's status. It is a part of the API, and cannot be switched off.
 pub const DEFINITION_CONTROLLER: &str = "definitions";
 
-/// This machine, under the names that Go gives it.
+/// This machine's system, under the name that Go gives it.
 pub const OPERATING_SYSTEM: &str = if cfg!(target_os = "macos") { "darwin" } else { std::env::consts::OS };
+/// This machine's processor, under the name that Go gives it.
 pub const ARCHITECTURE: &str = match std::env::consts::ARCH.as_bytes() {
     b"x86_64" => "amd64",
     b"aarch64" => "arm64",

@@ -40,6 +40,7 @@ pub struct Credentials {
     /// PEM.
     pub authority_certificate: String,
     authority_key: String,
+    /// Whoever shows it is the cluster's admin.
     pub token: String,
 }
 
@@ -59,6 +60,7 @@ impl std::fmt::Debug for GivenTls {
     }
 }
 
+/// Why credentials, a certificate or the server's TLS settings could not be made.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum CredentialsError {
@@ -81,6 +83,7 @@ pub enum CredentialsError {
 }
 
 impl Credentials {
+    /// A new authority and a new token.
     pub fn generate() -> Result<Self, CredentialsError> {
         let key = new_key()?;
         let token: [u8; 32] = random()?;

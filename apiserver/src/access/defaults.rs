@@ -45,6 +45,7 @@ const EVERYDAY: [(&str, &str, &str); 9] = [
 
 const HEALTH: &str = "/healthz /livez /readyz /version /version/";
 
+/// Each role and binding, with the key that it is stored at.
 pub fn default_roles() -> impl Iterator<Item = (Key, Value)> {
     let both = &format!("{READ} {WRITE}");
     let view = EVERYDAY.map(|(group, written, read)| on(READ, group, &format!("{written} {read}")));

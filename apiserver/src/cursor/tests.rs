@@ -1,3 +1,5 @@
+//! How a cursor names what it finds, and what an edit leaves alone.
+
 use kicksled_model::schema::Schema;
 use serde_json::{Value, json};
 

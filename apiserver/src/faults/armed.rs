@@ -27,6 +27,7 @@ pub struct Armed {
     fault: Fault,
     /// How many occasions it has had.
     seen: u64,
+    /// At how many of them it struck.
     pub struck: u64,
     #[serde(skip)]
     collection: Option<String>,
@@ -66,6 +67,7 @@ pub(crate) struct Strike {
 }
 
 impl Faults {
+    /// Switches a fault on, if it makes sense. The catalog says what its kind's name means.
     pub fn add(&self, catalog: &Catalog, fault: Fault) -> Result<Armed, ApiError> {
         fault.check().map_err(ApiError::bad_request)?;
         let collection =
@@ -90,6 +92,7 @@ impl Faults {
         Ok(armed)
     }
 
+    /// Those that are on, oldest first.
     pub fn list(&self) -> Vec<Armed> {
         self.0.borrow().armed.clone()
     }

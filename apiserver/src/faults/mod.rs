@@ -38,6 +38,10 @@ pub enum Effect {
 }
 
 /// A way for the API to misbehave. Unless it is narrowed, it strikes every client and kind, every time.
+///
+/// Building one does nothing and cannot fail. It is checked when it is added to a cluster, which refuses a setting that
+/// does not suit its [`Effect`], a chance outside 0 to 1, an empty client name, or a kind that it does not serve. Where
+/// several are on, the oldest that strikes a write or an event is the only one to do so.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[must_use]
@@ -55,6 +59,7 @@ pub struct Fault {
 }
 
 impl Fault {
+    /// A fault that has this effect on all that it can, until it is cleared.
     pub fn new(effect: Effect) -> Self {
         Self {
             effect,
@@ -78,18 +83,19 @@ impl Fault {
         Self { kind: Some(name.to_owned()), ..self }
     }
 
-    /// Only writes with this verb: `create`, `update`, `patch` or `delete`. May be given many times.
+    /// Only writes with this verb: `create`, `update`, `patch` or `delete`. May be given many times. Not for the effects
+    /// that strike watches.
     pub fn verb(mut self, verb: &str) -> Self {
         self.verbs.push(verb.to_owned());
         self
     }
 
-    /// How likely it is to strike at each write or event, from 0 to 1.
+    /// How likely it is to strike at each write or event, from 0 to 1. The default is 1.
     pub fn chance(self, chance: f64) -> Self {
         Self { chance: Some(chance), ..self }
     }
 
-    /// It strikes no more than this often.
+    /// It strikes no more than this many times in all. By default there is no limit.
     pub fn times(self, times: u64) -> Self {
         Self { times: Some(times), ..self }
     }
@@ -99,7 +105,7 @@ impl Fault {
         Self { seed, ..self }
     }
 
-    /// How late [`Effect::DelayWatch`] makes each event.
+    /// How late [`Effect::DelayWatch`] makes each event, in whole milliseconds. No other effect takes one.
     pub fn delay(self, delay: Duration) -> Self {
         Self { delay_millis: Some(delay.as_millis().try_into().unwrap_or(u64::MAX)), ..self }
     }

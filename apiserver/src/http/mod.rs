@@ -47,6 +47,7 @@ use crate::{Api, ApiError, Credentials, CredentialsError, GivenTls};
 
 const JSON: &str = "application/json";
 
+/// The API over HTTPS, ready to [serve](Self::serve) on a listener.
 pub struct Server {
     shared: Arc<Shared>,
     tls: TlsAcceptor,
@@ -66,10 +67,12 @@ struct Shared {
 type State = axum::extract::State<Arc<Shared>>;
 
 impl Server {
+    /// One that makes its own certificate, signed by the cluster's authority.
     pub fn new(api: Api, credentials: Credentials) -> Result<Self, CredentialsError> {
         Self::with_tls(api, credentials, &GivenTls::default())
     }
 
+    /// One that also uses the certificates that it is given.
     pub fn with_tls(api: Api, credentials: Credentials, given: &GivenTls) -> Result<Self, CredentialsError> {
         let certificates = Arc::new(ClientCertificates(credentials.client_verifier(given)?));
         let tls = Arc::new(credentials.tls(given, certificates.clone())?).into();

@@ -10,6 +10,7 @@ use crate::ApiError;
 use crate::cursor::{FieldError, Reason};
 use crate::registry::{FieldValidation, Paging, ReadAt, Selection, Start};
 
+/// A query, decoded. Of a name that is given twice the first counts, except to [`all`](Self::all).
 pub struct Params(Vec<(String, String)>);
 
 impl Params {
@@ -31,6 +32,7 @@ impl Params {
         self.all(name).next().map(|value| value != "0" && !value.eq_ignore_ascii_case("false"))
     }
 
+    /// `None` if it is absent, and a 400 if it is not a number of this type.
     pub fn number<N: FromStr>(&self, name: &str) -> Result<Option<N>, ApiError> {
         let refuse = |text| ApiError::bad_request(format!("{name} must be a whole number in range, not {text:?}"));
         self.text(name).map(|text| text.parse().map_err(|_| refuse(text))).transpose()

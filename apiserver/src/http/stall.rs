@@ -58,6 +58,7 @@ impl<F: Future<Output = ()> + Send + 'static> hyper::rt::Executor<F> for Streams
     }
 }
 
+/// A body that notes when each chunk is taken, for [`unless_stalled`] to read.
 pub(super) struct Timed(pub(super) Body);
 
 impl hyper::body::Body for Timed {

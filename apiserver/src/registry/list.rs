@@ -34,6 +34,7 @@ pub enum ReadAt {
     Exactly(Revision),
 }
 
+/// Which part of a list is wanted. By default, all of it.
 #[derive(Clone, Debug, Default)]
 pub struct Paging {
     pub limit: Option<usize>,
@@ -41,6 +42,7 @@ pub struct Paging {
     pub resume: Option<String>,
 }
 
+/// Part of a list, in the order of its keys.
 pub struct Page {
     pub revision: Revision,
     pub items: Vec<Arc<Entry<Object>>>,
@@ -141,6 +143,7 @@ impl Selection {
         candidates.filter(|entry| self.narrows_to(entry))
     }
 
+    /// The revision in a continue token goes before `at`.
     pub fn page(&self, newest: &Snapshot<Object>, at: ReadAt, paging: &Paging) -> Result<Page, ApiError> {
         let token = paging.resume.as_deref().map(ContinueToken::decode).transpose()?;
         let snapshot = match token.as_ref().map_or(at, |token| ReadAt::Exactly(Revision(token.revision))) {

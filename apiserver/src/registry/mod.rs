@@ -51,6 +51,7 @@ use crate::{ApiError, Catalog, Kind};
 /// The most that a request's body, or an object, may take.
 pub(crate) const MAX_BYTES: usize = 3 << 20;
 
+/// The rules of one cluster. It holds no objects: each request is judged against the snapshot that comes with it.
 #[derive(Clone)]
 pub struct Registry {
     catalog: Catalog,
@@ -78,6 +79,7 @@ pub struct Answer {
     pub warnings: Vec<String>,
 }
 
+/// What a write does to its object. A delete that only marks it is an update.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
     Created,
@@ -87,10 +89,12 @@ pub enum Effect {
 }
 
 impl Registry {
+    /// Services get their addresses from `service_cidr`.
     pub fn new(service_cidr: Ipv4Net) -> Self {
         Self::of(Catalog::builtin(), service_cidr)
     }
 
+    /// The same, sharing a catalog and the custom kinds that it has compiled.
     pub fn of(catalog: Catalog, service_cidr: Ipv4Net) -> Self {
         Self { catalog, service_cidr, gives_service_accounts: true, hooks: Arc::new(Derived::by(Hook::all_of)) }
     }

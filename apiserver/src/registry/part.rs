@@ -10,6 +10,7 @@ use super::Attempt;
 use crate::cursor::FieldError;
 use crate::kinds::PartRules;
 
+/// What a write is addressed to: the object, or one of its subresources.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Part {

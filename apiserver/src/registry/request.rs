@@ -29,6 +29,7 @@ impl Write {
         Self { key, part: Part::Whole, action, guards: Vec::new(), manager: None, skips_webhooks: false }
     }
 
+    /// Addresses it to a subresource.
     pub fn to(self, part: Part) -> Self {
         Self { part, ..self }
     }
@@ -38,12 +39,14 @@ impl Write {
         Self { skips_webhooks: true, ..self }
     }
 
+    /// Adds to its [`guards`](Self::guards).
     pub fn guarded(mut self, guard: Guard) -> Self {
         self.guards.push(guard);
         self
     }
 }
 
+/// The verb of a write, with its body.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Action {
@@ -58,6 +61,7 @@ pub enum Action {
     Delete(DeleteOptions),
 }
 
+/// Upstream's options of the same name, but for `dryRun`, which is the [`Request`]'s.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct DeleteOptions {
@@ -67,6 +71,7 @@ pub struct DeleteOptions {
     pub orphan_dependents: Option<bool>,
 }
 
+/// What the object must still have, or its delete is a conflict.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Preconditions {
@@ -92,6 +97,7 @@ pub struct Request {
 }
 
 impl Request {
+    /// A request of the cluster's own: it needs no rights, and an unknown field is an error.
     pub fn new(kind: Arc<Kind>, write: Write, origin: Origin) -> Self {
         Self {
             kind,

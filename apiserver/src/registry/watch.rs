@@ -11,6 +11,7 @@ use kicksled_store::{Cursor, Entry, Lull, OutOfRange, Revision, Snapshot, at_len
 
 use super::{Selection, not_older_than};
 
+/// How a watch begins.
 #[derive(Clone, Copy, Debug)]
 pub enum Start {
     /// With the changes after a revision.
@@ -21,6 +22,7 @@ pub enum Start {
     Existing { at_least: Revision, marked: bool },
 }
 
+/// What a watch tells its client.
 #[derive(Debug)]
 pub enum Event {
     Added(Arc<Entry<Object>>),
@@ -40,6 +42,7 @@ impl Event {
     }
 }
 
+/// A place in the log, and what to look for from there. It holds no snapshot, and is handed one at each step.
 pub struct Watch {
     selection: Selection,
     cursor: Cursor,
@@ -48,6 +51,7 @@ pub struct Watch {
 }
 
 impl Watch {
+    /// Fails if the start is a revision that the snapshot cannot go on from.
     pub fn open(snapshot: &Snapshot<Object>, selection: Selection, start: Start) -> Result<Self, OutOfRange> {
         let mut initial = Vec::new();
         let position = match start {

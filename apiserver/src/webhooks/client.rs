@@ -22,13 +22,16 @@ const SLACK_BYTES: usize = 2 * MAX_BYTES;
 
 /// The way to webhooks. The API server opens no connection of its own.
 pub trait Network: Send + Sync {
+    /// A plain stream. The caller speaks TLS over it.
     fn connect<'a>(&'a self, to: &'a Destination) -> BoxFuture<'a, Result<Box<dyn Connection>, Unreached>>;
 }
 
+/// Any stream of bytes in both directions.
 pub trait Connection: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Connection for T {}
 
+/// Why a [`Network`] gave no connection.
 pub enum Unreached {
     Because(String),
     /// The request is to go on as though there were no such webhook.

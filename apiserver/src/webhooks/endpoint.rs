@@ -27,6 +27,7 @@ pub(crate) struct Endpoint {
     pub(super) review_version: String,
 }
 
+/// Where a webhook's `clientConfig` says that it is.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Destination {
     Service {

@@ -26,6 +26,7 @@ pub(crate) use self::endpoint::{Endpoint, REVIEW_VERSIONS, UNREADABLE_URL, parse
 pub(crate) use self::hook::Hook;
 use crate::ApiError;
 
+/// One question for one webhook. Equal calls have the same reply.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Call {
     pub endpoint: Arc<Endpoint>,

@@ -1,3 +1,5 @@
+//! Pages join to one list whatever is written between them, and no continue token shows more than its selection.
+
 use std::sync::Arc;
 
 use base64::Engine;
