@@ -180,10 +180,8 @@ impl Presenter {
         let version = revision.map(|revision| revision.0);
         let converted = self.kind.stored_as().and_then(|_| {
             let tree = self.kind.read(object, &Replies::default());
-            Object::from_tree(
-                tree.inspect_err(|error| tracing::error!("one of {} does not convert: {error}", self.kind)).ok()?,
-            )
-            .ok()
+            let converted = tree.and_then(|tree| Object::from_tree(tree).map_err(ApiError::internal));
+            converted.inspect_err(|error| tracing::error!("one of {} does not convert: {error}", self.kind)).ok()
         });
         let object = converted.as_ref().unwrap_or(object);
         match self.form {

@@ -101,7 +101,8 @@ impl Attempt<'_> {
             (Ok(_), _) => return,
             (Err(_), _) => {
                 if let Some(generation) = object["metadata"]["generation"].as_i64() {
-                    object["metadata"]["generation"] = (generation + 1).into();
+                    // A kind that counts no generations keeps whatever number its client gave.
+                    object["metadata"]["generation"] = generation.saturating_add(1).into();
                 }
                 (self.now, self.kind.rules.grace_period.map_or(0, |grace_period| grace_period(object, requested)))
             }

@@ -3,4 +3,5 @@
 // Without this, clippy takes only the `#[test]` functions for tests, and not the functions that they call.
 #![cfg(test)]
 
+mod deletion;
 mod paging;
