@@ -4,6 +4,8 @@
 
 use std::collections::HashSet;
 
+use kicksled_model::selector::LabelSelector;
+
 use crate::cursor::{Cursor, Edit};
 use crate::kinds::{labels, pod};
 
@@ -55,19 +57,7 @@ pub(super) fn mismatch(labels: Cursor) {
 
 /// An absent selector selects nothing, and an empty one everything.
 pub(super) fn selects<'a>(selector: Cursor, label: impl Fn(&str) -> Option<&'a str>) -> bool {
-    let holds = |requirement: Cursor| {
-        let value = label(requirement.at("key").str());
-        let is_listed = requirement.at("values").strs().any(|listed| Some(listed) == value);
-        match requirement.at("operator").str() {
-            "In" => is_listed,
-            "NotIn" => !is_listed,
-            "Exists" => value.is_some(),
-            _ => value.is_none(),
-        }
-    };
-    selector.is_set()
-        && selector.at("matchLabels").entries().all(|(key, value)| label(key) == Some(value.str()))
-        && selector.at("matchExpressions").items().all(holds)
+    LabelSelector::from_field(selector.value()).is_some_and(|selector| selector.matches(label))
 }
 
 /// The template of Pods that are meant to run until they are replaced.
