@@ -158,11 +158,12 @@ impl Admission<'_> {
         };
         let resource_of = |kind: &Kind| json!({"group": kind.resource.group, "version": kind.resource.version, "resource": kind.resource.plural});
         let (shown, shown_old) = (shown(object)?, shown(old)?);
+        let Operation { name: operation, subresource, dry_run, options } = &self.operation;
         let mut request = json!({
-            "kind": type_of(&shown, &shown_old), "resource": resource_of(view.unwrap_or(self.kind)), "subResource": self.operation.subresource,
-            "requestKind": type_of(object, old), "requestResource": resource_of(self.kind), "requestSubResource": self.operation.subresource,
-            "name": self.name(object), "namespace": self.namespace(object), "operation": self.operation.name,
-            "userInfo": self.user, "dryRun": self.operation.dry_run, "options": self.operation.options,
+            "kind": type_of(&shown, &shown_old), "resource": resource_of(view.unwrap_or(self.kind)),
+            "subResource": subresource, "requestKind": type_of(object, old), "requestResource": resource_of(self.kind),
+            "requestSubResource": subresource, "name": self.name(object), "namespace": self.namespace(object),
+            "operation": operation, "userInfo": self.user, "dryRun": dry_run, "options": options,
         });
         (request["object"], request["oldObject"]) = (shown, shown_old);
         for pointer in ["/userInfo", ""] {
