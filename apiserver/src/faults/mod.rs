@@ -83,8 +83,8 @@ impl Fault {
         Self { kind: Some(name.to_owned()), ..self }
     }
 
-    /// Only writes with this verb: `create`, `update`, `patch` or `delete`. May be given many times. Not for the effects
-    /// that strike watches.
+    /// Only writes with this verb: `create`, `update`, `patch` or `delete`. May be given many times. Not for the
+    /// effects that strike watches.
     pub fn verb(mut self, verb: &str) -> Self {
         self.verbs.push(verb.to_owned());
         self
