@@ -4,28 +4,26 @@
 //! world and never sees an event, so there is nothing that it could miss or get in the wrong order: a change is only
 //! a hint to look again. One [`Runner`] does the rest for all of them, which is the queue, the writing and the retries.
 //!
+//! That much is in `machinery`. Every other folder holds controllers:
+//!
+//! | Folder | Its controllers see to |
+//! |---|---|
+//! | `endpoints` | the addresses behind a Service; a good place to start reading |
+//! | `network` | where Services and Ingresses are reached |
+//! | `workloads` | making Pods: Deployments, Jobs and the like |
+//! | `node` | placing Pods, and reporting how they do |
+//! | `volumes` | claims and volumes |
+//! | `lifecycle` | what comes and goes with an owner, a namespace or a definition |
+//! | `access` | aggregated roles and client certificates |
+//!
 //! This crate is a part of `kicksled`, and its interface is not stable.
 
-mod addresses;
-mod admission;
-mod aggregation;
-mod controller;
-mod csr_signing;
-mod definitions;
-mod driver;
+mod access;
 mod endpoints;
-mod event_expiry;
-mod events;
-mod furnishing;
-mod garbage;
-mod ingress_status;
-mod kubernetes_service;
-mod load_balancer;
-mod namespace;
+mod lifecycle;
+mod machinery;
+mod network;
 mod node;
-mod protection;
-mod proxy_problems;
-mod runner;
 mod volumes;
 mod workloads;
 
@@ -35,21 +33,16 @@ use std::sync::Arc;
 
 use ipnet::Ipv4Net;
 use kicksled_apiserver::Catalog;
-use kicksled_model::conditions;
 
-pub use aggregation::RoleAggregation;
-pub use controller::{Controller, Plan, Refused};
-pub use csr_signing::CsrSigning;
-pub use definitions::Definitions;
-pub use driver::run;
+pub use access::{CsrSigning, RoleAggregation};
 pub use endpoints::{
     Edit, Endpoints, Mistake, PortOf, SKIP_MIRROR_LABEL, ServiceWarnings, labelled_slices, pods_labelled, selected,
     services_selecting,
 };
-pub use kubernetes_service::KubernetesService;
+pub use lifecycle::Definitions;
+pub use machinery::{Attempt, Controller, Plan, Refused, Runner, owed, run};
+pub use network::{KubernetesService, Problem, ProxyProblems};
 pub use node::{ContainerStatus, Containers, Node, Nodes, Obstacle, Processes, obstacles};
-pub use proxy_problems::{Problem, ProxyProblems};
-pub use runner::{Job, Runner, owed};
 
 type Snapshot = kicksled_store::Snapshot<kicksled_model::Object>;
 type Entry = kicksled_store::Entry<kicksled_model::Object>;
@@ -77,7 +70,7 @@ impl Settings {
     pub const MOST_PODS: usize = 150_000;
 }
 
-/// The controllers of workloads, storage and the Service pipeline, which follow the log alone. Clusters and the simulation both run this list.
+/// The controllers that clusters and the simulation both run. A cluster adds a few, such as [`CsrSigning`].
 pub fn all(settings: &Settings) -> Vec<Arc<dyn Controller>> {
     let mut all: Vec<Arc<dyn Controller>> = vec![
         Arc::new(Endpoints),
@@ -86,16 +79,16 @@ pub fn all(settings: &Settings) -> Vec<Arc<dyn Controller>> {
         Arc::new(node::Registration(settings.nodes.clone())),
         Arc::new(node::Scheduler(settings.nodes.clone())),
         Arc::new(node::Kubelet(settings.nodes.clone())),
-        Arc::new(load_balancer::LoadBalancers { range: settings.load_balancers }),
-        Arc::new(ingress_status::IngressStatus { gateway: settings.gateway }),
-        Arc::new(namespace::Namespaces { catalog: settings.catalog.clone() }),
-        Arc::new(garbage::GarbageCollector { catalog: settings.catalog.clone() }),
-        Arc::new(furnishing::DefaultServiceAccounts),
-        Arc::new(furnishing::RootCaPublisher { certificate: settings.authority.clone() }),
+        Arc::new(network::LoadBalancers { range: settings.load_balancers }),
+        Arc::new(network::IngressStatus { gateway: settings.gateway }),
+        Arc::new(lifecycle::Namespaces { catalog: settings.catalog.clone() }),
+        Arc::new(lifecycle::GarbageCollector { catalog: settings.catalog.clone() }),
+        Arc::new(lifecycle::DefaultServiceAccounts),
+        Arc::new(lifecycle::RootCaPublisher { certificate: settings.authority.clone() }),
         Arc::new(KubernetesService::new(settings.services, settings.api)),
-        Arc::new(event_expiry::EventExpiry),
-        Arc::new(protection::ClaimProtection),
-        Arc::new(protection::VolumeProtection),
+        Arc::new(lifecycle::EventExpiry),
+        Arc::new(volumes::ClaimProtection),
+        Arc::new(volumes::VolumeProtection),
         Arc::new(volumes::Binder { folder: settings.volumes.clone() }),
         Arc::new(volumes::StandardClass),
     ];

@@ -10,7 +10,7 @@ use fastrand::Rng;
 use ipnet::Ipv4Net;
 use jiff::{SignedDuration, Timestamp};
 use kicksled_apiserver::registry::{Action, NAMESPACES, Registry, Request, Write, decode_stored};
-use kicksled_controllers::{Controller, Job, Node, Runner, Settings};
+use kicksled_controllers::{Controller, Attempt, Node, Runner, Settings};
 use kicksled_model::Object;
 use kicksled_store::{Activity, Commit, Key, Origin, Retention, Revision, Snapshot, Writer};
 use serde_json::json;
@@ -61,8 +61,8 @@ struct Message {
 
 enum Sender {
     Client(Box<Request>),
-    /// Its index, its jobs, and the revision that they were planned at.
-    Follower(usize, Vec<Job>, Revision),
+    /// Its index, its attempts, and the revision that they were planned at.
+    Follower(usize, Vec<Attempt>, Revision),
     /// It has been restarted since.
     Nobody,
 }
@@ -201,9 +201,9 @@ impl World {
                     self.summary.client_writes += usize::from(is_counted);
                 }
                 Sender::Client(request) => self.submit(request),
-                Sender::Follower(index, jobs, planned_at) => {
+                Sender::Follower(index, attempts, planned_at) => {
                     own.iter().flatten().try_for_each(|change| consistent::landed(&self.ledger, planned_at, change))?;
-                    self.followers[index].runner.finish(jobs, own, self.now);
+                    self.followers[index].runner.finish(attempts, own, self.now);
                     self.followers[index].is_waiting = false;
                 }
                 Sender::Nobody => {}
@@ -245,18 +245,18 @@ impl World {
         let Some(follower) = self.followers.get_mut(index) else { return Ok(()) };
         let Some(view) = follower.view.take().filter(|_| follower.runner.has_dirty_keys()) else { return Ok(()) };
         consistent::snapshot(&self.ledger, &view)?;
-        let (mut jobs, mut commits) = (Vec::new(), Vec::new());
-        while jobs.len() < keys
-            && let Some((job, more)) = follower.runner.plan(&self.registry, &view, self.now, &mut self.random)
+        let (mut attempts, mut commits) = (Vec::new(), Vec::new());
+        while attempts.len() < keys
+            && let Some((attempt, more)) = follower.runner.plan(&self.registry, &view, self.now, &mut self.random)
         {
-            jobs.push(job);
+            attempts.push(attempt);
             commits.extend(more);
         }
         follower.is_waiting = !commits.is_empty();
         if follower.is_waiting {
-            self.queue.push_back(Message { commits, sender: Sender::Follower(index, jobs, view.revision()) });
+            self.queue.push_back(Message { commits, sender: Sender::Follower(index, attempts, view.revision()) });
         } else {
-            follower.runner.finish(jobs, &[], self.now);
+            follower.runner.finish(attempts, &[], self.now);
         }
         Ok(())
     }

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use kicksled_apiserver::registry::{DeleteOptions, Write};
+use kicksled_apiserver::registry::{Write};
 use kicksled_model::views::{self, EndpointAddress, EndpointPort, EndpointSubset, Pod, Service, View};
 use kicksled_store::{Guard, Key};
 use serde_json::json;
 
 use super::backends::{self, Backend};
 use super::{has_labels, inherited_labels};
-use crate::controller::{delete, put};
+use crate::machinery::writes::{delete, put};
 use crate::{Controller, Entry, Plan, Snapshot};
 
 const MANAGED_BY: (&str, &str) = ("endpoints.kubernetes.io/managed-by", "endpoint-controller");
@@ -41,7 +41,7 @@ impl Controller for Endpoints {
     fn plan(&self, cluster: &Snapshot, key: &Key, _: Timestamp) -> Plan {
         let current = cluster.get(&key.in_collection(views::Endpoints::COLLECTION)).map(|entry| &**entry);
         let write = match cluster.get(key).map(|entry| (entry, entry.value.view::<Service>())) {
-            None => current.filter(|entry| is_ours(entry)).map(|entry| delete(entry, DeleteOptions::default())),
+            None => current.filter(|entry| is_ours(entry)).map(|entry| delete(entry)),
             Some((_, service)) if !service.selects_pods() => None,
             Some((entry, service)) => ensure(current, entry, &service, backends::of(cluster, key, &service)),
         };

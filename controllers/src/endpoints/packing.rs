@@ -11,15 +11,16 @@
 
 use std::collections::{BTreeMap, HashMap, hash_map};
 
-use kicksled_apiserver::registry::{DeleteOptions, Write};
+use kicksled_apiserver::registry::{Write};
 use kicksled_model::index;
 use kicksled_model::views::{Endpoint, EndpointPort, EndpointSlice, Service, View};
 use kicksled_store::{Key, Prefix};
 use serde_json::json;
 
 use super::{Labels, has_labels};
-use crate::controller::{delete, put};
-use crate::garbage::Standing;
+use crate::machinery::writes::{delete, put};
+use crate::lifecycle::Standing;
+use crate::machinery::references::owner_reference;
 use crate::{Entry, Snapshot};
 
 const MOST_IN_A_SLICE: usize = 100;
@@ -72,7 +73,7 @@ pub(super) fn writes<'a>(
         Some((Standing::Orphaning, _)) => return Vec::new(),
         _ => {
             let unwanted = ours.filter(|slice| !slice.value.owners().is_empty() || cluster.get(service).is_some());
-            return unwanted.map(|slice| delete(slice, DeleteOptions::default())).collect();
+            return unwanted.map(|slice| delete(slice)).collect();
         }
     };
     wanted.labels.extend([(EndpointSlice::SERVICE_LABEL, service.name()), (EndpointSlice::MANAGER_LABEL, manager)]);
@@ -101,7 +102,7 @@ pub(super) fn writes<'a>(
     }
 
     let puts = drafts.iter().filter(|draft| !wanted.is_met_by(draft)).map(|draft| wanted.write(service, draft));
-    let deletes = spare.iter().flat_map(|draft| &draft.found).map(|(slice, _)| delete(slice, DeleteOptions::default()));
+    let deletes = spare.iter().flat_map(|draft| &draft.found).map(|(slice, _)| delete(slice));
     puts.chain(deletes).collect()
 }
 
@@ -170,10 +171,7 @@ impl<'a> Wanted<'a> {
             if let Some(annotations) = &self.annotations {
                 metadata["annotations"] = json!(annotations);
             }
-            metadata["ownerReferences"] = json!([{
-                "apiVersion": "v1", "kind": kind, "name": owner.key.name(), "uid": owner.value.uid(),
-                "controller": true, "blockOwnerDeletion": true,
-            }]);
+            metadata["ownerReferences"] = json!([owner_reference("v1", kind, owner)]);
             slice["addressType"] = json!(draft.shape.0);
             slice["ports"] = json!(draft.shape.1);
             slice["endpoints"] = json!(draft.endpoints);

@@ -5,13 +5,12 @@
 //! if they expire while it lasts.
 
 use jiff::Timestamp;
-use kicksled_apiserver::registry::DeleteOptions;
 use kicksled_model::views::{EndpointSlice, Endpoints, Pod, Service, View};
 use kicksled_store::{Guard, Key, Prefix};
 
 use super::{Mistake, PortOf, backends};
-use crate::controller::delete;
-use crate::events::{EVENTS, Event};
+use crate::machinery::writes::delete;
+use crate::machinery::events::{EVENTS, Event};
 use crate::{Controller, Entry, Nodes, Plan, Snapshot};
 
 const NAME: &str = "service-warnings";
@@ -52,7 +51,7 @@ impl Controller for ServiceWarnings {
         let due = || texts.iter().map(|(reason, message)| Event { r#type: "Warning", reason, message, source: NAME });
         let over = said_of(cluster, key).filter(|said| due().all(|event| event.key(entry) != said.key));
         let writes = due().filter_map(|event| event.once(cluster, "Service", entry, now));
-        Plan::of(writes.chain(over.map(|said| delete(said, DeleteOptions::default()))))
+        Plan::of(writes.chain(over.map(|said| delete(said))))
             .provided(&Guard::unchanged(entry))
     }
 }

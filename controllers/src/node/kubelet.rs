@@ -1,7 +1,7 @@
 //! Gives each Pod on the cluster's nodes an address, keeps its status true, and lets it go once it has stopped.
 
 use jiff::{SignedDuration, Timestamp};
-use kicksled_apiserver::registry::{DeleteOptions, Write};
+use kicksled_apiserver::registry::{Write};
 use kicksled_model::index;
 use kicksled_model::views::{self, Pod, View};
 use kicksled_store::{Guard, Key, Prefix};
@@ -11,9 +11,10 @@ use super::fit::Needs;
 use super::simulated::{self, Script, Simulation};
 use super::status::Report;
 use super::{Containers, Node, Nodes, Processes};
-use crate::controller::{delete, update_status};
-use crate::events::Event;
-use crate::{Controller, Entry, Plan, Snapshot, addresses};
+use crate::machinery::writes::{delete, delete_at_once, update_status};
+use crate::machinery::events::Event;
+use crate::machinery::addresses;
+use crate::{Controller, Entry, Plan, Snapshot};
 
 const NAME: &str = "kubelet";
 const UNWELCOME_STAY: SignedDuration = SignedDuration::from_secs(5);
@@ -66,7 +67,7 @@ impl Controller for Kubelet {
         let has_address = !pod.status.pod_ip.is_empty();
         let may_be_running = processes.is_some() && has_address && !pod.is_finished();
         if !may_be_running && pod.metadata.deletion_grace_period_seconds.is_some_and(|seconds| seconds > 0) {
-            return Plan::of([delete(entry, DeleteOptions { grace_period_seconds: Some(0), ..Default::default() })]);
+            return Plan::of([delete_at_once(entry)]);
         }
         let Some(progress) = self.progress(entry, &pod, processes, now) else { return Plan::nothing() };
         let report = Report {
@@ -162,7 +163,7 @@ fn evict(cluster: &Snapshot, node: &Node, pod: &Entry) -> Option<Write> {
     let entry = cluster.get(&node.key()).filter(|_| !pod.value.is_deleting())?;
     let node = Some(entry.value.view()).filter(views::Node::has_evicting_taint)?;
     Needs::of_pod(pod).untolerated(&node, &["NoExecute"])?;
-    Some(delete(pod, DeleteOptions::default()).guarded(Guard::unchanged(entry)))
+    Some(delete(pod).guarded(Guard::unchanged(entry)))
 }
 
 fn greeting(pod: &Pod) -> Event<'static> {

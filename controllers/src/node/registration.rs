@@ -1,16 +1,16 @@
 //! Keeps the Node objects there, and Ready. It sends no heartbeats: a node is alive whenever the API is.
 
 use jiff::Timestamp;
-use kicksled_apiserver::registry::DeleteOptions;
 use kicksled_apiserver::{ARCHITECTURE, KUBERNETES_VERSION, OPERATING_SYSTEM};
-use kicksled_model::index;
+use kicksled_model::{conditions, index};
 use kicksled_model::views::{self, Pod, View};
 use kicksled_store::{Key, Prefix};
 use serde_json::{Value, json};
 
 use super::{Node, Nodes};
-use crate::controller::{delete, put, update_status};
-use crate::{Controller, Entry, Plan, Snapshot, conditions};
+use crate::machinery::writes::{delete_at_once, put, update_status};
+use crate::machinery::itself_if_in;
+use crate::{Controller, Entry, Plan, Snapshot};
 
 /// Marks the Nodes that a cluster made for itself.
 const OURS: &str = "kicksled/node";
@@ -27,7 +27,7 @@ impl Controller for Registration {
     }
 
     fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {
-        Vec::from_iter((entry.key.collection() == views::Node::COLLECTION).then(|| entry.key.clone()))
+        itself_if_in(views::Node::COLLECTION, entry)
     }
 
     fn standing_keys(&self) -> Vec<Key> {
@@ -61,12 +61,12 @@ fn retire(cluster: &Snapshot, key: &Key) -> Plan {
         return Plan::nothing();
     };
     let pods = cluster.with(&Prefix::collection(Pod::COLLECTION), &index::on_node(key.name()));
-    let at_once = || DeleteOptions { grace_period_seconds: Some(0), ..Default::default() };
     let is_lingering = |pod: &Entry| pod.value.view::<Pod>().metadata.deletion_grace_period_seconds != Some(0);
-    let pods = Vec::from_iter(pods.filter(|pod| is_lingering(pod)).map(|pod| delete(pod, at_once())));
+    let pods = Vec::from_iter(pods.filter(|pod| is_lingering(pod)).map(|pod| delete_at_once(pod)));
     if pods.is_empty() {
-        Plan::of([delete(node, at_once())])
+        Plan::of([delete_at_once(node)])
     } else {
+        // A Pod that goes does not concern its Node, so the next plan must be asked for.
         Plan { again_at: Some(Timestamp::MIN), ..Plan::of(pods) }
     }
 }

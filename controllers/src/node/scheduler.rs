@@ -8,16 +8,17 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use kicksled_apiserver::registry::{Action, Part, Write};
-use kicksled_model::index;
+use kicksled_model::{conditions, index};
 use kicksled_model::views::{self, Pod, View};
 use kicksled_store::{Guard, Key, Prefix};
 use serde_json::json;
 
 use super::Nodes;
 use super::fit::Needs;
-use crate::controller::update_status;
-use crate::events::Event;
-use crate::{Controller, Entry, Plan, Snapshot, conditions};
+use crate::machinery::writes::update_status;
+use crate::machinery::events::Event;
+use crate::machinery::references::controller;
+use crate::{Controller, Entry, Plan, Snapshot};
 
 const SCHEDULER_NAME: &str = "default-scheduler";
 
@@ -81,8 +82,7 @@ impl Controller for Scheduler {
 }
 
 fn family(pod: &Entry) -> Key {
-    let controller = pod.value.owners().iter().find(|owner| owner.controller);
-    Key::new("families", pod.key.scope(), controller.map_or("", |owner| &owner.uid))
+    Key::new("families", pod.key.scope(), controller(pod).map_or("", |owner| &owner.uid))
 }
 
 fn is_waiting(entry: &Entry) -> bool {

@@ -1,12 +1,11 @@
 //! A Pod's phase and conditions, which follow from the state of its containers.
 
 use jiff::Timestamp;
-use kicksled_model::time;
+use kicksled_model::{conditions, time};
 use kicksled_model::views::{Container, Pod};
 use serde_json::{Value, json};
 
 use super::{ContainerStatus, Containers, Node};
-use crate::conditions;
 
 pub(super) struct Report<'a> {
     pub node: &'a Node,

@@ -13,10 +13,12 @@ use kicksled_store::{Guard, Key, Prefix};
 use serde_json::{Value, json};
 
 use super::{NAME, claimant};
-use crate::controller::{put, update, update_status};
-use crate::events::Event;
+use crate::machinery::writes::{put, update, update_status};
+use crate::machinery::events::Event;
+use crate::machinery::references::object_reference;
 use crate::{Entry, Snapshot};
 
+const KIND: &str = "PersistentVolumeClaim";
 const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
 
 /// Tells a provisioner that runs elsewhere that the claim is its to serve.
@@ -188,17 +190,11 @@ impl<'a> Claim<'a> {
     }
 
     fn reference(&self) -> Value {
-        let (namespace, name, uid) = (self.entry.key.scope(), self.entry.key.name(), self.entry.value.uid());
-        json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": namespace, "name": name, "uid": uid})
+        object_reference("v1", KIND, self.entry)
     }
 
     fn say(&self, r#type: &str, reason: &str, message: &str) -> Option<Write> {
-        Event { r#type, reason, message, source: NAME }.once(
-            self.cluster,
-            "PersistentVolumeClaim",
-            self.entry,
-            self.now,
-        )
+        Event { r#type, reason, message, source: NAME }.once(self.cluster, KIND, self.entry, self.now)
     }
 }
 

@@ -14,6 +14,7 @@
 //! No folder is touched here. The node makes and removes them as these volumes come and go.
 
 mod claim;
+mod protection;
 mod standard;
 mod volume;
 
@@ -27,6 +28,7 @@ use kicksled_model::well_known::{CLAIMS, CONTROLLER_MANAGER, STORAGE_CLASSES, VO
 use kicksled_store::{Key, Prefix};
 use serde_json::Value;
 
+pub(crate) use self::protection::{ClaimProtection, VolumeProtection};
 pub(crate) use self::standard::StandardClass;
 use crate::{Controller, Entry, Plan, Snapshot};
 

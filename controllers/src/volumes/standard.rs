@@ -9,7 +9,7 @@ use kicksled_model::well_known::{
 };
 use kicksled_store::{Guard, Key};
 
-use crate::controller::{put, update};
+use crate::machinery::writes::{put, update};
 use crate::{Controller, Entry, Plan, Snapshot};
 
 pub(crate) struct StandardClass;

@@ -1,7 +1,7 @@
 //! A volume's side of a binding: its phase, and what becomes of it when its claim has gone.
 
 use jiff::Timestamp;
-use kicksled_apiserver::registry::{DeleteOptions, Write};
+use kicksled_apiserver::registry::{Write};
 use kicksled_model::json::text;
 use kicksled_model::time;
 use kicksled_model::well_known::{BOUND_BY_CONTROLLER, FOLDER_PROVISIONER, PROVISIONED_BY};
@@ -9,7 +9,7 @@ use kicksled_store::Guard;
 use serde_json::{Value, json};
 
 use super::claimant;
-use crate::controller::{delete, update, update_status};
+use crate::machinery::writes::{delete, update, update_status};
 use crate::{Entry, Snapshot};
 
 pub(super) fn next_step(cluster: &Snapshot, entry: &Entry, now: Timestamp) -> Option<Write> {
@@ -40,7 +40,7 @@ pub(super) fn next_step(cluster: &Snapshot, entry: &Entry, now: Timestamp) -> Op
         })),
         _ => match (policy, provisioner) {
             ("Delete", FOLDER_PROVISIONER) => enter("Released", None)
-                .or_else(|| (!entry.value.is_deleting()).then(|| delete(entry, DeleteOptions::default()))),
+                .or_else(|| (!entry.value.is_deleting()).then(|| delete(entry))),
             ("Recycle", _) | ("Delete", "") => enter(
                 "Failed",
                 Some("kicksled erases only the volumes that it has provisioned; delete this one by hand"),

@@ -14,7 +14,8 @@ use serde_json::Value;
 
 use super::Draft;
 use super::draft::BATCH;
-use super::workload::{after, spell};
+use super::fields::after;
+use super::workload::spell;
 
 /// One owner alone cannot fill the cluster, nor the machine's memory with a large template. A Deployment that is
 /// rolling out is two.

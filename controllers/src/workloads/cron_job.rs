@@ -8,12 +8,13 @@ use jiff::tz::TimeZone;
 use kicksled_model::json::text;
 use kicksled_model::schedule::{self, Schedule};
 use kicksled_model::time;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::draft::BATCH;
 use super::job::{JOB, ending};
-use super::workload::{after, count, length, moment, number};
+use super::fields::{after, count, length, moment, number};
 use super::{Draft, Kind, Workload};
+use crate::machinery::references::object_reference;
 use crate::Entry;
 
 /// Only a Job that the schedule made has this. One from `kubectl create job --from` never counts as active.
@@ -117,10 +118,7 @@ fn start(cron: &Workload, due: Timestamp, zone: &TimeZone, draft: &mut Draft) {
 }
 
 fn report(runs: &[Run], draft: &mut Draft) {
-    let reference = |Run { entry, .. }: &Run| {
-        let (namespace, name, uid) = (entry.key.scope(), entry.key.name(), entry.value.uid());
-        json!({"apiVersion": JOB.api_version, "kind": JOB.type_name, "namespace": namespace, "name": name, "uid": uid})
-    };
+    let reference = |run: &Run| object_reference(JOB.api_version, JOB.type_name, run.entry);
     draft.status["active"] = runs.iter().filter(|run| run.is_active()).map(reference).collect();
     let successes = runs.iter().filter_map(|run| moment(&run.tree["status"]["completionTime"]));
     if let Some(latest) = successes.chain(moment(&draft.status["lastSuccessfulTime"])).max() {

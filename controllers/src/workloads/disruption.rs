@@ -8,16 +8,17 @@ use kicksled_apiserver::registry::{may_select, selected};
 use kicksled_model::views::{Pod, View};
 use kicksled_model::well_known::BUDGETS;
 use kicksled_store::{Key, Prefix};
+use kicksled_model::conditions;
 use serde_json::Value;
 
 use super::deployment::DEPLOYMENT;
-use super::family::controller;
+use crate::machinery::references::controller;
 use super::member::Member;
 use super::replica_set::{REPLICA_SET, REPLICATION_CONTROLLER};
 use super::stateful_set::STATEFUL_SET;
-use super::workload::{Round, condition, count, number, share};
+use super::fields::{Round, condition, count, number, share};
 use super::{Draft, Kind, Workload, keys};
-use crate::{Entry, Snapshot, conditions};
+use crate::{Entry, Snapshot};
 
 const ALLOWED: &str = "DisruptionAllowed";
 

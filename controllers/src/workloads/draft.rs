@@ -4,17 +4,17 @@
 //! just been scaled down or deleted. That is why the workload's own status is written last.
 
 use jiff::Timestamp;
-use kicksled_apiserver::registry::{DeleteOptions, Part, Registry, Write};
-use kicksled_model::conform;
+use kicksled_apiserver::registry::{Part, Registry, Write};
+use kicksled_model::{conditions, conform};
 use kicksled_model::schema::Schema;
 use kicksled_store::Guard;
 use serde_json::{Value, json};
 
-use super::workload::{condition, number};
+use super::fields::{condition, number};
 use super::{Manager, Workload};
-use crate::controller::{delete, update};
-use crate::events::Event;
-use crate::{Entry, Plan, Refused, conditions};
+use crate::machinery::writes::{delete_propagating, update};
+use crate::machinery::events::Event;
+use crate::{Entry, Plan, Refused};
 
 /// How many objects one plan changes in one way. Its writes lead to the next plan, which takes up the rest.
 pub(super) const BATCH: usize = 250;
@@ -82,12 +82,8 @@ impl<'a> Draft<'a> {
     }
 
     pub(super) fn delete(&mut self, kind: &str, child: &Entry) {
-        let options = DeleteOptions { propagation_policy: Some("Background".into()), ..DeleteOptions::default() };
-        self.write_with_event(
-            delete(child, options),
-            "SuccessfulDelete",
-            &format!("{kind} {} was deleted", child.key.name()),
-        );
+        let message = format!("{kind} {} was deleted", child.key.name());
+        self.write_with_event(delete_propagating(child, "Background"), "SuccessfulDelete", &message);
     }
 
     /// Whether the time has come. If not, there will be another plan when it does.

@@ -5,17 +5,14 @@
 
 use kicksled_apiserver::registry::selected;
 use kicksled_model::json::items;
-use kicksled_model::{Owner, index};
+use kicksled_model::index;
 use kicksled_store::Prefix;
 use serde_json::Value;
 
 use super::{Draft, Workload};
 use crate::Entry;
-use crate::controller::update;
-
-pub(super) fn controller(entry: &Entry) -> Option<&Owner> {
-    entry.value.owners().iter().find(|owner| owner.controller)
-}
+use crate::machinery::references::controller;
+use crate::machinery::writes::update;
 
 impl<'a> Workload<'a> {
     /// Those in a collection that name it as their controller, whatever their labels.

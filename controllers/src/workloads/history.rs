@@ -5,16 +5,15 @@
 
 use std::collections::BTreeSet;
 
-use kicksled_apiserver::registry::DeleteOptions;
 use kicksled_model::conform;
 use kicksled_model::schema::Schema;
 use serde_json::{Value, json};
 
 use super::Draft;
 use super::draft::BATCH;
-use super::workload::{count, length, number};
+use super::fields::{count, length, number};
 use crate::Entry;
-use crate::controller::{delete, update};
+use crate::machinery::writes::{delete, update};
 
 pub(super) const REVISIONS: &str = "controllerrevisions.apps";
 
@@ -102,7 +101,7 @@ impl<'a> Draft<'a> {
         let unused = history.earlier.iter().filter(|it| !is_in_use(it) && !it.entry.value.is_deleting());
         let surplus = count(unused.clone()).saturating_sub(number(&self.workload.spec["revisionHistoryLimit"]));
         for revision in unused.take(length(surplus).min(BATCH)) {
-            self.write(delete(revision.entry, DeleteOptions::default()));
+            self.write(delete(revision.entry));
         }
     }
 }

@@ -1,13 +1,13 @@
 //! Deletes a Job, with its Pods, `ttlSecondsAfterFinished` after it has ended.
 
 use jiff::Timestamp;
-use kicksled_apiserver::registry::DeleteOptions;
 use kicksled_store::Key;
 use serde_json::Value;
 
 use super::job::{JOB, ending};
-use super::workload::{after, moment};
-use crate::controller::delete;
+use super::fields::{after, moment};
+use crate::machinery::writes::delete_propagating;
+use crate::machinery::itself_if_in;
 use crate::{Controller, Entry, Plan, Snapshot};
 
 pub(super) struct JobExpiry;
@@ -22,7 +22,7 @@ impl Controller for JobExpiry {
     }
 
     fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {
-        Vec::from_iter((entry.key.collection() == JOB.collection).then(|| entry.key.clone()))
+        itself_if_in(JOB.collection, entry)
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {
@@ -30,10 +30,7 @@ impl Controller for JobExpiry {
         let job: Value = entry.value.view();
         let ended = ending(&job["status"]).and_then(|condition| moment(&condition["lastTransitionTime"]));
         match ended.zip(job["spec"]["ttlSecondsAfterFinished"].as_i64()).map(|(ended, seconds)| after(ended, seconds)) {
-            Some(expiry) if expiry <= now => {
-                let options = DeleteOptions { propagation_policy: Some("Foreground".into()), ..Default::default() };
-                Plan::of([delete(entry, options)])
-            }
+            Some(expiry) if expiry <= now => Plan::of([delete_propagating(entry, "Foreground")]),
             expiry => Plan { again_at: expiry, ..Plan::nothing() },
         }
     }

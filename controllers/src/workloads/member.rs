@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 
 use super::Draft;
-use super::workload::{after, number};
+use super::fields::{after, number};
 use crate::Entry;
 
 pub(super) struct Member<'a> {

@@ -5,6 +5,8 @@
 //!
 //! | Module | Answers |
 //! |---|---|
+//! | [`workload`], [`fields`] | what it asks for |
+//! | [`draft`] | what the plan will write |
 //! | [`family`] | which objects are this workload's, and which it should adopt or release |
 //! | [`member`] | how one of its Pods is doing |
 //! | [`creation`] | whether more can be made, and if not, why |
@@ -20,6 +22,7 @@ mod deployment;
 mod disruption;
 mod draft;
 mod family;
+mod fields;
 mod history;
 mod job;
 mod job_expiry;
@@ -38,9 +41,9 @@ use kicksled_store::{Key, Prefix};
 
 use self::draft::Draft;
 use self::workload::Workload;
-use crate::Refused;
-use crate::events::EVENTS;
-use crate::{Controller, Entry, Plan, Settings, Snapshot};
+use crate::machinery::references;
+use crate::machinery::events::EVENTS;
+use crate::{Controller, Entry, Plan, Refused, Settings, Snapshot};
 
 /// What a Pod may name, and is refused without.
 const PREREQUISITES: [&str; 3] = ["serviceaccounts", "priorityclasses.scheduling.k8s.io", "runtimeclasses.node.k8s.io"];
@@ -100,7 +103,7 @@ impl Controller for Manager {
         let mut concerned = if collection == kind.collection {
             vec![entry.key.clone()]
         } else if kind.children.contains(&collection) {
-            match family::controller(entry) {
+            match references::controller(entry) {
                 Some(_) => Vec::from_iter(kind.controlling(entry)),
                 None => keys(may_select(cluster, kind.collection, entry)),
             }
@@ -139,14 +142,14 @@ impl Kind {
     /// Where the object's controller would be, if that is of this kind.
     fn controlling(&self, child: &Entry) -> Option<Key> {
         let owner =
-            family::controller(child).filter(|it| it.kind == self.type_name && it.api_version == self.api_version)?;
+            references::controller(child).filter(|it| it.kind == self.type_name && it.api_version == self.api_version)?;
         Some(Key::new(self.collection, child.key.scope(), &owner.name))
     }
 
     /// The object's controller, if that is of this kind and still there.
     fn controller_of<'a>(&self, cluster: &'a Snapshot, child: &Entry) -> Option<&'a Entry> {
         let found = cluster.get(&self.controlling(child)?)?;
-        (found.value.uid() == family::controller(child)?.uid).then_some(found)
+        (found.value.uid() == references::controller(child)?.uid).then_some(found)
     }
 
     /// Those in the object's namespace or, if it has none, all.

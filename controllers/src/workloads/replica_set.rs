@@ -10,7 +10,7 @@ use kicksled_model::views::{Pod, View};
 
 use super::draft::BATCH;
 use super::member::Member;
-use super::workload::{after, count, length};
+use super::fields::{after, count, length};
 use super::{Draft, Kind, Workload};
 use crate::Entry;
 

@@ -1,15 +1,14 @@
-//! A workload as one plan sees it, and readers for the fields that all kinds have.
-//!
-//! Counts are `i64` throughout. The API's are 32 bits wide, so no sum or product of two of them overflows.
+//! A workload as one plan sees it, and what its children take from it: names, references and templates.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use kicksled_model::Object;
-use kicksled_model::json::{items, text};
 use kicksled_model::selector::LabelSelector;
 use kicksled_store::Key;
 use serde_json::{Value, json};
 
 use super::Kind;
+use super::fields::number;
+use crate::machinery::references::owner_reference;
 use crate::{Entry, Snapshot};
 
 pub(super) struct Workload<'a> {
@@ -60,7 +59,7 @@ impl<'a> Workload<'a> {
 
     /// What its children have in `ownerReferences`.
     pub(super) fn reference(&self) -> Value {
-        reference(self.kind.api_version, self.kind.type_name, self.entry)
+        owner_reference(self.kind.api_version, self.kind.type_name, self.entry)
     }
 
     /// A child as a template describes it. It has no name yet.
@@ -81,60 +80,9 @@ impl<'a> Workload<'a> {
     }
 }
 
-pub(super) fn reference(api_version: &str, kind: &str, owner: &Entry) -> Value {
-    json!({
-        "apiVersion": api_version, "kind": kind, "name": owner.key.name(), "uid": owner.value.uid(),
-        "controller": true, "blockOwnerDeletion": true,
-    })
-}
-
 /// A number as a part of a name. There are no vowels, so that no word is spelt by chance.
 pub(super) fn spell(number: u32, length: u32) -> String {
     const LETTERS: &[u8; 27] = b"bcdfghjklmnpqrstvwxz2456789";
     (0..length).map(|place| char::from(LETTERS[(number / 27_u32.pow(place) % 27) as usize])).collect()
 }
 
-/// Zero is stored as nothing at all.
-pub(super) fn number(field: &Value) -> i64 {
-    field.as_i64().unwrap_or(0)
-}
-
-pub(super) fn moment(field: &Value) -> Option<Timestamp> {
-    field.as_str()?.parse().ok()
-}
-
-/// A period that outlasts the calendar ends with it.
-pub(super) fn after(start: Timestamp, seconds: i64) -> Timestamp {
-    start.checked_add(SignedDuration::from_secs(seconds)).unwrap_or(Timestamp::MAX)
-}
-
-pub(super) fn count<T>(things: impl IntoIterator<Item = T>) -> i64 {
-    things.into_iter().count().try_into().unwrap_or(i64::MAX)
-}
-
-/// A count as a length. One below zero is none.
-pub(super) fn length(count: i64) -> usize {
-    count.try_into().unwrap_or(0)
-}
-
-/// Null if the status has none of this type.
-pub(super) fn condition<'a>(status: &'a Value, r#type: &str) -> &'a Value {
-    items(&status["conditions"]).find(|condition| condition["type"] == r#type).unwrap_or(&Value::Null)
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Round {
-    Up,
-    Down,
-}
-
-/// Reads a number, or a percentage of `whole`.
-pub(super) fn share(field: &Value, whole: i64, round: Round) -> i64 {
-    let Some(percent) = text(field).strip_suffix('%') else { return number(field) };
-    let hundredths = percent.parse().unwrap_or(i64::MAX).saturating_mul(whole);
-    let share = match round {
-        Round::Up => hundredths.saturating_add(99) / 100,
-        Round::Down => hundredths / 100,
-    };
-    share.min(i32::MAX.into())
-}

@@ -53,9 +53,9 @@ impl Shadow {
     pub fn reconcile(&mut self, registry: &Registry, now: Timestamp) {
         loop {
             self.runner.observe(&self.own, now);
-            let Some((job, commits)) = self.runner.plan(registry, &self.own, now, &mut Rng::new()) else { return };
+            let Some((attempt, commits)) = self.runner.plan(registry, &self.own, now, &mut Rng::new()) else { return };
             let outcomes = Vec::from_iter(commits.into_iter().map(|commit| self.own.rehearse(commit)));
-            self.runner.finish(vec![job], &outcomes, now);
+            self.runner.finish(vec![attempt], &outcomes, now);
         }
     }
 

@@ -17,7 +17,7 @@ use self::placement::Placement;
 use super::draft::BATCH;
 use super::history::{REVISION_LABEL, REVISIONS};
 use super::member::Member;
-use super::workload::{after, count};
+use super::fields::{after, count};
 use super::{Draft, Kind, Workload};
 use crate::Entry;
 

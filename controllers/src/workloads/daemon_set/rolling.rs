@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use super::{Daemon, Moves, Place};
 use crate::workloads::Workload;
-use crate::workloads::workload::{Round, length, share};
+use crate::workloads::fields::{Round, length, share};
 
 pub(super) enum Bounds {
     /// Only the user deletes old Pods.

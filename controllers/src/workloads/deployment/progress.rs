@@ -3,13 +3,12 @@
 //! The condition `Progressing` doubles as a stopwatch. Its `lastUpdateTime` is set whenever the rollout gets further,
 //! and the deadline runs from there.
 
-use kicksled_model::time;
+use kicksled_model::{conditions, time};
 use serde_json::{Value, json};
 
 use super::sets::{Set, Sets};
 use super::strategy;
-use crate::conditions;
-use crate::workloads::workload::{after, condition, moment, number};
+use crate::workloads::fields::{after, condition, moment, number};
 use crate::workloads::{Draft, Workload};
 
 const PROGRESSING: &str = "Progressing";

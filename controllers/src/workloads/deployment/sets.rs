@@ -3,17 +3,16 @@
 //! Their annotations are the Deployment's only memory: the order of its revisions, and the size that it had when each
 //! was last scaled.
 
-use kicksled_apiserver::registry::DeleteOptions;
 use kicksled_model::json::text;
 use kicksled_model::well_known::LAST_APPLIED;
 use serde_json::{Value, json};
 
 use super::{progress, strategy};
 use crate::Entry;
-use crate::controller::{delete, update};
+use crate::machinery::writes::{delete, update};
 use crate::workloads::draft::BATCH;
 use crate::workloads::replica_set::REPLICA_SET;
-use crate::workloads::workload::{count, length, moment, number};
+use crate::workloads::fields::{count, length, moment, number};
 use crate::workloads::{Draft, Workload};
 
 const HASH_LABEL: &str = "pod-template-hash";
@@ -154,7 +153,7 @@ impl<'a> Sets<'a> {
         old.sort_by_key(|(set, _)| set.noted(REVISION));
         let surplus = length(count(&old) - number(&deployment.spec["revisionHistoryLimit"]));
         for (_, entry) in old.into_iter().take(surplus).filter(|(set, _)| set.is_empty()).take(BATCH) {
-            draft.write(delete(entry, DeleteOptions::default()));
+            draft.write(delete(entry));
         }
     }
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::workloads::Workload;
 use crate::workloads::member::Member;
-use crate::workloads::workload::number;
+use crate::workloads::fields::number;
 
 /// A Pod's index, as a label and as an annotation.
 pub(super) const INDEX: &str = "batch.kubernetes.io/job-completion-index";

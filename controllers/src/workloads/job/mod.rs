@@ -11,7 +11,7 @@ mod tracking;
 mod verdict;
 mod workers;
 
-use kicksled_model::time;
+use kicksled_model::{conditions, time};
 use kicksled_model::views::{Pod, View};
 use serde_json::Value;
 
@@ -20,9 +20,8 @@ pub(super) use self::tracking::JobTracking;
 use self::verdict::Verdict;
 use super::draft::BATCH;
 use super::member::Member;
-use super::workload::{condition, count};
+use super::fields::{condition, count};
 use super::{Draft, Kind, Workload};
-use crate::conditions;
 
 pub(super) static JOB: Kind = Kind {
     controller: "job",

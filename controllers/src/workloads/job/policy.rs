@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::tracking::is_tracked;
 use crate::workloads::Workload;
 use crate::workloads::member::Member;
-use crate::workloads::workload::after;
+use crate::workloads::fields::after;
 
 /// With `backoffLimitPerIndex`, each Pod carries the counts of those that failed before it at its index.
 pub(super) const FAILURES: &str = "batch.kubernetes.io/job-index-failure-count";

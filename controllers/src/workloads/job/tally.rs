@@ -22,7 +22,7 @@ use super::tracking::{is_tracked, untrack};
 use super::verdict::Verdict;
 use crate::workloads::draft::BATCH;
 use crate::workloads::member::Member;
-use crate::workloads::workload::{count, number};
+use crate::workloads::fields::{count, number};
 use crate::workloads::{Draft, Workload};
 
 /// All that has finished so far, whichever stage of being counted it is at.

@@ -2,16 +2,15 @@
 //! stopped and been counted, as `Complete` or `Failed`.
 
 use kicksled_model::json::{items, text};
-use kicksled_model::time;
+use kicksled_model::{conditions, time};
 use serde_json::Value;
 
 use super::indexes::Indexes;
 use super::policy::{self, Action};
 use super::tally::Tally;
 use super::tracking::is_tracked;
-use crate::conditions;
 use crate::workloads::member::Member;
-use crate::workloads::workload::{after, condition, moment, number};
+use crate::workloads::fields::{after, condition, moment, number};
 use crate::workloads::{Draft, Workload};
 
 pub(super) struct Verdict {

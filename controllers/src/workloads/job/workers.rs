@@ -15,7 +15,7 @@ use super::tally::Tally;
 use super::tracking::{is_tracked, track, untrack};
 use crate::workloads::draft::BATCH;
 use crate::workloads::member::Member;
-use crate::workloads::workload::{count, length, number};
+use crate::workloads::fields::{count, length, number};
 use crate::workloads::{Draft, Workload};
 
 pub(super) fn manage(job: &Workload, pods: &[Member], tally: &Tally, draft: &mut Draft) {

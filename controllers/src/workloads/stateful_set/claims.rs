@@ -17,9 +17,9 @@ use serde_json::{Value, json};
 
 use super::identity;
 use crate::Entry;
-use crate::controller::update;
-use crate::workloads::family::{controller, set_owner};
-use crate::workloads::workload::reference;
+use crate::machinery::writes::update;
+use crate::workloads::family::set_owner;
+use crate::machinery::references::{controller, owner_reference};
 use crate::workloads::{Draft, Workload};
 
 /// Each template, and where its claim for this number would be.
@@ -67,7 +67,7 @@ pub(super) fn rehearse(set: &Workload, ordinal: i64, draft: &Draft) -> Result<Ve
 /// The writes that give a Pod's claims the owner that the policy asks for.
 pub(super) fn set_owners(set: &Workload, ordinal: i64, pod: &Entry, is_wanted: bool) -> Vec<Write> {
     let owner = match !is_wanted && deletes(set, "whenScaled") {
-        true => Some(reference("v1", "Pod", pod)),
+        true => Some(owner_reference("v1", "Pod", pod)),
         false => deletes(set, "whenDeleted").then(|| set.reference()),
     };
     // The garbage collector would take the reference off again, or delete the claim before its time.

@@ -8,7 +8,7 @@ use kicksled_store::Key;
 use serde_json::{Value, json};
 
 use super::{STATEFUL_SET, claims};
-use crate::controller::update;
+use crate::machinery::writes::update;
 use crate::workloads::Workload;
 use crate::workloads::history::{REVISION_LABEL, Revision};
 use crate::{Entry, Snapshot};

@@ -20,7 +20,7 @@ use kicksled_model::views::{Pod, View};
 use super::draft::BATCH;
 use super::history::{REVISION_LABEL, REVISIONS, Revision};
 use super::member::Member;
-use super::workload::{count, number};
+use super::fields::{count, number};
 use super::{Draft, Kind, Workload};
 
 pub(super) static STATEFUL_SET: Kind = Kind {

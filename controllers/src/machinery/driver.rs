@@ -12,8 +12,8 @@ use kicksled_store::{Activity, Commit, Intent, Outcome, Subscriber, at_length};
 use tokio::task::coop::consume_budget;
 use tokio::task::{JoinError, yield_now};
 
-use crate::admission::{Aside, Done};
-use crate::{Controller, Job, Runner, Snapshot};
+use super::admission::{Aside, Done};
+use crate::{Controller, Attempt, Runner, Snapshot};
 
 /// This many keys are planned from one snapshot, and share one sync.
 const KEYS_AT_A_TIME: usize = 256;
@@ -81,16 +81,16 @@ impl Driver {
 
     async fn work(&mut self, cluster: &Snapshot, now: Timestamp) {
         self.subscriber.report(cluster.revision(), Activity::Busy);
-        let (mut jobs, mut commits) = (Vec::new(), Vec::new());
+        let (mut attempts, mut commits) = (Vec::new(), Vec::new());
         at_length(cluster.size(), || {
-            while jobs.len() < KEYS_AT_A_TIME
+            while attempts.len() < KEYS_AT_A_TIME
                 && commits.len() < COMMITS_AT_A_TIME
-                && let Some((job, more)) = self.runner.plan(&self.api.registry, cluster, now, &mut self.random)
+                && let Some((attempt, more)) = self.runner.plan(&self.api.registry, cluster, now, &mut self.random)
             {
-                if job.awaiting.is_empty() {
-                    jobs.push(job);
+                if attempt.awaiting.is_empty() {
+                    attempts.push(attempt);
                 } else {
-                    self.aside.start(job);
+                    self.aside.start(attempt);
                 }
                 commits.extend(more);
             }
@@ -99,7 +99,7 @@ impl Driver {
             // Planning never waits, and others share this thread.
             yield_now().await;
         }
-        self.carry_out(jobs, commits).await;
+        self.carry_out(attempts, commits).await;
     }
 
     /// Goes on only as far as the first plan that would write. Says what is left, or `None` after a step.
@@ -109,29 +109,29 @@ impl Driver {
         }
         // Until a step is taken the same numbers are drawn, so it makes the very names that were offered.
         let mut random = self.random.clone();
-        while let Some((job, commits)) = self.runner.plan(&self.api.registry, cluster, now, &mut random) {
-            if commits.is_empty() && job.awaiting.is_empty() {
-                self.runner.finish(vec![job], &[], now);
+        while let Some((attempt, commits)) = self.runner.plan(&self.api.registry, cluster, now, &mut random) {
+            if commits.is_empty() && attempt.awaiting.is_empty() {
+                self.runner.finish(vec![attempt], &[], now);
                 consume_budget().await;
                 continue;
             }
-            let (subjects, causes) = (vec![job.key.clone()], job.causes.clone());
+            let (subjects, causes) = (vec![attempt.key.clone()], attempt.causes.clone());
             let asks =
-                Vec::from_iter(job.awaiting.iter().map(|it| format!("write {}, if its webhooks agree", it.write.key)));
+                Vec::from_iter(attempt.awaiting.iter().map(|it| format!("write {}, if its webhooks agree", it.write.key)));
             let intent =
                 |changes| Intent { subjects: subjects.clone(), causes: causes.clone(), changes, acts: asks.clone() };
             let mut rehearsal = cluster.clone();
             let rehearsed = commits.iter().filter_map(|commit| rehearsal.rehearse(commit.clone()).ok());
             let Some(permit) = self.subscriber.offer(Some(intent(rehearsed.collect()))) else {
-                self.runner.put_back(job);
+                self.runner.put_back(attempt);
                 return Some(Activity::Paused);
             };
             self.random = random;
-            let outcomes = if job.awaiting.is_empty() {
-                self.carry_out(vec![job], commits).await
+            let outcomes = if attempt.awaiting.is_empty() {
+                self.carry_out(vec![attempt], commits).await
             } else {
-                let (job, outcomes) = self.aside.carry_out(job).await;
-                self.finish(vec![job], outcomes)
+                let (attempt, outcomes) = self.aside.carry_out(attempt).await;
+                self.finish(vec![attempt], outcomes)
             };
             let acts =
                 outcomes.iter().filter_map(|outcome| Some(format!("refused: {}", outcome.as_ref().err()?))).collect();
@@ -142,14 +142,14 @@ impl Driver {
         Some(self.runner.activity())
     }
 
-    async fn carry_out(&mut self, jobs: Vec<Job>, commits: Vec<Commit<Object>>) -> Vec<Outcome<Object>> {
+    async fn carry_out(&mut self, attempts: Vec<Attempt>, commits: Vec<Commit<Object>>) -> Vec<Outcome<Object>> {
         let outcomes = self.api.store.commit_all(commits).await;
-        self.finish(jobs, outcomes)
+        self.finish(attempts, outcomes)
     }
 
     async fn take_back(&mut self, back: Result<Done, JoinError>) {
         match back {
-            Ok((job, outcomes)) => drop(self.finish(vec![job], outcomes)),
+            Ok((attempt, outcomes)) => drop(self.finish(vec![attempt], outcomes)),
             Err(error) => {
                 tracing::error!("a plan has failed, and will be made again: {error}");
                 self.aside.recall(&mut self.runner).await;
@@ -157,11 +157,11 @@ impl Driver {
         }
     }
 
-    fn finish(&mut self, jobs: Vec<Job>, outcomes: Vec<Outcome<Object>>) -> Vec<Outcome<Object>> {
+    fn finish(&mut self, attempts: Vec<Attempt>, outcomes: Vec<Outcome<Object>>) -> Vec<Outcome<Object>> {
         if let Some(last) = outcomes.iter().flatten().last() {
             self.subscriber.wrote(last.revision);
         }
-        self.runner.finish(jobs, &outcomes, Timestamp::now());
+        self.runner.finish(attempts, &outcomes, Timestamp::now());
         outcomes
     }
 }

@@ -1,10 +1,8 @@
-//! What a controller is.
+//! What a controller is: a function from a snapshot and a key to a [`Plan`], and a way to tell which keys to ask about.
 
 use jiff::Timestamp;
-use kicksled_apiserver::registry::{Action, DeleteOptions, NAMESPACES, Part, Write};
-use kicksled_model::patch::Patch;
+use kicksled_apiserver::registry::{Action, NAMESPACES, Part, Write};
 use kicksled_store::{Guard, Key};
-use serde_json::{Value, json};
 
 use crate::{Entry, Snapshot};
 
@@ -43,6 +41,7 @@ pub trait Controller: Send + Sync {
     }
 }
 
+/// A write that a webhook would not admit.
 pub struct Refused {
     pub key: Key,
     pub why: String,
@@ -67,7 +66,7 @@ impl Plan {
     }
 
     /// None of it lands unless the guard still holds.
-    pub fn provided(mut self, guard: &Guard) -> Self {
+    pub(crate) fn provided(mut self, guard: &Guard) -> Self {
         self.writes.iter_mut().for_each(|write| write.guards.push(guard.clone()));
         self
     }
@@ -83,59 +82,14 @@ impl Plan {
         let is_open =
             |name: &str| cluster.get(&Key::new(NAMESPACES, "", name)).is_some_and(|found| !found.value.is_deleting());
         self.writes.retain(|Write { key, action, part, .. }| {
-            !matches!((action, part), (Action::Create(_), Part::Whole))
-                || key.scope().is_empty()
-                || is_open(key.scope())
+            let is_creation = matches!((action, part), (Action::Create(_), Part::Whole));
+            !is_creation || key.scope().is_empty() || is_open(key.scope())
         });
         self
     }
 }
 
-/// Creates the object at `key`, or updates the version that the plan saw. `edit` sets the fields that the controller
-/// decides, and the others stay as they are.
-pub(crate) fn put(key: &Key, current: Option<&Entry>, edit: impl FnOnce(&mut Value)) -> Write {
-    let mut tree = current.map_or_else(|| json!({"metadata": {"name": key.name()}}), |entry| entry.value.view());
-    edit(&mut tree);
-    match current {
-        None => Write::new(key.clone(), Action::Create(tree)),
-        Some(entry) => {
-            // Some kinds take no update without it.
-            tree["metadata"]["resourceVersion"] = entry.revision.to_string().into();
-            Write::new(key.clone(), Action::Replace(tree)).guarded(Guard::unchanged(entry))
-        }
-    }
-}
-
-/// Updates the version that the plan saw.
-pub(crate) fn update(entry: &Entry, edit: impl FnOnce(&mut Value)) -> Write {
-    put(&entry.key, Some(entry), edit)
-}
-
-/// Edits the status of the version that the plan saw. `None` if that changes nothing.
-pub(crate) fn update_status(entry: &Entry, edit: impl FnOnce(&mut Value)) -> Option<Write> {
-    let mut has_changed = false;
-    let write = update(entry, |object| {
-        let found = object["status"].clone();
-        edit(&mut object["status"]);
-        has_changed = object["status"] != found;
-    });
-    has_changed.then(|| write.to(Part::Status))
-}
-
-/// Takes a finalizer off the version that the plan saw. A deleted object goes with its last.
-pub(crate) fn remove_finalizer(entry: &Entry, finalizer: &str) -> Write {
-    update_metadata(entry, "finalizers", |finalizers| finalizers.retain(|found| found != finalizer))
-}
-
-/// Edits a list in the metadata of the version that the plan saw, which may be of any kind.
-pub(crate) fn update_metadata(entry: &Entry, field: &str, edit: impl FnOnce(&mut Vec<Value>)) -> Write {
-    let mut list = entry.value.view::<Value>()["metadata"][field].take();
-    list.as_array_mut().map(edit);
-    Write::new(entry.key.clone(), Action::Patch(Patch::Merge(json!({"metadata": {field: list}}))))
-        .guarded(Guard::unchanged(entry))
-}
-
-/// Deletes the version that the plan saw.
-pub(crate) fn delete(entry: &Entry, options: DeleteOptions) -> Write {
-    Write::new(entry.key.clone(), Action::Delete(options)).guarded(Guard::unchanged(entry))
+/// What an object [concerns](Controller::concerns), for a controller that plans each of one collection by itself.
+pub(crate) fn itself_if_in(collection: &str, entry: &Entry) -> Vec<Key> {
+    if entry.key.collection() == collection { vec![entry.key.clone()] } else { Vec::new() }
 }

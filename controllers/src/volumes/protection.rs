@@ -7,7 +7,8 @@ use kicksled_model::views::{PartialObjectMetadata, Pod, View};
 use kicksled_model::well_known::{CLAIM_PROTECTION, CLAIMS, VOLUME_PROTECTION, VOLUMES};
 use kicksled_store::{Guard, Key, Prefix};
 
-use crate::controller::{remove_finalizer, update};
+use crate::machinery::writes::{remove_finalizer, update};
+use crate::machinery::itself_if_in;
 use crate::{Controller, Entry, Plan, Snapshot};
 
 /// A claim is needed by the Pods that use it, and could be running.
@@ -54,7 +55,7 @@ impl Controller for VolumeProtection {
     }
 
     fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {
-        Vec::from_iter((entry.key.collection() == VOLUMES).then(|| entry.key.clone()))
+        itself_if_in(VOLUMES, entry)
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, _: Timestamp) -> Plan {

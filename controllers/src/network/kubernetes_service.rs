@@ -7,15 +7,15 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 
 use ipnet::Ipv4Net;
 use jiff::Timestamp;
-use kicksled_apiserver::registry::{DeleteOptions, Write};
+use kicksled_apiserver::registry::{Write};
 use kicksled_model::index;
 use kicksled_model::views::{EndpointSlice, Endpoints, Service, View};
 use kicksled_store::Key;
 use serde_json::{Value, json};
 
-use crate::controller::{delete, put};
+use crate::machinery::writes::{delete, put};
 use crate::endpoints::SKIP_MIRROR_LABEL;
-use crate::events::Event;
+use crate::machinery::events::Event;
 use crate::{Controller, Entry, Plan, Snapshot};
 
 const NAME: &str = "kubernetes";
@@ -114,7 +114,7 @@ fn ensure(cluster: &Snapshot, key: &Key, wanted: &Value, mendable: &[&str], esse
     let found: Value = entry.value.view();
     let differs = |pointer: &&str| found.pointer(pointer) != wanted.pointer(pointer);
     if essential.iter().any(differs) {
-        return (!entry.value.is_deleting()).then(|| delete(entry, DeleteOptions::default()));
+        return (!entry.value.is_deleting()).then(|| delete(entry));
     }
     mendable.iter().any(differs).then(|| {
         put(key, Some(entry), |object| {

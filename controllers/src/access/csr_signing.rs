@@ -11,7 +11,8 @@ use kicksled_model::time;
 use kicksled_store::Key;
 use serde_json::{Value, json};
 
-use crate::controller::update_status;
+use crate::machinery::writes::update_status;
+use crate::machinery::itself_if_in;
 use crate::{Controller, Entry, Plan, Snapshot};
 
 const REQUESTS: &str = "certificatesigningrequests.certificates.k8s.io";
@@ -36,7 +37,7 @@ impl Controller for CsrSigning {
     }
 
     fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {
-        Vec::from_iter((entry.key.collection() == REQUESTS).then(|| entry.key.clone()))
+        itself_if_in(REQUESTS, entry)
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {

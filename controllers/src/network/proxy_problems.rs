@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use kicksled_model::views::{Service, View};
 use kicksled_store::{Hints, Key};
 
-use crate::events::Event;
+use crate::machinery::events::Event;
 use crate::{Controller, Entry, Plan, Snapshot};
 
 #[derive(Clone, Debug)]

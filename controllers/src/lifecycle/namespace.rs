@@ -4,16 +4,15 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use kicksled_apiserver::Catalog;
-use kicksled_apiserver::registry::{DeleteOptions, NAMESPACES, Part, Write};
+use kicksled_apiserver::registry::{NAMESPACES, Part, Write};
 use kicksled_model::views::PartialObjectMetadata;
 use kicksled_store::Key;
+use kicksled_model::conditions;
 use serde_json::Value;
 
-use crate::controller::{delete, update, update_status};
-use crate::{Controller, Entry, Plan, Refused, Snapshot, conditions};
-
-/// Each deletion leads to another plan, so a large namespace is emptied in steps that hold up no other writer.
-const MOST_DELETES: usize = 1000;
+use crate::machinery::writes::{delete_propagating, update, update_status};
+use super::MOST_DELETES;
+use crate::{Controller, Entry, Plan, Refused, Snapshot};
 
 /// Upstream's conditions for what cannot go wrong here, each with its reason and message.
 const NEVER_FAILING: [(&str, (&str, &str)); 2] = [
@@ -51,8 +50,7 @@ impl Controller for Namespaces {
         let contents = || kinds.iter().flat_map(|kind| cluster.under(&kind.prefix(key.name())));
         let mut undeleted = contents().filter(|entry| !entry.value.is_deleting()).take(MOST_DELETES).peekable();
         if undeleted.peek().is_some() {
-            let options = DeleteOptions { propagation_policy: Some("Background".into()), ..DeleteOptions::default() };
-            return Plan::of(undeleted.map(|entry| delete(entry, options.clone())));
+            return Plan::of(undeleted.map(|entry| delete_propagating(entry, "Background")));
         }
         let remaining: Vec<&Entry> = contents().map(|entry| &**entry).collect();
         let released = if remaining.is_empty() { release(namespace) } else { None };

@@ -15,7 +15,7 @@ use kicksled_model::well_known::CLUSTER_ROLES;
 use kicksled_store::{Key, Prefix};
 use serde_json::Value;
 
-use crate::controller::update;
+use crate::machinery::writes::update;
 use crate::{Controller, Entry, Plan, Snapshot};
 
 pub struct RoleAggregation;

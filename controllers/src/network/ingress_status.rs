@@ -7,7 +7,8 @@ use kicksled_model::views::{Ingress, View};
 use kicksled_store::Key;
 use serde_json::{Value, json};
 
-use crate::controller::update_status;
+use crate::machinery::writes::update_status;
+use crate::machinery::itself_if_in;
 use crate::{Controller, Entry, Plan, Snapshot};
 
 pub(crate) struct IngressStatus {
@@ -24,7 +25,7 @@ impl Controller for IngressStatus {
     }
 
     fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {
-        Vec::from_iter((entry.key.collection() == Ingress::COLLECTION).then(|| entry.key.clone()))
+        itself_if_in(Ingress::COLLECTION, entry)
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, _: Timestamp) -> Plan {

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use kicksled_model::index;
 use kicksled_store::{Guard, Prefix};
 
-use crate::events::Event;
+use super::events::Event;
 use crate::{Entry, Plan, Snapshot};
 
 /// A free address, and the guard that keeps it so until it is written. The search starts at a place that follows from

@@ -14,11 +14,13 @@ use kicksled_apiserver::registry::{Registry, Request, Write};
 use kicksled_model::Object;
 use kicksled_store::{Activity, Commit, Key, Origin, Outcome, Prefix, Revision, at_length};
 
+use super::timers::Timers;
 use crate::{Controller, Entry, Plan, Snapshot};
 
 const FIRST_BACK_OFF: SignedDuration = SignedDuration::from_millis(5);
 const LONGEST_BACK_OFF: SignedDuration = SignedDuration::from_secs(30);
 
+/// Decides when one controller plans which key.
 pub struct Runner {
     controller: Arc<dyn Controller>,
     /// How far the log has been read.
@@ -43,15 +45,24 @@ struct Failure {
 }
 
 /// A planned key, whose commits are on their way.
-pub struct Job {
-    pub(crate) key: Key,
-    pub(crate) causes: Vec<Revision>,
-    pub(crate) commits: usize,
-    /// In the place of commits, if any of its writes needs a [webhook](crate::admission).
-    pub(crate) awaiting: Vec<Request>,
+pub struct Attempt {
+    pub(super) key: Key,
+    pub(super) causes: Vec<Revision>,
+    /// How many of the outcomes are its own.
+    pub(super) commits: usize,
+    /// In the place of commits, if any of its writes needs a [webhook](super::admission).
+    pub(super) awaiting: Vec<Request>,
     again_at: Option<Timestamp>,
-    pub(crate) fault: Option<String>,
-    pub(crate) is_fault_reported: bool,
+    /// Why some of the plan could not be carried out.
+    pub(super) fault: Option<String>,
+    /// Whether the controller has told its users of the fault, so that it does not count as failing.
+    pub(super) is_fault_reported: bool,
+}
+
+impl Attempt {
+    fn new(key: Key, causes: Vec<Revision>) -> Self {
+        Self { key, causes, commits: 0, awaiting: Vec::new(), again_at: None, fault: None, is_fault_reported: false }
+    }
 }
 
 impl Runner {
@@ -61,7 +72,7 @@ impl Runner {
     }
 
     /// Its first look is at everything, but the changes after this revision still count as the causes of its writes.
-    pub(crate) fn with_causes_after(self, revision: Revision) -> Self {
+    pub(super) fn with_causes_after(self, revision: Revision) -> Self {
         Self { read: Some(revision), ..self }
     }
 
@@ -101,82 +112,84 @@ impl Runner {
         let keys = sources.unwrap_or_else(|| vec![Prefix::everything()]).into_iter().flat_map(concerned);
         keys.chain(controller.standing_keys()).for_each(|key| self.mark(key, None));
 
+        // Debug builds check that the controller has left nothing out of `starts_from`.
         let has_work = |plan: Plan| !plan.within_open_namespaces(cluster).writes.is_empty();
         let is_missed = |key: &Key| !self.dirty.contains_key(key) && has_work(controller.plan(cluster, key, now));
         debug_assert_eq!(concerned(Prefix::everything()).find(is_missed), None, "{} starts blind", controller.name());
     }
 
-    pub fn mark(&mut self, key: Key, cause: Option<Revision>) {
+    /// Has a key planned, on account of a change if there is one.
+    pub(super) fn mark(&mut self, key: Key, cause: Option<Revision>) {
         self.put_back.take_if(|held| *held == key);
         let causes = self.dirty.entry(key).or_insert_with_key(|key| {
-            self.queue.extend((!self.away.contains(key)).then(|| key.clone()));
+if !self.away.contains(key) {
+self.queue.push_back(key.clone());
+}
             Vec::new()
         });
-        cause.into_iter().for_each(|cause| Origin::note(causes, cause));
+if let Some(cause) = cause {
+Origin::note(causes, cause);
+}
     }
 
     /// Plans the key that has waited longest, and takes its writes through the registry. The caller must
-    /// [finish](Runner::finish) its jobs before it observes again, so that a key's next plan sees its last writes. Only
-    /// a job that awaits something may stay out for longer, and its key is not planned meanwhile.
+    /// [finish](Runner::finish) its attempts before it observes again, so that a key's next plan sees its last writes.
+    /// Only an attempt that awaits a webhook may stay out for longer, and its key is not planned meanwhile.
     pub fn plan(
         &mut self,
         registry: &Registry,
         cluster: &Snapshot,
         now: Timestamp,
         random: &mut Rng,
-    ) -> Option<(Job, Vec<Commit<Object>>)> {
+    ) -> Option<(Attempt, Vec<Commit<Object>>)> {
         self.put_back = None;
         let key = self.queue.pop_front()?;
         let causes = self.dirty.remove(&key).unwrap_or_default();
         let origin = Origin { causes: causes.clone(), ..Origin::new(self.controller.name()) };
-        let (mut job, mut commits) = (
-            Job {
-                key,
-                causes,
-                commits: 0,
-                awaiting: Vec::new(),
-                again_at: None,
-                fault: None,
-                is_fault_reported: false,
-            },
-            Vec::new(),
-        );
+        let (mut attempt, mut commits) = (Attempt::new(key, causes), Vec::new());
 
         // A plan shares nothing that a panic could leave half changed.
         let planned = panic::catch_unwind(AssertUnwindSafe(|| {
-            let plan = self.controller.plan(cluster, &job.key, now).within_open_namespaces(cluster);
-            job.again_at = plan.again_at;
-            let requests = plan.writes.into_iter().map(|write| request(registry, cluster, write, origin.clone()));
-            let requests = Vec::from_iter(requests.filter_map(|it| it.map_err(|why| job.fault = Some(why)).ok()));
+            let plan = self.controller.plan(cluster, &attempt.key, now).within_open_namespaces(cluster);
+            attempt.again_at = plan.again_at;
+            let mut requests = Vec::new();
+            for write in plan.writes {
+                match request(registry, cluster, write, origin.clone()) {
+                    Ok(request) => requests.push(request),
+                    Err(why) => attempt.fault = Some(why),
+                }
+            }
             for request in &requests {
                 match registry.prepare(cluster, request, now, random) {
                     Ok(prepared) => commits.extend(prepared.commit),
                     Err(error) if error.awaits_webhooks() => {
                         commits.clear();
-                        job.awaiting = requests;
+                        attempt.awaiting = requests;
                         return;
                     }
-                    Err(error) => job.fault = Some(error.to_string()),
+                    Err(error) => attempt.fault = Some(error.to_string()),
                 }
             }
         }));
         if planned.is_err() {
-            job.fault = Some("its plan panicked".to_owned());
+            attempt.fault = Some("its plan panicked".to_owned());
         }
-        self.away.extend((!job.awaiting.is_empty()).then(|| job.key.clone()));
-        Some((Job { commits: commits.len(), ..job }, commits))
+        if !attempt.awaiting.is_empty() {
+self.away.insert(attempt.key.clone());
+}
+        Some((Attempt { commits: commits.len(), ..attempt }, commits))
     }
 
     /// Forgets a plan that is not to be carried out. Its key is the next to be planned again.
-    pub(crate) fn put_back(&mut self, job: Job) {
-        self.away.remove(&job.key);
-        self.queue.push_front(job.key.clone());
-        self.dirty.insert(job.key.clone(), job.causes);
-        self.put_back = Some(job.key);
+    pub(super) fn put_back(&mut self, attempt: Attempt) {
+        self.away.remove(&attempt.key);
+        self.queue.push_front(attempt.key.clone());
+        self.dirty.insert(attempt.key.clone(), attempt.causes);
+        self.put_back = Some(attempt.key);
     }
 
-    /// Forgets the jobs that are still out. Their keys are planned again.
-    pub(crate) fn recall(&mut self) {
+    /// Forgets the attempts that are still out. Their keys are planned again.
+    pub(super) fn recall(&mut self) {
         for key in std::mem::take(&mut self.away) {
             self.dirty.entry(key.clone()).or_default();
             self.queue.push_back(key);
@@ -184,38 +197,40 @@ impl Runner {
     }
 
     /// Ends every back-off, since what made the plans fail may have changed.
-    pub(crate) fn retry_now(&mut self) {
-        Vec::from_iter(self.failing.keys().chain(&self.away).cloned()).into_iter().for_each(|key| self.mark(key, None));
+    pub(super) fn retry_now(&mut self) {
+for key in Vec::from_iter(self.failing.keys().chain(&self.away).cloned()) {
+self.mark(key, None);
+}
     }
 
     /// Whether its next plan would be the one that was put back.
-    pub(crate) fn would_repeat_itself(&self) -> bool {
+    pub(super) fn would_repeat_itself(&self) -> bool {
         self.put_back.is_some()
     }
 
-    /// Takes the outcomes of the jobs' commits, in the order that they were planned in.
-    pub fn finish(&mut self, jobs: Vec<Job>, mut outcomes: &[Outcome<Object>], now: Timestamp) {
-        for job in jobs {
-            let own = outcomes.split_off(..job.commits).unwrap_or_default();
-            self.finish_one(job, own, now);
+    /// Takes the outcomes of the attempts' commits, in the order that they were planned in.
+    pub fn finish(&mut self, attempts: Vec<Attempt>, mut outcomes: &[Outcome<Object>], now: Timestamp) {
+        for attempt in attempts {
+            let own = outcomes.split_off(..attempt.commits).unwrap_or_default();
+            self.finish_one(attempt, own, now);
         }
     }
 
-    fn finish_one(&mut self, job: Job, outcomes: &[Outcome<Object>], now: Timestamp) {
-        if self.away.remove(&job.key) && self.dirty.contains_key(&job.key) {
-            self.queue.push_back(job.key.clone());
+    fn finish_one(&mut self, attempt: Attempt, outcomes: &[Outcome<Object>], now: Timestamp) {
+        if self.away.remove(&attempt.key) && self.dirty.contains_key(&attempt.key) {
+            self.queue.push_back(attempt.key.clone());
         }
         let refusals = || outcomes.iter().filter_map(|outcome| outcome.as_ref().err());
-        let fault = job.fault.or_else(|| refusals().find(|refusal| !refusal.is_lost_race()).map(ToString::to_string));
+        let fault = attempt.fault.or_else(|| refusals().find(|refusal| !refusal.is_lost_race()).map(ToString::to_string));
         if let Some(why) = fault {
-            return self.back_off(job.key, (!job.is_fault_reported).then_some(why), now);
+            return self.back_off(attempt.key, (!attempt.is_fault_reported).then_some(why), now);
         }
-        self.failing.remove(&job.key);
-        self.timers.set(&job.key, job.again_at);
+        self.failing.remove(&attempt.key);
+        self.timers.set(&attempt.key, attempt.again_at);
         if refusals().next().is_some() {
             // The plan was overtaken. That is no failure, and the newer state is there to be read at once.
-            self.mark(job.key.clone(), None);
-            job.causes.into_iter().for_each(|cause| self.mark(job.key.clone(), Some(cause)));
+            self.mark(attempt.key.clone(), None);
+            attempt.causes.into_iter().for_each(|cause| self.mark(attempt.key.clone(), Some(cause)));
         }
     }
 
@@ -228,17 +243,20 @@ impl Runner {
         }
     }
 
+    /// Whether there is a key that can be planned now.
     pub fn has_dirty_keys(&self) -> bool {
         !self.queue.is_empty()
     }
 
+    /// When [`observe`](Runner::observe) will next find work, if nothing changes before.
     pub fn next_timer(&self) -> Option<Timestamp> {
-        self.timers.by_time.first().map(|(time, _)| *time)
+        self.timers.earliest()
     }
 
     fn back_off(&mut self, key: Key, why: Option<String>, now: Timestamp) {
         let last = self.failing.remove(&key);
-        if let Some(why) = why.as_ref().filter(|_| last.as_ref().is_none_or(|last| last.why != why)) {
+        let is_news = last.as_ref().is_none_or(|last| last.why != why);
+        if is_news && let Some(why) = &why {
             tracing::warn!("{} cannot act on {key}, and will try again: {why}", self.controller.name());
         }
         let count = last.map_or(0, |last| last.count.saturating_add(1));
@@ -257,18 +275,20 @@ pub fn owed(
     now: Timestamp,
 ) -> Result<usize, String> {
     let (mut runner, mut writes) = (Runner::new(controller.clone()), 0);
-    controller
-        .concerns(cluster, entry)
-        .into_iter()
-        .chain(controller.standing_keys())
-        .for_each(|key| runner.mark(key, None));
-    while let Some((job, _)) = runner.plan(registry, cluster, now, &mut Rng::with_seed(0)) {
-        writes += job.fault.map_or(Ok(job.commits + job.awaiting.len()), Err)?;
+    for key in controller.concerns(cluster, entry).into_iter().chain(controller.standing_keys()) {
+runner.mark(key, None);
+}
+    while let Some((attempt, _)) = runner.plan(registry, cluster, now, &mut Rng::with_seed(0)) {
+if let Some(why) = attempt.fault {
+return Err(why);
+}
+writes += attempt.commits + attempt.awaiting.len();
     }
     Ok(writes)
 }
 
-pub(crate) fn request(
+/// A write as the registry takes it, with its kind.
+pub(super) fn request(
     registry: &Registry,
     cluster: &Snapshot,
     write: Write,
@@ -283,27 +303,3 @@ pub(crate) fn request(
     Ok(Request::new(kind, write, origin))
 }
 
-/// At most one for each key.
-#[derive(Default)]
-struct Timers {
-    by_time: BTreeSet<(Timestamp, Key)>,
-    by_key: BTreeMap<Key, Timestamp>,
-}
-
-impl Timers {
-    fn set(&mut self, key: &Key, time: Option<Timestamp>) {
-        if let Some(old) = self.by_key.remove(key) {
-            self.by_time.remove(&(old, key.clone()));
-        }
-        if let Some(time) = time {
-            self.by_key.insert(key.clone(), time);
-            self.by_time.insert((time, key.clone()));
-        }
-    }
-
-    fn take_due(&mut self, now: Timestamp) -> Option<Key> {
-        let (_, key) = self.by_time.first().filter(|(time, _)| *time <= now)?.clone();
-        self.set(&key, None);
-        Some(key)
-    }
-}

@@ -2,18 +2,15 @@
 //! deleted, deletes its objects before it lets it go. The status that a new one needs is written by the API itself.
 
 use jiff::Timestamp;
-use kicksled_apiserver::registry::DeleteOptions;
 use kicksled_apiserver::{Catalog, DEFINITION_CONTROLLER, establish};
 use kicksled_model::views::{Definition, View};
 use kicksled_model::well_known::DEFINITION_CLEANUP;
 use kicksled_model::{conditions, index};
 use kicksled_store::{Guard, Key, Prefix};
 
-use crate::controller::{delete, remove_finalizer, update_status};
+use crate::machinery::writes::{delete, remove_finalizer, update_status};
+use super::MOST_DELETES;
 use crate::{Controller, Entry, Plan, Snapshot};
-
-/// Each deletion leads to another plan, so a large collection is emptied in steps that hold up no other writer.
-const MOST_DELETES: usize = 1000;
 
 pub struct Definitions(pub Catalog);
 
@@ -50,7 +47,7 @@ impl Controller for Definitions {
         let writes = if is_served && cluster.count(key.name()) > 0 {
             let report = report(true, ("InstanceDeletionInProgress", "it waits for its objects to go"));
             let undeleted = cluster.under(&objects).filter(|entry| !entry.value.is_deleting()).take(MOST_DELETES);
-            undeleted.map(|entry| delete(entry, DeleteOptions::default())).chain(report).collect()
+            undeleted.map(|entry| delete(entry)).chain(report).collect()
         } else if let Some(report) = report(false, ("InstanceDeletionCompleted", "its objects have gone")) {
             vec![report]
         } else {

@@ -7,7 +7,8 @@ use kicksled_model::time;
 use kicksled_store::Key;
 use serde_json::json;
 
-use crate::controller::{put, update};
+use super::writes::{put, update};
+use super::references::object_reference;
 use crate::{Entry, Snapshot};
 
 pub(crate) const EVENTS: &str = "events";
@@ -39,11 +40,10 @@ impl Event<'_> {
         }
         let version =
             about.key.collection().split_once('.').map_or("v1".to_owned(), |(_, group)| format!("{group}/v1"));
-        let (namespace, name, uid) = (about.key.scope(), about.key.name(), about.value.uid());
         put(&key, None, |event| {
             *event = json!({
                 "metadata": {"name": key.name()},
-                "involvedObject": {"apiVersion": version, "kind": kind, "namespace": namespace, "name": name, "uid": uid},
+                "involvedObject": object_reference(&version, kind, about),
                 "type": self.r#type,
                 "reason": self.reason,
                 "message": self.message,
@@ -56,6 +56,7 @@ impl Event<'_> {
         })
     }
 
+    /// The object's name, cut short enough to leave room for a digest of what is said.
     pub(crate) fn key(&self, about: &Entry) -> Key {
         let digest = crc32fast::hash([about.value.uid(), self.reason, self.message].join("\n").as_bytes());
         let name = about.key.name();

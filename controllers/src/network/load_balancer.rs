@@ -6,8 +6,10 @@ use kicksled_model::views::{Service, View};
 use kicksled_store::Key;
 use serde_json::json;
 
-use crate::controller::update_status;
-use crate::{Controller, Entry, Plan, Snapshot, addresses};
+use crate::machinery::writes::update_status;
+use crate::machinery::addresses;
+use crate::machinery::itself_if_in;
+use crate::{Controller, Entry, Plan, Snapshot};
 
 pub(crate) struct LoadBalancers {
     pub range: Ipv4Net,
@@ -23,7 +25,7 @@ impl Controller for LoadBalancers {
     }
 
     fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {
-        Vec::from_iter((entry.key.collection() == Service::COLLECTION).then(|| entry.key.clone()))
+        itself_if_in(Service::COLLECTION, entry)
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {

@@ -2,12 +2,12 @@
 //! in the runner, so nothing is polled, and a cluster with no Events never wakes.
 
 use jiff::{SignedDuration, Timestamp};
-use kicksled_apiserver::registry::DeleteOptions;
 use kicksled_store::{Key, Revision};
 use serde_json::Value;
 
-use crate::controller::delete;
-use crate::events::EVENTS;
+use crate::machinery::writes::delete;
+use crate::machinery::events::EVENTS;
+use crate::machinery::itself_if_in;
 use crate::{Controller, Entry, Plan, Snapshot};
 
 const TIME_TO_LIVE: SignedDuration = SignedDuration::from_hours(1);
@@ -24,7 +24,7 @@ impl Controller for EventExpiry {
     }
 
     fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {
-        Vec::from_iter((entry.key.collection() == EVENTS).then(|| entry.key.clone()))
+        itself_if_in(EVENTS, entry)
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {
@@ -32,7 +32,7 @@ impl Controller for EventExpiry {
         let written = time_of_update(cluster, entry).or_else(|| stated_time(entry, now));
         match written.and_then(|written| written.checked_add(TIME_TO_LIVE).ok()).filter(|end| *end > now) {
             Some(end) => Plan { again_at: Some(end), ..Plan::nothing() },
-            None => Plan::of([delete(entry, DeleteOptions::default())]),
+            None => Plan::of([delete(entry)]),
         }
     }
 }

@@ -18,12 +18,12 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use kicksled_apiserver::Catalog;
-use kicksled_apiserver::registry::{DeleteOptions, FOREGROUND_FINALIZER, ORPHAN_FINALIZER, Write};
+use kicksled_apiserver::registry::{FOREGROUND_FINALIZER, ORPHAN_FINALIZER, Write};
 use kicksled_model::views::{Definition, PartialObjectMetadata, View};
 use kicksled_model::{Object, Owner, index};
 use kicksled_store::{Change, Guard, Key, Prefix};
 
-use crate::controller::{delete, remove_finalizer, update_metadata};
+use crate::machinery::writes::{delete_propagating, remove_finalizer, update_metadata};
 use crate::{Controller, Entry, Plan, Snapshot};
 
 pub(crate) struct GarbageCollector {
@@ -105,7 +105,7 @@ impl GarbageCollector {
         let write = if standings.iter().all(|standing| matches!(standing, Waiting | Gone)) {
             let is_awaited = standings.contains(&Waiting) && referring_to(cluster, entry).next().is_some();
             let policy = if is_awaited { "Foreground" } else { own_policy(entry) };
-            delete(entry, DeleteOptions { propagation_policy: Some(policy.to_owned()), ..DeleteOptions::default() })
+            delete_propagating(entry, policy)
         } else {
             let mut standings = standings.iter();
             update_metadata(entry, "ownerReferences", |all| all.retain(|_| !standings.next().is_some_and(is_dropped)))

@@ -2,12 +2,12 @@
 //! verify the API. Each is keyed by the object that it keeps, and puts it back if it is deleted.
 
 use jiff::Timestamp;
-use kicksled_apiserver::registry::{DeleteOptions, NAMESPACES};
+use kicksled_apiserver::registry::{NAMESPACES};
 use kicksled_model::well_known::ROOT_CA;
 use kicksled_store::Key;
 use serde_json::{Value, json};
 
-use crate::controller::{delete, put};
+use crate::machinery::writes::{delete, put};
 use crate::{Controller, Entry, Plan, Snapshot};
 
 const DESCRIPTION: &str = "The certificate of the authority that signed this cluster's API server certificate.";
@@ -53,7 +53,7 @@ impl Controller for RootCaPublisher {
         let (current, data) = (cluster.get(key).map(|entry| &**entry), json!({"ca.crt": self.certificate}));
         match current.map(|entry| (entry, entry.value.view::<Value>())) {
             Some((entry, found)) if found["data"] == data || entry.value.is_deleting() => Plan::nothing(),
-            Some((entry, found)) if found["immutable"] == true => Plan::of([delete(entry, DeleteOptions::default())]),
+            Some((entry, found)) if found["immutable"] == true => Plan::of([delete(entry)]),
             _ => Plan::of([put(key, current, |config_map| {
                 config_map["metadata"]["annotations"]["kubernetes.io/description"] = DESCRIPTION.into();
                 (config_map["data"], config_map["binaryData"]) = (data, Value::Null);

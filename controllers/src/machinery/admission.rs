@@ -16,9 +16,9 @@ use kicksled_store::{Change, Commit, Origin, Outcome, Prefix, Refusal, Revision}
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
-use crate::events::EVENTS;
-use crate::runner::request;
-use crate::{Controller, Job, Refused, Runner, Snapshot};
+use super::events::EVENTS;
+use super::runner::request;
+use crate::{Controller, Attempt, Refused, Runner, Snapshot};
 
 /// So many of a controller's plans are with webhooks at a time, and so many of each one's writes. That bounds the
 /// connections to them.
@@ -28,10 +28,10 @@ const WRITES_AT_A_TIME: usize = 8;
 /// After so many rounds in a row, a controller and a mutating webhook are taken to be undoing each other's work.
 const MOST_ROUNDS: usize = 8;
 
-pub(crate) type Done = (Job, Vec<Outcome<Object>>);
+pub(super) type Done = (Attempt, Vec<Outcome<Object>>);
 
 /// One controller's plans that have been taken aside.
-pub(crate) struct Aside {
+pub(super) struct Aside {
     controller: Arc<dyn Controller>,
     api: Api,
     plans: JoinSet<Done>,
@@ -41,7 +41,7 @@ pub(crate) struct Aside {
 }
 
 impl Aside {
-    pub(crate) fn new(controller: Arc<dyn Controller>, api: Api) -> Self {
+    pub(super) fn new(controller: Arc<dyn Controller>, api: Api) -> Self {
         Self {
             controller,
             api,
@@ -51,23 +51,23 @@ impl Aside {
         }
     }
 
-    pub(crate) fn start(&mut self, job: Job) {
-        self.plans.spawn(self.carry_out(job));
+    pub(super) fn start(&mut self, attempt: Attempt) {
+        self.plans.spawn(self.carry_out(attempt));
     }
 
     /// A plan that has been carried out, once there is one. An error means that one has panicked.
-    pub(crate) async fn next(&mut self) -> Option<Result<Done, tokio::task::JoinError>> {
+    pub(super) async fn next(&mut self) -> Option<Result<Done, tokio::task::JoinError>> {
         self.plans.join_next().await
     }
 
     /// Gives them all up, and has their keys planned again.
-    pub(crate) async fn recall(&mut self, runner: &mut Runner) {
+    pub(super) async fn recall(&mut self, runner: &mut Runner) {
         self.plans.shutdown().await;
         runner.recall();
     }
 
     /// Whoever changes a webhook's configuration may have mended it, and should not wait for a back-off to see.
-    pub(crate) fn notice_changes(&mut self, cluster: &Snapshot, runner: &mut Runner) {
+    pub(super) fn notice_changes(&mut self, cluster: &Snapshot, runner: &mut Runner) {
         let present = [MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS].into_iter().filter(|it| cluster.count(it) > 0);
         let found = Vec::from_iter(present.flat_map(|it| cluster.under(&Prefix::collection(it))).map(|it| it.revision));
         if found != self.configurations {
@@ -76,27 +76,27 @@ impl Aside {
         }
     }
 
-    pub(crate) fn carry_out(&self, mut job: Job) -> impl Future<Output = Done> + use<> {
+    pub(super) fn carry_out(&self, mut attempt: Attempt) -> impl Future<Output = Done> + use<> {
         let (controller, api, room) = (self.controller.clone(), self.api.clone(), self.room.clone());
         async move {
             let _place = room.acquire().await;
-            let mut requests = std::mem::take(&mut job.awaiting);
+            let mut requests = std::mem::take(&mut attempt.awaiting);
             if requests.iter().all(|request| is_in_a_tug_of_war(&api.store.snapshot(), request)) {
-                tracing::warn!("{} leaves {} as it is, since a webhook undoes each write", controller.name(), job.key);
+                tracing::warn!("{} leaves {} as it is, since a webhook undoes each write", controller.name(), attempt.key);
                 requests.clear();
             }
             let Heard { mut commits, mut outcomes, refused } = hear(&api, &requests).await;
             if refused.is_some() {
                 // These tell of what the plan has done, and it has not.
-                commits.retain(|commit| commit.key.collection() != EVENTS && commit.key != job.key);
+                commits.retain(|commit| commit.key.collection() != EVENTS && commit.key != attempt.key);
             }
             outcomes.extend(api.store.commit_all(commits).await);
             if let Some((refused, first)) = refused.zip(requests.first()) {
-                outcomes.extend(report(&*controller, &api, &mut job, &refused, &first.origin).await);
-                job.fault = Some(format!("{}: {}", refused.key, refused.why));
+                outcomes.extend(report(&*controller, &api, &mut attempt, &refused, &first.origin).await);
+                attempt.fault = Some(format!("{}: {}", refused.key, refused.why));
             }
-            job.commits = outcomes.len();
-            (job, outcomes)
+            attempt.commits = outcomes.len();
+            (attempt, outcomes)
         }
     }
 }
@@ -104,19 +104,19 @@ impl Aside {
 async fn report(
     controller: &dyn Controller,
     api: &Api,
-    job: &mut Job,
+    attempt: &mut Attempt,
     refused: &Refused,
     origin: &Origin,
 ) -> Vec<Outcome<Object>> {
     let cluster = api.store.snapshot();
-    let Some(plan) = controller.report_refusal(&cluster, &job.key, refused, Timestamp::now()) else {
+    let Some(plan) = controller.report_refusal(&cluster, &attempt.key, refused, Timestamp::now()) else {
         return Vec::new();
     };
     // A webhook may word each refusal differently. To report one that the last report led to would never end.
     let writes = if is_echo(&cluster, origin) { Vec::new() } else { plan.within_open_namespaces(&cluster).writes };
     let requests = writes.into_iter().filter_map(|write| request(&api.registry, &cluster, write, origin.clone()).ok());
     let heard = hear(api, &Vec::from_iter(requests)).await;
-    job.is_fault_reported = heard.refused.is_none();
+    attempt.is_fault_reported = heard.refused.is_none();
     api.store.commit_all(heard.commits).await
 }
 

@@ -1,0 +1,7 @@
+//! The controllers that have a part in who may do what. The deciding itself is the API server's.
+
+mod aggregation;
+mod csr_signing;
+
+pub use aggregation::RoleAggregation;
+pub use csr_signing::CsrSigning;

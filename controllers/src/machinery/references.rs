@@ -1,0 +1,25 @@
+//! How one object names another.
+
+use kicksled_model::Owner;
+use serde_json::{Value, json};
+
+use crate::Entry;
+
+/// The one of an object's owners that manages it.
+pub(crate) fn controller(entry: &Entry) -> Option<&Owner> {
+    entry.value.owners().iter().find(|owner| owner.controller)
+}
+
+/// What a child has in `ownerReferences`, to have this object for its controller.
+pub(crate) fn owner_reference(api_version: &str, kind: &str, owner: &Entry) -> Value {
+    json!({
+        "apiVersion": api_version, "kind": kind, "name": owner.key.name(), "uid": owner.value.uid(),
+        "controller": true, "blockOwnerDeletion": true,
+    })
+}
+
+/// A mention of an object, which means nothing to the garbage collector.
+pub(crate) fn object_reference(api_version: &str, kind: &str, object: &Entry) -> Value {
+    let (namespace, name, uid) = (object.key.scope(), object.key.name(), object.value.uid());
+    json!({"apiVersion": api_version, "kind": kind, "namespace": namespace, "name": name, "uid": uid})
+}

@@ -1,0 +1,77 @@
+//! The writes that plans are made of.
+//!
+//! A plan is made from a snapshot that may be out of date by the time that it lands. So each write to an object that
+//! exists is guarded by the version that the plan saw: if somebody else got there first it is refused, and the key is
+//! planned again.
+
+use kicksled_apiserver::registry::{Action, DeleteOptions, Part, Write};
+use kicksled_model::patch::Patch;
+use kicksled_store::{Guard, Key};
+use serde_json::{Value, json};
+
+use crate::Entry;
+
+/// Creates the object at `key`, or updates the version that the plan saw. `edit` sets the fields that the controller
+/// decides, and the others stay as they are.
+pub(crate) fn put(key: &Key, current: Option<&Entry>, edit: impl FnOnce(&mut Value)) -> Write {
+    let mut tree = current.map_or_else(|| json!({"metadata": {"name": key.name()}}), |entry| entry.value.view());
+    edit(&mut tree);
+    match current {
+        None => Write::new(key.clone(), Action::Create(tree)),
+        Some(entry) => {
+            // Some kinds take no update without it.
+            tree["metadata"]["resourceVersion"] = entry.revision.to_string().into();
+            Write::new(key.clone(), Action::Replace(tree)).guarded(Guard::unchanged(entry))
+        }
+    }
+}
+
+/// Updates the version that the plan saw.
+pub(crate) fn update(entry: &Entry, edit: impl FnOnce(&mut Value)) -> Write {
+    put(&entry.key, Some(entry), edit)
+}
+
+/// Edits the status of the version that the plan saw. `None` if that changes nothing.
+pub(crate) fn update_status(entry: &Entry, edit: impl FnOnce(&mut Value)) -> Option<Write> {
+    let mut has_changed = false;
+    let write = update(entry, |object| {
+        let found = object["status"].clone();
+        edit(&mut object["status"]);
+        has_changed = object["status"] != found;
+    });
+    has_changed.then(|| write.to(Part::Status))
+}
+
+/// Takes a finalizer off the version that the plan saw. A deleted object goes with its last.
+pub(crate) fn remove_finalizer(entry: &Entry, finalizer: &str) -> Write {
+    update_metadata(entry, "finalizers", |finalizers| finalizers.retain(|found| found != finalizer))
+}
+
+/// Edits a list in the metadata of the version that the plan saw, which may be of any kind.
+pub(crate) fn update_metadata(entry: &Entry, field: &str, edit: impl FnOnce(&mut Vec<Value>)) -> Write {
+    let mut list = entry.value.view::<Value>()["metadata"][field].take();
+    if let Some(list) = list.as_array_mut() {
+ edit(list);
+}
+    Write::new(entry.key.clone(), Action::Patch(Patch::Merge(json!({"metadata": {field: list}}))))
+        .guarded(Guard::unchanged(entry))
+}
+
+/// Deletes the version that the plan saw.
+pub(crate) fn delete(entry: &Entry) -> Write {
+    delete_with(entry, DeleteOptions::default())
+}
+
+/// The same, and says what becomes of its dependents: `Background`, `Foreground` or `Orphan`.
+pub(crate) fn delete_propagating(entry: &Entry, policy: &str) -> Write {
+    delete_with(entry, DeleteOptions { propagation_policy: Some(policy.to_owned()), ..DeleteOptions::default() })
+}
+
+/// The same, with no grace period.
+pub(crate) fn delete_at_once(entry: &Entry) -> Write {
+    delete_with(entry, DeleteOptions { grace_period_seconds: Some(0), ..DeleteOptions::default() })
+}
+
+fn delete_with(entry: &Entry, options: DeleteOptions) -> Write {
+    Write::new(entry.key.clone(), Action::Delete(options)).guarded(Guard::unchanged(entry))
+}
