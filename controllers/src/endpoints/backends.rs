@@ -29,6 +29,7 @@ pub(super) fn of<'a>(cluster: &'a Snapshot, key: &Key, service: &Service) -> Vec
     for entry in selected(cluster, key, service) {
         let pod = entry.value.pod();
         let Some(ip) = pod.address.filter(|_| !pod.is_finished) else { continue };
+        // Replicas have the same ports, so one list does for a run of them.
         let twin = backends.last().filter(|last| last.entry.value.pod().named_ports == pod.named_ports);
         let resolved = || service.spec.ports.iter().filter_map(|port| resolve(port, pod)).collect();
         backends.push(Backend {
@@ -76,6 +77,7 @@ pub fn services_selecting(cluster: &Snapshot, pod: &Entry) -> Vec<Key> {
     terms.iter().flat_map(|term| cluster.with(&services, term)).map(|service| service.key.clone()).collect()
 }
 
+/// A Service's port with the number that it has on this Pod. `None` if it aims at a name that the Pod lacks.
 pub(super) fn resolve(port: &ServicePort, pod: &PodSummary) -> Option<EndpointPort> {
     let number = match port.target_port.as_ref()? {
         TargetPort::Number(number) => *number,

@@ -66,7 +66,8 @@ fn mirror<'a>(entry: &'a Entry, service: &Service) -> Option<Wanted<'a>> {
         let (mut v4, mut v6) = (Vec::new(), Vec::new());
         for (address, is_ready) in ready.chain(subset.not_ready_addresses.into_iter().map(|address| (address, false))) {
             let Ok(ip) = address.ip.parse::<IpAddr>().map(|ip| ip.to_canonical()) else { continue };
-            if ip.is_ipv4() { &mut v4 } else { &mut v6 }.push(endpoint(ip, address, is_ready));
+            let family = if ip.is_ipv4() { &mut v4 } else { &mut v6 };
+            family.push(endpoint(ip, address, is_ready));
         }
         wanted.add("IPv4", subset.ports.clone(), v4);
         wanted.add("IPv6", subset.ports, v6);

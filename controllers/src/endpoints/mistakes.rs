@@ -1,11 +1,12 @@
 //! Service ports that cannot lead anywhere, however ready the backends are.
 //!
 //! Nothing else complains of these: each object is valid alone, and the slices simply leave the port out. They are
-//! found with the lookups that build the slices. [`ServiceWarnings`](super::ServiceWarnings) makes Events of them, and `kicksled why` shows
-//! the same with the patch that mends each.
+//! found with the lookups that build the slices. [`ServiceWarnings`](super::ServiceWarnings) makes Events of them, and
+//! `kicksled why` shows the same with the patch that mends each.
 //!
 //! A selector that matches nothing is not among them, since its Pods may be about to be created.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use kicksled_model::views::{
@@ -20,6 +21,7 @@ use crate::{Entry, Snapshot};
 /// A message names at most this many of the ports that there are.
 const MOST_NAMED: usize = 6;
 
+/// Why a port leads nowhere, and what to do about it.
 #[derive(Clone, Debug)]
 pub struct Mistake {
     /// An Event's reason: `NoSuchTargetPort`, `ProtocolMismatch` or `PortNameMismatch`.
@@ -77,9 +79,9 @@ impl<'a> PortOf<'a> {
         let (port, target) = (self.port(), self.port().target_port.as_ref()?);
         let declared = Vec::from_iter(example.serving_containers().flat_map(|container| &container.ports));
         let namesake = declared.iter().find(|found| is_aimed_at(target, found));
-        let (reason, message) = match (namesake, target) {
-            (Some(found), _) => ("ProtocolMismatch", format!("which the Pods declare only for {}", found.protocol)),
-            (None, target) => {
+        let (reason, message) = match namesake {
+            Some(found) => ("ProtocolMismatch", format!("which the Pods declare only for {}", found.protocol)),
+            None => {
                 let has = listed(declared.iter().map(|found| found.to_string()));
                 let is_simulated = matches!(target, TargetPort::Number(_)) && !example.is_process();
                 let rule = if is_simulated { ", and a simulated Pod answers on no others" } else { "" };
@@ -87,107 +89,82 @@ impl<'a> PortOf<'a> {
             }
         };
 
-        // A port that another of the Service's aims at has its own purpose.
-        let is_spare = |found: &ContainerPort| {
-            let aims = |other: &ServicePort| other.target_port.as_ref().is_some_and(|aim| is_aimed_at(aim, found));
-            !self.service.spec.ports.iter().any(|other| other.protocol == found.protocol && aims(other))
+        let has_twin =
+            |protocol: &str| self.service.spec.ports.iter().any(|it| it.port == port.port && it.protocol == protocol);
+        let declare = format!("declare {target} for {} in the container's ports", port.protocol);
+        let (remedy, edits) = if let Some(found) = namesake.filter(|it| self.is_spare(it) && !has_twin(&it.protocol)) {
+            let remedy = format!("set the port's protocol to {}, or {declare}", found.protocol);
+            (remedy, vec![self.edit("protocol", &*found.protocol)])
+        } else if let Some(found) = self.likely_meant(target, &example) {
+            let meant = if found.name.is_empty() { json!(found.container_port) } else { json!(found.name) };
+            (format!("set targetPort to {meant}, or {declare}"), vec![self.edit("targetPort", meant)])
+        } else {
+            (declare, Vec::new())
         };
+        Some(Mistake { reason, message: format!("port {port} aims at {target}, {message}"), remedy, edits })
+    }
+
+    /// Whether none of the Service's ports aims at it. If one does, it has its own purpose.
+    fn is_spare(self, found: &ContainerPort) -> bool {
+        let aims = |other: &ServicePort| other.target_port.as_ref().is_some_and(|aim| is_aimed_at(aim, found));
+        !self.service.spec.ports.iter().any(|other| other.protocol == found.protocol && aims(other))
+    }
+
+    /// The Pod's spare port that is most like this one, by number and then by name. Among equals it is the first.
+    fn likely_meant<'p>(self, target: &TargetPort, pod: &'p Pod) -> Option<&'p ContainerPort> {
+        // Where only a sidecar declares its ports, the number is most likely that of the container that does not.
+        if matches!(target, TargetPort::Number(_)) && pod.spec.containers.iter().any(|it| it.ports.is_empty()) {
+            return None;
+        }
+        let port = self.port();
         let likeness = |found: &ContainerPort| {
             let by_name = strsim::jaro(&target.to_string(), &found.name).max(strsim::jaro(&port.name, &found.name));
             (found.container_port == port.port, (by_name * 100.0) as u8)
         };
-        // Where only a sidecar declares its ports, the number is most likely that of the container that does not.
-        let is_undeclared =
-            matches!(target, TargetPort::Number(_)) && example.spec.containers.iter().any(|it| it.ports.is_empty());
-        let spare = declared.iter().rev().filter(|found| found.protocol == port.protocol && is_spare(found));
-        let meant = spare.max_by_key(|it| likeness(it)).filter(|_| !is_undeclared);
-        let has_twin =
-            |protocol: &str| self.service.spec.ports.iter().any(|it| it.port == port.port && it.protocol == protocol);
-
-        let declare = format!("declare {target} for {} in the container's ports", port.protocol);
-        let (remedy, edit) = match (namesake.filter(|found| is_spare(found) && !has_twin(&found.protocol)), meant) {
-            (Some(found), _) => (
-                format!("set the port's protocol to {}, or {declare}", found.protocol),
-                Some(self.edit("protocol", &*found.protocol)),
-            ),
-            (None, Some(found)) => {
-                let meant =
-                    if found.name.is_empty() { Value::from(found.container_port) } else { Value::from(&*found.name) };
-                (format!("set targetPort to {meant}, or {declare}"), Some(self.edit("targetPort", meant)))
-            }
-            (None, None) => (declare, None),
-        };
-        Some(Mistake {
-            reason,
-            message: format!("port {port} aims at {target}, {message}"),
-            remedy,
-            edits: Vec::from_iter(edit),
-        })
+        let declared = pod.serving_containers().flat_map(|container| &container.ports);
+        let spare = declared.filter(|found| found.protocol == port.protocol && self.is_spare(found));
+        spare.min_by_key(|found| Reverse(likeness(found)))
     }
 
     /// What is wrong, if endpoints have been written for the Service and none has a port to pair with this one.
     pub fn mistake_in_written_endpoints(self, cluster: &Snapshot) -> Option<Mistake> {
         let (port, lists) = (self.port(), written_ports(cluster, self.key));
-        let written = Vec::from_iter(lists.iter().flat_map(|(key, list, ports)| {
-            ports.iter().enumerate().map(move |(index, port)| (key.clone(), format!("{list}/{index}"), port.clone()))
-        }));
-        if lists.is_empty() || written.iter().any(|(_, _, found)| port.pairs_with(found)) {
+        let written = || lists.iter().flat_map(|list| &list.ports);
+        if lists.is_empty() || written().any(|found| port.pairs_with(found)) {
             return None;
         }
-        let edit = |(key, pointer, _): &(Key, String, EndpointPort), field: &str, value: &str| Edit {
-            key: key.clone(),
-            pointer: format!("{pointer}/{field}"),
-            value: value.into(),
-        };
-        let namesakes = Vec::from_iter(written.iter().filter(|(_, _, found)| found.name == port.name));
-        if let Some((_, _, found)) = namesakes.first() {
+        let is_namesake = |found: &EndpointPort| found.name == port.name;
+        if let Some(found) = written().find(|found| is_namesake(found)) {
             return Some(Mistake {
                 reason: "ProtocolMismatch",
                 message: format!("port {port} finds its name in the endpoints, but for {}", found.protocol),
                 remedy: "give the endpoints' port the Service's protocol".to_owned(),
-                edits: namesakes.iter().map(|place| edit(place, "protocol", &port.protocol)).collect(),
+                edits: set_in_each(&lists, is_namesake, "protocol", &port.protocol),
             });
         }
-        let spare = written.iter().filter(|(_, _, found)| {
+
+        let is_spare = |found: &EndpointPort| {
             found.protocol == port.protocol && !self.service.spec.ports.iter().any(|other| other.pairs_with(found))
-        });
+        };
         let is_target =
             |found: &EndpointPort| matches!(port.target_port, Some(TargetPort::Number(n)) if n == found.port);
-        let meant = spare.clone().rev().max_by_key(|(_, _, found)| is_target(found)).map(|(_, _, found)| &found.name);
+        let spare = || written().filter(|found| is_spare(found));
+        let edits = match spare().find(|found| is_target(found)).or_else(|| spare().next()) {
+            Some(meant) => set_in_each(&lists, |it| is_spare(it) && it.name == meant.name, "name", &port.name),
+            None => lists.iter().map(|list| list.add(port)).collect(),
+        };
         let quoted = |name: &str| if name.is_empty() { "no name".to_owned() } else { format!("the name {name:?}") };
-        let has = listed(
-            BTreeSet::from_iter(written.iter().map(|(_, _, found)| format!("a port with {}", quoted(&found.name))))
-                .into_iter(),
-        );
-        let addition = lists.iter().filter(|_| meant.is_none()).map(|(key, list, ports)| {
-            let new = EndpointPort {
-                name: port.name.clone(),
-                port: port.likely_target(),
-                protocol: port.protocol.clone(),
-                app_protocol: None,
-            };
-            Edit { key: key.clone(), pointer: list.clone(), value: json!([ports, &[new][..]].concat()) }
-        });
+        let names = BTreeSet::from_iter(written().map(|found| format!("a port with {}", quoted(&found.name))));
+        let (wanted, has) = (quoted(&port.name), listed(names.into_iter()));
         Some(Mistake {
             reason: "PortNameMismatch",
-            message: format!(
-                "port {}/{} has {}, but the endpoints have {has}",
-                port.port,
-                port.protocol,
-                quoted(&port.name)
-            ),
-            remedy: format!(
-                "ports are paired by name, not by number, so give the endpoints a port with {}",
-                quoted(&port.name)
-            ),
-            edits: spare
-                .filter(|(_, _, found)| Some(&found.name) == meant)
-                .map(|it| edit(it, "name", &port.name))
-                .chain(addition)
-                .collect(),
+            message: format!("port {}/{} has {wanted}, but the endpoints have {has}", port.port, port.protocol),
+            remedy: format!("ports are paired by name, not by number, so give the endpoints a port with {wanted}"),
+            edits,
         })
     }
 
+    /// Sets a field of this port.
     pub fn edit(self, field: &str, value: impl Into<Value>) -> Edit {
         Edit { key: self.key.clone(), pointer: format!("/spec/ports/{}/{field}", self.index), value: value.into() }
     }
@@ -206,20 +183,50 @@ fn listed(mut items: impl Iterator<Item = String>) -> String {
     if named.is_empty() { "no ports".to_owned() } else { named.join(", ") }
 }
 
-/// The ports of each group of backends that a user has written for a Service, with their object and their pointer there.
-fn written_ports(cluster: &Snapshot, service: &Key) -> Vec<(Key, String, Vec<EndpointPort>)> {
+/// The ports of one group of backends that a user has written, with their object and their JSON pointer there.
+struct PortList {
+    key: Key,
+    pointer: String,
+    ports: Vec<EndpointPort>,
+}
+
+impl PortList {
+    /// Adds a port that pairs with one of a Service's.
+    fn add(&self, port: &ServicePort) -> Edit {
+        let (name, protocol) = (port.name.clone(), port.protocol.clone());
+        let mut ports = self.ports.clone();
+        ports.push(EndpointPort { name, port: port.likely_target(), protocol, app_protocol: None });
+        Edit { key: self.key.clone(), pointer: self.pointer.clone(), value: json!(ports) }
+    }
+}
+
+/// Sets a field of each port that is chosen.
+fn set_in_each(lists: &[PortList], is_chosen: impl Fn(&EndpointPort) -> bool, field: &str, value: &str) -> Vec<Edit> {
+    let mut edits = Vec::new();
+    for PortList { key, pointer, ports } in lists {
+        for (index, _) in ports.iter().enumerate().filter(|(_, port)| is_chosen(port)) {
+            edits.push(Edit { key: key.clone(), pointer: format!("{pointer}/{index}/{field}"), value: value.into() });
+        }
+    }
+    edits
+}
+
+/// Those of a Service's Endpoints, and of its slices that no controller of ours has derived.
+fn written_ports(cluster: &Snapshot, service: &Key) -> Vec<PortList> {
     let mut lists = Vec::new();
     if let Some(entry) = cluster.get(&service.in_collection(Endpoints::COLLECTION)) {
-        let subsets = entry.value.view::<Endpoints>().subsets.into_iter().enumerate();
-        lists.extend(
-            subsets.map(|(index, subset)| (entry.key.clone(), format!("/subsets/{index}/ports"), subset.ports)),
-        );
+        for (index, subset) in entry.value.view::<Endpoints>().subsets.into_iter().enumerate() {
+            let pointer = format!("/subsets/{index}/ports");
+            lists.push(PortList { key: entry.key.clone(), pointer, ports: subset.ports });
+        }
     }
     let derived = [mirroring::MANAGER, EndpointSlice::CONTROLLER, EndpointSlice::SWAP_MANAGER].map(Some);
     for entry in labelled_slices(cluster, service) {
         if !derived.contains(&entry.value.label(EndpointSlice::MANAGER_LABEL)) {
             let EndpointSlice { endpoints, ports, .. } = entry.value.view();
-            lists.extend((!endpoints.is_empty()).then(|| (entry.key.clone(), "/ports".to_owned(), ports)));
+            if !endpoints.is_empty() {
+                lists.push(PortList { key: entry.key.clone(), pointer: "/ports".to_owned(), ports });
+            }
         }
     }
     lists

@@ -14,9 +14,10 @@ mod warnings;
 
 use std::collections::BTreeMap;
 
+use kicksled_model::Object;
+
 pub use backends::{pods_labelled, selected, services_selecting};
 pub use classic::Endpoints;
-use kicksled_model::Object;
 pub(crate) use mirroring::Mirroring;
 pub use mistakes::{Edit, Mistake, PortOf};
 pub use packing::labelled_slices;

@@ -25,8 +25,12 @@ use crate::{Entry, Snapshot};
 
 const MOST_IN_A_SLICE: usize = 100;
 
-/// What all endpoints of one slice share: the address type and the ports.
-type Shape = (String, Vec<EndpointPort>);
+/// What all endpoints of one slice share.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Shape {
+    address_type: String,
+    ports: Vec<EndpointPort>,
+}
 
 /// What makes an endpoint the same one, though its conditions change: its addresses, its Pod and its node. They are
 /// joined, since one text is far quicker to make and to compare than seven.
@@ -39,6 +43,7 @@ pub(super) struct Wanted<'a> {
     labels: Labels<'a>,
     /// `None` leaves them to others.
     pub annotations: Option<BTreeMap<String, String>>,
+    /// Whether there is a slice even with no endpoint to put in it.
     pub at_least_one: bool,
     endpoints: BTreeMap<Shape, HashMap<Identity, Endpoint>>,
 }
@@ -98,7 +103,8 @@ pub(super) fn writes<'a>(
         }
     }
     if drafts.is_empty() && wanted.at_least_one {
-        drafts.push(Draft::new(&mut spare, ("IPv4".to_owned(), Vec::new()), Vec::new()));
+        let shape = Shape { address_type: "IPv4".to_owned(), ports: Vec::new() };
+        drafts.push(Draft::new(&mut spare, shape, Vec::new()));
     }
 
     let puts = drafts.iter().filter(|draft| !wanted.is_met_by(draft)).map(|draft| wanted.write(service, draft));
@@ -109,7 +115,7 @@ pub(super) fn writes<'a>(
 impl<'a> Draft<'a> {
     /// Reuses a slice that has lost all its endpoints, if there is one whose address type, which is fixed, fits.
     fn new(spare: &mut Vec<Self>, shape: Shape, endpoints: Vec<Endpoint>) -> Self {
-        let reusable = spare.iter().rposition(|draft| draft.shape.0 == shape.0);
+        let reusable = spare.iter().rposition(|draft| draft.shape.address_type == shape.address_type);
         Self { found: reusable.and_then(|index| spare.remove(index).found), shape, endpoints }
     }
 }
@@ -126,7 +132,7 @@ impl<'a> Wanted<'a> {
         ports: Vec<EndpointPort>,
         endpoints: impl IntoIterator<Item = Endpoint>,
     ) {
-        let group = self.endpoints.entry((address_type.to_owned(), ports)).or_default();
+        let group = self.endpoints.entry(Shape { address_type: address_type.to_owned(), ports }).or_default();
         for endpoint in endpoints {
             match group.entry(identity(&endpoint)) {
                 hash_map::Entry::Occupied(other) if other.get().conditions.is_ready() => {}
@@ -138,7 +144,7 @@ impl<'a> Wanted<'a> {
     /// Takes out the wanted endpoints that a slice has already.
     fn keep(&mut self, slice: &'a Entry) -> Draft<'a> {
         let found: EndpointSlice = slice.value.view();
-        let shape = (found.address_type.clone(), found.ports.clone());
+        let shape = Shape { address_type: found.address_type.clone(), ports: found.ports.clone() };
         let endpoints = self.endpoints.get_mut(&shape).map_or_else(Vec::new, |group| {
             found
                 .endpoints
@@ -153,7 +159,7 @@ impl<'a> Wanted<'a> {
     fn is_met_by(&self, draft: &Draft<'_>) -> bool {
         draft.found.as_ref().is_some_and(|(slice, found)| {
             found.endpoints == draft.endpoints
-                && found.ports == draft.shape.1
+                && found.ports == draft.shape.ports
                 && has_labels(&slice.value, &self.labels)
                 && self.annotations.as_ref().is_none_or(|annotations| *annotations == found.metadata.annotations)
                 && slice.value.owners().iter().any(|owner| owner.uid == self.owner.1.value.uid())
@@ -172,8 +178,8 @@ impl<'a> Wanted<'a> {
                 metadata["annotations"] = json!(annotations);
             }
             metadata["ownerReferences"] = json!([owner_reference("v1", kind, owner)]);
-            slice["addressType"] = json!(draft.shape.0);
-            slice["ports"] = json!(draft.shape.1);
+            slice["addressType"] = json!(draft.shape.address_type);
+            slice["ports"] = json!(draft.shape.ports);
             slice["endpoints"] = json!(draft.endpoints);
         })
     }

@@ -44,23 +44,26 @@ impl Controller for EndpointSlices {
 
     fn plan(&self, cluster: &Snapshot, key: &Key, _: Timestamp) -> Plan {
         let service = cluster.get(key).map(|entry| (entry, entry.value.view::<Service>()));
-        let wanted = service.filter(|(_, service)| service.selects_pods()).map(|(entry, service)| {
-            let mut wanted = Wanted::new(("Service", entry), inherited_labels(&entry.value, service.is_headless()));
-            // One empty slice tells readers that there are no endpoints, rather than none yet.
-            wanted.at_least_one = true;
-            let mut nodes = BTreeMap::new();
-            let mut node =
-                |name| *nodes.entry(name).or_insert_with(|| cluster.get(&Key::new(Node::COLLECTION, "", name)));
-            for alike in backends::of(cluster, key, &service).chunk_by(|one, next| one.ports == next.ports) {
-                let endpoints = alike
-                    .iter()
-                    .filter_map(|it| endpoint(&service, it, it.node_name.and_then(&mut node).map(|it| &**it)));
-                wanted.add("IPv4", alike[0].ports.to_vec(), endpoints);
-            }
-            wanted
-        });
+        let service = service.filter(|(_, service)| service.selects_pods());
+        let wanted = service.map(|(entry, service)| wanted_for(cluster, entry, &service));
         Plan::of(packing::writes(cluster, key, MANAGER, wanted)).provided(&Guard::as_seen(cluster, key))
     }
+}
+
+fn wanted_for<'a>(cluster: &'a Snapshot, entry: &'a Entry, service: &Service) -> Wanted<'a> {
+    let mut wanted = Wanted::new(("Service", entry), inherited_labels(&entry.value, service.is_headless()));
+    // One empty slice tells readers that there are no endpoints, rather than none yet.
+    wanted.at_least_one = true;
+    // Many Pods share a Node, which is looked up once.
+    let mut nodes = BTreeMap::new();
+    let mut node_named = |name| {
+        *nodes.entry(name).or_insert_with(|| cluster.get(&Key::new(Node::COLLECTION, "", name)).map(|node| &**node))
+    };
+    for alike in backends::of(cluster, &entry.key, service).chunk_by(|one, next| one.ports == next.ports) {
+        let endpoints = alike.iter().filter_map(|it| endpoint(service, it, it.node_name.and_then(&mut node_named)));
+        wanted.add("IPv4", alike[0].ports.to_vec(), endpoints);
+    }
+    wanted
 }
 
 /// As upstream, a Pod whose Node does not exist is taken to be gone with it.

@@ -101,6 +101,7 @@ impl Aside {
     }
 }
 
+/// Lets the controller tell its users of a refusal.
 async fn report(
     controller: &dyn Controller,
     api: &Api,
@@ -135,6 +136,7 @@ fn is_in_a_tug_of_war(cluster: &Snapshot, Request { write, origin, .. }: &Reques
     is_echo(cluster, origin) && changes.take(MOST_ROUNDS).take_while(is_a_round).count() == MOST_ROUNDS
 }
 
+/// What came of a plan's writes at the webhooks.
 #[derive(Default)]
 struct Heard {
     commits: Vec<Commit<Object>>,
@@ -144,28 +146,35 @@ struct Heard {
     refused: Option<Refused>,
 }
 
+/// Takes the requests through the registry and its webhooks, a few at a time. Nothing is committed yet.
 async fn hear(api: &Api, requests: &[Request]) -> Heard {
+    let is_event = |request: &Request| request.write.key.collection() == EVENTS;
     // Once a webhook has failed, or refused one of a batch of new objects, the like are not asked about one by one.
     let (mut heard, mut hopeless) = (Heard::default(), BTreeSet::new());
     for some in requests.chunks(WRITES_AT_A_TIME) {
         let some = Vec::from_iter(some.iter().filter(|request| !hopeless.contains(request.write.key.collection())));
-        for (Request { write, .. }, answer) in some.iter().zip(join_all(some.iter().map(|it| api.prepare(it))).await) {
-            let broken = || write.guards.iter().find(|guard| !guard.holds(&api.store.snapshot()));
-            match answer.map_err(|error| (error, broken())) {
-                Ok(prepared) => heard.commits.extend(prepared.commit),
-                Err((_, Some(guard))) => heard.outcomes.push(Err(Refusal::Guard(guard.clone()))),
-                Err((error, None)) => {
-                    if error.code() >= 500 || matches!(write.action, Action::Create(_)) {
-                        hopeless.insert(write.key.collection());
-                    }
-                    // An Event that goes with other writes is not worth holding those up for.
-                    if write.key.collection() == EVENTS && requests.iter().any(|it| it.write.key.collection() != EVENTS)
-                    {
-                        tracing::debug!("{} is not written: {error}", write.key);
-                    } else {
-                        heard.refused.get_or_insert(Refused { key: write.key.clone(), why: error.to_string() });
-                    }
+        let answers = join_all(some.iter().map(|request| api.prepare(request))).await;
+        for (request, answer) in some.into_iter().zip(answers) {
+            let write = &request.write;
+            let error = match answer {
+                Ok(prepared) => {
+                    heard.commits.extend(prepared.commit);
+                    continue;
                 }
+                Err(error) => error,
+            };
+            if let Some(broken) = write.guards.iter().find(|guard| !guard.holds(&api.store.snapshot())) {
+                heard.outcomes.push(Err(Refusal::Guard(broken.clone())));
+                continue;
+            }
+            if error.code() >= 500 || matches!(write.action, Action::Create(_)) {
+                hopeless.insert(write.key.collection());
+            }
+            // An Event that goes with other writes is not worth holding those up for.
+            if is_event(request) && !requests.iter().all(is_event) {
+                tracing::debug!("{} is not written: {error}", write.key);
+            } else {
+                heard.refused.get_or_insert(Refused { key: write.key.clone(), why: error.to_string() });
             }
         }
     }

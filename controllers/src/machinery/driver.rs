@@ -26,11 +26,11 @@ pub async fn run(controller: Arc<dyn Controller>, api: Api, subscriber: Subscrib
     let runner = Runner::new(controller.clone()).with_causes_after(subscriber.joined());
     let mut driver = Driver { aside: Aside::new(controller, api.clone()), runner, api, subscriber, random: Rng::new() };
     loop {
-        let Next::Wait { timer: pause } = driver.turn().await else { continue };
+        let Next::Wait { timer } = driver.turn().await else { continue };
         tokio::select! {
             () = driver.subscriber.changed() => {}
             Some(back) = driver.aside.next() => driver.take_back(back).await,
-            () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => {}
+            () = tokio::time::sleep(timer.unwrap_or_default()), if timer.is_some() => {}
         }
     }
 }
@@ -52,6 +52,7 @@ enum Next {
 }
 
 impl Driver {
+    /// Reads the log on, and does one batch of work if there is any.
     async fn turn(&mut self) -> Next {
         while let Some(Some(back)) = self.aside.next().now_or_never() {
             self.take_back(back).await;
@@ -147,6 +148,7 @@ impl Driver {
         self.finish(attempts, outcomes)
     }
 
+    /// Finishes an attempt that has been with the webhooks.
     async fn take_back(&mut self, back: Result<Done, JoinError>) {
         match back {
             Ok((attempt, outcomes)) => drop(self.finish(vec![attempt], outcomes)),

@@ -74,10 +74,12 @@ impl Controller for KubernetesService {
 }
 
 impl KubernetesService {
+    /// The Service gets the first address of the range.
     pub(crate) fn new(services: Ipv4Net, api: SocketAddrV4) -> Self {
         Self { cluster_ip: Ipv4Addr::from_bits(services.network().to_bits() | 1), api }
     }
 
+    /// Where the Service is stored.
     pub fn key() -> Key {
         Key::new(Service::COLLECTION, "default", NAME)
     }

@@ -1,6 +1,6 @@
 //! Turns what the proxy could not do for a Service into Warning Events, where `kubectl describe` shows them.
 //!
-//! The proxy only reads the log, so it posts its problems here. This is the one input to a plan that is not in the
+//! The proxy only reads the log, so it posts its problems here. This input to a plan is not in the
 //! snapshot, since it is a fact about this machine and not about the cluster.
 
 use std::collections::BTreeMap;
@@ -14,6 +14,7 @@ use kicksled_store::{Hints, Key};
 use crate::machinery::events::Event;
 use crate::{Controller, Entry, Plan, Snapshot};
 
+/// Something that the proxy could not do for a Service.
 #[derive(Clone, Debug)]
 pub struct Problem {
     pub reason: &'static str,
@@ -45,6 +46,7 @@ impl ProxyProblems {
         }
     }
 
+    /// What was last posted for a Service.
     pub fn of(&self, service: &Key) -> Vec<Problem> {
         self.current().get(service).cloned().unwrap_or_default()
     }

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Entry;
 
-const BACKING_OFF: &str = "CrashLoopBackOff";
+pub(super) const BACKING_OFF: &str = "CrashLoopBackOff";
 /// In the message, what comes before the length of the back-off. A status has no other place for that.
 const PAUSE: &str = "is restarted after ";
 const LONGEST_BACK_OFF: SignedDuration = SignedDuration::from_mins(5);
@@ -32,6 +32,7 @@ pub struct Containers {
     pub main: Vec<ContainerStatus>,
 }
 
+/// One container's entry in its Pod's status.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ContainerStatus {
@@ -108,6 +109,11 @@ impl Containers {
     pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut ContainerStatus> {
         self.init.iter_mut().chain(&mut self.main)
     }
+
+    /// Those that have not ended for good.
+    pub(super) fn unfinished(&mut self) -> impl Iterator<Item = &mut ContainerStatus> {
+        self.iter_mut().filter(|status| status.exit_code().is_none())
+    }
 }
 
 impl ContainerStatus {
@@ -182,6 +188,7 @@ impl ContainerStatus {
         self.state.terminated.as_ref().map(|terminated| terminated.exit_code)
     }
 
+    /// Whether it has exited, and been or will be restarted.
     pub fn has_ended_before(&self) -> bool {
         self.last_state.terminated.is_some()
     }

@@ -20,6 +20,7 @@ pub enum Obstacle {
     Affinity,
 }
 
+/// All that keeps a Pod off a node; empty if it fits.
 pub fn obstacles(pod: &Entry, node: &Entry) -> Vec<Obstacle> {
     Needs::of_pod(pod).obstacles_on(node, &node.value.view())
 }

@@ -7,6 +7,7 @@ use kicksled_model::views::{self, Pod, View};
 use kicksled_store::{Guard, Key, Prefix};
 use serde_json::json;
 
+use super::containers::BACKING_OFF;
 use super::fit::Needs;
 use super::simulated::{self, Script, Simulation};
 use super::status::Report;
@@ -17,6 +18,7 @@ use crate::machinery::addresses;
 use crate::{Controller, Entry, Plan, Snapshot};
 
 const NAME: &str = "kubelet";
+/// How long a Pod that has not started is left on a node that evicts it.
 const UNWELCOME_STAY: SignedDuration = SignedDuration::from_secs(5);
 const OVERDUE: (&str, &str) = ("DeadlineExceeded", "The Pod has run for longer than its activeDeadlineSeconds");
 
@@ -126,8 +128,7 @@ impl Kubelet {
                     "This Pod asks to run a process, which needs a cluster started with --allow-processes {}",
                     entry.key.scope()
                 );
-                let unfinished = containers.iter_mut().filter(|status| status.exit_code().is_none());
-                unfinished.for_each(|status| status.wait("ProcessesNotAllowed", &message));
+                containers.unfinished().for_each(|status| status.wait("ProcessesNotAllowed", &message));
                 warnings.push(("ProcessesNotAllowed", message));
             }
             None => {
@@ -137,20 +138,19 @@ impl Kubelet {
                 warnings.extend(script.mistakes.into_iter().map(|mistake| ("BadAnnotation", mistake)));
             }
         }
-        let placed = pod.status.start_time.as_ref().and_then(|time| time.parse().ok()).unwrap_or(now);
+        let placed = simulated::placed_at(pod, now);
         let deadline =
             pod.spec.active_deadline_seconds.map(|it| simulated::after(placed, SignedDuration::from_secs(it)));
         if deadline.is_some_and(|deadline| deadline <= now) {
             // The agent stops the processes of a Pod that has finished.
-            let unfinished = containers.iter_mut().filter(|status| status.exit_code().is_none());
-            unfinished.for_each(|status| status.exit(137, OVERDUE.1, "Never", now));
+            containers.unfinished().for_each(|status| status.exit(137, OVERDUE.1, "Never", now));
             warnings.push((OVERDUE.0, OVERDUE.1.to_owned()));
             progress.failure = Some(OVERDUE);
             return Some(progress);
         }
         *changes_at = changes_at.iter().copied().chain(deadline).min();
         warnings.extend(containers.iter().filter_map(|status| match status.waiting_for() {
-            ("CrashLoopBackOff", _) => Some(("BackOff", format!("Container {} keeps exiting", status.name))),
+            (BACKING_OFF, _) => Some(("BackOff", format!("Container {} keeps exiting", status.name))),
             ("ImagePullBackOff", why) => Some(("BackOff", format!("Container {} {why}", status.name))),
             _ => None,
         }));

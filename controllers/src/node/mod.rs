@@ -29,12 +29,14 @@ pub(crate) use self::registration::Registration;
 pub(crate) use self::scheduler::Scheduler;
 use crate::Entry;
 
+/// One of the cluster's own nodes.
 #[derive(Clone, Debug)]
 pub struct Node {
     pub name: String,
     pub address: Ipv4Addr,
 }
 
+/// The cluster's own nodes, and how Pods fare on them.
 #[derive(Clone)]
 pub struct Nodes {
     pub list: Vec<Node>,
@@ -63,6 +65,7 @@ impl Nodes {
         self.of(entry).is_some() && !pod.is_process()
     }
 
+    /// The one whose Node object has this key.
     fn at(&self, key: &Key) -> Option<&Node> {
         self.list.iter().find(|node| key.collection() == views::Node::COLLECTION && node.name == key.name())
     }

@@ -37,6 +37,7 @@ impl Processes {
         self.pods().insert(uid.to_owned(), Posted { containers, warning });
     }
 
+    /// Drops what was posted for a Pod.
     pub fn forget(&self, uid: &str) {
         self.pods().remove(uid);
     }

@@ -81,25 +81,34 @@ impl Controller for Scheduler {
     }
 }
 
+/// No object has this key. Its name is the uid of the Pod's controller, or empty.
 fn family(pod: &Entry) -> Key {
     Key::new("families", pod.key.scope(), controller(pod).map_or("", |owner| &owner.uid))
 }
 
 fn is_waiting(entry: &Entry) -> bool {
-    entry.key.collection() == Pod::COLLECTION && entry.value.pod().node.is_empty() && !entry.value.is_deleting() && {
-        let pod: Pod = entry.value.view();
-        pod.spec.scheduler_name == SCHEDULER_NAME && !pod.is_finished() && pod.spec.scheduling_gates.is_empty()
+    if entry.key.collection() != Pod::COLLECTION || !entry.value.pod().node.is_empty() || entry.value.is_deleting() {
+        return false;
     }
+    let pod: Pod = entry.value.view();
+    pod.spec.scheduler_name == SCHEDULER_NAME && !pod.is_finished() && pod.spec.scheduling_gates.is_empty()
 }
 
+/// Binds a Pod to the emptiest node that it fits, or says what keeps it off each.
 fn place(cluster: &Snapshot, pod: &Entry, candidates: &mut [Candidate<'_>], now: Timestamp) -> Vec<Write> {
     let (needs, total) = (Needs::of_pod(pod), candidates.len());
     let mut obstacles: BTreeMap<String, Vec<&str>> = BTreeMap::new();
-    let fitting = candidates.iter_mut().filter(|&&mut Candidate { entry, ref node, .. }| {
+    let mut fitting = Vec::new();
+    for candidate in candidates {
+        let (entry, node) = (candidate.entry, &candidate.node);
         let obstacle = if node.is_ready() { needs.obstacle_on(entry, node) } else { Some("is not Ready".to_owned()) };
-        obstacle.map(|obstacle| obstacles.entry(obstacle).or_default().push(entry.key.name())).is_none()
-    });
-    let chosen = fitting.min_by_key(|it| (needs.untolerated(&it.node, &["PreferNoSchedule"]).is_some(), it.load));
+        match obstacle {
+            Some(obstacle) => obstacles.entry(obstacle).or_default().push(entry.key.name()),
+            None => fitting.push(candidate),
+        }
+    }
+    let is_shunned = |node: &views::Node| needs.untolerated(node, &["PreferNoSchedule"]).is_some();
+    let chosen = fitting.into_iter().min_by_key(|candidate| (is_shunned(&candidate.node), candidate.load));
     if let Some(Candidate { entry: node, load, .. }) = chosen {
         *load += 1;
         let binding =

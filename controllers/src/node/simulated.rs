@@ -27,19 +27,25 @@ impl Script {
         let mut script = Self::default();
         let duration = |text: &str| text.parse().ok().filter(|duration: &SignedDuration| !duration.is_negative());
         for (key, text) in annotations {
-            let (read, wanted) = match &**key {
-                "kicksled/start-delay" => (duration(text).map(|it| script.start_delay = Some(it)), DURATION),
-                "kicksled/run-for" => (duration(text).map(|it| script.run_for = Some(it)), DURATION),
-                "kicksled/exit-code" => (text.parse().ok().map(|it| script.exit_code = Some(it)), "from 0 to 255"),
-                "kicksled/ready" => (text.parse().ok().map(|it| script.ready = Some(it)), "true or false"),
+            let (is_read, wanted) = match &**key {
+                "kicksled/start-delay" => (store(&mut script.start_delay, duration(text)), DURATION),
+                "kicksled/run-for" => (store(&mut script.run_for, duration(text)), DURATION),
+                "kicksled/exit-code" => (store(&mut script.exit_code, text.parse().ok()), "from 0 to 255"),
+                "kicksled/ready" => (store(&mut script.ready, text.parse().ok()), "true or false"),
                 _ => continue,
             };
-            if read.is_none() {
+            if !is_read {
                 script.mistakes.push(format!("The annotation {key} is ignored, since it is not {wanted}"));
             }
         }
         script
     }
+}
+
+/// Says whether there was a value to store.
+fn store<T>(field: &mut Option<T>, value: Option<T>) -> bool {
+    *field = value;
+    field.is_some()
 }
 
 pub(super) struct Simulation<'a> {
@@ -73,6 +79,7 @@ impl Simulation<'_> {
         next
     }
 
+    /// Brings one main container up to now, and says when it will next change.
     fn run(&self, container: &Container, status: &mut ContainerStatus) -> Option<Timestamp> {
         let (script, now, policy) = (self.script, self.now, &*self.pod.spec.restart_policy);
         if status.exit_code().is_some() {
@@ -80,7 +87,7 @@ impl Simulation<'_> {
         }
         self.pull(container, status)?;
         if status.running_since().is_none() {
-            let placed = self.pod.status.start_time.as_ref().and_then(|time| time.parse().ok()).unwrap_or(now);
+            let placed = placed_at(self.pod, now);
             let first = script.start_delay.filter(|_| !status.has_ever_started()).map(|delay| after(placed, delay));
             if let Some(due) = status.retry_at().or(first).filter(|due| now < *due) {
                 return Some(due);
@@ -113,9 +120,14 @@ impl Simulation<'_> {
 
 /// Ends whatever has not ended, with this code. What never ran counts as killed.
 pub(super) fn stop(containers: &mut Containers, code: i32, now: Timestamp) {
-    for status in containers.iter_mut().filter(|status| status.exit_code().is_none()) {
+    for status in containers.unfinished() {
         status.exit(if status.running_since().is_some() { code } else { 137 }, NOTHING_RAN, "Never", now);
     }
+}
+
+/// When the kubelet first reported on the Pod, which is now if it has yet to.
+pub(super) fn placed_at(pod: &Pod, now: Timestamp) -> Timestamp {
+    pod.status.start_time.as_ref().and_then(|time| time.parse().ok()).unwrap_or(now)
 }
 
 /// A status keeps whole seconds, so counting from the next one makes a wait no shorter than was asked for.

@@ -65,9 +65,7 @@ impl Controller for Binder {
             }
             STORAGE_CLASSES => with(&claims, index::naming_volume("")),
             // A claim may be waiting for its first Pod.
-            Pod::COLLECTION if entry.value.pod().has_claims => {
-                entry.value.view::<Pod>().claims_in_use().map(|name| Key::new(CLAIMS, key.scope(), &name)).collect()
-            }
+            Pod::COLLECTION => claims_used_by(entry),
             _ => Vec::new(),
         }
     }
@@ -80,6 +78,14 @@ impl Controller for Binder {
         };
         Plan::of(step).managed_by(CONTROLLER_MANAGER)
     }
+}
+
+fn claims_used_by(pod: &Entry) -> Vec<Key> {
+    // The summary spares most Pods being parsed.
+    if !pod.value.pod().has_claims {
+        return Vec::new();
+    }
+    pod.value.view::<Pod>().claims_in_use().map(|name| Key::new(CLAIMS, pod.key.scope(), &name)).collect()
 }
 
 /// Where the claim that a volume names would be.

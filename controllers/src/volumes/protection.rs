@@ -9,6 +9,7 @@ use kicksled_store::{Guard, Key, Prefix};
 
 use crate::machinery::writes::{remove_finalizer, update};
 use crate::machinery::itself_if_in;
+use super::claims_used_by;
 use crate::{Controller, Entry, Plan, Snapshot};
 
 /// A claim is needed by the Pods that use it, and could be running.
@@ -24,12 +25,9 @@ impl Controller for ClaimProtection {
     }
 
     fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {
-        let namespace = entry.key.scope();
         match entry.key.collection() {
             CLAIMS => vec![entry.key.clone()],
-            Pod::COLLECTION if entry.value.pod().has_claims => {
-                entry.value.view::<Pod>().claims_in_use().map(|name| Key::new(CLAIMS, namespace, &name)).collect()
-            }
+            Pod::COLLECTION => claims_used_by(entry),
             _ => Vec::new(),
         }
     }

@@ -16,8 +16,10 @@ pub(super) fn next_step(cluster: &Snapshot, entry: &Entry, now: Timestamp) -> Op
     let volume: Value = entry.value.view();
     let annotations = &volume["metadata"]["annotations"];
     let enter = |phase: &str, message: Option<&str>| {
+        if volume["status"]["phase"] == phase {
+return None;
+}
         let changed = time::seconds(now);
-        (volume["status"]["phase"] != phase).then_some(())?;
         update_status(entry, |it| *it = json!({"phase": phase, "message": message, "lastPhaseTransitionTime": changed}))
     };
     let Some((key, uid)) = claimant(&volume).zip(volume["spec"]["claimRef"]["uid"].as_str()) else {

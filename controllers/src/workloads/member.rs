@@ -1,5 +1,5 @@
-//! How one of a workload's Pods is doing. A plan looks at every one of them, so what the Pod's summary cannot say is read
-//! only when it is asked for.
+//! How one of a workload's Pods is doing. A plan looks at every one of them, so what the Pod's summary cannot say is
+//! read only when it is asked for.
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;

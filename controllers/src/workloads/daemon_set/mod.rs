@@ -85,12 +85,7 @@ fn plan(set: &Workload, draft: &mut Draft) -> Option<()> {
 
 fn survey<'a>(placement: &Placement, pods: &[&'a Entry], hash: &str, draft: &mut Draft) -> BTreeMap<String, Place<'a>> {
     let nodes = draft.workload.cluster.under(&Prefix::collection(Node::COLLECTION));
-    let mut places: BTreeMap<_, _> = nodes
-        .map(|node| {
-            let (should_start, may_stay) = placement.judge(node);
-            (node.key.name().to_owned(), Place { should_start, may_stay, daemons: Vec::new() })
-        })
-        .collect();
+    let mut places: BTreeMap<_, _> = nodes.map(|node| (node.key.name().to_owned(), placement.judge(node))).collect();
     let mut pods: Vec<_> = pods.iter().map(|pod| Member::new(pod)).collect();
     pods.retain(|pod| !(pod.is_finished() && pod.is_deleting()));
     pods.sort_by_key(|pod| (pod.node().is_empty(), pod.metadata().creation_timestamp));

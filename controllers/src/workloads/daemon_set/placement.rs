@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::Entry;
 use crate::node::fit::Needs;
 use crate::workloads::Workload;
+use super::Place;
 use crate::workloads::member::Member;
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
@@ -44,10 +45,11 @@ impl Placement {
         Self { to_start: needs(spec), to_stay: needs(&lenient), pod }
     }
 
-    /// Whether a Pod should be started on the node, and whether one that is there may stay.
-    pub(super) fn judge(&self, node: &Entry) -> (bool, bool) {
+    /// What the node is to the DaemonSet, before any of its Pods is counted there.
+    pub(super) fn judge<'a>(&self, node: &Entry) -> Place<'a> {
         let is_allowed = self.pod["spec"]["nodeName"].as_str().is_none_or(|only| only == node.key.name());
-        (is_allowed && self.to_start.obstacle(node).is_none(), is_allowed && self.to_stay.obstacle(node).is_none())
+        let meets = |needs: &Needs| is_allowed && needs.obstacle(node).is_none();
+        Place { should_start: meets(&self.to_start), may_stay: meets(&self.to_stay), daemons: Vec::new() }
     }
 
     /// The template's own terms have been met by choosing the node, and give way to one that names it.

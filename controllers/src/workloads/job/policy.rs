@@ -16,6 +16,19 @@ pub(super) const IGNORED_FAILURES: &str = "batch.kubernetes.io/job-index-ignored
 const FIRST_BACK_OFF_SECONDS: i64 = 10;
 const LONGEST_BACK_OFF_SECONDS: i64 = 600;
 
+/// How often one index has failed.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Failures {
+    pub counted: i64,
+    pub ignored: i64,
+}
+
+impl Failures {
+    pub(super) fn total(self) -> i64 {
+        self.counted + self.ignored
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Action {
     Count,
@@ -55,15 +68,19 @@ fn matches(rule: &Value, pod: &Member) -> bool {
     (!codes.is_null() && exits.any(is_meant)) || items(&rule["onPodConditions"]).any(has)
 }
 
-/// The failures at a failed Pod's index, its own included: those that count, and those that are ignored.
-pub(super) fn failures_at_index(job: &Workload, pod: &Member) -> (i64, i64) {
-    let (counted, ignored) = failures_before(pod);
-    if action(job, pod) == Action::Ignore { (counted, ignored + 1) } else { (counted + 1, ignored) }
+/// The failures at a failed Pod's index, its own included.
+pub(super) fn failures_at_index(job: &Workload, pod: &Member) -> Failures {
+    let mut failures = failures_before(pod);
+    match action(job, pod) {
+        Action::Ignore => failures.ignored += 1,
+        _ => failures.counted += 1,
+    }
+    failures
 }
 
-pub(super) fn failures_before(pod: &Member) -> (i64, i64) {
+pub(super) fn failures_before(pod: &Member) -> Failures {
     let read = |name| pod.metadata().annotations.get(name).and_then(|it| it.parse::<u32>().ok()).unwrap_or(0).into();
-    (read(FAILURES), read(IGNORED_FAILURES))
+    Failures { counted: read(FAILURES), ignored: read(IGNORED_FAILURES) }
 }
 
 /// When the next Pod may start, going by those that have failed since the last success.

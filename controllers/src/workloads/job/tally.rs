@@ -67,16 +67,20 @@ impl Tally {
         for pod in tracked() {
             let (uid, index) = (pod.entry.value.uid(), index_of(job, pod));
             let is_stray = is_indexed(job) && index.is_none();
+            // A Pod is let go only once the stored status has it, so never by the plan that lists it.
             let is_recorded = if succeeded.listed.contains(uid) {
                 true
             } else if pod.status().phase == "Succeeded" && !failed.listed.contains(uid) {
-                if is_indexed(job) { index.is_none_or(was_decided) } else { !succeeded.listed.insert(uid) }
+if is_indexed(job) { index.is_none_or(was_decided) } else {
+succeeded.listed.insert(uid);
+false
+}
             } else if failed.listed.contains(uid) || policy::has_failed(job, pod) {
                 let counts = !is_stray && policy::action(job, pod) != Action::Ignore;
-                let is_listed = !counts || !failed.listed.insert(uid);
+                let is_newly_listed = counts && failed.listed.insert(uid);
                 // It holds its index's count of failures until its successor has taken that over.
                 let is_needed = |index| !was_decided(index) && attempts.get(&index) == Some(&attempt(pod));
-                is_listed && (verdict.is_some() || !index.is_some_and(is_needed))
+                !is_newly_listed && (verdict.is_some() || !index.is_some_and(is_needed))
             } else if pod.is_deleting() {
                 // A Pod that is stopped because the Job has succeeded is no failure.
                 verdict.is_some_and(|verdict| verdict.is_success)
@@ -113,7 +117,7 @@ fn update_indexes<'a>(
             continue;
         };
         let is_last =
-            |limit| policy::failures_at_index(job, pod).0 > limit || policy::action(job, pod) == Action::FailIndex;
+            |limit| policy::failures_at_index(job, pod).counted > limit || policy::action(job, pod) == Action::FailIndex;
         if pod.status().phase == "Succeeded" {
             completed.insert(index, index);
         } else if policy::has_failed(job, pod) && limit.is_some_and(is_last) {
@@ -135,6 +139,5 @@ fn latest_attempts(job: &Workload, pods: &[Member]) -> BTreeMap<i64, i64> {
 }
 
 fn attempt(pod: &Member) -> i64 {
-    let (counted, ignored) = policy::failures_before(pod);
-    counted + ignored
+    policy::failures_before(pod).total()
 }

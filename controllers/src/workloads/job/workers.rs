@@ -10,7 +10,7 @@ use kicksled_model::json::items;
 use serde_json::{Value, json};
 
 use super::indexes::{INDEX, index_of, is_indexed};
-use super::policy::{self, FAILURES, IGNORED_FAILURES};
+use super::policy::{self, FAILURES, Failures, IGNORED_FAILURES};
 use super::tally::Tally;
 use super::tracking::{is_tracked, track, untrack};
 use crate::workloads::draft::BATCH;
@@ -75,17 +75,17 @@ fn next_indexes(
     tally: &Tally,
     most: usize,
     draft: &mut Draft,
-) -> Vec<(i64, (i64, i64))> {
+) -> Vec<(i64, Failures)> {
     let mut closed = tally.completed_indexes.union(&tally.failed_indexes);
     holding.iter().filter_map(|pod| index_of(job, pod)).for_each(|index| closed.insert(index, index));
-    let mut failures: BTreeMap<i64, (i64, i64)> = BTreeMap::new();
+    let mut failures: BTreeMap<i64, Failures> = BTreeMap::new();
     for pod in pods.iter().filter(|pod| !job.spec["backoffLimitPerIndex"].is_null() && policy::has_failed(job, pod)) {
         let Some(index) = index_of(job, pod).filter(|index| !closed.contains(*index)) else { continue };
         // One that was dismissed has not failed, and only passes on what it was given.
         let is_dismissed = pod.is_deleting() && !is_tracked(pod);
         let counts = if is_dismissed { policy::failures_before(pod) } else { policy::failures_at_index(job, pod) };
         let retry =
-            policy::end_time(pod).filter(|_| !is_dismissed).map(|end| policy::back_off(end, counts.0 + counts.1));
+            policy::end_time(pod).filter(|_| !is_dismissed).map(|end| policy::back_off(end, counts.total()));
         if retry.is_some_and(|retry| !draft.has_reached(retry)) {
             closed.insert(index, index);
         }
@@ -96,7 +96,7 @@ fn next_indexes(
     open.map(|index| (index, failures.get(&index).copied().unwrap_or_default())).collect()
 }
 
-fn indexed(job: &Workload, mut pod: Value, index: i64, (counted, ignored): (i64, i64)) -> Value {
+fn indexed(job: &Workload, mut pod: Value, index: i64, Failures { counted, ignored }: Failures) -> Value {
     let metadata = &mut pod["metadata"];
     metadata["generateName"] = job.child_name(&format!("{index}-"), 58).into();
     (metadata["labels"][INDEX], metadata["annotations"][INDEX]) = (index.to_string().into(), index.to_string().into());

@@ -66,14 +66,14 @@ pub(super) fn rehearse(set: &Workload, ordinal: i64, draft: &Draft) -> Result<Ve
 
 /// The writes that give a Pod's claims the owner that the policy asks for.
 pub(super) fn set_owners(set: &Workload, ordinal: i64, pod: &Entry, is_wanted: bool) -> Vec<Write> {
-    let owner = match !is_wanted && deletes(set, "whenScaled") {
-        true => Some(owner_reference("v1", "Pod", pod)),
-        false => deletes(set, "whenDeleted").then(|| set.reference()),
-    };
     // The garbage collector would take the reference off again, or delete the claim before its time.
     if pod.value.is_deleting() && !is_wanted {
         return Vec::new();
     }
+    let owner = match !is_wanted && deletes(set, "whenScaled") {
+        true => Some(owner_reference("v1", "Pod", pod)),
+        false => deletes(set, "whenDeleted").then(|| set.reference()),
+    };
     let ours = [set.entry.value.uid(), pod.value.uid()];
     let claims = of(set, ordinal).filter_map(|(_, key)| set.cluster.get(&key));
     let wrong = claims.filter(|claim| {

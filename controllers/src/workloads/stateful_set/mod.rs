@@ -191,7 +191,9 @@ impl Set<'_> {
                 replica.delete(draft);
                 return None;
             }
-            replica.is_sound.then_some(())?;
+if !replica.is_sound {
+return None;
+}
         }
         Some(())
     }
