@@ -5,20 +5,18 @@
 //! a plan is made from an old snapshot, its commit waits while others land, the power fails in the middle of a batch.
 //! Meanwhile one checker for each [`Guarantee`] compares what is seen with a plain ledger of what reached the disk.
 //!
+//! A history is a list of `step`s. The `world` takes them, on behalf of the cluster's parts and of its `clients`, and
+//! calls the `checkers` as it goes.
+//!
 //! A checker that never fails proves nothing, so [`faulty`] holds parts with known bugs for them to find.
 //!
 //! This crate is a part of `kicksled`, and its interface is not stable.
 
 mod checkers;
-mod disk;
-mod edit;
+mod clients;
 pub mod faulty;
-mod ledger;
-mod naive;
 mod parts;
-mod readers;
 mod step;
-mod workloads;
 mod world;
 
 use std::fmt;
@@ -41,8 +39,10 @@ pub struct Summary {
     pub steps: usize,
     pub client_writes: usize,
     pub revisions: u64,
+    /// Commits that the writer refused.
     pub lost_races: usize,
     pub power_cuts: usize,
+    /// Lists and watches that compaction overtook.
     pub expired_reads: usize,
     /// Every change, a line each, if that was asked for.
     pub log: String,

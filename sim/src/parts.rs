@@ -12,6 +12,7 @@ use kicksled_proxy::{Listener, Node, RouteTable, Target};
 use kicksled_store::disk::{Contents, Disk};
 use kicksled_store::{Commit, OutOfRange, Revision, Snapshot};
 
+/// What a history runs: [`Parts::REAL`], or those of a [`Fault`](crate::faulty::Fault).
 #[derive(Clone, Copy)]
 pub struct Parts {
     /// Wraps each controller.

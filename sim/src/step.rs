@@ -3,9 +3,7 @@
 
 use fastrand::Rng;
 
-use crate::edit::{Edit, Favourites, pick};
-use crate::readers::Query;
-use crate::workloads;
+use crate::clients::{Edit, Favourites, Query, random_favourites};
 
 /// Subscribers and readers are given by number, which wraps around.
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +30,7 @@ pub enum Step {
     },
     /// A subscriber forgets everything. Its commits stay in the queue.
     Restart(u8),
+    /// A reader opens a watch, so many revisions behind the newest, or else with what exists.
     Watch {
         reader: u8,
         query: Query,
@@ -43,6 +42,7 @@ pub enum Step {
     },
     /// A watch is dropped, and opened again from the last revision that it was told.
     Resume(u8),
+    /// A reader asks for the first page of a list.
     List {
         reader: u8,
         query: Query,
@@ -97,7 +97,7 @@ impl Odds {
         Self {
             writing: WRITING * random.u32(1..=4),
             others: KINDS.map(|(usual, _)| usual * random.u32(1..=4)),
-            favourites: std::array::from_fn(|_| pick(random, &workloads::KINDS)),
+            favourites: random_favourites(random),
         }
     }
 }
@@ -107,7 +107,12 @@ impl Step {
         let Some(mut left) = random.u32(..writing + odds.iter().sum::<u32>()).checked_sub(*writing) else {
             return Self::Write(Edit::random(random, *favourites));
         };
-        let passed = odds.iter().take_while(|&&odds| left.checked_sub(odds).inspect(|rest| left = *rest).is_some());
-        KINDS[passed.count()].1(random)
+        let mut kind = 0;
+        while left >= odds[kind] {
+            left -= odds[kind];
+            kind += 1;
+        }
+        let (_, make) = KINDS[kind];
+        make(random)
     }
 }

@@ -6,8 +6,8 @@ use kicksled_store::{Key, Revision, Snapshot};
 
 use super::Guarantee::Complete;
 use super::{Checked, Violation};
-use crate::ledger::Ledger;
-use crate::readers::Query;
+use super::ledger::Ledger;
+use crate::clients::Query;
 
 /// An event's type, its key, and the revision that wrote the object in it.
 type Told<'a> = (&'static str, &'a Key, Revision);

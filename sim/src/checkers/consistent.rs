@@ -6,8 +6,8 @@ use kicksled_model::Object;
 use kicksled_store::{Change, Entry, Key, Prefix, Revision, Snapshot};
 
 use super::{Checked, Guarantee::Consistent};
-use crate::ledger::Ledger;
-use crate::readers::Query;
+use super::ledger::Ledger;
+use crate::clients::Query;
 
 pub(crate) fn list(ledger: &Ledger, query: &Query, revision: Revision, items: &[Arc<Entry<Object>>]) -> Checked {
     let wanted = ledger.state(revision).iter().filter(|(key, version)| query.wants(ledger, key, **version));

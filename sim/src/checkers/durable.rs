@@ -4,7 +4,7 @@ use kicksled_model::Object;
 use kicksled_store::{Outcome, Prefix, Snapshot};
 
 use super::{Checked, Guarantee::Durable};
-use crate::ledger::Ledger;
+use super::ledger::Ledger;
 
 /// After a batch: neither the snapshot nor an answer may be ahead of the disk.
 pub(crate) fn shown(ledger: &Ledger, snapshot: &Snapshot<Object>, outcomes: &[Outcome<Object>]) -> Checked {

@@ -1,9 +1,12 @@
-//! One checker for each guarantee. Each holds what the real code shows against the [ledger](crate::ledger).
+//! One checker for each guarantee. Each holds what the real code shows against the [ledger], or against
+//! what the [naive] model makes of that.
 
 pub(crate) mod complete;
 pub(crate) mod consistent;
 pub(crate) mod convergent;
 pub(crate) mod durable;
+pub(crate) mod ledger;
+pub(crate) mod naive;
 pub(crate) mod ordered;
 pub(crate) mod quiet;
 pub(crate) mod unique;
@@ -12,6 +15,7 @@ use std::fmt::{self, Debug};
 
 pub(crate) type Checked = Result<(), Violation>;
 
+/// What a cluster promises. The module of the same name states each, and checks it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Guarantee {
@@ -24,6 +28,7 @@ pub enum Guarantee {
     Quiet,
 }
 
+/// A guarantee that was broken, and what shows it.
 #[derive(Debug)]
 pub struct Violation {
     pub guarantee: Guarantee,

@@ -5,7 +5,7 @@ use kicksled_store::disk::Record;
 use kicksled_store::{Revision, Snapshot};
 
 use super::{Checked, Guarantee::Ordered};
-use crate::ledger::Ledger;
+use super::ledger::Ledger;
 
 pub(crate) fn record(ledger: &Ledger, record: &Record) -> Checked {
     Ordered.expects(format_args!("the revision of a change to {}", record.key), ledger.head().0 + 1, record.revision.0)

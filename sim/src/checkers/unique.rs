@@ -7,8 +7,8 @@ use kicksled_store::Snapshot;
 use serde_json::Value;
 
 use super::{Checked, Guarantee::Unique};
-use crate::ledger::Ledger;
-use crate::naive::{items, text};
+use super::ledger::Ledger;
+use super::naive::{items, text};
 
 #[derive(Default)]
 pub(crate) struct Checker {

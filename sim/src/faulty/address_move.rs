@@ -9,7 +9,7 @@ use kicksled_controllers::Controller;
 use serde_json::Value;
 
 use super::{Fault, spoil_endpoints};
-use crate::naive::listed_in;
+use crate::checkers::naive::listed_in;
 use crate::{Guarantee, Parts};
 
 pub const FAULT: Fault =

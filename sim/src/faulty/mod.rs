@@ -26,6 +26,7 @@ pub use self::replay::FAULT as REPLAY;
 pub use self::shadow::Shadow;
 use crate::{Guarantee, Parts};
 
+/// A known bug, and the guarantee whose checker must find it.
 pub struct Fault {
     pub name: &'static str,
     pub caught_by: Guarantee,

@@ -1,4 +1,4 @@
-//! A plausible mistake for each guarantee that none of the five incidents breaks.
+//! Plausible mistakes beyond the five incidents, so that each guarantee has at least one that breaks it.
 
 use std::io;
 

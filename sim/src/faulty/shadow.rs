@@ -29,6 +29,7 @@ pub struct Shadow {
 }
 
 impl Shadow {
+    /// Starts with the cluster as it is.
     pub fn new(Fault { parts, .. }: &Fault, node: Node, cluster: Snapshot<Object>) -> Self {
         let runner = Runner::new((parts.controller)(Arc::new(kicksled_controllers::Endpoints)));
         Self { parts: *parts, proxy: (parts.proxy)(node), runner, read: cluster.revision(), own: cluster }

@@ -4,8 +4,8 @@ use kicksled_store::Key;
 use serde_json::Value;
 
 use super::{Checked, Convergent, owners};
-use crate::ledger::Ledger;
-use crate::naive::{is_deleted, items, text};
+use crate::checkers::ledger::Ledger;
+use crate::checkers::naive::{is_deleted, is_finished, is_ready, items, text};
 
 pub(super) fn check(ledger: &Ledger) -> Checked {
     for (key, set) in live(ledger, "replicasets.apps").chain(live(ledger, "replicationcontrollers")) {
@@ -88,12 +88,8 @@ fn children<'a>(ledger: &'a Ledger, collection: &'a str, owner: &'a Value) -> im
 
 fn active_pods<'a>(ledger: &'a Ledger, owner: &'a Value) -> Vec<&'a Value> {
     children(ledger, "pods", owner)
-        .filter(|pod| !matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed"))
+        .filter(|pod| !is_finished(pod))
         .collect()
-}
-
-fn is_ready(pod: &Value) -> bool {
-    items(&pod["status"]["conditions"]).iter().any(|it| it["type"] == "Ready" && it["status"] == "True")
 }
 
 fn number(field: &Value) -> u64 {

@@ -1,33 +1,38 @@
 //! The cluster's parts, and in place of their async drivers, [`World::take`].
+//!
+//! Whoever writes puts commits in a queue, and a later step hands some of the queue to the writer. That gap is where
+//! races are lost. Those who follow the log are the [subscribers].
+
+mod disk;
+mod subscribers;
 
 use std::collections::VecDeque;
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::Ipv4Addr;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use fastrand::Rng;
 use ipnet::Ipv4Net;
 use jiff::{SignedDuration, Timestamp};
 use kicksled_apiserver::registry::{Action, NAMESPACES, Registry, Request, Write, decode_stored};
-use kicksled_controllers::{Controller, Attempt, Node, Runner, Settings};
+use kicksled_controllers::Attempt;
 use kicksled_model::Object;
-use kicksled_store::{Activity, Commit, Key, Origin, Retention, Revision, Snapshot, Writer};
+use kicksled_store::{Activity, Commit, Key, Origin, Retention, Revision, Writer};
 use serde_json::json;
 
 use crate::checkers::{Checked, Guarantee, Violation, consistent, convergent, durable, ordered, quiet, unique};
-use crate::disk::MemoryDisk;
-use crate::edit::OTHER_NAMESPACE;
-use crate::ledger::Ledger;
+use self::disk::MemoryDisk;
+use self::subscribers::{Follower, followers, proxy};
+use crate::checkers::ledger::Ledger;
 use crate::parts::Proxy;
-use crate::readers::{Reader, View};
+use crate::clients::{Context, OTHER_NAMESPACE, Reader};
 use crate::{Parts, Step, Summary};
 
 pub(crate) const NODE_NAME: &str = "kicksled";
 pub(crate) const NODE_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 64, 80, 1);
 
 /// The ranges are tiny, so that two writers often choose the same address.
-pub(crate) const SERVICES: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(127, 64, 0, 0), 29);
+const SERVICES: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(127, 64, 0, 0), 29);
 const LOAD_BALANCERS: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(127, 64, 64, 0), 29);
 const PODS: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(127, 240, 0, 0), 26);
 
@@ -65,14 +70,6 @@ enum Sender {
     Follower(usize, Vec<Attempt>, Revision),
     /// It has been restarted since.
     Nobody,
-}
-
-struct Follower {
-    controller: Arc<dyn Controller>,
-    runner: Runner,
-    /// What it has observed, and not yet planned from.
-    view: Option<Snapshot<Object>>,
-    is_waiting: bool,
 }
 
 impl World {
@@ -125,19 +122,19 @@ impl World {
             Step::Plan { subscriber, keys } => {
                 self.awake(subscriber).map_or(Ok(()), |index| self.plan(index, keys.into()))?
             }
-            Step::Pause { subscriber, steps } => *self.pause(subscriber).1 = steps,
-            Step::Restart(subscriber) => self.restart(usize::from(subscriber) % self.pauses.len()),
+            Step::Pause { subscriber, steps } => self.pause(subscriber, steps),
+            Step::Restart(subscriber) => self.restart(self.index_of(subscriber)),
             Step::Watch { reader, query, behind } => {
                 let from =
                     behind.map(|behind| Revision(self.writer.snapshot().revision().0.saturating_sub(behind.into())));
-                self.with_reader(reader, |reader, view| reader.watch(view, query, from))?;
+                self.with_reader(reader, |reader, context| reader.watch(context, query, from))?;
             }
             Step::Read { reader, events } => {
-                self.with_reader(reader, |reader, view| reader.read(view, events.into()))?
+                self.with_reader(reader, |reader, context| reader.read(context, events.into()))?
             }
             Step::Resume(reader) => self.with_reader(reader, Reader::resume)?,
             Step::List { reader, query, limit } => {
-                self.with_reader(reader, |reader, view| reader.list(view, query, limit.into()))?
+                self.with_reader(reader, |reader, context| reader.list(context, query, limit.into()))?
             }
             Step::NextPage(reader) => self.with_reader(reader, Reader::next_page)?,
             Step::Wait { millis } => self.wait(SignedDuration::from_millis(millis.into())),
@@ -171,6 +168,7 @@ impl World {
         }
     }
 
+    /// Has the writer commit a part of its queue, checks what that did, and answers the senders.
     fn commit(&mut self, skip: usize, take: usize) -> Checked {
         let skip = skip.min(self.queue.len().saturating_sub(1));
         let mut messages: Vec<Message> =
@@ -212,72 +210,10 @@ impl World {
         Ok(())
     }
 
-    fn pause(&mut self, subscriber: u8) -> (usize, &mut u8) {
-        let index = usize::from(subscriber) % self.pauses.len();
-        (index, &mut self.pauses[index])
-    }
-
-    /// The subscriber's index, unless it sleeps through this step.
-    fn awake(&mut self, subscriber: u8) -> Option<usize> {
-        let (index, pause) = self.pause(subscriber);
-        let was_awake = *pause == 0;
-        *pause = pause.saturating_sub(1);
-        was_awake.then_some(index)
-    }
-
-    fn observe(&mut self, index: usize) -> Checked {
-        let snapshot = self.writer.snapshot();
-        match self.followers.get_mut(index) {
-            None => {
-                self.proxy.follow(snapshot);
-                convergent::health_checks_answer(&self.ledger, &self.proxy.sockets())?;
-            }
-            Some(follower) if follower.is_waiting => {}
-            Some(follower) => {
-                follower.runner.observe(snapshot, self.now);
-                follower.view = Some(snapshot.clone());
-            }
-        }
-        Ok(())
-    }
-
-    fn plan(&mut self, index: usize, keys: usize) -> Checked {
-        let Some(follower) = self.followers.get_mut(index) else { return Ok(()) };
-        let Some(view) = follower.view.take().filter(|_| follower.runner.has_dirty_keys()) else { return Ok(()) };
-        consistent::snapshot(&self.ledger, &view)?;
-        let (mut attempts, mut commits) = (Vec::new(), Vec::new());
-        while attempts.len() < keys
-            && let Some((attempt, more)) = follower.runner.plan(&self.registry, &view, self.now, &mut self.random)
-        {
-            attempts.push(attempt);
-            commits.extend(more);
-        }
-        follower.is_waiting = !commits.is_empty();
-        if follower.is_waiting {
-            self.queue.push_back(Message { commits, sender: Sender::Follower(index, attempts, view.revision()) });
-        } else {
-            follower.runner.finish(attempts, &[], self.now);
-        }
-        Ok(())
-    }
-
-    fn restart(&mut self, index: usize) {
-        let Some(fresh) = followers(&self.parts, &self.registry).into_iter().nth(index) else {
-            self.proxy = proxy(&self.parts);
-            return;
-        };
-        self.followers[index] = fresh;
-        for message in &mut self.queue {
-            if matches!(message.sender, Sender::Follower(sender, ..) if sender == index) {
-                message.sender = Sender::Nobody;
-            }
-        }
-    }
-
-    fn with_reader(&mut self, reader: u8, act: impl FnOnce(&mut Reader, &mut View<'_>) -> Checked) -> Checked {
+    fn with_reader(&mut self, reader: u8, act: impl FnOnce(&mut Reader, &mut Context<'_>) -> Checked) -> Checked {
         let Self { parts, registry, writer, ledger, summary, readers, .. } = self;
-        let mut view = View { parts, catalog: registry.catalog(), snapshot: writer.snapshot(), ledger, summary };
-        act(&mut readers[usize::from(reader) % readers.len()], &mut view)
+        let mut context = Context { parts, catalog: registry.catalog(), snapshot: writer.snapshot(), ledger, summary };
+        act(&mut readers[usize::from(reader) % readers.len()], &mut context)
     }
 
     fn cut_power(&mut self, reaches_disk: bool) -> Checked {
@@ -295,6 +231,7 @@ impl World {
         (0..3).try_for_each(|reader| self.with_reader(reader, Reader::resume))
     }
 
+    /// Lets everybody work until nothing is left to do, and checks the outcome.
     fn settle(&mut self) -> Checked {
         let mut rounds = 0..MOST_ROUNDS_TO_SETTLE;
         while self.round()? {
@@ -305,7 +242,7 @@ impl World {
                 );
             }
         }
-        (0..3).try_for_each(|reader| self.with_reader(reader, |reader, view| reader.read(view, usize::MAX)))?;
+        (0..3).try_for_each(|reader| self.with_reader(reader, |reader, context| reader.read(context, usize::MAX)))?;
         convergent::check(&self.ledger, &self.proxy.sockets())?;
         quiet::check(self.followers.iter().map(|follower| &*follower.controller), self.writer.snapshot(), self.now)
     }
@@ -333,28 +270,3 @@ fn load(parts: &Parts, disk: &MemoryDisk, retention: Retention) -> Result<Writer
         .map_err(|error| Guarantee::Durable.broken(format!("the disk {error}")))
 }
 
-fn followers(parts: &Parts, registry: &Registry) -> Vec<Follower> {
-    let node = Node { name: NODE_NAME.to_owned(), address: NODE_ADDRESS };
-    let controllers = kicksled_controllers::all(&Settings {
-        most_pods: Settings::MOST_PODS,
-        nodes: kicksled_controllers::Nodes::new(vec![node], PODS),
-        gateway: SocketAddrV4::new(Ipv4Addr::LOCALHOST, 7080),
-        volumes: "/volumes".into(),
-        load_balancers: LOAD_BALANCERS,
-        catalog: registry.catalog().clone(),
-        services: SERVICES,
-        api: SocketAddrV4::new(Ipv4Addr::LOCALHOST, 6443),
-        authority: "a certificate".to_owned(),
-    });
-    let follower = |controller: Arc<dyn Controller>| Follower {
-        runner: Runner::new(controller.clone()),
-        controller,
-        view: None,
-        is_waiting: false,
-    };
-    controllers.into_iter().map(parts.controller).map(follower).collect()
-}
-
-fn proxy(parts: &Parts) -> Box<dyn Proxy> {
-    (parts.proxy)(kicksled_proxy::Node { name: NODE_NAME.to_owned(), address: NODE_ADDRESS })
-}

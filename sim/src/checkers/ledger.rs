@@ -65,6 +65,7 @@ impl Ledger {
         self.state(self.head()).get(key).map(|revision| self.tree(*revision))
     }
 
+    /// Every change, a line each.
     pub(crate) fn text(&self) -> String {
         self.lines.iter().fold(String::new(), |mut text, Line { record, .. }| {
             let Record { revision, key, origin, time, value } = record;

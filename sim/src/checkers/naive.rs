@@ -10,7 +10,7 @@ use kicksled_proxy::{Listener, Protocol};
 use kicksled_store::Key;
 use serde_json::Value;
 
-use crate::ledger::Ledger;
+use super::ledger::Ledger;
 use crate::parts::{Socket, Sockets};
 use crate::world::{NODE_ADDRESS, NODE_NAME};
 
@@ -52,10 +52,19 @@ pub(crate) fn is_waiting(object: &Value) -> bool {
     is_held_by(object, "foregroundDeletion")
 }
 
+pub(crate) fn is_ready(pod: &Value) -> bool {
+    items(&pod["status"]["conditions"]).iter().any(|it| it["type"] == "Ready" && it["status"] == "True")
+}
+
+pub(crate) fn is_finished(pod: &Value) -> bool {
+    matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed")
+}
+
 pub(crate) fn has_selector(service: &Value) -> bool {
     service["spec"]["selector"].is_object()
 }
 
+/// Its name, protocol and number.
 pub(crate) fn port(port: &Value) -> (&str, &str, i64) {
     (text(&port["name"]), text(&port["protocol"]), port["port"].as_i64().unwrap_or(0))
 }
@@ -119,12 +128,10 @@ fn selected<'a>(ledger: &'a Ledger, key: &Key, service: &'a Value) -> Vec<Target
         let mut selector = service["spec"]["selector"].as_object().into_iter().flatten();
         let is_selected =
             pod_key.scope() == key.scope() && selector.all(|(label, value)| pod["metadata"]["labels"][label] == *value);
-        if !is_selected || status["podIP"].is_null() || status["phase"] == "Succeeded" || status["phase"] == "Failed" {
+        if !is_selected || status["podIP"].is_null() || is_finished(pod) {
             continue;
         }
-        let serving = items(&status["conditions"])
-            .iter()
-            .any(|condition| condition["type"] == "Ready" && condition["status"] == "True");
+        let serving = is_ready(pod);
         let target = Target {
             ip: text(&status["podIP"]),
             pod: text(&pod["metadata"]["uid"]),

@@ -10,7 +10,7 @@ use kicksled_store::disk::{Batch, Contents, Disk, Record};
 
 /// The writer holds one handle, and the simulation another.
 #[derive(Clone, Default)]
-pub(crate) struct MemoryDisk(Arc<Mutex<Platter>>);
+pub(super) struct MemoryDisk(Arc<Mutex<Platter>>);
 
 #[derive(Default)]
 struct Platter {
@@ -24,16 +24,16 @@ struct Platter {
 }
 
 impl MemoryDisk {
-    pub(crate) fn cut_power_during_next_write(&self, arrives: bool) {
+    pub(super) fn cut_power_during_next_write(&self, arrives: bool) {
         self.platter().cut = Some(arrives);
     }
 
-    pub(crate) fn take_fresh(&self) -> Vec<Record> {
+    pub(super) fn take_fresh(&self) -> Vec<Record> {
         std::mem::take(&mut self.platter().fresh)
     }
 
     /// What a restart finds.
-    pub(crate) fn power_on(&self) -> Contents {
+    pub(super) fn power_on(&self) -> Contents {
         let mut platter = self.platter();
         platter.cut = None;
         Contents {

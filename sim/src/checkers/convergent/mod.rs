@@ -9,8 +9,8 @@ use kicksled_store::Key;
 use serde_json::Value;
 
 use super::{Checked, Guarantee::Convergent};
-use crate::ledger::Ledger;
-use crate::naive::{self, Target, has_selector, is_deleted, is_held_by, is_waiting, items, text};
+use super::ledger::Ledger;
+use super::naive::{self, Target, has_selector, is_deleted, is_finished, is_held_by, is_waiting, items, text};
 use crate::parts::Sockets;
 use crate::world::NODE_NAME;
 
@@ -136,7 +136,7 @@ fn owners(object: &Value) -> &[Value] {
 fn pods_run(ledger: &Ledger) -> Checked {
     let mut addresses = BTreeSet::new();
     for (key, pod) in
-        ledger.all("pods").filter(|(_, pod)| !matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed"))
+        ledger.all("pods").filter(|(_, pod)| !is_finished(pod))
     {
         let (node, ip) = (text(&pod["spec"]["nodeName"]), text(&pod["status"]["podIP"]));
         Convergent.requires(!node.is_empty() || is_deleted(pod), format_args!("{key} is not scheduled"))?;

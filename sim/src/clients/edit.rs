@@ -1,18 +1,15 @@
-//! What the simulated clients do. Names, labels and addresses come from small pools, so that they collide.
+//! What the simulated clients write. An edit is only a few numbers, and becomes a request when its step is taken, so it
+//! still makes sense once a history has been shrunk.
 
 use fastrand::Rng;
-use kicksled_apiserver::registry::{Action, DeleteOptions, NAMESPACES, Part, Write};
+use kicksled_apiserver::registry::{Action, DeleteOptions, Part, Write};
 use kicksled_model::Object;
 use kicksled_model::patch::Patch;
-use kicksled_model::views::{EndpointSlice, Endpoints, Node, Pod, Service, View};
-use kicksled_model::well_known::{BUDGETS, CLAIMS, VOLUMES};
-use kicksled_store::{Key, Prefix, Snapshot};
+use kicksled_store::{Prefix, Snapshot};
 use serde_json::{Value, json};
 
-use crate::workloads;
-
-pub(crate) const OTHER_NAMESPACE: &str = "other";
-const HOLD: &str = "example.test/hold";
+use super::manifests::{labels, manifest};
+use super::{Favourites, Kind, OTHER_NAMESPACE, pick};
 
 /// Where an edit needs an object that exists, `nth` picks one of those that do.
 #[derive(Clone, Copy, Debug)]
@@ -62,57 +59,7 @@ pub enum Edit {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
-    Service,
-    Pod,
-    Endpoints,
-    EndpointSlice,
-    Node,
-    Namespace,
-    ReplicationController,
-    ReplicaSet,
-    Deployment,
-    StatefulSet,
-    DaemonSet,
-    Job,
-    CronJob,
-    PodDisruptionBudget,
-    PersistentVolumeClaim,
-    PersistentVolume,
-}
-
-impl Kind {
-    pub(crate) fn collection(self) -> &'static str {
-        match self {
-            Self::Service => Service::COLLECTION,
-            Self::Pod => Pod::COLLECTION,
-            Self::Endpoints => Endpoints::COLLECTION,
-            Self::EndpointSlice => EndpointSlice::COLLECTION,
-            Self::Node => Node::COLLECTION,
-            Self::Namespace => NAMESPACES,
-            Self::ReplicationController => "replicationcontrollers",
-            Self::ReplicaSet => "replicasets.apps",
-            Self::Deployment => "deployments.apps",
-            Self::StatefulSet => "statefulsets.apps",
-            Self::DaemonSet => "daemonsets.apps",
-            Self::Job => "jobs.batch",
-            Self::CronJob => "cronjobs.batch",
-            Self::PodDisruptionBudget => BUDGETS,
-            Self::PersistentVolumeClaim => CLAIMS,
-            Self::PersistentVolume => VOLUMES,
-        }
-    }
-}
-
-pub(crate) type Favourites = [Kind; 3];
-
-pub(crate) fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
-    choices[random.usize(..choices.len())]
-}
-
 impl Edit {
-    /// A history keeps to a few kinds of workload, so that it changes each of them often.
     pub(crate) fn random(random: &mut Rng, favourites: Favourites) -> Self {
         use Kind::*;
         let (nth, variety) = (random.u8(..), random.u16(..));
@@ -202,79 +149,3 @@ impl Edit {
     }
 }
 
-fn manifest(kind: Kind, number: u8, random: &mut Rng) -> (Key, Value) {
-    let namespace = if number % 4 == 3 { OTHER_NAMESPACE } else { "default" };
-    let (namespace, name, mut manifest) = match kind {
-        Kind::Service => (namespace, format!("s{number}"), service(random)),
-        Kind::Endpoints | Kind::EndpointSlice => (namespace, format!("s{number}"), endpoints(random)),
-        Kind::Pod => (namespace, format!("p{number}"), pod(random)),
-        Kind::Node => {
-            let zone = pick(random, &["east", "west"]);
-            ("", format!("node-{number}"), json!({"metadata": {"labels": {"topology.kubernetes.io/zone": zone}}}))
-        }
-        Kind::Namespace => ("", OTHER_NAMESPACE.to_owned(), json!({})),
-        _ => {
-            let name = format!("{kind:?}").to_lowercase();
-            let spec = workloads::spec(kind, &name, random);
-            (if kind == Kind::PersistentVolume { "" } else { namespace }, name, json!({"spec": spec}))
-        }
-    };
-    manifest["metadata"]["name"] = name.as_str().into();
-    if matches!(kind, Kind::Service | Kind::Pod) && random.u8(..10) == 0 {
-        manifest["metadata"]["finalizers"] = json!([HOLD]);
-    }
-    (Key::new(kind.collection(), namespace, &name), manifest)
-}
-
-fn labels(random: &mut Rng) -> Value {
-    let app = pick(random, &["a", "a", "b"]);
-    if random.u8(..3) == 0 { json!({"app": app, "tier": pick(random, &["x", "y"])}) } else { json!({"app": app}) }
-}
-
-fn service(random: &mut Rng) -> Value {
-    let r#type = pick(random, &["ClusterIP", "ClusterIP", "NodePort", "LoadBalancer", "LoadBalancer"]);
-    let target = if random.bool() { json!(8080) } else { json!("http") };
-    let mut ports = vec![json!({"name": "ab", "port": pick(random, &[9998, 9999]), "targetPort": target})];
-    if random.u8(..3) == 0 {
-        ports.push(json!({"name": "dns", "port": 53, "protocol": pick(random, &["TCP", "UDP"])}));
-    }
-    let mut spec = json!({"type": r#type, "publishNotReadyAddresses": random.u8(..8) == 0});
-    spec["internalTrafficPolicy"] = pick(random, &["Cluster", "Cluster", "Cluster", "Local"]).into();
-    if r#type != "ClusterIP" {
-        spec["externalTrafficPolicy"] = pick(random, &["Cluster", "Local", "Local"]).into();
-        ports[0]["nodePort"] = pick(random, &[0, 0, 30001, 30002]).into();
-    }
-    match random.u8(..10) {
-        0 if r#type == "ClusterIP" => spec["clusterIP"] = "None".into(),
-        1 => spec["clusterIP"] = "127.64.0.2".into(),
-        _ => {}
-    }
-    if random.u8(..5) > 0 {
-        spec["selector"] = labels(random);
-    }
-    spec["ports"] = ports.into();
-    json!({"metadata": {"labels": labels(random)}, "spec": spec})
-}
-
-fn pod(random: &mut Rng) -> Value {
-    let port = json!({"name": pick(random, &["http", "http", "web"]), "containerPort": pick(random, &[8080, 9090])});
-    json!({
-        "metadata": {"labels": labels(random)},
-        "spec": {
-            "nodeName": pick(random, &["", "", "node-0", "node-1"]),
-            "hostname": "host",
-            "subdomain": pick(random, &["s0", "s1"]),
-            "containers": [{"name": "main", "image": "app", "ports": [port]}],
-        },
-    })
-}
-
-fn endpoints(random: &mut Rng) -> Value {
-    let mut addresses = |most: u8| -> Value {
-        let address = |_| json!({"ip": format!("127.0.9.{}", random.u8(1..5)), "nodeName": pick(random, &["kicksled", "node-0"])});
-        (0..most).map(address).collect()
-    };
-    let mut subset = json!({"addresses": addresses(2), "notReadyAddresses": addresses(1)});
-    subset["ports"] = json!([{"name": pick(random, &["ab", "ba"]), "port": 8080}]);
-    json!({"subsets": [subset]})
-}

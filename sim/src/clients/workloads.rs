@@ -5,9 +5,9 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::edit::{Kind, pick};
+use super::{Kind, pick};
 
-pub(crate) const KINDS: [Kind; 10] = [
+pub(super) const KINDS: [Kind; 10] = [
     Kind::ReplicationController,
     Kind::ReplicaSet,
     Kind::Deployment,
@@ -21,7 +21,7 @@ pub(crate) const KINDS: [Kind; 10] = [
 ];
 
 /// The spec of the one object of its kind that is called `name`. Fields that cannot change follow from the name.
-pub(crate) fn spec(kind: Kind, name: &str, random: &mut Rng) -> Value {
+pub(super) fn spec(kind: Kind, name: &str, random: &mut Rng) -> Value {
     let labels = json!({"app": "a", "of": name});
     let container = json!({"name": "main", "image": pick(random, &["app:1", "app:2", "app:3"])});
     let pod = json!({"containers": [container], "automountServiceAccountToken": false, "nodeSelector": {"kubernetes.io/hostname": "kicksled"}});

@@ -9,8 +9,8 @@ use kicksled_model::Object;
 use kicksled_store::{Entry, Key, Revision, Snapshot};
 
 use crate::checkers::{Checked, complete, consistent, ordered};
-use crate::edit::{Kind, pick};
-use crate::ledger::Ledger;
+use super::{Kind, pick};
+use crate::checkers::ledger::Ledger;
 use crate::{Parts, Summary};
 
 #[derive(Clone, Copy, Debug)]
@@ -51,7 +51,7 @@ impl Query {
 }
 
 /// What a reader works with.
-pub(crate) struct View<'a> {
+pub(crate) struct Context<'a> {
     pub parts: &'a Parts,
     pub catalog: &'a Catalog,
     pub snapshot: &'a Snapshot<Object>,
@@ -86,53 +86,53 @@ struct Listing {
 
 impl Reader {
     /// From a revision, or with what exists.
-    pub(crate) fn watch(&mut self, view: &mut View<'_>, query: Query, from: Option<Revision>) -> Checked {
+    pub(crate) fn watch(&mut self, context: &mut Context<'_>, query: Query, from: Option<Revision>) -> Checked {
         let start = from.map_or(Start::Existing { at_least: Revision(0), marked: true }, Start::After);
-        let from = from.unwrap_or(view.snapshot.revision());
+        let from = from.unwrap_or(context.snapshot.revision());
         self.watching = None;
-        match Watch::open(view.snapshot, query.selection(view.catalog), start) {
+        match Watch::open(context.snapshot, query.selection(context.catalog), start) {
             Ok(watch) => {
                 let initial = matches!(start, Start::Existing { .. }).then(Vec::new);
                 self.watching = Some(Watching { query, watch, initial, told: from, seen: from });
                 Ok(())
             }
-            Err(_) => expired(view, from),
+            Err(_) => expired(context, from),
         }
     }
 
-    pub(crate) fn resume(&mut self, view: &mut View<'_>) -> Checked {
+    pub(crate) fn resume(&mut self, context: &mut Context<'_>) -> Checked {
         let Some(Watching { query, initial, told, seen, .. }) = self.watching.take() else { return Ok(()) };
-        self.watch(view, query, initial.is_none().then_some(told))?;
+        self.watch(context, query, initial.is_none().then_some(told))?;
         if let Some(watching) = self.watching.as_mut().filter(|_| initial.is_none()) {
             watching.seen = seen;
         }
         Ok(())
     }
 
-    pub(crate) fn read(&mut self, view: &mut View<'_>, most: usize) -> Checked {
+    pub(crate) fn read(&mut self, context: &mut Context<'_>, most: usize) -> Checked {
         let Some(Watching { query, watch, initial, told, seen }) = &mut self.watching else { return Ok(()) };
         for _ in 0..most {
-            match ((view.parts.next_event)(watch, view.snapshot), &mut *initial) {
+            match ((context.parts.next_event)(watch, context.snapshot), &mut *initial) {
                 (Ok(Some(Event::Added(entry))), Some(entries)) => entries.push(entry),
                 (Ok(Some(Event::InitialEventsEnd(revision))), Some(entries)) => {
-                    consistent::list(view.ledger, query, revision, entries)?;
+                    consistent::list(context.ledger, query, revision, entries)?;
                     *initial = None;
                 }
                 (Ok(Some(event)), _) => {
-                    *seen = complete::event(view.ledger, query, *seen, &event)?;
-                    let revision = (view.parts.revision_of)(&event);
+                    *seen = complete::event(context.ledger, query, *seen, &event)?;
+                    let revision = (context.parts.revision_of)(&event);
                     ordered::event(*seen, revision)?;
                     *told = revision;
                 }
                 // As after a bookmark.
                 (Ok(None), _) => {
                     (*seen, *told) =
-                        (complete::caught_up(view.ledger, query, *seen, watch.position())?, watch.position());
+                        (complete::caught_up(context.ledger, query, *seen, watch.position())?, watch.position());
                     break;
                 }
                 (Err(_), _) => {
-                    let checked = complete::overtaken(view.ledger, query, *seen, view.snapshot.compacted());
-                    view.summary.expired_reads += 1;
+                    let checked = complete::overtaken(context.ledger, query, *seen, context.snapshot.compacted());
+                    context.summary.expired_reads += 1;
                     self.watching = None;
                     return checked;
                 }
@@ -141,21 +141,21 @@ impl Reader {
         Ok(())
     }
 
-    pub(crate) fn list(&mut self, view: &mut View<'_>, query: Query, limit: usize) -> Checked {
+    pub(crate) fn list(&mut self, context: &mut Context<'_>, query: Query, limit: usize) -> Checked {
         let paging = Paging { limit: Some(limit), resume: None };
         self.listing = Some(Listing { query, paging, revision: None, items: Vec::new() });
-        self.next_page(view)
+        self.next_page(context)
     }
 
-    pub(crate) fn next_page(&mut self, view: &mut View<'_>) -> Checked {
+    pub(crate) fn next_page(&mut self, context: &mut Context<'_>) -> Checked {
         let Some(mut listing) = self.listing.take() else { return Ok(()) };
-        let Ok(page) = (view.parts.page)(&listing.query.selection(view.catalog), view.snapshot, &listing.paging) else {
-            return expired(view, listing.revision.unwrap_or(view.snapshot.revision()));
+        let Ok(page) = (context.parts.page)(&listing.query.selection(context.catalog), context.snapshot, &listing.paging) else {
+            return expired(context, listing.revision.unwrap_or(context.snapshot.revision()));
         };
         let revision = *listing.revision.get_or_insert(page.revision);
         listing.items.extend(page.items);
         if page.resume.is_none() {
-            return consistent::list(view.ledger, &listing.query, revision, &listing.items);
+            return consistent::list(context.ledger, &listing.query, revision, &listing.items);
         }
         listing.paging.resume = page.resume;
         self.listing = Some(listing);
@@ -163,7 +163,7 @@ impl Reader {
     }
 }
 
-fn expired(view: &mut View<'_>, asked: Revision) -> Checked {
-    view.summary.expired_reads += 1;
-    complete::expiry(view.snapshot, asked)
+fn expired(context: &mut Context<'_>, asked: Revision) -> Checked {
+    context.summary.expired_reads += 1;
+    complete::expiry(context.snapshot, asked)
 }
