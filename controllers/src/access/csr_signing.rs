@@ -11,8 +11,8 @@ use kicksled_model::time;
 use kicksled_store::Key;
 use serde_json::{Value, json};
 
-use crate::machinery::writes::update_status;
 use crate::machinery::itself_if_in;
+use crate::machinery::writes::update_status;
 use crate::{Controller, Entry, Plan, Snapshot};
 
 const REQUESTS: &str = "certificatesigningrequests.certificates.k8s.io";

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use kicksled_apiserver::registry::{Write};
+use kicksled_apiserver::registry::Write;
 use kicksled_model::views::{self, EndpointAddress, EndpointPort, EndpointSubset, Pod, Service, View};
 use kicksled_store::{Guard, Key};
 use serde_json::json;
@@ -41,7 +41,7 @@ impl Controller for Endpoints {
     fn plan(&self, cluster: &Snapshot, key: &Key, _: Timestamp) -> Plan {
         let current = cluster.get(&key.in_collection(views::Endpoints::COLLECTION)).map(|entry| &**entry);
         let write = match cluster.get(key).map(|entry| (entry, entry.value.view::<Service>())) {
-            None => current.filter(|entry| is_ours(entry)).map(|entry| delete(entry)),
+            None => current.filter(|entry| is_ours(entry)).map(delete),
             Some((_, service)) if !service.selects_pods() => None,
             Some((entry, service)) => ensure(current, entry, &service, backends::of(cluster, key, &service)),
         };

@@ -55,7 +55,8 @@ fn mirror<'a>(entry: &'a Entry, service: &Service) -> Option<Wanted<'a>> {
     if entry.value.label(SKIP_MIRROR_LABEL) == Some("true") || metadata.annotations.contains_key(LEADER_ANNOTATION) {
         return None;
     }
-    // Endpoints may be left from a time when the Service was headless, and that label would hide the slices from the proxy.
+    // Endpoints may be left from a time when the Service was headless, and that label would hide the slices from the
+    // proxy.
     let is_headless = service.is_headless() && entry.value.label(HEADLESS_LABEL).is_some();
     let mut wanted = Wanted::new(("Endpoints", entry), inherited_labels(&entry.value, is_headless));
     metadata.annotations.retain(|key, _| !UNMIRRORED_ANNOTATIONS.contains(&&**key));

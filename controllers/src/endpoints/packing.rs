@@ -11,16 +11,16 @@
 
 use std::collections::{BTreeMap, HashMap, hash_map};
 
-use kicksled_apiserver::registry::{Write};
+use kicksled_apiserver::registry::Write;
 use kicksled_model::index;
 use kicksled_model::views::{Endpoint, EndpointPort, EndpointSlice, Service, View};
 use kicksled_store::{Key, Prefix};
 use serde_json::json;
 
 use super::{Labels, has_labels};
-use crate::machinery::writes::{delete, put};
 use crate::lifecycle::Standing;
 use crate::machinery::references::owner_reference;
+use crate::machinery::writes::{delete, put};
 use crate::{Entry, Snapshot};
 
 const MOST_IN_A_SLICE: usize = 100;
@@ -78,7 +78,7 @@ pub(super) fn writes<'a>(
         Some((Standing::Orphaning, _)) => return Vec::new(),
         _ => {
             let unwanted = ours.filter(|slice| !slice.value.owners().is_empty() || cluster.get(service).is_some());
-            return unwanted.map(|slice| delete(slice)).collect();
+            return unwanted.map(delete).collect();
         }
     };
     wanted.labels.extend([(EndpointSlice::SERVICE_LABEL, service.name()), (EndpointSlice::MANAGER_LABEL, manager)]);

@@ -9,8 +9,8 @@ use kicksled_model::views::{EndpointSlice, Endpoints, Pod, Service, View};
 use kicksled_store::{Guard, Key, Prefix};
 
 use super::{Mistake, PortOf, backends};
-use crate::machinery::writes::delete;
 use crate::machinery::events::{EVENTS, Event};
+use crate::machinery::writes::delete;
 use crate::{Controller, Entry, Nodes, Plan, Snapshot};
 
 const NAME: &str = "service-warnings";
@@ -52,8 +52,7 @@ impl Controller for ServiceWarnings {
         let due = || texts.iter().map(|(reason, message)| Event { r#type: "Warning", reason, message, source: NAME });
         let over = said_of(cluster, key).filter(|said| due().all(|event| event.key(entry) != said.key));
         let writes = due().filter_map(|event| event.once(cluster, "Service", entry, now));
-        Plan::of(writes.chain(over.map(|said| delete(said))))
-            .provided(&Guard::unchanged(entry))
+        Plan::of(writes.chain(over.map(delete))).provided(&Guard::unchanged(entry))
     }
 }
 

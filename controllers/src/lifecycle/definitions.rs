@@ -8,8 +8,8 @@ use kicksled_model::well_known::DEFINITION_CLEANUP;
 use kicksled_model::{conditions, index};
 use kicksled_store::{Guard, Key, Prefix};
 
-use crate::machinery::writes::{delete, remove_finalizer, update_status};
 use super::MOST_DELETES;
+use crate::machinery::writes::{delete, remove_finalizer, update_status};
 use crate::{Controller, Entry, Plan, Snapshot};
 
 pub struct Definitions(pub Catalog);

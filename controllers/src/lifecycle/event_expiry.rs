@@ -5,9 +5,9 @@ use jiff::{SignedDuration, Timestamp};
 use kicksled_store::{Key, Revision};
 use serde_json::Value;
 
-use crate::machinery::writes::delete;
 use crate::machinery::events::EVENTS;
 use crate::machinery::itself_if_in;
+use crate::machinery::writes::delete;
 use crate::{Controller, Entry, Plan, Snapshot};
 
 const TIME_TO_LIVE: SignedDuration = SignedDuration::from_hours(1);

@@ -2,7 +2,7 @@
 //! verify the API. Each is keyed by the object that it keeps, and puts it back if it is deleted.
 
 use jiff::Timestamp;
-use kicksled_apiserver::registry::{NAMESPACES};
+use kicksled_apiserver::registry::NAMESPACES;
 use kicksled_model::well_known::ROOT_CA;
 use kicksled_store::Key;
 use serde_json::{Value, json};

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use kicksled_apiserver::Catalog;
 use kicksled_apiserver::registry::{NAMESPACES, Part, Write};
+use kicksled_model::conditions;
 use kicksled_model::views::PartialObjectMetadata;
 use kicksled_store::Key;
-use kicksled_model::conditions;
 use serde_json::Value;
 
-use crate::machinery::writes::{delete_propagating, update, update_status};
 use super::MOST_DELETES;
+use crate::machinery::writes::{delete_propagating, update, update_status};
 use crate::{Controller, Entry, Plan, Refused, Snapshot};
 
 /// Upstream's conditions for what cannot go wrong here, each with its reason and message.

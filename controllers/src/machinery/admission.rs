@@ -18,7 +18,7 @@ use tokio::task::JoinSet;
 
 use super::events::EVENTS;
 use super::runner::request;
-use crate::{Controller, Attempt, Refused, Runner, Snapshot};
+use crate::{Attempt, Controller, Refused, Runner, Snapshot};
 
 /// So many of a controller's plans are with webhooks at a time, and so many of each one's writes. That bounds the
 /// connections to them.
@@ -82,7 +82,11 @@ impl Aside {
             let _place = room.acquire().await;
             let mut requests = std::mem::take(&mut attempt.awaiting);
             if requests.iter().all(|request| is_in_a_tug_of_war(&api.store.snapshot(), request)) {
-                tracing::warn!("{} leaves {} as it is, since a webhook undoes each write", controller.name(), attempt.key);
+                tracing::warn!(
+                    "{} leaves {} as it is, since a webhook undoes each write",
+                    controller.name(),
+                    attempt.key
+                );
                 requests.clear();
             }
             let Heard { mut commits, mut outcomes, refused } = hear(&api, &requests).await;

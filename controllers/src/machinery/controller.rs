@@ -21,7 +21,8 @@ pub trait Controller: Send + Sync {
     /// change, and at start about each object that it starts from. To name too many keys costs only time.
     fn concerns(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key>;
 
-    /// Whether an update could alter any plan. This spares the work where many keys depend on a small part of an object.
+    /// Whether an update could alter any plan. This spares the work where many keys depend on a small part of an
+    /// object.
     fn notices(&self, _before: &Entry, _after: &Entry) -> bool {
         true
     }

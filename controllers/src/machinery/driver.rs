@@ -13,7 +13,7 @@ use tokio::task::coop::consume_budget;
 use tokio::task::{JoinError, yield_now};
 
 use super::admission::{Aside, Done};
-use crate::{Controller, Attempt, Runner, Snapshot};
+use crate::{Attempt, Controller, Runner, Snapshot};
 
 /// This many keys are planned from one snapshot, and share one sync.
 const KEYS_AT_A_TIME: usize = 256;
@@ -117,8 +117,9 @@ impl Driver {
                 continue;
             }
             let (subjects, causes) = (vec![attempt.key.clone()], attempt.causes.clone());
-            let asks =
-                Vec::from_iter(attempt.awaiting.iter().map(|it| format!("write {}, if its webhooks agree", it.write.key)));
+            let asks = Vec::from_iter(
+                attempt.awaiting.iter().map(|it| format!("write {}, if its webhooks agree", it.write.key)),
+            );
             let intent =
                 |changes| Intent { subjects: subjects.clone(), causes: causes.clone(), changes, acts: asks.clone() };
             let mut rehearsal = cluster.clone();

@@ -7,8 +7,8 @@ use kicksled_model::time;
 use kicksled_store::Key;
 use serde_json::json;
 
-use super::writes::{put, update};
 use super::references::object_reference;
+use super::writes::{put, update};
 use crate::{Entry, Snapshot};
 
 pub(crate) const EVENTS: &str = "events";

@@ -122,14 +122,14 @@ impl Runner {
     pub(super) fn mark(&mut self, key: Key, cause: Option<Revision>) {
         self.put_back.take_if(|held| *held == key);
         let causes = self.dirty.entry(key).or_insert_with_key(|key| {
-if !self.away.contains(key) {
-self.queue.push_back(key.clone());
-}
+            if !self.away.contains(key) {
+                self.queue.push_back(key.clone());
+            }
             Vec::new()
         });
-if let Some(cause) = cause {
-Origin::note(causes, cause);
-}
+        if let Some(cause) = cause {
+            Origin::note(causes, cause);
+        }
     }
 
     /// Plans the key that has waited longest, and takes its writes through the registry. The caller must
@@ -175,8 +175,8 @@ Origin::note(causes, cause);
             attempt.fault = Some("its plan panicked".to_owned());
         }
         if !attempt.awaiting.is_empty() {
-self.away.insert(attempt.key.clone());
-}
+            self.away.insert(attempt.key.clone());
+        }
         Some((Attempt { commits: commits.len(), ..attempt }, commits))
     }
 
@@ -198,9 +198,9 @@ self.away.insert(attempt.key.clone());
 
     /// Ends every back-off, since what made the plans fail may have changed.
     pub(super) fn retry_now(&mut self) {
-for key in Vec::from_iter(self.failing.keys().chain(&self.away).cloned()) {
-self.mark(key, None);
-}
+        for key in Vec::from_iter(self.failing.keys().chain(&self.away).cloned()) {
+            self.mark(key, None);
+        }
     }
 
     /// Whether its next plan would be the one that was put back.
@@ -221,7 +221,8 @@ self.mark(key, None);
             self.queue.push_back(attempt.key.clone());
         }
         let refusals = || outcomes.iter().filter_map(|outcome| outcome.as_ref().err());
-        let fault = attempt.fault.or_else(|| refusals().find(|refusal| !refusal.is_lost_race()).map(ToString::to_string));
+        let fault =
+            attempt.fault.or_else(|| refusals().find(|refusal| !refusal.is_lost_race()).map(ToString::to_string));
         if let Some(why) = fault {
             return self.back_off(attempt.key, (!attempt.is_fault_reported).then_some(why), now);
         }
@@ -276,13 +277,13 @@ pub fn owed(
 ) -> Result<usize, String> {
     let (mut runner, mut writes) = (Runner::new(controller.clone()), 0);
     for key in controller.concerns(cluster, entry).into_iter().chain(controller.standing_keys()) {
-runner.mark(key, None);
-}
+        runner.mark(key, None);
+    }
     while let Some((attempt, _)) = runner.plan(registry, cluster, now, &mut Rng::with_seed(0)) {
-if let Some(why) = attempt.fault {
-return Err(why);
-}
-writes += attempt.commits + attempt.awaiting.len();
+        if let Some(why) = attempt.fault {
+            return Err(why);
+        }
+        writes += attempt.commits + attempt.awaiting.len();
     }
     Ok(writes)
 }
@@ -302,4 +303,3 @@ pub(super) fn request(
         .ok_or_else(|| format!("{collection} are not served"))?;
     Ok(Request::new(kind, write, origin))
 }
-

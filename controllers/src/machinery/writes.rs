@@ -51,8 +51,8 @@ pub(crate) fn remove_finalizer(entry: &Entry, finalizer: &str) -> Write {
 pub(crate) fn update_metadata(entry: &Entry, field: &str, edit: impl FnOnce(&mut Vec<Value>)) -> Write {
     let mut list = entry.value.view::<Value>()["metadata"][field].take();
     if let Some(list) = list.as_array_mut() {
- edit(list);
-}
+        edit(list);
+    }
     Write::new(entry.key.clone(), Action::Patch(Patch::Merge(json!({"metadata": {field: list}}))))
         .guarded(Guard::unchanged(entry))
 }

@@ -7,8 +7,8 @@ use kicksled_model::views::{Ingress, View};
 use kicksled_store::Key;
 use serde_json::{Value, json};
 
-use crate::machinery::writes::update_status;
 use crate::machinery::itself_if_in;
+use crate::machinery::writes::update_status;
 use crate::{Controller, Entry, Plan, Snapshot};
 
 pub(crate) struct IngressStatus {

@@ -7,15 +7,15 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 
 use ipnet::Ipv4Net;
 use jiff::Timestamp;
-use kicksled_apiserver::registry::{Write};
+use kicksled_apiserver::registry::Write;
 use kicksled_model::index;
 use kicksled_model::views::{EndpointSlice, Endpoints, Service, View};
 use kicksled_store::Key;
 use serde_json::{Value, json};
 
-use crate::machinery::writes::{delete, put};
 use crate::endpoints::SKIP_MIRROR_LABEL;
 use crate::machinery::events::Event;
+use crate::machinery::writes::{delete, put};
 use crate::{Controller, Entry, Plan, Snapshot};
 
 const NAME: &str = "kubernetes";

@@ -6,9 +6,9 @@ use kicksled_model::views::{Service, View};
 use kicksled_store::Key;
 use serde_json::json;
 
-use crate::machinery::writes::update_status;
 use crate::machinery::addresses;
 use crate::machinery::itself_if_in;
+use crate::machinery::writes::update_status;
 use crate::{Controller, Entry, Plan, Snapshot};
 
 pub(crate) struct LoadBalancers {

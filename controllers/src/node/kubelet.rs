@@ -1,7 +1,7 @@
 //! Gives each Pod on the cluster's nodes an address, keeps its status true, and lets it go once it has stopped.
 
 use jiff::{SignedDuration, Timestamp};
-use kicksled_apiserver::registry::{Write};
+use kicksled_apiserver::registry::Write;
 use kicksled_model::index;
 use kicksled_model::views::{self, Pod, View};
 use kicksled_store::{Guard, Key, Prefix};
@@ -12,9 +12,9 @@ use super::fit::Needs;
 use super::simulated::{self, Script, Simulation};
 use super::status::Report;
 use super::{Containers, Node, Nodes, Processes};
-use crate::machinery::writes::{delete, delete_at_once, update_status};
-use crate::machinery::events::Event;
 use crate::machinery::addresses;
+use crate::machinery::events::Event;
+use crate::machinery::writes::{delete, delete_at_once, update_status};
 use crate::{Controller, Entry, Plan, Snapshot};
 
 const NAME: &str = "kubelet";

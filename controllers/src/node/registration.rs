@@ -2,14 +2,14 @@
 
 use jiff::Timestamp;
 use kicksled_apiserver::{ARCHITECTURE, KUBERNETES_VERSION, OPERATING_SYSTEM};
-use kicksled_model::{conditions, index};
 use kicksled_model::views::{self, Pod, View};
+use kicksled_model::{conditions, index};
 use kicksled_store::{Key, Prefix};
 use serde_json::{Value, json};
 
 use super::{Node, Nodes};
-use crate::machinery::writes::{delete_at_once, put, update_status};
 use crate::machinery::itself_if_in;
+use crate::machinery::writes::{delete_at_once, put, update_status};
 use crate::{Controller, Entry, Plan, Snapshot};
 
 /// Marks the Nodes that a cluster made for itself.

@@ -8,16 +8,16 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use kicksled_apiserver::registry::{Action, Part, Write};
-use kicksled_model::{conditions, index};
 use kicksled_model::views::{self, Pod, View};
+use kicksled_model::{conditions, index};
 use kicksled_store::{Guard, Key, Prefix};
 use serde_json::json;
 
 use super::Nodes;
 use super::fit::Needs;
-use crate::machinery::writes::update_status;
 use crate::machinery::events::Event;
 use crate::machinery::references::controller;
+use crate::machinery::writes::update_status;
 use crate::{Controller, Entry, Plan, Snapshot};
 
 const SCHEDULER_NAME: &str = "default-scheduler";

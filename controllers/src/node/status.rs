@@ -1,8 +1,8 @@
 //! A Pod's phase and conditions, which follow from the state of its containers.
 
 use jiff::Timestamp;
-use kicksled_model::{conditions, time};
 use kicksled_model::views::{Container, Pod};
+use kicksled_model::{conditions, time};
 use serde_json::{Value, json};
 
 use super::{ContainerStatus, Containers, Node};

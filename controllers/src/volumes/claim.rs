@@ -13,9 +13,9 @@ use kicksled_store::{Guard, Key, Prefix};
 use serde_json::{Value, json};
 
 use super::{NAME, claimant};
-use crate::machinery::writes::{put, update, update_status};
 use crate::machinery::events::Event;
 use crate::machinery::references::object_reference;
+use crate::machinery::writes::{put, update, update_status};
 use crate::{Entry, Snapshot};
 
 const KIND: &str = "PersistentVolumeClaim";

@@ -7,9 +7,9 @@ use kicksled_model::views::{PartialObjectMetadata, Pod, View};
 use kicksled_model::well_known::{CLAIM_PROTECTION, CLAIMS, VOLUME_PROTECTION, VOLUMES};
 use kicksled_store::{Guard, Key, Prefix};
 
-use crate::machinery::writes::{remove_finalizer, update};
-use crate::machinery::itself_if_in;
 use super::claims_used_by;
+use crate::machinery::itself_if_in;
+use crate::machinery::writes::{remove_finalizer, update};
 use crate::{Controller, Entry, Plan, Snapshot};
 
 /// A claim is needed by the Pods that use it, and could be running.

@@ -1,7 +1,7 @@
 //! A volume's side of a binding: its phase, and what becomes of it when its claim has gone.
 
 use jiff::Timestamp;
-use kicksled_apiserver::registry::{Write};
+use kicksled_apiserver::registry::Write;
 use kicksled_model::json::text;
 use kicksled_model::time;
 use kicksled_model::well_known::{BOUND_BY_CONTROLLER, FOLDER_PROVISIONER, PROVISIONED_BY};
@@ -17,8 +17,8 @@ pub(super) fn next_step(cluster: &Snapshot, entry: &Entry, now: Timestamp) -> Op
     let annotations = &volume["metadata"]["annotations"];
     let enter = |phase: &str, message: Option<&str>| {
         if volume["status"]["phase"] == phase {
-return None;
-}
+            return None;
+        }
         let changed = time::seconds(now);
         update_status(entry, |it| *it = json!({"phase": phase, "message": message, "lastPhaseTransitionTime": changed}))
     };
@@ -41,8 +41,9 @@ return None;
             };
         })),
         _ => match (policy, provisioner) {
-            ("Delete", FOLDER_PROVISIONER) => enter("Released", None)
-                .or_else(|| (!entry.value.is_deleting()).then(|| delete(entry))),
+            ("Delete", FOLDER_PROVISIONER) => {
+                enter("Released", None).or_else(|| (!entry.value.is_deleting()).then(|| delete(entry)))
+            }
             ("Recycle", _) | ("Delete", "") => enter(
                 "Failed",
                 Some("kicksled erases only the volumes that it has provisioned; delete this one by hand"),

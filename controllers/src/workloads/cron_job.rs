@@ -11,11 +11,11 @@ use kicksled_model::time;
 use serde_json::Value;
 
 use super::draft::BATCH;
-use super::job::{JOB, ending};
 use super::fields::{after, count, length, moment, number};
+use super::job::{JOB, ending};
 use super::{Draft, Kind, Workload};
-use crate::machinery::references::object_reference;
 use crate::Entry;
+use crate::machinery::references::object_reference;
 
 /// Only a Job that the schedule made has this. One from `kubectl create job --from` never counts as active.
 const DUE: &str = "batch.kubernetes.io/cronjob-scheduled-timestamp";

@@ -5,19 +5,19 @@
 use std::collections::BTreeMap;
 
 use kicksled_apiserver::registry::{may_select, selected};
+use kicksled_model::conditions;
 use kicksled_model::views::{Pod, View};
 use kicksled_model::well_known::BUDGETS;
 use kicksled_store::{Key, Prefix};
-use kicksled_model::conditions;
 use serde_json::Value;
 
 use super::deployment::DEPLOYMENT;
-use crate::machinery::references::controller;
+use super::fields::{Round, condition, count, number, share};
 use super::member::Member;
 use super::replica_set::{REPLICA_SET, REPLICATION_CONTROLLER};
 use super::stateful_set::STATEFUL_SET;
-use super::fields::{Round, condition, count, number, share};
 use super::{Draft, Kind, Workload, keys};
+use crate::machinery::references::controller;
 use crate::{Entry, Snapshot};
 
 const ALLOWED: &str = "DisruptionAllowed";

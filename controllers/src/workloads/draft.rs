@@ -5,15 +5,15 @@
 
 use jiff::Timestamp;
 use kicksled_apiserver::registry::{Part, Registry, Write};
-use kicksled_model::{conditions, conform};
 use kicksled_model::schema::Schema;
+use kicksled_model::{conditions, conform};
 use kicksled_store::Guard;
 use serde_json::{Value, json};
 
 use super::fields::{condition, number};
 use super::{Manager, Workload};
-use crate::machinery::writes::{delete_propagating, update};
 use crate::machinery::events::Event;
+use crate::machinery::writes::{delete_propagating, update};
 use crate::{Entry, Plan, Refused};
 
 /// How many objects one plan changes in one way. Its writes lead to the next plan, which takes up the rest.

@@ -4,8 +4,8 @@
 //! and one whose labels no longer match is released. So relabelling a Pod takes it out of service without deleting it.
 
 use kicksled_apiserver::registry::selected;
-use kicksled_model::json::items;
 use kicksled_model::index;
+use kicksled_model::json::items;
 use kicksled_store::Prefix;
 use serde_json::Value;
 

@@ -4,10 +4,10 @@ use jiff::Timestamp;
 use kicksled_store::Key;
 use serde_json::Value;
 
-use super::job::{JOB, ending};
 use super::fields::{after, moment};
-use crate::machinery::writes::delete_propagating;
+use super::job::{JOB, ending};
 use crate::machinery::itself_if_in;
+use crate::machinery::writes::delete_propagating;
 use crate::{Controller, Entry, Plan, Snapshot};
 
 pub(super) struct JobExpiry;

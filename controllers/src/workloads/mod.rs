@@ -41,8 +41,8 @@ use kicksled_store::{Key, Prefix};
 
 use self::draft::Draft;
 use self::workload::Workload;
-use crate::machinery::references;
 use crate::machinery::events::EVENTS;
+use crate::machinery::references;
 use crate::{Controller, Entry, Plan, Refused, Settings, Snapshot};
 
 /// What a Pod may name, and is refused without.
@@ -141,8 +141,8 @@ impl Manager {
 impl Kind {
     /// Where the object's controller would be, if that is of this kind.
     fn controlling(&self, child: &Entry) -> Option<Key> {
-        let owner =
-            references::controller(child).filter(|it| it.kind == self.type_name && it.api_version == self.api_version)?;
+        let owner = references::controller(child)
+            .filter(|it| it.kind == self.type_name && it.api_version == self.api_version)?;
         Some(Key::new(self.collection, child.key.scope(), &owner.name))
     }
 

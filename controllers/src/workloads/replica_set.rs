@@ -9,8 +9,8 @@ use std::iter::repeat_n;
 use kicksled_model::views::{Pod, View};
 
 use super::draft::BATCH;
-use super::member::Member;
 use super::fields::{after, count, length};
+use super::member::Member;
 use super::{Draft, Kind, Workload};
 use crate::Entry;
 

@@ -85,4 +85,3 @@ pub(super) fn spell(number: u32, length: u32) -> String {
     const LETTERS: &[u8; 27] = b"bcdfghjklmnpqrstvwxz2456789";
     (0..length).map(|place| char::from(LETTERS[(number / 27_u32.pow(place) % 27) as usize])).collect()
 }
-

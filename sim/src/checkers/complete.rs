@@ -5,8 +5,8 @@ use kicksled_model::Object;
 use kicksled_store::{Key, Revision, Snapshot};
 
 use super::Guarantee::Complete;
-use super::{Checked, Violation};
 use super::ledger::Ledger;
+use super::{Checked, Violation};
 use crate::clients::Query;
 
 /// An event's type, its key, and the revision that wrote the object in it.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use kicksled_model::Object;
 use kicksled_store::{Change, Entry, Key, Prefix, Revision, Snapshot};
 
-use super::{Checked, Guarantee::Consistent};
 use super::ledger::Ledger;
+use super::{Checked, Guarantee::Consistent};
 use crate::clients::Query;
 
 pub(crate) fn list(ledger: &Ledger, query: &Query, revision: Revision, items: &[Arc<Entry<Object>>]) -> Checked {

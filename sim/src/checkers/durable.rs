@@ -3,8 +3,8 @@
 use kicksled_model::Object;
 use kicksled_store::{Outcome, Prefix, Snapshot};
 
-use super::{Checked, Guarantee::Durable};
 use super::ledger::Ledger;
+use super::{Checked, Guarantee::Durable};
 
 /// After a batch: neither the snapshot nor an answer may be ahead of the disk.
 pub(crate) fn shown(ledger: &Ledger, snapshot: &Snapshot<Object>, outcomes: &[Outcome<Object>]) -> Checked {

@@ -4,8 +4,8 @@ use kicksled_model::Object;
 use kicksled_store::disk::Record;
 use kicksled_store::{Revision, Snapshot};
 
-use super::{Checked, Guarantee::Ordered};
 use super::ledger::Ledger;
+use super::{Checked, Guarantee::Ordered};
 
 pub(crate) fn record(ledger: &Ledger, record: &Record) -> Checked {
     Ordered.expects(format_args!("the revision of a change to {}", record.key), ledger.head().0 + 1, record.revision.0)

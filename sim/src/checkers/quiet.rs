@@ -7,8 +7,8 @@ use kicksled_controllers::Controller;
 use kicksled_model::Object;
 use kicksled_store::{Activity, Prefix, Snapshot};
 
-use super::{Checked, Guarantee::Quiet};
 use super::ledger::Ledger;
+use super::{Checked, Guarantee::Quiet};
 
 /// Plans every key that any object concerns. Even a write that the registry would find to change nothing counts.
 pub(crate) fn check<'a>(

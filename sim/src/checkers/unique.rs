@@ -6,9 +6,9 @@ use kicksled_model::{Object, index};
 use kicksled_store::Snapshot;
 use serde_json::Value;
 
-use super::{Checked, Guarantee::Unique};
 use super::ledger::Ledger;
 use super::naive::{items, text};
+use super::{Checked, Guarantee::Unique};
 
 #[derive(Default)]
 pub(crate) struct Checker {

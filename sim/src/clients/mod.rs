@@ -69,4 +69,3 @@ pub(crate) fn random_favourites(random: &mut Rng) -> Favourites {
 fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
     choices[random.usize(..choices.len())]
 }
-

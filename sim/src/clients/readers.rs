@@ -8,9 +8,9 @@ use kicksled_apiserver::registry::{Event, Paging, Selection, Start, Watch};
 use kicksled_model::Object;
 use kicksled_store::{Entry, Key, Revision, Snapshot};
 
-use crate::checkers::{Checked, complete, consistent, ordered};
 use super::{Kind, pick};
 use crate::checkers::ledger::Ledger;
+use crate::checkers::{Checked, complete, consistent, ordered};
 use crate::{Parts, Summary};
 
 #[derive(Clone, Copy, Debug)]
@@ -149,7 +149,9 @@ impl Reader {
 
     pub(crate) fn next_page(&mut self, context: &mut Context<'_>) -> Checked {
         let Some(mut listing) = self.listing.take() else { return Ok(()) };
-        let Ok(page) = (context.parts.page)(&listing.query.selection(context.catalog), context.snapshot, &listing.paging) else {
+        let Ok(page) =
+            (context.parts.page)(&listing.query.selection(context.catalog), context.snapshot, &listing.paging)
+        else {
             return expired(context, listing.revision.unwrap_or(context.snapshot.revision()));
         };
         let revision = *listing.revision.get_or_insert(page.revision);

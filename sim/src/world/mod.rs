@@ -20,12 +20,12 @@ use kicksled_model::Object;
 use kicksled_store::{Activity, Commit, Key, Origin, Retention, Revision, Writer};
 use serde_json::json;
 
-use crate::checkers::{Checked, Guarantee, Violation, consistent, convergent, durable, ordered, quiet, unique};
 use self::disk::MemoryDisk;
 use self::subscribers::{Follower, followers, proxy};
 use crate::checkers::ledger::Ledger;
-use crate::parts::Proxy;
+use crate::checkers::{Checked, Guarantee, Violation, consistent, convergent, durable, ordered, quiet, unique};
 use crate::clients::{Context, OTHER_NAMESPACE, Reader};
+use crate::parts::Proxy;
 use crate::{Parts, Step, Summary};
 
 pub(crate) const NODE_NAME: &str = "kicksled";
@@ -269,4 +269,3 @@ fn load(parts: &Parts, disk: &MemoryDisk, retention: Retention) -> Result<Writer
     Writer::load((parts.disk)(Box::new(disk.clone())), (parts.recover)(disk.power_on()), decode_stored, retention)
         .map_err(|error| Guarantee::Durable.broken(format!("the disk {error}")))
 }
-

@@ -15,9 +15,9 @@ use serde_json::Value;
 
 use self::placement::Placement;
 use super::draft::BATCH;
+use super::fields::{after, count};
 use super::history::{REVISION_LABEL, REVISIONS};
 use super::member::Member;
-use super::fields::{after, count};
 use super::{Draft, Kind, Workload};
 use crate::Entry;
 

@@ -4,10 +4,10 @@ use kicksled_model::json::{items, text};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::Place;
 use crate::Entry;
 use crate::node::fit::Needs;
 use crate::workloads::Workload;
-use super::Place;
 use crate::workloads::member::Member;
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";

@@ -11,8 +11,8 @@ use super::{progress, strategy};
 use crate::Entry;
 use crate::machinery::writes::{delete, update};
 use crate::workloads::draft::BATCH;
-use crate::workloads::replica_set::REPLICA_SET;
 use crate::workloads::fields::{count, length, moment, number};
+use crate::workloads::replica_set::REPLICA_SET;
 use crate::workloads::{Draft, Workload};
 
 const HASH_LABEL: &str = "pod-template-hash";

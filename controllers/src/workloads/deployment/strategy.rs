@@ -12,8 +12,8 @@
 use kicksled_model::views::{Pod, View};
 
 use super::sets::{Set, Sets};
-use crate::workloads::member::Member;
 use crate::workloads::fields::{Round, share};
+use crate::workloads::member::Member;
 use crate::workloads::{Draft, Workload};
 
 pub(super) fn is_rolling(deployment: &Workload) -> bool {

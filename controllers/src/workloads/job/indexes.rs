@@ -7,8 +7,8 @@ use kicksled_model::json::text;
 use serde_json::Value;
 
 use crate::workloads::Workload;
-use crate::workloads::member::Member;
 use crate::workloads::fields::number;
+use crate::workloads::member::Member;
 
 /// A Pod's index, as a label and as an annotation.
 pub(super) const INDEX: &str = "batch.kubernetes.io/job-completion-index";

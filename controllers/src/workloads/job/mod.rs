@@ -11,16 +11,16 @@ mod tracking;
 mod verdict;
 mod workers;
 
-use kicksled_model::{conditions, time};
 use kicksled_model::views::{Pod, View};
+use kicksled_model::{conditions, time};
 use serde_json::Value;
 
 use self::tally::Tally;
 pub(super) use self::tracking::JobTracking;
 use self::verdict::Verdict;
 use super::draft::BATCH;
-use super::member::Member;
 use super::fields::{condition, count};
+use super::member::Member;
 use super::{Draft, Kind, Workload};
 
 pub(super) static JOB: Kind = Kind {

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::tracking::is_tracked;
 use crate::workloads::Workload;
-use crate::workloads::member::Member;
 use crate::workloads::fields::after;
+use crate::workloads::member::Member;
 
 /// With `backoffLimitPerIndex`, each Pod carries the counts of those that failed before it at its index.
 pub(super) const FAILURES: &str = "batch.kubernetes.io/job-index-failure-count";

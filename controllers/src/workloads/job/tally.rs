@@ -21,8 +21,8 @@ use super::policy::{self, Action};
 use super::tracking::{is_tracked, untrack};
 use super::verdict::Verdict;
 use crate::workloads::draft::BATCH;
-use crate::workloads::member::Member;
 use crate::workloads::fields::{count, number};
+use crate::workloads::member::Member;
 use crate::workloads::{Draft, Workload};
 
 /// All that has finished so far, whichever stage of being counted it is at.
@@ -71,10 +71,12 @@ impl Tally {
             let is_recorded = if succeeded.listed.contains(uid) {
                 true
             } else if pod.status().phase == "Succeeded" && !failed.listed.contains(uid) {
-if is_indexed(job) { index.is_none_or(was_decided) } else {
-succeeded.listed.insert(uid);
-false
-}
+                if is_indexed(job) {
+                    index.is_none_or(was_decided)
+                } else {
+                    succeeded.listed.insert(uid);
+                    false
+                }
             } else if failed.listed.contains(uid) || policy::has_failed(job, pod) {
                 let counts = !is_stray && policy::action(job, pod) != Action::Ignore;
                 let is_newly_listed = counts && failed.listed.insert(uid);
@@ -116,8 +118,9 @@ fn update_indexes<'a>(
         let Some(index) = index_of(job, pod).filter(|it| !completed.contains(*it) && !failed.contains(*it)) else {
             continue;
         };
-        let is_last =
-            |limit| policy::failures_at_index(job, pod).counted > limit || policy::action(job, pod) == Action::FailIndex;
+        let is_last = |limit| {
+            policy::failures_at_index(job, pod).counted > limit || policy::action(job, pod) == Action::FailIndex
+        };
         if pod.status().phase == "Succeeded" {
             completed.insert(index, index);
         } else if policy::has_failed(job, pod) && limit.is_some_and(is_last) {

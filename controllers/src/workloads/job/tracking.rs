@@ -12,8 +12,8 @@ use kicksled_store::{Guard, Key, Prefix};
 use serde_json::Value;
 
 use super::{JOB, ending};
-use crate::machinery::writes::remove_finalizer;
 use crate::machinery::references::controller;
+use crate::machinery::writes::remove_finalizer;
 use crate::workloads::member::Member;
 use crate::{Controller, Entry, Plan, Snapshot};
 

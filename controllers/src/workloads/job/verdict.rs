@@ -9,8 +9,8 @@ use super::indexes::Indexes;
 use super::policy::{self, Action};
 use super::tally::Tally;
 use super::tracking::is_tracked;
-use crate::workloads::member::Member;
 use crate::workloads::fields::{after, condition, moment, number};
+use crate::workloads::member::Member;
 use crate::workloads::{Draft, Workload};
 
 pub(super) struct Verdict {

@@ -14,8 +14,8 @@ use super::policy::{self, FAILURES, Failures, IGNORED_FAILURES};
 use super::tally::Tally;
 use super::tracking::{is_tracked, track, untrack};
 use crate::workloads::draft::BATCH;
-use crate::workloads::member::Member;
 use crate::workloads::fields::{count, length, number};
+use crate::workloads::member::Member;
 use crate::workloads::{Draft, Workload};
 
 pub(super) fn manage(job: &Workload, pods: &[Member], tally: &Tally, draft: &mut Draft) {
@@ -84,8 +84,7 @@ fn next_indexes(
         // One that was dismissed has not failed, and only passes on what it was given.
         let is_dismissed = pod.is_deleting() && !is_tracked(pod);
         let counts = if is_dismissed { policy::failures_before(pod) } else { policy::failures_at_index(job, pod) };
-        let retry =
-            policy::end_time(pod).filter(|_| !is_dismissed).map(|end| policy::back_off(end, counts.total()));
+        let retry = policy::end_time(pod).filter(|_| !is_dismissed).map(|end| policy::back_off(end, counts.total()));
         if retry.is_some_and(|retry| !draft.has_reached(retry)) {
             closed.insert(index, index);
         }

@@ -1,6 +1,7 @@
 //! A StatefulSet's claims: one for each template and number, made with the Pod and kept after it.
 //!
-//! Nothing here deletes one. The retention policy only chooses a claim's owner, and the garbage collector does the rest:
+//! Nothing here deletes one. The retention policy only chooses a claim's owner, and the garbage collector does the
+//! rest:
 //!
 //! | Policy | The claim belongs to |
 //! |---|---|
@@ -17,9 +18,9 @@ use serde_json::{Value, json};
 
 use super::identity;
 use crate::Entry;
+use crate::machinery::references::{controller, owner_reference};
 use crate::machinery::writes::update;
 use crate::workloads::family::set_owner;
-use crate::machinery::references::{controller, owner_reference};
 use crate::workloads::{Draft, Workload};
 
 /// Each template, and where its claim for this number would be.

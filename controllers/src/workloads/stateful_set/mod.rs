@@ -18,9 +18,9 @@ use std::ops::Range;
 use kicksled_model::views::{Pod, View};
 
 use super::draft::BATCH;
+use super::fields::{count, number};
 use super::history::{REVISION_LABEL, REVISIONS, Revision};
 use super::member::Member;
-use super::fields::{count, number};
 use super::{Draft, Kind, Workload};
 
 pub(super) static STATEFUL_SET: Kind = Kind {
@@ -191,9 +191,9 @@ impl Set<'_> {
                 replica.delete(draft);
                 return None;
             }
-if !replica.is_sound {
-return None;
-}
+            if !replica.is_sound {
+                return None;
+            }
         }
         Some(())
     }

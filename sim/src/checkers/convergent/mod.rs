@@ -8,9 +8,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use kicksled_store::Key;
 use serde_json::Value;
 
-use super::{Checked, Guarantee::Convergent};
 use super::ledger::Ledger;
 use super::naive::{self, Target, has_selector, is_deleted, is_finished, is_held_by, is_waiting, items, text};
+use super::{Checked, Guarantee::Convergent};
 use crate::parts::Sockets;
 use crate::world::NODE_NAME;
 
@@ -135,9 +135,7 @@ fn owners(object: &Value) -> &[Value] {
 
 fn pods_run(ledger: &Ledger) -> Checked {
     let mut addresses = BTreeSet::new();
-    for (key, pod) in
-        ledger.all("pods").filter(|(_, pod)| !is_finished(pod))
-    {
+    for (key, pod) in ledger.all("pods").filter(|(_, pod)| !is_finished(pod)) {
         let (node, ip) = (text(&pod["spec"]["nodeName"]), text(&pod["status"]["podIP"]));
         Convergent.requires(!node.is_empty() || is_deleted(pod), format_args!("{key} is not scheduled"))?;
         if node == NODE_NAME {

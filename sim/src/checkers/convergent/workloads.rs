@@ -87,9 +87,7 @@ fn children<'a>(ledger: &'a Ledger, collection: &'a str, owner: &'a Value) -> im
 }
 
 fn active_pods<'a>(ledger: &'a Ledger, owner: &'a Value) -> Vec<&'a Value> {
-    children(ledger, "pods", owner)
-        .filter(|pod| !is_finished(pod))
-        .collect()
+    children(ledger, "pods", owner).filter(|pod| !is_finished(pod)).collect()
 }
 
 fn number(field: &Value) -> u64 {
