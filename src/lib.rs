@@ -18,10 +18,13 @@
 //! what explains them.
 //! `docs/architecture.md` follows one `kubectl apply` through all of them.
 
+#![warn(missing_docs)]
+
 #[doc(hidden)]
 pub mod cli;
 mod cluster;
 mod error;
+mod knock;
 mod kubeconfig;
 mod lessons;
 mod manifests;

@@ -21,6 +21,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::flags::default_data_dir;
+use super::names::namespace_name;
 use crate::Error;
 use crate::error::Context;
 
@@ -37,16 +38,20 @@ pub(super) struct ClientFlags {
 impl ClientFlags {
     pub(super) fn connect(self) -> Result<Client, Error> {
         let listed = std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty());
-        let paths = match (self.kubeconfig, listed) {
-            (Some(path), _) => vec![path],
-            (None, Some(list)) => std::env::split_paths(&list).collect(),
-            (None, None) => vec![default_data_dir()?.join("kubeconfig")],
+        let (paths, if_missing) = match (self.kubeconfig, listed) {
+            (Some(path), _) => (vec![path], "give the path that its cluster printed when it started"),
+            (None, Some(list)) => {
+                (std::env::split_paths(&list).collect(), "KUBECONFIG names it, so unset that, or give --kubeconfig")
+            }
+            (None, None) => {
+                let advice = "start a cluster with `kicksled up`, or run the `export` line that yours printed";
+                (vec![default_data_dir()?.join("kubeconfig")], advice)
+            }
         };
         let place = paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(":");
         let configs: Vec<Value> = paths.iter().filter_map(|path| read(path).transpose()).collect::<Result<_, _>>()?;
         if configs.is_empty() {
-            let advice = "start a cluster with `kicksled up`, or give --kubeconfig";
-            return Err(Error::new(format!("there is no kubeconfig at {place}; {advice}")));
+            return Err(Error::new(format!("there is no kubeconfig at {place}; {if_missing}")));
         }
         let foreign = || {
             let advice = "switch to the context `kicksled`, or give --kubeconfig";
@@ -59,7 +64,7 @@ impl ClientFlags {
         let (_, version) = client.exchange("GET", "/version", "", "").map_err(|error| {
             Error::new(match error.kind() {
                 ErrorKind::ConnectionRefused => {
-                    format!("the cluster of {place} is not running at {address}; start it with `kicksled up`")
+                    format!("the cluster of {place} is not running at {address}; run its `kicksled up` again, with the same --data-dir if it had one")
                 }
                 _ => format!("what listens at {address} does not answer as the cluster of {place}: {error}"),
             })
@@ -127,7 +132,7 @@ impl Client {
                 (CertificateDer::from_pem_slice(&certificate?), PrivateKeyDer::from_pem_slice(&key?));
             tls.with_client_auth_cert(vec![certificate.ok()?], key.ok()?).ok()?
         };
-        let namespace = context["namespace"].as_str().and_then(|name| super::namespace_name(name).ok());
+        let namespace = context["namespace"].as_str().and_then(|name| namespace_name(name).ok());
         let (namespace, tls) = (namespace.unwrap_or_else(|| "default".to_owned()), Arc::new(tls));
         address.ip().is_loopback().then_some(Self { kubeconfig, namespace, patience: PATIENCE, address, tls, token })
     }

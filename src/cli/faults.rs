@@ -30,6 +30,7 @@ enum Action {
     /// Switch one fault off, or all
     Clear {
         /// Which one [default: all]
+        #[arg(value_parser = |text: &str| text.parse::<u64>().or(Err("give a number from `fault list`, or none for all")))]
         id: Option<u64>,
         #[command(flatten)]
         output: Output,

@@ -6,13 +6,13 @@ use clap::Args;
 use ipnet::IpNet;
 use tempfile::TempDir;
 
-use super::namespace_name;
+use super::names::namespace_name;
 use super::signals::Signals;
 use crate::cluster::{Switches, parse_service_cidr};
 use crate::error::Context;
 use crate::{Builder, Cluster, Error};
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub(super) struct ClusterFlags {
     /// Where the cluster is kept [default for `up`: ~/.local/share/kicksled]
     #[arg(long, value_name = "DIR")]

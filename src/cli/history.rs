@@ -8,7 +8,7 @@ use kicksled_explain::history::{Field, Line, Trace, TraceStep};
 use serde_json::Value;
 
 use super::client::{ClientFlags, query};
-use super::namespace_name;
+use super::names::{NamespaceFlag, namespace_name};
 use super::output::{Format, complain, printable_json, say};
 use crate::Error;
 use crate::error::Context;
@@ -29,6 +29,9 @@ pub(super) struct LogFlags {
     /// Only in this namespace [default: all]
     #[arg(short, long, value_name = "NAME", value_parser = namespace_name)]
     namespace: Option<String>,
+    /// In every namespace, as it is anyway
+    #[arg(short = 'A', long = "all-namespaces", conflicts_with = "namespace")]
+    _all_namespaces: bool,
     /// Only by these writers, as in `endpointslice` or `kubectl`
     #[arg(short, long, value_name = "NAMES", value_delimiter = ',')]
     writer: Vec<String>,
@@ -52,9 +55,8 @@ pub(super) struct TraceFlags {
     /// A revision; or an object, as in `deploy/web`, for the last write that a client made to it
     #[arg(value_name = "REVISION|KIND/NAME", required = true, num_args = 1..=2)]
     subject: Vec<String>,
-    /// The object's namespace [default: the context's, or `default`]
-    #[arg(short, long, value_name = "NAME", value_parser = namespace_name)]
-    namespace: Option<String>,
+    #[command(flatten)]
+    namespace: NamespaceFlag,
     #[command(flatten)]
     format: Format,
 }
@@ -65,7 +67,7 @@ fn revision(text: &str) -> Result<u64, &'static str> {
 }
 
 pub(super) fn log(flags: LogFlags) -> Result<ExitCode, Error> {
-    let LogFlags { client, objects, follow, namespace, writer, since, tail, diff, format } = flags;
+    let LogFlags { client, objects, follow, namespace, writer, since, tail, diff, format, .. } = flags;
     let mut pairs = vec![("follow", follow.to_string()), ("fields", diff.to_string())];
     pairs.extend(objects.into_iter().map(|object| ("object", object)));
     pairs.extend(writer.into_iter().map(|writer| ("writer", writer)));
@@ -109,7 +111,7 @@ pub(super) fn log(flags: LogFlags) -> Result<ExitCode, Error> {
 
 pub(super) fn trace(TraceFlags { client, subject, namespace, format }: TraceFlags) -> Result<ExitCode, Error> {
     let client = client.connect()?;
-    let pairs = [("of", subject.join("/")), ("namespace", namespace.unwrap_or_else(|| client.namespace.clone()))];
+    let pairs = [("of", subject.join("/")), ("namespace", namespace.or_that_of(&client))];
     format.say(&client.get(&format!("/kicksled/v1/trace?{}", query(pairs)))?, tree);
     Ok(ExitCode::SUCCESS)
 }

@@ -2,6 +2,8 @@
 
 mod child;
 mod client;
+mod completions;
+mod demo;
 mod envtest;
 mod export;
 mod faults;
@@ -10,6 +12,7 @@ mod history;
 mod isolate;
 mod lesson;
 mod logging;
+mod names;
 mod output;
 mod run;
 mod shell;
@@ -27,18 +30,20 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{ArgAction, Parser, Subcommand};
+use kicksled_apiserver::KUBERNETES_VERSION;
 
 use self::client::ClientFlags;
 use self::flags::ClusterFlags;
 use self::isolate::Isolation;
-use self::output::{Format, complain};
+use self::names::NamespaceFlag;
+use self::output::{Format, complain, say};
 use crate::Error;
 use crate::error::Context;
 use crate::lessons::Lesson;
 
 /// A Kubernetes control plane in one small binary. It needs no root, Docker or etcd.
 #[derive(Parser)]
-#[command(name = "kicksled", version)]
+#[command(name = "kicksled", version, max_term_width = 120, after_help = "New here? Try `kicksled demo`.")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -50,7 +55,15 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Take a short tour of a live cluster, which is then yours until interrupted; it needs no files, and keeps nothing
+    Demo {
+        /// Stop after the tour
+        #[arg(long)]
+        exit: bool,
+    },
     /// Start a cluster, and serve until interrupted
+    ///
+    /// It takes up what it held last time. To start afresh, give --ephemeral, or delete the data directory.
     Up {
         #[command(flatten)]
         flags: ClusterFlags,
@@ -121,9 +134,8 @@ enum Command {
     Shell {
         #[command(flatten)]
         flags: ClientFlags,
-        /// The namespace in which a bare name is looked up
-        #[arg(short, long, value_name = "NAME", default_value = "default", value_parser = namespace_name)]
-        namespace: String,
+        #[command(flatten)]
+        namespace: NamespaceFlag,
         /// A command to run instead of the shell
         #[arg(last = true, value_name = "COMMAND")]
         command: Vec<OsString>,
@@ -138,15 +150,20 @@ enum Command {
         #[arg(short, long, value_name = "NAME")]
         namespace: Option<String>,
     },
-    #[command(name = kicksled_agent::SUPERVISE, hide = true, disable_help_flag = true)]
-    Supervise {
-        #[arg(last = true)]
-        arguments: Vec<OsString>,
+    /// Print a script that completes kicksled's commands and flags in your shell
+    ///
+    /// For bash, put `source <(kicksled completions bash)` in ~/.bashrc; zsh is alike. For fish, save the script as
+    /// ~/.config/fish/completions/kicksled.fish.
+    Completions {
+        /// Which shell
+        shell: clap_complete::Shell,
     },
+    /// Print the version, and that of the Kubernetes that it speaks
+    Version,
 }
 
 pub fn main() -> ExitCode {
-    let outcome = envtest::play_part().unwrap_or_else(|| {
+    let outcome = envtest::play_part().or_else(play_supervisor).unwrap_or_else(|| {
         let Cli { command, verbose } = Cli::parse();
         logging::start(verbose);
         carry_out(command)
@@ -157,8 +174,17 @@ pub fn main() -> ExitCode {
     })
 }
 
+/// Only the binary itself asks for this, so it is kept out of the help, the suggestions and the completions.
+fn play_supervisor() -> Option<Result<ExitCode, Error>> {
+    let words = Vec::from_iter(std::env::args_os().skip(1));
+    let arguments = words.strip_prefix(&[kicksled_agent::SUPERVISE.into(), "--".into()])?;
+    logging::start(0);
+    Some(block_on(async { kicksled_agent::supervise(arguments).await.map(ExitCode::from).context("cannot supervise") }))
+}
+
 fn carry_out(command: Command) -> Result<ExitCode, Error> {
     match command {
+        Command::Demo { exit } => block_on(demo::demo(exit)),
         Command::Up { flags, json } => block_on(up::up(flags, json)),
         Command::Run { mut flags, isolate, command } => {
             let isolation = isolate.then(|| Isolation::enter(&mut flags)).transpose()?;
@@ -177,12 +203,14 @@ fn carry_out(command: Command) -> Result<ExitCode, Error> {
         Command::Settle(flags) => stepping::settle(flags),
         Command::Dashboard(flags) => status::dashboard(flags),
         Command::Lesson { lesson, format } => lesson::lesson(lesson, format),
-        Command::Shell { flags, namespace, command } => shell::shell(flags, &namespace, &command),
+        Command::Shell { flags, namespace, command } => shell::shell(flags, namespace, &command),
         Command::Swap(flags) => block_on(swap::swap(flags)),
         Command::Export { flags, namespace } => export::export(flags, &namespace.unwrap_or_default()),
-        Command::Supervise { arguments } => block_on(async {
-            kicksled_agent::supervise(&arguments).await.map(ExitCode::from).context("cannot supervise")
-        }),
+        Command::Completions { shell } => completions::completions(shell),
+        Command::Version => {
+            say([format!("kicksled {}, Kubernetes {KUBERNETES_VERSION}", env!("CARGO_PKG_VERSION"))]);
+            Ok(ExitCode::SUCCESS)
+        }
     }
 }
 
@@ -195,18 +223,4 @@ fn private_folder() -> Result<tempfile::TempDir, Error> {
     made.map_err(|error| {
         Error::new(format!("cannot make a folder in {}: {}; set TMPDIR", std::env::temp_dir().display(), error.kind()))
     })
-}
-
-/// A Service's name takes the same form.
-fn namespace_name(text: &str) -> Result<String, String> {
-    kicksled_model::names::dns_label(text).map(|()| text.to_owned()).map_err(str::to_owned)
-}
-
-fn service_name(text: &str) -> Result<String, String> {
-    let name = match text.split_once('/') {
-        Some((kind, name)) if ["svc", "service", "services"].contains(&&*kind.to_lowercase()) => name,
-        Some(_) => return Err("give a Service, as in svc/web".to_owned()),
-        None => text,
-    };
-    namespace_name(name)
 }

@@ -6,13 +6,15 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
 use super::client::ClientFlags;
+use super::names::NamespaceFlag;
 use super::{child, complain};
 use crate::Error;
 use crate::cluster::overview::{self, Overview};
 
 /// Returns only if it fails, since the shell takes this process's place.
-pub(super) fn shell(flags: ClientFlags, namespace: &str, command: &[OsString]) -> Result<ExitCode, Error> {
+pub(super) fn shell(flags: ClientFlags, namespace: NamespaceFlag, command: &[OsString]) -> Result<ExitCode, Error> {
     let client = flags.connect()?;
+    let namespace = namespace.or_that_of(&client);
     let gateway = client.get::<Overview>(overview::PATH)?.gateway;
     let gateway = gateway.ok_or_else(|| Error::new("this cluster has no gateway, since its proxy is switched off"))?;
 
@@ -23,7 +25,7 @@ pub(super) fn shell(flags: ClientFlags, namespace: &str, command: &[OsString]) -
             "in this shell, kubectl uses the cluster and http://NAME is a Service of {namespace}; `exit` leaves"
         ));
     }
-    let variables = kicksled_agent::proxy_variables(gateway, namespace);
+    let variables = kicksled_agent::proxy_variables(gateway, &namespace);
     let error = Command::new(program).args(arguments).env("KUBECONFIG", &client.kubeconfig).envs(variables).exec();
     Ok(child::cannot_run(program, &error))
 }

@@ -13,8 +13,9 @@ use rustix::process::Signal;
 use serde::Deserialize;
 
 use super::client::{ClientFlags, query};
+use super::names::{NamespaceFlag, ServiceWords};
 use super::signals::Signals;
-use super::{child, complain, namespace_name, service_name};
+use super::{child, complain};
 use crate::Error;
 use crate::error::Context;
 
@@ -22,12 +23,10 @@ use crate::error::Context;
 pub(super) struct SwapFlags {
     #[command(flatten)]
     client: ClientFlags,
-    /// The Service
-    #[arg(value_name = "svc/NAME", value_parser = service_name)]
-    service: String,
-    /// The Service's namespace
-    #[arg(short, long, value_name = "NAME", default_value = "default", value_parser = namespace_name)]
-    namespace: String,
+    #[command(flatten)]
+    service: ServiceWords,
+    #[command(flatten)]
+    namespace: NamespaceFlag,
     /// Which of the Service's ports, by number or name [default: 80, or else its first TCP port]
     #[arg(long, value_name = "PORT")]
     port: Option<String>,
@@ -46,7 +45,8 @@ struct Swapped {
 pub(super) async fn swap(
     SwapFlags { client, service, namespace, port, command }: SwapFlags,
 ) -> Result<ExitCode, Error> {
-    let client = client.connect()?;
+    let (service, client) = (service.name(), client.connect()?);
+    let namespace = namespace.or_that_of(&client);
     let free = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|listener| listener.local_addr());
     let free = free.context("cannot find a free port")?.port().to_string();
     let query = query([("to", free.clone()), ("port", port.unwrap_or_default())]);

@@ -6,7 +6,7 @@ use kicksled_explain::shell_word;
 use serde_json::{Value, json};
 
 use super::flags::{ClusterFlags, Started, default_data_dir};
-use super::output::{printable_json, say};
+use super::output::{complain, printable_json, say};
 use crate::{Cluster, Error};
 
 const MOST_SERVICES_SHOWN: usize = 10;
@@ -25,19 +25,34 @@ pub(super) async fn up(mut flags: ClusterFlags, is_json: bool) -> Result<ExitCod
     };
     let mut started = flags.start().await?;
 
+    let held_back = Vec::from_iter(started.cluster.overseer.held_back()).join(",");
+    if !held_back.is_empty() {
+        complain(&format!(
+            "warning: some Pods ask to run processes, and will not start without --allow-processes {held_back}"
+        ));
+    }
+
     let mut lines = vec![
         format!("Kubernetes 1.34 is ready at {}. {keeping}", started.cluster.url()),
         format!("Images do not run: each Pod is simulated, and a stand-in answers HTTP for it.{processes}"),
         String::new(),
-        format!("  export KUBECONFIG={}", shell_word(&started.kubeconfig.to_string_lossy())),
+        export_line(&started),
     ];
     lines.extend(ways_in(&started.cluster));
-    lines.push(format!("Watch it work at {}", started.cluster.overseer.dashboard));
-    lines.extend([String::new(), "Press Ctrl-C to stop.".to_owned()]);
+    lines.extend(last_lines(&started));
     say(if is_json { vec![printable_json(&facts(&started).to_string())] } else { lines });
 
     started.signals.next().await;
     Ok(ExitCode::SUCCESS)
+}
+
+pub(super) fn export_line(started: &Started) -> String {
+    format!("  export KUBECONFIG={}", shell_word(&started.kubeconfig.to_string_lossy()))
+}
+
+pub(super) fn last_lines(started: &Started) -> [String; 3] {
+    let dashboard = &started.cluster.overseer.dashboard;
+    [format!("Watch it work at {dashboard}"), String::new(), "Press Ctrl-C to stop.".to_owned()]
 }
 
 /// What a test's fixture needs.

@@ -6,30 +6,25 @@ use clap::Args;
 use kicksled_explain::why::{Fix, Link, Report, State};
 
 use super::client::ClientFlags;
+use super::names::{NamespaceFlag, ServiceWords};
 use super::output::{Format, wrapped};
-use super::{namespace_name, service_name};
 use crate::Error;
-use crate::error::Context;
 
 #[derive(Args)]
 pub(super) struct WhyFlags {
     #[command(flatten)]
     client: ClientFlags,
-    /// The Service
-    #[arg(value_name = "svc/NAME", required = true, num_args = 1..=2)]
-    service: Vec<String>,
-    /// The Service's namespace [default: the context's, or `default`]
-    #[arg(short, long, value_name = "NAME", value_parser = namespace_name)]
-    namespace: Option<String>,
+    #[command(flatten)]
+    service: ServiceWords,
+    #[command(flatten)]
+    namespace: NamespaceFlag,
     #[command(flatten)]
     format: Format,
 }
 
 pub(super) fn why(WhyFlags { client, service, namespace, format }: WhyFlags) -> Result<ExitCode, Error> {
-    let service = service.join("/");
-    let service = service_name(&service).context(format!("cannot ask about {service:?}"))?;
-    let client = client.connect()?;
-    let namespace = namespace.as_ref().unwrap_or(&client.namespace);
+    let (service, client) = (service.name(), client.connect()?);
+    let namespace = namespace.or_that_of(&client);
     let report: Report = client.get(&format!("/kicksled/v1/namespaces/{namespace}/services/{service}/why"))?;
     format.say(&report, lines);
     Ok(if report.flows { ExitCode::SUCCESS } else { ExitCode::FAILURE })

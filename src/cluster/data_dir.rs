@@ -209,5 +209,11 @@ fn checksum(fields: &mut Value) -> u32 {
 }
 
 fn refusal(directory: &Path, error: &OpenError) -> Error {
-    Error::new(format!("the data directory {} {error}", directory.display()))
+    let advice = match error {
+        OpenError::InUse => {
+            "; add to that one with `kubectl apply -f`, or start another with --ephemeral or --data-dir"
+        }
+        _ => "",
+    };
+    Error::new(format!("the data directory {} {error}{advice}", directory.display()))
 }

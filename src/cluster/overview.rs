@@ -1,6 +1,6 @@
 //! What is running, and the URL at which each Service works. `up` prints a part of it, and `status` all.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::sync::Arc;
 
@@ -140,6 +140,17 @@ impl Overseer {
             false => "not ready",
         };
         format!("{sort}, {state}")
+    }
+
+    /// The namespaces in which Pods wait to run processes, and may not.
+    pub(crate) fn held_back(&self) -> BTreeSet<String> {
+        let cluster = self.store.snapshot();
+        let is_allowed = |namespace| self.nodes.processes.as_ref().is_some_and(|it| it.are_allowed_in(namespace));
+        let unready = cluster.under(&Prefix::collection(Pod::COLLECTION)).filter(|entry| {
+            let pod = entry.value.pod();
+            !pod.is_ready && !pod.is_finished && !is_allowed(entry.key.scope())
+        });
+        unready.filter(|entry| entry.value.view::<Pod>().is_process()).map(|it| it.key.scope().to_owned()).collect()
     }
 
     /// The first so many of the users' Services.

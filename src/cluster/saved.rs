@@ -82,7 +82,10 @@ pub(crate) fn write(path: &Path, snapshot: &[u8]) -> Result<(), Error> {
         }
         let folder = path.parent().unwrap_or(&path);
         // tempfile's errors name the draft, which would only confuse.
-        let mut draft = tempfile::NamedTempFile::new_in(folder).map_err(|error| io::Error::from(error.kind()))?;
+        let mut draft = tempfile::NamedTempFile::new_in(folder).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => io::Error::other("its folder does not exist"),
+            kind => kind.into(),
+        })?;
         draft.write_all(snapshot)?;
         draft.as_file().sync_all()?;
         draft.persist(&path)?;

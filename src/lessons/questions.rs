@@ -1,8 +1,7 @@
 //! What a lesson can ask, and how the live cluster and the faulty part are each made to answer it.
 
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::net::SocketAddr;
-use std::time::Duration;
 
 use kicksled_apiserver::registry::{Event, Selection, Start, Watch};
 use kicksled_model::views::{self, Pod, Service, View};
@@ -11,15 +10,12 @@ use kicksled_proxy::{Listener, Protocol};
 use kicksled_sim::Socket;
 use kicksled_store::{Key, Prefix, Revision, Snapshot};
 use serde_json::Value;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 
 use super::stage::Stage;
 use super::{Observation, Observed};
 use crate::Error;
 use crate::error::Context;
-
-const PATIENCE: Duration = Duration::from_secs(10);
+use crate::knock::knock;
 
 pub(super) enum Question {
     /// Who answers on a port of a Service's ClusterIP.
@@ -44,11 +40,14 @@ impl Stage<'_> {
             Question::Port(service, port) => {
                 let address =
                     self.addresses.get(service).ok_or_else(|| Error::new(format!("{service} has no address")))?;
-                (format!("What is on port {port}?"), self.knock(&cluster, (*address, port).into()).await?)
+                (format!("What is on port {port}?"), self.what_is_at(&cluster, (*address, port).into()).await?)
             }
             Question::HealthCheck(port) => {
                 let node = self.live.nodes.list.first().ok_or_else(|| Error::new("the cluster has no node"))?;
-                ("What does the health check say?".to_owned(), self.knock(&cluster, (node.address, port).into()).await?)
+                (
+                    "What does the health check say?".to_owned(),
+                    self.what_is_at(&cluster, (node.address, port).into()).await?,
+                )
             }
             Question::Endpoints(service) => (
                 "What do the Endpoints list?".to_owned(),
@@ -77,7 +76,7 @@ impl Stage<'_> {
     }
 
     /// The live cluster is sent a real request. The faulty proxy has no sockets, so its table is read.
-    async fn knock(&self, cluster: &Snapshot<Object>, address: SocketAddr) -> Result<[Said; 2], Error> {
+    async fn what_is_at(&self, cluster: &Snapshot<Object>, address: SocketAddr) -> Result<[Said; 2], Error> {
         let listener = Listener { address, protocol: Protocol::Tcp };
         if let Some(Err(closed)) = self.live.bulletin.find(&listener) {
             return Err(Error::new(format!("it needs port {}: {}", address.port(), closed.why)));
@@ -85,7 +84,7 @@ impl Stage<'_> {
         let counts = |count: &dyn std::fmt::Display| format!("counts {count} endpoints");
         let leads = |pod: &str| format!("leads to {pod}");
 
-        let real = match tokio::time::timeout(PATIENCE, get(address)).await.context(address)? {
+        let real = match knock(address).await {
             Err(error) if error.kind() == ErrorKind::ConnectionRefused => {
                 ("refuses".into(), format!("{address}: {}", error.kind()))
             }
@@ -160,15 +159,4 @@ fn listed(cluster: &Snapshot<Object>, service: &str) -> Said {
     }));
     let ips = Vec::from_iter(addresses.iter().map(|address| &*address.ip)).join(", ");
     (if pods.is_empty() { "nothing".to_owned() } else { pods.join(", ") }, format!("Endpoints {service} has [{ips}]"))
-}
-
-/// The body of the answer.
-async fn get(address: SocketAddr) -> io::Result<String> {
-    let (mut stream, mut answer) = (TcpStream::connect(address).await?, String::new());
-    stream.write_all(b"GET / HTTP/1.0\r\n\r\n").await?;
-    stream.read_to_string(&mut answer).await?;
-    answer
-        .split_once("\r\n\r\n")
-        .map(|(_, body)| body.to_owned())
-        .ok_or_else(|| io::Error::other("the answer is not HTTP"))
 }

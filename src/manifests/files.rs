@@ -1,8 +1,8 @@
 //! From the paths given to the manifests in them.
 
+use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::{fs, slice};
 
 use kicksled_model::manifest::{self, Document};
 
@@ -13,8 +13,7 @@ use crate::Error;
 pub(crate) fn read(paths: &[PathBuf]) -> Result<Vec<Manifest>, Error> {
     let (mut manifests, mut faults) = (Vec::new(), Vec::new());
     for path in paths {
-        let files = if path.is_dir() && path != "-" { files_in(path) } else { Ok(slice::from_ref(path).to_vec()) };
-        match files {
+        match files_at(path) {
             Err(error) => faults.push(format!("cannot read {}: {error}", path.display())),
             Ok(files) => {
                 for file in files {
@@ -27,6 +26,16 @@ pub(crate) fn read(paths: &[PathBuf]) -> Result<Vec<Manifest>, Error> {
         }
     }
     refuse(faults).map(|()| manifests)
+}
+
+fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
+    if path.is_dir() && path != "-" {
+        files_in(path)
+    } else if ["http:", "https:"].iter().any(|scheme| path.starts_with(scheme)) {
+        Err(io::Error::other("URLs are not fetched; pipe it to `-f -`, or apply it with kubectl"))
+    } else {
+        Ok(vec![path.to_owned()])
+    }
 }
 
 /// As with kubectl, subfolders are not searched. Hidden files are editors' and file managers' own.

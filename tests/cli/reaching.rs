@@ -127,3 +127,18 @@ async fn a_swap_does_not_outlive_a_killed_cluster() {
     assert!(machine.run("swap svc/other -- true").await.refusal().ends_with(r#"services "other" not found"#));
     up.stop().await;
 }
+
+#[tokio::test]
+async fn without_a_flag_the_namespace_is_the_contexts() {
+    let machine = Machine::new();
+    let up = with_web(&machine).await;
+    let config = machine.read("data/kicksled/kubeconfig");
+    machine.write("elsewhere", config.replace("  context:\n", "  context:\n    namespace: kube-public\n"));
+
+    let swap = machine.run("swap --kubeconfig elsewhere svc/web -- true").await;
+    assert_eq!(swap.refusal(), r#"services "web" not found"#);
+    let shell = machine.run("shell --kubeconfig elsewhere -- printenv http_proxy").await;
+    assert!(shell.stdout.starts_with("http://kube-public:@"), "{shell:?}");
+    assert!(machine.run("swap --kubeconfig elsewhere -n default svc/web -- true").await.status.success());
+    up.stop().await;
+}

@@ -93,3 +93,28 @@ async fn a_data_directory_that_has_lost_its_store_is_not_taken_for_a_new_one() {
         "{ended:?}"
     );
 }
+
+#[tokio::test]
+async fn a_newcomers_slip_is_met_with_what_to_do() {
+    let machine = Machine::new();
+    let up = machine.up("--port 0").await;
+    for (line, code, advice) in [
+        ("up", 1, "`kubectl apply -f`"),
+        ("up --ephemeral -f http://127.0.0.1:0/a.yaml", 1, "URLs are not fetched"),
+        ("snapshot nowhere/saved", 1, "its folder does not exist"),
+        ("status --kubeconfig nothing", 1, "give the path that its cluster printed"),
+        ("why svc/a svc/b", 2, "give one Service"),
+        ("why deploy/a", 2, "give one Service"),
+        ("swap deploy a -- true", 2, "give one Service"),
+        ("swap svc kubernetes --port 81 -- true", 1, "it has 443"),
+        ("log svc web", 1, "KIND/web"),
+        ("trace web", 1, "KIND/web"),
+        ("fault clear all", 2, "or none for all"),
+    ] {
+        let ended = machine.run(line).await;
+        assert!(ended.status.code() == Some(code) && ended.stderr.contains(advice), "{line}: {ended:?}");
+    }
+    let stale = Process::spawn(machine.command("status").env("KUBECONFIG", "gone")).wait().await;
+    assert!(stale.refusal().contains("KUBECONFIG names it"), "{stale:?}");
+    up.stop().await;
+}

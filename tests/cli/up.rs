@@ -148,3 +148,12 @@ async fn a_service_with_a_problem_still_gets_a_url_for_a_port_that_works() {
     assert!(up.banner.iter().any(|line| line.contains("cannot listen on 192.0.2.1:8080")), "{:?}", up.banner);
     up.stop().await;
 }
+
+#[tokio::test]
+async fn pods_that_may_not_run_their_processes_are_warned_of() {
+    let machine = Machine::new();
+    machine.write("shop.yaml", include_str!("../../examples/shop.yaml"));
+    let ended = machine.up("--ephemeral -f shop.yaml").await.stop().await;
+
+    assert!(ended.stderr.contains("will not start without --allow-processes default"), "{ended:?}");
+}

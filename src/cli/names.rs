@@ -1,0 +1,49 @@
+//! How a command is told which namespace and which Service. All take them as kubectl does.
+
+use clap::error::ErrorKind;
+use clap::{Args, CommandFactory};
+
+use super::Cli;
+use super::client::Client;
+
+#[derive(Args)]
+pub(super) struct NamespaceFlag {
+    /// The namespace [default: the context's, or `default`]
+    #[arg(short, long, value_name = "NAME", value_parser = namespace_name)]
+    namespace: Option<String>,
+}
+
+impl NamespaceFlag {
+    pub(super) fn or_that_of(self, client: &Client) -> String {
+        self.namespace.unwrap_or_else(|| client.namespace.clone())
+    }
+}
+
+#[derive(Args)]
+pub(super) struct ServiceWords {
+    /// One Service, as in `svc/web`, `service web` or `web`
+    #[arg(value_name = "svc/NAME", required = true, num_args = 1..=2)]
+    service: Vec<String>,
+}
+
+impl ServiceWords {
+    /// Words that name no Service end the program, as a flag that cannot be read does.
+    pub(super) fn name(&self) -> String {
+        service_name(&self.service.join("/")).unwrap_or_else(|why| {
+            Cli::command().error(ErrorKind::InvalidValue, format!("{:?}: {why}", self.service.join(" "))).exit()
+        })
+    }
+}
+
+/// A Service's name takes the same form.
+pub(super) fn namespace_name(text: &str) -> Result<String, String> {
+    kicksled_model::names::dns_label(text).map(|()| text.to_owned()).map_err(str::to_owned)
+}
+
+fn service_name(text: &str) -> Result<String, String> {
+    match Vec::from_iter(text.split('/'))[..] {
+        [name] => namespace_name(name),
+        [kind, name] if ["svc", "service", "services"].contains(&&*kind.to_lowercase()) => namespace_name(name),
+        _ => Err("give one Service, as in svc/web".to_owned()),
+    }
+}
