@@ -43,5 +43,9 @@ impl fmt::Display for Name {
 /// Reads `svc/web` or `deployments.apps` as kubectl does.
 pub(crate) fn parse<'a>(catalog: &Catalog, text: &'a str) -> Result<(Arc<Kind>, Option<&'a str>), ApiError> {
     let (word, name) = text.split_once('/').map_or((text, None), |(word, name)| (word, Some(name)));
-    Ok((catalog.by_name(word)?, name.filter(|name| !name.is_empty())))
+    let kind = catalog.by_name(word).map_err(|error| match name {
+        None => ApiError::bad_request(format!("{error}; for an object of that name, write KIND/{word}")),
+        Some(_) => error,
+    })?;
+    Ok((kind, name.filter(|name| !name.is_empty())))
 }

@@ -13,6 +13,9 @@
 //!
 //! Nothing here knows Kubernetes. This crate is a part of `kicksled`, and its interface is not stable.
 
+#[cfg(not(unix))]
+compile_error!("kicksled needs a Unix system, and is tested only on Linux");
+
 mod brake;
 mod change;
 mod commit;

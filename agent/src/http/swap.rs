@@ -37,8 +37,11 @@ pub(super) async fn swap(agent: State, path: Path, uri: Uri) -> Result<Body, Api
         |port: &&ServicePort| params.text("port").is_none_or(|it| it == port.name || it == port.port.to_string());
     // Unless it is told which, it takes the one that the gateway would.
     let ports = service.spec.ports.iter().filter(|port| port.protocol == "TCP");
-    let port = ports.filter(is_meant).min_by_key(|port| port.port != 80);
-    let port = port.ok_or_else(|| ApiError::bad_request(format!("Service {name} has no such TCP port")))?;
+    let port = ports.clone().filter(is_meant).min_by_key(|port| port.port != 80).ok_or_else(|| {
+        let numbers = Vec::from_iter(ports.map(|port| port.port.to_string())).join(", ");
+        let numbers = if numbers.is_empty() { "none" } else { &numbers };
+        ApiError::bad_request(format!("Service {name} has no such TCP port; it has {numbers}"))
+    })?;
 
     let key = Key::new(EndpointSlice::COLLECTION, entry.key.scope(), &format!("{name}-swap-{}", port.port));
     let folder = agent.around.folders.pods().join(format!("swap-{:016x}", fastrand::u64(..)));

@@ -75,7 +75,7 @@ pub struct Contents {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum OpenError {
-    #[error("is in use by another process; stop that one, or choose another directory")]
+    #[error("is in use by a cluster that is running")]
     InUse,
     #[error("has format {0}, and this program reads only up to format {known}; use a newer release", known = format::VERSION)]
     NewerFormat(u32),

@@ -1,40 +1,23 @@
-//! A data directory: the log in `store/`, and in `identity.json` what else makes a restarted cluster the same one.
+//! A data directory: the log in `store/`, and the cluster's [`identity`].
 //! The node agent adds [folders](kicksled_agent::Folders) for Pods and volumes.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
+mod identity;
+
 use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
 
-use ipnet::Ipv4Net;
-use kicksled_apiserver::Credentials;
 use kicksled_apiserver::registry::decode_stored;
 use kicksled_model::Object;
 use kicksled_store::disk::{self, Contents, Disk, Nowhere, OpenError};
 use kicksled_store::{Retention, Writer};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
+use self::identity::IDENTITY_FILE;
+pub(super) use self::identity::Identity;
 use super::addresses::Block;
 use crate::Error;
 use crate::error::Context;
 
 const STORE: &str = "store";
-const IDENTITY_FILE: &str = "identity.json";
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Identity {
-    pub credentials: Credentials,
-    block: Ipv4Net,
-    /// As last given; by default it is a part of the block.
-    pub service_cidr: Option<Ipv4Net>,
-    pub port: Option<u16>,
-    pub gateway_port: Option<u16>,
-    pub dns_port: Option<u16>,
-    pub nodes: Option<u8>,
-}
 
 pub(super) struct Opened {
     pub log: Log,
@@ -46,10 +29,10 @@ pub(super) struct Opened {
 /// A new directory's store. Making it is mostly waiting for syncs, and it will be empty, so the start goes on meanwhile.
 pub(super) struct Making {
     path: PathBuf,
-    thread: Option<JoinHandle<Result<Disked, OpenError>>>,
+    thread: Option<JoinHandle<Result<DiskAndContents, OpenError>>>,
 }
 
-type Disked = (Box<dyn Disk>, Contents);
+type DiskAndContents = (Box<dyn Disk>, Contents);
 
 /// What the store will start from.
 pub(super) struct Log {
@@ -79,10 +62,7 @@ pub(super) fn open(path: Option<&Path>, is_passing: bool) -> Result<Opened, Erro
         return Ok(Opened { log, making, block: Block::again(identity.block), identity });
     }
     let block = Block::any(path.is_some() && !is_passing)?;
-    let credentials = Credentials::generate().map_err(Error::new)?;
-    let (service_cidr, port, gateway_port, dns_port, nodes) = Default::default();
-    let identity = Identity { credentials, block: block.range(), service_cidr, port, gateway_port, dns_port, nodes };
-    Ok(Opened { log, making, identity, block })
+    Ok(Opened { log, making, identity: Identity::new(block.range())?, block })
 }
 
 impl Making {
@@ -148,64 +128,6 @@ impl Drop for Scratch {
     fn drop(&mut self) {
         kicksled_agent::Folders::new(self.0.clone()).remove_all();
     }
-}
-
-impl Identity {
-    fn load(directory: &Path, has_objects: bool) -> Result<Option<Self>, Error> {
-        let path = directory.join(IDENTITY_FILE);
-        match fs::read(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                if has_objects {
-                    tracing::warn!("{} is missing, so the cluster gets new credentials and addresses", path.display());
-                }
-                Ok(None)
-            }
-            read => {
-                Self::decode(&read.context(format!("cannot read {}", path.display()))?).map(Some).ok_or_else(|| {
-                    let advice = "restore it from a backup, or delete it to get new credentials and keep the objects";
-                    Error::new(format!("{} is damaged; {advice}", path.display()))
-                })
-            }
-        }
-    }
-
-    /// Gives no reason, since serde's could quote a secret.
-    fn decode(json: &[u8]) -> Option<Self> {
-        let mut fields: Value = serde_json::from_slice(json).ok()?;
-        let stated = fields.as_object_mut()?.remove("checksum")?;
-        (stated == checksum(&mut fields)).then(|| serde_json::from_value(fields).ok())?
-    }
-
-    fn encode(&self) -> serde_json::Result<Vec<u8>> {
-        let mut fields = serde_json::to_value(self)?;
-        fields["checksum"] = checksum(&mut fields).into();
-        serde_json::to_vec_pretty(&fields)
-    }
-
-    /// Replaces the file whole or not at all, and only if it would change.
-    pub(super) fn save(&self, directory: &Path) -> Result<(), Error> {
-        let path = directory.join(IDENTITY_FILE);
-        let save = || -> io::Result<()> {
-            let json = self.encode()?;
-            if fs::read(&path).is_ok_and(|saved| saved == json) {
-                return Ok(());
-            }
-            // The draft's name is fixed, so that kills leave no trail of keys behind.
-            let draft = path.with_extension("new");
-            let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
-            file.write_all(&json)?;
-            file.sync_all()?;
-            fs::rename(draft, &path)?;
-            File::open(directory)?.sync_all()
-        };
-        save().map_err(|error| refusal(directory, &error.into()))
-    }
-}
-
-/// A changed letter in a key or an address is still JSON, and would give a cluster that starts but cannot be reached.
-fn checksum(fields: &mut Value) -> u32 {
-    fields.sort_all_objects();
-    crc32fast::hash(fields.to_string().as_bytes())
 }
 
 fn refusal(directory: &Path, error: &OpenError) -> Error {
