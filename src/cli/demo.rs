@@ -14,7 +14,7 @@ use crate::error::Context;
 use crate::knock::knock;
 use crate::{Cluster, Error};
 
-/// The Deployment `web` comes first in it.
+/// The Deployment `web` comes first in it, with three Pods. The tour ends with just that, so the teacher's guide fits.
 const CLASSROOM: &str = include_str!("../../examples/classroom.yaml");
 
 const TO_TRY: [&str; 3] = [
@@ -46,19 +46,20 @@ pub(super) async fn demo(exits: bool) -> Result<ExitCode, Error> {
 async fn tour(started: &Started) -> Result<(), Error> {
     let documents = manifest::parse(CLASSROOM.as_bytes()).context("cannot read the demo's manifests")?;
     let mut objects = Vec::from_iter(documents.into_iter().map(|document| document.value));
+    objects[0]["spec"]["replicas"] = 2.into();
     let cluster = &started.cluster;
 
     let began = Instant::now();
     cluster.apply(&objects).await?;
     cluster.settled().await?;
-    let applied = "Apply three Services. Behind `web` is a Deployment of three Pods, and it carries traffic";
+    let applied = "Apply three Services. Behind `web` is a Deployment of two Pods, and it carries traffic";
     narrate(2, &format!("{applied} after {}. Images do not run: a stand-in answers for each Pod.", since(began)));
-    ask_web(cluster, 3).await?;
+    ask_web(cluster, 2).await?;
 
-    objects[0]["spec"]["replicas"] = 4.into();
+    objects[0]["spec"]["replicas"] = 3.into();
     cluster.apply(&objects[0]).await?;
     cluster.settled().await?;
-    narrate(3, "Scale it to four. Every change has a number in one log, which also says what caused it.");
+    narrate(3, "Scale it to three. Every change has a number in one log, which also says what caused it.");
     show(started, "kicksled trace deploy/web")?;
 
     narrate(4, "The other two Services each have a mistake. The cluster can say what it is.");

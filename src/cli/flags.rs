@@ -18,7 +18,7 @@ pub(super) struct ClusterFlags {
     #[arg(long, value_name = "DIR")]
     pub data_dir: Option<PathBuf>,
 
-    /// Where to write the kubeconfig; other clusters in that file are kept [default: in the data directory]
+    /// Where to write the kubeconfig; other clusters in that file are kept [default: in the data directory, or a temporary folder]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
 

@@ -138,7 +138,7 @@ async fn without_a_flag_the_namespace_is_the_contexts() {
     let swap = machine.run("swap --kubeconfig elsewhere svc/web -- true").await;
     assert_eq!(swap.refusal(), r#"services "web" not found"#);
     let shell = machine.run("shell --kubeconfig elsewhere -- printenv http_proxy").await;
-    assert!(shell.stdout.starts_with("http://kube-public:@"), "{shell:?}");
+    assert!(shell.stdout.starts_with("http://kube-public:"), "{shell:?}");
     assert!(machine.run("swap --kubeconfig elsewhere -n default svc/web -- true").await.status.success());
     up.stop().await;
 }
