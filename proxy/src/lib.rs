@@ -2,7 +2,7 @@
 //!
 //! It only reads, in three layers, each with a folder:
 //!
-//! 1. `routes/` decides, with no I/O and no clock. [`routes`] says which listeners one Service wants, and where each
+//! 1. `routes/` decides, with no I/O and no clock. [`routes()`] says which listeners one Service wants, and where each
 //!    leads. [`RouteTable`] follows the log, asks again for the Services that a change touches, and says what to close,
 //!    open and update.
 //! 2. `driver/` [moves](run) real sockets toward the table, and tells how that went.

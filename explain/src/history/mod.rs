@@ -1,6 +1,6 @@
 //! The log, in words.
 //!
-//! A [`Line`] tells one change. A [`Filter`] picks lines, and a [`Trace`] arranges them by cause. Every line is made by
+//! A [`Line`] tells one change. A `Filter` picks lines, and a [`Trace`] arranges them by cause. Every line is made by
 //! [`Line::of`], which hides a Secret's values before anything else sees them.
 
 mod diff;

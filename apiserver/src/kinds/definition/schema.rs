@@ -1,5 +1,5 @@
 //! The rules of an `openAPIV3Schema`. They come in stages, and each takes for granted what those before it have
-//! checked: the keywords and the [structure](super::structure), then the defaults, then the CEL rules.
+//! checked: the keywords and the [structure], then the defaults, then the CEL rules.
 
 use std::collections::HashSet;
 

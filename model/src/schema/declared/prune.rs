@@ -1,4 +1,4 @@
-//! Pruning, which is all that [`conform`](crate::conform) does to a declared value.
+//! Pruning, which is all that [`conform`](crate::conform()) does to a declared value.
 
 use serde_json::Value;
 
