@@ -15,7 +15,9 @@ async fn the_demo_needs_no_file_or_program_and_leaves_nothing_behind() {
 
     assert_eq!((ended.status.code(), &*ended.stderr), (Some(0), ""));
     assert_eq!(pods_that_answered(&ended.stdout).len(), 2, "{}", ended.stdout);
-    for seen in ["spec.replicas 2 → 3", "to 3 backends", "set selector service/ingress app=nginx-ingress"] {
+    for seen in
+        ["spec.replicas 2 → 3", "3 of 3 ready", "proxy: route", "set selector service/ingress app=nginx-ingress"]
+    {
         assert!(ended.stdout.contains(seen), "no {seen:?} in {}", ended.stdout);
     }
     assert_eq!(machine.list(""), ["home", "tmp"]);
