@@ -93,9 +93,9 @@ pub(super) struct Started {
 
 impl ClusterFlags {
     pub(super) async fn start(self) -> Result<Started, Error> {
-        let Self { data_dir, kubeconfig, manifests, .. } = self;
+        let Self { data_dir, kubeconfig, .. } = self;
         // Before signals are caught, so that Ctrl-C still ends a wait for standard input.
-        let read = crate::manifests::read(&manifests)?;
+        let manifests = crate::manifests::read(&self.manifests)?;
         let signals = Signals::catch()?;
 
         let (kubeconfig, scratch) = match kubeconfig.or_else(|| data_dir.as_ref().map(|dir| dir.join("kubeconfig"))) {
@@ -108,7 +108,6 @@ impl ClusterFlags {
         let kubeconfig = std::path::absolute(&kubeconfig).context(format!("cannot find {}", kubeconfig.display()))?;
         let builder = Builder {
             data_dir,
-            manifests,
             kubeconfig_file: Some(kubeconfig.clone()),
             port: self.port,
             service_cidr: self.service_cidr,
@@ -125,12 +124,11 @@ impl ClusterFlags {
             snapshot: self.snapshot,
             ..Builder::default()
         };
-        Ok(Started { cluster: builder.start_with(read).await?, kubeconfig, signals, _scratch: scratch })
+        Ok(Started { cluster: builder.start_with(manifests).await?, kubeconfig, signals, _scratch: scratch })
     }
 }
 
 pub(super) fn default_data_dir() -> Result<PathBuf, Error> {
-    let chosen = std::env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let base = chosen.or_else(|| Some(std::env::home_dir()?.join(".local/share")));
+    let base = super::xdg_folder("XDG_DATA_HOME", ".local/share");
     base.map(|base| base.join("kicksled")).ok_or_else(|| Error::new("there is no home directory; give --data-dir"))
 }

@@ -218,6 +218,12 @@ fn block_on(work: impl Future<Output = Result<ExitCode, Error>>) -> Result<ExitC
     tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start")?.block_on(work)
 }
 
+/// The folder that the variable names, if that is absolute, or else the usual one in the home directory.
+fn xdg_folder(variable: &str, usual: &str) -> Option<PathBuf> {
+    let chosen = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    chosen.or_else(|| Some(std::env::home_dir()?.join(usual)))
+}
+
 fn private_folder() -> Result<tempfile::TempDir, Error> {
     let made = tempfile::Builder::new().prefix("kicksled-").permissions(PermissionsExt::from_mode(0o700)).tempdir();
     made.map_err(|error| {

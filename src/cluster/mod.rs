@@ -11,6 +11,7 @@ mod doors;
 pub(crate) mod overview;
 pub(crate) mod saved;
 mod sockets;
+mod start;
 mod switches;
 mod webhooks;
 mod wiring;

@@ -1,4 +1,4 @@
-//! The cluster's own listeners, all on 127.0.0.1: the API, the gateway and DNS.
+//! The cluster's own listeners, all on 127.0.0.1: the API, the gateway, DNS and the dashboard.
 
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, SocketAddrV4, TcpListener, UdpSocket};

@@ -40,7 +40,6 @@ pub(super) struct Parts {
     pub setting: Setting,
     pub switches: Switches,
     pub nodes: Nodes,
-    pub services: Ipv4Net,
     pub load_balancers: Ipv4Net,
     pub allowed_endpoints: Vec<IpNet>,
     pub is_isolated: bool,
@@ -78,7 +77,7 @@ impl Wiring {
         let stand_ins = StandIns { store: api.store.clone(), nodes: nodes.clone(), logs: logs.clone() };
         let dialer = Dialer::new(nodes.simulated_range, Arc::new(stand_ins))
             .allowing(&parts.allowed_endpoints)
-            .isolated(parts.is_isolated.then_some(parts.services));
+            .isolated(parts.is_isolated.then_some(parts.setting.services));
         let skips_simulated = parts.skips_simulated_webhooks;
         let webhooks = Webhooks { store: api.store.clone(), dialer: dialer.clone(), skips_simulated };
         parts.api = api.clone().calling_through(Arc::new(webhooks));
@@ -88,7 +87,7 @@ impl Wiring {
         let mut all = kicksled_controllers::all(&Settings {
             most_pods: Settings::MOST_PODS,
             nodes: nodes.clone(),
-            services: parts.services,
+            services: parts.setting.services,
             load_balancers: parts.load_balancers,
             catalog: api.registry.catalog().clone(),
             api: parts.listener.address,

@@ -103,8 +103,7 @@ pub(super) fn envtest(command: &[OsString]) -> Result<ExitCode, Error> {
 
 /// One for each binary, so that two releases do not take each other's links.
 fn lasting_folder(binary: &Path) -> Result<PathBuf, Error> {
-    let chosen = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let cache = chosen.or_else(|| Some(std::env::home_dir()?.join(".cache")));
+    let cache = super::xdg_folder("XDG_CACHE_HOME", ".cache");
     let name = format!("kicksled/envtest/{:08x}", crc32fast::hash(binary.as_os_str().as_encoded_bytes()));
     cache.map(|cache| cache.join(name)).ok_or_else(|| Error::new("there is no home directory; set XDG_CACHE_HOME"))
 }

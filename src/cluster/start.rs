@@ -1,0 +1,183 @@
+//! Starting a cluster. Whatever can be refused is tried first, so a failed start has written no object.
+
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kicksled_agent::Folders;
+use kicksled_apiserver::Api;
+use kicksled_apiserver::registry::Registry;
+use kicksled_controllers::{Nodes, Processes};
+use kicksled_explain::Dashboard;
+use kicksled_model::Object;
+use kicksled_store::{Commit, Store};
+use tokio::sync::watch;
+
+use super::addresses::{Block, SIMULATED_PODS};
+use super::data_dir::{self, Identity, Opened, Scratch};
+use super::saved::{Saved, Setting};
+use super::sockets::{Bound, Choice};
+use super::wiring::{Names, Parts, Wiring};
+use super::{Builder, Cluster, Switches, parse_service_cidr};
+use crate::Error;
+use crate::error::Context;
+use crate::kubeconfig::{self, KubeconfigFile};
+use crate::manifests::{self, Manifest};
+
+/// A controller that cannot finish must not keep the user from the API, with which they could mend things.
+const START_PATIENCE: Duration = Duration::from_secs(10);
+
+/// Where a lasting cluster's API, gateway and DNS listen, if they can.
+const USUAL_PORTS: [u16; 3] = [6443, 7080, 7053];
+
+/// And its dashboard. No file names this port, so it is not remembered.
+const USUAL_DASHBOARD_PORT: u16 = 7090;
+
+/// Each has the next address in one /24.
+const MOST_NODES: u8 = 250;
+
+impl Builder {
+    pub(crate) async fn start_with(self, manifests: Vec<Manifest>) -> Result<Cluster, Error> {
+        // Usually it is 1,024, which would be used up by some dozens of clusters.
+        if let Err(error) = kicksled_proxy::raise_descriptor_limit() {
+            tracing::warn!("cannot raise the limit on open files, which bounds Services and connections: {error}");
+        }
+        let switches: Switches = self.controllers.as_deref().unwrap_or("*").parse().map_err(Error::new)?;
+        let service_cidr = self.service_cidr.as_deref().map(parse_service_cidr).transpose().map_err(Error::new)?;
+        let node_count = self.nodes.map(node_count).transpose()?;
+
+        let saved = self.snapshot.as_deref().map(Saved::read).transpose()?;
+        let Opened { log, making, mut identity, block } = data_dir::open(self.data_dir.as_deref(), self.is_passing)?;
+        let (listener, names) = self.listen(&mut identity, switches.is_on("proxy"))?;
+        let dashboard = self.open_dashboard()?;
+
+        let former = saved.as_ref().map(|saved| &saved.setting);
+        identity.nodes = node_count.or(former.map(|former| former.nodes.clamp(1, MOST_NODES))).or(identity.nodes);
+        // A range outside loopback has no listeners, so copies can share it.
+        let inherited = former.map(|former| former.services).filter(|range| !range.network().is_loopback());
+        identity.service_cidr = service_cidr.or(inherited).or(identity.service_cidr);
+        let services = identity.service_cidr.unwrap_or(block.services());
+        let scratch = self.data_dir.is_none().then(Scratch::new).transpose()?;
+        let files = scratch.iter().map(|scratch| &scratch.0).chain(&self.data_dir).collect::<PathBuf>();
+        let folders = Folders::new(std::path::absolute(files).context("cannot find the working directory")?);
+        let volumes = folders.volumes().to_string_lossy().into_owned();
+        let setting = Setting { block: block.range(), services, nodes: identity.nodes.unwrap_or(1), volumes };
+
+        let mut writer = match saved {
+            Some(saved) => log.load_from(saved.moved_to(&setting)?)?,
+            None => log.load()?,
+        };
+        let registry = Registry::new(services).giving_service_accounts(!self.omits_service_accounts);
+        let commits = manifests::plan(&registry, writer.snapshot().clone(), manifests)?;
+        if let Some(making) = making {
+            writer.move_to(making.finish()?);
+        }
+        // The last thing that can be refused, since it takes out entries that may be a running cluster's.
+        let reserve = |path: &PathBuf| KubeconfigFile::reserve(path, self.data_dir.is_some());
+        let kubeconfig_file = self.kubeconfig_file.as_ref().map(reserve).transpose()?;
+        if let Some(path) = &self.data_dir {
+            identity.save(path)?;
+            if self.snapshot.is_some() {
+                writer.fill_disk().context(format!("cannot write to the data directory {}", path.display()))?;
+            }
+        }
+
+        let store = Store::start(writer).context("cannot start the store")?;
+        let api = Api::new(Arc::new(registry), store);
+        let url = format!("https://{}", listener.address);
+        let kubeconfig = kubeconfig::text(&url, &identity.credentials);
+        let stop = watch::Sender::new(false);
+        let wiring = Wiring::new(Parts {
+            api: api.clone(),
+            nodes: self.describe_nodes(&block, setting.nodes),
+            credentials: identity.credentials,
+            load_balancers: block.load_balancers(),
+            allowed_endpoints: self.allowed_endpoints,
+            skips_simulated_webhooks: self.skips_simulated_webhooks,
+            is_isolated: self.is_isolated,
+            folders,
+            given_tls: self.given_tls,
+            setting,
+            dashboard,
+            stop: stop.subscribe(),
+            switches,
+            listener,
+            names,
+        });
+        let cluster = Cluster {
+            overseer: wiring.overseer(),
+            api: wiring.explainer.api.clone(),
+            explainer: wiring.explainer.clone(),
+            stop,
+            thread: None,
+            doors: None,
+            saver: wiring.saver(),
+            _block: block,
+            _scratch: scratch,
+            kubeconfig,
+            kubeconfig_file,
+            url,
+        };
+        launch(wiring, cluster, &api, commits).await
+    }
+
+    /// Notes the ports that it got, for the next start.
+    fn listen(&self, last: &mut Identity, has_proxy: bool) -> Result<(Bound<TcpListener>, Option<Names>), Error> {
+        let [api, gateway, dns] = USUAL_PORTS.map(|port| self.data_dir.is_some().then_some(port));
+        let api = Choice { flag: "--port", given: self.port, preferred: last.port.or(api) }.tcp()?;
+        last.port = Some(api.address.port());
+        if !has_proxy {
+            return Ok((api, None));
+        }
+        let gateway =
+            Choice { flag: "--gateway-port", given: self.gateway_port, preferred: last.gateway_port.or(gateway) };
+        let dns = Choice { flag: "--dns-port", given: self.dns_port, preferred: last.dns_port.or(dns) };
+        let names = Names { gateway: gateway.tcp()?, dns: dns.tcp_and_udp()? };
+        (last.gateway_port, last.dns_port) = (Some(names.gateway.address.port()), Some(names.dns.address.port()));
+        Ok((api, Some(names)))
+    }
+
+    fn open_dashboard(&self) -> Result<(Dashboard, TcpListener), Error> {
+        let preferred = self.data_dir.is_some().then_some(USUAL_DASHBOARD_PORT);
+        let page = Choice { flag: "--dashboard-port", given: self.dashboard_port, preferred }.tcp()?;
+        Ok((Dashboard::new(page.address).context("cannot make the dashboard's token")?, page.socket))
+    }
+
+    fn describe_nodes(&self, block: &Block, count: u8) -> Nodes {
+        let processes = || Arc::new(Processes::new(self.process_namespaces.clone(), block.process_pods()));
+        Nodes {
+            missing_images: self.missing_images.clone(),
+            processes: (!self.process_namespaces.is_empty()).then(processes),
+            ..Nodes::new(block.nodes(count), SIMULATED_PODS)
+        }
+    }
+}
+
+fn node_count(wanted: usize) -> Result<u8, Error> {
+    let count = u8::try_from(wanted).ok().filter(|count| (1..=MOST_NODES).contains(count));
+    count.ok_or_else(|| Error::new(format!("a cluster has from 1 to {MOST_NODES} nodes, not {wanted}")))
+}
+
+/// Stores the first objects, sets every part going, and publishes the kubeconfig once they have acted.
+async fn launch(
+    wiring: Wiring,
+    mut cluster: Cluster,
+    api: &Api,
+    commits: Vec<Commit<Object>>,
+) -> Result<Cluster, Error> {
+    // Nobody else writes yet, so these land as they were rehearsed: all, in one batch, or on a failing disk none.
+    for outcome in api.store.commit_all(commits).await {
+        outcome.context("cannot store the first objects")?;
+    }
+    kicksled_agent::end_stale_swaps(api).await;
+    (cluster.thread, cluster.doors) = Some(wiring.start()?).unzip();
+
+    if let Err(unsettled) = api.store.settled(START_PATIENCE).await {
+        tracing::warn!("{unsettled}");
+    }
+    if let Some(file) = &mut cluster.kubeconfig_file {
+        file.publish(&cluster.kubeconfig)?;
+    }
+    Ok(cluster)
+}
