@@ -45,8 +45,7 @@ async fn when_descriptors_run_out_strangers_make_room_and_the_api_goes_on() {
     let machine = Machine::new();
     let up = cramped(&machine).await;
     let ports: Vec<_> = (20_000..20_070).map(|port| json!({"name": format!("p{port}"), "port": port})).collect();
-    let service = json!({"metadata": {"name": "wide"}, "spec": {"ports": ports}});
-    assert_eq!(up.api.send("POST", "services", "application/json", &service.to_string()).await.0, 201);
+    up.create("services", json!({"metadata": {"name": "wide"}, "spec": {"ports": ports}})).await;
     up.api.settled().await;
     let mut strangers = Vec::new();
     for _ in 0..70 {

@@ -94,10 +94,7 @@ async fn a_namespace_narrows_it() {
 async fn what_is_being_deleted_or_has_a_controller_is_left_out() {
     let machine = Machine::new();
     let up = machine.up("--port 0").await;
-    let create = async |metadata: Value| {
-        let body = json!({"metadata": metadata}).to_string();
-        assert_eq!(up.api.send("POST", "configmaps", "application/json", &body).await.0, 201);
-    };
+    let create = async |metadata: Value| up.create("configmaps", json!({"metadata": metadata})).await;
     create(json!({"name": "owner"})).await;
     let uid = &up.api.object("configmaps/owner").await["metadata"]["uid"];
     for (name, controller) in [("controlled", true), ("owned", false)] {

@@ -108,8 +108,7 @@ impl Disk {
     fn start_with_room(&self, bytes: u64) -> Process {
         if !self.is_real {
             // The limit counts blocks of 512 bytes, and holds for standard error too.
-            let script = format!(r#"ulimit -f {} && exec "$@""#, (bytes / 512).max(1));
-            return self.machine.spawn_under("sh", &["-c", &script, "sh"], UP);
+            return self.machine.spawn_after(&format!("ulimit -f {}", (bytes / 512).max(1)), UP);
         }
         let mut ballast = File::create(self.machine.path("disk/ballast")).unwrap();
         let filled = io::copy(&mut io::repeat(1).take(64 << 20), &mut ballast);

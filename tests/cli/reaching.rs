@@ -7,8 +7,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
-use crate::machine::{Machine, Process, Up, patiently};
-use crate::processes::has_gone;
+use crate::machine::{Machine, Process, Up, has_gone, patiently};
 
 pub(crate) async fn with_web(machine: &Machine) -> Up {
     let up = machine.up("--port 0 --gateway-port 0").await;

@@ -6,11 +6,12 @@
 pub(crate) mod hardship;
 
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdout, Command};
@@ -22,6 +23,16 @@ const PATIENCE: Duration = Duration::from_secs(120);
 
 pub(crate) async fn patiently<T>(future: impl Future<Output = T>) -> T {
     tokio::time::timeout(PATIENCE, future).await.expect("kicksled should not hang")
+}
+
+/// Nothing tells of the end of a process that is not one's child, so this has to look again and again.
+pub(crate) async fn has_gone(id: &str) {
+    patiently(async {
+        while Path::new("/proc").join(id).exists() {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    })
+    .await;
 }
 
 /// The long runs name a release build.
@@ -161,6 +172,11 @@ pub(crate) struct Up {
 }
 
 impl Up {
+    pub(crate) async fn create(&self, collection: &str, object: Value) {
+        let (code, body) = self.api.send("POST", collection, "application/json", &object.to_string()).await;
+        assert_eq!(code, 201, "{body}");
+    }
+
     /// Sends any signal, and waits for the end.
     pub(crate) async fn end(self, signal: Signal) -> Ended {
         self.process.signal(signal);

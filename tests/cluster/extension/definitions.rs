@@ -1,3 +1,5 @@
+//! How a custom kind comes to be served, in each of its versions.
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,16 +13,8 @@ use kicksled_store::{Commit, Key, Origin, Retention, Store, Writer};
 use serde_json::{Value, json};
 
 use super::hook::{Hook, configuration};
-use super::{DEFINITIONS, WIDGETS, definition, widget};
-use crate::harness::{TestCluster, each, items, named, revision};
-
-fn integer() -> Value {
-    json!({"type": "integer"})
-}
-
-fn sized() -> Value {
-    definition(&[("v1", json!({"size": integer()}))])
-}
+use super::{DEFINITIONS, WIDGETS, definition, integer, sized, widget};
+use crate::harness::{TestCluster, each};
 
 /// `size` in v1 is `count` in v2.
 fn convert(request: &Value) -> Value {
@@ -50,22 +44,6 @@ async fn a_kind_is_served_the_moment_that_its_create_returns_even_with_no_contro
 
     assert_eq!(cluster.post(WIDGETS, widget("a", json!({"size": 1}))).await["spec"], json!({"size": 1}));
     assert_eq!(each(&cluster.read("/apis/example.test/v1").await["resources"], "name"), ["widgets"]);
-}
-
-#[tokio::test]
-async fn of_definitions_that_race_for_one_kind_exactly_one_gets_it() {
-    let cluster = TestCluster::bare().await;
-    let rivals = (0..8).map(|index| {
-        let mut rival = sized();
-        rival["metadata"]["name"] = format!("w{index}.example.test").into();
-        rival["spec"]["names"] =
-            json!({"plural": format!("w{index}"), "singular": format!("s{index}"), "kind": "Widget"});
-        cluster.post(DEFINITIONS, rival)
-    });
-
-    futures_util::future::join_all(rivals).await;
-
-    assert_eq!(each(&cluster.read("/apis/example.test/v1").await["resources"], "kind"), ["Widget"]);
 }
 
 #[tokio::test]
@@ -104,83 +82,6 @@ async fn a_field_of_any_name_and_text_is_served_as_it_was_sent() {
 }
 
 #[tokio::test]
-async fn deleting_a_definition_deletes_its_objects_and_theirs_and_then_ends_its_watches() {
-    let (cluster, hook) = (TestCluster::start().await, Hook::start().await);
-    cluster.post(DEFINITIONS, sized()).await;
-    let owner = cluster.post(WIDGETS, widget("a", json!({}))).await;
-    let reference =
-        json!({"apiVersion": "example.test/v1", "kind": "Widget", "name": "a", "uid": owner["metadata"]["uid"]});
-    cluster.objects("Secret").create(json!({"metadata": {"name": "owned", "ownerReferences": [reference]}})).await;
-    let watch =
-        cluster.call("GET", &format!("{WIDGETS}?watch=true&resourceVersion={}", revision(&owner))).watch().await;
-    // The operator has been uninstalled first, so nothing answers for its webhook.
-    cluster.hook("Validating", hook.by_service(), "DELETE", "widgets").await;
-
-    cluster.call("DELETE", &format!("{DEFINITIONS}/widgets.example.test")).await.ok();
-    cluster.settled().await;
-
-    assert_eq!(watch.rest().await, ["DELETED a"]);
-    assert_eq!(cluster.objects("Secret").find("owned").await, None);
-    cluster.post(DEFINITIONS, sized()).await;
-    assert_eq!(cluster.read(WIDGETS).await["items"], json!([]));
-}
-
-#[tokio::test]
-async fn a_dependent_is_collected_even_if_its_owners_definition_went_while_the_collector_was_off() {
-    let cluster = TestCluster::lasting(Cluster::builder().controllers("none")).await;
-    cluster.post(DEFINITIONS, sized()).await;
-    let uid = cluster.post(WIDGETS, widget("a", json!({}))).await["metadata"]["uid"].take();
-    for (name, uid) in [("owned", uid), ("of-a-kind-yet-to-come", "1".into())] {
-        let reference = json!({"apiVersion": "example.test/v1", "kind": "Widget", "name": "a", "uid": uid});
-        cluster.objects("Secret").create(json!({"metadata": {"name": name, "ownerReferences": [reference]}})).await;
-    }
-    cluster.call("DELETE", &format!("{DEFINITIONS}/widgets.example.test")).await.ok();
-    cluster.settled().await;
-
-    let cluster = cluster.restart("*").await;
-    assert_eq!(cluster.objects("Secret").names("").await, ["of-a-kind-yet-to-come"]);
-
-    cluster.post(DEFINITIONS, sized()).await;
-    cluster.settled().await;
-    assert_eq!(cluster.objects("Secret").names("").await, [""; 0]);
-}
-
-#[tokio::test]
-async fn a_definition_can_neither_take_nor_delete_a_built_in_kind() {
-    let cluster = TestCluster::start().await;
-    let leases = "/apis/coordination.k8s.io/v1/namespaces/default/leases";
-    cluster.post(leases, named("a")).await;
-    let mut rival = definition(&[("v9", json!({}))]);
-    rival["metadata"] =
-        json!({"name": "leases.coordination.k8s.io", "annotations": {"api-approved.kubernetes.io": "unapproved"}});
-    (rival["spec"]["group"], rival["spec"]["names"]["plural"]) = ("coordination.k8s.io".into(), "leases".into());
-
-    cluster.post(DEFINITIONS, rival).await;
-    assert_eq!(cluster.call("GET", &leases.replace("v1", "v9")).await.code, 404);
-    cluster.call("DELETE", &format!("{DEFINITIONS}/leases.coordination.k8s.io")).await.ok();
-    cluster.settled().await;
-
-    assert_eq!(cluster.read(DEFINITIONS).await["items"], json!([]));
-    assert_eq!(items(&cluster.read(leases).await).len(), 1);
-}
-
-#[tokio::test]
-async fn a_definition_cannot_answer_in_the_place_of_a_review() {
-    let cluster = TestCluster::start().await;
-    let mut rival = definition(&[("v1", json!({}))]);
-    let annotations = json!({"api-approved.kubernetes.io": "unapproved"});
-    rival["metadata"] = json!({"name": "tokenreviews.authentication.k8s.io", "annotations": annotations});
-    (rival["spec"]["group"], rival["spec"]["scope"]) = ("authentication.k8s.io".into(), "Cluster".into());
-    rival["spec"]["names"] = json!({"plural": "tokenreviews", "kind": "TokenReview"});
-    cluster.post(DEFINITIONS, rival).await;
-
-    let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenReview", "spec": {"token": "wrong"}});
-    let answer = cluster.post("/apis/authentication.k8s.io/v1/tokenreviews", review).await;
-
-    assert_eq!(answer["status"]["error"], "invalid bearer token");
-}
-
-#[tokio::test]
 async fn manifests_are_applied_with_definitions_first_and_without_webhooks() {
     let hook =
         configuration("Validating", json!({"service": {"namespace": "default", "name": "hook"}}), "CREATE", "widgets");
@@ -190,35 +91,6 @@ async fn manifests_are_applied_with_definitions_first_and_without_webhooks() {
     let cluster = TestCluster::of(Cluster::builder().manifests(file.path())).await;
 
     assert_eq!(cluster.read(&format!("{WIDGETS}/a")).await["spec"], json!({"size": 1}));
-}
-
-#[tokio::test]
-async fn a_custom_kind_that_shares_a_built_in_kinds_name_is_exported_whole() {
-    let cluster = TestCluster::start().await;
-    let mut services = definition(&[("v1", json!({"clusterIP": {"type": "string"}}))]);
-    services["spec"]["names"]["kind"] = "Service".into();
-    cluster.post(DEFINITIONS, services).await;
-    let mut service = widget("a", json!({"clusterIP": "mine"}));
-    service["kind"] = "Service".into();
-    cluster.post(WIDGETS, service.clone()).await;
-
-    let export = cluster.read("/kicksled/v1/export").await;
-
-    service["metadata"]["namespace"] = "default".into();
-    assert_eq!(each(&export["items"], "kind"), ["CustomResourceDefinition", "Service"]);
-    assert_eq!(export["items"][1], service);
-}
-
-#[tokio::test]
-async fn creating_an_admission_policy_warns_that_it_is_not_enforced() {
-    let cluster = TestCluster::bare().await;
-
-    let reply = cluster
-        .call("POST", "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies")
-        .json(named("a"))
-        .await;
-
-    assert!(reply.warnings()[0].contains("not enforced"), "{:?}", reply.warnings());
 }
 
 /// A data directory may hold definitions from before they were validated or given a status.
@@ -266,32 +138,4 @@ async fn defaults_cannot_multiply_without_bound() {
     cluster.post(DEFINITIONS, definition(&[("v1", json!({"a": list_of(long, vec![])}))])).await;
     let many = widget("a", json!({"a": vec![json!({}); 100_000]}));
     assert_eq!(cluster.call("POST", WIDGETS).json(many).await.code, 413);
-}
-
-#[tokio::test]
-async fn objects_left_by_a_definition_that_was_forced_out_are_not_served_in_another_scope() {
-    let (cluster, path) = (TestCluster::bare().await, format!("{DEFINITIONS}/widgets.example.test"));
-    let mut held = widget("a", json!({}));
-    held["metadata"]["finalizers"] = json!(["example.test/hold"]);
-    cluster.post(DEFINITIONS, sized()).await;
-    cluster.post(WIDGETS, held).await;
-    cluster.call("DELETE", &path).await.ok();
-    cluster.redefine(json!({"metadata": {"finalizers": null}})).await;
-
-    let mut successor = sized();
-    successor["spec"]["scope"] = "Cluster".into();
-    cluster.post(DEFINITIONS, successor).await;
-
-    assert_eq!(cluster.read(&path).await["status"]["conditions"][0]["reason"], "ScopeConflict");
-}
-
-#[tokio::test]
-async fn a_custom_kind_that_is_called_namespace_is_applied_after_its_definition_and_logged_with_its_group() {
-    let (mut namesake, mut object) = (sized(), widget("a", json!({})));
-    (namesake["spec"]["names"]["kind"], object["kind"]) = ("Namespace".into(), "Namespace".into());
-
-    let cluster = TestCluster::of(Cluster::builder().object([object, namesake])).await;
-
-    let log = String::from_utf8(cluster.call("GET", "/kicksled/v1/log?tail=1000").await.bytes).unwrap();
-    assert!(log.contains(r#""kind":"Namespace.example.test""#) && log.contains(r#""kind":"Namespace""#));
 }

@@ -3,6 +3,8 @@
 
 mod definitions;
 mod hook;
+mod namesakes;
+mod removal;
 mod webhooks;
 
 use serde_json::{Value, json};
@@ -26,6 +28,14 @@ fn definition(versions: &[(&str, Value)]) -> Value {
             "versions": Vec::from_iter(versions),
         },
     })
+}
+
+fn integer() -> Value {
+    json!({"type": "integer"})
+}
+
+fn sized() -> Value {
+    definition(&[("v1", json!({"size": integer()}))])
 }
 
 fn widget(name: &str, spec: Value) -> Value {

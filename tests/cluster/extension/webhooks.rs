@@ -272,3 +272,15 @@ async fn a_webhook_sees_a_command_before_it_reaches_a_pod() {
     review.answer(denied("no shells"));
     assert!(exec.await.unwrap().message().ends_with("denied the request: no shells"));
 }
+
+#[tokio::test]
+async fn creating_an_admission_policy_warns_that_it_is_not_enforced() {
+    let cluster = TestCluster::bare().await;
+
+    let reply = cluster
+        .call("POST", "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies")
+        .json(named("a"))
+        .await;
+
+    assert!(reply.warnings()[0].contains("not enforced"), "{:?}", reply.warnings());
+}
