@@ -2,11 +2,10 @@
 
 use kube::config::Kubeconfig;
 use serde_json::Value;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 
 use crate::api::Api;
-use crate::machine::{Machine, Up, patiently};
+use crate::api::plain::exchange;
+use crate::machine::{Machine, Up};
 
 const ROUTES: [&str; 9] = [
     "GET /page/view",
@@ -28,10 +27,8 @@ fn link(up: &Up) -> (String, String) {
 
 /// The status, and the whole answer.
 async fn ask(address: &str, request: &str, headers: &[String]) -> (u16, String) {
-    let (mut stream, mut answer) = (TcpStream::connect(address).await.unwrap(), String::new());
     let headers = String::from_iter(headers.iter().map(|header| format!("{header}\r\n")));
-    stream.write_all(format!("{request} HTTP/1.0\r\n{headers}\r\n").as_bytes()).await.unwrap();
-    patiently(stream.read_to_string(&mut answer)).await.unwrap();
+    let answer = exchange(address, &format!("{request} HTTP/1.0\r\n{headers}\r\n")).await;
     (answer[9..12].parse().unwrap(), answer)
 }
 

@@ -5,9 +5,10 @@ use std::net::SocketAddr;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 
-use crate::machine::{Machine, Process, Up, has_gone, patiently};
+use crate::api::plain::{exchange, signature};
+use crate::machine::{Machine, Process, Up, has_gone};
 
 pub(crate) async fn with_web(machine: &Machine) -> Up {
     let up = machine.up("--port 0 --gateway-port 0").await;
@@ -35,10 +36,7 @@ async fn urls(machine: &Machine) -> [String; 2] {
 async fn fetch(url: &str) -> String {
     let host = url.strip_prefix("http://").unwrap();
     let gateway: SocketAddr = format!("127.0.0.1:{}", host.split_once(':').unwrap().1).parse().unwrap();
-    let (mut stream, mut reply) = (TcpStream::connect(gateway).await.unwrap(), String::new());
-    stream.write_all(format!("GET / HTTP/1.0\r\nHost: {host}\r\n\r\n").as_bytes()).await.unwrap();
-    patiently(stream.read_to_string(&mut reply)).await.unwrap();
-    reply.split_once("\r\n\r\n").unwrap().1.split(' ').next().unwrap().to_owned()
+    signature(&exchange(gateway, &format!("GET / HTTP/1.0\r\nHost: {host}\r\n\r\n")).await)
 }
 
 /// A swap whose command only says its id and its port, on which the test then answers.

@@ -5,11 +5,11 @@ use std::net::SocketAddr;
 
 use rustix::process::Signal;
 use serde_json::json;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
+use crate::api::plain::{exchange, signature};
 use crate::kubeconfig::credentials;
-use crate::machine::{Machine, Process, Up, patiently};
+use crate::machine::{Machine, Process, Up};
 
 const HELLO: &str = "-f examples/hello.yaml";
 
@@ -26,11 +26,9 @@ fn curl_address(up: &Up) -> SocketAddr {
 
 /// The name of the Pod that answers.
 async fn ask(address: SocketAddr) -> String {
-    let (mut stream, mut reply) = (TcpStream::connect(address).await.unwrap(), String::new());
-    stream.write_all(b"GET / HTTP/1.1\r\nHost: hello\r\nConnection: close\r\n\r\n").await.unwrap();
-    patiently(stream.read_to_string(&mut reply)).await.unwrap();
+    let reply = exchange(address, "GET / HTTP/1.1\r\nHost: hello\r\nConnection: close\r\n\r\n").await;
     assert!(reply.starts_with("HTTP/1.1 200"), "{reply}");
-    reply.split_once("\r\n\r\n").unwrap().1.split(' ').next().unwrap().to_owned()
+    signature(&reply)
 }
 
 async fn assert_pods_take_turns(address: SocketAddr) {

@@ -1,6 +1,7 @@
 //! A stock client, which knows the cluster only from its kubeconfig.
 
 pub(crate) mod config_maps;
+pub(crate) mod plain;
 pub(crate) mod streams;
 
 use std::path::Path;

@@ -7,23 +7,20 @@ use std::time::Duration;
 use fastrand::Rng;
 use jiff::Timestamp;
 use kicksled_apiserver::Api;
-use kicksled_apiserver::registry::{Action, DeleteOptions, Registry, Request, Write, decode_stored};
+use kicksled_apiserver::registry::{Action, DeleteOptions, Request, Write};
 use kicksled_controllers::{Controller, Endpoints, Plan, Runner};
 use kicksled_model::Object;
-use kicksled_store::disk::{Contents, Nowhere};
-use kicksled_store::{Entry, Key, Origin, Retention, Snapshot, Store, Writer};
+use kicksled_store::{Entry, Key, Origin, Snapshot};
 use serde_json::json;
 
-use crate::harness::named;
+use crate::harness::{empty_api, named};
 
 fn key(collection: &str, name: &str) -> Key {
     Key::new(collection, "default", name)
 }
 
 async fn start() -> Api {
-    let writer = Writer::load(Box::new(Nowhere), Contents::default(), decode_stored, Retention::default()).unwrap();
-    let registry = Arc::new(Registry::new("10.96.0.0/24".parse().unwrap()));
-    let api = Api::new(registry, Store::start(writer).unwrap());
+    let api = empty_api();
     write(&api, Key::new("namespaces", "", "default"), Action::Create(named("default"))).await;
     api
 }

@@ -4,17 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kicksled::Cluster;
-use kicksled_apiserver::Api;
-use kicksled_apiserver::registry::{Registry, decode_stored};
+use kicksled_apiserver::registry::decode_stored;
 use kicksled_controllers::Definitions;
 use kicksled_model::Object;
-use kicksled_store::disk::{Contents, Nowhere};
-use kicksled_store::{Commit, Key, Origin, Retention, Store, Writer};
+use kicksled_store::{Commit, Key, Origin};
 use serde_json::{Value, json};
 
 use super::hook::{Hook, configuration};
 use super::{DEFINITIONS, WIDGETS, definition, integer, sized, widget};
-use crate::harness::{TestCluster, each};
+use crate::harness::{TestCluster, each, empty_api};
 
 /// `size` in v1 is `count` in v2.
 fn convert(request: &Value) -> Value {
@@ -96,8 +94,7 @@ async fn manifests_are_applied_with_definitions_first_and_without_webhooks() {
 /// A data directory may hold definitions from before they were validated or given a status.
 #[tokio::test]
 async fn a_definition_that_was_only_stored_is_served_if_it_can_be_and_says_why_if_not() {
-    let writer = Writer::load(Box::new(Nowhere), Contents::default(), decode_stored, Retention::default()).unwrap();
-    let api = Api::new(Arc::new(Registry::new("10.96.0.0/24".parse().unwrap())), Store::start(writer).unwrap());
+    let api = empty_api();
     let key = |name| Key::new("customresourcedefinitions.apiextensions.k8s.io", "", name);
     for (name, plural, kind) in
         [("widgets.example.test", "widgets", "Widget"), ("odd.example.test", "odd", "Not \" a kind")]

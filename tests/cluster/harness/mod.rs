@@ -11,9 +11,14 @@ mod wire;
 mod workloads;
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use kicksled::{Builder, Cluster};
+use kicksled_apiserver::Api;
+use kicksled_apiserver::registry::{Registry, decode_stored};
+use kicksled_store::disk::{Contents, Nowhere};
+use kicksled_store::{Retention, Store, Writer};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use serde_json::Value;
@@ -155,6 +160,12 @@ impl TestCluster {
     pub(crate) async fn events_about(&self, name: &str) -> Vec<Value> {
         items(&self.objects("Event").list(&format!("fieldSelector=involvedObject.name={name}")).await).to_vec()
     }
+}
+
+/// A registry on an empty store, with no server and no controller.
+pub(crate) fn empty_api() -> Api {
+    let writer = Writer::load(Box::new(Nowhere), Contents::default(), decode_stored, Retention::default()).unwrap();
+    Api::new(Arc::new(Registry::new("10.96.0.0/24".parse().unwrap())), Store::start(writer).unwrap())
 }
 
 /// The objects in a file.

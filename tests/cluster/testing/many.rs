@@ -4,10 +4,8 @@ use std::collections::BTreeSet;
 
 use futures_util::future::join_all;
 use kicksled::Cluster;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 
-use crate::harness::TestCluster;
+use crate::harness::{Answer, TestCluster, ask};
 
 fn held() -> [usize; 2] {
     ["/proc/self/task", "/proc/self/fd"].map(|folder| std::fs::read_dir(folder).unwrap().count())
@@ -16,11 +14,8 @@ fn held() -> [usize; 2] {
 /// A cluster whose Service has answered, on the same port as every other's.
 async fn one_in_use() -> Cluster {
     let cluster = Cluster::builder().manifests("examples/hello.yaml").start().await.unwrap();
-    let mut connection = TcpStream::connect(cluster.service_address("default", "hello", 8080).unwrap()).await.unwrap();
-    let mut answer = String::new();
-    connection.write_all(b"GET / HTTP/1.0\r\n\r\n").await.unwrap();
-    connection.read_to_string(&mut answer).await.unwrap();
-    assert!(answer.contains("200 OK"), "{answer}");
+    let answer = ask(cluster.service_address("default", "hello", 8080).unwrap()).await;
+    assert!(matches!(answer, Answer::From("hello-1" | "hello-2")), "{answer:?}");
     cluster
 }
 
