@@ -18,7 +18,7 @@ use super::warnings::warn;
 use super::{Shared, faults, respond, served, watch};
 use crate::cursor::{FieldError, Reason};
 use crate::registry::{
-    Action, Answer, DeleteOptions, Effect, Page, Part, Request, Write, has_replicas, not_older_than, scale_of,
+    Action, Answer, DeleteOptions, Fate, Page, Part, Request, Write, has_replicas, not_older_than, scale_of,
 };
 use crate::webhooks::Tries;
 use crate::{Api, ApiError, User, error};
@@ -201,14 +201,13 @@ impl Exchange<'_> {
             status["code"] = 201.into();
             return respond(StatusCode::CREATED, status.to_string());
         }
-        if self.head.method == Method::DELETE && answer.effect == Effect::Removed && !kind.rules.returns_deleted_object
-        {
+        if self.head.method == Method::DELETE && answer.fate == Fate::Removed && !kind.rules.returns_deleted_object {
             let mut status = success();
             status["details"] = error::details(&kind.resource.group, &kind.resource.plural, answer.key.name());
             status["details"]["uid"] = answer.object.uid().into();
             return respond(StatusCode::OK, status.to_string());
         }
-        let code = if answer.effect == Effect::Created { StatusCode::CREATED } else { StatusCode::OK };
+        let code = if answer.fate == Fate::Created { StatusCode::CREATED } else { StatusCode::OK };
         respond(code, self.show(&answer.object, answer.revision))
     }
 

@@ -71,7 +71,7 @@ pub struct Prepared {
 /// What the writer is told, once the commit has landed.
 #[derive(Debug)]
 pub struct Answer {
-    pub effect: Effect,
+    pub fate: Fate,
     pub key: Key,
     pub object: Object,
     /// Until the commit lands, the revision that it replaces.
@@ -81,7 +81,7 @@ pub struct Answer {
 
 /// What a write does to its object. A delete that only marks it is an update.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Effect {
+pub enum Fate {
     Created,
     Updated,
     Unchanged,
@@ -204,30 +204,30 @@ impl<'a> Attempt<'a> {
         if object.as_ref().len() > MAX_BYTES && !matches!(self.request.write.action, Action::Delete(_)) {
             return Err(ApiError::too_large(format!("the object would be over the limit of {MAX_BYTES} bytes")));
         }
-        let effect = match current {
-            None => Effect::Created,
-            Some(current) if current.value == object => Effect::Unchanged,
-            Some(_) => Effect::Updated,
+        let fate = match current {
+            None => Fate::Created,
+            Some(current) if current.value == object => Fate::Unchanged,
+            Some(_) => Fate::Updated,
         };
-        Ok(self.finish(key, object, effect))
+        Ok(self.finish(key, object, fate))
     }
 
     /// Removes the object. `tree` is its last state, for the answer.
     fn remove(self, tree: Value) -> Result<Prepared, ApiError> {
         let (key, object) = (self.key().clone(), self.kind.store(tree, self.replies)?);
-        Ok(self.finish(key, object, Effect::Removed))
+        Ok(self.finish(key, object, Fate::Removed))
     }
 
-    fn finish(mut self, key: Key, object: Object, effect: Effect) -> Prepared {
+    fn finish(mut self, key: Key, object: Object, fate: Fate) -> Prepared {
         self.guards.push(Guard::as_seen(self.snapshot, &key));
-        let commit = (effect != Effect::Unchanged && !self.dry_run).then(|| Commit {
+        let commit = (fate != Fate::Unchanged && !self.dry_run).then(|| Commit {
             key: key.clone(),
-            value: (effect != Effect::Removed).then(|| indexed(&key, object.clone())),
+            value: (fate != Fate::Removed).then(|| indexed(&key, object.clone())),
             guards: self.guards,
             origin: self.request.origin.clone(),
         });
         let revision = self.snapshot.get(&key).map(|current| current.revision);
-        Prepared { commit, answer: Answer { effect, key, object, revision, warnings: self.warnings } }
+        Prepared { commit, answer: Answer { fate, key, object, revision, warnings: self.warnings } }
     }
 }
 
