@@ -45,11 +45,20 @@ pub struct Subscriber {
     pub name: String,
     pub can_pause: bool,
     pub is_paused: bool,
-    /// `idle`, `busy`, `failing`, or `waiting` if it is paused and has a plan.
-    pub state: String,
+    pub state: SubscriberState,
     pub failure: Option<String>,
     /// It has acted on the log up to this revision.
     pub position: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum SubscriberState {
+    Idle,
+    Busy,
+    Failing,
+    /// It is paused, and has a plan.
+    Waiting,
 }
 
 /// One plan of a paused subscriber's.
@@ -81,16 +90,16 @@ impl Explainer {
         let describe = |Standing { name, activity, read, brake }: Standing<Object>| {
             let held_at = brake.intent().and_then(|intent| intent.causes.iter().min().map(|cause| cause.0 - 1));
             let (state, failure) = match activity {
-                Activity::Idle => ("idle", None),
-                Activity::Paused => ("waiting", None),
-                Activity::Failing(why) => ("failing", Some(why)),
-                _ => ("busy", None),
+                Activity::Idle => (SubscriberState::Idle, None),
+                Activity::Paused => (SubscriberState::Waiting, None),
+                Activity::Failing(why) => (SubscriberState::Failing, Some(why)),
+                _ => (SubscriberState::Busy, None),
             };
             Subscriber {
                 name: name.to_owned(),
                 can_pause: self.parts.iter().any(|part| part.name == name),
                 is_paused: brake.is_on(),
-                state: state.to_owned(),
+                state,
                 position: held_at.unwrap_or(read.0),
                 failure,
             }

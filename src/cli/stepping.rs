@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 use jiff::SignedDuration;
-use kicksled_explain::stepping::{Step, Subscriber};
+use kicksled_explain::stepping::{Step, Subscriber, SubscriberState};
 use serde_json::Value;
 
 use super::client::{Client, ClientFlags, query};
@@ -72,7 +72,8 @@ pub(super) fn step(StepFlags { whom, dry_run, diff, format }: StepFlags) -> Resu
     let (client, names) = whom.connect()?;
     let step: Option<Step> = client.post(&format!("/kicksled/v1/step?dryRun={dry_run}&{names}"))?;
     let all: Vec<Subscriber> = client.get("/kicksled/v1/subscribers")?;
-    let waiting = Vec::from_iter(all.iter().filter(|it| it.state == "waiting").map(|it| &*it.name)).join(", ");
+    let waiting = all.iter().filter(|it| it.state == SubscriberState::Waiting);
+    let waiting = Vec::from_iter(waiting.map(|it| &*it.name)).join(", ");
     format.say(&step, |step| {
         let mut lines =
             step.as_ref().map_or_else(|| vec!["There is no plan to carry out.".to_owned()], |step| plan(step, diff));

@@ -123,3 +123,19 @@ async fn what_cannot_be_paused_or_stepped_is_refused_and_a_pause_ends_with_the_r
     assert_eq!(machine.run("resume").await.stdout, "Nothing to resume.\n");
     up.stop().await;
 }
+
+#[tokio::test]
+async fn a_long_plan_counts_what_it_does_not_show() {
+    let machine = Machine::new();
+    let up = with_web(&machine).await;
+    machine.run("pause proxy").await;
+    for (name, count, more) in [("few", 50, 0), ("many", 53, 3)] {
+        let ports = Vec::from_iter((9000..9000 + count).map(|port| json!({"name": format!("p{port}"), "port": port})));
+        up.create("services", json!({"metadata": {"name": name}, "spec": {"ports": ports}})).await;
+
+        let done = step(&machine, "proxy").await;
+
+        assert_eq!((done["moves"].as_array().unwrap().len(), &done["more"]), (50, &json!(more)), "{done}");
+    }
+    up.stop().await;
+}

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::tree::Tree;
 use super::{Line, change_at};
+use crate::stepping::SubscriberState;
 use crate::{Change, Explainer, Name, Snapshot, name};
 
 const MOST_ORIGINS: usize = 20;
@@ -80,7 +81,11 @@ impl Explainer {
 
         let last = tree.last_revision().unwrap_or(root.revision);
         let mut behind = self.subscribers();
-        behind.retain(|it| it.state == "failing" || (it.state != "idle" && it.position < last.0));
+        behind.retain(|it| match it.state {
+            SubscriberState::Idle => false,
+            SubscriberState::Busy | SubscriberState::Waiting => it.position < last.0,
+            SubscriberState::Failing => true,
+        });
         let steps = tree.steps(catalog);
         Ok(Trace {
             origins,
