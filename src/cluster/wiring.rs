@@ -53,6 +53,27 @@ pub(super) struct Parts {
     pub stop: watch::Receiver<bool>,
 }
 
+impl Parts {
+    /// Every controller that `--controllers` can name, whether it is on or off.
+    fn switchable_controllers(&self, gateway: SocketAddrV4) -> Vec<Arc<dyn Controller>> {
+        let mut all = kicksled_controllers::all(&Settings {
+            most_pods: Settings::MOST_PODS,
+            nodes: self.nodes.clone(),
+            services: self.setting.services,
+            load_balancers: self.load_balancers,
+            catalog: self.api.registry.catalog().clone(),
+            api: self.listener.address,
+            gateway,
+            volumes: self.folders.volumes(),
+            authority: self.credentials.authority_certificate.clone(),
+        });
+        all.push(Arc::new(CsrSigning(self.credentials.clone())));
+        all.push(Arc::new(RoleAggregation));
+        all.push(Arc::new(ServiceWarnings(self.nodes.clone())));
+        all
+    }
+}
+
 /// The two ways to reach a Service by its name.
 pub(super) struct Names {
     pub gateway: Bound<net::TcpListener>,
@@ -84,20 +105,7 @@ impl Wiring {
 
         let Parts { api, nodes, switches, folders, names, .. } = &parts;
         let gateway = names.as_ref().map_or(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0), |names| names.gateway.address);
-        let mut all = kicksled_controllers::all(&Settings {
-            most_pods: Settings::MOST_PODS,
-            nodes: nodes.clone(),
-            services: parts.setting.services,
-            load_balancers: parts.load_balancers,
-            catalog: api.registry.catalog().clone(),
-            api: parts.listener.address,
-            gateway,
-            volumes: folders.volumes(),
-            authority: parts.credentials.authority_certificate.clone(),
-        });
-        all.push(Arc::new(CsrSigning(parts.credentials.clone())));
-        all.push(Arc::new(RoleAggregation));
-        all.push(Arc::new(ServiceWarnings(nodes.clone())));
+        let mut all = parts.switchable_controllers(gateway);
         let part = |name, controller| Part { name, leader: leader(name), controller };
         let mut known = Vec::from_iter(all.iter().map(|controller| part(controller.name(), Some(controller.clone()))));
         known.push(part(PROXY, None));
