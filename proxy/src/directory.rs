@@ -74,6 +74,11 @@ pub fn slices_of(snapshot: &Snapshot<Object>, service: &Key) -> Vec<EndpointSlic
     slices_where(snapshot, service, |_| true)
 }
 
+/// The ports whose traffic `kicksled swap` takes from a Service.
+pub fn swapped_ports(snapshot: &Snapshot<Object>, service: &Key) -> Vec<EndpointPort> {
+    slices_of(snapshot, service).into_iter().filter(EndpointSlice::is_swap).flat_map(|slice| slice.ports).collect()
+}
+
 /// Those of a Service's IPv4 slices that pass a test, which is made before they are decoded.
 pub(crate) fn slices_where(
     snapshot: &Snapshot<Object>,

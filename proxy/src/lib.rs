@@ -30,7 +30,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use descriptors::raise_descriptor_limit;
 pub use dialer::{Connection, Dialer, StandIns};
-pub use directory::{MOST_ALIASES, addresses_of, is_name, slices_of};
+pub use directory::{MOST_ALIASES, addresses_of, is_name, slices_of, swapped_ports};
 pub use driver::bulletin::{Bulletin, Closed, Deed, Listening};
 pub use driver::problem::{Problem, Reporter};
 pub use driver::run;

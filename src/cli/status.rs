@@ -39,7 +39,8 @@ fn lines(Overview { api, gateway, dns, nodes, pods, services, ingresses, faults 
     let or_dash = |cell: Option<String>| cell.unwrap_or_else(|| "-".to_owned());
     let ports = services.iter().flat_map(|service| {
         service.ports.iter().map(|port| {
-            let (backends, address) = (port.backends.map(|it| it.to_string()), port.address.map(|it| it.to_string()));
+            let backends = port.backends.map(|count| if port.swapped { "swapped".into() } else { count.to_string() });
+            let address = port.address.map(|it| it.to_string());
             let number = format!("{}/{}", port.port, port.protocol);
             [service.name.clone(), number, or_dash(backends), or_dash(port.url.clone()), or_dash(address)]
         })

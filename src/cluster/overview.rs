@@ -10,7 +10,7 @@ use kicksled_apiserver::Faults;
 use kicksled_controllers::{KubernetesService, Nodes, ProxyProblems};
 use kicksled_explain::{answer, gateway_url};
 use kicksled_model::json::items;
-use kicksled_model::views::{Pod, Service, View, port_number};
+use kicksled_model::views::{Pod, Service, ServicePort, View, port_number};
 use kicksled_model::{Object, index};
 use kicksled_store::{Entry, Prefix, Snapshot, Store};
 use serde::{Deserialize, Serialize};
@@ -60,6 +60,8 @@ pub(crate) struct PortLine {
     pub address: Option<SocketAddr>,
     /// How many take its traffic, for a TCP port.
     pub backends: Option<usize>,
+    /// Whether its backend is the program of a `kicksled swap`.
+    pub swapped: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -167,9 +169,12 @@ impl Overseer {
         let is_open = |address: &SocketAddr| {
             problems.as_ref().is_some_and(|all| all.iter().all(|problem| problem.address != Some(*address)))
         };
+        let swaps = kicksled_proxy::swapped_ports(cluster, key);
+        let is_swapped = |port: &ServicePort| swaps.iter().any(|swap| port.pairs_with(swap));
+        let declared = service.spec.ports.iter().map(|port| (port.port, &*port.protocol, is_swapped(port)));
         // A headless Service or an ExternalName needs no ports, and the gateway then tries the usual one.
-        let declared = service.spec.ports.iter().map(|port| (port.port, &*port.protocol));
-        let ports = declared.chain(service.spec.ports.is_empty().then_some((80, "TCP"))).map(|(number, protocol)| {
+        let usual = service.spec.ports.is_empty().then_some((80, "TCP", false));
+        let ports = declared.chain(usual).map(|(number, protocol, swapped)| {
             let is_tcp = protocol == "TCP";
             let backends = || kicksled_proxy::gateway::backends(cluster, key, Some(&number.to_string()));
             PortLine {
@@ -178,6 +183,7 @@ impl Overseer {
                 url: self.gateway().filter(|_| is_tcp).map(|gateway| gateway_url(gateway, key, &service, number)),
                 address: service.cluster_ip().zip(port_number(number)).map(SocketAddr::from).filter(is_open),
                 backends: is_tcp.then(|| backends().map_or(0, |backends| backends.len())),
+                swapped,
             }
         });
         let ports = ports.collect();

@@ -111,6 +111,21 @@ async fn a_swapped_port_goes_to_the_program_until_it_ends_in_whatever_way() {
 }
 
 #[tokio::test]
+async fn status_says_which_port_is_swapped() {
+    let machine = Machine::new();
+    let up = with_web(&machine).await;
+    let (swap, _) = swap(&machine).await;
+
+    let text = machine.run("status").await.stdout;
+
+    let rows = text.lines().filter(|line| line.starts_with("default/web"));
+    let cells = Vec::from_iter(rows.flat_map(|row| row.split_whitespace().skip(1).take(2)));
+    assert_eq!(cells, ["80/TCP", "swapped", "8765/TCP", "1"], "{text}");
+    swap.feed("0\n").await.wait().await;
+    up.stop().await;
+}
+
+#[tokio::test]
 async fn a_swap_does_not_outlive_a_killed_cluster() {
     let machine = Machine::new();
     let up = with_web(&machine).await;

@@ -31,7 +31,7 @@ use std::sync::Arc;
 use kicksled_apiserver::ApiError;
 use kicksled_controllers::selected;
 use kicksled_model::views::{EndpointPort, Pod, Service};
-use kicksled_proxy::{Listening, Routes, slices_of};
+use kicksled_proxy::{Listening, Routes, swapped_ports};
 use kicksled_store::Key;
 
 use self::connection::Connections;
@@ -110,8 +110,7 @@ impl<'a> Case<'a> {
         }));
         pods.sort_by_key(|candidate| candidate.state);
         let (wanted, listening) = (explainer.wanted_routes(cluster, key), explainer.bulletin.of(key));
-        let swaps =
-            slices_of(cluster, key).into_iter().filter(|slice| slice.is_swap()).flat_map(|slice| slice.ports).collect();
+        let swaps = swapped_ports(cluster, key);
         Self { explainer, cluster, entry, key, service, pods, swaps, wanted, listening }
     }
 
