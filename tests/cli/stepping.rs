@@ -129,13 +129,13 @@ async fn a_long_plan_counts_what_it_does_not_show() {
     let machine = Machine::new();
     let up = with_web(&machine).await;
     machine.run("pause proxy").await;
-    for (name, count, more) in [("few", 50, 0), ("many", 53, 3)] {
-        let ports = Vec::from_iter((9000..9000 + count).map(|port| json!({"name": format!("p{port}"), "port": port})));
+    let ports = Vec::from_iter((9000..9010).map(|port| json!({"name": format!("p{port}"), "port": port})));
+    for name in ["a", "b", "c", "d", "e", "f"] {
         up.create("services", json!({"metadata": {"name": name}, "spec": {"ports": ports}})).await;
-
-        let done = step(&machine, "proxy").await;
-
-        assert_eq!((done["moves"].as_array().unwrap().len(), &done["more"]), (50, &json!(more)), "{done}");
     }
+
+    let done = step(&machine, "proxy").await;
+
+    assert_eq!((done["moves"].as_array().unwrap().len(), &done["more"]), (50, &json!(10)), "{done}");
     up.stop().await;
 }
