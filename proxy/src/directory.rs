@@ -76,7 +76,8 @@ pub fn slices_of(snapshot: &Snapshot<Object>, service: &Key) -> Vec<EndpointSlic
 
 /// The ports whose traffic `kicksled swap` takes from a Service.
 pub fn swapped_ports(snapshot: &Snapshot<Object>, service: &Key) -> Vec<EndpointPort> {
-    slices_of(snapshot, service).into_iter().filter(EndpointSlice::is_swap).flat_map(|slice| slice.ports).collect()
+    let is_swap = |slice: &Object| slice.label(EndpointSlice::MANAGER_LABEL) == Some(EndpointSlice::SWAP_MANAGER);
+    slices_where(snapshot, service, is_swap).into_iter().flat_map(|slice| slice.ports).collect()
 }
 
 /// Those of a Service's IPv4 slices that pass a test, which is made before they are decoded.
