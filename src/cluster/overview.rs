@@ -60,7 +60,8 @@ pub(crate) struct PortLine {
     pub address: Option<SocketAddr>,
     /// How many take its traffic, for a TCP port.
     pub backends: Option<usize>,
-    /// Whether its backend is the program of a `kicksled swap`.
+    /// Whether its backend is the program of a `kicksled swap`. A cluster of an earlier release does not say.
+    #[serde(default)]
     pub swapped: bool,
 }
 
