@@ -53,6 +53,10 @@ pub(super) struct Saver {
 }
 
 impl Saver {
+    pub(super) fn new(store: Store<Object>, setting: Setting, _: kicksled_agent::Folders) -> Self {
+        Self { store, setting }
+    }
+
     pub(super) fn bytes(&self) -> Vec<u8> {
         archive::write(&self.store.snapshot(), serde_json::json!(self.setting).to_string().as_bytes())
     }
