@@ -166,7 +166,7 @@ impl Wiring {
     }
 
     pub(super) fn saver(&self) -> Saver {
-        Saver { store: self.parts.api.store.clone(), setting: self.parts.setting.clone() }
+        Saver::new(self.parts.api.store.clone(), self.parts.setting.clone(), self.parts.folders.clone())
     }
 
     /// Runs it all, with the API, until it is told to stop. When the thread has ended, so has every task and process.
