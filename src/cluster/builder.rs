@@ -26,6 +26,8 @@ pub struct Builder {
     pub(crate) given_tls: GivenTls,
     /// As under envtest, where no controller would make the accounts.
     pub(crate) omits_service_accounts: bool,
+    /// As under envtest with `--enable-garbage-collector=false`.
+    pub(crate) omits_deletion_finalizers: bool,
     pub(crate) service_cidr: Option<String>,
     pub(crate) controllers: Option<String>,
     pub(crate) nodes: Option<usize>,

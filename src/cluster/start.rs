@@ -68,13 +68,14 @@ impl Builder {
             Some(saved) => log.load_from(saved.moved_to(&setting)?)?,
             None => log.load()?,
         };
-        let registry = Registry::new(services).giving_service_accounts(!self.omits_service_accounts);
+        let registry = Registry::new(services)
+            .giving_service_accounts(!self.omits_service_accounts)
+            .propagating_deletion(!self.omits_deletion_finalizers);
         let commits = manifests::plan(&registry, writer.snapshot().clone(), manifests)?;
         if let Some(making) = making {
             writer.move_to(making.finish()?);
         }
-        // The last thing that can be refused, since it takes out entries that may be a running cluster's.
-        let reserve = |path: &PathBuf| KubeconfigFile::reserve(path, self.data_dir.is_some());
+        let reserve = |path: &PathBuf| KubeconfigFile::reserve(path, self.data_dir.as_deref());
         let kubeconfig_file = self.kubeconfig_file.as_ref().map(reserve).transpose()?;
         if let Some(path) = &self.data_dir {
             identity.save(path)?;

@@ -119,6 +119,36 @@ async fn a_flag_that_would_change_behaviour_is_named_in_a_warning_and_a_harmless
     assert_eq!(stop(apiserver).await, warning("--enable-admission-plugins=PodSecurity") + &warning("--feature-gates"));
 }
 
+const JOB: &str = "metadata: {name: a}
+spec: {template: {spec: {restartPolicy: Never, serviceAccountName: absent, containers: [{name: a, image: a}]}}}";
+const JOBS: &str = "/apis/batch/v1/namespaces/default/jobs";
+
+#[tokio::test]
+async fn a_workloads_pods_need_no_service_account_when_that_plugin_is_off() {
+    let mut plane = Plane::new().await;
+    let _etcd = plane.etcd().await;
+    let (_apiserver, api) = plane.apiserver("", "job").await;
+
+    assert_eq!(api.send("POST", JOBS, "application/yaml", JOB).await.0, 201);
+    api.settled().await;
+
+    assert_eq!(api.names("pods").await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_deleted_job_waits_for_the_garbage_collector_only_if_that_is_enabled() {
+    for (flag, left) in [("", 1), ("--enable-garbage-collector", 1), ("--enable-garbage-collector=false", 0)] {
+        let mut plane = Plane::new().await;
+        let _etcd = plane.etcd().await;
+        let (apiserver, api) = plane.apiserver(flag, "").await;
+        assert_eq!(api.send("POST", JOBS, "application/yaml", JOB).await.0, 201);
+
+        assert_eq!(api.send("DELETE", &format!("{JOBS}/a"), "application/json", "").await.0, 200);
+
+        assert_eq!((api.names(JOBS).await.len(), &*stop(apiserver).await), (left, ""), "{flag}");
+    }
+}
+
 #[tokio::test]
 async fn help_succeeds_and_offers_no_insecure_port() {
     let plane = Plane::new().await;

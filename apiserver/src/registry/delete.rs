@@ -71,6 +71,9 @@ impl Attempt<'_> {
 
     /// Sets the finalizer that the options ask for. If they are silent, one that the object has already stands.
     fn propagate(&self, object: &mut Value, options: &DeleteOptions) -> Result<(), ApiError> {
+        if !self.registry.propagates_deletion {
+            return Ok(());
+        }
         let is_policy = |finalizer: &Value| finalizer == ORPHAN_FINALIZER || finalizer == FOREGROUND_FINALIZER;
         let mut finalizers = object["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
         let found = finalizers.iter().find(|finalizer| is_policy(finalizer)).and_then(Value::as_str);

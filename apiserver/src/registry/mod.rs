@@ -57,6 +57,7 @@ pub struct Registry {
     catalog: Catalog,
     service_cidr: Ipv4Net,
     gives_service_accounts: bool,
+    propagates_deletion: bool,
     pub(crate) hooks: Arc<Derived<Arc<Hook>>>,
 }
 
@@ -96,12 +97,23 @@ impl Registry {
 
     /// The same, sharing a catalog and the custom kinds that it has compiled.
     pub fn of(catalog: Catalog, service_cidr: Ipv4Net) -> Self {
-        Self { catalog, service_cidr, gives_service_accounts: true, hooks: Arc::new(Derived::by(Hook::all_of)) }
+        Self {
+            catalog,
+            service_cidr,
+            gives_service_accounts: true,
+            propagates_deletion: true,
+            hooks: Arc::new(Derived::by(Hook::all_of)),
+        }
     }
 
     /// Whether a new Pod is given a ServiceAccount and its token, and is refused if it names one that is missing.
     pub fn giving_service_accounts(self, gives_service_accounts: bool) -> Self {
         Self { gives_service_accounts, ..self }
+    }
+
+    /// Upstream's `--enable-garbage-collector`. Without it, a delete sets no finalizer for the collector to act on.
+    pub fn propagating_deletion(self, propagates_deletion: bool) -> Self {
+        Self { propagates_deletion, ..self }
     }
 
     /// It has the custom kinds only [at](Catalog::at) a snapshot.

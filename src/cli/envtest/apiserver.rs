@@ -15,15 +15,12 @@ use crate::{Builder, Error};
 const CONTROLLERS: &str = "KICKSLED_CONTROLLERS";
 
 /// Flags that change nothing that a test could see here, each by how its name begins.
-const HARMLESS: [&str; 22] = [
-    "advertise-address",
+const HARMLESS: [&str; 19] = [
     "contention-profiling",
     "default-watch-cache-size",
     "delete-collection-workers",
     "enable-aggregator-routing",
-    "enable-garbage-collector",
     "enable-priority-and-fairness",
-    "endpoint-reconciler-type",
     "etcd-count-",
     "etcd-db-metric-",
     "etcd-healthcheck-",
@@ -88,6 +85,8 @@ fn describe(mut arguments: Arguments, unsupported: &dyn Fn(&str)) -> Result<Buil
         others.for_each(|value| unsupported(&format!("--{flag}={value}")));
     };
     only("bind-address", &["127.0.0.1", "localhost"]);
+    only("advertise-address", &["127.0.0.1"]);
+    only("endpoint-reconciler-type", &["lease", "master-count"]);
     only("authorization-mode", &["RBAC"]);
     only(
         "service-account-issuer",
@@ -112,6 +111,7 @@ fn describe(mut arguments: Arguments, unsupported: &dyn Fn(&str)) -> Result<Buil
         controllers: Some(controllers()?),
         given_tls: tls(&mut arguments)?,
         omits_service_accounts: disabled.iter().any(|plugin| plugin == "ServiceAccount"),
+        omits_deletion_finalizers: arguments.take_switch("enable-garbage-collector")? == Some(false),
         // The usual ports are for the user's own cluster.
         gateway_port: Some(0),
         dns_port: Some(0),

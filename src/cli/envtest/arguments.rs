@@ -33,6 +33,16 @@ impl Arguments {
         self.take_each(name).pop().filter(|value| !value.is_empty())
     }
 
+    /// In any of Go's spellings of true and false.
+    pub(super) fn take_switch(&mut self, name: &str) -> Result<Option<bool>, Error> {
+        let read = |value: String| match &*value {
+            "1" | "t" | "T" | "true" | "True" | "TRUE" => Ok(true),
+            "0" | "f" | "F" | "false" | "False" | "FALSE" => Ok(false),
+            _ => Err(Error::new(format!("--{name} must be true or false, not {value:?}"))),
+        };
+        self.take(name).map(read).transpose()
+    }
+
     /// A list may be given with commas, by repeating its flag, or both.
     pub(super) fn take_list(&mut self, name: &str) -> Vec<String> {
         let given = self.take_each(name);
