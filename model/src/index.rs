@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::json::{items, text};
 use crate::selector::LabelSelector;
-use crate::views::{Definition, PartialObjectMetadata, Pod, Service, View};
+use crate::views::{Definition, PartialObjectMetadata, Pod, PodInputs, Service, View};
 use crate::well_known::{BUDGETS, CLAIMS, CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, VOLUMES};
 use crate::{Object, Owner, names};
 
@@ -41,6 +41,10 @@ pub fn terms_and_claims(collection: &str, object: &Object) -> (Vec<String>, Vec<
             terms.extend(pod.address.map(at_address));
             if pod.has_claims {
                 terms.extend(object.view::<Pod>().claims_in_use().map(|name| using_claim(&name)));
+            }
+            // Most Pods never wait, and are spared these terms.
+            if !pod.is_finished && (pod.has_unready_containers || (pod.has_claims && pod.node.is_empty())) {
+                terms.extend(object.view::<PodInputs>().all().map(|input| needing(input.collection, input.name)));
             }
         }
         Service::COLLECTION => {
@@ -116,6 +120,11 @@ pub fn held_by(finalizer: &str) -> String {
 /// Pods that have a PersistentVolumeClaim [in use](Pod::claims_in_use).
 pub fn using_claim(name: &str) -> String {
     format!("volume claim {name}")
+}
+
+/// Pods that may be waiting for a ConfigMap, a Secret or a claim.
+pub fn needing(collection: &str, name: &str) -> String {
+    format!("needs {collection} {name}")
 }
 
 /// Claims that name a PersistentVolume; with an empty name, those that wait for one.

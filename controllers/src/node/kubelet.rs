@@ -9,11 +9,13 @@ use serde_json::json;
 
 use super::containers::BACKING_OFF;
 use super::fit::Needs;
-use super::simulated::{self, Script, Simulation};
+use super::inputs::{self, Inputs};
+use super::simulated::{self, CONFIG_ERROR, Script, Simulation, TEST_DID_NOT_RUN};
 use super::status::Report;
 use super::{Containers, Node, Nodes, Processes};
 use crate::machinery::addresses;
 use crate::machinery::events::Event;
+use crate::machinery::references::controller;
 use crate::machinery::writes::{delete, delete_at_once, update_status};
 use crate::{Controller, Entry, Plan, Snapshot};
 
@@ -28,6 +30,8 @@ pub(crate) struct Kubelet(pub Nodes);
 struct Progress {
     containers: Containers,
     changes_at: Option<Timestamp>,
+    /// Whether it has an address, or should be given one.
+    has_sandbox: bool,
     /// Why the Pod as a whole has failed.
     failure: Option<(&'static str, &'static str)>,
     /// Each a reason and a message.
@@ -49,7 +53,10 @@ impl Controller for Kubelet {
                 let pods = cluster.with(&Prefix::collection(Pod::COLLECTION), &index::on_node(&node.name));
                 pods.map(|pod| pod.key.clone()).collect()
             }
-            _ => Vec::from_iter(self.0.of(entry).map(|_| entry.key.clone())),
+            _ => {
+                let pods = inputs::waiting_for(cluster, entry).into_iter().chain([entry]);
+                pods.filter(|pod| self.0.of(pod).is_some()).map(|pod| pod.key.clone()).collect()
+            }
         }
     }
 
@@ -67,20 +74,21 @@ impl Controller for Kubelet {
         }
         let processes = self.0.processes.as_deref().filter(|it| pod.is_process() && it.are_allowed_in(key.scope()));
         let has_address = !pod.status.pod_ip.is_empty();
-        let may_be_running = processes.is_some() && has_address && !pod.is_finished();
-        if !may_be_running && pod.metadata.deletion_grace_period_seconds.is_some_and(|seconds| seconds > 0) {
+        // Like upstream's, it goes only once its status says that it has stopped. Clients wait to see that.
+        if pod.is_finished() && pod.metadata.deletion_grace_period_seconds.is_some_and(|seconds| seconds > 0) {
             return Plan::of([delete_at_once(entry)]);
         }
-        let Some(progress) = self.progress(entry, &pod, processes, now) else { return Plan::nothing() };
+        let Some(progress) = self.progress(cluster, entry, &pod, processes, now) else { return Plan::nothing() };
         let report = Report {
             node,
             pod: &pod,
             uid: entry.value.uid(),
             containers: &progress.containers,
+            has_sandbox: progress.has_sandbox,
             failure: progress.failure,
         };
 
-        let write = if has_address || (pod.is_process() && processes.is_none()) {
+        let write = if has_address || !progress.has_sandbox {
             update_status(entry, |status| report.write(status, now))
         } else {
             let range = processes.map_or(self.0.simulated_range, |processes| processes.range);
@@ -94,7 +102,7 @@ impl Controller for Kubelet {
             start.map(|write| write.guarded(is_free))
         };
 
-        let greeting = (!has_address && !pod.is_process()).then(|| greeting(&pod));
+        let greeting = (!has_address && progress.has_sandbox && !pod.is_process()).then(|| greeting(&pod));
         let warnings = progress.warnings.iter();
         let events = warnings.map(|(reason, message)| Event { r#type: "Warning", reason, message, source: NAME });
         let events = greeting.into_iter().chain(events).filter_map(|event| event.once(cluster, "Pod", entry, now));
@@ -104,40 +112,44 @@ impl Controller for Kubelet {
 
 impl Kubelet {
     /// `None` if there is no more to be said of it, or nothing yet.
-    fn progress(&self, entry: &Entry, pod: &Pod, processes: Option<&Processes>, now: Timestamp) -> Option<Progress> {
+    fn progress(
+        &self,
+        cluster: &Snapshot,
+        entry: &Entry,
+        pod: &Pod,
+        processes: Option<&Processes>,
+        now: Timestamp,
+    ) -> Option<Progress> {
         if pod.is_finished() {
             return None;
         }
-        let mut progress =
-            Progress { containers: Containers::of(entry, pod), changes_at: None, failure: None, warnings: Vec::new() };
-        let Progress { containers, changes_at, warnings, .. } = &mut progress;
+        let (containers, has_sandbox) = (Containers::of(entry, pod), !pod.status.pod_ip.is_empty());
+        let mut progress = Progress { containers, changes_at: None, has_sandbox, failure: None, warnings: Vec::new() };
         match processes {
-            // The agent takes a Pod up once it has an address.
-            Some(_) if pod.status.pod_ip.is_empty() => {}
-            Some(processes) => {
+            Some(processes) if has_sandbox => {
                 let posted = processes.of(entry.value.uid())?;
-                *containers = posted.containers;
-                warnings.extend(posted.warning);
+                progress.containers = posted.containers;
+                progress.warnings.extend(posted.warning);
             }
-            // A deleted Pod that is still here is held by a finalizer. A server stops cleanly, but work is cut short.
-            None if entry.value.is_deleting() => {
-                simulated::stop(containers, if pod.spec.restart_policy == "Always" { 0 } else { 143 }, now)
-            }
+            // A server stops cleanly, but work is cut short.
+            _ if entry.value.is_deleting() => simulated::stop(
+                &mut progress.containers,
+                if pod.spec.restart_policy == "Always" { 0 } else { 143 },
+                now,
+            ),
+            // The agent takes a Pod up once it has an address.
+            Some(_) => progress.has_sandbox = true,
             None if pod.is_process() => {
                 let message = format!(
                     "This Pod asks to run a process, which needs a cluster started with --allow-processes {}",
                     entry.key.scope()
                 );
-                containers.unfinished().for_each(|status| status.wait("ProcessesNotAllowed", &message));
-                warnings.push(("ProcessesNotAllowed", message));
+                progress.containers.unfinished().for_each(|status| status.wait("ProcessesNotAllowed", &message));
+                progress.warnings.push(("ProcessesNotAllowed", message));
             }
-            None => {
-                let script = Script::of(&pod.metadata.annotations);
-                let simulation = Simulation { pod, script: &script, missing_images: &self.0.missing_images, now };
-                *changes_at = simulation.advance(containers);
-                warnings.extend(script.mistakes.into_iter().map(|mistake| ("BadAnnotation", mistake)));
-            }
+            None => self.simulate(cluster, entry, pod, &mut progress, now),
         }
+        let Progress { containers, changes_at, warnings, .. } = &mut progress;
         let placed = simulated::placed_at(pod, now);
         let deadline =
             pod.spec.active_deadline_seconds.map(|it| simulated::after(placed, SignedDuration::from_secs(it)));
@@ -152,10 +164,49 @@ impl Kubelet {
         warnings.extend(containers.iter().filter_map(|status| match status.waiting_for() {
             (BACKING_OFF, _) => Some(("BackOff", format!("Container {} keeps exiting", status.name))),
             ("ImagePullBackOff", why) => Some(("BackOff", format!("Container {} {why}", status.name))),
+            (CONFIG_ERROR, why) => Some(("Failed", format!("Error: {why}"))),
             _ => None,
         }));
         Some(progress)
     }
+
+    fn simulate(&self, cluster: &Snapshot, entry: &Entry, pod: &Pod, progress: &mut Progress, now: Timestamp) {
+        let (inputs, script) = (Inputs::of(cluster, entry), Script::of(&pod.metadata.annotations));
+        progress.warnings.extend(script.mistakes.iter().map(|mistake| ("BadAnnotation", mistake.clone())));
+        if !progress.has_sandbox {
+            let missing = inputs.mount_failure();
+            for status in progress.containers.iter_mut().filter(|status| !status.has_ever_started()) {
+                let reason = status.waiting_for().0.to_owned();
+                status.wait(&reason, missing.as_ref().map_or("", |missing| &missing.message));
+            }
+            if let Some(missing) = missing {
+                return progress.warnings.extend((!missing.is_expected).then_some(("FailedMount", missing.message)));
+            }
+            progress.has_sandbox = true;
+        }
+        if !script.has_exit_code() && is_chart_test(cluster, entry) {
+            progress.containers.unfinished().for_each(|status| status.exit(1, TEST_DID_NOT_RUN.1, "Never", now));
+            progress.failure = Some(TEST_DID_NOT_RUN);
+            return progress.warnings.push((TEST_DID_NOT_RUN.0, TEST_DID_NOT_RUN.1.to_owned()));
+        }
+        let (missing_images, config_errors) = (&self.0.missing_images, inputs.config_errors());
+        let simulation = Simulation { pod, script: &script, missing_images, config_errors, now };
+        progress.changes_at = simulation.advance(&mut progress.containers);
+    }
+}
+
+/// Whether `helm test` takes the Pod's success, or its Job's, for a test that has passed.
+fn is_chart_test(cluster: &Snapshot, pod: &Entry) -> bool {
+    let judged = match controller(pod) {
+        Some(owner) if owner.kind == "Job" => cluster.get(&Key::new("jobs.batch", pod.key.scope(), &owner.name)),
+        // A failed Pod of any other workload would only be replaced, without end.
+        Some(_) => return false,
+        None => None,
+    };
+    judged.map(|job| &**job).into_iter().chain([pod]).any(|entry| {
+        let hooks = entry.value.field(&["metadata", "annotations", "helm.sh/hook"]).unwrap_or_default().to_lowercase();
+        hooks.split(',').any(|hook| matches!(hook.trim(), "test" | "test-success"))
+    })
 }
 
 /// Deletes a Pod that does not tolerate one of its node's `NoExecute` taints.

@@ -7,6 +7,7 @@
 
 mod containers;
 pub(crate) mod fit;
+mod inputs;
 mod kubelet;
 mod processes;
 mod registration;
@@ -27,6 +28,7 @@ pub(crate) use self::kubelet::Kubelet;
 pub use self::processes::Processes;
 pub(crate) use self::registration::Registration;
 pub(crate) use self::scheduler::Scheduler;
+pub(crate) use self::simulated::TEST_DID_NOT_RUN;
 use crate::Entry;
 
 /// One of the cluster's own nodes.

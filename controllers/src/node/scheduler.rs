@@ -9,12 +9,14 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use kicksled_apiserver::registry::{Action, Part, Write};
 use kicksled_model::views::{self, Pod, View};
+use kicksled_model::well_known::STORAGE_CLASSES;
 use kicksled_model::{conditions, index};
 use kicksled_store::{Guard, Key, Prefix};
 use serde_json::json;
 
 use super::Nodes;
 use super::fit::Needs;
+use super::inputs::{self, Inputs, Missing};
 use crate::machinery::events::Event;
 use crate::machinery::references::controller;
 use crate::machinery::writes::update_status;
@@ -44,11 +46,12 @@ impl Controller for Scheduler {
     }
 
     fn concerns(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
-        if self.0.at(&entry.key).is_some() {
+        if self.0.at(&entry.key).is_some() || entry.key.collection() == STORAGE_CLASSES {
             let waiting = cluster.with(&Prefix::collection(Pod::COLLECTION), &index::on_node(""));
             return waiting.map(|pod| family(pod)).collect();
         }
-        Vec::from_iter(is_waiting(entry).then(|| family(entry)))
+        let pods = inputs::waiting_for(cluster, entry).into_iter().chain([entry]);
+        pods.filter(|pod| is_waiting(pod)).map(family).collect()
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {
@@ -96,7 +99,11 @@ fn is_waiting(entry: &Entry) -> bool {
 
 /// Binds a Pod to the emptiest node that it fits, or says what keeps it off each.
 fn place(cluster: &Snapshot, pod: &Entry, candidates: &mut [Candidate<'_>], now: Timestamp) -> Vec<Write> {
-    let (needs, total) = (Needs::of_pod(pod), candidates.len());
+    let total = candidates.len();
+    if let Some(missing) = pod.value.pod().has_claims.then(|| Inputs::of(cluster, pod).claim_obstacle()).flatten() {
+        return refuse(cluster, pod, total, missing, now);
+    }
+    let needs = Needs::of_pod(pod);
     let mut obstacles: BTreeMap<String, Vec<&str>> = BTreeMap::new();
     let mut fitting = Vec::new();
     for candidate in candidates {
@@ -121,11 +128,16 @@ fn place(cluster: &Snapshot, pod: &Entry, candidates: &mut [Candidate<'_>], now:
         [only] => format!("node {only} {obstacle}"),
         _ => format!("each of {} nodes {obstacle}", nodes.len()),
     }));
-    let message = format!("0/{total} nodes are available: {}", reasons.join("; "));
+    refuse(cluster, pod, total, reasons.join("; ").into(), now)
+}
+
+/// Says in a Pod's conditions, and in an Event, why none of the nodes can take it.
+fn refuse(cluster: &Snapshot, pod: &Entry, nodes: usize, missing: Missing, now: Timestamp) -> Vec<Write> {
+    let message = format!("0/{nodes} nodes are available: {}", missing.message);
     let why = Some(("Unschedulable", &*message));
     let Some(write) = update_status(pod, |status| conditions::set(status, "PodScheduled", false, why, now)) else {
         return Vec::new();
     };
     let event = Event { r#type: "Warning", reason: "FailedScheduling", message: &message, source: SCHEDULER_NAME };
-    [write].into_iter().chain(event.once(cluster, "Pod", pod, now)).collect()
+    [write].into_iter().chain(event.once(cluster, "Pod", pod, now).filter(|_| !missing.is_expected)).collect()
 }

@@ -9,6 +9,13 @@ use kicksled_model::views::{Container, Pod};
 use super::{ContainerStatus, Containers};
 
 pub(super) const NOTHING_RAN: &str = "simulated: nothing ran";
+pub(super) const CONFIG_ERROR: &str = "CreateContainerConfigError";
+
+/// The reason and the message of a chart's test that was only simulated. To pass it would be a lie.
+pub(crate) const TEST_DID_NOT_RUN: (&str, &str) = (
+    "TestDidNotRun",
+    "This test is simulated, so nothing ran; to script its result, give its Pod the annotation kicksled/exit-code",
+);
 
 /// What a Pod's annotations ask for.
 #[derive(Default)]
@@ -22,6 +29,10 @@ pub(super) struct Script {
 }
 
 impl Script {
+    pub(super) fn has_exit_code(&self) -> bool {
+        self.exit_code.is_some()
+    }
+
     pub(super) fn of(annotations: &BTreeMap<String, String>) -> Self {
         const DURATION: &str = "a duration such as 5s or 1m30s";
         let mut script = Self::default();
@@ -52,6 +63,8 @@ pub(super) struct Simulation<'a> {
     pub pod: &'a Pod,
     pub script: &'a Script,
     pub missing_images: &'a [String],
+    /// Why a container's environment cannot be made, by its name.
+    pub config_errors: BTreeMap<&'a str, String>,
     pub now: Timestamp,
 }
 
@@ -63,7 +76,7 @@ impl Simulation<'_> {
             if status.exit_code().is_none() {
                 self.pull(container, status)?;
                 if status.running_since().is_none() {
-                    status.start(self.now);
+                    self.start(status)?;
                 }
                 if !container.is_sidecar() {
                     status.exit(0, NOTHING_RAN, "Never", self.now);
@@ -92,7 +105,7 @@ impl Simulation<'_> {
             if let Some(due) = status.retry_at().or(first).filter(|due| now < *due) {
                 return Some(due);
             }
-            status.start(now);
+            self.start(status)?;
         }
         (status.started, status.ready) = (true, script.ready.unwrap_or(true));
         let end = match script.run_for {
@@ -105,6 +118,16 @@ impl Simulation<'_> {
         }
         status.exit(script.exit_code.unwrap_or(0).into(), NOTHING_RAN, policy, now);
         status.retry_at()
+    }
+
+    /// `None` if the container must wait for a ConfigMap or a Secret.
+    fn start(&self, status: &mut ContainerStatus) -> Option<()> {
+        let error = self.config_errors.get(&*status.name);
+        match error {
+            Some(error) => status.wait(CONFIG_ERROR, error),
+            None => status.start(self.now),
+        }
+        error.is_none().then_some(())
     }
 
     /// `None` if the container must wait for its image.

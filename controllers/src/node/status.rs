@@ -12,6 +12,8 @@ pub(super) struct Report<'a> {
     pub pod: &'a Pod,
     pub uid: &'a str,
     pub containers: &'a Containers,
+    /// Whether its volumes are mounted, and it has an address.
+    pub has_sandbox: bool,
     /// A reason and a message, if the Pod as a whole has failed.
     pub failure: Option<(&'a str, &'a str)>,
 }
@@ -69,7 +71,7 @@ impl Report<'_> {
         let main = || self.containers.main.iter();
         let has_failed = |status: &ContainerStatus| status.exit_code().is_some_and(|code| code != 0);
         let is_at_rest = self.containers.iter().all(|status| status.running_since().is_none());
-        if is_at_rest && self.init(false).any(has_failed) {
+        if self.failure.is_some() || (is_at_rest && self.init(false).any(has_failed)) {
             "Failed"
         } else if is_at_rest && main().all(|status| status.exit_code().is_some()) {
             if main().any(has_failed) { "Failed" } else { "Succeeded" }
@@ -91,11 +93,11 @@ impl Report<'_> {
             uninitialized.then_some(("ContainersNotInitialized", "an init container has not completed"));
         let unready = self.init(true).chain(&self.containers.main).filter(|status| !status.ready);
         let names = Vec::from_iter(unready.map(|status| &*status.name));
-        let message = format!("containers that are not ready: {}", names.join(", "));
+        let message = format!("containers with unready status: [{}]", names.join(" "));
         let unready = ended.or((!names.is_empty()).then_some(("ContainersNotReady", &*message)));
         let gated = (!self.pod.gates_are_open()).then_some(("ReadinessGatesNotReady", "a readiness gate is not True"));
 
-        conditions::set(status, "PodReadyToStartContainers", ended.is_none(), None, now);
+        conditions::set(status, "PodReadyToStartContainers", self.has_sandbox && ended.is_none(), None, now);
         for (r#type, why_not) in [
             ("Initialized", uninitialized),
             ("Ready", unready.or(gated)),

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::draft::BATCH;
 use super::fields::{after, count, length, moment, number};
-use super::job::{JOB, ending};
+use super::job::{JOB, ending, kept_until};
 use super::{Draft, Kind, Workload};
 use crate::Entry;
 use crate::machinery::references::object_reference;
@@ -57,7 +57,11 @@ fn plan(cron: &Workload, draft: &mut Draft) -> Option<()> {
     for (outcome, limit) in [("Complete", "successfulJobsHistoryLimit"), ("Failed", "failedJobsHistoryLimit")] {
         let ended = || runs.iter().filter(|run| run.outcome() == outcome);
         let surplus = length(count(ended()) - number(&cron.spec[limit]));
-        ended().take(surplus.min(BATCH)).for_each(|run| draft.delete("Job", run.entry));
+        for run in ended().take(surplus.min(BATCH)) {
+            if draft.has_reached(kept_until(&run.tree["status"])) {
+                draft.delete("Job", run.entry);
+            }
+        }
     }
     if cron.spec["suspend"] == true {
         return Some(());

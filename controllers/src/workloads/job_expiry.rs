@@ -5,7 +5,7 @@ use kicksled_store::Key;
 use serde_json::Value;
 
 use super::fields::{after, moment};
-use super::job::{JOB, ending};
+use super::job::{JOB, ending, kept_until};
 use crate::machinery::itself_if_in;
 use crate::machinery::writes::delete_propagating;
 use crate::{Controller, Entry, Plan, Snapshot};
@@ -29,7 +29,8 @@ impl Controller for JobExpiry {
         let Some(entry) = cluster.get(key).filter(|entry| !entry.value.is_deleting()) else { return Plan::nothing() };
         let job: Value = entry.value.view();
         let ended = ending(&job["status"]).and_then(|condition| moment(&condition["lastTransitionTime"]));
-        match ended.zip(job["spec"]["ttlSecondsAfterFinished"].as_i64()).map(|(ended, seconds)| after(ended, seconds)) {
+        let ttl = ended.zip(job["spec"]["ttlSecondsAfterFinished"].as_i64());
+        match ttl.map(|(ended, seconds)| after(ended, seconds).max(kept_until(&job["status"]))) {
             Some(expiry) if expiry <= now => Plan::of([delete_propagating(entry, "Foreground")]),
             expiry => Plan { again_at: expiry, ..Plan::nothing() },
         }

@@ -91,7 +91,9 @@ impl<'a> Case<'a> {
                 "use an image that can be pulled",
                 if source == key { vec![set(key)] } else { self.renew(candidate, set) },
             )
-        } else if waits_for("CreateContainerConfigError").is_some() {
+        } else if waits_for("CreateContainerConfigError").is_some()
+            || waiting().any(|(_, (_, why))| why.starts_with("MountVolume"))
+        {
             finding.fix("give the container what it waits for; it starts by itself once that is there", [])
         } else if waits_for("ProcessesNotAllowed").is_some() {
             let advice = format!("start the cluster with --allow-processes {}, or have the Pod simulated", key.scope());

@@ -8,6 +8,7 @@ mod endpoints;
 mod ingress;
 mod node;
 mod pod;
+mod pod_inputs;
 mod pod_summary;
 mod service;
 
@@ -24,6 +25,7 @@ pub use self::endpoints::{
 pub use self::ingress::{Ingress, IngressBackend, IngressPath};
 pub use self::node::{Node, Taint};
 pub use self::pod::{Container, ContainerPort, Pod};
+pub use self::pod_inputs::{Input, PodInputs};
 pub use self::pod_summary::PodSummary;
 pub use self::service::{Service, ServicePort, TargetPort};
 

@@ -28,6 +28,8 @@ pub struct PodSummary {
     pub named_ports: Box<[ContainerPort]>,
     /// Whether a volume is a PersistentVolumeClaim.
     pub has_claims: bool,
+    /// Whether its kubelet has reported that some container is not ready.
+    pub has_unready_containers: bool,
 }
 
 impl PodSummary {
@@ -99,6 +101,10 @@ impl From<Fields> for PodSummary {
             is_ready: readiness().any(|ready| ready.status == "True"),
             // The API takes a few times that a `Timestamp` cannot hold.
             readiness_changed: readiness().next().and_then(|it| it.last_transition_time.as_ref()?.parse().ok()),
+            has_unready_containers: status
+                .conditions
+                .iter()
+                .any(|it| it.r#type == "ContainersReady" && it.status != "True"),
             hostname: spec.hostname,
             subdomain: spec.subdomain,
             named_ports: ports.filter(|port| !port.name.is_empty()).collect(),

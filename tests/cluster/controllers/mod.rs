@@ -4,6 +4,7 @@ mod endpoints;
 mod event_expiry;
 mod garbage;
 mod ingress;
+mod inputs;
 mod kubernetes_service;
 mod mirroring;
 mod namespaces;

@@ -124,3 +124,43 @@ async fn work_that_is_cut_short_is_no_success() {
 
     assert_eq!(cluster.pods().get("busy").await["status"]["phase"], "Failed");
 }
+
+#[tokio::test]
+async fn a_deleted_pod_is_seen_to_stop_before_it_goes() {
+    let cluster = TestCluster::start().await;
+    for (policy, phase) in [("Always", "Succeeded"), ("Never", "Failed")] {
+        let script = if policy == "Never" { json!({"kicksled/run-for": "1h"}) } else { json!({}) };
+        let pod = annotated(&cluster, "web-1", policy, script).await;
+        let mut watch = cluster.pods().watch_after(revision(&pod)).await;
+
+        cluster.pods().delete("web-1").await;
+
+        let mut seen = Vec::new();
+        for _ in 0..3 {
+            let event = watch.next().await;
+            let status = &event.object["status"];
+            let ready = each(status, "conditions").into_iter().find(|condition| condition["type"] == "Ready").unwrap();
+            seen.push(format!("{} {} {}", event.r#type, text(&status["phase"]), text(&ready["status"])));
+        }
+        assert_eq!(
+            seen,
+            ["MODIFIED Running True", &format!("MODIFIED {phase} False"), &format!("DELETED {phase} False")]
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_charts_test_fails_since_it_did_not_run_unless_its_result_is_scripted() {
+    let cluster = TestCluster::start().await;
+    for (name, policy, hook) in
+        [("a", "Never", "test"), ("b", "OnFailure", "post-install, Test"), ("c", "Always", "test-success")]
+    {
+        let status = &annotated(&cluster, name, policy, json!({"helm.sh/hook": hook})).await["status"];
+        assert_eq!([&status["phase"], &status["reason"]], ["Failed", "TestDidNotRun"]);
+        assert!(text(&status["message"]).contains("kicksled/exit-code"));
+    }
+
+    let scripted = annotated(&cluster, "d", "Never", json!({"helm.sh/hook": "test", "kicksled/exit-code": "0"})).await;
+    let other_hook = annotated(&cluster, "e", "Never", json!({"helm.sh/hook": "pre-install"})).await;
+    assert_eq!([&scripted["status"]["phase"], &other_hook["status"]["phase"]], ["Succeeded"; 2]);
+}

@@ -11,6 +11,7 @@ mod tracking;
 mod verdict;
 mod workers;
 
+use jiff::Timestamp;
 use kicksled_model::views::{Pod, View};
 use kicksled_model::{conditions, time};
 use serde_json::Value;
@@ -19,7 +20,7 @@ use self::tally::Tally;
 pub(super) use self::tracking::JobTracking;
 use self::verdict::Verdict;
 use super::draft::BATCH;
-use super::fields::{condition, count};
+use super::fields::{after, condition, count, moment};
 use super::member::Member;
 use super::{Draft, Kind, Workload};
 
@@ -36,6 +37,13 @@ pub(super) static JOB: Kind = Kind {
 /// The condition `Complete` or `Failed`, if the Job has ended.
 pub(super) fn ending(status: &Value) -> Option<&Value> {
     ["Complete", "Failed"].into_iter().map(|it| condition(status, it)).find(|found| found["status"] == "True")
+}
+
+/// No controller deletes a Job before this, even one that has ended and is not to be kept. Upstream takes seconds over
+/// the shortest Job, and clients such as Helm rely on that to find the Job that they have just made.
+pub(super) fn kept_until(status: &Value) -> Timestamp {
+    const MIN_LIFETIME_SECONDS: i64 = 4;
+    moment(&status["startTime"]).map_or(Timestamp::MIN, |start| after(start, MIN_LIFETIME_SECONDS))
 }
 
 fn plan(job: &Workload, draft: &mut Draft) -> Option<()> {
@@ -74,18 +82,24 @@ fn plan(job: &Workload, draft: &mut Draft) -> Option<()> {
 /// A Job's clock starts when it is first let go, and again each time that it is resumed.
 fn note_suspension(job: &Workload, draft: &mut Draft) {
     let is_suspended = job.spec["suspend"] == true;
-    if is_suspended != (condition(&job.status, "Suspended")["status"] == "True") {
+    let has_changed = is_suspended != (condition(&job.status, "Suspended")["status"] == "True");
+    if has_changed {
         let (event, why) = match is_suspended {
-            true => ("Suspended", ("JobSuspended", "The Job is suspended")),
-            false => ("Resumed", ("JobResumed", "The Job has been resumed")),
+            true => ("Suspended", ("JobSuspended", "Job suspended")),
+            false => ("Resumed", ("JobResumed", "Job resumed")),
         };
-        conditions::set(&mut draft.status, "Suspended", is_suspended, Some(why), job.now);
+        set_condition(draft, "Suspended", is_suspended, why);
         draft.event_of_change("Normal", event, why.1);
     }
-    // The registry lets the time be changed only during a suspension, so it is cleared then.
-    if is_suspended {
-        draft.status["startTime"] = Value::Null;
-    } else if job.status["startTime"].is_null() {
+    if !is_suspended && (has_changed || job.status["startTime"].is_null()) {
         draft.status["startTime"] = time::seconds(job.now).into();
     }
+}
+
+/// A Job's conditions have a `lastProbeTime`, which is the time of their last change.
+fn set_condition(draft: &mut Draft, r#type: &str, holds: bool, why: (&str, &str)) {
+    conditions::set(&mut draft.status, r#type, holds, Some(why), draft.workload.now);
+    let mut set = condition(&draft.status, r#type).clone();
+    set["lastProbeTime"] = set["lastTransitionTime"].clone();
+    conditions::put(&mut draft.status, set);
 }

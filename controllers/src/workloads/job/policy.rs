@@ -46,10 +46,8 @@ pub(super) fn has_failed(job: &Workload, pod: &Member) -> bool {
     pod.status().phase == "Failed" || (pod.is_deleting() && !pod.is_finished() && replaces_terminating(job))
 }
 
-/// The first rule of `podFailurePolicy` that matches decides.
 pub(super) fn action(job: &Workload, pod: &Member) -> Action {
-    let rule = items(&job.spec["podFailurePolicy"]["rules"]).find(|rule| matches(rule, pod));
-    match rule.map(|rule| text(&rule["action"])) {
+    match deciding_rule(job, pod).map(|(_, action, _)| action) {
         Some("Ignore") => Action::Ignore,
         Some("FailIndex") => Action::FailIndex,
         Some("FailJob") => Action::FailJob,
@@ -57,15 +55,29 @@ pub(super) fn action(job: &Workload, pod: &Member) -> Action {
     }
 }
 
-fn matches(rule: &Value, pod: &Member) -> bool {
-    let codes = &rule["onExitCodes"];
+pub(super) fn why_it_fails_the_job(job: &Workload, pod: &Member) -> Option<String> {
+    let (index, action, fact) = deciding_rule(job, pod)?;
+    (action == "FailJob").then(|| format!("{fact} matching FailJob rule at index {index}"))
+}
+
+/// The first rule of `podFailurePolicy` that matches: its index, its action, and what it has found.
+fn deciding_rule<'a>(job: &'a Workload, pod: &Member) -> Option<(usize, &'a str, String)> {
+    let mut rules = items(&job.spec["podFailurePolicy"]["rules"]).enumerate();
+    rules.find_map(|(index, rule)| Some((index, text(&rule["action"]), matching_fact(rule, pod)?)))
+}
+
+fn matching_fact(rule: &Value, pod: &Member) -> Option<String> {
+    let (codes, namespace, name) = (&rule["onExitCodes"], pod.entry.key.scope(), pod.entry.key.name());
     let named = pod.containers().filter(|it| codes["containerName"].as_str().is_none_or(|name| name == it.name));
-    let mut exits = named.filter_map(|it| Some(it.state.terminated.as_ref()?.exit_code)).filter(|code| *code != 0);
+    let mut exits = named.filter_map(|it| Some((&it.name, it.state.terminated.as_ref()?.exit_code)));
     let is_meant = |code| items(&codes["values"]).any(|listed| *listed == code) == (codes["operator"] == "In");
-    let has = |wanted: &Value| {
-        pod.status().conditions.iter().any(|found| wanted["type"] == found.r#type && wanted["status"] == found.status)
-    };
-    (!codes.is_null() && exits.any(is_meant)) || items(&rule["onPodConditions"]).any(has)
+    if let Some((container, code)) = exits.find(|(_, code)| *code != 0 && !codes.is_null() && is_meant(*code)) {
+        return Some(format!("Container {container} for pod {namespace}/{name} failed with exit code {code}"));
+    }
+    let found = pod.status().conditions.iter().find(|found| {
+        items(&rule["onPodConditions"]).any(|wanted| wanted["type"] == found.r#type && wanted["status"] == found.status)
+    })?;
+    Some(format!("Pod {namespace}/{name} has condition {}", found.r#type))
 }
 
 /// The failures at a failed Pod's index, its own included.

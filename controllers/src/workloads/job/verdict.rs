@@ -2,13 +2,15 @@
 //! stopped and been counted, as `Complete` or `Failed`.
 
 use kicksled_model::json::{items, text};
-use kicksled_model::{conditions, time};
+use kicksled_model::time;
 use serde_json::Value;
 
 use super::indexes::Indexes;
-use super::policy::{self, Action};
+use super::policy;
+use super::set_condition;
 use super::tally::Tally;
 use super::tracking::is_tracked;
+use crate::node::TEST_DID_NOT_RUN;
 use crate::workloads::fields::{after, condition, moment, number};
 use crate::workloads::member::Member;
 use crate::workloads::{Draft, Workload};
@@ -39,35 +41,40 @@ impl Verdict {
     fn failure(job: &Workload, pods: &[Member], tally: &Tally, draft: &mut Draft) -> Option<Self> {
         let fail = |reason, message: &str| Some(Self::new(false, reason, message));
         let mut failed = pods.iter().filter(|pod| is_tracked(pod) && policy::has_failed(job, pod));
-        if let Some(pod) = failed.find(|pod| policy::action(job, pod) == Action::FailJob) {
-            return fail("PodFailurePolicy", &format!("Pod {} met a rule that fails the Job", pod.entry.key.name()));
+        if let Some(why) = failed.clone().find_map(|pod| policy::why_it_fails_the_job(job, pod)) {
+            return fail("PodFailurePolicy", &why);
+        }
+        // Another Pod would be no more real.
+        if failed.any(|pod| pod.entry.value.field(&["status", "reason"]).as_deref() == Some(TEST_DID_NOT_RUN.0)) {
+            return fail(TEST_DID_NOT_RUN.0, TEST_DID_NOT_RUN.1);
         }
         let limit = number(&job.spec["backoffLimit"]);
         if tally.failed > limit || restarts(job, pods) >= limit.max(1) {
-            return fail("BackoffLimitExceeded", "More Pods have failed than backoffLimit allows");
+            return fail("BackoffLimitExceeded", "Job has reached the specified backoff limit");
         }
-        let deadline = moment(&draft.status["startTime"]).zip(job.spec["activeDeadlineSeconds"].as_i64());
+        let start = moment(&draft.status["startTime"]).filter(|_| job.spec["suspend"] != true);
+        let deadline = start.zip(job.spec["activeDeadlineSeconds"].as_i64());
         if deadline.is_some_and(|(start, seconds)| draft.has_reached(after(start, seconds))) {
-            return fail("DeadlineExceeded", "The Job has run for longer than activeDeadlineSeconds");
+            return fail("DeadlineExceeded", "Job was active longer than specified deadline");
         }
         let (lost, won) = (tally.failed_indexes.len(), tally.completed_indexes.len());
         if job.spec["maxFailedIndexes"].as_i64().is_some_and(|most| lost > most) {
-            return fail("MaxFailedIndexesExceeded", "More indexes have failed than maxFailedIndexes allows");
+            return fail("MaxFailedIndexesExceeded", "Job has exceeded the specified maximal number of failed indexes");
         }
         if lost > 0 && lost + won >= number(&job.spec["completions"]) {
-            return fail("FailedIndexes", "Every index has been run, and some have failed");
+            return fail("FailedIndexes", "Job has failed indexes");
         }
         None
     }
 
     fn success(job: &Workload, pods: &[Member], tally: &Tally) -> Option<Self> {
         if let Some(place) = items(&job.spec["successPolicy"]["rules"]).position(|rule| is_met(job, rule, tally)) {
-            return Some(Self::new(true, "SuccessPolicy", &format!("Rule {place} of successPolicy is met")));
+            return Some(Self::new(true, "SuccessPolicy", &format!("Matched rules at index {place}")));
         }
         // With no number of completions, the Pods share a queue, and one that succeeds has found it empty.
         let is_done = tally.succeeded >= job.spec["completions"].as_i64().unwrap_or(1);
         (is_done && !pods.iter().any(Member::is_active))
-            .then(|| Self::new(true, "CompletionsReached", "Enough Pods have succeeded"))
+            .then(|| Self::new(true, "CompletionsReached", "Reached expected number of succeeded pods"))
     }
 
     pub(super) fn set_interim(&self, draft: &mut Draft) {
@@ -84,7 +91,11 @@ impl Verdict {
             let start = draft.status["startTime"].clone();
             draft.status["completionTime"] = if text(&start) > text(&now) { start } else { now };
             self.set("Complete", draft);
-            draft.event_of_change("Normal", "Completed", "The Job is complete");
+            if draft.workload.spec["completions"].as_i64().is_some_and(|it| number(&draft.status["succeeded"]) > it) {
+                let message = "Too many succeeded pods running after completion count reached";
+                draft.event_of_change("Warning", "TooManySucceededPods", message);
+            }
+            draft.event_of_change("Normal", "Completed", "Job completed");
         } else {
             self.set("Failed", draft);
             draft.event_of_change("Warning", &self.reason, &self.message);
@@ -92,7 +103,7 @@ impl Verdict {
     }
 
     fn set(&self, r#type: &str, draft: &mut Draft) {
-        conditions::set(&mut draft.status, r#type, true, Some((&self.reason, &self.message)), draft.workload.now);
+        set_condition(draft, r#type, true, (&self.reason, &self.message));
     }
 }
 

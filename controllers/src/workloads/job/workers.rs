@@ -53,6 +53,8 @@ pub(super) fn manage(job: &Workload, pods: &[Member], tally: &Tally, draft: &mut
     } else {
         draft.create_pods(pods.len(), repeat_n(pod, missing))
     };
+    // Counted now, since a Pod may have ended before the next plan, and clients wait to see that a Job is active.
+    draft.status["active"] = (number(&draft.status["active"]) + count(0..*created.as_ref().unwrap_or(&0))).into();
     draft.report_creation(created.map(drop));
 }
 

@@ -93,3 +93,58 @@ async fn the_pods_of_a_deleted_job_are_not_held_by_its_finalizer() {
 
     assert_eq!(cluster.all("Pod").await.len(), 0);
 }
+
+#[tokio::test]
+async fn a_charts_test_job_fails_at_its_first_pod() {
+    let cluster = TestCluster::start().await;
+    let mut test = job(json!({}));
+    test["metadata"]["annotations"] = json!({"helm.sh/hook": "test"});
+
+    let ended = cluster.deploy("Job", test).await;
+
+    assert_eq!((&*condition(&ended, "Failed"), counts(&ended, ["failed"])), ("True TestDidNotRun", [1]));
+}
+
+#[tokio::test]
+async fn the_quickest_job_is_seen_to_be_active() {
+    let cluster = TestCluster::start().await;
+    let mut watch = cluster.objects("Job").watch_after(cluster.head().await).await;
+
+    cluster.deploy("Job", job(json!({}))).await;
+
+    let [added, started] = [watch.next().await.object, watch.next().await.object];
+    assert_eq!([counts(&added, ["active"]), counts(&started, ["active"])], [[0], [1]]);
+}
+
+/// The messages are those of upstream 1.34.
+#[tokio::test]
+async fn a_jobs_last_condition_and_its_event_have_upstreams_words() {
+    let failing = |spec| merged(json!({"template": {"metadata": {"annotations": {"kicksled/exit-code": "3"}}}}), spec);
+    let indexed = |spec| merged(json!({"completionMode": "Indexed", "completions": 1}), spec);
+    let rule = json!({"action": "FailJob", "onExitCodes": {"operator": "In", "values": [3]}});
+    for (spec, message, event) in [
+        (json!({}), "Reached expected number of succeeded pods", Some("Job completed")),
+        (json!({"suspend": true}), "Job suspended", None),
+        (
+            indexed(json!({"successPolicy": {"rules": [{"succeededCount": 1}]}})),
+            "Matched rules at index 0",
+            Some("Job completed"),
+        ),
+        (failing(json!({"backoffLimit": 0})), "Job has reached the specified backoff limit", None),
+        (failing(indexed(json!({"backoffLimitPerIndex": 0}))), "Job has failed indexes", None),
+        (
+            failing(json!({"podFailurePolicy": {"rules": [rule]}})),
+            "Container main for pod default/POD failed with exit code 3 matching FailJob rule at index 0",
+            None,
+        ),
+    ] {
+        let cluster = TestCluster::start().await;
+        let ended = cluster.deploy("Job", job(spec)).await;
+
+        let message = message.replace("POD", cluster.all("Pod").await.first().map_or("", name));
+        let last = ended["status"]["conditions"].as_array().unwrap().last().unwrap();
+        assert_eq!([&last["message"], &last["lastProbeTime"]], [&json!(message), &last["lastTransitionTime"]]);
+        let events = json!(cluster.events_about("web").await);
+        assert!(each(&events, "message").contains(&&json!(event.unwrap_or(&message))), "{events}");
+    }
+}

@@ -101,6 +101,31 @@ fn a_job_is_stopped_at_its_deadline_and_deleted_after_its_time_to_live() {
 }
 
 #[test]
+fn a_job_that_is_not_to_be_kept_stays_long_enough_for_its_client_to_find_it() {
+    let mut cluster = started(JOBS, job(json!({"ttlSecondsAfterFinished": 0})));
+    assert_eq!(condition(&cluster.first(JOBS), "Complete"), "True CompletionsReached");
+    assert_eq!([3, 4].map(|second| cluster.at(second).all(JOBS).len()), [1, 0]);
+
+    let mut cluster = cron_job(json!({"successfulJobsHistoryLimit": 0}), json!({}));
+    assert_eq!([63, 64].map(|second| runs(cluster.at(second))), [vec![1], vec![]]);
+}
+
+#[test]
+fn a_suspended_job_keeps_its_start_time_and_its_deadline_begins_again_when_it_is_resumed() {
+    let mut cluster =
+        started(JOBS, job(merged(annotated("kicksled/run-for", "1h"), json!({"activeDeadlineSeconds": 60}))));
+    cluster.change(JOBS, json!({"suspend": true}));
+    assert_eq!(cluster.at(120).first(JOBS)["status"]["startTime"], "2027-01-15T08:00:00Z");
+
+    cluster.change(JOBS, json!({"suspend": false}));
+    assert_eq!(cluster.first(JOBS)["status"]["startTime"], "2027-01-15T08:02:00Z");
+    assert_eq!(
+        [179, 180].map(|second| condition(&cluster.at(second).first(JOBS), "Failed")),
+        ["", "True DeadlineExceeded"]
+    );
+}
+
+#[test]
 fn a_cron_job_runs_on_time_and_keeps_a_short_history() {
     let mut cluster = cron_job(json!({"successfulJobsHistoryLimit": 2}), json!({}));
 

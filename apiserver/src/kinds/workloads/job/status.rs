@@ -34,7 +34,7 @@ pub(super) fn validate(job: Cursor, old: Cursor) {
         }
     }
     conditions(job, old);
-    times(job, before);
+    times(job, old);
     if job.has_condition("Complete") || job.has_condition("Failed") {
         for field in ["active", "terminating"] {
             status.at(field).must(status.at(field).int() <= 0, "must be 0 once the Job has ended");
@@ -58,13 +58,14 @@ fn conditions(job: Cursor, old: Cursor) {
     conditions.must(!is_both, "a Job cannot both succeed and fail");
 }
 
-fn times(job: Cursor, before: Cursor) {
+fn times(job: Cursor, old: Cursor) {
+    let (before, is_resuming) = (old.at("status"), old.has_condition("Suspended") && !job.has_condition("Suspended"));
     let (start, end) = (job.at("status").at("startTime"), job.at("status").at("completionTime"));
     let (is_complete, is_suspended) = (job.has_condition("Complete"), job.at("spec").at("suspend").is_true());
     let had_nothing_to_start = is_suspended && job.at("spec").at("completions").value() == 0;
     start.required_if((is_complete || job.has_condition("Failed")) && !had_nothing_to_start);
-    if before.at("startTime").is_set() && !start.equals(before.at("startTime")) && !is_suspended {
-        start.missing("may change only while the Job is suspended");
+    if before.at("startTime").is_set() && !start.equals(before.at("startTime")) && !is_suspended && !is_resuming {
+        start.missing("may change only while the Job is suspended, or as it is resumed");
     }
     end.required_if(is_complete).must(is_complete, "needs the condition Complete");
     end.must(end.time() >= start.time(), "must not be before startTime");

@@ -1,0 +1,139 @@
+//! What keeps a Pod from starting: a ConfigMap, a Secret or a claim that is not there yet. The messages are upstream's.
+
+use std::collections::BTreeMap;
+
+use kicksled_model::index;
+use kicksled_model::json::text;
+use kicksled_model::views::{Input, Pod, PodInputs, View};
+use kicksled_model::well_known::{CLAIMS, FOLDER_PROVISIONER, ROOT_CA, STORAGE_CLASSES};
+use kicksled_store::{Key, Prefix};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use crate::{Entry, Snapshot};
+
+/// Why a Pod must wait.
+pub(super) struct Missing {
+    pub message: String,
+    /// It is a claim that kicksled is about to give a volume, which is no cause for a warning.
+    pub is_expected: bool,
+}
+
+impl From<String> for Missing {
+    fn from(message: String) -> Self {
+        Self { message, is_expected: false }
+    }
+}
+
+/// The Pods that have not started, and need this object.
+pub(super) fn waiting_for<'a>(cluster: &'a Snapshot, entry: &Entry) -> Vec<&'a Entry> {
+    let (collection, scope) = (entry.key.collection(), entry.key.scope());
+    if !matches!(collection, "configmaps" | "secrets" | CLAIMS) {
+        return Vec::new();
+    }
+    let pods = Prefix::scope(Pod::COLLECTION, scope);
+    cluster.with(&pods, &index::needing(collection, entry.key.name())).map(|pod| &**pod).collect()
+}
+
+/// One Pod's inputs, as one snapshot has them.
+pub(super) struct Inputs<'a> {
+    cluster: &'a Snapshot,
+    namespace: &'a str,
+    named: PodInputs,
+}
+
+/// The keys of a ConfigMap or a Secret.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Keys {
+    data: BTreeMap<String, IgnoredAny>,
+    binary_data: BTreeMap<String, IgnoredAny>,
+}
+
+impl<'a> Inputs<'a> {
+    pub(super) fn of(cluster: &'a Snapshot, pod: &'a Entry) -> Self {
+        Self { cluster, namespace: pod.key.scope(), named: pod.value.view() }
+    }
+
+    /// Why the Pod cannot be given a node. A claim that waits for its first consumer is bound only after that.
+    pub(super) fn claim_obstacle(&self) -> Option<Missing> {
+        self.named.all().filter(|input| input.collection == CLAIMS).find_map(|input| {
+            let name = input.name;
+            let Some(claim) = self.get(&input) else { return Some(not_found(&input).into()) };
+            if claim.value.is_deleting() {
+                return Some(format!("persistentvolumeclaim {name:?} is being deleted").into());
+            }
+            let class = self.class_if_unbound(claim).filter(|it| it["volumeBindingMode"] != "WaitForFirstConsumer")?;
+            let message = format!("pod has unbound immediate PersistentVolumeClaims: {name}");
+            Some(Missing { message, is_expected: is_ours(&class) })
+        })
+    }
+
+    /// Why a volume cannot be mounted. Until all are, the Pod has no address.
+    pub(super) fn mount_failure(&self) -> Option<Missing> {
+        // Every Pod mounts the authority's certificate, and starts even if the controller that publishes it is off.
+        let mut needed = self.named.of_mounts().filter(|(_, it)| (it.collection, it.name) != ("configmaps", ROOT_CA));
+        needed.find_map(|(volume, input)| {
+            let Missing { message, is_expected } = match (self.get(&input), input.collection) {
+                (None, _) => not_found(&input).into(),
+                (Some(claim), CLAIMS) => Missing {
+                    is_expected: is_ours(&self.class_if_unbound(claim)?),
+                    message: format!("error processing PVC {}/{}: PVC is not bound", self.namespace, input.name),
+                },
+                (Some(holder), collection) => {
+                    let Keys { data, binary_data } = holder.value.view();
+                    let key =
+                        input.keys.iter().find(|key| !data.contains_key(**key) && !binary_data.contains_key(**key))?;
+                    match collection {
+                        "secrets" => format!("references non-existent secret key: {key}").into(),
+                        _ => format!("configmap references non-existent config key: {key}").into(),
+                    }
+                }
+            };
+            Some(Missing {
+                message: format!("MountVolume.SetUp failed for volume {volume:?} : {message}"),
+                is_expected,
+            })
+        })
+    }
+
+    /// For each container whose environment cannot be made, why not.
+    pub(super) fn config_errors(&self) -> BTreeMap<&str, String> {
+        let (mut errors, mut read) = (BTreeMap::new(), BTreeMap::new());
+        for (container, input) in self.named.of_environments() {
+            let error = match self.get(&input) {
+                None => Some(not_found(&input)),
+                Some(holder) => input.keys.first().and_then(|key| {
+                    let keys: &Keys = read.entry(&holder.key).or_insert_with(|| holder.value.view());
+                    let kind = if input.collection == "secrets" { "Secret" } else { "ConfigMap" };
+                    let is_there = keys.data.contains_key(*key);
+                    (!is_there).then(|| format!("couldn't find key {key} in {kind} {}/{}", self.namespace, input.name))
+                }),
+            };
+            if let Some(error) = error {
+                errors.entry(container).or_insert(error);
+            }
+        }
+        errors
+    }
+
+    fn get(&self, input: &Input) -> Option<&'a Entry> {
+        self.cluster.get(&Key::new(input.collection, self.namespace, input.name)).map(|entry| &**entry)
+    }
+
+    /// The StorageClass of a claim that has no volume yet; null if it has no class either.
+    fn class_if_unbound(&self, claim: &Entry) -> Option<Value> {
+        let claim: Value = claim.value.view();
+        let class = self.cluster.get(&Key::new(STORAGE_CLASSES, "", text(&claim["spec"]["storageClassName"])));
+        (claim["status"]["phase"] != "Bound").then(|| class.map(|class| class.value.view()).unwrap_or_default())
+    }
+}
+
+fn is_ours(class: &Value) -> bool {
+    class["provisioner"] == FOLDER_PROVISIONER
+}
+
+fn not_found(input: &Input) -> String {
+    format!("{} {:?} not found", input.collection.trim_end_matches('s'), input.name)
+}
