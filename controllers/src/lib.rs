@@ -42,7 +42,7 @@ pub use endpoints::{
 pub use lifecycle::Definitions;
 pub use machinery::{Attempt, Controller, Plan, Refused, Runner, owed, run};
 pub use network::{KubernetesService, Problem, ProxyProblems};
-pub use node::{ContainerStatus, Containers, Node, Nodes, Obstacle, Processes, obstacles};
+pub use node::{ContainerStatus, Containers, Node, Nodes, Obstacle, Processes, claim_obstacle, obstacles};
 
 type Snapshot = kicksled_store::Snapshot<kicksled_model::Object>;
 type Entry = kicksled_store::Entry<kicksled_model::Object>;

@@ -283,6 +283,21 @@ class ReadinessLink(WhyTest):
         self.mended("readiness", "PodUnready", "web:broken", "the Pods that are ready lack")
         self.assertEqual(self.warnings(), [])
 
+    def test_a_simulated_pod_that_waits_for_a_claim_and_then_for_a_secret(self):
+        volumes = [
+            {"name": "a", "persistentVolumeClaim": {"claimName": "rows"}},
+            {"name": "b", "secret": {"secretName": "keys"}},
+        ]
+        mounts = [{"name": name, "mountPath": f"/{name}"} for name in "ab"]
+        self.given(service(), pod(volumes=volumes, container={"volumeMounts": mounts}))
+        self.broken("pods", "PodUnscheduled", 'persistentvolumeclaim "rows" not found', "create its claim")
+        spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+        self.apply(bare("PersistentVolumeClaim", "rows") | {"spec": spec})
+        self.command("kicksled settle")
+        self.broken("pods", "PodUnready", 'secret "keys" not found', "what it waits for")
+        self.apply(bare("Secret", "keys"))
+        self.flows()
+
     def test_a_process_that_waits_for_a_secret(self):
         needy = server(envFrom=[{"secretRef": {"name": "keys"}}], readinessProbe=LISTENING)
         self.given(service({"targetPort": 8124}), needy, flags="--allow-processes default")

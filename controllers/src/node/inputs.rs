@@ -36,6 +36,11 @@ pub(super) fn waiting_for<'a>(cluster: &'a Snapshot, entry: &Entry) -> Vec<&'a E
     cluster.with(&pods, &index::needing(collection, entry.key.name())).map(|pod| &**pod).collect()
 }
 
+/// What about its claims keeps a Pod from being given any node.
+pub fn claim_obstacle(cluster: &Snapshot, pod: &Entry) -> Option<String> {
+    Inputs::of(cluster, pod).claim_obstacle().map(|missing| missing.message)
+}
+
 /// One Pod's inputs, as one snapshot has them.
 pub(super) struct Inputs<'a> {
     cluster: &'a Snapshot,

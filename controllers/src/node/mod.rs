@@ -24,6 +24,7 @@ use kicksled_store::Key;
 
 pub use self::containers::{ContainerStatus, Containers};
 pub use self::fit::{Obstacle, obstacles};
+pub use self::inputs::claim_obstacle;
 pub(crate) use self::kubelet::Kubelet;
 pub use self::processes::Processes;
 pub(crate) use self::registration::Registration;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kicksled_controllers::{Obstacle, obstacles};
+use kicksled_controllers::{Obstacle, claim_obstacle, obstacles};
 use kicksled_model::json::{items, text};
 use kicksled_model::views::{Node, View};
 use kicksled_store::{Key, Prefix};
@@ -139,6 +139,10 @@ impl Case<'_> {
             );
         } else if let Some(finding) = self.blame("node", entry).or_else(|| self.blame("scheduler", entry)) {
             return finding;
+        } else if let Some(why) = claim_obstacle(self.cluster, entry) {
+            let advice =
+                "create its claim, and a volume or a StorageClass for it; the Pod starts once the claim is bound";
+            return unscheduled("it waits for a claim").seeing([why]).fix(advice, []);
         }
         let nodes = self.explainer.nodes.list.iter().filter_map(|node| self.cluster.get(&node_key(&node.name)));
         let easiest = nodes.map(|node| (node, obstacles(entry, node))).min_by_key(|(_, obstacles)| obstacles.len());
