@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use futures_util::future::join_all;
 use kicksled_model::Object;
 use kicksled_store::Store;
 
@@ -52,15 +51,6 @@ impl Api {
                 Err(refusal) => return Err(refusal.into()),
             }
         }
-    }
-
-    /// Writes that do not depend on each other, together, so that they share syncs.
-    pub async fn write_all(&self, requests: &[Request]) -> Vec<Result<Answer, ApiError>> {
-        let mut answers = Vec::with_capacity(requests.len());
-        for some in requests.chunks(256) {
-            answers.extend(join_all(some.iter().map(|request| self.write(request))).await);
-        }
-        answers
     }
 
     /// What a write would commit, once its webhooks have been heard.

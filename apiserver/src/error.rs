@@ -1,13 +1,15 @@
-//! A refusal, as the API reports it. Programs act on its code, reason and details; the message is for people.
+//! A refusal, as the API reports it. Programs act on its code, reason and details, and many match its message too. So a
+//! message has upstream's phrase, and any advice of our own comes after that.
 
 use std::borrow::Cow;
 
+use kicksled_model::Status;
 use kicksled_model::json::text;
 use kicksled_store::{OutOfRange, Refusal};
 use serde_json::{Value, json};
 
 use crate::Kind;
-use crate::cursor::FieldError;
+use crate::cursor::{FieldError, Reason};
 use crate::webhooks::Call;
 
 /// Why a request was refused. A client receives it as a Status.
@@ -18,6 +20,8 @@ pub struct ApiError {
     reason: Cow<'static, str>,
     message: String,
     details: Option<Box<Value>>,
+    /// For a list whose continue token has expired: a token that goes on from the newest revision.
+    resume: Option<Box<str>>,
     /// What webhooks said before the request was refused.
     warnings: Box<[String]>,
     /// If there are any, this is no refusal yet: the request can go on once they have been answered.
@@ -34,7 +38,7 @@ impl ApiError {
         self.code == 404
     }
 
-    pub(crate) fn to_status(&self) -> Value {
+    pub(crate) fn to_status(&self) -> Status {
         let mut status = json!({
             "kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure",
             "code": self.code, "message": self.message,
@@ -45,13 +49,16 @@ impl ApiError {
         if let Some(details) = &self.details {
             status["details"] = (**details).clone();
         }
-        status
+        if let Some(token) = &self.resume {
+            status["metadata"]["continue"] = token.as_ref().into();
+        }
+        Status(status)
     }
 
     /// `reason` is the word that programs match on, such as `NotFound`. An empty one is left out of the Status.
     pub fn new(code: u16, reason: &'static str, message: impl ToString) -> Self {
         let (reason, message) = (reason.into(), message.to_string());
-        Self { code, reason, message, details: None, warnings: [].into(), calls: [].into() }
+        Self { code, reason, message, details: None, resume: None, warnings: [].into(), calls: [].into() }
     }
 
     pub fn bad_request(message: impl ToString) -> Self {
@@ -71,19 +78,39 @@ impl ApiError {
     }
 
     pub(crate) fn method_not_allowed(message: impl ToString) -> Self {
-        Self::new(405, "MethodNotAllowed", message)
+        let phrase = "the server does not allow this method on the requested resource";
+        Self::new(405, "MethodNotAllowed", format!("{phrase}: {}", message.to_string())).detailed(json!({}))
     }
 
     pub(crate) fn already_exists(kind: &Kind, name: &str) -> Self {
         Self::new(409, "AlreadyExists", format!("{kind} {name:?} already exists")).about(kind, name)
     }
 
+    /// The name is that of an object which has been deleted, and has not gone yet.
+    pub(crate) fn still_exists(kind: &Kind, name: &str) -> Self {
+        let error = Self::already_exists(kind, name);
+        Self { message: format!("object is being deleted: {}", error.message), ..error }
+    }
+
     pub(crate) fn conflict(kind: &Kind, name: &str, why: &str) -> Self {
-        Self::new(409, "Conflict", format!("Operation cannot be fulfilled on {kind} {name:?}: {why}")).about(kind, name)
+        Self::conflict_on(&kind.resource.group, &kind.resource.plural, name, why)
+    }
+
+    /// For the conflicts that upstream reports under another name than the resource's, such as `pods/binding`.
+    pub(crate) fn conflict_on(group: &str, resource: &str, name: &str, why: &str) -> Self {
+        let message = format!("Operation cannot be fulfilled on {} {name:?}: {why}", qualified(resource, group));
+        Self::new(409, "Conflict", message).detailed(details(group, resource, name))
+    }
+
+    /// `resume` is the token for the rest of the list as it is now.
+    pub(crate) fn expired_token(resume: String) -> Self {
+        let message = "The provided continue parameter is too old to display a consistent list result. List again from \
+                       the start, or go on with the token in this answer, which shows the rest as it is now.";
+        Self { resume: Some(resume.into()), ..Self::new(410, "Expired", message) }
     }
 
     pub(crate) fn too_large(message: impl ToString) -> Self {
-        Self::new(413, "RequestEntityTooLarge", message)
+        Self::new(413, "RequestEntityTooLarge", format!("Request entity too large: {}", message.to_string()))
     }
 
     pub(crate) fn internal(message: impl ToString) -> Self {
@@ -100,6 +127,12 @@ impl ApiError {
         Self::invalid_fields("meta.k8s.io", options, "", &[error])
     }
 
+    /// An option has none of the values that it may have.
+    pub(crate) fn unsupported_option(options: &str, field: &str, value: &Value, supported: &[&str]) -> Self {
+        let why = format!("supported values: \"{}\"", supported.join("\", \""));
+        Self::invalid_option(options, FieldError::worded(field, Reason::NotSupported, Some(value), why))
+    }
+
     pub(crate) fn invalid_fields(group: &str, kind: &str, name: &str, errors: &[FieldError]) -> Self {
         let faults: Vec<String> = errors.iter().map(|error| format!("{}: {}", error.field, error.message)).collect();
         let mut details = details(group, kind, name);
@@ -107,8 +140,8 @@ impl ApiError {
             .iter()
             .map(|error| json!({"field": error.field, "reason": error.reason.as_str(), "message": error.message}))
             .collect();
-        let dot = if group.is_empty() { "" } else { "." };
-        let message = format!("{kind}{dot}{group} {name:?} is invalid: {}", faults.join("; "));
+        let faults = if faults.len() > 1 { format!("[{}]", faults.join(", ")) } else { faults.concat() };
+        let message = format!("{} {name:?} is invalid: {faults}", qualified(kind, group));
         Self::new(422, "Invalid", message).detailed(details)
     }
 
@@ -181,6 +214,11 @@ impl ApiError {
     }
 }
 
+/// As in `deployments.apps`.
+fn qualified(name: &str, group: &str) -> String {
+    if group.is_empty() { name.to_owned() } else { format!("{name}.{group}") }
+}
+
 /// Names an object within a Status.
 pub(crate) fn details(group: &str, kind: &str, name: &str) -> Value {
     [("group", group), ("kind", kind), ("name", name)].into_iter().filter(|(_, value)| !value.is_empty()).collect()
@@ -189,12 +227,14 @@ pub(crate) fn details(group: &str, kind: &str, name: &str) -> Value {
 impl From<OutOfRange> for ApiError {
     fn from(error: OutOfRange) -> Self {
         match error {
-            OutOfRange::Compacted { .. } => {
-                Self::new(410, "Expired", format!("too old resource version: {error}; list again from the start"))
+            OutOfRange::Compacted { asked, oldest } => {
+                Self::new(410, "Expired", format!("too old resource version: {asked} ({oldest})"))
             }
             // Informers recognise this cause, and list afresh.
-            OutOfRange::Future { .. } => Self::new(504, "Timeout", format!("Too large resource version: {error}"))
-                .with_cause(json!({"reason": "ResourceVersionTooLarge", "message": "Too large resource version"})),
+            OutOfRange::Future { asked, newest } => {
+                Self::new(504, "Timeout", format!("Timeout: Too large resource version: {asked}, current: {newest}"))
+                    .with_cause(json!({"reason": "ResourceVersionTooLarge", "message": "Too large resource version"}))
+            }
         }
     }
 }

@@ -52,7 +52,7 @@ impl Attributes {
     }
 
     /// As a rule names it: `pods`, or `pods/log`.
-    fn full_resource(&self) -> String {
+    pub(crate) fn full_resource(&self) -> String {
         if self.subresource.is_empty() {
             self.resource.clone()
         } else {
@@ -106,7 +106,10 @@ impl<'a> Rights<'a> {
         let mut roles = self.bindings(&asked.namespace).into_iter().map(|it| role_of(&it.value.view(), it.key.scope()));
         let hint = match roles.find(|role| self.snapshot.get(role).is_none()) {
             _ if asked.is_kicksleds_own() => ", which needs the role cluster-admin".to_owned(),
-            Some(role) => format!("; it is bound to {role}, which does not exist"),
+            Some(role) => {
+                let kind = if role.collection() == ROLES { "role" } else { "clusterrole" };
+                format!(": RBAC: {kind}.rbac.authorization.k8s.io {:?} not found", role.name())
+            }
             None => String::new(),
         };
         Err(asked.refusal(self.user, &hint))

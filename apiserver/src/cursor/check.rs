@@ -8,6 +8,7 @@ use std::collections::HashSet;
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
+use kicksled_model::field_error::abridged;
 use serde_json::Value;
 
 use super::report::Report;
@@ -27,6 +28,15 @@ impl Cursor<'_> {
 
     pub(crate) fn invalid(self, why: impl Display) {
         self.file(Reason::Invalid, Some(self.value()), why);
+    }
+
+    /// Like [`invalid`](Self::invalid), and repeats even a struct or a map. Programs that match a whole message expect
+    /// a value in it. Not for what may hold a secret.
+    pub(crate) fn invalid_whole(self, why: impl Display) {
+        match self.value() {
+            Value::String(_) => self.invalid(why),
+            value => self.file(Reason::Invalid, None, format_args!("{}: {why}", abridged(&value.to_string()))),
+        }
     }
 
     /// Blames a part of this field, such as one key of a map, and does not repeat the field's value.
@@ -168,7 +178,7 @@ impl<'a> Cursor<'a> {
     /// The field must be as it was, which also rules out adding or removing it.
     pub(crate) fn immutable(self, old: Cursor<'_>) -> Self {
         if !self.equals(old) {
-            self.invalid("field is immutable");
+            self.invalid_whole("field is immutable");
         }
         self
     }
@@ -200,7 +210,8 @@ impl<'a> Cursor<'a> {
         match present.next() {
             Some((first, rules)) => {
                 rules(self.at(first));
-                present.for_each(|(name, _)| self.at(name).forbidden(format_args!("the {what} is already {first}")));
+                present
+                    .for_each(|(name, _)| self.at(name).forbidden(format_args!("may not specify more than 1 {what}")));
             }
             None => self.missing(format_args!("must specify a {what}")),
         }

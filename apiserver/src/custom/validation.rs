@@ -26,8 +26,8 @@ impl Custom {
         if !errors.iter().any(is_unsafe) {
             errors.extend(rules.check(new, old));
         } else if !rules.is_empty() {
-            let why =
-                "null: some validation rules were not checked because the object was invalid; mend the rest first";
+            let why = "null: some validation rules were not checked because the object was invalid; \
+                 correct the existing errors to complete validation";
             errors.push(FieldError::worded("", Reason::Invalid, None, why));
         }
         errors.truncate(FieldError::MOST);

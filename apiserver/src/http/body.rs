@@ -17,6 +17,12 @@ use crate::registry::MAX_BYTES;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
+const YAML: &str = "application/yaml";
+const JSON_PATCH: &str = "application/json-patch+json";
+const MERGE_PATCH: &str = "application/merge-patch+json";
+const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
+const APPLY_PATCH: &str = "application/apply-patch+yaml";
+
 pub(super) struct Payload {
     media_type: String,
     bytes: Bytes,
@@ -46,12 +52,12 @@ impl Payload {
     pub(super) fn object(&self) -> Result<Parsed, ApiError> {
         match &*self.media_type {
             "" | JSON => self.json(),
-            "application/yaml" => yaml::parse(&self.bytes).map_err(|error| unreadable("YAML", error)),
+            YAML => yaml::parse(&self.bytes).map_err(|error| unreadable("YAML", error)),
             PROTOBUF => match protobuf::decode(&self.bytes) {
                 Ok(value) => Ok(Parsed { value, duplicates: Vec::new() }),
                 Err(error) => Err(unreadable("protobuf", error)),
             },
-            _ => Err(self.unsupported(&format!("{JSON}, application/yaml or {PROTOBUF}"))),
+            _ => Err(self.unsupported(&[JSON, YAML, PROTOBUF])),
         }
     }
 
@@ -59,16 +65,16 @@ impl Payload {
     pub(super) fn applied(&self) -> Option<Result<Parsed, ApiError>> {
         // Most clients send JSON under this name, and its own parser is the quicker.
         let parse = || json::parse(&self.bytes).or_else(|_| yaml::parse(&self.bytes));
-        (self.media_type == "application/apply-patch+yaml").then(|| parse().map_err(|error| unreadable("YAML", error)))
+        (self.media_type == APPLY_PATCH).then(|| parse().map_err(|error| unreadable("YAML", error)))
     }
 
     /// The patch, and the fields that it gives twice.
     pub(super) fn patch(&self) -> Result<(Patch, Vec<String>), ApiError> {
-        let form = match self.media_type.strip_prefix("application/") {
-            Some("json-patch+json") => Patch::Json,
-            Some("merge-patch+json") => Patch::Merge,
-            Some("strategic-merge-patch+json") => Patch::Strategic,
-            _ => return Err(self.unsupported("a JSON patch, a merge patch, a strategic merge patch or an apply patch")),
+        let form = match &*self.media_type {
+            JSON_PATCH => Patch::Json,
+            MERGE_PATCH => Patch::Merge,
+            STRATEGIC_PATCH => Patch::Strategic,
+            _ => return Err(self.unsupported(&[JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH, APPLY_PATCH])),
         };
         self.json().map(|parsed| (form(parsed.value), parsed.duplicates))
     }
@@ -76,10 +82,8 @@ impl Payload {
     /// A custom kind has neither field numbers nor merge keys.
     pub(super) fn check_fit_for_custom_kinds(&self, is_scale: bool) -> Result<(), ApiError> {
         match &*self.media_type {
-            PROTOBUF if !is_scale => Err(self.unsupported(&format!("{JSON} or application/yaml"))),
-            "application/strategic-merge-patch+json" => {
-                Err(self.unsupported("a JSON patch, a merge patch or an apply patch"))
-            }
+            PROTOBUF if !is_scale => Err(self.unsupported(&[JSON, YAML])),
+            STRATEGIC_PATCH => Err(self.unsupported(&[JSON_PATCH, MERGE_PATCH, APPLY_PATCH])),
             _ => Ok(()),
         }
     }
@@ -88,8 +92,9 @@ impl Payload {
         json::parse(&self.bytes).map_err(|error| unreadable("JSON", error))
     }
 
-    fn unsupported(&self, supported: &str) -> ApiError {
-        let message = format!("the media type {:?} is not supported here; send {supported}", self.media_type);
+    fn unsupported(&self, supported: &[&str]) -> ApiError {
+        let phrase = "the body of the request was in an unknown format - accepted media types include";
+        let message = format!("{phrase}: {}", supported.join(", "));
         ApiError::new(415, "UnsupportedMediaType", message)
     }
 }
@@ -104,7 +109,7 @@ pub(super) fn discard(mut body: Body) {
 
 fn too_large(body: Body) -> ApiError {
     discard(body);
-    ApiError::too_large(format!("the request's body is over the limit of 3 MiB ({MAX_BYTES} bytes)"))
+    ApiError::too_large(format!("limit is {MAX_BYTES}; the request's body is over the limit of 3 MiB"))
 }
 
 fn unreadable(encoding: &str, error: impl std::fmt::Display) -> ApiError {

@@ -44,8 +44,8 @@ const GROUP_ORDER: [&str; 21] = [
     "flowcontrol",
 ];
 
-/// Subresources that lead into a running container, or to a real node.
-const STREAMS: [&str; 5] = ["attach", "exec", "log", "portforward", "proxy"];
+/// The subresources of upstream's that are not served.
+const UNSERVED: [(&str, &str); 2] = [("nodes", "proxy"), ("pods", "attach")];
 
 pub(super) async fn paths(shared: State) -> Response {
     let fixed = ["/api", "/apis", "/healthz", "/livez", "/openapi/v3", "/readyz", "/version"].map(String::from);
@@ -185,7 +185,7 @@ fn describe(resource: &Resource) -> Vec<Value> {
 
 /// Each with the group and version of its body, which are empty unless they differ from the resource's own.
 fn subresources(resource: &Resource) -> impl Iterator<Item = (&Subresource, [&str; 2])> {
-    resource.subresources.iter().filter(|part| !STREAMS.contains(&part.name)).map(|part| {
+    resource.subresources.iter().filter(|part| !UNSERVED.contains(&(&resource.plural, part.name))).map(|part| {
         let of_body = [&*part.group, &*part.version];
         (part, if of_body == [&*resource.group, &*resource.version] { ["", ""] } else { of_body })
     })

@@ -1,31 +1,37 @@
 //! The one handler for every kind and every verb.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use kicksled_model::{Object, append_json};
-use kicksled_store::{Origin, Revision, at_length};
+use futures_util::future::join_all;
+use kicksled_model::{Object, Status, append_json};
+use kicksled_store::{Key, Origin, Revision, at_length};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::body::Payload;
-use super::params::{self, Params};
+use super::params::Params;
 use super::present::Presenter;
 use super::target::{Target, Verb};
 use super::warnings::warn;
 use super::{Shared, faults, respond, served, watch};
 use crate::cursor::{FieldError, Reason};
 use crate::registry::{
-    Action, Answer, DeleteOptions, Fate, Page, Part, Request, Write, has_replicas, not_older_than, scale_of,
+    Action, Answer, DeleteOptions, Fate, FieldValidation, Page, Part, Request, Write, has_replicas, not_older_than,
+    scale_of,
 };
-use crate::webhooks::Tries;
+use crate::webhooks::{Admission, Tries};
 use crate::{Api, ApiError, User, error};
 
 /// `kubectl delete` looks twice, and waits for ever if a Pod is replaced by one of the same name in between. Upstream is
 /// too slow to hit that gap. Here a StatefulSet often would, so the delete is answered once its controller has acted.
 const REPLACEMENT_PATIENCE: Duration = Duration::from_millis(500);
+
+/// How many objects of a collection are deleted at once, so that they share a sync.
+const MAX_DELETES: usize = 256;
 
 pub(super) async fn handle(
     shared: &Shared,
@@ -87,7 +93,8 @@ impl Exchange<'_> {
     }
 
     async fn write(&self, payload: &Payload) -> Result<Response, ApiError> {
-        let (kind, mut answer) = (&self.target.kind, self.api.write(&self.request(payload)?).await?);
+        let request = self.request(payload)?;
+        let (kind, mut answer) = (&self.target.kind, self.api.write(&request).await?);
         if kind.as_custom().is_some_and(|custom| !custom.is_version_of(&answer.object)) {
             let tree = Tries::on(self.api).until_answered(|replies| kind.read(&answer.object, replies)).await?;
             answer.object = Object::from_tree(tree).map_err(ApiError::internal)?;
@@ -96,21 +103,28 @@ impl Exchange<'_> {
             // A busy cluster's answer is not held up for long, and is no less true.
             drop(self.api.store.at_rest(REPLACEMENT_PATIENCE).await);
         }
-        Ok(warn(self.present(&answer), &answer.warnings))
+        Ok(warn(self.present(&request.write.action, &answer), &answer.warnings))
     }
 
-    /// Deletes what a list would have shown, and answers with that list.
+    /// Deletes what a list would have shown, and answers with that list. It stops at the first refusal.
     async fn delete_collection(self, payload: &Payload) -> Result<Response, ApiError> {
-        let (page, pattern) = (self.page().await?, self.request(payload)?);
-        let mut requests = vec![pattern; page.items.len()];
-        for (request, entry) in requests.iter_mut().zip(&page.items) {
-            request.write.key = entry.key.clone();
+        let (pattern, page) = (self.request(payload)?, self.page().await?);
+        // Preconditions may be megabytes long, and each review by a webhook holds copies of its object and its user.
+        let is_heavy = matches!(pattern.write.action, Action::Delete(DeleteOptions { preconditions: Some(_), .. }))
+            || Admission::is_possible(&self.api.store.snapshot(), &pattern.kind);
+        let batch = if is_heavy { 1 } else { MAX_DELETES };
+        let delete = async |key: Key| {
+            let mut request = pattern.clone();
+            request.write.key = key;
+            self.api.write(&request).await.err().filter(|error| !error.is_not_found())
+        };
+        for entries in page.items.chunks(batch) {
+            let keys = Vec::from_iter(entries.iter().map(|entry| entry.key.clone()));
+            if let Some(error) = join_all(keys.into_iter().map(&delete)).await.into_iter().flatten().next() {
+                return Err(error);
+            }
         }
-        let mut failures = self.api.write_all(&requests).await.into_iter().filter_map(Result::err);
-        match failures.find(|error| !error.is_not_found()) {
-            Some(error) => Err(error),
-            None => Ok(respond(StatusCode::OK, self.presenter.list(page))),
-        }
+        Ok(respond(StatusCode::OK, self.presenter.list(page)))
     }
 
     fn request(&self, payload: &Payload) -> Result<Request, ApiError> {
@@ -134,16 +148,21 @@ impl Exchange<'_> {
             }
             _ => self.target.key(),
         };
+        let field_validation = match &action {
+            Action::Delete(options) => options.check().map(|()| FieldValidation::Ignore)?,
+            _ => self.params.field_validation(options)?,
+        };
         Ok(Request {
             kind: self.target.kind.clone(),
             write: Write::new(key, action).to(self.target.part),
             origin: Origin::new(&self.writer(options)?),
-            user: self.head.extensions.get::<User>().cloned(),
-            dry_run: params::dry_run(options, dry_runs.iter().map(String::as_str))?,
-            field_validation: self.params.field_validation(options)?,
+            user: self.head.extensions.get::<User>().cloned().map(Arc::new),
+            dry_run: Request::asks_for_dry_run(options, &dry_runs)?,
+            field_validation,
             duplicates,
             options: ["fieldManager", "fieldValidation"]
                 .into_iter()
+                .filter(|_| self.head.method != Method::DELETE)
                 .filter_map(|name| Some((name, self.params.text(name)?.to_owned())))
                 .collect(),
         })
@@ -155,28 +174,28 @@ impl Exchange<'_> {
             |field, reason, message| ApiError::invalid_option("PatchOptions", FieldError::new(field, reason, message));
         match (payload.applied().transpose()?, self.params.flag("force")) {
             (Some(_), _) if self.params.text("fieldManager").is_none() => {
-                Err(refuse("fieldManager", Reason::Required, "Required value: an apply must say who it is from"))
+                Err(refuse("fieldManager", Reason::Required, "Required value: is required for apply patch"))
             }
             (Some(body), force) => {
                 Ok((Action::Apply { config: body.value, force: force == Some(true) }, body.duplicates))
             }
-            (None, Some(_)) => Err(refuse("force", Reason::Forbidden, "Forbidden: only an apply can be forced")),
+            (None, Some(_)) => {
+                Err(refuse("force", Reason::Forbidden, "Forbidden: may not be specified for non-apply patch"))
+            }
             (None, None) => payload.patch().map(|(patch, twice)| (Action::Patch(patch), twice)),
         }
     }
 
-    /// They come in the body, or failing that in the query.
+    /// They come in the body, or failing that in the query. But a dry run is one wherever it is asked for.
     fn delete_options(&self, payload: &Payload, dry_runs: &mut Vec<String>) -> Result<DeleteOptions, ApiError> {
         if payload.is_empty() {
-            return Ok(DeleteOptions {
-                grace_period_seconds: self.params.number("gracePeriodSeconds")?,
-                propagation_policy: self.params.text("propagationPolicy").map(str::to_owned),
-                orphan_dependents: self.params.flag("orphanDependents"),
-                ..DeleteOptions::default()
-            });
+            return self.params.delete_options();
         }
         let refuse = |error| ApiError::bad_request(format!("the request's body is not valid DeleteOptions: {error}"));
         let body = payload.object()?.value;
+        if let Some(kind) = body["kind"].as_str().filter(|kind| !["", "DeleteOptions"].contains(kind)) {
+            return Err(ApiError::bad_request(format!("the body of a delete is DeleteOptions, not {kind:?}")));
+        }
         dry_runs.extend(Option::<Vec<String>>::deserialize(&body["dryRun"]).map_err(refuse)?.into_iter().flatten());
         Ok(Option::deserialize(body).map_err(refuse)?.unwrap_or_default())
     }
@@ -193,21 +212,28 @@ impl Exchange<'_> {
         Err(ApiError::invalid_option(options, FieldError::new("fieldManager", reason, message)))
     }
 
-    fn present(&self, answer: &Answer) -> Response {
+    fn present(&self, action: &Action, answer: &Answer) -> Response {
         let kind = &self.target.kind;
         let success = || json!({"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Success"});
         if matches!(self.target.part, Part::Binding | Part::Eviction) {
             let mut status: Value = success();
             status["code"] = 201.into();
-            return respond(StatusCode::CREATED, status.to_string());
+            return respond(StatusCode::CREATED, Status(status).to_string());
         }
         if self.head.method == Method::DELETE && answer.fate == Fate::Removed && !kind.rules.returns_deleted_object {
             let mut status = success();
             status["details"] = error::details(&kind.resource.group, &kind.resource.plural, answer.key.name());
             status["details"]["uid"] = answer.object.uid().into();
-            return respond(StatusCode::OK, status.to_string());
+            return respond(StatusCode::OK, Status(status).to_string());
         }
-        let code = if answer.fate == Fate::Created { StatusCode::CREATED } else { StatusCode::OK };
+        let code = match (answer.fate, action) {
+            (Fate::Created, _) => StatusCode::CREATED,
+            // Upstream tells only those who use the older option that the object is still there.
+            (Fate::Updated | Fate::Unchanged, Action::Delete(DeleteOptions { orphan_dependents: Some(false), .. })) => {
+                StatusCode::ACCEPTED
+            }
+            _ => StatusCode::OK,
+        };
         respond(code, self.show(&answer.object, answer.revision))
     }
 

@@ -8,7 +8,7 @@ use kicksled_store::Revision;
 use super::target::Target;
 use crate::ApiError;
 use crate::cursor::{FieldError, Reason};
-use crate::registry::{FieldValidation, Paging, ReadAt, Selection, Start};
+use crate::registry::{DeleteOptions, FieldValidation, Paging, Preconditions, ReadAt, Selection, Start};
 
 /// A query, decoded. Of a name that is given twice the first counts, except to [`all`](Self::all).
 pub struct Params(Vec<(String, String)>);
@@ -40,7 +40,9 @@ impl Params {
 
     /// `0` means "any revision", like none at all.
     pub(super) fn resource_version(&self) -> Result<Option<Revision>, ApiError> {
-        Ok(self.number("resourceVersion")?.filter(|&number| number != 0).map(Revision))
+        let number = self.number("resourceVersion");
+        let number = number.map_err(|error| ApiError::bad_request(format!("invalid resource version: {error}")))?;
+        Ok(number.filter(|&number| number != 0).map(Revision))
     }
 
     pub(super) fn selection(&self, target: &Target) -> Result<Selection, ApiError> {
@@ -50,26 +52,42 @@ impl Params {
     }
 
     pub(super) fn list(&self) -> Result<(ReadAt, Paging), ApiError> {
+        // No list takes that long, but the value must be a number all the same.
+        self.number::<i64>("timeoutSeconds")?;
         let limit =
             self.number::<i64>("limit")?.and_then(|limit| usize::try_from(limit).ok()).filter(|&limit| limit > 0);
         let paging = Paging { limit, resume: self.text("continue").map(str::to_owned) };
         let (version, matching) = (self.resource_version()?, self.text("resourceVersionMatch"));
         if self.flag("sendInitialEvents").is_some() {
-            return Err(forbidden("sendInitialEvents", "only a watch can send initial events"));
+            return Err(forbidden("sendInitialEvents", "sendInitialEvents is forbidden for list"));
         }
-        if matching.is_some() && (self.text("resourceVersion").is_none() || paging.resume.is_some()) {
-            return Err(forbidden("resourceVersionMatch", "needs a resourceVersion, and no continue token"));
+        if matching.is_some() && self.text("resourceVersion").is_none() {
+            return Err(forbidden_match("unless resourceVersion is provided"));
+        }
+        if matching.is_some() && paging.resume.is_some() {
+            return Err(forbidden_match("when continue is provided"));
         }
         if version.is_some() && paging.resume.is_some() {
-            return Err(ApiError::bad_request("a continue token names its own revision; leave out resourceVersion"));
+            return Err(ApiError::bad_request("specifying resource version is not allowed when using continue"));
         }
         let at = match (matching, version) {
-            (Some("Exact"), None) => return Err(forbidden("resourceVersionMatch", "revision 0 cannot be exact")),
+            (Some("Exact"), None) => {
+                let why = r#"resourceVersionMatch "exact" is forbidden for resourceVersion "0""#;
+                return Err(forbidden("resourceVersionMatch", why));
+            }
             (Some("Exact"), Some(revision)) => ReadAt::Exactly(revision),
             // How an exact read was asked for before there was a parameter for it.
             (None, Some(revision)) if limit.is_some() => ReadAt::Exactly(revision),
             (None | Some("NotOlderThan"), _) => ReadAt::AtLeast(version.unwrap_or_default()),
-            (Some(_), _) => return Err(unsupported("ListOptions", "resourceVersionMatch", "Exact or NotOlderThan")),
+            (Some(other), _) => {
+                let supported = &["Exact", "NotOlderThan", ""];
+                return Err(ApiError::unsupported_option(
+                    "ListOptions",
+                    "resourceVersionMatch",
+                    &other.into(),
+                    supported,
+                ));
+            }
         };
         Ok((at, paging))
     }
@@ -78,11 +96,15 @@ impl Params {
         let version = self.resource_version()?;
         let at_least = version.unwrap_or_default();
         match (self.flag("sendInitialEvents"), self.text("resourceVersionMatch")) {
+            (_, Some(_)) if self.text("continue").is_some() => Err(forbidden_match("when continue is provided")),
             (None, None) => Ok(version.map_or(Start::Existing { at_least, marked: false }, Start::After)),
             (Some(false), Some("NotOlderThan")) => Ok(version.map_or(Start::Now, Start::After)),
             (Some(true), Some("NotOlderThan")) => Ok(Start::Existing { at_least, marked: self.wants_bookmarks() }),
-            (Some(_), _) => Err(forbidden("resourceVersionMatch", "sendInitialEvents needs this to be NotOlderThan")),
-            (None, Some(_)) => Err(forbidden("resourceVersionMatch", "a watch takes this only with sendInitialEvents")),
+            (Some(_), _) => Err(forbidden(
+                "resourceVersionMatch",
+                "sendInitialEvents requires setting resourceVersionMatch to NotOlderThan",
+            )),
+            (None, Some(_)) => Err(forbidden_match("for watch unless sendInitialEvents is provided")),
         }
     }
 
@@ -96,22 +118,31 @@ impl Params {
             Some("Strict") => Ok(FieldValidation::Strict),
             Some("Warn") | None => Ok(FieldValidation::Warn),
             Some("Ignore") => Ok(FieldValidation::Ignore),
-            Some(_) => Err(unsupported(options, "fieldValidation", "Strict, Warn or Ignore")),
+            Some(other) => {
+                let supported = &["", "Ignore", "Strict", "Warn"];
+                Err(ApiError::unsupported_option(options, "fieldValidation", &other.into(), supported))
+            }
         }
     }
-}
 
-/// Whether the `dryRun` values of a query or a body ask for one.
-pub(super) fn dry_run<'a>(options: &str, mut values: impl Iterator<Item = &'a str>) -> Result<bool, ApiError> {
-    values
-        .try_fold(false, |_, value| if value == "All" { Ok(true) } else { Err(unsupported(options, "dryRun", "All")) })
+    /// Those of a delete that has no body.
+    pub(super) fn delete_options(&self) -> Result<DeleteOptions, ApiError> {
+        let [uid, resource_version, propagation_policy] =
+            ["uid", "resourceVersion", "propagationPolicy"].map(|name| self.text(name).map(str::to_owned));
+        let has_preconditions = uid.is_some() || resource_version.is_some();
+        Ok(DeleteOptions {
+            grace_period_seconds: self.number("gracePeriodSeconds")?,
+            preconditions: has_preconditions.then_some(Preconditions { uid, resource_version }),
+            propagation_policy,
+            orphan_dependents: self.flag("orphanDependents"),
+        })
+    }
 }
 
 fn forbidden(field: &str, why: &str) -> ApiError {
     ApiError::invalid_option("ListOptions", FieldError::new(field, Reason::Forbidden, format!("Forbidden: {why}")))
 }
 
-fn unsupported(options: &str, field: &str, supported: &str) -> ApiError {
-    let error = FieldError::new(field, Reason::NotSupported, format!("Unsupported value: use {supported}"));
-    ApiError::invalid_option(options, error)
+fn forbidden_match(when: &str) -> ApiError {
+    forbidden("resourceVersionMatch", &format!("resourceVersionMatch is forbidden {when}"))
 }

@@ -149,14 +149,14 @@ fn validate_update(claim: Cursor, old: Cursor) {
     };
     let mut fields = spec.entries().chain(was.entries()).map(|(field, _)| field);
     if let Some(field) = fields.find(|field| !spec.at(field).equals(was.at(field)) && !may_change(field)) {
-        let open = "resources.requests and volumeAttributesClassName of a bound claim";
-        spec.forbidden(format_args!("spec is immutable after creation, except {open}; {field} was changed"));
+        let open = "resources.requests and volumeAttributesClassName for bound claims";
+        spec.forbidden(format_args!("spec is immutable after creation except {open}; {field} was changed"));
     }
     spec.at("volumeMode").immutable(was.at("volumeMode"));
 
     // An expansion that failed may be taken back, but a volume never shrinks.
     let (asked, capacity) = (size(spec).quantity(), old.at("status").at("capacity").at("storage").quantity());
-    size(spec).only_if(asked >= size(was).quantity() || asked > capacity, "must be more than status.capacity");
+    size(spec).only_if(asked >= size(was).quantity() || asked > capacity, "field can not be less than status.capacity");
     let (attributes, in_force) = (attributes_class(claim), old.at("status").at("currentVolumeAttributesClassName"));
     if in_force.is_set() && attributes.is_empty() && !attributes.equals(attributes_class(old)) {
         attributes.forbidden("may not be removed once it is in force");

@@ -28,6 +28,7 @@ pub(super) static RULES: Rules = Rules {
         Selectable::string("reason", &["reason"]),
         Selectable::string("reportingComponent", &["reportingComponent"]),
         Selectable::string("source", &["source", "component"]),
+        Selectable::string("source", &["reportingComponent"]),
         Selectable::string("type", &["type"]),
     ],
     columns: COLUMNS,

@@ -81,7 +81,7 @@ fn owner_references(owners: Cursor) {
         owners.must(!is_event, "an Event cannot be an owner");
     }
     let controllers = owners.items().filter(|owner| owner.at("controller").is_true()).count();
-    owners.must(controllers <= 1, "only one owner can be the controller");
+    owners.must(controllers <= 1, "Only one reference can have Controller set to true");
 }
 
 fn api_version(text: &str) -> Result<(), &'static str> {

@@ -108,7 +108,7 @@ fn validate_update(spec: Cursor, old: Cursor) {
     for (name, _) in sources() {
         let source = spec.at(name);
         if !(source.equals(old.at(name)) || name == "csi" && gains_only_secret(source)) {
-            source.forbidden("a volume's source is immutable");
+            source.forbidden("spec.persistentvolumesource is immutable after creation");
         }
     }
     spec.at("volumeMode").immutable(old.at("volumeMode"));

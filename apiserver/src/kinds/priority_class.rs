@@ -26,7 +26,7 @@ pub(super) static RULES: Rules = Rules {
 fn validate(class: Cursor, old: Option<Cursor>) {
     let (name, value, policy) = (class.at("metadata").at("name"), class.at("value"), class.at("preemptionPolicy"));
     if let Some(old) = old {
-        value.only_if(value.equals(old.at("value")), "field is immutable");
+        value.only_if(value.equals(old.at("value")), "may not be changed in an update.");
         policy.immutable(old.at("preemptionPolicy"));
         return;
     }

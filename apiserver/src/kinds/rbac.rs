@@ -94,7 +94,9 @@ fn validate_binding(binding: Cursor, old: Option<Cursor>, scope: Scope) {
     role.at("kind").one_of(if scope == Scope::Cluster { &["ClusterRole"] } else { &["Role", "ClusterRole"] });
     role.at("name").required().is(path_segment);
     if let Some(old) = old {
-        role.must(role.equals(old.at("roleRef")), "cannot change roleRef; delete the binding and create it again");
+        if !role.equals(old.at("roleRef")) {
+            role.invalid_whole("cannot change roleRef");
+        }
     }
     for subject in binding.at("subjects").items() {
         let name = subject.at("name").required();

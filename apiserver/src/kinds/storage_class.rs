@@ -48,7 +48,7 @@ fn validate(class: Cursor, old: Option<Cursor>) {
     let Some(old) = old else { return };
     for field in ["parameters", "provisioner", "reclaimPolicy"] {
         if !class.at(field).equals(old.at(field)) {
-            class.at(field).forbidden("field is immutable");
+            class.at(field).forbidden(format_args!("updates to {field} are forbidden."));
         }
     }
     class.at("volumeBindingMode").immutable(old.at("volumeBindingMode"));

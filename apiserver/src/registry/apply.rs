@@ -1,25 +1,34 @@
 //! Server-side apply, and the record of who set which field that it relies on. The merging is
 //! [`kicksled_model::fields`]; here is where it fits into a write.
 
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use kicksled_model::conform;
 use kicksled_model::fields::{self, ApplyError, Conflict, Manager};
+use kicksled_model::schema::Resource;
 use serde_json::{Value, json};
 
 use super::scale::with_replicas;
-use super::{Action, Attempt, Part, Prepared};
+use super::{Action, Attempt, Part, Prepared, meta};
 use crate::ApiError;
 
 impl<'a> Attempt<'a> {
     pub(super) fn apply(mut self, config: &Value, force: bool) -> Result<Prepared, ApiError> {
         let (api_version, kind) = (&*self.kind.api_version, &*self.kind.resource.kind);
         if config["apiVersion"] != api_version || config["kind"] != kind {
-            let why = format!("an object applied to this path must give apiVersion {api_version:?} and kind {kind:?}");
+            let why = format!("invalid object type: this path takes apiVersion {api_version:?} and kind {kind:?}");
             return Err(ApiError::bad_request(why));
         }
         if !config["metadata"]["managedFields"].is_null() {
-            return Err(ApiError::bad_request("metadata.managedFields must be nil: leave it out of what you apply"));
+            return Err(ApiError::bad_request("metadata.managedFields must be nil"));
         }
-        // So that a wrong field or type is described as in any other write.
-        self.fit(api_version, kind, self.kind.schema(), &mut config.clone()).map_err(misfit)?;
+        // So that a wrong type is described as in any other write, and so is an unknown field in a manifest file.
+        if self.request.user.is_some() {
+            conform(self.kind.schema(), &mut config.clone()).map_err(|error| self.misfit(config, error))?;
+        } else {
+            self.fit(api_version, kind, self.kind.schema(), &mut config.clone()).map_err(ApiError::bad_request)?;
+        }
 
         self.check_valid(
             self.key(),
@@ -28,7 +37,8 @@ impl<'a> Attempt<'a> {
 
         let current = if self.part() == Part::Whole { self.snapshot.get(self.key()) } else { Some(self.current()?) };
         let old = current.map(|current| self.read(current)).transpose()?;
-        let merged = fields::apply(self.kind.schema(), old.as_ref(), config, &self.manager(), force).map_err(refuse)?;
+        let merged = fields::apply(self.kind.schema(), old.as_ref(), config, &self.manager(), force)
+            .map_err(|error| self.refuse_apply(config, error))?;
         let new = self.decode(merged).map_err(ApiError::bad_request)?;
         self.check_name(&new)?;
         match current.zip(old) {
@@ -43,8 +53,8 @@ impl<'a> Attempt<'a> {
             Value::Null => json!({}),
             replicas => with_replicas(self.kind, replicas.clone()),
         };
-        let merged =
-            fields::apply(self.kind.schema(), Some(workload), &config, &self.manager(), force).map_err(refuse)?;
+        let merged = fields::apply(self.kind.schema(), Some(workload), &config, &self.manager(), force)
+            .map_err(|error| self.refuse_apply(scale, error))?;
         Ok(merged["metadata"]["managedFields"].clone())
     }
 
@@ -68,21 +78,31 @@ impl<'a> Attempt<'a> {
             ignored: self.out_of_reach(),
         }
     }
+
+    /// The client is at fault, but this is upstream's code for a configuration that does not fit its schema.
+    fn misfit(&self, config: &Value, why: impl Display) -> ApiError {
+        let Resource { group, version, kind, .. } = &self.kind.resource;
+        let (namespace, name) = (meta(config, "namespace"), meta(config, "name"));
+        let object = format!("{namespace}/{name}; {group}/{version}, Kind={kind}");
+        ApiError::new(500, "", format!("failed to create typed patch object ({object}): {why}"))
+    }
+
+    fn refuse_apply(&self, config: &Value, error: ApplyError) -> ApiError {
+        let ApplyError::Conflicts(conflicts) = error else { return self.misfit(config, error) };
+        let causes = conflicts.iter().map(|Conflict { field, manager }| {
+            json!({"reason": "FieldManagerConflict", "field": field, "message": format!("conflict with {manager}")})
+        });
+        ApiError::new(409, "Conflict", describe(&conflicts)).with_causes(causes)
+    }
 }
 
-/// The client is at fault, but this is upstream's code for a configuration that does not fit its schema.
-fn misfit(why: String) -> ApiError {
-    ApiError::new(500, "", why)
-}
-
-fn refuse(error: ApplyError) -> ApiError {
-    let ApplyError::Conflicts(conflicts) = error else { return misfit(error.to_string()) };
-    let each: Vec<String> =
-        conflicts.iter().map(|Conflict { field, manager, .. }| format!("conflict with {manager}: {field}")).collect();
-    let plural = if each.len() == 1 { "" } else { "s" };
-    let causes = conflicts.iter().map(|Conflict { field, manager, .. }| {
-        json!({"reason": "FieldManagerConflict", "field": field, "message": format!("conflict with {manager}")})
-    });
-    ApiError::new(409, "Conflict", format!("Apply failed with {} conflict{plural}: {}", each.len(), each.join("\n")))
-        .with_causes(causes)
+fn describe(conflicts: &[Conflict]) -> String {
+    if let [Conflict { field, manager }] = conflicts {
+        return format!("Apply failed with 1 conflict: conflict with {manager}: {field}");
+    }
+    let mut by_manager = BTreeMap::new();
+    for Conflict { field, manager } in conflicts {
+        *by_manager.entry(manager).or_insert_with(|| format!("conflicts with {manager}:")) += &format!("\n- {field}");
+    }
+    format!("Apply failed with {} conflicts: {}", conflicts.len(), Vec::from_iter(by_manager.into_values()).join("\n"))
 }

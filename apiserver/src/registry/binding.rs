@@ -25,12 +25,14 @@ impl Attempt<'_> {
         self.check_preconditions(current, meta(&binding, "uid"), meta(&binding, "resourceVersion"))?;
 
         let mut pod = self.read(current)?;
+        let name = self.key().name();
+        let conflict = |why: &str| ApiError::conflict_on("", "pods/binding", name, &format!("pod {name} {why}"));
         if let Some(node) = pod["spec"]["nodeName"].as_str() {
-            return Err(self.conflict(&format!("the Pod is already assigned to node {node:?}")));
+            return Err(conflict(&format!("is already assigned to node {node:?}")));
         } else if current.value.is_deleting() {
-            return Err(self.conflict("the Pod is being deleted"));
+            return Err(conflict("is being deleted, cannot be assigned to a host"));
         } else if !pod["spec"]["schedulingGates"].is_null() {
-            return Err(self.conflict("the Pod still has scheduling gates"));
+            return Err(conflict("has non-empty .spec.schedulingGates"));
         }
         pod["spec"]["nodeName"] = node.into();
         for (name, value) in binding["metadata"]["annotations"].as_object().into_iter().flatten() {

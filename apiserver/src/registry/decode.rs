@@ -1,10 +1,11 @@
 //! From a body to a tree that rules can trust: of the path's type, in its namespace, and fitted to its schema.
 
-use kicksled_model::conform;
+use kicksled_model::field_error::abridged;
 use kicksled_model::schema::Schema;
+use kicksled_model::{ConformError, conform};
 use serde_json::{Map, Value};
 
-use super::{Attempt, FieldValidation, meta};
+use super::{Action, Attempt, FieldValidation, meta};
 use crate::ApiError;
 
 impl Attempt<'_> {
@@ -38,6 +39,26 @@ impl Attempt<'_> {
         schema: Schema<'_>,
         body: &mut Value,
     ) -> Result<(), String> {
+        self.fit_fields(api_version, kind, schema, body).map_err(|why| {
+            // What a patch comes to is not what its client sent, and no program reads what a manifest file is told.
+            if self.request.user.is_none() || matches!(self.request.write.action, Action::Patch(_)) {
+                return why;
+            }
+            let given =
+                |field: &str, usual| abridged(body[field].as_str().filter(|it| !it.is_empty()).unwrap_or(usual));
+            let (given_kind, given_version) = (given("kind", kind), given("apiVersion", api_version));
+            let version = given_version.rsplit('/').next().unwrap_or_default();
+            format!("{given_kind} in version {version:?} cannot be handled as a {kind}: {why}")
+        })
+    }
+
+    fn fit_fields(
+        &mut self,
+        api_version: &str,
+        kind: &str,
+        schema: Schema<'_>,
+        body: &mut Value,
+    ) -> Result<(), String> {
         let request = self.request;
         if !body.is_object() {
             return Err(format!("a {kind} must be an object"));
@@ -48,7 +69,7 @@ impl Attempt<'_> {
                 given => return Err(format!("{field} is {given}, but this path takes {wanted:?}")),
             }
         }
-        let unknown = conform(schema, body).map_err(|error| error.to_string())?;
+        let unknown = conform(schema, body).map_err(undecodable)?;
 
         let duplicate = request.duplicates.iter().map(|path| format!("duplicate field {path:?}"));
         let faults: Vec<String> =
@@ -71,16 +92,21 @@ impl Attempt<'_> {
                 body["metadata"]["namespace"] = namespace.into();
                 Ok(())
             }
-            given => Err(format!("the object's namespace is {given:?}, but the request's is {namespace:?}")),
+            _ => {
+                Err("the namespace of the provided object does not match the namespace sent on the request".to_owned())
+            }
         }
     }
 
     pub(super) fn check_name(&self, body: &Value) -> Result<(), ApiError> {
         match (meta(body, "name"), self.key().name()) {
             (given, wanted) if given == wanted => Ok(()),
-            (given, wanted) => {
-                Err(ApiError::bad_request(format!("the object's name is {given:?}, but the request's is {wanted:?}")))
-            }
+            ("", wanted) => Err(ApiError::bad_request(format!(
+                "the name of the object ({wanted} based on URL) was undeterminable: name must be provided"
+            ))),
+            (given, wanted) => Err(ApiError::bad_request(format!(
+                "the name of the object ({given}) does not match the name on the URL ({wanted})"
+            ))),
         }
     }
 
@@ -88,6 +114,16 @@ impl Attempt<'_> {
     pub(super) fn tidy(&self, tree: &mut Value) -> Result<(), ApiError> {
         conform(self.kind.schema(), tree).map(drop).map_err(ApiError::internal)
     }
+}
+
+/// Go's words for a value of the wrong form, and then ours, which name the field.
+fn undecodable(error: ConformError) -> String {
+    let phrase = match error.problem {
+        problem if problem.contains("quantity") => "quantities must match the regular expression of their format",
+        problem if problem.contains("base64") => "illegal base64 data",
+        _ => "json: cannot unmarshal a value",
+    };
+    format!("{phrase}: {error}")
 }
 
 pub(super) fn builtin_schema(api_version: &str, kind: &str) -> Result<Schema<'static>, ApiError> {

@@ -4,10 +4,12 @@
 //! What should become of an object's dependents is written down as a finalizer too, for the garbage collector to read.
 
 use jiff::{SignedDuration, Timestamp};
+use kicksled_model::field_error::abridged;
 use kicksled_model::time;
+use kicksled_model::views::{Definition, View};
 use serde_json::Value;
 
-use super::{Attempt, DeleteOptions, Preconditions, Prepared, meta};
+use super::{Attempt, DeleteOptions, NAMESPACES, Preconditions, Prepared, meta};
 use crate::ApiError;
 use crate::cursor::{FieldError, Reason};
 
@@ -22,7 +24,7 @@ const ORPHANING_BY_DEFAULT: [&str; 2] = ["jobs.batch", "replicationcontrollers"]
 
 impl Attempt<'_> {
     pub(super) fn delete(mut self, options: &DeleteOptions) -> Result<Prepared, ApiError> {
-        check_options(options)?;
+        options.check()?;
         let object = self.read(self.current()?)?;
         self.check_delete_preconditions(options)?;
         self.review(&mut Value::Null, Some(&object))?;
@@ -51,13 +53,29 @@ impl Attempt<'_> {
         if self.is_ready_to_go(&object) { self.remove(object) } else { self.store(current.key.clone(), object) }
     }
 
+    /// Even an empty text is a precondition.
     pub(super) fn check_delete_preconditions(&self, options: &DeleteOptions) -> Result<(), ApiError> {
         let Some(Preconditions { uid, resource_version }) = &options.preconditions else { return Ok(()) };
-        self.check_preconditions(
-            self.current()?,
-            uid.as_deref().unwrap_or(""),
-            resource_version.as_deref().unwrap_or(""),
-        )
+        let current = self.current()?;
+        let revision = current.revision.to_string();
+        let (field, wanted, found, cause) = match (uid, resource_version) {
+            (Some(uid), _) if uid != current.value.uid() => {
+                ("UID", uid, current.value.uid(), "deleted and then recreated")
+            }
+            (_, Some(version)) if *version != revision => ("ResourceVersion", version, &*revision, "modified"),
+            _ => return Ok(()),
+        };
+        // Upstream deletes these two by code of their own, which has other words.
+        if [NAMESPACES, Definition::COLLECTION].contains(&self.kind.collection()) {
+            return Err(self.conflict(&precondition_failed(field, wanted, found)));
+        }
+        let why = format!(
+            "the {field} in the precondition ({}) does not match the {field} in record ({found}). \
+             The object might have been {cause}",
+            abridged(wanted)
+        );
+        let resource = &self.kind.resource;
+        Err(ApiError::conflict_on(&resource.group, &resource.kind, self.key().name(), &why))
     }
 
     /// Whether the object has been deleted, and nothing holds it any longer.
@@ -121,13 +139,25 @@ fn after(time: Timestamp, seconds: i64) -> Timestamp {
     time.checked_add(SignedDuration::from_secs(seconds.clamp(-CENTURY, CENTURY))).unwrap_or(time)
 }
 
-pub(super) fn check_options(options: &DeleteOptions) -> Result<(), ApiError> {
-    let (reason, message) = match options.propagation_policy.as_deref() {
-        Some(_) if options.orphan_dependents.is_some() => {
-            (Reason::Invalid, "Invalid value: give either this or orphanDependents, not both")
+pub(super) fn precondition_failed(field: &str, wanted: &str, found: &str) -> String {
+    format!("Precondition failed: {field} in precondition: {}, {field} in object meta: {found}", abridged(wanted))
+}
+
+impl DeleteOptions {
+    /// Refuses options that make no sense, whatever the object.
+    pub(crate) fn check(&self) -> Result<(), ApiError> {
+        const FIELD: &str = "propagationPolicy";
+        match self.propagation_policy.as_deref() {
+            Some(policy) if self.orphan_dependents.is_some() => {
+                let why = "orphanDependents and deletionPropagation cannot be both set";
+                let error = FieldError::worded(FIELD, Reason::Invalid, Some(&policy.into()), why);
+                Err(ApiError::invalid_option("DeleteOptions", error))
+            }
+            None | Some("Background" | "Foreground" | "Orphan") => Ok(()),
+            Some(policy) => {
+                let supported = &["Foreground", "Background", "Orphan", "nil"];
+                Err(ApiError::unsupported_option("DeleteOptions", FIELD, &policy.into(), supported))
+            }
         }
-        None | Some("Background" | "Foreground" | "Orphan") => return Ok(()),
-        Some(_) => (Reason::NotSupported, "Unsupported value: use Background, Foreground or Orphan"),
-    };
-    Err(ApiError::invalid_option("DeleteOptions", FieldError::new("propagationPolicy", reason, message)))
+    }
 }

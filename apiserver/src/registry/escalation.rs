@@ -57,14 +57,9 @@ impl Attempt<'_> {
         let why = match rights.lacking(&wanted, namespace) {
             Ok(gaps) if gaps.is_empty() => return Ok(()),
             Ok(gaps) => {
-                let named = gaps.iter().take(MOST_NAMED).map(|gap| match (&gap.path, &*gap.name) {
-                    (Some(_), _) => gap.to_string(),
-                    (None, "") => format!("{gap}, whatever its name"),
-                    (None, name) => format!("{gap}, named {name:?}"),
-                });
-                // Programs search for these words.
-                let start = "is attempting to grant RBAC permissions not currently held, such as to";
-                format!("user {:?} {start} {}", user.name, Vec::from_iter(named).join("; "))
+                let named = Vec::from_iter(gaps.iter().take(MOST_NAMED).map(as_rule)).join("\n");
+                let phrase = "is attempting to grant RBAC permissions not currently held";
+                format!("user {:?} (groups=[{}]) {phrase}:\n{named}", user.name, quoted(&user.groups))
             }
             Err(TooIntricate) => {
                 "its rules are too many to compare with the user's own; split the role, or have the verb escalate or bind".into()
@@ -83,6 +78,20 @@ impl Attempt<'_> {
         let may = |name: &str| rights.require(&Attributes::new(verb, "certificates.k8s.io", "signers", "", name));
         may(&format!("{}/*", signer.split('/').next().unwrap_or_default())).or_else(|_| may(signer))
     }
+}
+
+/// A right that is lacking, in the form of upstream's refusal.
+fn as_rule(gap: &Attributes) -> String {
+    let Attributes { verb, group, name, .. } = gap;
+    if let Some(path) = &gap.path {
+        return format!("{{NonResourceURLs:[{path:?}], Verbs:[{verb:?}]}}");
+    }
+    let names = if name.is_empty() { String::new() } else { format!("ResourceNames:[{name:?}], ") };
+    format!("{{APIGroups:[{group:?}], Resources:[{:?}], {names}Verbs:[{verb:?}]}}", gap.full_resource())
+}
+
+fn quoted(words: &[String]) -> String {
+    Vec::from_iter(words.iter().map(|word| format!("{word:?}"))).join(" ")
 }
 
 /// Whether only owners and finalizers differ, which a garbage collector must be able to edit without holding the rights.

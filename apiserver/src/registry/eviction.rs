@@ -4,7 +4,7 @@
 //! Here it is one commit. It names as many healthy Pods as the budget demands, and lands only if none of them has
 //! changed. So of two evictions that each rely on the other's Pod, one loses the race and is decided again.
 
-use kicksled_model::json::items;
+use kicksled_model::json::{items, text};
 use kicksled_model::selector::LabelSelector;
 use kicksled_model::views::{Pod, View};
 use kicksled_model::well_known::BUDGETS;
@@ -13,9 +13,12 @@ use kicksled_store::{Entry, Guard, Prefix};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::delete::check_options;
-use super::{Attempt, DeleteOptions, Prepared, may_select, selected};
+use super::{Attempt, DeleteOptions, Prepared, Request, may_select, meta, selected};
 use crate::ApiError;
+use crate::cursor::{FieldError, Reason};
+
+/// An option that a delete ignores, and an eviction refuses.
+const UNSAFE_DELETE: &str = "ignoreStoreReadErrorWithClusterBreakingPotential";
 
 impl Attempt<'_> {
     pub(super) fn evict(mut self, mut eviction: Value) -> Result<Prepared, ApiError> {
@@ -23,12 +26,22 @@ impl Attempt<'_> {
         if eviction["apiVersion"] == "policy/v1beta1" {
             eviction["apiVersion"] = "policy/v1".into();
         }
+        if meta(&eviction, "name") != self.key().name() {
+            return Err(ApiError::bad_request("name in URL does not match name in Eviction object"));
+        }
         let mut eviction = self.decode_request("policy/v1", "Eviction", eviction)?;
-        self.dry_run |= !eviction["deleteOptions"]["dryRun"].is_null();
+        if eviction["deleteOptions"][UNSAFE_DELETE] == true {
+            let field = format!("deleteOptions.{UNSAFE_DELETE}");
+            let error =
+                FieldError::worded(field, Reason::Invalid, Some(&true.into()), "can not be set for pod eviction");
+            return Err(ApiError::invalid_fields("policy", "Eviction", self.key().name(), &[error]));
+        }
+        let dry_runs = Vec::from_iter(items(&eviction["deleteOptions"]["dryRun"]).map(text));
+        self.dry_run |= Request::asks_for_dry_run("DeleteOptions", &dry_runs)?;
         self.review(&mut eviction, None)?;
         let options = eviction["deleteOptions"].take();
         let options = Option::<DeleteOptions>::deserialize(options).map_err(ApiError::bad_request)?.unwrap_or_default();
-        check_options(&options)?;
+        options.check()?;
 
         let current = self.current()?;
         self.consult_budget(current)?;
@@ -37,7 +50,7 @@ impl Attempt<'_> {
             // A Job's failure policy can tell by this that the Pod was not to blame.
             let mark = json!({
                 "type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI",
-                "message": "The Pod has been evicted", "lastTransitionTime": time::seconds(self.now),
+                "message": "Eviction API: evicting", "lastTransitionTime": time::seconds(self.now),
             });
             let others = items(&pod["status"]["conditions"]).filter(|other| other["type"] != mark["type"]);
             pod["status"]["conditions"] = others.chain([&mark]).cloned().collect();
@@ -58,7 +71,8 @@ impl Attempt<'_> {
         });
         let Some((stored, selector)) = budgets.next() else { return Ok(()) };
         if budgets.next().is_some() {
-            let why = "this Pod is selected by more than one PodDisruptionBudget, so it cannot be evicted; delete all but one";
+            let why =
+                "This pod has more than one PodDisruptionBudget, which the eviction subresource does not support.";
             return Err(ApiError::new(500, "", why));
         }
 
@@ -75,13 +89,12 @@ impl Attempt<'_> {
         }
         let refuse = |why: String| {
             let cause = json!({"reason": "DisruptionBudget", "message": why});
-            // Scripts that drain nodes search for the first sentence.
-            let message = format!("Cannot evict pod as it would violate the pod's disruption budget. Here {why}");
+            let message = "Cannot evict pod as it would violate the pod's disruption budget.";
             Err(ApiError::new(429, "TooManyRequests", message).with_cause(cause))
         };
         let name = stored.key.name();
         if Some(count("observedGeneration")) < budget["metadata"]["generation"].as_i64() {
-            return refuse(format!("the status of {name} has not been worked out yet"));
+            return refuse(format!("The disruption budget {name} is still being processed by the server."));
         }
 
         // From the last, since `kubectl drain` begins with the first.
@@ -90,7 +103,10 @@ impl Attempt<'_> {
         let needed = usize::try_from(desired).unwrap_or(0);
         let staying: Vec<_> = others.filter(|other| other.value.pod().is_ready).take(needed).collect();
         if count("disruptionsAllowed") == 0 || staying.len() < needed {
-            return refuse(format!("{name} needs {desired} healthy Pods, and has none to spare"));
+            let healthy = staying.len() + usize::from(pod.is_ready());
+            return refuse(format!(
+                "The disruption budget {name} needs {desired} healthy pods and has {healthy} currently"
+            ));
         }
         self.guards.extend(staying.into_iter().map(Guard::unchanged));
         self.guards.push(Guard::same(stored));

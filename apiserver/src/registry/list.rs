@@ -55,8 +55,9 @@ pub struct Page {
 impl Selection {
     /// An empty namespace means all of them.
     pub fn new(kind: Arc<Kind>, namespace: &str, labels: &str, fields: &str) -> Result<Self, ApiError> {
-        let labels: LabelSelector = labels.parse().map_err(ApiError::bad_request)?;
-        let fields: FieldSelector = fields.parse().map_err(ApiError::bad_request)?;
+        let refuse = |phrase, error| ApiError::bad_request(format!("{phrase}: {error}"));
+        let labels: LabelSelector = labels.parse().map_err(|error| refuse("unable to parse requirement", error))?;
+        let fields: FieldSelector = fields.parse().map_err(|error| refuse("invalid selector", error))?;
         let known = || {
             ["metadata.name"]
                 .into_iter()
@@ -65,8 +66,15 @@ impl Selection {
                 .chain(kind.as_custom().into_iter().flat_map(|custom| custom.selectable()))
         };
         if let Some(unknown) = fields.fields().find(|field| !known().any(|name| name == *field)) {
-            let known = known().collect::<Vec<_>>().join(", ");
-            return Err(ApiError::bad_request(format!("field label not supported: {unknown}; {kind} have {known}")));
+            let mut known = Vec::from_iter(known());
+            known.dedup();
+            let known = format!("\"{}\"", known.join("\", \""));
+            // Upstream has the second phrase for the built-in kinds that offer no fields of their own.
+            return Err(ApiError::bad_request(if kind.rules.selectable.is_empty() && kind.as_custom().is_none() {
+                format!("{unknown:?} is not a known field selector: only {known}")
+            } else {
+                format!("field label not supported: {unknown}; {kind} have {known}")
+            }));
         }
         let name = fields.equals("metadata.name").map(str::to_owned);
         Ok(Self { prefix: kind.prefix(namespace), namespace: namespace.to_owned(), name, kind, labels, fields })
@@ -114,8 +122,12 @@ impl Selection {
     }
 
     fn field(&self, entry: &Entry<Object>, name: &str) -> String {
-        match (name, self.kind.rules.selectable.iter().find(|field| field.name == name)) {
-            (_, Some(field)) => entry.value.field(field.path).unwrap_or_else(|| field.absent.to_owned()),
+        // A name that is listed twice has the first value that the object has.
+        let mut listed = self.kind.rules.selectable.iter().filter(|field| field.name == name).peekable();
+        match (name, listed.peek().map(|field| field.absent)) {
+            (_, Some(absent)) => {
+                listed.find_map(|field| entry.value.field(field.path)).unwrap_or_else(|| absent.to_owned())
+            }
             ("metadata.name", _) => entry.key.name().to_owned(),
             ("metadata.namespace", _) => entry.key.scope().to_owned(),
             _ => entry.value.field(&Vec::from_iter(name.split('.'))).unwrap_or_default(),
@@ -146,9 +158,9 @@ impl Selection {
     /// The revision in a continue token goes before `at`.
     pub fn page(&self, newest: &Snapshot<Object>, at: ReadAt, paging: &Paging) -> Result<Page, ApiError> {
         let token = paging.resume.as_deref().map(ContinueToken::decode).transpose()?;
-        let snapshot = match token.as_ref().map_or(at, |token| ReadAt::Exactly(Revision(token.revision))) {
+        let snapshot = match token.as_ref().map_or(at, ContinueToken::read_at) {
             ReadAt::AtLeast(revision) => not_older_than(newest, revision).map(|()| newest.clone())?,
-            ReadAt::Exactly(revision) => newest.at(revision)?,
+            ReadAt::Exactly(revision) => newest.at(revision).map_err(|error| refuse_revision(error, token.as_ref()))?,
         };
         let after = token.as_ref().map(|token| self.kind.key(&token.namespace, &token.name));
         let mut rest = self.entries(&snapshot, after.as_ref()).peekable();
@@ -175,8 +187,21 @@ pub(crate) fn not_older_than(newest: &Snapshot<Object>, asked: Revision) -> Resu
     if asked <= newest.revision() { Ok(()) } else { Err(OutOfRange::Future { asked, newest: newest.revision() }) }
 }
 
-#[derive(Serialize, Deserialize)]
+fn refuse_revision(error: OutOfRange, token: Option<&ContinueToken>) -> ApiError {
+    match (error, token) {
+        (OutOfRange::Compacted { .. }, Some(token)) => {
+            ApiError::expired_token(ContinueToken { revision: 0, remaining: None, ..token.clone() }.encode())
+        }
+        (OutOfRange::Compacted { .. }, None) => {
+            ApiError::new(410, "Expired", "The resourceVersion for the provided list is too old.")
+        }
+        _ => error.into(),
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 struct ContinueToken {
+    /// 0 for the newest, in the token that replaces an expired one.
     revision: u64,
     namespace: String,
     name: String,
@@ -184,6 +209,11 @@ struct ContinueToken {
 }
 
 impl ContinueToken {
+    fn read_at(&self) -> ReadAt {
+        let revision = Revision(self.revision);
+        if self.revision == 0 { ReadAt::AtLeast(revision) } else { ReadAt::Exactly(revision) }
+    }
+
     fn encode(&self) -> String {
         let mut json = Vec::new();
         kicksled_model::append_json(&mut json, self);
@@ -192,6 +222,8 @@ impl ContinueToken {
 
     fn decode(text: &str) -> Result<Self, ApiError> {
         let token = URL_SAFE_NO_PAD.decode(text).ok().and_then(|json| serde_json::from_slice(&json).ok());
-        token.ok_or_else(|| ApiError::bad_request("the continue token is not one that this server gave out"))
+        token.ok_or_else(|| {
+            ApiError::bad_request("invalid continue token: continue key is not valid: this server did not give it out")
+        })
     }
 }

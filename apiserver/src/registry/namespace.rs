@@ -24,8 +24,9 @@ impl Attempt<'_> {
             return Err(self.registry.catalog.not_found(NAMESPACES, name));
         };
         if namespace.value.is_deleting() {
-            let why = format!("namespace {name} takes nothing new because it is being terminated");
-            let cause = json!({"reason": "NamespaceTerminating", "field": "metadata.namespace", "message": why});
+            let why = format!("unable to create new content in namespace {name} because it is being terminated");
+            let message = format!("namespace {name} is being terminated");
+            let cause = json!({"reason": "NamespaceTerminating", "field": "metadata.namespace", "message": message});
             return Err(ApiError::forbidden(self.kind, object, &why).with_cause(cause));
         }
         self.guards.push(Guard::unchanged(namespace));

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use kicksled_model::patch::Patch;
 use kicksled_store::{Guard, Key, Origin};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Part;
-use crate::{Kind, User};
+use crate::{ApiError, Kind, User};
 
 /// What should happen to one object.
 #[derive(Clone, Debug)]
@@ -87,7 +87,7 @@ pub struct Request {
     pub write: Write,
     pub origin: Origin,
     /// `None` for the cluster itself.
-    pub(crate) user: Option<User>,
+    pub(crate) user: Option<Arc<User>>,
     pub dry_run: bool,
     pub field_validation: FieldValidation,
     /// The fields that the body's text gave twice, which its tree no longer shows.
@@ -109,6 +109,14 @@ impl Request {
             duplicates: Vec::new(),
             options: Vec::new(),
         }
+    }
+
+    /// Whether the `dryRun` values of a query or a body ask for one. `options` names them in an error.
+    pub(crate) fn asks_for_dry_run(options: &str, values: &[impl AsRef<str> + Serialize]) -> Result<bool, ApiError> {
+        if values.iter().any(|value| value.as_ref() != "All") {
+            return Err(ApiError::unsupported_option(options, "dryRun", &json!(values), &["All"]));
+        }
+        Ok(!values.is_empty())
     }
 }
 

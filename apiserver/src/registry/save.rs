@@ -1,11 +1,13 @@
 //! Create, replace and patch. All three end with a whole new tree, which goes the same way: decode, default, set what
 //! only the server may set, admit, allocate, validate.
 
+use kicksled_model::field_error::abridged;
 use kicksled_model::patch::{Patch, PatchError};
 use kicksled_model::{Object, fields, time};
 use kicksled_store::{Entry, Key};
 use serde_json::Value;
 
+use super::delete::precondition_failed;
 use super::part::copy_status;
 use super::{Action, Attempt, Part, Prepared, meta};
 use crate::ApiError;
@@ -68,14 +70,17 @@ impl Attempt<'_> {
     pub(super) fn create_at_path(self, new: Value) -> Result<Prepared, ApiError> {
         match meta(&new, "uid") {
             "" => self.create(new),
-            _ => Err(self.conflict("the object with that uid has been deleted")),
+            uid => Err(self.conflict(&format!(
+                "uid mismatch: the provided object specified uid {}, and no existing object was found",
+                abridged(uid)
+            ))),
         }
     }
 
     fn create(mut self, mut new: Value) -> Result<Prepared, ApiError> {
         let kind = self.kind;
         self.check_still_defined(meta(&new, "name"))?;
-        self.enter_namespace(meta(&new, "name"))?;
+        self.enter_namespace(new["metadata"]["name"].as_str().unwrap_or(meta(&new, "generateName")))?;
         self.record_fields(None, &mut new);
         let wipe = |new: &mut Value| SERVER_SET.iter().for_each(|field| new["metadata"][field] = Value::Null);
         wipe(&mut new);
@@ -110,8 +115,10 @@ impl Attempt<'_> {
             // The client is at fault, but this is upstream's code, and tests assert on it.
             return Err(ApiError::new(500, "", "resourceVersion should not be set on objects to be created"));
         }
-        if self.snapshot.get(&key).is_some() {
-            return Err(ApiError::already_exists(kind, key.name()));
+        match self.snapshot.get(&key) {
+            Some(other) if other.value.is_deleting() => return Err(ApiError::still_exists(kind, key.name())),
+            Some(_) => return Err(ApiError::already_exists(kind, key.name())),
+            None => {}
         }
         self.warnings.extend(kind.rules.caveat(&new, None, kind.schema()).map(str::to_owned));
         self.store(key, new)
@@ -164,10 +171,9 @@ impl Attempt<'_> {
             "" | "0" if self.kind.rules.unconditional_update => Ok(()),
             "" | "0" => {
                 let message = "Invalid value: 0: must be specified for an update";
-                self.check_valid(
-                    self.key(),
-                    vec![FieldError::new("metadata.resourceVersion", Reason::Invalid, message)],
-                )
+                let error = FieldError::new("metadata.resourceVersion", Reason::Invalid, message);
+                let resource = &self.kind.resource;
+                Err(ApiError::invalid_fields(&resource.group, &resource.plural, self.key().name(), &[error]))
             }
             version => self.check_preconditions(current, "", version),
         }
@@ -212,7 +218,7 @@ impl Attempt<'_> {
         let mut allocator = Allocator { service_cidr: self.registry.service_cidr, taken: &taken, random: self.random };
         kind.rules.allocate(new, old, kind.schema(), &mut allocator).map_err(|error| match error {
             AllocationError::Invalid(errors) => ApiError::invalid(kind, key.name(), &errors),
-            AllocationError::Exhausted(why) => ApiError::internal(why),
+            AllocationError::Exhausted(why) => ApiError::internal(format!("Internal error occurred: {why}")),
         })
     }
 
@@ -224,9 +230,12 @@ impl Attempt<'_> {
         version: &str,
     ) -> Result<(), ApiError> {
         if !uid.is_empty() && uid != current.value.uid() {
-            Err(self.conflict(&format!("its uid is {:?}, not {uid:?}: it has been created anew", current.value.uid())))
+            let why = precondition_failed("UID", uid, current.value.uid());
+            Err(self.conflict(&format!("StorageError: invalid object, Code: 4, Key: {}, {why}", current.key)))
         } else if !version.is_empty() && version.parse() != Ok(current.revision.0) {
-            Err(self.conflict("the object has been modified; read it again, and make the change to the new version"))
+            Err(self.conflict(
+                "the object has been modified; please apply your changes to the latest version and try again",
+            ))
         } else {
             Ok(())
         }
@@ -243,6 +252,10 @@ pub(super) fn refuse_patch(error: PatchError) -> ApiError {
     } else if error.is_malformed() {
         ApiError::bad_request(error)
     } else {
-        ApiError::new(422, "Invalid", error)
+        ApiError::new(
+            422,
+            "Invalid",
+            format!("the server rejected our request due to an error in our request: {error}"),
+        )
     }
 }

@@ -70,7 +70,7 @@ impl Attempt<'_> {
             return Ok(None);
         }
         let Self { registry, snapshot, replies, kind, request, .. } = *self;
-        let user = &request.user.clone().unwrap_or_else(|| User::of_controller(&request.origin.writer));
+        let user = &request.user.clone().unwrap_or_else(|| User::of_controller(&request.origin.writer).into());
         let (key, operation) = (self.key(), self.operation(is_delete, old));
         let warnings = &mut self.warnings;
         let mut admission = Admission { registry, snapshot, replies, kind, key, user, operation, warnings };

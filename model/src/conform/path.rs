@@ -8,6 +8,7 @@ use std::fmt;
 use serde_json::{Map, Value};
 
 use super::ConformError;
+use crate::field_error::abridged;
 use crate::json::MAX_DEPTH;
 
 pub(crate) struct Path<'a> {
@@ -62,9 +63,10 @@ impl fmt::Display for Path<'_> {
         let Some((parent, step)) = &self.last else { return Ok(()) };
         parent.fmt(f)?;
         match step {
-            Step::Entry(key) if f.alternate() => write!(f, "[{key}]"),
-            Step::Key(key) | Step::Entry(key) if parent.is_root() => f.write_str(key),
-            Step::Key(key) | Step::Entry(key) => write!(f, ".{key}"),
+            // Each of many errors repeats the keys above it, so a long key is cut.
+            Step::Entry(key) if f.alternate() => write!(f, "[{}]", abridged(key)),
+            Step::Key(key) | Step::Entry(key) if parent.is_root() => f.write_str(&abridged(key)),
+            Step::Key(key) | Step::Entry(key) => write!(f, ".{}", abridged(key)),
             Step::Index(index) => write!(f, "[{index}]"),
         }
     }

@@ -8,7 +8,11 @@ use serde_json::{Map, Value};
 use super::compare::Changes;
 use super::set::FieldSet;
 use super::{Conflict, Manager, metadata_mut};
+use crate::field_error::abridged;
 use crate::json;
+
+/// How many conflicts are reported. Each repeats its manager and the keys above its field.
+const MAX_CONFLICTS: usize = 1000;
 
 /// Anybody can make up a manager's name, and the record must not grow with each.
 const MAX_UPDATE_ENTRIES: usize = 10;
@@ -53,12 +57,12 @@ impl Owner {
 
 impl fmt::Display for Owner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}", self.name)?;
+        write!(f, "{:?}", abridged(&self.name))?;
         if !self.subresource.is_empty() {
-            write!(f, " with subresource {:?}", self.subresource)?;
+            write!(f, " with subresource {:?}", abridged(&self.subresource))?;
         }
         if self.operation == Operation::Update {
-            write!(f, " using {}", self.api_version)?;
+            write!(f, " using {}", abridged(&self.api_version))?;
         }
         Ok(())
     }
@@ -108,7 +112,7 @@ impl Ledger {
     pub(super) fn conflicts(&self, contested: &FieldSet) -> Vec<Conflict> {
         let mut conflicts = Vec::new();
         for (owner, entry) in &self.0 {
-            let fields = entry.fields.shared_paths(contested);
+            let fields = entry.fields.shared_paths(contested, MAX_CONFLICTS - conflicts.len());
             conflicts.extend(fields.into_iter().map(|field| Conflict { field, manager: owner.to_string() }));
         }
         conflicts

@@ -8,6 +8,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
+use crate::field_error::abridged;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct FieldSet {
     /// Whether the path that leads here is in the set.
@@ -67,11 +69,15 @@ impl FieldSet {
     }
 
     /// The paths that are in both sets, for people to read.
-    pub(super) fn shared_paths(&self, other: &Self) -> Vec<String> {
-        let mut paths = Vec::from_iter((self.is_member && other.is_member).then(String::new));
+    pub(super) fn shared_paths(&self, other: &Self, max_paths: usize) -> Vec<String> {
+        let mut paths = Vec::from_iter((self.is_member && other.is_member && max_paths > 0).then(String::new));
         for (step, child) in &self.children {
-            let below = other.get(step).map(|theirs| child.shared_paths(theirs)).unwrap_or_default();
-            paths.extend(below.into_iter().map(|path| show(step) + &path));
+            let room = max_paths - paths.len();
+            let below = other.get(step).map(|theirs| child.shared_paths(theirs, room)).unwrap_or_default();
+            if !below.is_empty() {
+                let step = abridged(&show(step));
+                paths.extend(below.into_iter().map(|path| format!("{step}{path}")));
+            }
         }
         paths
     }

@@ -9,6 +9,7 @@ use super::{SelectorError, check_length};
 /// Requirements on an object's fields. The default selects everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct FieldSelector {
+    /// Sorted by field.
     terms: Vec<Term>,
 }
 
@@ -27,7 +28,11 @@ impl FieldSelector {
 
     /// Whether an object is selected, given a way to look its fields up. A field that is not set is the empty string.
     pub fn matches(&self, value: impl Fn(&str) -> String) -> bool {
-        self.terms.iter().all(|term| (value(&term.field) == term.value) == term.equal)
+        // A lookup reads the whole object, so each field has one, however many terms name it.
+        self.terms.chunk_by(|a, b| a.field == b.field).all(|terms| {
+            let value = value(&terms[0].field);
+            terms.iter().all(|term| (value == term.value) == term.equal)
+        })
     }
 
     /// The value that every selected object has in `field`, if this requires one.
@@ -49,6 +54,7 @@ impl FromStr for FieldSelector {
         let mut terms = split_terms(text).map(Term::parse).collect::<Result<Vec<_>, _>>()?;
         // Kubernetes takes an operator with nothing on either side for no requirement at all.
         terms.retain(|term| !(term.field.is_empty() && term.value.is_empty()));
+        terms.sort_by(|a, b| a.field.cmp(&b.field));
         Ok(Self { terms })
     }
 }

@@ -22,9 +22,9 @@ pub enum SelectorError {
     TooLong,
     #[error("expected {expected}, but found {found}")]
     Syntax { expected: &'static str, found: String },
-    #[error("the key {key:?} {form}")]
+    #[error("invalid label key {key:?}: {form}")]
     Key { key: String, form: &'static str },
-    #[error("the value {value:?} {form}")]
+    #[error("invalid value {value:?}: {form}")]
     Value { value: String, form: &'static str },
 }
 

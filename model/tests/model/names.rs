@@ -6,9 +6,11 @@ fn check(form: fn(&str) -> Result<(), &'static str>, longest: usize, good: &[&st
     for name in good.iter().chain([&longest.as_str()]) {
         assert_eq!(form(name), Ok(()), "{name:?}");
     }
-    for name in bad.iter().chain([&too_long.as_str(), &"é", &"a b", &"a\n"]) {
-        assert!(form(name).is_err_and(|form| form.contains(&longest.len().to_string())), "{name:?}");
+    for name in bad.iter().chain([&"é", &"a b", &"a\n"]) {
+        assert!(form(name).is_err(), "{name:?}");
     }
+    let limit = format!("must be no more than {} characters", longest.len());
+    assert!(form(&too_long).is_err_and(|why| why.ends_with(&limit)));
 }
 
 #[test]

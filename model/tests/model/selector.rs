@@ -28,9 +28,9 @@ fn a_bad_label_selector_is_told_what_was_expected() {
         ("a b", "expected one of =, ==, !=, in, notin, > and <, but found \"b\""),
         ("a in b", "expected '(', but found \"b\""),
         ("a in (b", "expected ',' or ')', but found the end"),
-        ("a>b", "the value \"b\" must be a 64-bit integer"),
-        ("a=é", "the value \"é\" must be a valid label value"),
-        ("a/b/c", "the key \"a/b/c\" must be a qualified name"),
+        ("a>b", "invalid value \"b\": must be a 64-bit integer"),
+        ("a=é", "invalid value \"é\": a valid label must be"),
+        ("a/b/c", "invalid label key \"a/b/c\": a qualified name must"),
     ] {
         let error = selector.parse::<LabelSelector>().unwrap_err().to_string();
         assert!(error.starts_with(message), "{selector}: {error}");
@@ -67,8 +67,8 @@ fn a_requirement_and_its_opposite_never_agree_and_a_comma_means_both() {
 #[test]
 fn a_field_selector_compares_fields_as_text() {
     let selector: FieldSelector = "name==a,,phase!=Failed,node=".parse().unwrap();
-    assert_eq!(selector.fields().collect::<Vec<_>>(), ["name", "phase", "node"]);
-    assert_eq!(["name", "phase", "node"].map(|field| selector.equals(field)), [Some("a"), None, Some("")]);
+    assert_eq!(selector.fields().collect::<Vec<_>>(), ["name", "node", "phase"]);
+    assert_eq!(["name", "node", "phase"].map(|field| selector.equals(field)), [Some("a"), None, Some("")]);
     let pod = |phase: &'static str| {
         move |field: &str| BTreeMap::from([("name", "a"), ("phase", phase), ("node", "")])[field].to_owned()
     };

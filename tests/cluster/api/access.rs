@@ -48,7 +48,7 @@ async fn a_grant_and_a_revocation_hold_from_the_moment_that_their_writes_return(
     grant(&cluster, "app", json!([{"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["list"]}])).await;
     assert_eq!(list().await.code, 200);
     cluster.call("DELETE", &format!("{RBAC}/clusterroles/app")).await.ok();
-    assert!(list().await.message().ends_with("clusterroles.rbac.authorization.k8s.io/app, which does not exist"));
+    assert!(list().await.message().ends_with(r#"RBAC: clusterrole.rbac.authorization.k8s.io "app" not found"#));
     cluster.call("DELETE", &format!("{ACCOUNTS}/app")).await.ok();
     assert_eq!(list().await.code, 401);
 }
@@ -120,7 +120,7 @@ async fn a_role_that_gathers_others_takes_a_cluster_admin_and_a_vast_one_is_stil
     let mut wider = vast.clone();
     wider["verbs"][1999] = "escape".into();
     let refusal = create(json!({"metadata": {"name": "wider"}, "rules": [wider]})).await;
-    assert!(refusal.message().contains("not currently held, such as to escape resource"), "{}", refusal.json);
+    assert!(refusal.message().contains(r#"Verbs:["escape"]"#), "{}", refusal.json);
     let thrice = create(json!({"metadata": {"name": "thrice"}, "rules": [vast, vast, vast]})).await;
     assert!(thrice.message().contains("too many to compare"), "{}", thrice.json);
     let gathering = json!({"metadata": {"name": "all"}, "aggregationRule": {"clusterRoleSelectors": [{}]}});

@@ -68,3 +68,18 @@ async fn health_checks_can_be_listed_or_asked_singly_and_there_are_no_components
     assert_eq!(cluster.call("GET", "/api/v1/componentstatuses").await.ok()["items"], json!([]));
     assert_eq!(cluster.call("GET", "/api/v1/componentstatuses/etcd-0").await.refusal(), (404, "NotFound"));
 }
+
+#[tokio::test]
+async fn discovery_lists_a_subresource_exactly_if_it_is_served() {
+    let cluster = TestCluster::bare().await;
+    let core = cluster.call("GET", "/api/v1").await.ok();
+    let listed = each(&core, "resources.name");
+
+    for name in
+        ["pods/log", "pods/exec", "pods/portforward", "pods/proxy", "pods/attach", "services/proxy", "nodes/proxy"]
+    {
+        let scope = if name.starts_with("nodes") { "" } else { "/namespaces/default" };
+        let reply = cluster.call("GET", &format!("/api/v1{scope}/{}", name.replace('/', "/none/"))).await;
+        assert_eq!(listed.contains(&&json!(name)), reply.code != 405, "{name}: {}", reply.json);
+    }
+}

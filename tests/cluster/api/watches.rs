@@ -107,7 +107,11 @@ async fn what_history_has_dropped_expires_but_a_watch_that_missed_nothing_goes_o
     }
 
     let next_page = format!("?limit=1&continue={}", text(&first_page["metadata"]["continue"]));
-    assert_eq!(maps.call("GET", &next_page).await.refusal(), (410, "Expired"));
+    let expired = maps.call("GET", &next_page).await;
+    assert_eq!(expired.refusal(), (410, "Expired"));
+    assert!(expired.message().starts_with("The provided continue parameter is too old"));
+    let rest = maps.names(&format!("continue={}", expired.json["metadata"]["continue"].as_str().unwrap())).await;
+    assert_eq!(rest, maps.names("").await[1..]);
     let events = maps.watch_after(start).await.rest().await;
     assert_eq!(events, ["ERROR"]);
     assert_eq!((&events[0].object["code"], &events[0].object["reason"]), (&json!(410), &json!("Expired")));

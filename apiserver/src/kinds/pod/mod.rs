@@ -43,12 +43,15 @@ pub(super) static RULES: Rules = Rules {
     columns: columns::COLUMNS,
     selectable: &[
         Selectable::string("spec.nodeName", &["spec", "nodeName"]),
+        Selectable::string("spec.host", &["spec", "nodeName"]),
         Selectable::string("spec.restartPolicy", &["spec", "restartPolicy"]),
         Selectable::string("spec.schedulerName", &["spec", "schedulerName"]),
         Selectable::string("spec.serviceAccountName", &["spec", "serviceAccountName"]),
         Selectable::boolean("spec.hostNetwork", &["spec", "hostNetwork"]),
         Selectable::string("status.phase", &["status", "phase"]),
         Selectable::string("status.podIP", &["status", "podIP"]),
+        // A list has no value to compare, so as upstream this is empty for every Pod.
+        Selectable::string("status.podIPs", &["status", "podIPs"]),
         Selectable::string("status.nominatedNodeName", &["status", "nominatedNodeName"]),
     ],
     ..Rules::NONE

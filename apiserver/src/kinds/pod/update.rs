@@ -35,8 +35,8 @@ pub(super) fn validate(spec: Cursor, old: Cursor) {
     let refused: Vec<_> = changed_fields(spec, old).into_iter().filter(|field| !may_change(field)).collect();
     if !refused.is_empty() {
         spec.forbidden(format_args!(
-            "pod updates may not change fields other than images, activeDeadlineSeconds, tolerations and scheduling \
-             gates, and this one changes {}",
+            "pod updates may not change fields other than `spec.containers[*].image`,\
+             `spec.initContainers[*].image`,`spec.activeDeadlineSeconds`,`spec.tolerations` and scheduling gates, and this one changes {}",
             refused.join(", ")
         ));
     }

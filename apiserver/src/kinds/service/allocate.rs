@@ -73,9 +73,16 @@ impl Allocator<'_> {
     fn check_cluster_ip(&self, asked: Cursor) {
         let Some(Ok(address)) = asked.strs().next().map(str::parse::<Ipv4Addr>) else { return };
         let range = self.service_cidr;
-        let why = format_args!("is not in the valid range, {range}: leave clusterIP out, or change --service-cidr");
+        let failure = format!("failed to allocate IP {address}");
+        let why = format_args!(
+            "{failure}: the provided network does not match the current range, {range}; \
+             leave clusterIP out, or change --service-cidr"
+        );
         asked.must(self.addresses().contains(&address.to_bits()), why);
-        asked.must(!(self.taken)(&cluster_ip_claim(address)), "provided IP is already allocated");
+        asked.must(
+            !(self.taken)(&cluster_ip_claim(address)),
+            format_args!("{failure}: provided IP is already allocated"),
+        );
     }
 
     fn assign_cluster_ip(&mut self, spec: &mut Edit) -> Result<(), AllocationError> {
@@ -87,7 +94,11 @@ impl Allocator<'_> {
         let addresses = self.addresses().start.saturating_add(1)..self.addresses().end;
         let reserved = (addresses.len() / 16).clamp(16, 256);
         let address = pick(addresses, reserved, self.random, |bits| !taken(&cluster_ip_claim(bits.into())));
-        let full = || format!("the range {range} is full: delete a Service, or use a larger --service-cidr");
+        let full = || {
+            format!(
+                "failed to allocate a serviceIP: range is full; delete a Service, or use a larger --service-cidr than {range}"
+            )
+        };
         let address = Ipv4Addr::from(address.ok_or_else(|| AllocationError::Exhausted(full()))?).to_string();
         spec.set("clusterIP", address.as_str()).set("clusterIPs", [address]);
         Ok(())
@@ -115,7 +126,10 @@ impl Allocator<'_> {
         let (first, last) = (NODE_PORTS.start, NODE_PORTS.end - 1);
         match u32::try_from(asked.int()).ok().filter(|port| NODE_PORTS.contains(port)) {
             Some(port) => asked.must(is_unshared && is_free(port, self.taken), "provided port is already allocated"),
-            None => asked.must(false, format_args!("provided port is not in the valid range, {first}-{last}")),
+            None => asked.must(
+                false,
+                format_args!("provided port is not in the valid range. The range of valid ports is {first}-{last}"),
+            ),
         };
     }
 
@@ -126,7 +140,7 @@ impl Allocator<'_> {
             let is_free = |port: u32| !own.contains(&port.into()) && is_free(port, self.taken);
             let port = pick(NODE_PORTS, NODE_PORTS.len() / 32, self.random, is_free).map(i64::from);
             own.extend(port);
-            port.ok_or_else(|| AllocationError::Exhausted("the range of node ports is full: delete a Service".into()))
+            port.ok_or_else(|| AllocationError::Exhausted("failed to allocate a nodePort: range is full".into()))
         };
         if is_given_node_ports(spec.read()) {
             // TCP and UDP on one port number share a node port.

@@ -106,7 +106,7 @@ fn update(spec: Cursor, old: Cursor) {
     let changed = |field| !spec.at(field).equals(old.at(field));
     let first_is_fixed = |field| {
         if let Some((now, before)) = spec.at(field).items().zip(old.at(field).items()).next() {
-            now.must(now.equals(before), "field is immutable: it may not change once set");
+            now.must(now.equals(before), "may not change once set");
         }
     };
     if has_cluster_ip(spec) && has_cluster_ip(old) {

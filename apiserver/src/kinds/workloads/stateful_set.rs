@@ -82,7 +82,8 @@ fn keeps_identities(spec: Cursor, old: Cursor) {
     let mut changed = vec!["selector", "serviceName", "volumeClaimTemplates", "podManagementPolicy"];
     changed.retain(|field| !spec.at(field).equals(old.at(field)));
     // Operators search for the first words, and answer them by making the StatefulSet anew.
-    let why = "updates to statefulset spec for fields other than its size, template and policies are forbidden";
+    let why = "updates to statefulset spec for fields other than 'replicas', 'ordinals', 'template', 'updateStrategy', \
+               'revisionHistoryLimit', 'persistentVolumeClaimRetentionPolicy' and 'minReadySeconds' are forbidden";
     spec.only_if(changed.is_empty(), format_args!("{why}, and this one changes {}", changed.join(", ")));
 }
 
