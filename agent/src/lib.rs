@@ -29,7 +29,7 @@ pub use http::end_stale_swaps;
 pub use logs::Logs;
 pub use process::environment::proxy_variables;
 pub use process::supervised::{Mode, supervised};
-pub use process::supervisor::{SUPERVISE, supervise};
+pub use process::supervisor::{SUPERVISE, is_ignored, supervise};
 pub use stand_in::StandIns;
 
 type Snapshot = kicksled_store::Snapshot<kicksled_model::Object>;

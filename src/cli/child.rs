@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitCode, ExitStatus};
 
+use kicksled_agent::Mode;
 use rustix::process::{Pid, Signal, getpgrp, kill_process};
 use tokio::process::{Child, Command};
 
@@ -13,9 +14,11 @@ use super::signals::Signals;
 use crate::Error;
 use crate::error::Context;
 
-/// Passes signals on to it, and ends with its exit code.
+/// Passes signals on to it, and ends with its exit code. On Linux, neither it nor its descendants survive a `kill -9`
+/// of this process.
 pub(super) async fn run(command: &mut Command, signals: &mut Signals) -> Result<ExitCode, Error> {
-    let mut child = match command.spawn() {
+    let spawned = if cfg!(target_os = "linux") { supervised(command.as_std()).spawn() } else { command.spawn() };
+    let mut child = match spawned {
         Ok(child) => child,
         Err(error) => return Ok(cannot_run(command.as_std().get_program(), &error)),
     };
@@ -25,6 +28,19 @@ pub(super) async fn run(command: &mut Command, signals: &mut Signals) -> Result<
             caught = signals.next() => if !has_reached_it(caught) { signal(&child, caught) },
         }
     }
+}
+
+/// The same program, arguments and variables, under a supervisor.
+fn supervised(command: &std::process::Command) -> Command {
+    let words = Vec::from_iter([command.get_program()].into_iter().chain(command.get_args()));
+    let mut supervised = kicksled_agent::supervised(&words, Mode::Job);
+    for (name, value) in command.get_envs() {
+        match value {
+            Some(value) => supervised.env(name, value),
+            None => supervised.env_remove(name),
+        };
+    }
+    supervised
 }
 
 pub(super) fn cannot_run(program: &OsStr, error: &io::Error) -> ExitCode {

@@ -21,7 +21,8 @@ impl Signals {
         Ok(Self {
             interrupt: catch(SignalKind::interrupt())?,
             terminate: catch(SignalKind::terminate())?,
-            hangup: (!is_under_nohup()).then(|| catch(SignalKind::hangup())).transpose()?,
+            // Catching it would undo `nohup`, which ignores it.
+            hangup: (!kicksled_agent::is_ignored(Signal::HUP)).then(|| catch(SignalKind::hangup())).transpose()?,
         })
     }
 
@@ -32,11 +33,4 @@ impl Signals {
             Some(()) = async { self.hangup.as_mut()?.recv().await } => Signal::HUP,
         }
     }
-}
-
-/// Catching SIGHUP would undo `nohup`, which ignores it. Where the system cannot say, it is left alone.
-fn is_under_nohup() -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let ignored = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    ignored.is_none_or(|mask| mask & 1 != 0)
 }

@@ -16,6 +16,9 @@ use super::supervisor::{KILL_ALL, SUPERVISE, send};
 pub enum Mode {
     /// It shares the caller's, and so its Ctrl-C.
     Foreground,
+    /// The same, and as under a shell: it gets SIGINT and SIGHUP as it does SIGTERM, and what it leaves running when
+    /// it ends goes on.
+    Job,
     /// It has a process group of its own, and so has its supervisor.
     Detached,
     /// Its standard input is a terminal, which becomes its own.

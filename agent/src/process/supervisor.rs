@@ -30,15 +30,19 @@ pub async fn supervise(arguments: &[OsString]) -> io::Result<u8> {
     let [parent, mode, program, arguments @ ..] = arguments else { return Err(ErrorKind::InvalidInput.into()) };
     let catch = |caught: Signal| signal(SignalKind::from_raw(caught.as_raw()));
     let (mut term, mut kill_all, mut child_ended) = (catch(Signal::TERM)?, catch(KILL_ALL)?, catch(Signal::CHILD)?);
-    // A terminal sends these to the command as well, and what comes of them is the command's business.
-    let _ignored = [catch(Signal::INT)?, catch(Signal::QUIT)?, catch(Signal::HUP)?];
+    let is_in = |wanted: Mode| *mode == *format!("{wanted:?}");
+    let is_job = is_in(Mode::Job);
+    // A terminal sends these to the command as well, and what comes of them is the command's business. A job inherits
+    // the signals that are ignored, as under `nohup`, and to catch one would undo that.
+    let catch_unless_inherited = |caught| (!(is_job && is_ignored(caught))).then(|| catch(caught)).transpose();
+    let (mut interrupt, mut hangup) = (catch(Signal::INT)?, catch_unless_inherited(Signal::HUP)?);
+    let _quit = catch_unless_inherited(Signal::QUIT)?;
     adopt_orphans_and_mourn_parent()?;
     // A parent that died before it was watched has sent no signal.
-    let has_parent = getppid().is_some_and(|pid| *parent == *pid.as_raw_nonzero().to_string());
-    if !has_parent {
+    let has_parent = || getppid().is_some_and(|pid| *parent == *pid.as_raw_nonzero().to_string());
+    if !has_parent() {
         return Ok(137);
     }
-    let is_in = |wanted: Mode| *mode == *format!("{wanted:?}");
     if is_in(Mode::Terminal) {
         rustix::process::setsid()?;
         rustix::process::ioctl_tiocsctty(io::stdin())?;
@@ -51,11 +55,19 @@ pub async fn supervise(arguments: &[OsString]) -> io::Result<u8> {
     let command = match command.args(arguments).spawn() {
         Ok(child) => Pid::from_child(&child),
         Err(error) => {
-            eprintln!("kicksled: cannot run {program:?}: {error}");
+            let quoted = format!("{program:?}");
+            eprintln!("kicksled: cannot run {}: {error}", if is_job { quoted.trim_matches('"') } else { &quoted });
             return Ok(if error.kind() == ErrorKind::NotFound { 127 } else { 126 });
         }
     };
+    if is_job {
+        // From here on, signals come only from the parent, and not from the terminal.
+        rustix::process::setpgid(None, None)?;
+    }
     let code = 'running: loop {
+        if !has_parent() {
+            break 137;
+        }
         while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
             if pid == command {
                 break 'running status.exit_status().unwrap_or(128 + status.terminating_signal().unwrap_or(0));
@@ -64,17 +76,30 @@ pub async fn supervise(arguments: &[OsString]) -> io::Result<u8> {
         tokio::select! {
             _ = child_ended.recv() => {}
             _ = term.recv() => { send(command, Signal::TERM); }
+            _ = interrupt.recv(), if is_job => { send(command, Signal::INT); }
+            Some(()) = async { hangup.as_mut()?.recv().await }, if is_job => { send(command, Signal::HUP); }
             _ = kill_all.recv() => break 137,
         }
     };
-    kill_descendants();
+    if !(is_job && has_parent()) {
+        kill_descendants();
+    }
     Ok(code.try_into().unwrap_or(u8::MAX))
 }
 
+/// Whether this process was started with the signal ignored. Where the system cannot say, it is taken to be.
+pub fn is_ignored(signal: Signal) -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    ignored.is_none_or(|mask| mask >> (signal.as_raw() - 1) & 1 != 0)
+}
+
+/// Linux also sends the signal when only the thread that started the supervisor has ended. So it is one that merely
+/// wakes the supervisor, which then looks whether it still has its parent.
 #[cfg(target_os = "linux")]
 fn adopt_orphans_and_mourn_parent() -> io::Result<()> {
     rustix::process::set_child_subreaper(Some(getpid()))?;
-    Ok(rustix::process::set_parent_process_death_signal(Some(KILL_ALL))?)
+    Ok(rustix::process::set_parent_process_death_signal(Some(Signal::CHILD))?)
 }
 
 #[cfg(not(target_os = "linux"))]
