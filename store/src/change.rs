@@ -51,6 +51,10 @@ impl<V> Entry<V> {
         Self { key: self.key.clone(), value, terms: self.terms.clone(), claims: self.claims.clone(), ..*self }
     }
 
+    pub fn terms(&self) -> impl Iterator<Item = &str> {
+        self.terms.iter().map(|term| &**term)
+    }
+
     pub fn has_term(&self, term: &str) -> bool {
         self.terms.iter().any(|own| **own == *term)
     }

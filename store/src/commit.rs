@@ -72,9 +72,12 @@ pub enum Refusal {
     NothingToDelete(Key),
     #[error("{claim} is held by {holder}")]
     Claimed { claim: Arc<str>, holder: Key },
-    /// The one refusal that is not certain: the disk may have kept a write that it reported as failed.
+    /// This refusal is not certain: the disk may have kept a write that it reported as failed.
     #[error("writing to disk failed, so no write is taken until a restart; free some space or mend the disk: {0}")]
     DiskFailed(Arc<str>),
+    /// As uncertain as a failed disk.
+    #[error("the store's writer has crashed, so no write is taken until a restart")]
+    WriterCrashed,
     #[error("the store has been closed")]
     Closed,
 }

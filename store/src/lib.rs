@@ -39,4 +39,4 @@ pub use settle::{Activity, Hints, Standing, Subscriber, Unsettled};
 pub use signal::{Interest, Lull, Signal};
 pub use snapshot::{OutOfRange, Snapshot};
 pub use store::Store;
-pub use writer::{Decode, Outcome, Retention, Writer};
+pub use writer::{CommitHook, Decode, Outcome, Retention, Writer};

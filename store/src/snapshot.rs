@@ -79,6 +79,19 @@ impl<V> Snapshot<V> {
         self.0.index.range(start..end).map(|(_, entry)| entry)
     }
 
+    /// The entries that have a term which begins so, each with that term, in the order of terms and then of keys. The
+    /// run may be resumed after a term and a key.
+    pub fn with_terms<'a>(
+        &'a self,
+        beginning: &str,
+        after: Option<(&str, &Key)>,
+    ) -> impl Iterator<Item = (&'a str, &'a Arc<Entry<V>>)> + use<'a, V> {
+        let start = after.map_or((beginning.into(), Key::from_text("")), |(term, key)| (term.into(), key.clone()));
+        let run = self.0.index.range::<_, (Arc<str>, Key)>((Bound::Excluded(start), Bound::Unbounded));
+        let beginning = beginning.to_owned();
+        run.map(|((term, _), entry)| (&**term, entry)).take_while(move |(term, _)| term.starts_with(&beginning))
+    }
+
     /// The entries that have whichever of the terms is rarest, or all under the prefix if no term is given. This
     /// includes all that have every term, and costs in proportion to what it returns.
     pub fn with_rarest<'a>(

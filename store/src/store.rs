@@ -4,9 +4,10 @@
 //! clients, the larger the batches.
 
 use std::collections::BTreeMap;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
 use std::thread::JoinHandle;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 use std::{io, iter};
 
 use tokio::sync::{oneshot, watch};
@@ -19,6 +20,9 @@ use crate::{
 
 /// Bounds the time that the first commit of a batch waits for the last.
 const MOST_COMMITS_IN_A_BATCH: usize = 1024;
+
+/// Deletions come many at a time, and writes wait while the disk shrinks. So it is put off for this long.
+const SHRINK_DELAY: Duration = Duration::from_secs(1);
 
 /// A handle to a running store. Cheap to clone.
 pub struct Store<V> {
@@ -145,8 +149,23 @@ impl<V> Clone for Store<V> {
 
 /// The writer's thread: takes all that is waiting, commits it as one batch, and answers each sender.
 fn write<V: AsRef<[u8]> + Send>(mut writer: Writer<V>, messages: &mpsc::Receiver<Message<V>>, shared: &Shared<V>) {
-    let mut open = true;
-    while open && let Ok(first) = messages.recv() {
+    let (mut open, mut shrink_at) = (true, None::<Instant>);
+    while open {
+        if shrink_at.take_if(|time| *time <= Instant::now()).is_some() {
+            shared.run_unless_failed(&mut writer, Writer::shrink).unwrap_or_default();
+        }
+        if shrink_at.is_none() && shared.failure.get().is_none() && writer.can_shrink() {
+            shrink_at = Some(Instant::now() + SHRINK_DELAY);
+        }
+        let received = match shrink_at {
+            Some(time) => messages.recv_timeout(time.saturating_duration_since(Instant::now())),
+            None => messages.recv().map_err(Into::into),
+        };
+        let first = match received {
+            Ok(first) => first,
+            Err(mpsc::RecvTimeoutError::Timeout) => continue,
+            Err(mpsc::RecvTimeoutError::Disconnected) => return,
+        };
         let (mut commits, mut replies) = (Vec::new(), Vec::new());
         for message in iter::once(first).chain(messages.try_iter()) {
             match message {
@@ -161,13 +180,14 @@ fn write<V: AsRef<[u8]> + Send>(mut writer: Writer<V>, messages: &mpsc::Receiver
             }
         }
 
-        let outcomes = writer.commit(commits, SystemTime::now());
-        if let Some(failure) = writer.failure() {
-            shared.failure.get_or_init(|| failure.clone());
-        }
-        shared.publish(writer.snapshot(), &outcomes);
+        let count = commits.len();
+        let outcomes = shared.run_unless_failed(&mut writer, |writer| {
+            let outcomes = writer.commit(commits, SystemTime::now());
+            shared.publish(writer.snapshot(), &outcomes);
+            outcomes
+        });
 
-        let mut outcomes = outcomes.into_iter();
+        let mut outcomes = outcomes.unwrap_or_else(|failure| vec![Err(failure); count]).into_iter();
         for (count, reply) in replies {
             // A client that has hung up needs no answer.
             drop(reply.send(outcomes.by_ref().take(count).collect()));
@@ -175,7 +195,26 @@ fn write<V: AsRef<[u8]> + Send>(mut writer: Writer<V>, messages: &mpsc::Receiver
     }
 }
 
-impl<V> Shared<V> {
+impl<V: AsRef<[u8]> + Send> Shared<V> {
+    /// Notes how the work has failed, if it has. The thread outlives a panic, so that it can refuse every later write
+    /// and keeps the directory locked; the writer, which may be half changed, is never used again.
+    fn run_unless_failed<T>(
+        &self,
+        writer: &mut Writer<V>,
+        work: impl FnOnce(&mut Writer<V>) -> T,
+    ) -> Result<T, Refusal> {
+        if let Some(failure) = self.failure.get() {
+            return Err(failure.clone());
+        }
+        let result = panic::catch_unwind(AssertUnwindSafe(|| work(writer))).map_err(|_| Refusal::WriterCrashed);
+        if let Some(failure) =
+            result.as_ref().inspect_err(|crash| tracing::error!("{crash}")).err().or(writer.failure())
+        {
+            self.failure.get_or_init(|| failure.clone());
+        }
+        result
+    }
+
     fn publish(&self, snapshot: &Snapshot<V>, outcomes: &[Outcome<V>]) {
         if outcomes.iter().all(Result::is_err) {
             return;

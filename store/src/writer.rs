@@ -5,8 +5,8 @@
 
 use std::panic::resume_unwind;
 use std::sync::Arc;
-use std::thread;
 use std::time::SystemTime;
+use std::{io, thread};
 
 use bytes::Bytes;
 
@@ -18,6 +18,16 @@ pub type Outcome<V> = Result<Arc<Change<V>>, Refusal>;
 
 /// Turns the bytes that a value gave through `AsRef` back into that value.
 pub type Decode<V> = fn(&Key, Bytes) -> Result<Indexed<V>, String>;
+
+/// Keeps something outside the log in step with it. Both calls come before anyone has seen the changes. A crash may
+/// come between them, so whatever `after` does must also follow from the snapshot at the next start.
+pub trait CommitHook<V>: Send {
+    /// Called before the changes are written. An error counts as a failure of the disk.
+    fn before(&mut self, changes: &[&Change<V>]) -> io::Result<()>;
+
+    /// Called once they are durable.
+    fn after(&mut self, changes: &[&Change<V>]);
+}
 
 /// How much history is kept. Whichever bound is met first applies.
 #[derive(Clone, Copy, Debug)]
@@ -37,6 +47,7 @@ impl Default for Retention {
 pub struct Writer<V> {
     snapshot: Snapshot<V>,
     disk: Box<dyn Disk>,
+    hook: Option<Box<dyn CommitHook<V>>>,
     retention: Retention,
     history_bytes: usize,
     failure: Option<Refusal>,
@@ -66,7 +77,7 @@ impl<V: AsRef<[u8]> + Send> Writer<V> {
         if snapshot.revision() != contents.head {
             return Err(OpenError::Damaged(format!("the log stops short of revision {}", contents.head)));
         }
-        Ok(Self { snapshot, disk, retention, history_bytes, failure: None })
+        Ok(Self { snapshot, disk, hook: None, retention, history_bytes, failure: None })
     }
 
     /// For a writer that has written nothing, and was loaded while its empty disk was still being made.
@@ -74,11 +85,15 @@ impl<V: AsRef<[u8]> + Send> Writer<V> {
         self.disk = disk;
     }
 
+    pub fn set_hook(&mut self, hook: Box<dyn CommitHook<V>>) {
+        self.hook = Some(hook);
+    }
+
     /// For a writer that was loaded from an [archive](crate::disk::archive), and whose disk is still empty.
-    pub fn fill_disk(&mut self) -> std::io::Result<()> {
+    pub fn fill_disk(&mut self) -> io::Result<()> {
         let append = self.snapshot.under(&Prefix::everything()).map(|entry| Record::of(entry)).collect();
         let head = self.snapshot.revision();
-        self.disk.write(&Batch { append, remove: Vec::new(), head, compacted: head })
+        self.disk.write(&Batch { append, head, compacted: head, ..Batch::default() })
     }
 
     /// Everything in it is durable.
@@ -113,14 +128,34 @@ impl<V: AsRef<[u8]> + Send> Writer<V> {
         self.compact(&mut next, &mut batch);
         (batch.head, batch.compacted) = (next.revision(), next.compacted());
 
-        if let Err(error) = self.disk.write(&batch) {
-            // What the disk now holds is unknown, and more writes could bury good data under bad.
-            let failure = Refusal::DiskFailed(error.to_string().into());
-            tracing::error!("{failure}");
-            return vec![Err(self.failure.insert(failure).clone()); outcomes.len()];
+        let changes = Vec::from_iter(outcomes.iter().flatten().map(|change| &**change));
+        let prepared = self.hook.as_mut().map_or(Ok(()), |hook| hook.before(&changes));
+        if let Err(error) = prepared.and_then(|()| self.disk.write(&batch)) {
+            return vec![Err(self.fail(&error)); outcomes.len()];
+        }
+        if let Some(hook) = &mut self.hook {
+            hook.after(&changes);
         }
         self.snapshot = next;
         outcomes
+    }
+
+    /// Whether [`Writer::shrink`] would give back enough of the disk to be worth its time.
+    pub(crate) fn can_shrink(&self) -> bool {
+        self.failure.is_none() && self.disk.can_shrink()
+    }
+
+    pub(crate) fn shrink(&mut self) {
+        if let Err(error) = self.disk.shrink() {
+            self.fail(&error);
+        }
+    }
+
+    /// What the disk now holds is unknown, and more writes could bury good data under bad.
+    fn fail(&mut self, error: &io::Error) -> Refusal {
+        let failure = Refusal::DiskFailed(error.to_string().into());
+        tracing::error!("{failure}");
+        self.failure.insert(failure).clone()
     }
 
     /// A record must outlive its own place in the history: it is still the current value, or the `before` of a later
@@ -131,6 +166,7 @@ impl<V: AsRef<[u8]> + Send> Writer<V> {
         {
             let Some(change) = next.compact_one() else { return };
             self.history_bytes -= weight(&change);
+            batch.removed_bytes += weight(&change);
             batch.remove.extend(change.before.as_ref().map(|before| before.revision));
             batch.remove.extend(change.after.is_none().then_some(change.revision));
         }

@@ -92,6 +92,17 @@ impl Drop for Folder {
     }
 }
 
+/// Whether a folder is a store, even a damaged or half-made one, or holds nothing. Any other is somebody else's.
+pub fn is_store_or_empty(path: &Path) -> bool {
+    let has = |name| path.join(name).is_file();
+    // The lock is made first, and then the mark. One of them may have been lost since.
+    let has_lock = fs::metadata(path.join("lock")).is_ok_and(|lock| lock.is_file() && lock.len() == 0);
+    let count = fs::read_dir(path).map(|entries| entries.take(2).count());
+    count.is_ok_and(|count| count == usize::from(has_lock))
+        || has_lock && has("mark")
+        || has("sled/db") && (has("format") || has("mark"))
+}
+
 fn read_mark(folder: &Path) -> io::Result<Option<Revision>> {
     match fs::read(folder.join("mark")) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),

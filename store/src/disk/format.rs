@@ -41,7 +41,7 @@ pub(super) struct Summary {
     #[prost(uint64, tag = "2")]
     pub compacted: u64,
     #[prost(uint64, tag = "3")]
-    count: u64,
+    pub count: u64,
     /// The XOR of every stored revision, scrambled.
     #[prost(fixed64, tag = "4")]
     digest: u64,

@@ -6,6 +6,7 @@
 pub mod archive;
 mod folder;
 mod format;
+mod rewrite;
 mod sled;
 mod spare;
 
@@ -14,6 +15,7 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 
+pub use self::folder::is_store_or_empty;
 pub use self::sled::open;
 use crate::{Entry, Key, Origin, Revision};
 
@@ -21,6 +23,16 @@ use crate::{Entry, Key, Origin, Revision};
 pub trait Disk: Send {
     /// Applies all of the batch or none of it, and returns only when that would survive a power cut.
     fn write(&mut self, batch: &Batch<'_>) -> io::Result<()>;
+
+    /// Whether much of the space that it takes is no longer needed.
+    fn can_shrink(&self) -> bool {
+        false
+    }
+
+    /// Gives that space back, and loses nothing in a crash. After an error, it can no longer be written to.
+    fn shrink(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// Keeps nothing, for a store that is not meant to outlive its process.
@@ -57,6 +69,8 @@ pub struct Batch<'a> {
     pub append: Vec<Record<&'a [u8]>>,
     /// Applied after `append`, whose records it may name.
     pub remove: Vec<Revision>,
+    /// The size of those records' values.
+    pub removed_bytes: usize,
     /// Kept apart from the records, since compaction may remove the newest of them.
     pub head: Revision,
     pub compacted: Revision,

@@ -6,11 +6,12 @@ use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::panic::{self, AssertUnwindSafe, UnwindSafe};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::folder::Folder;
 use super::format::{self, CHUNK_BYTES, SUMMARY_KEY, Summary};
+use super::rewrite::{self, is_sleds};
 use super::spare::{Spare, file_names};
 use super::{Batch, Contents, Disk, OpenError, is_lack_of_room};
 use crate::Revision;
@@ -21,13 +22,27 @@ const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 /// A scan ignores the cache's limit. Past this size, it pays to open the database afresh after reading it.
 const REOPEN_ABOVE_BYTES: usize = 16 << 20;
 
+/// To give back less than this is not worth a rewrite.
+const MIN_SHRINK_BYTES: usize = 4 << 20;
+
+/// How many times the size of its values a database may be at a start before it is rewritten. A new one is smaller.
+const MAX_OVERHEAD: usize = 2;
+
+/// What a record is taken to need besides its value.
+const RECORD_BYTES: usize = 256;
+
 struct SledDisk {
+    path: PathBuf,
     db: sled::Db,
     /// Our own handle to sled's data file.
     file: File,
     summary: Summary,
     /// The number of chunks in each record that has more than one.
     long_records: BTreeMap<Revision, u32>,
+    /// The size of the records' values.
+    value_bytes: usize,
+    /// The most that has been [needed](Self::needed_bytes) since the file was last written afresh.
+    peak_bytes: usize,
     /// Last, so that its lock is the last thing to go.
     folder: Folder,
 }
@@ -37,14 +52,21 @@ struct SledDisk {
 pub fn open(path: &Path) -> Result<(Box<dyn Disk>, Contents), OpenError> {
     let folder = Folder::open(path)?;
     let path = path.join("sled");
+    rewrite::clean_up(&path)?;
     let (db, summary, found) = with_a_spare(&path, || read(&path, &folder))?;
     let head = Revision(summary.head);
 
     let file = File::open(path.join("db"))?;
-    let mut disk = SledDisk { db, file, summary, long_records: found.long_records, folder };
+    let value_bytes = found.records.iter().flat_map(|record| &record.value).map(|value| value.len()).sum();
+    let peak_bytes = usize::try_from(file.metadata()?.len()).unwrap_or(usize::MAX) / MAX_OVERHEAD;
+    let long_records = found.long_records;
+    let mut disk = SledDisk { path: path.clone(), db, file, summary, long_records, value_bytes, peak_bytes, folder };
     let contents = Contents { records: found.records, head, compacted: Revision(summary.compacted) };
     // A killed process may have left its last batch in the page cache only, and it is about to be shown.
     disk.write(&Batch { head, compacted: contents.compacted, ..Batch::default() })?;
+    if disk.can_shrink() {
+        disk.shrink()?;
+    }
     disk.folder.check_room()?;
     make_private(&path)?;
     File::open(&path)?.sync_all()?;
@@ -69,6 +91,7 @@ impl Disk for SledDisk {
                 }
             }
             self.summary.add(record.revision);
+            self.value_bytes += record.value.map_or(0, <[u8]>::len);
         }
         for &revision in &batch.remove {
             for index in 0..self.long_records.remove(&revision).unwrap_or(1) {
@@ -76,16 +99,67 @@ impl Disk for SledDisk {
             }
             self.summary.remove(revision);
         }
+        self.value_bytes = self.value_bytes.saturating_sub(batch.removed_bytes);
+        self.peak_bytes = self.peak_bytes.max(self.needed_bytes());
         (self.summary.head, self.summary.compacted) = (batch.head.0, batch.compacted.0);
         changes.insert(&SUMMARY_KEY, format::seal(&self.summary));
 
-        // Nothing is written after a failure, so nobody meets what a panic has left half done.
-        let apply = AssertUnwindSafe(|| self.db.apply_batch(changes).and_then(|()| self.db.flush()));
-        panic::catch_unwind(apply).map_err(|_| io::Error::other("sled gave up"))?.map_err(plain)?;
+        without_panic(|| self.db.apply_batch(changes).and_then(|()| self.db.flush()))?;
         // On Linux, `flush` only starts the write-back. The sync is what reaches the device.
         self.file.sync_data()?;
         self.folder.set_mark(batch.head)
     }
+
+    /// Once a third has gone. So all the copying comes to at most twice what has been deleted.
+    fn can_shrink(&self) -> bool {
+        self.peak_bytes.saturating_sub(self.needed_bytes()) > (self.peak_bytes / 3).max(MIN_SHRINK_BYTES)
+    }
+
+    fn shrink(&mut self) -> io::Result<()> {
+        self.peak_bytes = self.needed_bytes();
+        // The user has put it somewhere else, and there it stays.
+        if self.path.is_symlink() {
+            return Ok(());
+        }
+        if let Err(error) = rewrite::begin(&self.path).and_then(|draft| self.copy_to(&draft)) {
+            tracing::warn!("cannot rewrite {} to give back the space of deleted objects: {error}", self.path.display());
+            return rewrite::clean_up(&self.path);
+        }
+        rewrite::replace(&self.path)?;
+        self.db = open_database(&self.path).map_err(io::Error::other)?;
+        self.file = File::open(self.path.join("db"))?;
+        rewrite::clean_up(&self.path)?;
+        make_private(&self.path)?;
+        File::open(&self.path)?.sync_all()
+    }
+}
+
+impl SledDisk {
+    fn needed_bytes(&self) -> usize {
+        self.value_bytes + self.summary.count as usize * RECORD_BYTES
+    }
+
+    /// Makes a new database with the same contents, durably.
+    fn copy_to(&self, draft: &Path) -> io::Result<()> {
+        let copy = open_database(draft).map_err(io::Error::other)?;
+        without_panic(|| {
+            self.db.iter().try_for_each(|pair| pair.and_then(|(key, value)| copy.insert(key, value)).map(drop))?;
+            copy.flush()
+        })?;
+        drop(copy);
+        // sled may have met damage in the original, and passed over it.
+        let found = scan(&open_database(draft).map_err(io::Error::other)?).map_err(io::Error::other)?;
+        if found.summary != Some(self.summary) || !self.summary.describes(&found.records) {
+            return Err(io::Error::other("the copy is incomplete"));
+        }
+        file_names(draft)?.iter().try_for_each(|name| File::open(draft.join(name))?.sync_all())?;
+        File::open(draft)?.sync_all()
+    }
+}
+
+/// A database that has failed is not written to again, so nobody meets what a panic has left half done.
+fn without_panic<T>(work: impl FnOnce() -> sled::Result<T>) -> io::Result<T> {
+    panic::catch_unwind(AssertUnwindSafe(work)).map_err(|_| io::Error::other("sled gave up"))?.map_err(plain)
 }
 
 /// What a scan of the database has read.
@@ -162,7 +236,8 @@ fn open_database(path: &Path) -> Result<sled::Db, OpenError> {
     // A kill or a full disk can leave these half written, which later openings would take for damage. One is the
     // draft of a snapshot, and the other holds only the settings below. sled writes both again.
     for name in file_names(path)? {
-        if name.extension().is_some_and(|extension| extension == "generating") || name == Path::new("conf") {
+        let is_draft = is_sleds(&name) && name.extension().is_some_and(|extension| extension == "generating");
+        if is_draft || name == Path::new("conf") {
             fs::remove_file(path.join(name))?;
         }
     }
@@ -184,10 +259,14 @@ fn open_database(path: &Path) -> Result<sled::Db, OpenError> {
 /// sled creates its files with whatever mode the umask allows.
 fn make_private(folder: &Path) -> io::Result<()> {
     fs::set_permissions(folder, Permissions::from_mode(0o700))?;
-    fs::read_dir(folder)?.try_for_each(|file| match file?.path() {
-        path if path.is_dir() => make_private(&path),
-        path => fs::set_permissions(path, Permissions::from_mode(0o600)),
-    })
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if is_sleds(entry.file_name().as_ref()) {
+            let mode = if entry.path().is_dir() { 0o700 } else { 0o600 };
+            fs::set_permissions(entry.path(), Permissions::from_mode(mode))?;
+        }
+    }
+    Ok(())
 }
 
 /// An error from one of sled's threads arrives with its kind, but with a dump of its fields for a message.

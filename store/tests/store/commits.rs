@@ -109,6 +109,26 @@ async fn after_a_failed_write_nothing_of_it_is_shown_and_nothing_more_is_taken()
     assert_eq!(contents(&store.snapshot()), ["pods/a=1@1"]);
 }
 
+struct Panicking;
+
+impl Disk for Panicking {
+    fn write(&mut self, _: &Batch<'_>) -> io::Result<()> {
+        panic!("on purpose")
+    }
+}
+
+#[tokio::test]
+async fn a_panic_in_the_writer_is_reported_as_a_failure_and_every_write_is_refused() {
+    let writer = Writer::load(Box::new(Panicking), Contents::default(), decode, Retention::default()).unwrap();
+    let store = Store::start(writer).unwrap();
+
+    for name in ["pods/a", "pods/b"] {
+        assert_eq!(store.commit(put(name, "1")).await.unwrap_err(), Refusal::WriterCrashed);
+        assert_eq!(store.failure(), Some(&Refusal::WriterCrashed));
+    }
+    assert_eq!(contents(&store.snapshot()), [""; 0]);
+}
+
 /// Tells the test the size of each batch, and holds it until told to go on.
 struct Held(tokio::sync::mpsc::UnboundedSender<usize>, std::sync::mpsc::Receiver<()>);
 

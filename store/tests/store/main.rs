@@ -8,5 +8,6 @@ mod damage;
 mod history;
 mod on_disk;
 mod settling;
+mod shrinking;
 mod signals;
 mod text;
