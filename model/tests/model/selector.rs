@@ -68,7 +68,7 @@ fn a_requirement_and_its_opposite_never_agree_and_a_comma_means_both() {
 fn a_field_selector_compares_fields_as_text() {
     let selector: FieldSelector = "name==a,,phase!=Failed,node=".parse().unwrap();
     assert_eq!(selector.fields().collect::<Vec<_>>(), ["name", "node", "phase"]);
-    assert_eq!(["name", "node", "phase"].map(|field| selector.equals(field)), [Some("a"), None, Some("")]);
+    assert_eq!(["name", "node", "phase"].map(|field| selector.equals(field)), [Some("a"), Some(""), None]);
     let pod = |phase: &'static str| {
         move |field: &str| BTreeMap::from([("name", "a"), ("phase", phase), ("node", "")])[field].to_owned()
     };
