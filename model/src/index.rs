@@ -4,6 +4,8 @@
 //! start. So there is no cache to go stale and no allocator to leak: an address is taken exactly while a Service
 //! names it.
 
+pub mod storage;
+
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
@@ -67,11 +69,15 @@ pub fn terms_and_claims(collection: &str, object: &Object) -> (Vec<String>, Vec<
                 terms.extend(selector_terms(labels.into_iter()));
             }
         }
-        CLAIMS => terms.push(naming_volume(&object.field(&["spec", "volumeName"]).unwrap_or_default())),
+        CLAIMS => {
+            terms.push(naming_volume(&object.field(&["spec", "volumeName"]).unwrap_or_default()));
+            terms.extend(storage::of_claim(object));
+        }
         VOLUMES => {
             let [namespace, name] =
                 ["namespace", "name"].map(|field| object.field(&["spec", "claimRef", field]).unwrap_or_default());
             terms.push(reserved_for(&namespace, &name));
+            terms.extend(storage::of_volume(object));
         }
         Definition::COLLECTION => terms.extend(object.view::<Definition>().terms()),
         CLUSTER_ROLES => terms.extend(object.view::<Value>().get("aggregationRule").map(|_| AGGREGATING.to_owned())),

@@ -4,14 +4,15 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use kicksled_apiserver::registry::{Write, default_storage_class};
+use kicksled_model::index::storage::{self, class as class_of, named_class};
 use kicksled_model::json::{items, text};
-use kicksled_model::selector::LabelSelector;
 use kicksled_model::views::{Pod, View};
 use kicksled_model::well_known::{BOUND_BY_CONTROLLER, FOLDER_PROVISIONER, PROVISIONED_BY, STORAGE_CLASSES, VOLUMES};
 use kicksled_model::{Quantity, index};
 use kicksled_store::{Guard, Key, Prefix};
 use serde_json::{Value, json};
 
+use super::matching::FreeVolumes;
 use super::{NAME, claimant};
 use crate::machinery::events::Event;
 use crate::machinery::references::object_reference;
@@ -54,7 +55,7 @@ impl<'a> Claim<'a> {
         if self.entry.value.is_deleting() {
             return None;
         }
-        let reserved = self.volumes(&index::reserved_for(self.entry.key.scope(), self.entry.key.name()));
+        let reserved = self.reserved_volumes();
         if let Some((entry, volume)) = reserved.iter().find(|(_, volume)| self.holds(volume)) {
             return self.follow(entry, volume);
         }
@@ -66,28 +67,31 @@ impl<'a> Claim<'a> {
         }
         let class = self.cluster.get(&Key::new(STORAGE_CLASSES, "", class_of(&self.tree)));
         let class: Value = class.map(|class| class.value.view()).unwrap_or_default();
-        let pods = Prefix::scope(Pod::COLLECTION, self.entry.key.scope());
-        let is_unused = Guard::NothingWith(pods, index::using_claim(self.entry.key.name())).holds(self.cluster);
-        if class["volumeBindingMode"] == "WaitForFirstConsumer" && is_unused {
+        if waits_for_consumer(&class) && is_unused(self.cluster, &self.entry.key) {
             return self.say("Normal", "WaitForFirstConsumer", "The claim is bound once a Pod uses it");
         }
-
-        let selector = LabelSelector::from_field(&self.tree["spec"]["selector"]).unwrap_or_default();
-        let free = self.volumes(&index::reserved_for("", "")).into_iter().filter(|(entry, volume)| {
-            self.may_take(volume) && self.fits(entry, volume) && selector.matches(|key| entry.value.label(key))
-        });
-        let waste = |volume: &Value| (items(&volume["spec"]["accessModes"]).len(), size(&volume["spec"]["capacity"]));
-        match free.min_by_key(|(_, volume)| waste(volume)) {
-            Some((entry, _)) => Some(self.take(entry)),
+        match FreeVolumes::new(self.cluster).take_best(&self.tree) {
+            Some(volume) => Some(self.take(volume)),
             None => self.provision(&class, folder),
         }
+    }
+
+    /// For the plan of its class. One that has a volume in store for it is left to its own plan.
+    pub(super) fn take_unless_reserved(&self, free: &mut FreeVolumes<'_>) -> Option<Write> {
+        let is_for_it = |(entry, volume): &(&Entry, Value)| {
+            self.holds(volume) || self.may_take(volume) && self.has_room(entry, volume)
+        };
+        if self.reserved_volumes().iter().any(is_for_it) {
+            return None;
+        }
+        free.take_best(&self.tree).map(|volume| self.take(volume))
     }
 
     fn provision(&self, class: &Value, folder: &Path) -> Option<Write> {
         let spec = &self.tree["spec"];
         let fail = |why: &str| self.say("Warning", "ProvisioningFailed", why);
         match (class_of(&self.tree), text(&class["provisioner"])) {
-            ("", _) => match default_storage_class(self.cluster).filter(|_| class_field(&self.tree).is_none()) {
+            ("", _) => match default_storage_class(self.cluster).filter(|_| named_class(&self.tree).is_none()) {
                 // The claim is older than the default.
                 Some(name) => Some(update(self.entry, |claim| claim["spec"]["storageClassName"] = name.into())),
                 None => self.say("Normal", "FailedBinding", "No volume fits, and the claim has no class to make one"),
@@ -125,7 +129,7 @@ impl<'a> Claim<'a> {
                 "hostPath": {"path": folder.join(key.name()).to_string_lossy(), "type": "DirectoryOrCreate"},
             });
         });
-        Some(write.guarded(Guard::unchanged(self.entry)))
+        Some(self.as_only_volume(write))
     }
 
     fn take(&self, volume: &Entry) -> Write {
@@ -135,7 +139,15 @@ impl<'a> Claim<'a> {
             }
             volume["spec"]["claimRef"] = self.reference();
         });
-        write.guarded(Guard::unchanged(self.entry))
+        self.as_only_volume(write)
+    }
+
+    /// Its own plan and that of its class may each have found it a volume, and only the first may land.
+    fn as_only_volume(&self, write: Write) -> Write {
+        let holds_none = Guard::NothingWith(Prefix::collection(VOLUMES), storage::held_by(self.entry.value.uid()));
+        let write = write.guarded(Guard::unchanged(self.entry));
+        // A claim that names its volume takes it even if it has been given another.
+        if holds_none.holds(self.cluster) { write.guarded(holds_none) } else { write }
     }
 
     /// Catches up with a volume that it holds.
@@ -185,8 +197,9 @@ impl<'a> Claim<'a> {
             && items(&asked["accessModes"]).all(|mode| items(&offered["accessModes"]).any(|other| other == mode))
     }
 
-    fn volumes(&self, term: &str) -> Vec<(&'a Entry, Value)> {
-        self.cluster.with(&Prefix::collection(VOLUMES), term).map(|entry| (&**entry, entry.value.view())).collect()
+    fn reserved_volumes(&self) -> Vec<(&'a Entry, Value)> {
+        let term = index::reserved_for(self.entry.key.scope(), self.entry.key.name());
+        self.cluster.with(&Prefix::collection(VOLUMES), &term).map(|entry| (&**entry, entry.value.view())).collect()
     }
 
     fn reference(&self) -> Value {
@@ -198,14 +211,12 @@ impl<'a> Claim<'a> {
     }
 }
 
-/// The annotation is older than the field, and wins over it.
-fn class_field(object: &Value) -> Option<&str> {
-    let annotation = &object["metadata"]["annotations"]["volume.beta.kubernetes.io/storage-class"];
-    annotation.as_str().or(object["spec"]["storageClassName"].as_str())
+pub(super) fn waits_for_consumer(class: &Value) -> bool {
+    class["volumeBindingMode"] == "WaitForFirstConsumer"
 }
 
-fn class_of(object: &Value) -> &str {
-    class_field(object).unwrap_or_default()
+pub(super) fn is_unused(cluster: &Snapshot, claim: &Key) -> bool {
+    cluster.with(&Prefix::scope(Pod::COLLECTION, claim.scope()), &index::using_claim(claim.name())).next().is_none()
 }
 
 fn size(resources: &Value) -> Option<Quantity> {

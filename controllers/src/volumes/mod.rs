@@ -11,9 +11,10 @@
 //! | yes | yes | both become `Bound` |
 //! | yes | it has gone | the [volume] is `Released`, and its reclaim policy applies |
 //!
-//! No folder is touched here. The node makes and removes them as these volumes come and go.
+//! No folder is touched here. The agent makes and removes them as these volumes come and go.
 
 mod claim;
+mod matching;
 mod protection;
 mod standard;
 mod volume;
@@ -54,23 +55,27 @@ impl Controller for Binder {
         match key.collection() {
             CLAIMS => {
                 let reserved = with(&Prefix::collection(VOLUMES), index::reserved_for(key.scope(), key.name()));
-                [vec![key.clone()], reserved].concat()
+                [class_if_waiting(cluster, key), vec![key.clone()], reserved].concat()
             }
             VOLUMES => {
-                let interested = match claimant(&entry.value.view()) {
-                    Some(claim) => vec![claim],
-                    None => with(&claims, index::naming_volume("")),
-                };
-                [vec![key.clone()], interested, with(&claims, index::naming_volume(key.name()))].concat()
+                let volume = entry.value.view();
+                let interested = claimant(&volume).unwrap_or_else(|| matching::class_key(&volume));
+                [vec![key.clone(), interested], with(&claims, index::naming_volume(key.name()))].concat()
             }
-            STORAGE_CLASSES => with(&claims, index::naming_volume("")),
+            STORAGE_CLASSES => [vec![key.clone()], with(&claims, index::naming_volume(""))].concat(),
             // A claim may be waiting for its first Pod.
-            Pod::COLLECTION => claims_used_by(entry),
+            Pod::COLLECTION => {
+                let with_class = |claim| [class_if_waiting(cluster, &claim), vec![claim]].concat();
+                claims_used_by(entry).into_iter().flat_map(with_class).collect()
+            }
             _ => Vec::new(),
         }
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {
+        if key.collection() == STORAGE_CLASSES {
+            return Plan::of(matching::bind_class(cluster, key, now)).managed_by(CONTROLLER_MANAGER);
+        }
         let Some(entry) = cluster.get(key) else { return Plan::nothing() };
         let step = match key.collection() {
             CLAIMS => claim::Claim::new(cluster, entry, now).next_step(&self.folder),
@@ -78,6 +83,16 @@ impl Controller for Binder {
         };
         Plan::of(step).managed_by(CONTROLLER_MANAGER)
     }
+}
+
+/// The key of a claim's class, if the claim could take a free volume now.
+fn class_if_waiting(cluster: &Snapshot, key: &Key) -> Vec<Key> {
+    let waiting = cluster.get(key).filter(|claim| claim.has_term(&index::naming_volume("")));
+    let Some(claim) = waiting.map(|claim| claim.value.view::<Value>()) else { return Vec::new() };
+    let class = matching::class_key(&claim);
+    let needs_consumer = cluster.get(&class).is_some_and(|class| claim::waits_for_consumer(&class.value.view()));
+    let may_bind = !(needs_consumer && claim::is_unused(cluster, key));
+    Vec::from_iter((may_bind && matching::FreeVolumes::new(cluster).take_best(&claim).is_some()).then_some(class))
 }
 
 fn claims_used_by(pod: &Entry) -> Vec<Key> {

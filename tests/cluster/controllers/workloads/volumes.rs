@@ -49,6 +49,52 @@ async fn a_claim_takes_the_smallest_volume_that_fits_and_leaves_it_released() {
     assert_eq!(cluster.objects(VOLUME).get("medium").await["status"]["phase"], "Released");
 }
 
+fn static_volume(name: &str, size: usize, modes: Value) -> Value {
+    let spec =
+        json!({"accessModes": modes, "capacity": {"storage": format!("{size}Gi")}, "hostPath": {"path": "/data"}});
+    json!({"apiVersion": "v1", "kind": VOLUME, "metadata": {"name": name, "labels": {"name": name}}, "spec": spec})
+}
+
+fn static_claim(name: &str, spec: Value) -> Value {
+    let spec = merged(json!({"storageClassName": ""}), spec);
+    merged(claim(spec), json!({"apiVersion": "v1", "kind": CLAIM, "metadata": {"name": name}}))
+}
+
+/// Claims that raced for the best volume would need a round each, and would not settle in time.
+#[tokio::test]
+async fn many_claims_share_out_the_smallest_volumes_that_fit() {
+    let volumes = (1..=700).map(|size| static_volume(&format!("v{size}"), size, json!(["ReadWriteOnce"])));
+    let claims = (0..600).map(|number| static_claim(&format!("c{number}"), json!({})));
+    let cluster = TestCluster::of(Cluster::builder().object(Vec::from_iter(volumes.chain(claims)))).await;
+    cluster.settled().await;
+
+    let size = |claim: &Value| text(&claim["status"]["capacity"]["storage"]).trim_end_matches("Gi").parse().unwrap();
+    let mut sizes: Vec<usize> = cluster.all(CLAIM).await.iter().map(size).collect();
+    sizes.sort();
+    assert_eq!(sizes, Vec::from_iter(2..602));
+    assert_eq!(cluster.all(VOLUME).await.iter().filter(|it| it["status"]["phase"] == "Available").count(), 100);
+}
+
+#[tokio::test]
+async fn waiting_claims_take_later_volumes_by_their_selectors_and_with_the_fewest_modes() {
+    let cluster = TestCluster::start().await;
+    let selector = json!({"selector": {"matchLabels": {"name": "chosen"}}});
+    let claims = [("picky", selector), ("plain", json!({})), ("shared", json!({"accessModes": ["ReadOnlyMany"]}))];
+    cluster.inner().apply(claims.map(|(name, spec)| static_claim(name, spec))).await.unwrap();
+    let (one, two) = (json!(["ReadWriteOnce"]), json!(["ReadWriteMany", "ReadWriteOnce"]));
+    for (name, size, modes) in
+        [("tiny", 1, &one), ("first", 9, &one), ("wide", 2, &two), ("chosen", 8, &one), ("big", 9, &one)]
+    {
+        cluster.settled().await;
+        cluster.objects(VOLUME).create(static_volume(name, size, modes.clone())).await;
+    }
+    cluster.inner().apply(static_claim("z", json!({}))).await.unwrap();
+    cluster.settled().await;
+
+    let chosen = Vec::from_iter(cluster.all(CLAIM).await.iter().map(|claim| claim["spec"]["volumeName"].clone()));
+    assert_eq!(json!(chosen), json!(["chosen", "first", null, "big"]));
+}
+
 #[tokio::test]
 async fn the_standard_class_gives_way_to_another_default_and_does_not_come_back() {
     let cluster = TestCluster::lasting(Cluster::builder()).await;

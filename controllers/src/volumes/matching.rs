@@ -1,0 +1,105 @@
+//! Which free volume a claim gets: of those that fit, the one with the fewest access modes, and then the smallest.
+//!
+//! Claims that are planned from one snapshot would all choose the same volume, and only one could win. So each class
+//! also has a [plan](bind_class) of its own, which serves all of its waiting claims at once.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use kicksled_apiserver::registry::Write;
+use kicksled_model::index;
+use kicksled_model::index::storage::{self, MODE_SETS, access_modes, free_group, size};
+use kicksled_model::json::text;
+use kicksled_model::selector::LabelSelector;
+use kicksled_model::well_known::{STORAGE_CLASSES, VOLUMES};
+use kicksled_store::{Key, Prefix};
+use serde_json::Value;
+
+use super::claim::{Claim, is_unused, waits_for_consumer};
+use crate::{Entry, Snapshot};
+
+/// If no more volumes than this have a label that a claim selects, it looks only at those.
+const MAX_RARELY_LABELLED: usize = 16;
+
+/// The key under which a volume's or a claim's class is planned. The StorageClass need not exist.
+pub(super) fn class_key(object: &Value) -> Key {
+    Key::new(STORAGE_CLASSES, "", storage::class(object))
+}
+
+/// Gives the waiting claims of a class a free volume each, smallest claim first, for as long as there are any.
+pub(super) fn bind_class(cluster: &Snapshot, class: &Key, now: Timestamp) -> Vec<Write> {
+    let (mut free, mut writes) = (FreeVolumes::new(cluster), Vec::new());
+    let needs_consumer = cluster.get(class).is_some_and(|class| waits_for_consumer(&class.value.view()));
+    // It is read only as far as to see that a volume is left.
+    let mut unpromised = cluster.with_terms(&storage::free_in_class(class.name()), None);
+    let mut is_any_left = unpromised.next().is_some();
+    for (_, entry) in cluster.with_terms(&storage::waiting_group(class.name()), None) {
+        if !is_any_left {
+            break;
+        }
+        if needs_consumer && is_unused(cluster, &entry.key) {
+            continue;
+        }
+        if let Some(write) = Claim::new(cluster, entry, now).take_unless_reserved(&mut free) {
+            writes.push(write);
+            is_any_left = unpromised.next().is_some();
+        }
+    }
+    writes
+}
+
+/// The free volumes of a snapshot, without those that one plan has given out. It must be asked for the smaller claims
+/// first.
+pub(super) struct FreeVolumes<'a> {
+    cluster: &'a Snapshot,
+    taken: BTreeSet<&'a Key>,
+    /// By group and selector, the last volume that was taken. No later claim can use one that comes before it.
+    positions: BTreeMap<(String, String), (&'a str, &'a Key)>,
+}
+
+/// A volume that fits, and its place in the index.
+struct Candidate<'a> {
+    group: String,
+    term: &'a str,
+    volume: &'a Entry,
+}
+
+impl<'a> FreeVolumes<'a> {
+    pub(super) fn new(cluster: &'a Snapshot) -> Self {
+        Self { cluster, taken: BTreeSet::new(), positions: BTreeMap::new() }
+    }
+
+    pub(super) fn take_best(&mut self, claim: &Value) -> Option<&'a Entry> {
+        let (cluster, spec) = (self.cluster, &claim["spec"]);
+        let selector = LabelSelector::from_field(&spec["selector"]).unwrap_or_default();
+        let (selector_text, least) = (spec["selector"].to_string(), size(&spec["resources"]["requests"]));
+        let is_usable =
+            |volume: &Entry| selector.matches(|key| volume.value.label(key)) && !self.taken.contains(&volume.key);
+        let labelled = |(key, value)| cluster.with(&Prefix::collection(VOLUMES), &index::labelled(key, value));
+        let rare = selector.equalities().find(|label| labelled(*label).nth(MAX_RARELY_LABELLED).is_none());
+
+        let smallest_in = |group: String| {
+            let (lowest, no_key) = (group.clone() + &least, Key::new("", "", ""));
+            let (term, volume) = match rare {
+                Some(label) => labelled(label)
+                    .filter_map(|volume| Some((volume.terms().find(|term| term.starts_with(&group))?, volume)))
+                    .filter(|(term, volume)| **term >= *lowest && is_usable(volume))
+                    .min_by_key(|(term, _)| *term)?,
+                None => {
+                    let last = self.positions.get(&(group.clone(), selector_text.clone())).copied();
+                    let after = last.max(Some((&lowest, &no_key)));
+                    cluster.with_terms(&group, after).find(|(_, volume)| is_usable(volume))?
+                }
+            };
+            Some(Candidate { group, term, volume })
+        };
+        let (class, wanted) = (storage::class(claim), access_modes(spec));
+        let (_, best) = MODE_SETS
+            .filter(|modes| modes & wanted == wanted)
+            .filter_map(|modes| Some((modes, smallest_in(free_group(class, text(&spec["volumeMode"]), modes))?)))
+            .min_by_key(|(modes, found)| (modes.count_ones(), &found.term[found.group.len()..], &found.volume.key))?;
+        self.taken.insert(&best.volume.key);
+        self.positions.insert((best.group, selector_text), (best.term, &best.volume.key));
+        Some(best.volume)
+    }
+}
