@@ -5,23 +5,63 @@
 //! pods/UID/volumes/NAME        an emptyDir, or the files of a ConfigMap or a Secret
 //! pods/UID/containers/NAME     stands for a container's `/`, with a link at each mount path
 //! volumes/NAME                 a PersistentVolume
+//! store/folders/volumes/NAME   says that kicksled made that folder, and whether it goes with its volume
+//! store/folders/trash          folders that are being removed
 //! ```
+//!
+//! The user may keep files of their own anywhere among these, and only what kicksled made is ever [removed](reclaim).
 
-use std::fs::{self, DirBuilder};
-use std::io;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+mod reclaim;
+mod temporary;
+
+use std::collections::BTreeMap;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+pub use self::reclaim::{Reclaimer, Restore, is_provisioned};
+pub use self::temporary::TemporaryFolder;
+use crate::lock;
 
 /// Nothing is made until it is needed.
 #[derive(Clone)]
 pub struct Folders {
     root: PathBuf,
+    /// For a cluster that keeps nothing: the root, once it has been made.
+    temporary: Option<Arc<Mutex<Option<TemporaryFolder>>>>,
+    /// Of each PersistentVolume, as of the newest write.
+    policies: Arc<Mutex<BTreeMap<String, Policy>>>,
 }
 
+/// What becomes of a folder when its volume has gone.
+#[derive(Clone, Copy, PartialEq)]
+enum Policy {
+    Delete,
+    Retain,
+}
+
+/// The text of a marker for [`Policy::Delete`]. With any other, as after a crash or damage, the folder is retained.
+const DELETE: &[u8] = b"Delete\n";
+
 impl Folders {
+    /// What it may add to a data directory, besides its markers in the store's folder.
+    pub const NAMES: [&str; 2] = ["pods", "volumes"];
+
     /// `root` must be absolute.
     pub fn new(root: PathBuf) -> Self {
-        Self { root }
+        Self { root, temporary: None, policies: Arc::default() }
+    }
+
+    /// For a cluster that keeps nothing.
+    pub fn temporary() -> io::Result<Self> {
+        Ok(Self { temporary: Some(Arc::default()), ..Self::new(TemporaryFolder::new_path()?) })
+    }
+
+    /// Removes everything if the folders are temporary, and otherwise nothing.
+    pub fn remove_if_temporary(&self) {
+        drop(self.temporary.as_ref().and_then(|root| lock(root).take()));
     }
 
     /// Holds a folder for each PersistentVolume, by its name.
@@ -29,13 +69,75 @@ impl Folders {
         self.root.join("volumes")
     }
 
-    /// For a cluster that keeps nothing.
-    pub fn remove_all(&self) {
-        remove(&self.root);
+    /// The names of the volumes' folders that kicksled made, with those that have been retained.
+    pub fn made_volumes(&self) -> impl Iterator<Item = String> + use<> {
+        names_in(&self.markers())
     }
 
     pub(crate) fn pods(&self) -> PathBuf {
         self.root.join("pods")
+    }
+
+    /// To be called before anything is made in it.
+    pub(crate) fn make_root(&self) -> io::Result<()> {
+        if let Some(mut root) = self.temporary.as_deref().map(lock).filter(|root| root.is_none()) {
+            self.root.parent().map_or(Ok(()), make)?;
+            *root = Some(TemporaryFolder::at(self.root.clone())?);
+        }
+        Ok(())
+    }
+
+    /// The folder of a PersistentVolume, which is made if it is missing.
+    pub(crate) fn volume(&self, name: &str) -> io::Result<PathBuf> {
+        let policies = lock(&self.policies);
+        let policy = policies.get(name).ok_or_else(|| io::Error::other("there is no such PersistentVolume"))?;
+        match self.make_volume(name, *policy) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(self.volumes().join(name)),
+            made => made,
+        }
+    }
+
+    /// Fails if something has the name already, which then does not become kicksled's.
+    fn make_volume(&self, name: &str, policy: Policy) -> io::Result<PathBuf> {
+        let folder = self.volumes().join(name);
+        if fs::symlink_metadata(&folder).is_ok() {
+            return Err(ErrorKind::AlreadyExists.into());
+        }
+        self.make_root()?;
+        self.mark(name, policy)?;
+        make(&folder).map(|()| folder)
+    }
+
+    fn markers(&self) -> PathBuf {
+        self.root.join("store/folders/volumes")
+    }
+
+    fn trash(&self) -> PathBuf {
+        self.root.join("store/folders/trash")
+    }
+
+    /// `None` unless kicksled made the volume's folder.
+    fn marker(&self, name: &str) -> io::Result<Option<Policy>> {
+        match fs::read(self.markers().join(name)) {
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+            text => Ok(Some(if text? == DELETE { Policy::Delete } else { Policy::Retain })),
+        }
+    }
+
+    /// Only a change from `Delete` is synced, since no other can lose data if a power cut undoes it.
+    fn mark(&self, name: &str, policy: Policy) -> io::Result<()> {
+        let old = self.marker(name)?;
+        if old == Some(policy) {
+            return Ok(());
+        }
+        make(&self.markers())?;
+        let path = self.markers().join(name);
+        let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?;
+        match policy {
+            Policy::Delete => file.write_all(DELETE),
+            Policy::Retain if old.is_some() => file.sync_all(),
+            Policy::Retain => Ok(()),
+        }
     }
 }
 

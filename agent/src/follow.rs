@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use kicksled_model::Object;
 use kicksled_model::views::{Pod, View};
-use kicksled_model::well_known::{CLAIMS, VOLUMES};
+use kicksled_model::well_known::CLAIMS;
 use kicksled_store::{Activity, Hints, Key, Prefix, Revision, Subscriber};
 use tokio_util::task::TaskTracker;
 
 use crate::process::ProcessPod;
-use crate::{Agent, Entry, Snapshot, folders, lock};
+use crate::{Agent, Snapshot, lock};
 
 impl Agent {
     /// Runs until `shutdown` completes, and then until every process has ended. `kubelet` is told of their progress.
@@ -43,7 +43,7 @@ impl Agent {
         tasks.wait().await;
     }
 
-    /// Sees to the volumes, and returns the Pods to look at.
+    /// Returns the Pods to look at.
     fn catch_up(&self, cluster: &Snapshot, read: Option<Revision>) -> BTreeSet<Key> {
         let Some(changes) = read.and_then(|read| cluster.changes_after(read).ok()) else {
             return self.start_afresh(cluster);
@@ -55,39 +55,17 @@ impl Agent {
                 "configmaps" | "secrets" | "serviceaccounts" | CLAIMS => {
                     pods.extend(lock(&self.pods).keys().filter(|pod| pod.scope() == change.key.scope()).cloned());
                 }
-                VOLUMES => match (&change.before, &change.after) {
-                    (None, Some(volume)) => self.make_folder(volume),
-                    (Some(volume), None) if is_deleted_with_its_files(volume) => {
-                        folders::remove(&self.around.folders.volumes().join(volume.key.name()));
-                    }
-                    _ => {}
-                },
                 _ => {}
             }
         }
         pods
     }
 
-    /// A volume's folder is never removed here, since without the deleted object nobody can say that it may be.
     fn start_afresh(&self, cluster: &Snapshot) -> BTreeSet<Key> {
-        cluster.under(&Prefix::collection(VOLUMES)).for_each(|volume| self.make_folder(volume));
-        let pods = || cluster.under(&Prefix::collection(Pod::COLLECTION));
-        let mut orphans = BTreeSet::from_iter(folders::names_in(&self.around.folders.pods()));
-        pods().for_each(|pod| _ = orphans.remove(pod.value.uid()));
-        orphans.iter().for_each(|uid| folders::remove(&self.around.folders.pods().join(uid)));
-
         let known = Vec::from_iter(lock(&self.pods).keys().cloned());
-        let candidates = pods().filter(|pod| self.may_run(&pod.key)).map(|pod| pod.key.clone());
+        let pods = cluster.under(&Prefix::collection(Pod::COLLECTION));
+        let candidates = pods.filter(|pod| self.may_run(&pod.key)).map(|pod| pod.key.clone());
         candidates.chain(known).chain(self.around.logs.keys()).collect()
-    }
-
-    fn make_folder(&self, volume: &Entry) {
-        let folder = self.around.folders.volumes().join(volume.key.name());
-        let is_ours =
-            volume.value.field(&["spec", "hostPath", "path"]).is_some_and(|path| folder.as_os_str() == &*path);
-        if is_ours && let Err(error) = folders::make(&folder) {
-            tracing::warn!("cannot make {}: {error}", folder.display());
-        }
     }
 
     fn may_run(&self, pod: &Key) -> bool {
@@ -114,8 +92,4 @@ impl Agent {
             pods.insert(key.clone(), new);
         }
     }
-}
-
-fn is_deleted_with_its_files(volume: &Entry) -> bool {
-    volume.value.field(&["spec", "persistentVolumeReclaimPolicy"]).as_deref() == Some("Delete")
 }

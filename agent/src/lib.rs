@@ -24,7 +24,7 @@ use kicksled_controllers::Nodes;
 use kicksled_proxy::Dialer;
 use kicksled_store::Key;
 
-pub use folders::Folders;
+pub use folders::{Folders, Reclaimer, Restore, TemporaryFolder, is_provisioned};
 pub use http::end_stale_swaps;
 pub use logs::Logs;
 pub use process::environment::proxy_variables;

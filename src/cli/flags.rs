@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use ipnet::IpNet;
-use tempfile::TempDir;
+use kicksled_agent::TemporaryFolder;
 
 use super::names::namespace_name;
 use super::signals::Signals;
@@ -88,7 +88,7 @@ pub(super) struct Started {
     pub cluster: Cluster,
     pub kubeconfig: PathBuf,
     pub signals: Signals,
-    _scratch: Option<TempDir>,
+    _scratch: Option<TemporaryFolder>,
 }
 
 impl ClusterFlags {

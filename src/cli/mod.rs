@@ -25,11 +25,11 @@ mod up;
 mod why;
 
 use std::ffi::OsString;
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{ArgAction, Parser, Subcommand};
+use kicksled_agent::TemporaryFolder;
 use kicksled_apiserver::KUBERNETES_VERSION;
 
 use self::client::ClientFlags;
@@ -224,9 +224,8 @@ fn xdg_folder(variable: &str, usual: &str) -> Option<PathBuf> {
     chosen.or_else(|| Some(std::env::home_dir()?.join(usual)))
 }
 
-fn private_folder() -> Result<tempfile::TempDir, Error> {
-    let made = tempfile::Builder::new().prefix("kicksled-").permissions(PermissionsExt::from_mode(0o700)).tempdir();
-    made.map_err(|error| {
+fn private_folder() -> Result<TemporaryFolder, Error> {
+    TemporaryFolder::new().map_err(|error| {
         Error::new(format!("cannot make a folder in {}: {}; set TMPDIR", std::env::temp_dir().display(), error.kind()))
     })
 }

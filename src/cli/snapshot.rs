@@ -1,22 +1,27 @@
 //! `kicksled snapshot`: save a running cluster in a file.
 
-use std::io::Read;
+use std::io;
 use std::path::Path;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use super::client::ClientFlags;
 use super::output::say;
 use crate::Error;
 use crate::cluster::saved;
-use crate::error::Context;
 
 pub(super) fn snapshot(flags: ClientFlags, file: &Path) -> Result<ExitCode, Error> {
     if file == "-" {
         return Err(Error::new(format!("give a file; for standard output, use `kubectl get --raw {}`", saved::PATH)));
     }
-    let mut bytes = Vec::new();
-    flags.connect()?.ask("GET", saved::PATH)?.read_to_end(&mut bytes).context("the snapshot did not arrive whole")?;
-    saved::write(file, &bytes)?;
+    // The cluster first looks at every file of its volumes.
+    let mut answer = flags.connect()?.waiting_longer(Duration::from_secs(3600)).ask("GET", saved::PATH)?;
+    saved::write(file, |output| match io::copy(&mut answer, output) {
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+            Err(io::Error::other("it did not arrive whole; the cluster has stopped, or its log says why"))
+        }
+        copied => copied.map(drop),
+    })?;
     say([format!(
         "Saved. Start a copy with `kicksled up --from {}`.",
         kicksled_explain::shell_word(&file.to_string_lossy())

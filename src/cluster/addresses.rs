@@ -31,6 +31,8 @@ pub(super) struct Block {
     range: Ipv4Net,
     /// A socket named after the block. The kernel frees it however the process ends.
     _hold: Option<UnixDatagram>,
+    /// Another, which also names the cluster. By this, a copy of its data directory knows that it is running.
+    cluster_hold: Option<UnixDatagram>,
 }
 
 impl Block {
@@ -41,20 +43,50 @@ impl Block {
         fastrand::shuffle(&mut pool);
         for index in &pool {
             let range = Ipv4Net::new_assert(Ipv4Addr::from_bits(127 << 24 | index << 15), 17);
-            match hold(range) {
+            match hold(&range.to_string()) {
                 Err(error) if error.kind() == io::ErrorKind::AddrInUse => {}
-                held => return Ok(Self { range, _hold: Some(held.context("cannot reserve loopback addresses")?) }),
+                held => {
+                    let held = held.context("cannot reserve loopback addresses")?;
+                    return Ok(Self { range, _hold: Some(held), cluster_hold: None });
+                }
             }
         }
         Err(Error::new(format!("all {} blocks of loopback addresses are in use; stop another cluster", pool.len())))
     }
 
-    /// The block that a lasting cluster had before. Its Services have addresses there, so it cannot take another.
-    pub(super) fn again(range: Ipv4Net) -> Self {
-        let held = hold(range).inspect_err(|error| {
+    /// The block that a lasting cluster had before, where its Services have their addresses. `None` if the same cluster
+    /// is running there already, from another copy of its data directory.
+    pub(super) fn again(range: Ipv4Net, cluster_uid: Option<&str>) -> Option<Self> {
+        let mut block = Self { range, _hold: None, cluster_hold: None };
+        if cluster_uid.is_some_and(|uid| !block.reserve_for(uid)) {
+            return None;
+        }
+        let held = hold(&range.to_string()).inspect_err(|error| {
             tracing::warn!("cannot reserve {range}, so this cluster's Services may clash with another's: {error}");
         });
-        Self { range, _hold: held.ok() }
+        Some(Self { _hold: held.ok(), ..block })
+    }
+
+    /// Says whether no other cluster with this uid has the block.
+    pub(super) fn reserve_for(&mut self, cluster_uid: &str) -> bool {
+        if self.cluster_hold.is_some() {
+            return true;
+        }
+        let held = hold(&format!("{}/{cluster_uid}", self.range));
+        let is_taken = held.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::AddrInUse);
+        self.cluster_hold = held.ok();
+        !is_taken
+    }
+
+    /// The range of the block that an address is in, if it is in one.
+    pub(super) fn around(address: Ipv4Addr) -> Option<Ipv4Net> {
+        let index = address.to_bits().wrapping_sub(127 << 24) >> 15;
+        (LASTING.start..EPHEMERAL.end).contains(&index).then(|| Ipv4Net::new_assert(address, 17).trunc())
+    }
+
+    /// Where the ClusterIPs of the block with this range are, by default.
+    pub(super) fn services_in(range: Ipv4Net) -> Ipv4Net {
+        Ipv4Net::new_assert(range.network(), 18)
     }
 
     pub(super) fn range(&self) -> Ipv4Net {
@@ -62,7 +94,7 @@ impl Block {
     }
 
     pub(super) fn services(&self) -> Ipv4Net {
-        Ipv4Net::new_assert(self.at(0), 18)
+        Self::services_in(self.range)
     }
 
     pub(super) fn load_balancers(&self) -> Ipv4Net {
@@ -85,14 +117,14 @@ impl Block {
 }
 
 #[cfg(target_os = "linux")]
-fn hold(range: Ipv4Net) -> io::Result<UnixDatagram> {
+fn hold(name: &str) -> io::Result<UnixDatagram> {
     use std::os::linux::net::SocketAddrExt;
-    UnixDatagram::bind_addr(&std::os::unix::net::SocketAddr::from_abstract_name(format!("kicksled/{range}"))?)
+    UnixDatagram::bind_addr(&std::os::unix::net::SocketAddr::from_abstract_name(format!("kicksled/{name}"))?)
 }
 
 /// Elsewhere only 127.0.0.1 can be listened on, so there is nothing to share out.
 #[cfg(not(target_os = "linux"))]
-fn hold(_: Ipv4Net) -> io::Result<UnixDatagram> {
+fn hold(_: &str) -> io::Result<UnixDatagram> {
     UnixDatagram::unbound()
 }
 

@@ -136,7 +136,7 @@ impl Cluster {
     /// # }
     /// ```
     pub fn save_snapshot(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        saved::write(path.as_ref(), &self.saver.bytes())
+        saved::write(path.as_ref(), |output| self.saver.write_to(output))
     }
 
     /// Makes the API misbehave toward its clients, until the faults are [cleared](Self::clear_faults).

@@ -1,174 +1,179 @@
-//! Snapshots: a cluster saved at one revision, and the copies that start from it.
+//! Snapshots: a cluster saved at one revision with the files of its volumes, and the copies that start from it.
 //!
-//! A copy has the same objects, with their uids and revisions. But it has a block of addresses of its own, so each address
-//! that the first cluster gave out is moved to the same place in the copy's. What users wrote into their own data, such as
-//! a ConfigMap, is left alone. The credentials are not saved.
+//! A copy has the same objects, with their uids and revisions, but [addresses and folders](relocation) of its own. The
+//! credentials are not saved. The files are streamed both ways, so they may be larger than the memory.
 
-use std::fs::{self, File};
-use std::io::{self, Read, Write};
-use std::net::Ipv4Addr;
+mod file;
+mod pack;
+pub(super) mod relocation;
+mod unpack;
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, BufReader, BufWriter, Seek, SeekFrom, Take, Write};
 use std::path::{Path, PathBuf};
 
 use axum::Router;
+use axum::body::Body;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
-use ipnet::Ipv4Net;
+use futures_util::stream;
+use kicksled_agent::{Folders, Restore};
 use kicksled_apiserver::ApiError;
 use kicksled_model::Object;
-use kicksled_store::Store;
-use kicksled_store::disk::{Contents, Record, archive};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use kicksled_model::well_known::VOLUMES;
+use kicksled_store::disk::Contents;
+use kicksled_store::disk::archive::{self, Archive};
+use kicksled_store::{Prefix, Snapshot, Store};
+use tokio::sync::mpsc;
+use tokio::task::spawn_blocking;
 
+pub(crate) use self::file::write;
+use self::pack::Volumes;
+pub(super) use self::relocation::Setting;
 use crate::Error;
 use crate::error::Context;
 
 pub(crate) const PATH: &str = "/kicksled/v1/snapshot";
 
-/// Each collection in which the cluster writes addresses, with the fields that they are in.
-const ADDRESSED: [(&str, &[&str]); 6] = [
-    ("services", &["/spec/clusterIP", "/spec/clusterIPs", "/spec/loadBalancerIP", "/status"]),
-    ("endpoints", &["/subsets"]),
-    ("endpointslices.discovery.k8s.io", &["/endpoints"]),
-    ("ingresses.networking.k8s.io", &["/status"]),
-    ("nodes", &["/status"]),
-    ("pods", &["/status"]),
-];
-
-/// What a cluster's objects take for granted about where it is.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Setting {
-    pub block: Ipv4Net,
-    pub services: Ipv4Net,
-    pub nodes: u8,
-    /// The folder of its provisioned volumes.
-    pub volumes: String,
-}
+const BUFFER_BYTES: usize = 64 << 10;
 
 #[derive(Clone)]
 pub(super) struct Saver {
-    pub store: Store<Object>,
-    pub setting: Setting,
+    store: Store<Object>,
+    setting: Setting,
+    folders: Folders,
 }
 
 impl Saver {
-    pub(super) fn new(store: Store<Object>, setting: Setting, _: kicksled_agent::Folders) -> Self {
-        Self { store, setting }
+    pub(super) fn new(store: Store<Object>, setting: Setting, folders: Folders) -> Self {
+        Self { store, setting, folders }
     }
 
-    pub(super) fn bytes(&self) -> Vec<u8> {
-        archive::write(&self.store.snapshot(), serde_json::json!(self.setting).to_string().as_bytes())
+    pub(super) fn write_to(&self, output: &mut dyn Write) -> io::Result<()> {
+        let cluster = self.store.snapshot();
+        let (note, volumes) = (serde_json::json!(self.setting).to_string(), self.volumes(&cluster));
+        archive::write(output, &cluster, note.as_bytes(), |attachment| volumes.pack(attachment))
+    }
+
+    /// The folder of each volume, and those that have been retained.
+    fn volumes(&self, cluster: &Snapshot<Object>) -> Volumes {
+        let names = cluster.under(&Prefix::collection(VOLUMES)).map(|volume| volume.key.name().to_owned());
+        let names = BTreeSet::from_iter(names.chain(self.folders.made_volumes()));
+        Volumes { root: self.folders.volumes(), names: names.into_iter().collect() }
     }
 
     pub(super) fn routes(self) -> Router {
         let save = async move || {
-            let bytes = tokio::task::spawn_blocking(move || self.bytes()).await;
-            bytes
-                .map(|bytes| ([(CONTENT_TYPE, "application/octet-stream")], bytes))
-                .map_err(|error| ApiError::new(500, "InternalError", error))
+            // Once the answer has begun, it can only be cut off, with no reason given.
+            let saver = self.clone();
+            let checked = spawn_blocking(move || saver.volumes(&saver.store.snapshot()).check()).await;
+            checked.unwrap_or_else(|error| Err(error.into())).map_err(|it| ApiError::new(500, "InternalError", it))?;
+
+            let (sender, mut chunks) = mpsc::channel(4);
+            spawn_blocking(move || {
+                let written = self.write_to(&mut BufWriter::with_capacity(BUFFER_BYTES, Chunks(&sender)));
+                if let Some(error) = written.err().filter(|_| !sender.is_closed()) {
+                    tracing::warn!("a snapshot has failed: {error}");
+                    drop(sender.blocking_send(Err(error)));
+                }
+            });
+            let body = Body::from_stream(stream::poll_fn(move |context| chunks.poll_recv(context)));
+            Ok::<_, ApiError>(([(CONTENT_TYPE, "application/octet-stream")], body))
         };
         Router::new().route(PATH, get(save))
     }
 }
 
-/// Replaces the file whole or not at all, with one that only its owner can read: it has the Secrets in it.
-pub(crate) fn write(path: &Path, snapshot: &[u8]) -> Result<(), Error> {
-    archive::read(snapshot).map_err(|why| Error::new(format!("what the cluster sent {why}")))?;
-    let write = || -> io::Result<()> {
-        // A link is followed, so that it stays a link.
-        let path = path.canonicalize().or_else(|_| {
-            let path = std::path::absolute(path)?;
-            Ok::<_, io::Error>(fs::read_link(&path).map_or(path.clone(), |target| path.with_file_name("").join(target)))
-        })?;
-        if fs::metadata(&path).is_ok_and(|found| !found.is_file()) || !is_replaceable(&path)? {
-            return Err(io::Error::other("it is there already and is not a snapshot; choose another path"));
-        }
-        let folder = path.parent().unwrap_or(&path);
-        // tempfile's errors name the draft, which would only confuse.
-        let mut draft = tempfile::NamedTempFile::new_in(folder).map_err(|error| match error.kind() {
-            io::ErrorKind::NotFound => io::Error::other("its folder does not exist"),
-            kind => kind.into(),
-        })?;
-        draft.write_all(snapshot)?;
-        draft.as_file().sync_all()?;
-        draft.persist(&path)?;
-        File::open(folder)?.sync_all()
-    };
-    write().context(format!("cannot write the snapshot {}", path.display()))
-}
+/// The body of an answer. A write waits for the client.
+struct Chunks<'a>(&'a mpsc::Sender<io::Result<Vec<u8>>>);
 
-fn is_replaceable(path: &Path) -> io::Result<bool> {
-    let mut beginning = Vec::new();
-    match File::open(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(true),
-        file => file?.take(64).read_to_end(&mut beginning).map(|count| count == 0 || archive::is_archive(&beginning)),
+impl Write for Chunks<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.blocking_send(Ok(bytes.to_vec())).map(|()| bytes.len()).map_err(|_| io::ErrorKind::BrokenPipe.into())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 
+/// A snapshot that has been read to its end, and found whole and safe.
 pub(super) struct Saved {
-    path: PathBuf,
     pub setting: Setting,
     contents: Contents,
+    files: SavedFiles,
+}
+
+pub(super) struct SavedFiles {
+    path: PathBuf,
+    archive: Take<BufReader<File>>,
 }
 
 impl Saved {
     pub(super) fn read(path: &Path) -> Result<Self, Error> {
-        let file = fs::read(path).context(format!("cannot read the snapshot {}", path.display()))?;
-        let (note, contents) = archive::read(&file).map_err(|why| Error::new(format!("{} {why}", path.display())))?;
-        let setting = serde_json::from_slice(note).context(format!("{} is damaged", path.display()))?;
-        Ok(Self { path: path.to_owned(), setting, contents })
+        let unreadable = format!("cannot read the snapshot {}", path.display());
+        let read = archive::read(open_seekable(path).context(&unreadable)?);
+        let Archive { note, contents, mut attachment } =
+            read.map_err(|why| Error::new(format!("{} {why}", path.display())))?;
+        let damaged = format!("{} is damaged", path.display());
+        let setting = serde_json::from_slice(&note).context(&damaged)?;
+
+        // A volume's name becomes that of a folder.
+        let mut volumes = contents.records.iter().map(|record| &record.key).filter(|key| key.collection() == VOLUMES);
+        if let Some(key) = volumes.find(|key| matches!(key.name(), "" | "." | "..") || key.name().contains('/')) {
+            return Err(Error::new(format!("{damaged}: {:?} cannot be the name of a volume", key.name())));
+        }
+        let (start, length) = (attachment.get_mut().stream_position().context(&unreadable)?, attachment.limit());
+        unpack::check(&mut attachment).context(&damaged)?;
+        attachment.get_mut().seek(SeekFrom::Start(start)).context(&unreadable)?;
+        attachment.set_limit(length);
+        Ok(Self { setting, contents, files: SavedFiles { path: path.to_owned(), archive: attachment } })
     }
 
-    /// The objects, as they must be in another setting.
-    pub(super) fn moved_to(mut self, new: &Setting) -> Result<Contents, Error> {
+    /// The objects, as they must be in another setting, and the files.
+    pub(super) fn moved_to(mut self, new: &Setting) -> Result<(Contents, SavedFiles), Error> {
         for record in &mut self.contents.records {
-            move_record(record, &self.setting, new).context(format!(
-                "{} cannot be started: {}",
-                self.path.display(),
-                record.key
-            ))?;
-        }
-        Ok(self.contents)
-    }
-}
-
-fn move_record(record: &mut Record, old: &Setting, new: &Setting) -> Result<(), String> {
-    let collection = record.key.collection();
-    let fields = ADDRESSED.iter().find(|(name, _)| *name == collection).map(|(_, fields)| *fields);
-    let Some(bytes) = record.value.as_mut().filter(|_| fields.is_some() || collection == "persistentvolumes") else {
-        return Ok(());
-    };
-    let mut object: Value = serde_json::from_slice(bytes).map_err(|error| error.to_string())?;
-    for field in fields.unwrap_or_default() {
-        object.pointer_mut(field).map_or(Ok(()), |value| move_addresses(value, old, new))?;
-    }
-    // Otherwise the copies would all share the first cluster's folder.
-    let folder = |setting: &Setting| Path::new(&setting.volumes).join(record.key.name()).to_string_lossy().into_owned();
-    if let Some(path) = object.pointer_mut("/spec/hostPath/path").filter(|path| **path == folder(old)) {
-        *path = folder(new).into();
-    }
-    *bytes = Object::from_tree(object).map_err(|error| error.to_string())?.as_ref().to_vec().into();
-    Ok(())
-}
-
-fn move_addresses(value: &mut Value, old: &Setting, new: &Setting) -> Result<(), String> {
-    match value {
-        Value::Array(items) => items.iter_mut().try_for_each(|item| move_addresses(item, old, new)),
-        Value::Object(fields) => fields.values_mut().try_for_each(|field| move_addresses(field, old, new)),
-        Value::String(text) => {
-            let ranges = [(old.services, new.services), (old.block, new.block)];
-            let Ok(address) = text.parse::<Ipv4Addr>() else { return Ok(()) };
-            let Some((from, to)) = ranges.into_iter().find(|(from, _)| from.contains(&address)) else { return Ok(()) };
-            let offset = address.to_bits() - from.network().to_bits();
-            if offset > to.hostmask().to_bits() {
-                return Err(format!(
-                    "its address {address} has no counterpart in {to}; give a --service-cidr as large as {from}"
-                ));
+            let Some(stored) = &mut record.value else { continue };
+            let moved = relocation::moved(&record.key, stored, &self.setting, new);
+            let attempt = format_args!("{} cannot be started: {}", self.files.path.display(), record.key);
+            if let Some(bytes) = moved.context(attempt)? {
+                *stored = bytes.into();
             }
-            *text = Ipv4Addr::from_bits(to.network().to_bits() | offset).to_string();
-            Ok(())
         }
-        _ => Ok(()),
+        Ok((self.contents, self.files))
     }
+}
+
+impl SavedFiles {
+    /// The folders go again unless the result is kept.
+    pub(super) fn restore(self, folders: &Folders, is_durable: bool) -> Result<Restore, Error> {
+        let (restore, root) = (Restore::begin(folders.clone()), folders.volumes());
+        let unpacked = unpack::unpack(self.archive, &root, &restore);
+        let synced = unpacked.and_then(|()| if is_durable && root.exists() { sync_files(&root) } else { Ok(()) });
+        synced.context(format!("cannot restore the volumes of {}", self.path.display())).map(|()| restore)
+    }
+}
+
+/// A snapshot is read more than once, so one that comes through a pipe is first put in a file with no name.
+fn open_seekable(path: &Path) -> io::Result<File> {
+    let mut file = File::open(path)?;
+    if file.metadata()?.is_dir() {
+        return Err(io::ErrorKind::IsADirectory.into());
+    }
+    if file.stream_position().is_ok() {
+        return Ok(file);
+    }
+    let mut copy = tempfile::tempfile()?;
+    io::copy(&mut file, &mut copy).map(|_| copy)
+}
+
+/// One call for the whole file system is far quicker than one for each file.
+fn sync_files(folder: &Path) -> io::Result<()> {
+    let folder = File::open(folder)?;
+    #[cfg(target_os = "linux")]
+    rustix::fs::syncfs(&folder)?;
+    #[cfg(not(target_os = "linux"))]
+    rustix::fs::sync();
+    folder.sync_all()
 }

@@ -3,20 +3,21 @@
 use std::net::TcpListener;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::thread;
+use std::time::{Duration, SystemTime};
 
-use kicksled_agent::Folders;
+use kicksled_agent::{Folders, Reclaimer, TemporaryFolder};
 use kicksled_apiserver::Api;
 use kicksled_apiserver::registry::Registry;
 use kicksled_controllers::{Nodes, Processes};
 use kicksled_explain::Dashboard;
 use kicksled_model::Object;
-use kicksled_store::{Commit, Store};
+use kicksled_store::{Commit, Entry, Store, Writer};
 use tokio::sync::watch;
 
 use super::addresses::{Block, SIMULATED_PODS};
 use super::data_dir::{self, Identity, Opened, Scratch};
-use super::saved::{Saved, Setting};
+use super::saved::{Saved, SavedFiles, Setting, relocation};
 use super::sockets::{Bound, Choice};
 use super::wiring::{Names, Parts, Wiring};
 use super::{Builder, Cluster, Switches, parse_service_cidr};
@@ -47,8 +48,10 @@ impl Builder {
         let service_cidr = self.service_cidr.as_deref().map(parse_service_cidr).transpose().map_err(Error::new)?;
         let node_count = self.nodes.map(node_count).transpose()?;
 
+        let sweep = thread::Builder::new().spawn(TemporaryFolder::remove_abandoned).context("cannot start a thread")?;
         let saved = self.snapshot.as_deref().map(Saved::read).transpose()?;
-        let Opened { log, making, mut identity, block } = data_dir::open(self.data_dir.as_deref(), self.is_passing)?;
+        let Opened { log, making, mut identity, mut block } =
+            data_dir::open(self.data_dir.as_deref(), self.is_passing)?;
         let (listener, names) = self.listen(&mut identity, switches.is_on("proxy"))?;
         let dashboard = self.open_dashboard()?;
 
@@ -58,31 +61,44 @@ impl Builder {
         let inherited = former.map(|former| former.services).filter(|range| !range.network().is_loopback());
         identity.service_cidr = service_cidr.or(inherited).or(identity.service_cidr);
         let services = identity.service_cidr.unwrap_or(block.services());
-        let scratch = self.data_dir.is_none().then(Scratch::new).transpose()?;
-        let files = scratch.iter().map(|scratch| &scratch.0).chain(&self.data_dir).collect::<PathBuf>();
-        let folders = Folders::new(std::path::absolute(files).context("cannot find the working directory")?);
+        let folders = match &self.data_dir {
+            Some(path) => std::path::absolute(path).map(Folders::new).context("cannot find the working directory")?,
+            None => Folders::temporary().context("cannot name a temporary folder")?,
+        };
+        let scratch = self.data_dir.is_none().then(|| Scratch(folders.clone()));
         let volumes = folders.volumes().to_string_lossy().into_owned();
         let setting = Setting { block: block.range(), services, nodes: identity.nodes.unwrap_or(1), volumes };
+        identity.arrive_at(&setting)?;
 
-        let mut writer = match saved {
-            Some(saved) => log.load_from(saved.moved_to(&setting)?)?,
+        let (contents, files) = saved.map(|saved| saved.moved_to(&setting)).transpose()?.unzip();
+        let mut writer = match contents {
+            Some(contents) => log.load_from(contents)?,
             None => log.load()?,
         };
+        let mut rehearsal = writer.snapshot().clone();
+        let moves = relocation::plan(&mut rehearsal, &identity.former, &setting)?;
         let registry = Registry::new(services)
             .giving_service_accounts(!self.omits_service_accounts)
             .propagating_deletion(!self.omits_deletion_finalizers);
-        let commits = manifests::plan(&registry, writer.snapshot().clone(), manifests)?;
+        let commits = manifests::plan(&registry, rehearsal, manifests)?;
         if let Some(making) = making {
             writer.move_to(making.finish()?);
         }
         let reserve = |path: &PathBuf| KubeconfigFile::reserve(path, self.data_dir.as_deref());
         let kubeconfig_file = self.kubeconfig_file.as_ref().map(reserve).transpose()?;
-        if let Some(path) = &self.data_dir {
-            identity.save(path)?;
-            if self.snapshot.is_some() {
-                writer.fill_disk().context(format!("cannot write to the data directory {}", path.display()))?;
-            }
+        self.prepare_storage(&mut writer, &mut identity, moves, files, &folders)?;
+        if self.data_dir.is_some() {
+            let key = data_dir::uid_holder();
+            let made = commits.iter().find(|commit| commit.key == key).and_then(|commit| commit.value.as_ref());
+            let holder = writer.snapshot().get(&key).map(|entry| &entry.value).or(made.map(|made| &made.value));
+            holder.inspect(|holder| _ = block.reserve_for(holder.uid()));
         }
+        let nodes = self.describe_nodes(&block, setting.nodes);
+        let will_run = |pod: &Entry<Object>| {
+            let is_allowed = nodes.processes.as_ref().is_some_and(|it| it.are_allowed_in(pod.key.scope()));
+            is_allowed && switches.is_on("kubelet") && nodes.of(pod).is_some()
+        };
+        writer.set_hook(Box::new(Reclaimer::start(folders.clone(), writer.snapshot(), will_run)));
 
         let store = Store::start(writer).context("cannot start the store")?;
         let api = Api::new(Arc::new(registry), store);
@@ -91,7 +107,7 @@ impl Builder {
         let stop = watch::Sender::new(false);
         let wiring = Wiring::new(Parts {
             api: api.clone(),
-            nodes: self.describe_nodes(&block, setting.nodes),
+            nodes,
             credentials: identity.credentials,
             load_balancers: block.load_balancers(),
             allowed_endpoints: self.allowed_endpoints,
@@ -120,7 +136,39 @@ impl Builder {
             kubeconfig_file,
             url,
         };
-        launch(wiring, cluster, &api, commits).await
+        let launched = launch(wiring, cluster, &api, commits).await;
+        drop(sweep.join());
+        launched
+    }
+
+    /// Writes what must be on disk before the store starts: the identity, a snapshot's files and objects, and the moves
+    /// of a directory that has been copied or moved. After a kill at any point, the same start can be made again.
+    fn prepare_storage(
+        &self,
+        writer: &mut Writer<Object>,
+        identity: &mut Identity,
+        moves: Vec<Commit<Object>>,
+        files: Option<SavedFiles>,
+        folders: &Folders,
+    ) -> Result<(), Error> {
+        let restore = files.map(|files| files.restore(folders, self.data_dir.is_some())).transpose()?;
+        if let Some(path) = &self.data_dir {
+            let attempt = format!("cannot write to the data directory {}", path.display());
+            if !moves.is_empty() {
+                identity.save(path)?;
+                writer
+                    .commit(moves, SystemTime::now())
+                    .into_iter()
+                    .try_for_each(|it| it.map(drop))
+                    .context(&attempt)?;
+            }
+            identity.former.clear();
+            identity.save(path)?;
+            if restore.is_some() {
+                writer.fill_disk().context(&attempt)?;
+            }
+        }
+        restore.map_or(Ok(()), |restore| restore.keep(writer.snapshot())).context("cannot keep the restored volumes")
     }
 
     /// Notes the ports that it got, for the next start.

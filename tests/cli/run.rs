@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use rustix::process::Signal;
 
 use crate::api::Api;
-use crate::machine::{Machine, Process};
+use crate::machine::{Machine, Process, has_gone};
 
 fn script(machine: &Machine, flags: &str, script: &str) -> Process {
     Process::spawn(machine.command(&format!("run {flags} -- sh -c")).arg(script).env("KUBECONFIG", "the user's own"))
@@ -87,6 +87,50 @@ async fn the_cluster_stays_up_while_a_signalled_command_cleans_up() {
     assert_eq!(process.line().await, "cleaning");
     api.settled().await;
     assert_eq!(process.feed("done\n").await.wait().await.status.code(), Some(3));
+}
+
+#[tokio::test]
+async fn neither_the_command_nor_its_descendants_outlive_a_kill() {
+    let machine = Machine::new();
+    for line in ["run -- sh -c", "envtest -- sh -c"] {
+        let text = "setsid sleep 600 & echo $$ $!; wait";
+        let mut process = Process::spawn(machine.command(line).arg(text));
+        let ids = process.line().await;
+
+        process.signal(Signal::KILL);
+
+        for id in ids.split(' ') {
+            has_gone(id).await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_command_keeps_nohup_and_may_leave_a_daemon_behind() {
+    let machine = Machine::new();
+    machine.write("script", "kill -HUP $$; mkfifo fifo; cat fifo >heard 2>&1 & echo $!");
+    let ended = machine.spawn_after("trap '' HUP", "run -- sh script").wait().await;
+    assert_eq!(ended.status.code(), Some(0));
+
+    // It stays until it has read the FIFO.
+    assert!(PathBuf::from("/proc").join(ended.stdout.trim()).exists());
+    machine.write("fifo", "");
+}
+
+#[tokio::test]
+async fn a_start_removes_abandoned_temporary_folders_and_no_others() {
+    let machine = Machine::new();
+    let running = machine.up("--ephemeral").await;
+    let name = |digit: &str| format!("kicksled-tmp-{}", digit.repeat(32));
+    machine.write("tmp/kicksled-tmp-notes/mine", "");
+    std::os::unix::fs::symlink("kicksled-tmp-notes", machine.path("tmp").join(name("1"))).unwrap();
+    let before = machine.list("tmp");
+    machine.write(&format!("tmp/{}/kubeconfig", name("0")), "token");
+
+    assert!(machine.run("run --data-dir mine --port 0 -- true").await.status.success());
+
+    assert_eq!(machine.list("tmp"), before);
+    assert!(running.kubeconfig.exists() && machine.path("tmp/kicksled-tmp-notes/mine").exists());
 }
 
 #[tokio::test]

@@ -1,9 +1,34 @@
 //! A cluster that is stopped, and started again on its data directory.
 
+mod copies;
+mod folders;
+
+use std::path::{Path, PathBuf};
+
 use kicksled::Cluster;
 use serde_json::json;
 
-use crate::harness::{Answer, TestCluster, named, revision};
+use crate::harness::{Answer, TestCluster, named, revision, text};
+
+async fn start_in(directory: &Path, controllers: &str) -> TestCluster {
+    TestCluster::of(Cluster::builder().data_dir(directory).port(0).controllers(controllers)).await
+}
+
+impl TestCluster {
+    /// Makes a claim of the default class.
+    pub(crate) async fn claim_a_folder(&self, claim: &str) -> PathBuf {
+        let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+        self.objects("PersistentVolumeClaim").create(json!({"metadata": {"name": claim}, "spec": spec})).await;
+        self.settled().await;
+        self.folder_of(claim).await
+    }
+
+    pub(crate) async fn folder_of(&self, claim: &str) -> PathBuf {
+        let claim = self.objects("PersistentVolumeClaim").get(claim).await;
+        let volume = self.objects("PersistentVolume").get(text(&claim["spec"]["volumeName"])).await;
+        text(&volume["spec"]["hostPath"]["path"]).into()
+    }
+}
 
 #[tokio::test]
 async fn objects_credentials_claims_and_traffic_survive_a_restart() {

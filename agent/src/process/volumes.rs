@@ -59,7 +59,7 @@ impl Mounts<'_> {
     /// Makes them, or brings them up to date.
     pub(crate) fn make(&self, variables: &Variables) -> Result<(), String> {
         let (root, mut links) = (self.root(), Vec::new());
-        folders::make(&root).map_err(cannot_write(&root))?;
+        self.around.folders.make_root().and_then(|()| folders::make(&root)).map_err(cannot_write(&root))?;
         for mount in items(&self.container["volumeMounts"]) {
             let part = match mount["subPathExpr"].as_str() {
                 Some(expression) => expand(expression, variables)?,
@@ -123,20 +123,17 @@ impl Mounts<'_> {
         let sources = self.sources;
         let volume =
             items(&sources.pod["spec"]["volumes"]).find(|volume| volume["name"] == *name).unwrap_or(&Value::Null);
-        let folder = match volume["persistentVolumeClaim"]["claimName"].as_str() {
-            Some(claim) => {
-                let entry = sources.cluster.get(&Key::new(CLAIMS, sources.namespace(), claim));
-                let bound = entry.filter(|claim| claim.value.field(&["status", "phase"]).as_deref() == Some("Bound"));
-                let volume = bound.and_then(|claim| claim.value.field(&["spec", "volumeName"]));
-                let volume = volume.ok_or_else(|| format!("the claim {claim:?} is not bound"))?;
-                within(&self.around.folders.volumes(), &volume)?
-            }
-            None => self.pod.join("volumes").join(text(name)),
-        };
+        if let Some(claim) = volume["persistentVolumeClaim"]["claimName"].as_str() {
+            let entry = sources.cluster.get(&Key::new(CLAIMS, sources.namespace(), claim));
+            let bound = entry.filter(|claim| claim.value.field(&["status", "phase"]).as_deref() == Some("Bound"));
+            let volume = bound.and_then(|claim| claim.value.field(&["spec", "volumeName"]));
+            let volume = volume.ok_or_else(|| format!("the claim {claim:?} is not bound"))?;
+            let folder = self.around.folders.volume(&volume);
+            return Ok((folder.map_err(|error| format!("cannot make the folder of {volume}: {error}"))?, false));
+        }
+        let folder = self.pod.join("volumes").join(text(name));
         let projection = PROJECTIONS.iter().find_map(|field| volume.get(field));
-        if projection.is_none()
-            && ["persistentVolumeClaim", "emptyDir", "ephemeral"].iter().all(|it| volume[it].is_null())
-        {
+        if projection.is_none() && ["emptyDir", "ephemeral"].iter().all(|it| volume[it].is_null()) {
             return Err(format!(
                 "volume {name} is of a type that a process Pod cannot have; use a claim or an emptyDir"
             ));

@@ -3,17 +3,22 @@
 
 mod identity;
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
 
-use kicksled_apiserver::registry::decode_stored;
+use kicksled_agent::Folders;
+use kicksled_apiserver::registry::{NAMESPACES, decode_stored};
+use kicksled_controllers::KubernetesService;
 use kicksled_model::Object;
 use kicksled_store::disk::{self, Contents, Disk, Nowhere, OpenError};
-use kicksled_store::{Retention, Writer};
+use kicksled_store::{Key, Retention, Writer};
+use serde_json::Value;
 
 use self::identity::IDENTITY_FILE;
 pub(super) use self::identity::Identity;
 use super::addresses::Block;
+use super::saved::Setting;
 use crate::Error;
 use crate::error::Context;
 
@@ -45,9 +50,7 @@ pub(super) struct Log {
 pub(super) fn open(path: Option<&Path>, is_passing: bool) -> Result<Opened, Error> {
     let mut making = None;
     let opened = match path {
-        Some(path) if path.join(STORE).exists() => disk::open(&path.join(STORE)),
-        // The identity is saved after the store has been made, so this is a loss and not a first start.
-        Some(path) if path.join(IDENTITY_FILE).exists() => Err(OpenError::Damaged("its folder `store` is gone".into())),
+        Some(path) if has_store(path)? => disk::open(&path.join(STORE)),
         _ => {
             making = path.map(Making::start).transpose()?;
             Ok((Box::new(Nowhere) as Box<dyn Disk>, Contents::default()))
@@ -58,11 +61,60 @@ pub(super) fn open(path: Option<&Path>, is_passing: bool) -> Result<Opened, Erro
     let log = Log { path: shown.to_owned(), disk, contents };
 
     let old = path.filter(|_| making.is_none());
-    if let Some(identity) = old.map(|path| Identity::load(path, log.has_objects())).transpose()?.flatten() {
-        return Ok(Opened { log, making, block: Block::again(identity.block), identity });
+    let saved = old.map(|path| Identity::load(path, log.has_objects())).transpose()?.flatten();
+    let is_lasting = path.is_some() && !is_passing;
+    let Some(mut identity) = saved.map(Ok).or_else(|| log.infer_identity()).transpose()? else {
+        let block = Block::any(is_lasting)?;
+        return Ok(Opened { log, making, identity: Identity::new(block.range())?, block });
+    };
+    let uid = log.object(&uid_holder());
+    let uid = uid.as_ref().and_then(|namespace| namespace["metadata"]["uid"].as_str());
+    let block = match Block::again(identity.block, uid) {
+        Some(block) => block,
+        None => move_copy(&mut identity, shown, is_lasting)?,
+    };
+    Ok(Opened { log, making, identity, block })
+}
+
+/// The object whose uid is the cluster's. Copies of a data directory share it.
+pub(super) fn uid_holder() -> Key {
+    Key::new(NAMESPACES, "", "kube-system")
+}
+
+/// Says whether there is a store to open. If not, this is a first start, and nothing may have the names that it needs.
+fn has_store(directory: &Path) -> Result<bool, Error> {
+    let is_unused = |name: &str| {
+        let path = directory.join(name);
+        fs::symlink_metadata(&path).is_err() || fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none())
+    };
+    if !is_unused(STORE) && (disk::is_store_or_empty(&directory.join(STORE)) || Identity::is_in(directory)) {
+        return Ok(true);
     }
-    let block = Block::any(path.is_some() && !is_passing)?;
-    Ok(Opened { log, making, identity: Identity::new(block.range())?, block })
+    // The identity is saved after the store has been made, so this is a loss and not a first start.
+    if Identity::is_in(directory) {
+        return Err(refusal(directory, &OpenError::Damaged("its folder `store` is gone".into())));
+    }
+    let taken = [STORE].into_iter().chain(Folders::NAMES).find(|name| !is_unused(name));
+    match taken.or(fs::symlink_metadata(directory.join(IDENTITY_FILE)).is_ok().then_some(IDENTITY_FILE)) {
+        None => Ok(false),
+        Some(name) => Err(Error::new(format!(
+            "the data directory {} holds `{name}` already, and a new cluster needs that name; choose another directory",
+            directory.display()
+        ))),
+    }
+}
+
+/// Gives a new block to a copy of a cluster that is running. In the old one, its traffic would go to that cluster.
+fn move_copy(identity: &mut Identity, directory: &Path, is_lasting: bool) -> Result<Block, Error> {
+    let (old, block) = (identity.block, Block::any(is_lasting)?);
+    let services = identity.service_cidr.unwrap_or(Block::services_in(old));
+    identity.former.push(Setting { block: old, services, nodes: 0, volumes: String::new() });
+    identity.block = block.range();
+    // A range outside loopback has no listeners, so copies can share it.
+    identity.service_cidr.take_if(|range| range.network().is_loopback());
+    let (directory, new) = (directory.display(), block.range());
+    tracing::warn!("another copy of {directory} is running, so the addresses of this one move from {old} to {new}");
+    Ok(block)
 }
 
 impl Making {
@@ -112,21 +164,32 @@ impl Log {
     fn has_objects(&self) -> bool {
         self.contents.head.0 > 0
     }
-}
 
-/// Stands in for the data directory of a cluster that keeps nothing. It is made only if a Pod or a volume needs it.
-pub(super) struct Scratch(pub PathBuf);
+    fn object(&self, key: &Key) -> Option<Value> {
+        let newest = self.contents.records.iter().rfind(|record| record.key == *key)?;
+        serde_json::from_slice(newest.value.as_ref()?).ok()
+    }
 
-impl Scratch {
-    pub(super) fn new() -> Result<Self, Error> {
-        let secret = ring::rand::generate(&ring::rand::SystemRandom::new()).context("cannot name a folder")?;
-        Ok(Self(std::env::temp_dir().join(format!("kicksled-{:016x}", u64::from_ne_bytes(secret.expose())))))
+    /// Where no settings have been kept, the objects show the block, the number of nodes and the API's port.
+    fn infer_identity(&self) -> Option<Result<Identity, Error>> {
+        let field = |key: &Key, path: &str| self.object(key)?.pointer_mut(path).map(Value::take);
+        let block = |key: &Key, path: &str| Block::around(field(key, path)?.as_str()?.parse().ok()?);
+        let (node, service) = (|name: &str| Key::new("nodes", "", name), KubernetesService::key());
+        let block = block(&node("kicksled"), "/status/addresses/0/address").or(block(&service, "/spec/clusterIP"))?;
+        let nodes =
+            (2..u8::MAX).take_while(|number| self.object(&node(&format!("kicksled-{number}"))).is_some()).last();
+        let port = field(&service.in_collection("endpoints"), "/subsets/0/ports/0/port");
+        let port = port.and_then(|port| port.as_u64()?.try_into().ok());
+        Some(Identity::new(block).map(|identity| Identity { nodes, port, ..identity }))
     }
 }
 
+/// Stands in for the data directory of a cluster that keeps nothing. It is made only if a Pod or a volume needs it.
+pub(super) struct Scratch(pub Folders);
+
 impl Drop for Scratch {
     fn drop(&mut self) {
-        kicksled_agent::Folders::new(self.0.clone()).remove_all();
+        self.0.remove_if_temporary();
     }
 }
 

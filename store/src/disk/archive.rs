@@ -1,20 +1,27 @@
 //! One snapshot as one file, with no history. `docs/storage.md` describes it for users.
 //!
 //! ```text
-//! "kicksled snapshot\n"  version  revision  frame (the writer's note)  frame (a record)...  checksum
+//! "kicksled snapshot\n"  version  revision  frame (the writer's note)  frame (a record)...  an empty frame
+//! attachment  checksum
 //! ```
 //!
 //! Numbers are big-endian: the version takes 4 bytes, and the revision 8. A frame is a length of 4 bytes and then that
-//! many. Records are those of a data directory, oldest first. The checksum is the CRC-32 of all before it.
+//! many. Records are those of a data directory, oldest first. The attachment is the writer's own, and may be of any
+//! size. The checksum is the CRC-32 of all before it. In format 1, it follows the last record.
+
+use std::io::{self, BufReader, Read, Seek, SeekFrom, Take, Write};
+
+use crc32fast::Hasher;
 
 use super::{Contents, Record, format};
 use crate::{Prefix, Revision, Snapshot};
 
 const MAGIC: &[u8] = b"kicksled snapshot\n";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
+const CHECKSUM_BYTES: u64 = 4;
 
 /// Each message reads on from the name of the file.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ArchiveError {
     #[error("is not a snapshot; make one with `kicksled snapshot`")]
@@ -23,31 +30,78 @@ pub enum ArchiveError {
     NewerFormat(u32),
     #[error("is damaged or cut short; use another copy")]
     Damaged,
+    #[error("cannot be read: {0}")]
+    Io(#[source] io::Error),
 }
 
-/// `note` is whatever else the writer will need to know when it reads the file.
-pub fn write<V: AsRef<[u8]>>(snapshot: &Snapshot<V>, note: &[u8]) -> Vec<u8> {
-    let mut file = [MAGIC, &VERSION.to_be_bytes(), &snapshot.revision().0.to_be_bytes()].concat();
-    let mut add = |frame: &[u8]| {
-        file.extend((frame.len() as u32).to_be_bytes());
-        file.extend_from_slice(frame);
-    };
-    add(note);
+impl From<io::Error> for ArchiveError {
+    fn from(error: io::Error) -> Self {
+        if error.kind() == io::ErrorKind::UnexpectedEof { Self::Damaged } else { Self::Io(error) }
+    }
+}
+
+/// `note` is whatever else the writer will need to know when it reads the file. If `attach` fails, no checksum is
+/// written, so the file cannot be taken for a whole one.
+pub fn write<V: AsRef<[u8]>>(
+    output: impl Write,
+    snapshot: &Snapshot<V>,
+    note: &[u8],
+    attach: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut file = Checksummed { output, hasher: Hasher::new() };
+    file.write_all(&[MAGIC, &VERSION.to_be_bytes(), &snapshot.revision().0.to_be_bytes()].concat())?;
+    let mut add =
+        |frame: &[u8]| file.write_all(&(frame.len() as u32).to_be_bytes()).and_then(|()| file.write_all(frame));
+    add(note)?;
     let mut entries = Vec::from_iter(snapshot.under(&Prefix::everything()));
     entries.sort_by_key(|entry| entry.revision);
-    entries.into_iter().for_each(|entry| add(&format::encode(&Record::of(entry))));
-    format::with_checksum(file)
+    entries.into_iter().try_for_each(|entry| add(&format::encode(&Record::of(entry))))?;
+    add(&[])?;
+    attach(&mut file)?;
+    file.output.write_all(&file.hasher.finalize().to_be_bytes())?;
+    file.output.flush()
 }
 
-/// The note, and what a store starts from.
-pub fn read(file: &[u8]) -> Result<(&[u8], Contents), ArchiveError> {
-    let rest = file.strip_prefix(MAGIC).ok_or(ArchiveError::Foreign)?;
-    let (version, rest) = rest.split_first_chunk().ok_or(ArchiveError::Damaged)?;
-    if u32::from_be_bytes(*version) > VERSION {
-        return Err(ArchiveError::NewerFormat(u32::from_be_bytes(*version)));
+/// What a file holds.
+pub struct Archive<R> {
+    pub note: Vec<u8>,
+    /// What a store starts from.
+    pub contents: Contents,
+    /// The rest of the file, without its checksum. It is empty in format 1.
+    pub attachment: Take<BufReader<R>>,
+}
+
+/// Checks the whole file, and reads all but its attachment into memory.
+pub fn read<R: Read + Seek>(mut file: R) -> Result<Archive<R>, ArchiveError> {
+    let length = verify(&mut file)?;
+    let start = file.seek(SeekFrom::Start((MAGIC.len() + size_of_val(&VERSION)) as u64))?;
+    let mut rest = BufReader::new(file).take(length.saturating_sub(start));
+    let head = Revision(u64::from_be_bytes(next(&mut rest)?));
+    let (note, mut records) = (frame(&mut rest)?, Vec::new());
+    while rest.limit() > 0 {
+        match frame(&mut rest)? {
+            end if end.is_empty() => break,
+            record => records.push(format::decode(&record).ok_or(ArchiveError::Damaged)?),
+        }
     }
-    let header_length = file.len() - rest.len();
-    format::without_checksum(file).and_then(|whole| parse(whole.get(header_length..)?)).ok_or(ArchiveError::Damaged)
+    Ok(Archive { note, contents: Contents { records, head, compacted: head }, attachment: rest })
+}
+
+/// Checks that a file is whole and of a known format, and returns its length without the checksum.
+pub fn verify(mut file: impl Read + Seek) -> Result<u64, ArchiveError> {
+    let length = file.seek(SeekFrom::End(0))?;
+    file.rewind()?;
+    if length < MAGIC.len() as u64 || !is_archive(&next::<{ MAGIC.len() }>(&mut file)?) {
+        return Err(ArchiveError::Foreign);
+    }
+    let version = u32::from_be_bytes(next(&mut file)?);
+    if version > VERSION {
+        return Err(ArchiveError::NewerFormat(version));
+    }
+    file.rewind()?;
+    let mut sum = Checksummed { output: io::sink(), hasher: Hasher::new() };
+    let length = io::copy(&mut file.by_ref().take(length - CHECKSUM_BYTES), &mut sum)?;
+    if next(&mut file)? == sum.hasher.finalize().to_be_bytes() { Ok(length) } else { Err(ArchiveError::Damaged) }
 }
 
 /// Whether a file begins as one of these does, of whatever version, whole or not.
@@ -55,18 +109,32 @@ pub fn is_archive(beginning: &[u8]) -> bool {
     beginning.starts_with(MAGIC)
 }
 
-fn parse(body: &[u8]) -> Option<(&[u8], Contents)> {
-    let (head, mut rest) = body.split_first_chunk()?;
-    let (head, note, mut records) = (Revision(u64::from_be_bytes(*head)), frame(&mut rest)?, Vec::new());
-    while !rest.is_empty() {
-        records.push(format::decode(frame(&mut rest)?)?);
-    }
-    Some((note, Contents { records, head, compacted: head }))
+fn next<const N: usize>(input: &mut impl Read) -> io::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    input.read_exact(&mut bytes).map(|()| bytes)
 }
 
-fn frame<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let (length, after) = rest.split_first_chunk()?;
-    let frame;
-    (frame, *rest) = after.split_at_checked(u32::from_be_bytes(*length) as usize)?;
-    Some(frame)
+fn frame(rest: &mut Take<impl Read>) -> Result<Vec<u8>, ArchiveError> {
+    let length = u32::from_be_bytes(next(rest)?);
+    if u64::from(length) > rest.limit() {
+        return Err(ArchiveError::Damaged);
+    }
+    let mut frame = vec![0; length as usize];
+    rest.read_exact(&mut frame)?;
+    Ok(frame)
+}
+
+struct Checksummed<W> {
+    output: W,
+    hasher: Hasher,
+}
+
+impl<W: Write> Write for Checksummed<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.output.write(bytes).inspect(|count| self.hasher.update(&bytes[..*count]))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.output.flush()
+    }
 }

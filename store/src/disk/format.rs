@@ -128,13 +128,13 @@ pub(super) fn unseal<M: Message + Default>(sealed: &[u8]) -> Option<M> {
     M::decode(without_checksum(sealed)?).ok()
 }
 
-pub(super) fn with_checksum(mut bytes: Vec<u8>) -> Vec<u8> {
+fn with_checksum(mut bytes: Vec<u8>) -> Vec<u8> {
     bytes.extend(crc32fast::hash(&bytes).to_be_bytes());
     bytes
 }
 
 /// `None` if the checksum at the end is not that of the rest.
-pub(super) fn without_checksum(bytes: &[u8]) -> Option<&[u8]> {
+fn without_checksum(bytes: &[u8]) -> Option<&[u8]> {
     let (content, checksum) = bytes.split_last_chunk()?;
     (crc32fast::hash(content).to_be_bytes() == *checksum).then_some(content)
 }

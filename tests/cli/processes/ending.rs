@@ -1,6 +1,8 @@
 //! How a process is ended, and that nothing of it is left.
 
+use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
+use std::process::{Command, Stdio};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -44,6 +46,40 @@ async fn no_descendant_outlives_the_cluster_and_the_pod_carries_on_at_the_next_s
         let pod = up.api.pod_once("daemon", |pod| main_status(pod)["restartCount"] == 1).await;
         assert_eq!(main_status(&pod)["lastState"]["terminated"]["message"], "the cluster stopped");
         up.stop().await;
+    }
+}
+
+/// A large cluster's threads come and go.
+#[tokio::test]
+async fn a_process_outlives_the_thread_that_started_it() {
+    let start = || {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_kicksled"));
+        command.args(["supervise", "--", &std::process::id().to_string(), "Detached", "sh", "-c", "echo; read line"]);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        BufReader::new(child.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
+        (child, rustix::thread::gettid())
+    };
+    let (mut child, thread) = std::thread::spawn(start).join().unwrap();
+    has_gone(&format!("self/task/{thread}")).await;
+
+    child.stdin.take().unwrap().write_all(b"\n").unwrap();
+
+    assert_eq!(child.wait().unwrap().code(), Some(0));
+}
+
+#[tokio::test]
+async fn a_killed_ephemeral_cluster_leaves_no_token_in_the_temporary_folder() {
+    let machine = Machine::new();
+    let up = machine.up(&format!("--ephemeral {FLAGS}")).await;
+    up.create("pods", simple("idle", "Always", IDLE)).await;
+    up.follow("idle").await;
+    let folders = machine.list("tmp");
+    assert_eq!(folders.len(), 2);
+
+    up.end(Signal::KILL).await;
+
+    for folder in folders {
+        has_gone(machine.path("tmp").join(folder).to_str().unwrap()).await;
     }
 }
 

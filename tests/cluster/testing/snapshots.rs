@@ -1,3 +1,5 @@
+mod files;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -140,7 +142,7 @@ async fn a_file_that_is_damaged_cut_short_newer_or_something_else_is_refused() {
             assert!(says(bytes).await.ends_with("is damaged or cut short; use another copy"), "at {at}");
         }
     }
-    assert!(says(&[&whole[..21], &[2], &whole[22..]].concat()).await.contains("has format 2"));
+    assert!(says(&[&whole[..21], &[3], &whole[22..]].concat()).await.contains("has format 3"));
     assert!(says(b"kind: Service").await.contains("is not a snapshot"));
 }
 

@@ -1,0 +1,90 @@
+//! Folders in the system's temporary folder. They hold tokens and Secrets, so not even `kill -9` may leave them behind.
+//!
+//! Each has a shell beside it, which waits for its owner to die, and removes it. If that is killed too, the user's next
+//! cluster does it. A folder is locked for as long as its owner lives, which tells the abandoned ones from the rest.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use super::{names_in, remove};
+
+/// It is followed by 32 random hexadecimal digits, so no user's own folder has such a name.
+const PREFIX: &str = "kicksled-tmp-";
+
+/// A folder that only its owner can enter. Dropping it removes it.
+pub struct TemporaryFolder {
+    path: PathBuf,
+    remover: Option<Child>,
+    _lock: File,
+}
+
+impl TemporaryFolder {
+    pub fn new() -> io::Result<Self> {
+        Self::at(Self::new_path()?)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Removes those of this user's whose owner has died.
+    pub fn remove_abandoned() {
+        let (parent, user) = (std::env::temp_dir(), rustix::process::geteuid().as_raw());
+        let is_random = |digits: &str| digits.len() == 32 && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
+        for name in names_in(&parent).filter(|name| name.strip_prefix(PREFIX).is_some_and(is_random)) {
+            let path = parent.join(name);
+            if fs::symlink_metadata(&path).is_ok_and(|found| found.is_dir() && found.uid() == user)
+                && let Ok(folder) = File::open(&path)
+                && folder.try_lock().is_ok()
+            {
+                remove(&path);
+            }
+        }
+    }
+
+    pub(super) fn new_path() -> io::Result<PathBuf> {
+        let random = ring::rand::generate(&ring::rand::SystemRandom::new());
+        let random = random.map_err(|_| io::Error::other("the system gives no random numbers"))?.expose();
+        std::path::absolute(std::env::temp_dir().join(format!("{PREFIX}{:032x}", u128::from_ne_bytes(random))))
+    }
+
+    pub(super) fn at(path: PathBuf) -> io::Result<Self> {
+        // Until it is locked, another start may take it for abandoned.
+        let lock = loop {
+            DirBuilder::new().mode(0o700).create(&path)?;
+            let folder = match File::open(&path) {
+                Err(error) if error.kind() == ErrorKind::NotFound => continue,
+                opened => opened?,
+            };
+            // Where nothing can be locked, nothing is taken for abandoned either.
+            if let Err(error) = folder.lock() {
+                tracing::debug!("cannot lock {}: {error}", path.display());
+            }
+            if path.exists() {
+                break folder;
+            }
+        };
+        let remover = start_remover(&path).inspect_err(|error| tracing::debug!("cannot start /bin/sh: {error}"));
+        Ok(Self { path, remover: remover.ok(), _lock: lock })
+    }
+}
+
+impl Drop for TemporaryFolder {
+    fn drop(&mut self) {
+        remove(&self.path);
+        if let Some(Err(error)) = self.remover.as_mut().map(|remover| remover.kill().and_then(|()| remover.wait())) {
+            tracing::debug!("cannot end the shell that waits to remove {}: {error}", self.path.display());
+        }
+    }
+}
+
+/// Its input ends when this process does. It has a group of its own, so that a signal to this one's spares it.
+fn start_remover(path: &Path) -> io::Result<Child> {
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", r#"read -r line; command -p rm -rf -- "$FOLDER""#]).env_clear().env("FOLDER", path);
+    shell.current_dir("/").process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
+}

@@ -1,0 +1,164 @@
+//! Restores the volumes' folders from what [`pack`](super::pack) wrote, or from a file that only claims to be that.
+//!
+//! Nothing can be written outside them. Each entry must lie directly in a folder that an earlier entry has made, so no
+//! path leads through a link, and each is created new.
+
+use std::collections::BTreeMap;
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, lchown, symlink};
+use std::path::{Component, Path, PathBuf};
+
+use kicksled_agent::Restore;
+use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
+use tar::{Archive, Entry, EntryType};
+
+use super::pack::{MODIFIED, TRUNCATION};
+
+enum Kind {
+    Folder,
+    File,
+    /// Of the file before it, to this length.
+    Truncation(u64),
+    Link(PathBuf),
+    HardLink(PathBuf),
+    Fifo,
+}
+
+#[derive(Clone, Copy)]
+struct Attributes {
+    mode: u32,
+    owner: (u32, u32),
+    modified: Timespec,
+}
+
+/// Reads every entry, and writes nothing.
+pub(super) fn check(input: impl Read) -> io::Result<()> {
+    walk(input, |_, _, _, _| Ok(())).map(drop)
+}
+
+/// `root` holds the volumes' folders. The files are not synced.
+pub(super) fn unpack(input: impl Read, root: &Path, restore: &Restore) -> io::Result<()> {
+    let (mut last_file, mut unowned) = (None::<File>, 0);
+    let folders = walk(input, |relative, kind, attributes, data| {
+        let path = root.join(relative);
+        match kind {
+            Kind::Folder if relative.iter().count() == 1 => {
+                return restore.make_volume(&relative.to_string_lossy()).map(drop);
+            }
+            Kind::Folder => return DirBuilder::new().mode(0o700).create(path),
+            Kind::HardLink(first) => return fs::hard_link(root.join(first), path),
+            Kind::Truncation(length) => last_file.take().map_or(Ok(()), |file| file.set_len(*length))?,
+            Kind::File => {
+                let file = File::options().write(true).create_new(true).mode(0o600).open(&path)?;
+                io::copy(data, last_file.insert(file))?;
+            }
+            Kind::Link(target) => symlink(target, &path)?,
+            Kind::Fifo => make_fifo(&path)?,
+        }
+        attributes.apply(&path, kind, &mut unowned)
+    })?;
+    // Last, and from the inside out, since a mode may forbid writing, and each new entry changes its folder's time.
+    for (relative, attributes) in folders.iter().rev() {
+        attributes.apply(&root.join(relative), &Kind::Folder, &mut unowned).map_err(at(relative))?;
+    }
+    if unowned > 0 {
+        tracing::warn!("{unowned} of the volumes' files now belong to you, since only root can give them their owners");
+    }
+    Ok(())
+}
+
+/// Visits each entry that is safe, and fails at any other. Returns the folders.
+fn walk(
+    input: impl Read,
+    mut visit: impl FnMut(&Path, &Kind, Attributes, &mut dyn Read) -> io::Result<()>,
+) -> io::Result<BTreeMap<PathBuf, Attributes>> {
+    let (mut folders, mut last, mut last_length) = (BTreeMap::new(), PathBuf::new(), None);
+    for entry in Archive::new(input).entries()? {
+        let mut entry = entry?;
+        // With a slash or a dot left at its end, the path of a link would be followed.
+        let path = PathBuf::from_iter(entry.path()?.components());
+        let (kind, attributes) = describe(&mut entry).map_err(at(&path))?;
+        let is_plain = |path: &Path| path.components().all(|part| matches!(part, Component::Normal(_)));
+        let is_inside = |path: &Path| is_plain(path) && path.parent().is_some_and(|it| folders.contains_key(it));
+        let is_safe = match &kind {
+            Kind::Truncation(length) => path == last && last_length >= Some(*length),
+            // The order rules out a second entry with one path.
+            _ if path <= last => false,
+            Kind::Folder if path.iter().count() == 1 => is_plain(&path) && path.to_str().is_some(),
+            Kind::HardLink(first) => is_inside(&path) && is_inside(first) && *first < path,
+            _ => is_inside(&path),
+        };
+        if !is_safe {
+            return Err(at(&path)(io::Error::other("it is out of place, or leads outside the volumes")));
+        }
+        visit(&path, &kind, attributes, &mut entry).map_err(at(&path))?;
+        last_length = matches!(kind, Kind::File).then(|| entry.size());
+        if matches!(kind, Kind::Folder) {
+            folders.insert(path.clone(), attributes);
+        }
+        last = path;
+    }
+    Ok(folders)
+}
+
+fn describe(entry: &mut Entry<'_, impl Read>) -> io::Result<(Kind, Attributes)> {
+    let invalid = |what: &str| io::Error::other(format!("its {what} is not valid"));
+    let link = entry.link_name()?.map(|link| link.into_owned()).ok_or_else(|| invalid("link"));
+    let kind = match entry.header().entry_type() {
+        EntryType::Directory => Kind::Folder,
+        EntryType::Regular => Kind::File,
+        EntryType::Symlink => Kind::Link(link?),
+        EntryType::Link => Kind::HardLink(link?.components().collect()),
+        EntryType::Fifo => Kind::Fifo,
+        other if other.as_byte() == TRUNCATION => {
+            Kind::Truncation(link?.to_string_lossy().parse().map_err(|_| invalid("length"))?)
+        }
+        _ => return Err(invalid("type")),
+    };
+    let mut records = entry.pax_extensions()?.into_iter().flatten().flatten();
+    let exact = records.find(|record| record.key() == Ok(MODIFIED)).and_then(|record| {
+        let (seconds, nanoseconds) = record.value().ok()?.split_once('.')?;
+        Some(Timespec { tv_sec: seconds.parse().ok()?, tv_nsec: nanoseconds.parse().ok()? })
+    });
+    let header = entry.header();
+    let whole_seconds = Timespec { tv_sec: header.mtime()?.try_into().map_err(|_| invalid("time"))?, tv_nsec: 0 };
+    let id = |id: u64| id.try_into().map_err(|_| invalid("owner"));
+    let owner = (id(header.uid()?)?, id(header.gid()?)?);
+    Ok((kind, Attributes { mode: header.mode()? & 0o7777, owner, modified: exact.unwrap_or(whole_seconds) }))
+}
+
+impl Attributes {
+    /// `unowned` counts the entries whose owner could not be set.
+    fn apply(mut self, path: &Path, kind: &Kind, unowned: &mut usize) -> io::Result<()> {
+        const SET_IDS: u32 = 0o6000;
+        match lchown(path, Some(self.owner.0), Some(self.owner.1)) {
+            // The second is the answer in a user namespace that does not have the owner.
+            Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::InvalidInput) => {
+                *unowned += 1;
+                // They would lend this user's rights to a program that was to have another's.
+                self.mode &= if matches!(kind, Kind::Folder) { !0 } else { !SET_IDS };
+            }
+            owned => owned?,
+        }
+        if !matches!(kind, Kind::Link(_)) {
+            fs::set_permissions(path, Permissions::from_mode(self.mode))?;
+        }
+        let times = Timestamps { last_access: self.modified, last_modification: self.modified };
+        Ok(rustix::fs::utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW)?)
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn make_fifo(path: &Path) -> io::Result<()> {
+    Ok(rustix::fs::mkfifoat(CWD, path, rustix::fs::Mode::RUSR)?)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn make_fifo(_: &Path) -> io::Result<()> {
+    Err(io::Error::other("kicksled restores a FIFO only on Linux"))
+}
+
+fn at(path: &Path) -> impl FnOnce(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("{path:?}: {error}"))
+}
