@@ -22,6 +22,7 @@ mod kubeconfig;
 mod lessons;
 mod machine;
 mod manifests;
+mod memory;
 mod processes;
 mod reaching;
 mod refusals;
