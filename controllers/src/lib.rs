@@ -32,15 +32,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use ipnet::Ipv4Net;
-use kicksled_apiserver::Catalog;
+use kicksled_apiserver::registry::Registry;
 
-pub use access::{CsrSigning, RoleAggregation};
+pub use access::{CsrSigning, Signer};
 pub use endpoints::{
-    Edit, Endpoints, Mistake, PortOf, SKIP_MIRROR_LABEL, ServiceWarnings, labelled_slices, pods_labelled, selected,
-    services_selecting,
+    Edit, Endpoints, Mistake, PortOf, SKIP_MIRROR_LABEL, labelled_slices, pods_labelled, selected, services_selecting,
 };
 pub use lifecycle::Definitions;
-pub use machinery::{Attempt, Controller, Plan, Refused, Runner, owed, run};
+pub use machinery::{Attempt, Controller, Plan, Refused, Runner, owed, run, sleep_until};
 pub use network::{KubernetesService, Problem, ProxyProblems};
 pub use node::{ContainerStatus, Containers, Node, Nodes, Obstacle, Processes, claim_obstacle, obstacles};
 
@@ -52,7 +51,8 @@ pub struct Settings {
     pub nodes: Nodes,
     pub services: Ipv4Net,
     pub load_balancers: Ipv4Net,
-    pub catalog: Catalog,
+    /// The cluster's own, so that a plan can find out what it would say to a write.
+    pub registry: Registry,
     /// Where the API listens.
     pub api: SocketAddrV4,
     /// Where the gateway listens.
@@ -70,8 +70,10 @@ impl Settings {
     pub const MOST_PODS: usize = 150_000;
 }
 
-/// The controllers that clusters and the simulation both run. A cluster adds a few, such as [`CsrSigning`].
+/// Every controller but three, which clusters and the simulation each add: [`Definitions`], which has no switch, and
+/// [`CsrSigning`] and [`ProxyProblems`], which need a key and a proxy.
 pub fn all(settings: &Settings) -> Vec<Arc<dyn Controller>> {
+    let catalog = settings.registry.catalog();
     let mut all: Vec<Arc<dyn Controller>> = vec![
         Arc::new(Endpoints),
         Arc::new(endpoints::EndpointSlices),
@@ -81,8 +83,8 @@ pub fn all(settings: &Settings) -> Vec<Arc<dyn Controller>> {
         Arc::new(node::Kubelet(settings.nodes.clone())),
         Arc::new(network::LoadBalancers { range: settings.load_balancers }),
         Arc::new(network::IngressStatus { gateway: settings.gateway }),
-        Arc::new(lifecycle::Namespaces { catalog: settings.catalog.clone() }),
-        Arc::new(lifecycle::GarbageCollector { catalog: settings.catalog.clone() }),
+        Arc::new(lifecycle::Namespaces { catalog: catalog.clone() }),
+        Arc::new(lifecycle::GarbageCollector { catalog: catalog.clone() }),
         Arc::new(lifecycle::DefaultServiceAccounts),
         Arc::new(lifecycle::RootCaPublisher { certificate: settings.authority.clone() }),
         Arc::new(KubernetesService::new(settings.services, settings.api)),
@@ -91,6 +93,8 @@ pub fn all(settings: &Settings) -> Vec<Arc<dyn Controller>> {
         Arc::new(volumes::VolumeProtection),
         Arc::new(volumes::Binder { folder: settings.volumes.clone() }),
         Arc::new(volumes::StandardClass),
+        Arc::new(access::RoleAggregation),
+        Arc::new(endpoints::ServiceWarnings(settings.nodes.clone())),
     ];
     all.extend(workloads::all(settings));
     all

@@ -15,7 +15,7 @@ use crate::json::{items, text};
 use crate::selector::LabelSelector;
 use crate::views::{Definition, PartialObjectMetadata, Pod, PodInputs, Service, View};
 use crate::well_known::{BUDGETS, CLAIMS, CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, VOLUMES};
-use crate::{Object, Owner, names};
+use crate::{Object, names};
 
 /// How many of a selector's labels are indexed. Services that differ only beyond that are found together.
 const SELECTOR_DEPTH: usize = 4;
@@ -30,9 +30,11 @@ pub const AGGREGATING: &str = "aggregating";
 pub fn terms_and_claims(collection: &str, object: &Object) -> (Vec<String>, Vec<String>) {
     let mut terms: Vec<String> = object.labels().map(|(key, value)| labelled(key, value)).collect();
     terms.extend(object.owners().iter().map(|owner| owned_by(&owner.uid)));
-    let is_custom = |owner: &&Owner| owner.api_version.contains('.');
-    terms.extend(object.owners().iter().filter(is_custom).map(|owner| owned_by_kind(&owner.kind)));
-    if object.is_deleting() {
+    if !object.is_deleting() {
+        let custom = object.owners().iter().filter(|owner| owner.api_version.contains('.'));
+        terms.extend(custom.map(|owner| owned_by_kind(&owner.api_version, &owner.kind)));
+    } else if object.has_finalizers() {
+        terms.push(finalizing(object.uid()));
         terms.extend(object.view::<PartialObjectMetadata>().metadata.finalizers.iter().map(|name| held_by(name)));
     }
     let mut claims = Vec::new();
@@ -108,9 +110,14 @@ pub fn owned_by(uid: &str) -> String {
     format!("owner {uid}")
 }
 
-/// Objects with an owner of a kind that may be a custom one.
-pub fn owned_by_kind(kind: &str) -> String {
-    format!("owner kind {kind}")
+/// Objects that have not been deleted, with an owner of a kind that may be a custom one. The kind's case is ignored.
+pub fn owned_by_kind(api_version: &str, kind: &str) -> String {
+    format!("owner kind {api_version} {}", kind.to_ascii_lowercase())
+}
+
+/// The object with this UID, if it has been deleted and waits for a finalizer.
+pub fn finalizing(uid: &str) -> String {
+    format!("finalizing {uid}")
 }
 
 /// Bindings that name a `User` or a `Group`.

@@ -1,5 +1,8 @@
 //! Logs go to standard error. By default only what needs attention is shown.
 
+use std::collections::BTreeSet;
+use std::sync::{Mutex, PoisonError};
+
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::debug_fn;
@@ -20,17 +23,21 @@ pub(super) fn start(verbosity: u8) {
     // Whatever a message quotes, it stays one line of plain text.
     let message = debug_fn(|line, _, value| line.write_str(&printable(&format!("{value:?}"))));
     tracing_subscriber::registry().with(lines.fmt_fields(message)).with(filter).init();
-    hush_sled();
+    filter_panics();
 }
 
 /// sled panics on some damaged files. The store catches that and says what to do, which the panic's own message would
-/// only obscure.
-fn hush_sled() {
+/// only obscure. Any other place in the code is shown once: a controller that panics is tried again.
+fn filter_panics() {
+    let shown = Mutex::new(BTreeSet::new());
     let usual = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         let is_sled = |folder: &str| folder == "sled" || folder.starts_with("sled-0.");
         match panic.location() {
             Some(place) if place.file().split('/').any(is_sled) => tracing::debug!("sled {panic}"),
+            Some(place) if !shown.lock().unwrap_or_else(PoisonError::into_inner).insert(place.to_string()) => {
+                tracing::debug!("{panic}");
+            }
             _ => usual(panic),
         }
     }));

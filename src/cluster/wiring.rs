@@ -7,11 +7,9 @@ use std::{io, net};
 
 use ipnet::{IpNet, Ipv4Net};
 use kicksled_agent::{Agent, Folders, Logs, StandIns, Surroundings};
+use kicksled_apiserver::registry::Registry;
 use kicksled_apiserver::{Api, Credentials, GivenTls, Server};
-use kicksled_controllers::{
-    Controller, CsrSigning, Definitions, KubernetesService, Nodes, ProxyProblems, RoleAggregation, ServiceWarnings,
-    Settings,
-};
+use kicksled_controllers::{Controller, CsrSigning, Definitions, KubernetesService, Nodes, ProxyProblems, Settings};
 use kicksled_explain::{Dashboard, Explainer, PROXY, Part, proxy_nodes};
 use kicksled_model::Object;
 use kicksled_proxy::{Dialer, Problem, Reporter};
@@ -61,15 +59,13 @@ impl Parts {
             nodes: self.nodes.clone(),
             services: self.setting.services,
             load_balancers: self.load_balancers,
-            catalog: self.api.registry.catalog().clone(),
+            registry: Registry::clone(&self.api.registry),
             api: self.listener.address,
             gateway,
             volumes: self.folders.volumes(),
             authority: self.credentials.authority_certificate.clone(),
         });
         all.push(Arc::new(CsrSigning(self.credentials.clone())));
-        all.push(Arc::new(RoleAggregation));
-        all.push(Arc::new(ServiceWarnings(self.nodes.clone())));
         all
     }
 }

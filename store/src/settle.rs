@@ -210,8 +210,9 @@ impl<V> Drop for Subscriber<V> {
     }
 }
 
-/// Gives a subscriber work that the log does not show, in a way that the barrier sees at once.
-#[derive(Clone)]
+/// Gives a subscriber work that the log does not show, in a way that the barrier sees at once. The default
+/// reaches nobody.
+#[derive(Clone, Default)]
 pub struct Hints {
     name: &'static str,
     board: Board,

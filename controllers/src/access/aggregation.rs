@@ -18,7 +18,7 @@ use serde_json::Value;
 use crate::machinery::writes::update;
 use crate::{Controller, Entry, Plan, Snapshot};
 
-pub struct RoleAggregation;
+pub(crate) struct RoleAggregation;
 
 impl Controller for RoleAggregation {
     fn name(&self) -> &'static str {

@@ -24,10 +24,21 @@ const LONGEST_SECONDS: i64 = 365 * 24 * 60 * 60;
 /// A certificate is valid from a little before it is made, for the sake of slow clocks.
 const BACKDATING: SignedDuration = SignedDuration::from_mins(5);
 
-/// Not among [`all`](crate::all), since it needs the authority's key, and its signatures are random.
-pub struct CsrSigning(pub Credentials);
+/// Holds the authority's key. Real signatures are random, so the simulation has a signer of its own.
+pub trait Signer: Send + Sync {
+    /// Answers a PEM request with a PEM certificate that is valid from the first time until the second.
+    fn sign(&self, request: &[u8], validity: [Timestamp; 2]) -> Result<String, String>;
+}
 
-impl Controller for CsrSigning {
+impl Signer for Credentials {
+    fn sign(&self, request: &[u8], validity: [Timestamp; 2]) -> Result<String, String> {
+        self.issue_client_certificate(request, validity).map_err(|error| error.to_string())
+    }
+}
+
+pub struct CsrSigning<S>(pub S);
+
+impl<S: Signer> Controller for CsrSigning<S> {
     fn name(&self) -> &'static str {
         "csrsigning"
     }
@@ -59,7 +70,7 @@ impl Controller for CsrSigning {
     }
 }
 
-impl CsrSigning {
+impl<S: Signer> CsrSigning<S> {
     fn issue(&self, spec: &Value, now: Timestamp) -> Result<String, String> {
         let usages = items(&spec["usages"]).as_slice();
         if let Some(usage) = usages.iter().find(|usage| !USAGES.iter().any(|allowed| usage == allowed)) {
@@ -71,7 +82,7 @@ impl CsrSigning {
         let request = request.map_err(|error| format!("spec.request is not base64: {error}"))?;
         let seconds = spec["expirationSeconds"].as_i64().unwrap_or(LONGEST_SECONDS).clamp(0, LONGEST_SECONDS);
         let validity = [now - BACKDATING, now + SignedDuration::from_secs(seconds)];
-        self.0.issue_client_certificate(&request, validity).map_err(|error| error.to_string())
+        self.0.sign(&request, validity)
     }
 }
 

@@ -3,5 +3,5 @@
 mod aggregation;
 mod csr_signing;
 
-pub use aggregation::RoleAggregation;
-pub use csr_signing::CsrSigning;
+pub(crate) use aggregation::RoleAggregation;
+pub use csr_signing::{CsrSigning, Signer};

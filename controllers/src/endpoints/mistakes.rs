@@ -1,7 +1,7 @@
 //! Service ports that cannot lead anywhere, however ready the backends are.
 //!
 //! Nothing else complains of these: each object is valid alone, and the slices simply leave the port out. They are
-//! found with the lookups that build the slices. [`ServiceWarnings`](super::ServiceWarnings) makes Events of them, and
+//! found with the lookups that build the slices. `ServiceWarnings` makes Events of them, and
 //! `kicksled why` shows the same with the patch that mends each.
 //!
 //! A selector that matches nothing is not among them, since its Pods may be about to be created.

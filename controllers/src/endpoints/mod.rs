@@ -22,7 +22,7 @@ pub(crate) use mirroring::Mirroring;
 pub use mistakes::{Edit, Mistake, PortOf};
 pub use packing::labelled_slices;
 pub(crate) use slices::EndpointSlices;
-pub use warnings::ServiceWarnings;
+pub(crate) use warnings::ServiceWarnings;
 
 /// Marks the outputs of a Service that has no address, so that proxies can pass them by.
 const HEADLESS_LABEL: &str = "service.kubernetes.io/headless";

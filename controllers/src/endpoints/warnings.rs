@@ -19,7 +19,7 @@ const NAME: &str = "service-warnings";
 const MOST_WARNINGS: usize = 10;
 
 /// It needs the nodes to know which Pods are simulated, and so answer only on the ports that they declare.
-pub struct ServiceWarnings(pub Nodes);
+pub(crate) struct ServiceWarnings(pub Nodes);
 
 impl Controller for ServiceWarnings {
     fn name(&self) -> &'static str {

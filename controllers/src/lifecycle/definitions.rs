@@ -1,7 +1,13 @@
 //! Sees a CustomResourceDefinition through its life: grants it names that have come free, and once it has been
 //! deleted, deletes its objects before it lets it go. The status that a new one needs is written by the API itself.
+//!
+//! A reference to a kind that is not served cannot be resolved, so the garbage collector would keep its dependent. The
+//! collector may be behind, paused or off, and the definition does not wait for it. Instead, each reference that is left
+//! to one of its deleted objects is first made to name the definition, which is of a kind that is always served. It
+//! keeps its UID, which nothing has any longer. So the dependent itself shows that its owner has gone.
 
 use jiff::Timestamp;
+use kicksled_apiserver::registry::Write;
 use kicksled_apiserver::{Catalog, DEFINITION_CONTROLLER, establish};
 use kicksled_model::views::{Definition, View};
 use kicksled_model::well_known::DEFINITION_CLEANUP;
@@ -9,8 +15,12 @@ use kicksled_model::{conditions, index};
 use kicksled_store::{Guard, Key, Prefix};
 
 use super::MOST_DELETES;
-use crate::machinery::writes::{delete, remove_finalizer, update_status};
+use super::owners::{Owners, dependent_terms};
+use crate::machinery::writes::{delete, remove_finalizer, update_metadata, update_status};
 use crate::{Controller, Entry, Plan, Snapshot};
+
+/// In one plan. A running collector deletes the same objects meanwhile, so a large plan would mostly be wasted.
+const MAX_REDIRECTIONS: usize = 100;
 
 pub struct Definitions(pub Catalog);
 
@@ -38,24 +48,59 @@ impl Controller for Definitions {
             return Plan::of(establish(&self.0, cluster, key, now));
         };
         // One that never had its name must not take the built-in kind's objects with it.
-        let is_served =
-            definition.value.view::<Definition>().is_established() && self.0.by_collection(key.name()).is_none();
+        let defined: Definition = definition.value.view();
+        let is_served = defined.is_established() && self.0.by_collection(key.name()).is_none();
         let objects = Prefix::collection(key.name());
         let report = |holds, why| {
             update_status(definition, |status| conditions::set(status, "Terminating", holds, Some(why), now))
         };
+        let terms = if is_served { dependent_terms(&defined) } else { Vec::new() };
+        let mut again_at = None;
         let writes = if is_served && cluster.count(key.name()) > 0 {
             let report = report(true, ("InstanceDeletionInProgress", "it waits for its objects to go"));
             let undeleted = cluster.under(&objects).filter(|entry| !entry.value.is_deleting()).take(MOST_DELETES);
             undeleted.map(|entry| delete(entry)).chain(report).collect()
+        } else if let redirections @ [_, ..] = &self.redirect_references(cluster, key, &terms)[..] {
+            // A dependent does not concern the definition, so the next plan must be asked for.
+            again_at = Some(now);
+            redirections.to_vec()
         } else if let Some(report) = report(false, ("InstanceDeletionCompleted", "its objects have gone")) {
             vec![report]
         } else {
             let mut release = remove_finalizer(definition, DEFINITION_CLEANUP);
             release.guards.extend(is_served.then_some(Guard::NothingUnder(objects)));
+            let no_dependents = terms.into_iter().map(|term| Guard::NothingWith(Prefix::everything(), term));
+            release.guards.extend(no_dependents.filter(|guard| guard.holds(cluster)));
             vec![release]
         };
         // An operator's webhooks are often gone before its definitions are.
-        Plan::of(writes.into_iter().map(|write| write.without_webhooks()))
+        Plan { again_at, ..Plan::of(writes.into_iter().map(|write| write.without_webhooks())) }
+    }
+}
+
+impl Definitions {
+    /// For a definition whose objects have all gone. `terms` find their dependents.
+    fn redirect_references(&self, cluster: &Snapshot, definition: &Key, terms: &[String]) -> Vec<Write> {
+        let owners = Owners::new(&self.0, cluster);
+        let redirect = |dependent: &Entry| {
+            let is_ours =
+                |reference| owners.key(dependent, reference).is_some_and(|it| it.collection() == definition.name());
+            let ours = Vec::from_iter(dependent.value.owners().iter().map(is_ours));
+            (ours.contains(&true) && owners.is_collectable(dependent)).then(|| {
+                update_metadata(dependent, "ownerReferences", |all| {
+                    for (reference, _) in all.iter_mut().zip(ours).filter(|(_, is_ours)| *is_ours) {
+                        reference["apiVersion"] = "apiextensions.k8s.io/v1".into();
+                        reference["kind"] = "CustomResourceDefinition".into();
+                        reference["name"] = definition.name().into();
+                    }
+                })
+            })
+        };
+        // One version at a time, since a dependent may have owners in two.
+        let of_version = |term: &String| {
+            let dependents = cluster.with(&Prefix::everything(), term);
+            Vec::from_iter(dependents.filter_map(|dependent| redirect(dependent)).take(MAX_REDIRECTIONS))
+        };
+        terms.iter().map(of_version).find(|writes| !writes.is_empty()).unwrap_or_default()
     }
 }

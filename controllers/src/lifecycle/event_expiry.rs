@@ -2,7 +2,8 @@
 //! in the runner, so nothing is polled, and a cluster with no Events never wakes.
 
 use jiff::{SignedDuration, Timestamp};
-use kicksled_store::{Key, Revision};
+use kicksled_model::json::items;
+use kicksled_store::Key;
 use serde_json::Value;
 
 use crate::machinery::events::EVENTS;
@@ -29,25 +30,23 @@ impl Controller for EventExpiry {
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {
         let Some(entry) = cluster.get(key).filter(|entry| !entry.value.is_deleting()) else { return Plan::nothing() };
-        let written = time_of_update(cluster, entry).or_else(|| stated_time(entry, now));
-        match written.and_then(|written| written.checked_add(TIME_TO_LIVE).ok()).filter(|end| *end > now) {
+        match last_written(entry, now)
+            .and_then(|written| written.checked_add(TIME_TO_LIVE).ok())
+            .filter(|end| *end > now)
+        {
             Some(end) => Plan { again_at: Some(end), ..Plan::nothing() },
             None => Plan::of([delete(entry)]),
         }
     }
 }
 
-/// No field need show an update, but the history does. It still reaches back that far when the timer is first set.
-fn time_of_update(cluster: &Snapshot, entry: &Entry) -> Option<Timestamp> {
-    let change = cluster.changes_after(Revision(entry.revision.0.saturating_sub(1))).ok()?.next()?;
-    change.before.as_ref().and(change.time.try_into().ok())
-}
-
-/// The latest time at which the Event itself says that it was written. One in the future cannot be true.
-fn stated_time(entry: &Entry, now: Timestamp) -> Option<Timestamp> {
+/// The latest time at which the Event itself says that it was written. The server's times in its metadata count even
+/// if they are in the future, as they are after the clock has been set back. A client's do not.
+fn last_written(entry: &Entry, now: Timestamp) -> Option<Timestamp> {
     let event: Value = entry.value.view();
-    let metadata = &event["metadata"];
-    let managed = metadata["managedFields"].as_array().into_iter().flatten().map(|manager| &manager["time"]);
-    let own = [&metadata["creationTimestamp"], &event["lastTimestamp"], &event["series"]["lastObservedTime"]];
-    managed.chain(own).filter_map(|time| time.as_str()?.parse().ok()).filter(|time| *time <= now).max()
+    let parse = |time: &Value| time.as_str()?.parse::<Timestamp>().ok();
+    let managed = items(&event["metadata"]["managedFields"]).map(|manager| &manager["time"]);
+    let recorded = managed.chain([&event["metadata"]["creationTimestamp"]]).filter_map(parse);
+    let stated = [&event["lastTimestamp"], &event["series"]["lastObservedTime"]].into_iter().filter_map(parse);
+    recorded.chain(stated.filter(|time| *time <= now)).max()
 }

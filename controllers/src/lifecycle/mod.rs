@@ -8,12 +8,14 @@ mod event_expiry;
 mod furnishing;
 mod garbage;
 mod namespace;
+mod owners;
 
 pub use definitions::Definitions;
 pub(crate) use event_expiry::EventExpiry;
 pub(crate) use furnishing::{DefaultServiceAccounts, RootCaPublisher};
-pub(crate) use garbage::{GarbageCollector, Standing};
+pub(crate) use garbage::GarbageCollector;
 pub(crate) use namespace::Namespaces;
+pub(crate) use owners::Standing;
 
 /// Each deletion leads to another plan, so a large namespace or collection is emptied in steps that hold up no other
 /// writer.

@@ -4,29 +4,32 @@
 //! is taken aside, so the controller's other keys do not wait for it. Its writes still land together.
 
 use std::collections::BTreeSet;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use jiff::Timestamp;
 use kicksled_apiserver::Api;
-use kicksled_apiserver::registry::{Action, Request};
+use kicksled_apiserver::registry::{Action, NAMESPACES, Request};
 use kicksled_model::Object;
 use kicksled_model::well_known::{MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS};
-use kicksled_store::{Change, Commit, Origin, Outcome, Prefix, Refusal, Revision};
+use kicksled_store::{Change, Commit, Key, Origin, Outcome, Prefix, Refusal, Revision};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
-use super::events::EVENTS;
+use super::events::{EVENTS, Event};
+use super::failures::Fault;
+use super::mutation;
+use super::panics::describe;
+use super::repeats::{MAX_REPEATS, first_creation};
 use super::runner::request;
-use crate::{Attempt, Controller, Refused, Runner, Snapshot};
+use crate::{Attempt, Controller, Plan, Refused, Runner, Snapshot};
 
 /// So many of a controller's plans are with webhooks at a time, and so many of each one's writes. That bounds the
 /// connections to them.
 const PLANS_AT_A_TIME: usize = 128;
 const WRITES_AT_A_TIME: usize = 8;
-
-/// After so many rounds in a row, a controller and a mutating webhook are taken to be undoing each other's work.
-const MOST_ROUNDS: usize = 8;
 
 pub(super) type Done = (Attempt, Vec<Outcome<Object>>);
 
@@ -55,9 +58,10 @@ impl Aside {
         self.plans.spawn(self.carry_out(attempt));
     }
 
-    /// A plan that has been carried out, once there is one. An error means that one has panicked.
-    pub(super) async fn next(&mut self) -> Option<Result<Done, tokio::task::JoinError>> {
-        self.plans.join_next().await
+    /// A plan that has been carried out, once there is one.
+    pub(super) async fn next(&mut self) -> Option<Done> {
+        // A task catches its own panics, so it fails only if the runtime is stopping.
+        self.plans.join_next().await?.ok()
     }
 
     /// Gives them all up, and has their keys planned again.
@@ -80,24 +84,9 @@ impl Aside {
         let (controller, api, room) = (self.controller.clone(), self.api.clone(), self.room.clone());
         async move {
             let _place = room.acquire().await;
-            let mut requests = std::mem::take(&mut attempt.awaiting);
-            if requests.iter().all(|request| is_in_a_tug_of_war(&api.store.snapshot(), request)) {
-                tracing::warn!(
-                    "{} leaves {} as it is, since a webhook undoes each write",
-                    controller.name(),
-                    attempt.key
-                );
-                requests.clear();
-            }
-            let Heard { mut commits, mut outcomes, refused } = hear(&api, &requests).await;
-            if refused.is_some() {
-                // These tell of what the plan has done, and it has not.
-                commits.retain(|commit| commit.key.collection() != EVENTS && commit.key != attempt.key);
-            }
-            outcomes.extend(api.store.commit_all(commits).await);
-            if let Some((refused, first)) = refused.zip(requests.first()) {
-                outcomes.extend(report(&*controller, &api, &mut attempt, &refused, &first.origin).await);
-                attempt.fault = Some(format!("{}: {}", refused.key, refused.why));
+            let (review, mut outcomes) = (Review { controller, api, key: attempt.key.clone() }, Vec::new());
+            if let Err(panic) = AssertUnwindSafe(review.carry_out(&mut attempt, &mut outcomes)).catch_unwind().await {
+                attempt.fault = Some(Fault::Panicked(describe("call to the webhooks", &*panic)));
             }
             attempt.commits = outcomes.len();
             (attempt, outcomes)
@@ -105,39 +94,11 @@ impl Aside {
     }
 }
 
-/// Lets the controller tell its users of a refusal.
-async fn report(
-    controller: &dyn Controller,
-    api: &Api,
-    attempt: &mut Attempt,
-    refused: &Refused,
-    origin: &Origin,
-) -> Vec<Outcome<Object>> {
-    let cluster = api.store.snapshot();
-    let Some(plan) = controller.report_refusal(&cluster, &attempt.key, refused, Timestamp::now()) else {
-        return Vec::new();
-    };
-    // A webhook may word each refusal differently. To report one that the last report led to would never end.
-    let writes = if is_echo(&cluster, origin) { Vec::new() } else { plan.within_open_namespaces(&cluster).writes };
-    let requests = writes.into_iter().filter_map(|write| request(&api.registry, &cluster, write, origin.clone()).ok());
-    let heard = hear(api, &Vec::from_iter(requests)).await;
-    attempt.is_fault_reported = heard.refused.is_none();
-    api.store.commit_all(heard.commits).await
-}
-
-/// Whether a write is caused by nothing but its writer's own changes.
-fn is_echo(cluster: &Snapshot, origin: &Origin) -> bool {
-    let is_own = |&cause| cluster.change(cause).is_some_and(|change| change.origin.writer == origin.writer);
-    !origin.causes.is_empty() && origin.causes.iter().all(is_own)
-}
-
-/// Whether this write, and the object's last few before it, each came only of the one before.
-fn is_in_a_tug_of_war(cluster: &Snapshot, Request { write, origin, .. }: &Request) -> bool {
-    let newest = cluster.get(&write.key).and_then(|entry| cluster.change(entry.revision));
-    let changes = std::iter::successors(newest, |change| cluster.change(change.before.as_ref()?.revision));
-    let is_a_round =
-        |change: &&Arc<Change<Object>>| change.origin.writer == origin.writer && is_echo(cluster, &change.origin);
-    is_echo(cluster, origin) && changes.take(MOST_ROUNDS).take_while(is_a_round).count() == MOST_ROUNDS
+/// The plan for one key, on its way through the webhooks.
+struct Review {
+    controller: Arc<dyn Controller>,
+    api: Api,
+    key: Key,
 }
 
 /// What came of a plan's writes at the webhooks.
@@ -150,37 +111,98 @@ struct Heard {
     refused: Option<Refused>,
 }
 
-/// Takes the requests through the registry and its webhooks, a few at a time. Nothing is committed yet.
-async fn hear(api: &Api, requests: &[Request]) -> Heard {
-    let is_event = |request: &Request| request.write.key.collection() == EVENTS;
-    // Once a webhook has failed, or refused one of a batch of new objects, the like are not asked about one by one.
-    let (mut heard, mut hopeless) = (Heard::default(), BTreeSet::new());
-    for some in requests.chunks(WRITES_AT_A_TIME) {
-        let some = Vec::from_iter(some.iter().filter(|request| !hopeless.contains(request.write.key.collection())));
-        let answers = join_all(some.iter().map(|request| api.prepare(request))).await;
-        for (request, answer) in some.into_iter().zip(answers) {
-            let write = &request.write;
-            let error = match answer {
-                Ok(prepared) => {
-                    heard.commits.extend(prepared.commit);
+impl Review {
+    async fn carry_out(&self, attempt: &mut Attempt, outcomes: &mut Vec<Outcome<Object>>) {
+        let (requests, fingerprint) = (std::mem::take(&mut attempt.awaiting), attempt.fingerprint.take());
+        let Heard { mut commits, outcomes: overtaken, refused } = match first_creation(&requests) {
+            Some((key, _)) if attempt.is_repeating => self.refuse_repetition(key),
+            _ => self.hear(&requests).await,
+        };
+        if refused.is_some() {
+            // These tell of what the plan has done, and it has not.
+            commits.retain(|commit| commit.key.collection() != EVENTS && commit.key != self.key);
+        }
+        outcomes.extend(overtaken);
+        outcomes.extend(self.api.store.commit_all(commits).await);
+        let is_creation = |change: &Change<Object>| change.before.is_none() && change.key.collection() != EVENTS;
+        attempt.fingerprint = fingerprint.filter(|_| outcomes.iter().flatten().any(|change| is_creation(change)));
+
+        let Some((refused, first)) = refused.zip(requests.first()) else { return };
+        let (cluster, why) = (self.api.store.snapshot(), format!("{}: {}", refused.key, refused.why));
+        let Some(mut report) = self.report(&cluster, &refused) else { return attempt.fault = Some(Fault::Failed(why)) };
+        if attempt.is_echo {
+            // A webhook may word each refusal differently. To report one that the last report led to would never end.
+            report.writes.clear();
+        }
+        let heard = self.hear(&self.requests(&cluster, report, &first.origin)).await;
+        let is_reported = heard.refused.is_none() || refused.is_mutation;
+        attempt.fault = Some(if is_reported { Fault::Reported(why) } else { Fault::Failed(why) });
+        outcomes.extend(self.api.store.commit_all(heard.commits).await);
+    }
+
+    fn refuse_repetition(&self, key: &Key) -> Heard {
+        let what = format!("may keep new {} from lasting: the same was created {MAX_REPEATS} times", key.collection());
+        let why = mutation::blame(&self.api.store.snapshot(), &what);
+        Heard { refused: Some(Refused { key: key.clone(), why, is_mutation: true }), ..Heard::default() }
+    }
+
+    /// How the controller tells its users of a refusal. If it has no way, a mutation gets an Event on the key's object,
+    /// or else on its namespace.
+    fn report(&self, cluster: &Snapshot, refused: &Refused) -> Option<Plan> {
+        let (name, now) = (self.controller.name(), Timestamp::now());
+        self.controller.report_refusal(cluster, &self.key, refused, now).or_else(|| {
+            let about = cluster.get(&self.key).or_else(|| cluster.get(&Key::new(NAMESPACES, "", self.key.scope())));
+            let about = about.or_else(|| cluster.get(&Key::new(NAMESPACES, "", "default")));
+            let reason = if cluster.get(&refused.key).is_some() { "FailedUpdate" } else { "FailedCreate" };
+            let event = Event { r#type: "Warning", reason, message: &refused.why, source: name };
+            let write = about.and_then(|about| event.once_about(self.api.registry.catalog(), cluster, about, now));
+            refused.is_mutation.then(|| Plan::of(write))
+        })
+    }
+
+    fn requests(&self, cluster: &Snapshot, plan: Plan, origin: &Origin) -> Vec<Request> {
+        let writes = plan.within_open_namespaces(cluster).writes.into_iter();
+        writes.filter_map(|write| request(&self.api.registry, cluster, write, origin.clone()).ok()).collect()
+    }
+
+    /// Takes the requests through the registry and its webhooks, a few at a time. Nothing is committed yet.
+    async fn hear(&self, requests: &[Request]) -> Heard {
+        let api = &self.api;
+        let is_event = |request: &Request| request.write.key.collection() == EVENTS;
+        // Once a webhook has failed, or refused one of a batch of new objects, the like are not asked about one by one.
+        let (mut heard, mut hopeless) = (Heard::default(), BTreeSet::new());
+        for some in requests.chunks(WRITES_AT_A_TIME) {
+            let some = Vec::from_iter(some.iter().filter(|request| !hopeless.contains(request.write.key.collection())));
+            let answers = join_all(some.iter().map(|request| api.prepare(request))).await;
+            for (request, answer) in some.into_iter().zip(answers) {
+                let write = &request.write;
+                let (why, is_mutation, has_failed) = match answer {
+                    Ok(prepared) => {
+                        match mutation::check(&*self.controller, api, &self.key, request, prepared.commit) {
+                            Ok(commit) => {
+                                heard.commits.extend(commit);
+                                continue;
+                            }
+                            Err(why) => (why, true, false),
+                        }
+                    }
+                    Err(error) => (error.to_string(), false, error.code() >= 500),
+                };
+                if let Some(broken) = write.guards.iter().find(|guard| !guard.holds(&api.store.snapshot())) {
+                    heard.outcomes.push(Err(Refusal::Guard(broken.clone())));
                     continue;
                 }
-                Err(error) => error,
-            };
-            if let Some(broken) = write.guards.iter().find(|guard| !guard.holds(&api.store.snapshot())) {
-                heard.outcomes.push(Err(Refusal::Guard(broken.clone())));
-                continue;
-            }
-            if error.code() >= 500 || matches!(write.action, Action::Create(_)) {
-                hopeless.insert(write.key.collection());
-            }
-            // An Event that goes with other writes is not worth holding those up for.
-            if is_event(request) && !requests.iter().all(is_event) {
-                tracing::debug!("{} is not written: {error}", write.key);
-            } else {
-                heard.refused.get_or_insert(Refused { key: write.key.clone(), why: error.to_string() });
+                if has_failed || matches!(write.action, Action::Create(_)) {
+                    hopeless.insert(write.key.collection());
+                }
+                // An Event that goes with other writes is not worth holding those up for.
+                if is_event(request) && !requests.iter().all(is_event) {
+                    tracing::debug!("{} is not written: {why}", write.key);
+                } else {
+                    heard.refused.get_or_insert(Refused { key: write.key.clone(), why, is_mutation });
+                }
             }
         }
+        heard
     }
-    heard
 }

@@ -35,17 +35,26 @@ pub trait Controller: Send + Sync {
     /// What must be written for `key` to be as it should. Once that is so, nothing.
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan;
 
+    /// What a mutating webhook has changed in a new object, if the plan for `key` would take the result for another
+    /// object, and so create this one again. Its name, and that it still concerns the key, are checked for every controller.
+    fn harmful_mutation(&self, _cluster: &Snapshot, _key: &Key, _asked: &Entry, _admitted: &Entry) -> Option<String> {
+        None
+    }
+
     /// What to write if a webhook has refused a part of the plan for `key`. The plan is tried again in any case, but
-    /// until it succeeds a controller with nothing to say counts as failing.
+    /// until it succeeds a controller with nothing to say counts as failing, unless a
+    /// [mutation](Refused::is_mutation) is the cause: that is reported in an Event.
     fn report_refusal(&self, _cluster: &Snapshot, _key: &Key, _refused: &Refused, _now: Timestamp) -> Option<Plan> {
         None
     }
 }
 
-/// A write that a webhook would not admit.
+/// A write that a webhook would not admit, or would change so that it is of no use.
 pub struct Refused {
     pub key: Key,
     pub why: String,
+    /// Whether the webhooks allowed it, and what they made of it was not written.
+    pub is_mutation: bool,
 }
 
 /// Writes to different objects. They do not depend on each other, and those that land become visible together.

@@ -1,18 +1,22 @@
 //! Steps a [`Runner`] against a live store, and tells the settle barrier how it stands.
 
+use std::convert::Infallible;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::time::Duration;
 
 use fastrand::Rng;
 use futures_util::FutureExt;
 use jiff::Timestamp;
 use kicksled_apiserver::Api;
 use kicksled_model::Object;
-use kicksled_store::{Activity, Commit, Intent, Outcome, Subscriber, at_length};
+use kicksled_store::{Activity, Commit, Intent, Outcome, Revision, Subscriber, at_length};
 use tokio::task::coop::consume_budget;
-use tokio::task::{JoinError, yield_now};
+use tokio::task::yield_now;
 
 use super::admission::{Aside, Done};
+use super::clock::sleep_until;
+use super::failures::back_off;
+use super::panics::describe;
 use crate::{Attempt, Controller, Runner, Snapshot};
 
 /// This many keys are planned from one snapshot, and share one sync.
@@ -21,41 +25,56 @@ const KEYS_AT_A_TIME: usize = 256;
 /// No further key joins a batch of this many commits, so that a few large plans do not hold up other writers.
 const COMMITS_AT_A_TIME: usize = 512;
 
-/// Runs a controller until the future is dropped.
-pub async fn run(controller: Arc<dyn Controller>, api: Api, subscriber: Subscriber<Object>) {
-    let runner = Runner::new(controller.clone()).with_causes_after(subscriber.joined());
-    let mut driver = Driver { aside: Aside::new(controller, api.clone()), runner, api, subscriber, random: Rng::new() };
+/// Runs a controller until the future is dropped. If the driver itself panics, a new one starts by looking at everything.
+pub async fn run(controller: Arc<dyn Controller>, api: Api, mut subscriber: Subscriber<Object>) {
+    let mut crashes = 0;
     loop {
-        let Next::Wait { timer } = driver.turn().await else { continue };
-        tokio::select! {
-            () = driver.subscriber.changed() => {}
-            Some(back) = driver.aside.next() => driver.take_back(back).await,
-            () = tokio::time::sleep(timer.unwrap_or_default()), if timer.is_some() => {}
+        let runner = Runner::new(controller.clone()).with_causes_after(subscriber.joined());
+        let aside = Aside::new(controller.clone(), api.clone());
+        let driver = Driver { runner, api: &api, subscriber: &mut subscriber, random: Rng::new(), aside };
+        let Err(panic) = AssertUnwindSafe(driver.run()).catch_unwind().await;
+        let why = describe("driver", &*panic);
+        if crashes == 0 {
+            tracing::error!("{} has a bug, and is started again: {why}", controller.name());
         }
+        subscriber.report(Revision::default(), Activity::Failing(why));
+        tokio::time::sleep(back_off(crashes).unsigned_abs()).await;
+        crashes = crashes.saturating_add(1);
     }
 }
 
-struct Driver {
+struct Driver<'a> {
     runner: Runner,
-    api: Api,
-    subscriber: Subscriber<Object>,
+    api: &'a Api,
+    subscriber: &'a mut Subscriber<Object>,
     random: Rng,
     aside: Aside,
 }
 
 enum Next {
     LookAgain,
-    /// For a change, or for at most this long.
+    /// For a change, or at most until this time.
     Wait {
-        timer: Option<Duration>,
+        timer: Option<Timestamp>,
     },
 }
 
-impl Driver {
+impl Driver<'_> {
+    async fn run(mut self) -> Infallible {
+        loop {
+            let Next::Wait { timer } = self.turn().await else { continue };
+            tokio::select! {
+                () = self.subscriber.changed() => {}
+                Some(back) = self.aside.next() => self.take_back(back),
+                () = sleep_until(timer.unwrap_or_default()), if timer.is_some() => {}
+            }
+        }
+    }
+
     /// Reads the log on, and does one batch of work if there is any.
     async fn turn(&mut self) -> Next {
         while let Some(Some(back)) = self.aside.next().now_or_never() {
-            self.take_back(back).await;
+            self.take_back(back);
         }
         let (is_paused, hints) = (self.subscriber.is_paused(), self.subscriber.take_hints());
         if is_paused {
@@ -76,8 +95,7 @@ impl Driver {
             self.runner.activity()
         };
         self.subscriber.report(cluster.revision(), activity);
-        let until = |time: Timestamp| Duration::try_from(time.duration_since(now)).unwrap_or_default();
-        Next::Wait { timer: self.runner.next_timer().map(until) }
+        Next::Wait { timer: self.runner.next_timer() }
     }
 
     async fn work(&mut self, cluster: &Snapshot, now: Timestamp) {
@@ -150,14 +168,8 @@ impl Driver {
     }
 
     /// Finishes an attempt that has been with the webhooks.
-    async fn take_back(&mut self, back: Result<Done, JoinError>) {
-        match back {
-            Ok((attempt, outcomes)) => drop(self.finish(vec![attempt], outcomes)),
-            Err(error) => {
-                tracing::error!("a plan has failed, and will be made again: {error}");
-                self.aside.recall(&mut self.runner).await;
-            }
-        }
+    fn take_back(&mut self, (attempt, outcomes): Done) {
+        self.finish(vec![attempt], outcomes);
     }
 
     fn finish(&mut self, attempts: Vec<Attempt>, outcomes: Vec<Outcome<Object>>) -> Vec<Outcome<Object>> {

@@ -2,6 +2,7 @@
 //! news is the same object, and is written once.
 
 use jiff::Timestamp;
+use kicksled_apiserver::Catalog;
 use kicksled_apiserver::registry::Write;
 use kicksled_model::time;
 use kicksled_store::Key;
@@ -23,6 +24,21 @@ pub(crate) struct Event<'a> {
 }
 
 impl Event<'_> {
+    /// Like [`once`](Self::once), for an object of any kind that is served.
+    pub(crate) fn once_about(
+        &self,
+        catalog: &Catalog,
+        cluster: &Snapshot,
+        about: &Entry,
+        now: Timestamp,
+    ) -> Option<Write> {
+        let kind = catalog.at(cluster).by_collection(about.key.collection())?;
+        cluster
+            .get(&self.key(about))
+            .is_none()
+            .then(|| self.create(&kind.resource.api_version(), &kind.resource.kind, about, now))
+    }
+
     /// Says it of an object of this kind, unless that has been done.
     pub(crate) fn once(&self, cluster: &Snapshot, kind: &str, about: &Entry, now: Timestamp) -> Option<Write> {
         cluster.get(&self.key(about)).is_none().then(|| self.again(cluster, kind, about, now))
@@ -40,10 +56,16 @@ impl Event<'_> {
         }
         let version =
             about.key.collection().split_once('.').map_or("v1".to_owned(), |(_, group)| format!("{group}/v1"));
+        self.create(&version, kind, about, now)
+    }
+
+    fn create(&self, api_version: &str, kind: &str, about: &Entry, now: Timestamp) -> Write {
+        let (key, mut involved) = (self.key(about), object_reference(api_version, kind, about));
+        involved["resourceVersion"] = about.revision.to_string().into();
         put(&key, None, |event| {
             *event = json!({
                 "metadata": {"name": key.name()},
-                "involvedObject": object_reference(&version, kind, about),
+                "involvedObject": involved,
                 "type": self.r#type,
                 "reason": self.reason,
                 "message": self.message,
@@ -61,6 +83,8 @@ impl Event<'_> {
         let digest = crc32fast::hash([about.value.uid(), self.reason, self.message].join("\n").as_bytes());
         let name = about.key.name();
         let stem = name.get(..240).unwrap_or(name).trim_end_matches(['.', '-']);
-        Key::new(EVENTS, about.key.scope(), &format!("{stem}.{digest:08x}"))
+        // What has no namespace has its Events in `default`.
+        let namespace = if about.key.scope().is_empty() { "default" } else { about.key.scope() };
+        Key::new(EVENTS, namespace, &format!("{stem}.{digest:08x}"))
     }
 }

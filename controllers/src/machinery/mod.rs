@@ -4,20 +4,28 @@
 //! |---|---|
 //! | [`controller`] | says what a controller and a plan are |
 //! | [`writes`], [`events`], [`references`], [`addresses`] | make the things that plans are built of |
-//! | [`runner`], [`timers`] | decide which key is planned next, with no I/O |
-//! | [`driver`] | steps a runner against a live store |
+//! | [`runner`], [`timers`], [`failures`] | decide which key is planned next, with no I/O |
+//! | [`panics`] | keeps a controller's panic from stopping anything else |
+//! | [`driver`], [`clock`] | step a runner against a live store and the wall clock |
 //! | [`admission`] | sees a plan past its webhooks |
+//! | [`mutation`], [`repeats`] | keep a mutating webhook from making a controller write without end |
 
 pub(crate) mod addresses;
 mod admission;
+mod clock;
 mod controller;
 mod driver;
 pub(crate) mod events;
+mod failures;
+mod mutation;
+mod panics;
 pub(crate) mod references;
+mod repeats;
 mod runner;
 mod timers;
 pub(crate) mod writes;
 
+pub use clock::sleep_until;
 pub(crate) use controller::itself_if_in;
 pub use controller::{Controller, Plan, Refused};
 pub use driver::run;

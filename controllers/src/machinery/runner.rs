@@ -5,24 +5,24 @@
 //! looking at everything.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
 use fastrand::Rng;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use kicksled_apiserver::registry::{Registry, Request, Write};
 use kicksled_model::Object;
 use kicksled_store::{Activity, Commit, Key, Origin, Outcome, Prefix, Revision, at_length};
 
+use super::failures::{Failures, Fault};
+use super::mutation;
+use super::panics::Contained;
+use super::repeats::{Repeats, fingerprint};
 use super::timers::Timers;
-use crate::{Controller, Entry, Plan, Snapshot};
-
-const FIRST_BACK_OFF: SignedDuration = SignedDuration::from_millis(5);
-const LONGEST_BACK_OFF: SignedDuration = SignedDuration::from_secs(30);
+use crate::{Controller, Entry, Snapshot};
 
 /// Decides when one controller plans which key.
 pub struct Runner {
-    controller: Arc<dyn Controller>,
+    controller: Arc<Contained>,
     /// How far the log has been read.
     read: Option<Revision>,
     has_looked: bool,
@@ -35,13 +35,10 @@ pub struct Runner {
     /// Keys whose last plan is still out. If they are dirty, they join the queue once it is back.
     away: BTreeSet<Key>,
     timers: Timers,
-    failing: BTreeMap<Key, Failure>,
-}
-
-struct Failure {
-    count: u32,
-    /// `None` if the controller has told its users.
-    why: Option<String>,
+    /// The time of its last look.
+    looked_at: Timestamp,
+    failing: Failures,
+    repeats: Repeats,
 }
 
 /// A planned key, whose commits are on their way.
@@ -53,22 +50,27 @@ pub struct Attempt {
     /// In the place of commits, if any of its writes needs a [webhook](super::admission).
     pub(super) awaiting: Vec<Request>,
     again_at: Option<Timestamp>,
-    /// Why some of the plan could not be carried out.
-    pub(super) fault: Option<String>,
-    /// Whether the controller has told its users of the fault, so that it does not count as failing.
-    pub(super) is_fault_reported: bool,
+    pub(super) fault: Option<Fault>,
+    /// Whether its only cause is what the key's last attempt wrote before it failed.
+    pub(super) is_echo: bool,
+    /// Of what it creates through mutating webhooks, for as long as that may yet land.
+    pub(super) fingerprint: Option<u32>,
+    /// Whether the same has been [created too often](super::repeats).
+    pub(super) is_repeating: bool,
 }
 
 impl Attempt {
     fn new(key: Key, causes: Vec<Revision>) -> Self {
-        Self { key, causes, commits: 0, awaiting: Vec::new(), again_at: None, fault: None, is_fault_reported: false }
+        let (commits, awaiting, again_at, fault, is_echo, fingerprint, is_repeating) = Default::default();
+        Self { key, causes, commits, awaiting, again_at, fault, is_echo, fingerprint, is_repeating }
     }
 }
 
 impl Runner {
     pub fn new(controller: Arc<dyn Controller>) -> Self {
-        let (dirty, queue, away, timers, failing) = Default::default();
-        Self { controller, read: None, has_looked: false, dirty, queue, put_back: None, away, timers, failing }
+        let controller = Arc::new(Contained::new(controller));
+        let (read, has_looked, dirty, queue, put_back, away, timers, looked_at, failing, repeats) = Default::default();
+        Self { controller, read, has_looked, dirty, queue, put_back, away, timers, looked_at, failing, repeats }
     }
 
     /// Its first look is at everything, but the changes after this revision still count as the causes of its writes.
@@ -79,6 +81,11 @@ impl Runner {
     /// Marks dirty the keys that the new changes concern, and those whose time has come.
     pub fn observe(&mut self, cluster: &Snapshot, now: Timestamp) {
         at_length(cluster.backlog(self.read.filter(|_| self.has_looked)), || self.catch_up(cluster, now));
+        if now < std::mem::replace(&mut self.looked_at, now) {
+            // The clock has been set back, so a timer that was to wait a few seconds could wait for hours.
+            Vec::from_iter(self.timers.keys().cloned()).into_iter().for_each(|key| self.mark(key, None));
+        }
+        self.repeats.expire(now);
         while let Some(key) = self.timers.take_due(now) {
             self.mark(key, None);
         }
@@ -95,6 +102,10 @@ impl Runner {
                 continue;
             }
             for key in change.versions().flat_map(|entry| controller.concerns(cluster, entry)) {
+                // A change that has no cause is a client's or a timer's, and so is no part of a hot loop.
+                if change.origin.causes.is_empty() && *change.origin.writer != *controller.controller.name() {
+                    self.repeats.forget(&key);
+                }
                 self.mark(key, Some(change.revision));
             }
         }
@@ -108,18 +119,21 @@ impl Runner {
     fn look_at_everything(&mut self, cluster: &Snapshot, now: Timestamp) {
         let controller = self.controller.clone();
         let concerned = |prefix: Prefix| cluster.under(&prefix).flat_map(|entry| controller.concerns(cluster, entry));
-        let sources = controller.starts_from().map(|all| Vec::from_iter(all.iter().map(|it| Prefix::collection(it))));
-        let keys = sources.unwrap_or_else(|| vec![Prefix::everything()]).into_iter().flat_map(concerned);
+        let keys = controller.starts_from().into_iter().flat_map(concerned);
         keys.chain(controller.standing_keys()).for_each(|key| self.mark(key, None));
 
         // Debug builds check that the controller has left nothing out of `starts_from`.
-        let has_work = |plan: Plan| !plan.within_open_namespaces(cluster).writes.is_empty();
-        let is_missed = |key: &Key| !self.dirty.contains_key(key) && has_work(controller.plan(cluster, key, now));
-        debug_assert_eq!(concerned(Prefix::everything()).find(is_missed), None, "{} starts blind", controller.name());
+        let plan = |key: &Key| controller.call("plan", |it| it.plan(cluster, key, now).within_open_namespaces(cluster));
+        let is_missed = |key: &Key| !self.dirty.contains_key(key) && plan(key).is_ok_and(|it| !it.writes.is_empty());
+        debug_assert_eq!(concerned(Prefix::everything()).find(is_missed), None, "{} starts blind", self.name());
+    }
+
+    fn name(&self) -> &'static str {
+        self.controller.controller.name()
     }
 
     /// Has a key planned, on account of a change if there is one.
-    pub(super) fn mark(&mut self, key: Key, cause: Option<Revision>) {
+    pub fn mark(&mut self, key: Key, cause: Option<Revision>) {
         self.put_back.take_if(|held| *held == key);
         let causes = self.dirty.entry(key).or_insert_with_key(|key| {
             if !self.away.contains(key) {
@@ -145,18 +159,18 @@ impl Runner {
         self.put_back = None;
         let key = self.queue.pop_front()?;
         let causes = self.dirty.remove(&key).unwrap_or_default();
-        let origin = Origin { causes: causes.clone(), ..Origin::new(self.controller.name()) };
+        let origin = Origin { causes: causes.clone(), ..Origin::new(self.name()) };
         let (mut attempt, mut commits) = (Attempt::new(key, causes), Vec::new());
+        attempt.is_echo = self.failing.is_echo(&attempt.key, &attempt.causes);
 
-        // A plan shares nothing that a panic could leave half changed.
-        let planned = panic::catch_unwind(AssertUnwindSafe(|| {
-            let plan = self.controller.plan(cluster, &attempt.key, now).within_open_namespaces(cluster);
+        let planned = self.controller.call("plan", |controller| {
+            let plan = controller.plan(cluster, &attempt.key, now).within_open_namespaces(cluster);
             attempt.again_at = plan.again_at;
             let mut requests = Vec::new();
             for write in plan.writes {
                 match request(registry, cluster, write, origin.clone()) {
                     Ok(request) => requests.push(request),
-                    Err(why) => attempt.fault = Some(why),
+                    Err(why) => attempt.fault = Some(Fault::Failed(why)),
                 }
             }
             for request in &requests {
@@ -164,16 +178,21 @@ impl Runner {
                     Ok(prepared) => commits.extend(prepared.commit),
                     Err(error) if error.awaits_webhooks() => {
                         commits.clear();
+                        if mutation::is_possible(cluster) {
+                            attempt.fingerprint = fingerprint(cluster, &attempt.key, &requests);
+                        }
                         attempt.awaiting = requests;
                         return;
                     }
-                    Err(error) => attempt.fault = Some(error.to_string()),
+                    Err(error) => attempt.fault = Some(Fault::Failed(error.to_string())),
                 }
             }
-        }));
-        if planned.is_err() {
-            attempt.fault = Some("its plan panicked".to_owned());
+        });
+        if let Err(why) = planned {
+            commits.clear();
+            attempt.fault = Some(Fault::Panicked(why));
         }
+        attempt.is_repeating = attempt.fingerprint.is_some_and(|it| self.repeats.is_at_limit(&attempt.key, it));
         if !attempt.awaiting.is_empty() {
             self.away.insert(attempt.key.clone());
         }
@@ -198,6 +217,7 @@ impl Runner {
 
     /// Ends every back-off, since what made the plans fail may have changed.
     pub(super) fn retry_now(&mut self) {
+        self.repeats = Repeats::default();
         for key in Vec::from_iter(self.failing.keys().chain(&self.away).cloned()) {
             self.mark(key, None);
         }
@@ -220,13 +240,20 @@ impl Runner {
         if self.away.remove(&attempt.key) && self.dirty.contains_key(&attempt.key) {
             self.queue.push_back(attempt.key.clone());
         }
-        let refusals = || outcomes.iter().filter_map(|outcome| outcome.as_ref().err());
-        let fault =
-            attempt.fault.or_else(|| refusals().find(|refusal| !refusal.is_lost_race()).map(ToString::to_string));
-        if let Some(why) = fault {
-            return self.back_off(attempt.key, (!attempt.is_fault_reported).then_some(why), now);
+        if let Some(fingerprint) = attempt.fingerprint {
+            self.repeats.note(&attempt.key, fingerprint, now);
         }
-        self.failing.remove(&attempt.key);
+        let refusals = || outcomes.iter().filter_map(|outcome| outcome.as_ref().err());
+        let refusal = || refusals().find(|it| !it.is_lost_race()).map(|it| Fault::Failed(it.to_string()));
+        if let Some(fault) = attempt.fault.or_else(refusal) {
+            if let Fault::Panicked(why) = &fault {
+                self.controller.note(why);
+            }
+            let wrote = outcomes.iter().flatten().map(|change| change.revision).collect();
+            let pause = self.failing.note(self.name(), &attempt.key, fault, wrote);
+            return self.timers.set(&attempt.key, now.checked_add(pause).ok());
+        }
+        self.failing.forget(&attempt.key);
         self.timers.set(&attempt.key, attempt.again_at);
         if refusals().next().is_some() {
             // The plan was overtaken. That is no failure, and the newer state is there to be read at once.
@@ -237,8 +264,8 @@ impl Runner {
 
     /// What remains to be done about all that has been observed.
     pub fn activity(&self) -> Activity {
-        match self.failing.iter().find_map(|(key, failure)| Some((key, failure.why.as_ref()?))) {
-            Some((key, why)) => Activity::Failing(format!("{key}: {why}")),
+        match self.failing.first_awaited() {
+            Some(why) => Activity::Failing(why),
             None if self.has_dirty_keys() || !self.away.is_empty() => Activity::Busy,
             None => Activity::Idle,
         }
@@ -254,16 +281,9 @@ impl Runner {
         self.timers.earliest()
     }
 
-    fn back_off(&mut self, key: Key, why: Option<String>, now: Timestamp) {
-        let last = self.failing.remove(&key);
-        let is_news = last.as_ref().is_none_or(|last| last.why != why);
-        if is_news && let Some(why) = &why {
-            tracing::warn!("{} cannot act on {key}, and will try again: {why}", self.controller.name());
-        }
-        let count = last.map_or(0, |last| last.count.saturating_add(1));
-        let pause = (FIRST_BACK_OFF * (1 << count.min(16))).min(LONGEST_BACK_OFF);
-        self.timers.set(&key, now.checked_add(pause).ok());
-        self.failing.insert(key, Failure { count, why });
+    /// What the controller first panicked with, if it ever has.
+    pub fn first_panic(&self) -> Option<&str> {
+        self.controller.first_panic.get().map(String::as_str)
     }
 }
 
@@ -276,12 +296,15 @@ pub fn owed(
     now: Timestamp,
 ) -> Result<usize, String> {
     let (mut runner, mut writes) = (Runner::new(controller.clone()), 0);
-    for key in controller.concerns(cluster, entry).into_iter().chain(controller.standing_keys()) {
+    // The controller's own runner logs its panics.
+    runner.controller.first_panic.get_or_init(String::new);
+    let keys = runner.controller.call("look at the object", |it| [it.concerns(cluster, entry), it.standing_keys()])?;
+    for key in keys.into_iter().flatten() {
         runner.mark(key, None);
     }
     while let Some((attempt, _)) = runner.plan(registry, cluster, now, &mut Rng::with_seed(0)) {
-        if let Some(why) = attempt.fault {
-            return Err(why);
+        if let Some(fault) = attempt.fault {
+            return Err(fault.why().to_owned());
         }
         writes += attempt.commits + attempt.awaiting.len();
     }

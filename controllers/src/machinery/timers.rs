@@ -24,6 +24,10 @@ impl Timers {
         }
     }
 
+    pub(super) fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.by_key.keys()
+    }
+
     pub(super) fn earliest(&self) -> Option<Timestamp> {
         self.by_time.first().map(|(time, _)| *time)
     }

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use kicksled_model::views::{Service, View};
 use kicksled_store::{Hints, Key};
 
-use crate::machinery::events::Event;
+use crate::machinery::events::{EVENTS, Event};
 use crate::{Controller, Entry, Plan, Snapshot};
 
 /// Something that the proxy could not do for a Service.
@@ -65,9 +65,15 @@ impl Controller for ProxyProblems {
         Some(&[Service::COLLECTION])
     }
 
-    /// A Service that is created again has the same problems, but none of the Events.
+    /// A Service that is created again has the same problems, but none of the Events. An Event that expires while its
+    /// problem lasts is written again.
     fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {
-        Vec::from_iter(self.current().contains_key(&entry.key).then(|| entry.key.clone()))
+        let service = match (entry.key.collection(), entry.key.name().split_once('.')) {
+            (Service::COLLECTION, _) => entry.key.clone(),
+            (EVENTS, Some((name, _))) => Key::new(Service::COLLECTION, entry.key.scope(), name),
+            _ => return Vec::new(),
+        };
+        Vec::from_iter(self.current().contains_key(&service).then_some(service))
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {

@@ -68,7 +68,7 @@ impl Draft<'_> {
         for mut pod in pods.take(room) {
             let key = self.workload.neighbour(Pod::COLLECTION, &self.name(&mut pod, created));
             let write = Write::new(key, Action::Create(pod)).guarded(Guard::FewerThan(Pod::COLLECTION, self.most_pods));
-            let message = format!("Pod {} was created", write.key.name());
+            let message = self.success_message(["create", "Created"], "Pod", write.key.name());
             self.write_with_event(write, "SuccessfulCreate", &message);
             created += 1;
         }

@@ -114,7 +114,7 @@ fn start(cron: &Workload, due: Timestamp, zone: &TimeZone, draft: &mut Draft) {
             offset => due.display_with_offset(offset).to_string().into(),
         };
         match draft.rehearse(JOB.collection, job) {
-            Ok((write, _)) => draft.write_with_event(write, "SuccessfulCreate", &format!("Job {name} was created")),
+            Ok((write, _)) => draft.write_with_event(write, "SuccessfulCreate", &format!("Created job {name}")),
             Err(why) => return draft.warn("FailedCreate", &why),
         }
     }

@@ -82,8 +82,17 @@ impl<'a> Draft<'a> {
     }
 
     pub(super) fn delete(&mut self, kind: &str, child: &Entry) {
-        let message = format!("{kind} {} was deleted", child.key.name());
+        let message = self.success_message(["delete", "Deleted"], kind, child.key.name());
         self.write_with_event(delete_propagating(child, "Background"), "SuccessfulDelete", &message);
+    }
+
+    /// Upstream's words for a child that was created or deleted, which programs match.
+    pub(super) fn success_message(&self, [verb, done]: [&str; 2], kind: &str, name: &str) -> String {
+        match (self.workload.kind.type_name, kind) {
+            ("StatefulSet", _) => format!("{verb} {kind} {name} in StatefulSet {} successful", self.workload.name()),
+            (_, "Job") => format!("{done} job {name}"),
+            _ => format!("{done} pod: {name}"),
+        }
     }
 
     /// Whether the time has come. If not, there will be another plan when it does.
@@ -123,6 +132,18 @@ impl<'a> Draft<'a> {
                 conditions::set(&mut self.status, "ReplicaFailure", true, why, self.workload.now);
             }
         }
+    }
+
+    /// Says that a webhook undoes an update of a child, and drops every write but that of the status.
+    pub(super) fn report_undone_update(&mut self, why: &str) {
+        self.plan.writes.clear();
+        self.warn("FailedUpdate", why);
+        // The plan has taken the condition away, and a new one would have a new time.
+        let stored = condition(&self.workload.status, "ReplicaFailure");
+        if !stored.is_null() {
+            conditions::put(&mut self.status, stored.clone());
+        }
+        conditions::set(&mut self.status, "ReplicaFailure", true, Some(("FailedUpdate", why)), self.workload.now);
     }
 
     pub(super) fn into_plan(mut self) -> Plan {

@@ -88,7 +88,7 @@ impl<'a> Draft<'a> {
         });
         match self.rehearse_selected(REVISIONS, child) {
             Ok((write, _)) => self.write(write),
-            Err(why) => self.warn("FailedCreate", &why),
+            Err(why) => self.report_creation(Err(why)),
         }
     }
 

@@ -10,6 +10,7 @@
 //! | [`family`] | which objects are this workload's, and which it should adopt or release |
 //! | [`member`] | how one of its Pods is doing |
 //! | [`creation`] | whether more can be made, and if not, why |
+//! | [`recognition`] | what a webhook must not change in a new child |
 //! | [`history`] | which templates it has had |
 //!
 //! Upstream's controllers must remember what they have asked for and not yet seen, or they would ask twice. A plan
@@ -27,6 +28,7 @@ mod history;
 mod job;
 mod job_expiry;
 mod member;
+mod recognition;
 mod replica_set;
 mod stateful_set;
 mod workload;
@@ -63,7 +65,7 @@ struct Kind {
 }
 
 pub(crate) fn all(settings: &Settings) -> Vec<Arc<dyn Controller>> {
-    let registry = Registry::of(settings.catalog.clone(), settings.services);
+    let registry = &settings.registry;
     let kinds = [
         &replica_set::REPLICA_SET,
         &replica_set::REPLICATION_CONTROLLER,
@@ -120,11 +122,15 @@ impl Controller for Manager {
         self.draft(cluster, key, None, now)
     }
 
+    fn harmful_mutation(&self, cluster: &Snapshot, key: &Key, asked: &Entry, admitted: &Entry) -> Option<String> {
+        Workload::new(self.kind, cluster, cluster.get(key)?, Timestamp::UNIX_EPOCH).harmful_mutation(asked, admitted)
+    }
+
     /// A child that a webhook refuses is reported like one that the registry does.
     fn report_refusal(&self, cluster: &Snapshot, key: &Key, refused: &Refused, now: Timestamp) -> Option<Plan> {
-        let is_creation =
-            refused.key != *key && refused.key.collection() != EVENTS && cluster.get(&refused.key).is_none();
-        is_creation.then(|| self.draft(cluster, key, Some(refused), now))
+        let is_child = refused.key != *key && refused.key.collection() != EVENTS;
+        let is_creation = cluster.get(&refused.key).is_none();
+        (is_child && (is_creation || refused.is_mutation)).then(|| self.draft(cluster, key, Some(refused), now))
     }
 }
 
@@ -132,8 +138,12 @@ impl Manager {
     fn draft(&self, cluster: &Snapshot, key: &Key, refused: Option<&Refused>, now: Timestamp) -> Plan {
         let Some(entry) = cluster.get(key) else { return Plan::nothing() };
         let workload = Workload::new(self.kind, cluster, entry, now);
-        let mut draft = Draft::new(&workload, self, refused);
+        let undone = refused.filter(|refused| cluster.get(&refused.key).is_some());
+        let mut draft = Draft::new(&workload, self, refused.filter(|_| undone.is_none()));
         (self.kind.plan)(&workload, &mut draft);
+        if let Some(undone) = undone {
+            draft.report_undone_update(&undone.why);
+        }
         draft.into_plan().managed_by(CONTROLLER_MANAGER)
     }
 }

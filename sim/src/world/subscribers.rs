@@ -103,7 +103,7 @@ pub(super) fn followers(parts: &Parts, registry: &Registry) -> Vec<Follower> {
         gateway: SocketAddrV4::new(Ipv4Addr::LOCALHOST, 7080),
         volumes: "/volumes".into(),
         load_balancers: LOAD_BALANCERS,
-        catalog: registry.catalog().clone(),
+        registry: registry.clone(),
         services: SERVICES,
         api: SocketAddrV4::new(Ipv4Addr::LOCALHOST, 6443),
         authority: "a certificate".to_owned(),

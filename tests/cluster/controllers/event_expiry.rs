@@ -12,7 +12,11 @@ use crate::harness::named;
 /// With an Event from minute 0, and a history of two changes.
 fn cluster() -> Stepped {
     let mut cluster = Stepped::keeping(Retention { changes: 2, ..Retention::default() }, |name| name == "event-ttl");
-    cluster.create("events", json!({"metadata": {"name": "news"}, "involvedObject": {"namespace": "default"}}));
+    // Applied, so that it has `managedFields`, as any client's object does.
+    let metadata = json!({"name": "news"});
+    let config =
+        json!({"apiVersion": "v1", "kind": "Event", "metadata": metadata, "involvedObject": {"namespace": "default"}});
+    cluster.write(Key::new("events", "default", "news"), Action::Apply { config, force: false });
     cluster
 }
 
@@ -41,4 +45,11 @@ fn an_update_gives_an_event_a_new_hour_though_the_history_forgets_it() {
     }
 
     assert_eq!([89, 90].map(|minute| has_event_at(&mut cluster, minute)), [true, false]);
+}
+
+#[test]
+fn an_event_stays_when_the_clock_is_set_back() {
+    let mut cluster = cluster();
+
+    assert_eq!([-600, 59, 60].map(|minute| has_event_at(&mut cluster, minute)), [true, true, false]);
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Objects, TestCluster, each, name, named};
+use crate::harness::{Objects, TestCluster, each, name, named, text};
 
 fn reference(owner: &Value, blocks: bool) -> Value {
     json!({
@@ -55,6 +55,9 @@ async fn an_owner_is_gone_only_if_it_could_have_been_found() {
         [changed]
     };
     secrets.create(owned("never-existed", &but("name", "nobody"))).await;
+    let mut lower_case = but("kind", "secret");
+    lower_case[0]["name"] = "nobody".into();
+    secrets.create(owned("lower-case", &lower_case)).await;
     secrets.create(owned("other-uid", &but("uid", "1234"))).await;
     secrets.within("kube-system").create(owned("other-namespace", &but("name", "real"))).await;
     secrets.create(owned("unserved-kind", &but("kind", "Widget"))).await;
@@ -64,6 +67,66 @@ async fn an_owner_is_gone_only_if_it_could_have_been_found() {
 
     assert_eq!(secrets.within("").names("").await, ["real", "unserved-kind", "unserved-version"]);
     assert_eq!(owners_of(&cluster.nodes(), "no-namespace").await, json!(["nobody"]));
+}
+
+#[tokio::test]
+async fn a_dependent_with_an_unresolvable_reference_is_only_ever_orphaned() {
+    let cluster = TestCluster::start().await;
+    let secrets = cluster.objects("Secret");
+    let unserved = async |name| {
+        let mut unserved = reference(&secrets.create(named(name)).await, false);
+        unserved["apiVersion"] = "core/v1".into();
+        unserved
+    };
+    let valid = reference(&secrets.create(named("valid")).await, false);
+    secrets.create(owned("child", &[unserved("deleted").await, unserved("orphaning").await, valid])).await;
+
+    for (owner, policy) in [("deleted", "Background"), ("valid", "Background"), ("orphaning", "Orphan")] {
+        delete(&secrets, owner, policy).await;
+    }
+    cluster.settled().await;
+
+    assert_eq!(secrets.names("").await, ["child"]);
+    assert_eq!(owners_of(&secrets, "child").await, json!(["deleted", "valid"]));
+}
+
+#[tokio::test]
+async fn an_owner_in_another_namespace_gets_upstreams_warning() {
+    let cluster = TestCluster::start().await;
+    let secrets = cluster.objects("Secret");
+    let owner = secrets.create(named("owner")).await;
+    secrets.within("kube-system").create(owned("elsewhere", &[reference(&owner, false)])).await;
+    cluster.nodes().create(owned("wide", &[reference(&owner, false)])).await;
+    secrets.create(owned("valid", &[reference(&owner, false)])).await;
+    cluster.settled().await;
+    secrets.delete("owner").await;
+    cluster.settled().await;
+
+    let events = cluster.objects("Event").within("").list("fieldSelector=reason=OwnerRefInvalidNamespace").await;
+    let uid = text(&owner["metadata"]["uid"]);
+    let messages = ["", "kube-system"].map(|it| {
+        format!(r#"ownerRef [v1/Secret, namespace: {it}, name: owner, uid: {uid}] does not exist in namespace "{it}""#)
+    });
+    assert_eq!(json!(each(&events, "items.message")), json!(messages));
+    assert_eq!(each(&events, "items.metadata.namespace"), ["default", "kube-system"]);
+    assert_eq!(each(&events, "items.involvedObject.name"), ["wide", "elsewhere"]);
+    assert_eq!(each(&events, "items.source.component"), ["garbage-collector-controller"; 2]);
+    assert_eq!(secrets.within("").names("").await, [""; 0]);
+    assert_eq!(owners_of(&cluster.nodes(), "wide").await, json!(["owner"]));
+}
+
+#[tokio::test]
+async fn an_event_is_not_collected_and_blocks_no_owner() {
+    let cluster = TestCluster::start().await;
+    let (secrets, events) = (cluster.objects("Secret"), cluster.objects("Event"));
+    let mut event = owned("news", &[reference(&secrets.create(named("owner")).await, true)]);
+    event["involvedObject"] = json!({"namespace": "default"});
+    events.create(event).await;
+
+    delete(&secrets, "owner", "Foreground").await;
+    cluster.settled().await;
+
+    assert!(secrets.find("owner").await.is_none() && events.find("news").await.is_some());
 }
 
 #[tokio::test]

@@ -5,15 +5,15 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use fastrand::Rng;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use kicksled_apiserver::Api;
 use kicksled_apiserver::registry::{Action, DeleteOptions, Request, Write};
-use kicksled_controllers::{Controller, Endpoints, Plan, Runner};
+use kicksled_controllers::{Controller, Endpoints, Plan, Refused, Runner};
 use kicksled_model::Object;
-use kicksled_store::{Entry, Key, Origin, Snapshot};
+use kicksled_store::{Activity, Entry, Key, Origin, Snapshot};
 use serde_json::json;
 
-use crate::harness::{empty_api, named};
+use crate::harness::{empty_api, named, patiently};
 
 fn key(collection: &str, name: &str) -> Key {
     Key::new(collection, "default", name)
@@ -90,6 +90,145 @@ async fn a_plan_that_panics_is_retried_and_named_by_the_barrier() {
     let complaint = complaint_about(|_| panic!("as this test intends")).await;
 
     assert!(complaint.contains("faulty is failing: secrets/default/bad: its plan panicked"), "{complaint}");
+}
+
+/// Gives each ConfigMap a Secret, but panics in one of its methods: for the one named `bad`, if it is told of any.
+struct Panicking(&'static str);
+
+impl Panicking {
+    fn enter(&self, method: &str, name: &str) {
+        assert!(self.0 != method || name != "bad", "as this test intends");
+    }
+}
+
+impl Controller for Panicking {
+    fn name(&self) -> &'static str {
+        "panicking"
+    }
+
+    fn starts_from(&self) -> Option<&[&str]> {
+        self.enter("starts_from", "bad");
+        None
+    }
+
+    fn standing_keys(&self) -> Vec<Key> {
+        self.enter("standing_keys", "bad");
+        Vec::new()
+    }
+
+    fn concerns(&self, _: &Snapshot<Object>, entry: &Entry<Object>) -> Vec<Key> {
+        self.enter("concerns", entry.key.name());
+        Vec::from_iter((entry.key.collection() == "configmaps").then(|| entry.key.in_collection("secrets")))
+    }
+
+    fn notices(&self, _: &Entry<Object>, after: &Entry<Object>) -> bool {
+        self.enter("notices", after.key.name());
+        true
+    }
+
+    fn plan(&self, cluster: &Snapshot<Object>, key: &Key, _: Timestamp) -> Plan {
+        self.enter("plan", key.name());
+        Plan::of(cluster.get(key).is_none().then(|| Write::new(key.clone(), Action::Create(named(key.name())))))
+    }
+
+    fn report_refusal(&self, _: &Snapshot<Object>, key: &Key, _: &Refused, _: Timestamp) -> Option<Plan> {
+        self.enter("report_refusal", key.name());
+        None
+    }
+}
+
+#[tokio::test]
+async fn a_panic_while_reading_the_log_stops_neither_other_keys_nor_the_barrier() {
+    for method in ["starts_from", "standing_keys", "concerns", "notices"] {
+        let api = start().await;
+        write(&api, key("configmaps", "bad"), Action::Create(named("bad"))).await;
+        let subscriber = api.store.subscribe("panicking");
+        tokio::spawn(kicksled_controllers::run(Arc::new(Panicking(method)), api.clone(), subscriber));
+
+        let changed = json!({"metadata": {"name": "bad"}, "data": {"a": "b"}});
+        write(&api, key("configmaps", "bad"), Action::Replace(changed)).await;
+        write(&api, key("configmaps", "good"), Action::Create(named("good"))).await;
+
+        api.store.settled(Duration::from_secs(120)).await.unwrap();
+        assert!(api.store.snapshot().get(&key("secrets", "good")).is_some(), "{method}");
+    }
+}
+
+#[tokio::test]
+async fn a_panic_after_a_webhook_has_refused_backs_off_and_is_named_by_the_barrier() {
+    let api = start().await;
+    let rule = json!({"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["secrets"]});
+    // This API has no network, so every call fails.
+    let webhook = json!({
+        "name": "a.example.test", "clientConfig": {"url": "https://127.0.0.1:1/"}, "rules": [rule],
+        "sideEffects": "None", "admissionReviewVersions": ["v1"],
+    });
+    let configuration = Key::new("validatingwebhookconfigurations.admissionregistration.k8s.io", "", "a");
+    write(&api, configuration, Action::Create(json!({"metadata": {"name": "a"}, "webhooks": [webhook]}))).await;
+    write(&api, key("configmaps", "bad"), Action::Create(named("bad"))).await;
+    let subscriber = api.store.subscribe("panicking");
+    tokio::spawn(kicksled_controllers::run(Arc::new(Panicking("report_refusal")), api.clone(), subscriber));
+
+    let is_named =
+        |activity: &Activity| matches!(activity, Activity::Failing(why) if why.contains("as this test intends"));
+    patiently("the panic", async {
+        loop {
+            let news = api.store.news();
+            if is_named(&api.store.standings()[0].activity) {
+                break;
+            }
+            news.await;
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn asking_what_a_controller_owes_gives_its_panic_as_the_reason() {
+    let api = start().await;
+    write(&api, key("configmaps", "bad"), Action::Create(named("bad"))).await;
+    let cluster = api.store.snapshot();
+    for method in ["standing_keys", "concerns", "plan"] {
+        let controller: Arc<dyn Controller> = Arc::new(Panicking(method));
+        let entry = cluster.get(&key("configmaps", "bad")).unwrap();
+
+        let owed = kicksled_controllers::owed(&controller, &api.registry, &cluster, entry, Timestamp::now());
+
+        assert!(owed.unwrap_err().ends_with("panicked: as this test intends"), "{method}");
+    }
+}
+
+/// Plans the ConfigMap `bad` at a time, if it is due. Says whether it was.
+fn try_at(runner: &mut Runner, api: &Api, now: Timestamp) -> bool {
+    let cluster = api.store.snapshot();
+    runner.observe(&cluster, now);
+    let planned = runner.plan(&api.registry, &cluster, now, &mut Rng::new());
+    planned.map(|(attempt, _)| runner.finish(vec![attempt], &[], now)).is_some()
+}
+
+#[tokio::test]
+async fn the_barrier_gives_up_on_a_plan_that_keeps_panicking_and_the_runner_seldom_tries_it() {
+    let (api, mut runner, start) = (start().await, Runner::new(Arc::new(Panicking("plan"))), Timestamp::UNIX_EPOCH);
+    write(&api, key("configmaps", "bad"), Action::Create(named("bad"))).await;
+    let (mut now, mut tries) = (start, 0);
+
+    while now < start + SignedDuration::from_mins(1) {
+        tries += usize::from(try_at(&mut runner, &api, now));
+        assert_eq!(runner.activity() == Activity::Idle, now > start + SignedDuration::from_secs(5));
+        now = runner.next_timer().unwrap();
+    }
+
+    assert_eq!(tries, 14);
+}
+
+#[tokio::test]
+async fn a_clock_that_is_set_back_does_not_lengthen_a_back_off() {
+    let (api, mut runner, now) = (start().await, Runner::new(Arc::new(Panicking("plan"))), Timestamp::now());
+    write(&api, key("configmaps", "bad"), Action::Create(named("bad"))).await;
+    let earlier = now - SignedDuration::from_hours(8);
+
+    assert_eq!([now, now, earlier].map(|time| try_at(&mut runner, &api, time)), [true, false, true]);
+    assert!(runner.next_timer().unwrap() < earlier + SignedDuration::from_secs(1));
 }
 
 /// The narrowest interleaving of the *recreate* incident, which a test through the API can only hope to hit.

@@ -47,7 +47,7 @@ impl Stepped {
             volumes: "/volumes".into(),
             services: range,
             load_balancers: range,
-            catalog: registry.catalog().clone(),
+            registry: registry.clone(),
             api: "127.0.0.1:6443".parse().unwrap(),
             authority: "a certificate".into(),
             // Enough for one workload to reach its own limit first.
@@ -120,6 +120,7 @@ impl Stepped {
                     runner.finish(vec![job], &self.writer.commit(commits, clock(now)), now);
                 }
                 assert!(!matches!(runner.activity(), Activity::Failing(_)), "{:?}", runner.activity());
+                assert_eq!(runner.first_panic(), None);
             }
         }
     }

@@ -3,6 +3,7 @@
 
 mod definitions;
 mod hook;
+mod mutations;
 mod namesakes;
 mod removal;
 mod webhooks;

@@ -1,11 +1,11 @@
 //! What becomes of a kind's objects, and of their dependents, when its definition goes.
 
 use kicksled::Cluster;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::hook::Hook;
 use super::{DEFINITIONS, WIDGETS, sized, widget};
-use crate::harness::{TestCluster, revision};
+use crate::harness::{TestCluster, named, revision};
 
 #[tokio::test]
 async fn deleting_a_definition_deletes_its_objects_and_theirs_and_then_ends_its_watches() {
@@ -34,19 +34,56 @@ async fn a_dependent_is_collected_even_if_its_owners_definition_went_while_the_c
     let cluster = TestCluster::lasting(Cluster::builder().controllers("none")).await;
     cluster.post(DEFINITIONS, sized()).await;
     let uid = cluster.post(WIDGETS, widget("a", json!({}))).await["metadata"]["uid"].take();
-    for (name, uid) in [("owned", uid), ("of-a-kind-yet-to-come", "1".into())] {
-        let reference = json!({"apiVersion": "example.test/v1", "kind": "Widget", "name": "a", "uid": uid});
+    let dependent = async |cluster: &TestCluster, name: &str, version: &str, uid: &Value| {
+        let reference =
+            json!({"apiVersion": format!("example.test/{version}"), "kind": "Widget", "name": "a", "uid": uid});
         cluster.objects("Secret").create(json!({"metadata": {"name": name, "ownerReferences": [reference]}})).await;
-    }
+    };
+    dependent(&cluster, "owned", "v1", &uid).await;
+    dependent(&cluster, "of-an-unserved-version", "v9", &uid).await;
     cluster.call("DELETE", &format!("{DEFINITIONS}/widgets.example.test")).await.ok();
     cluster.settled().await;
+    assert_eq!(cluster.read(DEFINITIONS).await["items"], json!([]));
+    dependent(&cluster, "of-a-kind-yet-to-come", "v1", &json!("1")).await;
 
     let cluster = cluster.restart("*").await;
-    assert_eq!(cluster.objects("Secret").names("").await, ["of-a-kind-yet-to-come"]);
+    assert_eq!(cluster.objects("Secret").names("").await, ["of-a-kind-yet-to-come", "of-an-unserved-version"]);
 
     cluster.post(DEFINITIONS, sized()).await;
     cluster.settled().await;
-    assert_eq!(cluster.objects("Secret").names("").await, [""; 0]);
+    assert_eq!(cluster.objects("Secret").names("").await, ["of-an-unserved-version"]);
+}
+
+#[tokio::test]
+async fn dependents_are_collected_though_the_history_has_forgotten_their_owners() {
+    let cluster = TestCluster::start().await;
+    let (secrets, maps) = (cluster.objects("Secret"), cluster.config_maps());
+    cluster.post(DEFINITIONS, sized()).await;
+    let uid = cluster.post(WIDGETS, widget("a", json!({}))).await["metadata"]["uid"].take();
+    let widget = json!({"apiVersion": "example.test/v1", "kind": "Widget", "name": "a", "uid": uid});
+    let uid = maps.create(named("other")).await["metadata"]["uid"].take();
+    let other = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "other", "uid": uid});
+    secrets.create(json!({"metadata": {"name": "shared", "ownerReferences": [widget, other]}})).await;
+    // More than one plan takes.
+    for number in 0..120 {
+        secrets.create(json!({"metadata": {"name": format!("s{number}"), "ownerReferences": [widget]}})).await;
+    }
+    cluster.call("POST", "/kicksled/v1/pause?name=garbagecollector").await.ok();
+    let watch = cluster.call("GET", &format!("{WIDGETS}?watch=true")).watch().await;
+    cluster.call("DELETE", &format!("{DEFINITIONS}/widgets.example.test")).await.ok();
+    watch.rest().await;
+    let gone = cluster.head().await;
+    for round in 0..40 {
+        maps.patch("other", json!({"data": {"a": format!("{round}{}", "a".repeat(1_000_000))}})).await;
+    }
+    let past = secrets.call("GET", &format!("?resourceVersion={gone}&resourceVersionMatch=Exact")).await;
+    assert_eq!(past.code, 410);
+
+    cluster.call("POST", "/kicksled/v1/resume").await.ok();
+    cluster.settled().await;
+
+    assert_eq!(secrets.names("").await, ["shared"]);
+    assert_eq!(secrets.get("shared").await["metadata"]["ownerReferences"], json!([other]));
 }
 
 #[tokio::test]

@@ -40,8 +40,9 @@ pub(super) fn are_leaving(set: &Workload, ordinal: i64) -> bool {
 }
 
 pub(super) fn create(set: &Workload, ordinal: i64, draft: &mut Draft) -> Result<(), String> {
+    let pod = identity::name(set, ordinal);
     for write in rehearse(set, ordinal, draft)? {
-        let message = format!("Claim {} was created", write.key.name());
+        let message = format!("create Claim {} Pod {pod} in StatefulSet {} success", write.key.name(), set.name());
         draft.write_with_event(write, "SuccessfulCreate", &message);
     }
     Ok(())

@@ -1,0 +1,80 @@
+//! The keys whose last plans could not be carried out: when each is tried again, and whether the settle barrier waits.
+
+use std::collections::BTreeMap;
+
+use jiff::SignedDuration;
+use kicksled_store::{Key, Revision};
+
+const FIRST_BACK_OFF: SignedDuration = SignedDuration::from_millis(5);
+const LONGEST_BACK_OFF: SignedDuration = SignedDuration::from_secs(30);
+
+/// These take five seconds. A plan that still panics will go on doing so, and nobody should wait for it.
+const MAX_AWAITED_PANICS: u32 = 10;
+
+/// Why some of a plan could not be carried out.
+#[derive(PartialEq)]
+pub(super) enum Fault {
+    Failed(String),
+    /// The same, but users have been told in a status or an Event, so the controller does not count as failing.
+    Reported(String),
+    Panicked(String),
+}
+
+impl Fault {
+    pub(super) fn why(&self) -> &str {
+        let (Self::Failed(why) | Self::Reported(why) | Self::Panicked(why)) = self;
+        why
+    }
+}
+
+struct Failure {
+    /// How many came before it in a row.
+    count: u32,
+    fault: Fault,
+    /// What the attempt wrote all the same, such as its report.
+    wrote: Vec<Revision>,
+}
+
+#[derive(Default)]
+pub(super) struct Failures(BTreeMap<Key, Failure>);
+
+impl Failures {
+    /// Logs a failure if it is news, and says how long to wait before the next try.
+    pub(super) fn note(&mut self, controller: &str, key: &Key, fault: Fault, wrote: Vec<Revision>) -> SignedDuration {
+        let last = self.0.get(key);
+        if matches!(fault, Fault::Failed(_)) && last.is_none_or(|last| last.fault != fault) {
+            tracing::warn!("{controller} cannot act on {key}, and will try again: {}", fault.why());
+        }
+        let count = last.map_or(0, |last| last.count.saturating_add(1));
+        self.0.insert(key.clone(), Failure { count, fault, wrote });
+        back_off(count)
+    }
+
+    pub(super) fn forget(&mut self, key: &Key) {
+        self.0.remove(key);
+    }
+
+    pub(super) fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.0.keys()
+    }
+
+    /// Whether these changes are all writes of the key's last attempt, which failed.
+    pub(super) fn is_echo(&self, key: &Key, causes: &[Revision]) -> bool {
+        !causes.is_empty() && self.0.get(key).is_some_and(|last| causes.iter().all(|it| last.wrote.contains(it)))
+    }
+
+    /// One that the settle barrier waits for, in words.
+    pub(super) fn first_awaited(&self) -> Option<String> {
+        let (key, failure) = self.0.iter().find(|(_, failure)| match failure.fault {
+            Fault::Failed(_) => true,
+            Fault::Reported(_) => false,
+            Fault::Panicked(_) => failure.count < MAX_AWAITED_PANICS,
+        })?;
+        Some(format!("{key}: {}", failure.fault.why()))
+    }
+}
+
+/// The pause after a failure that this many came before.
+pub(super) fn back_off(count: u32) -> SignedDuration {
+    (FIRST_BACK_OFF * (1 << count.min(16))).min(LONGEST_BACK_OFF)
+}

@@ -1,0 +1,50 @@
+//! What a workload knows its children by. A webhook may change anything else in a new one, such as its containers.
+
+use kicksled_model::views::{Pod, View};
+use serde_json::Value;
+
+use super::Workload;
+use super::history::{REVISION_LABEL, REVISIONS};
+use super::member::Member;
+use super::replica_set::REPLICA_SET;
+use crate::Entry;
+use crate::machinery::references::controller;
+
+/// A Job keeps its Pods' indexes and failure counts in annotations with this prefix, and holds them by a finalizer.
+const JOB_PREFIX: &str = "batch.kubernetes.io/";
+
+impl Workload<'_> {
+    /// What has been changed, if the workload would release, delete or overlook the child that was admitted.
+    pub(super) fn harmful_mutation(&self, asked: &Entry, admitted: &Entry) -> Option<String> {
+        let collection = asked.key.collection();
+        let differs_at =
+            |pointer| asked.value.view::<Value>().pointer(pointer) != admitted.value.view::<Value>().pointer(pointer);
+        if !self.kind.children.contains(&collection) {
+            None
+        } else if controller(admitted).is_some_and(|owner| owner.uid != self.entry.value.uid()) {
+            Some("the owner".to_owned())
+        } else if self.selects(&asked.value) && !self.selects(&admitted.value) {
+            Some("the selected labels".to_owned())
+        } else if (collection == REPLICA_SET.collection && differs_at("/spec/template"))
+            || (collection == REVISIONS && differs_at("/data/spec/template"))
+        {
+            Some("the Pod template".to_owned())
+        } else if collection == Pod::COLLECTION {
+            lost_metadata(&Member::new(asked), &Member::new(admitted))
+        } else {
+            None
+        }
+    }
+}
+
+fn lost_metadata(asked: &Member, admitted: &Member) -> Option<String> {
+    let revision = asked.entry.value.label(REVISION_LABEL);
+    if revision.is_some() && revision != admitted.entry.value.label(REVISION_LABEL) {
+        return Some(format!("the label {REVISION_LABEL}"));
+    }
+    let (asked, admitted) = (asked.metadata(), admitted.metadata());
+    let annotations = asked.annotations.iter().filter(|(name, value)| admitted.annotations.get(*name) != Some(value));
+    let finalizers = asked.finalizers.iter().filter(|name| !admitted.finalizers.contains(name));
+    let mut lost = annotations.map(|(name, _)| ("annotation", name)).chain(finalizers.map(|name| ("finalizer", name)));
+    lost.find(|(_, name)| name.starts_with(JOB_PREFIX)).map(|(what, name)| format!("the {what} {name}"))
+}
