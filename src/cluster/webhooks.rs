@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 use kicksled_apiserver::{Connection, Destination, Network, Unreached};
 use kicksled_model::Object;
 use kicksled_model::views::{Service, View};
-use kicksled_proxy::{Dialer, gateway};
+use kicksled_proxy::{Dialer, MOST_ALIASES, gateway};
 use kicksled_store::{Key, Store};
 
 const WAY_ROUND: &str = "start kicksled with --skip-simulated-webhooks to pass such webhooks over, \
@@ -22,11 +22,11 @@ impl Network for Webhooks {
     fn connect<'a>(&'a self, to: &'a Destination) -> BoxFuture<'a, Result<Box<dyn Connection>, Unreached>> {
         Box::pin(async move {
             let mut failures = Vec::new();
-            for address in self.addresses(to)? {
+            for address in self.addresses(to, MOST_ALIASES)? {
                 match self.dialer.connect(address, Ipv4Addr::LOCALHOST.into()).await {
                     Ok(connection) => return Ok(Box::new(connection) as _),
                     Err(error) => {
-                        failures.push(format!("cannot connect to {address}: {}", error.to_string().to_lowercase()))
+                        failures.push(format!("dial tcp {address}: connect: {}", error.to_string().to_lowercase()))
                     }
                 }
             }
@@ -37,28 +37,41 @@ impl Network for Webhooks {
 
 impl Webhooks {
     /// No name is looked up outside the cluster, since even that would be traffic on a manifest's word.
-    fn addresses(&self, to: &Destination) -> Result<Vec<SocketAddr>, Unreached> {
+    fn addresses(&self, to: &Destination, aliases_left: usize) -> Result<Vec<SocketAddr>, Unreached> {
         let (host, port) = match to {
-            Destination::Service { namespace, name, port } => return self.behind(namespace, name, *port),
+            Destination::Service { namespace, name, port } => return self.behind(namespace, name, *port, aliases_left),
             Destination::Host { host, port } => (host.trim_end_matches('.'), *port),
         };
         match (host.parse::<IpAddr>(), &Vec::from_iter(host.trim_end_matches(".cluster.local").split('.'))[..]) {
             (Ok(ip), _) => Ok(vec![(ip, port).into()]),
             (_, [.., "localhost"]) => Ok(vec![(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()]),
-            (_, [name, namespace, "svc"]) => self.behind(namespace, name, port),
+            (_, [name, namespace, "svc"]) => self.behind(namespace, name, port, aliases_left),
             _ => Err(Unreached::Because(format!(
                 "kicksled looks up no name such as {host:?}; use localhost, a Service, or an address that it may dial"
             ))),
         }
     }
 
-    /// A Service's real endpoints, in random order.
-    fn behind(&self, namespace: &str, name: &str, port: u16) -> Result<Vec<SocketAddr>, Unreached> {
+    /// A Service's real endpoints, in random order. The errors begin with upstream's phrases.
+    fn behind(
+        &self,
+        namespace: &str,
+        name: &str,
+        port: u16,
+        aliases_left: usize,
+    ) -> Result<Vec<SocketAddr>, Unreached> {
         let (snapshot, key) = (self.store.snapshot(), Key::new(Service::COLLECTION, namespace, name));
-        // An add-on's Pods may never become ready here: they wait for a certificate that only a real one would issue.
-        let selects_pods = snapshot.get(&key).is_some_and(|service| service.value.view::<Service>().selects_pods());
-        let why = match gateway::backends(&snapshot, &key, Some(&port.to_string())) {
-            Err(why) if !selects_pods => return Err(Unreached::Because(why.to_string())),
+        let missing = || Unreached::Because(format!("service {name:?} not found in the namespace {namespace}"));
+        let service: Service = snapshot.get(&key).ok_or_else(missing)?.value.view();
+        // An ExternalName stands for a host, at the same port. The gateway follows those under `cluster.local`.
+        let alias = service.spec.external_name.trim_end_matches('.');
+        if service.spec.r#type == "ExternalName" && !alias.ends_with(".cluster.local") && aliases_left > 0 {
+            return self.addresses(&Destination::Host { host: alias.to_owned(), port }, aliases_left - 1);
+        }
+        let backends = gateway::backends(&snapshot, &key, Some(&port.to_string()));
+        let why = match backends.map_err(|why| format!("no endpoints available for service {name:?}: {why}")) {
+            Err(why) if !service.selects_pods() => return Err(Unreached::Because(why)),
+            // An add-on's Pods may never become ready here: they wait for a certificate that only a real one would issue.
             Err(why) => format!("{why}. If its Pods are simulated"),
             Ok(mut backends) => {
                 backends.retain(|backend| !self.dialer.is_stand_in(backend.ip()));

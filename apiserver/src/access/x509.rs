@@ -1,6 +1,6 @@
 //! Just enough X.509 to say whom a certificate names, and to issue one for a request.
 //!
-//! Checking certificates is rustls' job. Issuing would be rcgen's, but it keeps one value for each part of a name, and
+//! Checking a client's certificate is rustls' job. Issuing would be rcgen's, but it keeps one value for each part of a name, and
 //! a user's groups are all organisations: `O=dev, O=ops, CN=ann`. So here a subject and a key are copied as the bytes
 //! that they are, and nothing else that a request asks for is even read.
 //!
@@ -25,8 +25,9 @@ const CLIENT_AUTH: &[u64] = &[1, 3, 6, 1, 5, 5, 7, 3, 2];
 const ECDSA_WITH_SHA256: &[u64] = &[1, 2, 840, 10045, 4, 3, 2];
 const ECDSA_WITH_SHA384: &[u64] = &[1, 2, 840, 10045, 4, 3, 3];
 
-const BIT_STRING: u8 = 0x03;
-const SEQUENCE: u8 = 0x30;
+pub(crate) const INTEGER: u8 = 0x02;
+pub(crate) const BIT_STRING: u8 = 0x03;
+pub(crate) const SEQUENCE: u8 = 0x30;
 const SET: u8 = 0x31;
 
 /// One encoded value.
@@ -134,7 +135,7 @@ impl ClientCertificate {
 }
 
 /// The contents of the first value, and what follows it. yasna's reader overflows on a huge length, so it only writes.
-fn split(der: &[u8]) -> Option<(&[u8], &[u8])> {
+pub(crate) fn split(der: &[u8]) -> Option<(&[u8], &[u8])> {
     let (length, rest) = match der {
         [_, length @ ..=0x7f, rest @ ..] => (usize::from(*length), rest),
         [_, 0x81, length, rest @ ..] => (usize::from(*length), rest),
@@ -144,12 +145,12 @@ fn split(der: &[u8]) -> Option<(&[u8], &[u8])> {
     rest.split_at_checked(length)
 }
 
-fn contents(tag: u8, der: &[u8]) -> Option<&[u8]> {
+pub(crate) fn contents(tag: u8, der: &[u8]) -> Option<&[u8]> {
     split(der).filter(|(_, rest)| der.starts_with(&[tag]) && rest.is_empty()).map(|(contents, _)| contents)
 }
 
 /// The values of a sequence or a set, still encoded.
-fn values(tag: u8, der: &[u8]) -> Option<Vec<&[u8]>> {
+pub(crate) fn values(tag: u8, der: &[u8]) -> Option<Vec<&[u8]>> {
     let (mut unread, mut values) = (contents(tag, der)?, Vec::new());
     while !unread.is_empty() {
         let (_, rest) = split(unread)?;
@@ -160,12 +161,12 @@ fn values(tag: u8, der: &[u8]) -> Option<Vec<&[u8]>> {
 }
 
 /// The first values of a sequence.
-fn fields<const N: usize>(der: &[u8]) -> Option<[&[u8]; N]> {
+pub(crate) fn fields<const N: usize>(der: &[u8]) -> Option<[&[u8]; N]> {
     values(SEQUENCE, der)?.first_chunk().copied()
 }
 
 /// A bit string opens with the number of bits that its last byte leaves unused.
-fn whole_bytes(bits: &[u8]) -> Option<&[u8]> {
+pub(crate) fn whole_bytes(bits: &[u8]) -> Option<&[u8]> {
     contents(BIT_STRING, bits)?.strip_prefix(&[0])
 }
 

@@ -99,7 +99,10 @@ fn take_converted(originals: &mut [&mut Value], response: &Value, wanted: &str) 
             return Err(format!("it returned an object whose apiVersion is {}", converted["apiVersion"]));
         }
         let identity = ["/kind", "/metadata/name", "/metadata/namespace", "/metadata/uid"];
-        if let Some(field) = identity.iter().find(|field| converted.pointer(field) != original.pointer(field)) {
+        // An empty namespace is the same as none.
+        let differs =
+            |field: &&&str| converted.pointer(field).map_or("", text) != original.pointer(field).map_or("", text);
+        if let Some(field) = identity.iter().find(differs) {
             return Err(format!("it changed an object's {}", field[1..].replace('/', ".")));
         }
         let mut metadata = original["metadata"].take();

@@ -3,10 +3,8 @@
 
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use kicksled_cel::Facts;
-use kicksled_model::json::{self, items, text};
+use kicksled_model::json::{items, text};
 use kicksled_model::patch::Patch;
 use kicksled_model::schema::Schema;
 use kicksled_model::well_known::{MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS};
@@ -14,7 +12,7 @@ use kicksled_model::{Object, conform};
 use kicksled_store::{Key, Prefix, Snapshot};
 use serde_json::{Value, json};
 
-use super::{Call, Hook, Replies, Reply};
+use super::{Call, Hook, Replies, Reply, review};
 use crate::access::Rights;
 use crate::registry::{NAMESPACES, Registry};
 use crate::{ApiError, Kind, User};
@@ -133,7 +131,8 @@ impl Admission<'_> {
         match hook.conditions_hold(&facts) {
             Ok(true) => Ok(Some(Invocation { call: Call::new(&hook.endpoint, request), hook, view })),
             Err(why) if !hook.fails_open => Err(ApiError::forbidden(self.kind, self.name(object), &why)),
-            _ => Ok(None),
+            Err(why) => failed(&hook, &why).map(|()| None),
+            Ok(false) => Ok(None),
         }
     }
 
@@ -176,29 +175,29 @@ impl Admission<'_> {
 
     /// The patch that an answer brings, if any; or the refusal.
     fn verdict(&mut self, hook: &Hook, reply: &Reply, may_patch: bool) -> Result<Option<Value>, ApiError> {
-        let name = &hook.endpoint.name;
         let response = match reply {
             Reply::Skipped => return Ok(None),
             Reply::Failure(why) => return failed(hook, why).map(|()| None),
             Reply::Response(response) => response,
         };
-        let patch = match patch_of(response, may_patch, hook.endpoint.review_version.ends_with("/v1")) {
+        let is_strict = hook.endpoint.review_version.ends_with("/v1");
+        let patch = match review::patch(response, may_patch, is_strict) {
             Ok(patch) => patch,
-            Err(why) => return failed(hook, why).map(|()| None),
+            Err(why) => return failed(hook, &why).map(|()| None),
         };
         let warnings = items(&response["warnings"]).map(text).filter(|warning| !warning.contains(char::is_control));
         self.warnings.extend(warnings.map(str::to_owned));
-        if response["allowed"] == true { Ok(patch) } else { Err(ApiError::denied(name, &response["status"])) }
+        if response["allowed"] != true {
+            return Err(ApiError::denied(&hook.endpoint.name, &response["status"]));
+        }
+        let operations = patch.map_or(Ok(None), |patch| review::operations(&patch, response, is_strict));
+        operations.inspect(|_| hook.note_success()).or_else(|why| failed(hook, &why).map(|()| None))
     }
 
     /// The result is fitted to its schema and defaulted, as a client's own body is.
     fn patched(&self, mut shown: Value, operations: Value, view: Option<&Kind>) -> Result<Value, ApiError> {
         if shown.is_null() {
-            return if items(&operations).len() == 0 {
-                Ok(shown)
-            } else {
-                Err(ApiError::internal("a delete has no object"))
-            };
+            return Err(ApiError::internal("a delete has no object"));
         }
         let (types, kind) = (["apiVersion", "kind"].map(|field| shown[field].clone()), view.unwrap_or(self.kind));
         let is_own = types[1] == *kind.resource.kind;
@@ -236,28 +235,8 @@ impl Admission<'_> {
 fn failed(hook: &Hook, why: &str) -> Result<(), ApiError> {
     let name = &hook.endpoint.name;
     if hook.fails_open {
-        tracing::debug!("webhook {name:?} failed, and is ignored: {why}");
+        hook.log_ignored_failure(why);
         return Ok(());
     }
     Err(ApiError::internal(format!("Internal error occurred: failed calling webhook {name:?}: {why}")))
-}
-
-/// The older version of the review lets a patch go without its type, and ignores one that may not be there.
-fn patch_of(response: &Value, may_patch: bool, is_strict: bool) -> Result<Option<Value>, &'static str> {
-    if !matches!(response["allowed"], Value::Bool(_) | Value::Null) {
-        return Err("its response.allowed is neither true nor false");
-    }
-    let patch = BASE64_STANDARD.decode(text(&response["patch"])).map_err(|_| "its response.patch is not base64")?;
-    let read = || {
-        let operations = json::parse(&patch).ok().map(|parsed| parsed.value).filter(|it| it.is_array() || it.is_null());
-        operations.map(Some).ok_or("its response.patch is not a JSON patch")
-    };
-    match (!patch.is_empty(), response["patchType"].as_str()) {
-        (false, None) => Ok(None),
-        (true, _) if !is_strict && may_patch => read(),
-        _ if !is_strict => Ok(None),
-        _ if !may_patch => Err("a validating webhook may not return response.patch or response.patchType"),
-        (true, Some("JSONPatch")) => read(),
-        _ => Err("its response needs both a patch and the patchType JSONPatch, or neither"),
-    }
 }

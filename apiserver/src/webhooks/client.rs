@@ -1,24 +1,22 @@
-//! One review, over one connection. Webhooks are on this machine, so a pool would save only a handshake.
+//! One call of a webhook, made as upstream's Go client makes it: it follows redirects, and tries again when told to.
+//!
+//! Errors begin with upstream's phrases, which tools such as cert-manager's `cmctl` match.
 
-use std::sync::Arc;
+use std::time::Duration;
 
-use axum::http::{Request, header};
+use axum::http::{Response, StatusCode, header};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use http_body_util::{BodyExt, Full, Limited};
-use hyper_util::rt::TokioIo;
 use kicksled_model::field_error::abridged;
-use kicksled_model::json;
-use rustls::pki_types::ServerName;
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio_rustls::TlsConnector;
+use tokio::time::{sleep, timeout};
 
-use super::{Call, Destination, Reply, trust};
-use crate::registry::MAX_BYTES;
+use super::transport::Target;
+use super::{Call, Destination, Endpoint, Reply, review};
 
-/// What a reply may take beyond twice the size of its request.
-const SLACK_BYTES: usize = 2 * MAX_BYTES;
+const MAX_RETRIES: usize = 10;
+const MAX_REDIRECTS: usize = 10;
 
 /// The way to webhooks. The API server opens no connection of its own.
 pub trait Network: Send + Sync {
@@ -27,9 +25,9 @@ pub trait Network: Send + Sync {
 }
 
 /// Any stream of bytes in both directions.
-pub trait Connection: AsyncRead + AsyncWrite + Send + Unpin {}
+pub trait Connection: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Connection for T {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Connection for T {}
 
 /// Why a [`Network`] gave no connection.
 pub enum Unreached {
@@ -38,74 +36,70 @@ pub enum Unreached {
     Skipped,
 }
 
-pub(crate) async fn make_call(network: &dyn Network, call: &Call) -> Reply {
-    let timeout = call.endpoint.timeout;
-    match tokio::time::timeout(timeout, exchange(network, call)).await {
-        Ok(Ok(response)) => Reply::Response(response),
-        Ok(Err(Unreached::Because(why))) => Reply::Failure(why),
-        Ok(Err(Unreached::Skipped)) => Reply::Skipped,
-        // Go's words for a timeout, which programs search for.
-        Err(_) => Reply::Failure(format!("context deadline exceeded: it did not answer within {timeout:?}")),
-    }
-}
-
-async fn exchange(network: &dyn Network, Call { endpoint, request }: &Call) -> Result<Value, Unreached> {
-    let (destination, path) = endpoint.address.as_ref().map_err(because("its address"))?;
-    let connection = network.connect(destination).await?;
-    let (host, port) = destination.host_and_port();
-    let name = ServerName::try_from(host.clone()).map_err(because("its host"))?;
-    let tls = TlsConnector::from(Arc::new(trust::settings(&endpoint.authorities).map_err(because("its caBundle"))?));
-    let secure = tls.connect(name, connection).await.map_err(because(&format!("TLS with {host}")))?;
-
-    let uid = uuid::Builder::from_random_bytes(fastrand::u128(..).to_be_bytes()).as_uuid().to_string();
-    let mut review = json!({"kind": endpoint.review_kind, "apiVersion": endpoint.review_version, "request": request});
-    review["request"]["uid"] = uid.as_str().into();
-    let body = Bytes::from(review.to_string());
-    let most = 2 * body.len() + SLACK_BYTES;
-    let post = Request::post(format!("/{}?timeout={}s", path.trim_start_matches('/'), endpoint.timeout.as_secs()))
-        .header(header::HOST, if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") })
-        .header(header::CONTENT_TYPE, "application/json")
-        .header(header::ACCEPT, "application/json, */*")
-        .header(header::USER_AGENT, "kube-apiserver-admission")
-        .body(Full::new(body))
-        .map_err(because("its path"))?;
-
-    let mut http = hyper::client::conn::http1::Builder::new();
-    let (mut sender, driver) =
-        http.title_case_headers(true).handshake(TokioIo::new(secure)).await.map_err(because("HTTP"))?;
-    // The connection ends once it has answered and the sender has gone. Its own error shows in the answer's.
-    let answer = async move {
-        let (head, body) = sender.send_request(post).await.map_err(because("HTTP"))?.into_parts();
-        Ok((head.status, Limited::new(body, most).collect().await.map_err(because("its answer"))?.to_bytes()))
+pub(crate) async fn make_call(network: &dyn Network, Call { endpoint, request }: &Call) -> Reply {
+    let target = match Target::of(endpoint) {
+        Ok(target) => target,
+        Err(why) => return Reply::Failure(format!("could not get REST client: its address {why}")),
     };
-    let (status, body) = tokio::join!(answer, driver).0?;
-    if !status.is_success() {
-        return Err(Unreached::Because(format!(
-            "it answered {status}: {:?}",
-            abridged(&String::from_utf8_lossy(&body))
-        )));
+    let uid = uuid::Builder::from_random_bytes(fastrand::u128(..).to_be_bytes()).as_uuid().to_string();
+    let mut sent = json!({"kind": endpoint.review_kind, "apiVersion": endpoint.review_version, "request": request});
+    sent["request"]["uid"] = uid.into();
+
+    let failure = |why| Reply::Failure(format!("failed to call webhook: Post \"{target}\": {why}"));
+    match timeout(endpoint.timeout, post(network, endpoint, &target, &sent)).await {
+        Ok(Ok(body)) => review::response(&body, &sent).map_or_else(Reply::Failure, Reply::Response),
+        Ok(Err(Unreached::Because(why))) => failure(why),
+        Ok(Err(Unreached::Skipped)) => Reply::Skipped,
+        Err(_) => failure(format!("context deadline exceeded: it did not answer within {:?}", endpoint.timeout)),
     }
-    open(json::parse(&body).map_err(because("its answer is not JSON"))?.value, &review).map_err(Unreached::Because)
 }
 
-/// The response in an answer to a review. The older version asks less of its envelope.
-fn open(mut answer: Value, review: &Value) -> Result<Value, String> {
-    if !answer["response"].is_object() {
-        return Err("its answer has no response".to_owned());
-    }
-    if json::text(&review["apiVersion"]).ends_with("/v1") {
-        let echoes = [
-            ("apiVersion", &answer["apiVersion"], &review["apiVersion"]),
-            ("kind", &answer["kind"], &review["kind"]),
-            ("response.uid", &answer["response"]["uid"], &review["request"]["uid"]),
-        ];
-        if let Some((field, found, wanted)) = echoes.into_iter().find(|(_, found, wanted)| found != wanted) {
-            return Err(format!("its answer's {field} is {}, and must be {wanted}", abridged(&found.to_string())));
+/// The body of a successful answer.
+async fn post(network: &dyn Network, endpoint: &Endpoint, target: &Target, review: &Value) -> Result<Bytes, Unreached> {
+    let (body, mut retries) = (Bytes::from(review.to_string()), 0);
+    let answer = loop {
+        let answer = follow_redirects(network, endpoint, target.clone(), body.clone()).await?;
+        match retry_after(&answer) {
+            Some(delay) if retries < MAX_RETRIES => sleep(delay).await,
+            _ => break answer,
         }
-    }
-    Ok(answer["response"].take())
+        retries += 1;
+    };
+    let (status, body) = (answer.status(), answer.into_body());
+    let phrase = match status.as_u16() {
+        200..=206 => return Ok(body),
+        404 => "the server could not find the requested resource: ",
+        _ => "",
+    };
+    Err(Unreached::Because(format!("{phrase}it answered {status}: {:?}", abridged(&String::from_utf8_lossy(&body)))))
 }
 
-fn because<E: std::fmt::Display>(what: &str) -> impl FnOnce(E) -> Unreached {
-    move |error| Unreached::Because(format!("{what}: {error}"))
+/// A redirect goes through the same [`Network`], so it can lead only to where a webhook could be.
+async fn follow_redirects(
+    network: &dyn Network,
+    endpoint: &Endpoint,
+    mut target: Target,
+    body: Bytes,
+) -> Result<Response<Bytes>, Unreached> {
+    let mut body = Some(body);
+    for _ in 0..MAX_REDIRECTS {
+        let connection = network.connect(&target.destination).await?;
+        let answer = target.send(connection, endpoint, body.clone()).await.map_err(Unreached::Because)?;
+        let Some(location) = answer.headers().get(header::LOCATION) else { return Ok(answer) };
+        match answer.status().as_u16() {
+            // These turn a POST into a GET.
+            301..=303 => body = None,
+            307 | 308 => {}
+            _ => return Ok(answer),
+        }
+        target = target.redirected(&String::from_utf8_lossy(location.as_bytes())).map_err(Unreached::Because)?;
+    }
+    Err(Unreached::Because(format!("stopped after {MAX_REDIRECTS} redirects")))
+}
+
+/// Only a number of seconds counts, and not a date.
+fn retry_after(answer: &Response<Bytes>) -> Option<Duration> {
+    let is_busy = answer.status() == StatusCode::TOO_MANY_REQUESTS || answer.status().is_server_error();
+    let seconds: i64 = answer.headers().get(header::RETRY_AFTER).filter(|_| is_busy)?.to_str().ok()?.parse().ok()?;
+    Some(Duration::from_secs(seconds.max(0).unsigned_abs()))
 }

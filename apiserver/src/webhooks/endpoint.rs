@@ -3,9 +3,7 @@
 use std::time::Duration;
 
 use axum::http::Uri;
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use kicksled_model::json::{items, text};
+use kicksled_model::json::{self, items, text};
 use serde_json::Value;
 
 /// Those of an AdmissionReview and of a ConversionReview alike.
@@ -59,7 +57,7 @@ impl Endpoint {
 
     fn new(name: &str, config: &Value, timeout: Duration, review_kind: &'static str, review_version: String) -> Self {
         let address = config.get("service").map_or_else(|| parse_url(text(&config["url"])), of_service);
-        let authorities = BASE64_STANDARD.decode(text(&config["caBundle"])).unwrap_or_default();
+        let authorities = json::bytes(&config["caBundle"]).unwrap_or_default();
         Self { name: name.to_owned(), address, authorities, timeout, review_kind, review_version }
     }
 }
@@ -80,7 +78,7 @@ fn first_known(versions: &Value) -> &str {
 
 fn of_service(service: &Value) -> Result<(Destination, String), &'static str> {
     let [namespace, name, path] = ["namespace", "name", "path"].map(|field| text(&service[field]).to_owned());
-    let port = service["port"].as_u64().and_then(|port| port.try_into().ok()).ok_or("its port is not valid")?;
+    let port = service["port"].as_u64().and_then(|port| port.try_into().ok()).ok_or("has a port that is not valid")?;
     Ok((Destination::Service { namespace, name, port }, path))
 }
 

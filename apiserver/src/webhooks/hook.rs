@@ -1,6 +1,6 @@
 //! One admission webhook of a configuration, and which requests it asks to see.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use kicksled_cel::{Condition, Facts};
 use kicksled_model::Object;
@@ -23,6 +23,8 @@ pub(crate) struct Hook {
     namespaces: LabelSelector,
     objects: LabelSelector,
     conditions: Vec<(String, Result<Condition, String>)>,
+    /// The failure that was last logged, if the webhook has not worked since.
+    logged_failure: Mutex<Option<String>>,
 }
 
 impl Hook {
@@ -41,7 +43,23 @@ impl Hook {
             namespaces: LabelSelector::from_field(&hook["namespaceSelector"]).unwrap_or_default(),
             objects: LabelSelector::from_field(&hook["objectSelector"]).unwrap_or_default(),
             conditions: items(&hook["matchConditions"]).map(condition).collect(),
+            logged_failure: Mutex::default(),
         }
+    }
+
+    /// A webhook that is down fails for every write, so a failure that only repeats the last is no warning.
+    pub(super) fn log_ignored_failure(&self, why: &str) {
+        let name = &self.endpoint.name;
+        let last = self.logged_failure.lock().unwrap_or_else(PoisonError::into_inner).replace(why.to_owned());
+        if last.as_deref() == Some(why) {
+            tracing::debug!("failed calling webhook {name:?} again: {why}");
+        } else {
+            tracing::warn!("failed calling webhook {name:?}, and going on since its failurePolicy is Ignore: {why}");
+        }
+    }
+
+    pub(super) fn note_success(&self) {
+        *self.logged_failure.lock().unwrap_or_else(PoisonError::into_inner) = None;
     }
 
     pub(super) fn names(&self, operation: &str, resource: &Resource, subresource: &str) -> bool {

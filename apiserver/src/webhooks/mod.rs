@@ -12,7 +12,9 @@ mod asking;
 mod client;
 mod endpoint;
 mod hook;
-mod trust;
+mod review;
+mod tls;
+mod transport;
 
 use std::sync::Arc;
 

@@ -1,16 +1,12 @@
 //! The values that have no schema inside them: each is checked, and rewritten in its one canonical spelling.
 
 use base64::Engine;
-use base64::engine::general_purpose::{GeneralPurpose, PAD, STANDARD};
+use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
 use crate::Quantity;
 use crate::schema::Shape;
 use crate::time::{self, Precision};
-
-/// Like Go's decoder, this ignores what the last character holds beyond the last byte.
-const LENIENT_BASE64: GeneralPurpose =
-    GeneralPurpose::new(&base64::alphabet::STANDARD, PAD.with_decode_allow_trailing_bits(true));
 
 /// Makes the value canonical. `None` if it is not of this shape.
 pub(super) fn conform(shape: Shape, value: &mut Value) -> Option<()> {
@@ -36,15 +32,10 @@ pub(crate) fn whole(number: f64) -> Option<Value> {
 }
 
 fn bytes(value: &mut Value) -> Option<()> {
-    let bytes = match &*value {
-        // The strict decoder accepts only the canonical spelling.
-        Value::String(text) if STANDARD.decode(text).is_ok() => return Some(()),
-        // The `base64` command wraps its lines.
-        Value::String(text) => LENIENT_BASE64.decode(text.replace(['\r', '\n'], "")).ok()?,
-        Value::Array(numbers) => numbers.iter().map(|byte| byte.as_u64()?.try_into().ok()).collect::<Option<_>>()?,
-        _ => return None,
-    };
-    *value = STANDARD.encode(bytes).into();
+    // The strict decoder accepts only the canonical spelling.
+    if value.as_str().is_none_or(|text| STANDARD.decode(text).is_err()) {
+        *value = STANDARD.encode(crate::json::bytes(value)?).into();
+    }
     Some(())
 }
 

@@ -8,6 +8,8 @@ mod trail;
 
 use std::fmt;
 
+use base64::Engine;
+use base64::engine::general_purpose::{GeneralPurpose, PAD};
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
@@ -17,6 +19,10 @@ pub(crate) use trail::Trail;
 /// inside a list or a watch event, within the 128 levels that serde_json reads.
 pub const MAX_DEPTH: usize = 100;
 
+/// Like Go's decoder, this ignores what the last character holds beyond the last byte.
+const LENIENT_BASE64: GeneralPurpose =
+    GeneralPurpose::new(&base64::alphabet::STANDARD, PAD.with_decode_allow_trailing_bits(true));
+
 /// The items of a list. Anything else, such as an absent field, has none.
 pub fn items(list: &Value) -> std::slice::Iter<'_, Value> {
     list.as_array().map_or(&[][..], Vec::as_slice).iter()
@@ -25,6 +31,16 @@ pub fn items(list: &Value) -> std::slice::Iter<'_, Value> {
 /// The text of a string. Anything else, such as an absent field, is empty.
 pub fn text(field: &Value) -> &str {
     field.as_str().unwrap_or_default()
+}
+
+/// The bytes of a field, in either form that Go reads: base64, or a list of numbers.
+pub fn bytes(field: &Value) -> Option<Vec<u8>> {
+    match field {
+        // The `base64` command wraps its lines.
+        Value::String(text) => LENIENT_BASE64.decode(text.replace(['\r', '\n'], "")).ok(),
+        Value::Array(numbers) => numbers.iter().map(|byte| byte.as_u64()?.try_into().ok()).collect(),
+        _ => None,
+    }
 }
 
 /// A document that was read.

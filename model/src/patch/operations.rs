@@ -1,7 +1,8 @@
 //! JSON patch. The `json-patch` crate follows the RFC; this puts each operation into the RFC's terms first.
 //!
-//! Kubernetes is more lenient in two ways. An index may be negative, and counts from the end. And a missing field of
-//! an object that exists reads as null, so it can be replaced, copied, and tested against null.
+//! Kubernetes is more lenient in three ways. An index may be negative, and counts from the end. A missing field of
+//! an object that exists reads as null, so it can be replaced, copied, and tested against null. And whatever comes
+//! before a path's first slash is ignored.
 
 use json_patch::jsonptr::PointerBuf;
 use json_patch::{AddOperation, PatchOperation, RemoveOperation, ReplaceOperation, TestOperation};
@@ -117,7 +118,7 @@ impl Editor<'_> {
 
     /// Follows a path, of which only the last step may be missing. A list has one more place for `inserting`.
     fn locate(&self, text: &str, inserting: bool) -> Result<Location, String> {
-        let steps = text.strip_prefix('/').ok_or_else(|| format!("the path {text:?} must start with '/'"))?;
+        let (_, steps) = text.split_once('/').ok_or_else(|| format!("the path {text:?} must start with '/'"))?;
         let mut steps = steps.split('/').peekable();
         let mut location = Location::default();
         let mut here = Some(&*self.target);

@@ -8,6 +8,7 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::{Bytes, Incoming};
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::PrivateKeyDer;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot};
@@ -29,17 +30,10 @@ pub(super) struct Review {
 
 impl Hook {
     /// Its certificate is for 127.0.0.1, and for the Service `hook` in `default`.
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, which loopback does not need")]
     pub(super) async fn start() -> Self {
         let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned(), "hook.default.svc".to_owned()]).unwrap();
-        let key = PrivateKeyDer::try_from(made.signing_key.serialize_der()).unwrap();
-        let tls = rustls::ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_no_client_auth()
-            .with_single_cert(vec![made.cert.der().clone()], key);
-        let (tls, listener) =
-            (TlsAcceptor::from(Arc::new(tls.unwrap())), TcpListener::bind("127.0.0.1:0").await.unwrap());
+        let tls = acceptor(&made.cert, &made.signing_key, "http/1.1");
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (port, (sender, reviews)) = (listener.local_addr().unwrap().port(), mpsc::unbounded_channel());
         tokio::spawn(async move {
             while let Ok((socket, _)) = listener.accept().await {
@@ -74,6 +68,21 @@ impl Hook {
             }
         });
     }
+}
+
+/// It does not check that the key is the certificate's.
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, which loopback does not need")]
+pub(super) fn acceptor(certificate: &rcgen::Certificate, key: &rcgen::KeyPair, protocol: &str) -> TlsAcceptor {
+    let provider = rustls::crypto::ring::default_provider();
+    let key = provider.key_provider.load_private_key(PrivateKeyDer::try_from(key.serialize_der()).unwrap()).unwrap();
+    let certified = SingleCertAndKey::from(CertifiedKey::new(vec![certificate.der().clone()], key));
+    let mut tls = rustls::ServerConfig::builder_with_provider(provider.into())
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_cert_resolver(Arc::new(certified));
+    tls.alpn_protocols = vec![protocol.into()];
+    TlsAcceptor::from(Arc::new(tls))
 }
 
 impl Review {
