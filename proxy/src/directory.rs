@@ -1,4 +1,4 @@
-//! What the names under `cluster.local` stand for. DNS and the gateway both ask here, so they cannot disagree.
+//! What the names under `cluster.local` stand for. DNS and the gateway both ask here.
 //!
 //! ```text
 //! web.shop.svc             the Service web, in the namespace shop
@@ -7,9 +7,9 @@
 //! 127-240-0-5.shop.pod     the Pod that has that address
 //! ```
 
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 
-use kicksled_model::views::{EndpointPort, EndpointSlice, Pod, Service, View};
+use kicksled_model::views::{Endpoint, EndpointPort, EndpointSlice, Pod, Service, View};
 use kicksled_model::{Object, index};
 use kicksled_store::{Key, Prefix, Snapshot};
 
@@ -29,7 +29,7 @@ pub(crate) enum Named {
 pub(crate) struct Member {
     /// Its hostname, or else its address with dashes.
     pub label: String,
-    pub address: Ipv4Addr,
+    pub address: IpAddr,
     pub ports: Vec<EndpointPort>,
 }
 
@@ -40,15 +40,10 @@ pub(crate) fn look_up(snapshot: &Snapshot<Object>, labels: &[&str]) -> Option<Na
             let key = service_key(namespace, name);
             return snapshot.get(&key).map(|_| Named::Service(key));
         }
-        [host, name, namespace, "svc"] => {
-            let key = service_key(namespace, name);
-            let all = members(snapshot, &key, &snapshot.get(&key)?.value.view());
-            let spelt = undashed(host);
-            addresses(all.iter().filter(|member| member.label == host || Some(member.address) == spelt))
-        }
+        [host, name, namespace, "svc"] => ipv4_addresses(&members_named(snapshot, host, &service_key(namespace, name))),
         [host, namespace, "pod"] => {
             let pods = Prefix::scope(Pod::COLLECTION, namespace);
-            Vec::from_iter(undashed(host).filter(|&address| has_pod_at(snapshot, &pods, address)))
+            Vec::from_iter(undashed(host).and_then(ipv4).filter(|&address| has_pod_at(snapshot, &pods, address)))
         }
         _ => return None,
     };
@@ -86,21 +81,32 @@ pub(crate) fn slices_where(
     service: &Key,
     is_wanted: impl Fn(&Object) -> bool,
 ) -> Vec<EndpointSlice> {
-    let namespace = Prefix::scope(EndpointSlice::COLLECTION, service.scope());
-    let found = snapshot.with(&namespace, &index::labelled(EndpointSlice::SERVICE_LABEL, service.name()));
-    let slices = found.filter(|entry| is_wanted(&entry.value)).map(|entry| entry.value.view());
-    slices.filter(|slice: &EndpointSlice| slice.address_type == "IPv4").collect()
+    let slices = slices_of_any_family(snapshot, service, is_wanted);
+    slices.filter(|slice| slice.address_type == "IPv4").collect()
 }
 
-/// The endpoints that are ready, or all of them if the Service asks for that. Two slices may list the same one.
+fn slices_of_any_family(
+    snapshot: &Snapshot<Object>,
+    service: &Key,
+    is_wanted: impl Fn(&Object) -> bool,
+) -> impl Iterator<Item = EndpointSlice> {
+    let namespace = Prefix::scope(EndpointSlice::COLLECTION, service.scope());
+    let found = snapshot.with(&namespace, &index::labelled(EndpointSlice::SERVICE_LABEL, service.name()));
+    found.filter(move |entry| is_wanted(&entry.value)).map(|entry| entry.value.view())
+}
+
+/// The endpoints that are ready, or all of them if the Service asks for that. Two slices may list the same one. A
+/// program that is swapped in is none, since it listens on another port than the Pods'.
 pub(crate) fn members(snapshot: &Snapshot<Object>, key: &Key, service: &Service) -> Vec<Member> {
     let mut members = Vec::new();
-    for slice in slices_of(snapshot, key) {
-        for endpoint in slice.endpoints {
-            if (endpoint.conditions.is_ready() || service.spec.publish_not_ready_addresses)
-                && let Some(address) = endpoint.addresses.first().and_then(|text| text.parse::<Ipv4Addr>().ok())
-            {
-                let label = endpoint.hostname.unwrap_or_else(|| address.to_string().replace('.', "-"));
+    for slice in slices_of_any_family(snapshot, key, |_| true) {
+        if slice.is_swap() || slice.address_type == "FQDN" {
+            continue;
+        }
+        let is_listed = |it: &&Endpoint| it.conditions.is_ready() || service.spec.publish_not_ready_addresses;
+        for endpoint in slice.endpoints.iter().filter(is_listed) {
+            for address in endpoint.addresses.iter().filter_map(|text| text.parse::<IpAddr>().ok()) {
+                let label = endpoint.hostname.clone().unwrap_or_else(|| dashed(address));
                 members.push(Member { label, address, ports: slice.ports.clone() });
             }
         }
@@ -108,17 +114,33 @@ pub(crate) fn members(snapshot: &Snapshot<Object>, key: &Key, service: &Service)
     members
 }
 
+/// Those of a Service's members that have `host` as their hostname, or as their address with dashes.
+pub(crate) fn members_named(snapshot: &Snapshot<Object>, host: &str, key: &Key) -> Vec<Member> {
+    let mut all = snapshot.get(key).map_or_else(Vec::new, |entry| members(snapshot, key, &entry.value.view()));
+    let spelt = undashed(host);
+    all.retain(|member| member.label == host || Some(member.address) == spelt);
+    all
+}
+
 /// What the name of a headless Service stands for.
 pub fn addresses_of(snapshot: &Snapshot<Object>, key: &Key, service: &Service) -> Vec<Ipv4Addr> {
-    addresses(&members(snapshot, key, service))
+    ipv4_addresses(&members(snapshot, key, service))
 }
 
 /// Sorted, and each once.
-pub(crate) fn addresses<'a>(members: impl IntoIterator<Item = &'a Member>) -> Vec<Ipv4Addr> {
-    let mut addresses: Vec<_> = members.into_iter().map(|member| member.address).collect();
+pub(crate) fn addresses(members: &[Member]) -> Vec<IpAddr> {
+    let mut addresses: Vec<_> = members.iter().map(|member| member.address).collect();
     addresses.sort_unstable();
     addresses.dedup();
     addresses
+}
+
+fn ipv4_addresses(members: &[Member]) -> Vec<Ipv4Addr> {
+    addresses(members).into_iter().filter_map(ipv4).collect()
+}
+
+fn ipv4(address: IpAddr) -> Option<Ipv4Addr> {
+    if let IpAddr::V4(address) = address { Some(address) } else { None }
 }
 
 /// The labels of the name that an ExternalName Service stands for.
@@ -126,6 +148,12 @@ pub(crate) fn alias(service: &Service) -> Option<Vec<&str>> {
     (service.spec.r#type == "ExternalName").then(|| service.spec.external_name.split_terminator('.').collect())
 }
 
-fn undashed(label: &str) -> Option<Ipv4Addr> {
-    label.replace('-', ".").parse().ok()
+/// A label may not end in a dash, so `fd00::` becomes `fd00--0`.
+fn dashed(address: IpAddr) -> String {
+    let label = address.to_string().replace(['.', ':'], "-");
+    if label.ends_with('-') { label + "0" } else { label }
+}
+
+pub(crate) fn undashed(label: &str) -> Option<IpAddr> {
+    [".", ":"].into_iter().find_map(|separator| label.replace('-', separator).parse().ok())
 }

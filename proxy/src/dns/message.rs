@@ -32,8 +32,8 @@ pub(super) fn reply(snapshot: &Snapshot<Object>, query: &[u8], transport: Transp
         reply.metadata.response_code = ResponseCode::FormErr;
         return encode(reply, LARGEST_DATAGRAM);
     };
-    if query.edns.is_some() {
-        reply.edns.insert(Edns::new()).set_max_payload(LARGEST_DATAGRAM);
+    if let Some(asked) = &query.edns {
+        reply.edns.insert(Edns::new()).set_max_payload(LARGEST_DATAGRAM).set_dnssec_ok(asked.flags().dnssec_ok);
     }
     if let [question] = &query.queries[..] {
         reply.add_query(question.clone());

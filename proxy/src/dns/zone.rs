@@ -4,28 +4,37 @@
 //! let a cache deny them too.
 
 use std::collections::BTreeSet;
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use hickory_proto::ProtoError;
-use hickory_proto::rr::rdata::{A, CNAME, PTR, SOA, SRV};
+use hickory_proto::rr::rdata::{CNAME, NS, PTR, SOA, SRV, TXT};
 use hickory_proto::rr::{Name, RData, Record, RecordType};
-use kicksled_model::views::{Pod, Service, View, port_number};
+use kicksled_model::views::{EndpointSlice, Service, View, port_number};
 use kicksled_model::{Object, index};
 use kicksled_store::{Key, Prefix, Snapshot};
 
-use crate::directory::{self, DOMAIN, Named};
+use crate::directory::{self, DOMAIN};
 
 /// In seconds. Asking again costs little, and a stale answer during a rollout costs a request.
 pub(super) const TTL: u32 = 5;
 
 const REVERSE: [&str; 2] = ["in-addr", "arpa"];
+const REVERSE_IPV6: [&str; 2] = ["ip6", "arpa"];
+
+/// The version of Kubernetes' specification of DNS that these records follow.
+const SCHEMA_VERSION: &str = "1.1.0";
+
+const NAME_SERVER: [&str; 2] = ["ns", "dns"];
+const NAME_SERVER_ADDRESS: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
+
+const NAMESPACES: &str = "namespaces";
 
 /// What a zone says of a name within it.
 pub(super) struct Found {
     pub soa: Record,
     /// `None` if there is no such name.
     pub records: Option<Vec<RData>>,
-    /// The addresses of the SRV records' targets.
+    /// The addresses of the SRV and NS records' targets.
     pub glue: Vec<Record>,
 }
 
@@ -49,14 +58,21 @@ pub(super) fn find(snapshot: &Snapshot<Object>, name: &Name, wanted: RecordType)
             [_, _, _, _] if records.is_some() => (labels.len(), records),
             _ => return Ok(None),
         }
+    } else if let Some(address) = labels.strip_suffix(&REVERSE_IPV6).and_then(ipv6)
+        && let records @ Some(_) = pointers(snapshot, address.into())?
+    {
+        (labels.len(), records)
     } else {
         return Ok(None);
     };
 
     // Nothing copies these zones, so the serial number and the three times after it are never used.
-    let soa = RData::SOA(SOA::new(in_domain(&["ns", "dns"])?, in_domain(&["hostmaster"])?, 1, 3600, 600, 86_400, TTL));
+    let soa = RData::SOA(SOA::new(in_domain(&NAME_SERVER)?, in_domain(&["hostmaster"])?, 1, 3600, 600, 86_400, TTL));
     if labels.len() == depth {
-        records.get_or_insert_default().push(soa.clone());
+        records.get_or_insert_default().extend([soa.clone(), RData::NS(NS(in_domain(&NAME_SERVER)?))]);
+        if wanted == RecordType::NS {
+            glue.push(Record::from_rdata(in_domain(&NAME_SERVER)?, TTL, NAME_SERVER_ADDRESS.into()));
+        }
     }
     Ok(Some(Found { soa: Record::from_rdata(name.trim_to(depth), TTL, soa), records, glue }))
 }
@@ -68,18 +84,29 @@ fn forward(
     wanted: RecordType,
     glue: &mut Vec<Record>,
 ) -> Result<Option<Vec<RData>>, ProtoError> {
-    let has_any = |collection, namespace| snapshot.under(&Prefix::scope(collection, namespace)).next().is_some();
+    let exists = |namespace| snapshot.get(&Key::new(NAMESPACES, "", namespace)).is_some();
     let (key, port) = match *labels {
-        [] | ["svc" | "pod"] => return Ok(Some(Vec::new())),
-        [namespace, "svc"] => return Ok(has_any(Service::COLLECTION, namespace).then(Vec::new)),
-        [namespace, "pod"] => return Ok(has_any(Pod::COLLECTION, namespace).then(Vec::new)),
+        [] | ["svc" | "pod" | "dns"] => return Ok(Some(Vec::new())),
+        ["dns-version"] => {
+            let text = TXT::try_new([SCHEMA_VERSION.as_bytes()].into_iter()).map_err(|error| error.to_string())?;
+            return Ok(Some(vec![RData::TXT(text)]));
+        }
+        _ if labels == NAME_SERVER => return Ok(Some(vec![NAME_SERVER_ADDRESS.into()])),
+        [namespace, "svc" | "pod"] => return Ok(exists(namespace).then(Vec::new)),
+        // The specification asks for this whether or not a Pod has the address.
+        [host, namespace, "pod"] => {
+            return Ok(directory::undashed(host).filter(|_| exists(namespace)).map(|address| vec![address.into()]));
+        }
         [ref port @ .., name, namespace, "svc"] if port.iter().all(|label| label.starts_with('_')) => {
             (directory::service_key(namespace, name), port)
         }
-        _ => {
-            let Some(Named::Hosts(hosts)) = directory::look_up(snapshot, labels) else { return Ok(None) };
-            return Ok(Some(hosts.into_iter().map(address_record).collect()));
+        [host, name, namespace, "svc"] => {
+            let members = directory::members_named(snapshot, host, &directory::service_key(namespace, name));
+            return Ok(
+                (!members.is_empty()).then(|| directory::addresses(&members).into_iter().map(RData::from).collect())
+            );
         }
+        _ => return Ok(None),
     };
     let Some(service) = snapshot.get(&key).map(|entry| entry.value.view::<Service>()) else { return Ok(None) };
     if let Some(target) = directory::alias(&service) {
@@ -99,15 +126,17 @@ fn forward(
     if addresses.is_empty() || (asked.is_empty() && !port.is_empty()) {
         return Ok(None);
     }
-    let mut records = if port.is_empty() { addresses.into_iter().map(address_record).collect() } else { Vec::new() };
+    let mut records = if port.is_empty() { addresses.into_iter().map(RData::from).collect() } else { Vec::new() };
     // `_tcp.web` is only on the way to `_http._tcp.web`.
     if port.len() != 1 && matches!(wanted, RecordType::SRV | RecordType::ANY) {
         let targets: BTreeSet<_> = asked.iter().map(|((label, _), port)| (label.as_deref(), *port)).collect();
+        // As in CoreDNS, the targets share a weight of 100.
+        let weight = u16::try_from(100 / targets.len().max(1)).unwrap_or(1).max(1);
         for (label, port) in targets {
-            records.push(RData::SRV(SRV::new(0, 1, port, service_name(label, &key)?)));
+            records.push(RData::SRV(SRV::new(0, weight, port, service_name(label, &key)?)));
         }
         for (label, address) in asked.iter().map(|(host, _)| *host).collect::<BTreeSet<_>>() {
-            glue.push(Record::from_rdata(service_name(label.as_deref(), &key)?, TTL, address_record(*address)));
+            glue.push(Record::from_rdata(service_name(label.as_deref(), &key)?, TTL, (*address).into()));
         }
     }
     Ok(Some(records))
@@ -116,18 +145,18 @@ fn forward(
 /// One port at which a Service can be reached.
 struct Offer {
     /// A member's label, or none for the Service itself, and the address.
-    host: (Option<String>, Ipv4Addr),
+    host: (Option<String>, IpAddr),
     name: String,
     protocol: String,
     port: u16,
 }
 
 /// A Service's addresses and ports: its own, or if it is headless, its members'.
-fn offers(snapshot: &Snapshot<Object>, key: &Key, service: &Service) -> (Vec<Ipv4Addr>, Vec<Offer>) {
+fn offers(snapshot: &Snapshot<Object>, key: &Key, service: &Service) -> (Vec<IpAddr>, Vec<Offer>) {
     let offer = |host, name: &str, protocol: &str, port| {
         Some(Offer { host, name: name.into(), protocol: protocol.into(), port: port_number(port)? })
     };
-    if let Some(address) = service.cluster_ip() {
+    if let Some(address) = service.cluster_ip().map(IpAddr::from) {
         let ports = service.spec.ports.iter();
         return (
             vec![address],
@@ -144,20 +173,26 @@ fn offers(snapshot: &Snapshot<Object>, key: &Key, service: &Service) -> (Vec<Ipv
 
 /// The same under `in-addr.arpa`. `octets` are in an address's order, and may be only its beginning.
 fn reverse(snapshot: &Snapshot<Object>, octets: &[u8]) -> Result<Option<Vec<RData>>, ProtoError> {
-    let Ok(address) = <[u8; 4]>::try_from(octets).map(Ipv4Addr::from) else {
-        return Ok((octets.len() < 4).then(Vec::new));
-    };
+    match <[u8; 4]>::try_from(octets) {
+        Ok(address) => pointers(snapshot, address.into()),
+        Err(_) => Ok((octets.len() < 4).then(Vec::new)),
+    }
+}
+
+/// The PTR records of a ClusterIP, or of an endpoint of any Service.
+fn pointers(snapshot: &Snapshot<Object>, address: IpAddr) -> Result<Option<Vec<RData>>, ProtoError> {
     let mut names = BTreeSet::new();
-    if let Some(key) = snapshot.holder(&index::cluster_ip_claim(address)) {
+    if let IpAddr::V4(address) = address
+        && let Some(key) = snapshot.holder(&index::cluster_ip_claim(address))
+    {
         names.insert(service_name(None, key)?);
     } else {
-        // Nothing indexes endpoints by address, and this is asked too seldom to make every write pay for it.
-        for entry in snapshot.under(&Prefix::collection(Service::COLLECTION)) {
-            let service: Service = entry.value.view();
-            let members =
-                if service.is_headless() { directory::members(snapshot, &entry.key, &service) } else { vec![] };
-            for member in members.iter().filter(|member| member.address == address) {
-                names.insert(service_name(Some(&member.label), &entry.key)?);
+        for key in services_mentioning(snapshot, address) {
+            let Some(entry) = snapshot.get(&key) else { continue };
+            for member in directory::members(snapshot, &key, &entry.value.view()) {
+                if member.address == address {
+                    names.insert(service_name(Some(&member.label), &key)?);
+                }
             }
         }
     }
@@ -169,8 +204,26 @@ fn octet(label: &str) -> Option<u8> {
     label.parse().ok().filter(|octet: &u8| octet.to_string() == label)
 }
 
-fn address_record(address: Ipv4Addr) -> RData {
-    RData::A(A(address))
+/// Nothing indexes endpoints by address, and this is asked too seldom to make every write pay for it. So it searches
+/// the text of every slice, which is far quicker than to decode them.
+fn services_mentioning(snapshot: &Snapshot<Object>, address: IpAddr) -> BTreeSet<Key> {
+    let (quoted, mut json) = (format!("\"{address}\""), Vec::new());
+    let slices = snapshot.under(&Prefix::collection(EndpointSlice::COLLECTION)).filter(|slice| {
+        json.clear();
+        slice.value.write(&mut json, "", None);
+        str::from_utf8(&json).is_ok_and(|json| json.contains(&quoted))
+    });
+    let services =
+        slices.filter_map(|slice| Some((slice.key.scope(), slice.value.label(EndpointSlice::SERVICE_LABEL)?)));
+    services.map(|(namespace, name)| directory::service_key(namespace, name)).collect()
+}
+
+/// From its 32 hexadecimal digits, last first.
+fn ipv6(labels: &[&str]) -> Option<Ipv6Addr> {
+    let is_digit = |label: &&str| matches!(label.as_bytes(), [digit] if digit.is_ascii_hexdigit());
+    let digits =
+        (labels.len() == 32 && labels.iter().all(is_digit)).then(|| String::from_iter(labels.iter().rev().copied()))?;
+    u128::from_str_radix(&digits, 16).ok().map(Ipv6Addr::from)
 }
 
 /// A Service's name, or that of one of its members.

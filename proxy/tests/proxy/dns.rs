@@ -1,15 +1,16 @@
 //! What the cluster's names answer.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use hickory_proto::op::{Message, MessageType, OpCode, Query};
 use hickory_proto::rr::{Name, Record, RecordType};
+use kicksled_model::views::EndpointSlice;
 use serde_json::json;
 use tokio::net::{TcpListener, UdpSocket};
 use tokio::task::JoinHandle;
 
-use crate::cluster::{Cluster, POD};
-use crate::manifests::{PORT, at, external_name, headless, pod, service, slice};
+use crate::cluster::Cluster;
+use crate::manifests::{PORT, at, external_name, headless, namespace, service, slice};
 use crate::wire::{Flow, soon};
 
 pub(crate) struct Dns {
@@ -32,7 +33,7 @@ impl Dns {
         let (address, web) = (at(cluster.ip(), 15_353), cluster.ip());
         let (udp, tcp) = (UdpSocket::bind(address).await.unwrap(), TcpListener::bind(address).await.unwrap());
         let task = tokio::spawn(kicksled_proxy::dns::serve(udp, tcp, cluster.store.clone()));
-        cluster.apply([service("web", web).with("spec.ports.0.name", "http")]).await;
+        cluster.apply([namespace("default"), service("web", web).with("spec.ports.0.name", "http")]).await;
         Self { cluster, address, task, web }
     }
 
@@ -104,7 +105,8 @@ async fn a_missing_type_is_not_a_missing_name_and_both_carry_an_soa() {
 #[tokio::test]
 async fn a_name_with_names_below_it_exists() {
     let dns = Dns::start().await;
-    dns.cluster.apply([pod("a", POD.into())]).await;
+    dns.cluster.apply([namespace("empty")]).await;
+    assert_eq!(dns.ask("empty~", RecordType::A).await, NO_DATA);
     for name in ["cluster.local.", "svc.cluster.local.", "default~", "_tcp.web.default~", "default.pod.cluster.local."]
     {
         assert_eq!(dns.ask(name, RecordType::SRV).await, NO_DATA, "{name}");
@@ -139,7 +141,10 @@ async fn other_zones_and_transfers_are_refused() {
 #[tokio::test]
 async fn a_named_port_has_an_srv_record() {
     let dns = Dns::start().await;
-    assert_eq!(dns.ask("_http._tcp.web.default~", RecordType::SRV).await, format!("NoError, 0 1 {PORT} web.default~"));
+    assert_eq!(
+        dns.ask("_http._tcp.web.default~", RecordType::SRV).await,
+        format!("NoError, 0 100 {PORT} web.default~")
+    );
     assert_eq!(dns.ask("_http._tcp.web.default~", RecordType::A).await, NO_DATA);
     for name in
         ["_http._udp.web.default~", "_ftp._tcp.web.default~", "_._tcp.web.default~", "_a._http._tcp.web.default~"]
@@ -158,7 +163,7 @@ async fn a_headless_service_stands_for_its_ready_endpoints() {
     assert_eq!(dns.ask("127-128-0-2.db.default~", RecordType::A).await, "NoError, 127.128.0.2");
     assert_eq!(dns.ask("db-2.db.default~", RecordType::A).await, NO_NAME);
     for name in ["_sql._tcp.db.default~", "db.default~"] {
-        let targets = "NoError, 0 1 5432 127-128-0-2.db.default~, 0 1 5432 db-0.db.default~";
+        let targets = "NoError, 0 50 5432 127-128-0-2.db.default~, 0 50 5432 db-0.db.default~";
         assert_eq!(dns.ask(name, RecordType::SRV).await, targets);
     }
 
@@ -180,13 +185,54 @@ async fn an_address_leads_back_to_its_name() {
 }
 
 #[tokio::test]
-async fn a_dashed_address_is_a_name_only_while_a_pod_of_that_namespace_has_it() {
+async fn any_dashed_address_is_a_name_in_a_namespace_that_exists() {
     let dns = Dns::start().await;
-    dns.cluster.apply([pod("a", POD.into())]).await;
-    assert_eq!(dns.ask("127-128-0-1.default.pod.cluster.local.", RecordType::A).await, "NoError, 127.128.0.1");
-    assert_eq!(dns.ask("127-128-0-1.shop.pod.cluster.local.", RecordType::A).await, NO_NAME);
-    dns.cluster.apply([pod("a", POD.into()).with("status.phase", json!("Succeeded"))]).await;
-    assert_eq!(dns.ask("127-128-0-1.default.pod.cluster.local.", RecordType::A).await, NO_NAME);
+    assert_eq!(dns.ask("10-1-2-3.default.pod.cluster.local.", RecordType::A).await, "NoError, 10.1.2.3");
+    assert_eq!(dns.ask("10-1-2-3.default.pod.cluster.local.", RecordType::AAAA).await, NO_DATA);
+    assert_eq!(dns.ask("fd00--1.default.pod.cluster.local.", RecordType::AAAA).await, "NoError, fd00::1");
+    for name in ["10-1-2-3.shop.pod.cluster.local.", "10-1-2-256.default.pod.cluster.local."] {
+        assert_eq!(dns.ask(name, RecordType::A).await, NO_NAME, "{name}");
+    }
+}
+
+#[tokio::test]
+async fn the_zone_gives_its_version_and_its_server() {
+    let dns = Dns::start().await;
+    assert_eq!(dns.ask("DNS-version.cluster.local.", RecordType::TXT).await, "NoError, 1.1.0");
+    assert_eq!(dns.ask("dns-version.cluster.local.", RecordType::A).await, NO_DATA);
+    assert_eq!(dns.ask("ns.dns.cluster.local.", RecordType::A).await, "NoError, 127.0.0.1");
+    let reply = dns.reply(&query("cluster.local.", RecordType::NS)).await;
+    let records = reply.answers.iter().chain(&reply.additionals).map(|record| record.data.to_string());
+    assert_eq!(Vec::from_iter(records), ["ns.dns.cluster.local.", "127.0.0.1"]);
+}
+
+#[tokio::test]
+async fn an_endpoint_of_a_service_with_a_cluster_ip_leads_back_to_its_name() {
+    let dns = Dns::start().await;
+    dns.cluster.apply([slice("web", &[at([127, 128, 0, 9].into(), 80)])]).await;
+    assert_eq!(dns.ask("9.0.128.127.in-addr.arpa.", RecordType::PTR).await, "NoError, 127-128-0-9.web.default~");
+}
+
+#[tokio::test]
+async fn a_headless_service_has_records_for_its_ipv6_endpoints() {
+    let dns = Dns::with_db().await;
+    let endpoints = json!([{"addresses": ["fd00::1"], "hostname": "db-0"}, {"addresses": ["fd00::"]}]);
+    dns.cluster.apply([slice("db", &[]).named("six").with("addressType", "IPv6").with("endpoints", endpoints)]).await;
+
+    assert_eq!(dns.ask("db.default~", RecordType::AAAA).await, "NoError, fd00::, fd00::1");
+    assert_eq!(dns.ask("db-0.db.default~", RecordType::AAAA).await, "NoError, fd00::1");
+    assert_eq!(dns.ask("db-0.db.default~", RecordType::A).await, "NoError, 127.128.0.1");
+    let reverse = |address: &str| Name::from(address.parse::<IpAddr>().unwrap()).to_ascii();
+    assert_eq!(dns.ask(&reverse("fd00::"), RecordType::PTR).await, "NoError, fd00--0.db.default~");
+    assert_eq!(dns.ask(&reverse("fd00::2"), RecordType::PTR).await, "Refused");
+}
+
+#[tokio::test]
+async fn a_program_that_is_swapped_in_is_not_among_a_headless_services_addresses() {
+    let dns = Dns::with_db().await;
+    let labels = json!({EndpointSlice::SERVICE_LABEL: "db", EndpointSlice::MANAGER_LABEL: EndpointSlice::SWAP_MANAGER});
+    dns.cluster.apply([slice("db", &[dns.cluster.vacancy()]).named("swap").with("metadata.labels", labels)]).await;
+    assert_eq!(dns.ask("db.default~", RecordType::A).await, "NoError, 127.128.0.1, 127.128.0.2");
 }
 
 #[tokio::test]

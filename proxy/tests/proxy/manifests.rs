@@ -48,6 +48,10 @@ pub(crate) fn external_name(name: &str, target: &str) -> Manifest {
     headless(name).with("spec", json!({"type": "ExternalName", "externalName": target}))
 }
 
+pub(crate) fn namespace(name: &str) -> Manifest {
+    Manifest { key: Key::new("namespaces", "", name), tree: json!({"metadata": {"name": name, "uid": name}}) }
+}
+
 pub(crate) fn pod(name: &str, ip: IpAddr) -> Manifest {
     let tree = json!({"metadata": {"name": name, "uid": name}, "status": {"phase": "Running", "podIP": ip}});
     Manifest { key: Key::new(Pod::COLLECTION, "default", name), tree }
