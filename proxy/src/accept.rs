@@ -1,21 +1,38 @@
 //! Taking connections from a listener, without spinning when the process has no room for them.
 
+use std::future::poll_fn;
 use std::io::ErrorKind;
 use std::net::IpAddr;
-use std::time::Duration;
+use std::task::Poll;
 
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-const PAUSE_WHEN_ACCEPT_FAILS: Duration = Duration::from_millis(50);
+use crate::descriptors::{Budget, Purpose, RETRY_INTERVAL};
 
-/// The next client and its address. `name` is the listener's, for the log.
-pub(crate) async fn next(socket: &TcpListener, name: &(impl std::fmt::Display + ?Sized)) -> (TcpStream, IpAddr) {
+/// The next client and its address. While descriptors are short, clients wait in the kernel's queue. `name` is the
+/// listener's, for the log.
+pub(crate) async fn next(
+    socket: &TcpListener,
+    name: &(impl std::fmt::Display + ?Sized),
+    budget: Budget,
+) -> (TcpStream, IpAddr) {
     let mut is_failing = false;
     loop {
-        match socket.accept().await {
-            Ok((client, from)) => return (client, from.ip()),
+        let attempt =
+            poll_fn(
+                |context| {
+                    if budget.may_accept(socket) { socket.poll_accept(context).map(Some) } else { Poll::Ready(None) }
+                },
+            );
+        let Some(accepted) = attempt.await else {
+            sleep(RETRY_INTERVAL).await;
+            continue;
+        };
+        // Others may have taken the room unseen, and then this one client is lost.
+        match accepted.and_then(|(client, from)| Ok((budget.admit(client, Purpose::Backend)?, from.ip()))) {
+            Ok(accepted) => return accepted,
             // That client has already given up.
             Err(error) if matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::ConnectionReset) => {}
             // Descriptors or memory have run out. The client stays in the queue, so asking again at once would spin.
@@ -23,7 +40,7 @@ pub(crate) async fn next(socket: &TcpListener, name: &(impl std::fmt::Display + 
                 if !std::mem::replace(&mut is_failing, true) {
                     tracing::warn!("clients of {name} must wait, since none can be accepted: {error}");
                 }
-                sleep(PAUSE_WHEN_ACCEPT_FAILS).await;
+                sleep(RETRY_INTERVAL).await;
             }
         }
     }
@@ -35,10 +52,10 @@ pub async fn each<F>(socket: TcpListener, name: &str, most: usize, attend: impl 
 where
     F: Future<Output = ()> + Send + 'static,
 {
-    let mut tasks = JoinSet::new();
+    let (mut tasks, budget) = (JoinSet::new(), Budget::new());
     loop {
         tokio::select! {
-            (client, from) = next(&socket, name), if tasks.len() < most.max(1) => {
+            (client, from) = next(&socket, name, budget), if tasks.len() < most.max(1) => {
                 if let Err(error) = client.set_nodelay(true) {
                     tracing::debug!("{name} may be slow to answer {from}: {error}");
                 }

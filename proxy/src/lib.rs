@@ -21,6 +21,7 @@ mod dialer;
 mod directory;
 pub mod dns;
 mod driver;
+mod extra_port;
 pub mod gateway;
 mod routes;
 mod socket;
@@ -28,12 +29,13 @@ mod traffic;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use descriptors::raise_descriptor_limit;
+pub use descriptors::{quarter as quarter_of_descriptors, raise_descriptor_limit};
 pub use dialer::{Connection, Dialer, StandIns};
 pub use directory::{MOST_ALIASES, addresses_of, is_name, slices_of, swapped_ports};
 pub use driver::bulletin::{Bulletin, Closed, Deed, Listening};
 pub use driver::problem::{Problem, Reporter};
 pub use driver::run;
+pub use extra_port::ExtraPorts;
 pub use routes::route::{Affinity, Forwarding, Listener, Protocol, Role, Route, Routes, Target};
 pub use routes::table::{HealthCheck, RouteTable, Step};
 pub use routes::{Node, OTHER_PROXY_LABEL, endpoints_of, routes};

@@ -11,6 +11,7 @@ use rustix::net::sockopt;
 use tokio::io::Interest;
 use tokio::net::{TcpListener, TcpSocket, TcpStream, UdpSocket};
 
+use crate::descriptors::Purpose;
 use crate::{Dialer, Listener, Protocol};
 
 /// The kernel lowers this to its own limit.
@@ -40,7 +41,9 @@ pub(crate) enum CannotListen {
     Held,
     #[error("this machine lacks that address; add it to the loopback interface")]
     NoSuchAddress,
-    #[error("there are no file descriptors left; raise the limit (ulimit -n), or have fewer Services")]
+    #[error(
+        "there are no file descriptors left for Services; raise the limit (ulimit -n), or have fewer of them or of their connections"
+    )]
     OutOfDescriptors,
     #[error("{0}")]
     Other(io::Error),
@@ -61,8 +64,8 @@ pub(crate) fn listen(Listener { address, protocol }: Listener, dialer: &Dialer) 
     let opened = match protocol {
         Protocol::Sctp => return Err(CannotListen::Sctp),
         _ if !dialer.is_local(address.ip()) => return Err(CannotListen::OutsideLoopback),
-        Protocol::Tcp => listen_tcp(address).map(Socket::Tcp),
-        Protocol::Udp => udp(address).map(Socket::Udp),
+        Protocol::Tcp => listen_tcp(address).and_then(|it| dialer.budget.admit(it, Purpose::Listener)).map(Socket::Tcp),
+        Protocol::Udp => udp(address).and_then(|it| dialer.budget.admit(it, Purpose::Listener)).map(Socket::Udp),
     };
     opened.map_err(|error| match Errno::from_io_error(&error) {
         Some(Errno::ACCESS) if address.port() < 1024 => CannotListen::Privileged,
@@ -74,7 +77,7 @@ pub(crate) fn listen(Listener { address, protocol }: Listener, dialer: &Dialer) 
 }
 
 /// Accepted connections inherit the listener's options.
-fn listen_tcp(address: SocketAddr) -> io::Result<TcpListener> {
+pub(crate) fn listen_tcp(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = tcp(address)?;
     // Otherwise the connections that outlive a listener would keep its successor from binding.
     socket.set_reuseaddr(true)?;

@@ -85,7 +85,7 @@ impl Cluster {
     }
 
     /// Where to connect to reach one of a Service's TCP ports. That is its ClusterIP if the proxy listens there, and
-    /// otherwise, as for port 80 without root, a port of 127.0.0.1 that leads to the same backends. After a change to the
+    /// otherwise, as for port 80 without root, a port of 127.0.0.1 that behaves the same, affinity included. After a change to the
     /// Service, ask once the cluster has [settled](Self::settled).
     ///
     /// ```
@@ -112,7 +112,9 @@ impl Cluster {
             found.ok_or_else(|| Error::new(format!("the Service {namespace}/{name} has no TCP port {port}")))?;
         match (found.address, &self.doors) {
             (Some(address), _) => Ok(address),
-            (None, Some(doors)) => doors.to(&key, port).context(format!("cannot open a port for {namespace}/{name}")),
+            (None, Some(doors)) => doors
+                .to(&key, port, &self.explainer.bulletin)
+                .context(format!("cannot open a port for {namespace}/{name}")),
             (None, None) => Err(Error::new("the cluster has not started")),
         }
     }

@@ -12,10 +12,11 @@ use std::sync::Arc;
 
 use ipnet::{IpNet, Ipv4Net};
 use tokio::io::DuplexStream;
-use tokio::net::{TcpStream, UdpSocket};
+use tokio::net::{TcpSocket, TcpStream, UdpSocket};
 use tokio_util::either::Either;
 
 use self::probe::{PROBER, Witness};
+use crate::descriptors::{Budget, Purpose, RETRY_INTERVAL};
 use crate::socket;
 
 /// Answers for the simulated Pods.
@@ -35,6 +36,7 @@ pub struct Dialer {
     allowed: Arc<[IpNet]>,
     private: Option<Ipv4Net>,
     witness: Arc<Witness>,
+    pub(crate) budget: Budget,
 }
 
 /// A socket, or a stream to a stand-in.
@@ -43,7 +45,14 @@ pub type Connection = Either<TcpStream, DuplexStream>;
 impl Dialer {
     /// Addresses in `simulated` are handed to the stand-ins.
     pub fn new(simulated: Ipv4Net, stand_ins: Arc<dyn StandIns>) -> Self {
-        Self { simulated, stand_ins, allowed: Arc::default(), private: None, witness: Arc::default() }
+        Self {
+            simulated,
+            stand_ins,
+            allowed: Arc::default(),
+            private: None,
+            witness: Arc::default(),
+            budget: Budget::new(),
+        }
     }
 
     /// Ranges beyond loopback that may be dialled too.
@@ -84,11 +93,34 @@ impl Dialer {
 
     /// Connects on behalf of `client`, whom a stand-in is told of. It sets no time limit.
     pub async fn connect(&self, backend: SocketAddr, client: IpAddr) -> io::Result<Connection> {
+        self.connect_from(async { socket::tcp(backend) }, backend, client).await
+    }
+
+    /// The same for a client that has shown no credentials. It waits while descriptors are short.
+    pub(crate) async fn connect_within_budget(&self, backend: SocketAddr, client: IpAddr) -> io::Result<Connection> {
+        let socket = async {
+            loop {
+                if let Ok(socket) = self.budget.admit(socket::tcp(backend)?, Purpose::Backend) {
+                    return Ok(socket);
+                }
+                // Boxed, so that other connections set aside no room for a timer.
+                Box::pin(tokio::time::sleep(RETRY_INTERVAL)).await;
+            }
+        };
+        self.connect_from(socket, backend, client).await
+    }
+
+    async fn connect_from(
+        &self,
+        socket: impl Future<Output = io::Result<TcpSocket>>,
+        backend: SocketAddr,
+        client: IpAddr,
+    ) -> io::Result<Connection> {
         let connection = if let Some(stand_ins) = self.stand_ins_at(backend.ip()) {
             Either::Right(stand_ins.connect(backend, client).ok_or(io::ErrorKind::ConnectionRefused)?)
         } else {
             self.require_permission(backend)?;
-            Either::Left(socket::tcp(backend)?.connect(backend).await?)
+            Either::Left(socket.await?.connect(backend).await?)
         };
         if client == PROBER {
             self.witness.reached.send_replace(Some(backend));

@@ -5,12 +5,13 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::net::SocketAddr;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use kicksled_store::{Key, Revision};
 
-use crate::{Listener, Role, Route, Routes, Target, lock};
+use crate::traffic::balancer::StickyClients;
+use crate::{Forwarding, Listener, Role, Route, Routes, Target, lock};
 
 const MOST_DEEDS: usize = 2048;
 /// For one Service at a time.
@@ -23,6 +24,9 @@ const MOST_NAMED: usize = 3;
 pub struct Bulletin {
     services: Mutex<BTreeMap<Key, Listening>>,
     deeds: Mutex<VecDeque<Deed>>,
+    /// With `sticky`, this lets an [extra port](crate::ExtraPorts) take the place of a listener that would not open.
+    unopened: Mutex<BTreeMap<Key, BTreeMap<u16, Forwarding>>>,
+    pub(crate) sticky: Arc<StickyClients>,
 }
 
 /// One Service's listeners.
@@ -78,6 +82,20 @@ impl Bulletin {
     /// When the sockets last moved.
     pub fn last_moved(&self) -> Option<SystemTime> {
         lock(&self.deeds).back().map(|deed| deed.time)
+    }
+
+    /// Where a TCP port of a Service's ClusterIP leads, if its listener would not open.
+    pub(crate) fn unopened_forwarding(&self, service: &Key, port: u16) -> Option<Forwarding> {
+        lock(&self.unopened).get(service)?.get(&port).cloned()
+    }
+
+    pub(super) fn post_unopened(&self, service: &Key, ports: BTreeMap<u16, Forwarding>) {
+        let mut unopened = lock(&self.unopened);
+        if ports.is_empty() {
+            unopened.remove(service);
+        } else {
+            unopened.insert(service.clone(), ports);
+        }
     }
 
     /// Returns what has moved.

@@ -11,7 +11,7 @@ use tokio::task::JoinHandle;
 use crate::socket::{self, CannotListen, Socket};
 use crate::traffic::balancer::Balancer;
 use crate::traffic::{self, Traffic, tcp, udp};
-use crate::{Listener, Route, Target};
+use crate::{Forwarding, Listener, Protocol, Route, Target};
 
 /// Each wanted listener is in one of the three maps.
 pub(super) struct Listeners {
@@ -62,8 +62,7 @@ impl Listeners {
     /// Every client from now on follows this route.
     pub(super) fn serve(&mut self, listener: Listener, mut route: Route) {
         if let Target::Forward(forwarding) = &mut route.target {
-            let is_usable = |&address: &_| self.skips(Listener { address, protocol: listener.protocol }).is_none();
-            forwarding.backends = forwarding.backends.iter().copied().filter(is_usable).collect();
+            *forwarding = self.usable(forwarding, listener.protocol);
         }
         if let Some(serving) = self.serving.get(&listener) {
             serving.balancer.follow(route);
@@ -75,6 +74,12 @@ impl Listeners {
             };
             self.serving.insert(listener, Serving { balancer, task });
         }
+    }
+
+    /// Without the backends that are skipped.
+    pub(super) fn usable(&self, forwarding: &Forwarding, protocol: Protocol) -> Forwarding {
+        let is_usable = |&address: &_| self.skips(Listener { address, protocol }).is_none();
+        Forwarding { backends: forwarding.backends.iter().copied().filter(is_usable).collect(), ..forwarding.clone() }
     }
 
     pub(super) fn skips(&self, backend: Listener) -> Option<Skipped> {

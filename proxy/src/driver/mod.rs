@@ -20,7 +20,7 @@ use kicksled_store::{Activity, Intent, Key, Origin, Revision, Snapshot, Subscrib
 use tokio::time::{Instant, sleep_until};
 
 use self::listeners::Listeners;
-use self::problem::{listening, problems_of};
+use self::problem::{listening, problems_of, unopened};
 use crate::routes::table::touched_by;
 use crate::traffic::Traffic;
 use crate::{Bulletin, Dialer, Listener, Node, Problem, Reporter, RouteTable, Routes, Step};
@@ -41,7 +41,7 @@ pub async fn run(
     bulletin: Arc<Bulletin>,
     shutdown: impl Future<Output = ()>,
 ) {
-    let (traffic, _stop_when_dropped) = Traffic::start(dialer);
+    let (traffic, _stop_when_dropped) = Traffic::start(dialer, bulletin.sticky.clone());
     let mut driver = Driver {
         table: RouteTable::new(nodes),
         listeners: Listeners::new(traffic.clone()),
@@ -208,6 +208,7 @@ impl Driver {
         for service in services {
             let (now, causes) = (listening(&service, &self.table, &self.listeners), causes.remove(&service));
             moves.extend(self.bulletin.post(&service, now, causes.unwrap_or_default()));
+            self.bulletin.post_unopened(&service, unopened(&service, &self.table, &self.listeners));
             self.report(service);
         }
         moves

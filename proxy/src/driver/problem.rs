@@ -3,13 +3,13 @@
 //! The proxy writes nothing, so it hands these to a [`Reporter`]. Like routes, a Service's problems are computed
 //! afresh from how things stand, and the same failure always reads the same.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kicksled_store::Key;
 
 use super::listeners::{Listeners, Skipped};
 use crate::routes::MOST_LISTENERS;
-use crate::{Closed, Listener, Listening, Role, RouteTable};
+use crate::{Closed, Forwarding, Listener, Listening, Protocol, Role, RouteTable, Target};
 
 /// What a Warning Event about a Service is to say.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,6 +42,18 @@ pub(super) fn listening(service: &Key, table: &RouteTable, listeners: &Listeners
         routes: table.wanted_by(service).map(|(listener, route)| (*listener, route.clone())).collect(),
         closed: table.wanted_by(service).filter_map(|(listener, _)| Some((*listener, closed(listener)?))).collect(),
     }
+}
+
+/// Where the TCP ports of a Service's ClusterIP lead, for those that would not open.
+pub(super) fn unopened(service: &Key, table: &RouteTable, listeners: &Listeners) -> BTreeMap<u16, Forwarding> {
+    let failed = table.wanted_by(service).filter(|(listener, _)| listeners.failure(listener).is_some());
+    let forwardings = failed.filter_map(|(listener, route)| match (listener.protocol, route.role, &route.target) {
+        (Protocol::Tcp, Role::ClusterIp, Target::Forward(forwarding)) => {
+            Some((listener.address.port(), listeners.usable(forwarding, Protocol::Tcp)))
+        }
+        _ => None,
+    });
+    forwardings.collect()
 }
 
 /// Says who else has a listener that the Service wants.

@@ -34,7 +34,7 @@ pub(super) struct Turns {
 
 impl Turns {
     pub(super) fn new() -> Self {
-        Self { taken: Mutex::new(LruCache::unbounded()), sticky: StickyClients::new() }
+        Self { taken: Mutex::new(LruCache::unbounded()), sticky: StickyClients::default() }
     }
 
     fn take(&self, backends: &Backends) -> usize {
@@ -104,7 +104,7 @@ impl<'a> Attempts<'a> {
         if backend == self.gateway.address {
             return Err(io::Error::other("this is the gateway itself"));
         }
-        timeout(patience(self.left.len()), self.gateway.dialer.connect(backend, self.client)).await?
+        timeout(patience(self.left.len()), self.gateway.dialer.connect_within_budget(backend, self.client)).await?
     }
 
     fn pass_over(&mut self, why: String) {

@@ -32,7 +32,23 @@ pub fn backends(
     Backends::of(snapshot, Named::Service(service.clone()), port).map(|found| found.forwarding.backends.to_vec())
 }
 
+/// The same, with the Service's affinity. It has no backends where that would be an error.
+pub(crate) fn forwarding(snapshot: &Snapshot<Object>, service: &Key, port: u16) -> Forwarding {
+    let found = Backends::of(snapshot, Named::Service(service.clone()), Some(&port.to_string()));
+    found.map_or(Forwarding { backends: Arc::new([]), affinity: None, source_ranges: None }, |found| found.forwarding)
+}
+
 impl Backends {
+    /// An Ingress connects to an ExternalName's `targetPort`, as ingress-nginx does. For other clients the Service is
+    /// only an alias in DNS, which cannot change a port.
+    pub(super) fn of_ingress(snapshot: &Snapshot<Object>, key: Key, port: &str) -> Result<Self, Refusal> {
+        let service = snapshot.get(&key).map(|entry| entry.value.view::<Service>());
+        let alias = service.as_ref().filter(|service| directory::alias(service).is_some());
+        let target = alias.and_then(|alias| Some((alias, choose_port(alias, Some(port))?.likely_target())));
+        let Some((alias, target)) = target else { return Self::of(snapshot, Named::Service(key), Some(port)) };
+        Self::of(snapshot, follow(snapshot, &key, alias)?, Some(&target.to_string()))
+    }
+
     pub(super) fn of(snapshot: &Snapshot<Object>, mut named: Named, port: Option<&str>) -> Result<Self, Refusal> {
         let (mut port, mut aliases) = (port.map(str::to_owned), Vec::new());
         loop {
@@ -41,16 +57,15 @@ impl Backends {
                 Named::Hosts(hosts) => return Self::of_pods(&hosts, port.as_deref()),
             };
             let service: Service = snapshot.get(&key).ok_or_else(|| Refusal::NoService(title(&key)))?.value.view();
-            let Some(target) = directory::alias(&service) else {
+            if directory::alias(&service).is_none() {
                 return Self::of_service(snapshot, &key, &service, port.as_deref());
-            };
+            }
             if aliases.len() == MOST_ALIASES {
                 return Err(Refusal::Circle(title(&aliases[0])));
             }
             // A port's name means something only to the Service that gives it.
             port = choose_port(&service, port.as_deref()).map(|found| found.port.to_string()).or(port);
-            let within = target.strip_suffix(&DOMAIN).and_then(|labels| directory::look_up(snapshot, labels));
-            named = within.ok_or_else(|| Refusal::LeadsOutside { service: title(&key), target: target.join(".") })?;
+            named = follow(snapshot, &key, &service)?;
             aliases.push(key);
         }
     }
@@ -89,6 +104,13 @@ impl Backends {
     fn new(name: String, backends: Arc<[SocketAddr]>, affinity: Option<Affinity>) -> Self {
         Self { name, forwarding: Forwarding { backends, affinity, source_ranges: None } }
     }
+}
+
+/// What an ExternalName stands for.
+fn follow(snapshot: &Snapshot<Object>, key: &Key, alias: &Service) -> Result<Named, Refusal> {
+    let target = directory::alias(alias).unwrap_or_default();
+    let within = target.strip_suffix(&DOMAIN).and_then(|labels| directory::look_up(snapshot, labels));
+    within.ok_or_else(|| Refusal::LeadsOutside { service: title(key), target: target.join(".") })
 }
 
 /// As in `shop/web`.

@@ -14,7 +14,7 @@ use percent_encoding::percent_decode_str;
 
 use super::backends::{Backends, title};
 use super::refusal::Refusal;
-use crate::directory::{self, Named};
+use crate::directory;
 
 /// Oldest first.
 pub(super) struct Ingresses(Vec<(Key, Ingress)>);
@@ -75,8 +75,7 @@ impl Choice<'_> {
     pub(super) fn backends(&self, snapshot: &Snapshot<Object>) -> Result<Backends, Refusal> {
         let Self(ingress, backend) = self;
         let (name, port) = backend.service().ok_or_else(|| Refusal::NotAService(title(ingress)))?;
-        let service = Named::Service(directory::service_key(ingress.scope(), name));
-        Backends::of(snapshot, service, Some(&port))
+        Backends::of_ingress(snapshot, directory::service_key(ingress.scope(), name), &port)
             .map_err(|cause| Refusal::BrokenIngress { ingress: title(ingress), cause: cause.into() })
     }
 }

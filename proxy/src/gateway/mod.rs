@@ -40,6 +40,7 @@ use tokio::net::{TcpListener, TcpStream};
 
 use self::attempts::{Attempts, Turns};
 pub use self::backends::backends;
+pub(crate) use self::backends::forwarding;
 use self::destination::Asked;
 pub use self::forward::forward;
 use self::forward::{Splice, splice};

@@ -72,12 +72,14 @@ impl Balancer {
 /// Under ClientIP affinity: each client's backend at each Service port, and when it last came.
 pub(crate) struct StickyClients(Mutex<LruCache<(Listener, IpAddr), (SocketAddr, Instant)>>);
 
-impl StickyClients {
-    pub(crate) fn new() -> Self {
+impl Default for StickyClients {
+    fn default() -> Self {
         // A cache that is told its bound allocates all of it at once.
         Self(Mutex::new(LruCache::unbounded()))
     }
+}
 
+impl StickyClients {
     /// The index of the client's backend. The choice is remembered at once, so that connections made together agree.
     pub(crate) fn choose(
         &self,

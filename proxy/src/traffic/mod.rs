@@ -24,7 +24,7 @@ use crate::Dialer;
 
 pub(crate) struct Traffic {
     pub(crate) dialer: Dialer,
-    sticky: StickyClients,
+    sticky: Arc<StickyClients>,
     pub(crate) flows: Flows,
     pipes: Pipes,
     tasks: TaskTracker,
@@ -33,10 +33,10 @@ pub(crate) struct Traffic {
 
 impl Traffic {
     /// Dropping the guard stops every task.
-    pub(crate) fn start(dialer: Dialer) -> (Arc<Self>, DropGuard) {
+    pub(crate) fn start(dialer: Dialer, sticky: Arc<StickyClients>) -> (Arc<Self>, DropGuard) {
         let stopping = CancellationToken::new();
         let guard = stopping.clone().drop_guard();
-        let (sticky, flows, pipes) = (StickyClients::new(), Flows::new(), Pipes::new());
+        let (flows, pipes) = (Flows::new(), Pipes::new(dialer.budget));
         (Arc::new(Self { dialer, sticky, flows, pipes, tasks: TaskTracker::new(), stopping }), guard)
     }
 

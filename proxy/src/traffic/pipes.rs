@@ -14,6 +14,7 @@ use tokio::io::Interest;
 use tokio::net::TcpStream;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+use crate::descriptors::{Budget, Purpose};
 use crate::lock;
 
 const MOST_PIPES: usize = 16;
@@ -27,6 +28,7 @@ pub(super) struct Pipes {
     shelf: Mutex<Weak<Shelf>>,
     unlent: Semaphore,
     failed_at: Mutex<Option<Instant>>,
+    budget: Budget,
 }
 
 /// Empty pipes: each one's end to read from, and its end to write to. Those who have borrowed one share it.
@@ -42,8 +44,8 @@ pub(super) struct Pipe<'a> {
 }
 
 impl Pipes {
-    pub(super) fn new() -> Self {
-        Self { shelf: Mutex::default(), unlent: Semaphore::new(MOST_PIPES), failed_at: Mutex::default() }
+    pub(super) fn new(budget: Budget) -> Self {
+        Self { shelf: Mutex::default(), unlent: Semaphore::new(MOST_PIPES), failed_at: Mutex::default(), budget }
     }
 
     pub(super) fn shelf(&self) -> Arc<Shelf> {
@@ -65,7 +67,8 @@ impl Pipes {
         if failed_at.is_some_and(|then| then.elapsed() < PAUSE) {
             return None;
         }
-        let made = kernel::pipe().inspect_err(|error| tracing::debug!("copying, for lack of a pipe: {error}"));
+        let made = kernel::pipe().and_then(|(read, write)| Ok((read, self.budget.admit(write, Purpose::Client)?)));
+        let made = made.inspect_err(|error| tracing::debug!("copying, for lack of a pipe: {error}"));
         *failed_at = made.is_err().then(Instant::now);
         made.ok()
     }

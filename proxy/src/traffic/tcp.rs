@@ -16,12 +16,12 @@ use crate::{Forwarding, Target, accept};
 
 pub(crate) async fn serve(socket: TcpListener, balancer: Arc<Balancer>, traffic: Arc<Traffic>) {
     loop {
-        let (client, from) = accept::next(&socket, &balancer.listener).await;
+        let (client, from) = accept::next(&socket, &balancer.listener, traffic.dialer.budget).await;
         traffic.spawn(attend(client, from, balancer.clone(), traffic.clone()));
     }
 }
 
-async fn attend(client: TcpStream, from: IpAddr, balancer: Arc<Balancer>, traffic: Arc<Traffic>) {
+pub(crate) async fn attend(client: TcpStream, from: IpAddr, balancer: Arc<Balancer>, traffic: Arc<Traffic>) {
     let route = balancer.route();
     let backend = match &route.target {
         Target::Forward(forwarding) => connect(forwarding, from, &balancer, &traffic).await,
@@ -46,7 +46,7 @@ async fn connect(
 ) -> Option<Connection> {
     for (failures, backend) in balancer.choose(forwarding, client, &traffic.sticky).enumerate() {
         let untried = forwarding.backends.len() - failures;
-        let attempt = timeout(patience(untried), traffic.dialer.connect(backend, client)).await;
+        let attempt = timeout(patience(untried), traffic.dialer.connect_within_budget(backend, client)).await;
         match attempt.unwrap_or_else(|elapsed| Err(elapsed.into())) {
             Ok(connection) => {
                 if failures > 0 {

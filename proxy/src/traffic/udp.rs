@@ -14,6 +14,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use lru::LruCache;
+use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags};
 use tokio::io::Interest;
 use tokio::net::UdpSocket;
@@ -22,6 +23,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::balancer::Balancer;
 use super::{Traffic, stop};
+use crate::descriptors::Purpose;
 use crate::{Forwarding, Listener, Target, descriptors, lock};
 
 /// As long as Linux remembers a UDP exchange.
@@ -114,7 +116,12 @@ impl Door {
         let is_current = |flow: &Flow| flow.expires > now && forwarding.backends.binary_search(&flow.backend).is_ok();
         if !(forwarding.admits(client.ip()) && table.peek(&key).is_some_and(is_current)) {
             ended.extend(table.pop(&key));
-            table.put(key, self.begin(key, forwarding)?);
+            let begun = self.begin(key, forwarding);
+            // This datagram is lost, but the next finds room.
+            if begun.as_ref().is_err_and(|error| Errno::from_io_error(error) == Some(Errno::MFILE)) {
+                ended.extend(table.pop_lru().map(|(_, flow)| flow));
+            }
+            table.put(key, begun?);
             if table.len() > flows.most {
                 ended.extend(table.pop_lru().map(|(_, flow)| flow));
             }
@@ -141,7 +148,7 @@ impl Door {
         let backend = chosen.ok_or_else(|| io::Error::other("there is no backend for this client"))?;
         let mut flow = Flow { backend, expires: Instant::now() + LONGEST_SILENCE, link: None };
         if !dialer.is_stand_in(backend.ip()) {
-            let to_backend = Arc::new(dialer.connect_udp(backend)?);
+            let to_backend = Arc::new(dialer.budget.admit(dialer.connect_udp(backend)?, Purpose::Client)?);
             let task = self.traffic.spawn(return_replies(key, to_backend.clone(), flow.expires, self.traffic.clone()));
             flow.link = Some(Link { to_client: self.socket.clone(), to_backend, task });
         }

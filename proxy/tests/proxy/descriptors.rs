@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::Write;
+use std::os::fd::AsRawFd;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 use std::{env, iter, thread};
@@ -112,6 +113,50 @@ fn running_out_delays_clients_and_listeners_but_loses_neither() {
         waiting.set_nonblocking(true).unwrap();
         assert_eq!(line(&mut TcpStream::from_std(waiting).unwrap()).await.unwrap(), "a");
         assert_eq!(ask(at(late, PORT)).await, "a");
+    });
+}
+
+#[test]
+fn whatever_else_the_process_holds_the_last_quarter_is_left_free() {
+    alone(async {
+        let cluster = Cluster::start();
+        let backend = cluster.backend("a").await;
+        let (web, late) = (cluster.web(&[backend]).await, cluster.ip());
+        let mut hoard = take_all();
+        hoard.retain(|file| file.as_raw_fd() < LIMIT as i32 * 3 / 4);
+        let before = free();
+        cluster.apply([service("late", late), slice("late", &[backend])]).await;
+        let mut waiting = TcpStream::connect(web).await.unwrap();
+
+        skip(Duration::from_secs(5)).await;
+
+        assert!(cluster.complaint().contains("no file descriptors left"));
+        assert_eq!(free(), before - 1, "all but the client's own socket");
+        drop(hoard);
+        cluster.recovered().await;
+        assert_eq!([line(&mut waiting).await.unwrap(), ask(at(late, PORT)).await], ["a", "a"]);
+    });
+}
+
+#[test]
+fn udp_flows_make_room_for_each_other_when_descriptors_are_short() {
+    alone(async {
+        let cluster = Cluster::start();
+        let web = cluster.web_over("UDP", &[cluster.backend("a").await]).await;
+        let mut clients = Vec::new();
+        for _ in 0..40 {
+            clients.push(Flow::to(web).await);
+        }
+        let mut hoard = take_all();
+        hoard.retain(|file| file.as_raw_fd() < LIMIT as i32 * 11 / 16 - 10);
+        let before = free();
+
+        for client in &clients {
+            // The first datagram may be lost, to make room.
+            client.tell().await;
+            assert_eq!(client.ask().await, "a");
+        }
+        assert!((1..=10).contains(&(before - free())), "{before} were free, and {} are", free());
     });
 }
 

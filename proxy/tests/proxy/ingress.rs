@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::http::{Gateway, assert_refused};
-use crate::manifests::{Manifest, backend, ingress};
+use crate::manifests::{Manifest, PORT, backend, external_name, ingress};
 
 /// With the Services `a`, `b` and `c`.
 async fn with(ingresses: impl IntoIterator<Item = Manifest>) -> Gateway {
@@ -91,4 +91,19 @@ async fn a_backend_is_a_port_of_a_service_in_the_same_namespace() {
 
     gateway.cluster.apply([to(json!({"resource": {"kind": "Bucket", "name": "b"}}))]).await;
     assert_refused(&gateway.get("localhost", "/").await, 503, "is a resource");
+}
+
+#[tokio::test]
+async fn an_external_name_is_reached_at_its_target_port_by_an_ingress_alone() {
+    let ports = json!([
+        {"name": "http", "port": 80, "targetPort": PORT, "protocol": "TCP"},
+        {"name": "named", "port": PORT, "targetPort": "web", "protocol": "TCP"},
+    ]);
+    let gateway = with([external_name("alias", "a.default.svc.cluster.local").with("spec.ports", ports)]).await;
+    for port in [json!({"number": 80}), json!({"name": "http"}), json!({"name": "named"}), json!({"number": PORT})] {
+        let backend = json!({"service": {"name": "alias", "port": port}});
+        gateway.cluster.apply([ingress("i", &[]).with("spec.defaultBackend", backend)]).await;
+        assert_eq!(gateway.get("localhost", "/").await, "200 a", "{port}");
+    }
+    assert_refused(&gateway.get("80.alias.default.localhost", "/").await, 404, "has no TCP port");
 }

@@ -7,9 +7,10 @@
 mod namespaces;
 
 use std::io;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::time::Duration;
 
+use tokio::io::{AsyncWriteExt, copy, copy_bidirectional};
 use tokio::net::TcpStream;
 
 use super::flags::ClusterFlags;
@@ -45,25 +46,51 @@ impl Isolation {
     }
 
     pub(super) fn let_outsiders_in(self) -> io::Result<()> {
-        for listener in self.outside {
+        let [api, gateway, dashboard] = self.outside.map(|listener| {
             listener.set_nonblocking(true)?;
-            let (address, listener) = (listener.local_addr()?, tokio::net::TcpListener::from_std(listener)?);
-            tokio::spawn(async move {
-                loop {
-                    let Ok((mut client, _)) = listener.accept().await else {
-                        // Descriptors have run out, which asking again at once would not cure.
-                        tokio::time::sleep(Duration::from_millis(50)).await;
-                        continue;
-                    };
-                    tokio::spawn(async move {
-                        let mut inside = TcpStream::connect(address).await?;
-                        client.set_nodelay(true).and(inside.set_nodelay(true))?;
-                        tokio::io::copy_bidirectional(&mut client, &mut inside).await
-                    });
-                }
-            });
+            Ok::<_, io::Error>((listener.local_addr()?, tokio::net::TcpListener::from_std(listener)?))
+        });
+        // These need no credentials, and each connection takes up to four descriptors.
+        let max_clients = kicksled_proxy::quarter_of_descriptors() / 4;
+        for (address, listener) in [gateway?, dashboard?] {
+            let attend = move |client, _| relay(client, address, true);
+            tokio::spawn(kicksled_proxy::accept::each(listener, "the isolated cluster", max_clients, attend));
         }
+        let (address, listener) = api?;
+        tokio::spawn(async move {
+            loop {
+                match listener.accept().await {
+                    Ok((client, _)) => drop(tokio::spawn(relay(client, address, false))),
+                    // Descriptors have run out, which asking again at once would not cure.
+                    Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
+                }
+            }
+        });
         Ok(())
+    }
+}
+
+/// Unless the server `may_half_close`, its end is the connection's. So a client that the API has dismissed holds nothing.
+async fn relay(mut client: TcpStream, server: SocketAddr, may_half_close: bool) {
+    let relayed = async {
+        let mut server = TcpStream::connect(server).await?;
+        client.set_nodelay(true).and(server.set_nodelay(true))?;
+        if may_half_close {
+            return copy_bidirectional(&mut client, &mut server).await.map(drop);
+        }
+        let ((mut from_client, mut to_client), (mut from_server, mut to_server)) = (client.split(), server.split());
+        let requests = async {
+            copy(&mut from_client, &mut to_server).await?;
+            to_server.shutdown().await?;
+            std::future::pending().await
+        };
+        tokio::select! {
+            ended = requests => ended,
+            ended = copy(&mut from_server, &mut to_client) => ended.map(drop),
+        }
+    };
+    if let Err(error) = relayed.await {
+        tracing::debug!("a connection from outside the private network ended: {error}");
     }
 }
 

@@ -62,3 +62,33 @@ async fn a_service_or_a_port_that_is_not_there_has_no_address() {
     assert_eq!(refusal("wbe", 9999), "there is no Service default/wbe");
     assert_eq!(refusal("web", 80), "the Service default/web has no TCP port 80");
 }
+
+#[tokio::test]
+async fn an_address_in_place_of_the_proxys_takes_turns_and_keeps_affinity() {
+    // The proxy cannot listen outside loopback, even as root.
+    let unopened = Cluster::builder().service_cidr("10.96.0.0/16");
+    for builder in [unopened, Cluster::builder().controllers("*,-proxy")] {
+        let cluster = TestCluster::of(builder).await;
+        let web = cluster.service("web").port(9999).backed_by("a").backed_by("b").await;
+        cluster.settled().await;
+        let address = cluster.inner().service_address("default", "web", 9999).unwrap();
+        assert!(address.ip().is_loopback());
+        let answers = async || {
+            let mut answers = Vec::new();
+            for _ in 0..16 {
+                answers.push(ask(address).await);
+            }
+            answers
+        };
+
+        assert!(answers().await.windows(2).all(|pair| pair[0] != pair[1]));
+        web.set_spec(json!({"sessionAffinity": "ClientIP"})).await;
+        cluster.settled().await;
+        assert!(answers().await.windows(2).all(|pair| pair[0] == pair[1] && matches!(pair[0], Answer::From(_))));
+
+        let own = json!([{"addresses": [{"ip": address.ip()}], "ports": [{"port": address.port()}]}]);
+        cluster.endpoints().call("PATCH", "/web").patch("merge", json!({"subsets": own})).await.ok();
+        cluster.settled().await;
+        assert_eq!(ask(address).await, Answer::Reset);
+    }
+}
