@@ -4,13 +4,17 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::io::{self, BufRead};
-use std::net::{Ipv4Addr, TcpListener};
+use std::io::BufRead;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::pin::pin;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::Args;
+use futures_util::FutureExt;
 use rustix::process::Signal;
 use serde::Deserialize;
+use tokio::net::TcpSocket;
 
 use super::client::{ClientFlags, query};
 use super::names::{NamespaceFlag, ServiceWords};
@@ -18,6 +22,9 @@ use super::signals::Signals;
 use super::{child, complain};
 use crate::Error;
 use crate::error::Context;
+
+/// After this long, a command that does not listen has probably chosen another port or address.
+const STARTUP_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Args)]
 pub(super) struct SwapFlags {
@@ -42,16 +49,24 @@ struct Swapped {
     warning: Option<String>,
 }
 
+#[derive(Deserialize)]
+struct Caveat {
+    caveat: String,
+}
+
 pub(super) async fn swap(
     SwapFlags { client, service, namespace, port, command }: SwapFlags,
 ) -> Result<ExitCode, Error> {
     let (service, client) = (service.name(), client.connect()?);
     let namespace = namespace.or_that_of(&client);
-    let free = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|listener| listener.local_addr());
-    let free = free.context("cannot find a free port")?.port().to_string();
-    let query = query([("to", free.clone()), ("port", port.unwrap_or_default())]);
+    // The cluster connects to this listener, to learn whether it could reach the command.
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("cannot find a free port")?;
+    let address = listener.local_addr().context("cannot find a free port")?;
+    let free = address.port().to_string();
+    let query = query([("to", free.clone()), ("port", port.unwrap_or_default()), ("listening", "true".to_owned())]);
     let mut answer =
         client.ask("POST", &format!("/kicksled/v1/namespaces/{namespace}/services/{service}/swap?{query}"))?;
+    drop(listener);
     let mut line = String::new();
     answer.read_line(&mut line).context("no answer from the cluster")?;
     let Swapped { port, variables, warning } =
@@ -65,15 +80,31 @@ pub(super) async fn swap(
 
     let (lost, mut is_lost) = tokio::sync::mpsc::channel(1);
     answer.get_ref().get_ref().set_read_timeout(None).context("cannot hold the swap")?;
-    std::thread::spawn(move || lost.blocking_send(io::copy(&mut answer, &mut io::sink())));
+    std::thread::spawn(move || {
+        for line in answer.lines().map_while(Result::ok) {
+            if let Ok(Caveat { caveat }) = serde_json::from_str(&line) {
+                complain(&format!("warning: {caveat}"));
+            }
+        }
+        lost.blocking_send(())
+    });
+    let mut startup = pin!(tokio::time::sleep(STARTUP_TIMEOUT).fuse());
     loop {
         tokio::select! {
             status = program.wait() => return Ok(child::exit_code(status.context("cannot wait for the command")?)),
             signal = signals.next() => if !child::has_reached_it(signal) { child::signal(&program, Signal::TERM) },
-            Some(_) = is_lost.recv() => {
+            () = &mut startup => if is_free(address) {
+                complain(&format!("warning: the command gets no traffic until it listens on {address}, which is in $PORT"));
+            },
+            Some(()) = is_lost.recv() => {
                 complain("the cluster has stopped, so the command is asked to stop too");
                 child::signal(&program, Signal::TERM);
             }
         }
     }
+}
+
+/// To connect would tell too, but the command would see that. Such a socket does not keep the command from binding.
+fn is_free(address: SocketAddr) -> bool {
+    TcpSocket::new_v4().and_then(|socket| socket.set_reuseaddr(true).and_then(|()| socket.bind(address))).is_ok()
 }

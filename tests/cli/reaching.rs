@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpSocket};
 
 use crate::api::plain::{exchange, signature};
 use crate::machine::{Machine, Process, Up, has_gone};
@@ -152,5 +152,46 @@ async fn without_a_flag_the_namespace_is_the_contexts() {
     let shell = machine.run("shell --kubeconfig elsewhere -- printenv http_proxy").await;
     assert!(shell.stdout.starts_with("http://kube-public:"), "{shell:?}");
     assert!(machine.run("swap --kubeconfig elsewhere -n default svc/web -- true").await.status.success());
+    up.stop().await;
+}
+
+#[tokio::test]
+async fn a_swap_that_could_carry_no_traffic_is_refused() {
+    let machine = Machine::new();
+    let up = with_web(&machine).await;
+    let alias =
+        json!({"type": "ExternalName", "externalName": "web.default.svc.cluster.local", "ports": [{"port": 80}]});
+    up.create("services", json!({"metadata": {"name": "www"}, "spec": alias})).await;
+    assert!(machine.run("swap www -- true").await.refusal().contains("only an alias of web.default"));
+
+    // This is how a caller's port looks to a cluster that has a network of its own.
+    let elsewhere = TcpSocket::new_v4().unwrap();
+    elsewhere.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let port = elsewhere.local_addr().unwrap().port();
+    let path = format!("/kicksled/v1/namespaces/default/services/web/swap?to={port}&listening=true");
+    let (code, body) = up.api.send("POST", &path, "application/json", "").await;
+
+    assert!(code == 400 && body.contains("--isolate"), "{body}");
+    assert_eq!(fetch(&urls(&machine).await[0]).await, "web-1");
+    up.stop().await;
+}
+
+#[tokio::test]
+async fn a_swap_says_when_its_program_gets_less_than_all_the_traffic() {
+    let machine = Machine::new();
+    let up = with_web(&machine).await;
+    let headless = json!({"clusterIP": "None", "ports": [{"name": "sql", "port": 5432}]});
+    up.create("services", json!({"metadata": {"name": "db"}, "spec": headless})).await;
+    machine.write("caveats", format!("{} swap db -- sh -c 'read end' 2>&1", env!("CARGO_BIN_EXE_kicksled")));
+    let mut swap = machine.spawn("shell -- sh caveats");
+
+    assert!(swap.line().await.contains("goes to 127.0.0.1"));
+    assert!(swap.line().await.contains("warning: the Service is headless"));
+    up.api.edit("services/db", json!({"spec": {"ports": [{"name": "renamed", "port": 5432}]}})).await;
+    while !swap.line().await.contains("port was renamed or removed") {}
+    up.api.send("DELETE", "services/db", "application/json", "").await;
+    while !swap.line().await.contains("the Service, which was deleted") {}
+
+    assert!(swap.feed("\n").await.wait().await.status.success());
     up.stop().await;
 }

@@ -3,6 +3,8 @@
 //! A swap is an EndpointSlice that the proxy prefers to all others, so it is in the log like everything else. It lasts
 //! as long as the answer to this request does, and the kernel ends that however the caller dies.
 
+mod caveats;
+
 use std::convert::Infallible;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
@@ -19,6 +21,7 @@ use kicksled_model::json::items;
 use kicksled_model::views::{EndpointSlice, Service, ServicePort, TargetPort, View};
 use kicksled_store::{Key, Origin, Prefix};
 use serde_json::{Value, json};
+use tokio::net::TcpStream;
 
 use super::{Path, State};
 use crate::process::environment::{self, Variables};
@@ -26,13 +29,27 @@ use crate::process::sources::Sources;
 use crate::process::volumes::Mounts;
 use crate::{Agent, Entry, folders};
 
-/// Answers with one line of JSON, once the traffic has moved, and then stays silent.
+/// Answers with one line of JSON, once the traffic has moved, and with another for each [caveat](caveats).
 pub(super) async fn swap(agent: State, path: Path, uri: Uri) -> Result<Body, ApiError> {
     let params = Params::of(&uri);
     let entry = agent.find(Service::COLLECTION, &path.0.0, &path.1)?;
     let service: Service = entry.value.view();
     let name = entry.key.name();
     let to: u16 = params.number("to")?.ok_or_else(|| ApiError::bad_request("`to` must be the program's port"))?;
+    if service.spec.r#type == "ExternalName" {
+        let why = format!(
+            "Service {name} is only an alias of {}; swap the Service that has that name",
+            service.spec.external_name
+        );
+        return Err(ApiError::bad_request(why));
+    }
+    // The caller may be in another network, where the same address means another socket.
+    if params.text("listening") == Some("true") && TcpStream::connect((Ipv4Addr::LOCALHOST, to)).await.is_err() {
+        return Err(ApiError::bad_request(
+            "the cluster cannot reach this 127.0.0.1, since it has a network of its own; \
+             run `kicksled swap` from the command that `kicksled run --isolate` started",
+        ));
+    }
     let is_meant =
         |port: &&ServicePort| params.text("port").is_none_or(|it| it == port.name || it == port.port.to_string());
     // Unless it is told which, it takes the one that the gateway would.
@@ -68,11 +85,11 @@ pub(super) async fn swap(agent: State, path: Path, uri: Uri) -> Result<Body, Api
     drop(hold.api.store.settled(Duration::from_secs(5)).await);
 
     let line = format!("{}\n", json!({"port": port.port, "variables": variables, "warning": warning}));
-    let silence = stream::once(async move {
-        let _hold = hold;
-        std::future::pending().await
+    let caveats = caveats::follow(agent.0.clone(), entry.key.clone(), hold.key.clone()).map(move |caveat| {
+        let _hold = &hold;
+        format!("{}\n", json!({"caveat": caveat}))
     });
-    Ok(Body::from_stream(stream::iter([line]).chain(silence).map(Ok::<_, Infallible>)))
+    Ok(Body::from_stream(stream::iter([line]).chain(caveats).map(Ok::<_, Infallible>)))
 }
 
 /// The variables of the container behind the port, in one of the Service's Pods, as if it ran on 127.0.0.1. Its volumes
