@@ -33,3 +33,4 @@ mod stepping;
 mod syncing;
 mod testing;
 mod up;
+mod webhooks;
