@@ -30,7 +30,7 @@ pub(crate) async fn next(
             sleep(RETRY_INTERVAL).await;
             continue;
         };
-        // Others may have taken the room unseen, and then this one client is lost.
+        // If others have used up the room since the proxy last looked, this one client is closed.
         match accepted.and_then(|(client, from)| Ok((budget.admit(client, Purpose::Backend)?, from.ip()))) {
             Ok(accepted) => return accepted,
             // That client has already given up.

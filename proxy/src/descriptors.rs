@@ -15,10 +15,13 @@
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::lock;
 
 /// Nothing tells when a descriptor is closed, so those who wait for one look again after this long.
 pub(crate) const RETRY_INTERVAL: Duration = Duration::from_millis(50);
@@ -29,7 +32,8 @@ const MOST_WITHOUT_A_HARD_LIMIT: u64 = 10_240;
 /// Whether descriptors were running short when one was last opened. Until then, accepting a client costs no extra
 /// system call. This is global because descriptors are the whole process's.
 static IS_SHORT: AtomicBool = AtomicBool::new(false);
-static HAS_WARNED: AtomicBool = AtomicBool::new(false);
+static LAST_WARNING: Mutex<Option<Instant>> = Mutex::new(None);
+const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 /// What a descriptor is for. Each number is how many sixteenths of the limit may be in use.
 #[derive(Clone, Copy)]
@@ -66,8 +70,7 @@ impl Budget {
         let has_room = |purpose| next.as_ref().is_some_and(|next| self.has_room(next, purpose));
         if has_room(Purpose::Listener) {
             IS_SHORT.store(false, Ordering::Relaxed);
-            HAS_WARNED.store(false, Ordering::Relaxed);
-        } else if !has_room(Purpose::Client) && !HAS_WARNED.swap(true, Ordering::Relaxed) {
+        } else if !has_room(Purpose::Client) && is_time_to_warn() {
             tracing::warn!(
                 "clients of Services must wait, since most of the limit of {} open files is in use and the rest is kept \
                  for the API; close idle connections, or raise the limit (ulimit -n)",
@@ -80,6 +83,15 @@ impl Budget {
     fn has_room(self, descriptor: &impl AsFd, purpose: Purpose) -> bool {
         u64::from(descriptor.as_fd().as_raw_fd().unsigned_abs()) < self.0 / 16 * purpose as u64
     }
+}
+
+fn is_time_to_warn() -> bool {
+    let mut last = lock(&LAST_WARNING);
+    let is_due = last.is_none_or(|then| then.elapsed() >= WARNING_INTERVAL);
+    if is_due {
+        *last = Some(Instant::now());
+    }
+    is_due
 }
 
 /// Raises the whole process's soft limit, often only 1,024, to its hard limit. Returns the new one.

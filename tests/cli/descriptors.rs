@@ -85,5 +85,5 @@ async fn listeners_and_idle_connections_leave_room_for_the_api_and_give_theirs_b
     drop((idle, clients));
     assert_eq!(signature(&exchange(at(20_000), "GET / HTTP/1.0\r\n\r\n").await), "web-1");
     let log = up.stop().await.stderr;
-    assert!(log.contains("clients of Services must wait") && !log.contains("cannot accept API"), "{log}");
+    assert!(log.matches("clients of Services must wait").count() == 1 && !log.contains("cannot accept API"), "{log}");
 }
