@@ -16,6 +16,8 @@ const REPLACE: &str = "string, string, string -> string; string, string, string,
 
 /// The toil for each character of a pattern that is not known until the rule runs.
 const COMPILING: usize = 500;
+/// The toil for each state of such a pattern's automaton.
+const STATE_BYTES: usize = 16;
 
 pub(super) const TABLE: &[Function] = &[
     method("contains", TEST, Price::Contains, |call| Ok(call.text(0)?.contains(call.text(1)?).into())),
@@ -143,5 +145,7 @@ fn with_pattern<'a>(call: &Call<'a, '_>, work: &dyn Fn(&Pattern, &str) -> Result
         return work(pattern, call.text(0)?);
     }
     call.meter.toil(call.text(1)?.len().saturating_mul(COMPILING))?;
-    work(&Pattern::new(call.text(1)?)?, call.text(0)?)
+    let pattern = Pattern::new(call.text(1)?)?;
+    call.meter.toil(pattern.size() * STATE_BYTES)?;
+    work(&pattern, call.text(0)?)
 }

@@ -28,6 +28,7 @@ pub struct Pattern(Arc<Compiled>);
 struct Compiled {
     source: String,
     translated: String,
+    size: usize,
     automaton: OnceLock<Option<Box<PikeVM>>>,
 }
 
@@ -37,17 +38,22 @@ impl Pattern {
         if source.len() > MAX_LENGTH {
             return Err(format!("the pattern is longer than {MAX_LENGTH} bytes"));
         }
-        let translated = translate(source)?;
+        let (translated, size) = translate(source)?;
         // The error quotes the translation, which its reader has never seen, and ends with the reason.
         syntax::parse(&translated).map_err(|error| {
             error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned()
         })?;
-        Ok(Self(Arc::new(Compiled { source: source.into(), translated, automaton: OnceLock::new() })))
+        Ok(Self(Arc::new(Compiled { source: source.into(), translated, size, automaton: OnceLock::new() })))
     }
 
     /// The pattern as it was written.
     pub fn as_str(&self) -> &str {
         &self.0.source
+    }
+
+    /// Roughly how many states its automaton has.
+    pub fn size(&self) -> usize {
+        self.0.size
     }
 
     /// Whether some part of `text` matches.

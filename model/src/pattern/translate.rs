@@ -5,14 +5,19 @@
 
 /// Go's limit on a count, and on the product of counts that are inside each other.
 const MAX_COPIES: usize = 1000;
-/// Sizes are rough numbers of states. There is room for `\pL{1000}`, and for little more.
-const MAX_SIZE: usize = 600_000;
+/// Sizes are rough numbers of states. There is room for `\pL{1000}` four times.
+const MAX_SIZE: usize = 2_100_000;
 const CLASS_SIZE: usize = 10;
 const UNICODE_CLASS_SIZE: usize = 500;
 const POSIX_CLASSES: &str = "alnum alpha ascii blank cntrl digit graph lower print punct space upper word xdigit";
 
-pub(super) fn translate(source: &str) -> Result<String, String> {
-    Translator { rest: source, out: String::new() }.translate()
+/// A class of no characters.
+const NOTHING: &str = "[0&&1]";
+
+/// The pattern in Rust's syntax, and its size.
+pub(super) fn translate(source: &str) -> Result<(String, usize), String> {
+    Translator { rest: source, out: String::new(), flags: String::new(), is_lazy: false, unicode_classes: 0 }
+        .translate()
 }
 
 /// What a part of a pattern comes to once its repetitions are written out.
@@ -44,87 +49,107 @@ enum Atom {
 struct Translator<'a> {
     rest: &'a str,
     out: String,
+    /// Flags that have been read and not yet written. In Go, `a(?i)*` repeats the `a`.
+    flags: String,
+    /// The flag `U`, which is applied here since it may change between an item and its repetition.
+    is_lazy: bool,
+    unicode_classes: usize,
 }
 
 impl Translator<'_> {
-    fn translate(mut self) -> Result<String, String> {
+    fn translate(mut self) -> Result<(String, usize), String> {
         // The cost of each open group so far, then of this group up to its last item, then of that item.
         let (mut outer, mut group, mut last) = (Vec::new(), Cost::default(), None::<Cost>);
         let mut repeated = false;
         while !self.rest.is_empty() {
+            let was_repeated = std::mem::take(&mut repeated);
             if let Some(count) = self.repetition() {
-                let item = last.filter(|_| !repeated).ok_or("a repetition must follow something to repeat")?;
-                if item.copies.saturating_mul(count) > MAX_COPIES {
+                let item = last.filter(|_| !was_repeated).ok_or("a repetition must follow something to repeat")?;
+                if item.copies.max(1).saturating_mul(count) > MAX_COPIES {
                     return Err(format!("nothing may be repeated more than {MAX_COPIES} times"));
                 }
-                last = Some(Cost { size: (item.size + 1) * count.max(1), copies: item.copies * count.max(1) });
+                last = Some(Cost { size: (item.size + 1) * count.max(1), copies: item.copies.max(1) * count });
                 repeated = true;
-            } else {
+            } else if !self.nothing()? {
                 group = group.and(last.take().unwrap_or_default());
-                repeated = false;
+                self.out += &std::mem::take(&mut self.flags);
                 if self.eat("|") {
                     self.out.push('|');
                 } else if self.eat("(") {
-                    if self.opening()? {
-                        outer.push(std::mem::take(&mut group));
-                    }
+                    outer.push((std::mem::take(&mut group), self.is_lazy));
+                    self.opening()?;
                 } else if self.eat(")") {
                     self.out.push(')');
                     last = Some(group.and(Cost::of(1)));
-                    group = outer.pop().ok_or("a ')' closes nothing")?;
+                    (group, self.is_lazy) = outer.pop().ok_or("a ')' closes nothing")?;
                 } else {
                     last = Some(Cost::of(self.item()?));
                 }
             }
-            if group.size + last.unwrap_or_default().size > MAX_SIZE {
+            if (group.size + last.unwrap_or_default().size).max(self.unicode_classes * UNICODE_CLASS_SIZE) > MAX_SIZE {
                 return Err("the pattern is too large".into());
             }
         }
-        if outer.is_empty() { Ok(self.out) } else { Err("a '(' is never closed".into()) }
+        let size = group.and(last.unwrap_or_default()).size;
+        if outer.is_empty() { Ok((self.out, size)) } else { Err("a '(' is never closed".into()) }
     }
 
     /// Copies a repetition, if one is next, and gives the number of copies that it takes to build.
     fn repetition(&mut self) -> Option<usize> {
         let (length, count) = if self.rest.starts_with(['*', '+', '?']) { (1, 1) } else { counted(self.rest)? };
         let (operator, rest) = self.rest.split_at(length);
-        self.out.push_str(operator);
+        // After another repetition, a bare `?` would make that one lazy.
+        self.out.push_str(if operator == "?" { "{0,1}" } else { operator });
         self.rest = rest;
-        if self.eat("?") {
+        if self.eat("?") != self.is_lazy {
             self.out.push('?');
         }
         Some(count)
     }
 
-    /// Reads what follows a `(`, and tells whether it opens a group: `(?i)` only sets a flag. No group captures.
-    fn opening(&mut self) -> Result<bool, String> {
+    /// Reads what adds no item, if that is next: an empty quotation, or flags such as `(?i)`.
+    fn nothing(&mut self) -> Result<bool, String> {
+        if self.eat(r"\Q\E") || (self.rest == r"\Q" && self.eat(r"\Q")) {
+            return Ok(true);
+        }
+        let after_flags = self.rest.strip_prefix("(?").map(|rest| rest.trim_start_matches(['i', 'm', 's', 'U', '-']));
+        if after_flags.is_some_and(|rest| rest.starts_with(')')) && self.eat("(?") {
+            return self.read_flags().map(|()| true);
+        }
+        Ok(false)
+    }
+
+    /// Reads what follows the `(` of a group. No group captures.
+    fn opening(&mut self) -> Result<(), String> {
         if ["?=", "?!", "?<=", "?<!"].iter().any(|look| self.rest.starts_with(look)) {
             return Err("looking ahead or behind is not supported".into());
         }
+        self.out.push_str("(?:");
         if self.eat("?P<") || self.eat("?<") {
             let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
             let named = self.rest.split_once('>').filter(|(name, _)| is_name(name));
             self.rest = named.ok_or("a group's name must be letters, digits or '_'")?.1;
         } else if self.eat("?") {
-            return self.flags();
+            self.read_flags()?;
         }
-        self.out.push_str("(?:");
-        Ok(true)
+        Ok(())
     }
 
-    fn flags(&mut self) -> Result<bool, String> {
+    /// Reads up to and including the `:` or `)` that ends them.
+    fn read_flags(&mut self) -> Result<(), String> {
         const FORM: &str = "'(?' must be followed by flags from 'imsU', then ':' or ')'";
-        let (flags, rest) = self.rest.split_at(self.rest.find([':', ')']).ok_or(FORM)?);
+        let (flags, rest) = self.rest.split_once([':', ')']).ok_or(FORM)?;
         let (on, off) = flags.split_once('-').unwrap_or((flags, ""));
         if flags.ends_with('-') || !on.chars().chain(off.chars()).all(|flag| "imsU".contains(flag)) {
             return Err(FORM.into());
         }
-        let opens = rest.starts_with(':');
-        self.rest = &rest[1..];
-        self.out.push_str(if opens { "(?:" } else { "" });
+        self.rest = rest;
+        self.is_lazy = (self.is_lazy || on.contains('U')) && !off.contains('U');
         // One at a time, since Rust refuses a flag that is named twice.
-        self.out.extend(on.chars().map(|flag| format!("(?{flag})")));
-        self.out.extend(off.chars().map(|flag| format!("(?-{flag})")));
-        Ok(opens)
+        for (sign, flags) in [("", on), ("-", off)] {
+            self.flags.extend(flags.chars().filter(|flag| *flag != 'U').map(|flag| format!("(?{sign}{flag})")));
+        }
+        Ok(())
     }
 
     /// Translates one thing that can be repeated, and gives its size.
@@ -157,7 +182,8 @@ impl Translator<'_> {
         // The first member is read before any `]` is looked for, so `[]a]` has two.
         loop {
             let member = self.member()?;
-            size += member.size();
+            // However many Unicode classes are joined, the result is about as large as one.
+            size = (size + member.size().min(CLASS_SIZE)).max(member.size());
             self.write(member);
             if self.eat("]") {
                 self.out.push(']');
@@ -214,9 +240,15 @@ impl Translator<'_> {
         const FORM: &str = r"\p must be followed by a letter, or by a name in braces";
         let name = self.argument(1).ok_or(FORM)?;
         let (name, negated) = name.strip_prefix('^').map_or((name.as_str(), negated), |name| (name, !negated));
-        if !name.chars().all(|letter| letter.is_ascii_alphabetic() || letter == '_') {
+        let name = name.replace(['_', '-', ' '], "").to_ascii_lowercase();
+        if !name.chars().all(|letter| letter.is_ascii_alphabetic()) {
             return Err(FORM.into());
         }
+        // No text holds a surrogate, and Rust has no name for them.
+        if name == "cs" || name == "surrogate" {
+            return Ok(Atom::Class(if negated { format!("[^{NOTHING}]") } else { NOTHING.into() }, CLASS_SIZE));
+        }
+        self.unicode_classes += 1;
         Ok(Atom::Class(format!(r"\{}{{{name}}}", if negated { 'P' } else { 'p' }), UNICODE_CLASS_SIZE))
     }
 
@@ -286,5 +318,5 @@ fn counted(text: &str) -> Option<(usize, usize)> {
 fn range(low: u32, high: u32) -> String {
     let low = char::from_u32(low).map_or(0xe000, u32::from);
     let high = char::from_u32(high).map_or(0xd7ff, u32::from);
-    if low <= high { format!(r"[\x{{{low:x}}}-\x{{{high:x}}}]") } else { "[0&&1]".into() }
+    if low <= high { format!(r"[\x{{{low:x}}}-\x{{{high:x}}}]") } else { NOTHING.into() }
 }
