@@ -17,12 +17,14 @@ pub struct Api {
     /// Only requests over HTTP meet them.
     pub faults: Faults,
     pub(crate) network: Option<Arc<dyn Network>>,
+    /// Held while the OpenAPI v2 document is built, which takes tens of megabytes.
+    pub(crate) openapi_lock: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Api {
     /// One that can call no webhook.
     pub fn new(registry: Arc<Registry>, store: Store<Object>) -> Self {
-        Self { registry, store, faults: Faults::default(), network: None }
+        Self { registry, store, faults: Faults::default(), network: None, openapi_lock: Arc::default() }
     }
 
     /// One that reaches webhooks over this network.

@@ -9,15 +9,19 @@ use axum::response::{IntoResponse, Response};
 use kicksled_model::openapi;
 use kicksled_model::schema::{RESOURCES, Resource, Subresource};
 use kicksled_model::views::{Definition, View};
-use kicksled_store::Key;
+use kicksled_store::{Key, at_length};
 use serde_json::{Map, Value, json};
 
 use super::accept::{Choice, choices};
 use super::{JSON, State, ok};
 use crate::custom::precedence;
-use crate::{ApiError, KUBERNETES_VERSION};
+use crate::{ApiError, Catalog, KUBERNETES_VERSION};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+
+const OPENAPI_PROTOBUF: &str = "application/com.github.proto-openapi.spec.v2.v1.0+protobuf";
+/// What client-go asks for. It is no valid media type, so the answer has the other.
+const OLDER_OPENAPI_PROTOBUF: &str = "application/com.github.proto-openapi.spec.v2@v1.0+protobuf";
 
 /// By the first word of their names, as upstream ranks them. Of two kinds with one name, kubectl takes the first.
 const GROUP_ORDER: [&str; 21] = [
@@ -48,7 +52,8 @@ const GROUP_ORDER: [&str; 21] = [
 const UNSERVED: [(&str, &str); 2] = [("nodes", "proxy"), ("pods", "attach")];
 
 pub(super) async fn paths(shared: State) -> Response {
-    let fixed = ["/api", "/apis", "/healthz", "/livez", "/openapi/v3", "/readyz", "/version"].map(String::from);
+    let fixed =
+        ["/api", "/apis", "/healthz", "/livez", "/openapi/v2", "/openapi/v3", "/readyz", "/version"].map(String::from);
     let mut paths: Vec<String> = versions(&served(&shared)).map(|version| format!("/{}", path(&version[0]))).collect();
     paths.extend(fixed);
     paths.sort();
@@ -93,13 +98,22 @@ pub(super) async fn resources(
     ))
 }
 
-/// An empty document. kubectl asks for one when it applies a List, and leaves validation to the server.
-pub(super) async fn openapi_v2(headers: HeaderMap) -> Response {
-    let accept = headers.get(header::ACCEPT).and_then(|accept| accept.to_str().ok()).unwrap_or("");
-    if accept.contains("protobuf") {
-        return [(header::CONTENT_TYPE, "application/octet-stream")].into_response();
-    }
-    ok(&json!({"swagger": "2.0", "info": {"title": "Kubernetes", "version": KUBERNETES_VERSION}, "paths": {}}))
+/// Built for each request: few clients ask, and it would take megabytes to keep.
+pub(super) async fn openapi_v2(shared: State, headers: HeaderMap) -> Result<Response, ApiError> {
+    let chosen = choices(&headers).find_map(|choice| match choice.media_type() {
+        OPENAPI_PROTOBUF | OLDER_OPENAPI_PROTOBUF => Some(OPENAPI_PROTOBUF),
+        _ => choice.takes_json().then_some(JSON),
+    });
+    let refusal =
+        || ApiError::new(406, "NotAcceptable", format!("this document comes as {JSON} or {OPENAPI_PROTOBUF}"));
+    let media_type = chosen.or(choices(&headers).next().is_none().then_some(JSON)).ok_or_else(refusal)?;
+    let _one_at_a_time = shared.api.openapi_lock.lock().await;
+    let body = at_length(usize::MAX, || {
+        let (catalog, resources) = (shared.api.catalog(), served(&shared));
+        let document = openapi::document_v2(KUBERNETES_VERSION, declared(&catalog, &resources));
+        if media_type == JSON { document.to_string().into_bytes() } else { openapi::to_protobuf(&document) }
+    });
+    Ok(tagged(&headers, media_type, body))
 }
 
 pub(super) async fn openapi_index(shared: State) -> Response {
@@ -121,11 +135,21 @@ pub(super) async fn openapi_index(shared: State) -> Response {
 pub(super) async fn openapi(shared: State, Path(wanted): Path<String>) -> Result<Response, ApiError> {
     let catalog = shared.api.catalog();
     let resources = Vec::from_iter(served(&shared).into_iter().filter(|resource| path(resource) == wanted));
-    let declared = resources.iter().map(|resource| {
+    if resources.is_empty() {
+        return Err(ApiError::no_such_path());
+    }
+    Ok(ok(&openapi::document(declared(&catalog, &resources))))
+}
+
+/// Each resource, with what its definition says if it is a custom one.
+fn declared<'a>(
+    catalog: &Catalog,
+    resources: &'a [Resource],
+) -> impl Iterator<Item = (&'a Resource, Option<openapi::Declaration>)> {
+    resources.iter().map(|resource| {
         let kind = catalog.by_path(&resource.group, &resource.version, &resource.plural);
         (resource, kind.and_then(|kind| Some(kind.as_custom()?.declaration())))
-    });
-    if resources.is_empty() { Err(ApiError::no_such_path()) } else { Ok(ok(&openapi::document(declared))) }
+    })
 }
 
 /// In order of preference: by group, and then with the best version first.
@@ -222,10 +246,14 @@ fn aggregated(shared: &State, headers: &HeaderMap, is_wanted: fn(&str) -> bool) 
         })
         .collect();
     let list = json!({"kind": "APIGroupDiscoveryList", "apiVersion": "apidiscovery.k8s.io/v2", "metadata": {}, "items": groups}).to_string();
+    tagged(headers, AGGREGATED, list.into_bytes())
+}
 
-    let tag = format!("\"{:08x}\"", crc32fast::hash(list.as_bytes()));
+/// An answer that is not sent again to a client that has it.
+fn tagged(headers: &HeaderMap, media_type: &str, body: Vec<u8>) -> Response {
+    let tag = format!("\"{:08x}\"", crc32fast::hash(&body));
     let about = [
-        (header::CONTENT_TYPE, AGGREGATED),
+        (header::CONTENT_TYPE, media_type),
         (header::ETAG, &tag),
         (header::VARY, "Accept"),
         (header::CACHE_CONTROL, "public"),
@@ -233,7 +261,7 @@ fn aggregated(shared: &State, headers: &HeaderMap, is_wanted: fn(&str) -> bool) 
     if headers.get(header::IF_NONE_MATCH).is_some_and(|known| *known == tag) {
         return (StatusCode::NOT_MODIFIED, about).into_response();
     }
-    (about, list).into_response()
+    (about, body).into_response()
 }
 
 fn describe_aggregated(resource: &Resource) -> Value {

@@ -2,28 +2,35 @@
 
 use serde_json::{Map, Value, json};
 
-use super::Kind;
+use super::v2::{self, PRESERVES_UNKNOWN};
+use super::{Kind, Version};
 use crate::json::items;
 use crate::schema::{Fact, Schema, Shape, StructId, api_version};
 
 /// The named schemas that the document has referred to so far.
-#[derive(Default)]
-pub(super) struct Components(Map<String, Value>);
+pub(super) struct Components {
+    version: Version,
+    schemas: Map<String, Value>,
+}
 
 impl Components {
+    pub(super) fn new(version: Version) -> Self {
+        Self { version, schemas: Map::new() }
+    }
+
     pub(super) fn into_schemas(self) -> Map<String, Value> {
-        self.0
+        self.schemas
     }
 
     /// A reference to a kind's schema, marked so that clients can find it by that kind.
     pub(super) fn kind(&mut self, kind: Kind) -> Value {
-        if self.0.contains_key(&custom_name(kind)) {
-            return reference(&custom_name(kind));
+        if self.schemas.contains_key(&custom_name(kind)) {
+            return self.reference(&custom_name(kind));
         }
         let schema = Schema::builtin(&api_version(kind.group, kind.version), kind.kind);
         let Some((schema, Shape::Struct(id))) = schema.map(|schema| (schema, schema.shape())) else { return json!({}) };
         let reference = self.structure(schema, id);
-        self.0[&*schema.structure(id).name]["x-kubernetes-group-version-kind"] = json!([kind.to_json()]);
+        self.schemas[&*schema.structure(id).name]["x-kubernetes-group-version-kind"] = json!([kind.to_json()]);
         reference
     }
 
@@ -32,21 +39,28 @@ impl Components {
         let metadata = |of| Schema::builtin("v1", of).and_then(|schema| schema.field("metadata"));
         let [object_metadata, list_metadata] =
             ["Secret", "SecretList"].map(|of| metadata(of).map(|schema| self.describe(schema)).unwrap_or_default());
-        let items = json!({"type": "array", "items": reference(&custom_name(kind))});
+        let items = json!({"type": "array", "items": self.reference(&custom_name(kind))});
         let list_schema = json!({"type": "object", "required": ["items"], "properties": {"items": items}});
         let mut schema = if schema.is_object() { schema } else { json!({"type": "object"}) };
-        complete_embedded(&mut schema, &object_metadata);
+        if self.version == Version::V2 {
+            v2::convert(&mut schema);
+        }
+        complete_embedded(&mut schema, &object_metadata, self.version);
         for (kind, mut schema, metadata) in [(kind, schema, &object_metadata), (list, list_schema, &list_metadata)] {
-            complete(&mut schema, metadata);
+            if self.version.can_list_fields(&schema) {
+                complete(&mut schema, metadata);
+            } else {
+                schema = json!({"type": "object"});
+            }
             schema["x-kubernetes-group-version-kind"] = json!([kind.to_json()]);
-            self.0.insert(custom_name(kind), schema);
+            self.schemas.insert(custom_name(kind), schema);
         }
     }
 
     fn describe(&mut self, schema: Schema) -> Value {
         let mut described = self.shape(schema);
         // OpenAPI 3.0 ignores whatever stands beside a `$ref`.
-        if described.get("$ref").is_some() {
+        if self.version == Version::V3 && described.get("$ref").is_some() {
             described = json!({"allOf": [described]});
         }
         for (fact, key) in [
@@ -61,6 +75,7 @@ impl Components {
             let values = Vec::from_iter(schema.facts(fact));
             described[key] = match (fact, &values[..]) {
                 (_, []) => continue,
+                (Fact::Default, _) if self.version == Version::V2 => continue,
                 (Fact::ListMapKey | Fact::Enum, _) => values.into(),
                 (Fact::Default, [text]) => serde_json::from_str(text).expect("the table holds defaults as JSON"),
                 _ => values.join(",").into(),
@@ -80,6 +95,12 @@ impl Components {
             Shape::Bytes => json!({"type": "string", "format": "byte"}),
             Shape::Time => self.leaf("apis.meta.v1.Time", time()),
             Shape::MicroTime => self.leaf("apis.meta.v1.MicroTime", time()),
+            Shape::Quantity if self.version == Version::V2 => {
+                self.leaf("api.resource.Quantity", json!({"type": "string"}))
+            }
+            Shape::IntOrString if self.version == Version::V2 => {
+                self.leaf("util.intstr.IntOrString", json!({"type": "string", "format": "int-or-string"}))
+            }
             Shape::Quantity => {
                 self.leaf("api.resource.Quantity", json!({"oneOf": [{"type": "string"}, {"type": "number"}]}))
             }
@@ -88,7 +109,11 @@ impl Components {
                 json!({"format": "int-or-string", "oneOf": [{"type": "integer"}, {"type": "string"}]}),
             ),
             Shape::Json | Shape::Union(_) | Shape::Declared(_) | Shape::Builtin(_) => {
-                json!({"x-kubernetes-preserve-unknown-fields": true})
+                if self.version == Version::V2 {
+                    json!({})
+                } else {
+                    json!({PRESERVES_UNKNOWN: true})
+                }
             }
             Shape::List(items) | Shape::WrappedList(items) => {
                 json!({"type": "array", "items": self.describe(schema.at(items))})
@@ -101,16 +126,16 @@ impl Components {
     /// These have names of their own so that `kubectl explain` says `<Quantity>`.
     fn leaf(&mut self, name: &str, described: Value) -> Value {
         let name = format!("io.k8s.apimachinery.pkg.{name}");
-        self.0.entry(&name).or_insert(described);
-        reference(&name)
+        self.schemas.entry(&name).or_insert(described);
+        self.reference(&name)
     }
 
     fn structure(&mut self, schema: Schema, id: StructId) -> Value {
         let structure = schema.structure(id);
         let name = &*structure.name;
-        if !self.0.contains_key(name) {
+        if !self.schemas.contains_key(name) {
             // Claim the name first: a struct may contain itself.
-            self.0.insert(name.to_owned(), Value::Null);
+            self.schemas.insert(name.to_owned(), Value::Null);
             let mut described = json!({"type": "object"});
             let mut required = Vec::new();
             self.add_fields(schema, id, &mut described, &mut required);
@@ -120,9 +145,9 @@ impl Components {
             if structure.atomic {
                 described["x-kubernetes-map-type"] = "atomic".into();
             }
-            self.0[name] = described;
+            self.schemas[name] = described;
         }
-        reference(name)
+        self.reference(name)
     }
 
     fn add_fields<'a>(&mut self, schema: Schema<'a>, id: StructId, described: &mut Value, required: &mut Vec<&'a str>) {
@@ -135,6 +160,11 @@ impl Components {
                 required.push(&field.name);
             }
         }
+    }
+
+    fn reference(&self, name: &str) -> Value {
+        let section = if self.version == Version::V2 { "definitions" } else { "components/schemas" };
+        json!({"$ref": format!("#/{section}/{name}")})
     }
 }
 
@@ -151,23 +181,22 @@ fn complete(schema: &mut Value, metadata: &Value) {
     schema["properties"]["metadata"] = metadata.clone();
 }
 
-fn complete_embedded(schema: &mut Value, metadata: &Value) {
-    for (keyword, value) in schema.as_object_mut().into_iter().flatten() {
-        match (&**keyword, value) {
-            ("properties", Value::Object(all)) => all.values_mut().for_each(|it| complete_embedded(it, metadata)),
-            ("items" | "additionalProperties", nested) => complete_embedded(nested, metadata),
-            _ => {}
-        }
-    }
-    if schema["x-kubernetes-embedded-resource"] == true {
+fn complete_embedded(schema: &mut Value, metadata: &Value, version: Version) {
+    nested_schemas(schema).for_each(|nested| complete_embedded(nested, metadata, version));
+    if schema["x-kubernetes-embedded-resource"] == true && version.can_list_fields(schema) {
         complete(schema, metadata);
         let stated = items(&schema["required"]).filter(|name| *name != "kind" && *name != "apiVersion").cloned();
         schema["required"] = stated.chain(["kind".into(), "apiVersion".into()]).collect();
-    } else if schema["x-kubernetes-int-or-string"] == true && schema["anyOf"].is_null() {
+    } else if version == Version::V3 && schema["x-kubernetes-int-or-string"] == true && schema["anyOf"].is_null() {
         schema["anyOf"] = json!([{"type": "integer"}, {"type": "string"}]);
     }
 }
 
-fn reference(name: &str) -> Value {
-    json!({"$ref": format!("#/components/schemas/{name}")})
+/// The schemas of a schema's fields, items or values.
+pub(super) fn nested_schemas(schema: &mut Value) -> impl Iterator<Item = &mut Value> {
+    schema.as_object_mut().into_iter().flatten().flat_map(|(keyword, value)| match (&**keyword, value) {
+        ("properties", Value::Object(all)) => Vec::from_iter(all.values_mut()),
+        ("items" | "additionalProperties", nested) => vec![nested],
+        _ => Vec::new(),
+    })
 }
