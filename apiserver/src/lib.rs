@@ -34,7 +34,7 @@ pub use catalog::Catalog;
 pub use custom::naming::establish;
 pub use error::ApiError;
 pub use faults::{Effect, Fault, Faults};
-pub use http::{Params, Server};
+pub use http::{MessageType, Params, Server, Upgrade, WebSocket, Wire, header_items};
 pub use kind::Kind;
 pub use webhooks::{Connection, Destination, Network, Unreached};
 

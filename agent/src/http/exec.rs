@@ -2,30 +2,62 @@
 
 use std::io;
 use std::process::Stdio;
+use std::time::Duration;
 
-use axum::extract::Request;
+use axum::http::request::Parts;
 use axum::response::Response;
-use futures_util::future::join;
-use kicksled_apiserver::{ApiError, Params};
+use futures_util::future::{OptionFuture, join, select_all};
+use kicksled_apiserver::{ApiError, Params, Wire};
 use rustix::fs::OFlags;
 use serde_json::{Value, json};
-use tokio::io::AsyncRead;
+use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
 use tokio::net::unix::pipe;
+use tokio::time::{sleep, timeout};
 
-use super::channel::{self, Channel, Input, Output};
-use super::upgrade::{Wire, upgrade};
+use super::channel::{self, Channel, DRAIN_TIMEOUT, Output, Purpose, while_feeding};
+use super::upgrade::Framing::{Base64, Binary, Spdy};
+use super::upgrade::{Protocol, Protocols, upgrade};
 use super::{Path, PodContainer, State, spdy, terminal};
 use crate::lock;
 use crate::process::Place;
 use crate::process::supervised::{Mode, Process};
 
-const PROTOCOLS: (&[&str], &str) = (&["v5.channel.k8s.io", "v4.channel.k8s.io"], "v4.channel.k8s.io");
+/// Version 3 added a terminal's size to SPDY, 4 the Status with the exit code, and 5 the end of the input to WebSockets.
+const PROTOCOLS: Protocols = Protocols {
+    websocket: &[
+        ("v5.channel.k8s.io", Binary.version(5)),
+        ("v4.channel.k8s.io", Binary.version(4)),
+        ("v4.base64.channel.k8s.io", Base64.version(4)),
+        ("channel.k8s.io", Binary.version(1)),
+        ("base64.channel.k8s.io", Base64.version(1)),
+        ("", Binary.version(1)),
+    ],
+    spdy: &[
+        ("v4.channel.k8s.io", Spdy.version(4)),
+        ("v3.channel.k8s.io", Spdy.version(3)),
+        ("v2.channel.k8s.io", Spdy.version(2)),
+        ("channel.k8s.io", Spdy.version(1)),
+    ],
+};
 
 /// In the order of their numbers, by their names in SPDY.
 const CHANNELS: [&str; 5] = ["stdin", "stdout", "stderr", "error", "resize"];
 
-pub(super) async fn exec(agent: State, path: Path, request: Request) -> Result<Response, ApiError> {
-    let params = Params::of(request.uri());
+/// For a SPDY client to open its streams.
+const STREAM_CREATION_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A command, and how the client wants to be connected to it.
+struct Exec {
+    place: Place,
+    words: Vec<String>,
+    protocol: Protocol,
+    has_terminal: bool,
+    /// Which of the [`CHANNELS`].
+    wanted: [bool; 5],
+}
+
+pub(super) async fn exec(agent: State, path: Path, head: Parts) -> Result<Response, ApiError> {
+    let params = Params::of(&head.uri);
     let PodContainer { entry, status, is_process } = agent.container(&path, params.text("container"))?;
     if !is_process {
         return Err(ApiError::bad_request(format!(
@@ -41,92 +73,152 @@ pub(super) async fn exec(agent: State, path: Path, request: Request) -> Result<R
         return Err(ApiError::bad_request("give a command to run"));
     }
     let asks = |name| params.flag(name) == Some(true);
-    let wanted = [asks("stdin"), asks("stdout"), asks("stderr") && !asks("tty"), true, asks("tty")];
-
-    upgrade(request, PROTOCOLS, async move |wire| {
-        let Some([stdin, stdout, stderr, Some(error), resize]) = open(wire, wanted).await else { return };
-        let (stdout, stderr) = (stdout.map(|channel| channel.output), stderr.map(|channel| channel.output));
-        let (stdin, resize) = (stdin.map(|channel| channel.input), resize.map(|channel| channel.input));
-        let running = async {
-            match resize {
-                Some(sizes) => on_terminal(&place, &words, stdin, stdout, sizes).await,
-                None => on_pipes(&place, &words, stdin, stdout, stderr).await,
-            }
-        };
-        tokio::select! {
-            outcome = running => error.output.send(verdict(outcome).to_string().as_bytes()).await,
-            () = place.ended.cancelled() => error.output.send(verdict(Ok(137)).to_string().as_bytes()).await,
-            () = error.output.abandoned() => {}
+    let has_terminal = asks("tty");
+    let [stdin, stdout, stderr] = [asks("stdin"), asks("stdout"), asks("stderr") && !has_terminal];
+    upgrade(&head, &PROTOCOLS, |protocol| {
+        if !(stdin || stdout || stderr) {
+            return Err(ApiError::bad_request("you must specify at least 1 of stdin, stdout, stderr"));
         }
-        error.output.finish().await;
+        let resize = has_terminal && (protocol.framing != Spdy || protocol.version >= 3);
+        let exec = Exec { place, words, protocol, has_terminal, wanted: [stdin, stdout, stderr, true, resize] };
+        Ok(
+            async move |wire| {
+                if protocol.framing == Spdy { exec.over_spdy(wire).await } else { exec.over_numbered(wire).await }
+            },
+        )
     })
 }
 
-/// The channels that are wanted, in the order of [`CHANNELS`]. `None` if the client does not open them all.
-async fn open(wire: Wire, wanted: [bool; 5]) -> Option<[Option<Channel>; 5]> {
-    let mut channels = [const { None }; 5];
-    if wire.speaks_spdy {
-        let mut streams = spdy::accept(wire.incoming, &wire.outgoing);
-        while channels.iter().zip(wanted).any(|(channel, is_wanted)| is_wanted && channel.is_none()) {
-            let stream = streams.recv().await?;
-            let number = CHANNELS.iter().position(|name| *name == stream.header("streamtype"))?;
-            channels[number] = Some(stream.channel);
-        }
-    } else {
-        for (number, channel) in channel::numbered(wire, 5).into_iter().enumerate() {
-            channels[number] = wanted[number].then_some(channel);
-        }
+impl Exec {
+    async fn over_spdy(&self, wire: Wire) {
+        let (mut streams, feeding) = spdy::accept(wire, Purpose::Single);
+        let opening = async move {
+            let mut channels = [const { None }; 5];
+            while channels.iter().zip(self.wanted).any(|(channel, is_wanted)| is_wanted && channel.is_none()) {
+                let stream = streams.recv().await?;
+                let number = CHANNELS.iter().position(|name| *name == stream.header("streamtype"))?;
+                channels[number] = Some(stream.channel);
+            }
+            Some(channels)
+        };
+        let session = async {
+            let Ok(Some(channels)) = timeout(STREAM_CREATION_TIMEOUT, opening).await else { return };
+            // A client of the first version never closes its input, and expects the server to close its own half.
+            if let Some(stdin) = channels[0].as_ref().filter(|_| self.protocol.version == 1) {
+                stdin.output.finish().await;
+            }
+            self.run(channels).await;
+        };
+        while_feeding(feeding, session).await;
+    }
+
+    async fn over_numbered(&self, wire: Wire) {
+        let (all, feeding) = channel::numbered(wire, self.protocol, 5, Purpose::Single);
+        let mut all = all.into_iter();
+        let channels = self.wanted.map(|is_wanted| all.next().filter(|_| is_wanted));
         // Clients take an empty message to mean that they are connected.
-        channels[1..].iter().flatten().next()?.output.send(&[]).await;
+        if let Some(lowest) = channels[1..].iter().flatten().next() {
+            lowest.output.send(&[]).await;
+        }
+        while_feeding(feeding, self.run(channels)).await;
     }
-    Some(channels)
+
+    /// The command is killed if the client leaves first.
+    async fn run(&self, channels: [Option<Channel>; 5]) {
+        // Each output is kept to the end, even one that is never written, since its channel lasts only as long.
+        let [stdin, stdout, stderr, Some(error), resize] = channels else { return };
+        let ((stdin, _stdin), (sizes, _resize)) = (halves(stdin), halves(resize));
+        let (stdout, stderr, error) = (halves(stdout).1, halves(stderr).1, error.output);
+        let (stdout, stderr, reads_pipe) = (stdout.as_ref(), stderr.as_ref(), stdin.is_some() && !self.has_terminal);
+        let running = async {
+            match self.has_terminal {
+                true => self.on_terminal(stdin, stdout, sizes).await,
+                false => self.on_pipes(stdin, stdout, stderr).await,
+            }
+        };
+        let client_left = async {
+            select_all([stdout, stderr, Some(&error)].into_iter().flatten().map(|it| Box::pin(it.abandoned()))).await;
+            // Before version 5, to leave is the only way to end the input of a command such as `tar x`.
+            if reads_pipe {
+                sleep(DRAIN_TIMEOUT).await;
+            }
+        };
+        let outcome = tokio::select! {
+            outcome = running => outcome,
+            () = self.place.ended.cancelled() => Ok(137),
+            () = client_left => return,
+        };
+        let status = verdict(outcome);
+        if self.protocol.version >= 4 {
+            error.send(status.to_string().as_bytes()).await;
+        } else if let Some(message) = status["message"].as_str() {
+            error.send(message.as_bytes()).await;
+        }
+        error.finish().await;
+    }
+
+    async fn on_pipes(
+        &self,
+        stdin: Option<DuplexStream>,
+        stdout: Option<&Output>,
+        stderr: Option<&Output>,
+    ) -> io::Result<i32> {
+        let pipe = |is_wanted| if is_wanted { Stdio::piped() } else { Stdio::null() };
+        let mut command = self.place.command(&self.words, Mode::Detached);
+        command.stdin(pipe(stdin.is_some())).stdout(pipe(stdout.is_some())).stderr(pipe(stderr.is_some()));
+        let mut process = Process::spawn(&mut command)?;
+        let typing = fill(stdin, process.child().stdin.take());
+        let running = async {
+            let child = process.child();
+            join(drain(child.stdout.take(), stdout), drain(child.stderr.take(), stderr)).await;
+            process.wait().await
+        };
+        while_feeding(typing, running).await
+    }
+
+    async fn on_terminal(
+        &self,
+        stdin: Option<DuplexStream>,
+        stdout: Option<&Output>,
+        sizes: Option<DuplexStream>,
+    ) -> io::Result<i32> {
+        let (near, far) = terminal::open()?;
+        let mut process = {
+            let mut command = self.place.command(&self.words, Mode::Terminal);
+            Process::spawn(command.env("TERM", "xterm").stdin(far.try_clone()?).stdout(far.try_clone()?).stderr(far))?
+        };
+        rustix::fs::fcntl_setfl(&near, OFlags::NONBLOCK)?;
+        let screen = pipe::Receiver::from_owned_fd_unchecked(near.try_clone()?)?;
+        let typing = fill(stdin, Some(pipe::Sender::from_owned_fd_unchecked(near.try_clone()?)?));
+        let resizing = OptionFuture::from(sizes.map(|sizes| terminal::resize(&near, sizes)));
+        let running = async {
+            drain(Some(screen), stdout).await;
+            process.wait().await
+        };
+        while_feeding(join(typing, resizing), running).await
+    }
 }
 
-async fn on_pipes(
-    place: &Place,
-    words: &[String],
-    stdin: Option<Input>,
-    stdout: Option<Output>,
-    stderr: Option<Output>,
-) -> io::Result<i32> {
-    let pipe = |is_wanted| if is_wanted { Stdio::piped() } else { Stdio::null() };
-    let mut command = place.command(words, Mode::Detached);
-    command.stdin(pipe(stdin.is_some())).stdout(pipe(stdout.is_some())).stderr(pipe(stderr.is_some()));
-    let mut process = Process::spawn(&mut command)?;
-    let child = process.child();
-    if let Some((input, writer)) = stdin.zip(child.stdin.take()) {
-        tokio::spawn(input.copy_to(writer));
-    }
-    join(drain(child.stdout.take(), stdout), drain(child.stderr.take(), stderr)).await;
-    process.wait().await
+fn halves(channel: Option<Channel>) -> (Option<DuplexStream>, Option<Output>) {
+    channel.map(|Channel { input, output }| (input, output)).unzip()
 }
 
-async fn on_terminal(
-    place: &Place,
-    words: &[String],
-    stdin: Option<Input>,
-    stdout: Option<Output>,
-    sizes: Input,
-) -> io::Result<i32> {
-    let (near, far) = terminal::open()?;
-    let mut process = {
-        let mut command = place.command(words, Mode::Terminal);
-        Process::spawn(command.env("TERM", "xterm").stdin(far.try_clone()?).stdout(far.try_clone()?).stderr(far))?
-    };
-    rustix::fs::fcntl_setfl(&near, OFlags::NONBLOCK)?;
-    let (reader, writer) = (near.try_clone()?, near.try_clone()?);
-    if let Some(input) = stdin {
-        tokio::spawn(input.copy_to(pipe::Sender::from_owned_fd_unchecked(writer)?));
+/// Until the client has sent all, or the command takes no more.
+async fn fill(input: Option<DuplexStream>, writer: Option<impl AsyncWrite + Unpin>) {
+    if let Some((mut input, mut writer)) = input.zip(writer) {
+        drop(tokio::io::copy(&mut input, &mut writer).await);
     }
-    tokio::spawn(terminal::resize(near, sizes));
-    drain(Some(pipe::Receiver::from_owned_fd_unchecked(reader)?), stdout).await;
-    process.wait().await
 }
 
-async fn drain(reader: Option<impl AsyncRead + Unpin>, output: Option<Output>) {
-    if let Some((reader, output)) = reader.zip(output) {
-        output.copy_from(reader).await;
-        output.finish().await;
+/// What the client has not asked for is read all the same, or the command would wait for room.
+async fn drain(reader: Option<impl AsyncRead + Unpin>, output: Option<&Output>) {
+    match (reader, output) {
+        (Some(reader), Some(output)) => {
+            output.copy_from(reader).await;
+            output.finish().await;
+        }
+        (Some(mut reader), None) => drop(tokio::io::copy(&mut reader, &mut tokio::io::sink()).await),
+        (None, _) => {}
     }
 }
 

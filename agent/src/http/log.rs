@@ -3,17 +3,27 @@
 use std::convert::Infallible;
 
 use axum::body::Body;
-use axum::http::{Uri, header};
+use axum::http::header;
+use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
-use futures_util::StreamExt;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
-use kicksled_apiserver::{ApiError, Params};
+use kicksled_apiserver::{ApiError, MessageType, Params, WebSocket};
 
 use super::{Path, PodContainer, State};
 use crate::logs::{Log, Query};
 
-pub(super) async fn log(agent: State, path: Path, uri: Uri) -> Result<Response, ApiError> {
-    let params = Params::of(&uri);
+const SUBPROTOCOLS: [(&str, MessageType); 3] =
+    [("binary.k8s.io", MessageType::Binary), ("base64.binary.k8s.io", MessageType::Text), ("", MessageType::Binary)];
+
+/// Many clients refuse a message that is much larger.
+const MAX_MESSAGE_BYTES: usize = 16 << 10;
+
+pub(super) async fn log(agent: State, path: Path, head: Parts) -> Result<Response, ApiError> {
+    let params = Params::of(&head.uri);
     let PodContainer { entry, status, is_process } = agent.container(&path, params.text("container"))?;
     let refuse = |why: &str| ApiError::bad_request(format!("container {:?} in pod {:?} {why}", status.name, path.1));
     let previous = params.flag("previous") == Some(true);
@@ -34,8 +44,27 @@ pub(super) async fn log(agent: State, path: Path, uri: Uri) -> Result<Response, 
         query.follow &= !previous && status.running_since().is_some();
         if previous { Log::simulated() } else { logs.of_stand_in(&entry, &status.name) }
     };
+    if let Some(websocket) = WebSocket::requested(&head)? {
+        return over_websocket(websocket, log.read(query));
+    }
     let headers = [(header::CONTENT_TYPE, "text/plain"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
     Ok((headers, Body::from_stream(log.read(query).map(Ok::<_, Infallible>))).into_response())
+}
+
+fn over_websocket(
+    mut websocket: WebSocket,
+    text: impl Stream<Item = Bytes> + Send + 'static,
+) -> Result<Response, ApiError> {
+    let sends = websocket.choose(&SUBPROTOCOLS)?;
+    let messages = text.flat_map(move |text| {
+        let encode = |piece| match sends {
+            MessageType::Binary => text.slice_ref(piece),
+            MessageType::Text => BASE64_STANDARD.encode(piece).into(),
+        };
+        stream::iter(Vec::from_iter(text.chunks(MAX_MESSAGE_BYTES).map(encode)))
+    });
+    // Clients take an empty message to mean that they are connected.
+    Ok(websocket.send_all(sends, stream::iter([Bytes::new()]).chain(messages)))
 }
 
 fn query(params: &Params) -> Result<Query, ApiError> {

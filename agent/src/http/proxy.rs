@@ -9,6 +9,7 @@ use axum::response::Response;
 use kicksled_apiserver::ApiError;
 use kicksled_model::views::{Pod, View, port_number};
 use kicksled_proxy::gateway;
+use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
 
 use super::{State, unavailable};
 use crate::{Agent, Entry};
@@ -34,8 +35,6 @@ pub(super) async fn proxy(agent: State, mut request: Request) -> Result<Response
 
     let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
     *request.uri_mut() = format!("/{}{query}", rest.first().unwrap_or(&"")).parse().map_err(ApiError::bad_request)?;
-    // These are the keys to the whole cluster.
-    request.headers_mut().remove(header::AUTHORIZATION);
 
     let mut failure = unavailable(format!("no endpoints available for service {name:?}"));
     for backend in backends {
@@ -43,7 +42,10 @@ pub(super) async fn proxy(agent: State, mut request: Request) -> Result<Response
             Ok(connection) => {
                 let host = HeaderValue::try_from(backend.to_string()).map_err(unavailable)?;
                 request.headers_mut().insert(header::HOST, host);
-                let response = gateway::forward(request, connection).await;
+                let response = match request.headers().contains_key(header::UPGRADE) {
+                    true => gateway::forward(request, closed_with_its_client(connection)).await,
+                    false => gateway::forward(request, connection).await,
+                };
                 let response = response.map_err(|error| unavailable(format!("{backend} gave no answer: {error}")))?;
                 return Ok(response.map(Body::new));
             }
@@ -51,6 +53,21 @@ pub(super) async fn proxy(agent: State, mut request: Request) -> Result<Response
         }
     }
     Err(failure)
+}
+
+/// As upstream, an upgraded connection is not kept half open: a backend that ignores its end would keep it for ever.
+fn closed_with_its_client(backend: impl AsyncRead + AsyncWrite + Send + 'static) -> DuplexStream {
+    let (near, far) = tokio::io::duplex(64 << 10);
+    tokio::spawn(async move {
+        let (mut from_client, mut to_client) = tokio::io::split(far);
+        let (mut from_backend, mut to_backend) = tokio::io::split(backend);
+        tokio::select! {
+            // A backend that takes no more may still have an answer to read.
+            Ok(_) = tokio::io::copy(&mut from_client, &mut to_backend) => {}
+            _ = tokio::io::copy(&mut from_backend, &mut to_client) => {}
+        }
+    });
+    near
 }
 
 /// In the order to try them in.

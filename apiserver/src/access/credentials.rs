@@ -2,6 +2,7 @@
 //!
 //! Only those two are kept. The server's own certificate is made anew at each start, so it never needs renewing.
 
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use base64::Engine;
@@ -9,7 +10,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jiff::Timestamp;
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
-    PKCS_ECDSA_P256_SHA256,
+    PKCS_ECDSA_P256_SHA256, SanType,
 };
 use ring::hmac;
 use ring::rand::{SecureRandom, SystemRandom};
@@ -145,8 +146,12 @@ impl Credentials {
         Ok(pem.into_contents().into())
     }
 
-    fn server_certificate(&self) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), CredentialsError> {
+    fn server_certificate(
+        &self,
+        cluster_ip: Ipv4Addr,
+    ) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), CredentialsError> {
         let mut server = CertificateParams::new(SERVER_NAMES.map(String::from))?;
+        server.subject_alt_names.push(SanType::IpAddress(cluster_ip.into()));
         server.distinguished_name.push(DnType::CommonName, "kicksled");
         server.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         // Python refuses a certificate without it.
@@ -159,13 +164,14 @@ impl Credentials {
     pub(crate) fn tls(
         &self,
         given: &GivenTls,
+        cluster_ip: Ipv4Addr,
         clients: Arc<dyn ClientCertVerifier>,
     ) -> Result<ServerConfig, CredentialsError> {
         let (chain, key) = match &given.server {
             Some((chain, key)) => {
                 (certificates(chain)?, PrivateKeyDer::from_pem_slice(key).map_err(|_| CredentialsError::NotPem)?)
             }
-            None => self.server_certificate()?,
+            None => self.server_certificate(cluster_ip)?,
         };
         let mut config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?

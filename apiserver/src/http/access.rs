@@ -3,18 +3,15 @@
 //! What it asks is read from the method and the path alone, before any route is chosen. So a new route is guarded without
 //! anybody remembering to, and a stranger cannot learn what exists from the difference between 403 and 404.
 
-use std::sync::atomic::Ordering;
-
 use axum::extract::Request;
 use axum::http::{HeaderMap, Method, header};
+use kicksled_model::names;
 use kicksled_model::selector::FieldSelector;
-use kicksled_model::{Object, names};
-use kicksled_store::Snapshot;
 use percent_encoding::percent_decode_str;
 
+use super::authentication::{authenticate, unauthorized};
 use super::connections::Peer;
-use super::{Params, Shared, target};
-use crate::access::token::{self, AUDIENCE};
+use super::{Params, Shared, status, target};
 use crate::access::user::AUTHENTICATED;
 use crate::access::{Attributes, Rights};
 use crate::{ApiError, User};
@@ -22,12 +19,17 @@ use crate::{ApiError, User};
 const IMPERSONATE: &str = "impersonate-";
 const UNAUTHENTICATED: &str = "system:unauthenticated";
 
-/// Puts a [`User`] who may make the request among its extensions, or refuses it.
+/// Puts a [`User`] who may make the request among its extensions, or refuses it. A few paths need no user, but even
+/// they refuse bad credentials.
 pub(super) fn admit(shared: &Shared, peer: &Peer, request: &mut Request) -> Result<(), ApiError> {
     let snapshot = &shared.api.store.snapshot();
-    let caller = caller(shared, snapshot, peer, request)?;
+    let is_public = status::is_open_to_all(request.uri().path());
+    let Some(caller) = authenticate(shared, snapshot, peer, request.headers_mut())? else {
+        let impersonates = request.headers().keys().any(|name| name.as_str().starts_with(IMPERSONATE));
+        return if is_public && !impersonates { Ok(()) } else { Err(unauthorized()) };
+    };
     let user = impersonated(request.headers(), Rights { snapshot, user: &caller })?.unwrap_or(caller);
-    if !user.is_master() {
+    if !is_public && !user.is_master() {
         authorize(Rights { snapshot, user: &user }, request)?;
     }
     // They have done their work, and must not reach a Pod through the API's proxy.
@@ -37,24 +39,6 @@ pub(super) fn admit(shared: &Shared, peer: &Peer, request: &mut Request) -> Resu
     }
     request.extensions_mut().insert(user);
     Ok(())
-}
-
-/// As upstream, a good certificate goes before the token.
-fn caller(shared: &Shared, snapshot: &Snapshot<Object>, peer: &Peer, request: &Request) -> Result<User, ApiError> {
-    let unauthorized = || ApiError::new(401, "Unauthorized", "Unauthorized");
-    let by_certificate = peer.certificate.get().and_then(|certificate| shared.certificates.user(certificate));
-    let by_token = || {
-        let found = token::identify(&shared.credentials, snapshot, bearer_token(request)?, &[AUDIENCE]);
-        found.inspect_err(|why| tracing::debug!("a token is refused: {why}")).ok().map(|(user, _)| user)
-    };
-    let user = by_certificate.or_else(by_token).ok_or_else(unauthorized)?;
-    peer.has_shown_credentials.store(true, Ordering::Relaxed);
-    Ok(user)
-}
-
-fn bearer_token(request: &Request) -> Option<&[u8]> {
-    let (scheme, token) = request.headers().get(header::AUTHORIZATION)?.as_bytes().split_at_checked("Bearer ".len())?;
-    scheme.eq_ignore_ascii_case(b"Bearer ").then(|| token.trim_ascii())
 }
 
 /// Whom the caller asks to act as, if anybody. Each part of that identity needs the verb `impersonate`.
@@ -114,7 +98,7 @@ fn account_named(user: &str) -> Option<(&str, &str)> {
 
 fn authorize(rights: Rights<'_>, request: &Request) -> Result<(), ApiError> {
     let asked = attributes_of(request);
-    // Refused its WebSocket, kubectl would POST for SPDY, which upstream then allows and kicksled does not speak.
+    // Refused its WebSocket, kubectl would POST for SPDY, which needs the verb `create` instead.
     let mut protocols =
         request.headers().get_all(header::SEC_WEBSOCKET_PROTOCOL).iter().filter_map(|it| it.to_str().ok());
     let would_post = protocols.any(|it| it.contains("v5.channel.k8s.io") || it.contains("SPDY/3.1"));

@@ -1,8 +1,8 @@
 //! From a socket to requests: accept, TLS, then HTTP/1.1 or HTTP/2 as the client chooses.
 
 use std::pin::pin;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use axum::body::Body;
@@ -20,7 +20,9 @@ use super::certificates::Shown;
 use super::connections::{Connections, Ending, Peer};
 use super::faults::Lost;
 use super::passage::Passage;
+use super::resets::{MAX_PENDING_RESETS, ReadBudget};
 use super::stall::{Streams, Timed, unless_stalled};
+use super::upgrade::Session;
 
 /// For a request's URL and headers together. It is also about what an answer's unsent chunks may come to.
 const MAX_HEAD_BYTES: u32 = 64 << 10;
@@ -94,12 +96,18 @@ async fn converse(
         peer.certificate.get_or_init(|| Shown::new(certificate.clone()));
     }
 
+    let budget = ReadBudget::new(stream.get_ref().1.alpn_protocol() == Some(b"h2"));
+    let upgraded = Arc::new(OnceLock::new());
+
     let service = service_fn(|request: Request<Incoming>| {
         peer.has_asked.store(true, Ordering::Relaxed);
-        let (passage, peer) = (passage.clone(), peer.clone());
+        let (passage, peer, upgraded) = (passage.clone(), peer.clone(), upgraded.clone());
         // Boxed, so that a connection which only waits does not hold room for it.
         Box::pin(async move {
             let response = passage.answer(&peer, request.map(Body::new)).await;
+            if let Some(session) = response.extensions().get::<Session>() {
+                upgraded.get_or_init(|| session.clone());
+            }
             // For an error, hyper closes the connection on HTTP/1.1, and resets the stream on HTTP/2.
             if response.extensions().get::<Lost>().is_some() { Err(Lost) } else { Ok(response.map(Timed)) }
         })
@@ -108,7 +116,8 @@ async fn converse(
     let buffer = MAX_HEAD_BYTES as usize;
     builder.http1().timer(TokioTimer::new()).header_read_timeout(HEADER_PATIENCE).max_buf_size(buffer);
     builder.http2().max_concurrent_streams(MAX_STREAMS).max_header_list_size(MAX_HEAD_BYTES).max_send_buf_size(buffer);
-    let mut connection = pin!(builder.serve_connection_with_upgrades(TokioIo::new(stream), service));
+    builder.http2().max_pending_accept_reset_streams(MAX_PENDING_RESETS);
+    let mut connection = pin!(builder.serve_connection_with_upgrades(TokioIo::new(budget.limit(stream)), service));
 
     let silence = async {
         tokio::time::sleep_until(deadline).await;
@@ -116,11 +125,17 @@ async fn converse(
             std::future::pending::<()>().await;
         }
     };
-    tokio::select! {
-        ended = unless_stalled(&mut connection) => return ended?,
+    let is_stopping = tokio::select! {
+        ended = unless_stalled(budget.renewed_for(&mut connection)) => ended?.map(|()| false)?,
         () = silence => return Err(format!("no request within {HEADER_PATIENCE:?}").into()),
-        _ = stopping.wait_for(|stopping| *stopping) => {}
+        _ = stopping.wait_for(|stopping| *stopping) => true,
+    };
+    if is_stopping {
+        connection.as_mut().graceful_shutdown();
+        budget.renewed_for(connection).await?;
     }
-    connection.as_mut().graceful_shutdown();
-    connection.await
+    if let Some(session) = upgraded.get() {
+        session.run().await;
+    }
+    Ok(())
 }

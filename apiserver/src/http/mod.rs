@@ -5,6 +5,7 @@
 
 mod accept;
 mod access;
+mod authentication;
 mod body;
 mod certificates;
 mod connect;
@@ -17,14 +18,17 @@ mod objects;
 mod params;
 mod passage;
 mod present;
+mod resets;
 mod reviews;
 mod served;
 mod stall;
 mod status;
 mod target;
 mod token_request;
+mod upgrade;
 mod warnings;
 mod watch;
+mod websocket;
 
 use std::sync::Arc;
 
@@ -43,6 +47,8 @@ use tokio_rustls::TlsAcceptor;
 use self::certificates::ClientCertificates;
 pub use self::params::Params;
 use self::passage::{Endless, Passage};
+pub use self::upgrade::{Upgrade, Wire, header_items};
+pub use self::websocket::{MessageType, WebSocket};
 use crate::{Api, ApiError, Credentials, CredentialsError, GivenTls};
 
 const JSON: &str = "application/json";
@@ -75,7 +81,7 @@ impl Server {
     /// One that also uses the certificates that it is given.
     pub fn with_tls(api: Api, credentials: Credentials, given: &GivenTls) -> Result<Self, CredentialsError> {
         let certificates = Arc::new(ClientCertificates(credentials.client_verifier(given)?));
-        let tls = Arc::new(credentials.tls(given, certificates.clone())?).into();
+        let tls = Arc::new(credentials.tls(given, api.registry.api_cluster_ip(), certificates.clone())?).into();
         let watches = Arc::new(tokio::sync::Semaphore::new(watch::MAX_WATCHES));
         Ok(Self {
             shared: Arc::new(Shared { api, credentials, certificates, watches, stopping: Default::default() }),

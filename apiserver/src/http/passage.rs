@@ -14,7 +14,7 @@ use tracing::Level;
 
 use super::connections::Peer;
 use super::target::Target;
-use super::{PROTOBUF, Shared, accept, access, body, objects, status};
+use super::{PROTOBUF, Shared, accept, access, body, objects};
 use crate::ApiError;
 
 pub(super) struct Passage {
@@ -47,9 +47,7 @@ impl Passage {
     }
 
     async fn route(&self, peer: &Peer, mut request: Request) -> Response {
-        if !status::is_open_to_all(request.uri().path())
-            && let Err(refusal) = access::admit(&self.shared, peer, &mut request)
-        {
+        if let Err(refusal) = access::admit(&self.shared, peer, &mut request) {
             body::discard(request.into_body());
             return refusal.into_response();
         }

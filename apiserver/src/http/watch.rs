@@ -1,4 +1,4 @@
-//! A watch as a stream of lines.
+//! A watch as a stream of lines, or of WebSocket messages that are a line each.
 //!
 //! Nothing is pushed. When the connection can take more, the stream reads the next changes from the newest snapshot
 //! and lets go of it again. So a client that stops reading holds only its place in the log.
@@ -9,7 +9,9 @@ use axum::body::Body;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::Response;
+use bytes::Bytes;
 use futures_util::future::OptionFuture;
+use futures_util::{StreamExt, stream};
 use kicksled_model::{Object, append_json};
 use kicksled_store::{Revision, Signal, Snapshot};
 use serde_json::json;
@@ -20,6 +22,7 @@ use super::params::Params;
 use super::passage::Endless;
 use super::present::{CHUNK_BYTES, Presenter, in_turn};
 use super::target::Target;
+use super::websocket::{MessageType, WebSocket};
 use super::{Shared, faults, served};
 use crate::faults::{Effect, Strike, Victim};
 use crate::registry::{Event, Watch};
@@ -39,6 +42,7 @@ pub(super) fn respond(
 ) -> Result<Response, ApiError> {
     let (selection, start) = (params.selection(target)?, params.watch()?);
     let timeout = params.number("timeoutSeconds")?.filter(|&seconds| seconds > 0).map(Duration::from_secs);
+    let websocket = WebSocket::requested(head)?;
     let too_many =
         |_| ApiError::new(429, "TooManyRequests", format!("the limit of {MAX_WATCHES} open watches is reached"));
     let permit = shared.watches.clone().try_acquire_owned().map_err(too_many)?;
@@ -46,7 +50,7 @@ pub(super) fn respond(
     let store = &shared.api.store;
     let signal = store.signal(selection.interest());
     let definition = served::DefinitionSignal::on(&shared.api, &target.kind);
-    let body = match Watch::open(&store.snapshot(), selection, start) {
+    let chunks = match Watch::open(&store.snapshot(), selection, start) {
         Ok(watch) => {
             let stream = Stream {
                 told: watch.position(),
@@ -62,20 +66,28 @@ pub(super) fn respond(
                 signal,
                 presenter,
             };
-            Body::from_stream(futures_util::stream::unfold(stream, async |mut stream| {
-                Some((in_turn(stream.next_chunk().await?).await, stream))
-            }))
+            stream::unfold(stream, async |mut stream| Some((stream.next_chunk().await?, stream))).boxed()
         }
         // Clients look for this inside the stream, not in the status line.
         Err(error) => {
             let mut out = Vec::new();
             write_error(&mut out, &error.into());
-            out.into()
+            stream::iter([out]).boxed()
         }
     };
-    let mut response = super::respond(StatusCode::OK, body);
+    let mut response = match websocket {
+        Some(mut websocket) => {
+            websocket.choose_any();
+            websocket.send_all(MessageType::Text, chunks.flat_map(|chunk| stream::iter(lines(&chunk.into()))))
+        }
+        None => super::respond(StatusCode::OK, Body::from_stream(chunks.then(in_turn))),
+    };
     response.extensions_mut().insert(Endless);
     Ok(response)
+}
+
+fn lines(chunk: &Bytes) -> Vec<Bytes> {
+    chunk.split_inclusive(|byte| *byte == b'\n').map(|line| chunk.slice_ref(line)).collect()
 }
 
 struct Stream {

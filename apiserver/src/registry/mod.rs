@@ -116,6 +116,11 @@ impl Registry {
         Self { propagates_deletion, ..self }
     }
 
+    /// The ClusterIP of the Service `kubernetes`, which is the first of the range.
+    pub(crate) fn api_cluster_ip(&self) -> std::net::Ipv4Addr {
+        (self.service_cidr.network().to_bits() | 1).into()
+    }
+
     /// It has the custom kinds only [at](Catalog::at) a snapshot.
     pub fn catalog(&self) -> &Catalog {
         &self.catalog

@@ -1,10 +1,14 @@
-//! Answers that go on: watches, and logs that are followed.
+//! Answers that go on: watches, logs that are followed, and upgraded connections.
+
+#[path = "../../cluster/streams/upgraded.rs"]
+pub(crate) mod upgraded;
 
 use http::Request;
 use http_body_util::BodyExt;
 use kube::client::Body;
 use serde_json::Value;
 
+use self::upgraded::Upgraded;
 use super::{Api, path_of};
 use crate::machine::patiently;
 
@@ -31,6 +35,14 @@ impl Api {
             patiently(self.client.send(Request::get(path_of(name)).body(Body::empty()).unwrap())).await.unwrap();
         assert_eq!(answer.status(), 200, "{name}");
         Lines { body: answer.into_body(), unread: Vec::new() }
+    }
+
+    pub(crate) async fn websocket(&self, name: &str, offers: &str) -> Result<Upgraded, u16> {
+        upgraded::websocket(&self.client, &path_of(name), offers).await
+    }
+
+    pub(crate) async fn spdy(&self, name: &str, offers: &str) -> Result<Upgraded, u16> {
+        upgraded::spdy(&self.client, &path_of(name), offers).await
     }
 
     /// Watches a Pod until it is as wanted. One that has gone is null.

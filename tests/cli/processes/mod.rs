@@ -1,6 +1,7 @@
 //! Process Pods, each a line of `sh`. A test waits on a watch, or on what the process says in its log.
 
 mod ending;
+mod exec;
 mod inputs;
 mod running;
 

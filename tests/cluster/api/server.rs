@@ -14,15 +14,15 @@ use tokio_rustls::TlsConnector;
 use crate::harness::{Call, TestCluster, each, items, name, named, text};
 
 #[tokio::test]
-async fn only_health_and_version_are_served_without_the_clusters_own_token() {
+async fn only_health_and_version_are_served_without_a_token_and_nothing_with_a_wrong_one() {
     let (cluster, other) = (TestCluster::bare().await, TestCluster::bare().await);
 
-    for auth_info in [Default::default(), other.config().auth_info] {
+    for (auth_info, code) in [(Default::default(), 200), (other.config().auth_info, 401)] {
         let mut config = cluster.config();
         config.auth_info = auth_info;
         let stranger = Client::try_from(config).unwrap();
         for path in ["/healthz", "/livez", "/readyz", "/version"] {
-            assert_eq!(Call::new(stranger.clone(), "GET", path).await.code, 200, "{path}");
+            assert_eq!(Call::new(stranger.clone(), "GET", path).await.code, code, "{path}");
         }
         for path in ["/", "/api", "/api/v1/secrets", "/openapi/v3", "/kicksled/v1/settle", "/no/such/path"] {
             assert_eq!(Call::new(stranger.clone(), "GET", path).await.refusal(), (401, "Unauthorized"), "{path}");

@@ -30,7 +30,7 @@ impl Door {
         TcpStream::connect(self.config.cluster_url.authority().unwrap().as_str()).await.unwrap()
     }
 
-    async fn tls(&self, protocol: &str) -> TlsStream<TcpStream> {
+    pub(crate) async fn tls(&self, protocol: &str) -> TlsStream<TcpStream> {
         let mut tls = self.config.rustls_client_config().unwrap();
         tls.alpn_protocols = vec![protocol.into()];
         TlsConnector::from(Arc::new(tls)).connect("127.0.0.1".try_into().unwrap(), self.tcp().await).await.unwrap()

@@ -21,6 +21,9 @@ const GO_AWAY: u32 = CONTROL | 7;
 const HEADERS: u32 = CONTROL | 8;
 const FIN: u8 = 1;
 
+/// The status in a reset of a stream that is no longer wanted.
+const CANCEL: u32 = 5;
+
 const HEAD_BYTES: usize = 8;
 const MOST_HEADER_BYTES: usize = 16 << 10;
 
@@ -39,6 +42,9 @@ pub(super) enum Frame {
         stream: u32,
         bytes: Bytes,
         is_last: bool,
+    },
+    Reset {
+        stream: u32,
     },
     SendBack(Bytes),
     Nothing,
@@ -92,7 +98,7 @@ impl Codec {
                 self.read_headers(&payload)?;
                 Frame::Data { stream, bytes: Bytes::new(), is_last }
             }
-            RESET => Frame::Data { stream: payload.try_get_u32().ok()?, bytes: Bytes::new(), is_last: true },
+            RESET => Frame::Reset { stream: payload.try_get_u32().ok()? },
             // A client's own have odd numbers, and the others are its answers.
             PING if payload.last().is_some_and(|number| number % 2 == 1) => Frame::SendBack(frame(PING, 0, &payload)),
             GO_AWAY => Frame::End,
@@ -121,6 +127,10 @@ impl Codec {
 
 pub(crate) fn data(stream: u32, bytes: &[u8], is_last: bool) -> Bytes {
     frame(stream, if is_last { FIN } else { 0 }, bytes)
+}
+
+pub(super) fn reset(stream: u32) -> Bytes {
+    frame(RESET, 0, [stream, CANCEL].map(u32::to_be_bytes).as_flattened())
 }
 
 pub(crate) fn ping() -> Bytes {

@@ -6,12 +6,15 @@ mod frames;
 
 use std::collections::BTreeMap;
 
-use bytes::Bytes;
+use kicksled_apiserver::Wire;
 use tokio::sync::mpsc;
 
 use self::frames::{Codec, Frame, Headers};
 pub(super) use self::frames::{data, ping};
-use super::channel::{Channel, Id, Input, Output};
+use super::channel::{self, Channel, Id, Inlet, Purpose, Stalled};
+
+/// Open at once on one wire. A forwarded connection takes two.
+const MAX_STREAMS: usize = 8192;
 
 pub(super) struct Stream {
     headers: Headers,
@@ -24,42 +27,57 @@ impl Stream {
     }
 }
 
-/// The streams that the client opens. The caller keeps `outgoing` for as long as it wants more.
-pub(super) fn accept(incoming: mpsc::Receiver<Bytes>, outgoing: &mpsc::Sender<Bytes>) -> mpsc::Receiver<Stream> {
+/// The streams that the client opens, and what feeds them until the wire ends or makes no sense.
+pub(super) fn accept(wire: Wire, purpose: Purpose) -> (mpsc::Receiver<Stream>, impl Future) {
     let (opened, streams) = mpsc::channel(4);
-    tokio::spawn(serve(incoming, outgoing.downgrade(), opened));
-    streams
+    (streams, feed(wire, purpose, opened))
 }
 
-/// Until the wire ends, or makes no sense.
-async fn serve(
-    mut incoming: mpsc::Receiver<Bytes>,
-    outgoing: mpsc::WeakSender<Bytes>,
-    opened: mpsc::Sender<Stream>,
-) -> Option<()> {
-    let (mut codec, mut inputs) = (Codec::new()?, BTreeMap::new());
+async fn feed(Wire { mut incoming, outgoing }: Wire, purpose: Purpose, opened: mpsc::Sender<Stream>) -> Option<()> {
+    let (mut codec, mut inlets) = (Codec::new()?, BTreeMap::<u32, Inlet>::new());
     loop {
-        match codec.next_frame() {
-            None => codec.feed(&incoming.recv().await?),
+        let answer = match codec.next_frame() {
+            None => {
+                codec.feed(&incoming.recv().await?);
+                continue;
+            }
             Some(Frame::Open { stream, headers, is_last }) => {
-                let wire = outgoing.upgrade()?;
-                wire.send(codec.reply(stream)?).await.ok()?;
-                let (sender, input) = mpsc::channel(4);
-                inputs.extend((!is_last).then_some((stream, sender)));
-                let channel = Channel { input: Input(input), output: Output { wire, id: Id::Spdy(stream) } };
-                opened.send(Stream { headers, channel }).await.ok()?;
+                inlets.retain(|_, inlet| inlet.is_in_use());
+                if inlets.len() < MAX_STREAMS
+                    && let Ok(room) = opened.reserve().await
+                {
+                    outgoing.send(codec.reply(stream)?).await.ok()?;
+                    let (mut inlet, channel) = channel::open(&outgoing, Id::Spdy(stream), purpose);
+                    if is_last {
+                        inlet.end();
+                    }
+                    inlets.insert(stream, inlet);
+                    room.send(Stream { headers, channel });
+                    continue;
+                }
+                frames::reset(stream)
             }
             Some(Frame::Data { stream, bytes, is_last }) => {
-                if let Some(input) = inputs.get(&stream).filter(|_| !bytes.is_empty()) {
-                    input.send(bytes).await.unwrap_or_default();
-                }
-                if is_last {
-                    inputs.remove(&stream);
-                }
+                let has_others = inlets.values().filter(|inlet| inlet.is_in_use()).nth(2).is_some();
+                let Some(inlet) = inlets.get_mut(&stream) else { continue };
+                let Err(Stalled) = inlet.write(&bytes, &outgoing, has_others).await else {
+                    if is_last {
+                        inlet.end();
+                    }
+                    continue;
+                };
+                inlets.remove(&stream);
+                frames::reset(stream)
             }
-            Some(Frame::SendBack(frame)) => outgoing.upgrade()?.send(frame).await.ok()?,
-            Some(Frame::Nothing) => {}
+            Some(Frame::Reset { stream }) => {
+                inlets.remove(&stream);
+                continue;
+            }
+            Some(Frame::SendBack(frame)) => frame,
+            Some(Frame::Nothing) => continue,
             Some(Frame::End) => return None,
-        }
+        };
+        // If the client has gone, what it sent before is still to be read.
+        outgoing.send(answer).await.unwrap_or_default();
     }
 }
