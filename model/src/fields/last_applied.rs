@@ -6,6 +6,7 @@
 use serde_json::Value;
 
 use super::compare::compare;
+use super::parts::Keys;
 use super::set::FieldSet;
 use super::{Manager, stated_fields};
 use crate::json;
@@ -22,7 +23,8 @@ const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 pub(super) fn handed_over(schema: Schema, live: &Value, manager: &Manager) -> FieldSet {
     let unchanged = |text: &str| {
         let last = json::parse(text.as_bytes()).ok()?.value;
-        let mut fields = stated_fields(schema, &last).ok().filter(|_| last["apiVersion"] == manager.api_version)?;
+        let mut fields =
+            stated_fields(schema, &last, Keys::Unique).ok().filter(|_| last["apiVersion"] == manager.api_version)?;
         let since = compare(schema, &last, live);
         fields.subtract(&since.written);
         fields.subtract(&since.removed);

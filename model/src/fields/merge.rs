@@ -37,6 +37,10 @@ fn merge_items(live: &[Part], config: &[Part]) -> Value {
     for item in live {
         stored.entry(&item.step).and_modify(|only| *only = None).or_insert(Some(item.value));
     }
+    // Nor can one stored item be merged into several that are stated.
+    for (_, item) in config.iter().enumerate().filter(|(at, item)| positions[&*item.step] != *at) {
+        stored.entry(&item.step).and_modify(|only| *only = None);
+    }
     let merged = |item: &Part| merge(item.schema, stored.get(&*item.step).copied().flatten(), item.value);
 
     let mut shared = (0..config.len()).filter(|&at| stored.contains_key(&*config[at].step)).peekable();

@@ -36,6 +36,7 @@ use serde_json::{Map, Value, json};
 
 use self::compare::{Changes, compare};
 use self::ledger::{Ledger, Operation, Owner};
+use self::parts::Keys;
 use self::set::FieldSet;
 use crate::schema::Schema;
 use crate::{conform, time};
@@ -108,7 +109,31 @@ pub fn apply(
     manager: &Manager<'_>,
     force: bool,
 ) -> Result<Value, ApplyError> {
-    let mut stated = stated_fields(schema, config).map_err(ApplyError::Malformed)?;
+    let stated = stated_fields(schema, config, Keys::Unique).map_err(ApplyError::Malformed)?;
+    apply_stated(schema, live, config, stated, manager, force)
+}
+
+/// The same, but takes what a create takes: list items that repeat a key, or have none. A variable that is set twice is
+/// one such. They are kept as they are written, and replace all the stored items with their key.
+pub fn apply_allowing_repeats(
+    schema: Schema<'_>,
+    live: Option<&Value>,
+    config: &Value,
+    manager: &Manager<'_>,
+    force: bool,
+) -> Result<Value, ApplyError> {
+    let stated = stated_fields(schema, config, Keys::Any).map_err(ApplyError::Malformed)?;
+    apply_stated(schema, live, config, stated, manager, force)
+}
+
+fn apply_stated(
+    schema: Schema<'_>,
+    live: Option<&Value>,
+    config: &Value,
+    mut stated: FieldSet,
+    manager: &Manager<'_>,
+    force: bool,
+) -> Result<Value, ApplyError> {
     drop_ignored(&mut stated, manager);
 
     let blank = blank(schema);
@@ -173,7 +198,7 @@ fn equal_but_for(field: &str, one: &Value, other: &Value) -> bool {
 }
 
 /// Checks a configuration, and returns the fields that it states.
-fn stated_fields(schema: Schema, config: &Value) -> Result<FieldSet, String> {
+fn stated_fields(schema: Schema, config: &Value, keys: Keys) -> Result<FieldSet, String> {
     if !config.is_object() {
         return Err("the configuration must be an object".into());
     }
@@ -184,7 +209,7 @@ fn stated_fields(schema: Schema, config: &Value) -> Result<FieldSet, String> {
     let unknown = conform(schema, &mut config.clone()).map_err(|error| error.to_string())?;
     match unknown.first() {
         Some(path) => Err(format!(".{path}: field not declared in schema")),
-        None => parts::stated(schema, config),
+        None => parts::stated(schema, config, keys),
     }
 }
 

@@ -73,10 +73,17 @@ pub(super) fn item_step(list: Schema, item: &Value) -> String {
     format!("k:{}", Value::Object(key))
 }
 
+/// What a configuration's list items must have for keys.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Keys {
+    Unique,
+    Any,
+}
+
 /// The fields that a configuration states, or the path of a list item that cannot be told from the others.
 ///
 /// A struct's field that only leads to others is not itself stated: to set one label is not to claim `labels`.
-pub(super) fn stated(schema: Schema, value: &Value) -> Result<FieldSet, String> {
+pub(super) fn stated(schema: Schema, value: &Value, keys: Keys) -> Result<FieldSet, String> {
     let mut set = FieldSet::default();
     set.is_member = !is_divisible(schema, value) || value.is_null() || value.as_object().is_some_and(Map::is_empty);
     let mut seen = HashSet::new();
@@ -86,13 +93,13 @@ pub(super) fn stated(schema: Schema, value: &Value) -> Result<FieldSet, String> 
             Some(name) => format!(".{name}{rest}"),
             None => format!("[{index}]{rest}"),
         };
-        if part.step == NO_KEY {
+        if keys == Keys::Unique && part.step == NO_KEY {
             return Err(at(": the item has none of the fields that are its list's key"));
         }
-        if value.is_array() && !seen.insert(&part.step) {
+        if keys == Keys::Unique && value.is_array() && !seen.insert(&part.step) {
             return Err(at(": duplicate entries for key: an earlier item of the list has the same one"));
         }
-        let mut child = stated(part.schema, part.value).map_err(|rest| at(&rest))?;
+        let mut child = stated(part.schema, part.value, keys).map_err(|rest| at(&rest))?;
         child.is_member |= !is_field(schema, &part.step);
         set.put(part.step.clone(), child);
     }

@@ -83,10 +83,11 @@ fn locate(text::Unreadable { before, cause }: text::Unreadable) -> ManifestError
 
 /// Each document, with the line on which it starts.
 fn split(text: &str) -> Result<Vec<(usize, Parsed)>, ManifestError> {
-    let as_yaml = || {
+    let read_yaml = |text: &str| {
         let mut reader = yaml::Reader::new(text);
         numbered(std::iter::from_fn(|| reader.document().transpose()))
     };
+    let as_yaml = || read_yaml(text).or_else(|_| read_yaml(&yaml::repair(text)));
     if !text.trim_start().starts_with('{') {
         return as_yaml();
     }
@@ -130,16 +131,17 @@ fn explain(mut error: ManifestError, text: &str) -> ManifestError {
 fn flatten(mut document: Document, line: usize, objects: &mut Vec<Document>) -> Result<(), ManifestError> {
     let refuse = |cause: String| ManifestError { place: document.place.clone(), line, column: None, cause };
     let (api_version, kind) = type_of(&document.value).map_err(refuse)?;
-    // A custom kind may be called `AllowList`, and be no List.
-    let Some(item_kind) = kind.strip_suffix("List").filter(|of| of.is_empty() || document.value.get("items").is_some())
-    else {
+    // A custom kind may be called `AllowList`, or have items, and be no List.
+    let has_items = document.value.get("items").is_some();
+    let is_nameless = document.value["metadata"]["name"].is_null();
+    let item_kind = kind.strip_suffix("List").filter(|of| of.is_empty() || has_items);
+    let Some(item_kind) = item_kind.or((has_items && is_nameless).then_some(&kind)) else {
         objects.push(document);
         return Ok(());
     };
-    // No item would carry the report, and a second `items` has silently replaced the first.
-    if let Some(path) = document.duplicates.iter().find(|path| !path.starts_with("items[")) {
-        return Err(refuse(format!("the List has {path:?} twice; is a '---' missing?")));
-    }
+    // The first item carries the report of the List's own.
+    let (of_items, mut own): (Vec<_>, Vec<_>) =
+        std::mem::take(&mut document.duplicates).into_iter().partition(|path| path.starts_with("items["));
     let items = match document.value["items"].take() {
         Value::Array(items) => items,
         Value::Null => Vec::new(),
@@ -148,14 +150,17 @@ fn flatten(mut document: Document, line: usize, objects: &mut Vec<Document>) -> 
     for (index, mut value) in items.into_iter().enumerate() {
         // The API leaves the type out of the items of a `ServiceList`.
         if let Some(fields) = value.as_object_mut().filter(|_| !item_kind.is_empty()) {
-            fields.entry("apiVersion").or_insert_with(|| api_version.as_str().into());
-            fields.entry("kind").or_insert_with(|| item_kind.into());
+            for (name, implied) in [("apiVersion", &*api_version), ("kind", item_kind)] {
+                if fields.get(name).is_none_or(|given| given.is_null() || given == "") {
+                    fields.insert(name.to_owned(), implied.into());
+                }
+            }
         }
         let mut place = document.place.clone();
         place.items.push(index + 1);
         let prefix = format!("items[{index}].");
-        let duplicates = document.duplicates.iter().filter_map(|path| Some(path.strip_prefix(&prefix)?.into()));
-        flatten(Document { place, value, duplicates: duplicates.collect() }, line, objects)?;
+        let duplicates = of_items.iter().filter_map(|path| Some(path.strip_prefix(&prefix)?.into()));
+        flatten(Document { place, value, duplicates: own.drain(..).chain(duplicates).collect() }, line, objects)?;
     }
     Ok(())
 }

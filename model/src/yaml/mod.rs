@@ -7,6 +7,7 @@
 //! An alias is a copy of its anchor, and an anchor may hold aliases, so a few lines can stand for gigabytes. Every copy
 //! is therefore weighed, and its depth checked, before it is made.
 
+mod repair;
 mod scalar;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,6 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, StrInput};
 
+pub(crate) use self::repair::repair;
 use crate::json::{MAX_DEPTH, ParseError, Parsed, Trail, too_deep};
 
 /// How much the anchors and aliases of one text may copy, in all.

@@ -85,7 +85,24 @@ items:
 fn a_duplicate_key_is_reported_with_its_item() {
     let documents = parse(b"{apiVersion: v1, kind: AList, items: [{}, {spec: {a: 1, a: 2}}]}").unwrap();
     assert_eq!([documents[0].duplicates.join(" "), documents[1].duplicates.join(" ")], ["", "spec.a"]);
-    assert_refused("{apiVersion: v1, kind: List, items: [], items: []}", "document 1, line 1", "\"items\" twice");
+    assert_eq!(parse(b"{apiVersion: v1, kind: AList, items: [], items: [{}]}").unwrap()[0].duplicates, ["items"]);
+}
+
+#[test]
+fn an_object_with_items_is_a_list_unless_it_has_a_name() {
+    let list = "{apiVersion: v1, kind: A, items: [{apiVersion: '', kind: ''}]";
+    assert_eq!(outline(&format!("{list}}}")), ["document 1, item 1: v1 A"]);
+    assert_eq!(outline(&format!("{list}, metadata: {{name: a}}}}")), ["document 1: v1 A"]);
+}
+
+#[test]
+fn what_kubectl_reads_beyond_yaml_is_read_and_the_same_characters_in_text_are_left_alone() {
+    let text = format!("{A}a: [-, é, -]\nb: &b \"[-]\"# note\n*b: |\n  [-] \"a\"# *b: c\n---# note\n{A}a: [-]\n");
+
+    let [first, second] = &values(text)[..] else { panic!("there should be two") };
+
+    assert_eq!([&first["a"], &second["a"]], [&json!(["-", "é", "-"]), &json!(["-"])]);
+    assert_eq!([&first["b"], &first["[-]"]], ["[-]", "[-] \"a\"# *b: c\n"]);
 }
 
 #[test]
