@@ -5,6 +5,7 @@ use std::time::Duration;
 use axum::extract::Path;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
+use kicksled_store::Refusal;
 use serde_json::json;
 
 use super::params::Params;
@@ -38,7 +39,9 @@ pub(super) async fn health(shared: State, uri: Uri) -> Response {
         None => (path == "readyz" || *check != "etcd") && !params.all("exclude").any(|excluded| excluded == *check),
     };
     let checks: Vec<&str> = CHECKS.into_iter().filter(is_wanted).collect();
-    match shared.api.store.failure().filter(|_| checks.contains(&"etcd")) {
+    // But only a restart mends a writer that has crashed, so that fails every check.
+    let is_reported = |failure: &&Refusal| checks.contains(&"etcd") || **failure == Refusal::WriterCrashed;
+    match shared.api.store.failure().filter(is_reported) {
         Some(failure) => (StatusCode::INTERNAL_SERVER_ERROR, format!("[-]store failed: {failure}\n")).into_response(),
         None if params.all("verbose").next().is_some() => {
             format!("[+]{} ok\n{path} check passed\n", checks.join(" ok\n[+]")).into_response()
