@@ -8,6 +8,7 @@ use axum::http::request::Parts;
 use axum::response::Response;
 use futures_util::future::{OptionFuture, join, select_all};
 use kicksled_apiserver::{ApiError, Params, Wire};
+use kicksled_model::Status;
 use rustix::fs::OFlags;
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
@@ -150,7 +151,7 @@ impl Exec {
         };
         let status = verdict(outcome);
         if self.protocol.version >= 4 {
-            error.send(status.to_string().as_bytes()).await;
+            error.send(Status(status).to_string().as_bytes()).await;
         } else if let Some(message) = status["message"].as_str() {
             error.send(message.as_bytes()).await;
         }
