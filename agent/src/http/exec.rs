@@ -68,7 +68,8 @@ pub(super) async fn exec(agent: State, path: Path, head: Parts) -> Result<Respon
         )));
     }
     let running = lock(&agent.pods).get(&entry.key).and_then(|pod| pod.place(&status.name));
-    let place = running.ok_or_else(|| ApiError::bad_request(format!("container {:?} is not running", status.name)))?;
+    let place = running
+        .ok_or_else(|| ApiError::bad_request(format!("container not found ({:?}): it is not running", status.name)))?;
     let words = Vec::from_iter(params.all("command").map(str::to_owned));
     if words.is_empty() {
         return Err(ApiError::bad_request("give a command to run"));

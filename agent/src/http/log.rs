@@ -29,7 +29,7 @@ pub(super) async fn log(agent: State, path: Path, head: Parts) -> Result<Respons
     let previous = params.flag("previous") == Some(true);
     let (waiting_for, _) = status.waiting_for();
     if previous && !status.has_ended_before() {
-        return Err(refuse("has no previous run"));
+        return Err(ApiError::bad_request(format!("previous terminated {}", refuse("not found"))));
     } else if !status.has_ever_started() {
         return Err(refuse(&format!("is waiting to start: {waiting_for}")));
     }

@@ -64,7 +64,7 @@ impl Agent {
         let pod: Pod = entry.value.view();
         if self.around.nodes.of(&entry).is_none() {
             return Err(ApiError::bad_request(match &*pod.spec.node_name {
-                "" => format!("pod {name:?} has not been scheduled"),
+                "" => format!("pod {name} does not have a host assigned"),
                 node => format!("pod {name:?} is on node {node:?}, which kicksled does not run"),
             }));
         }
@@ -74,8 +74,11 @@ impl Agent {
             _ => containers.iter().find(|status| Some(&*status.name) == wanted),
         };
         let Some(status) = status.cloned() else {
-            let names = Vec::from_iter(containers.iter().map(|status| &*status.name)).join(", ");
-            return Err(ApiError::bad_request(format!("name one of the containers of pod {name:?}: {names}")));
+            let names = Vec::from_iter(containers.iter().map(|status| &*status.name)).join(" ");
+            return Err(ApiError::bad_request(match wanted {
+                None => format!("a container name must be specified for pod {name}, choose one of: [{names}]"),
+                Some(wanted) => format!("container {wanted} is not valid for pod {name}"),
+            }));
         };
         Ok(PodContainer { is_process: pod.is_process(), entry, status })
     }
