@@ -92,13 +92,8 @@ pub enum Fate {
 impl Registry {
     /// Services get their addresses from `service_cidr`.
     pub fn new(service_cidr: Ipv4Net) -> Self {
-        Self::of(Catalog::builtin(), service_cidr)
-    }
-
-    /// The same, sharing a catalog and the custom kinds that it has compiled.
-    pub fn of(catalog: Catalog, service_cidr: Ipv4Net) -> Self {
         Self {
-            catalog,
+            catalog: Catalog::builtin(),
             service_cidr,
             gives_service_accounts: true,
             propagates_deletion: true,
