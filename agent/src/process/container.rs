@@ -125,11 +125,11 @@ impl Container<'_> {
             if status.exit_code().is_some() {
                 return status.exit_code();
             }
-            let pause = status.retry_at().and_then(|at| at.duration_since(Timestamp::now()).try_into().ok());
+            let back_off = kicksled_controllers::sleep_until(status.retry_at().unwrap_or(Timestamp::MIN));
             let (words, place) = tokio::select! {
                 biased;
                 () = self.told_to_stop() => return None,
-                prepared = async { sleep(pause.unwrap_or_default()).await; self.prepared().await } => prepared,
+                prepared = async { back_off.await; self.prepared().await } => prepared,
             };
             let (code, message) = match self.run(&words, place).await {
                 Ok(code) => (code, String::new()),
@@ -240,7 +240,11 @@ impl Container<'_> {
     /// Never returns. If a source has gone, its files stay as they were.
     async fn keep_files_fresh(&self, place: &Place) {
         let mut orders = self.pod.orders.subscribe();
-        while timeout(super::identity::RENEWAL, orders.changed()).await.unwrap_or(Ok(())).is_ok() {
+        loop {
+            tokio::select! {
+                changed = orders.changed() => if changed.is_err() { break },
+                () = kicksled_controllers::sleep_until(Timestamp::now() + super::identity::RENEWAL) => {}
+            }
             let cluster = self.pod.around.api.store.snapshot();
             if let Err(why) = self.mounts(&Sources::new(&cluster, &self.pod.entry)).make(&place.variables) {
                 tracing::debug!("the volumes of {} stay as they were: {why}", self.pod.entry.key);
