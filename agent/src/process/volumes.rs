@@ -112,8 +112,11 @@ impl Mounts<'_> {
             Ok(current) if current.starts_with(&self.pod) => Err(io::Error::other(
                 "it is within a shared volume, where another container has mounted something else",
             )),
-            // An earlier Pod has left it in a claim.
-            Ok(_) => fs::remove_file(path).and_then(|()| symlink(target, path)),
+            // An earlier Pod has left it in a claim, perhaps when the data directory was somewhere else.
+            Ok(current) if current.is_absolute() && current.iter().any(|part| part == "volumes") => {
+                fs::remove_file(path).and_then(|()| symlink(target, path))
+            }
+            Ok(_) => Err(io::Error::other("the volume has a link of its own there")),
             Err(_) => symlink(target, path),
         }
     }

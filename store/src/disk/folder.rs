@@ -55,7 +55,7 @@ impl Folder {
 
     /// It is kinder to refuse at once than to start, and fail at the first write.
     pub(super) fn check_room(&self) -> io::Result<()> {
-        let path = self.path.join("room");
+        let path = self.path.join("kicksled-space-check");
         let written = open_private(&path)?.write_all(&vec![0; LEAST_ROOM_BYTES]);
         written.and(fs::remove_file(path))
     }

@@ -236,8 +236,7 @@ fn open_database(path: &Path) -> Result<sled::Db, OpenError> {
     // A kill or a full disk can leave these half written, which later openings would take for damage. One is the
     // draft of a snapshot, and the other holds only the settings below. sled writes both again.
     for name in file_names(path)? {
-        let is_draft = is_sleds(&name) && name.extension().is_some_and(|extension| extension == "generating");
-        if is_draft || name == Path::new("conf") {
+        if name.extension().is_some_and(|extension| extension == "generating") || name == Path::new("conf") {
             fs::remove_file(path.join(name))?;
         }
     }

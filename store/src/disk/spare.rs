@@ -11,6 +11,8 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+use super::rewrite::is_sleds;
+
 pub(super) struct Spare {
     original: PathBuf,
     copy: PathBuf,
@@ -51,11 +53,12 @@ impl Drop for Spare {
     }
 }
 
-/// The plain files in a folder. One that does not exist has none.
+/// The plain files that sled has in a folder. One that does not exist has none.
 pub(super) fn file_names(folder: &Path) -> io::Result<Vec<PathBuf>> {
     if !folder.exists() {
         return Ok(Vec::new());
     }
     let entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
-    Ok(entries.iter().filter(|entry| entry.path().is_file()).map(|entry| entry.file_name().into()).collect())
+    let names = entries.iter().filter(|entry| entry.path().is_file()).map(|entry| PathBuf::from(entry.file_name()));
+    Ok(names.filter(|name| is_sleds(name)).collect())
 }

@@ -84,6 +84,29 @@ async fn a_killed_ephemeral_cluster_leaves_no_token_in_the_temporary_folder() {
 }
 
 #[tokio::test]
+async fn a_mount_within_a_claim_replaces_an_earlier_pods_link_but_not_the_users() {
+    let machine = Machine::new();
+    let up = machine.up(FLAGS).await;
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    up.create("persistentvolumeclaims", json!({"metadata": {"name": "data"}, "spec": spec})).await;
+    let mounting = |name: &str, inner: &str| {
+        let mounts = json!([{"name": "data", "mountPath": "/data"}, {"name": "inner", "mountPath": inner}]);
+        let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}, {"name": "inner"}]);
+        let main = container("main", "ln -sfn /mine data/link", json!({"volumeMounts": mounts}));
+        pod(name, "Never", main, json!({"volumes": volumes}))
+    };
+    for name in ["first", "second"] {
+        up.create("pods", mounting(name, "/data/cache")).await;
+        assert_eq!(up.finished(name).await["status"]["phase"], "Succeeded");
+    }
+
+    up.create("pods", mounting("third", "/data/link")).await;
+
+    up.api.pod_once("third", |pod| main_status(pod).to_string().contains("has a link of its own")).await;
+    up.stop().await;
+}
+
+#[tokio::test]
 async fn neither_a_hook_nor_another_container_can_keep_sigterm_from_a_process() {
     let machine = Machine::new();
     let up = machine.up(FLAGS).await;

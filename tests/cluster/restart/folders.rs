@@ -63,6 +63,7 @@ async fn what_the_user_adds_later_stays_as_it_is() {
         "pods/web/containers/main.yaml",
         "pods/0d1f3c1e-7a53-4e0a-9a39-5b1f0a6f2c11/pod.yaml",
         "volumes/taken/rows",
+        "store/room",
         "store/sled.old/db",
         "store/sled/notes.generating",
         "identity.new",
