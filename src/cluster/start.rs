@@ -1,4 +1,5 @@
 //! Starting a cluster. Whatever can be refused is tried first, so a failed start has written no object.
+//! Only a webhook can refuse later.
 
 use std::net::TcpListener;
 use std::path::PathBuf;
@@ -24,7 +25,7 @@ use super::{Builder, Cluster, Switches, parse_service_cidr};
 use crate::Error;
 use crate::error::Context;
 use crate::kubeconfig::{self, KubeconfigFile};
-use crate::manifests::{self, Manifest};
+use crate::manifests::{self, Manifest, Plan};
 
 /// A controller that cannot finish must not keep the user from the API, with which they could mend things.
 const START_PATIENCE: Duration = Duration::from_secs(10);
@@ -80,7 +81,7 @@ impl Builder {
         let registry = Registry::new(services)
             .giving_service_accounts(!self.omits_service_accounts)
             .propagating_deletion(!self.omits_deletion_finalizers);
-        let commits = manifests::plan(&registry, rehearsal, manifests)?;
+        let plan = manifests::plan(&registry, rehearsal, manifests)?;
         if let Some(making) = making {
             writer.move_to(making.finish()?);
         }
@@ -89,7 +90,7 @@ impl Builder {
         self.prepare_storage(&mut writer, &mut identity, moves, files, &folders)?;
         if self.data_dir.is_some() {
             let key = data_dir::uid_holder();
-            let made = commits.iter().find(|commit| commit.key == key).and_then(|commit| commit.value.as_ref());
+            let made = plan.commits.iter().find(|commit| commit.key == key).and_then(|commit| commit.value.as_ref());
             let holder = writer.snapshot().get(&key).map(|entry| &entry.value).or(made.map(|made| &made.value));
             holder.inspect(|holder| _ = block.reserve_for(holder.uid()));
         }
@@ -136,7 +137,7 @@ impl Builder {
             kubeconfig_file,
             url,
         };
-        let launched = launch(wiring, cluster, &api, commits).await;
+        let launched = launch(wiring, cluster, &api, plan).await;
         drop(sweep.join());
         launched
     }
@@ -213,7 +214,7 @@ async fn launch(
     wiring: Wiring,
     mut cluster: Cluster,
     api: &Api,
-    commits: Vec<Commit<Object>>,
+    Plan { commits, deferred }: Plan,
 ) -> Result<Cluster, Error> {
     // Nobody else writes yet, so these land as they were rehearsed: all, in one batch, or on a failing disk none.
     for outcome in api.store.commit_all(commits).await {
@@ -225,6 +226,7 @@ async fn launch(
     if let Err(unsettled) = api.store.settled(START_PATIENCE).await {
         tracing::warn!("{unsettled}");
     }
+    deferred.apply(&cluster.api, &cluster.explainer.dialer).await?;
     if let Some(file) = &mut cluster.kubeconfig_file {
         file.publish(&cluster.kubeconfig)?;
     }

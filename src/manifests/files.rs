@@ -68,7 +68,12 @@ pub(super) fn parse(name: &str, bytes: &[u8]) -> Result<Vec<Manifest>, String> {
     if documents.is_empty() {
         tracing::warn!("{name} holds no objects");
     }
-    let located =
-        |Document { place, value, duplicates, .. }| Manifest { place: format!("{name}, {place}"), value, duplicates };
+    let located = |Document { place, value, duplicates, .. }| Manifest {
+        place: format!("{name}, {place}"),
+        value,
+        duplicates,
+        is_from_file: true,
+        is_superseded: false,
+    };
     Ok(documents.into_iter().map(located).collect())
 }

@@ -139,6 +139,66 @@ async fn a_null_annotation_is_an_empty_one() {
     up.stop().await;
 }
 
+fn deployment(spec: &str, container: &str) -> String {
+    format!(
+        "apiVersion: apps/v1\nkind: Deployment\nmetadata: {{name: a}}\nspec: {{{spec} selector: {{matchLabels: {{a: b}}}}, \
+         template: {{metadata: {{labels: {{a: b}}}}, spec: {{containers: [{{name: main, image: none, {container}}}]}}}}}}"
+    )
+}
+
+#[tokio::test]
+async fn list_items_may_repeat_a_key_and_come_and_go_as_the_file_changes() {
+    let machine = Machine::new();
+    let (one, two) = (json!({"name": "A", "value": "1"}), json!({"name": "A", "value": "2"}));
+    let from_field =
+        json!({"name": "A", "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.name"}}});
+    let port = json!({"containerPort": 80, "protocol": "TCP"});
+    for (env, ports) in [
+        (json!([one, {"name": "B"}, two]), json!([port, port])),
+        (json!([one]), json!([port])),
+        (json!([two, from_field]), json!([port, port])),
+        (Value::Null, Value::Null),
+    ] {
+        machine.write("a.yaml", deployment("", &format!("env: {env}, ports: {ports}")));
+        let up = machine.up("--port 0 --controllers none -f a.yaml").await;
+
+        let stored = up.api.object("/apis/apps/v1/namespaces/default/deployments/a").await;
+        let container = &stored["spec"]["template"]["spec"]["containers"][0];
+        assert_eq!([&container["env"], &container["ports"]], [&env, &ports]);
+        up.stop().await;
+    }
+}
+
+#[tokio::test]
+async fn a_deployment_can_change_its_strategy() {
+    let machine = Machine::new();
+    machine.write("a.yaml", deployment("", ""));
+    machine.up("--port 0 -f a.yaml").await.stop().await;
+
+    machine.write("a.yaml", deployment("strategy: {type: Recreate},", ""));
+    let up = machine.up("-f a.yaml").await;
+
+    let stored = up.api.object("/apis/apps/v1/namespaces/default/deployments/a").await;
+    assert_eq!(stored["spec"]["strategy"], json!({"type": "Recreate"}));
+    up.stop().await;
+}
+
+#[tokio::test]
+async fn as_with_kubectl_a_null_is_left_out_and_the_last_of_two_keys_counts() {
+    let machine = Machine::new();
+    machine.write("a.yaml", config_map("a") + "unknown:\ndata: {gone: null, twice: first, twice: last}");
+    machine.write(
+        "b.json",
+        r#"{"apiVersion":"v1","kind":"Service","metadata":{"name":"b"},"spec":{"ports":[{"port":80.0}]}}"#,
+    );
+    let up = machine.up("--ephemeral --controllers none -f a.yaml -f b.json").await;
+
+    assert_eq!(up.api.object("configmaps/a").await["data"], json!({"twice": "last"}));
+    assert_eq!(up.api.object("services/b").await["spec"]["ports"][0]["port"], 80);
+    let warnings = up.stop().await.stderr;
+    assert!(warnings.contains(r#"a.yaml, document 1: duplicate fields ["data.twice"]"#), "{warnings}");
+}
+
 #[tokio::test]
 async fn a_bad_manifest_is_named_by_file_document_and_field() {
     let machine = Machine::new();
@@ -156,7 +216,6 @@ async fn a_bad_manifest_is_named_by_file_document_and_field() {
         ("Secret", "metadata: {name: a, namespace: default/b}", "metadata.namespace"),
         ("Secret", "metadata: {name: a, annotations: 5}", "metadata.annotations"),
         ("Secret", "metadata: {name: a, labels: {version: 5}}", "metadata.labels.version"),
-        ("ConfigMap", "metadata: {name: a}\ndata: {a: b, a: c}", "duplicate field \"data.a\""),
         ("ConfigMap", "metadata: {name: a}\ndata: {\"a\\nb\\e\": c}", r"data[a\nb\u{1b}]"),
         ("ConfigMap", "metadata:\n\tname: a", "line 9"),
         ("List", "items: [{apiVersion: v1, kind: Secret}]", "item 1: this Secret needs a metadata.name"),

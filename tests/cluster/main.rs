@@ -13,5 +13,6 @@ mod harness;
 mod incidents;
 mod limits;
 mod restart;
+mod streams;
 mod testing;
 mod traffic;

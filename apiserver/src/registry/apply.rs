@@ -37,7 +37,9 @@ impl<'a> Attempt<'a> {
 
         let current = if self.part() == Part::Whole { self.snapshot.get(self.key()) } else { Some(self.current()?) };
         let old = current.map(|current| self.read(current)).transpose()?;
-        let merged = fields::apply(self.kind.schema(), old.as_ref(), config, &self.manager(), force)
+        // The cluster's own applies are of manifests, which kubectl would have sent as creates or patches.
+        let apply = if self.request.user.is_some() { fields::apply } else { fields::apply_allowing_repeats };
+        let merged = apply(self.kind.schema(), old.as_ref(), config, &self.manager(), force)
             .map_err(|error| self.refuse_apply(config, error))?;
         let new = self.decode(merged).map_err(ApiError::bad_request)?;
         self.check_name(&new)?;

@@ -10,7 +10,7 @@ use kicksled_model::Object;
 use kicksled_store::{Commit, Key, Origin};
 use serde_json::{Value, json};
 
-use super::hook::{Hook, configuration};
+use super::hook::Hook;
 use super::{DEFINITIONS, WIDGETS, definition, integer, sized, widget};
 use crate::harness::{TestCluster, each, empty_api};
 
@@ -80,11 +80,9 @@ async fn a_field_of_any_name_and_text_is_served_as_it_was_sent() {
 }
 
 #[tokio::test]
-async fn manifests_are_applied_with_definitions_first_and_without_webhooks() {
-    let hook =
-        configuration("Validating", json!({"service": {"namespace": "default", "name": "hook"}}), "CREATE", "widgets");
+async fn manifests_are_applied_with_definitions_first() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, format!("{hook}\n---\n{}\n---\n{}", widget("a", json!({"size": 1})), sized())).unwrap();
+    std::fs::write(&file, format!("{}\n---\n{}", widget("a", json!({"size": 1})), sized())).unwrap();
 
     let cluster = TestCluster::of(Cluster::builder().manifests(file.path())).await;
 

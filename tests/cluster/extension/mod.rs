@@ -3,6 +3,7 @@
 
 mod definitions;
 mod hook;
+mod manifests;
 mod mutations;
 mod namesakes;
 mod removal;

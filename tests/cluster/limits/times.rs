@@ -18,6 +18,7 @@ use tokio::net::TcpListener;
 use tokio::time;
 
 use crate::harness::{Call, Door, Http1, named, patiently};
+use crate::streams::upgraded::websocket;
 
 const MAPS: &str = "/api/v1/namespaces/default/configmaps";
 
@@ -105,6 +106,8 @@ async fn an_answer_that_lies_unread_for_a_minute_is_broken_off_and_no_other() {
     let slow = http2.send_request(door.get(MAPS)).await.unwrap();
     let too_slow = http2.send_request(door.get(MAPS)).await.unwrap();
     let mut quiet = http2.send_request(door.get("/api/v1/secrets?watch=true")).await.unwrap();
+    let mut unread_socket = websocket(&client, &format!("{MAPS}?watch=true"), "").await.unwrap();
+    let mut quiet_socket = websocket(&client, "/api/v1/secrets?watch=true", "").await.unwrap();
 
     skip(40).await;
     assert!(slow.collect().await.unwrap().to_bytes().ends_with(b"]}"));
@@ -112,6 +115,12 @@ async fn an_answer_that_lies_unread_for_a_minute_is_broken_off_and_no_other() {
     skip(60).await;
     assert!(too_slow.collect().await.is_err());
     assert!(http1.rest().await.matches("ADDED").count() < 24);
+    let mut events = 0;
+    while unread_socket.receive().await.is_some() {
+        events += 1;
+    }
+    assert!(events < 24);
     Call::new(client, "POST", "/api/v1/namespaces/default/secrets").json(named("news")).await.ok();
     assert!(quiet.frame().await.unwrap().unwrap().into_data().unwrap().starts_with(br#"{"type":"ADDED""#));
+    assert_eq!(quiet_socket.event().await["type"], "ADDED");
 }
