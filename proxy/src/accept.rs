@@ -1,15 +1,16 @@
 //! Taking connections from a listener, without spinning when the process has no room for them.
 
 use std::future::poll_fn;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::net::IpAddr;
+use std::os::fd::AsFd;
 use std::task::Poll;
 
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-use crate::descriptors::{Budget, Purpose, RETRY_INTERVAL};
+use crate::descriptors::{Budget, Purpose, RETRY_INTERVAL, yield_if_short};
 
 /// The next client and its address. While descriptors are short, clients wait in the kernel's queue. `name` is the
 /// listener's, for the log.
@@ -18,6 +19,7 @@ pub(crate) async fn next(
     name: &(impl std::fmt::Display + ?Sized),
     budget: Budget,
 ) -> (TcpStream, IpAddr) {
+    yield_if_short().await;
     let mut is_failing = false;
     loop {
         let attempt =
@@ -30,8 +32,12 @@ pub(crate) async fn next(
             sleep(RETRY_INTERVAL).await;
             continue;
         };
-        // If others have used up the room since the proxy last looked, this one client is closed.
-        match accepted.and_then(|(client, from)| Ok((budget.admit(client, Purpose::Backend)?, from.ip()))) {
+        let accepted = match accepted {
+            Ok((client, from)) if budget.allows(&client, Purpose::Backend) => return (client, from.ip()),
+            Ok((client, from)) => Box::pin(renumber(client, budget)).await.map(|client| (client, from.ip())),
+            Err(error) => Err(error),
+        };
+        match accepted {
             Ok(accepted) => return accepted,
             // That client has already given up.
             Err(error) if matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::ConnectionReset) => {}
@@ -42,6 +48,16 @@ pub(crate) async fn next(
                 }
                 sleep(RETRY_INTERVAL).await;
             }
+        }
+    }
+}
+
+/// Others took the room just before this client was accepted. It waits for a lower descriptor, and its listener with it.
+async fn renumber(client: TcpStream, budget: Budget) -> io::Result<TcpStream> {
+    loop {
+        match client.as_fd().try_clone_to_owned().and_then(|copy| budget.admit(copy, Purpose::Backend)) {
+            Ok(copy) => return TcpStream::from_std(copy.into()),
+            Err(_) => sleep(RETRY_INTERVAL).await,
         }
     }
 }

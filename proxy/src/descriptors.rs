@@ -19,6 +19,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::lock;
@@ -54,10 +55,15 @@ impl Budget {
 
     /// Gives a new descriptor back, or closes it if too many are in use.
     pub(crate) fn admit<T: AsFd>(self, opened: T, purpose: Purpose) -> io::Result<T> {
-        if !self.has_room(&opened, Purpose::Listener) {
+        if self.allows(&opened, purpose) { Ok(opened) } else { Err(Errno::MFILE.into()) }
+    }
+
+    /// Whether a new descriptor may be kept.
+    pub(crate) fn allows(self, opened: &impl AsFd, purpose: Purpose) -> bool {
+        if !self.has_room(opened, Purpose::Listener) {
             IS_SHORT.store(true, Ordering::Relaxed);
         }
-        if self.has_room(&opened, purpose) { Ok(opened) } else { Err(rustix::io::Errno::MFILE.into()) }
+        self.has_room(opened, purpose)
     }
 
     /// Whether another client may be accepted from a listener.
@@ -82,6 +88,18 @@ impl Budget {
 
     fn has_room(self, descriptor: &impl AsFd, purpose: Purpose) -> bool {
         u64::from(descriptor.as_fd().as_raw_fd().unsigned_abs()) < self.0 / 16 * purpose as u64
+    }
+}
+
+/// Whether a descriptor was refused, by the [`Budget`] or by the kernel.
+pub(crate) fn is_shortage(error: &io::Error) -> bool {
+    Errno::from_io_error(error) == Some(Errno::MFILE)
+}
+
+/// Lets the clients that were just accepted dial their backends, before more are accepted and take the room for that.
+pub(crate) async fn yield_if_short() {
+    if IS_SHORT.load(Ordering::Relaxed) {
+        tokio::task::yield_now().await;
     }
 }
 

@@ -16,7 +16,7 @@ use tokio::net::{TcpSocket, TcpStream, UdpSocket};
 use tokio_util::either::Either;
 
 use self::probe::{PROBER, Witness};
-use crate::descriptors::{Budget, Purpose, RETRY_INTERVAL};
+use crate::descriptors::{Budget, Purpose, RETRY_INTERVAL, is_shortage};
 use crate::socket;
 
 /// Answers for the simulated Pods.
@@ -100,11 +100,11 @@ impl Dialer {
     pub(crate) async fn connect_within_budget(&self, backend: SocketAddr, client: IpAddr) -> io::Result<Connection> {
         let socket = async {
             loop {
-                if let Ok(socket) = self.budget.admit(socket::tcp(backend)?, Purpose::Backend) {
-                    return Ok(socket);
+                match socket::tcp(backend).and_then(|socket| self.budget.admit(socket, Purpose::Backend)) {
+                    // Boxed, so that other connections set aside no room for a timer.
+                    Err(error) if is_shortage(&error) => Box::pin(tokio::time::sleep(RETRY_INTERVAL)).await,
+                    opened => return opened,
                 }
-                // Boxed, so that other connections set aside no room for a timer.
-                Box::pin(tokio::time::sleep(RETRY_INTERVAL)).await;
             }
         };
         self.connect_from(socket, backend, client).await

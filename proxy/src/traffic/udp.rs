@@ -14,7 +14,6 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use lru::LruCache;
-use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags};
 use tokio::io::Interest;
 use tokio::net::UdpSocket;
@@ -118,7 +117,7 @@ impl Door {
             ended.extend(table.pop(&key));
             let begun = self.begin(key, forwarding);
             // This datagram is lost, but the next finds room.
-            if begun.as_ref().is_err_and(|error| Errno::from_io_error(error) == Some(Errno::MFILE)) {
+            if begun.as_ref().is_err_and(descriptors::is_shortage) {
                 ended.extend(table.pop_lru().map(|(_, flow)| flow));
             }
             table.put(key, begun?);

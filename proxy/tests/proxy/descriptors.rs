@@ -139,6 +139,43 @@ fn whatever_else_the_process_holds_the_last_quarter_is_left_free() {
 }
 
 #[test]
+fn a_client_that_took_the_last_room_waits_for_its_backend() {
+    alone(async {
+        let cluster = Cluster::start();
+        let backend = TcpListener::bind(cluster.vacancy()).await.unwrap();
+        let web = cluster.web(&[backend.local_addr().unwrap()]).await;
+        // This blocks, so the proxy cannot accept the client yet.
+        let client = std::net::TcpStream::connect(web).unwrap();
+        client.set_nonblocking(true).unwrap();
+        let mut hoard = take_all();
+        hoard.remove(0);
+        skip(Duration::from_secs(5)).await;
+        assert_eq!(free(), 0, "the client has been accepted");
+
+        drop(hoard);
+
+        backend.accept().await.unwrap().0.write_all(b"a\n").await.unwrap();
+        assert_eq!(line(&mut TcpStream::from_std(client).unwrap()).await.unwrap(), "a");
+    });
+}
+
+#[test]
+fn a_client_that_is_accepted_into_the_last_quarter_is_moved_out_and_not_lost() {
+    alone(async {
+        let cluster = Cluster::start();
+        let web = cluster.web(&[cluster.backend("a").await]).await;
+        let mut hoard = take_all();
+        hoard.retain(|file| file.as_raw_fd() < LIMIT as i32 * 3 / 4);
+        let mut client = TcpStream::connect(web).await.unwrap();
+        skip(Duration::from_secs(5)).await;
+
+        drop(hoard);
+
+        assert_eq!(line(&mut client).await.unwrap(), "a");
+    });
+}
+
+#[test]
 fn udp_flows_make_room_for_each_other_when_descriptors_are_short() {
     alone(async {
         let cluster = Cluster::start();
