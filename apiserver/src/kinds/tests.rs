@@ -76,7 +76,11 @@ fn addresses_come_from_the_upper_band_first_and_never_from_the_ends() {
     let (first, last) = given.split_at(13);
     assert_eq!(BTreeSet::from_iter(first.to_vec()), (18..=30).collect());
     assert_eq!(BTreeSet::from_iter(last.to_vec()), (2..=17).collect());
-    assert_eq!(refusal, ["the range 10.96.0.0/27 is full: delete a Service, or use a larger --service-cidr"]);
+    assert_eq!(
+        refusal,
+        ["failed to allocate a serviceIP: range is full; \
+          delete a Service, or use a larger --service-cidr than 10.96.0.0/27"]
+    );
 }
 
 #[test]
@@ -91,7 +95,8 @@ fn a_range_with_no_room_is_full_from_the_start() {
 fn an_address_outside_the_range_is_told_how_to_get_one() {
     let refusal =
         services("127.8.0.0/20").create(json!({"spec": {"clusterIP": "10.96.0.10", "ports": [{"port": 53}]}}));
-    let message = "spec.clusterIPs: Invalid value: [\"10.96.0.10\"]: is not in the valid range, 127.8.0.0/20: \
+    let message = "spec.clusterIPs: Invalid value: [\"10.96.0.10\"]: failed to allocate IP 10.96.0.10: \
+                   the provided network does not match the current range, 127.8.0.0/20; \
                    leave clusterIP out, or change --service-cidr";
     assert_eq!(refusal.unwrap_err(), [message]);
 }
@@ -109,10 +114,7 @@ fn a_service_is_not_given_a_port_that_it_pins_elsewhere() {
     assert_eq!(services.create(json!({"spec": spec})).unwrap()["spec"]["ports"][0]["nodePort"], 30_002);
 
     spec["ports"].as_array_mut().unwrap().push(json!({"name": "c", "port": 3}));
-    assert_eq!(
-        services.create(json!({"spec": spec})).unwrap_err(),
-        ["the range of node ports is full: delete a Service"]
-    );
+    assert_eq!(services.create(json!({"spec": spec})).unwrap_err(), ["failed to allocate a nodePort: range is full"]);
 }
 
 #[test]
