@@ -19,6 +19,7 @@ mod parts;
 mod step;
 mod world;
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use fastrand::Rng;
@@ -27,6 +28,7 @@ pub use checkers::{Guarantee, Violation};
 pub use parts::{Parts, Socket};
 pub use step::Step;
 use world::World;
+pub use world::controller_names;
 
 /// A history goes on until this many of its clients' writes to Services, Pods and Endpoints have landed.
 pub const WRITES: usize = 200;
@@ -44,6 +46,8 @@ pub struct Summary {
     pub power_cuts: usize,
     /// Lists and watches that compaction overtook.
     pub expired_reads: usize,
+    /// Everybody who made a change.
+    pub writers: BTreeSet<String>,
     /// Every change, a line each, if that was asked for.
     pub log: String,
 }
@@ -58,6 +62,7 @@ impl Summary {
         self.lost_races += other.lost_races;
         self.power_cuts += other.power_cuts;
         self.expired_reads += other.expired_reads;
+        self.writers.extend(other.writers.iter().cloned());
     }
 }
 

@@ -17,7 +17,7 @@ use kicksled_store::{Commit, OutOfRange, Revision, Snapshot};
 pub struct Parts {
     /// Wraps each controller.
     pub(crate) controller: fn(Arc<dyn Controller>) -> Arc<dyn Controller>,
-    pub(crate) proxy: fn(Node) -> Box<dyn Proxy>,
+    pub(crate) proxy: fn(Vec<Node>) -> Box<dyn Proxy>,
     pub(crate) next_event: fn(&mut Watch, &Snapshot<Object>) -> Result<Option<Event>, OutOfRange>,
     /// The revision that a watcher reads in an event.
     pub(crate) revision_of: fn(&Event) -> Revision,
@@ -33,7 +33,7 @@ pub struct Parts {
 impl Parts {
     pub const REAL: Self = Self {
         controller: |real| real,
-        proxy: |node| Box::new(RealProxy::new(node)),
+        proxy: |nodes| Box::new(RealProxy::new(nodes)),
         next_event: Watch::next,
         revision_of: Event::revision,
         page: |selection, snapshot, paging| selection.page(snapshot, ReadAt::AtLeast(Revision(0)), paging),
@@ -65,8 +65,8 @@ pub(crate) struct RealProxy {
 }
 
 impl RealProxy {
-    pub(crate) fn new(node: Node) -> Self {
-        Self { table: RouteTable::new(vec![node]), sockets: Sockets::new() }
+    pub(crate) fn new(nodes: Vec<Node>) -> Self {
+        Self { table: RouteTable::new(nodes), sockets: Sockets::new() }
     }
 }
 

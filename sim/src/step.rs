@@ -30,6 +30,16 @@ pub enum Step {
     },
     /// A subscriber forgets everything. Its commits stay in the queue.
     Restart(u8),
+    /// Some subscribers act this many times, so that the others fall far behind. `running` has a bit for each.
+    Rounds {
+        count: u8,
+        running: u64,
+    },
+    /// The proxy says that it cannot listen for one of the Services, or that it can again.
+    ProxyProblem {
+        service: u8,
+        is_over: bool,
+    },
     /// A reader opens a watch, so many revisions behind the newest, or else with what exists.
     Watch {
         reader: u8,
@@ -66,12 +76,14 @@ type Maker = fn(&mut Rng) -> Step;
 const WRITING: u32 = 100;
 
 /// Each other kind of step: how often it usually comes up, and how to make one.
-const KINDS: [(u32, Maker); 13] = [
+const KINDS: [(u32, Maker); 15] = [
     (80, |random| Step::Commit { skip: random.u8(..8).saturating_sub(4), take: random.u8(1..8) }),
     (300, |random| Step::Observe(random.u8(..))),
     (300, |random| Step::Plan { subscriber: random.u8(..), keys: random.u8(1..5) }),
     (10, |random| Step::Pause { subscriber: random.u8(..), steps: random.u8(..40) }),
     (7, |random| Step::Restart(random.u8(..))),
+    (8, |random| Step::Rounds { count: random.u8(1..8), running: random.u64(..) }),
+    (2, |random| Step::ProxyProblem { service: random.u8(..), is_over: random.bool() }),
     (8, |random| {
         let behind = random.bool().then(|| random.u8(..40));
         Step::Watch { reader: random.u8(..3), query: Query::random(random), behind }

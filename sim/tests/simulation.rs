@@ -1,13 +1,13 @@
 //! A few seconds of fixed seeds. `cargo run --release -p kicksled-sim` runs as many as asked.
 
+use kicksled_apiserver::DEFINITION_CONTROLLER;
 use kicksled_sim::faulty::FAULTS;
 use kicksled_sim::{Guarantee, Parts, Summary, WRITES, replay, simulate};
 
 #[test]
 fn the_real_parts_keep_every_guarantee_through_hostile_histories() {
     let mut total = Summary::default();
-    // The last leaves Endpoints waiting for a dependent in a deleted namespace, which is rare.
-    for seed in (0..8).chain([63_511]) {
+    for seed in 0..9 {
         let summary =
             simulate(Parts::REAL, seed, false).unwrap_or_else(|failure| panic!("{}", failure.shrink(Parts::REAL)));
         assert!(summary.client_writes >= WRITES);
@@ -15,6 +15,9 @@ fn the_real_parts_keep_every_guarantee_through_hostile_histories() {
     }
     // Otherwise the histories would be too gentle to show anything.
     assert!(total.lost_races > 100 && total.power_cuts > 10 && total.expired_reads > 10, "{total:?}");
+    for writer in [DEFINITION_CONTROLLER, "csrsigning", "clusterrole-aggregation", "service-warnings", "proxy-events"] {
+        assert!(total.writers.contains(writer), "{writer} has had nothing to do");
+    }
 }
 
 #[test]
@@ -36,6 +39,15 @@ fn each_known_bug_is_caught_by_its_checker() {
 
         assert!(replay(Parts::REAL, failure.seed, failure.history).is_none(), "{} is not to blame", fault.name);
     }
+}
+
+#[test]
+fn a_collector_that_reads_the_history_leaves_the_dependent_of_a_custom_object() {
+    let parts = FAULTS.iter().find(|fault| fault.name == "owners-from-history").unwrap().parts;
+
+    let failure = (0..100).find_map(|seed| simulate(parts, seed, false).err()).unwrap();
+
+    assert!(failure.violation.evidence.contains(r#"has outlived its owner "w"#), "{}", failure.violation);
 }
 
 #[test]

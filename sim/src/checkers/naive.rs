@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::ledger::Ledger;
 use crate::parts::{Socket, Sockets};
-use crate::world::{NODE_ADDRESS, NODE_NAME};
+use crate::world::NODES;
 
 /// One address at one port.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -169,13 +169,16 @@ pub(crate) fn sockets(service: &Value, targets: &BTreeSet<Target<'_>>) -> Socket
             sockets.insert(Listener { address: (ip, number as u16).into(), protocol }, socket);
         }
     };
+    // Clients of a ClusterIP or of 127.0.0.1 count as on the first node.
+    let (first, _) = NODES[0];
+    let node_addresses = || NODES.into_iter().chain([(first, Ipv4Addr::LOCALHOST)]);
     for wanted in items(&spec["ports"]) {
         let (name, protocol, _) = port(wanted);
-        let forwards = |policy: &str| {
+        let forwards = |policy: &str, node: Option<&str>| {
             let backends = |is_usable: fn(&Target) -> bool| -> BTreeSet<SocketAddr> {
-                let usable = targets
-                    .iter()
-                    .filter(|target| is_usable(target) && (spec[policy] != "Local" || target.node == NODE_NAME));
+                let usable = targets.iter().filter(|target| {
+                    is_usable(target) && (spec[policy] != "Local" || node.is_none_or(|node| target.node == node))
+                });
                 let address = |target: &Target| {
                     let (.., number) = target.port.filter(|port| (port.0, port.1) == (name, protocol))?;
                     format!("{}:{number}", target.ip).parse().ok()
@@ -187,20 +190,20 @@ pub(crate) fn sockets(service: &Value, targets: &BTreeSet<Target<'_>>) -> Socket
                 ready.unwrap_or_else(|| backends(|target| target.serving && target.terminating)).into_iter().collect(),
             )
         };
-        listen(cluster_ip, &wanted["port"], protocol, forwards("internalTrafficPolicy"));
-        for ip in [NODE_ADDRESS, Ipv4Addr::LOCALHOST] {
-            listen(ip, &wanted["nodePort"], protocol, forwards("externalTrafficPolicy"));
+        listen(cluster_ip, &wanted["port"], protocol, forwards("internalTrafficPolicy", Some(first)));
+        for (node, ip) in node_addresses() {
+            listen(ip, &wanted["nodePort"], protocol, forwards("externalTrafficPolicy", Some(node)));
         }
         for ip in items(&service["status"]["loadBalancer"]["ingress"])
             .iter()
             .filter_map(|ingress| text(&ingress["ip"]).parse().ok())
         {
-            listen(ip, &wanted["port"], protocol, forwards("externalTrafficPolicy"));
+            listen(ip, &wanted["port"], protocol, forwards("externalTrafficPolicy", None));
         }
     }
-    let local = targets.iter().filter(|target| target.ready && target.port.is_some() && target.node == NODE_NAME);
-    let count = local.map(|target| target.ip).collect::<BTreeSet<_>>().len();
-    for ip in [NODE_ADDRESS, Ipv4Addr::LOCALHOST] {
+    for (node, ip) in node_addresses() {
+        let local = targets.iter().filter(|target| target.ready && target.port.is_some() && target.node == node);
+        let count = local.map(|target| target.ip).collect::<BTreeSet<_>>().len();
         listen(ip, &spec["healthCheckNodePort"], "TCP", Socket::CountsLocalEndpoints(count));
     }
     sockets

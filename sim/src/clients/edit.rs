@@ -5,11 +5,11 @@ use fastrand::Rng;
 use kicksled_apiserver::registry::{Action, DeleteOptions, Part, Write};
 use kicksled_model::Object;
 use kicksled_model::patch::Patch;
-use kicksled_store::{Prefix, Snapshot};
+use kicksled_store::{Guard, Prefix, Snapshot};
 use serde_json::{Value, json};
 
 use super::manifests::{labels, manifest};
-use super::{Favourites, Kind, OTHER_NAMESPACE, pick};
+use super::{Favourites, Kind, OTHER_NAMESPACE, WIDGET_VERSION, pick};
 
 /// Where an edit needs an object that exists, `nth` picks one of those that do.
 #[derive(Clone, Copy, Debug)]
@@ -52,6 +52,14 @@ pub enum Edit {
         owner: (Kind, u8),
         blocks: bool,
     },
+    /// Creates a Secret that a Widget owns, as its operator would.
+    Operate {
+        widget: u8,
+    },
+    /// Approves a CertificateSigningRequest.
+    Approve {
+        nth: u8,
+    },
     /// Removes an object's finalizers.
     Release {
         kind: Kind,
@@ -64,7 +72,7 @@ impl Edit {
         use Kind::*;
         let (nth, variety) = (random.u8(..), random.u16(..));
         let policy = pick(random, &[None, None, None, Some("Background"), Some("Foreground"), Some("Orphan")]);
-        match random.u8(..116) {
+        match random.u8(..148) {
             0..18 => Self::Put { kind: Service, name: random.u8(..4), variety },
             18..34 => Self::Put { kind: Pod, name: random.u8(..8), variety },
             34..40 => Self::Put { kind: Endpoints, name: random.u8(..4), variety },
@@ -80,11 +88,31 @@ impl Edit {
                 let kind = pick(random, &[Endpoints, Endpoints, EndpointSlice, EndpointSlice, Node, Namespace]);
                 Self::Delete { kind, nth, force: false, policy }
             }
-            97..100 => Self::Release { kind: pick(random, &[Service, Pod]), nth },
+            97..100 => Self::Release { kind: pick(random, &[Service, Pod, Widget]), nth },
             100..106 => Self::Put { kind: pick(random, &favourites), name: 0, variety },
             106..108 => Self::Delete { kind: pick(random, &favourites), nth, force: false, policy },
+            108..111 => Self::Put { kind: Definition, name: 0, variety },
+            111..119 => Self::Put { kind: Widget, name: random.u8(..4), variety },
+            119..122 => {
+                Self::Delete { kind: pick(random, &[Definition, Definition, Widget]), nth, force: false, policy }
+            }
+            122..127 => Self::Operate { widget: nth },
+            127..131 => Self::Own {
+                dependent: (pick(random, &[Service, Pod, Widget]), nth),
+                owner: (Widget, random.u8(..)),
+                blocks: random.bool(),
+            },
+            131..135 => Self::Put {
+                kind: pick(random, &[ClusterRole, ClusterRole, SigningRequest]),
+                name: random.u8(..3),
+                variety,
+            },
+            135..137 => Self::Delete { kind: pick(random, &[ClusterRole, SigningRequest]), nth, force: false, policy },
+            137 => Self::Approve { nth },
+            138 => Self::Put { kind: ConfigMap, name: 0, variety },
+            139 => Self::Delete { kind: ConfigMap, nth, force: false, policy },
             _ => Self::Own {
-                dependent: (pick(random, &[Service, Pod, Pod]), nth),
+                dependent: (pick(random, &[Service, Service, Pod, Pod, Pod, Widget]), nth),
                 owner: (pick(random, &[Service, Service, Pod, Pod, Endpoints, Node]), random.u8(..)),
                 blocks: random.bool(),
             },
@@ -137,12 +165,29 @@ impl Edit {
             }
             Self::Own { dependent: (kind, nth), owner: (owner_kind, owner), blocks } => {
                 let owner = existing(owner_kind, owner)?;
-                let references = json!([{
-                    "apiVersion": "v1", "kind": format!("{owner_kind:?}"), "name": owner.key.name(),
+                let version = if owner_kind == Kind::Widget { WIDGET_VERSION } else { "v1" };
+                let reference = json!({
+                    "apiVersion": version, "kind": format!("{owner_kind:?}"), "name": owner.key.name(),
                     "uid": owner.value.uid(), "blockOwnerDeletion": blocks,
-                }]);
-                let patch = Patch::Strategic(json!({"metadata": {"ownerReferences": references}}));
-                Some(Write::new(existing(kind, nth)?.key.clone(), Action::Patch(patch)))
+                });
+                // A custom kind takes no strategic merge patch.
+                let dependent = existing(kind, nth)?;
+                let mut all = dependent.value.view::<Value>()["metadata"]["ownerReferences"].take();
+                let others = all.as_array_mut().into_iter().flatten().filter(|it| it["uid"] != reference["uid"]);
+                let references = Vec::from_iter(others.map(Value::take).chain([reference.clone()]));
+                let write = patch(kind, nth, json!({"metadata": {"ownerReferences": references}}))?;
+                Some(write.guarded(Guard::unchanged(dependent)))
+            }
+            Self::Operate { widget } => {
+                let widget = existing(Kind::Widget, widget)?;
+                let (name, uid) = (widget.key.name(), widget.value.uid());
+                let owner = json!({"apiVersion": WIDGET_VERSION, "kind": "Widget", "name": name, "uid": uid});
+                let secret = json!({"metadata": {"name": name, "ownerReferences": [owner]}});
+                Some(Write::new(widget.key.in_collection("secrets"), Action::Create(secret)))
+            }
+            Self::Approve { nth } => {
+                let approval = json!({"status": {"conditions": [{"type": "Approved", "status": "True"}]}});
+                patch(Kind::SigningRequest, nth, approval).map(|write| write.to(Part::Approval))
             }
             Self::Release { kind, nth } => patch(kind, nth, json!({"metadata": {"finalizers": null}})),
         }

@@ -4,9 +4,12 @@ use fastrand::Rng;
 use kicksled_store::Key;
 use serde_json::{Value, json};
 
-use super::{Kind, OTHER_NAMESPACE, pick, workloads};
+use super::{Kind, OTHER_NAMESPACE, WIDGET_VERSION, WIDGETS, pick, workloads};
 
 const HOLD: &str = "example.test/hold";
+
+/// The ConfigMap that some Pods mount, and so wait for.
+const SETTINGS: &str = "settings";
 
 pub(super) fn manifest(kind: Kind, number: u8, random: &mut Rng) -> (Key, Value) {
     let namespace = if number % 4 == 3 { OTHER_NAMESPACE } else { "default" };
@@ -19,6 +22,11 @@ pub(super) fn manifest(kind: Kind, number: u8, random: &mut Rng) -> (Key, Value)
             ("", format!("node-{number}"), json!({"metadata": {"labels": {"topology.kubernetes.io/zone": zone}}}))
         }
         Kind::Namespace => ("", OTHER_NAMESPACE.to_owned(), json!({})),
+        Kind::ConfigMap => (namespace, SETTINGS.to_owned(), json!({})),
+        Kind::Definition => ("", WIDGETS.to_owned(), definition()),
+        Kind::Widget => (namespace, format!("w{number}"), json!({"apiVersion": WIDGET_VERSION, "kind": "Widget"})),
+        Kind::ClusterRole => ("", format!("r{number}"), cluster_role(random)),
+        Kind::SigningRequest => ("", format!("c{number}"), signing_request(random)),
         _ => {
             let name = format!("{kind:?}").to_lowercase();
             let spec = workloads::spec(kind, &name, random);
@@ -26,7 +34,7 @@ pub(super) fn manifest(kind: Kind, number: u8, random: &mut Rng) -> (Key, Value)
         }
     };
     manifest["metadata"]["name"] = name.as_str().into();
-    if matches!(kind, Kind::Service | Kind::Pod) && random.u8(..10) == 0 {
+    if matches!(kind, Kind::Service | Kind::Pod | Kind::Widget) && random.u8(..10) == 0 {
         manifest["metadata"]["finalizers"] = json!([HOLD]);
     }
     (Key::new(kind.collection(), namespace, &name), manifest)
@@ -64,20 +72,50 @@ fn service(random: &mut Rng) -> Value {
 
 fn pod(random: &mut Rng) -> Value {
     let port = json!({"name": pick(random, &["http", "http", "web"]), "containerPort": pick(random, &[8080, 9090])});
+    let mount = (json!([{"name": "a", "configMap": {"name": SETTINGS}}]), json!([{"name": "a", "mountPath": "/a"}]));
+    let (volumes, mounts) = if random.u8(..6) == 0 { mount } else { Default::default() };
     json!({
         "metadata": {"labels": labels(random)},
         "spec": {
-            "nodeName": pick(random, &["", "", "node-0", "node-1"]),
+            "nodeName": pick(random, &["", "", "", "node-0", "node-1"]),
+            "volumes": volumes,
             "hostname": "host",
             "subdomain": pick(random, &["s0", "s1"]),
-            "containers": [{"name": "main", "image": "app", "ports": [port]}],
+            "containers": [{"name": "main", "image": "app", "ports": [port], "volumeMounts": mounts}],
         },
     })
 }
 
+fn definition() -> Value {
+    let version =
+        json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
+    let names = json!({"plural": "widgets", "kind": "Widget"});
+    json!({"spec": {"group": "example.test", "scope": "Namespaced", "names": names, "versions": [version]}})
+}
+
+/// One that has a rule of its own, or gathers those of others, which may gather in turn.
+fn cluster_role(random: &mut Rng) -> Value {
+    let mut role = json!({"metadata": {"labels": labels(random)}});
+    if random.bool() {
+        role["aggregationRule"] =
+            json!({"clusterRoleSelectors": [{"matchLabels": {"app": pick(random, &["a", "b"])}}]});
+    } else {
+        role["rules"] = json!([{"apiGroups": [""], "resources": ["pods"], "verbs": [pick(random, &["get", "list"])]}]);
+    }
+    role
+}
+
+fn signing_request(random: &mut Rng) -> Value {
+    // PEM around three zero bytes, in base64.
+    let request =
+        "LS0tLS1CRUdJTiBDRVJUSUZJQ0FURSBSRVFVRVNULS0tLS0KQUFBQQotLS0tLUVORCBDRVJUSUZJQ0FURSBSRVFVRVNULS0tLS0K";
+    let usage = pick(random, &["client auth", "client auth", "server auth"]);
+    json!({"spec": {"request": request, "signerName": "kubernetes.io/kube-apiserver-client", "usages": [usage]}})
+}
+
 fn endpoints(random: &mut Rng) -> Value {
     let mut addresses = |most: u8| -> Value {
-        let address = |_| json!({"ip": format!("127.0.9.{}", random.u8(1..5)), "nodeName": pick(random, &["kicksled", "node-0"])});
+        let address = |_| json!({"ip": format!("127.0.9.{}", random.u8(1..5)), "nodeName": pick(random, &["kicksled", "kicksled-2", "node-0"])});
         (0..most).map(address).collect()
     };
     let mut subset = json!({"addresses": addresses(2), "notReadyAddresses": addresses(1)});

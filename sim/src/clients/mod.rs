@@ -7,14 +7,20 @@ mod workloads;
 
 use fastrand::Rng;
 use kicksled_apiserver::registry::NAMESPACES;
-use kicksled_model::views::{EndpointSlice, Endpoints, Node, Pod, Service, View};
-use kicksled_model::well_known::{BUDGETS, CLAIMS, VOLUMES};
+use kicksled_model::views::{Definition, EndpointSlice, Endpoints, Node, Pod, Service, View};
+use kicksled_model::well_known::{BUDGETS, CLAIMS, CLUSTER_ROLES, VOLUMES};
 
 pub(crate) use self::edit::Edit;
 pub(crate) use self::readers::{Context, Query, Reader};
 
 /// The one that clients delete, and make again.
 pub(crate) const OTHER_NAMESPACE: &str = "other";
+
+/// The collection of the one custom kind, and so the name of its definition.
+pub(crate) const WIDGETS: &str = "widgets.example.test";
+const WIDGET_VERSION: &str = "example.test/v1";
+
+pub(crate) const SIGNING_REQUESTS: &str = "certificatesigningrequests.certificates.k8s.io";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -34,6 +40,11 @@ pub enum Kind {
     PodDisruptionBudget,
     PersistentVolumeClaim,
     PersistentVolume,
+    ConfigMap,
+    Definition,
+    Widget,
+    ClusterRole,
+    SigningRequest,
 }
 
 impl Kind {
@@ -55,6 +66,11 @@ impl Kind {
             Self::PodDisruptionBudget => BUDGETS,
             Self::PersistentVolumeClaim => CLAIMS,
             Self::PersistentVolume => VOLUMES,
+            Self::ConfigMap => "configmaps",
+            Self::Definition => Definition::COLLECTION,
+            Self::Widget => WIDGETS,
+            Self::ClusterRole => CLUSTER_ROLES,
+            Self::SigningRequest => SIGNING_REQUESTS,
         }
     }
 }

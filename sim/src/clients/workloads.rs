@@ -3,6 +3,7 @@
 //! Their Pods have the label that Services select and that clients change, so Pods are released and adopted too.
 
 use fastrand::Rng;
+use kicksled_apiserver::OPERATING_SYSTEM;
 use serde_json::{Value, json};
 
 use super::{Kind, pick};
@@ -24,7 +25,7 @@ pub(super) const KINDS: [Kind; 10] = [
 pub(super) fn spec(kind: Kind, name: &str, random: &mut Rng) -> Value {
     let labels = json!({"app": "a", "of": name});
     let container = json!({"name": "main", "image": pick(random, &["app:1", "app:2", "app:3"])});
-    let pod = json!({"containers": [container], "automountServiceAccountToken": false, "nodeSelector": {"kubernetes.io/hostname": "kicksled"}});
+    let pod = json!({"containers": [container], "automountServiceAccountToken": false, "nodeSelector": {"kubernetes.io/os": OPERATING_SYSTEM}});
     let mut spec =
         json!({"template": {"metadata": {"labels": labels}, "spec": pod}, "selector": {"matchLabels": labels}});
     let (replicas, claim) =

@@ -1,9 +1,11 @@
 //! Parts with bugs put in on purpose. No cluster is ever built from them.
 //!
 //! Five are bugs that Kubernetes has really had, a module each, and the lessons show them as a [`Shadow`]. The
-//! [others](sabotage) are there so that every checker is known to catch something.
+//! [sixth](owners_from_history) is a garbage collector that depends on the history. The [others](sabotage)
+//! are there so that every checker is known to catch something.
 
 mod address_move;
+mod owners_from_history;
 mod port_change;
 mod port_rename;
 mod recreate;
@@ -34,12 +36,13 @@ pub struct Fault {
     pub parts: Parts,
 }
 
-pub const FAULTS: [Fault; 14] = [
+pub const FAULTS: [Fault; 15] = [
     PORT_CHANGE,
     PORT_RENAME,
     RECREATE,
     REPLAY,
     ADDRESS_MOVE,
+    owners_from_history::FAULT,
     sabotage::HEAD_FROM_RECORDS,
     sabotage::NO_SYNC,
     sabotage::PAGES_FROM_THE_NEWEST,
@@ -51,7 +54,7 @@ pub const FAULTS: [Fault; 14] = [
     sabotage::REWRITES,
 ];
 
-/// The real Endpoints controller, whose plans pass through `spoil`.
+/// A real controller, whose plans pass through `spoil`.
 struct Spoilt<F> {
     real: Arc<dyn Controller>,
     spoil: F,

@@ -11,7 +11,7 @@ pub const FAULT: Fault = Fault {
     name: "port-change",
     caught_by: Guarantee::Convergent,
     parts: Parts {
-        proxy: |node| Box::new(OnlyAdds { real: RealProxy::new(node), open: Sockets::new() }),
+        proxy: |nodes| Box::new(OnlyAdds { real: RealProxy::new(nodes), open: Sockets::new() }),
         ..Parts::REAL
     },
 };

@@ -15,8 +15,8 @@ pub const FAULT: Fault = Fault {
     name: "port-rename",
     caught_by: Guarantee::Convergent,
     parts: Parts {
-        proxy: |node| {
-            Box::new(ByPortName { real: RealProxy::new(node), named: BTreeMap::new(), checks: BTreeMap::new() })
+        proxy: |nodes| {
+            Box::new(ByPortName { real: RealProxy::new(nodes), named: BTreeMap::new(), checks: BTreeMap::new() })
         },
         ..Parts::REAL
     },

@@ -32,7 +32,7 @@ impl Shadow {
     /// Starts with the cluster as it is.
     pub fn new(Fault { parts, .. }: &Fault, node: Node, cluster: Snapshot<Object>) -> Self {
         let runner = Runner::new((parts.controller)(Arc::new(kicksled_controllers::Endpoints)));
-        Self { parts: *parts, proxy: (parts.proxy)(node), runner, read: cluster.revision(), own: cluster }
+        Self { parts: *parts, proxy: (parts.proxy)(vec![node]), runner, read: cluster.revision(), own: cluster }
     }
 
     /// Reads the real log on. The proxy sees each revision of it.

@@ -9,18 +9,20 @@ mod subscribers;
 use std::collections::VecDeque;
 use std::net::Ipv4Addr;
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use fastrand::Rng;
 use ipnet::Ipv4Net;
 use jiff::{SignedDuration, Timestamp};
 use kicksled_apiserver::registry::{Action, NAMESPACES, Registry, Request, Write, decode_stored};
-use kicksled_controllers::Attempt;
+use kicksled_controllers::{Attempt, ProxyProblems};
 use kicksled_model::Object;
-use kicksled_store::{Activity, Commit, Key, Origin, Retention, Revision, Writer};
+use kicksled_store::{Activity, Commit, Hints, Key, Origin, Retention, Revision, Writer};
 use serde_json::json;
 
 use self::disk::MemoryDisk;
+pub use self::subscribers::controller_names;
 use self::subscribers::{Follower, followers, proxy};
 use crate::checkers::ledger::Ledger;
 use crate::checkers::{Checked, Guarantee, Violation, consistent, convergent, durable, ordered, quiet, unique};
@@ -28,8 +30,12 @@ use crate::clients::{Context, OTHER_NAMESPACE, Reader};
 use crate::parts::Proxy;
 use crate::{Parts, Step, Summary};
 
-pub(crate) const NODE_NAME: &str = "kicksled";
-pub(crate) const NODE_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 64, 80, 1);
+/// The cluster's own nodes, by name and address.
+pub(crate) const NODES: [(&str, Ipv4Addr); 3] = [
+    ("kicksled", Ipv4Addr::new(127, 64, 80, 1)),
+    ("kicksled-2", Ipv4Addr::new(127, 64, 80, 2)),
+    ("kicksled-3", Ipv4Addr::new(127, 64, 80, 3)),
+];
 
 /// The ranges are tiny, so that two writers often choose the same address.
 const SERVICES: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(127, 64, 0, 0), 29);
@@ -50,6 +56,7 @@ pub(crate) struct World {
     queue: VecDeque<Message>,
     followers: Vec<Follower>,
     proxy: Box<dyn Proxy>,
+    problems: Arc<ProxyProblems>,
     /// For each follower, and last for the proxy: how many more steps it ignores.
     pauses: Vec<u8>,
     readers: [Reader; 3],
@@ -77,7 +84,8 @@ impl World {
         let mut random = Rng::with_seed(seed);
         let retention = Retention { changes: random.u64(4..80), bytes: random.usize(4_000..60_000) };
         let (disk, registry) = (MemoryDisk::default(), Registry::new(SERVICES));
-        let followers = followers(&parts, &registry);
+        let problems = Arc::new(ProxyProblems::new(Hints::default()));
+        let followers = followers(&parts, &registry, &problems);
         let mut world = Self {
             writer: load(&parts, &disk, retention).expect("an empty disk loads"),
             pauses: vec![0; followers.len() + 1],
@@ -94,6 +102,7 @@ impl World {
             retention,
             disk,
             followers,
+            problems,
         };
         for name in ["default", "kube-system", OTHER_NAMESPACE] {
             world.request(Write::new(
@@ -124,6 +133,8 @@ impl World {
             }
             Step::Pause { subscriber, steps } => self.pause(subscriber, steps),
             Step::Restart(subscriber) => self.restart(self.index_of(subscriber)),
+            Step::Rounds { count, running } => (0..count).try_for_each(|_| self.round(running).map(drop))?,
+            Step::ProxyProblem { service, is_over } => self.post_problem(service, is_over),
             Step::Watch { reader, query, behind } => {
                 let from =
                     behind.map(|behind| Revision(self.writer.snapshot().revision().0.saturating_sub(behind.into())));
@@ -141,7 +152,11 @@ impl World {
             Step::PowerCut { reaches_disk } => self.cut_power(reaches_disk)?,
             Step::Settle => self.settle()?,
         }
-        Ok(())
+        // A runner contains its controller's panics.
+        match self.followers.iter().find_map(|it| Some((it.controller.name(), it.runner.first_panic()?))) {
+            Some((name, why)) => Err(Guarantee::Convergent.broken(format!("{name} has a bug: {why}"))),
+            None => Ok(()),
+        }
     }
 
     pub(crate) fn finish(self, keep_log: bool) -> Summary {
@@ -154,9 +169,10 @@ impl World {
     }
 
     fn request(&mut self, write: Write) {
-        let kind =
-            self.registry.catalog().by_collection(write.key.collection()).expect("the simulation's kinds are built in");
-        self.submit(Box::new(Request::new(kind.clone(), write, Origin::new("client"))));
+        // A custom kind may not be defined.
+        if let Some(kind) = self.registry.catalog().at(self.writer.snapshot()).by_collection(write.key.collection()) {
+            self.submit(Box::new(Request::new(kind, write, Origin::new("client"))));
+        }
     }
 
     /// Clients ask for much that is invalid, and are refused.
@@ -179,6 +195,7 @@ impl World {
 
         for record in self.disk.take_fresh() {
             ordered::record(&self.ledger, &record)?;
+            self.summary.writers.insert(record.origin.writer.to_string());
             self.ledger.push(record);
         }
         durable::shown(&self.ledger, self.writer.snapshot(), &outcomes)?;
@@ -227,14 +244,14 @@ impl World {
         durable::recovered(&self.ledger, self.writer.snapshot())?;
         self.unique.check(&self.ledger, self.writer.snapshot())?;
         self.queue.clear();
-        (self.followers, self.proxy) = (followers(&self.parts, &self.registry), proxy(&self.parts));
+        (self.followers, self.proxy) = (followers(&self.parts, &self.registry, &self.problems), proxy(&self.parts));
         (0..3).try_for_each(|reader| self.with_reader(reader, Reader::resume))
     }
 
     /// Lets everybody work until nothing is left to do, and checks the outcome.
     fn settle(&mut self) -> Checked {
         let mut rounds = 0..MOST_ROUNDS_TO_SETTLE;
-        while self.round()? {
+        while self.round(u64::MAX)? {
             if rounds.next().is_none() {
                 return quiet::never(
                     &self.ledger,
@@ -244,14 +261,15 @@ impl World {
         }
         (0..3).try_for_each(|reader| self.with_reader(reader, |reader, context| reader.read(context, usize::MAX)))?;
         convergent::check(&self.ledger, &self.proxy.sockets())?;
+        convergent::problems_are_told(&self.ledger, &self.problems)?;
         quiet::check(self.followers.iter().map(|follower| &*follower.controller), self.writer.snapshot(), self.now)
     }
 
-    /// Lets everybody act once. Says whether anybody had anything to do.
-    fn round(&mut self) -> Result<bool, Violation> {
+    /// Lets each subscriber act once, if its bit is set. Says whether any had anything to do.
+    fn round(&mut self, running: u64) -> Result<bool, Violation> {
         let mut is_busy = !self.queue.is_empty();
         self.commit(0, usize::MAX)?;
-        for index in 0..self.pauses.len() {
+        for index in (0..self.pauses.len()).filter(|index| running >> (index % 64) & 1 == 1) {
             self.observe(index)?;
             match self.followers.get(index).map(|follower| follower.runner.activity()) {
                 None | Some(Activity::Idle) => continue,

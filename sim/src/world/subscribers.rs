@@ -5,12 +5,15 @@
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use kicksled_apiserver::registry::Registry;
-use kicksled_controllers::{Controller, Node, Nodes, Runner, Settings};
+use kicksled_controllers::{
+    Controller, CsrSigning, Definitions, Node, Nodes, Problem, ProxyProblems, Runner, Settings, Signer,
+};
 use kicksled_model::Object;
-use kicksled_store::Snapshot;
+use kicksled_store::{Hints, Prefix, Snapshot};
 
-use super::{LOAD_BALANCERS, Message, NODE_ADDRESS, NODE_NAME, PODS, SERVICES, Sender, World};
+use super::{LOAD_BALANCERS, Message, NODES, PODS, SERVICES, Sender, World};
 use crate::Parts;
 use crate::checkers::{Checked, consistent, convergent};
 use crate::parts::Proxy;
@@ -81,8 +84,19 @@ impl World {
         Ok(())
     }
 
+    /// As the real proxy's driver does when a port is taken, and when it has come free.
+    pub(super) fn post_problem(&mut self, nth: u8, is_over: bool) {
+        let services = Vec::from_iter(self.writer.snapshot().under(&Prefix::collection("services")));
+        let Some(service) = usize::from(nth).checked_rem(services.len()).map(|it| &services[it].key) else { return };
+        let problem = Problem { reason: "PortInUse", message: "Its port is taken".to_owned(), address: None };
+        self.problems.post(service, Vec::from_iter((!is_over).then_some(problem)));
+        for follower in self.followers.iter_mut().filter(|it| it.controller.name() == ProxyProblems::NAME) {
+            follower.runner.mark(service.clone(), None);
+        }
+    }
+
     pub(super) fn restart(&mut self, index: usize) {
-        let Some(fresh) = followers(&self.parts, &self.registry).into_iter().nth(index) else {
+        let Some(fresh) = followers(&self.parts, &self.registry, &self.problems).into_iter().nth(index) else {
             self.proxy = proxy(&self.parts);
             return;
         };
@@ -95,11 +109,26 @@ impl World {
     }
 }
 
-pub(super) fn followers(parts: &Parts, registry: &Registry) -> Vec<Follower> {
-    let node = Node { name: NODE_NAME.to_owned(), address: NODE_ADDRESS };
-    let controllers = kicksled_controllers::all(&Settings {
+/// Gives the same certificate each time, so that one seed gives one log.
+struct FixedSigner;
+
+impl Signer for FixedSigner {
+    fn sign(&self, _: &[u8], _: [Timestamp; 2]) -> Result<String, String> {
+        Ok("-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n".to_owned())
+    }
+}
+
+/// The controllers that every history runs.
+pub fn controller_names() -> Vec<&'static str> {
+    let problems = Arc::new(ProxyProblems::new(Hints::default()));
+    followers(&Parts::REAL, &Registry::new(SERVICES), &problems).iter().map(|it| it.controller.name()).collect()
+}
+
+pub(super) fn followers(parts: &Parts, registry: &Registry, problems: &Arc<ProxyProblems>) -> Vec<Follower> {
+    let nodes = NODES.map(|(name, address)| Node { name: name.to_owned(), address });
+    let mut controllers = kicksled_controllers::all(&Settings {
         most_pods: Settings::MOST_PODS,
-        nodes: Nodes::new(vec![node], PODS),
+        nodes: Nodes::new(nodes.into(), PODS),
         gateway: SocketAddrV4::new(Ipv4Addr::LOCALHOST, 7080),
         volumes: "/volumes".into(),
         load_balancers: LOAD_BALANCERS,
@@ -108,6 +137,9 @@ pub(super) fn followers(parts: &Parts, registry: &Registry) -> Vec<Follower> {
         api: SocketAddrV4::new(Ipv4Addr::LOCALHOST, 6443),
         authority: "a certificate".to_owned(),
     });
+    controllers.push(Arc::new(Definitions(registry.catalog().clone())));
+    controllers.push(Arc::new(CsrSigning(FixedSigner)));
+    controllers.push(problems.clone());
     let follower = |controller: Arc<dyn Controller>| Follower {
         runner: Runner::new(controller.clone()),
         controller,
@@ -118,5 +150,5 @@ pub(super) fn followers(parts: &Parts, registry: &Registry) -> Vec<Follower> {
 }
 
 pub(super) fn proxy(parts: &Parts) -> Box<dyn Proxy> {
-    (parts.proxy)(kicksled_proxy::Node { name: NODE_NAME.to_owned(), address: NODE_ADDRESS })
+    (parts.proxy)(NODES.map(|(name, address)| kicksled_proxy::Node { name: name.to_owned(), address }).into())
 }

@@ -35,6 +35,17 @@ async fn only_the_controllers_that_are_on_have_an_effect() {
 }
 
 #[tokio::test]
+async fn the_simulation_runs_every_controller_that_a_cluster_does() {
+    let cluster = TestCluster::start().await;
+    let subscribers = cluster.call("GET", "/kicksled/v1/subscribers").await.ok();
+
+    // The simulation has the proxy's route table, and the agent only does I/O.
+    let mut simulated = [kicksled_sim::controller_names(), vec!["proxy", "agent"]].concat();
+    simulated.sort_unstable();
+    assert_eq!(each(&subscribers, "name"), simulated);
+}
+
+#[tokio::test]
 async fn an_unknown_controller_is_refused_with_the_names_that_exist() {
     let error = Cluster::builder().controllers("*,-nodes").start().await.err().unwrap().to_string();
 

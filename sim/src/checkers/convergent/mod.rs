@@ -1,18 +1,21 @@
 //! Once writes stop, Endpoints, slices, listeners and health checks equal what a fresh start would compute, and
 //! nothing has outlived what it belongs to.
 
+mod access;
+mod garbage;
 mod workloads;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
+use kicksled_controllers::ProxyProblems;
 use kicksled_store::Key;
 use serde_json::Value;
 
 use super::ledger::Ledger;
-use super::naive::{self, Target, has_selector, is_deleted, is_finished, is_held_by, is_waiting, items, text};
+use super::naive::{self, Target, has_selector, is_deleted, is_finished, items, text};
 use super::{Checked, Guarantee::Convergent};
 use crate::parts::Sockets;
-use crate::world::NODE_NAME;
+use crate::world::NODES;
 
 const SLICES: &str = "endpointslices.discovery.k8s.io";
 
@@ -53,7 +56,8 @@ pub(crate) fn check(ledger: &Ledger, sockets: &Sockets) -> Checked {
         differences(sockets, &wanted_sockets),
     )?;
     nothing_is_left_over(ledger)?;
-    garbage_is_collected(ledger)?;
+    garbage::check(ledger)?;
+    access::check(ledger)?;
     namespaces_are_furnished(ledger)?;
     pods_run(ledger)?;
     workloads::check(ledger)
@@ -66,6 +70,20 @@ pub(crate) fn health_checks_answer(ledger: &Ledger, sockets: &Sockets) -> Checke
         let answers = port.is_none() || sockets.keys().any(|listener| Some(listener.address.port().into()) == port);
         Convergent.requires(answers, format_args!("the health check of {key} does not answer"))
     })
+}
+
+/// Each Service that the proxy has a problem with has an Event that says so.
+pub(crate) fn problems_are_told(ledger: &Ledger, problems: &ProxyProblems) -> Checked {
+    let is_open = |key: &Key| ledger.get(&Key::new("namespaces", "", key.scope())).is_some_and(|it| !is_deleted(it));
+    for (key, service) in ledger.all("services").filter(|(key, _)| is_open(key)) {
+        for problem in problems.of(key) {
+            let mut events = ledger.all("events").map(|(_, event)| event);
+            let is_told = events
+                .any(|it| it["involvedObject"]["uid"] == service["metadata"]["uid"] && it["reason"] == problem.reason);
+            Convergent.requires(is_told, format_args!("no Event tells of the proxy's problem with {key}"))?;
+        }
+    }
+    Ok(())
 }
 
 fn nothing_is_left_over(ledger: &Ledger) -> Checked {
@@ -90,35 +108,6 @@ fn nothing_is_left_over(ledger: &Ledger) -> Checked {
     })
 }
 
-fn garbage_is_collected(ledger: &Ledger) -> Checked {
-    let objects: Vec<_> = ledger.state(ledger.head()).keys().filter_map(|key| Some((key, ledger.get(key)?))).collect();
-    let by_uid: BTreeMap<_, _> = objects.iter().map(|found| (text(&found.1["metadata"]["uid"]), *found)).collect();
-    // For each owner, the dependents that block its deletion.
-    let mut blockers: BTreeMap<&Key, Vec<&Key>> = BTreeMap::new();
-    for &(key, object) in &objects {
-        for reference in owners(object) {
-            let owner = by_uid.get(text(&reference["uid"]));
-            let owner = owner.filter(|(owner, _)| owner.scope().is_empty() || owner.scope() == key.scope());
-            let may_stay = is_deleted(object) || owner.is_some_and(|(_, owner)| !is_waiting(owner));
-            Convergent.requires(may_stay, format_args!("{key} has outlived its owner {}", reference["name"]))?;
-            if let Some((owner, _)) = owner.filter(|_| reference["blockOwnerDeletion"] == true) {
-                blockers.entry(owner).or_default().push(key);
-            }
-        }
-    }
-    // An owner may wait only for something that, in the end, is held by more than the garbage collector.
-    let mut waiting: BTreeSet<&Key> = objects.iter().filter(|found| is_waiting(found.1)).map(|found| found.0).collect();
-    while let Some(excused) = waiting
-        .iter()
-        .copied()
-        .find(|key| blockers.get(key).is_some_and(|all| all.iter().any(|it| !waiting.contains(it))))
-    {
-        waiting.remove(excused);
-    }
-    waiting.extend(objects.iter().filter(|found| is_held_by(found.1, "orphan")).map(|found| found.0));
-    Convergent.expects(format_args!("the owners that wait in vain"), BTreeSet::new(), waiting)
-}
-
 fn namespaces_are_furnished(ledger: &Ledger) -> Checked {
     let open = ledger.all("namespaces").filter(|(_, namespace)| !is_deleted(namespace)).map(|(key, _)| key.name());
     let furniture = open.flat_map(|name| {
@@ -137,8 +126,12 @@ fn pods_run(ledger: &Ledger) -> Checked {
     let mut addresses = BTreeSet::new();
     for (key, pod) in ledger.all("pods").filter(|(_, pod)| !is_finished(pod)) {
         let (node, ip) = (text(&pod["spec"]["nodeName"]), text(&pod["status"]["podIP"]));
+        let is_unstarted = node.is_empty() || pod["status"]["phase"] == "Pending";
+        if is_unstarted && !is_deleted(pod) && lacks_a_volume(ledger, key, pod) {
+            continue;
+        }
         Convergent.requires(!node.is_empty() || is_deleted(pod), format_args!("{key} is not scheduled"))?;
-        if node == NODE_NAME {
+        if NODES.iter().any(|(name, _)| node == *name) {
             Convergent.requires(
                 pod["status"]["phase"] == "Running" && !is_deleted(pod),
                 format_args!("{key} is not running"),
@@ -148,6 +141,16 @@ fn pods_run(ledger: &Ledger) -> Checked {
         }
     }
     Ok(())
+}
+
+/// Whether a Pod names a ConfigMap that is missing, or a claim that is missing, deleted or not bound.
+fn lacks_a_volume(ledger: &Ledger, key: &Key, pod: &Value) -> bool {
+    items(&pod["spec"]["volumes"]).iter().any(|volume| {
+        let find = |collection, name: &Value| Some(ledger.get(&Key::new(collection, key.scope(), name.as_str()?)));
+        let claim = find("persistentvolumeclaims", &volume["persistentVolumeClaim"]["claimName"]);
+        claim.is_some_and(|found| found.is_none_or(|it| is_deleted(it) || it["status"]["phase"] != "Bound"))
+            || find("configmaps", &volume["configMap"]["name"]) == Some(None)
+    })
 }
 
 fn service_of(key: &Key, slice: &Value) -> Key {

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::{Checked, Convergent, owners};
 use crate::checkers::ledger::Ledger;
 use crate::checkers::naive::{is_deleted, is_finished, is_ready, items, text};
+use crate::world::NODES;
 
 pub(super) fn check(ledger: &Ledger) -> Checked {
     for (key, set) in live(ledger, "replicasets.apps").chain(live(ledger, "replicationcontrollers")) {
@@ -22,7 +23,7 @@ pub(super) fn check(ledger: &Ledger) -> Checked {
         is_rolled_out(ledger, key, set, &active_pods(ledger, set), number(&set["spec"]["replicas"]))?;
     }
     for (key, set) in live(ledger, "daemonsets.apps") {
-        is_rolled_out(ledger, key, set, &active_pods(ledger, set), 1)?;
+        is_rolled_out(ledger, key, set, &active_pods(ledger, set), NODES.len() as u64)?;
     }
     for (key, job) in live(ledger, "jobs.batch") {
         let status = &job["status"];
@@ -56,12 +57,12 @@ pub(super) fn check(ledger: &Ledger) -> Checked {
 }
 
 /// A workload may be held up by a Pod or a claim that cannot go. A StatefulSet also waits for a Pod that has left it
-/// and kept its name, and a DaemonSet for a second after one has finished.
+/// and kept its name or for a claim that has lost its volume, and a DaemonSet for a second after one has finished.
 fn is_rolled_out(ledger: &Ledger, key: &Key, workload: &Value, pods: &[&Value], replicas: u64) -> Checked {
     let all = ledger.all("pods").chain(ledger.all("persistentvolumeclaims"));
     let mut related = all.filter(|(other, _)| other.scope() == key.scope() && other.name().contains(key.name()));
     let holds_up = |other: &Value| match key.collection() {
-        "statefulsets.apps" => other["metadata"]["labels"]["app"] != "a",
+        "statefulsets.apps" => other["metadata"]["labels"]["app"] != "a" || other["status"]["phase"] == "Lost",
         "daemonsets.apps" => other["status"]["phase"] == "Succeeded",
         _ => false,
     };

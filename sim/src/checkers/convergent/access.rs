@@ -1,0 +1,39 @@
+//! Once writes stop, each aggregated ClusterRole has the rules that it selects, and each approved request its verdict.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::{Checked, Convergent};
+use crate::checkers::ledger::Ledger;
+use crate::checkers::naive::items;
+use crate::clients::SIGNING_REQUESTS;
+
+const ROLES: &str = "clusterroles.rbac.authorization.k8s.io";
+
+pub(super) fn check(ledger: &Ledger) -> Checked {
+    let selector = |role: &Value| role["aggregationRule"]["clusterRoleSelectors"][0]["matchLabels"]["app"].clone();
+    let rules = |role: &Value| BTreeSet::from_iter(items(&role["rules"]).iter().map(Value::to_string));
+    let roles = Vec::from_iter(ledger.all(ROLES));
+    for (key, role) in roles.iter().filter(|(_, role)| !selector(role).is_null()) {
+        // No chain of roles is longer than their list.
+        let (mut selected, mut wanted) = (vec![selector(role)], BTreeSet::new());
+        for (_, part) in roles.iter().cycle().take(roles.len().pow(2)) {
+            match selector(part) {
+                _ if !selected.contains(&part["metadata"]["labels"]["app"]) => {}
+                Value::Null => wanted.extend(rules(part)),
+                further => selected.push(further),
+            }
+        }
+        Convergent.expects(format_args!("the rules of {key}"), wanted, rules(role))?;
+    }
+    ledger.all(SIGNING_REQUESTS).try_for_each(|(key, request)| {
+        let is = |wanted: &str| items(&request["status"]["conditions"]).iter().any(|it| it["type"] == wanted);
+        let is_sound = request["spec"]["usages"][0] == "client auth";
+        Convergent.expects(
+            format_args!("whether {key} has a certificate, and whether it has failed"),
+            (is("Approved") && is_sound, is("Approved") && !is_sound),
+            (request["status"]["certificate"].is_string(), is("Failed")),
+        )
+    })
+}
