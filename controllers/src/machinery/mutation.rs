@@ -95,7 +95,7 @@ fn rehearse(cluster: &Snapshot, commit: Commit<Object>) -> Option<Arc<Entry>> {
 /// What has become of the changes that an update asks for.
 #[derive(Default)]
 struct Changes {
-    /// Times do not count, since a controller may write a new one with each try.
+    /// The times in a status do not count, since a controller may write a new one with each try.
     is_any_kept: bool,
     /// Whether a label or an annotation stays that was to go. A webhook that adds one does no harm.
     is_addition_kept: bool,
@@ -121,7 +121,8 @@ impl Changes {
             return;
         }
         if admitted == asked {
-            self.is_any_kept |= !["Time", "Timestamp", "At"].iter().any(|end| path.ends_with(end));
+            let is_time = path.starts_with(".status.") && text(asked).parse::<Timestamp>().is_ok();
+            self.is_any_kept |= !is_time;
         } else if asked.is_null()
             && [".metadata.labels.", ".metadata.annotations."].iter().any(|it| path.starts_with(it))
         {

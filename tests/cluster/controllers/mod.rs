@@ -2,6 +2,7 @@
 
 mod endpoints;
 mod event_expiry;
+mod event_messages;
 mod garbage;
 mod ingress;
 mod inputs;

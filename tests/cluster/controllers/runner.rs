@@ -183,6 +183,36 @@ async fn a_panic_after_a_webhook_has_refused_backs_off_and_is_named_by_the_barri
     .await;
 }
 
+/// Panics once in the one call that the runner does not guard.
+struct Nameless(AtomicBool);
+
+impl Controller for Nameless {
+    fn name(&self) -> &'static str {
+        assert!(self.0.swap(true, Ordering::SeqCst), "as this test intends");
+        "nameless"
+    }
+
+    fn concerns(&self, cluster: &Snapshot<Object>, entry: &Entry<Object>) -> Vec<Key> {
+        Panicking("").concerns(cluster, entry)
+    }
+
+    fn plan(&self, cluster: &Snapshot<Object>, key: &Key, now: Timestamp) -> Plan {
+        Panicking("").plan(cluster, key, now)
+    }
+}
+
+#[tokio::test]
+async fn a_driver_that_panics_is_started_again() {
+    let api = start().await;
+    write(&api, key("configmaps", "a"), Action::Create(named("a"))).await;
+
+    let subscriber = api.store.subscribe("nameless");
+    tokio::spawn(kicksled_controllers::run(Arc::new(Nameless(false.into())), api.clone(), subscriber));
+
+    api.store.settled(Duration::from_secs(120)).await.unwrap();
+    assert!(api.store.snapshot().get(&key("secrets", "a")).is_some());
+}
+
 #[tokio::test]
 async fn asking_what_a_controller_owes_gives_its_panic_as_the_reason() {
     let api = start().await;

@@ -136,6 +136,48 @@ async fn slices_and_endpoints_that_would_be_lost_are_reported_on_their_service()
 }
 
 #[tokio::test]
+async fn claims_and_volumes_that_would_be_lost_are_not_made() {
+    for (resource, patch) in [
+        ("persistentvolumeclaims", set("/metadata/name", json!("other"))),
+        ("persistentvolumes", set("/metadata/name", json!("other"))),
+        ("persistentvolumes", set("/spec/claimRef/uid", json!("1"))),
+    ] {
+        let cluster = cluster_with("CREATE", resource, move || patch.clone()).await;
+        let (before, labels) = (cluster.head().await, json!({"app": "web"}));
+        let claim = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+        let spec = json!({
+            "selector": {"matchLabels": labels}, "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim}],
+            "template": {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "a", "image": "a"}]}},
+        });
+
+        cluster.objects("StatefulSet").create(json!({"metadata": {"name": "web"}, "spec": spec})).await;
+        cluster.settled().await;
+        assert!(cluster.head().await - before < MAX_WRITES, "{resource}");
+        let events = cluster.objects("Event").list("fieldSelector=type=Warning").await;
+        assert!(each(&events, "items.message").iter().any(|it| text(it).contains("a mutating webhook")), "{events}");
+
+        remove_webhook(&cluster).await;
+        assert_eq!(cluster.objects("StatefulSet").get("web").await["status"]["readyReplicas"], 1, "{resource}");
+    }
+}
+
+#[tokio::test]
+async fn events_that_a_webhook_renames_do_not_pile_up() {
+    let calls = AtomicUsize::new(0);
+    let rename = move || set("/metadata/name", json!(format!("web.{}", calls.fetch_add(1, Ordering::Relaxed))));
+    let cluster = cluster_with("CREATE", "events", rename).await;
+
+    // No Pod has the port that it names, so it is owed a warning.
+    let spec = json!({"selector": {"app": "web"}, "ports": [{"port": 8080, "targetPort": "missing"}]});
+    cluster.services().create(json!({"metadata": {"name": "web"}, "spec": spec})).await;
+    create(&cluster, "ReplicaSet", 1).await;
+    assert_eq!(cluster.objects("Event").names("").await, [""; 0]);
+
+    remove_webhook(&cluster).await;
+    assert!(cluster.events_about("web").await.iter().any(|event| event["source"]["component"] == "service-warnings"));
+}
+
+#[tokio::test]
 async fn an_update_that_is_undone_is_reported_though_each_try_looks_different() {
     let calls = AtomicUsize::new(0);
     let other_size = move || set("/spec/replicas", json!(calls.fetch_add(1, Ordering::Relaxed) % 2 + 1));

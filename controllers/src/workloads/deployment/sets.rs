@@ -164,7 +164,8 @@ impl<'a> Sets<'a> {
                 continue;
             }
             let (from, to) = (number(&stored["spec"]["replicas"]), set.size());
-            let message = format!("ReplicaSet {} was scaled from {from} to {to}", set.name());
+            let direction = if to > from { "up" } else { "down" };
+            let message = format!("Scaled {direction} replica set {} from {from} to {to}", set.name());
             let write = match set.entry {
                 Some(entry) => update(entry, |object| *object = set.tree),
                 None => draft.creation(REPLICA_SET.collection, set.tree),
