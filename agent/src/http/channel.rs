@@ -25,7 +25,7 @@ const CLOSE: u8 = 255;
 pub(super) const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// After this a channel that is not read is cut off, so that the others can go on.
-const STALL_TIMEOUT: Duration = Duration::from_secs(2);
+const STALL_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The same for a wire's only channel. The client may be trying to open another, which cannot be seen until then.
 const LONE_STALL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -37,6 +37,16 @@ pub(super) enum Purpose {
     Single,
     /// Each pair is a connection, and one must not hold up the others.
     Connections,
+}
+
+impl Purpose {
+    /// The most that a channel's buffer grows to.
+    fn buffer_bytes(self) -> usize {
+        match self {
+            Self::Single => 64 << 10,
+            Self::Connections => 16 << 20,
+        }
+    }
 }
 
 pub(super) struct Channel {
@@ -71,7 +81,7 @@ pub(super) struct Inlet {
 pub(super) struct Stalled;
 
 pub(super) fn open(wire: &mpsc::Sender<Bytes>, id: Id, purpose: Purpose) -> (Inlet, Channel) {
-    let (pipe, input) = tokio::io::duplex(if purpose == Purpose::Single { 64 << 10 } else { 16 << 20 });
+    let (pipe, input) = tokio::io::duplex(purpose.buffer_bytes());
     let abandoned = Arc::new(CancellationToken::new());
     let output = Output { wire: wire.clone(), id, abandoned: abandoned.clone() };
     (Inlet { pipe: Some(pipe), abandoned, purpose }, Channel { input, output })
