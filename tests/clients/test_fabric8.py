@@ -44,7 +44,8 @@ class Fabric8(OwnClusterTest):
         )
         self.apply({"apiVersion": "example.test/v1", "kind": "Sled", "metadata": {"name": "red"}})
 
-        seen = self.command(f"java -XX:TieredStopAtLevel=1 -cp {self.class_path()} {JAVA / 'Fabric8.java'}")
+        self.environment["CLASSPATH"] = self.class_path()
+        seen = self.command(f"java -XX:TieredStopAtLevel=1 -Dkubernetes.namespace=default {JAVA / 'Fabric8.java'}")
 
         self.assertEqual(
             seen.splitlines(),

@@ -10,5 +10,11 @@
       <artifactId>kubernetes-client</artifactId>
       <version>7.4.0</version>
     </dependency>
+    <!-- fabric8 needs it for uploads. -->
+    <dependency>
+      <groupId>org.apache.commons</groupId>
+      <artifactId>commons-compress</artifactId>
+      <version>1.28.0</version>
+    </dependency>
   </dependencies>
 </project>
