@@ -170,17 +170,17 @@ async fn list_items_may_repeat_a_key_and_come_and_go_as_the_file_changes() {
 }
 
 #[tokio::test]
-async fn a_deployment_can_change_its_strategy() {
+async fn a_deployment_can_change_its_strategy_and_change_it_back() {
     let machine = Machine::new();
-    machine.write("a.yaml", deployment("", ""));
-    machine.up("--port 0 -f a.yaml").await.stop().await;
+    for (spec, strategy) in [("", "RollingUpdate"), ("strategy: {type: Recreate},", "Recreate"), ("", "RollingUpdate")]
+    {
+        machine.write("a.yaml", deployment(spec, ""));
+        let up = machine.up("--port 0 --controllers none -f a.yaml").await;
 
-    machine.write("a.yaml", deployment("strategy: {type: Recreate},", ""));
-    let up = machine.up("-f a.yaml").await;
-
-    let stored = up.api.object("/apis/apps/v1/namespaces/default/deployments/a").await;
-    assert_eq!(stored["spec"]["strategy"], json!({"type": "Recreate"}));
-    up.stop().await;
+        let stored = up.api.object("/apis/apps/v1/namespaces/default/deployments/a").await;
+        assert_eq!(stored["spec"]["strategy"]["type"], strategy);
+        up.stop().await;
+    }
 }
 
 #[tokio::test]

@@ -109,12 +109,11 @@ pub fn apply(
     manager: &Manager<'_>,
     force: bool,
 ) -> Result<Value, ApplyError> {
-    let stated = stated_fields(schema, config, Keys::Unique).map_err(ApplyError::Malformed)?;
-    apply_stated(schema, live, config, stated, manager, force)
+    apply_with(schema, live, config, manager, force, Keys::Unique)
 }
 
-/// The same, but takes what a create takes: list items that repeat a key, or have none. A variable that is set twice is
-/// one such. They are kept as they are written, and replace all the stored items with their key.
+/// The same for a manifest, which may have what a create takes: list items that repeat a key, or have none, as when a
+/// variable is set twice. They are kept as they are written, and replace all the stored items with their key.
 pub fn apply_allowing_repeats(
     schema: Schema<'_>,
     live: Option<&Value>,
@@ -122,18 +121,26 @@ pub fn apply_allowing_repeats(
     manager: &Manager<'_>,
     force: bool,
 ) -> Result<Value, ApplyError> {
-    let stated = stated_fields(schema, config, Keys::Any).map_err(ApplyError::Malformed)?;
-    apply_stated(schema, live, config, stated, manager, force)
+    // What the manager set by a patch would otherwise stay for good, even once its configuration drops it.
+    let mut live = live.cloned();
+    if let Some(live) = &mut live
+        && let Some(mut ledger) = Ledger::read(live)
+    {
+        ledger.take(&Owner::new(manager, Operation::Update));
+        ledger.write(live);
+    }
+    apply_with(schema, live.as_ref(), config, manager, force, Keys::Any)
 }
 
-fn apply_stated(
+fn apply_with(
     schema: Schema<'_>,
     live: Option<&Value>,
     config: &Value,
-    mut stated: FieldSet,
     manager: &Manager<'_>,
     force: bool,
+    keys: Keys,
 ) -> Result<Value, ApplyError> {
+    let mut stated = stated_fields(schema, config, keys).map_err(ApplyError::Malformed)?;
     drop_ignored(&mut stated, manager);
 
     let blank = blank(schema);
