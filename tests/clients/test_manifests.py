@@ -9,12 +9,15 @@ from cluster import OwnClusterTest
 
 AWKWARD = """\
 apiVersion: v1
-kind: ConfigMapList
-items:
-- metadata: {name: a, annotations: {empty: }, uid: other, resourceVersion: "7"}
-  unknown:
-  data: {gone: , twice: first, twice: last, <<: {merged: "yes"}, 0x10: "tight"# note
-    }
+kind: ConfigMap
+metadata: {name: a, annotations: {empty: }, uid: other, resourceVersion: "7"}
+unknown:
+data:
+  gone:
+  twice: first
+  twice: last
+  <<: {merged: "yes"}
+  0x10: "tight"# note
 ---# note
 apiVersion: apps/v1
 kind: Deployment
