@@ -139,6 +139,47 @@ def case_certificates(c, h):
     see_all(c, h, table)
 
 
+@hooked
+def case_constraints(c, h):
+    root, leaf, table = issued(AUTHORITY), issued(NAME), {}
+    for constraint, name in [
+        ("excluded;DNS:a.example.test", "DNS:*.example.test"),
+        ("excluded;DNS:a.b.example.test", "DNS:*.example.test"),
+        ("permitted;DNS:a.example.test", "DNS:*.example.test"),
+        ("permitted;DNS:example.test", "DNS:*.example.test"),
+        ("excluded;DNS:example.test", "DNS:a.example.test."),
+        *(
+            (f"{rule};email:{it}", "email:a@b.test")
+            for rule in ("permitted", "excluded")
+            for it in ("b.test", "c@b.test")
+        ),
+        *(
+            (f"{rule};URI:{it}", "URI:spiffe://b.test/a")
+            for rule in ("permitted", "excluded")
+            for it in (".test", "c.test")
+        ),
+        ("excluded;URI:c.test", "URI:urn:a"),
+        ("permitted;email:b.test", "DNS:a"),
+        ("permitted;RID:1.2.3.4", "DNS:a"),
+    ]:
+        bound = issued(AUTHORITY, f"nameConstraints=critical,{constraint}")
+        table[f"{name} below {constraint}"] = chain(h, bound, issued(f"{NAME},{name}"))
+    for extension in [
+        "nameConstraints=permitted;RID:1.2.3.4",
+        "keyUsage=decipherOnly",
+        "subjectAltName=critical,RID:1.2.3.4",
+        "policyConstraints=requireExplicitPolicy:0",
+        "policyConstraints=critical,inhibitPolicyMapping:0",
+        "inhibitAnyPolicy=critical,0",
+    ]:
+        table[f"an intermediate with {extension}"] = chain(h, root, issued(AUTHORITY, extension), leaf)
+    table["a name that is not ASCII"] = chain(h, root, issued(f"{NAME},DNS:é"))
+    pss = issued(NAME, options="-days 2 -sigopt rsa_padding_mode:pss -sigopt rsa_pss_saltlen:digest")
+    table["RSA-PSS with 768 bits"] = chain(h, issued(AUTHORITY, key="rsa:768"), pss)
+    c.connection.close()
+    see_all(c, h, table)
+
+
 # HTTP.
 
 

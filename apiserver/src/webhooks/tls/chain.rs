@@ -6,12 +6,14 @@ use std::mem::discriminant;
 use std::net::IpAddr;
 
 use jiff::Timestamp;
+use url::Url;
 
 use super::certificate::{Certificate, Name};
 use super::signature;
 
 /// A server could send certificates that form more chains than can be tried.
 const MAX_SIGNATURE_CHECKS: usize = 100;
+const MAX_NAME_COMPARISONS: usize = 250_000;
 
 const UNKNOWN_AUTHORITY: &str = "certificate signed by unknown authority";
 
@@ -84,6 +86,8 @@ fn check_signer(parent: &Certificate<'_>, child: &Certificate<'_>, is_root: bool
         "another key has signed it, or it was signed with an insecure or unknown algorithm such as SHA-1"
     } else if !parent.is_authority && !is_root {
         return Err("certificate is not authorized to sign other certificates".to_owned());
+    } else if parent.requires_policy && !is_root {
+        return Err("an intermediate requires an explicit policy, which kicksled does not check".to_owned());
     } else {
         return Ok(());
     };
@@ -95,11 +99,16 @@ fn check_constraints(authority: &Certificate<'_>, chain: &[&Certificate<'_>]) ->
     if authority.max_path_length.is_some_and(|length| chain.len() - 1 > length) {
         return Err("too many intermediates for path length constraint".to_owned());
     }
-    for &name in chain.iter().flat_map(|certificate| &certificate.names) {
-        let covers = |constraint: &Name<'_>| is_within(name, *constraint);
-        let is_restricted = authority.permitted_names.iter().any(|it| discriminant(it) == discriminant(&name));
-        if authority.excluded_names.iter().any(covers) || is_restricted && !authority.permitted_names.iter().any(covers)
-        {
+    let Certificate { permitted_names, excluded_names, .. } = authority;
+    let names = chain.iter().flat_map(|certificate| &certificate.names);
+    if names.clone().count() * (permitted_names.len() + excluded_names.len()) > MAX_NAME_COMPARISONS {
+        return Err("too many name constraints".to_owned());
+    }
+    for &name in names {
+        let is_of_its_kind = |constraint: &&Name<'_>| discriminant(*constraint) == discriminant(&name);
+        let mut permitted = permitted_names.iter().filter(is_of_its_kind).peekable();
+        let is_permitted = permitted.peek().is_none() || permitted.any(|it| is_within(name, *it) == Some(true));
+        if !is_permitted || excluded_names.iter().filter(is_of_its_kind).any(|it| may_be_within(name, *it)) {
             let name = spell(name);
             return Err(format!("a root or intermediate certificate is not authorized to sign for this name: {name}"));
         }
@@ -107,19 +116,43 @@ fn check_constraints(authority: &Certificate<'_>, chain: &[&Certificate<'_>]) ->
     Ok(())
 }
 
-fn is_within(name: Name<'_>, constraint: Name<'_>) -> bool {
+/// A wildcard is excluded if any of the names that it stands for is.
+fn may_be_within(name: Name<'_>, constraint: Name<'_>) -> bool {
+    is_within(name, constraint) != Some(false)
+        || matches!((name, constraint), (Name::Dns(pattern), Name::Dns(host)) if stands_for(pattern, host))
+}
+
+/// `None` if the name has no domain to compare.
+fn is_within(name: Name<'_>, constraint: Name<'_>) -> Option<bool> {
     match (name, constraint) {
-        (Name::Dns(name), Name::Dns(domain)) => {
-            let name = name.to_ascii_lowercase();
-            name.strip_suffix(&domain.to_ascii_lowercase()).is_some_and(|start| {
-                start.is_empty() || start.ends_with('.') || domain.is_empty() || domain.starts_with('.')
-            })
+        (Name::Dns(name), Name::Dns(domain)) => is_in_domain(name, domain),
+        (Name::Email(address), Name::Email(mailbox)) if mailbox.contains('@') => {
+            Some(address.eq_ignore_ascii_case(mailbox))
         }
+        (Name::Email(address), Name::Email(domain)) => is_in_domain(address.rsplit_once('@')?.1, domain),
+        (Name::Uri(uri), Name::Uri(domain)) => is_in_domain(Url::parse(uri).ok()?.domain()?, domain),
         (Name::Ip(address), Name::Ip(range)) if range.len() == 2 * address.len() => {
             let (network, mask) = range.split_at(address.len());
-            (0..address.len()).all(|index| (address[index] ^ network[index]) & mask[index] == 0)
+            Some((0..address.len()).all(|index| (address[index] ^ network[index]) & mask[index] == 0))
         }
-        _ => false,
+        _ => Some(false),
+    }
+}
+
+/// A domain that begins with a dot holds only the names below it. `None` if the name has an empty label.
+fn is_in_domain(name: &str, domain: &str) -> Option<bool> {
+    let is_inside = name.split_at_checked(name.len().wrapping_sub(domain.len())).is_some_and(|(start, end)| {
+        let is_at_label = start.is_empty() || start.ends_with('.') || domain.is_empty() || domain.starts_with('.');
+        is_at_label && end.eq_ignore_ascii_case(domain)
+    });
+    (!name.split('.').any(str::is_empty)).then_some(is_inside)
+}
+
+/// A pattern's first label may be `*`.
+fn stands_for(pattern: &str, host: &str) -> bool {
+    match pattern.strip_prefix("*.") {
+        Some(parent) => host.split_once('.').is_some_and(|(_, rest)| rest.eq_ignore_ascii_case(parent)),
+        None => pattern.eq_ignore_ascii_case(host),
     }
 }
 
@@ -127,10 +160,7 @@ fn check_host(leaf: &Certificate<'_>, host: &str) -> Result<(), String> {
     let (address, host) = (host.parse::<IpAddr>().ok().map(|it| it.to_canonical()), host.trim_end_matches('.'));
     let is_match = |name: &Name<'_>| match (*name, address) {
         (Name::Ip(bytes), Some(_)) => ip(bytes) == address,
-        (Name::Dns(pattern), None) => match pattern.strip_prefix("*.") {
-            Some(parent) => host.split_once('.').is_some_and(|(_, rest)| rest.eq_ignore_ascii_case(parent)),
-            None => pattern.eq_ignore_ascii_case(host),
-        },
+        (Name::Dns(pattern), None) => stands_for(pattern, host),
         _ => false,
     };
     if leaf.names.iter().any(is_match) {
@@ -153,7 +183,7 @@ fn ip(bytes: &[u8]) -> Option<IpAddr> {
 
 fn spell(name: Name<'_>) -> String {
     match name {
-        Name::Dns(name) => name.escape_debug().to_string(),
+        Name::Dns(name) | Name::Email(name) | Name::Uri(name) => name.escape_debug().to_string(),
         Name::Ip(bytes) => ip(bytes).map_or_else(|| "a malformed address".to_owned(), |address| address.to_string()),
     }
 }

@@ -89,10 +89,12 @@ impl ServerCertVerifier for Verifier {
         _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        let leaf = Certificate::parse(leaf).ok_or(CertificateError::BadEncoding)?;
+        let parse = |der| Certificate::parse(der).ok_or(CertificateError::BadEncoding);
+        let (leaf, intermediates) =
+            (parse(leaf)?, intermediates.iter().map(|der| parse(der)).collect::<Result<Vec<_>, _>>()?);
         let now = i64::try_from(now.as_secs()).ok().and_then(|seconds| Timestamp::from_second(seconds).ok());
         let now = now.ok_or(Error::FailedToGetCurrentTime)?;
-        chain::verify(&leaf, &parse_all(intermediates), &parse_all(&self.roots), &name.to_str(), now)
+        chain::verify(&leaf, &intermediates, &parse_all(&self.roots), &name.to_str(), now)
             .map(|()| ServerCertVerified::assertion())
             .map_err(|why| CertificateError::Other(OtherError(Arc::new(std::io::Error::other(why)))).into())
     }

@@ -10,7 +10,9 @@ use hyper::body::{Bytes, Incoming};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use kube::core::DynamicObject;
 use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, CustomExtension, GeneralSubtree, IsCa, KeyPair, SanType,
+};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
@@ -139,8 +141,11 @@ async fn a_compressed_answer_is_read_up_to_the_limit() {
 
 #[tokio::test]
 async fn a_certificate_that_go_refuses_is_refused_in_its_words() {
+    fn exclude(root: &mut CertificateParams, excluded_subtrees: Vec<GeneralSubtree>) {
+        root.name_constraints = Some(rcgen::NameConstraints { permitted_subtrees: Vec::new(), excluded_subtrees });
+    }
     type Edit = fn(&mut [CertificateParams; 2]);
-    let cases: [(Edit, &str); 5] = [
+    let cases: [(Edit, &str); 9] = [
         (|[_, root]| root.is_ca = IsCa::ExplicitNoCa, "x509: certificate signed by unknown authority"),
         (|[_, root]| root.not_after = rcgen::date_time_ymd(2001, 1, 1), "x509: certificate has expired"),
         (|[leaf, _]| leaf.not_before = rcgen::date_time_ymd(2999, 1, 1), "or is not yet valid"),
@@ -148,6 +153,29 @@ async fn a_certificate_that_go_refuses_is_refused_in_its_words() {
         (
             |[leaf, _]| leaf.extended_key_usages.push(rcgen::ExtendedKeyUsagePurpose::ClientAuth),
             "incompatible key usage",
+        ),
+        (
+            |[leaf, root]| {
+                leaf.subject_alt_names.push(SanType::DnsName("*.default.svc".try_into().unwrap()));
+                exclude(root, vec![GeneralSubtree::DnsName("hook.default.svc".to_owned())]);
+            },
+            "not authorized to sign for this name: *.default.svc",
+        ),
+        (
+            |[leaf, root]| exclude(root, vec![GeneralSubtree::DirectoryName(leaf.distinguished_name.clone())]),
+            "unhandled critical extension",
+        ),
+        (
+            |[leaf, root]| {
+                leaf.subject_alt_names.extend(vec![SanType::DnsName("a".try_into().unwrap()); 600]);
+                exclude(root, vec![GeneralSubtree::DnsName("b".to_owned()); 600]);
+            },
+            "too many name constraints",
+        ),
+        // Basic constraints, a second time.
+        (
+            |[leaf, _]| leaf.custom_extensions.push(CustomExtension::from_oid_content(&[2, 5, 29, 19], vec![0x30, 0])),
+            "BadEncoding",
         ),
     ];
     for (edit, words) in cases {
