@@ -111,7 +111,7 @@ impl Exchange<'_> {
         let (pattern, page) = (self.request(payload)?, self.page().await?);
         // Preconditions may be megabytes long, and each review by a webhook holds copies of its object and its user.
         let is_heavy = matches!(pattern.write.action, Action::Delete(DeleteOptions { preconditions: Some(_), .. }))
-            || Admission::is_possible(&self.api.store.snapshot(), &pattern.kind);
+            || Admission::may_review_deletes(&self.api.registry, &self.api.store.snapshot(), &pattern.kind);
         let batch = if is_heavy { 1 } else { MAX_DELETES };
         let delete = async |key: Key| {
             let mut request = pattern.clone();

@@ -60,10 +60,19 @@ impl Admission<'_> {
             && kind.resource.group != "admissionregistration.k8s.io"
     }
 
+    /// Whether any webhook's rules name the deletion of this kind's objects, in any version.
+    pub(crate) fn may_review_deletes(registry: &Registry, snapshot: &Snapshot<Object>, kind: &Kind) -> bool {
+        let views = registry.catalog().at(snapshot).views_of(kind);
+        let mut all = [MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS].into_iter().flat_map(|it| hooks(registry, snapshot, it));
+        all.any(|hook| views.iter().any(|view| hook.names("DELETE", &view.resource, "")))
+    }
+
     /// One round. Says whether the object has changed.
     pub(crate) fn mutate(&mut self, object: &mut Value, old: &Value, asked: &mut Asked) -> Result<bool, ApiError> {
         let hooks = match asked.0.take() {
-            None => Vec::from_iter(self.hooks(MUTATING_WEBHOOKS).into_iter().map(|hook| (hook, None))),
+            None => Vec::from_iter(
+                hooks(self.registry, self.snapshot, MUTATING_WEBHOOKS).into_iter().map(|hook| (hook, None)),
+            ),
             Some(again) => again.into_iter().map(|(hook, left)| (hook, Some(left))).collect(),
         };
         let (mut has_changed, again) = (false, asked.0.insert(Vec::new()));
@@ -86,22 +95,18 @@ impl Admission<'_> {
     }
 
     pub(crate) fn validate(&mut self, object: &Value, old: &Value) -> Result<(), ApiError> {
-        let (mut hooks, mut calls) = (Vec::new(), Vec::new());
-        for hook in self.hooks(VALIDATING_WEBHOOKS) {
+        let (mut invoked, mut calls) = (Vec::new(), Vec::new());
+        for hook in hooks(self.registry, self.snapshot, VALIDATING_WEBHOOKS) {
             if let Some(Invocation { hook, call, .. }) = self.invoke(hook, object, old)? {
-                hooks.push(hook);
+                invoked.push(hook);
                 calls.push(call);
             }
         }
         let replies = self.replies.to(calls)?;
         // All are heard before any refusal counts, so that no warning is lost.
-        let verdicts = Vec::from_iter(hooks.iter().zip(replies).map(|(hook, reply)| self.verdict(hook, reply, false)));
+        let verdicts =
+            Vec::from_iter(invoked.iter().zip(replies).map(|(hook, reply)| self.verdict(hook, reply, false)));
         verdicts.into_iter().try_for_each(|verdict| verdict.map(drop))
-    }
-
-    fn hooks(&self, collection: &str) -> Vec<Arc<Hook>> {
-        let configurations = self.snapshot.under(&Prefix::collection(collection));
-        configurations.flat_map(|entry| self.registry.hooks.of(self.snapshot, entry).to_vec()).collect()
     }
 
     /// `None` if the request is not for this webhook.
@@ -229,6 +234,11 @@ impl Admission<'_> {
     fn namespace<'a>(&'a self, object: &'a Value) -> &'a str {
         if self.kind.collection() == NAMESPACES { self.name(object) } else { self.key.scope() }
     }
+}
+
+fn hooks(registry: &Registry, snapshot: &Snapshot<Object>, collection: &str) -> Vec<Arc<Hook>> {
+    let configurations = snapshot.under(&Prefix::collection(collection));
+    configurations.flat_map(|entry| registry.hooks.of(snapshot, entry).to_vec()).collect()
 }
 
 /// A webhook has given no usable answer. Its `failurePolicy` says whether the request goes on.
