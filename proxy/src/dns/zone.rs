@@ -179,7 +179,8 @@ fn reverse(snapshot: &Snapshot<Object>, octets: &[u8]) -> Result<Option<Vec<RDat
     }
 }
 
-/// The PTR records of a ClusterIP, or of an endpoint of any Service.
+/// The PTR records of a ClusterIP, or of an endpoint. Programs take the first as the host's name, so other Services
+/// count only if no headless one has the address.
 fn pointers(snapshot: &Snapshot<Object>, address: IpAddr) -> Result<Option<Vec<RData>>, ProtoError> {
     let mut names = BTreeSet::new();
     if let IpAddr::V4(address) = address
@@ -187,13 +188,18 @@ fn pointers(snapshot: &Snapshot<Object>, address: IpAddr) -> Result<Option<Vec<R
     {
         names.insert(service_name(None, key)?);
     } else {
+        let mut others = BTreeSet::new();
         for key in services_mentioning(snapshot, address) {
-            let Some(entry) = snapshot.get(&key) else { continue };
-            for member in directory::members(snapshot, &key, &entry.value.view()) {
+            let Some(service) = snapshot.get(&key).map(|entry| entry.value.view::<Service>()) else { continue };
+            let names = if service.is_headless() { &mut names } else { &mut others };
+            for member in directory::members(snapshot, &key, &service) {
                 if member.address == address {
                     names.insert(service_name(Some(&member.label), &key)?);
                 }
             }
+        }
+        if names.is_empty() {
+            names = others;
         }
     }
     Ok((!names.is_empty()).then(|| names.into_iter().map(|name| RData::PTR(PTR(name))).collect()))

@@ -214,6 +214,13 @@ async fn an_endpoint_of_a_service_with_a_cluster_ip_leads_back_to_its_name() {
 }
 
 #[tokio::test]
+async fn an_endpoint_of_two_services_has_the_name_that_the_headless_one_gives_it() {
+    let dns = Dns::with_db().await;
+    dns.cluster.apply([slice("web", &[at([127, 128, 0, 1].into(), 80)])]).await;
+    assert_eq!(dns.ask("1.0.128.127.in-addr.arpa.", RecordType::PTR).await, "NoError, db-0.db.default~");
+}
+
+#[tokio::test]
 async fn a_headless_service_has_records_for_its_ipv6_endpoints() {
     let dns = Dns::with_db().await;
     let endpoints = json!([{"addresses": ["fd00::1"], "hostname": "db-0"}, {"addresses": ["fd00::"]}]);
