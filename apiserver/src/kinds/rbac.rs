@@ -93,10 +93,8 @@ fn validate_binding(binding: Cursor, old: Option<Cursor>, scope: Scope) {
     role.at("apiGroup").one_of(&[GROUP]);
     role.at("kind").one_of(if scope == Scope::Cluster { &["ClusterRole"] } else { &["Role", "ClusterRole"] });
     role.at("name").required().is(path_segment);
-    if let Some(old) = old {
-        if !role.equals(old.at("roleRef")) {
-            role.invalid_whole("cannot change roleRef");
-        }
+    if old.is_some_and(|old| !role.equals(old.at("roleRef"))) {
+        role.invalid_whole("cannot change roleRef");
     }
     for subject in binding.at("subjects").items() {
         let name = subject.at("name").required();
