@@ -96,7 +96,7 @@ async fn outcome(client: Value) -> String {
 async fn a_webhook_written_with_kube_rs_mutates_over_either_version_of_http() {
     for protocol in ["http/1.1", "h2"] {
         let client = serve(certificates(), protocol, |stream| async {
-            let answer = hyper::service::service_fn(async |request: http::Request<Incoming>| {
+            let answer = hyper::service::service_fn(|request: http::Request<Incoming>| async move {
                 let review = request.into_body().collect().await.unwrap().to_bytes();
                 Ok::<_, Infallible>(http::Response::new(Full::new(Bytes::from(mutate(&review)))))
             });
