@@ -18,6 +18,9 @@ use kicksled_store::{Change, CommitHook, Key, Prefix};
 use super::{Folders, Policy, make, names_in, remove};
 use crate::{Entry, Snapshot, lock};
 
+/// With 16 hexadecimal digits, the name of a folder that is being removed.
+const TRASH_PREFIX: &str = ".kicksled-trash-";
+
 pub struct Reclaimer {
     folders: Folders,
     /// The Pods that have a folder from an earlier run and no processes in this one, by uid. A Pod that runs removes
@@ -33,6 +36,10 @@ impl Reclaimer {
         let mut new = Self::new(folders);
         let (trash, pods) = (new.folders.trash(), new.folders.pods());
         names_in(&trash).for_each(|name| new.remove_later(trash.join(name)));
+        for parent in [new.folders.volumes(), pods.clone()] {
+            let is_trash = |name: &String| is_numbered(name, TRASH_PREFIX);
+            names_in(&parent).filter(is_trash).for_each(|name| new.remove_later(parent.join(name)));
+        }
 
         let volumes = cluster.under(&Prefix::collection(VOLUMES)).map(|volume| volume.key.name().to_owned());
         for name in BTreeSet::from_iter(volumes.chain(new.folders.made_volumes())) {
@@ -87,11 +94,12 @@ impl Reclaimer {
 
     /// Frees the folder's name at once.
     fn discard(&mut self, folder: &Path) {
-        let trash = self.folders.trash();
-        let moved = trash.join(format!("{:016x}", fastrand::u64(..)));
-        match make(&trash).and_then(|()| fs::rename(folder, &moved)) {
-            Ok(()) => self.remove_later(moved),
-            // It may be on another file system.
+        let (trash, name) = (self.folders.trash(), format!("{TRASH_PREFIX}{:016x}", fastrand::u64(..)));
+        let move_to = |path: PathBuf| fs::rename(folder, &path).map(|()| path);
+        // One that is read-only, or on another file system, can still be renamed where it is.
+        let moved = make(&trash).and_then(|()| move_to(trash.join(&name)));
+        match moved.or_else(|_| move_to(folder.with_file_name(&name))) {
+            Ok(moved) => self.remove_later(moved),
             Err(_) => remove(folder),
         }
     }
@@ -197,9 +205,12 @@ fn policy(volume: &Object) -> Policy {
 
 /// Whether it has both the name and the layout of the folder of a Pod or a swap.
 fn is_pod_folder(pods: &Path, name: &str) -> bool {
-    let is_swap = name.strip_prefix("swap-").is_some_and(|number| number.len() == 16 && is_hexadecimal(number));
     let folder = pods.join(name);
-    (is_uid(name) || is_swap) && !folder.is_symlink() && folder.join("containers").is_dir()
+    (is_uid(name) || is_numbered(name, "swap-")) && !folder.is_symlink() && folder.join("containers").is_dir()
+}
+
+fn is_numbered(name: &str, prefix: &str) -> bool {
+    name.strip_prefix(prefix).is_some_and(|number| number.len() == 16 && is_hexadecimal(number))
 }
 
 fn is_uid(text: &str) -> bool {

@@ -84,7 +84,13 @@ impl Drop for TemporaryFolder {
 
 /// Its input ends when this process does. It has a group of its own, so that a signal to this one's spares it.
 fn start_remover(path: &Path) -> io::Result<Child> {
+    // Folders may be read-only, and a process that has not been killed yet may still add files.
+    const SCRIPT: &str = r#"read -r line
+        for attempt in 1 2 3; do
+            command -p rm -rf -- "$FOLDER" && exit
+            command -p find "$FOLDER" -type d ! -perm -700 -exec /bin/sh -c 'command -p chmod u+rwx "$0"' {} ';'
+        done"#;
     let mut shell = Command::new("/bin/sh");
-    shell.args(["-c", r#"read -r line; command -p rm -rf -- "$FOLDER""#]).env_clear().env("FOLDER", path);
+    shell.args(["-c", SCRIPT]).env_clear().env("FOLDER", path);
     shell.current_dir("/").process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
 }

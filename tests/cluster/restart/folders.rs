@@ -63,6 +63,7 @@ async fn what_the_user_adds_later_stays_as_it_is() {
         "pods/web/containers/main.yaml",
         "pods/0d1f3c1e-7a53-4e0a-9a39-5b1f0a6f2c11/pod.yaml",
         "volumes/taken/rows",
+        "volumes/.kicksled-trash-notes/rows",
         "store/room",
         "store/sled.old/db",
         "store/sled/notes.generating",
@@ -126,6 +127,7 @@ async fn a_start_finishes_the_removals_that_a_kill_has_cut_short() {
     let left = [
         put(rows),
         put(path("store/folders/trash/1/rows")),
+        put(path("volumes/.kicksled-trash-0123456789abcdef/rows")),
         pod_file("0d1f3c1e-7a53-4e0a-9a39-5b1f0a6f2c11"),
         pod_file("swap-0123456789abcdef"),
     ];
@@ -154,4 +156,18 @@ async fn a_provisioned_folder_that_is_older_than_the_markers_goes_with_its_claim
     cluster.settled().await;
 
     assert!(!folder.exists());
+}
+
+#[tokio::test]
+async fn a_folder_that_cannot_be_moved_to_the_trash_goes_too() {
+    let directory = TempDir::new().unwrap();
+    let cluster = start_in(directory.path(), "none").await;
+    let rows = put(add_volume(&cluster, directory.path(), "a", "Delete").await);
+    put(directory.path().join("store/folders/trash"));
+
+    delete_volume(&cluster, "a").await;
+
+    assert!(!rows.exists());
+    drop(cluster);
+    assert_eq!(fs::read_dir(directory.path().join("volumes")).unwrap().count(), 0);
 }
