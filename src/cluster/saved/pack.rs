@@ -5,17 +5,23 @@
 
 use std::collections::HashMap;
 use std::fs::{self, File, Metadata};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read, Seek, Write};
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{Mode, OFlags, SeekFrom, seek};
+use rustix::io::Errno;
 use tar::{Builder, EntryType, Header};
 
-/// The type of an entry that follows a file which shrank while it was read, and was filled up with zeros. Its link is
-/// the true length.
-pub(super) const TRUNCATION: u8 = b'T';
+/// A sparse file is saved empty, and followed by an entry of this type for each part that is not a hole. Its link is the
+/// offset.
+pub(super) const EXTENT: u8 = b'E';
+
+/// The type of the last entry of a sparse file, or of one that shrank while it was read and was filled up with zeros.
+/// Its link is the true length.
+pub(super) const LENGTH: u8 = b'T';
 
 /// The pax record with a time of modification, as `SECONDS.NANOSECONDS`.
 pub(super) const MODIFIED: &str = "mtime";
@@ -100,24 +106,14 @@ struct Packer<'a> {
 
 impl Packer<'_> {
     fn add(&mut self, path: &Path, metadata: &Metadata, contents: Contents) -> io::Result<()> {
-        let header = |kind| {
-            let mut header = Header::new_gnu();
-            header.set_entry_type(kind);
-            header.set_size(0);
-            header.set_mode(metadata.mode() & 0o7777);
-            header.set_uid(metadata.uid().into());
-            header.set_gid(metadata.gid().into());
-            header.set_mtime(metadata.mtime().try_into().unwrap_or(0));
-            header
-        };
+        let header = |kind| header(kind, metadata);
         if !metadata.is_dir() && metadata.nlink() > 1 {
             let first = self.linked.entry((metadata.dev(), metadata.ino())).or_insert_with(|| path.to_owned());
             if first != path {
                 return self.archive.append_link(&mut header(EntryType::Link), path, first);
             }
         }
-        let modified = format!("{}.{:09}", metadata.mtime(), metadata.mtime_nsec());
-        self.archive.append_pax_extensions([(MODIFIED, modified.as_bytes())])?;
+        self.add_time(metadata)?;
         match contents {
             Contents::Folder(_) => self.archive.append_data(&mut header(EntryType::Directory), path, io::empty()),
             Contents::Fifo => self.archive.append_data(&mut header(EntryType::Fifo), path, io::empty()),
@@ -129,17 +125,57 @@ impl Packer<'_> {
                     Err(_) => self.archive.append_link(&mut header, path, target),
                 }
             }
-            Contents::File(file) => {
-                let (mut regular, length) = (header(EntryType::Regular), metadata.len());
-                let mut data = file.take(length);
-                regular.set_size(length);
-                self.archive.append_data(&mut regular, path, data.by_ref().chain(io::repeat(0)).take(length))?;
-                if data.limit() == 0 {
-                    return Ok(());
-                }
-                let read = (length - data.limit()).to_string();
-                self.archive.append_link(&mut header(EntryType::new(TRUNCATION)), path, read)
-            }
+            Contents::File(file) => self.add_file(path, metadata, &file),
         }
+    }
+
+    /// Of the entry that follows.
+    fn add_time(&mut self, metadata: &Metadata) -> io::Result<()> {
+        let modified = format!("{}.{:09}", metadata.mtime(), metadata.mtime_nsec());
+        self.archive.append_pax_extensions([(MODIFIED, modified.as_bytes())])
+    }
+
+    fn add_file(&mut self, path: &Path, metadata: &Metadata, mut file: &File) -> io::Result<()> {
+        let length = metadata.len();
+        let is_sparse = metadata.blocks().saturating_mul(512) < length;
+        let (mut entry, mut range) = (header(EntryType::Regular, metadata), 0..if is_sparse { 0 } else { length });
+        let true_length = loop {
+            let size = range.end - range.start;
+            let mut data = file.take(size);
+            entry.set_size(size);
+            self.archive.append_data(&mut entry, path, data.by_ref().chain(io::repeat(0)).take(size))?;
+            if data.limit() > 0 {
+                break range.end - data.limit();
+            } else if !is_sparse {
+                return Ok(());
+            }
+            let Some(next) = next_extent(file, range.end..length)? else { break length.min(file.metadata()?.len()) };
+            (entry, range) = (header(EntryType::new(EXTENT), metadata), next);
+            entry.set_link_name(range.start.to_string())?;
+            file.seek(io::SeekFrom::Start(range.start))?;
+        };
+        self.add_time(metadata)?;
+        self.archive.append_link(&mut header(EntryType::new(LENGTH), metadata), path, true_length.to_string())
+    }
+}
+
+fn header(kind: EntryType, metadata: &Metadata) -> Header {
+    let mut header = Header::new_gnu();
+    header.set_entry_type(kind);
+    header.set_size(0);
+    header.set_mode(metadata.mode() & 0o7777);
+    header.set_uid(metadata.uid().into());
+    header.set_gid(metadata.gid().into());
+    header.set_mtime(metadata.mtime().try_into().unwrap_or(0));
+    header
+}
+
+/// The first part of the range that is not a hole.
+fn next_extent(file: &File, within: Range<u64>) -> io::Result<Option<Range<u64>>> {
+    let extent = seek(file, SeekFrom::Data(within.start))
+        .and_then(|start| Ok(start..seek(file, SeekFrom::Hole(start))?.min(within.end)));
+    match extent {
+        Err(Errno::NXIO) => Ok(None),
+        found => Ok(Some(found?).filter(|extent| !extent.is_empty())),
     }
 }

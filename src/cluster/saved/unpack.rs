@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File, Permissions};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, lchown, symlink};
 use std::path::{Component, Path, PathBuf};
 
@@ -13,13 +13,15 @@ use kicksled_agent::Restore;
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
 use tar::{Archive, Entry, EntryType};
 
-use super::pack::{MODIFIED, TRUNCATION};
+use super::pack::{EXTENT, LENGTH, MODIFIED};
 
 enum Kind {
     Folder,
     File,
-    /// Of the file before it, to this length.
-    Truncation(u64),
+    /// More of the file before it, at this offset.
+    Extent(u64),
+    /// Of the file before it.
+    Length(u64),
     Link(PathBuf),
     HardLink(PathBuf),
     Fifo,
@@ -48,7 +50,11 @@ pub(super) fn unpack(input: impl Read, root: &Path, restore: &Restore) -> io::Re
             }
             Kind::Folder => return DirBuilder::new().mode(0o700).create(path),
             Kind::HardLink(first) => return fs::hard_link(root.join(first), path),
-            Kind::Truncation(length) => last_file.take().map_or(Ok(()), |file| file.set_len(*length))?,
+            Kind::Extent(offset) => {
+                let file = last_file.as_mut().ok_or(ErrorKind::InvalidData)?;
+                return file.seek(SeekFrom::Start(*offset)).and_then(|_| io::copy(data, file)).map(drop);
+            }
+            Kind::Length(length) => last_file.take().map_or(Ok(()), |file| file.set_len(*length))?,
             Kind::File => {
                 let file = File::options().write(true).create_new(true).mode(0o600).open(&path)?;
                 io::copy(data, last_file.insert(file))?;
@@ -73,7 +79,7 @@ fn walk(
     input: impl Read,
     mut visit: impl FnMut(&Path, &Kind, Attributes, &mut dyn Read) -> io::Result<()>,
 ) -> io::Result<BTreeMap<PathBuf, Attributes>> {
-    let (mut folders, mut last, mut last_length) = (BTreeMap::new(), PathBuf::new(), None);
+    let (mut folders, mut last, mut is_in_file) = (BTreeMap::new(), PathBuf::new(), false);
     for entry in Archive::new(input).entries()? {
         let mut entry = entry?;
         // With a slash or a dot left at its end, the path of a link would be followed.
@@ -82,7 +88,7 @@ fn walk(
         let is_plain = |path: &Path| path.components().all(|part| matches!(part, Component::Normal(_)));
         let is_inside = |path: &Path| is_plain(path) && path.parent().is_some_and(|it| folders.contains_key(it));
         let is_safe = match &kind {
-            Kind::Truncation(length) => path == last && last_length >= Some(*length),
+            Kind::Extent(_) | Kind::Length(_) => path == last && is_in_file,
             // The order rules out a second entry with one path.
             _ if path <= last => false,
             Kind::Folder if path.iter().count() == 1 => is_plain(&path) && path.to_str().is_some(),
@@ -93,7 +99,7 @@ fn walk(
             return Err(at(&path)(io::Error::other("it is out of place, or leads outside the volumes")));
         }
         visit(&path, &kind, attributes, &mut entry).map_err(at(&path))?;
-        last_length = matches!(kind, Kind::File).then(|| entry.size());
+        is_in_file = matches!(kind, Kind::File | Kind::Extent(_));
         if matches!(kind, Kind::Folder) {
             folders.insert(path.clone(), attributes);
         }
@@ -105,15 +111,15 @@ fn walk(
 fn describe(entry: &mut Entry<'_, impl Read>) -> io::Result<(Kind, Attributes)> {
     let invalid = |what: &str| io::Error::other(format!("its {what} is not valid"));
     let link = entry.link_name()?.map(|link| link.into_owned()).ok_or_else(|| invalid("link"));
+    let number = |link: PathBuf| link.to_string_lossy().parse().map_err(|_| invalid("position"));
     let kind = match entry.header().entry_type() {
         EntryType::Directory => Kind::Folder,
         EntryType::Regular => Kind::File,
         EntryType::Symlink => Kind::Link(link?),
         EntryType::Link => Kind::HardLink(link?.components().collect()),
         EntryType::Fifo => Kind::Fifo,
-        other if other.as_byte() == TRUNCATION => {
-            Kind::Truncation(link?.to_string_lossy().parse().map_err(|_| invalid("length"))?)
-        }
+        other if other.as_byte() == EXTENT => Kind::Extent(number(link?)?),
+        other if other.as_byte() == LENGTH => Kind::Length(number(link?)?),
         _ => return Err(invalid("type")),
     };
     let mut records = entry.pax_extensions()?.into_iter().flatten().flatten();
@@ -135,7 +141,7 @@ impl Attributes {
         match lchown(path, Some(self.owner.0), Some(self.owner.1)) {
             // The second is the answer in a user namespace that does not have the owner.
             Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::InvalidInput) => {
-                *unowned += 1;
+                *unowned += usize::from(!matches!(kind, Kind::Length(_)));
                 // They would lend this user's rights to a program that was to have another's.
                 self.mode &= if matches!(kind, Kind::Folder) { !0 } else { !SET_IDS };
             }

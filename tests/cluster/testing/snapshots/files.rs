@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt, lchown, symlink};
+use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt, PermissionsExt, lchown, symlink};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -72,6 +72,29 @@ async fn a_restored_volume_has_the_same_files_modes_links_owners_and_times() {
         copy.settled().await;
         assert!(!restored.exists() && volume.exists());
     }
+}
+
+#[tokio::test]
+async fn the_holes_in_a_file_take_no_space_in_the_snapshot_or_the_copy() {
+    const MIB: u64 = 1 << 20;
+    let first = TestCluster::start().await;
+    let volume = first.claim_a_folder("data").await;
+    let long = "n".repeat(200);
+    let files = [("hollow", &[][..]), ("ends", &[0, 16 * MIB - 4]), (&long, &[MIB + 1, 9 * MIB])];
+    for (name, offsets) in files {
+        let file = File::create(volume.join(name)).unwrap();
+        file.set_len(16 * MIB).unwrap();
+        offsets.iter().for_each(|offset| file.write_all_at(b"rows", *offset).unwrap());
+    }
+
+    let (_folder, file) = save(&first);
+    let copy = TestCluster::of(from(&file)).await;
+
+    let restored = copy.folder_of("data").await;
+    assert_eq!(describe(&restored), describe(&volume));
+    let used = |root: &Path| files.iter().map(|(name, _)| fs::metadata(root.join(name)).unwrap().blocks() * 512).sum();
+    let (before, after): (u64, u64) = (used(&volume), used(&restored));
+    assert!(fs::metadata(&file).unwrap().len().max(after) < before + MIB);
 }
 
 #[tokio::test]
