@@ -4,9 +4,11 @@
 mod identity;
 
 use std::fs;
+use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
 
+use ipnet::Ipv4Net;
 use kicksled_agent::Folders;
 use kicksled_apiserver::registry::{NAMESPACES, decode_stored};
 use kicksled_controllers::KubernetesService;
@@ -170,7 +172,7 @@ impl Log {
         serde_json::from_slice(newest.value.as_ref()?).ok()
     }
 
-    /// Where no settings have been kept, the objects show the block, the number of nodes and the API's port.
+    /// Where no settings have been kept, the objects show the block, the Service range, the nodes and the API's port.
     fn infer_identity(&self) -> Option<Result<Identity, Error>> {
         let field = |key: &Key, path: &str| self.object(key)?.pointer_mut(path).map(Value::take);
         let block = |key: &Key, path: &str| Block::around(field(key, path)?.as_str()?.parse().ok()?);
@@ -180,7 +182,20 @@ impl Log {
             (2..u8::MAX).take_while(|number| self.object(&node(&format!("kicksled-{number}"))).is_some()).last();
         let port = field(&service.in_collection("endpoints"), "/subsets/0/ports/0/port");
         let port = port.and_then(|port| port.as_u64()?.try_into().ok());
-        Some(Identity::new(block).map(|identity| Identity { nodes, port, ..identity }))
+        let service_cidr = self.infer_service_cidr().filter(|range| *range != Block::services_in(block));
+        Some(Identity::new(block).map(|identity| Identity { nodes, port, service_cidr, ..identity }))
+    }
+
+    /// The API's Service has the first address. The range is taken to be of the default size, or as near to that as
+    /// its beginning and the other Services allow.
+    fn infer_service_cidr(&self) -> Option<Ipv4Net> {
+        let address = |service: Value| service["spec"]["clusterIP"].as_str()?.parse::<Ipv4Addr>().ok();
+        let key = KubernetesService::key();
+        let network = Ipv4Addr::from_bits(address(self.object(&key)?)?.to_bits().checked_sub(1)?);
+        let services = self.contents.records.iter().filter(|record| record.key.collection() == key.collection());
+        let used = Vec::from_iter(services.filter_map(|it| address(serde_json::from_slice(it.value.as_ref()?).ok()?)));
+        let ranges = (18..=30).chain((8..18).rev()).map(|length| Ipv4Net::new_assert(network, length));
+        ranges.filter(|range| range.network() == network).find(|range| used.iter().all(|it| range.contains(it)))
     }
 }
 

@@ -71,10 +71,9 @@ async fn a_moved_directory_keeps_its_addresses_and_its_volumes_follow_it() {
 
 #[tokio::test]
 async fn without_its_identity_a_cluster_gets_new_credentials_and_nothing_else() {
-    // The second is a directory from before the settings had a copy.
-    for (lost, range) in
-        [(&["identity.json"][..], Some("10.96.0.0/16")), (&["identity.json", "store/settings.json"], None)]
-    {
+    // A directory from before the settings had a copy lacks both.
+    let (both, custom) = (&["identity.json", "store/settings.json"][..], Some("10.96.0.0/16"));
+    for (lost, range) in [(&both[..1], custom), (both, None), (both, custom), (both, Some("10.0.1.0/24"))] {
         let folder = TempDir::new().unwrap();
         let builder = Cluster::builder().data_dir(folder.path()).port(0).nodes(3);
         let cluster = TestCluster::of(range.into_iter().fold(builder, |it, range| it.service_cidr(range))).await;
