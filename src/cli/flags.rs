@@ -20,7 +20,7 @@ pub(super) struct ClusterFlags {
 
     /// Where to write the kubeconfig; other clusters in that file are kept [default: in the data directory, or a temporary folder]
     #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+    pub kubeconfig: Option<PathBuf>,
 
     /// The API's port on 127.0.0.1; 0 picks a free one [default: the last one, 6443, or any that is free]
     #[arg(long, value_name = "N")]
@@ -81,6 +81,9 @@ pub(super) struct ClusterFlags {
 
     #[arg(skip)]
     pub is_isolated: bool,
+
+    #[arg(skip)]
+    pub has_command: bool,
 }
 
 /// A cluster whose kubeconfig is in a file.
@@ -121,6 +124,7 @@ impl ClusterFlags {
             allowed_endpoints: self.allow_endpoints,
             process_namespaces: self.allow_processes,
             is_isolated: self.is_isolated,
+            has_command: self.has_command,
             snapshot: self.snapshot,
             ..Builder::default()
         };

@@ -1,6 +1,9 @@
 //! `kicksled run`: a cluster that lasts as long as one command. Standard output is the command's alone.
 
 use std::ffi::OsString;
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::process::ExitCode;
 
 use tokio::process::Command;
@@ -8,16 +11,29 @@ use tokio::process::Command;
 use super::child;
 use super::flags::ClusterFlags;
 use super::isolate::Isolation;
-use crate::Error;
 use crate::error::Context;
+use crate::{Error, kubeconfig};
 
 pub(super) async fn run(
-    flags: ClusterFlags,
+    mut flags: ClusterFlags,
     command: &[OsString],
     isolation: Option<Isolation>,
 ) -> Result<ExitCode, Error> {
     let (program, arguments) = command.split_first().ok_or_else(|| Error::new("give a command after `--`"))?;
+    let may_share_file = flags.kubeconfig.is_some() || flags.data_dir.is_some();
+    flags.has_command = true;
     let mut started = flags.start().await?;
+
+    // Another command may be using the file's current context.
+    let own_text = started.cluster.kubeconfig();
+    let needs_own_file = may_share_file && !kubeconfig::is_current(&started.kubeconfig, own_text);
+    let own_folder = needs_own_file.then(super::private_folder).transpose()?;
+    if let Some(folder) = &own_folder {
+        started.kubeconfig = folder.path().join("kubeconfig");
+        let file = File::options().write(true).create_new(true).mode(0o600).open(&started.kubeconfig);
+        file.and_then(|mut file| file.write_all(own_text.as_bytes()))
+            .context("cannot write the command's kubeconfig")?;
+    }
 
     let mut command = Command::new(program);
     command.args(arguments).env("KUBECONFIG", &started.kubeconfig);

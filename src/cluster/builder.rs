@@ -23,6 +23,8 @@ pub struct Builder {
     pub(crate) snapshot: Option<PathBuf>,
     /// It has a data directory, but only for a test, and so must not take addresses that are for lasting clusters.
     pub(crate) is_passing: bool,
+    /// It lasts for one command, which can be given a kubeconfig of its own.
+    pub(crate) has_command: bool,
     pub(crate) given_tls: GivenTls,
     /// As under envtest, where no controller would make the accounts.
     pub(crate) omits_service_accounts: bool,

@@ -85,7 +85,7 @@ impl Builder {
         if let Some(making) = making {
             writer.move_to(making.finish()?);
         }
-        let reserve = |path: &PathBuf| KubeconfigFile::reserve(path, self.data_dir.as_deref());
+        let reserve = |path: &PathBuf| KubeconfigFile::reserve(path, self.data_dir.as_deref(), self.has_command);
         let kubeconfig_file = self.kubeconfig_file.as_ref().map(reserve).transpose()?;
         self.prepare_storage(&mut writer, &mut identity, moves, files, &folders)?;
         if self.data_dir.is_some() {

@@ -33,6 +33,9 @@ struct Record {
     /// The process of an ephemeral cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pid: Option<u32>,
+    /// Whether that process runs a command, which may be reading this file.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    has_command: bool,
     /// The contexts that were current before an ephemeral cluster's, newest first. All but the last are ephemeral too.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     previous_contexts: Vec<String>,
@@ -54,17 +57,20 @@ impl Record {
 
 /// Adds the entries of `own`, a kubeconfig for one cluster. Where the cluster has entries already, only its address and
 /// credentials are set, so that a namespace or whatever else the user has put there stays.
-pub(super) fn add(config: &mut Value, own: &Value, owner: &Owner) {
+///
+/// Its context becomes current, unless it is for a command and that would send another's command to the wrong cluster.
+pub(super) fn add(config: &mut Value, own: &Value, owner: &Owner, has_command: bool) {
     let current = text(&config["current-context"]);
+    let incumbent = Record::of(config, current);
+    let leaves_current = has_command && incumbent.has_command && !incumbent.is_abandoned();
     let mut record = match owner {
         Owner::Persistent { data_dir, .. } => {
             // A path that is not text could not be written.
             Record { data_dir: data_dir.to_str().map(PathBuf::from), ..Record::default() }
         }
         Owner::Ephemeral => {
-            let earlier = Record::of(config, current).previous_contexts;
-            let previous_contexts = [current.to_owned()].into_iter().chain(earlier).collect();
-            Record { pid: Some(std::process::id()), previous_contexts, data_dir: None }
+            let previous_contexts = [current.to_owned()].into_iter().chain(incumbent.previous_contexts).collect();
+            Record { pid: Some(std::process::id()), has_command, previous_contexts, data_dir: None }
         }
     };
     let name = name_in_use(config, own, owner).unwrap_or_else(|| vacate_a_name(config));
@@ -75,7 +81,13 @@ pub(super) fn add(config: &mut Value, own: &Value, owner: &Owner) {
     entry(&mut cluster["extensions"], NAME)["extension"] = json!(record);
     merge(&mut entry(&mut config["users"], &name)["user"], &own["users"][0]["user"]);
     merge(&mut entry(&mut config["contexts"], &name)["context"], &json!({"cluster": name, "user": name}));
-    config["current-context"] = name.into();
+    if !leaves_current {
+        config["current-context"] = name.into();
+    }
+}
+
+pub(super) fn is_current(config: &Value, own: &Value) -> bool {
+    has_token(config, text(&config["current-context"]), own)
 }
 
 /// Takes an ephemeral cluster's entries out, and goes back to the context that was current before.

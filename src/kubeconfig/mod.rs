@@ -49,9 +49,16 @@ contexts:
     )
 }
 
+/// Whether a file's current context is that of the cluster which has this kubeconfig of its own.
+pub(crate) fn is_current(path: &Path, own_text: &str) -> bool {
+    let configs = fs::read_to_string(path).and_then(|text| Ok((parse(&text)?, parse(own_text)?)));
+    configs.is_ok_and(|(config, own)| entries::is_current(&config, &own))
+}
+
 pub(crate) struct KubeconfigFile {
     path: PathBuf,
     data_dir: Option<PathBuf>,
+    has_command: bool,
     /// The cluster's own kubeconfig, once its entries are in the file.
     published: Option<Value>,
     has_made_the_file: bool,
@@ -59,7 +66,7 @@ pub(crate) struct KubeconfigFile {
 
 impl KubeconfigFile {
     /// Makes sure that the file can be written, and changes nothing in it.
-    pub(crate) fn reserve(path: &Path, data_dir: Option<&Path>) -> Result<Self, Error> {
+    pub(crate) fn reserve(path: &Path, data_dir: Option<&Path>, has_command: bool) -> Result<Self, Error> {
         let reserve = || {
             let path = std::path::absolute(path)?;
             DirBuilder::new().recursive(true).mode(0o700).create(folder(&path))?;
@@ -69,7 +76,7 @@ impl KubeconfigFile {
                 parse(&text)?;
             }
             let data_dir = data_dir.map(Path::canonicalize).transpose()?;
-            Ok::<_, io::Error>(Self { path, data_dir, published: None, has_made_the_file: false })
+            Ok::<_, io::Error>(Self { path, data_dir, has_command, published: None, has_made_the_file: false })
         };
         let reserved = reserve().map_err(|error| match error.kind() {
             ErrorKind::Other => error,
@@ -93,7 +100,7 @@ impl KubeconfigFile {
             is_new = text.is_none();
             let (mut text, mut config) = (text.unwrap_or_default().to_owned(), parse(text.unwrap_or_default())?);
             let is_blank = config.is_null();
-            entries::add(&mut config, &own, &owner);
+            entries::add(&mut config, &own, &owner, self.has_command);
             if is_blank {
                 // It may hold comments.
                 text += if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };

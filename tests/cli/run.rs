@@ -1,11 +1,12 @@
 //! `kicksled run`. The commands are shell scripts; one that has to wait reads its standard input.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use rustix::process::Signal;
 
 use crate::api::Api;
-use crate::machine::{Machine, Process, has_gone};
+use crate::machine::{Machine, Process, has_gone, patiently};
 
 fn script(machine: &Machine, flags: &str, script: &str) -> Process {
     Process::spawn(machine.command(&format!("run {flags} -- sh -c")).arg(script).env("KUBECONFIG", "the user's own"))
@@ -22,6 +23,44 @@ async fn the_command_finds_a_settled_cluster_in_kubeconfig_and_nothing_is_left_b
     assert_eq!(process.feed("done\n").await.wait().await.status.code(), Some(0));
     assert_eq!(machine.list(""), ["hello.yaml", "home", "tmp"]);
     assert_eq!([machine.list("home"), machine.list("tmp")], [[""; 0]; 2]);
+}
+
+#[tokio::test]
+async fn commands_that_share_a_kubeconfig_each_keep_their_own_cluster() {
+    let machine = Machine::new();
+    let mut runs = Vec::new();
+    for nodes in [1, 2] {
+        let mut process =
+            script(&machine, &format!("--nodes {nodes} --kubeconfig config"), r#"echo "$KUBECONFIG"; read line"#);
+        runs.push((PathBuf::from(process.line().await), nodes, process));
+    }
+    assert!(runs[0].0.ends_with("config") && machine.read("config").contains("name: kicksled-2"));
+    assert!(machine.read("config").contains("current-context: kicksled\n"));
+
+    for (kubeconfig, nodes, process) in runs {
+        let api = Api::connect(&kubeconfig).await;
+        assert_eq!(api.get("/api/v1/nodes").await["items"].as_array().unwrap().len(), nodes);
+        assert_eq!(process.feed("done\n").await.wait().await.status.code(), Some(0));
+    }
+    assert_eq!(machine.list("tmp"), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_kill_leaves_no_temporary_folder_though_it_holds_read_only_ones() {
+    let machine = Machine::new();
+    let text = r#"cd "${KUBECONFIG%/*}"; mkdir -p a/b/c; chmod 0 a/b; chmod 555 a; echo made; read line"#;
+    let mut process = script(&machine, "", text);
+    assert_eq!(process.line().await, "made");
+
+    process.signal(Signal::KILL);
+
+    // Nothing announces it.
+    patiently(async {
+        while !machine.list("tmp").is_empty() {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    })
+    .await;
 }
 
 #[tokio::test]
