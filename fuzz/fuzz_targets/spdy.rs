@@ -28,7 +28,10 @@ fn plant() {
     assert_eq!(read([&open[..]]), [Frame::Open { stream: 1, headers, is_last: false }]);
 
     let reply = Codec::new().unwrap().reply(1).unwrap();
-    seeds::plant("spdy", [[open.into(), frames::ping(), reply, frames::data(1, b"hello", true)].concat()]);
+    seeds::plant(
+        "spdy",
+        [[open.into(), frames::ping(), reply, frames::data(1, b"hello", true), frames::reset(1)].concat()],
+    );
 }
 
 fn check(input: &[u8]) {
