@@ -113,7 +113,7 @@ struct Heard {
 
 impl Review {
     async fn carry_out(&self, attempt: &mut Attempt, outcomes: &mut Vec<Outcome<Object>>) {
-        let (requests, fingerprint) = (std::mem::take(&mut attempt.awaiting), attempt.fingerprint.take());
+        let (requests, creation) = (std::mem::take(&mut attempt.awaiting), attempt.creation.take());
         let Heard { mut commits, outcomes: overtaken, refused } = match first_creation(&requests) {
             Some((key, _)) if attempt.is_repeating => self.refuse_repetition(key),
             _ => self.hear(&requests).await,
@@ -125,7 +125,7 @@ impl Review {
         outcomes.extend(overtaken);
         outcomes.extend(self.api.store.commit_all(commits).await);
         let is_creation = |change: &Change<Object>| change.before.is_none() && change.key.collection() != EVENTS;
-        attempt.fingerprint = fingerprint.filter(|_| outcomes.iter().flatten().any(|change| is_creation(change)));
+        attempt.creation = creation.filter(|_| outcomes.iter().flatten().any(|change| is_creation(change)));
 
         let Some((refused, first)) = refused.zip(requests.first()) else { return };
         let (cluster, why) = (self.api.store.snapshot(), format!("{}: {}", refused.key, refused.why));

@@ -16,7 +16,7 @@ use kicksled_store::{Activity, Commit, Key, Origin, Outcome, Prefix, Revision, a
 use super::failures::{Failures, Fault};
 use super::mutation;
 use super::panics::Contained;
-use super::repeats::{Repeats, fingerprint};
+use super::repeats::{Creation, Repeats};
 use super::timers::Timers;
 use crate::{Controller, Entry, Snapshot};
 
@@ -53,16 +53,16 @@ pub struct Attempt {
     pub(super) fault: Option<Fault>,
     /// Whether its only cause is what the key's last attempt wrote before it failed.
     pub(super) is_echo: bool,
-    /// Of what it creates through mutating webhooks, for as long as that may yet land.
-    pub(super) fingerprint: Option<u32>,
+    /// What it creates through mutating webhooks, for as long as that may yet land.
+    pub(super) creation: Option<Creation>,
     /// Whether the same has been [created too often](super::repeats).
     pub(super) is_repeating: bool,
 }
 
 impl Attempt {
     fn new(key: Key, causes: Vec<Revision>) -> Self {
-        let (commits, awaiting, again_at, fault, is_echo, fingerprint, is_repeating) = Default::default();
-        Self { key, causes, commits, awaiting, again_at, fault, is_echo, fingerprint, is_repeating }
+        let (commits, awaiting, again_at, fault, is_echo, creation, is_repeating) = Default::default();
+        Self { key, causes, commits, awaiting, again_at, fault, is_echo, creation, is_repeating }
     }
 }
 
@@ -102,10 +102,6 @@ impl Runner {
                 continue;
             }
             for key in change.versions().flat_map(|entry| controller.concerns(cluster, entry)) {
-                // A change that has no cause is a client's or a timer's, and so is no part of a hot loop.
-                if change.origin.causes.is_empty() && *change.origin.writer != *controller.controller.name() {
-                    self.repeats.forget(&key);
-                }
                 self.mark(key, Some(change.revision));
             }
         }
@@ -179,7 +175,7 @@ impl Runner {
                     Err(error) if error.awaits_webhooks() => {
                         commits.clear();
                         if mutation::is_possible(cluster) {
-                            attempt.fingerprint = fingerprint(cluster, &attempt.key, &requests);
+                            attempt.creation = Creation::of(cluster, &attempt.key, &requests);
                         }
                         attempt.awaiting = requests;
                         return;
@@ -192,7 +188,8 @@ impl Runner {
             commits.clear();
             attempt.fault = Some(Fault::Panicked(why));
         }
-        attempt.is_repeating = attempt.fingerprint.is_some_and(|it| self.repeats.is_at_limit(&attempt.key, it));
+        attempt.is_repeating =
+            attempt.creation.is_some_and(|it| self.repeats.is_at_limit(cluster, &attempt.key, &origin, it));
         if !attempt.awaiting.is_empty() {
             self.away.insert(attempt.key.clone());
         }
@@ -240,8 +237,8 @@ impl Runner {
         if self.away.remove(&attempt.key) && self.dirty.contains_key(&attempt.key) {
             self.queue.push_back(attempt.key.clone());
         }
-        if let Some(fingerprint) = attempt.fingerprint {
-            self.repeats.note(&attempt.key, fingerprint, now);
+        if let Some(creation) = attempt.creation {
+            self.repeats.note(&attempt.key, creation, now);
         }
         let refusals = || outcomes.iter().filter_map(|outcome| outcome.as_ref().err());
         let refusal = || refusals().find(|it| !it.is_lost_race()).map(|it| Fault::Failed(it.to_string()));

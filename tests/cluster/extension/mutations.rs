@@ -1,6 +1,7 @@
 //! A mutating webhook changes what controllers write. A harmless change is taken. Any other is reported, and makes no
 //! controller write without end.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
@@ -232,5 +233,42 @@ async fn a_pod_is_replaced_as_often_as_a_client_deletes_it() {
         let [pod] = &cluster.pods().names("").await[..] else { panic!("there should be one Pod") };
         cluster.pods().call("DELETE", &format!("/{pod}?gracePeriodSeconds=0")).await.ok();
         cluster.settled().await;
+    }
+}
+
+#[tokio::test]
+async fn a_pod_is_replaced_as_often_as_a_taint_evicts_it() {
+    let cluster = cluster_with("CREATE", "pods", || set("/metadata/labels/team", json!("a"))).await;
+    create(&cluster, "ReplicaSet", 1).await;
+    let (node, mut seen) = (cluster.nodes().names("").await.remove(0), BTreeSet::new());
+
+    for _ in 0..12 {
+        for taints in [json!([{"key": "a", "effect": "NoExecute"}]), json!([])] {
+            cluster.nodes().patch(&node, json!({"spec": {"taints": taints}})).await;
+            cluster.settled().await;
+        }
+        seen.extend(cluster.pods().names("").await);
+    }
+
+    assert_eq!(seen.len(), 12);
+    assert_eq!(blames(&cluster, "ReplicaSet").await, [[""; 0]; 2]);
+}
+
+#[tokio::test]
+async fn a_job_that_its_cron_job_would_not_recognize_is_reported_and_made_once_the_webhook_has_gone() {
+    for patch in [set("/metadata/name", json!("other")), set("/metadata/ownerReferences", json!([]))] {
+        let cluster = cluster_with("CREATE", "jobs", move || patch.clone()).await;
+        let (cron_jobs, jobs) = (cluster.objects("CronJob"), cluster.objects("Job"));
+        let pod = json!({"spec": {"restartPolicy": "Never", "containers": [{"name": "a", "image": "a"}]}});
+        let spec = json!({"schedule": "@yearly", "jobTemplate": {"spec": {"template": pod}}});
+        cron_jobs.create(json!({"metadata": {"name": "web"}, "spec": spec})).await;
+
+        cron_jobs.set_status("web", json!({"lastScheduleTime": "2020-01-01T00:00:00Z"})).await;
+        cluster.settled().await;
+        assert_eq!(jobs.names("").await, [""; 0]);
+        assert!(blames(&cluster, "CronJob").await[1][0].contains("of new jobs.batch"));
+
+        remove_webhook(&cluster).await;
+        assert_eq!(jobs.names("").await.len(), 1);
     }
 }
