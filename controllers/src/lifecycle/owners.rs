@@ -90,10 +90,9 @@ impl<'a> Owners<'a> {
 
     /// Upstream also knows each kind in lower case.
     fn kind(&self, Owner { api_version, kind, .. }: &Owner) -> Option<Arc<Kind>> {
-        let api_version = api_version.strip_prefix('/').unwrap_or(api_version);
         let in_lower_case = || {
             let is_it = |it: &Arc<Kind>| {
-                it.resource.kind.eq_ignore_ascii_case(kind) && it.resource.api_version() == api_version
+                it.resource.kind.eq_ignore_ascii_case(kind) && it.resource.api_version() == *api_version
             };
             (*kind == kind.to_ascii_lowercase()).then(|| self.catalog.kinds().find(is_it))?
         };

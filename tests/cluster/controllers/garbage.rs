@@ -60,12 +60,15 @@ async fn an_owner_is_gone_only_if_it_could_have_been_found() {
     secrets.create(owned("lower-case", &lower_case)).await;
     secrets.create(owned("other-uid", &but("uid", "1234"))).await;
     secrets.within("kube-system").create(owned("other-namespace", &but("name", "real"))).await;
+    let mut with_slash = but("apiVersion", "/v1");
+    with_slash[0]["name"] = "nobody".into();
+    secrets.create(owned("with-slash", &with_slash)).await;
     secrets.create(owned("unserved-kind", &but("kind", "Widget"))).await;
     secrets.create(owned("unserved-version", &but("apiVersion", "v9"))).await;
     cluster.nodes().create(owned("no-namespace", &but("name", "nobody"))).await;
     cluster.settled().await;
 
-    assert_eq!(secrets.within("").names("").await, ["real", "unserved-kind", "unserved-version"]);
+    assert_eq!(secrets.within("").names("").await, ["real", "unserved-kind", "unserved-version", "with-slash"]);
     assert_eq!(owners_of(&cluster.nodes(), "no-namespace").await, json!(["nobody"]));
 }
 
