@@ -50,6 +50,7 @@ pub(crate) fn plan(
     }
     let mut failures = rehearsal.apply_all(manifests);
     if is_split {
+        failures.sort_by_key(|(manifest, _)| rank(&manifest.value));
         failures = rehearsal.apply_all(failures.into_iter().map(|(manifest, _)| manifest).collect());
     }
 

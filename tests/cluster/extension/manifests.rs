@@ -61,6 +61,21 @@ async fn a_namespace_goes_through_its_webhook_and_its_objects_wait_for_it() {
 }
 
 #[tokio::test]
+async fn kinds_may_come_in_any_order_around_a_webhook() {
+    let (mut pod, mut account, hook) =
+        (object("Pod", "a"), object("ServiceAccount", "app"), marking("*", "secrets").await);
+    pod["spec"] = json!({"serviceAccountName": "app", "containers": [{"name": "main", "image": "none"}]});
+    (pod["metadata"]["namespace"], account["metadata"]["namespace"]) = ("shop".into(), "shop".into());
+    let mut second = hook.clone();
+    second["metadata"]["name"] = "b".into();
+
+    let cluster =
+        TestCluster::of(Cluster::builder().object([pod, hook, account, second, object("Namespace", "shop")])).await;
+
+    assert_eq!(cluster.pods().within("shop").names("").await, ["a"]);
+}
+
+#[tokio::test]
 async fn a_webhook_that_cannot_answer_refuses_by_name_unless_it_may_be_passed_over_or_nothing_has_changed() {
     let mut service = object("Service", "hook");
     service["spec"] = json!({"selector": {"app": "hook"}, "ports": [{"port": 443}]});
