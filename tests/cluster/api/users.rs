@@ -39,10 +39,14 @@ async fn decided(cluster: &TestCluster, spec: Value, decision: &str) -> Value {
 }
 
 /// `certificate` is PEM in base64, as in a request's status.
-async fn who_is(mut config: Config, certificate: &str, key: &KeyPair) -> Reply {
+fn showing(mut config: Config, certificate: &str, key: &KeyPair) -> Client {
     config.auth_info.client_certificate_data = Some(certificate.to_owned());
     config.auth_info.client_key_data = Some(STANDARD.encode(key.serialize_pem()).into());
-    Call::new(Client::try_from(config).unwrap(), "POST", WHO_AM_I).json(json!({})).await
+    Client::try_from(config).unwrap()
+}
+
+async fn who_is(config: Config, certificate: &str, key: &KeyPair) -> Reply {
+    Call::new(showing(config, certificate, key), "POST", WHO_AM_I).json(json!({})).await
 }
 
 fn without_token(cluster: &TestCluster) -> Config {
@@ -99,13 +103,16 @@ async fn a_request_that_is_denied_unsuitable_or_for_another_signer_brings_no_cer
 }
 
 #[tokio::test]
-async fn a_strangers_certificate_counts_for_nothing_and_does_not_spoil_the_token() {
+async fn a_strangers_certificate_is_refused_on_every_path_but_does_not_spoil_the_token() {
     let (cluster, other, key) = (TestCluster::bare().await, TestCluster::start().await, KeyPair::generate().unwrap());
     let home_made = STANDARD.encode(ann().self_signed(&key).unwrap().pem());
     let from_other = decided(&other, spec(&ann(), &key), "Approved").await;
 
     for certificate in [&home_made, text(&from_other["certificate"])] {
         assert_eq!(who_is(without_token(&cluster), certificate, &key).await.refusal(), (401, "Unauthorized"));
+        for (config, code) in [(without_token(&cluster), 401), (cluster.config(), 200)] {
+            assert_eq!(Call::new(showing(config, certificate, &key), "GET", "/version").await.code, code);
+        }
         let review = who_is(cluster.config(), certificate, &key).await.ok();
         assert_eq!(review["status"]["userInfo"]["username"], "kicksled-admin");
     }

@@ -252,6 +252,24 @@ async fn the_barrier_gives_up_on_a_plan_that_keeps_panicking_and_the_runner_seld
 }
 
 #[tokio::test]
+async fn a_panic_is_logged_once() {
+    let (api, mut runner) = (start().await, Runner::new(Arc::new(Panicking("plan"))));
+    write(&api, key("configmaps", "bad"), Action::Create(named("bad"))).await;
+    let log = tempfile::NamedTempFile::new().unwrap();
+    // With only one subscriber, tracing lets the first thread that reaches a message turn it off for all.
+    let _second = tracing::Dispatch::new(tracing_subscriber::registry());
+
+    tracing::subscriber::with_default(tracing_subscriber::fmt().with_writer(log.reopen().unwrap()).finish(), || {
+        for minute in 0..3 {
+            assert!(try_at(&mut runner, &api, Timestamp::UNIX_EPOCH + SignedDuration::from_mins(minute)));
+        }
+    });
+
+    let log = std::fs::read_to_string(log).unwrap();
+    assert!(log.lines().count() == 1 && log.contains("panicking has a bug"), "{log}");
+}
+
+#[tokio::test]
 async fn a_clock_that_is_set_back_does_not_lengthen_a_back_off() {
     let (api, mut runner, now) = (start().await, Runner::new(Arc::new(Panicking("plan"))), Timestamp::now());
     write(&api, key("configmaps", "bad"), Action::Create(named("bad"))).await;
