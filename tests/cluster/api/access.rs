@@ -175,6 +175,9 @@ async fn a_token_is_good_until_its_time_and_only_from_its_own_cluster() {
     {
         let account = (&key, text(&stored["metadata"]["uid"]));
         let token = Token { account, bound_to: None, audiences: Vec::new(), validity: [now - 600, end] };
-        assert_eq!(call(&cluster, &token.signed(signer), "GET", "/apis").await.code, code);
+        let token = token.signed(signer);
+        for path in ["/apis", "/version", "/readyz"] {
+            assert_eq!(call(&cluster, &token, "GET", path).await.code, code, "{path}");
+        }
     }
 }
