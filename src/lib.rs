@@ -24,9 +24,7 @@
 pub mod cli;
 mod cluster;
 mod error;
-mod knock;
 mod kubeconfig;
-mod lessons;
 mod manifests;
 
 pub use cluster::{Builder, Cluster};

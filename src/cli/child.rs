@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitCode, ExitStatus};
 
-use kicksled_agent::Mode;
+use kicksled_kubelet::Mode;
 use rustix::process::{Pid, Signal, getpgrp, kill_process};
 use tokio::process::{Child, Command};
 
@@ -33,7 +33,7 @@ pub(super) async fn run(command: &mut Command, signals: &mut Signals) -> Result<
 /// The same program, arguments and variables, under a supervisor.
 fn supervised(command: &std::process::Command) -> Command {
     let words = Vec::from_iter([command.get_program()].into_iter().chain(command.get_args()));
-    let mut supervised = kicksled_agent::supervised(&words, Mode::Job);
+    let mut supervised = kicksled_kubelet::supervised(&words, Mode::Job);
     for (name, value) in command.get_envs() {
         match value {
             Some(value) => supervised.env(name, value),

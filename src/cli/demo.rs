@@ -5,13 +5,13 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::Parser;
+use kicksled_lessons::knock;
 use kicksled_model::manifest;
 
 use super::flags::{ClusterFlags, Started};
 use super::output::{say, wrapped};
 use super::{Cli, carry_out, up};
 use crate::error::Context;
-use crate::knock::knock;
 use crate::{Cluster, Error};
 
 /// The Deployment `web` comes first in it, with three Pods. The tour ends with just that, so the teacher's guide fits.

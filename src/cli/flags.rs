@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use ipnet::IpNet;
-use kicksled_agent::TemporaryFolder;
+use kicksled_kubelet::TemporaryFolder;
 
 use super::names::namespace_name;
 use super::signals::Signals;

@@ -2,10 +2,12 @@
 
 use std::process::ExitCode;
 
+use kicksled_lessons::{LESSONS, Lesson, Observation, Observed, Performance, Scene};
+
 use super::history::told_in_full;
 use super::output::{Format, table, wrapped};
 use crate::Error;
-use crate::lessons::{LESSONS, Lesson, Observation, Observed, Performance, Scene};
+use crate::cluster::LessonCluster;
 
 pub(super) fn lesson(lesson: Option<&'static Lesson>, format: Format) -> Result<ExitCode, Error> {
     let Some(lesson) = lesson else {
@@ -23,7 +25,7 @@ pub(super) fn lesson(lesson: Option<&'static Lesson>, format: Format) -> Result<
         });
         return Ok(ExitCode::SUCCESS);
     };
-    let performance = lesson.play()?;
+    let performance = lesson.play::<LessonCluster>().map_err(Error::new)?;
     format.say(&performance, lines);
     match performance.scenes.iter().flat_map(|scene| &scene.observations).find(|it| !it.real.is_right) {
         Some(wrong) => Err(Error::new(format!("the cluster gave a wrong answer to: {}", wrong.question))),

@@ -29,8 +29,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{ArgAction, Parser, Subcommand};
-use kicksled_agent::TemporaryFolder;
 use kicksled_apiserver::KUBERNETES_VERSION;
+use kicksled_kubelet::TemporaryFolder;
+use kicksled_lessons::Lesson;
 
 use self::client::ClientFlags;
 use self::flags::ClusterFlags;
@@ -39,7 +40,6 @@ use self::names::NamespaceFlag;
 use self::output::{Format, complain, say};
 use crate::Error;
 use crate::error::Context;
-use crate::lessons::Lesson;
 
 /// A Kubernetes control plane in one small binary. It needs no root, Docker or etcd.
 #[derive(Parser)]
@@ -177,9 +177,11 @@ pub fn main() -> ExitCode {
 /// Only the binary itself asks for this, so it is kept out of the help, the suggestions and the completions.
 fn play_supervisor() -> Option<Result<ExitCode, Error>> {
     let words = Vec::from_iter(std::env::args_os().skip(1));
-    let arguments = words.strip_prefix(&[kicksled_agent::SUPERVISE.into(), "--".into()])?;
+    let arguments = words.strip_prefix(&[kicksled_kubelet::SUPERVISE.into(), "--".into()])?;
     logging::start(0);
-    Some(block_on(async { kicksled_agent::supervise(arguments).await.map(ExitCode::from).context("cannot supervise") }))
+    Some(block_on(async {
+        kicksled_kubelet::supervise(arguments).await.map(ExitCode::from).context("cannot supervise")
+    }))
 }
 
 fn carry_out(command: Command) -> Result<ExitCode, Error> {

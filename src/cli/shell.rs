@@ -25,7 +25,7 @@ pub(super) fn shell(flags: ClientFlags, namespace: NamespaceFlag, command: &[OsS
             "in this shell, kubectl uses the cluster and http://NAME is a Service of {namespace}; `exit` leaves"
         ));
     }
-    let variables = kicksled_agent::proxy_variables(gateway, &namespace);
+    let variables = kicksled_kubelet::proxy_variables(gateway, &namespace);
     let error = Command::new(program).args(arguments).env("KUBECONFIG", &client.kubeconfig).envs(variables).exec();
     Ok(child::cannot_run(program, &error))
 }

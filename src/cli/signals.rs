@@ -22,7 +22,7 @@ impl Signals {
             interrupt: catch(SignalKind::interrupt())?,
             terminate: catch(SignalKind::terminate())?,
             // Catching it would undo `nohup`, which ignores it.
-            hangup: (!kicksled_agent::is_ignored(Signal::HUP)).then(|| catch(SignalKind::hangup())).transpose()?,
+            hangup: (!kicksled_kubelet::is_ignored(Signal::HUP)).then(|| catch(SignalKind::hangup())).transpose()?,
         })
     }
 

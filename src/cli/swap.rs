@@ -75,7 +75,7 @@ pub(super) async fn swap(
     warning.inspect(|why| complain(&format!("warning: the command goes without the Pods' volumes: {why}")));
     let mut signals = Signals::catch()?;
     complain(&format!("port {port} of Service {namespace}/{service} goes to 127.0.0.1:{free} until the command exits"));
-    let mut program = kicksled_agent::supervised(&command, kicksled_agent::Mode::Foreground);
+    let mut program = kicksled_kubelet::supervised(&command, kicksled_kubelet::Mode::Foreground);
     let mut program = program.envs(variables).env("PORT", free).spawn().context("cannot start the command")?;
 
     let (lost, mut is_lost) = tokio::sync::mpsc::channel(1);

@@ -33,6 +33,7 @@ pub(crate) use self::addresses::parse_service_cidr;
 pub use self::builder::Builder;
 pub(crate) use self::sockets::cannot_listen;
 pub(crate) use self::switches::Switches;
+pub(crate) use self::wiring::LessonCluster;
 use crate::error::Context;
 use crate::kubeconfig::KubeconfigFile;
 use crate::{Error, manifests};

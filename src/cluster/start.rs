@@ -7,11 +7,11 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, SystemTime};
 
-use kicksled_agent::{Folders, Reclaimer, TemporaryFolder};
 use kicksled_apiserver::Api;
 use kicksled_apiserver::registry::Registry;
 use kicksled_controllers::{Nodes, Processes};
 use kicksled_explain::Dashboard;
+use kicksled_kubelet::{Folders, Reclaimer, TemporaryFolder};
 use kicksled_model::Object;
 use kicksled_store::{Commit, Entry, Store, Writer};
 use tokio::sync::watch;
@@ -220,7 +220,7 @@ async fn launch(
     for outcome in api.store.commit_all(commits).await {
         outcome.context("cannot store the first objects")?;
     }
-    kicksled_agent::end_stale_swaps(api).await;
+    kicksled_kubelet::end_stale_swaps(api).await;
     (cluster.thread, cluster.doors) = Some(wiring.start()?).unzip();
 
     if let Err(unsettled) = api.store.settled(START_PATIENCE).await {

@@ -6,24 +6,24 @@ use std::thread::{self, JoinHandle};
 use std::{io, net};
 
 use ipnet::{IpNet, Ipv4Net};
-use kicksled_agent::{Agent, Folders, Logs, StandIns, Surroundings};
 use kicksled_apiserver::registry::Registry;
 use kicksled_apiserver::{Api, Credentials, GivenTls, Server};
 use kicksled_controllers::{Controller, CsrSigning, Definitions, KubernetesService, Nodes, ProxyProblems, Settings};
 use kicksled_explain::{Dashboard, Explainer, PROXY, Part, proxy_nodes};
+use kicksled_kubelet::{Agent, Folders, Logs, StandIns, Surroundings};
 use kicksled_model::Object;
 use kicksled_proxy::{Dialer, Problem, Reporter};
 use kicksled_store::{Hints, Key, Subscriber};
 use tokio::net::{TcpListener, UdpSocket};
 use tokio::sync::watch;
 
-use super::Switches;
 use super::doors::Doors;
 use super::overview::Overseer;
 use super::saved::{Saver, Setting};
 use super::sockets::Bound;
 use super::switches::leader;
 use super::webhooks::Webhooks;
+use super::{Cluster, Switches};
 use crate::Error;
 use crate::error::Context;
 
@@ -195,7 +195,11 @@ impl Wiring {
             proxy,
         } = self;
         let (dialer, bulletin) = (explainer.dialer.clone(), explainer.bulletin.clone());
-        tokio::spawn(dashboard.0.serve(TcpListener::from_std(dashboard.1)?, explainer, crate::lessons::routes));
+        tokio::spawn(dashboard.0.serve(
+            TcpListener::from_std(dashboard.1)?,
+            explainer,
+            kicksled_lessons::routes::<LessonCluster>,
+        ));
         for (controller, subscriber) in controllers {
             tokio::spawn(kicksled_controllers::run(controller, api.clone(), subscriber));
         }
@@ -242,5 +246,18 @@ impl Reporter for Events {
             address: listener.map(|listener| listener.address),
         };
         self.0.post(service, problems.into_iter().map(posted).collect());
+    }
+}
+
+/// What a lesson is played on.
+pub(crate) struct LessonCluster(Cluster);
+
+impl kicksled_lessons::LiveCluster for LessonCluster {
+    async fn start() -> Result<Self, kicksled_lessons::Error> {
+        Ok(Self(Cluster::builder().start().await?))
+    }
+
+    fn explainer(&self) -> &Explainer {
+        &self.0.explainer
     }
 }

@@ -1,8 +1,8 @@
-// Schemagen writes the tables in model/schema: facts about the built-in kinds, and no prose.
+// Schemagen writes the tables in lib/model/schema: facts about the built-in kinds, and no prose.
 //
 // No single source has them all. The Go types know the protobuf numbers and when a field is left
 // out; a running API server knows the list types, defaults and enums (OpenAPI) and the resources
-// (discovery). The format is described in model/schema/README.md.
+// (discovery). The format is described in lib/model/schema/README.md.
 package main
 
 import (

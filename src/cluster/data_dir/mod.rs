@@ -1,5 +1,5 @@
 //! A data directory: the log in `store/`, and the cluster's [`identity`].
-//! The node agent adds [folders](kicksled_agent::Folders) for Pods and volumes.
+//! The node agent adds [folders](kicksled_kubelet::Folders) for Pods and volumes.
 
 mod identity;
 
@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
 
 use ipnet::Ipv4Net;
-use kicksled_agent::Folders;
 use kicksled_apiserver::registry::{NAMESPACES, decode_stored};
 use kicksled_controllers::KubernetesService;
+use kicksled_kubelet::Folders;
 use kicksled_model::Object;
 use kicksled_store::disk::{self, Contents, Disk, Nowhere, OpenError};
 use kicksled_store::{Key, Retention, Writer};

@@ -83,7 +83,7 @@ pub(super) fn moved(key: &Key, stored: &[u8], old: &Setting, new: &Setting) -> R
 
 /// Otherwise a copy's volume would name the first cluster's folder.
 fn move_folder(name: &str, volume: &mut Value, old: &Setting, new: &Setting) {
-    let is_provisioned = Object::from_tree(volume.clone()).is_ok_and(|it| kicksled_agent::is_provisioned(name, &it));
+    let is_provisioned = Object::from_tree(volume.clone()).is_ok_and(|it| kicksled_kubelet::is_provisioned(name, &it));
     for field in ["/spec/hostPath/path", "/spec/local/path"] {
         let Some(Value::String(path)) = volume.pointer_mut(field) else { continue };
         let within = Path::new(path).strip_prefix(&old.volumes).ok().filter(|_| !old.volumes.is_empty());

@@ -9,7 +9,7 @@ use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, lchown, symlink};
 use std::path::{Component, Path, PathBuf};
 
-use kicksled_agent::Restore;
+use kicksled_kubelet::Restore;
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
 use tar::{Archive, Entry, EntryType};
 

@@ -1,0 +1,39 @@
+//! Validation that forbids an endpoint address to change its node. If a Pod is replaced by one with the same IP on
+//! another node between two looks, every write that the controller makes from then on is refused.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use kicksled_apiserver::registry::Action;
+use kicksled_controllers::Controller;
+use kicksled_model::json::{items, text};
+use serde_json::Value;
+
+use super::{Components, spoil_endpoints};
+
+pub const ADDRESS_MOVE: Components = Components { controller, ..Components::REAL };
+
+fn controller(real: Arc<dyn Controller>) -> Arc<dyn Controller> {
+    spoil_endpoints(real, |cluster, _, mut plan| {
+        plan.writes.retain(|write| match (&write.action, cluster.get(&write.key)) {
+            (Action::Replace(new), Some(old)) => is_valid(&old.value.view(), new),
+            _ => true,
+        });
+        plan
+    })
+}
+
+/// The bug.
+fn is_valid(old: &Value, new: &Value) -> bool {
+    let was = nodes_by_ip(old);
+    nodes_by_ip(new).iter().all(|(ip, nodes)| was.get(ip).is_none_or(|before| !before.is_disjoint(nodes)))
+}
+
+fn nodes_by_ip(endpoints: &Value) -> BTreeMap<&str, BTreeSet<&str>> {
+    let mut nodes: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+    let subsets = items(&endpoints["subsets"]);
+    for address in subsets.flat_map(|subset| items(&subset["addresses"]).chain(items(&subset["notReadyAddresses"]))) {
+        nodes.entry(text(&address["ip"])).or_default().insert(text(&address["nodeName"]));
+    }
+    nodes
+}

@@ -1,0 +1,75 @@
+//! A faulty part, following the log of a live cluster without being a part of it.
+//!
+//! It is handed snapshots, and nothing else. Its proxy has a map in place of sockets, and its Endpoints controller
+//! writes to a private copy of the snapshot, which has every change of the real log but the real controller's.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use fastrand::Rng;
+use jiff::Timestamp;
+use kicksled_apiserver::registry::{Event, Registry, decode_stored};
+use kicksled_controllers::Runner;
+use kicksled_model::Object;
+use kicksled_model::views::{Endpoints, View};
+use kicksled_proxy::{Listener, Node};
+use kicksled_store::{Commit, Revision, Snapshot};
+
+use super::{Components, Proxy, Socket};
+
+pub(crate) struct Shadow {
+    components: Components,
+    proxy: Box<dyn Proxy>,
+    runner: Runner,
+    own: Snapshot<Object>,
+    /// How far the real log has been read.
+    read: Revision,
+}
+
+impl Shadow {
+    /// Starts with the cluster as it is.
+    pub(crate) fn new(components: Components, node: Node, cluster: Snapshot<Object>) -> Self {
+        let runner = Runner::new((components.controller)(Arc::new(kicksled_controllers::Endpoints)));
+        Self { components, proxy: (components.proxy)(vec![node]), runner, read: cluster.revision(), own: cluster }
+    }
+
+    /// Reads the real log on. The proxy sees each revision of it.
+    pub(crate) fn follow(&mut self, cluster: &Snapshot<Object>) -> Result<(), String> {
+        for change in cluster.changes_after(self.read).map_err(|error| error.to_string())? {
+            self.proxy.follow(&cluster.at(change.revision).map_err(|error| error.to_string())?);
+            if change.key.collection() != Endpoints::COLLECTION {
+                let bytes = change.after.as_ref().map(|after| Bytes::copy_from_slice(after.value.as_ref()));
+                let value = bytes.map(|bytes| decode_stored(&change.key, bytes)).transpose()?;
+                let copy = Commit { key: change.key.clone(), value, guards: Vec::new(), origin: change.origin.clone() };
+                self.own.rehearse(copy).map_err(|refusal| refusal.to_string())?;
+            }
+        }
+        self.read = cluster.revision();
+        Ok(())
+    }
+
+    /// Lets the Endpoints controller work until it has nothing more to do.
+    pub(crate) fn reconcile(&mut self, registry: &Registry, now: Timestamp) {
+        loop {
+            self.runner.observe(&self.own, now);
+            let Some((attempt, commits)) = self.runner.plan(registry, &self.own, now, &mut Rng::new()) else { return };
+            let outcomes = Vec::from_iter(commits.into_iter().map(|commit| self.own.rehearse(commit)));
+            self.runner.finish(vec![attempt], &outcomes, now);
+        }
+    }
+
+    /// What a client would find at a listener; `None` if it would be refused.
+    pub(crate) fn socket(&self, listener: &Listener) -> Option<Socket> {
+        self.proxy.sockets().remove(listener)
+    }
+
+    /// The cluster as it would be, with this Endpoints controller.
+    pub(crate) fn snapshot(&self) -> &Snapshot<Object> {
+        &self.own
+    }
+
+    /// The revision that a watcher would read in an event.
+    pub(crate) fn revision_of(&self, event: &Event) -> Revision {
+        (self.components.revision_of)(event)
+    }
+}

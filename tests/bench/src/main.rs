@@ -1,0 +1,102 @@
+//! Measures kicksled beside its peers. `tests/bench/run` builds and runs it.
+//!
+//! A machine's speed drifts, so figures from different runs do not compare. Each round therefore measures both sides,
+//! one after the other, taking turns to go first, and a ratio is only ever taken within a round.
+
+mod client;
+mod contender;
+mod load;
+mod manifests;
+mod process;
+mod report;
+mod suites;
+mod watchers;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{Parser, ValueEnum, value_parser};
+
+use crate::report::Table;
+use crate::suites::Suite;
+
+/// For one suite. An answer that never comes must not hang the run.
+const PATIENCE: Duration = Duration::from_secs(30 * 60);
+
+/// Measures kicksled beside upstream Kubernetes and HAProxy, and fails if it has fallen behind
+#[derive(Parser)]
+struct Flags {
+    /// What to measure [default: all]
+    suites: Vec<Suite>,
+
+    /// The kicksled binary
+    #[arg(long, value_name = "FILE")]
+    kicksled: PathBuf,
+
+    /// The script that starts and stops upstream, with `with-kube-proxy` beside it
+    #[arg(long, value_name = "FILE")]
+    reference: PathBuf,
+
+    /// Where to make the data directories, on a real disk
+    #[arg(long, value_name = "DIR")]
+    scratch: PathBuf,
+
+    /// How often to measure each side
+    #[arg(long, value_name = "N", default_value_t = 5, value_parser = value_parser!(u32).range(1..))]
+    rounds: u32,
+
+    /// The network namespace that this run has left for one of its own
+    #[arg(long, hide = true)]
+    left_network: Option<PathBuf>,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    match measure(&Flags::parse()).await {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => {
+            eprintln!("bench: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Prints each suite's rows as it ends, and says whether all have passed.
+async fn measure(flags: &Flags) -> io::Result<bool> {
+    check_is_on_disk(&flags.scratch)?;
+    process::raise_descriptor_limit()?;
+    if flags.left_network.is_none() {
+        print!("{}", report::HEAD);
+    }
+    let mut have_passed = true;
+    for &suite in if flags.suites.is_empty() { Suite::value_variants() } else { &flags.suites } {
+        let mut table = Table::default();
+        let outcome = tokio::time::timeout(PATIENCE, suite.measure(flags, &mut table)).await;
+        print!("{table}");
+        outcome??;
+        have_passed &= table.passes();
+    }
+    Ok(have_passed)
+}
+
+/// Much of a write is syncing, which costs nothing in memory.
+fn check_is_on_disk(folder: &Path) -> io::Result<()> {
+    let file_system = rustix::fs::statfs(folder).map_err(io::Error::from).map_err(failed("use", folder))?;
+    // The number that Linux gives to tmpfs.
+    ensure(file_system.f_type != 0x0102_1994, || {
+        format!("{} is in memory; choose a folder on a real disk", folder.display())
+    })
+}
+
+/// A wrong answer ends the run: a figure for it would mean nothing.
+fn ensure(is_right: bool, otherwise: impl FnOnce() -> String) -> io::Result<()> {
+    if is_right { Ok(()) } else { Err(io::Error::other(otherwise())) }
+}
+
+/// Puts what was being attempted in front of an error's own words.
+fn failed(attempt: &str, path: &Path) -> impl FnOnce(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("cannot {attempt} {}: {error}", path.display()))
+}

@@ -1,0 +1,181 @@
+//! Once writes stop, Endpoints, slices, listeners and health checks equal what a fresh start would compute, and
+//! nothing has outlived what it belongs to.
+
+mod access;
+mod garbage;
+mod workloads;
+
+use std::collections::BTreeSet;
+
+use kicksled_controllers::ProxyProblems;
+use kicksled_lessons::faulty::Sockets;
+use kicksled_store::Key;
+use serde_json::Value;
+
+use super::ledger::Ledger;
+use super::naive::{self, Target, has_selector, is_deleted, is_finished, items, text};
+use super::{Checked, Guarantee::Convergent};
+use crate::world::NODES;
+
+const SLICES: &str = "endpointslices.discovery.k8s.io";
+
+pub(crate) fn check(ledger: &Ledger, sockets: &Sockets) -> Checked {
+    let mut wanted_sockets = Sockets::new();
+    for (key, service) in ledger.all("services") {
+        // Nothing is made for what a finalizer keeps in a deleted namespace.
+        let is_abandoned = ledger.get(&Key::new("namespaces", "", key.scope())).is_none_or(is_deleted);
+        let targets = if is_abandoned { BTreeSet::new() } else { naive::slices(ledger, key, service) };
+        wanted_sockets.extend(naive::sockets(service, &targets));
+
+        let endpoints = ledger.get(&key.in_collection("endpoints"));
+        if has_selector(service) {
+            // Endpoints that are deleted, and wait for a dependent, are kept up to date until they go.
+            let should_exist = !is_abandoned || endpoints.is_some_and(is_deleted);
+            let wanted = should_exist.then(|| naive::endpoints(ledger, key, service));
+            Convergent.expects(format_args!("the Endpoints of {key}"), wanted, endpoints.map(naive::listed_in))?;
+        }
+        let slices = ledger.all(SLICES).filter(|(slice_key, slice)| service_of(slice_key, slice) == *key);
+        let mut found: Vec<Target> = slices.flat_map(|(_, slice)| listed_in_slice(slice)).collect();
+        found.sort();
+        Convergent.expects(format_args!("the slices of {key}"), Vec::from_iter(targets), found)?;
+
+        let has_address = !service["status"]["loadBalancer"]["ingress"].is_null();
+        Convergent.expects(
+            format_args!("whether {key} has a load balancer"),
+            service["spec"]["type"] == "LoadBalancer",
+            has_address,
+        )?;
+    }
+    let differences = |one: &Sockets, other: &Sockets| -> Vec<String> {
+        let differing = one.iter().filter(|(listener, socket)| other.get(listener) != Some(socket));
+        differing.map(|(listener, socket)| format!("{listener} {socket:?}")).collect()
+    };
+    Convergent.expects(
+        format_args!("the listeners"),
+        differences(&wanted_sockets, sockets),
+        differences(sockets, &wanted_sockets),
+    )?;
+    nothing_is_left_over(ledger)?;
+    garbage::check(ledger)?;
+    access::check(ledger)?;
+    namespaces_are_furnished(ledger)?;
+    pods_run(ledger)?;
+    workloads::check(ledger)
+}
+
+/// A health check must not even blink, so this holds whenever the proxy has looked, settled or not.
+pub(crate) fn health_checks_answer(ledger: &Ledger, sockets: &Sockets) -> Checked {
+    ledger.all("services").try_for_each(|(key, service)| {
+        let port = service["spec"]["healthCheckNodePort"].as_u64();
+        let answers = port.is_none() || sockets.keys().any(|listener| Some(listener.address.port().into()) == port);
+        Convergent.requires(answers, format_args!("the health check of {key} does not answer"))
+    })
+}
+
+/// Each Service that the proxy has a problem with has an Event that says so.
+pub(crate) fn problems_are_told(ledger: &Ledger, problems: &ProxyProblems) -> Checked {
+    let is_open = |key: &Key| ledger.get(&Key::new("namespaces", "", key.scope())).is_some_and(|it| !is_deleted(it));
+    for (key, service) in ledger.all("services").filter(|(key, _)| is_open(key)) {
+        for problem in problems.of(key) {
+            let mut events = ledger.all("events").map(|(_, event)| event);
+            let is_told = events
+                .any(|it| it["involvedObject"]["uid"] == service["metadata"]["uid"] && it["reason"] == problem.reason);
+            Convergent.requires(is_told, format_args!("no Event tells of the proxy's problem with {key}"))?;
+        }
+    }
+    Ok(())
+}
+
+fn nothing_is_left_over(ledger: &Ledger) -> Checked {
+    let owned = ledger.all(SLICES).filter(|(_, slice)| !owners(slice).is_empty());
+    let slices = owned.map(|(key, slice)| (key, service_of(key, slice)));
+    let derived = ledger
+        .all("endpoints")
+        .filter(|(_, endpoints)| endpoints["metadata"]["labels"]["endpoints.kubernetes.io/managed-by"].is_string());
+    for (key, service) in slices.chain(derived.map(|(key, _)| (key, key.in_collection("services")))) {
+        let may_stay = ledger.get(&service).is_some() || ledger.get(key).is_some_and(is_deleted);
+        Convergent.requires(may_stay, format_args!("{key} has outlived its Service"))?;
+    }
+    for (key, _) in ledger.state(ledger.head()).iter().filter(|(key, _)| !key.scope().is_empty()) {
+        let namespace = ledger.get(&Key::new("namespaces", "", key.scope()));
+        let may_stay =
+            namespace.is_some_and(|namespace| !is_deleted(namespace) || ledger.get(key).is_some_and(is_deleted));
+        Convergent.requires(may_stay, format_args!("{key} has outlived its namespace"))?;
+    }
+    ledger.all("namespaces").filter(|(_, namespace)| is_deleted(namespace)).try_for_each(|(key, _)| {
+        let is_held = ledger.state(ledger.head()).keys().any(|other| other.scope() == key.name());
+        Convergent.requires(is_held, format_args!("{key} is deleted and empty, and still there"))
+    })
+}
+
+fn namespaces_are_furnished(ledger: &Ledger) -> Checked {
+    let open = ledger.all("namespaces").filter(|(_, namespace)| !is_deleted(namespace)).map(|(key, _)| key.name());
+    let furniture = open.flat_map(|name| {
+        [Key::new("serviceaccounts", name, "default"), Key::new("configmaps", name, "kube-root-ca.crt")]
+    });
+    furniture
+        .chain([Key::new("services", "default", "kubernetes")])
+        .try_for_each(|key| Convergent.requires(ledger.get(&key).is_some(), format_args!("{key} is missing")))
+}
+
+fn owners(object: &Value) -> &[Value] {
+    items(&object["metadata"]["ownerReferences"])
+}
+
+fn pods_run(ledger: &Ledger) -> Checked {
+    let mut addresses = BTreeSet::new();
+    for (key, pod) in ledger.all("pods").filter(|(_, pod)| !is_finished(pod)) {
+        let (node, ip) = (text(&pod["spec"]["nodeName"]), text(&pod["status"]["podIP"]));
+        let is_unstarted = node.is_empty() || pod["status"]["phase"] == "Pending";
+        if is_unstarted && !is_deleted(pod) && lacks_a_volume(ledger, key, pod) {
+            continue;
+        }
+        Convergent.requires(!node.is_empty() || is_deleted(pod), format_args!("{key} is not scheduled"))?;
+        if NODES.iter().any(|(name, _)| node == *name) {
+            Convergent.requires(
+                pod["status"]["phase"] == "Running" && !is_deleted(pod),
+                format_args!("{key} is not running"),
+            )?;
+            Convergent
+                .requires(!ip.starts_with("127.240.") || addresses.insert(ip), format_args!("{key} shares {ip}"))?;
+        }
+    }
+    Ok(())
+}
+
+/// Whether a Pod names a ConfigMap that is missing, or a claim that is missing, deleted or not bound.
+fn lacks_a_volume(ledger: &Ledger, key: &Key, pod: &Value) -> bool {
+    items(&pod["spec"]["volumes"]).iter().any(|volume| {
+        let find = |collection, name: &Value| Some(ledger.get(&Key::new(collection, key.scope(), name.as_str()?)));
+        let claim = find("persistentvolumeclaims", &volume["persistentVolumeClaim"]["claimName"]);
+        claim.is_some_and(|found| found.is_none_or(|it| is_deleted(it) || it["status"]["phase"] != "Bound"))
+            || find("configmaps", &volume["configMap"]["name"]) == Some(None)
+    })
+}
+
+fn service_of(key: &Key, slice: &Value) -> Key {
+    Key::new("services", key.scope(), text(&slice["metadata"]["labels"]["kubernetes.io/service-name"]))
+}
+
+fn listed_in_slice(slice: &Value) -> Vec<Target<'_>> {
+    let mut ports: Vec<_> = items(&slice["ports"]).iter().map(|port| Some(naive::port(port))).collect();
+    if ports.is_empty() {
+        ports.push(None);
+    }
+    let pairs = items(&slice["endpoints"]).iter().flat_map(|endpoint| ports.iter().map(move |port| (endpoint, *port)));
+    pairs.map(|(endpoint, port)| target(endpoint, port)).collect()
+}
+
+fn target<'a>(endpoint: &'a Value, port: Option<(&'a str, &'a str, i64)>) -> Target<'a> {
+    Target {
+        ip: text(&endpoint["addresses"][0]),
+        port,
+        pod: text(&endpoint["targetRef"]["uid"]),
+        node: text(&endpoint["nodeName"]),
+        hostname: text(&endpoint["hostname"]),
+        zone: text(&endpoint["zone"]),
+        ready: endpoint["conditions"]["ready"] == true,
+        serving: endpoint["conditions"]["serving"] == true,
+        terminating: endpoint["conditions"]["terminating"] == true,
+    }
+}

@@ -1,0 +1,41 @@
+//! Parts with bugs put in on purpose, so that every checker is known to catch something.
+//!
+//! Five are the [lessons'](kicksled_lessons::faulty). The [sixth](owners_from_history) is a garbage collector that
+//! depends on the history, and the [others](sabotage) each break one guarantee.
+
+mod owners_from_history;
+mod sabotage;
+
+use kicksled_lessons::faulty::{self as lessons, Components, Spoilt, spoil_endpoints};
+
+use crate::{Guarantee, Parts};
+
+/// A known bug, and the guarantee whose checker must find it.
+pub struct Fault {
+    pub name: &'static str,
+    pub caught_by: Guarantee,
+    /// The real parts, but for one.
+    pub parts: Parts,
+}
+
+pub const FAULTS: [Fault; 15] = [
+    of_lesson("port-change", Guarantee::Convergent, lessons::PORT_CHANGE),
+    of_lesson("port-rename", Guarantee::Convergent, lessons::PORT_RENAME),
+    of_lesson("recreate", Guarantee::Convergent, lessons::RECREATE),
+    of_lesson("replay", Guarantee::Ordered, lessons::REPLAY),
+    of_lesson("address-move", Guarantee::Convergent, lessons::ADDRESS_MOVE),
+    owners_from_history::FAULT,
+    sabotage::HEAD_FROM_RECORDS,
+    sabotage::NO_SYNC,
+    sabotage::PAGES_FROM_THE_NEWEST,
+    sabotage::UNCHECKED_CLAIMS,
+    sabotage::HEARTBEAT,
+    sabotage::SKIPPED_DELETES,
+    sabotage::UNGUARDED,
+    sabotage::LOST_PREDECESSORS,
+    sabotage::REWRITES,
+];
+
+const fn of_lesson(name: &'static str, caught_by: Guarantee, components: Components) -> Fault {
+    Fault { name, caught_by, parts: Parts::with(components) }
+}

@@ -1,0 +1,48 @@
+//! The places where a history can be given a faulty part instead of the real one.
+
+use std::sync::Arc;
+
+use kicksled_apiserver::ApiError;
+use kicksled_apiserver::registry::{Event, Page, Paging, ReadAt, Selection, Watch};
+use kicksled_controllers::Controller;
+use kicksled_lessons::faulty::{Components, Proxy};
+use kicksled_model::Object;
+use kicksled_proxy::Node;
+use kicksled_store::disk::{Contents, Disk};
+use kicksled_store::{Commit, OutOfRange, Revision, Snapshot};
+
+/// What a history runs: [`Parts::REAL`], or those of a [`Fault`](crate::faulty::Fault).
+#[derive(Clone, Copy)]
+pub struct Parts {
+    /// Wraps each controller.
+    pub(crate) controller: fn(Arc<dyn Controller>) -> Arc<dyn Controller>,
+    pub(crate) proxy: fn(Vec<Node>) -> Box<dyn Proxy>,
+    pub(crate) next_event: fn(&mut Watch, &Snapshot<Object>) -> Result<Option<Event>, OutOfRange>,
+    /// The revision that a watcher reads in an event.
+    pub(crate) revision_of: fn(&Event) -> Revision,
+    pub(crate) page: fn(&Selection, &Snapshot<Object>, &Paging) -> Result<Page, ApiError>,
+    /// Sees each commit on its way to the writer.
+    pub(crate) commit: fn(Commit<Object>) -> Commit<Object>,
+    /// Wraps the disk.
+    pub(crate) disk: fn(Box<dyn Disk>) -> Box<dyn Disk>,
+    /// Sees what is read from the disk at a start.
+    pub(crate) recover: fn(Contents) -> Contents,
+}
+
+impl Parts {
+    pub const REAL: Self = Self::with(Components::REAL);
+
+    /// The real parts, but for the components that a lesson replaces.
+    pub(crate) const fn with(Components { controller, proxy, revision_of }: Components) -> Self {
+        Self {
+            controller,
+            proxy,
+            revision_of,
+            next_event: Watch::next,
+            page: |selection, snapshot, paging| selection.page(snapshot, ReadAt::AtLeast(Revision(0)), paging),
+            commit: |commit| commit,
+            disk: |disk| disk,
+            recover: |contents| contents,
+        }
+    }
+}

@@ -1,0 +1,289 @@
+//! The cluster's parts, and in place of their async drivers, [`World::take`].
+//!
+//! Whoever writes puts commits in a queue, and a later step hands some of the queue to the writer. That gap is where
+//! races are lost. Those who follow the log are the [subscribers].
+
+mod disk;
+mod subscribers;
+
+use std::collections::VecDeque;
+use std::net::Ipv4Addr;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
+
+use fastrand::Rng;
+use ipnet::Ipv4Net;
+use jiff::{SignedDuration, Timestamp};
+use kicksled_apiserver::registry::{Action, NAMESPACES, Registry, Request, Write, decode_stored};
+use kicksled_controllers::{Attempt, ProxyProblems};
+use kicksled_lessons::faulty::Proxy;
+use kicksled_model::Object;
+use kicksled_store::{Activity, Commit, Hints, Key, Origin, Retention, Revision, Writer};
+use serde_json::json;
+
+use self::disk::MemoryDisk;
+pub use self::subscribers::controller_names;
+use self::subscribers::{Follower, followers, proxy};
+use crate::checkers::ledger::Ledger;
+use crate::checkers::{Checked, Guarantee, Violation, consistent, convergent, durable, ordered, quiet, unique};
+use crate::clients::{Context, OTHER_NAMESPACE, Reader};
+use crate::{Parts, Step, Summary};
+
+/// The cluster's own nodes, by name and address.
+pub(crate) const NODES: [(&str, Ipv4Addr); 3] = [
+    ("kicksled", Ipv4Addr::new(127, 64, 80, 1)),
+    ("kicksled-2", Ipv4Addr::new(127, 64, 80, 2)),
+    ("kicksled-3", Ipv4Addr::new(127, 64, 80, 3)),
+];
+
+/// The ranges are tiny, so that two writers often choose the same address.
+const SERVICES: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(127, 64, 0, 0), 29);
+const LOAD_BALANCERS: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(127, 64, 64, 0), 29);
+const PODS: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(127, 240, 0, 0), 26);
+
+/// No chain of consequences is nearly this long.
+const MOST_ROUNDS_TO_SETTLE: usize = 200;
+
+pub(crate) struct World {
+    parts: Parts,
+    now: Timestamp,
+    random: Rng,
+    registry: Registry,
+    retention: Retention,
+    disk: MemoryDisk,
+    writer: Writer<Object>,
+    queue: VecDeque<Message>,
+    followers: Vec<Follower>,
+    proxy: Box<dyn Proxy>,
+    problems: Arc<ProxyProblems>,
+    /// For each follower, and last for the proxy: how many more steps it ignores.
+    pauses: Vec<u8>,
+    readers: [Reader; 3],
+    ledger: Ledger,
+    unique: unique::Checker,
+    pub summary: Summary,
+}
+
+/// Commits that wait for the writer, and who waits for them.
+struct Message {
+    commits: Vec<Commit<Object>>,
+    sender: Sender,
+}
+
+enum Sender {
+    Client(Box<Request>),
+    /// Its index, its attempts, and the revision that they were planned at.
+    Follower(usize, Vec<Attempt>, Revision),
+    /// It has been restarted since.
+    Nobody,
+}
+
+impl World {
+    pub(crate) fn new(parts: Parts, seed: u64) -> Self {
+        let mut random = Rng::with_seed(seed);
+        let retention = Retention { changes: random.u64(4..80), bytes: random.usize(4_000..60_000) };
+        let (disk, registry) = (MemoryDisk::default(), Registry::new(SERVICES));
+        let problems = Arc::new(ProxyProblems::new(Hints::default()));
+        let followers = followers(&parts, &registry, &problems);
+        let mut world = Self {
+            writer: load(&parts, &disk, retention).expect("an empty disk loads"),
+            pauses: vec![0; followers.len() + 1],
+            proxy: proxy(&parts),
+            now: Timestamp::constant(1_800_000_000, 0),
+            queue: VecDeque::new(),
+            readers: Default::default(),
+            ledger: Ledger::default(),
+            unique: unique::Checker::default(),
+            summary: Summary::default(),
+            parts,
+            random,
+            registry,
+            retention,
+            disk,
+            followers,
+            problems,
+        };
+        for name in ["default", "kube-system", OTHER_NAMESPACE] {
+            world.request(Write::new(
+                Key::new(NAMESPACES, "", name),
+                Action::Create(json!({"metadata": {"name": name}})),
+            ));
+        }
+        world
+    }
+
+    /// A panic counts as a violation too, so that it gets a seed and a shrunk history.
+    pub(crate) fn take(&mut self, step: Step) -> Checked {
+        panic::catch_unwind(AssertUnwindSafe(|| self.take_unguarded(step)))
+            .unwrap_or_else(|_| Err(Guarantee::Convergent.broken("the last step panicked".to_owned())))
+    }
+
+    fn take_unguarded(&mut self, step: Step) -> Checked {
+        if self.ledger.head() == Revision(0) {
+            self.commit(0, usize::MAX)?;
+        }
+        self.wait(SignedDuration::from_micros(100));
+        match step {
+            Step::Write(edit) => edit.write(self.writer.snapshot()).into_iter().for_each(|write| self.request(write)),
+            Step::Commit { skip, take } => self.commit(skip.into(), take.into())?,
+            Step::Observe(subscriber) => self.awake(subscriber).map_or(Ok(()), |index| self.observe(index))?,
+            Step::Plan { subscriber, keys } => {
+                self.awake(subscriber).map_or(Ok(()), |index| self.plan(index, keys.into()))?
+            }
+            Step::Pause { subscriber, steps } => self.pause(subscriber, steps),
+            Step::Restart(subscriber) => self.restart(self.index_of(subscriber)),
+            Step::Rounds { count, running } => (0..count).try_for_each(|_| self.round(running).map(drop))?,
+            Step::ProxyProblem { service, is_over } => self.post_problem(service, is_over),
+            Step::Watch { reader, query, behind } => {
+                let from =
+                    behind.map(|behind| Revision(self.writer.snapshot().revision().0.saturating_sub(behind.into())));
+                self.with_reader(reader, |reader, context| reader.watch(context, query, from))?;
+            }
+            Step::Read { reader, events } => {
+                self.with_reader(reader, |reader, context| reader.read(context, events.into()))?
+            }
+            Step::Resume(reader) => self.with_reader(reader, Reader::resume)?,
+            Step::List { reader, query, limit } => {
+                self.with_reader(reader, |reader, context| reader.list(context, query, limit.into()))?
+            }
+            Step::NextPage(reader) => self.with_reader(reader, Reader::next_page)?,
+            Step::Wait { millis } => self.wait(SignedDuration::from_millis(millis.into())),
+            Step::PowerCut { reaches_disk } => self.cut_power(reaches_disk)?,
+            Step::Settle => self.settle()?,
+        }
+        // A runner contains its controller's panics.
+        match self.followers.iter().find_map(|it| Some((it.controller.name(), it.runner.first_panic()?))) {
+            Some((name, why)) => Err(Guarantee::Convergent.broken(format!("{name} has a bug: {why}"))),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn finish(self, keep_log: bool) -> Summary {
+        let log = if keep_log { self.ledger.text() } else { String::new() };
+        Summary { revisions: self.ledger.head().0, log, ..self.summary }
+    }
+
+    fn wait(&mut self, time: SignedDuration) {
+        self.now = self.now.checked_add(time).unwrap_or(self.now);
+    }
+
+    fn request(&mut self, write: Write) {
+        // A custom kind may not be defined.
+        if let Some(kind) = self.registry.catalog().at(self.writer.snapshot()).by_collection(write.key.collection()) {
+            self.submit(Box::new(Request::new(kind, write, Origin::new("client"))));
+        }
+    }
+
+    /// Clients ask for much that is invalid, and are refused.
+    fn submit(&mut self, request: Box<Request>) {
+        let prepared = self.registry.prepare(self.writer.snapshot(), &request, self.now, &mut self.random);
+        assert!(prepared.as_ref().err().is_none_or(|error| error.code() < 500), "the registry failed: {prepared:?}");
+        if let Some(commit) = prepared.ok().and_then(|prepared| prepared.commit) {
+            self.queue.push_back(Message { commits: vec![commit], sender: Sender::Client(request) });
+        }
+    }
+
+    /// Has the writer commit a part of its queue, checks what that did, and answers the senders.
+    fn commit(&mut self, skip: usize, take: usize) -> Checked {
+        let skip = skip.min(self.queue.len().saturating_sub(1));
+        let mut messages: Vec<Message> =
+            self.queue.drain(skip..self.queue.len().min(skip.saturating_add(take))).collect();
+        let counts: Vec<usize> = messages.iter().map(|message| message.commits.len()).collect();
+        let commits = messages.iter_mut().flat_map(|message| message.commits.drain(..)).map(self.parts.commit);
+        let outcomes = self.writer.commit(commits.collect(), UNIX_EPOCH + self.now.as_duration().unsigned_abs());
+
+        for record in self.disk.take_fresh() {
+            ordered::record(&self.ledger, &record)?;
+            self.summary.writers.insert(record.origin.writer.to_string());
+            self.ledger.push(record);
+        }
+        durable::shown(&self.ledger, self.writer.snapshot(), &outcomes)?;
+        if self.writer.failure().is_some() {
+            return Ok(());
+        }
+        if outcomes.iter().flatten().any(|change| change.key.collection() == "services") {
+            self.unique.check(&self.ledger, self.writer.snapshot())?;
+        }
+
+        self.summary.lost_races += outcomes.iter().filter(|outcome| outcome.is_err()).count();
+        let mut rest = &outcomes[..];
+        for (message, count) in messages.into_iter().zip(counts) {
+            let own = rest.split_off(..count).unwrap_or_default();
+            match message.sender {
+                Sender::Client(request) if own.iter().all(Result::is_ok) => {
+                    let is_counted = matches!(request.write.key.collection(), "services" | "pods" | "endpoints");
+                    self.summary.client_writes += usize::from(is_counted);
+                }
+                Sender::Client(request) => self.submit(request),
+                Sender::Follower(index, attempts, planned_at) => {
+                    own.iter().flatten().try_for_each(|change| consistent::landed(&self.ledger, planned_at, change))?;
+                    self.followers[index].runner.finish(attempts, own, self.now);
+                    self.followers[index].is_waiting = false;
+                }
+                Sender::Nobody => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn with_reader(&mut self, reader: u8, act: impl FnOnce(&mut Reader, &mut Context<'_>) -> Checked) -> Checked {
+        let Self { parts, registry, writer, ledger, summary, readers, .. } = self;
+        let mut context = Context { parts, catalog: registry.catalog(), snapshot: writer.snapshot(), ledger, summary };
+        act(&mut readers[usize::from(reader) % readers.len()], &mut context)
+    }
+
+    fn cut_power(&mut self, reaches_disk: bool) -> Checked {
+        self.summary.power_cuts += 1;
+        self.disk.cut_power_during_next_write(reaches_disk);
+        self.commit(0, usize::MAX)?;
+
+        let told = self.writer.snapshot().revision();
+        self.writer = load(&self.parts, &self.disk, self.retention)?;
+        ordered::restart(told, self.writer.snapshot())?;
+        durable::recovered(&self.ledger, self.writer.snapshot())?;
+        self.unique.check(&self.ledger, self.writer.snapshot())?;
+        self.queue.clear();
+        (self.followers, self.proxy) = (followers(&self.parts, &self.registry, &self.problems), proxy(&self.parts));
+        (0..3).try_for_each(|reader| self.with_reader(reader, Reader::resume))
+    }
+
+    /// Lets everybody work until nothing is left to do, and checks the outcome.
+    fn settle(&mut self) -> Checked {
+        let mut rounds = 0..MOST_ROUNDS_TO_SETTLE;
+        while self.round(u64::MAX)? {
+            if rounds.next().is_none() {
+                return quiet::never(
+                    &self.ledger,
+                    self.followers.iter().map(|follower| (follower.controller.name(), follower.runner.activity())),
+                );
+            }
+        }
+        (0..3).try_for_each(|reader| self.with_reader(reader, |reader, context| reader.read(context, usize::MAX)))?;
+        convergent::check(&self.ledger, &self.proxy.sockets())?;
+        convergent::problems_are_told(&self.ledger, &self.problems)?;
+        quiet::check(self.followers.iter().map(|follower| &*follower.controller), self.writer.snapshot(), self.now)
+    }
+
+    /// Lets each subscriber act once, if its bit is set. Says whether any had anything to do.
+    fn round(&mut self, running: u64) -> Result<bool, Violation> {
+        let mut is_busy = !self.queue.is_empty();
+        self.commit(0, usize::MAX)?;
+        for index in (0..self.pauses.len()).filter(|index| running >> (index % 64) & 1 == 1) {
+            self.observe(index)?;
+            match self.followers.get(index).map(|follower| follower.runner.activity()) {
+                None | Some(Activity::Idle) => continue,
+                Some(Activity::Failing(_)) => self.wait(SignedDuration::from_secs(1)),
+                Some(_) => {}
+            }
+            is_busy = true;
+            self.plan(index, usize::MAX)?;
+        }
+        Ok(is_busy)
+    }
+}
+
+fn load(parts: &Parts, disk: &MemoryDisk, retention: Retention) -> Result<Writer<Object>, Violation> {
+    Writer::load((parts.disk)(Box::new(disk.clone())), (parts.recover)(disk.power_on()), decode_stored, retention)
+        .map_err(|error| Guarantee::Durable.broken(format!("the disk {error}")))
+}

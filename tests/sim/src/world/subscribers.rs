@@ -1,0 +1,154 @@
+//! Those who follow the log: each controller, and after the last of them the proxy.
+//!
+//! To observe and to plan are separate steps, so a controller may plan from a snapshot that is long out of date.
+
+use std::net::{Ipv4Addr, SocketAddrV4};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use kicksled_apiserver::registry::Registry;
+use kicksled_controllers::{
+    Controller, CsrSigning, Definitions, Node, Nodes, Problem, ProxyProblems, Runner, Settings, Signer,
+};
+use kicksled_lessons::faulty::Proxy;
+use kicksled_model::Object;
+use kicksled_store::{Hints, Prefix, Snapshot};
+
+use super::{LOAD_BALANCERS, Message, NODES, PODS, SERVICES, Sender, World};
+use crate::Parts;
+use crate::checkers::{Checked, consistent, convergent};
+
+/// A controller, with what its driver would hold.
+pub(super) struct Follower {
+    pub controller: Arc<dyn Controller>,
+    pub runner: Runner,
+    /// What it has observed, and not yet planned from.
+    view: Option<Snapshot<Object>>,
+    /// Whether its commits are in the queue. It observes nothing until they are answered.
+    pub is_waiting: bool,
+}
+
+impl World {
+    /// A step names a subscriber by any number.
+    pub(super) fn index_of(&self, subscriber: u8) -> usize {
+        usize::from(subscriber) % self.pauses.len()
+    }
+
+    pub(super) fn pause(&mut self, subscriber: u8, steps: u8) {
+        let index = self.index_of(subscriber);
+        self.pauses[index] = steps;
+    }
+
+    /// The subscriber's index, unless it sleeps through this step.
+    pub(super) fn awake(&mut self, subscriber: u8) -> Option<usize> {
+        let index = self.index_of(subscriber);
+        let pause = &mut self.pauses[index];
+        let was_awake = *pause == 0;
+        *pause = pause.saturating_sub(1);
+        was_awake.then_some(index)
+    }
+
+    pub(super) fn observe(&mut self, index: usize) -> Checked {
+        let snapshot = self.writer.snapshot();
+        match self.followers.get_mut(index) {
+            None => {
+                self.proxy.follow(snapshot);
+                convergent::health_checks_answer(&self.ledger, &self.proxy.sockets())?;
+            }
+            Some(follower) if follower.is_waiting => {}
+            Some(follower) => {
+                follower.runner.observe(snapshot, self.now);
+                follower.view = Some(snapshot.clone());
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn plan(&mut self, index: usize, keys: usize) -> Checked {
+        let Some(follower) = self.followers.get_mut(index) else { return Ok(()) };
+        let Some(view) = follower.view.take().filter(|_| follower.runner.has_dirty_keys()) else { return Ok(()) };
+        consistent::snapshot(&self.ledger, &view)?;
+        let (mut attempts, mut commits) = (Vec::new(), Vec::new());
+        while attempts.len() < keys
+            && let Some((attempt, more)) = follower.runner.plan(&self.registry, &view, self.now, &mut self.random)
+        {
+            attempts.push(attempt);
+            commits.extend(more);
+        }
+        follower.is_waiting = !commits.is_empty();
+        if follower.is_waiting {
+            self.queue.push_back(Message { commits, sender: Sender::Follower(index, attempts, view.revision()) });
+        } else {
+            follower.runner.finish(attempts, &[], self.now);
+        }
+        Ok(())
+    }
+
+    /// As the real proxy's driver does when a port is taken, and when it has come free.
+    pub(super) fn post_problem(&mut self, nth: u8, is_over: bool) {
+        let services = Vec::from_iter(self.writer.snapshot().under(&Prefix::collection("services")));
+        let Some(service) = usize::from(nth).checked_rem(services.len()).map(|it| &services[it].key) else { return };
+        let problem = Problem { reason: "PortInUse", message: "Its port is taken".to_owned(), address: None };
+        self.problems.post(service, Vec::from_iter((!is_over).then_some(problem)));
+        for follower in self.followers.iter_mut().filter(|it| it.controller.name() == ProxyProblems::NAME) {
+            follower.runner.mark(service.clone(), None);
+        }
+    }
+
+    pub(super) fn restart(&mut self, index: usize) {
+        let Some(fresh) = followers(&self.parts, &self.registry, &self.problems).into_iter().nth(index) else {
+            self.proxy = proxy(&self.parts);
+            return;
+        };
+        self.followers[index] = fresh;
+        for message in &mut self.queue {
+            if matches!(message.sender, Sender::Follower(sender, ..) if sender == index) {
+                message.sender = Sender::Nobody;
+            }
+        }
+    }
+}
+
+/// Gives the same certificate each time, so that one seed gives one log.
+struct FixedSigner;
+
+impl Signer for FixedSigner {
+    fn sign(&self, _: &[u8], _: [Timestamp; 2]) -> Result<String, String> {
+        Ok("-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n".to_owned())
+    }
+}
+
+/// The controllers that every history runs.
+pub fn controller_names() -> Vec<&'static str> {
+    let problems = Arc::new(ProxyProblems::new(Hints::default()));
+    followers(&Parts::REAL, &Registry::new(SERVICES), &problems).iter().map(|it| it.controller.name()).collect()
+}
+
+pub(super) fn followers(parts: &Parts, registry: &Registry, problems: &Arc<ProxyProblems>) -> Vec<Follower> {
+    let nodes = NODES.map(|(name, address)| Node { name: name.to_owned(), address });
+    let mut controllers = kicksled_controllers::all(&Settings {
+        most_pods: Settings::MOST_PODS,
+        nodes: Nodes::new(nodes.into(), PODS),
+        gateway: SocketAddrV4::new(Ipv4Addr::LOCALHOST, 7080),
+        volumes: "/volumes".into(),
+        load_balancers: LOAD_BALANCERS,
+        registry: registry.clone(),
+        services: SERVICES,
+        api: SocketAddrV4::new(Ipv4Addr::LOCALHOST, 6443),
+        authority: "a certificate".to_owned(),
+    });
+    controllers.push(Arc::new(Definitions(registry.catalog().clone())));
+    controllers.push(Arc::new(CsrSigning(FixedSigner)));
+    controllers.push(problems.clone());
+    let follower = |controller: Arc<dyn Controller>| Follower {
+        runner: Runner::new(controller.clone()),
+        controller,
+        view: None,
+        is_waiting: false,
+    };
+    controllers.into_iter().map(parts.controller).map(follower).collect()
+}
+
+pub(super) fn proxy(parts: &Parts) -> Box<dyn Proxy> {
+    (parts.proxy)(NODES.map(|(name, address)| kicksled_proxy::Node { name: name.to_owned(), address }).into())
+}

@@ -1,0 +1,77 @@
+//! A few seconds of fixed seeds. `cargo run --release -p kicksled-sim` runs as many as asked.
+
+use kicksled_apiserver::DEFINITION_CONTROLLER;
+use kicksled_sim::faulty::FAULTS;
+use kicksled_sim::{Guarantee, Parts, Summary, WRITES, replay, simulate};
+
+#[test]
+fn the_real_parts_keep_every_guarantee_through_hostile_histories() {
+    let mut total = Summary::default();
+    for seed in 0..9 {
+        let summary =
+            simulate(Parts::REAL, seed, false).unwrap_or_else(|failure| panic!("{}", failure.shrink(Parts::REAL)));
+        assert!(summary.client_writes >= WRITES);
+        total.add(&summary);
+    }
+    // Otherwise the histories would be too gentle to show anything.
+    assert!(total.lost_races > 100 && total.power_cuts > 10 && total.expired_reads > 10, "{total:?}");
+    for writer in [DEFINITION_CONTROLLER, "csrsigning", "clusterrole-aggregation", "service-warnings", "proxy-events"] {
+        assert!(total.writers.contains(writer), "{writer} has had nothing to do");
+    }
+}
+
+#[test]
+fn one_seed_gives_one_log_to_the_byte() {
+    let log = |seed| simulate(Parts::REAL, seed, true).unwrap().log;
+    let first = log(7);
+
+    assert!(first.lines().count() > WRITES);
+    assert!(first == log(7));
+    assert!(first != log(8));
+}
+
+#[test]
+fn each_known_bug_is_caught_by_its_checker() {
+    for fault in FAULTS {
+        let mut failures = (0..100).filter_map(|seed| simulate(fault.parts, seed, false).err());
+        let failure = failures.find(|failure| failure.violation.guarantee == fault.caught_by);
+        let failure = failure.unwrap_or_else(|| panic!("{} was not caught", fault.name));
+
+        assert!(replay(Parts::REAL, failure.seed, failure.history).is_none(), "{} is not to blame", fault.name);
+    }
+}
+
+#[test]
+fn a_collector_that_reads_the_history_leaves_the_dependent_of_a_custom_object() {
+    let parts = FAULTS.iter().find(|fault| fault.name == "owners-from-history").unwrap().parts;
+
+    let failure = (0..100).find_map(|seed| simulate(parts, seed, false).err()).unwrap();
+
+    assert!(failure.violation.evidence.contains(r#"has outlived its owner "w"#), "{}", failure.violation);
+}
+
+#[test]
+fn each_checker_has_a_bug_to_catch_and_the_docs_say_which() {
+    use Guarantee::*;
+    for guarantee in [Ordered, Durable, Complete, Consistent, Unique, Convergent, Quiet] {
+        assert!(FAULTS.iter().any(|fault| fault.caught_by == guarantee), "{guarantee}");
+    }
+    let docs = include_str!("../../../docs/guarantees.md");
+    for fault in FAULTS {
+        let row = docs.lines().find(|line| line.starts_with(&format!("| `{}` |", fault.name)));
+        assert!(row.is_some_and(|row| row.ends_with(&format!("| {} |", fault.caught_by))), "{}", fault.name);
+    }
+}
+
+#[test]
+fn a_failure_shrinks_to_a_few_steps_and_prints_them_with_its_seed() {
+    let parts = FAULTS.iter().find(|fault| fault.name == "port-change").unwrap().parts;
+    let failure = (0..100).find_map(|seed| simulate(parts, seed, false).err()).unwrap();
+    let (seed, whole) = (failure.seed, failure.history.len());
+
+    let shrunk = failure.shrink(parts);
+
+    assert!(shrunk.history.len() <= 8 && whole > 30, "from {whole} steps to {shrunk}");
+    assert!(shrunk.to_string().starts_with(&format!("seed {seed} breaks convergent: the listeners")), "{shrunk}");
+    assert!(shrunk.to_string().ends_with("Settle\n"), "{shrunk}");
+}
