@@ -6,7 +6,7 @@ use kicksled_model::Object;
 use kicksled_store::Store;
 
 use crate::registry::{Answer, Prepared, Registry, Request};
-use crate::webhooks::{Network, Tries};
+use crate::webhooks::{Network, WebhookRetries};
 use crate::{ApiError, Catalog, Faults};
 
 /// The way to write to a cluster, for clients and controllers alike. Cheap to clone.
@@ -40,7 +40,7 @@ impl Api {
     /// A lost race is never reported. Whether the request still makes sense is for the registry to say, from the newer
     /// snapshot: a patch applies again, while an update of a stale version is now a conflict.
     pub async fn write(&self, request: &Request) -> Result<Answer, ApiError> {
-        let mut tries = Tries::on(self);
+        let mut tries = WebhookRetries::on(self);
         loop {
             let Prepared { commit, answer } = tries.prepare(request).await?;
             let Some(commit) = commit else { return Ok(answer) };
@@ -57,7 +57,7 @@ impl Api {
 
     /// What a write would commit, once its webhooks have been heard.
     pub async fn prepare(&self, request: &Request) -> Result<Prepared, ApiError> {
-        Tries::on(self).prepare(request).await
+        WebhookRetries::on(self).prepare(request).await
     }
 
     /// The refusal for an object that a collection does not have.

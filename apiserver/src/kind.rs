@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::ApiError;
 use crate::custom::Custom;
-use crate::kinds::{self, Rules};
+use crate::kinds::{self, Strategy};
 use crate::webhooks::Replies;
 
 /// One resource in one version, built in or custom. It is displayed as in `deployments.apps`.
@@ -18,7 +18,7 @@ pub struct Kind {
     /// Its names, verbs and subresources, as discovery shows them.
     pub resource: Resource,
     pub(crate) api_version: String,
-    pub(crate) rules: &'static Rules,
+    pub(crate) rules: &'static Strategy,
     /// `"kind":"Pod","apiVersion":"v1",`, ready to be spliced into stored JSON.
     pub(crate) type_fields: String,
     /// As in `endpointslices.discovery.k8s.io`.
@@ -47,11 +47,11 @@ impl Kind {
         Some(Self::new(resource.clone(), rules, Source::Builtin { schema, stored_as }))
     }
 
-    pub(crate) fn custom(resource: Resource, rules: &'static Rules, custom: Custom) -> Self {
+    pub(crate) fn custom(resource: Resource, rules: &'static Strategy, custom: Custom) -> Self {
         Self::new(resource, rules, Source::Custom(custom))
     }
 
-    fn new(resource: Resource, rules: &'static Rules, source: Source) -> Self {
+    fn new(resource: Resource, rules: &'static Strategy, source: Source) -> Self {
         let (Resource { group, kind, plural, .. }, api_version) = (&resource, resource.api_version());
         let type_fields = format!(r#""kind":"{kind}","apiVersion":"{api_version}","#);
         let name = if group.is_empty() { plural.to_string() } else { format!("{plural}.{group}") };

@@ -62,12 +62,12 @@ pub struct Settings {
     /// The certificate that the API's own is signed with, as PEM.
     pub authority: String,
     /// No workload makes a Pod in a cluster that has this many.
-    pub most_pods: usize,
+    pub max_pods: usize,
 }
 
 impl Settings {
     /// As many as upstream promises to handle.
-    pub const MOST_PODS: usize = 150_000;
+    pub const MAX_PODS: usize = 150_000;
 }
 
 /// Every controller but three, which clusters and the simulation each add: [`Definitions`], which has no switch, and

@@ -27,7 +27,7 @@ impl Agent {
         loop {
             let cluster = subscriber.snapshot();
             for key in self.catch_up(&cluster, read) {
-                self.around.logs.review(&key);
+                self.context.logs.review(&key);
                 self.review(&cluster, &key, &kubelet, &tasks);
             }
             read = Some(cluster.revision());
@@ -65,11 +65,11 @@ impl Agent {
         let known = Vec::from_iter(lock(&self.pods).keys().cloned());
         let pods = cluster.under(&Prefix::collection(Pod::COLLECTION));
         let candidates = pods.filter(|pod| self.may_run(&pod.key)).map(|pod| pod.key.clone());
-        candidates.chain(known).chain(self.around.logs.keys()).collect()
+        candidates.chain(known).chain(self.context.logs.keys()).collect()
     }
 
     fn may_run(&self, pod: &Key) -> bool {
-        self.around.nodes.processes.as_ref().is_some_and(|processes| processes.are_allowed_in(pod.scope()))
+        self.context.nodes.processes.as_ref().is_some_and(|processes| processes.are_allowed_in(pod.scope()))
     }
 
     /// Starts, updates or dismisses one Pod's processes, as the snapshot asks.
@@ -82,11 +82,11 @@ impl Agent {
         if pods.get(key).is_some_and(is_gone) {
             pods.remove(key).inspect(|running| running.dismiss());
         }
-        let Some(entry) = entry.filter(|entry| self.around.nodes.of(entry).is_some()) else { return };
+        let Some(entry) = entry.filter(|entry| self.context.nodes.of(entry).is_some()) else { return };
         let pod: Pod = entry.value.view();
         if let Some(running) = pods.get(key) {
             running.update(entry, &pod);
-        } else if let Some(new) = ProcessPod::new(&self.around, entry, &pod, kubelet) {
+        } else if let Some(new) = ProcessPod::new(&self.context, entry, &pod, kubelet) {
             new.update(entry, &pod);
             tasks.spawn(new.clone().live());
             pods.insert(key.clone(), new);

@@ -36,7 +36,7 @@ type Snapshot = kicksled_store::Snapshot<kicksled_model::Object>;
 type Entry = kicksled_store::Entry<kicksled_model::Object>;
 
 /// What the agent is given of its cluster.
-pub struct Surroundings {
+pub struct Context {
     pub api: Api,
     /// Where a process Pod's kubeconfig says that the API is.
     pub api_address: SocketAddrV4,
@@ -52,13 +52,13 @@ pub struct Surroundings {
 
 /// One serves all of a cluster's nodes.
 pub struct Agent {
-    around: Arc<Surroundings>,
+    context: Arc<Context>,
     pods: Mutex<BTreeMap<Key, Arc<process::ProcessPod>>>,
 }
 
 impl Agent {
-    pub fn new(surroundings: Surroundings) -> Arc<Self> {
-        Arc::new(Self { around: Arc::new(surroundings), pods: Mutex::default() })
+    pub fn new(surroundings: Context) -> Arc<Self> {
+        Arc::new(Self { context: Arc::new(surroundings), pods: Mutex::default() })
     }
 }
 

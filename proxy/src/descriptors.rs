@@ -28,7 +28,7 @@ use crate::lock;
 pub(crate) const RETRY_INTERVAL: Duration = Duration::from_millis(50);
 
 /// What macOS grants, though it says that there is no limit.
-const MOST_WITHOUT_A_HARD_LIMIT: u64 = 10_240;
+const MAX_WITHOUT_A_HARD_LIMIT: u64 = 10_240;
 
 /// Whether descriptors were running short when one was last opened. Until then, accepting a client costs no extra
 /// system call. This is global because descriptors are the whole process's.
@@ -115,7 +115,7 @@ fn is_time_to_warn() -> bool {
 /// Raises the whole process's soft limit, often only 1,024, to its hard limit. Returns the new one.
 pub fn raise_descriptor_limit() -> io::Result<u64> {
     let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
-    let raised = maximum.unwrap_or_else(|| limit().max(MOST_WITHOUT_A_HARD_LIMIT));
+    let raised = maximum.unwrap_or_else(|| limit().max(MAX_WITHOUT_A_HARD_LIMIT));
     setrlimit(Resource::Nofile, Rlimit { current: Some(raised), maximum })?;
     Ok(raised)
 }
@@ -126,5 +126,5 @@ pub fn quarter() -> usize {
 }
 
 fn limit() -> u64 {
-    getrlimit(Resource::Nofile).current.unwrap_or(MOST_WITHOUT_A_HARD_LIMIT)
+    getrlimit(Resource::Nofile).current.unwrap_or(MAX_WITHOUT_A_HARD_LIMIT)
 }

@@ -16,7 +16,7 @@ use kicksled_store::{Key, Prefix, Snapshot};
 pub(crate) const DOMAIN: [&str; 2] = ["cluster", "local"];
 
 /// How many ExternalNames in a row are followed. A longer chain is taken for a circle.
-pub const MOST_ALIASES: usize = 8;
+pub const MAX_ALIASES: usize = 8;
 
 /// A name that stands for something now.
 pub(crate) enum Named {

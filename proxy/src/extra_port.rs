@@ -13,7 +13,7 @@ use tokio_util::sync::DropGuard;
 
 use crate::traffic::balancer::Balancer;
 use crate::traffic::{Traffic, tcp};
-use crate::{Bulletin, Dialer, Listener, Protocol, Role, Route, Target, accept, gateway, lock, socket};
+use crate::{Dialer, Listener, Protocol, ProxyStatus, Role, Route, Target, accept, gateway, lock, socket};
 
 /// All of one cluster's. Dropping it closes them, and their connections.
 pub struct ExtraPorts {
@@ -24,16 +24,16 @@ pub struct ExtraPorts {
 
 struct Shared {
     store: Store<Object>,
-    bulletin: Arc<Bulletin>,
+    proxy_status: Arc<ProxyStatus>,
     addresses: Mutex<BTreeSet<SocketAddr>>,
 }
 
 impl ExtraPorts {
     /// The bulletin is the proxy's, whether or not that runs.
-    pub fn new(store: Store<Object>, dialer: Dialer, bulletin: Arc<Bulletin>) -> Self {
-        let (traffic, guard) = Traffic::start(dialer, bulletin.sticky.clone());
+    pub fn new(store: Store<Object>, dialer: Dialer, proxy_status: Arc<ProxyStatus>) -> Self {
+        let (traffic, guard) = Traffic::start(dialer, proxy_status.sticky.clone());
         Self {
-            shared: Arc::new(Shared { store, bulletin, addresses: Mutex::default() }),
+            shared: Arc::new(Shared { store, proxy_status, addresses: Mutex::default() }),
             traffic,
             _stop_when_dropped: guard,
         }
@@ -62,7 +62,7 @@ impl Shared {
     /// headless Services and ExternalNames too.
     fn route(&self, service: &Key, port: u16) -> Route {
         let of_gateway = || gateway::forwarding(&self.store.snapshot(), service, port);
-        let mut forwarding = self.bulletin.unopened_forwarding(service, port).unwrap_or_else(of_gateway);
+        let mut forwarding = self.proxy_status.unopened_forwarding(service, port).unwrap_or_else(of_gateway);
         // An endpoint that is one of these ports could send traffic round in a circle.
         let own = lock(&self.addresses);
         forwarding.backends = forwarding.backends.iter().copied().filter(|backend| !own.contains(backend)).collect();

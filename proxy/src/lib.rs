@@ -31,9 +31,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use descriptors::{quarter as quarter_of_descriptors, raise_descriptor_limit};
 pub use dialer::{Connection, Dialer, StandIns};
-pub use directory::{MOST_ALIASES, addresses_of, is_name, slices_of, swapped_ports};
-pub use driver::bulletin::{Bulletin, Closed, Deed, Listening};
+pub use directory::{MAX_ALIASES, addresses_of, is_name, slices_of, swapped_ports};
 pub use driver::problem::{Problem, Reporter};
+pub use driver::proxy_status::{Closed, Listening, ProxyEvent, ProxyStatus};
 pub use driver::run;
 pub use extra_port::ExtraPorts;
 pub use routes::route::{Affinity, Forwarding, Listener, Protocol, Role, Route, Routes, Target};

@@ -26,7 +26,7 @@ use crate::Error;
 use crate::error::Context;
 
 /// How long a server may stay silent.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Args)]
 pub(super) struct ClientFlags {
@@ -134,7 +134,7 @@ impl Client {
         };
         let namespace = context["namespace"].as_str().and_then(|name| namespace_name(name).ok());
         let (namespace, tls) = (namespace.unwrap_or_else(|| "default".to_owned()), Arc::new(tls));
-        address.ip().is_loopback().then_some(Self { kubeconfig, namespace, patience: PATIENCE, address, tls, token })
+        address.ip().is_loopback().then_some(Self { kubeconfig, namespace, patience: TIMEOUT, address, tls, token })
     }
 
     pub(super) fn waiting_longer(self, by: Duration) -> Self {
@@ -181,7 +181,7 @@ impl Client {
 
     /// In HTTP/1.0 an answer is never chunked: its body is all that comes before the connection closes.
     fn exchange(&self, method: &str, path: &str, headers: &str, body: &str) -> io::Result<(u16, Answer)> {
-        let socket = TcpStream::connect_timeout(&self.address, PATIENCE)?;
+        let socket = TcpStream::connect_timeout(&self.address, TIMEOUT)?;
         socket.set_read_timeout(Some(self.patience))?;
         socket.set_nodelay(true)?;
         let session = ClientConnection::new(self.tls.clone(), self.address.ip().into()).map_err(io::Error::other)?;

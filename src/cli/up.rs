@@ -9,7 +9,7 @@ use super::flags::{ClusterFlags, Started, default_data_dir};
 use super::output::{complain, printable_json, say};
 use crate::{Cluster, Error};
 
-const MOST_SERVICES_SHOWN: usize = 10;
+const MAX_SERVICES_SHOWN: usize = 10;
 
 pub(super) async fn up(mut flags: ClusterFlags, is_json: bool) -> Result<ExitCode, Error> {
     if flags.data_dir.is_none() && !flags.ephemeral && flags.snapshot.is_none() {
@@ -25,7 +25,7 @@ pub(super) async fn up(mut flags: ClusterFlags, is_json: bool) -> Result<ExitCod
     };
     let mut started = flags.start().await?;
 
-    let held_back = Vec::from_iter(started.cluster.overseer.held_back()).join(",");
+    let held_back = Vec::from_iter(started.cluster.status_reporter.held_back()).join(",");
     if !held_back.is_empty() {
         complain(&format!(
             "warning: some Pods ask to run processes, and will not start without --allow-processes {held_back}"
@@ -51,29 +51,29 @@ pub(super) fn export_line(started: &Started) -> String {
 }
 
 pub(super) fn last_lines(started: &Started) -> [String; 3] {
-    let dashboard = &started.cluster.overseer.dashboard;
+    let dashboard = &started.cluster.status_reporter.dashboard;
     [format!("Watch it work at {dashboard}"), String::new(), "Press Ctrl-C to stop.".to_owned()]
 }
 
 /// What a test's fixture needs.
 fn facts(Started { cluster, kubeconfig, .. }: &Started) -> Value {
-    let overseer = &cluster.overseer;
+    let status_reporter = &cluster.status_reporter;
     json!({
-        "url": cluster.url(), "kubeconfig": kubeconfig.to_string_lossy(), "dashboard": overseer.dashboard,
-        "gateway": overseer.gateway().map(|gateway| format!("http://{gateway}")), "dns": overseer.dns(),
+        "url": cluster.url(), "kubeconfig": kubeconfig.to_string_lossy(), "dashboard": status_reporter.dashboard,
+        "gateway": status_reporter.gateway().map(|gateway| format!("http://{gateway}")), "dns": status_reporter.dns(),
     })
 }
 
 /// For each of the user's Services, a `curl` line that works, and whatever the proxy could not do for it.
 fn ways_in(cluster: &Cluster) -> Vec<String> {
-    let Some(gateway) = cluster.overseer.gateway() else { return vec![String::new()] };
+    let Some(gateway) = cluster.status_reporter.gateway() else { return vec![String::new()] };
     // An HTTP proxy could not reach this machine's loopback.
     let has_proxy = ["http_proxy", "all_proxy", "ALL_PROXY"].iter().any(|name| std::env::var_os(name).is_some());
     let curl = if has_proxy { "curl --noproxy '*'" } else { "curl" };
 
-    let services = cluster.overseer.services(MOST_SERVICES_SHOWN + 1);
+    let services = cluster.status_reporter.services(MAX_SERVICES_SHOWN + 1);
     let mut lines = Vec::new();
-    for service in services.iter().take(MOST_SERVICES_SHOWN) {
+    for service in services.iter().take(MAX_SERVICES_SHOWN) {
         let (name, tcp) =
             (format!("Service {}", service.name), || service.ports.iter().filter(|it| it.protocol == "TCP"));
         let direct = tcp().find_map(|port| port.address).map(|address| format!("http://{address}"));

@@ -7,8 +7,8 @@
 mod addresses;
 mod builder;
 mod data_dir;
-mod doors;
 pub(crate) mod overview;
+mod port_forwarder;
 pub(crate) mod saved;
 mod sockets;
 mod start;
@@ -38,18 +38,18 @@ use crate::error::Context;
 use crate::kubeconfig::KubeconfigFile;
 use crate::{Error, manifests};
 
-const SETTLE_PATIENCE: Duration = Duration::from_secs(30);
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A running cluster. Dropping it stops it.
 pub struct Cluster {
     url: String,
     kubeconfig: String,
     api: Api,
-    pub(crate) overseer: overview::Overseer,
+    pub(crate) status_reporter: overview::StatusReporter,
     pub(crate) explainer: Arc<Explainer>,
     stop: watch::Sender<bool>,
     thread: Option<JoinHandle<()>>,
-    doors: Option<doors::Doors>,
+    port_forwarder: Option<port_forwarder::PortForwarder>,
     saver: saved::Saver,
     kubeconfig_file: Option<KubeconfigFile>,
     _block: addresses::Block,
@@ -75,7 +75,7 @@ impl Cluster {
     /// Waits until the controllers and the proxy have acted on every write so far, and on all that followed from
     /// those. After 30 seconds it gives up, and the error names who was not done.
     pub async fn settled(&self) -> Result<(), Error> {
-        self.api.store.settled(SETTLE_PATIENCE).await.map(drop).map_err(Error::new)
+        self.api.store.settled(SETTLE_TIMEOUT).await.map(drop).map_err(Error::new)
     }
 
     /// Applies an object, or a sequence of them, server-side and by force, as the field manager `kicksled`. One that
@@ -107,14 +107,14 @@ impl Cluster {
     pub fn service_address(&self, namespace: &str, name: &str, port: u16) -> Result<SocketAddr, Error> {
         let (snapshot, key) = (self.api.store.snapshot(), Key::new(Service::COLLECTION, namespace, name));
         let entry = snapshot.get(&key).ok_or_else(|| Error::new(format!("there is no Service {namespace}/{name}")))?;
-        let ports = self.overseer.service(&snapshot, entry).ports;
+        let ports = self.status_reporter.service(&snapshot, entry).ports;
         let found = ports.iter().find(|it| it.protocol == "TCP" && it.port == i32::from(port));
         let found =
             found.ok_or_else(|| Error::new(format!("the Service {namespace}/{name} has no TCP port {port}")))?;
-        match (found.address, &self.doors) {
+        match (found.address, &self.port_forwarder) {
             (Some(address), _) => Ok(address),
-            (None, Some(doors)) => doors
-                .to(&key, port, &self.explainer.bulletin)
+            (None, Some(port_forwarder)) => port_forwarder
+                .to(&key, port, &self.explainer.proxy_status)
                 .context(format!("cannot open a port for {namespace}/{name}")),
             (None, None) => Err(Error::new("the cluster has not started")),
         }

@@ -72,7 +72,7 @@ pub(crate) struct IngressLine {
 }
 
 #[derive(Clone)]
-pub(crate) struct Overseer {
+pub(crate) struct StatusReporter {
     pub(super) store: Store<Object>,
     pub(super) faults: Faults,
     pub(super) nodes: Nodes,
@@ -84,7 +84,7 @@ pub(crate) struct Overseer {
     pub(crate) dashboard: String,
 }
 
-impl Overseer {
+impl StatusReporter {
     pub(super) fn routes(self) -> Router {
         let link = serde_json::json!({"url": self.dashboard});
         Router::new()

@@ -28,7 +28,7 @@ use crate::kubeconfig::{self, KubeconfigFile};
 use crate::manifests::{self, Manifest, Plan};
 
 /// A controller that cannot finish must not keep the user from the API, with which they could mend things.
-const START_PATIENCE: Duration = Duration::from_secs(10);
+const START_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Where a lasting cluster's API, gateway and DNS listen, if they can.
 const USUAL_PORTS: [u16; 3] = [6443, 7080, 7053];
@@ -37,7 +37,7 @@ const USUAL_PORTS: [u16; 3] = [6443, 7080, 7053];
 const USUAL_DASHBOARD_PORT: u16 = 7090;
 
 /// Each has the next address in one /24.
-const MOST_NODES: u8 = 250;
+const MAX_NODES: u8 = 250;
 
 impl Builder {
     pub(crate) async fn start_with(self, manifests: Vec<Manifest>) -> Result<Cluster, Error> {
@@ -57,7 +57,7 @@ impl Builder {
         let dashboard = self.open_dashboard()?;
 
         let former = saved.as_ref().map(|saved| &saved.setting);
-        identity.nodes = node_count.or(former.map(|former| former.nodes.clamp(1, MOST_NODES))).or(identity.nodes);
+        identity.nodes = node_count.or(former.map(|former| former.nodes.clamp(1, MAX_NODES))).or(identity.nodes);
         // A range outside loopback has no listeners, so copies can share it.
         let inherited = former.map(|former| former.services).filter(|range| !range.network().is_loopback());
         identity.service_cidr = service_cidr.or(inherited).or(identity.service_cidr);
@@ -124,12 +124,12 @@ impl Builder {
             names,
         });
         let cluster = Cluster {
-            overseer: wiring.overseer(),
+            status_reporter: wiring.status_reporter(),
             api: wiring.explainer.api.clone(),
             explainer: wiring.explainer.clone(),
             stop,
             thread: None,
-            doors: None,
+            port_forwarder: None,
             saver: wiring.saver(),
             _block: block,
             _scratch: scratch,
@@ -205,8 +205,8 @@ impl Builder {
 }
 
 fn node_count(wanted: usize) -> Result<u8, Error> {
-    let count = u8::try_from(wanted).ok().filter(|count| (1..=MOST_NODES).contains(count));
-    count.ok_or_else(|| Error::new(format!("a cluster has from 1 to {MOST_NODES} nodes, not {wanted}")))
+    let count = u8::try_from(wanted).ok().filter(|count| (1..=MAX_NODES).contains(count));
+    count.ok_or_else(|| Error::new(format!("a cluster has from 1 to {MAX_NODES} nodes, not {wanted}")))
 }
 
 /// Stores the first objects, sets every part going, and publishes the kubeconfig once they have acted.
@@ -221,9 +221,9 @@ async fn launch(
         outcome.context("cannot store the first objects")?;
     }
     kicksled_kubelet::end_stale_swaps(api).await;
-    (cluster.thread, cluster.doors) = Some(wiring.start()?).unzip();
+    (cluster.thread, cluster.port_forwarder) = Some(wiring.start()?).unzip();
 
-    if let Err(unsettled) = api.store.settled(START_PATIENCE).await {
+    if let Err(unsettled) = api.store.settled(START_TIMEOUT).await {
         tracing::warn!("{unsettled}");
     }
     deferred.apply(&cluster.api, &cluster.explainer.dialer).await?;

@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 use kicksled_apiserver::{Connection, Destination, Network, Unreached};
 use kicksled_model::Object;
 use kicksled_model::views::{Service, View};
-use kicksled_proxy::{Dialer, MOST_ALIASES, gateway};
+use kicksled_proxy::{Dialer, MAX_ALIASES, gateway};
 use kicksled_store::{Key, Store};
 
 const WAY_ROUND: &str = "start kicksled with --skip-simulated-webhooks to pass such webhooks over, \
@@ -22,7 +22,7 @@ impl Network for Webhooks {
     fn connect<'a>(&'a self, to: &'a Destination) -> BoxFuture<'a, Result<Box<dyn Connection>, Unreached>> {
         Box::pin(async move {
             let mut failures = Vec::new();
-            for address in self.addresses(to, MOST_ALIASES)? {
+            for address in self.addresses(to, MAX_ALIASES)? {
                 match self.dialer.connect(address, Ipv4Addr::LOCALHOST.into()).await {
                     Ok(connection) => return Ok(Box::new(connection) as _),
                     Err(error) => {

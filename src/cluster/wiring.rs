@@ -9,16 +9,16 @@ use ipnet::{IpNet, Ipv4Net};
 use kicksled_apiserver::registry::Registry;
 use kicksled_apiserver::{Api, Credentials, GivenTls, Server};
 use kicksled_controllers::{Controller, CsrSigning, Definitions, KubernetesService, Nodes, ProxyProblems, Settings};
-use kicksled_explain::{Dashboard, Explainer, PROXY, Part, proxy_nodes};
-use kicksled_kubelet::{Agent, Folders, Logs, StandIns, Surroundings};
+use kicksled_explain::{Component, Dashboard, Explainer, PROXY, proxy_nodes};
+use kicksled_kubelet::{Agent, Folders, Logs, StandIns};
 use kicksled_model::Object;
 use kicksled_proxy::{Dialer, Problem, Reporter};
 use kicksled_store::{Hints, Key, Subscriber};
 use tokio::net::{TcpListener, UdpSocket};
 use tokio::sync::watch;
 
-use super::doors::Doors;
-use super::overview::Overseer;
+use super::overview::StatusReporter;
+use super::port_forwarder::PortForwarder;
 use super::saved::{Saver, Setting};
 use super::sockets::Bound;
 use super::switches::leader;
@@ -28,7 +28,7 @@ use crate::Error;
 use crate::error::Context;
 
 /// More threads than this only cost memory, above all where tests run many clusters.
-const MOST_WORKERS: usize = 8;
+const MAX_WORKERS: usize = 8;
 
 /// What a start has settled.
 pub(super) struct Parts {
@@ -55,7 +55,7 @@ impl Parts {
     /// Every controller that `--controllers` can name, whether it is on or off.
     fn switchable_controllers(&self, gateway: SocketAddrV4) -> Vec<Arc<dyn Controller>> {
         let mut all = kicksled_controllers::all(&Settings {
-            most_pods: Settings::MOST_PODS,
+            max_pods: Settings::MAX_PODS,
             nodes: self.nodes.clone(),
             services: self.setting.services,
             load_balancers: self.load_balancers,
@@ -102,7 +102,7 @@ impl Wiring {
         let Parts { api, nodes, switches, folders, names, .. } = &parts;
         let gateway = names.as_ref().map_or(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0), |names| names.gateway.address);
         let mut all = parts.switchable_controllers(gateway);
-        let part = |name, controller| Part { name, leader: leader(name), controller };
+        let part = |name, controller| Component { name, leader: leader(name), controller };
         let mut known = Vec::from_iter(all.iter().map(|controller| part(controller.name(), Some(controller.clone()))));
         known.push(part(PROXY, None));
         // Without a gateway, an Ingress has no address to be given.
@@ -126,7 +126,7 @@ impl Wiring {
             (api.store.subscribe(PROXY), problems)
         });
 
-        let agent = Agent::new(Surroundings {
+        let agent = Agent::new(kicksled_kubelet::Context {
             api: api.clone(),
             nodes: nodes.clone(),
             dialer: dialer.clone(),
@@ -141,7 +141,7 @@ impl Wiring {
             nodes: nodes.clone(),
             parts: known,
             dialer,
-            bulletin: Arc::default(),
+            proxy_status: Arc::default(),
             gateway: names.is_some().then_some(gateway),
             stepping: Default::default(),
             stop: parts.stop.clone(),
@@ -149,8 +149,8 @@ impl Wiring {
         Self { parts, explainer, agent, controllers, node, proxy }
     }
 
-    pub(super) fn overseer(&self) -> Overseer {
-        Overseer {
+    pub(super) fn status_reporter(&self) -> StatusReporter {
+        StatusReporter {
             store: self.parts.api.store.clone(),
             faults: self.parts.api.faults.clone(),
             nodes: self.parts.nodes.clone(),
@@ -166,21 +166,25 @@ impl Wiring {
     }
 
     /// Runs it all, with the API, until it is told to stop. When the thread has ended, so has every task and process.
-    pub(super) fn start(self) -> Result<(JoinHandle<()>, Doors), Error> {
+    pub(super) fn start(self) -> Result<(JoinHandle<()>, PortForwarder), Error> {
         let server = Server::with_tls(self.parts.api.clone(), self.parts.credentials.clone(), &self.parts.given_tls);
-        let server = server.context("cannot serve the API")?.with(self.agent.routes()).with(self.overseer().routes());
+        let server =
+            server.context("cannot serve the API")?.with(self.agent.routes()).with(self.status_reporter().routes());
         let server = server.with(self.explainer.routes()).with(self.saver().routes());
-        let workers = thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_WORKERS));
+        let workers = thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_WORKERS));
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build();
         let spawned = runtime.and_then(|runtime| {
-            let doors =
-                Doors::new(runtime.handle().clone(), self.parts.api.store.clone(), self.explainer.dialer.clone());
+            let port_forwarder = PortForwarder::new(
+                runtime.handle().clone(),
+                self.parts.api.store.clone(),
+                self.explainer.dialer.clone(),
+            );
             let thread = thread::Builder::new().name("cluster".into()).spawn(move || {
                 if let Err(error) = runtime.block_on(self.run(server)) {
                     tracing::error!("the cluster failed: {error}");
                 }
             });
-            Ok((thread?, doors))
+            Ok((thread?, port_forwarder))
         });
         spawned.context("cannot start a thread")
     }
@@ -194,7 +198,7 @@ impl Wiring {
             node,
             proxy,
         } = self;
-        let (dialer, bulletin) = (explainer.dialer.clone(), explainer.bulletin.clone());
+        let (dialer, proxy_status) = (explainer.dialer.clone(), explainer.proxy_status.clone());
         tokio::spawn(dashboard.0.serve(
             TcpListener::from_std(dashboard.1)?,
             explainer,
@@ -214,7 +218,7 @@ impl Wiring {
         }
         if let Some((subscriber, problems)) = proxy {
             let (nodes, events) = (proxy_nodes(&nodes), Arc::new(Events(problems)));
-            tokio::spawn(kicksled_proxy::run(subscriber, nodes, dialer, events, bulletin, stopped(stop.clone())));
+            tokio::spawn(kicksled_proxy::run(subscriber, nodes, dialer, events, proxy_status, stopped(stop.clone())));
         }
         let agent =
             node.map(|(subscriber, kubelet)| tokio::spawn(agent.follow(subscriber, kubelet, stopped(stop.clone()))));

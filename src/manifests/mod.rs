@@ -19,7 +19,7 @@ use crate::Error;
 use crate::error::Context;
 
 /// How many faults one message lists.
-const MOST_FAULTS: usize = 20;
+const MAX_FAULTS: usize = 20;
 
 pub(crate) struct Manifest {
     /// Such as `web.yaml, document 2`.
@@ -57,8 +57,8 @@ pub(crate) fn of_value(name: &str, value: Result<Value, String>) -> Result<Vec<M
 
 /// Reports all that is wrong at once, a line each.
 fn refuse(mut faults: Vec<String>) -> Result<(), Error> {
-    if faults.len() > MOST_FAULTS {
-        let more = faults.drain(MOST_FAULTS..).count();
+    if faults.len() > MAX_FAULTS {
+        let more = faults.drain(MAX_FAULTS..).count();
         faults.push(format!("and {more} more"));
     }
     // A field's path may hold a line break from the manifest.

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use fastrand::Rng;
 use futures_util::FutureExt;
 use jiff::Timestamp;
-use kicksled_apiserver::registry::{Action, Answer, NAMESPACES, Part, Registry, Request, SYSTEM_NAMESPACES, Write};
+use kicksled_apiserver::registry::{
+    Action, Answer, NAMESPACES, Registry, Request, SYSTEM_NAMESPACES, Subresource, Write,
+};
 use kicksled_apiserver::{ApiError, Catalog, establish};
 use kicksled_model::Object;
 use kicksled_model::well_known::SYSTEM_PRIORITIES;
@@ -93,7 +95,7 @@ impl Rehearsal<'_> {
             self.commits.push(commit);
         }
         let sequel = establish(self.registry.catalog(), &self.snapshot, &key, Timestamp::now());
-        let sequel = sequel.filter(|_| asked.write.part == Part::Whole);
+        let sequel = sequel.filter(|_| asked.write.subresource == Subresource::None);
         sequel.map_or(Ok(()), |write| self.rehearse(&request(&asked.kind, write)))
     }
 }

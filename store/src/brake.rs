@@ -1,7 +1,7 @@
 //! Holding a subscriber still, and letting it go on one step at a time.
 //!
 //! A paused subscriber goes on reading and planning, but carries nothing out. It offers the first thing that it would
-//! do as an [`Intent`], and offers it afresh whenever a change bears on it. So whoever holds the [`Brake`] can show the plan
+//! do as an [`Intent`], and offers it afresh whenever a change bears on it. So whoever holds the [`PauseGate`] can show the plan
 //! before it happens, and a step never carries out a plan that has gone stale.
 
 use std::collections::VecDeque;
@@ -24,7 +24,7 @@ pub struct Intent<V> {
 }
 
 /// Pauses one subscriber, and steps it. Cheap to clone.
-pub struct Brake<V> {
+pub struct PauseGate<V> {
     state: watch::Sender<State<V>>,
     wake: Arc<Notify>,
 }
@@ -48,7 +48,7 @@ impl<V> Permit<V> {
     }
 }
 
-impl<V> Brake<V> {
+impl<V> PauseGate<V> {
     pub(crate) fn new(wake: Arc<Notify>) -> Self {
         let state = State { is_on: false, was_on: false, intent: None, steps: VecDeque::new() };
         Self { state: watch::Sender::new(state), wake }
@@ -115,7 +115,7 @@ impl<V> Brake<V> {
     }
 }
 
-impl<V> Clone for Brake<V> {
+impl<V> Clone for PauseGate<V> {
     fn clone(&self) -> Self {
         Self { state: self.state.clone(), wake: self.wake.clone() }
     }

@@ -29,7 +29,7 @@ pub struct Indexed<V> {
     /// The entry can be found by each of these.
     pub terms: Vec<Arc<str>>,
     /// No other entry may hold one of these for as long as this one does.
-    pub claims: Vec<Arc<str>>,
+    pub unique_keys: Vec<Arc<str>>,
 }
 
 /// One version of the value at a key.
@@ -42,13 +42,13 @@ pub struct Entry<V> {
     /// Shared by all versions between a key's creation and its deletion.
     pub(crate) born: Revision,
     pub(crate) terms: Box<[Arc<str>]>,
-    pub(crate) claims: Box<[Arc<str>]>,
+    pub(crate) unique_keys: Box<[Arc<str>]>,
 }
 
 impl<V> Entry<V> {
     /// The same version, as a reader wants it shown. No snapshot holds it.
     pub fn with_value(&self, value: V) -> Self {
-        Self { key: self.key.clone(), value, terms: self.terms.clone(), claims: self.claims.clone(), ..*self }
+        Self { key: self.key.clone(), value, terms: self.terms.clone(), unique_keys: self.unique_keys.clone(), ..*self }
     }
 
     pub fn terms(&self) -> impl Iterator<Item = &str> {

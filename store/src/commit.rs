@@ -70,8 +70,8 @@ pub enum Refusal {
     Guard(Guard),
     #[error("{0} does not exist")]
     NothingToDelete(Key),
-    #[error("{claim} is held by {holder}")]
-    Claimed { claim: Arc<str>, holder: Key },
+    #[error("{unique_key} is held by {holder}")]
+    Taken { unique_key: Arc<str>, holder: Key },
     /// This refusal is not certain: the disk may have kept a write that it reported as failed.
     #[error("writing to disk failed, so no write is taken until a restart; free some space or mend the disk: {0}")]
     DiskFailed(Arc<str>),
@@ -85,7 +85,7 @@ pub enum Refusal {
 impl Refusal {
     /// Whether deciding again, from a newer snapshot, could succeed.
     pub fn is_lost_race(&self) -> bool {
-        matches!(self, Self::Guard(_) | Self::NothingToDelete(_) | Self::Claimed { .. })
+        matches!(self, Self::Guard(_) | Self::NothingToDelete(_) | Self::Taken { .. })
     }
 }
 
@@ -97,9 +97,9 @@ impl<V> Commit<V> {
         let Some(value) = &self.value else {
             return snapshot.get(&self.key).map(drop).ok_or_else(|| Refusal::NothingToDelete(self.key.clone()));
         };
-        for claim in &value.claims {
-            if let Some(holder) = snapshot.holder(claim).filter(|holder| **holder != self.key) {
-                return Err(Refusal::Claimed { claim: claim.clone(), holder: holder.clone() });
+        for unique_key in &value.unique_keys {
+            if let Some(holder) = snapshot.holder(unique_key).filter(|holder| **holder != self.key) {
+                return Err(Refusal::Taken { unique_key: unique_key.clone(), holder: holder.clone() });
             }
         }
         Ok(())

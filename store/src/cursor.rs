@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use crate::{Change, Lull, OutOfRange, Revision, Snapshot};
+use crate::{Bookmark, Change, OutOfRange, Revision, Snapshot};
 
 /// Follows the changes of one collection.
 #[derive(Clone, Debug)]
@@ -25,7 +25,7 @@ impl Cursor {
     }
 
     /// Passes over the changes of a lull, if it has come as far as its start.
-    pub fn leap(&mut self, Lull(start, end): Lull) {
+    pub fn leap(&mut self, Bookmark(start, end): Bookmark) {
         if start <= self.position {
             self.position = self.position.max(end);
         }

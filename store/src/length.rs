@@ -10,7 +10,7 @@ use tokio::runtime::{Handle, RuntimeFlavor};
 const MANY: usize = 1000;
 
 /// Does work that may read this many entries or changes.
-pub fn at_length<T>(most_read: usize, work: impl FnOnce() -> T) -> T {
+pub fn blocking_work<T>(most_read: usize, work: impl FnOnce() -> T) -> T {
     let can_move = || Handle::try_current().is_ok_and(|it| it.runtime_flavor() == RuntimeFlavor::MultiThread);
     if most_read > MANY && can_move() { tokio::task::block_in_place(work) } else { work() }
 }

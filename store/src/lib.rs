@@ -9,7 +9,7 @@
 //! stale.
 //!
 //! The writer is a plain function of its inputs. [`Store`] runs it on a thread, and lets tasks wait: for a commit, for
-//! a change, or for every [`Subscriber`] to have settled. A subscriber can be held still with its [`Brake`].
+//! a change, or for every [`Subscriber`] to have settled. A subscriber can be held still with its [`PauseGate`].
 //!
 //! Nothing here knows Kubernetes. This crate is a part of `kicksled`, and its interface is not stable.
 
@@ -29,14 +29,14 @@ mod snapshot;
 mod store;
 mod writer;
 
-pub use brake::{Brake, Intent, Permit};
+pub use brake::{Intent, PauseGate, Permit};
 pub use change::{Change, Entry, Indexed, Origin, Revision};
 pub use commit::{Commit, Guard, Refusal};
 pub use cursor::Cursor;
 pub use key::{Key, Prefix};
-pub use length::at_length;
-pub use settle::{Activity, Hints, Standing, Subscriber, Unsettled};
-pub use signal::{Interest, Lull, Signal};
+pub use length::blocking_work;
+pub use settle::{Activity, Hints, Subscriber, SubscriberStatus, Unsettled};
+pub use signal::{Bookmark, Interest, Signal};
 pub use snapshot::{OutOfRange, Snapshot};
 pub use store::Store;
 pub use writer::{CommitHook, Decode, Outcome, Retention, Writer};

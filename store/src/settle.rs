@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
 
-use crate::{Brake, Intent, Key, Permit, Revision, Snapshot};
+use crate::{Intent, Key, PauseGate, Permit, Revision, Snapshot};
 
 /// What a subscriber is doing. A timer that has not fired is no work.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -22,16 +22,16 @@ pub enum Activity {
     Busy,
     /// Has work that keeps failing, for this reason.
     Failing(String),
-    /// Has work that its [`Brake`] holds back. One that is paused with nothing to do is idle.
+    /// Has work that its [`PauseGate`] holds back. One that is paused with nothing to do is idle.
     Paused,
 }
 
 /// Where a subscriber is in the log.
-pub struct Standing<V> {
+pub struct SubscriberStatus<V> {
     pub name: &'static str,
     pub activity: Activity,
     pub read: Revision,
-    pub brake: Brake<V>,
+    pub brake: PauseGate<V>,
 }
 
 /// What one subscriber has posted.
@@ -56,7 +56,7 @@ impl Progress {
 
 /// Every subscriber's progress, by name.
 #[derive(Clone, Default)]
-pub(crate) struct Board(watch::Sender<BTreeMap<&'static str, Progress>>);
+pub(crate) struct ProgressTracker(watch::Sender<BTreeMap<&'static str, Progress>>);
 
 /// Names who kept the store from settling in time.
 #[derive(Debug, thiserror::Error)]
@@ -66,16 +66,21 @@ pub struct Unsettled {
     reasons: Vec<String>,
 }
 
-impl Board {
+impl ProgressTracker {
     pub(crate) fn join<V>(&self, name: &'static str, head: watch::Receiver<Snapshot<V>>) -> Subscriber<V> {
         self.post(name, |progress| *progress = Progress::default());
         let (joined, wake) = (head.borrow().revision(), Arc::<Notify>::default());
-        Subscriber { head, joined, brake: Brake::new(wake.clone()), hints: Hints { name, board: self.clone(), wake } }
+        Subscriber {
+            head,
+            joined,
+            brake: PauseGate::new(wake.clone()),
+            hints: Hints { name, board: self.clone(), wake },
+        }
     }
 
-    pub(crate) fn standing<V>(&self, name: &'static str, brake: Brake<V>) -> Option<Standing<V>> {
+    pub(crate) fn standing<V>(&self, name: &'static str, brake: PauseGate<V>) -> Option<SubscriberStatus<V>> {
         let board = self.0.borrow();
-        board.get(name).map(|progress| Standing {
+        board.get(name).map(|progress| SubscriberStatus {
             name,
             activity: progress.activity.clone(),
             read: progress.read,
@@ -130,7 +135,7 @@ impl Board {
 pub struct Subscriber<V> {
     head: watch::Receiver<Snapshot<V>>,
     joined: Revision,
-    pub(crate) brake: Brake<V>,
+    pub(crate) brake: PauseGate<V>,
     hints: Hints,
 }
 
@@ -215,7 +220,7 @@ impl<V> Drop for Subscriber<V> {
 #[derive(Clone, Default)]
 pub struct Hints {
     name: &'static str,
-    board: Board,
+    board: ProgressTracker,
     wake: Arc<Notify>,
 }
 

@@ -23,7 +23,7 @@ const REST_FOR_EACH: Duration = Duration::from_micros(100);
 
 /// A crowd too small for this costs little, and hears of everything at once.
 const SHORTEST_REST: Duration = Duration::from_millis(3);
-const LONGEST_REST: Duration = Duration::from_millis(100);
+const MAX_REST: Duration = Duration::from_millis(100);
 
 /// What a watcher wants to hear of.
 #[derive(Clone, Debug)]
@@ -35,19 +35,19 @@ pub enum Interest {
 
 /// Nothing that concerns a watcher has happened after the first revision, up to and with the second.
 #[derive(Clone, Copy, Debug)]
-pub struct Lull(pub(crate) Revision, pub(crate) Revision);
+pub struct Bookmark(pub(crate) Revision, pub(crate) Revision);
 
 /// All of a store's signals, and the snapshot that they have been told of.
 pub(crate) struct Signals<V> {
     head: Snapshot<V>,
     /// By the text of their interest.
-    crowds: HashMap<Key, Crowd>,
+    crowds: HashMap<Key, WatcherGroup>,
     count: u64,
 }
 
 /// The watchers that have one interest.
 #[derive(Default)]
-struct Crowd {
+struct WatcherGroup {
     /// By their numbers.
     listeners: BTreeMap<u64, Listener>,
     /// Whether any of them has no unread change.
@@ -108,7 +108,7 @@ impl<V> Signal<V> {
     }
 
     /// The newest snapshot, and the lull that has followed the last look.
-    pub fn look(&mut self) -> (Snapshot<V>, Lull) {
+    pub fn look(&mut self) -> (Snapshot<V>, Bookmark) {
         let mut all = lock(&self.signals);
         let (unread, size) = all.crowds.get_mut(&self.interest).map_or((None, 0), |crowd| {
             crowd.is_any_asleep = true;
@@ -118,11 +118,11 @@ impl<V> Signal<V> {
         drop(all);
 
         if unread.is_some() {
-            let rest = REST_FOR_EACH.saturating_mul(size.try_into().unwrap_or(u32::MAX)).min(LONGEST_REST);
+            let rest = REST_FOR_EACH.saturating_mul(size.try_into().unwrap_or(u32::MAX)).min(MAX_REST);
             self.rests_until = (rest >= SHORTEST_REST).then(|| Instant::now() + rest);
         }
         let began = std::mem::replace(&mut self.looked, head.revision());
-        (head, Lull(began, unread.map_or(self.looked, |first| Revision(first.0 - 1))))
+        (head, Bookmark(began, unread.map_or(self.looked, |first| Revision(first.0 - 1))))
     }
 
     /// Returns for the first change of interest after each [look](Self::look), and perhaps once too often. If this is

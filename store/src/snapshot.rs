@@ -19,7 +19,7 @@ struct State<V> {
     entries: OrdMap<Key, Arc<Entry<V>>>,
     /// The same entries, by each of their terms.
     index: OrdMap<(Arc<str>, Key), Arc<Entry<V>>>,
-    claims: OrdMap<Arc<str>, Key>,
+    unique_keys: OrdMap<Arc<str>, Key>,
     /// How many entries each collection has.
     counts: OrdMap<String, usize>,
     /// Every change after `compacted`.
@@ -132,8 +132,8 @@ impl<V> Snapshot<V> {
     }
 
     /// The entry that holds a claim.
-    pub fn holder(&self, claim: &str) -> Option<&Key> {
-        self.0.claims.get(claim)
+    pub fn holder(&self, unique_key: &str) -> Option<&Key> {
+        self.0.unique_keys.get(unique_key)
     }
 
     /// The change that made a revision, if the history still has it.
@@ -194,7 +194,7 @@ impl<V> Snapshot<V> {
             revision,
             entries: OrdMap::new(),
             index: OrdMap::new(),
-            claims: OrdMap::new(),
+            unique_keys: OrdMap::new(),
             counts: OrdMap::new(),
             log: OrdMap::new(),
             compacted: revision,
@@ -243,9 +243,9 @@ fn entry<V>(
     key: Key,
     revision: Revision,
     born: Revision,
-    Indexed { value, terms, claims }: Indexed<V>,
+    Indexed { value, terms, unique_keys }: Indexed<V>,
 ) -> Arc<Entry<V>> {
-    Arc::new(Entry { key, revision, value, born, terms: terms.into(), claims: claims.into() })
+    Arc::new(Entry { key, revision, value, born, terms: terms.into(), unique_keys: unique_keys.into() })
 }
 
 impl<V> State<V> {
@@ -265,13 +265,13 @@ impl<V> State<V> {
             for term in old.terms.iter().filter(|_| !keeps_terms) {
                 self.index.remove(&(term.clone(), key.clone()));
             }
-            for claim in &old.claims {
-                self.claims.remove(claim);
+            for unique_key in &old.unique_keys {
+                self.unique_keys.remove(unique_key);
             }
         }
         if let Some(new) = new {
             self.index.extend(new.terms.iter().map(|term| ((term.clone(), key.clone()), new.clone())));
-            self.claims.extend(new.claims.iter().map(|claim| (claim.clone(), key.clone())));
+            self.unique_keys.extend(new.unique_keys.iter().map(|unique_key| (unique_key.clone(), key.clone())));
         }
     }
 }
@@ -289,7 +289,7 @@ impl<V> Clone for State<V> {
         Self {
             entries: self.entries.clone(),
             index: self.index.clone(),
-            claims: self.claims.clone(),
+            unique_keys: self.unique_keys.clone(),
             counts: self.counts.clone(),
             log: self.log.clone(),
             forgotten: self.forgotten.clone(),

@@ -12,14 +12,15 @@ use std::{io, iter};
 
 use tokio::sync::{oneshot, watch};
 
-use crate::settle::{Board, Progress};
+use crate::settle::{Progress, ProgressTracker};
 use crate::signal::Signals;
 use crate::{
-    Brake, Commit, Interest, Outcome, Refusal, Revision, Signal, Snapshot, Standing, Subscriber, Unsettled, Writer,
+    Commit, Interest, Outcome, PauseGate, Refusal, Revision, Signal, Snapshot, Subscriber, SubscriberStatus, Unsettled,
+    Writer,
 };
 
 /// Bounds the time that the first commit of a batch waits for the last.
-const MOST_COMMITS_IN_A_BATCH: usize = 1024;
+const MAX_COMMITS_IN_A_BATCH: usize = 1024;
 
 /// Deletions come many at a time, and writes wait while the disk shrinks. So it is put off for this long.
 const SHRINK_DELAY: Duration = Duration::from_secs(1);
@@ -33,8 +34,8 @@ pub struct Store<V> {
 struct Shared<V> {
     head: watch::Sender<Snapshot<V>>,
     signals: Arc<Mutex<Signals<V>>>,
-    board: Board,
-    brakes: Mutex<BTreeMap<&'static str, Brake<V>>>,
+    board: ProgressTracker,
+    brakes: Mutex<BTreeMap<&'static str, PauseGate<V>>>,
     failure: OnceLock<Refusal>,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
@@ -50,7 +51,7 @@ impl<V: AsRef<[u8]> + Send + Sync + 'static> Store<V> {
         let shared = Arc::new(Shared {
             head: watch::Sender::new(writer.snapshot().clone()),
             signals: Arc::new(Mutex::new(Signals::new(writer.snapshot().clone()))),
-            board: Board::default(),
+            board: ProgressTracker::default(),
             brakes: Mutex::default(),
             failure: OnceLock::new(),
             thread: Mutex::default(),
@@ -105,7 +106,7 @@ impl<V> Store<V> {
     }
 
     /// Every subscriber, by name.
-    pub fn standings(&self) -> Vec<Standing<V>> {
+    pub fn standings(&self) -> Vec<SubscriberStatus<V>> {
         let brakes = lock(&self.shared.brakes).clone();
         brakes.into_iter().filter_map(|(name, brake)| self.shared.board.standing(name, brake)).collect()
     }
@@ -175,7 +176,7 @@ fn write<V: AsRef<[u8]> + Send>(mut writer: Writer<V>, messages: &mpsc::Receiver
                 }
                 Message::Close => open = false,
             }
-            if commits.len() >= MOST_COMMITS_IN_A_BATCH {
+            if commits.len() >= MAX_COMMITS_IN_A_BATCH {
                 break;
             }
         }

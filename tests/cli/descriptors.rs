@@ -8,7 +8,7 @@ use tokio::net::TcpStream;
 
 use crate::api::Api;
 use crate::api::plain::{exchange, signature};
-use crate::machine::{Machine, Up, patiently};
+use crate::machine::{Machine, Up, with_timeout};
 
 async fn cramped(machine: &Machine) -> Up {
     machine.spawn_after("ulimit -n 128", "up --ephemeral").ready().await
@@ -19,7 +19,7 @@ async fn connect(up: &Up) -> TcpStream {
 }
 
 async fn closed(mut socket: TcpStream) {
-    assert_eq!(patiently(socket.read(&mut [0])).await.unwrap(), 0);
+    assert_eq!(with_timeout(socket.read(&mut [0])).await.unwrap(), 0);
 }
 
 #[tokio::test]

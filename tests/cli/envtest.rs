@@ -11,7 +11,7 @@ use tokio::net::TcpStream;
 use tokio::process::Command;
 
 use crate::api::Api;
-use crate::machine::{Machine, Process, patiently};
+use crate::machine::{Machine, Process, with_timeout};
 
 const POD: &str = "metadata: {name: a}\nspec: {serviceAccountName: absent, containers: [{name: a, image: a}]}";
 
@@ -38,7 +38,7 @@ impl Plane {
             .current_dir(self.machine.path(""))
             .env("KICKSLED_CONTROLLERS", controllers);
         let process = Process::spawn(&mut command);
-        patiently(async { while TcpStream::connect(("127.0.0.1", port)).await.is_err() {} }).await;
+        with_timeout(async { while TcpStream::connect(("127.0.0.1", port)).await.is_err() {} }).await;
         (process, port)
     }
 

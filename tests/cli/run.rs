@@ -6,7 +6,7 @@ use std::time::Duration;
 use rustix::process::Signal;
 
 use crate::api::Api;
-use crate::machine::{Machine, Process, has_gone, patiently};
+use crate::machine::{Machine, Process, has_gone, with_timeout};
 
 fn script(machine: &Machine, flags: &str, script: &str) -> Process {
     Process::spawn(machine.command(&format!("run {flags} -- sh -c")).arg(script).env("KUBECONFIG", "the user's own"))
@@ -55,7 +55,7 @@ async fn a_kill_leaves_no_temporary_folder_though_it_holds_read_only_ones() {
     process.signal(Signal::KILL);
 
     // Nothing announces it.
-    patiently(async {
+    with_timeout(async {
         while !machine.list("tmp").is_empty() {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }

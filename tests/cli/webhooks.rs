@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio_rustls::TlsAcceptor;
 
-use crate::machine::{Machine, Up, patiently};
+use crate::machine::{Machine, Up, with_timeout};
 
 /// For new Secrets, with no `caBundle`.
 async fn install_ignored_webhook(up: &Up, port: u16) {
@@ -55,7 +55,7 @@ async fn without_a_bundle_the_machines_certificates_are_trusted() {
         let up = machine.spawn_after(setting, "up --ephemeral").ready().await;
         install_ignored_webhook(&up, listener.local_addr().unwrap().port()).await;
 
-        let handshake = patiently(async { tls.accept(listener.accept().await.unwrap().0).await.is_ok() });
+        let handshake = with_timeout(async { tls.accept(listener.accept().await.unwrap().0).await.is_ok() });
         let (shook_hands, ()) = tokio::join!(handshake, up.create("secrets", json!({"metadata": {"name": "a"}})));
 
         assert_eq!(shook_hands, is_trusted);

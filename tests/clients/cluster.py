@@ -9,7 +9,7 @@ import unittest
 from pathlib import Path
 
 # Only turns a hang into a failure: no test that passes waits for it.
-PATIENCE = 300
+TIMEOUT = 300
 
 
 class CommandTest(unittest.TestCase):
@@ -30,7 +30,7 @@ class CommandTest(unittest.TestCase):
             encoding="utf-8",
             cwd=self.folder,
             env=self.environment,
-            timeout=PATIENCE,
+            timeout=TIMEOUT,
         )
         self.assertEqual(ended.returncode, code, f"{line}\n{ended.stderr}")
         return ended.stdout + (ended.stderr if code else "")

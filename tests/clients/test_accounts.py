@@ -3,7 +3,7 @@
 import base64
 import json
 
-from cluster import PATIENCE, OwnClusterTest
+from cluster import TIMEOUT, OwnClusterTest
 from manifests import bare, pod, service
 
 
@@ -23,7 +23,7 @@ class Accounts(OwnClusterTest):
 
     def output_of(self, script, **spec):
         self.apply(process(script, namespace="shop", restartPolicy="Never", **spec))
-        self.kubectl(f"wait pod/web-a --for=jsonpath={{.status.phase}}=Succeeded --timeout={PATIENCE}s")
+        self.kubectl(f"wait pod/web-a --for=jsonpath={{.status.phase}}=Succeeded --timeout={TIMEOUT}s")
         return self.kubectl("logs web-a")
 
     def test_a_pods_kubectl_is_its_own_account_in_its_own_namespace_until_the_pod_has_gone(self):
@@ -47,7 +47,7 @@ class Accounts(OwnClusterTest):
 
     def test_a_running_pod_is_given_a_new_token_when_its_account_is_created_anew(self):
         self.apply(process("sleep 600", namespace="shop", serviceAccountName="clerk"))
-        self.kubectl(f"wait pod/web-a --for=condition=Ready --timeout={PATIENCE}s")
+        self.kubectl(f"wait pod/web-a --for=condition=Ready --timeout={TIMEOUT}s")
         self.kubectl(f"exec web-a -- sh -c 'cp $KUBECONFIG {self.folder}/early'")
         self.kubectl("delete serviceaccount clerk")
         self.command("kubectl --kubeconfig early get --raw /api", code=1)
@@ -82,7 +82,7 @@ class Accounts(OwnClusterTest):
 
     def test_exec_needs_the_right_that_upstreams_manuals_name(self):
         self.apply(process("sleep 600", namespace="shop"))
-        self.kubectl(f"wait pod/web-a --for=condition=Ready --timeout={PATIENCE}s")
+        self.kubectl(f"wait pod/web-a --for=condition=Ready --timeout={TIMEOUT}s")
         self.kubectl("create rolebinding view --clusterrole view --serviceaccount shop:clerk")
         line = f"--token {self.kubectl('create token clerk').strip()} exec web-a -- echo in"
         self.assertIn('cannot create resource "pods/exec"', self.kubectl(line, code=1))

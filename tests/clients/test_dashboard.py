@@ -6,7 +6,7 @@ import re
 from playwright.sync_api import expect
 
 from browser import chromium
-from cluster import PATIENCE, OwnClusterTest
+from cluster import TIMEOUT, OwnClusterTest
 from manifests import bare, deployment, pod, service
 
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=2</script>'
@@ -16,7 +16,7 @@ class Dashboard(OwnClusterTest):
     @classmethod
     def setUpClass(cls):
         cls.browser = cls.enterClassContext(chromium())
-        expect.set_options(timeout=PATIENCE * 200)
+        expect.set_options(timeout=TIMEOUT * 200)
 
     def setUp(self):
         super().setUp()

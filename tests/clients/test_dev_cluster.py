@@ -12,14 +12,14 @@ from pathlib import Path
 from kubernetes import client, config
 from kubernetes.stream import portforward, stream
 
-from cluster import PATIENCE, ClusterTest
+from cluster import TIMEOUT, ClusterTest
 
 SHOP = Path(__file__).resolve().parents[2] / "examples/shop.yaml"
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def fetch(url, **headers):
-    with DIRECT.open(urllib.request.Request(url, headers=headers), timeout=PATIENCE) as answer:
+    with DIRECT.open(urllib.request.Request(url, headers=headers), timeout=TIMEOUT) as answer:
         return answer.read().decode()
 
 
@@ -59,7 +59,7 @@ class Shop(ClusterTest):
         self.kubectl("set env deployment/front deployment/prices VERSION=v2")
         for name in ("front", "prices"):
             self.kubectl(f"rollout status deployment/{name}")
-        self.kubectl(f"wait --for=delete --timeout={PATIENCE}s {' '.join(old)}")
+        self.kubectl(f"wait --for=delete --timeout={TIMEOUT}s {' '.join(old)}")
         is_over.set()
         for thread in clients:
             thread.join()
@@ -89,7 +89,7 @@ class Shop(ClusterTest):
         print("here", file=command.stdin, flush=True)
         self.assertEqual(command.stdout.readline(), "here\n")
         self.kubectl(f"delete {pod}")
-        self.assertEqual(command.wait(PATIENCE), 137)
+        self.assertEqual(command.wait(TIMEOUT), 137)
 
     def test_exec_gives_a_terminal(self):
         near, far = pty.openpty()

@@ -3,7 +3,7 @@
 import json
 import subprocess
 
-from cluster import PATIENCE, ClusterTest
+from cluster import TIMEOUT, ClusterTest
 
 
 def deployment(*containers, replicas=1):
@@ -80,7 +80,7 @@ class Kubectl(ClusterTest):
 
     def test_wait_sees_a_pod_become_ready_and_describe_finds_it_behind_its_service(self):
         self.kubectl("run web --image web --port 8080 --expose")
-        self.kubectl(f"wait pod/web --for condition=Ready --timeout {PATIENCE}s")
+        self.kubectl(f"wait pod/web --for condition=Ready --timeout {TIMEOUT}s")
         self.kubectl("get --raw /kicksled/v1/settle")
 
         self.assertRegex(self.kubectl("describe pod/web"), r"Status: +Running")
@@ -92,7 +92,7 @@ class Kubectl(ClusterTest):
 
     def test_get_watches_a_table(self):
         self.kubectl("create secret generic first")
-        line = ["kubectl", "-n", self.namespace, "get", "secrets", "-w", f"--request-timeout={PATIENCE}s"]
+        line = ["kubectl", "-n", self.namespace, "get", "secrets", "-w", f"--request-timeout={TIMEOUT}s"]
         watcher = self.enterContext(subprocess.Popen(line, stdout=subprocess.PIPE, text=True, env=self.environment))
         self.addCleanup(watcher.kill)
         self.assertEqual(watcher.stdout.readline().split(), ["NAME", "TYPE", "DATA", "AGE"])

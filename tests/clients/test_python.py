@@ -2,7 +2,7 @@
 
 from kubernetes import client, config, dynamic, watch
 
-from cluster import PATIENCE, ClusterTest
+from cluster import TIMEOUT, ClusterTest
 
 
 class Python(ClusterTest):
@@ -32,7 +32,7 @@ class Python(ClusterTest):
         spec = client.V1PodSpec(containers=[client.V1Container(name="web", image="web")])
         self.core.create_namespaced_pod(self.namespace, client.V1Pod(metadata={"name": "web"}, spec=spec))
 
-        since = {"resource_version": empty.metadata.resource_version, "timeout_seconds": PATIENCE}
+        since = {"resource_version": empty.metadata.resource_version, "timeout_seconds": TIMEOUT}
         events = watch.Watch().stream(self.core.list_namespaced_pod, self.namespace, **since)
         self.addCleanup(events.close)
         self.assertEqual(next(events)["type"], "ADDED")

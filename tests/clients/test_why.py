@@ -8,7 +8,7 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from cluster import PATIENCE, OwnClusterTest
+from cluster import TIMEOUT, OwnClusterTest
 from manifests import PORT, bare, deployment, endpoint_slice, endpoints, pod, service
 
 LISTENING = {"tcpSocket": {"port": 8124}, "periodSeconds": 1}
@@ -67,7 +67,7 @@ class WhyTest(OwnClusterTest):
         if node_port:
             address = (self.get("node kicksled")["status"]["addresses"][0]["address"], port["nodePort"])
         with socket.socket(type=socket.SOCK_DGRAM if port["protocol"] == "UDP" else socket.SOCK_STREAM) as client:
-            client.settimeout(PATIENCE)
+            client.settimeout(TIMEOUT)
             client.connect(address)
             client.sendall(b"GET / HTTP/1.0\r\n\r\n")
             return (client.recv(4096) if port["protocol"] == "UDP" else client.makefile("rb").read()).decode()
@@ -302,10 +302,10 @@ class ReadinessLink(WhyTest):
         needy = server(envFrom=[{"secretRef": {"name": "keys"}}], readinessProbe=LISTENING)
         self.given(service({"targetPort": 8124}), needy, flags="--allow-processes default")
         waiting = "jsonpath={.status.containerStatuses[0].state.waiting.reason}=CreateContainerConfigError"
-        self.kubectl(f"wait pod/web-a --for={waiting} --timeout={PATIENCE}s")
+        self.kubectl(f"wait pod/web-a --for={waiting} --timeout={TIMEOUT}s")
         self.broken("readiness", "PodUnready", "keys", "what it waits for")
         self.apply(bare("Secret", "keys"))
-        self.kubectl(f"wait pod/web-a --for=condition=Ready --timeout={PATIENCE}s")
+        self.kubectl(f"wait pod/web-a --for=condition=Ready --timeout={TIMEOUT}s")
         self.flows()
 
     def test_a_readiness_gate(self):
@@ -320,10 +320,10 @@ class ReadinessLink(WhyTest):
         is_warm = f"test -e {self.folder}/warm && curl -s $POD_IP:8124"
         probe = {"exec": {"command": ["sh", "-c", is_warm]}, "periodSeconds": 1}
         self.given(service({"targetPort": 8124}), server(readinessProbe=probe), flags="--allow-processes default")
-        self.kubectl(f"wait pod/web-a --for=jsonpath={{.status.phase}}=Running --timeout={PATIENCE}s")
+        self.kubectl(f"wait pod/web-a --for=jsonpath={{.status.phase}}=Running --timeout={TIMEOUT}s")
         self.carry_out(self.broken("readiness", "PodUnready", "readiness probe"))
         (self.folder / "warm").touch()
-        self.kubectl(f"wait pod/web-a --for=condition=Ready --timeout={PATIENCE}s")
+        self.kubectl(f"wait pod/web-a --for=condition=Ready --timeout={TIMEOUT}s")
         self.flows()
 
     def test_a_pod_on_a_node_of_the_users_own(self):
@@ -477,7 +477,7 @@ class ConnectionLink(WhyTest):
 
     def test_a_process_that_listens_on_another_port(self):
         self.given(service({"targetPort": 8126}), server(readinessProbe=LISTENING), flags="--allow-processes default")
-        self.kubectl(f"wait pod/web-a --for=condition=Ready --timeout={PATIENCE}s")
+        self.kubectl(f"wait pod/web-a --for=condition=Ready --timeout={TIMEOUT}s")
         self.assertEqual(self.warnings(), [], "a program need not declare its ports")
         self.mended("connection", "NoSuchTargetPort", "8126", "connection refused")
 

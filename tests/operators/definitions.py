@@ -6,7 +6,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from cluster import PATIENCE, CommandTest
+from cluster import TIMEOUT, CommandTest
 
 
 def module(name: str) -> Path:
@@ -32,7 +32,7 @@ class DefinitionsTest(CommandTest):
         """Returns the CRDs' names once they are served. Most are too large for client-side apply's annotation."""
         names = self.command(f"kubectl apply --server-side -o name {files(paths)}").split()
         self.addCleanup(self.command, f"kubectl delete {' '.join(names)}")
-        self.command(f"kubectl wait --for condition=Established --timeout {PATIENCE}s {' '.join(names)}")
+        self.command(f"kubectl wait --for condition=Established --timeout {TIMEOUT}s {' '.join(names)}")
         return names
 
     def try_out(self, paths: list[Path]) -> tuple[int, dict[Path, str]]:

@@ -5,7 +5,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from cluster import PATIENCE, OwnClusterTest
+from cluster import TIMEOUT, OwnClusterTest
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples/operator"
 HOST = "blog.default.example.com"
@@ -28,7 +28,7 @@ class Example(OwnClusterTest):
         self.wait("website/blog", "condition=Ready")
 
     def wait(self, name, state):
-        self.kubectl(f"wait {name} --for '{state}' --timeout {PATIENCE}s")
+        self.kubectl(f"wait {name} --for '{state}' --timeout {TIMEOUT}s")
 
     def directory(self):
         return json.loads(self.command("kubectl get configmap directory -n websites -o json")).get("data", {})

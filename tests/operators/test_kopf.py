@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from cluster import PATIENCE
+from cluster import TIMEOUT
 from definitions import DefinitionsTest
 
 HERE = Path(__file__).resolve().parent
@@ -32,7 +32,7 @@ class Kopf(DefinitionsTest):
 
     def test_its_handlers_write_a_status_and_hold_up_a_deletion(self):
         self.command(f"kubectl apply -f '{HERE}/greeter.yaml'")
-        self.command(f"kubectl wait --for condition=Established --timeout {PATIENCE}s crd/greetings.example.com")
+        self.command(f"kubectl wait --for condition=Established --timeout {TIMEOUT}s crd/greetings.example.com")
         log = self.start()
         greeting = {
             "apiVersion": "example.com/v1",

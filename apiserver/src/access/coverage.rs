@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use super::{Attributes, Rule};
 
 /// About how many texts one write may have compared. Real roles take a few million.
-const MOST_STEPS: usize = 100_000_000;
+const MAX_STEPS: usize = 100_000_000;
 
 pub(crate) struct TooIntricate;
 
@@ -72,6 +72,6 @@ impl Coverage {
 
     fn spend(&mut self, steps: usize) -> Result<(), TooIntricate> {
         self.steps = self.steps.saturating_add(steps);
-        if self.steps > MOST_STEPS { Err(TooIntricate) } else { Ok(()) }
+        if self.steps > MAX_STEPS { Err(TooIntricate) } else { Ok(()) }
     }
 }

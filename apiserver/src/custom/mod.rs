@@ -29,7 +29,7 @@ use serde_json::Value;
 use self::columns::PrinterColumn;
 pub(crate) use self::versions::precedence;
 use crate::Kind;
-use crate::kinds::CUSTOM_RULES;
+use crate::kinds::CUSTOM_STRATEGY;
 use crate::webhooks::Endpoint;
 
 const VERBS: &[&str] = &["delete", "deletecollection", "get", "list", "patch", "create", "update", "watch"];
@@ -70,7 +70,7 @@ pub(crate) fn kinds(entry: &Arc<Entry<Object>>) -> Vec<Arc<Kind>> {
         definition,
     });
     let versions = (0..family.compiled.len()).map(|index| Custom { family: family.clone(), index });
-    versions.map(|custom| Arc::new(Kind::custom(custom.resource(), &CUSTOM_RULES, custom))).collect()
+    versions.map(|custom| Arc::new(Kind::custom(custom.resource(), &CUSTOM_STRATEGY, custom))).collect()
 }
 
 /// Validation sees to this, but a data directory may hold definitions that were stored without it.

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::is_servable;
 use crate::kinds::API_APPROVAL;
-use crate::registry::{Action, Part, Request, Write};
+use crate::registry::{Action, Request, Subresource, Write};
 use crate::{Api, ApiError, Catalog, Kind};
 
 /// The write that brings a definition's status up to date, if `key` is a definition and it needs one.
@@ -57,7 +57,7 @@ pub fn establish(catalog: &Catalog, snapshot: &Snapshot<Object>, key: &Key, now:
     }
     (*status != found).then(|| {
         object["metadata"]["resourceVersion"] = entry.revision.to_string().into();
-        let write = Write::new(key.clone(), Action::Replace(object)).to(Part::Status).without_webhooks();
+        let write = Write::new(key.clone(), Action::Replace(object)).to(Subresource::Status).without_webhooks();
         Write { guards: claim.guards, manager: Some("kube-apiserver"), ..write }
     })
 }

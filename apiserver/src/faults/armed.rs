@@ -14,10 +14,10 @@ use super::{Effect, Fault};
 use crate::{ApiError, Catalog};
 
 /// Each occasion looks at all of them.
-const MOST_FAULTS: usize = 100;
+const MAX_FAULTS: usize = 100;
 
 /// As many changes as the history holds.
-const MOST_REMEMBERED: usize = 10_000;
+const MAX_REMEMBERED: usize = 10_000;
 
 /// A fault that is on, and how it has fared.
 #[derive(Clone, Serialize)]
@@ -72,8 +72,8 @@ impl Faults {
         fault.check().map_err(ApiError::bad_request)?;
         let collection =
             fault.kind.as_ref().map(|name| catalog.by_name(name)).transpose()?.map(|kind| kind.collection().to_owned());
-        if self.0.borrow().armed.len() >= MOST_FAULTS {
-            return Err(ApiError::bad_request(format!("{MOST_FAULTS} faults are on already; clear some")));
+        if self.0.borrow().armed.len() >= MAX_FAULTS {
+            return Err(ApiError::bad_request(format!("{MAX_FAULTS} faults are on already; clear some")));
         }
         let mut armed = Armed {
             id: 0,
@@ -194,7 +194,7 @@ impl Armed {
             Some(change) => *drawn.entry(change).or_insert_with(draw),
             None => draw(),
         };
-        if drawn.len() > MOST_REMEMBERED {
+        if drawn.len() > MAX_REMEMBERED {
             drawn.pop_first();
         }
         (self.seen, self.struck) = (self.seen + 1, self.struck + u64::from(strikes));

@@ -15,7 +15,7 @@ use super::{JSON, PROTOBUF};
 use crate::ApiError;
 use crate::registry::MAX_BYTES;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 const YAML: &str = "application/yaml";
 const JSON_PATCH: &str = "application/json-patch+json";
@@ -37,11 +37,11 @@ impl Payload {
         } else if body.size_hint().lower() > MAX_BYTES as u64 {
             return Err(too_large(body));
         }
-        match timeout(PATIENCE, Limited::new(&mut body, MAX_BYTES).collect()).await {
+        match timeout(TIMEOUT, Limited::new(&mut body, MAX_BYTES).collect()).await {
             Ok(Ok(collected)) => Ok(Self { media_type, bytes: collected.to_bytes() }),
             Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large(body)),
             Ok(Err(error)) => Err(ApiError::bad_request(format!("cannot read the request's body: {error}"))),
-            Err(_) => Err(ApiError::new(408, "Timeout", format!("the request's body took more than {PATIENCE:?}"))),
+            Err(_) => Err(ApiError::new(408, "Timeout", format!("the request's body took more than {TIMEOUT:?}"))),
         }
     }
 
@@ -103,7 +103,7 @@ impl Payload {
 /// the connection were closed under them they would see a broken pipe and no reason.
 pub(super) fn discard(mut body: Body) {
     if !body.is_end_stream() {
-        tokio::spawn(timeout(PATIENCE, async move { while let Some(Ok(_)) = body.frame().await {} }));
+        tokio::spawn(timeout(TIMEOUT, async move { while let Some(Ok(_)) = body.frame().await {} }));
     }
 }
 

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::State;
 use super::params::Params;
-use crate::webhooks::{Admission, Asked, Operation, Replies, Tries};
+use crate::webhooks::{Admission, Asked, Operation, Replies, WebhookRetries};
 use crate::{ApiError, User};
 
 pub(super) async fn admit(shared: State, request: Request, next: Next) -> Result<Response, ApiError> {
@@ -33,7 +33,7 @@ pub(super) async fn admit(shared: State, request: Request, next: Next) -> Result
             admission.mutate(&mut object.clone(), &Value::Null, &mut Asked::default())?;
             admission.validate(&object, &Value::Null)
         };
-        Tries::on(api).until_answered(ask).await?;
+        WebhookRetries::on(api).until_answered(ask).await?;
     }
     Ok(next.run(request).await)
 }

@@ -9,7 +9,7 @@ use axum::response::{IntoResponse, Response};
 use kicksled_model::openapi;
 use kicksled_model::schema::{RESOURCES, Resource, Subresource};
 use kicksled_model::views::{Definition, View};
-use kicksled_store::{Key, at_length};
+use kicksled_store::{Key, blocking_work};
 use serde_json::{Map, Value, json};
 
 use super::accept::{Choice, choices};
@@ -108,7 +108,7 @@ pub(super) async fn openapi_v2(shared: State, headers: HeaderMap) -> Result<Resp
         || ApiError::new(406, "NotAcceptable", format!("this document comes as {JSON} or {OPENAPI_PROTOBUF}"));
     let media_type = chosen.or(choices(&headers).next().is_none().then_some(JSON)).ok_or_else(refusal)?;
     let _one_at_a_time = shared.api.openapi_lock.lock().await;
-    let body = at_length(usize::MAX, || {
+    let body = blocking_work(usize::MAX, || {
         let (catalog, resources) = (shared.api.catalog(), served(&shared));
         let document = openapi::document_v2(KUBERNETES_VERSION, declared(&catalog, &resources));
         if media_type == JSON { document.to_string().into_bytes() } else { openapi::to_protobuf(&document) }

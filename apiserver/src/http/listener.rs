@@ -19,7 +19,7 @@ use tokio_rustls::TlsAcceptor;
 use super::certificates::Shown;
 use super::connections::{Connections, Ending, Peer};
 use super::faults::Lost;
-use super::passage::Passage;
+use super::passage::HandlerChain;
 use super::resets::{MAX_PENDING_RESETS, ReadBudget};
 use super::stall::{Streams, Timed, unless_stalled};
 use super::upgrade::Session;
@@ -31,10 +31,10 @@ const MAX_HEAD_BYTES: u32 = 64 << 10;
 const MAX_STREAMS: u32 = 1000;
 
 /// For a handshake and the first request's headers; and on HTTP/1.1, for each later request's.
-const HEADER_PATIENCE: Duration = Duration::from_secs(32);
+const HEADER_TIMEOUT: Duration = Duration::from_secs(32);
 
 /// For requests that are under way when the server stops.
-const STOP_PATIENCE: Duration = Duration::from_millis(500);
+const STOP_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// After a failed accept. The usual cause is a lack of descriptors, which trying again at once would not cure.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
@@ -45,7 +45,7 @@ const WARNING_PAUSE: Duration = Duration::from_secs(60);
 pub(super) async fn serve(
     listener: TcpListener,
     tls: TlsAcceptor,
-    passage: Arc<Passage>,
+    passage: Arc<HandlerChain>,
     shutdown: impl Future<Output = ()>,
 ) {
     let (mut shutdown, stopping) = (pin!(shutdown), &passage.shared.stopping);
@@ -77,7 +77,7 @@ pub(super) async fn serve(
     }
     drop(listener);
     stopping.send_replace(true);
-    if timeout(STOP_PATIENCE, async { while connections.reap().await.is_some() {} }).await.is_err() {
+    if timeout(STOP_TIMEOUT, async { while connections.reap().await.is_some() {} }).await.is_err() {
         connections.close().await;
     }
 }
@@ -86,10 +86,10 @@ async fn converse(
     socket: TcpStream,
     peer: Arc<Peer>,
     tls: TlsAcceptor,
-    passage: Arc<Passage>,
+    passage: Arc<HandlerChain>,
     mut stopping: watch::Receiver<bool>,
 ) -> Ending {
-    let deadline = Instant::now() + HEADER_PATIENCE;
+    let deadline = Instant::now() + HEADER_TIMEOUT;
     socket.set_nodelay(true)?;
     let stream = timeout_at(deadline, tls.accept(socket)).await??;
     if let Some([certificate, ..]) = stream.get_ref().1.peer_certificates() {
@@ -114,7 +114,7 @@ async fn converse(
     });
     let mut builder = auto::Builder::new(Streams);
     let buffer = MAX_HEAD_BYTES as usize;
-    builder.http1().timer(TokioTimer::new()).header_read_timeout(HEADER_PATIENCE).max_buf_size(buffer);
+    builder.http1().timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(buffer);
     builder.http2().max_concurrent_streams(MAX_STREAMS).max_header_list_size(MAX_HEAD_BYTES).max_send_buf_size(buffer);
     builder.http2().max_pending_accept_reset_streams(MAX_PENDING_RESETS);
     let mut connection = pin!(builder.serve_connection_with_upgrades(TokioIo::new(budget.limit(stream)), service));
@@ -127,7 +127,7 @@ async fn converse(
     };
     let is_stopping = tokio::select! {
         ended = unless_stalled(budget.renewed_for(&mut connection)) => ended?.map(|()| false)?,
-        () = silence => return Err(format!("no request within {HEADER_PATIENCE:?}").into()),
+        () = silence => return Err(format!("no request within {HEADER_TIMEOUT:?}").into()),
         _ = stopping.wait_for(|stopping| *stopping) => true,
     };
     if is_stopping {

@@ -46,7 +46,7 @@ use tokio_rustls::TlsAcceptor;
 
 use self::certificates::ClientCertificates;
 pub use self::params::Params;
-use self::passage::{Endless, Passage};
+use self::passage::{Endless, HandlerChain};
 pub use self::upgrade::{Upgrade, Wire, header_items};
 pub use self::websocket::{MessageType, WebSocket};
 use crate::{Api, ApiError, Credentials, CredentialsError, GivenTls};
@@ -104,7 +104,7 @@ impl Server {
             .layer(middleware::from_fn_with_state(shared.clone(), connect::admit))
             .layer(middleware::map_response(async |response: Response| (Extension(Endless), response)));
         let fixed_routes = routes(shared.clone()).merge(others);
-        Box::pin(listener::serve(listener, tls, Arc::new(Passage { shared, fixed_routes }), shutdown))
+        Box::pin(listener::serve(listener, tls, Arc::new(HandlerChain { shared, fixed_routes }), shutdown))
     }
 }
 

@@ -8,7 +8,7 @@ use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::future::join_all;
 use kicksled_model::{Object, Status, append_json};
-use kicksled_store::{Key, Origin, Revision, at_length};
+use kicksled_store::{Key, Origin, Revision, blocking_work};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -20,15 +20,15 @@ use super::warnings::warn;
 use super::{Shared, faults, respond, served, watch};
 use crate::cursor::{FieldError, Reason};
 use crate::registry::{
-    Action, Answer, DeleteOptions, Fate, FieldValidation, Page, Part, Request, Write, has_replicas, not_older_than,
-    scale_of,
+    Action, Answer, DeleteOptions, FieldValidation, Page, Request, Subresource, Write, WriteResult, has_replicas,
+    not_older_than, scale_of,
 };
-use crate::webhooks::{Admission, Tries};
+use crate::webhooks::{Admission, WebhookRetries};
 use crate::{Api, ApiError, User, error};
 
 /// `kubectl delete` looks twice, and waits for ever if a Pod is replaced by one of the same name in between. Upstream is
 /// too slow to hit that gap. Here a StatefulSet often would, so the delete is answered once its controller has acted.
-const REPLACEMENT_PATIENCE: Duration = Duration::from_millis(500);
+const REPLACEMENT_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// How many objects of a collection are deleted at once, so that they share a sync.
 const MAX_DELETES: usize = 256;
@@ -78,7 +78,7 @@ impl Exchange<'_> {
         let entry = snapshot.get(&self.target.key());
         let mut entry = entry.cloned().ok_or_else(|| ApiError::not_found(&self.target.kind, &self.target.name))?;
         self.api.serve(&self.target.kind, [&mut entry]).await?;
-        if self.target.part == Part::Scale && !has_replicas(&self.target.kind, &entry.value.view()) {
+        if self.target.subresource == Subresource::Scale && !has_replicas(&self.target.kind, &entry.value.view()) {
             return Err(ApiError::internal("the object lacks the field that its definition's specReplicasPath names"));
         }
         Ok(respond(StatusCode::OK, self.show(&entry.value, Some(entry.revision))))
@@ -88,7 +88,7 @@ impl Exchange<'_> {
         let (at, paging) = self.params.list()?;
         let selection = &self.params.selection(&self.target)?;
         let snapshot = self.api.store.snapshot();
-        let page = at_length(selection.most_read(&snapshot), move || selection.page(&snapshot, at, &paging))?;
+        let page = blocking_work(selection.most_read(&snapshot), move || selection.page(&snapshot, at, &paging))?;
         served::page(self.api, selection, page).await
     }
 
@@ -96,12 +96,13 @@ impl Exchange<'_> {
         let request = self.request(payload)?;
         let (kind, mut answer) = (&self.target.kind, self.api.write(&request).await?);
         if kind.as_custom().is_some_and(|custom| !custom.is_version_of(&answer.object)) {
-            let tree = Tries::on(self.api).until_answered(|replies| kind.read(&answer.object, replies)).await?;
+            let tree =
+                WebhookRetries::on(self.api).until_answered(|replies| kind.read(&answer.object, replies)).await?;
             answer.object = Object::from_tree(tree).map_err(ApiError::internal)?;
         }
         if self.head.method == Method::DELETE && answer.object.owners().iter().any(|it| it.kind == "StatefulSet") {
             // A busy cluster's answer is not held up for long, and is no less true.
-            drop(self.api.store.at_rest(REPLACEMENT_PATIENCE).await);
+            drop(self.api.store.at_rest(REPLACEMENT_TIMEOUT).await);
         }
         Ok(warn(self.present(&request.write.action, &answer), &answer.warnings))
     }
@@ -129,7 +130,7 @@ impl Exchange<'_> {
 
     fn request(&self, payload: &Payload) -> Result<Request, ApiError> {
         if self.target.kind.as_custom().is_some() && self.head.method != Method::DELETE {
-            payload.check_fit_for_custom_kinds(self.target.part == Part::Scale)?;
+            payload.check_fit_for_custom_kinds(self.target.subresource == Subresource::Scale)?;
         }
         let mut dry_runs: Vec<String> = self.params.all("dryRun").map(str::to_owned).collect();
         let (options, action, duplicates) = match self.head.method {
@@ -142,8 +143,8 @@ impl Exchange<'_> {
             Method::PATCH => self.patch(payload).map(|(action, twice)| ("PatchOptions", action, twice))?,
             _ => ("DeleteOptions", Action::Delete(self.delete_options(payload, &mut dry_runs)?), Vec::new()),
         };
-        let key = match (&action, self.target.part) {
-            (Action::Create(binding), Part::Binding) if self.target.name.is_empty() => {
+        let key = match (&action, self.target.subresource) {
+            (Action::Create(binding), Subresource::Binding) if self.target.name.is_empty() => {
                 self.target.kind.key(&self.target.namespace, binding["metadata"]["name"].as_str().unwrap_or(""))
             }
             _ => self.target.key(),
@@ -154,7 +155,7 @@ impl Exchange<'_> {
         };
         Ok(Request {
             kind: self.target.kind.clone(),
-            write: Write::new(key, action).to(self.target.part),
+            write: Write::new(key, action).to(self.target.subresource),
             origin: Origin::new(&self.writer(options)?),
             user: self.head.extensions.get::<User>().cloned().map(Arc::new),
             dry_run: Request::asks_for_dry_run(options, &dry_runs)?,
@@ -215,23 +216,27 @@ impl Exchange<'_> {
     fn present(&self, action: &Action, answer: &Answer) -> Response {
         let kind = &self.target.kind;
         let success = || json!({"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Success"});
-        if matches!(self.target.part, Part::Binding | Part::Eviction) {
+        if matches!(self.target.subresource, Subresource::Binding | Subresource::Eviction) {
             let mut status: Value = success();
             status["code"] = 201.into();
             return respond(StatusCode::CREATED, Status(status).to_string());
         }
-        if self.head.method == Method::DELETE && answer.fate == Fate::Removed && !kind.rules.returns_deleted_object {
+        if self.head.method == Method::DELETE
+            && answer.result == WriteResult::Removed
+            && !kind.rules.returns_deleted_object
+        {
             let mut status = success();
             status["details"] = error::details(&kind.resource.group, &kind.resource.plural, answer.key.name());
             status["details"]["uid"] = answer.object.uid().into();
             return respond(StatusCode::OK, Status(status).to_string());
         }
-        let code = match (answer.fate, action) {
-            (Fate::Created, _) => StatusCode::CREATED,
+        let code = match (answer.result, action) {
+            (WriteResult::Created, _) => StatusCode::CREATED,
             // Upstream tells only those who use the older option that the object is still there.
-            (Fate::Updated | Fate::Unchanged, Action::Delete(DeleteOptions { orphan_dependents: Some(false), .. })) => {
-                StatusCode::ACCEPTED
-            }
+            (
+                WriteResult::Updated | WriteResult::Unchanged,
+                Action::Delete(DeleteOptions { orphan_dependents: Some(false), .. }),
+            ) => StatusCode::ACCEPTED,
             _ => StatusCode::OK,
         };
         respond(code, self.show(&answer.object, answer.revision))
@@ -239,8 +244,8 @@ impl Exchange<'_> {
 
     fn show(&self, object: &Object, revision: Option<Revision>) -> Vec<u8> {
         let mut json = Vec::new();
-        match self.target.part {
-            Part::Scale => append_json(&mut json, &scale_of(&self.target.kind, &object.view(), revision)),
+        match self.target.subresource {
+            Subresource::Scale => append_json(&mut json, &scale_of(&self.target.kind, &object.view(), revision)),
             _ => self.presenter.object(&mut json, object, revision),
         }
         json

@@ -17,7 +17,7 @@ use super::target::Target;
 use super::{PROTOBUF, Shared, accept, access, body, objects};
 use crate::ApiError;
 
-pub(super) struct Passage {
+pub(super) struct HandlerChain {
     pub shared: Arc<Shared>,
     /// For all that is not about objects.
     pub fixed_routes: Router,
@@ -27,7 +27,7 @@ pub(super) struct Passage {
 #[derive(Clone)]
 pub(super) struct Endless;
 
-impl Passage {
+impl HandlerChain {
     /// Logs the request line and the outcome. Headers and bodies hold tokens and Secrets, and are never logged.
     pub(super) async fn answer(&self, peer: &Peer, mut request: Request) -> Response {
         let log = tracing::enabled!(Level::DEBUG).then(|| {

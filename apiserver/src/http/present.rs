@@ -32,13 +32,13 @@ enum Form {
 
 /// What one choice in `Accept` asks for.
 #[derive(Clone, Copy)]
-enum Wish {
+enum AcceptedMediaType {
     Whole,
     Metadata,
     Table,
 }
 
-impl Wish {
+impl AcceptedMediaType {
     /// `None` for a form that is not served.
     fn of(choice: &Choice<'_>) -> Option<Self> {
         match choice.parameter("as") {
@@ -62,27 +62,27 @@ impl Presenter {
     pub(super) fn negotiate(kind: Arc<Kind>, headers: &HeaderMap, params: &Params) -> Result<Self, ApiError> {
         let mut choices = choices(headers).peekable();
         let chosen = match choices.peek() {
-            None => Some(Wish::Whole),
+            None => Some(AcceptedMediaType::Whole),
             Some(_) => choices
                 .filter(|choice| choice.takes_json() || choice.media_type() == PROTOBUF)
-                .find_map(|choice| Wish::of(&choice)),
+                .find_map(|choice| AcceptedMediaType::of(&choice)),
         };
         let (is_table, form) = match (chosen, params.text("includeObject")) {
-            (Some(Wish::Table), None | Some("Metadata")) => (true, Some(Form::Metadata)),
-            (Some(Wish::Table), Some("Object")) => (true, Some(Form::Whole)),
-            (Some(Wish::Table), Some("None")) => (true, None),
-            (Some(Wish::Table), Some(_)) => {
+            (Some(AcceptedMediaType::Table), None | Some("Metadata")) => (true, Some(Form::Metadata)),
+            (Some(AcceptedMediaType::Table), Some("Object")) => (true, Some(Form::Whole)),
+            (Some(AcceptedMediaType::Table), Some("None")) => (true, None),
+            (Some(AcceptedMediaType::Table), Some(_)) => {
                 return Err(ApiError::bad_request("includeObject must be None, Metadata or Object"));
             }
-            (Some(Wish::Metadata), _) => (false, Some(Form::Metadata)),
-            (Some(Wish::Whole), _) if kind.as_custom().is_some() && takes_only_protobuf(headers) => {
+            (Some(AcceptedMediaType::Metadata), _) => (false, Some(Form::Metadata)),
+            (Some(AcceptedMediaType::Whole), _) if kind.as_custom().is_some() && takes_only_protobuf(headers) => {
                 return Err(ApiError::new(
                     406,
                     "NotAcceptable",
                     format!("a custom kind's objects come only as {JSON}"),
                 ));
             }
-            (Some(Wish::Whole), _) => (false, Some(Form::Whole)),
+            (Some(AcceptedMediaType::Whole), _) => (false, Some(Form::Whole)),
             (None, _) => {
                 return Err(ApiError::new(406, "NotAcceptable", format!("answers come as {JSON} or {PROTOBUF}")));
             }

@@ -8,7 +8,7 @@ use kicksled_model::views::{Definition, View};
 use kicksled_store::{Entry, Interest, Prefix, Signal, Snapshot};
 
 use crate::registry::{Event, Page, Selection};
-use crate::webhooks::Tries;
+use crate::webhooks::WebhookRetries;
 use crate::{Api, ApiError, Kind};
 
 /// Ends a watch when its kind's definition is changed or deleted, so that the client comes back to the new one.
@@ -50,7 +50,7 @@ impl Api {
         let mut others = Vec::from_iter(entries.into_iter().filter(|entry| !custom.serves_as_stored(entry)));
         for some in others.chunks_mut(500) {
             let objects = Vec::from_iter(some.iter().map(|entry| &entry.value));
-            let trees = Tries::on(self).until_answered(|replies| custom.read(&objects, replies)).await?;
+            let trees = WebhookRetries::on(self).until_answered(|replies| custom.read(&objects, replies)).await?;
             for (entry, tree) in some.iter_mut().zip(trees) {
                 let object = Object::in_version(tree, &kind.api_version).map_err(ApiError::internal)?;
                 **entry = Arc::new(entry.with_value(object));

@@ -18,7 +18,7 @@ use bytes::Bytes;
 use hyper::body::{Frame, SizeHint};
 use tokio::time::{Instant, sleep};
 
-pub(super) const PATIENCE: Duration = Duration::from_secs(60);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(60);
 
 tokio::task_local! {
     /// When this task took the chunk that it is still trying to send.
@@ -26,18 +26,18 @@ tokio::task_local! {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the client stopped reading its answer for {PATIENCE:?}")]
+#[error("the client stopped reading its answer for {TIMEOUT:?}")]
 pub(super) struct Stalled;
 
 /// Runs `sending` until it ends, or until a [`Timed`] body within it has waited too long.
 pub(super) async fn unless_stalled<F: Future>(sending: F) -> Result<F::Output, Stalled> {
-    let (mut sending, mut alarm) = (pin!(sending), pin!(sleep(PATIENCE)));
+    let (mut sending, mut alarm) = (pin!(sending), pin!(sleep(TIMEOUT)));
     let guarded = poll_fn(|context| {
         if let Poll::Ready(output) = sending.as_mut().poll(context) {
             return Poll::Ready(Ok(output));
         }
         let Some(since) = SENDING_SINCE.with(Cell::get) else { return Poll::Pending };
-        alarm.as_mut().reset(since + PATIENCE);
+        alarm.as_mut().reset(since + TIMEOUT);
         ready!(alarm.as_mut().poll(context));
         Poll::Ready(Err(Stalled))
     });

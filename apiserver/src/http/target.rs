@@ -12,7 +12,7 @@ use axum::http::Method;
 use kicksled_store::Key;
 use percent_encoding::percent_decode_str;
 
-use crate::registry::Part;
+use crate::registry::Subresource;
 use crate::{ApiError, Catalog, Kind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +33,7 @@ pub(super) struct Target {
     pub namespace: String,
     /// Empty for the whole collection.
     pub name: String,
-    pub part: Part,
+    pub subresource: Subresource,
     /// The path itself asks for a watch, as it did before there was a parameter for that.
     is_watch: bool,
     verbs: &'static [&'static str],
@@ -69,20 +69,20 @@ impl Target {
             return Err(ApiError::no_such_path());
         }
 
-        let (part, verbs) = match rest.get(1) {
-            None if is_binding => (Part::Binding, &["create"][..]),
-            None => (Part::Whole, kind.resource.verbs),
+        let (subresource, verbs) = match rest.get(1) {
+            None if is_binding => (Subresource::Binding, &["create"][..]),
+            None => (Subresource::None, kind.resource.verbs),
             Some(wanted) => {
                 let known = kind.resource.subresources.iter().find(|subresource| subresource.name == *wanted);
                 let known = known.ok_or_else(ApiError::no_such_path)?;
                 let unserved = || ApiError::method_not_allowed(format!("kicksled does not serve {plural}/{wanted}"));
-                (Part::named(wanted).ok_or_else(unserved)?, known.verbs)
+                (Subresource::named(wanted).ok_or_else(unserved)?, known.verbs)
             }
         };
         if rest.len() > 2 {
             return Err(ApiError::no_such_path());
         }
-        Ok(Self { namespace: namespace.to_owned(), name: name.to_owned(), kind, part, is_watch, verbs })
+        Ok(Self { namespace: namespace.to_owned(), name: name.to_owned(), kind, subresource, is_watch, verbs })
     }
 
     pub(super) fn key(&self) -> Key {
@@ -98,7 +98,7 @@ impl Target {
             Method::GET if is_collection => (Verb::List, "list"),
             Method::GET => (Verb::Get, "get"),
             _ if self.is_watch || (self.kind.resource.namespaced && self.namespace.is_empty()) => return Err(refusal()),
-            Method::POST if is_collection || self.part != Part::Whole => (Verb::Create, "create"),
+            Method::POST if is_collection || self.subresource != Subresource::None => (Verb::Create, "create"),
             Method::PUT if !is_collection => (Verb::Update, "update"),
             Method::PATCH if !is_collection => (Verb::Patch, "patch"),
             Method::DELETE if is_collection => (Verb::DeleteCollection, "deletecollection"),

@@ -6,10 +6,10 @@
 use axum::http::{HeaderValue, header};
 use axum::response::Response;
 
-const MOST_WARNINGS: usize = 64;
+const MAX_WARNINGS: usize = 64;
 
 /// For all of them together.
-const MOST_CHARACTERS: usize = 4096;
+const MAX_CHARACTERS: usize = 4096;
 
 /// What each is cut to, if they do not all fit.
 const SHORT_CHARACTERS: usize = 256;
@@ -17,12 +17,12 @@ const SHORT_CHARACTERS: usize = 256;
 pub(super) fn warn(mut response: Response, warnings: &[String]) -> Response {
     let mut distinct = Vec::new();
     for warning in warnings {
-        if distinct.len() < MOST_WARNINGS && !warning.is_empty() && !distinct.contains(&warning) {
+        if distinct.len() < MAX_WARNINGS && !warning.is_empty() && !distinct.contains(&warning) {
             distinct.push(warning);
         }
     }
-    let all_fit = distinct.iter().flat_map(|warning| printable(warning)).count() <= MOST_CHARACTERS;
-    let mut room = MOST_CHARACTERS;
+    let all_fit = distinct.iter().flat_map(|warning| printable(warning)).count() <= MAX_CHARACTERS;
+    let mut room = MAX_CHARACTERS;
     for warning in distinct {
         let text: String = printable(warning).take(if all_fit { room } else { SHORT_CHARACTERS }).collect();
         let Some(left) = room.checked_sub(text.chars().count()) else { break };

@@ -95,7 +95,7 @@ impl WebSocket {
 
     /// Sends messages until they end or the client leaves. One that stops reading is dropped, as it is over HTTP.
     pub fn send_all(self, sends: MessageType, messages: impl Stream<Item = Bytes> + Send + 'static) -> Response {
-        let limits = Limits { message_bytes: 64 << 10, write_timeout: stall::PATIENCE };
+        let limits = Limits { message_bytes: 64 << 10, write_timeout: stall::TIMEOUT };
         self.switch(sends, limits, async |Wire { incoming, outgoing }| {
             drop(incoming);
             let mut messages = pin!(messages.take_until(outgoing.closed()));

@@ -5,13 +5,13 @@ use kicksled_model::names::dns_subdomain;
 use serde_json::Value;
 
 use super::table::{Column, joined, or};
-use super::{Rules, labels, resources};
+use super::{Strategy, labels, resources};
 use crate::cursor::{Cursor, Edit};
 
 /// Where the class was named before there was a field for it. It still wins over the field.
 const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
 
-pub(super) static RULES: Rules = Rules {
+pub(super) static STRATEGY: Strategy = Strategy {
     returns_deleted_object: true,
     default,
     prepare,
@@ -33,7 +33,7 @@ pub(super) static RULES: Rules = Rules {
         Column::AGE,
         VOLUME_MODE,
     ],
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
 // The columns that claims and volumes share.

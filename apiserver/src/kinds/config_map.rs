@@ -2,20 +2,20 @@
 
 use kicksled_model::names::config_key;
 
-use super::Rules;
+use super::Strategy;
 use super::table::Column;
 use crate::cursor::Cursor;
 
 pub(super) const MAX_DATA_BYTES: usize = 1 << 20;
 
-pub(super) static RULES: Rules = Rules {
+pub(super) static STRATEGY: Strategy = Strategy {
     validate,
     columns: &[
         Column::NAME,
         Column::new("Data", |map, _| (map.at("data").len() + map.at("binaryData").len()).into()),
         Column::AGE,
     ],
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
 fn validate(map: Cursor, old: Option<Cursor>) {

@@ -6,13 +6,17 @@ use kicksled_model::schema::Schema;
 use serde_json::Value;
 
 use super::stored::EXTENSION;
-use super::{PartRules, Rules, labels, metadata};
+use super::{Strategy, SubresourceStrategy, labels, metadata};
 use crate::cursor::Cursor;
 
-pub(crate) const RULES: Rules = Rules {
+pub(crate) const STRATEGY: Strategy = Strategy {
     generation: Some(|new, old| !content(new).eq(content(old))),
     // Unlike a built-in kind's, this takes nothing of the metadata either.
-    parts: &[PartRules { name: "status", take: |mut kept, sent| _ = kept.copy("status", sent), validate: |_, _| {} }],
+    parts: &[SubresourceStrategy {
+        name: "status",
+        take: |mut kept, sent| _ = kept.copy("status", sent),
+        validate: |_, _| {},
+    }],
     ..EXTENSION
 };
 

@@ -6,12 +6,12 @@ use jiff::Timestamp;
 use kicksled_model::names::{dns_label, dns_subdomain, label_value, qualified_name};
 use serde_json::Value;
 
-use super::Rules;
+use super::Strategy;
 use super::network::{PROTOCOLS, endpoint_ip, family};
 use super::table::{Column, abridged, or};
 use crate::cursor::{Cursor, Edit};
 
-pub(super) static RULES: Rules = Rules {
+pub(super) static STRATEGY: Strategy = Strategy {
     generation: Some(generation),
     default,
     prepare,
@@ -23,7 +23,7 @@ pub(super) static RULES: Rules = Rules {
         Column::new("Endpoints", first_addresses),
         Column::AGE,
     ],
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
 /// Labels count, because one of them says which Service the slice belongs to.

@@ -7,17 +7,17 @@ use jiff::Timestamp;
 use kicksled_model::names::{dns_label, dns_subdomain, qualified_name};
 use serde_json::Value;
 
-use super::Rules;
+use super::Strategy;
 use super::network::{PROTOCOLS, endpoint_ip, port_number};
 use super::table::{Column, abridged};
 use crate::cursor::{Cursor, Edit};
 
-pub(super) static RULES: Rules = Rules {
+pub(super) static STRATEGY: Strategy = Strategy {
     creates_on_update: true,
     default,
     validate,
     columns: &[Column::NAME, Column::new("Endpoints", ready_backends), Column::AGE],
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
 fn default(mut endpoints: Edit) {

@@ -7,12 +7,12 @@ use jiff::Timestamp;
 use kicksled_model::names::{path_segment, qualified_name};
 use serde_json::Value;
 
-use super::Rules;
+use super::Strategy;
 use super::rules::Selectable;
 use super::table::{Column, age};
 use crate::cursor::Cursor;
 
-pub(super) static RULES: Rules = Rules {
+pub(super) static STRATEGY: Strategy = Strategy {
     name: path_segment,
     bare_finalizers: true,
     creates_on_update: true,
@@ -32,7 +32,7 @@ pub(super) static RULES: Rules = Rules {
         Selectable::string("type", &["type"]),
     ],
     columns: COLUMNS,
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
 pub(super) const COLUMNS: &[Column] = &[

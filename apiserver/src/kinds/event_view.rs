@@ -3,10 +3,10 @@
 use serde_json::Value;
 
 use super::rules::{Conversion, Selectable};
-use super::{Rules, event};
+use super::{Strategy, event};
 use crate::cursor::Cursor;
 
-pub(super) static RULES: Rules = Rules {
+pub(super) static STRATEGY: Strategy = Strategy {
     creates_on_update: true,
     conversion: Some(Conversion {
         stored_as: ("", "v1"),
@@ -27,7 +27,7 @@ pub(super) static RULES: Rules = Rules {
         Selectable::string("type", &["type"]),
     ],
     columns: event::COLUMNS,
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
 /// Each field's name here, and in the core group.

@@ -4,13 +4,13 @@ use jiff::Timestamp;
 use kicksled_model::names::{dns_1035_label, dns_label, dns_subdomain, path_segment, port_name};
 use serde_json::Value;
 
-use super::Rules;
+use super::Strategy;
 use super::network::{domain_before_path, ip, port_number};
 use super::rules::spec_changed;
 use super::table::{Column, joined, load_balancer_addresses, or};
 use crate::cursor::Cursor;
 
-pub(super) static RULES: Rules = Rules {
+pub(super) static STRATEGY: Strategy = Strategy {
     generation: Some(spec_changed),
     caveat: |ingress| {
         ingress
@@ -29,10 +29,10 @@ pub(super) static RULES: Rules = Rules {
         Column::new("Ports", |ingress, _| if ingress.at("spec").at("tls").is_set() { "80, 443" } else { "80" }.into()),
         Column::AGE,
     ],
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
-pub(super) static CLASS_RULES: Rules = Rules {
+pub(super) static CLASS_STRATEGY: Strategy = Strategy {
     generation: Some(spec_changed),
     default: |mut class| _ = class.at("spec").at("parameters").default("scope", "Cluster"),
     validate: validate_class,
@@ -42,7 +42,7 @@ pub(super) static CLASS_RULES: Rules = Rules {
         Column::new("Parameters", parameters),
         Column::AGE,
     ],
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
 fn validate(ingress: Cursor, old: Option<Cursor>) {

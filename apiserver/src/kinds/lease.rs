@@ -1,10 +1,10 @@
 //! Lease: a lock that expires. Leader election rests on one rule, that an update must name the version it replaces.
 
-use super::Rules;
+use super::Strategy;
 use super::table::Column;
 use crate::cursor::Cursor;
 
-pub(super) static RULES: Rules = Rules {
+pub(super) static STRATEGY: Strategy = Strategy {
     creates_on_update: true,
     unconditional_update: false,
     bare_finalizers: true,
@@ -16,7 +16,7 @@ pub(super) static RULES: Rules = Rules {
         Column::new("Holder", |lease, _| lease.at("spec").at("holderIdentity").str().into()),
         Column::AGE,
     ],
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
 fn validate(lease: Cursor, _: Option<Cursor>) {

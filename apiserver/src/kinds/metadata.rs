@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use kicksled_model::names::{dns_label, qualified_name};
 
-use super::{Rules, labels};
+use super::{Strategy, labels};
 use crate::cursor::{Cursor, Edit, Form};
 
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
@@ -15,7 +15,7 @@ pub(super) fn prepare(mut metadata: Edit) {
     metadata.retain("ownerReferences", |owner| seen.insert(owner.value().clone()));
 }
 
-pub(super) fn validate(metadata: Cursor, old: Option<Cursor>, rules: &Rules) {
+pub(super) fn validate(metadata: Cursor, old: Option<Cursor>, rules: &Strategy) {
     metadata.at("generateName").with(|prefix| name_prefix(prefix, rules.name));
     if metadata.at("name").is(rules.name).is_empty() {
         metadata.at("name").missing("name or generateName is required");

@@ -1,6 +1,6 @@
 //! What sets one kind apart from another.
 //!
-//! Every kind takes the same path through the registry. All that differs is one row of [`Rules`]: a few facts, and the
+//! Every kind takes the same path through the registry. All that differs is one row of [`Strategy`]: a few facts, and the
 //! functions that default, prepare and validate it. Each kind has a module that holds its row, but for those that are
 //! only [`stored`], which share one. The other modules hold rules for the parts that kinds share.
 //!
@@ -48,44 +48,46 @@ mod tests;
 mod webhook_configuration;
 mod workloads;
 
-pub(crate) use custom_object::{RULES as CUSTOM_RULES, faulty_embedded, faulty_labels};
+pub(crate) use custom_object::{STRATEGY as CUSTOM_STRATEGY, faulty_embedded, faulty_labels};
 pub(crate) use definition::API_APPROVAL;
 pub(crate) use labels::{selector_text, values_suit_operator};
-pub(crate) use rules::{PartRules, Rules};
+pub(crate) use rules::{Strategy, SubresourceStrategy};
 pub(crate) use service::{AllocationError, Allocator};
 pub(crate) use table::age;
 
 /// The rules of a resource, if it is served. The core group is `""`.
-pub(crate) fn rules(group: &str, version: &str, plural: &str) -> Option<&'static Rules> {
+pub(crate) fn rules(group: &str, version: &str, plural: &str) -> Option<&'static Strategy> {
     Some(match (group, plural) {
-        ("", "configmaps") => &config_map::RULES,
-        ("", "endpoints") => &endpoints::RULES,
-        ("", "events") => &event::RULES,
-        ("", "namespaces") => &namespace::RULES,
-        ("", "nodes") => &node::RULES,
-        ("", "persistentvolumeclaims") => &claim::RULES,
-        ("", "persistentvolumes") => &persistent_volume::RULES,
-        ("", "pods") => &pod::RULES,
-        ("", "podtemplates") => &pod_template::RULES,
-        ("", "secrets") => &secret::RULES,
-        ("", "serviceaccounts") => &service_account::RULES,
-        ("", "services") => &service::RULES,
-        ("admissionregistration.k8s.io", "mutatingwebhookconfigurations") => &webhook_configuration::MUTATING_RULES,
-        ("admissionregistration.k8s.io", "validatingwebhookconfigurations") => &webhook_configuration::VALIDATING_RULES,
-        ("apiextensions.k8s.io", "customresourcedefinitions") => &definition::RULES,
-        ("certificates.k8s.io", "certificatesigningrequests") => &signing_request::RULES,
-        ("coordination.k8s.io", "leases") => &lease::RULES,
-        ("discovery.k8s.io", "endpointslices") => &endpoint_slice::RULES,
-        ("events.k8s.io", "events") => &event_view::RULES,
-        ("networking.k8s.io", "ingressclasses") => &ingress::CLASS_RULES,
-        ("networking.k8s.io", "ingresses") => &ingress::RULES,
-        ("networking.k8s.io", "networkpolicies") => &network_policy::RULES,
-        ("rbac.authorization.k8s.io", "clusterrolebindings") => &rbac::CLUSTER_BINDING_RULES,
-        ("rbac.authorization.k8s.io", "clusterroles") => &rbac::CLUSTER_ROLE_RULES,
-        ("rbac.authorization.k8s.io", "rolebindings") => &rbac::BINDING_RULES,
-        ("rbac.authorization.k8s.io", "roles") => &rbac::ROLE_RULES,
-        ("scheduling.k8s.io", "priorityclasses") => &priority_class::RULES,
-        ("storage.k8s.io", "storageclasses") => &storage_class::RULES,
+        ("", "configmaps") => &config_map::STRATEGY,
+        ("", "endpoints") => &endpoints::STRATEGY,
+        ("", "events") => &event::STRATEGY,
+        ("", "namespaces") => &namespace::STRATEGY,
+        ("", "nodes") => &node::STRATEGY,
+        ("", "persistentvolumeclaims") => &claim::STRATEGY,
+        ("", "persistentvolumes") => &persistent_volume::STRATEGY,
+        ("", "pods") => &pod::STRATEGY,
+        ("", "podtemplates") => &pod_template::STRATEGY,
+        ("", "secrets") => &secret::STRATEGY,
+        ("", "serviceaccounts") => &service_account::STRATEGY,
+        ("", "services") => &service::STRATEGY,
+        ("admissionregistration.k8s.io", "mutatingwebhookconfigurations") => &webhook_configuration::MUTATING_STRATEGY,
+        ("admissionregistration.k8s.io", "validatingwebhookconfigurations") => {
+            &webhook_configuration::VALIDATING_STRATEGY
+        }
+        ("apiextensions.k8s.io", "customresourcedefinitions") => &definition::STRATEGY,
+        ("certificates.k8s.io", "certificatesigningrequests") => &signing_request::STRATEGY,
+        ("coordination.k8s.io", "leases") => &lease::STRATEGY,
+        ("discovery.k8s.io", "endpointslices") => &endpoint_slice::STRATEGY,
+        ("events.k8s.io", "events") => &event_view::STRATEGY,
+        ("networking.k8s.io", "ingressclasses") => &ingress::CLASS_STRATEGY,
+        ("networking.k8s.io", "ingresses") => &ingress::STRATEGY,
+        ("networking.k8s.io", "networkpolicies") => &network_policy::STRATEGY,
+        ("rbac.authorization.k8s.io", "clusterrolebindings") => &rbac::CLUSTER_BINDING_STRATEGY,
+        ("rbac.authorization.k8s.io", "clusterroles") => &rbac::CLUSTER_ROLE_STRATEGY,
+        ("rbac.authorization.k8s.io", "rolebindings") => &rbac::BINDING_STRATEGY,
+        ("rbac.authorization.k8s.io", "roles") => &rbac::ROLE_STRATEGY,
+        ("scheduling.k8s.io", "priorityclasses") => &priority_class::STRATEGY,
+        ("storage.k8s.io", "storageclasses") => &storage_class::STRATEGY,
         _ => return workloads::rules(group, version, plural).or_else(|| stored::rules(group, plural)),
     })
 }

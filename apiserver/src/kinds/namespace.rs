@@ -3,13 +3,13 @@
 use kicksled_model::names::{dns_label, qualified_name};
 use serde_json::json;
 
-use super::Rules;
+use super::Strategy;
 use super::metadata::owned_finalizer;
-use super::rules::{PartRules, Selectable};
+use super::rules::{Selectable, SubresourceStrategy};
 use super::table::Column;
 use crate::cursor::{Cursor, Edit};
 
-pub(super) static RULES: Rules = Rules {
+pub(super) static STRATEGY: Strategy = Strategy {
     prepare_deletion: |namespace, _| {
         namespace["metadata"]["deletionGracePeriodSeconds"] = serde_json::Value::Null;
         namespace["status"]["phase"] = "Terminating".into();
@@ -25,7 +25,7 @@ pub(super) static RULES: Rules = Rules {
     prepare,
     validate,
     validate_status,
-    parts: &[PartRules {
+    parts: &[SubresourceStrategy {
         name: "finalize",
         take: |mut namespace, sent| _ = namespace.make("spec").copy("finalizers", sent.at("spec")),
         validate: |namespace, old| validate(namespace, Some(old)),
@@ -36,7 +36,7 @@ pub(super) static RULES: Rules = Rules {
         Column::new("Status", |namespace, _| namespace.at("status").at("phase").str().into()),
         Column::AGE,
     ],
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
 fn default(mut namespace: Edit) {

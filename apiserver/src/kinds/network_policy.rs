@@ -5,13 +5,13 @@ use ipnet::IpNet;
 use super::network::{PROTOCOLS, cidr, port_number, port_number_or_name};
 use super::rules::spec_changed;
 use super::table::{Column, selector};
-use super::{Rules, labels};
+use super::{Strategy, labels};
 use crate::cursor::{Cursor, Edit};
 
 /// Each list of rules, and what it calls the other end.
 const DIRECTIONS: [(&str, &str); 2] = [("ingress", "from"), ("egress", "to")];
 
-pub(super) static RULES: Rules = Rules {
+pub(super) static STRATEGY: Strategy = Strategy {
     generation: Some(spec_changed),
     caveat: |_| Some("kicksled does not enforce a NetworkPolicy, so all traffic is still allowed"),
     default,
@@ -21,7 +21,7 @@ pub(super) static RULES: Rules = Rules {
         Column::new("Pod-Selector", |policy, _| selector(policy.at("spec").at("podSelector"))),
         Column::AGE,
     ],
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
 fn default(mut policy: Edit) {

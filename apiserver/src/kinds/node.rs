@@ -9,12 +9,12 @@ use serde_json::Value;
 use super::network::{cidr, one_of_each_family};
 use super::rules::Selectable;
 use super::table::{Column, joined, or};
-use super::{Rules, resources};
+use super::{Strategy, resources};
 use crate::cursor::{Cursor, Edit};
 
 pub(super) const TAINT_EFFECTS: &[&str] = &["NoSchedule", "PreferNoSchedule", "NoExecute"];
 
-pub(super) static RULES: Rules = Rules {
+pub(super) static STRATEGY: Strategy = Strategy {
     creates_with_status: true,
     default,
     prepare,
@@ -36,7 +36,7 @@ pub(super) static RULES: Rules = Rules {
         Column::new("Kernel-Version", |node, _| info(node, "kernelVersion", "<unknown>")).wide(),
         Column::new("Container-Runtime", |node, _| info(node, "containerRuntimeVersion", "<unknown>")).wide(),
     ],
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
 fn default(mut node: Edit) {

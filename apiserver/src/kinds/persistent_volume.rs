@@ -5,10 +5,10 @@ use kicksled_model::names::{dns_label, dns_subdomain};
 use serde_json::Value;
 
 use super::table::Column;
-use super::{Rules, claim, file_path, pod, resources};
+use super::{Strategy, claim, file_path, pod, resources};
 use crate::cursor::{Cursor, Edit, Member};
 
-pub(super) static RULES: Rules = Rules {
+pub(super) static STRATEGY: Strategy = Strategy {
     returns_deleted_object: true,
     default,
     prepare,
@@ -27,7 +27,7 @@ pub(super) static RULES: Rules = Rules {
         Column::AGE,
         claim::VOLUME_MODE,
     ],
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
 const RECLAIM_POLICY: &str = "persistentVolumeReclaimPolicy";

@@ -1,9 +1,9 @@
 //! PodTemplate: the description of a Pod, with no Pod.
 
 use super::table::{Column, of_containers, pairs};
-use super::{Rules, pod};
+use super::{Strategy, pod};
 
-pub(super) static RULES: Rules = Rules {
+pub(super) static STRATEGY: Strategy = Strategy {
     returns_deleted_object: true,
     generation: Some(|new, old| new["template"] != old["template"]),
     default: |mut object| pod::default_template(object.make("template")),
@@ -15,5 +15,5 @@ pub(super) static RULES: Rules = Rules {
         Column::new("Images", |object, _| of_containers(object, "image")),
         Column::new("Pod Labels", |object, _| pairs(object.at("template").at("metadata").at("labels"))),
     ],
-    ..Rules::NONE
+    ..Strategy::NONE
 };

@@ -2,13 +2,13 @@
 
 use kicksled_model::well_known::SYSTEM_PRIORITIES;
 
-use super::Rules;
+use super::Strategy;
 use super::table::Column;
 use crate::cursor::Cursor;
 
 const HIGHEST_FOR_USERS: i64 = 1_000_000_000;
 
-pub(super) static RULES: Rules = Rules {
+pub(super) static STRATEGY: Strategy = Strategy {
     generation: Some(|_, _| false),
     default: |mut class| _ = class.default("preemptionPolicy", "PreemptLowerPriority"),
     validate,
@@ -20,7 +20,7 @@ pub(super) static RULES: Rules = Rules {
         Column::AGE,
         Column::new("PreemptionPolicy", |class, _| class.at("preemptionPolicy").into()),
     ],
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
 fn validate(class: Cursor, old: Option<Cursor>) {

@@ -6,25 +6,25 @@ use kicksled_model::names::{dns_subdomain, path_segment};
 use serde_json::Value;
 
 use super::table::Column;
-use super::{Rules, labels};
+use super::{Strategy, labels};
 use crate::cursor::{Cursor, Edit};
 
 const GROUP: &str = "rbac.authorization.k8s.io";
 
-const ROLE: Rules = Rules {
+const ROLE: Strategy = Strategy {
     name: path_segment,
     creates_on_update: true,
     default: default_role,
     columns: &[Column::NAME, Column::CREATED_AT],
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
-pub(super) static ROLE_RULES: Rules =
-    Rules { validate: |role, _| _ = role.at("rules").each(|rule| validate_rule(rule, Scope::Namespace)), ..ROLE };
+pub(super) static ROLE_STRATEGY: Strategy =
+    Strategy { validate: |role, _| _ = role.at("rules").each(|rule| validate_rule(rule, Scope::Namespace)), ..ROLE };
 
-pub(super) static CLUSTER_ROLE_RULES: Rules = Rules { validate: validate_cluster_role, ..ROLE };
+pub(super) static CLUSTER_ROLE_STRATEGY: Strategy = Strategy { validate: validate_cluster_role, ..ROLE };
 
-const BINDING: Rules = Rules {
+const BINDING: Strategy = Strategy {
     default: default_binding,
     columns: &[
         Column::NAME,
@@ -37,11 +37,11 @@ const BINDING: Rules = Rules {
     ..ROLE
 };
 
-pub(super) static BINDING_RULES: Rules =
-    Rules { validate: |binding, old| validate_binding(binding, old, Scope::Namespace), ..BINDING };
+pub(super) static BINDING_STRATEGY: Strategy =
+    Strategy { validate: |binding, old| validate_binding(binding, old, Scope::Namespace), ..BINDING };
 
-pub(super) static CLUSTER_BINDING_RULES: Rules =
-    Rules { validate: |binding, old| validate_binding(binding, old, Scope::Cluster), ..BINDING };
+pub(super) static CLUSTER_BINDING_STRATEGY: Strategy =
+    Strategy { validate: |binding, old| validate_binding(binding, old, Scope::Cluster), ..BINDING };
 
 #[derive(Clone, Copy, PartialEq)]
 enum Scope {

@@ -1,7 +1,7 @@
 //! The row that describes a kind.
 //!
-//! The registry takes a write through [`default`](Rules::default), [`prepare`](Rules::prepare),
-//! [`allocate`](Rules::allocate) and [`validate`](Rules::validate), in that order. Objects arrive conformed to their
+//! The registry takes a write through [`default`](Strategy::default), [`prepare`](Strategy::prepare),
+//! [`allocate`](Strategy::allocate) and [`validate`](Strategy::validate), in that order. Objects arrive conformed to their
 //! schema, so no rule checks a type. `old` is the stored object, and `None` on create.
 
 use jiff::Timestamp;
@@ -15,8 +15,8 @@ use crate::cursor::{Cursor, Edit, FieldError, Form};
 
 type Allocate = fn(&mut Value, Option<Cursor<'_>>, Schema<'_>, &mut Allocator<'_>) -> Result<(), AllocationError>;
 
-/// All that is particular to one kind. A row names what it needs, and takes the rest from [`Rules::NONE`].
-pub(crate) struct Rules {
+/// All that is particular to one kind. A row names what it needs, and takes the rest from [`Strategy::NONE`].
+pub(crate) struct Strategy {
     /// Whether a PUT to a name that does not exist creates the object.
     pub(crate) creates_on_update: bool,
     /// Whether a create keeps the status that came with it.
@@ -35,7 +35,7 @@ pub(crate) struct Rules {
     /// For a kind that is another view of objects stored in some other group or version.
     pub(crate) conversion: Option<Conversion>,
     /// The subresources that have rules of their own, other than the status.
-    pub(crate) parts: &'static [PartRules],
+    pub(crate) parts: &'static [SubresourceStrategy],
     /// The names of the objects that may not be deleted.
     pub(crate) permanent: &'static [&'static str],
     /// Sets what the server decides when an object is first deleted.
@@ -65,14 +65,14 @@ pub(crate) struct Conversion {
 }
 
 /// A subresource whose body is the whole object, of which it may change only a part.
-pub(crate) struct PartRules {
+pub(crate) struct SubresourceStrategy {
     pub(crate) name: &'static str,
     /// Copies that part from what was sent into a copy of the stored object.
     pub(super) take: fn(Edit<'_>, sent: Cursor<'_>),
     pub(super) validate: fn(Cursor<'_>, old: Cursor<'_>),
 }
 
-impl PartRules {
+impl SubresourceStrategy {
     pub(crate) fn take(&self, object: &mut Value, sent: &Value, schema: Schema<'_>) {
         (self.take)(Edit::new(object, schema), Cursor::new(sent, schema));
     }
@@ -109,7 +109,7 @@ pub(super) fn spec_changed(new: &Value, old: &Value) -> bool {
 #[inline(never)]
 fn accept(_: Cursor<'_>, _: Option<Cursor<'_>>) {}
 
-impl Rules {
+impl Strategy {
     /// A kind with no rules but those of its metadata.
     pub(crate) const NONE: Self = Self {
         creates_on_update: false,

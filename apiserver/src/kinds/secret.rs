@@ -4,13 +4,13 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Map, Value};
 
-use super::Rules;
+use super::Strategy;
 use super::config_map::{MAX_DATA_BYTES, decoded_bytes, frozen, keys};
 use super::rules::Selectable;
 use super::table::Column;
 use crate::cursor::{Cursor, Edit};
 
-pub(super) static RULES: Rules = Rules {
+pub(super) static STRATEGY: Strategy = Strategy {
     caveat: |secret| {
         let awaits_token = secret.at("type").str() == "kubernetes.io/service-account-token";
         awaits_token.then_some("kicksled does not fill in such a Secret; get a token with `kubectl create token`")
@@ -24,7 +24,7 @@ pub(super) static RULES: Rules = Rules {
         Column::new("Data", |secret, _| secret.at("data").len().into()),
         Column::AGE,
     ],
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
 fn default(mut secret: Edit) {

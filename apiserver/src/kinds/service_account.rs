@@ -2,15 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::Rules;
+use super::Strategy;
 use super::table::Column;
 use crate::cursor::{Cursor, Edit};
 
-pub(super) static RULES: Rules = Rules {
+pub(super) static STRATEGY: Strategy = Strategy {
     returns_deleted_object: true,
     prepare,
     columns: &[Column::NAME, Column::new("Secrets", |account, _| account.at("secrets").len().into()), Column::AGE],
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
 /// An account's Secrets are in its own namespace, so a reference keeps only the name.

@@ -12,18 +12,18 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, CertificateSigningRequestDer};
 use serde_json::Value;
 
-use super::Rules;
-use super::rules::{PartRules, Selectable};
+use super::Strategy;
+use super::rules::{Selectable, SubresourceStrategy};
 use super::table::{Column, age, joined, or};
 use crate::cursor::{Cursor, Edit};
 
-pub(super) static RULES: Rules = Rules {
+pub(super) static STRATEGY: Strategy = Strategy {
     name: path_segment,
     prepare,
     prepare_status,
     validate,
     validate_status,
-    parts: &[PartRules {
+    parts: &[SubresourceStrategy {
         name: "approval",
         take: |mut request, sent| _ = request.make("status").copy("conditions", sent.at("status")),
         validate: validate_conditions,
@@ -37,7 +37,7 @@ pub(super) static RULES: Rules = Rules {
         Column::new("RequestedDuration", duration),
         Column::new("Condition", condition),
     ],
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
 const VERDICTS: [&str; 2] = ["Approved", "Denied"];

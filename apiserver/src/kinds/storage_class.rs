@@ -7,14 +7,14 @@ use kicksled_model::names::qualified_name;
 use kicksled_model::well_known::FOLDER_PROVISIONER;
 use serde_json::Value;
 
-use super::Rules;
+use super::Strategy;
 use super::table::Column;
 use crate::cursor::Cursor;
 
 const MAX_PARAMETERS: usize = 512;
 const MAX_PARAMETER_BYTES: usize = 256 << 10;
 
-pub(super) static RULES: Rules = Rules {
+pub(super) static STRATEGY: Strategy = Strategy {
     returns_deleted_object: true,
     caveat: |class| {
         let is_served = [FOLDER_PROVISIONER, "kubernetes.io/no-provisioner"].contains(&class.at("provisioner").str());
@@ -30,7 +30,7 @@ pub(super) static RULES: Rules = Rules {
         Column::new("AllowVolumeExpansion", |class, _| class.at("allowVolumeExpansion").is_true().into()),
         Column::AGE,
     ],
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
 fn validate(class: Cursor, old: Option<Cursor>) {

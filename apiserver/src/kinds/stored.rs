@@ -10,10 +10,10 @@ use super::network::ip;
 use super::rules::{Selectable, spec_changed};
 use super::table::Column;
 use super::webhook_configuration::default_match;
-use super::{Rules, resources};
+use super::{Strategy, resources};
 use crate::cursor::{Cursor, Edit};
 
-pub(super) fn rules(group: &str, plural: &str) -> Option<&'static Rules> {
+pub(super) fn rules(group: &str, plural: &str) -> Option<&'static Strategy> {
     Some(match (group, plural) {
         ("", "limitranges") => &LIMIT_RANGE,
         ("", "resourcequotas") => &RESOURCE_QUOTA,
@@ -38,18 +38,18 @@ pub(super) fn rules(group: &str, plural: &str) -> Option<&'static Rules> {
 }
 
 /// What the kinds that extend the API have in common.
-pub(super) const EXTENSION: Rules =
-    Rules { unconditional_update: false, bare_finalizers: true, generation: Some(spec_changed), ..Rules::NONE };
+pub(super) const EXTENSION: Strategy =
+    Strategy { unconditional_update: false, bare_finalizers: true, generation: Some(spec_changed), ..Strategy::NONE };
 
-const LIMIT_RANGE: Rules = Rules {
+const LIMIT_RANGE: Strategy = Strategy {
     creates_on_update: true,
     caveat: |_| Some("kicksled does not apply a LimitRange: Pods get neither its defaults nor its limits"),
     default: |mut range| range.at("spec").each("limits").for_each(default_limit),
     columns: &[Column::NAME, Column::CREATED_AT],
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
-const RESOURCE_QUOTA: Rules = Rules {
+const RESOURCE_QUOTA: Strategy = Strategy {
     returns_deleted_object: true,
     caveat: |_| Some("kicksled does not enforce a ResourceQuota, or count what is used"),
     default: |mut quota| resources::round_up(quota.at("spec").at("hard")),
@@ -59,19 +59,19 @@ const RESOURCE_QUOTA: Rules = Rules {
         Column::new("Limit", |quota, _| usage(quota, true)),
         Column::AGE,
     ],
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
-const ADMISSION_POLICY: Rules = Rules {
+const ADMISSION_POLICY: Strategy = Strategy {
     caveat: |_| Some("kicksled stores a ValidatingAdmissionPolicy, but it is not enforced"),
     default: |mut policy| default_resources(policy.at("spec").default("failurePolicy", "Fail").at("matchConstraints")),
     ..EXTENSION
 };
 
-const ADMISSION_POLICY_BINDING: Rules =
-    Rules { default: |mut binding| default_resources(binding.at("spec").at("matchResources")), ..ADMISSION_POLICY };
+const ADMISSION_POLICY_BINDING: Strategy =
+    Strategy { default: |mut binding| default_resources(binding.at("spec").at("matchResources")), ..ADMISSION_POLICY };
 
-const API_SERVICE: Rules = Rules {
+const API_SERVICE: Strategy = Strategy {
     name: path_segment,
     generation: None,
     caveat: |_| Some("kicksled stores an APIService, but passes no requests on to it"),
@@ -91,13 +91,13 @@ const API_SERVICE: Rules = Rules {
     ..EXTENSION
 };
 
-const PRIORITY_LEVEL: Rules = Rules {
+const PRIORITY_LEVEL: Strategy = Strategy {
     generation: Some(spec_changed),
     caveat: |_| Some("kicksled does not sort requests into flows or priority levels"),
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
-const FLOW_SCHEMA: Rules = Rules {
+const FLOW_SCHEMA: Strategy = Strategy {
     default: |mut schema| {
         if schema.get("spec").at("matchingPrecedence").is_empty() {
             schema.at("spec").set("matchingPrecedence", 1000);
@@ -106,36 +106,37 @@ const FLOW_SCHEMA: Rules = Rules {
     ..PRIORITY_LEVEL
 };
 
-const IP_ADDRESS: Rules = Rules {
+const IP_ADDRESS: Strategy = Strategy {
     name: ip,
     caveat: |_| Some("an IPAddress reserves nothing in kicksled, so a Service may still be given this address"),
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
-const SERVICE_CIDR: Rules = Rules {
+const SERVICE_CIDR: Strategy = Strategy {
     caveat: |_| Some("kicksled gives Services addresses only from the range that it was started with"),
     columns: &[
         Column::NAME,
         Column::new("CIDRs", |range, _| range.at("spec").at("cidrs").strs().collect::<Vec<_>>().join(",").into()),
         Column::AGE,
     ],
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
-const RUNTIME_CLASS: Rules = Rules {
+const RUNTIME_CLASS: Strategy = Strategy {
     creates_on_update: true,
     unconditional_update: false,
     bare_finalizers: true,
     columns: &[Column::NAME, Column::new("Handler", |class, _| class.at("handler").into()), Column::AGE],
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
-const DEVICE_CLASS: Rules = Rules { returns_deleted_object: true, generation: Some(spec_changed), ..Rules::NONE };
+const DEVICE_CLASS: Strategy =
+    Strategy { returns_deleted_object: true, generation: Some(spec_changed), ..Strategy::NONE };
 
-const DEVICE_CLAIM: Rules =
-    Rules { returns_deleted_object: true, caveat: |_| Some("kicksled does not allocate devices"), ..Rules::NONE };
+const DEVICE_CLAIM: Strategy =
+    Strategy { returns_deleted_object: true, caveat: |_| Some("kicksled does not allocate devices"), ..Strategy::NONE };
 
-const RESOURCE_SLICE: Rules = Rules {
+const RESOURCE_SLICE: Strategy = Strategy {
     selectable: &[
         Selectable::string("spec.nodeName", &["spec", "nodeName"]),
         Selectable::string("spec.driver", &["spec", "driver"]),
@@ -151,11 +152,11 @@ const RESOURCE_SLICE: Rules = Rules {
 };
 
 /// What the kinds that storage drivers write have in common.
-const CSI: Rules = Rules { unconditional_update: false, returns_deleted_object: true, ..Rules::NONE };
+const CSI: Strategy = Strategy { unconditional_update: false, returns_deleted_object: true, ..Strategy::NONE };
 
-const CSI_DRIVER: Rules = Rules { default: default_driver, ..CSI };
+const CSI_DRIVER: Strategy = Strategy { default: default_driver, ..CSI };
 
-const CSI_NODE: Rules = Rules {
+const CSI_NODE: Strategy = Strategy {
     columns: &[
         Column::NAME,
         Column::new("Drivers", |node, _| node.at("spec").at("drivers").len().into()).integer(),
@@ -164,10 +165,10 @@ const CSI_NODE: Rules = Rules {
     ..CSI
 };
 
-const CSI_CAPACITY: Rules =
-    Rules { returns_deleted_object: false, columns: &[Column::NAME, Column::CREATED_AT], ..CSI };
+const CSI_CAPACITY: Strategy =
+    Strategy { returns_deleted_object: false, columns: &[Column::NAME, Column::CREATED_AT], ..CSI };
 
-const VOLUME_ATTACHMENT: Rules = Rules {
+const VOLUME_ATTACHMENT: Strategy = Strategy {
     caveat: |_| Some("kicksled does not attach volumes"),
     columns: &[
         Column::NAME,
@@ -180,7 +181,7 @@ const VOLUME_ATTACHMENT: Rules = Rules {
     ..CSI
 };
 
-const ATTRIBUTES_CLASS: Rules = Rules {
+const ATTRIBUTES_CLASS: Strategy = Strategy {
     unconditional_update: true,
     columns: &[Column::NAME, Column::new("DriverName", |class, _| class.at("driverName").into()), Column::AGE],
     ..CSI

@@ -5,16 +5,16 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 use kicksled_model::conform;
-use kicksled_model::index::{cluster_ip_claim, node_port_claim};
+use kicksled_model::index::{cluster_ip_key, node_port_key};
 use kicksled_model::schema::Schema;
 use serde_json::{Value, json};
 
-use super::{AllocationError, Allocator, Rules, rules};
+use super::{AllocationError, Allocator, Strategy, rules};
 use crate::cursor::FieldError;
 
 /// One kind's rules, applied in the registry's order.
 struct Kind {
-    rules: &'static Rules,
+    rules: &'static Strategy,
     schema: Schema<'static>,
     service_cidr: &'static str,
     taken: BTreeSet<String>,
@@ -67,7 +67,7 @@ fn addresses_come_from_the_upper_band_first_and_never_from_the_ends() {
         match services.create(json!({"spec": {"ports": [{"port": 80}]}})) {
             Ok(service) => {
                 let address = service["spec"]["clusterIP"].as_str().unwrap().parse().unwrap();
-                assert!(services.taken.insert(cluster_ip_claim(address)));
+                assert!(services.taken.insert(cluster_ip_key(address)));
                 given.push(address.octets()[3]);
             }
             Err(refusal) => break refusal,
@@ -104,7 +104,7 @@ fn an_address_outside_the_range_is_told_how_to_get_one() {
 #[test]
 fn a_service_is_not_given_a_port_that_it_pins_elsewhere() {
     let mut services = services("10.96.0.0/16");
-    services.taken = (30_003..=32_767).map(node_port_claim).collect();
+    services.taken = (30_003..=32_767).map(node_port_key).collect();
     let mut spec = json!({
         "type": "LoadBalancer",
         "externalTrafficPolicy": "Local",
@@ -202,7 +202,7 @@ fn the_docs_call_a_kind_only_stored_exactly_when_it_has_no_validation_and_is_not
     for kind in crate::Catalog::builtin().kinds().filter(|kind| kind.resource.verbs.contains(&"watch")) {
         let group = if kind.resource.group.is_empty() { "core" } else { &kind.resource.group };
         let says = |level| docs.contains(&format!("| {} | {group} | {level} |", kind.resource.kind));
-        let is_unchecked = std::ptr::fn_addr_eq(kind.rules.validate, Rules::NONE.validate);
+        let is_unchecked = std::ptr::fn_addr_eq(kind.rules.validate, Strategy::NONE.validate);
 
         assert!(says("acted on") || says(if is_unchecked { "only stored" } else { "validated" }), "{kind}");
     }

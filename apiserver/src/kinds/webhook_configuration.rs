@@ -8,11 +8,11 @@ use serde_json::json;
 
 use super::stored::EXTENSION;
 use super::table::Column;
-use super::{Rules, labels};
+use super::{Strategy, labels};
 use crate::cursor::{Cursor, Edit};
 use crate::webhooks::{REVIEW_VERSIONS, UNREADABLE_URL, parse_url};
 
-pub(super) const VALIDATING_RULES: Rules = Rules {
+pub(super) const VALIDATING_STRATEGY: Strategy = Strategy {
     generation: Some(|new, old| new["webhooks"] != old["webhooks"]),
     default: |mut configuration| configuration.each("webhooks").for_each(default),
     validate: |configuration, _| validate_all(configuration),
@@ -24,7 +24,7 @@ pub(super) const VALIDATING_RULES: Rules = Rules {
     ..EXTENSION
 };
 
-pub(super) const MUTATING_RULES: Rules = Rules {
+pub(super) const MUTATING_STRATEGY: Strategy = Strategy {
     default: |mut configuration| {
         for mut webhook in configuration.each("webhooks") {
             webhook.default("reinvocationPolicy", "Never");
@@ -37,7 +37,7 @@ pub(super) const MUTATING_RULES: Rules = Rules {
             .at("webhooks")
             .each(|webhook| _ = webhook.at("reinvocationPolicy").one_of(&["IfNeeded", "Never"]));
     },
-    ..VALIDATING_RULES
+    ..VALIDATING_STRATEGY
 };
 
 fn default(mut webhook: Edit) {

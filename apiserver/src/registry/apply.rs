@@ -10,7 +10,7 @@ use kicksled_model::schema::Resource;
 use serde_json::{Value, json};
 
 use super::scale::with_replicas;
-use super::{Action, Attempt, Part, Prepared, meta};
+use super::{Action, Attempt, Prepared, Subresource, meta};
 use crate::ApiError;
 
 impl<'a> Attempt<'a> {
@@ -35,7 +35,8 @@ impl<'a> Attempt<'a> {
             self.kind.as_custom().map_or_else(Vec::new, |it| it.faulty_nulls(config.clone())),
         )?;
 
-        let current = if self.part() == Part::Whole { self.snapshot.get(self.key()) } else { Some(self.current()?) };
+        let current =
+            if self.subresource() == Subresource::None { self.snapshot.get(self.key()) } else { Some(self.current()?) };
         let old = current.map(|current| self.read(current)).transpose()?;
         // The cluster's own applies are of manifests, which kubectl would have sent as creates or patches.
         let apply = if self.request.user.is_some() { fields::apply } else { fields::apply_allowing_repeats };
@@ -75,7 +76,7 @@ impl<'a> Attempt<'a> {
         Manager {
             name: self.request.write.manager.unwrap_or(&self.request.origin.writer),
             api_version: &self.kind.api_version,
-            subresource: self.part().name(),
+            subresource: self.subresource().name(),
             now: self.now,
             ignored: self.out_of_reach(),
         }

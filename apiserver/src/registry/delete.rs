@@ -50,7 +50,7 @@ impl Attempt<'_> {
             (self.kind.rules.prepare_deletion)(&mut object, self.now);
             self.tidy(&mut object)?;
         }
-        if self.is_ready_to_go(&object) { self.remove(object) } else { self.store(current.key.clone(), object) }
+        if self.can_be_removed(&object) { self.remove(object) } else { self.store(current.key.clone(), object) }
     }
 
     /// Even an empty text is a precondition.
@@ -79,7 +79,7 @@ impl Attempt<'_> {
     }
 
     /// Whether the object has been deleted, and nothing holds it any longer.
-    pub(super) fn is_ready_to_go(&self, object: &Value) -> bool {
+    pub(super) fn can_be_removed(&self, object: &Value) -> bool {
         let metadata = &object["metadata"];
         !metadata["deletionTimestamp"].is_null()
             && metadata["deletionGracePeriodSeconds"].as_i64().unwrap_or(0) == 0

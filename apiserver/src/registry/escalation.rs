@@ -8,12 +8,12 @@ use kicksled_model::json::text;
 use kicksled_model::well_known::{CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, ROLES};
 use serde_json::Value;
 
-use super::{Action, Attempt, Part, meta};
+use super::{Action, Attempt, Subresource, meta};
 use crate::ApiError;
 use crate::access::{Attributes, Rights, Rule, TooIntricate, role_of};
 
 /// A refusal names so many of the rights that are lacking.
-const MOST_NAMED: usize = 5;
+const MAX_NAMED: usize = 5;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 
@@ -57,7 +57,7 @@ impl Attempt<'_> {
         let why = match rights.lacking(&wanted, namespace) {
             Ok(gaps) if gaps.is_empty() => return Ok(()),
             Ok(gaps) => {
-                let named = Vec::from_iter(gaps.iter().take(MOST_NAMED).map(as_rule)).join("\n");
+                let named = Vec::from_iter(gaps.iter().take(MAX_NAMED).map(as_rule)).join("\n");
                 let phrase = "is attempting to grant RBAC permissions not currently held";
                 format!("user {:?} (groups=[{}]) {phrase}:\n{named}", user.name, quoted(&user.groups))
             }
@@ -69,9 +69,9 @@ impl Attempt<'_> {
     }
 
     fn check_signer(&self, rights: Rights<'_>, new: &Value, old: Option<&Value>) -> Result<(), ApiError> {
-        let verb = match self.part() {
-            Part::Approval => "approve",
-            Part::Status if old.is_some_and(|old| old["status"] != new["status"]) => "sign",
+        let verb = match self.subresource() {
+            Subresource::Approval => "approve",
+            Subresource::Status if old.is_some_and(|old| old["status"] != new["status"]) => "sign",
             _ => return Ok(()),
         };
         let signer = text(&old.unwrap_or(new)["spec"]["signerName"]);

@@ -16,11 +16,11 @@ mod escalation;
 mod eviction;
 mod list;
 mod namespace;
-mod part;
 mod request;
 mod save;
 mod scale;
 mod selectors;
+mod subresource;
 mod watch;
 mod webhooks;
 
@@ -39,10 +39,10 @@ pub use self::delete::{FOREGROUND_FINALIZER, ORPHAN_FINALIZER};
 pub(crate) use self::list::not_older_than;
 pub use self::list::{Page, Paging, ReadAt, Selection};
 pub use self::namespace::{NAMESPACES, SYSTEM_NAMESPACES};
-pub use self::part::Part;
 pub use self::request::{Action, DeleteOptions, FieldValidation, Preconditions, Request, Write};
 pub(crate) use self::scale::{has_replicas, scale_of};
 pub use self::selectors::{may_select, selected};
+pub use self::subresource::Subresource;
 pub use self::watch::{Event, Start, Watch};
 use crate::derived::Derived;
 use crate::webhooks::{Hook, Replies};
@@ -72,7 +72,7 @@ pub struct Prepared {
 /// What the writer is told, once the commit has landed.
 #[derive(Debug)]
 pub struct Answer {
-    pub fate: Fate,
+    pub result: WriteResult,
     pub key: Key,
     pub object: Object,
     /// Until the commit lands, the revision that it replaces.
@@ -82,7 +82,7 @@ pub struct Answer {
 
 /// What a write does to its object. A delete that only marks it is an update.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum WriteResult {
     Created,
     Updated,
     Unchanged,
@@ -157,10 +157,10 @@ impl Registry {
             dry_run: request.dry_run,
             warnings: Vec::new(),
         };
-        match (&request.write.action, request.write.part) {
-            (_, Part::Scale) => attempt.scale(),
-            (Action::Create(body), Part::Binding) => attempt.bind(body.clone()),
-            (Action::Create(body), Part::Eviction) => attempt.evict(body.clone()),
+        match (&request.write.action, request.write.subresource) {
+            (_, Subresource::Scale) => attempt.scale(),
+            (Action::Create(body), Subresource::Binding) => attempt.bind(body.clone()),
+            (Action::Create(body), Subresource::Eviction) => attempt.evict(body.clone()),
             (Action::Create(body), _) => attempt.post(body.clone()),
             (Action::Replace(body), _) => attempt.put(body.clone()),
             (Action::Patch(patch), _) => attempt.patch(patch),
@@ -189,8 +189,8 @@ impl<'a> Attempt<'a> {
         &self.request.write.key
     }
 
-    fn part(&self) -> Part {
-        self.request.write.part
+    fn subresource(&self) -> Subresource {
+        self.request.write.subresource
     }
 
     fn current(&self) -> Result<&'a Arc<Entry<Object>>, ApiError> {
@@ -216,30 +216,30 @@ impl<'a> Attempt<'a> {
         if object.as_ref().len() > MAX_BYTES && !matches!(self.request.write.action, Action::Delete(_)) {
             return Err(ApiError::too_large(format!("the object would be over the limit of {MAX_BYTES} bytes")));
         }
-        let fate = match current {
-            None => Fate::Created,
-            Some(current) if current.value == object => Fate::Unchanged,
-            Some(_) => Fate::Updated,
+        let result = match current {
+            None => WriteResult::Created,
+            Some(current) if current.value == object => WriteResult::Unchanged,
+            Some(_) => WriteResult::Updated,
         };
-        Ok(self.finish(key, object, fate))
+        Ok(self.finish(key, object, result))
     }
 
     /// Removes the object. `tree` is its last state, for the answer.
     fn remove(self, tree: Value) -> Result<Prepared, ApiError> {
         let (key, object) = (self.key().clone(), self.kind.store(tree, self.replies)?);
-        Ok(self.finish(key, object, Fate::Removed))
+        Ok(self.finish(key, object, WriteResult::Removed))
     }
 
-    fn finish(mut self, key: Key, object: Object, fate: Fate) -> Prepared {
+    fn finish(mut self, key: Key, object: Object, result: WriteResult) -> Prepared {
         self.guards.push(Guard::as_seen(self.snapshot, &key));
-        let commit = (fate != Fate::Unchanged && !self.dry_run).then(|| Commit {
+        let commit = (result != WriteResult::Unchanged && !self.dry_run).then(|| Commit {
             key: key.clone(),
-            value: (fate != Fate::Removed).then(|| indexed(&key, object.clone())),
+            value: (result != WriteResult::Removed).then(|| indexed(&key, object.clone())),
             guards: self.guards,
             origin: self.request.origin.clone(),
         });
         let revision = self.snapshot.get(&key).map(|current| current.revision);
-        Prepared { commit, answer: Answer { fate, key, object, revision, warnings: self.warnings } }
+        Prepared { commit, answer: Answer { result, key, object, revision, warnings: self.warnings } }
     }
 }
 
@@ -249,9 +249,9 @@ pub fn decode_stored(key: &Key, bytes: Bytes) -> Result<Indexed<Object>, String>
 }
 
 fn indexed(key: &Key, object: Object) -> Indexed<Object> {
-    let (terms, claims) = index::terms_and_claims(key.collection(), &object);
+    let (terms, unique_keys) = index::terms_and_unique_keys(key.collection(), &object);
     let shared = |texts: Vec<String>| texts.into_iter().map(Arc::from).collect();
-    Indexed { value: object, terms: shared(terms), claims: shared(claims) }
+    Indexed { value: object, terms: shared(terms), unique_keys: shared(unique_keys) }
 }
 
 /// The text of a metadata field; empty if there is none.

@@ -7,7 +7,7 @@ use kicksled_store::{Guard, Key, Origin};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Part;
+use super::Subresource;
 use crate::{ApiError, Kind, User};
 
 /// What should happen to one object.
@@ -15,7 +15,7 @@ use crate::{ApiError, Kind, User};
 pub struct Write {
     /// A create may leave the name empty, to take it from the body. Or it may choose what `generateName` comes to.
     pub key: Key,
-    pub part: Part,
+    pub subresource: Subresource,
     pub action: Action,
     /// What else the writer relied on. If one no longer holds, the write is refused as a conflict.
     pub guards: Vec<Guard>,
@@ -26,12 +26,12 @@ pub struct Write {
 
 impl Write {
     pub fn new(key: Key, action: Action) -> Self {
-        Self { key, part: Part::Whole, action, guards: Vec::new(), manager: None, skips_webhooks: false }
+        Self { key, subresource: Subresource::None, action, guards: Vec::new(), manager: None, skips_webhooks: false }
     }
 
     /// Addresses it to a subresource.
-    pub fn to(self, part: Part) -> Self {
-        Self { part, ..self }
+    pub fn to(self, subresource: Subresource) -> Self {
+        Self { subresource, ..self }
     }
 
     /// No admission webhook is to hear of it.

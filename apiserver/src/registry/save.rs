@@ -8,8 +8,8 @@ use kicksled_store::{Entry, Key};
 use serde_json::Value;
 
 use super::delete::precondition_failed;
-use super::part::copy_status;
-use super::{Action, Attempt, Part, Prepared, meta};
+use super::subresource::copy_status;
+use super::{Action, Attempt, Prepared, Subresource, meta};
 use crate::ApiError;
 use crate::cursor::{FieldError, Reason};
 use crate::kinds::{AllocationError, Allocator};
@@ -29,7 +29,7 @@ impl Attempt<'_> {
         self.check_type(&body)?;
         let new = self.decode(body).map_err(ApiError::bad_request)?;
         self.check_name(&new)?;
-        let may_create = self.kind.rules.creates_on_update && self.part() == Part::Whole;
+        let may_create = self.kind.rules.creates_on_update && self.subresource() == Subresource::None;
         if may_create && self.snapshot.get(self.key()).is_none() {
             return self.create_at_path(new);
         }
@@ -125,9 +125,9 @@ impl Attempt<'_> {
     }
 
     pub(super) fn update(mut self, current: &Entry<Object>, old: &Value, new: Value) -> Result<Prepared, ApiError> {
-        let (kind, key, part) = (self.kind, self.key(), self.part());
+        let (kind, key, subresource) = (self.kind, self.key(), self.subresource());
         // Webhooks see the object as it was sent, but have seen a Scale as what it is.
-        let is_reviewed = part != Part::Scale && self.may_consult();
+        let is_reviewed = subresource != Subresource::Scale && self.may_consult();
         let (sent, mut version) = (is_reviewed.then(|| new.clone()), meta(&new, "resourceVersion").to_owned());
         let mut new = self.restore(new, old)?;
         self.check_rights(&new, Some(old))?;
@@ -138,22 +138,22 @@ impl Attempt<'_> {
             self.mutate(&mut sent, Some(old))?;
             version = meta(&sent, "resourceVersion").to_owned();
             new = self.restore(sent, old)?;
-        } else if part == Part::Whole {
+        } else if subresource == Subresource::None {
             self.mutate(&mut new, Some(old))?;
         }
         self.check_version(current, &version)?;
         new["metadata"]["resourceVersion"] = old["metadata"]["resourceVersion"].clone();
 
-        match part {
-            Part::Whole => {
+        match subresource {
+            Subresource::None => {
                 kind.rules.prepare(&mut new, Some(old), kind.schema());
                 self.allocate(key, &mut new, Some(old))?;
             }
-            Part::Status => kind.rules.prepare_status(&mut new, old, kind.schema()),
+            Subresource::Status => kind.rules.prepare_status(&mut new, old, kind.schema()),
             _ => {}
         }
         self.tidy(&mut new)?;
-        if part != Part::Status && kind.rules.generation.is_some_and(|is_bumped| is_bumped(&new, old)) {
+        if subresource != Subresource::Status && kind.rules.generation.is_some_and(|is_bumped| is_bumped(&new, old)) {
             new["metadata"]["generation"] = (old["metadata"]["generation"].as_i64().unwrap_or(0) + 1).into();
         }
         self.check_valid(key, self.validate(&new, Some(old)))?;
@@ -163,7 +163,7 @@ impl Attempt<'_> {
         self.warnings.extend(kind.rules.caveat(&new, Some(old), kind.schema()).map(str::to_owned));
         fields::keep_times_if_unchanged(old, &mut new);
 
-        if self.is_ready_to_go(&new) { self.remove(new) } else { self.store(key.clone(), new) }
+        if self.can_be_removed(&new) { self.remove(new) } else { self.store(key.clone(), new) }
     }
 
     fn check_version(&self, current: &Entry<Object>, version: &str) -> Result<(), ApiError> {

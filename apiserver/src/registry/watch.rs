@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use kicksled_model::Object;
-use kicksled_store::{Cursor, Entry, Lull, OutOfRange, Revision, Snapshot, at_length};
+use kicksled_store::{Bookmark, Cursor, Entry, OutOfRange, Revision, Snapshot, blocking_work};
 
 use super::{Selection, not_older_than};
 
@@ -60,7 +60,7 @@ impl Watch {
             Start::Existing { at_least, marked } => {
                 not_older_than(snapshot, at_least)?;
                 let existing = || selection.entries(snapshot, None).cloned().map(Event::Added);
-                at_length(selection.most_read(snapshot), || initial.extend(existing()));
+                blocking_work(selection.most_read(snapshot), || initial.extend(existing()));
                 initial.extend(marked.then_some(Event::InitialEventsEnd(snapshot.revision())));
                 initial.reverse();
                 snapshot.revision()
@@ -92,7 +92,7 @@ impl Watch {
     }
 
     /// For the lull of a signal with its selection's [interest](Selection::interest).
-    pub(crate) fn leap(&mut self, lull: Lull) {
+    pub(crate) fn leap(&mut self, lull: Bookmark) {
         self.cursor.leap(lull);
     }
 

@@ -3,7 +3,7 @@
 use kicksled_model::fields;
 use serde_json::{Value, json};
 
-use super::{Action, Attempt, Part, meta};
+use super::{Action, Attempt, Subresource, meta};
 use crate::cursor::{FieldError, Reason};
 use crate::webhooks::{Admission, Asked, Operation};
 use crate::{ApiError, User};
@@ -14,7 +14,7 @@ impl Attempt<'_> {
     pub(super) fn mutate(&mut self, new: &mut Value, old: Option<&Value>) -> Result<bool, ApiError> {
         let (mut asked, mut has_changed) = (Asked::default(), false);
         for _round in 0..2 {
-            if self.part() == Part::Whole && !new.is_null() {
+            if self.subresource() == Subresource::None && !new.is_null() {
                 self.admit(new, old)?;
                 self.tidy(new)?;
                 if self.may_consult() {
@@ -35,7 +35,8 @@ impl Attempt<'_> {
             }
         }
         if has_changed {
-            let may_rename = self.part() == Part::Whole && matches!(self.request.write.action, Action::Create(_));
+            let may_rename =
+                self.subresource() == Subresource::None && matches!(self.request.write.action, Action::Create(_));
             if !may_rename && meta(new, "name") != self.key().name() {
                 let error = FieldError::worded("metadata.name", Reason::Invalid, None, "a webhook may not change it");
                 return Err(ApiError::invalid(self.kind, self.key().name(), &[error]));
@@ -92,7 +93,7 @@ impl Attempt<'_> {
         (options["apiVersion"], options["kind"]) = ("meta.k8s.io/v1".into(), options_kind.into());
         options["dryRun"] = dry_run.then_some(["All"]).map(Vec::from).into();
         drop_nulls(&mut options);
-        Operation { name, subresource: self.part().name(), dry_run, options }
+        Operation { name, subresource: self.subresource().name(), dry_run, options }
     }
 }
 

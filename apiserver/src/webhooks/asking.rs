@@ -12,10 +12,10 @@ use crate::registry::{Prepared, Request};
 use crate::{Api, ApiError};
 
 /// An object that changes each time that its webhooks are asked would keep a request going for ever.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// What stays the same however often one request is prepared, so that no webhook is asked the same thing twice.
-pub(crate) struct Tries<'a> {
+pub(crate) struct WebhookRetries<'a> {
     api: &'a Api,
     now: Timestamp,
     seed: u64,
@@ -23,7 +23,7 @@ pub(crate) struct Tries<'a> {
     began: Instant,
 }
 
-impl<'a> Tries<'a> {
+impl<'a> WebhookRetries<'a> {
     pub(crate) fn on(api: &'a Api) -> Self {
         Self { api, now: Timestamp::now(), seed: fastrand::u64(..), replies: Replies::default(), began: Instant::now() }
     }
@@ -47,7 +47,7 @@ impl<'a> Tries<'a> {
                 Err(error) if error.awaits_webhooks() => error.into_calls(),
                 outcome => return outcome,
             };
-            if self.began.elapsed() > PATIENCE || self.replies.is_full() {
+            if self.began.elapsed() > TIMEOUT || self.replies.is_full() {
                 let why = "its webhooks are too slow, or the object keeps changing while they are asked";
                 return Err(ApiError::new(504, "Timeout", format!("Timeout: the request did not complete: {why}")));
             }

@@ -21,7 +21,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 pub(crate) use self::admission::{Admission, Asked, Operation};
-pub(crate) use self::asking::Tries;
+pub(crate) use self::asking::WebhookRetries;
 pub use self::client::{Connection, Network, Unreached};
 pub use self::endpoint::Destination;
 pub(crate) use self::endpoint::{Endpoint, REVIEW_VERSIONS, UNREADABLE_URL, parse_url};

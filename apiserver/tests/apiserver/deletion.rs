@@ -3,13 +3,13 @@
 use fastrand::Rng;
 use jiff::Timestamp;
 use kicksled_apiserver::registry::{Action, DeleteOptions, Registry, Request, Write, decode_stored};
-use kicksled_store::disk::{Contents, Nowhere};
+use kicksled_store::disk::{Contents, NullDisk};
 use kicksled_store::{Origin, Retention, Writer};
 use serde_json::{Value, json};
 
 #[test]
 fn the_highest_generation_does_not_overflow() {
-    let writer = Writer::load(Box::new(Nowhere), Contents::default(), decode_stored, Retention::default()).unwrap();
+    let writer = Writer::load(Box::new(NullDisk), Contents::default(), decode_stored, Retention::default()).unwrap();
     let (registry, mut snapshot) = (Registry::new("10.96.0.0/16".parse().unwrap()), writer.snapshot().clone());
     let nodes = registry.catalog().by_collection("nodes").unwrap();
     let key = nodes.key("", "a");

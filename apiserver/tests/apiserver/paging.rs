@@ -11,7 +11,7 @@ use kicksled_apiserver::registry::{
 };
 use kicksled_apiserver::{ApiError, Kind};
 use kicksled_model::Object;
-use kicksled_store::disk::{Contents, Nowhere};
+use kicksled_store::disk::{Contents, NullDisk};
 use kicksled_store::{Key, Origin, Retention, Revision, Snapshot, Writer};
 use serde_json::{Value, json};
 
@@ -39,7 +39,8 @@ struct Cluster {
 
 impl Cluster {
     fn with_some_config_maps(seed: u64) -> Self {
-        let writer = Writer::load(Box::new(Nowhere), Contents::default(), decode_stored, Retention::default()).unwrap();
+        let writer =
+            Writer::load(Box::new(NullDisk), Contents::default(), decode_stored, Retention::default()).unwrap();
         let registry = Registry::new("10.96.0.0/16".parse().unwrap());
         let mut cluster = Self { registry, snapshot: writer.snapshot().clone(), random: Rng::with_seed(seed) };
         for name in NAMES {

@@ -19,7 +19,7 @@ const REQUESTS: &str = "certificatesigningrequests.certificates.k8s.io";
 const SIGNER: &str = "kubernetes.io/kube-apiserver-client";
 const USAGES: [&str; 3] = ["client auth", "digital signature", "key encipherment"];
 
-const LONGEST_SECONDS: i64 = 365 * 24 * 60 * 60;
+const MAX_SECONDS: i64 = 365 * 24 * 60 * 60;
 
 /// A certificate is valid from a little before it is made, for the sake of slow clocks.
 const BACKDATING: SignedDuration = SignedDuration::from_mins(5);
@@ -80,7 +80,7 @@ impl<S: Signer> CsrSigning<S> {
         }
         let request = STANDARD.decode(spec["request"].as_str().unwrap_or_default());
         let request = request.map_err(|error| format!("spec.request is not base64: {error}"))?;
-        let seconds = spec["expirationSeconds"].as_i64().unwrap_or(LONGEST_SECONDS).clamp(0, LONGEST_SECONDS);
+        let seconds = spec["expirationSeconds"].as_i64().unwrap_or(MAX_SECONDS).clamp(0, MAX_SECONDS);
         let validity = [now - BACKDATING, now + SignedDuration::from_secs(seconds)];
         self.0.sign(&request, validity)
     }

@@ -16,7 +16,7 @@ use crate::{Controller, Entry, Plan, Snapshot};
 const MANAGED_BY: (&str, &str) = ("endpoints.kubernetes.io/managed-by", "endpoint-controller");
 
 /// One object can hold only so many. The slices have them all.
-const MOST_ADDRESSES: usize = 1000;
+const MAX_ADDRESSES: usize = 1000;
 const OVER_CAPACITY: &str = "endpoints.kubernetes.io/over-capacity";
 
 pub struct Endpoints;
@@ -60,9 +60,9 @@ fn ensure(current: Option<&Entry>, owner: &Entry, service: &Service, mut backend
         backends.retain(|backend| !backend.is_terminating);
     }
     // If some must go, those that are not ready go first.
-    let is_truncated = backends.len() > MOST_ADDRESSES;
+    let is_truncated = backends.len() > MAX_ADDRESSES;
     backends.sort_by_key(|backend| !backend.is_ready);
-    backends.truncate(MOST_ADDRESSES);
+    backends.truncate(MAX_ADDRESSES);
     backends.sort_by_cached_key(|backend| (backend.ip.to_string(), backend.reference()));
 
     let subsets = subsets(service, &backends);

@@ -19,7 +19,7 @@ use super::{backends, labelled_slices, mirroring};
 use crate::{Entry, Snapshot};
 
 /// A message names at most this many of the ports that there are.
-const MOST_NAMED: usize = 6;
+const MAX_NAMED: usize = 6;
 
 /// Why a port leads nowhere, and what to do about it.
 #[derive(Clone, Debug)]
@@ -178,7 +178,7 @@ fn is_aimed_at(target: &TargetPort, port: &ContainerPort) -> bool {
 }
 
 fn listed(mut items: impl Iterator<Item = String>) -> String {
-    let mut named = Vec::from_iter(items.by_ref().take(MOST_NAMED));
+    let mut named = Vec::from_iter(items.by_ref().take(MAX_NAMED));
     named.extend(items.next().map(|_| "and others".to_owned()));
     if named.is_empty() { "no ports".to_owned() } else { named.join(", ") }
 }

@@ -18,12 +18,12 @@ use kicksled_store::{Key, Prefix};
 use serde_json::json;
 
 use super::{Labels, has_labels};
-use crate::lifecycle::Standing;
+use crate::lifecycle::OwnerStatus;
 use crate::machinery::references::owner_reference;
 use crate::machinery::writes::{delete, put};
 use crate::{Entry, Snapshot};
 
-const MOST_IN_A_SLICE: usize = 100;
+const MAX_IN_A_SLICE: usize = 100;
 
 /// What all endpoints of one slice share.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -73,9 +73,9 @@ pub(super) fn writes<'a>(
     let ours = labelled_slices(cluster, service)
         .filter(|slice| slice.value.label(EndpointSlice::MANAGER_LABEL) == Some(manager) && !slice.value.is_deleting());
     // While an owner is parting with its dependents, to make or adopt one would undo the garbage collector's work.
-    let mut wanted = match wanted.map(|wanted| (Standing::of(wanted.owner.1), wanted)) {
-        Some((Standing::Present, wanted)) => wanted,
-        Some((Standing::Orphaning, _)) => return Vec::new(),
+    let mut wanted = match wanted.map(|wanted| (OwnerStatus::of(wanted.owner.1), wanted)) {
+        Some((OwnerStatus::Present, wanted)) => wanted,
+        Some((OwnerStatus::Orphaning, _)) => return Vec::new(),
         _ => {
             let unwanted = ours.filter(|slice| !slice.value.owners().is_empty() || cluster.get(service).is_some());
             return unwanted.map(delete).collect();
@@ -96,10 +96,10 @@ pub(super) fn writes<'a>(
         let mut rest = BTreeMap::from_iter(endpoints).into_values().peekable();
         for &index in by_shape.get(&shape).into_iter().flatten() {
             let kept = &mut drafts[index].endpoints;
-            kept.extend(rest.by_ref().take(MOST_IN_A_SLICE - kept.len()));
+            kept.extend(rest.by_ref().take(MAX_IN_A_SLICE - kept.len()));
         }
         while rest.peek().is_some() {
-            drafts.push(Draft::new(&mut spare, shape.clone(), rest.by_ref().take(MOST_IN_A_SLICE).collect()));
+            drafts.push(Draft::new(&mut spare, shape.clone(), rest.by_ref().take(MAX_IN_A_SLICE).collect()));
         }
     }
     if drafts.is_empty() && wanted.at_least_one {
@@ -150,7 +150,7 @@ impl<'a> Wanted<'a> {
                 .endpoints
                 .iter()
                 .filter_map(|endpoint| group.remove(&identity(endpoint)))
-                .take(MOST_IN_A_SLICE)
+                .take(MAX_IN_A_SLICE)
                 .collect()
         });
         Draft { found: Some((slice, found)), shape, endpoints }

@@ -16,7 +16,7 @@ use crate::{Controller, Entry, Nodes, Plan, Snapshot};
 const NAME: &str = "service-warnings";
 
 /// For one Service.
-const MOST_WARNINGS: usize = 10;
+const MAX_WARNINGS: usize = 10;
 
 /// It needs the nodes to know which Pods are simulated, and so answer only on the ports that they declare.
 pub(crate) struct ServiceWarnings(pub Nodes);
@@ -68,7 +68,7 @@ impl ServiceWarnings {
             true => port.mistake_among(&pods, |entry, pod| self.0.simulates(entry, pod)),
             false => port.mistake_in_written_endpoints(cluster),
         });
-        mistakes.take(MOST_WARNINGS).collect()
+        mistakes.take(MAX_WARNINGS).collect()
     }
 }
 

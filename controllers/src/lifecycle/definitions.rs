@@ -14,7 +14,7 @@ use kicksled_model::well_known::DEFINITION_CLEANUP;
 use kicksled_model::{conditions, index};
 use kicksled_store::{Guard, Key, Prefix};
 
-use super::MOST_DELETES;
+use super::MAX_DELETES;
 use super::owners::{Owners, dependent_terms};
 use crate::machinery::writes::{delete, remove_finalizer, update_metadata, update_status};
 use crate::{Controller, Entry, Plan, Snapshot};
@@ -55,14 +55,14 @@ impl Controller for Definitions {
             update_status(definition, |status| conditions::set(status, "Terminating", holds, Some(why), now))
         };
         let terms = if is_served { dependent_terms(&defined) } else { Vec::new() };
-        let mut again_at = None;
+        let mut requeue_at = None;
         let writes = if is_served && cluster.count(key.name()) > 0 {
             let report = report(true, ("InstanceDeletionInProgress", "it waits for its objects to go"));
-            let undeleted = cluster.under(&objects).filter(|entry| !entry.value.is_deleting()).take(MOST_DELETES);
+            let undeleted = cluster.under(&objects).filter(|entry| !entry.value.is_deleting()).take(MAX_DELETES);
             undeleted.map(|entry| delete(entry)).chain(report).collect()
         } else if let redirections @ [_, ..] = &self.redirect_references(cluster, key, &terms)[..] {
             // A dependent does not concern the definition, so the next plan must be asked for.
-            again_at = Some(now);
+            requeue_at = Some(now);
             redirections.to_vec()
         } else if let Some(report) = report(false, ("InstanceDeletionCompleted", "its objects have gone")) {
             vec![report]
@@ -74,7 +74,7 @@ impl Controller for Definitions {
             vec![release]
         };
         // An operator's webhooks are often gone before its definitions are.
-        Plan { again_at, ..Plan::of(writes.into_iter().map(|write| write.without_webhooks())) }
+        Plan { requeue_at, ..Plan::of(writes.into_iter().map(|write| write.without_webhooks())) }
     }
 }
 

@@ -34,7 +34,7 @@ impl Controller for EventExpiry {
             .and_then(|written| written.checked_add(TIME_TO_LIVE).ok())
             .filter(|end| *end > now)
         {
-            Some(end) => Plan { again_at: Some(end), ..Plan::nothing() },
+            Some(end) => Plan { requeue_at: Some(end), ..Plan::nothing() },
             None => Plan::of([delete(entry)]),
         }
     }

@@ -24,7 +24,7 @@ use kicksled_model::well_known::CONTROLLER_MANAGER;
 use kicksled_model::{Owner, index};
 use kicksled_store::{Guard, Key, Prefix};
 
-use super::owners::Standing::{self, Gone, Orphaning, Present, Unresolvable, Waiting};
+use super::owners::OwnerStatus::{self, Gone, Orphaning, Present, Unresolvable, Waiting};
 use super::owners::{Owners, dependent_terms, finalizing};
 use crate::machinery::events::Event;
 use crate::machinery::writes::{delete_propagating, remove_finalizer, update_metadata};
@@ -45,7 +45,7 @@ impl Controller for GarbageCollector {
         let owners = object.owners().iter().filter_map(|reference| finalizing(cluster, reference));
         keys.extend(owners.map(|owner| owner.key.clone()));
         let current = cluster.get(&entry.key).filter(|current| current.value.uid() == object.uid());
-        if current.is_none_or(|current| Standing::of(current) != Present) {
+        if current.is_none_or(|current| OwnerStatus::of(current) != Present) {
             keys.extend(referring_to(cluster, entry).map(|dependent| dependent.key.clone()));
         }
         if entry.key.collection() == Definition::COLLECTION {
@@ -59,7 +59,7 @@ impl Controller for GarbageCollector {
     fn notices(&self, before: &Entry, after: &Entry) -> bool {
         after.key.collection() == Definition::COLLECTION
             || before.value.owners() != after.value.owners()
-            || Standing::of(before) != Standing::of(after)
+            || OwnerStatus::of(before) != OwnerStatus::of(after)
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {
@@ -91,9 +91,9 @@ impl GarbageCollector {
 }
 
 /// `standings` has one for each of the dependent's references.
-fn follow_owners(cluster: &Snapshot, owners: &Owners, entry: &Entry, standings: &[Standing]) -> Option<Write> {
+fn follow_owners(cluster: &Snapshot, owners: &Owners, entry: &Entry, standings: &[OwnerStatus]) -> Option<Write> {
     let is_left_alone = entry.value.is_deleting() || standings.contains(&Unresolvable);
-    let is_dropped = |standing: &Standing| *standing == Orphaning || (*standing != Present && !is_left_alone);
+    let is_dropped = |standing: &OwnerStatus| *standing == Orphaning || (*standing != Present && !is_left_alone);
     if !standings.iter().any(is_dropped) {
         return None;
     }
@@ -110,7 +110,7 @@ fn follow_owners(cluster: &Snapshot, owners: &Owners, entry: &Entry, standings: 
 }
 
 fn finish_deletion(cluster: &Snapshot, owners: &Owners, entry: &Entry) -> Option<Write> {
-    let (finalizer, holds_up): (_, fn(&Owner) -> bool) = match Standing::of(entry) {
+    let (finalizer, holds_up): (_, fn(&Owner) -> bool) = match OwnerStatus::of(entry) {
         Orphaning => (ORPHAN_FINALIZER, |_| true),
         Waiting => (FOREGROUND_FINALIZER, |reference| reference.block_owner_deletion),
         Present | Gone | Unresolvable => return None,
@@ -135,7 +135,7 @@ fn waits_for_itself(cluster: &Snapshot, entry: &Entry) -> bool {
     while let Some(dependent) = unvisited.pop() {
         let blocking = dependent.value.owners().iter().filter(|reference| reference.block_owner_deletion);
         let owners = blocking.filter_map(|reference| finalizing(cluster, reference));
-        unvisited.extend(owners.filter(|owner| Standing::of(owner) == Waiting && seen.insert(&owner.key)));
+        unvisited.extend(owners.filter(|owner| OwnerStatus::of(owner) == Waiting && seen.insert(&owner.key)));
     }
     seen.contains(&entry.key)
 }

@@ -15,8 +15,8 @@ pub(crate) use event_expiry::EventExpiry;
 pub(crate) use furnishing::{DefaultServiceAccounts, RootCaPublisher};
 pub(crate) use garbage::GarbageCollector;
 pub(crate) use namespace::Namespaces;
-pub(crate) use owners::Standing;
+pub(crate) use owners::OwnerStatus;
 
 /// Each deletion leads to another plan, so a large namespace or collection is emptied in steps that hold up no other
 /// writer.
-const MOST_DELETES: usize = 1000;
+const MAX_DELETES: usize = 1000;

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use kicksled_apiserver::Catalog;
-use kicksled_apiserver::registry::{NAMESPACES, Part, Write};
+use kicksled_apiserver::registry::{NAMESPACES, Subresource, Write};
 use kicksled_model::conditions;
 use kicksled_model::views::PartialObjectMetadata;
 use kicksled_store::Key;
 use serde_json::Value;
 
-use super::MOST_DELETES;
+use super::MAX_DELETES;
 use crate::machinery::writes::{delete_propagating, update, update_status};
 use crate::{Controller, Entry, Plan, Refused, Snapshot};
 
@@ -48,7 +48,7 @@ impl Controller for Namespaces {
         };
         let kinds = Vec::from_iter(self.catalog.at(cluster).stored_kinds().filter(|kind| kind.resource.namespaced));
         let contents = || kinds.iter().flat_map(|kind| cluster.under(&kind.prefix(key.name())));
-        let mut undeleted = contents().filter(|entry| !entry.value.is_deleting()).take(MOST_DELETES).peekable();
+        let mut undeleted = contents().filter(|entry| !entry.value.is_deleting()).take(MAX_DELETES).peekable();
         if undeleted.peek().is_some() {
             return Plan::of(undeleted.map(|entry| delete_propagating(entry, "Background")));
         }
@@ -71,7 +71,7 @@ impl Controller for Namespaces {
 fn release(namespace: &Entry) -> Option<Write> {
     let mut finalizers = namespace.value.view::<Value>()["spec"]["finalizers"].as_array().cloned()?;
     finalizers.remove(finalizers.iter().position(|finalizer| finalizer == "kubernetes")?);
-    Some(update(namespace, |namespace| namespace["spec"]["finalizers"] = finalizers.into()).to(Part::Finalize))
+    Some(update(namespace, |namespace| namespace["spec"]["finalizers"] = finalizers.into()).to(Subresource::Finalize))
 }
 
 fn report(status: &mut Value, remaining: &[&Entry], now: Timestamp) {
@@ -94,9 +94,9 @@ fn report(status: &mut Value, remaining: &[&Entry], now: Timestamp) {
 
 /// As in `pods (2), secrets (1)`, if there are any. The list is cut short, so that the status always fits.
 fn tally(names: impl Iterator<Item = String>) -> Option<String> {
-    const MOST_NAMED: usize = 100;
+    const MAX_NAMED: usize = 100;
     let mut counts: BTreeMap<String, usize> = BTreeMap::new();
     names.for_each(|name| *counts.entry(name).or_default() += 1);
-    let items: Vec<_> = counts.iter().take(MOST_NAMED).map(|(name, count)| format!("{name} ({count})")).collect();
+    let items: Vec<_> = counts.iter().take(MAX_NAMED).map(|(name, count)| format!("{name} ({count})")).collect();
     (!items.is_empty()).then(|| items.join(", "))
 }

@@ -24,7 +24,7 @@ const MAX_NAMESPACES_SEARCHED: usize = 256;
 
 /// What an owner means for its dependents.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Standing {
+pub(crate) enum OwnerStatus {
     Present,
     Orphaning,
     /// It is being deleted in the foreground.
@@ -33,7 +33,7 @@ pub(crate) enum Standing {
     Unresolvable,
 }
 
-impl Standing {
+impl OwnerStatus {
     pub(crate) fn of(owner: &Entry) -> Self {
         let is_held_by = |finalizer| owner.value.is_deleting() && owner.has_term(&index::held_by(finalizer));
         if is_held_by(ORPHAN_FINALIZER) {
@@ -57,12 +57,12 @@ impl<'a> Owners<'a> {
         Self { catalog: catalog.at(cluster), cluster }
     }
 
-    pub(super) fn standing(&self, dependent: &Entry, reference: &Owner) -> Standing {
-        if finalizing(self.cluster, reference).is_some_and(|owner| Standing::of(owner) == Standing::Orphaning) {
-            return Standing::Orphaning;
+    pub(super) fn standing(&self, dependent: &Entry, reference: &Owner) -> OwnerStatus {
+        if finalizing(self.cluster, reference).is_some_and(|owner| OwnerStatus::of(owner) == OwnerStatus::Orphaning) {
+            return OwnerStatus::Orphaning;
         }
-        let Some(key) = self.key(dependent, reference) else { return Standing::Unresolvable };
-        self.get(&key, reference).map_or(Standing::Gone, Standing::of)
+        let Some(key) = self.key(dependent, reference) else { return OwnerStatus::Unresolvable };
+        self.get(&key, reference).map_or(OwnerStatus::Gone, OwnerStatus::of)
     }
 
     /// Where the owner would be, unless the reference is unresolvable.

@@ -36,7 +36,7 @@ pub(crate) fn none_left(
     let message = format!("Every address in {range} is taken; this {kind} gets one when another is deleted");
     let event = Event { r#type: "Warning", reason: "NoAddressLeft", message: &message, source };
     Plan {
-        again_at: now.checked_add(SignedDuration::from_secs(5)).ok(),
+        requeue_at: now.checked_add(SignedDuration::from_secs(5)).ok(),
         ..Plan::of(event.once(cluster, kind, entry, now))
     }
 }

@@ -34,7 +34,7 @@ const WRITES_AT_A_TIME: usize = 8;
 pub(super) type Done = (Attempt, Vec<Outcome<Object>>);
 
 /// One controller's plans that have been taken aside.
-pub(super) struct Aside {
+pub(super) struct PendingAdmissions {
     controller: Arc<dyn Controller>,
     api: Api,
     plans: JoinSet<Done>,
@@ -43,7 +43,7 @@ pub(super) struct Aside {
     configurations: Vec<Revision>,
 }
 
-impl Aside {
+impl PendingAdmissions {
     pub(super) fn new(controller: Arc<dyn Controller>, api: Api) -> Self {
         Self {
             controller,

@@ -1,7 +1,7 @@
 //! What a controller is: a function from a snapshot and a key to a [`Plan`], and a way to tell which keys to ask about.
 
 use jiff::Timestamp;
-use kicksled_apiserver::registry::{Action, NAMESPACES, Part, Write};
+use kicksled_apiserver::registry::{Action, NAMESPACES, Subresource, Write};
 use kicksled_store::{Guard, Key};
 
 use crate::{Entry, Snapshot};
@@ -63,7 +63,7 @@ pub struct Refused {
 pub struct Plan {
     pub writes: Vec<Write>,
     /// When to plan again, even if nothing has changed.
-    pub again_at: Option<Timestamp>,
+    pub requeue_at: Option<Timestamp>,
 }
 
 impl Plan {
@@ -72,7 +72,7 @@ impl Plan {
     }
 
     pub fn of(writes: impl IntoIterator<Item = Write>) -> Self {
-        Self { writes: writes.into_iter().collect(), again_at: None }
+        Self { writes: writes.into_iter().collect(), requeue_at: None }
     }
 
     /// None of it lands unless the guard still holds.
@@ -91,8 +91,8 @@ impl Plan {
     pub fn within_open_namespaces(mut self, cluster: &Snapshot) -> Self {
         let is_open =
             |name: &str| cluster.get(&Key::new(NAMESPACES, "", name)).is_some_and(|found| !found.value.is_deleting());
-        self.writes.retain(|Write { key, action, part, .. }| {
-            let is_creation = matches!((action, part), (Action::Create(_), Part::Whole));
+        self.writes.retain(|Write { key, action, subresource, .. }| {
+            let is_creation = matches!((action, subresource), (Action::Create(_), Subresource::None));
             !is_creation || key.scope().is_empty() || is_open(key.scope())
         });
         self

@@ -9,11 +9,11 @@ use futures_util::FutureExt;
 use jiff::Timestamp;
 use kicksled_apiserver::Api;
 use kicksled_model::Object;
-use kicksled_store::{Activity, Commit, Intent, Outcome, Revision, Subscriber, at_length};
+use kicksled_store::{Activity, Commit, Intent, Outcome, Revision, Subscriber, blocking_work};
 use tokio::task::coop::consume_budget;
 use tokio::task::yield_now;
 
-use super::admission::{Aside, Done};
+use super::admission::{Done, PendingAdmissions};
 use super::clock::sleep_until;
 use super::failures::back_off;
 use super::panics::describe;
@@ -30,7 +30,7 @@ pub async fn run(controller: Arc<dyn Controller>, api: Api, mut subscriber: Subs
     let mut crashes = 0;
     loop {
         let runner = Runner::new(controller.clone()).with_causes_after(subscriber.joined());
-        let aside = Aside::new(controller.clone(), api.clone());
+        let aside = PendingAdmissions::new(controller.clone(), api.clone());
         let driver = Driver { runner, api: &api, subscriber: &mut subscriber, random: Rng::new(), aside };
         let Err(panic) = AssertUnwindSafe(driver.run()).catch_unwind().await;
         let why = describe("driver", &*panic);
@@ -48,7 +48,7 @@ struct Driver<'a> {
     api: &'a Api,
     subscriber: &'a mut Subscriber<Object>,
     random: Rng,
-    aside: Aside,
+    aside: PendingAdmissions,
 }
 
 enum Next {
@@ -101,7 +101,7 @@ impl Driver<'_> {
     async fn work(&mut self, cluster: &Snapshot, now: Timestamp) {
         self.subscriber.report(cluster.revision(), Activity::Busy);
         let (mut attempts, mut commits) = (Vec::new(), Vec::new());
-        at_length(cluster.size(), || {
+        blocking_work(cluster.size(), || {
             while attempts.len() < KEYS_AT_A_TIME
                 && commits.len() < COMMITS_AT_A_TIME
                 && let Some((attempt, more)) = self.runner.plan(&self.api.registry, cluster, now, &mut self.random)

@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 use kicksled_store::{Key, Revision};
 
 const FIRST_BACK_OFF: SignedDuration = SignedDuration::from_millis(5);
-const LONGEST_BACK_OFF: SignedDuration = SignedDuration::from_secs(30);
+const MAX_BACK_OFF: SignedDuration = SignedDuration::from_secs(30);
 
 /// These take five seconds. A plan that still panics will go on doing so, and nobody should wait for it.
 const MAX_AWAITED_PANICS: u32 = 10;
@@ -76,5 +76,5 @@ impl Failures {
 
 /// The pause after a failure that this many came before.
 pub(super) fn back_off(count: u32) -> SignedDuration {
-    (FIRST_BACK_OFF * (1 << count.min(16))).min(LONGEST_BACK_OFF)
+    (FIRST_BACK_OFF * (1 << count.min(16))).min(MAX_BACK_OFF)
 }

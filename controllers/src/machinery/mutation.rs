@@ -12,7 +12,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use jiff::Timestamp;
 use kicksled_apiserver::Api;
-use kicksled_apiserver::registry::{Action, Part, Request};
+use kicksled_apiserver::registry::{Action, Request, Subresource};
 use kicksled_model::Object;
 use kicksled_model::json::text;
 use kicksled_model::well_known::MUTATING_WEBHOOKS;
@@ -57,7 +57,7 @@ pub(super) fn check(
     let prepared = api.registry.prepare(&cluster, &unreviewed, Timestamp::now(), &mut Rng::new());
     let Some(asked) = prepared.ok().and_then(|prepared| prepared.commit) else { return Ok(admitted) };
 
-    if let (Action::Create(body), Part::Whole) = (&write.action, write.part) {
+    if let (Action::Create(body), Subresource::None) = (&write.action, write.subresource) {
         let entries = rehearse(&cluster, asked).zip(admitted.clone().and_then(|it| rehearse(&cluster, it)));
         let Some((asked, made)) = entries else { return Ok(admitted) };
         let concerns_key = |entry| controller.concerns(&cluster, entry).contains(key);

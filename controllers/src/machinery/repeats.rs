@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
-use kicksled_apiserver::registry::{Action, Part, Request};
+use kicksled_apiserver::registry::{Action, Request, Subresource};
 use kicksled_store::{Key, Origin, Revision};
 use serde_json::Value;
 
@@ -82,8 +82,8 @@ impl Repeats {
 
 /// The first of a plan's requests that creates anything but an Event, with its body.
 pub(super) fn first_creation(requests: &[Request]) -> Option<(&Key, &Value)> {
-    requests.iter().find_map(|Request { write, .. }| match (&write.action, write.part) {
-        (Action::Create(body), Part::Whole) if write.key.collection() != EVENTS => Some((&write.key, body)),
+    requests.iter().find_map(|Request { write, .. }| match (&write.action, write.subresource) {
+        (Action::Create(body), Subresource::None) if write.key.collection() != EVENTS => Some((&write.key, body)),
         _ => None,
     })
 }

@@ -11,7 +11,7 @@ use fastrand::Rng;
 use jiff::Timestamp;
 use kicksled_apiserver::registry::{Registry, Request, Write};
 use kicksled_model::Object;
-use kicksled_store::{Activity, Commit, Key, Origin, Outcome, Prefix, Revision, at_length};
+use kicksled_store::{Activity, Commit, Key, Origin, Outcome, Prefix, Revision, blocking_work};
 
 use super::failures::{Failures, Fault};
 use super::mutation;
@@ -49,7 +49,7 @@ pub struct Attempt {
     pub(super) commits: usize,
     /// In the place of commits, if any of its writes needs a [webhook](super::admission).
     pub(super) awaiting: Vec<Request>,
-    again_at: Option<Timestamp>,
+    requeue_at: Option<Timestamp>,
     pub(super) fault: Option<Fault>,
     /// Whether its only cause is what the key's last attempt wrote before it failed.
     pub(super) is_echo: bool,
@@ -61,8 +61,8 @@ pub struct Attempt {
 
 impl Attempt {
     fn new(key: Key, causes: Vec<Revision>) -> Self {
-        let (commits, awaiting, again_at, fault, is_echo, creation, is_repeating) = Default::default();
-        Self { key, causes, commits, awaiting, again_at, fault, is_echo, creation, is_repeating }
+        let (commits, awaiting, requeue_at, fault, is_echo, creation, is_repeating) = Default::default();
+        Self { key, causes, commits, awaiting, requeue_at, fault, is_echo, creation, is_repeating }
     }
 }
 
@@ -80,7 +80,7 @@ impl Runner {
 
     /// Marks dirty the keys that the new changes concern, and those whose time has come.
     pub fn observe(&mut self, cluster: &Snapshot, now: Timestamp) {
-        at_length(cluster.backlog(self.read.filter(|_| self.has_looked)), || self.catch_up(cluster, now));
+        blocking_work(cluster.backlog(self.read.filter(|_| self.has_looked)), || self.catch_up(cluster, now));
         if now < std::mem::replace(&mut self.looked_at, now) {
             // The clock has been set back, so a timer that was to wait a few seconds could wait for hours.
             Vec::from_iter(self.timers.keys().cloned()).into_iter().for_each(|key| self.mark(key, None));
@@ -161,7 +161,7 @@ impl Runner {
 
         let planned = self.controller.call("plan", |controller| {
             let plan = controller.plan(cluster, &attempt.key, now).within_open_namespaces(cluster);
-            attempt.again_at = plan.again_at;
+            attempt.requeue_at = plan.requeue_at;
             let mut requests = Vec::new();
             for write in plan.writes {
                 match request(registry, cluster, write, origin.clone()) {
@@ -251,7 +251,7 @@ impl Runner {
             return self.timers.set(&attempt.key, now.checked_add(pause).ok());
         }
         self.failing.forget(&attempt.key);
-        self.timers.set(&attempt.key, attempt.again_at);
+        self.timers.set(&attempt.key, attempt.requeue_at);
         if refusals().next().is_some() {
             // The plan was overtaken. That is no failure, and the newer state is there to be read at once.
             self.mark(attempt.key.clone(), None);

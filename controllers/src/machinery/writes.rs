@@ -4,7 +4,7 @@
 //! exists is guarded by the version that the plan saw: if somebody else got there first it is refused, and the key is
 //! planned again.
 
-use kicksled_apiserver::registry::{Action, DeleteOptions, Part, Write};
+use kicksled_apiserver::registry::{Action, DeleteOptions, Subresource, Write};
 use kicksled_model::patch::Patch;
 use kicksled_store::{Guard, Key};
 use serde_json::{Value, json};
@@ -39,7 +39,7 @@ pub(crate) fn update_status(entry: &Entry, edit: impl FnOnce(&mut Value)) -> Opt
         edit(&mut object["status"]);
         has_changed = object["status"] != found;
     });
-    has_changed.then(|| write.to(Part::Status))
+    has_changed.then(|| write.to(Subresource::Status))
 }
 
 /// Takes a finalizer off the version that the plan saw. A deleted object goes with its last.

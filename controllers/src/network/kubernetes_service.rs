@@ -85,7 +85,7 @@ impl KubernetesService {
     }
 
     fn service(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Option<Write> {
-        let holder = cluster.holder(&index::cluster_ip_claim(self.cluster_ip)).and_then(|holder| cluster.get(holder));
+        let holder = cluster.holder(&index::cluster_ip_key(self.cluster_ip)).and_then(|holder| cluster.get(holder));
         if let Some(holder) = holder.filter(|_| cluster.get(key).is_none()) {
             let message = format!("{} is meant for the Service default/{NAME}; use another clusterIP", self.cluster_ip);
             let event =

@@ -18,7 +18,7 @@ use crate::Entry;
 pub(super) const BACKING_OFF: &str = "CrashLoopBackOff";
 /// In the message, what comes before the length of the back-off. A status has no other place for that.
 const PAUSE: &str = "is restarted after ";
-const LONGEST_BACK_OFF: SignedDuration = SignedDuration::from_mins(5);
+const MAX_BACK_OFF: SignedDuration = SignedDuration::from_mins(5);
 /// A container that has run for this long is restarted as promptly as the first time.
 const GOOD_RUN: SignedDuration = SignedDuration::from_mins(10);
 
@@ -164,7 +164,7 @@ impl ContainerStatus {
         // A pause may have been drawn out, by a cluster that was stopped meanwhile.
         let doublings =
             last.checked_ilog2().map_or(0, |log| log + 1).min(self.restart_count.clamp(0, 16).unsigned_abs());
-        SignedDuration::from_secs(1 << doublings).min(LONGEST_BACK_OFF)
+        SignedDuration::from_secs(1 << doublings).min(MAX_BACK_OFF)
     }
 
     /// The end of its back-off, if it is in one.

@@ -70,7 +70,7 @@ impl Controller for Kubelet {
             let created = entry.value.field(&["metadata", "creationTimestamp"]).and_then(|time| time.parse().ok());
             let due = created.filter(|_| pod.status.pod_ip.is_empty()).map(|it| simulated::after(it, UNWELCOME_STAY));
             let later = due.filter(|due| now < *due);
-            return Plan { again_at: later, ..Plan::of(later.is_none().then_some(eviction)) };
+            return Plan { requeue_at: later, ..Plan::of(later.is_none().then_some(eviction)) };
         }
         let processes = self.0.processes.as_deref().filter(|it| pod.is_process() && it.are_allowed_in(key.scope()));
         let has_address = !pod.status.pod_ip.is_empty();
@@ -106,7 +106,7 @@ impl Controller for Kubelet {
         let warnings = progress.warnings.iter();
         let events = warnings.map(|(reason, message)| Event { r#type: "Warning", reason, message, source: NAME });
         let events = greeting.into_iter().chain(events).filter_map(|event| event.once(cluster, "Pod", entry, now));
-        Plan { again_at: progress.changes_at, ..Plan::of(write.into_iter().chain(events)) }
+        Plan { requeue_at: progress.changes_at, ..Plan::of(write.into_iter().chain(events)) }
     }
 }
 

@@ -67,7 +67,7 @@ fn retire(cluster: &Snapshot, key: &Key) -> Plan {
         Plan::of([delete_at_once(node)])
     } else {
         // A Pod that goes does not concern its Node, so the next plan must be asked for.
-        Plan { again_at: Some(Timestamp::MIN), ..Plan::of(pods) }
+        Plan { requeue_at: Some(Timestamp::MIN), ..Plan::of(pods) }
     }
 }
 

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use kicksled_apiserver::registry::{Action, Part, Write};
+use kicksled_apiserver::registry::{Action, Subresource, Write};
 use kicksled_model::views::{self, Pod, View};
 use kicksled_model::well_known::STORAGE_CLASSES;
 use kicksled_model::{conditions, index};
@@ -120,7 +120,7 @@ fn place(cluster: &Snapshot, pod: &Entry, candidates: &mut [Candidate<'_>], now:
         *load += 1;
         let binding =
             json!({"metadata": {"name": pod.key.name()}, "target": {"kind": "Node", "name": node.key.name()}});
-        let bind = Write::new(pod.key.clone(), Action::Create(binding)).to(Part::Binding);
+        let bind = Write::new(pod.key.clone(), Action::Create(binding)).to(Subresource::Binding);
         return vec![bind.guarded(Guard::unchanged(pod)).guarded(Guard::unchanged(node))];
     }
 

@@ -19,9 +19,9 @@ use super::workload::spell;
 
 /// One owner alone cannot fill the cluster, nor the machine's memory with a large template. A Deployment that is
 /// rolling out is two.
-const MOST_PODS_OF_ONE: usize = 10_000;
-const MOST_BYTES_OF_ONE: usize = 64 << 20;
-const MOST_BYTES_OF_A_PLAN: usize = 16 << 20;
+const MAX_PODS_OF_ONE: usize = 10_000;
+const MAX_BYTES_OF_ONE: usize = 64 << 20;
+const MAX_BYTES_OF_A_PLAN: usize = 16 << 20;
 
 /// Any deletion may make room. Looking now and then is cheaper than following them all.
 const SECONDS_BETWEEN_LOOKS: i64 = 5;
@@ -63,11 +63,11 @@ impl Draft<'_> {
         }
         let bytes = self.rehearse_selected(Pod::COLLECTION, sample)?.1.as_ref().len();
 
-        let room = self.room(owned, bytes)?.min(MOST_BYTES_OF_A_PLAN.div_ceil(bytes)).min(BATCH);
+        let room = self.room(owned, bytes)?.min(MAX_BYTES_OF_A_PLAN.div_ceil(bytes)).min(BATCH);
         let mut created = 0;
         for mut pod in pods.take(room) {
             let key = self.workload.neighbour(Pod::COLLECTION, &self.name(&mut pod, created));
-            let write = Write::new(key, Action::Create(pod)).guarded(Guard::FewerThan(Pod::COLLECTION, self.most_pods));
+            let write = Write::new(key, Action::Create(pod)).guarded(Guard::FewerThan(Pod::COLLECTION, self.max_pods));
             let message = self.success_message(["create", "Created"], "Pod", write.key.name());
             self.write_with_event(write, "SuccessfulCreate", &message);
             created += 1;
@@ -77,17 +77,17 @@ impl Draft<'_> {
 
     /// How many more Pods of this size the workload may have.
     fn room(&mut self, owned: usize, bytes: usize) -> Result<usize, String> {
-        let most = MOST_PODS_OF_ONE.min(MOST_BYTES_OF_ONE / bytes);
-        let (in_cluster, most_pods) = (self.workload.cluster.count(Pod::COLLECTION), self.most_pods);
+        let most = MAX_PODS_OF_ONE.min(MAX_BYTES_OF_ONE / bytes);
+        let (in_cluster, max_pods) = (self.workload.cluster.count(Pod::COLLECTION), self.max_pods);
         if owned >= most {
             Err(format!(
                 "Pod limit reached: kicksled gives one workload at most {most} such Pods; ask for fewer, or delete those that have finished"
             ))
-        } else if in_cluster >= most_pods {
-            self.again_at(after(self.workload.now, SECONDS_BETWEEN_LOOKS));
-            Err(format!("Pod limit reached: a kicksled cluster has at most {most_pods} Pods; delete some"))
+        } else if in_cluster >= max_pods {
+            self.requeue_at(after(self.workload.now, SECONDS_BETWEEN_LOOKS));
+            Err(format!("Pod limit reached: a kicksled cluster has at most {max_pods} Pods; delete some"))
         } else {
-            Ok((most - owned).min(most_pods - in_cluster))
+            Ok((most - owned).min(max_pods - in_cluster))
         }
     }
 

@@ -89,7 +89,7 @@ fn due(cron: &Workload, zone: &TimeZone, draft: &mut Draft) -> Option<Timestamp>
     let schedule: Schedule = text(&cron.spec["schedule"]).parse().ok()?;
     let last = moment(&cron.status["lastScheduleTime"]).or(moment(&cron.metadata["creationTimestamp"]))?;
     let due = schedule.latest(last, cron.now, zone);
-    schedule.next(due.unwrap_or(last), zone).into_iter().for_each(|next| draft.again_at(next));
+    schedule.next(due.unwrap_or(last), zone).into_iter().for_each(|next| draft.requeue_at(next));
 
     let deadline = due.zip(cron.spec["startingDeadlineSeconds"].as_i64());
     if deadline.is_some_and(|(due, seconds)| after(due, seconds) < cron.now) {

@@ -4,7 +4,7 @@
 //! just been scaled down or deleted. That is why the workload's own status is written last.
 
 use jiff::Timestamp;
-use kicksled_apiserver::registry::{Part, Registry, Write};
+use kicksled_apiserver::registry::{Registry, Subresource, Write};
 use kicksled_model::schema::Schema;
 use kicksled_model::{conditions, conform};
 use kicksled_store::Guard;
@@ -20,12 +20,12 @@ use crate::{Entry, Plan, Refused};
 pub(super) const BATCH: usize = 250;
 
 /// An Event for each of a thousand Pods would double the writes, and nobody would read them.
-const MOST_EVENTS: usize = 10;
+const MAX_EVENTS: usize = 10;
 
 pub(super) struct Draft<'a> {
     pub workload: &'a Workload<'a>,
     pub registry: &'a Registry,
-    pub most_pods: usize,
+    pub max_pods: usize,
     /// What a webhook has just said, which no rehearsal could find out.
     pub refused: Option<&'a Refused>,
     /// Starts as the stored one, and is written if it ends up different.
@@ -38,9 +38,9 @@ pub(super) struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     pub(super) fn new(workload: &'a Workload<'a>, manager: &'a Manager, refused: Option<&'a Refused>) -> Self {
-        let (registry, most_pods) = (&manager.registry, manager.most_pods);
+        let (registry, max_pods) = (&manager.registry, manager.max_pods);
         let (status, annotations) = (workload.status.clone(), workload.metadata["annotations"].clone());
-        Self { workload, registry, most_pods, refused, status, annotations, plan: Plan::nothing(), events: 0 }
+        Self { workload, registry, max_pods, refused, status, annotations, plan: Plan::nothing(), events: 0 }
     }
 
     pub(super) fn write(&mut self, write: Write) {
@@ -56,7 +56,7 @@ impl<'a> Draft<'a> {
 
     /// A write, and an Event that lands only if the write does.
     pub(super) fn write_with_event(&mut self, write: Write, reason: &str, message: &str) {
-        if self.events < MOST_EVENTS {
+        if self.events < MAX_EVENTS {
             self.events += 1;
             let mut event = self.event("Normal", reason, message);
             event.guards.extend(write.guards.iter().cloned());
@@ -98,13 +98,13 @@ impl<'a> Draft<'a> {
     /// Whether the time has come. If not, there will be another plan when it does.
     pub(super) fn has_reached(&mut self, time: Timestamp) -> bool {
         if time > self.workload.now {
-            self.again_at(time);
+            self.requeue_at(time);
         }
         time <= self.workload.now
     }
 
-    pub(super) fn again_at(&mut self, time: Timestamp) {
-        self.plan.again_at = Some(self.plan.again_at.map_or(time, |other| other.min(time)));
+    pub(super) fn requeue_at(&mut self, time: Timestamp) {
+        self.plan.requeue_at = Some(self.plan.requeue_at.map_or(time, |other| other.min(time)));
     }
 
     /// Sets counts in the status, and says that they are of the current spec.
@@ -156,7 +156,7 @@ impl<'a> Draft<'a> {
             let write = update(entry, |object| {
                 (object["status"], object["metadata"]["annotations"]) = (new["status"].take(), self.annotations);
             });
-            self.plan.writes.push(write.to(Part::Status));
+            self.plan.writes.push(write.to(Subresource::Status));
         }
         self.plan
     }

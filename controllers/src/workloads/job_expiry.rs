@@ -32,7 +32,7 @@ impl Controller for JobExpiry {
         let ttl = ended.zip(job["spec"]["ttlSecondsAfterFinished"].as_i64());
         match ttl.map(|(ended, seconds)| after(ended, seconds).max(kept_until(&job["status"]))) {
             Some(expiry) if expiry <= now => Plan::of([delete_propagating(entry, "Foreground")]),
-            expiry => Plan { again_at: expiry, ..Plan::nothing() },
+            expiry => Plan { requeue_at: expiry, ..Plan::nothing() },
         }
     }
 }

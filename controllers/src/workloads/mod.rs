@@ -78,7 +78,7 @@ pub(crate) fn all(settings: &Settings) -> Vec<Arc<dyn Controller>> {
     ];
     let mut all: Vec<Arc<dyn Controller>> = vec![Arc::new(job::JobTracking), Arc::new(job_expiry::JobExpiry)];
     all.extend(
-        kinds.map(|kind| Arc::new(Manager { kind, registry: registry.clone(), most_pods: settings.most_pods }) as _),
+        kinds.map(|kind| Arc::new(Manager { kind, registry: registry.clone(), max_pods: settings.max_pods }) as _),
     );
     all
 }
@@ -88,7 +88,7 @@ struct Manager {
     kind: &'static Kind,
     /// For [rehearsals](creation).
     registry: Registry,
-    most_pods: usize,
+    max_pods: usize,
 }
 
 impl Controller for Manager {

@@ -67,7 +67,7 @@ fn own_pods<'a>(set: &Workload, draft: &mut Draft<'a>) -> Option<Vec<&'a Entry>>
         waits.extend(wait);
         pod.is_active() && wait.is_none()
     });
-    waits.into_iter().for_each(|until| draft.again_at(until));
+    waits.into_iter().for_each(|until| draft.requeue_at(until));
     owned
 }
 

@@ -34,7 +34,7 @@ pub(super) async fn log(agent: State, path: Path, head: Parts) -> Result<Respons
         return Err(refuse(&format!("is waiting to start: {waiting_for}")));
     }
 
-    let (logs, mut query) = (&agent.around.logs, query(&params)?);
+    let (logs, mut query) = (&agent.context.logs, query(&params)?);
     let log = if is_process {
         // Between two runs, the newest is the previous one too.
         let runs_back = usize::from(previous && waiting_for.is_empty());

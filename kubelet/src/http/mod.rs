@@ -50,11 +50,11 @@ impl Agent {
 
     fn find(&self, collection: &str, namespace: &str, name: &str) -> Result<Arc<Entry>, ApiError> {
         // A key's parts may not hold what separates them, and no object has such a name.
-        let missing = || self.around.api.not_found(collection, name);
+        let missing = || self.context.api.not_found(collection, name);
         if namespace.contains('/') || name.contains('/') {
             return Err(missing());
         }
-        let cluster = self.around.api.store.snapshot();
+        let cluster = self.context.api.store.snapshot();
         cluster.get(&Key::new(collection, namespace, name)).cloned().ok_or_else(missing)
     }
 
@@ -62,7 +62,7 @@ impl Agent {
     fn container(&self, (namespace, name): &(String, String), wanted: Option<&str>) -> Result<PodContainer, ApiError> {
         let entry = self.find(Pod::COLLECTION, namespace, name)?;
         let pod: Pod = entry.value.view();
-        if self.around.nodes.of(&entry).is_none() {
+        if self.context.nodes.of(&entry).is_none() {
             return Err(ApiError::bad_request(match &*pod.spec.node_name {
                 "" => format!("pod {name} does not have a host assigned"),
                 node => format!("pod {name:?} is on node {node:?}, which kicksled does not run"),

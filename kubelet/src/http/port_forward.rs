@@ -38,7 +38,7 @@ pub(super) async fn port_forward(agent: State, path: Path, head: Parts) -> Resul
     let pod: Pod = agent.find(Pod::COLLECTION, namespace, name)?.value.view();
     let address =
         pod.status.pod_ip.parse().map_err(|_| ApiError::bad_request(format!("pod {name:?} has no address yet")))?;
-    let target = Target { dialer: agent.around.dialer.clone(), address };
+    let target = Target { dialer: agent.context.dialer.clone(), address };
     upgrade(&head, &PROTOCOLS, |protocol| {
         let ports = if protocol.framing == Spdy { Vec::new() } else { ports(&Params::of(&head.uri))? };
         Ok(async move |wire| match protocol.framing {

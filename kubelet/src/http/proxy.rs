@@ -38,7 +38,7 @@ pub(super) async fn proxy(agent: State, mut request: Request) -> Result<Response
 
     let mut failure = unavailable(format!("no endpoints available for service {name:?}"));
     for backend in backends {
-        match agent.around.dialer.connect(backend, Ipv4Addr::LOCALHOST.into()).await {
+        match agent.context.dialer.connect(backend, Ipv4Addr::LOCALHOST.into()).await {
             Ok(connection) => {
                 let host = HeaderValue::try_from(backend.to_string()).map_err(unavailable)?;
                 request.headers_mut().insert(header::HOST, host);
@@ -73,7 +73,7 @@ fn closed_with_its_client(backend: impl AsyncRead + AsyncWrite + Send + 'static)
 /// In the order to try them in.
 fn backends(agent: &Agent, entry: &Entry, port: Option<&str>) -> Result<Vec<SocketAddr>, ApiError> {
     if entry.key.collection() != Pod::COLLECTION {
-        let mut all = gateway::backends(&agent.around.api.store.snapshot(), &entry.key, port).map_err(unavailable)?;
+        let mut all = gateway::backends(&agent.context.api.store.snapshot(), &entry.key, port).map_err(unavailable)?;
         fastrand::shuffle(&mut all);
         return Ok(all);
     }

@@ -61,7 +61,7 @@ pub(super) async fn swap(agent: State, path: Path, uri: Uri) -> Result<Body, Api
     })?;
 
     let key = Key::new(EndpointSlice::COLLECTION, entry.key.scope(), &format!("{name}-swap-{}", port.port));
-    let folder = agent.around.folders.pods().join(format!("swap-{:016x}", fastrand::u64(..)));
+    let folder = agent.context.folders.pods().join(format!("swap-{:016x}", fastrand::u64(..)));
     let slice = json!({
         "metadata": {
             "name": key.name(),
@@ -72,7 +72,7 @@ pub(super) async fn swap(agent: State, path: Path, uri: Uri) -> Result<Body, Api
         "ports": [{"name": port.name, "port": to}],
     });
     // In a task of its own, so that a caller who goes away during the write still leaves a hold to be dropped.
-    let api = agent.around.api.clone();
+    let api = agent.context.api.clone();
     let taking =
         tokio::spawn(async move { write(&api, &key, Action::Create(slice)).await.map(|()| Hold { api, key, folder }) });
     let hold = taking.await.map_err(super::unavailable)?.map_err(|error| match error.code() {
@@ -101,7 +101,7 @@ fn variables_of_pods(
     port: &ServicePort,
     folder: &std::path::Path,
 ) -> Result<(Variables, Option<String>), String> {
-    let (cluster, namespace) = (agent.around.api.store.snapshot(), entry.key.scope());
+    let (cluster, namespace) = (agent.context.api.store.snapshot(), entry.key.scope());
     let pods = selected(&cluster, &entry.key, service).into_iter();
     let mut sources = match pods.max_by_key(|pod| (!pod.value.is_deleting(), pod.revision)) {
         Some(pod) => Sources::new(&cluster, pod),
@@ -116,8 +116,8 @@ fn variables_of_pods(
     };
     let containers = &sources.pod["spec"]["containers"];
     let container = items(containers).find(|it| items(&it["ports"]).any(is_target)).unwrap_or(&containers[0]);
-    let mounts = Mounts { sources: &sources, container, around: &agent.around, pod: folder.to_owned() };
-    let mut given = environment::of_network(Ipv4Addr::LOCALHOST, agent.around.gateway, namespace);
+    let mounts = Mounts { sources: &sources, container, context: &agent.context, pod: folder.to_owned() };
+    let mut given = environment::of_network(Ipv4Addr::LOCALHOST, agent.context.gateway, namespace);
     given.insert(environment::ROOT.to_owned(), mounts.root().to_string_lossy().into_owned());
     let mut variables = environment::of_container(&sources, container, given)?;
     let warning = mounts.make(&variables).err();

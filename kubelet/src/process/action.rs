@@ -27,7 +27,7 @@ impl Container<'_> {
             return Ok(());
         };
         let address = self.address_of(target)?;
-        let connecting = self.pod.around.dialer.connect(address, self.pod.address.into());
+        let connecting = self.pod.context.dialer.connect(address, self.pod.address.into());
         let connection = connecting.await.map_err(|error| format!("cannot connect to {address}: {error}"))?;
         // For HTTPS and gRPC, it is enough that the port is open.
         if target["scheme"] == "HTTP" { fetch(target, address, connection).await } else { Ok(()) }

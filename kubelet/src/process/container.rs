@@ -21,7 +21,7 @@ use super::environment::{self, Variables, expand};
 use super::sources::Sources;
 use super::supervised::{Mode, Process, supervised};
 use super::volumes::{self, Mounts};
-use super::{Orders, ProcessPod};
+use super::{ProcessPod, StopSignal};
 use crate::lock;
 use crate::logs::Log;
 
@@ -95,7 +95,7 @@ impl Container<'_> {
         });
     }
 
-    fn is_to_stop(&self, orders: &Orders) -> bool {
+    fn is_to_stop(&self, orders: &StopSignal) -> bool {
         if self.is_sidecar() { orders.sidecars_may_stop } else { orders.kill_at.is_some() }
     }
 
@@ -162,12 +162,12 @@ impl Container<'_> {
         if items(&self.spec["command"]).len() == 0 {
             return Err("a process Pod's container needs a `command`, since there is no image to supply one".to_owned());
         }
-        let (pod, cluster) = (self.pod, self.pod.around.api.store.snapshot());
+        let (pod, cluster) = (self.pod, self.pod.context.api.store.snapshot());
         let sources = Sources::new(&cluster, &pod.entry);
         let mounts = self.mounts(&sources);
         let root = mounts.root();
         let mut variables = environment::of_host(&root, pod.entry.key.name());
-        variables.extend(environment::of_network(pod.address, pod.around.gateway, pod.entry.key.scope()));
+        variables.extend(environment::of_network(pod.address, pod.context.gateway, pod.entry.key.scope()));
         variables.extend(mounts.kubeconfig_variable());
         let variables = environment::of_container(&sources, self.spec, variables)?;
         mounts.make(&variables)?;
@@ -186,14 +186,14 @@ impl Container<'_> {
         let output = pipe::Receiver::from_owned_fd(output.into())?;
         let mut process =
             Process::spawn(place.command(words, Mode::Detached).stdout(input.try_clone()?).stderr(input))?;
-        let log = self.pod.around.logs.begin(&self.pod.entry, self.name());
+        let log = self.pod.context.logs.begin(&self.pod.entry, self.name());
         let copying = tokio::spawn(copy(output, log));
         lock(&self.pod.places).insert(self.name().to_owned(), place.clone());
         self.edit(|status| status.start(Timestamp::now()));
 
         let stopped = async {
             tokio::select! {
-                () = self.told_to_stop() => drop(self.pod.around.api.store.settled(DRAIN).await),
+                () = self.told_to_stop() => drop(self.pod.context.api.store.settled(DRAIN).await),
                 why = self.until_unhealthy(&place) => self.pod.warn("Unhealthy", why),
                 () = self.keep_files_fresh(&place) => {}
             }
@@ -245,7 +245,7 @@ impl Container<'_> {
                 changed = orders.changed() => if changed.is_err() { break },
                 () = kicksled_controllers::sleep_until(Timestamp::now() + super::identity::RENEWAL) => {}
             }
-            let cluster = self.pod.around.api.store.snapshot();
+            let cluster = self.pod.context.api.store.snapshot();
             if let Err(why) = self.mounts(&Sources::new(&cluster, &self.pod.entry)).make(&place.variables) {
                 tracing::debug!("the volumes of {} stay as they were: {why}", self.pod.entry.key);
             }
@@ -254,7 +254,7 @@ impl Container<'_> {
     }
 
     fn mounts<'a>(&'a self, sources: &'a Sources<'a>) -> Mounts<'a> {
-        Mounts { sources, container: self.spec, around: &self.pod.around, pod: self.pod.folder() }
+        Mounts { sources, container: self.spec, context: &self.pod.context, pod: self.pod.folder() }
     }
 }
 

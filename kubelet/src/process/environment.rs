@@ -20,7 +20,7 @@ pub(crate) type Variables = BTreeMap<String, String>;
 pub(crate) const ROOT: &str = "KICKSLED_ROOT";
 
 /// Linux takes no longer variable or argument, and a few that each repeat the one before could fill the memory.
-const MOST_BYTES: usize = 128 << 10;
+const MAX_BYTES: usize = 128 << 10;
 
 pub(super) fn of_host(root: &Path, pod: &str) -> Variables {
     let root = root.to_string_lossy();
@@ -119,8 +119,8 @@ pub(super) fn expand(mut rest: &str, variables: &Variables) -> Result<String, St
                 after.strip_prefix('$').unwrap_or(after)
             }
         };
-        if expanded.len() > MOST_BYTES {
-            return Err(format!("a variable or an argument expands to over {MOST_BYTES} bytes"));
+        if expanded.len() > MAX_BYTES {
+            return Err(format!("a variable or an argument expands to over {MAX_BYTES} bytes"));
         }
     }
     Ok(expanded + rest)

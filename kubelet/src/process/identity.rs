@@ -16,7 +16,7 @@ use kicksled_store::Key;
 use serde_json::{Value, json};
 
 use super::sources::Sources;
-use crate::Surroundings;
+use crate::Context;
 
 /// How often a Pod's files are looked at, so that the shortest token, of ten minutes, is replaced before half has passed.
 pub(super) const RENEWAL: Duration = Duration::from_secs(120);
@@ -25,7 +25,7 @@ pub(super) const RENEWAL: Duration = Duration::from_secs(120);
 const YEAR: i64 = 365 * 24 * 3600;
 
 /// The token that a projected volume asks for. It stays the same for a quarter of its life, so that it is seldom written.
-pub(super) fn token(around: &Surroundings, sources: &Sources<'_>, projection: &Value) -> Result<String, String> {
+pub(super) fn token(context: &Context, sources: &Sources<'_>, projection: &Value) -> Result<String, String> {
     let find = |collection, name: &Value| {
         let key = Key::new(collection, sources.namespace(), text(name));
         sources
@@ -50,13 +50,14 @@ pub(super) fn token(around: &Surroundings, sources: &Sources<'_>, projection: &V
         audiences,
         validity: [start, start.saturating_add(life)],
     }
-    .signed(&around.credentials))
+    .signed(&context.credentials))
 }
 
 /// As JSON, which is YAML too. Go's clients follow the token's file as it is replaced; others read only the token.
-pub(super) fn kubeconfig(around: &Surroundings, namespace: &str, token: &str, file: &Path) -> String {
-    let authority = BASE64_STANDARD.encode(&around.credentials.authority_certificate);
-    let cluster = json!({"server": format!("https://{}", around.api_address), "certificate-authority-data": authority});
+pub(super) fn kubeconfig(context: &Context, namespace: &str, token: &str, file: &Path) -> String {
+    let authority = BASE64_STANDARD.encode(&context.credentials.authority_certificate);
+    let cluster =
+        json!({"server": format!("https://{}", context.api_address), "certificate-authority-data": authority});
     let config = json!({
         "apiVersion": "v1", "kind": "Config", "current-context": "pod",
         "clusters": [{"name": "kicksled", "cluster": cluster}],

@@ -1,7 +1,7 @@
 //! Process Pods: each container is a process of the host, with the rights of whoever started the cluster.
 //!
 //! One task [lives](ProcessPod::live) a Pod's life: init containers in turn, then the others together, then the end of
-//! the sidecars. The agent steers it through [`Orders`], and it posts each step for the kubelet to report.
+//! the sidecars. The agent steers it through [`StopSignal`], and it posts each step for the kubelet to report.
 
 mod action;
 mod container;
@@ -32,20 +32,20 @@ use tokio::time::Instant;
 
 use self::container::Container;
 pub(crate) use self::container::Place;
-use crate::{Entry, Surroundings, folders, lock};
+use crate::{Context, Entry, folders, lock};
 
 /// The most that processes get to end in, once their Pod has gone or the cluster is stopping.
 const LAST_GRACE: Duration = Duration::from_secs(3);
 
 pub(crate) struct ProcessPod {
-    around: Arc<Surroundings>,
+    context: Arc<Context>,
     board: Arc<Processes>,
     kubelet: Hints,
     /// As it was when it got its address.
     entry: Arc<Entry>,
     spec: Value,
     address: Ipv4Addr,
-    orders: watch::Sender<Orders>,
+    orders: watch::Sender<StopSignal>,
     state: watch::Sender<Containers>,
     warning: Mutex<Option<(&'static str, String)>>,
     /// Of each container that is running.
@@ -54,7 +54,7 @@ pub(crate) struct ProcessPod {
 
 /// Sent again, unchanged, when something that the Pod reads may have changed.
 #[derive(Default)]
-struct Orders {
+struct StopSignal {
     /// Set once it is to stop.
     kill_at: Option<Instant>,
     sidecars_may_stop: bool,
@@ -70,11 +70,11 @@ enum Ending {
 
 impl ProcessPod {
     /// `None` unless it is a process Pod that has its address.
-    pub(crate) fn new(around: &Arc<Surroundings>, entry: &Arc<Entry>, pod: &Pod, kubelet: &Hints) -> Option<Arc<Self>> {
+    pub(crate) fn new(context: &Arc<Context>, entry: &Arc<Entry>, pod: &Pod, kubelet: &Hints) -> Option<Arc<Self>> {
         let address = pod.status.pod_ip.parse().ok().filter(|_| pod.is_process())?;
         let new = Arc::new(Self {
-            around: around.clone(),
-            board: around.nodes.processes.clone()?,
+            context: context.clone(),
+            board: context.nodes.processes.clone()?,
             kubelet: kubelet.clone(),
             entry: entry.clone(),
             spec: entry.value.view::<Value>()["spec"].take(),
@@ -115,7 +115,7 @@ impl ProcessPod {
         self.stop_within(LAST_GRACE.min(self.grace()), |orders| orders.is_shutting_down = true);
     }
 
-    fn stop_within(&self, grace: Duration, also: impl FnOnce(&mut Orders)) {
+    fn stop_within(&self, grace: Duration, also: impl FnOnce(&mut StopSignal)) {
         self.orders.send_modify(|orders| {
             let deadline = Instant::now() + grace;
             orders.kill_at = Some(orders.kill_at.map_or(deadline, |earlier| earlier.min(deadline)));
@@ -172,7 +172,7 @@ impl ProcessPod {
     }
 
     fn folder(&self) -> PathBuf {
-        self.around.folders.pods().join(self.uid())
+        self.context.folders.pods().join(self.uid())
     }
 
     fn status(&self, index: usize) -> ContainerStatus {

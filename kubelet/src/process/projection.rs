@@ -20,7 +20,7 @@ pub(super) type Files = BTreeMap<PathBuf, (Vec<u8>, u32)>;
 
 /// Adds the files of one of a volume's sources, each with a path below `folder`.
 pub(super) fn project(
-    Mounts { sources, around, .. }: &Mounts<'_>,
+    Mounts { sources, context, .. }: &Mounts<'_>,
     source: &Value,
     default_mode: &Value,
     folder: &Path,
@@ -31,7 +31,7 @@ pub(super) fn project(
         within(folder, path).map(|path| _ = files.insert(path, (contents, mode)))
     };
     if let Some(projection) = source.get("serviceAccountToken") {
-        add(text(&projection["path"]), identity::token(around, sources, projection)?.into(), &Value::Null)?;
+        add(text(&projection["path"]), identity::token(context, sources, projection)?.into(), &Value::Null)?;
     }
     for item in items(&source["downwardAPI"]["items"]) {
         add(text(&item["path"]), sources.downward(item, &Value::Null)?.into(), &item["mode"])?;

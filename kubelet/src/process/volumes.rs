@@ -15,7 +15,7 @@ use super::environment::{Variables, expand};
 use super::identity;
 use super::projection::{Files, project, write};
 use super::sources::Sources;
-use crate::{Surroundings, folders};
+use crate::{Context, folders};
 
 const KUBECONFIG_FILE: &str = "config";
 
@@ -26,7 +26,7 @@ const PROJECTIONS: [&str; 4] = ["projected", "configMap", "secret", "downwardAPI
 pub(crate) struct Mounts<'a> {
     pub sources: &'a Sources<'a>,
     pub container: &'a Value,
-    pub around: &'a Surroundings,
+    pub context: &'a Context,
     /// The Pod's own folder.
     pub pod: PathBuf,
 }
@@ -59,7 +59,7 @@ impl Mounts<'_> {
     /// Makes them, or brings them up to date.
     pub(crate) fn make(&self, variables: &Variables) -> Result<(), String> {
         let (root, mut links) = (self.root(), Vec::new());
-        self.around.folders.make_root().and_then(|()| folders::make(&root)).map_err(cannot_write(&root))?;
+        self.context.folders.make_root().and_then(|()| folders::make(&root)).map_err(cannot_write(&root))?;
         for mount in items(&self.container["volumeMounts"]) {
             let part = match mount["subPathExpr"].as_str() {
                 Some(expression) => expand(expression, variables)?,
@@ -87,7 +87,7 @@ impl Mounts<'_> {
             read => read.map_err(|error| format!("cannot read {}: {error}", file.display()))?,
         };
         let text =
-            identity::kubeconfig(self.around, self.sources.namespace(), String::from_utf8_lossy(&token).trim(), &file);
+            identity::kubeconfig(self.context, self.sources.namespace(), String::from_utf8_lossy(&token).trim(), &file);
         let files = Files::from([(folder.join(KUBECONFIG_FILE), (text.into(), 0o600))]);
         folders::make(&folder).and_then(|()| write(&folder, &files)).map_err(cannot_write(&folder))
     }
@@ -131,7 +131,7 @@ impl Mounts<'_> {
             let bound = entry.filter(|claim| claim.value.field(&["status", "phase"]).as_deref() == Some("Bound"));
             let volume = bound.and_then(|claim| claim.value.field(&["spec", "volumeName"]));
             let volume = volume.ok_or_else(|| format!("the claim {claim:?} is not bound"))?;
-            let folder = self.around.folders.volume(&volume);
+            let folder = self.context.folders.volume(&volume);
             return Ok((folder.map_err(|error| format!("cannot make the folder of {volume}: {error}"))?, false));
         }
         let folder = self.pod.join("volumes").join(text(name));

@@ -29,7 +29,7 @@ use std::sync::Arc;
 
 use kicksled_apiserver::Api;
 use kicksled_controllers::{Controller, Nodes};
-use kicksled_proxy::{Bulletin, Dialer, Routes};
+use kicksled_proxy::{Dialer, ProxyStatus, Routes};
 use kicksled_store::Key;
 use tokio::sync::{Mutex, watch};
 
@@ -51,9 +51,9 @@ pub struct Explainer {
     pub api: Api,
     pub nodes: Nodes,
     /// Every controller and the proxy, whether or not it is switched on.
-    pub parts: Vec<Part>,
+    pub parts: Vec<Component>,
     pub dialer: Dialer,
-    pub bulletin: Arc<Bulletin>,
+    pub proxy_status: Arc<ProxyStatus>,
     /// `None` if the proxy is switched off.
     pub gateway: Option<SocketAddrV4>,
     /// Held for a step, so that two which are asked for at once take two plans.
@@ -63,7 +63,7 @@ pub struct Explainer {
 }
 
 /// A controller, or the proxy: something that can be paused, or blamed.
-pub struct Part {
+pub struct Component {
     pub name: &'static str,
     /// The name that stands for it and its fellows, as `endpoints` does for `endpointslice`. Most are their own.
     pub leader: &'static str,

@@ -15,11 +15,11 @@ pub use crate::pod_state::PodState;
 use crate::words::labels;
 use crate::{Entry, Explainer, Snapshot};
 
-const MOST_ROWS: usize = 30;
+const MAX_ROWS: usize = 30;
 /// In a whole picture. Past that they are only counted.
-const MOST_PODS: usize = 2000;
+const MAX_PODS: usize = 2000;
 /// Of a row's ports, slices and listeners, and of a slice's addresses.
-const MOST_ITEMS: usize = 6;
+const MAX_ITEMS: usize = 6;
 
 /// The Services at one revision. Wherever there is a `more_` count, it is of what there was no room for.
 #[derive(Debug, Serialize, Deserialize)]
@@ -89,20 +89,20 @@ impl Explainer {
         let existing = cluster.under(&Prefix::collection(Service::COLLECTION)).map(|entry| entry.key.clone());
         let mut keys = BTreeSet::from_iter(existing);
         if is_live {
-            keys.extend(self.bulletin.services());
+            keys.extend(self.proxy_status.services());
         }
         keys.retain(|key| {
             *key != KubernetesService::key() && format!("{}/{}", key.scope(), key.name()).contains(search)
         });
 
-        let (mut room, mut claimed) = (MOST_PODS, BTreeSet::new());
+        let (mut room, mut claimed) = (MAX_PODS, BTreeSet::new());
         let mut row = |key| {
             let service: Service = cluster.get(key).map(|entry| entry.value.view()).unwrap_or_default();
             let selected = selected(&cluster, key, &service);
             claimed.extend(selected.iter().map(|pod| &pod.key));
             self.row(&cluster, key, service, pods(&selected, &mut room), is_live)
         };
-        let rows = Vec::from_iter(keys.iter().take(MOST_ROWS).map(&mut row));
+        let rows = Vec::from_iter(keys.iter().take(MAX_ROWS).map(&mut row));
         let other_pods = (search.is_empty() && keys.len() == rows.len()).then(|| {
             let all = cluster.under(&Prefix::collection(Pod::COLLECTION)).map(|entry| &**entry);
             pods(&Vec::from_iter(all.filter(|pod| !claimed.contains(&pod.key))), &mut room)
@@ -112,11 +112,14 @@ impl Explainer {
 
     fn row(&self, cluster: &Snapshot, key: &Key, service: Service, pods: Pods, is_live: bool) -> Row {
         let wanted = self.wanted_routes(cluster, key);
-        let listening =
-            if is_live { self.bulletin.of(key) } else { Listening { routes: wanted.clone(), ..Listening::default() } };
+        let listening = if is_live {
+            self.proxy_status.of(key)
+        } else {
+            Listening { routes: wanted.clone(), ..Listening::default() }
+        };
         let mut routes = Vec::from_iter(listening.routes.iter().filter(|(_, route)| route.role != Role::Localhost));
         routes.sort_by_key(|(_, route)| route.role);
-        let listeners = routes.iter().take(MOST_ITEMS).map(|(listener, route)| {
+        let listeners = routes.iter().take(MAX_ITEMS).map(|(listener, route)| {
             let (role, backends) = match route.target {
                 Target::HealthCheck { local_endpoints } => ("health check".to_owned(), local_endpoints),
                 _ => (route.role.to_string(), route.backends().len()),
@@ -139,13 +142,13 @@ impl Explainer {
             namespace: key.scope().to_owned(),
             name: key.name().to_owned(),
             selector: labels(&spec.selector),
-            ports: spec.ports.iter().take(MOST_ITEMS).map(port).collect(),
+            ports: spec.ports.iter().take(MAX_ITEMS).map(port).collect(),
             address: format!("{}{}", spec.cluster_ip, spec.external_name),
             r#type: spec.r#type,
             pods,
-            more_slices: slices.len().saturating_sub(MOST_ITEMS),
-            slices: slices.iter().take(MOST_ITEMS).map(|entry| slice(entry)).collect(),
-            more_listeners: routes.len().saturating_sub(MOST_ITEMS),
+            more_slices: slices.len().saturating_sub(MAX_ITEMS),
+            slices: slices.iter().take(MAX_ITEMS).map(|entry| slice(entry)).collect(),
+            more_listeners: routes.len().saturating_sub(MAX_ITEMS),
             listeners: listeners.collect(),
             are_slices_stale: may_be_stale && cluster.get(key).is_some_and(|entry| is_owed(entry)),
             are_listeners_stale: listening.routes != wanted,
@@ -164,13 +167,13 @@ fn pods(entries: &[&Entry], room: &mut usize) -> Pods {
 
 fn slice(entry: &Entry) -> Slice {
     let EndpointSlice { endpoints, ports, .. } = entry.value.view();
-    let shown = endpoints.iter().take(MOST_ITEMS).map(|endpoint| {
+    let shown = endpoints.iter().take(MAX_ITEMS).map(|endpoint| {
         let address = endpoint.addresses.first().cloned().unwrap_or_default();
         (address, endpoint.node_name.clone(), endpoint.conditions.is_ready())
     });
     Slice {
         name: entry.key.name().to_owned(),
-        ports: ports.iter().take(MOST_ITEMS).map(ToString::to_string).collect(),
+        ports: ports.iter().take(MAX_ITEMS).map(ToString::to_string).collect(),
         count: endpoints.len(),
         ready: endpoints.iter().filter(|endpoint| endpoint.conditions.is_ready()).count(),
         shown: shown.collect(),

@@ -15,8 +15,8 @@ use tokio::time::timeout;
 
 use crate::{Explainer, Name, Snapshot};
 
-const PATIENCE: Duration = Duration::from_secs(3);
-const LONGEST_ANSWER: u64 = 8 << 10;
+const TIMEOUT: Duration = Duration::from_secs(3);
+const MAX_ANSWER: u64 = 8 << 10;
 
 #[derive(Debug, Default, Serialize)]
 pub(crate) struct Reply {
@@ -43,7 +43,7 @@ impl Explainer {
     /// `GET /` on a port, or a datagram. Without a number, on the Service's first port. It goes to the Service's own
     /// listener or, where there can be none, through the gateway.
     pub(crate) async fn request(&self, key: &Key, number: Option<u16>) -> Result<Reply, ApiError> {
-        let (cluster, listening) = (self.api.store.snapshot(), self.bulletin.of(key));
+        let (cluster, listening) = (self.api.store.snapshot(), self.proxy_status.of(key));
         let service = cluster.get(key).map(|entry| entry.value.view::<Service>());
         let at_cluster_ip = listening.routes.iter().filter(|(_, route)| route.role == Role::ClusterIp);
         let own = Vec::from_iter(at_cluster_ip.map(|(listener, _)| listener));
@@ -98,7 +98,7 @@ impl Explainer {
         reply.backend = Some(self.backend_name(&self.api.store.snapshot(), backend));
 
         let mut answer = Vec::new();
-        let outcome = timeout(PATIENCE, stream.take(LONGEST_ANSWER).read_to_end(&mut answer)).await;
+        let outcome = timeout(TIMEOUT, stream.take(MAX_ANSWER).read_to_end(&mut answer)).await;
         let answer = String::from_utf8_lossy(&answer);
         match answer.split_once("\r\n\r\n").filter(|_| answer.starts_with("HTTP/")) {
             Some((head, body)) => {

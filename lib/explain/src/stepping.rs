@@ -8,21 +8,21 @@ use std::time::Duration;
 
 use kicksled_apiserver::ApiError;
 use kicksled_model::Object;
-use kicksled_store::{Activity, Intent, Standing};
+use kicksled_store::{Activity, Intent, SubscriberStatus};
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
 use crate::history::Line;
-use crate::{Explainer, Name, Part};
+use crate::{Component, Explainer, Name};
 
 /// For a subscriber to finish what it has begun.
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// For the rest of the cluster to catch up. One that is never still must be explained as it is.
 const CATCHING_UP: Duration = Duration::from_secs(2);
 
 /// A plan shows at most this many of its writes, and of its moves.
-const MOST_SHOWN: usize = 50;
+const MAX_SHOWN: usize = 50;
 
 /// Whom an order is for. No names means all.
 #[derive(Default)]
@@ -33,7 +33,7 @@ pub struct Whom<'a> {
 }
 
 impl Whom<'_> {
-    fn means(&self, name: &str, part: &Part) -> bool {
+    fn means(&self, name: &str, part: &Component) -> bool {
         name == part.name || (name == part.leader && !self.alone)
     }
 }
@@ -87,7 +87,7 @@ impl Explainer {
     }
 
     pub(crate) fn subscribers(&self) -> Vec<Subscriber> {
-        let describe = |Standing { name, activity, read, brake }: Standing<Object>| {
+        let describe = |SubscriberStatus { name, activity, read, brake }: SubscriberStatus<Object>| {
             let held_at = brake.intent().and_then(|intent| intent.causes.iter().min().map(|cause| cause.0 - 1));
             let (state, failure) = match activity {
                 Activity::Idle => (SubscriberState::Idle, None),
@@ -113,7 +113,7 @@ impl Explainer {
         chosen.retain(|standing| is_paused || standing.brake.is_on());
         // All at once, or one that is still running could act on what another did before it stopped.
         let each = chosen.iter().map(|standing| standing.brake.set(is_paused));
-        timeout(PATIENCE, futures_util::future::join_all(each)).await.map_err(|_| no_answer())?;
+        timeout(TIMEOUT, futures_util::future::join_all(each)).await.map_err(|_| no_answer())?;
         self.catch_up().await;
         Ok(chosen.iter().map(|standing| standing.name).collect())
     }
@@ -135,7 +135,7 @@ impl Explainer {
         if !carry_out {
             return Ok(Some(self.describe(standing.name, &intent, false)));
         }
-        let deed = timeout(PATIENCE, standing.brake.step()).await.map_err(|_| no_answer())?;
+        let deed = timeout(TIMEOUT, standing.brake.step()).await.map_err(|_| no_answer())?;
         self.catch_up().await;
         Ok(deed.map(|deed| self.describe(standing.name, &deed, true)))
     }
@@ -147,7 +147,7 @@ impl Explainer {
     }
 
     /// Those that run, in the order of the parts.
-    fn chosen(&self, whom: &Whom<'_>) -> Result<Vec<Standing<Object>>, ApiError> {
+    fn chosen(&self, whom: &Whom<'_>) -> Result<Vec<SubscriberStatus<Object>>, ApiError> {
         let mut running = self.api.store.standings();
         let is_running = |name: &str| running.iter().any(|standing| standing.name == name);
         for name in &whom.names {
@@ -161,8 +161,9 @@ impl Explainer {
                 return Err(ApiError::new(409, "Conflict", format!("{name} is switched off by --controllers")));
             }
         }
-        let is_meant = |part: &&Part| whom.names.is_empty() || whom.names.iter().any(|name| whom.means(name, part));
-        let take = |part: &Part| Some(running.swap_remove(running.iter().position(|it| it.name == part.name)?));
+        let is_meant =
+            |part: &&Component| whom.names.is_empty() || whom.names.iter().any(|name| whom.means(name, part));
+        let take = |part: &Component| Some(running.swap_remove(running.iter().position(|it| it.name == part.name)?));
         Ok(self.parts.iter().filter(is_meant).filter_map(take).collect())
     }
 
@@ -173,26 +174,26 @@ impl Explainer {
         let subjects = subjects.iter().filter(|key| catalog.by_collection(key.collection()).is_some());
         let mut changes = Vec::from_iter(changes);
         changes.sort_by_key(|change| change.key.collection() == "events");
-        let writes = changes.iter().take(MOST_SHOWN).map(|change| Line::of(catalog, change, true));
+        let writes = changes.iter().take(MAX_SHOWN).map(|change| Line::of(catalog, change, true));
         Step {
             subscriber: name.to_owned(),
-            subjects: subjects.take(MOST_SHOWN).map(|key| Name::of(catalog, key)).collect(),
+            subjects: subjects.take(MAX_SHOWN).map(|key| Name::of(catalog, key)).collect(),
             causes: Line::of_causes(catalog, &cluster, causes),
             writes: writes
                 .map(|line| if is_done { line } else { Line { revision: 0, time: String::new(), ..line } })
                 .collect(),
-            moves: acts.iter().take(MOST_SHOWN).cloned().collect(),
-            more: changes.len().saturating_sub(MOST_SHOWN) + acts.len().saturating_sub(MOST_SHOWN),
+            moves: acts.iter().take(MAX_SHOWN).cloned().collect(),
+            more: changes.len().saturating_sub(MAX_SHOWN) + acts.len().saturating_sub(MAX_SHOWN),
             is_done,
         }
     }
 }
 
-fn first_in_line(all: &[Standing<Object>]) -> Option<(&Standing<Object>, Arc<Intent<Object>>)> {
+fn first_in_line(all: &[SubscriberStatus<Object>]) -> Option<(&SubscriberStatus<Object>, Arc<Intent<Object>>)> {
     let offers = all.iter().filter_map(|standing| Some((standing, standing.brake.intent()?)));
     offers.min_by_key(|(_, intent)| intent.causes.iter().min().copied())
 }
 
 fn no_answer() -> ApiError {
-    ApiError::new(504, "Timeout", format!("a controller has not answered in {PATIENCE:?}; `kicksled settle` names it"))
+    ApiError::new(504, "Timeout", format!("a controller has not answered in {TIMEOUT:?}; `kicksled settle` names it"))
 }

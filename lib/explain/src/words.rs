@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 /// A list names this many, and counts the rest.
-const MOST_NAMED: usize = 4;
+const MAX_NAMED: usize = 4;
 
 /// As in `1 Pod` and `2 Pods`.
 pub(crate) fn count(number: usize, noun: &str) -> String {
@@ -13,7 +13,7 @@ pub(crate) fn count(number: usize, noun: &str) -> String {
 /// As in `a, b, c, d and 7 more`.
 pub(crate) fn some_of(items: impl IntoIterator<Item = impl Display>) -> String {
     let mut items = items.into_iter();
-    let named = Vec::from_iter(items.by_ref().take(MOST_NAMED).map(|item| item.to_string())).join(", ");
+    let named = Vec::from_iter(items.by_ref().take(MAX_NAMED).map(|item| item.to_string())).join(", ");
     match items.count() {
         0 => named,
         more => format!("{named} and {more} more"),

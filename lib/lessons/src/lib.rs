@@ -8,8 +8,8 @@
 //! This crate is a part of `kicksled`, and its interface is not stable.
 
 pub mod faulty;
+mod http_get;
 mod incidents;
-mod knock;
 mod questions;
 mod stage;
 
@@ -24,8 +24,8 @@ use kicksled_explain::picture::Picture;
 use kicksled_explain::{Explainer, answer};
 use serde::Serialize;
 
+pub use self::http_get::http_get;
 pub use self::incidents::LESSONS;
-pub use self::knock::knock;
 use self::questions::Question;
 use self::stage::Action;
 

@@ -14,7 +14,7 @@ use super::stage::Stage;
 use super::{Observation, Observed};
 use crate::Error;
 use crate::faulty::Socket;
-use crate::knock::knock;
+use crate::http_get::http_get;
 
 pub(super) enum Question {
     /// Who answers on a port of a Service's ClusterIP.
@@ -77,13 +77,13 @@ impl Stage<'_> {
     /// The live cluster is sent a real request. The faulty proxy has no sockets, so its table is read.
     async fn what_is_at(&self, cluster: &Snapshot<Object>, address: SocketAddr) -> Result<[Said; 2], Error> {
         let listener = Listener { address, protocol: Protocol::Tcp };
-        if let Some(Err(closed)) = self.live.bulletin.find(&listener) {
+        if let Some(Err(closed)) = self.live.proxy_status.find(&listener) {
             return Err(Error::from(format!("it needs port {}: {}", address.port(), closed.why)));
         }
         let counts = |count: &dyn std::fmt::Display| format!("counts {count} endpoints");
         let leads = |pod: &str| format!("leads to {pod}");
 
-        let real = match knock(address).await {
+        let real = match http_get(address).await {
             Err(error) if error.kind() == ErrorKind::ConnectionRefused => {
                 ("refuses".into(), format!("{address}: {}", error.kind()))
             }

@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kicksled_apiserver::registry::{self, DeleteOptions, Part, Request, Write};
+use kicksled_apiserver::registry::{self, DeleteOptions, Request, Subresource, Write};
 use kicksled_explain::history::Line;
 use kicksled_explain::stepping::Whom;
 use kicksled_explain::{Explainer, proxy_nodes};
@@ -19,7 +19,7 @@ use super::{Lesson, Scene};
 use crate::Error;
 use crate::faulty::Shadow;
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const PIPELINE: [&str; 4] = [Service::COLLECTION, Pod::COLLECTION, Endpoints::COLLECTION, EndpointSlice::COLLECTION];
 
 pub(super) struct File {
@@ -115,8 +115,10 @@ impl Stage<'_> {
                 let patch = Patch::Merge(
                     yaml::parse(file.text.as_bytes()).map_err(|error| format!("{}: {error}", file.name))?.value,
                 );
-                self.write(Write::new(key(Pod::COLLECTION, name), registry::Action::Patch(patch)).to(Part::Status))
-                    .await
+                self.write(
+                    Write::new(key(Pod::COLLECTION, name), registry::Action::Patch(patch)).to(Subresource::Status),
+                )
+                .await
             }
             Action::PauseEndpoints | Action::ResumeEndpoints => {
                 self.is_paused = matches!(action, Action::PauseEndpoints);
@@ -138,7 +140,7 @@ impl Stage<'_> {
 
     /// Lets the cluster react, and then the faulty part. Its controller sleeps for as long as the real one does.
     async fn follow(&mut self) -> Result<(), Error> {
-        self.live.api.store.at_rest(PATIENCE).await.map_err(Error::from)?;
+        self.live.api.store.at_rest(TIMEOUT).await.map_err(Error::from)?;
         let cluster = self.live.api.store.snapshot();
         self.shadow.follow(&cluster).map_err(Error::from)?;
         if !self.is_paused {

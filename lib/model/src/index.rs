@@ -27,7 +27,7 @@ pub const BROAD_SELECTOR: &str = "selector .";
 pub const AGGREGATING: &str = "aggregating";
 
 /// The terms and the claims of an object in a collection.
-pub fn terms_and_claims(collection: &str, object: &Object) -> (Vec<String>, Vec<String>) {
+pub fn terms_and_unique_keys(collection: &str, object: &Object) -> (Vec<String>, Vec<String>) {
     let mut terms: Vec<String> = object.labels().map(|(key, value)| labelled(key, value)).collect();
     terms.extend(object.owners().iter().map(|owner| owned_by(&owner.uid)));
     if !object.is_deleting() {
@@ -37,7 +37,7 @@ pub fn terms_and_claims(collection: &str, object: &Object) -> (Vec<String>, Vec<
         terms.push(finalizing(object.uid()));
         terms.extend(object.view::<PartialObjectMetadata>().metadata.finalizers.iter().map(|name| held_by(name)));
     }
-    let mut claims = Vec::new();
+    let mut unique_keys = Vec::new();
     match collection {
         Pod::COLLECTION => {
             let pod = object.pod();
@@ -55,8 +55,8 @@ pub fn terms_and_claims(collection: &str, object: &Object) -> (Vec<String>, Vec<
             let service: Service = object.view();
             terms.extend(selector_terms(service.spec.selector.iter().map(|(key, value)| (&**key, &**value))));
             terms.extend(service.load_balancer_ips().filter_map(|ip| ip.parse().ok()).map(at_address));
-            claims.extend(service.cluster_ip().map(cluster_ip_claim));
-            claims.extend(service.node_ports().map(node_port_claim));
+            unique_keys.extend(service.cluster_ip().map(cluster_ip_key));
+            unique_keys.extend(service.node_ports().map(node_port_key));
         }
         "replicationcontrollers"
         | "replicasets.apps"
@@ -97,7 +97,7 @@ pub fn terms_and_claims(collection: &str, object: &Object) -> (Vec<String>, Vec<
         }
         _ => {}
     }
-    (terms, claims)
+    (terms, unique_keys)
 }
 
 /// Objects that carry a label.
@@ -161,12 +161,12 @@ pub fn at_address(address: Ipv4Addr) -> String {
 }
 
 /// What a Service holds while this is its ClusterIP.
-pub fn cluster_ip_claim(address: Ipv4Addr) -> String {
+pub fn cluster_ip_key(address: Ipv4Addr) -> String {
     format!("cluster IP {address}")
 }
 
 /// What a Service holds while it has this port on the nodes.
-pub fn node_port_claim(port: u16) -> String {
+pub fn node_port_key(port: u16) -> String {
     format!("node port {port}")
 }
 

@@ -18,10 +18,10 @@ use crate::{Dialer, Forwarding, Listener, Protocol, socket};
 /// Backends that are stand-ins name this client in their answers and their logs.
 pub(super) const PROBER: IpAddr = IpAddr::V4(Ipv4Addr::new(127, 0, 0, 77));
 
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 /// On loopback a refusal is there at once, and silence is all that an open UDP port need give.
-const PATIENCE_FOR_A_REFUSAL: Duration = Duration::from_millis(50);
-const LONGEST_REPLY: usize = 2048;
+const REFUSAL_TIMEOUT: Duration = Duration::from_millis(50);
+const MAX_REPLY: usize = 2048;
 
 /// Where the dialer notes the backend that it last connected a probe to.
 #[derive(Default)]
@@ -60,28 +60,28 @@ impl Dialer {
             let backend = *reached.borrow();
             Ok((stream, backend.ok_or(ErrorKind::ConnectionRefused)?))
         };
-        timeout(PATIENCE, attempt).await?
+        timeout(TIMEOUT, attempt).await?
     }
 
     /// Sends one datagram to one of the cluster's own listeners, and returns the reply.
     pub async fn exchange(&self, door: SocketAddr, datagram: &[u8]) -> io::Result<Vec<u8>> {
-        let (socket, mut reply) = (self.connect_udp(door)?, Vec::with_capacity(LONGEST_REPLY));
+        let (socket, mut reply) = (self.connect_udp(door)?, Vec::with_capacity(MAX_REPLY));
         socket.send(datagram).await?;
-        timeout(PATIENCE, socket.recv_buf(&mut reply)).await??;
+        timeout(TIMEOUT, socket.recv_buf(&mut reply)).await??;
         Ok(reply)
     }
 
     /// Tries a backend itself. Over TCP it sends nothing, and over UDP an empty datagram.
-    pub async fn knock(&self, Listener { address, protocol }: Listener) -> io::Result<()> {
+    pub async fn probe(&self, Listener { address, protocol }: Listener) -> io::Result<()> {
         match (protocol, self.stand_ins_at(address.ip())) {
-            (Protocol::Tcp, _) => timeout(PATIENCE, self.connect(address, Ipv4Addr::LOCALHOST.into())).await?.map(drop),
+            (Protocol::Tcp, _) => timeout(TIMEOUT, self.connect(address, Ipv4Addr::LOCALHOST.into())).await?.map(drop),
             (Protocol::Udp, Some(stand_ins)) => {
                 stand_ins.answer(address, PROBER).map(drop).ok_or(ErrorKind::ConnectionRefused.into())
             }
             (Protocol::Udp, None) => {
                 let socket = self.connect_udp(address)?;
                 socket.send(&[]).await?;
-                drop(timeout(PATIENCE_FOR_A_REFUSAL, socket.ready(Interest::READABLE | Interest::ERROR)).await);
+                drop(timeout(REFUSAL_TIMEOUT, socket.ready(Interest::READABLE | Interest::ERROR)).await);
                 socket.take_error()?.map_or(Ok(()), Err)
             }
             (Protocol::Sctp, _) => Err(ErrorKind::Unsupported.into()),

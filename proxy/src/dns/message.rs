@@ -12,7 +12,7 @@ use kicksled_model::Object;
 use kicksled_store::Snapshot;
 
 use super::zone::{self, Found, TTL};
-use crate::directory::MOST_ALIASES;
+use crate::directory::MAX_ALIASES;
 
 /// What crosses any network in one piece, however much a client offers to take.
 const LARGEST_DATAGRAM: u16 = 1232;
@@ -63,7 +63,7 @@ fn answer(snapshot: &Snapshot<Object>, question: &Query, reply: &mut Message) ->
     }
     let is_wanted = |data: &RData| wanted == RecordType::ANY || data.record_type() == wanted;
     let mut name = question.name.clone();
-    for _ in 0..=MOST_ALIASES {
+    for _ in 0..=MAX_ALIASES {
         let Some(Found { soa, records, glue }) = zone::find(snapshot, &name, wanted)? else {
             // Where an alias leads out of the cluster, the client must follow it elsewhere.
             return Ok(if reply.answers.is_empty() { ResponseCode::Refused } else { ResponseCode::NoError });

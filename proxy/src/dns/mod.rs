@@ -23,15 +23,15 @@ use tokio::time::timeout;
 use self::message::Transport;
 use crate::accept;
 
-const MOST_CONNECTIONS: usize = 128;
+const MAX_CONNECTIONS: usize = 128;
 /// For a client to ask its next question and take the answer.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 /// Far more than one question needs. The rest of a longer datagram is lost, which makes it malformed.
 const LARGEST_QUERY: usize = 4096;
 
 /// Runs until it is dropped.
 pub async fn serve(udp: UdpSocket, tcp: TcpListener, store: Store<Object>) {
-    let connections = accept::each(tcp, "DNS", MOST_CONNECTIONS, |client, _| attend(client, store.clone()));
+    let connections = accept::each(tcp, "DNS", MAX_CONNECTIONS, |client, _| attend(client, store.clone()));
     let datagrams = async {
         let mut query = vec![0; LARGEST_QUERY];
         loop {
@@ -51,7 +51,7 @@ async fn answer_datagram(socket: &UdpSocket, query: &mut [u8], store: &Store<Obj
 
 async fn attend(mut client: TcpStream, store: Store<Object>) {
     loop {
-        let answered = timeout(PATIENCE, answer_next(&mut client, &store)).await;
+        let answered = timeout(TIMEOUT, answer_next(&mut client, &store)).await;
         match answered.unwrap_or_else(|elapsed| Err(elapsed.into())) {
             Ok(()) => {}
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return,

@@ -184,7 +184,7 @@ fn reverse(snapshot: &Snapshot<Object>, octets: &[u8]) -> Result<Option<Vec<RDat
 fn pointers(snapshot: &Snapshot<Object>, address: IpAddr) -> Result<Option<Vec<RData>>, ProtoError> {
     let mut names = BTreeSet::new();
     if let IpAddr::V4(address) = address
-        && let Some(key) = snapshot.holder(&index::cluster_ip_claim(address))
+        && let Some(key) = snapshot.holder(&index::cluster_ip_key(address))
     {
         names.insert(service_name(None, key)?);
     } else {

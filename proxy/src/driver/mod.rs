@@ -3,12 +3,12 @@
 //! Two things wake it: a change in the store, and the time to try a failed listener again. That timer exists only
 //! while one is failing, so an idle proxy never runs.
 //!
-//! The sockets are in [`listeners`]. How they fare goes to the [`bulletin`], for those who explain the cluster, and as a
+//! The sockets are in [`listeners`]. How they fare goes to the [`proxy_status`], for those who explain the cluster, and as a
 //! [`problem`] to a Service's owner.
 
-pub(crate) mod bulletin;
 mod listeners;
 pub(crate) mod problem;
+pub(crate) mod proxy_status;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::pin::pin;
@@ -23,7 +23,7 @@ use self::listeners::Listeners;
 use self::problem::{listening, problems_of, unopened};
 use crate::routes::table::touched_by;
 use crate::traffic::Traffic;
-use crate::{Bulletin, Dialer, Listener, Node, Problem, Reporter, RouteTable, Routes, Step};
+use crate::{Dialer, Listener, Node, Problem, ProxyStatus, Reporter, RouteTable, Routes, Step};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const SLOWEST_RETRY: Duration = Duration::from_secs(10);
@@ -38,15 +38,15 @@ pub async fn run(
     nodes: Vec<Node>,
     dialer: Dialer,
     reporter: Arc<dyn Reporter>,
-    bulletin: Arc<Bulletin>,
+    proxy_status: Arc<ProxyStatus>,
     shutdown: impl Future<Output = ()>,
 ) {
-    let (traffic, _stop_when_dropped) = Traffic::start(dialer, bulletin.sticky.clone());
+    let (traffic, _stop_when_dropped) = Traffic::start(dialer, proxy_status.sticky.clone());
     let mut driver = Driver {
         table: RouteTable::new(nodes),
         listeners: Listeners::new(traffic.clone()),
         reporter,
-        bulletin,
+        proxy_status,
         acted: subscriber.joined(),
         seen: subscriber.joined(),
         reported: BTreeMap::new(),
@@ -75,7 +75,7 @@ struct Driver {
     listeners: Listeners,
     reporter: Arc<dyn Reporter>,
     reported: BTreeMap<Key, Vec<Problem>>,
-    bulletin: Arc<Bulletin>,
+    proxy_status: Arc<ProxyStatus>,
     /// The sockets are as this revision wants them.
     acted: Revision,
     /// The same, unless it is paused.
@@ -142,7 +142,7 @@ impl Driver {
 
     fn intent(&self, plan: &[(Key, Routes)], causes: &Causes) -> Intent<Object> {
         let moves = |(service, routes): &(Key, Routes)| {
-            let now = self.bulletin.of(service);
+            let now = self.proxy_status.of(service);
             now.moves_to(routes, &now.closed)
         };
         let mut all = Vec::new();
@@ -207,8 +207,8 @@ impl Driver {
         let mut moves = Vec::new();
         for service in services {
             let (now, causes) = (listening(&service, &self.table, &self.listeners), causes.remove(&service));
-            moves.extend(self.bulletin.post(&service, now, causes.unwrap_or_default()));
-            self.bulletin.post_unopened(&service, unopened(&service, &self.table, &self.listeners));
+            moves.extend(self.proxy_status.post(&service, now, causes.unwrap_or_default()));
+            self.proxy_status.post_unopened(&service, unopened(&service, &self.table, &self.listeners));
             self.report(service);
         }
         moves

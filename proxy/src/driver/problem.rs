@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use kicksled_store::Key;
 
 use super::listeners::{Listeners, Skipped};
-use crate::routes::MOST_LISTENERS;
+use crate::routes::MAX_LISTENERS;
 use crate::{Closed, Forwarding, Listener, Listening, Protocol, Role, RouteTable, Target};
 
 /// What a Warning Event about a Service is to say.
@@ -82,9 +82,9 @@ pub(super) fn problems_of(service: &Key, table: &RouteTable, listeners: &Listene
         }
     }
 
-    if table.wanted_by(service).count() == MOST_LISTENERS {
+    if table.wanted_by(service).count() == MAX_LISTENERS {
         let message = format!(
-            "the limit of {MOST_LISTENERS} listeners for one Service is reached, and later ports get none; \
+            "the limit of {MAX_LISTENERS} listeners for one Service is reached, and later ports get none; \
              use fewer ports or addresses"
         );
         problems.push(Problem { reason: "ListenFailed", message, listener: None });

@@ -20,11 +20,11 @@ use crate::lock;
 use crate::traffic::balancer::{StickyClients, patience};
 
 /// Beyond this many, the Service port that has gone unused for longest starts again from its first backend.
-const MOST_TURNS: usize = 4096;
+const MAX_TURNS: usize = 4096;
 /// A request that makes its backend crash should not get to crash them all.
-const MOST_REPEATS: usize = 2;
-const MOST_REREADINGS: usize = 2;
-const MOST_FAILURES_SHOWN: usize = 5;
+const MAX_REPEATS: usize = 2;
+const MAX_REREADINGS: usize = 2;
+const MAX_FAILURES_SHOWN: usize = 5;
 
 /// Whose turn it is behind each name, and which clients stick to a backend.
 pub(super) struct Turns {
@@ -41,7 +41,7 @@ impl Turns {
         let mut taken = lock(&self.taken);
         let turn = taken.pop(&backends.name).unwrap_or(0);
         taken.put(backends.name.clone(), turn.wrapping_add(1));
-        if taken.len() > MOST_TURNS {
+        if taken.len() > MAX_TURNS {
             taken.pop_lru();
         }
         turn % backends.forwarding.backends.len()
@@ -97,7 +97,7 @@ impl<'a> Attempts<'a> {
     pub(super) fn broke(&mut self, error: &hyper::Error, may_repeat: bool) -> Result<(), Refusal> {
         self.pass_over(error.source().map_or_else(|| error.to_string(), |source| format!("{error}: {source}")));
         self.repeats += 1;
-        if may_repeat && self.repeats <= MOST_REPEATS { Ok(()) } else { Err(self.give_up()) }
+        if may_repeat && self.repeats <= MAX_REPEATS { Ok(()) } else { Err(self.give_up()) }
     }
 
     async fn dial(&self, backend: SocketAddr) -> io::Result<Connection> {
@@ -116,7 +116,7 @@ impl<'a> Attempts<'a> {
     /// It is an error unless this finds a backend that has not been tried.
     fn reread(&mut self) -> Result<(), Refusal> {
         self.rereadings += 1;
-        if self.rereadings <= MOST_REREADINGS {
+        if self.rereadings <= MAX_REREADINGS {
             self.backends = self.asked.backends(&self.gateway.store.snapshot())?;
             let is_new = |backend: &SocketAddr| self.failures.iter().all(|(failed, _)| failed != backend);
             self.left = self.backends.forwarding.backends.iter().copied().filter(is_new).collect();
@@ -125,7 +125,7 @@ impl<'a> Attempts<'a> {
     }
 
     fn give_up(&self) -> Refusal {
-        let shown = self.failures.iter().take(MOST_FAILURES_SHOWN);
+        let shown = self.failures.iter().take(MAX_FAILURES_SHOWN);
         let mut failures: Vec<String> = shown.map(|(backend, why)| format!("{backend}: {why}")).collect();
         if self.failures.len() > failures.len() {
             failures.push(format!("and {} more", self.failures.len() - failures.len()));

@@ -10,7 +10,7 @@ use kicksled_model::views::{Service, ServicePort, port_number};
 use kicksled_store::{Key, Snapshot};
 
 use super::refusal::Refusal;
-use crate::directory::{self, DOMAIN, MOST_ALIASES, Named};
+use crate::directory::{self, DOMAIN, MAX_ALIASES, Named};
 use crate::{Affinity, Forwarding, Listener, Protocol, endpoints_of};
 
 pub(super) const HTTP_PORT: u16 = 80;
@@ -60,7 +60,7 @@ impl Backends {
             if directory::alias(&service).is_none() {
                 return Self::of_service(snapshot, &key, &service, port.as_deref());
             }
-            if aliases.len() == MOST_ALIASES {
+            if aliases.len() == MAX_ALIASES {
                 return Err(Refusal::Circle(title(&aliases[0])));
             }
             // A port's name means something only to the Service that gives it.

@@ -149,7 +149,7 @@ impl Asked {
 /// The Service that has an address as its ClusterIP or its load balancer, or else the Pod that has it.
 fn at_address(snapshot: &Snapshot<Object>, address: Ipv4Addr) -> Option<Named> {
     let mut balancers = snapshot.with(&Prefix::collection(Service::COLLECTION), &index::at_address(address));
-    let holder = snapshot.holder(&index::cluster_ip_claim(address));
+    let holder = snapshot.holder(&index::cluster_ip_key(address));
     if let Some(service) = holder.or_else(|| balancers.next().map(|entry| &entry.key)) {
         return Some(Named::Service(service.clone()));
     }

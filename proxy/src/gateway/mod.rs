@@ -47,15 +47,15 @@ use self::forward::{Splice, splice};
 use self::refusal::Refusal;
 use crate::{Dialer, accept, descriptors, lock};
 
-const MOST_CONNECTIONS: usize = 4096;
+const MAX_CONNECTIONS: usize = 4096;
 /// For a request's head to arrive. So it is also how long an idle connection is kept.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const LARGEST_HEAD: usize = 64 * 1024;
 
 /// How the gateway signs a request that it passes on.
 const SIGNATURE: &str = "1.1 kicksled";
 /// One pass is no sign of a loop, since a backend may hand a request's headers on to another Service.
-const MOST_PASSES: usize = 8;
+const MAX_PASSES: usize = 8;
 
 type Answer = Response<Either<Incoming, Full<Bytes>>>;
 
@@ -82,7 +82,7 @@ pub async fn serve(listener: TcpListener, store: Store<Object>, dialer: Dialer) 
     };
     let gateway = Arc::new(Gateway { address, store, dialer, turns: Turns::new() });
     // Each takes two descriptors, so half of them are left for the rest of the process.
-    let most = descriptors::quarter().min(MOST_CONNECTIONS);
+    let most = descriptors::quarter().min(MAX_CONNECTIONS);
     accept::each(listener, "the gateway", most, |client, from| gateway.clone().attend(client, from)).await;
 }
 
@@ -113,7 +113,7 @@ impl Gateway {
             Ok::<_, Infallible>(answer)
         });
         let mut server = http1::Builder::new();
-        server.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_header_size(LARGEST_HEAD);
+        server.timer(TokioTimer::new()).header_read_timeout(TIMEOUT).max_header_size(LARGEST_HEAD);
         if let Err(error) = server.preserve_header_case(true).serve_connection(client, respond).with_upgrades().await {
             tracing::debug!("a connection to the gateway ended: {error}");
         }
@@ -127,7 +127,7 @@ impl Gateway {
             let sequel = self.tunnel(head, &asked, from).await?;
             return Ok((Response::new(Either::Right(Full::default())), Some(sequel)));
         }
-        if list(&head.headers, "via").filter(|&pass| pass == SIGNATURE).count() >= MOST_PASSES {
+        if list(&head.headers, "via").filter(|&pass| pass == SIGNATURE).count() >= MAX_PASSES {
             return Err(Refusal::Loop);
         }
         forward::prepare(&mut head, &body);

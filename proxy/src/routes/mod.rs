@@ -29,7 +29,7 @@ pub const OTHER_PROXY_LABEL: &str = "service.kubernetes.io/service-proxy-name";
 const IGNORED_LABELS: [&str; 2] = [OTHER_PROXY_LABEL, "service.kubernetes.io/headless"];
 
 /// A Service wants each of its ports at each of its addresses, so a small manifest could ask for millions.
-pub(crate) const MOST_LISTENERS: usize = 10_000;
+pub(crate) const MAX_LISTENERS: usize = 10_000;
 
 /// A node that the proxy listens for. Clients of a ClusterIP or of 127.0.0.1 count as on the first.
 #[derive(Clone, Debug)]
@@ -59,7 +59,7 @@ pub fn routes(snapshot: &Snapshot<Object>, key: &Key, nodes: &[Node]) -> Routes 
     let balancer_ips: BTreeSet<IpAddr> = service.load_balancer_vips().filter_map(|ip| ip.parse().ok()).collect();
 
     for port in &spec.ports {
-        if wants.routes.len() == MOST_LISTENERS {
+        if wants.routes.len() == MAX_LISTENERS {
             break;
         }
         let Some(number) = port_number(port.port) else { continue };
@@ -119,7 +119,7 @@ impl Wants<'_> {
         let listener = Listener { address: (ip, port).into(), protocol };
         let may_have_it = match self.routes.get(&listener) {
             Some(other) => role < other.role,
-            None => self.routes.len() < MOST_LISTENERS,
+            None => self.routes.len() < MAX_LISTENERS,
         };
         if may_have_it {
             self.routes.insert(listener, Route { service: self.service.clone(), role, target: target.clone() });

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kicksled_model::Object;
 use kicksled_model::views::{EndpointSlice, Service, View};
-use kicksled_store::{Change, Key, Prefix, Revision, Snapshot, at_length};
+use kicksled_store::{Change, Key, Prefix, Revision, Snapshot, blocking_work};
 
 use crate::{Listener, Node, Role, Route, Routes, Target, routes};
 
@@ -57,13 +57,13 @@ impl RouteTable {
 
     /// The Services that want other routes than they have, with those routes.
     pub(crate) fn plan(&self, snapshot: &Snapshot<Object>) -> Vec<(Key, Routes)> {
-        let dirty = at_length(snapshot.backlog(self.position), || self.dirty(snapshot));
+        let dirty = blocking_work(snapshot.backlog(self.position), || self.dirty(snapshot));
         let most_read = if dirty.is_empty() { 0 } else { snapshot.size() };
         let wanted = dirty.into_iter().map(|service| {
             let routes = routes(snapshot, &service, &self.nodes);
             (service, routes)
         });
-        at_length(most_read, || wanted.filter(|(service, routes)| !self.wanted_by(service).eq(routes)).collect())
+        blocking_work(most_read, || wanted.filter(|(service, routes)| !self.wanted_by(service).eq(routes)).collect())
     }
 
     /// Takes on a plan that was made at this revision.

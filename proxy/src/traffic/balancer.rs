@@ -14,16 +14,16 @@ use tokio::time::Instant;
 use crate::{Forwarding, Listener, Route, lock};
 
 /// Beyond this many, the client that has stayed away longest is forgotten.
-const MOST_STICKY_CLIENTS: usize = 65_536;
+const MAX_STICKY_CLIENTS: usize = 65_536;
 
 /// On loopback, only a backend whose queue is full is slow to answer. This allows for one more SYN, after a second.
-const PATIENCE: Duration = Duration::from_millis(1500);
+const TIMEOUT: Duration = Duration::from_millis(1500);
 /// With nobody else to ask, waiting is better than failing.
-const PATIENCE_WITH_THE_LAST: Duration = Duration::from_secs(30);
+const LAST_BACKEND_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// How long a backend gets to take a connection, when `untried` are left, itself included.
 pub(crate) fn patience(untried: usize) -> Duration {
-    if untried > 1 { PATIENCE } else { PATIENCE_WITH_THE_LAST }
+    if untried > 1 { TIMEOUT } else { LAST_BACKEND_TIMEOUT }
 }
 
 /// One listener's current route, and whose turn it is.
@@ -93,7 +93,7 @@ impl StickyClients {
         let known = fresh.and_then(|(backend, _)| forwarding.backends.binary_search(backend).ok());
         let index = known.unwrap_or_else(next_in_turn);
         clients.put((affinity.port, client), (forwarding.backends[index], Instant::now()));
-        if clients.len() > MOST_STICKY_CLIENTS {
+        if clients.len() > MAX_STICKY_CLIENTS {
             clients.pop_lru();
         }
         index

@@ -17,15 +17,15 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use crate::descriptors::{Budget, Purpose};
 use crate::lock;
 
-const MOST_PIPES: usize = 16;
-const MOST_IDLE: usize = 4;
+const MAX_PIPES: usize = 16;
+const MAX_IDLE: usize = 4;
 const PIPE_BYTES: usize = 1 << 20;
 
 /// After a failure to make one. The user's allowance or the descriptors have run out, and will not be back at once.
 const PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) struct Pipes {
-    shelf: Mutex<Weak<Shelf>>,
+    shelf: Mutex<Weak<PipePool>>,
     unlent: Semaphore,
     failed_at: Mutex<Option<Instant>>,
     budget: Budget,
@@ -33,22 +33,22 @@ pub(super) struct Pipes {
 
 /// Empty pipes: each one's end to read from, and its end to write to. Those who have borrowed one share it.
 #[derive(Default)]
-pub(super) struct Shelf(Mutex<Vec<(OwnedFd, OwnedFd)>>);
+pub(super) struct PipePool(Mutex<Vec<(OwnedFd, OwnedFd)>>);
 
 /// If it is dropped and not given back, whatever it holds goes with it.
 pub(super) struct Pipe<'a> {
     ends: (OwnedFd, OwnedFd),
     held: usize,
-    shelf: &'a Shelf,
+    shelf: &'a PipePool,
     _loan: SemaphorePermit<'a>,
 }
 
 impl Pipes {
     pub(super) fn new(budget: Budget) -> Self {
-        Self { shelf: Mutex::default(), unlent: Semaphore::new(MOST_PIPES), failed_at: Mutex::default(), budget }
+        Self { shelf: Mutex::default(), unlent: Semaphore::new(MAX_PIPES), failed_at: Mutex::default(), budget }
     }
 
-    pub(super) fn shelf(&self) -> Arc<Shelf> {
+    pub(super) fn shelf(&self) -> Arc<PipePool> {
         let mut known = lock(&self.shelf);
         let shelf = known.upgrade().unwrap_or_default();
         *known = Arc::downgrade(&shelf);
@@ -56,7 +56,7 @@ impl Pipes {
     }
 
     /// `None` if all are in use or none can be made. Copying still works then.
-    pub(super) fn lend<'a>(&'a self, shelf: &'a Shelf) -> Option<Pipe<'a>> {
+    pub(super) fn lend<'a>(&'a self, shelf: &'a PipePool) -> Option<Pipe<'a>> {
         let loan = self.unlent.try_acquire().ok()?;
         let idle = lock(&shelf.0).pop();
         Some(Pipe { ends: idle.or_else(|| self.make())?, held: 0, shelf, _loan: loan })
@@ -93,7 +93,7 @@ impl Pipe<'_> {
 
     pub(super) fn give_back(self) {
         let mut idle = lock(&self.shelf.0);
-        if self.held == 0 && idle.len() < MOST_IDLE {
+        if self.held == 0 && idle.len() < MAX_IDLE {
             idle.push(self.ends);
         }
     }

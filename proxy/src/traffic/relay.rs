@@ -19,7 +19,7 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, DuplexStream, Interest, Re
 use tokio::net::{TcpStream, tcp};
 use tokio::time::{sleep, timeout};
 
-use super::pipes::{Pipes, Shelf};
+use super::pipes::{PipePool, Pipes};
 use crate::dialer::Connection;
 use crate::socket;
 
@@ -153,7 +153,7 @@ async fn splice_burst(
     source: &TcpStream,
     sink: &TcpStream,
     pipes: &Pipes,
-    shelf: &Shelf,
+    shelf: &PipePool,
 ) -> Result<usize, Broken> {
     source.readable().await.map_err(Broken::Sender)?;
     let Some(mut pipe) = pipes.lend(shelf) else { return Ok(0) };

@@ -26,8 +26,8 @@ use crate::descriptors::Purpose;
 use crate::{Forwarding, Listener, Target, descriptors, lock};
 
 /// As long as Linux remembers a UDP exchange.
-const LONGEST_SILENCE: Duration = Duration::from_secs(120);
-const MOST_FLOWS: usize = 4096;
+const MAX_SILENCE: Duration = Duration::from_secs(120);
+const MAX_FLOWS: usize = 4096;
 const LARGEST_DATAGRAM: usize = 65_535;
 
 /// All the flows of one proxy.
@@ -60,7 +60,7 @@ struct Link {
 impl Flows {
     pub(crate) fn new() -> Self {
         // However many clients come, most descriptors are left for listeners, connections and the API.
-        Self { table: Mutex::new(LruCache::unbounded()), most: descriptors::quarter().clamp(1, MOST_FLOWS) }
+        Self { table: Mutex::new(LruCache::unbounded()), most: descriptors::quarter().clamp(1, MAX_FLOWS) }
     }
 
     /// `closed` is sorted.
@@ -126,7 +126,7 @@ impl Door {
             }
         }
         let Some(flow) = table.get_mut(&key) else { return Ok(()) };
-        flow.expires = now + LONGEST_SILENCE;
+        flow.expires = now + MAX_SILENCE;
         let (backend, socket) = (flow.backend, flow.link.as_ref().map(|link| link.to_backend.clone()));
         drop(table);
 
@@ -145,7 +145,7 @@ impl Door {
         let Traffic { dialer, sticky, .. } = &*self.traffic;
         let chosen = self.balancer.choose(forwarding, key.client.ip(), sticky).next();
         let backend = chosen.ok_or_else(|| io::Error::other("there is no backend for this client"))?;
-        let mut flow = Flow { backend, expires: Instant::now() + LONGEST_SILENCE, link: None };
+        let mut flow = Flow { backend, expires: Instant::now() + MAX_SILENCE, link: None };
         if !dialer.is_stand_in(backend.ip()) {
             let to_backend = Arc::new(dialer.budget.admit(dialer.connect_udp(backend)?, Purpose::Client)?);
             let task = self.traffic.spawn(return_replies(key, to_backend.clone(), flow.expires, self.traffic.clone()));
@@ -175,7 +175,7 @@ async fn return_replies(key: FlowKey, socket: Arc<UdpSocket>, mut expires: Insta
                 if let Err(error) = send_to(&link.to_client, &reply, key.client) {
                     tracing::debug!("{} dropped a reply: {error}", key.listener);
                 }
-                expires = Instant::now() + LONGEST_SILENCE;
+                expires = Instant::now() + MAX_SILENCE;
                 *latest = expires;
                 table.promote(&key);
             }

@@ -118,12 +118,12 @@ impl Cluster {
         for outcome in self.store.commit_all(manifests.into_iter().map(Manifest::commit).collect()).await {
             outcome.unwrap();
         }
-        self.store.settled(wire::PATIENCE).await.unwrap();
+        self.store.settled(wire::TIMEOUT).await.unwrap();
     }
 
     pub(crate) async fn delete(&self, service: &str) {
         self.store.commit(deletion(key(service))).await.unwrap();
-        self.store.settled(wire::PATIENCE).await.unwrap();
+        self.store.settled(wire::TIMEOUT).await.unwrap();
     }
 
     /// The reasons in each report about a Service so far.

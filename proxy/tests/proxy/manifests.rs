@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use kicksled_model::views::{EndpointSlice, Ingress, Pod, Service, View};
 use kicksled_model::{Object, index};
 use kicksled_proxy::{Listener, Node, Protocol};
-use kicksled_store::disk::{Contents, Nowhere};
+use kicksled_store::disk::{Contents, NullDisk};
 use kicksled_store::{Commit, Indexed, Key, Origin, Retention, Writer};
 use serde_json::{Value, json};
 
@@ -126,14 +126,14 @@ pub(crate) fn deletion(key: Key) -> Commit<Object> {
 }
 
 fn indexed(key: &Key, value: Object) -> Indexed<Object> {
-    let (terms, claims) = index::terms_and_claims(key.collection(), &value);
+    let (terms, unique_keys) = index::terms_and_unique_keys(key.collection(), &value);
     let shared = |texts: Vec<String>| texts.into_iter().map(Into::into).collect();
-    Indexed { value, terms: shared(terms), claims: shared(claims) }
+    Indexed { value, terms: shared(terms), unique_keys: shared(unique_keys) }
 }
 
 pub(crate) fn writer(retention: Retention) -> Writer<Object> {
     let decode = |key: &Key, bytes| Ok(indexed(key, Object::from_stored(bytes).map_err(|error| error.to_string())?));
-    Writer::load(Box::new(Nowhere), Contents::default(), decode, retention).unwrap()
+    Writer::load(Box::new(NullDisk), Contents::default(), decode, retention).unwrap()
 }
 
 pub(crate) fn write(writer: &mut Writer<Object>, commits: impl IntoIterator<Item = Commit<Object>>) {

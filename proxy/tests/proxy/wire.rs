@@ -10,10 +10,10 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream, UdpSocket};
 use crate::manifests::at;
 
 /// Only a failing test waits this long.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) async fn soon<T>(future: impl Future<Output = T>) -> T {
-    tokio::time::timeout(PATIENCE, future).await.expect("nothing happened")
+    tokio::time::timeout(TIMEOUT, future).await.expect("nothing happened")
 }
 
 /// Over TCP it sends its name, echoes, and says `bye` after the client's half-close. Over UDP it answers its name.

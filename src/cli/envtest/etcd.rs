@@ -20,7 +20,7 @@ use crate::cli::signals::Signals;
 use crate::error::Context;
 
 const DATA_DIR: &str = "/kicksled/v1/data-dir";
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Its other flags tune a database that is not there.
 pub(super) async fn serve(mut arguments: Arguments) -> Result<ExitCode, Error> {
@@ -30,7 +30,7 @@ pub(super) async fn serve(mut arguments: Arguments) -> Result<ExitCode, Error> {
     let folder = folder.context("cannot find --data-dir")?.join("kicksled").into_os_string().into_vec();
     let listener = TcpListener::bind(address).await.context(format!("cannot listen on {address}"))?;
     let answering = kicksled_proxy::accept::each(listener, "etcd", 64, |client, _| {
-        timeout(PATIENCE, answer(client, folder.clone()))
+        timeout(TIMEOUT, answer(client, folder.clone()))
             .map(|ended| tracing::debug!("a request to etcd ended: {ended:?}"))
     });
     tokio::select! {
@@ -55,8 +55,8 @@ async fn answer(mut client: tokio::net::TcpStream, folder: Vec<u8>) -> io::Resul
 /// `None` if what listens there is not this program.
 pub(super) fn data_dir_of(etcd: SocketAddr) -> Result<Option<PathBuf>, Error> {
     let ask = || {
-        let (mut socket, mut answer) = (TcpStream::connect_timeout(&etcd, PATIENCE)?, Vec::new());
-        socket.set_read_timeout(Some(PATIENCE))?;
+        let (mut socket, mut answer) = (TcpStream::connect_timeout(&etcd, TIMEOUT)?, Vec::new());
+        socket.set_read_timeout(Some(TIMEOUT))?;
         socket.write_all(format!("GET {DATA_DIR} HTTP/1.0\r\n\r\n").as_bytes())?;
         socket.take(64 << 10).read_to_end(&mut answer).map(|_| answer)
     };

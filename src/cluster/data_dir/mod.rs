@@ -13,7 +13,7 @@ use kicksled_apiserver::registry::{NAMESPACES, decode_stored};
 use kicksled_controllers::KubernetesService;
 use kicksled_kubelet::Folders;
 use kicksled_model::Object;
-use kicksled_store::disk::{self, Contents, Disk, Nowhere, OpenError};
+use kicksled_store::disk::{self, Contents, Disk, NullDisk, OpenError};
 use kicksled_store::{Key, Retention, Writer};
 use serde_json::Value;
 
@@ -55,7 +55,7 @@ pub(super) fn open(path: Option<&Path>, is_passing: bool) -> Result<Opened, Erro
         Some(path) if has_store(path)? => disk::open(&path.join(STORE)),
         _ => {
             making = path.map(Making::start).transpose()?;
-            Ok((Box::new(Nowhere) as Box<dyn Disk>, Contents::default()))
+            Ok((Box::new(NullDisk) as Box<dyn Disk>, Contents::default()))
         }
     };
     let shown = path.unwrap_or(Path::new(""));

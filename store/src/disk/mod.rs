@@ -36,9 +36,9 @@ pub trait Disk: Send {
 }
 
 /// Keeps nothing, for a store that is not meant to outlive its process.
-pub struct Nowhere;
+pub struct NullDisk;
 
-impl Disk for Nowhere {
+impl Disk for NullDisk {
     fn write(&mut self, _: &Batch<'_>) -> io::Result<()> {
         Ok(())
     }

@@ -17,7 +17,7 @@ use super::{Batch, Contents, Disk, OpenError, is_lack_of_room};
 use crate::Revision;
 
 /// sled lets go of its own lock a few milliseconds after it is dropped.
-const LOCK_PATIENCE: Duration = Duration::from_secs(5);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A scan ignores the cache's limit. Past this size, it pays to open the database afresh after reading it.
 const REOPEN_ABOVE_BYTES: usize = 16 << 20;
@@ -245,7 +245,7 @@ fn open_database(path: &Path) -> Result<sled::Db, OpenError> {
         // Values are served from memory and every batch is synced, so sled needs no cache and no timer.
         match sled::Config::new().path(path).cache_capacity(1 << 20).flush_every_ms(None).open() {
             Err(sled::Error::Io(error)) if error.to_string().contains("could not acquire lock") => {
-                if began.elapsed() > LOCK_PATIENCE {
+                if began.elapsed() > LOCK_TIMEOUT {
                     return Err(OpenError::InUse);
                 }
                 std::thread::sleep(Duration::from_millis(1));

@@ -59,7 +59,10 @@ fn an_update_leaves_an_entry_the_same_one() {
 fn a_claim_has_one_holder_and_goes_with_it() {
     let mut writer = in_memory(Retention::default());
     let outcomes = attempt(&mut writer, [put("services/a", "!ip"), put("services/b", "!port !ip")]);
-    assert_eq!(outcomes[1].as_ref().unwrap_err(), &Refusal::Claimed { claim: "!ip".into(), holder: key("services/a") });
+    assert_eq!(
+        outcomes[1].as_ref().unwrap_err(),
+        &Refusal::Taken { unique_key: "!ip".into(), holder: key("services/a") }
+    );
     assert_eq!(writer.snapshot().holder("!port"), None);
 
     write(&mut writer, [put("services/a", "!ip again"), put("services/a", "!other"), put("services/b", "!ip")]);

@@ -6,7 +6,7 @@ use kicksled_store::{Activity, Intent, Retention, Revision, Store};
 
 use crate::text::*;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 fn is_waiting(future: std::pin::Pin<&mut impl Future>) -> bool {
     future.poll(&mut Context::from_waker(Waker::noop())).is_pending()
@@ -17,7 +17,7 @@ async fn the_barrier_waits_for_what_a_subscribers_write_leads_to_but_not_for_str
     let store = Store::start(in_memory(Retention::default())).unwrap();
     let (controller, proxy) = (store.subscribe("controller"), store.subscribe("proxy"));
     store.commit(put("services/a", "")).await.unwrap();
-    let mut settled = pin!(store.settled(PATIENCE));
+    let mut settled = pin!(store.settled(TIMEOUT));
     proxy.report(Revision(1), Activity::Idle);
     assert!(is_waiting(settled.as_mut()));
 
@@ -37,7 +37,7 @@ async fn a_hint_is_work_until_it_has_been_taken_and_reported_done() {
     events.report(Revision(0), Activity::Idle);
 
     events.hints().look_at(key("services/a"));
-    let mut settled = pin!(store.settled(PATIENCE));
+    let mut settled = pin!(store.settled(TIMEOUT));
     assert!(is_waiting(settled.as_mut()));
     events.changed().await;
     assert_eq!(Vec::from_iter(events.take_hints()), [key("services/a")]);
@@ -55,7 +55,7 @@ async fn at_the_deadline_those_who_are_not_done_are_named() {
     store.subscribe("proxy");
 
     assert_eq!(
-        store.settled(PATIENCE).await.unwrap_err().to_string(),
+        store.settled(TIMEOUT).await.unwrap_err().to_string(),
         "not settled after 60s: kubelet is failing: no room; proxy is still at work, having read to revision 0 of 0"
     );
 }
@@ -71,7 +71,7 @@ async fn a_subscriber_that_has_crashed_is_named_as_such() {
     });
 
     assert!(crash.await.is_err());
-    assert!(store.settled(PATIENCE).await.unwrap_err().to_string().ends_with("proxy is failing: it has crashed"));
+    assert!(store.settled(TIMEOUT).await.unwrap_err().to_string().ends_with("proxy is failing: it has crashed"));
 }
 
 #[tokio::test]
@@ -89,12 +89,12 @@ async fn a_pause_waits_until_the_subscriber_has_felt_it_and_a_step_nobody_awaits
     assert!(is_waiting(pin!(brake.step())));
     assert!(subscriber.offer(Some(intent())).is_none());
     subscriber.report(Revision(0), Activity::Paused);
-    assert!(is_waiting(pin!(store.settled(PATIENCE))));
-    assert_eq!(store.at_rest(PATIENCE).await.unwrap(), Revision(0));
+    assert!(is_waiting(pin!(store.settled(TIMEOUT))));
+    assert_eq!(store.at_rest(TIMEOUT).await.unwrap(), Revision(0));
 
     let mut step = pin!(brake.step());
     assert!(is_waiting(step.as_mut()));
     subscriber.offer(Some(intent())).unwrap().done(intent());
     assert_eq!(step.await.unwrap().subjects, [key("services/a")]);
-    assert!(is_waiting(pin!(store.at_rest(PATIENCE))));
+    assert!(is_waiting(pin!(store.at_rest(TIMEOUT))));
 }

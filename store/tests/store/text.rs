@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use bytes::Bytes;
-use kicksled_store::disk::{self, Contents, Nowhere, OpenError};
+use kicksled_store::disk::{self, Contents, NullDisk, OpenError};
 use kicksled_store::{Commit, Guard, Indexed, Key, Origin, Outcome, Prefix, Retention, Snapshot, Writer};
 
 /// From `collection/scope/name`, or `collection/name`.
@@ -19,7 +19,7 @@ pub(crate) fn key(text: &str) -> Key {
 pub(crate) fn decode(_: &Key, bytes: Bytes) -> Result<Indexed<String>, String> {
     let value = String::from_utf8(bytes.into()).map_err(|error| error.to_string())?;
     let words = |mark| value.split(' ').filter(|word| word.starts_with(mark)).map(Into::into).collect();
-    Ok(Indexed { terms: words('#'), claims: words('!'), value })
+    Ok(Indexed { terms: words('#'), unique_keys: words('!'), value })
 }
 
 pub(crate) fn put(at: &str, text: &str) -> Commit<String> {
@@ -39,7 +39,7 @@ pub(crate) fn keeping(changes: u64) -> Retention {
 }
 
 pub(crate) fn in_memory(retention: Retention) -> Writer<String> {
-    Writer::load(Box::new(Nowhere), Contents::default(), decode, retention).unwrap()
+    Writer::load(Box::new(NullDisk), Contents::default(), decode, retention).unwrap()
 }
 
 pub(crate) fn open(path: &Path, retention: Retention) -> Result<Writer<String>, OpenError> {

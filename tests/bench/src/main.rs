@@ -23,7 +23,7 @@ use crate::report::Table;
 use crate::suites::Suite;
 
 /// For one suite. An answer that never comes must not hang the run.
-const PATIENCE: Duration = Duration::from_secs(30 * 60);
+const TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 /// Measures kicksled beside upstream Kubernetes and HAProxy, and fails if it has fallen behind
 #[derive(Parser)]
@@ -74,7 +74,7 @@ async fn measure(flags: &Flags) -> io::Result<bool> {
     let mut have_passed = true;
     for &suite in if flags.suites.is_empty() { Suite::value_variants() } else { &flags.suites } {
         let mut table = Table::default();
-        let outcome = tokio::time::timeout(PATIENCE, suite.measure(flags, &mut table)).await;
+        let outcome = tokio::time::timeout(TIMEOUT, suite.measure(flags, &mut table)).await;
         print!("{table}");
         outcome??;
         have_passed &= table.passes();

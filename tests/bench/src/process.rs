@@ -11,7 +11,7 @@ use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, se
 
 use crate::{ensure, failed};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_micros(100);
 
 /// A child that is stopped when this is dropped.
@@ -21,10 +21,10 @@ impl Server {
     pub(crate) fn start(command: &mut Command, is_ready: impl Fn() -> bool) -> io::Result<Self> {
         let program = PathBuf::from(command.get_program());
         let mut server = Self(command.stdout(Stdio::null()).spawn().map_err(failed("run", &program))?);
-        let (deadline, program) = (Instant::now() + PATIENCE, program.display());
+        let (deadline, program) = (Instant::now() + TIMEOUT, program.display());
         while !is_ready() {
             ensure(server.0.try_wait()?.is_none(), || format!("{program} ended before it was ready"))?;
-            ensure(Instant::now() < deadline, || format!("{program} was not ready in {PATIENCE:?}"))?;
+            ensure(Instant::now() < deadline, || format!("{program} was not ready in {TIMEOUT:?}"))?;
             thread::sleep(POLL);
         }
         Ok(server)

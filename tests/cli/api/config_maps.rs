@@ -7,7 +7,7 @@ use http::Request;
 use serde_json::{Value, json};
 
 use super::{Api, path_of};
-use crate::machine::patiently;
+use crate::machine::with_timeout;
 
 /// The largest text that a ConfigMap takes.
 pub(crate) const LARGEST: usize = (1 << 20) - "text".len();
@@ -56,7 +56,7 @@ pub(crate) struct Gone;
 
 impl Api {
     pub(crate) async fn try_get(&self, path: &str) -> kube::Result<String> {
-        patiently(self.client.request_text(Request::get(path).body(Vec::new()).unwrap())).await
+        with_timeout(self.client.request_text(Request::get(path).body(Vec::new()).unwrap())).await
     }
 
     pub(crate) async fn create(&self, name: &str, text: &str) -> kube::Result<Change> {
@@ -70,7 +70,7 @@ impl Api {
     /// The answer to a deletion has no revision.
     pub(crate) async fn delete(&self, name: &str) -> kube::Result<()> {
         let request = Request::delete(path_of(&format!("configmaps/{name}"))).body(Vec::new()).unwrap();
-        patiently(self.client.request_text(request)).await.map(drop)
+        with_timeout(self.client.request_text(request)).await.map(drop)
     }
 
     pub(crate) async fn list(&self) -> Listed {
@@ -82,10 +82,11 @@ impl Api {
     /// The changes after a revision, until the connection breaks.
     pub(crate) async fn watch(&self, revision: u64) -> impl Stream<Item = Result<Change, Gone>> + Unpin + use<> {
         let path = path_of(&format!("configmaps?watch=1&resourceVersion={revision}"));
-        let body = patiently(self.client.request_stream(Request::get(path).body(Vec::new()).unwrap())).await.unwrap();
+        let body =
+            with_timeout(self.client.request_stream(Request::get(path).body(Vec::new()).unwrap())).await.unwrap();
         Box::pin(stream::unfold(Box::pin(body), async |mut body| {
             let mut line = String::new();
-            patiently(body.read_line(&mut line)).await.ok()?;
+            with_timeout(body.read_line(&mut line)).await.ok()?;
             let event: Value = serde_json::from_str(line.strip_suffix('\n')?).unwrap();
             let change = match event["type"].as_str().unwrap() {
                 "ERROR" if event["object"]["code"] == 410 => Err(Gone),
@@ -109,7 +110,7 @@ impl Api {
     async fn save(&self, request: http::request::Builder, name: &str, text: &str) -> kube::Result<Change> {
         let body = json!({"metadata": {"name": name}, "data": {"text": text}}).to_string();
         let request = request.header("content-type", "application/json").body(body.into()).unwrap();
-        Ok(Change::to(&patiently(self.client.request(request)).await?))
+        Ok(Change::to(&with_timeout(self.client.request(request)).await?))
     }
 }
 

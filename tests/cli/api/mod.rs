@@ -11,7 +11,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use serde_json::Value;
 
-use crate::machine::patiently;
+use crate::machine::with_timeout;
 
 pub(crate) struct Api {
     client: Client,
@@ -28,13 +28,14 @@ impl Api {
     }
 
     pub(crate) async fn get(&self, path: &str) -> Value {
-        patiently(self.client.request(Request::get(path).body(Vec::new()).unwrap())).await.unwrap()
+        with_timeout(self.client.request(Request::get(path).body(Vec::new()).unwrap())).await.unwrap()
     }
 
     /// The code and the body of the answer, whatever they are.
     pub(crate) async fn send(&self, method: &str, name: &str, media_type: &str, body: &str) -> (u16, String) {
         let request = Request::builder().method(method).uri(path_of(name)).header("content-type", media_type);
-        let answer = patiently(self.client.send(request.body(body.as_bytes().to_vec().into()).unwrap())).await.unwrap();
+        let answer =
+            with_timeout(self.client.send(request.body(body.as_bytes().to_vec().into()).unwrap())).await.unwrap();
         (answer.status().as_u16(), String::from_utf8(answer.into_body().collect_bytes().await.unwrap().into()).unwrap())
     }
 
@@ -56,7 +57,7 @@ impl Api {
     /// Makes a merge patch, and waits for its consequences.
     pub(crate) async fn edit(&self, name: &str, patch: Value) {
         let request = Request::patch(path_of(name)).header("content-type", "application/merge-patch+json");
-        patiently(self.client.request::<Value>(request.body(patch.to_string().into()).unwrap())).await.unwrap();
+        with_timeout(self.client.request::<Value>(request.body(patch.to_string().into()).unwrap())).await.unwrap();
         self.settled().await;
     }
 }

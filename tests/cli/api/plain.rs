@@ -3,13 +3,13 @@
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, ToSocketAddrs};
 
-use crate::machine::patiently;
+use crate::machine::with_timeout;
 
 /// Sends a request as it is given, and returns all that comes before the connection closes.
 pub(crate) async fn exchange(address: impl ToSocketAddrs, request: &str) -> String {
     let (mut stream, mut answer) = (TcpStream::connect(address).await.unwrap(), String::new());
     stream.write_all(request.as_bytes()).await.unwrap();
-    patiently(stream.read_to_string(&mut answer)).await.unwrap();
+    with_timeout(stream.read_to_string(&mut answer)).await.unwrap();
     answer
 }
 

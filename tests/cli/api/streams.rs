@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use self::upgraded::Upgraded;
 use super::{Api, path_of};
-use crate::machine::patiently;
+use crate::machine::with_timeout;
 
 pub(crate) struct Lines {
     body: Body,
@@ -24,7 +24,7 @@ impl Lines {
             if let Some(end) = self.unread.iter().position(|byte| *byte == b'\n') {
                 return Some(String::from_utf8(self.unread.drain(..=end).take(end).collect()).unwrap());
             }
-            self.unread.extend(patiently(self.body.frame()).await?.unwrap().into_data().unwrap());
+            self.unread.extend(with_timeout(self.body.frame()).await?.unwrap().into_data().unwrap());
         }
     }
 }
@@ -32,7 +32,7 @@ impl Lines {
 impl Api {
     pub(crate) async fn lines(&self, name: &str) -> Lines {
         let answer =
-            patiently(self.client.send(Request::get(path_of(name)).body(Body::empty()).unwrap())).await.unwrap();
+            with_timeout(self.client.send(Request::get(path_of(name)).body(Body::empty()).unwrap())).await.unwrap();
         assert_eq!(answer.status(), 200, "{name}");
         Lines { body: answer.into_body(), unread: Vec::new() }
     }

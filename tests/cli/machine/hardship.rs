@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use tokio::io::AsyncBufReadExt;
 use tokio::process::Command;
 
-use super::{Ended, Machine, Process, Up, patiently};
+use super::{Ended, Machine, Process, Up, with_timeout};
 
 /// Every file below a folder, by its path from there.
 pub(crate) type Files = BTreeMap<PathBuf, Vec<u8>>;
@@ -52,7 +52,7 @@ impl Machine {
 
 impl Process {
     pub(crate) async fn ready_or_refused(mut self) -> Result<Up, String> {
-        if !patiently(self.stdout.fill_buf()).await.unwrap().is_empty() {
+        if !with_timeout(self.stdout.fill_buf()).await.unwrap().is_empty() {
             return Ok(self.ready().await);
         }
         let ended = self.wait().await;

@@ -19,15 +19,15 @@ use tokio::process::{Child, ChildStdout, Command};
 use crate::api::Api;
 
 /// Only turns a hang into a failure: no test that passes waits for it.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
-pub(crate) async fn patiently<T>(future: impl Future<Output = T>) -> T {
-    tokio::time::timeout(PATIENCE, future).await.expect("kicksled should not hang")
+pub(crate) async fn with_timeout<T>(future: impl Future<Output = T>) -> T {
+    tokio::time::timeout(TIMEOUT, future).await.expect("kicksled should not hang")
 }
 
 /// Nothing tells of the end of a process that is not one's child, so this has to look again and again.
 pub(crate) async fn has_gone(id: &str) {
-    patiently(async {
+    with_timeout(async {
         while Path::new("/proc").join(id).exists() {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
@@ -131,7 +131,7 @@ impl Process {
     /// The next line of its standard output.
     pub(crate) async fn line(&mut self) -> String {
         let mut line = String::new();
-        let length = patiently(self.stdout.read_line(&mut line)).await.unwrap();
+        let length = with_timeout(self.stdout.read_line(&mut line)).await.unwrap();
         assert_ne!(length, 0, "kicksled ended early: {}", self.stderr());
         line.trim().to_owned()
     }
@@ -154,8 +154,8 @@ impl Process {
     /// Waits for it to end, with its standard input left open.
     pub(crate) async fn wait(mut self) -> Ended {
         let mut stdout = String::new();
-        patiently(self.stdout.read_to_string(&mut stdout)).await.unwrap();
-        Ended { status: patiently(self.child.wait()).await.unwrap(), stdout, stderr: self.stderr() }
+        with_timeout(self.stdout.read_to_string(&mut stdout)).await.unwrap();
+        Ended { status: with_timeout(self.child.wait()).await.unwrap(), stdout, stderr: self.stderr() }
     }
 
     fn stderr(&self) -> String {

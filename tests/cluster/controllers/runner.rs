@@ -13,7 +13,7 @@ use kicksled_model::Object;
 use kicksled_store::{Activity, Entry, Key, Origin, Snapshot};
 use serde_json::json;
 
-use crate::harness::{empty_api, named, patiently};
+use crate::harness::{empty_api, named, with_timeout};
 
 fn key(collection: &str, name: &str) -> Key {
     Key::new(collection, "default", name)
@@ -171,7 +171,7 @@ async fn a_panic_after_a_webhook_has_refused_backs_off_and_is_named_by_the_barri
 
     let is_named =
         |activity: &Activity| matches!(activity, Activity::Failing(why) if why.contains("as this test intends"));
-    patiently("the panic", async {
+    with_timeout("the panic", async {
         loop {
             let news = api.store.news();
             if is_named(&api.store.standings()[0].activity) {

@@ -8,7 +8,7 @@ use kicksled_apiserver::registry::{Action, Registry, Request, Write, decode_stor
 use kicksled_controllers::{Node, Nodes, Runner, Settings};
 use kicksled_model::Object;
 use kicksled_model::patch::Patch;
-use kicksled_store::disk::{Contents, Nowhere};
+use kicksled_store::disk::{Contents, NullDisk};
 use kicksled_store::{Activity, Key, Origin, Prefix, Retention, Writer};
 use serde_json::{Value, json};
 
@@ -51,10 +51,10 @@ impl Stepped {
             api: "127.0.0.1:6443".parse().unwrap(),
             authority: "a certificate".into(),
             // Enough for one workload to reach its own limit first.
-            most_pods: 12_000,
+            max_pods: 12_000,
         });
         let runners = all.into_iter().filter(|controller| is_on(controller.name())).map(Runner::new).collect();
-        let writer = Writer::load(Box::new(Nowhere), Contents::default(), decode_stored, history).unwrap();
+        let writer = Writer::load(Box::new(NullDisk), Contents::default(), decode_stored, history).unwrap();
         let mut stepped = Self { registry, writer, runners, now: START };
         stepped.write(Key::new("namespaces", "", "default"), Action::Create(named("default")));
         stepped

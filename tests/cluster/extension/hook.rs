@@ -14,7 +14,7 @@ use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot};
 use tokio_rustls::TlsAcceptor;
 
-use crate::harness::{TestCluster, patiently};
+use crate::harness::{TestCluster, with_timeout};
 
 /// Each review waits until the test answers it, so a test decides how slow the webhook is without a clock.
 pub(super) struct Hook {
@@ -57,7 +57,7 @@ impl Hook {
     }
 
     pub(super) async fn next(&mut self) -> Review {
-        patiently("a review", self.reviews.recv()).await.unwrap()
+        with_timeout("a review", self.reviews.recv()).await.unwrap()
     }
 
     pub(super) fn answer_all(mut self, mut response: impl FnMut(&Value) -> Value + Send + 'static) {

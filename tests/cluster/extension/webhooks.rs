@@ -7,7 +7,7 @@ use kicksled::Cluster;
 use serde_json::{Value, json};
 
 use super::hook::{Hook, allowed, configurations, denied, patched};
-use crate::harness::{TestCluster, each, items, name, named, patiently, text};
+use crate::harness::{TestCluster, each, items, name, named, text, with_timeout};
 
 fn replica_set(name: &str, replicas: usize) -> Value {
     let template =
@@ -191,7 +191,7 @@ async fn the_barrier_names_a_write_that_a_webhook_refuses_if_no_status_can() {
     cluster.namespaces().create(named("shop")).await;
 
     let settle = async || cluster.call("GET", "/kicksled/v1/settle?timeoutSeconds=1").await;
-    patiently("its first try", async { while !settle().await.message().contains("none today") {} }).await;
+    with_timeout("its first try", async { while !settle().await.message().contains("none today") {} }).await;
     assert_eq!(settle().await.code, 504);
 }
 

@@ -7,7 +7,7 @@ use kube::Client;
 use kube::client::Body;
 use serde_json::Value;
 
-use super::{patiently, text};
+use super::{text, with_timeout};
 
 /// Sent when it is awaited.
 #[must_use]
@@ -58,7 +58,7 @@ impl Call {
     }
 
     pub(super) async fn send(self) -> Response<Body> {
-        patiently("an answer", self.client.send(self.request.map(Body::from))).await.unwrap()
+        with_timeout("an answer", self.client.send(self.request.map(Body::from))).await.unwrap()
     }
 }
 
@@ -69,7 +69,7 @@ impl IntoFuture for Call {
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async {
             let (head, body) = self.send().await.into_parts();
-            let bytes = patiently("an answer's end", body.collect_bytes()).await.unwrap().to_vec();
+            let bytes = with_timeout("an answer's end", body.collect_bytes()).await.unwrap().to_vec();
             let json = serde_json::from_slice(&bytes).unwrap_or_default();
             Reply { code: head.status.as_u16(), bytes, json, headers: head.headers }
         })

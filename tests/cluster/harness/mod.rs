@@ -17,7 +17,7 @@ use std::time::Duration;
 use kicksled::{Builder, Cluster};
 use kicksled_apiserver::Api;
 use kicksled_apiserver::registry::{Registry, decode_stored};
-use kicksled_store::disk::{Contents, Nowhere};
+use kicksled_store::disk::{Contents, NullDisk};
 use kicksled_store::{Retention, Store, Writer};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
@@ -164,7 +164,7 @@ impl TestCluster {
 
 /// A registry on an empty store, with no server and no controller.
 pub(crate) fn empty_api() -> Api {
-    let writer = Writer::load(Box::new(Nowhere), Contents::default(), decode_stored, Retention::default()).unwrap();
+    let writer = Writer::load(Box::new(NullDisk), Contents::default(), decode_stored, Retention::default()).unwrap();
     Api::new(Arc::new(Registry::new("10.96.0.0/24".parse().unwrap())), Store::start(writer).unwrap())
 }
 
@@ -175,7 +175,7 @@ pub(crate) fn manifests(file: impl AsRef<Path>) -> Vec<Value> {
 }
 
 /// Turns a hang into a failure. No passing test comes near the limit.
-pub(crate) async fn patiently<T>(what: &str, future: impl Future<Output = T>) -> T {
+pub(crate) async fn with_timeout<T>(what: &str, future: impl Future<Output = T>) -> T {
     let outcome = tokio::time::timeout(Duration::from_secs(120), future).await;
     outcome.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
 }

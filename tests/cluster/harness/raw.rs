@@ -13,7 +13,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use super::{patiently, text};
+use super::{text, with_timeout};
 
 /// The way in to an API server.
 pub(crate) struct Door {
@@ -65,14 +65,14 @@ pub(crate) struct Http1(BufReader<TlsStream<TcpStream>>);
 
 impl Http1 {
     pub(crate) async fn send(&mut self, text: &str) -> &mut Self {
-        patiently("room to send", self.0.write_all(text.as_bytes())).await.unwrap();
+        with_timeout("room to send", self.0.write_all(text.as_bytes())).await.unwrap();
         self.0.flush().await.unwrap();
         self
     }
 
     /// Sends as much as the server will take.
     pub(crate) async fn offer(&mut self, text: &str) -> &mut Self {
-        drop(patiently("room to send", self.0.write_all(text.as_bytes())).await.and(self.0.flush().await));
+        drop(with_timeout("room to send", self.0.write_all(text.as_bytes())).await.and(self.0.flush().await));
         self
     }
 
@@ -80,18 +80,18 @@ impl Http1 {
     pub(crate) async fn answer(&mut self) -> (u16, String) {
         let mut head = String::new();
         while !head.ends_with("\r\n\r\n") {
-            assert_ne!(patiently("an answer", self.0.read_line(&mut head)).await.unwrap(), 0, "no answer came");
+            assert_ne!(with_timeout("an answer", self.0.read_line(&mut head)).await.unwrap(), 0, "no answer came");
         }
         let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
         let mut body = vec![0; length.unwrap_or(0)];
-        patiently("an answer's end", self.0.read_exact(&mut body)).await.unwrap();
+        with_timeout("an answer's end", self.0.read_exact(&mut body)).await.unwrap();
         (head.split(' ').nth(1).unwrap().parse().unwrap(), String::from_utf8(body).unwrap())
     }
 
     /// All that comes until the server closes the connection, politely or not.
     pub(crate) async fn rest(&mut self) -> String {
         let mut rest = Vec::new();
-        drop(patiently("the connection's end", self.0.read_to_end(&mut rest)).await);
+        drop(with_timeout("the connection's end", self.0.read_to_end(&mut rest)).await);
         String::from_utf8(rest).unwrap()
     }
 }

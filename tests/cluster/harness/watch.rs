@@ -7,7 +7,7 @@ use kube::client::Body;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Call, patiently};
+use super::{Call, with_timeout};
 
 pub(crate) struct Watch {
     body: Body,
@@ -57,7 +57,7 @@ impl Watch {
             if let Some(end) = self.unread.iter().position(|&byte| byte == b'\n') {
                 return Some(serde_json::from_slice(self.unread.drain(..=end).as_slice()).unwrap());
             }
-            let frame = patiently("an event", self.body.frame()).await?.unwrap();
+            let frame = with_timeout("an event", self.body.frame()).await?.unwrap();
             self.unread.extend(frame.into_data().unwrap());
         }
     }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 
-use super::patiently;
+use super::with_timeout;
 
 const REQUEST: &[u8] = b"GET / HTTP/1.0\r\n\r\n";
 
@@ -48,7 +48,7 @@ pub(crate) async fn ask(address: SocketAddr) -> Answer {
 pub(crate) async fn ask_by_udp(client: &UdpSocket, address: SocketAddr) -> Answer {
     client.send_to(b"who is there?", address).await.unwrap();
     let mut reply = [0; 512];
-    let (length, from) = patiently("a datagram", client.recv_from(&mut reply)).await.unwrap();
+    let (length, from) = with_timeout("a datagram", client.recv_from(&mut reply)).await.unwrap();
     assert_eq!(from, address);
     signature(str::from_utf8(&reply[..length]).unwrap())
 }
@@ -67,7 +67,7 @@ async fn get(address: SocketAddr) -> io::Result<(u16, String)> {
         stream.write_all(REQUEST).await?;
         stream.read_to_string(&mut response).await
     };
-    patiently("a response", exchange).await?;
+    with_timeout("a response", exchange).await?;
     let (head, body) = response.split_once("\r\n\r\n").ok_or(ErrorKind::ConnectionReset)?;
     Ok((head.split(' ').nth(1).unwrap().parse().unwrap(), body.to_owned()))
 }

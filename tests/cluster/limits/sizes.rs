@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use crate::harness::{Reply, TestCluster, named, patiently};
+use crate::harness::{Reply, TestCluster, named, with_timeout};
 
 const MAPS: &str = "/api/v1/namespaces/default/configmaps";
 const MAX_BODY: usize = 3 << 20;
@@ -159,5 +159,5 @@ async fn twenty_thousand_watches_may_be_open_and_one_that_closes_makes_room() {
     watches.pop();
     let mut connection = door.http2().await;
     let reopen = async { while connection.send_request(door.get(&path)).await.unwrap().status() != 200 {} };
-    patiently("room for a watch", reopen).await;
+    with_timeout("room for a watch", reopen).await;
 }

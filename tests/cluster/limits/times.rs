@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use http_body_util::BodyExt;
 use kicksled_apiserver::registry::{Registry, decode_stored};
 use kicksled_apiserver::{Api, Credentials, Server};
-use kicksled_store::disk::{Contents, Nowhere};
+use kicksled_store::disk::{Contents, NullDisk};
 use kicksled_store::{Retention, Store, Writer};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
@@ -17,13 +17,13 @@ use tokio::io::AsyncReadExt;
 use tokio::net::TcpListener;
 use tokio::time;
 
-use crate::harness::{Call, Door, Http1, named, patiently};
+use crate::harness::{Call, Door, Http1, named, with_timeout};
 use crate::streams::upgraded::websocket;
 
 const MAPS: &str = "/api/v1/namespaces/default/configmaps";
 
 async fn serve() -> (Door, Client) {
-    let writer = Writer::load(Box::new(Nowhere), Contents::default(), decode_stored, Retention::default()).unwrap();
+    let writer = Writer::load(Box::new(NullDisk), Contents::default(), decode_stored, Retention::default()).unwrap();
     let registry = Arc::new(Registry::new("10.96.0.0/24".parse().unwrap()));
     let (credentials, listener) = (Credentials::generate().unwrap(), TcpListener::bind("127.0.0.1:0").await.unwrap());
     let kubeconfig = json!({
@@ -71,7 +71,7 @@ async fn a_client_has_32_seconds_for_its_handshake_and_its_headers() {
     assert_eq!(slow.send("\r\n\r\n").await.answer().await.0, 200);
 
     skip(8).await;
-    assert_eq!(patiently("the end", mute.read(&mut [0])).await.unwrap(), 0);
+    assert_eq!(with_timeout("the end", mute.read(&mut [0])).await.unwrap(), 0);
     assert_eq!(too_slow.rest().await, "");
     assert!(unasking.send_request(door.get("/healthz")).await.is_err());
 }

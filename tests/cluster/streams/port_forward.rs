@@ -6,7 +6,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
 use super::upgraded::{BINARY, CLOSE, SPDY_RESET, TEXT, Upgraded, spdy, websocket};
-use crate::harness::{TestCluster, patiently};
+use crate::harness::{TestCluster, with_timeout};
 
 const POD: &str = "/api/v1/namespaces/default/pods/a";
 
@@ -26,7 +26,7 @@ impl Backend {
     }
 
     async fn accept(&self) -> TcpStream {
-        patiently("a connection", self.listener.accept()).await.unwrap().0
+        with_timeout("a connection", self.listener.accept()).await.unwrap().0
     }
 
     async fn websocket(&self, offer: &str) -> Upgraded {
@@ -54,12 +54,12 @@ async fn is_closed(mut connection: TcpStream) {
             tokio::time::sleep(std::time::Duration::from_millis(10)).await;
         }
     };
-    patiently("the backend's connection to close", writing).await;
+    with_timeout("the backend's connection to close", writing).await;
 }
 
 async fn read(connection: &mut TcpStream, length: usize) -> Vec<u8> {
     let mut bytes = vec![0; length];
-    patiently("bytes", connection.read_exact(&mut bytes)).await.unwrap();
+    with_timeout("bytes", connection.read_exact(&mut bytes)).await.unwrap();
     bytes
 }
 
@@ -123,7 +123,7 @@ async fn a_client_that_has_sent_all_still_gets_its_answer() {
     let (mut connection, mut question) = (backend.connect(&mut client, 3).await, Vec::new());
 
     client.send_frame(3, true, b"ping").await;
-    patiently("the question's end", connection.read_to_end(&mut question)).await.unwrap();
+    with_timeout("the question's end", connection.read_to_end(&mut question)).await.unwrap();
     connection.write_all(b"pong").await.unwrap();
 
     assert_eq!((question, client.receive_frame().await), (b"ping".into(), Some((3, false, b"pong".into()))));
@@ -190,7 +190,7 @@ async fn the_proxy_closes_a_backend_whose_client_has_gone_and_passes_it_no_token
 
         drop(client);
 
-        assert_eq!(patiently("the end", connection.read(&mut [0])).await.unwrap(), 0);
+        assert_eq!(with_timeout("the end", connection.read(&mut [0])).await.unwrap(), 0);
         is_closed(connection).await;
     }
 }

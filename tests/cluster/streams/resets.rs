@@ -2,7 +2,7 @@
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::harness::{TestCluster, named, patiently};
+use crate::harness::{TestCluster, named, with_timeout};
 
 const DATA: u8 = 0;
 const HEADERS: u8 = 1;
@@ -58,7 +58,7 @@ async fn a_client_that_cancels_all_that_it_may_have_open_again_and_again_keeps_i
             }
         }
     };
-    let (sent, event) = patiently("an event", async { tokio::join!(sending, receiving) }).await;
+    let (sent, event) = with_timeout("an event", async { tokio::join!(sending, receiving) }).await;
 
     sent.unwrap();
     assert!(event.starts_with(r#"{"type":"ADDED""#) && event.contains("later"), "{event}");

@@ -20,7 +20,7 @@ impl TestCluster {
 
     /// Waits until the first fault has struck so often.
     async fn struck(&self, times: u64) {
-        crate::harness::patiently("a strike", async {
+        crate::harness::with_timeout("a strike", async {
             while self.call("GET", FAULTS).await.ok()[0]["struck"] != times {}
         })
         .await;

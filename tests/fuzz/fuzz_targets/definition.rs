@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use jiff::Timestamp;
 use kicksled_apiserver::establish;
-use kicksled_apiserver::registry::{Action, Fate, Write};
+use kicksled_apiserver::registry::{Action, WriteResult, Write};
 use kicksled_fuzz::{Cluster, seeds};
 use kicksled_model::json;
 use kicksled_model::views::{Definition, View};
@@ -57,6 +57,6 @@ fn check(input: &[u8]) {
         ("A".into(), cluster.snapshot.revision().to_string().into());
     // A transition rule may refuse even this.
     if let Ok(answer) = cluster.write(Write::new(key, Action::Replace(stored))) {
-        assert_eq!(answer.fate, Fate::Unchanged);
+        assert_eq!(answer.result, WriteResult::Unchanged);
     }
 }

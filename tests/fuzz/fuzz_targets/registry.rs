@@ -4,7 +4,7 @@
 
 use std::sync::LazyLock;
 
-use kicksled_apiserver::registry::{Action, Part, Write};
+use kicksled_apiserver::registry::{Action, Subresource, Write};
 use kicksled_fuzz::{Cluster, edits, seeds};
 use kicksled_model::patch::Patch;
 use kicksled_model::schema::Schema;
@@ -42,7 +42,7 @@ fn check(input: &[u8]) {
         false => vec![Patch::Merge(patch.clone()), Patch::Strategic(patch)],
     };
     let has_status = kind.resource.subresources.iter().any(|subresource| subresource.name == "status");
-    for part in [Part::Whole].into_iter().chain(has_status.then_some(Part::Status)) {
+    for part in [Subresource::None].into_iter().chain(has_status.then_some(Subresource::Status)) {
         for patch in &patches {
             write(&mut cluster.clone(), Write::new(key.clone(), Action::Patch(patch.clone())).to(part), schema);
         }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use kicksled_apiserver::registry::{Action, Answer, FieldValidation, Registry, Request, Write, decode_stored};
 use kicksled_apiserver::{ApiError, Kind};
 use kicksled_model::Object;
-use kicksled_store::disk::{Contents, Nowhere};
+use kicksled_store::disk::{Contents, NullDisk};
 use kicksled_store::{Origin, Retention, Snapshot, Writer};
 use serde_json::json;
 
@@ -19,7 +19,7 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn with_namespaces(names: &[&str]) -> Self {
-        let writer = Writer::load(Box::new(Nowhere), Contents::default(), decode_stored, Retention::default()).unwrap();
+        let writer = Writer::load(Box::new(NullDisk), Contents::default(), decode_stored, Retention::default()).unwrap();
         let registry = Registry::new("10.96.0.0/16".parse().unwrap());
         let mut cluster = Self { registry, snapshot: writer.snapshot().clone() };
         let kind = cluster.kind("namespaces");

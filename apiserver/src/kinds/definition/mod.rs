@@ -19,13 +19,13 @@ use serde_json::{Value, json};
 use super::custom_object::kind_name;
 use super::stored::EXTENSION;
 use super::table::Column;
-use super::{Rules, webhook_configuration};
+use super::{Strategy, webhook_configuration};
 use crate::cursor::{Cursor, Edit};
 
 /// The annotation without which no definition may be in one of Kubernetes' own groups.
 pub(crate) const API_APPROVAL: &str = "api-approved.kubernetes.io";
 
-pub(super) const RULES: Rules = Rules {
+pub(super) const STRATEGY: Strategy = Strategy {
     returns_deleted_object: true,
     default,
     prepare: |mut definition, _| note_storage_version(&mut definition),

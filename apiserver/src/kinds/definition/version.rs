@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::schema;
 use crate::cursor::Cursor;
 
-const MOST_SELECTABLE: usize = 8;
+const MAX_SELECTABLE: usize = 8;
 
 /// All that the root of a schema may say if the status is written apart from the rest. Anything else would tie the two.
 const ROOT_KEYWORDS: [&str; 22] = [
@@ -114,7 +114,7 @@ fn selectable(fields: Cursor, root: Cursor) {
             path.distinct(&mut seen);
         }
     }
-    if seen.len() > MOST_SELECTABLE {
-        fields.max_items(MOST_SELECTABLE);
+    if seen.len() > MAX_SELECTABLE {
+        fields.max_items(MAX_SELECTABLE);
     }
 }

@@ -21,7 +21,7 @@ use kicksled_model::Quantity;
 use serde_json::Value;
 
 use super::rules::Selectable;
-use super::{Rules, labels, metadata};
+use super::{Strategy, labels, metadata};
 use crate::cursor::{Cursor, Edit};
 
 // What a PersistentVolume has in common with a Pod.
@@ -30,7 +30,7 @@ pub(super) use {defaults::storage as default_storage, scheduling::node_selector,
 /// The lists of a spec that hold containers.
 const CONTAINER_LISTS: [&str; 3] = ["containers", "initContainers", "ephemeralContainers"];
 
-pub(super) static RULES: Rules = Rules {
+pub(super) static STRATEGY: Strategy = Strategy {
     returns_deleted_object: true,
     generation: Some(|new, old| new["spec"] != old["spec"]),
     grace_period: Some(grace_period),
@@ -54,7 +54,7 @@ pub(super) static RULES: Rules = Rules {
         Selectable::string("status.podIPs", &["status", "podIPs"]),
         Selectable::string("status.nominatedNodeName", &["status", "nominatedNodeName"]),
     ],
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
 /// The time is for containers to stop in, so a Pod that has none running gets none.

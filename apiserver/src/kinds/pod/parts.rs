@@ -6,11 +6,11 @@ use serde_json::Value;
 
 use super::{defaults, is_sidecar, spec, status};
 use crate::cursor::{Cursor, Edit};
-use crate::kinds::rules::PartRules;
+use crate::kinds::rules::SubresourceStrategy;
 
-pub(super) const PARTS: &[PartRules] = &[
-    PartRules { name: "ephemeralcontainers", take: take_ephemeral, validate: validate_ephemeral },
-    PartRules { name: "resize", take: take_sizes, validate: validate_sizes },
+pub(super) const PARTS: &[SubresourceStrategy] = &[
+    SubresourceStrategy { name: "ephemeralcontainers", take: take_ephemeral, validate: validate_ephemeral },
+    SubresourceStrategy { name: "resize", take: take_sizes, validate: validate_sizes },
 ];
 
 const RESIZABLE_LISTS: [&str; 2] = ["containers", "initContainers"];

@@ -9,7 +9,7 @@ use std::net::Ipv4Addr;
 use std::ops::Range;
 
 use ipnet::Ipv4Net;
-use kicksled_model::index::{cluster_ip_claim, node_port_claim};
+use kicksled_model::index::{cluster_ip_key, node_port_key};
 use kicksled_model::schema::Schema;
 use serde_json::Value;
 
@@ -79,10 +79,8 @@ impl Allocator<'_> {
              leave clusterIP out, or change --service-cidr"
         );
         asked.must(self.addresses().contains(&address.to_bits()), why);
-        asked.must(
-            !(self.taken)(&cluster_ip_claim(address)),
-            format_args!("{failure}: provided IP is already allocated"),
-        );
+        asked
+            .must(!(self.taken)(&cluster_ip_key(address)), format_args!("{failure}: provided IP is already allocated"));
     }
 
     fn assign_cluster_ip(&mut self, spec: &mut Edit) -> Result<(), AllocationError> {
@@ -93,7 +91,7 @@ impl Allocator<'_> {
         // The first address is that of the `kubernetes` Service.
         let addresses = self.addresses().start.saturating_add(1)..self.addresses().end;
         let reserved = (addresses.len() / 16).clamp(16, 256);
-        let address = pick(addresses, reserved, self.random, |bits| !taken(&cluster_ip_claim(bits.into())));
+        let address = pick(addresses, reserved, self.random, |bits| !taken(&cluster_ip_key(bits.into())));
         let full = || {
             format!(
                 "failed to allocate a serviceIP: range is full; delete a Service, or use a larger --service-cidr than {range}"
@@ -162,7 +160,7 @@ impl Allocator<'_> {
 }
 
 fn is_free(port: u32, taken: &dyn Fn(&str) -> bool) -> bool {
-    u16::try_from(port).is_ok_and(|port| !taken(&node_port_claim(port)))
+    u16::try_from(port).is_ok_and(|port| !taken(&node_port_key(port)))
 }
 
 /// A free number, looked for from a random place so that concurrent writes seldom choose the same one. People who pin

@@ -15,13 +15,13 @@ use jiff::Timestamp;
 use kicksled_model::names::dns_1035_label;
 use serde_json::{Value, json};
 
-use super::Rules;
+use super::Strategy;
 use super::rules::Selectable;
 use super::table::{Column, joined, load_balancer_addresses, or, pairs};
 use crate::cursor::{Cursor, Edit};
 pub(crate) use allocate::{AllocationError, Allocator};
 
-pub(super) static RULES: Rules = Rules {
+pub(super) static STRATEGY: Strategy = Strategy {
     name: dns_1035_label,
     creates_on_update: true,
     returns_deleted_object: true,
@@ -43,7 +43,7 @@ pub(super) static RULES: Rules = Rules {
         Column::AGE,
         Column::new("Selector", |service, _| pairs(service.at("spec").at("selector"))).wide(),
     ],
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
 /// A question about a Service's spec.

@@ -1,10 +1,10 @@
 //! ControllerRevision: a past template of a StatefulSet or a DaemonSet, kept for rolling back to.
 
 use crate::cursor::Cursor;
-use crate::kinds::Rules;
+use crate::kinds::Strategy;
 use crate::kinds::table::Column;
 
-pub(super) static RULES: Rules = Rules {
+pub(super) static STRATEGY: Strategy = Strategy {
     validate,
     columns: &[
         Column::NAME,
@@ -12,7 +12,7 @@ pub(super) static RULES: Rules = Rules {
         Column::new("Revision", |revision, _| revision.at("revision").int().into()),
         Column::AGE,
     ],
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
 fn validate(revision: Cursor, old: Option<Cursor>) {

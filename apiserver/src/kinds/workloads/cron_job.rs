@@ -6,12 +6,12 @@ use super::{counts, job};
 use crate::cursor::{Cursor, Edit};
 use crate::kinds::rules::spec_changed;
 use crate::kinds::table::{Column, age, of_containers, or, selector};
-use crate::kinds::{Rules, pod};
+use crate::kinds::{Strategy, pod};
 
 /// A Job's name must fit in a label, with the 11 characters that say when it was due.
 const MAX_NAME_BYTES: usize = 52;
 
-pub(super) static RULES: Rules = Rules {
+pub(super) static STRATEGY: Strategy = Strategy {
     generation: Some(spec_changed),
     default,
     prepare: |mut cron, _| pod::prepare_template(cron.at("spec").at("jobTemplate").at("spec").at("template")),
@@ -32,7 +32,7 @@ pub(super) static RULES: Rules = Rules {
         Column::new("Images", |cron, _| of_containers(job_spec(cron), "image")).wide(),
         Column::new("Selector", |cron, _| selector(job_spec(cron).at("selector"))).wide(),
     ],
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
 fn job_spec(cron: Cursor<'_>) -> Cursor<'_> {

@@ -5,12 +5,12 @@ use super::{counts, template};
 use crate::cursor::{Cursor, Edit};
 use crate::kinds::rules::spec_changed;
 use crate::kinds::table::{Column, pairs};
-use crate::kinds::{Rules, pod};
+use crate::kinds::{Strategy, pod};
 
 /// Counts the changes to the template. It was a field in an older version of the API.
 const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
 
-pub(super) static RULES: Rules = Rules {
+pub(super) static STRATEGY: Strategy = Strategy {
     generation: Some(spec_changed),
     default,
     prepare,
@@ -29,7 +29,7 @@ pub(super) static RULES: Rules = Rules {
         columns::IMAGES,
         columns::SELECTOR,
     ],
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
 fn default(mut set: Edit) {

@@ -3,11 +3,11 @@
 use super::columns::{self, reported};
 use super::{counts, template};
 use crate::cursor::{Cursor, Edit};
-use crate::kinds::Rules;
+use crate::kinds::Strategy;
 use crate::kinds::rules::spec_changed;
 use crate::kinds::table::Column;
 
-pub(super) static RULES: Rules = Rules {
+pub(super) static STRATEGY: Strategy = Strategy {
     // A Deployment's annotations are copied to its ReplicaSets, so they are part of what it asks for.
     generation: Some(|new, old| {
         spec_changed(new, old) || new["metadata"]["annotations"] != old["metadata"]["annotations"]
@@ -30,7 +30,7 @@ pub(super) static RULES: Rules = Rules {
         columns::IMAGES,
         columns::SELECTOR,
     ],
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
 fn default(mut deployment: Edit) {

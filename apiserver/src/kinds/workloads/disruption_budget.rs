@@ -10,9 +10,9 @@ use super::counts;
 use crate::cursor::Cursor;
 use crate::kinds::rules::spec_changed;
 use crate::kinds::table::Column;
-use crate::kinds::{Rules, labels};
+use crate::kinds::{Strategy, labels};
 
-pub(super) static RULES: Rules = Rules {
+pub(super) static STRATEGY: Strategy = Strategy {
     unconditional_update: false,
     generation: Some(spec_changed),
     name: path_segment,
@@ -26,7 +26,7 @@ pub(super) static RULES: Rules = Rules {
         Column::new("Allowed Disruptions", |budget, _| reported(budget, "disruptionsAllowed")).integer(),
         Column::AGE,
     ],
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
 fn validate(budget: Cursor, _: Option<Cursor>) {

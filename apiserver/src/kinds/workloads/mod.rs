@@ -16,21 +16,21 @@ mod replica_set;
 mod stateful_set;
 mod template;
 
-use super::Rules;
+use super::Strategy;
 
-pub(super) fn rules(group: &str, version: &str, plural: &str) -> Option<&'static Rules> {
+pub(super) fn rules(group: &str, version: &str, plural: &str) -> Option<&'static Strategy> {
     Some(match (group, plural) {
-        ("", "replicationcontrollers") => &replica_set::CONTROLLER_RULES,
-        ("apps", "controllerrevisions") => &controller_revision::RULES,
-        ("apps", "daemonsets") => &daemon_set::RULES,
-        ("apps", "deployments") => &deployment::RULES,
-        ("apps", "replicasets") => &replica_set::RULES,
-        ("apps", "statefulsets") => &stateful_set::RULES,
-        ("autoscaling", "horizontalpodautoscalers") if version == "v1" => &autoscaler::v1::RULES,
-        ("autoscaling", "horizontalpodautoscalers") => &autoscaler::RULES,
-        ("batch", "cronjobs") => &cron_job::RULES,
-        ("batch", "jobs") => &job::RULES,
-        ("policy", "poddisruptionbudgets") => &disruption_budget::RULES,
+        ("", "replicationcontrollers") => &replica_set::CONTROLLER_STRATEGY,
+        ("apps", "controllerrevisions") => &controller_revision::STRATEGY,
+        ("apps", "daemonsets") => &daemon_set::STRATEGY,
+        ("apps", "deployments") => &deployment::STRATEGY,
+        ("apps", "replicasets") => &replica_set::STRATEGY,
+        ("apps", "statefulsets") => &stateful_set::STRATEGY,
+        ("autoscaling", "horizontalpodautoscalers") if version == "v1" => &autoscaler::v1::STRATEGY,
+        ("autoscaling", "horizontalpodautoscalers") => &autoscaler::STRATEGY,
+        ("batch", "cronjobs") => &cron_job::STRATEGY,
+        ("batch", "jobs") => &job::STRATEGY,
+        ("policy", "poddisruptionbudgets") => &disruption_budget::STRATEGY,
         _ => return None,
     })
 }

@@ -5,9 +5,9 @@ use super::{counts, template};
 use crate::cursor::{Cursor, Edit};
 use crate::kinds::rules::{Selectable, spec_changed};
 use crate::kinds::table::{Column, pairs};
-use crate::kinds::{Rules, pod};
+use crate::kinds::{Strategy, pod};
 
-pub(super) static RULES: Rules = Rules {
+pub(super) static STRATEGY: Strategy = Strategy {
     default: |mut set| template::default(set.make("spec").default("replicas", 1)),
     prepare_status: |mut set, _| {
         set.at("status").remove("terminatingReplicas");
@@ -17,7 +17,7 @@ pub(super) static RULES: Rules = Rules {
     ..SHARED
 };
 
-pub(super) static CONTROLLER_RULES: Rules = Rules {
+pub(super) static CONTROLLER_STRATEGY: Strategy = Strategy {
     default: default_controller,
     validate: validate_controller,
     selectable: &[Selectable { name: "status.replicas", path: &["status", "replicas"], absent: "0" }],
@@ -25,14 +25,14 @@ pub(super) static CONTROLLER_RULES: Rules = Rules {
     ..SHARED
 };
 
-const SHARED: Rules = Rules {
+const SHARED: Strategy = Strategy {
     generation: Some(spec_changed),
     prepare: template::prepare,
     validate_status: |set, _| {
         counts::replicas(set.at("status"));
         counts::parts_of(set.at("status"), "replicas", &["fullyLabeledReplicas"]);
     },
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
 const fn columns_with(selector: Column) -> [Column; 8] {

@@ -6,9 +6,9 @@ use super::{columns, counts, template};
 use crate::cursor::{Cursor, Edit};
 use crate::kinds::rules::spec_changed;
 use crate::kinds::table::Column;
-use crate::kinds::{Rules, claim, pod};
+use crate::kinds::{Strategy, claim, pod};
 
-pub(super) static RULES: Rules = Rules {
+pub(super) static STRATEGY: Strategy = Strategy {
     generation: Some(spec_changed),
     // The name begins each Pod's host name.
     name: dns_label,
@@ -20,7 +20,7 @@ pub(super) static RULES: Rules = Rules {
     validate,
     validate_status,
     columns: &[Column::NAME, columns::READY, Column::AGE, columns::CONTAINERS, columns::IMAGES],
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
 fn default(mut set: Edit) {

@@ -19,7 +19,7 @@ const HASH_LABEL: &str = "pod-template-hash";
 const REVISION: &str = "deployment.kubernetes.io/revision";
 /// The numbers that a ReplicaSet had before an undo gave it a new one.
 const EARLIER_REVISIONS: &str = "deployment.kubernetes.io/revision-history";
-const MOST_EARLIER_REVISIONS: usize = 200;
+const MAX_EARLIER_REVISIONS: usize = 200;
 pub(super) const DESIRED_REPLICAS: &str = "deployment.kubernetes.io/desired-replicas";
 pub(super) const MAX_REPLICAS: &str = "deployment.kubernetes.io/max-replicas";
 
@@ -79,7 +79,7 @@ impl Set<'_> {
             if let Some(had) = had {
                 let list = format!("{},{had}", text(&annotations[EARLIER_REVISIONS]));
                 let earlier: Vec<_> = list.split(',').filter(|number| !number.is_empty()).collect();
-                let latest = &earlier[earlier.len().saturating_sub(MOST_EARLIER_REVISIONS)..];
+                let latest = &earlier[earlier.len().saturating_sub(MAX_EARLIER_REVISIONS)..];
                 annotations[EARLIER_REVISIONS] = latest.join(",").into();
             }
         }

@@ -14,7 +14,7 @@ pub(super) const FAILURES: &str = "batch.kubernetes.io/job-index-failure-count";
 pub(super) const IGNORED_FAILURES: &str = "batch.kubernetes.io/job-index-ignored-failure-count";
 
 const FIRST_BACK_OFF_SECONDS: i64 = 10;
-const LONGEST_BACK_OFF_SECONDS: i64 = 600;
+const MAX_BACK_OFF_SECONDS: i64 = 600;
 
 /// How often one index has failed.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -105,7 +105,7 @@ pub(super) fn retry_time(job: &Workload, pods: &[Member]) -> Option<Timestamp> {
 }
 
 pub(super) fn back_off(since: Timestamp, failures: i64) -> Timestamp {
-    after(since, (FIRST_BACK_OFF_SECONDS << (failures - 1).clamp(0, 16)).min(LONGEST_BACK_OFF_SECONDS))
+    after(since, (FIRST_BACK_OFF_SECONDS << (failures - 1).clamp(0, 16)).min(MAX_BACK_OFF_SECONDS))
 }
 
 /// As well as the Pod's status tells.

@@ -25,7 +25,7 @@ const FIN: u8 = 1;
 const CANCEL: u32 = 5;
 
 const HEAD_BYTES: usize = 8;
-const MOST_HEADER_BYTES: usize = 16 << 10;
+const MAX_HEADER_BYTES: usize = 16 << 10;
 
 /// Names are in lower case.
 pub(super) type Headers = BTreeMap<String, String>;
@@ -108,7 +108,7 @@ impl Codec {
     }
 
     fn read_headers(&mut self, compressed: &[u8]) -> Option<Headers> {
-        let (mut block, before) = (Vec::with_capacity(MOST_HEADER_BYTES), self.inflate.total_in());
+        let (mut block, before) = (Vec::with_capacity(MAX_HEADER_BYTES), self.inflate.total_in());
         if let Err(error) = self.inflate.decompress_vec(compressed, &mut block, FlushDecompress::Sync) {
             error.needs_dictionary()?;
             self.inflate.set_dictionary(&dictionary()).ok()?;

@@ -12,9 +12,9 @@ use crate::Agent;
 
 /// Each caveat as it arises, for as long as the stream is read.
 pub(super) fn follow(agent: Arc<Agent>, service: Key, slice: Key) -> impl Stream<Item = &'static str> {
-    let signals = [&service, &slice].map(|key| agent.around.api.store.signal(Interest::Only(key.clone())));
+    let signals = [&service, &slice].map(|key| agent.context.api.store.signal(Interest::Only(key.clone())));
     stream::unfold((signals, None), move |(mut signals, mut last)| {
-        let (store, service, slice) = (agent.around.api.store.clone(), service.clone(), slice.clone());
+        let (store, service, slice) = (agent.context.api.store.clone(), service.clone(), slice.clone());
         async move {
             loop {
                 let [_, (cluster, _)] = signals.each_mut().map(|signal| signal.look());

@@ -20,10 +20,10 @@ use crate::routes::{Answer, State, aside, service_key};
 use crate::{Explainer, answer};
 
 /// How long an answer waits for news before it says the same again.
-const LONGEST_WAIT: Duration = Duration::from_secs(25);
+const MAX_WAIT: Duration = Duration::from_secs(25);
 /// News comes in bursts, whose end is what is worth drawing.
 const BURST: Duration = Duration::from_millis(100);
-const MOST_LINES: usize = 150;
+const MAX_LINES: usize = 150;
 
 pub(super) fn routes(explainer: &Arc<Explainer>) -> Router {
     Router::new()
@@ -46,7 +46,7 @@ async fn view(explainer: State, uri: Uri) -> Answer {
         }
     };
     tokio::select! {
-        _ = tokio::time::timeout(LONGEST_WAIT, wait) => {}
+        _ = tokio::time::timeout(MAX_WAIT, wait) => {}
         () = explainer.stopped() => return Err(ApiError::new(503, "ServiceUnavailable", "the cluster has stopped")),
     }
     Ok(answer(&aside(move || explainer.view(&params)).await??))
@@ -70,7 +70,7 @@ impl Explainer {
     /// Differs whenever the view would.
     fn version(&self) -> String {
         let mut hasher = DefaultHasher::new();
-        (self.api.store.snapshot().revision(), self.bulletin.last_moved(), self.subscribers()).hash(&mut hasher);
+        (self.api.store.snapshot().revision(), self.proxy_status.last_moved(), self.subscribers()).hash(&mut hasher);
         for standing in self.api.store.standings() {
             // Each offer is a new allocation, made while the last still exists.
             standing.brake.intent().map(|intent| (standing.read, Arc::as_ptr(&intent))).hash(&mut hasher);
@@ -84,7 +84,7 @@ impl Explainer {
         let past = at.map(|at| cluster.at(at)).transpose()?;
         let filter = Filter::of(catalog, params)?;
         let lines = past.as_ref().unwrap_or(&cluster).history().rev().filter(|change| filter.matches(change));
-        let lines = Vec::from_iter(lines.take(MOST_LINES).map(|change| Line::of(catalog, change, false)));
+        let lines = Vec::from_iter(lines.take(MAX_LINES).map(|change| Line::of(catalog, change, false)));
         Ok(json!({
             "version": version,
             "oldest": cluster.compacted().0,

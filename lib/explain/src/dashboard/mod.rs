@@ -25,9 +25,9 @@ use tokio::net::TcpListener;
 
 use crate::Explainer;
 
-const MOST_CONNECTIONS: usize = 256;
+const MAX_CONNECTIONS: usize = 256;
 /// For a request's head to arrive. So it is also how long an idle connection is kept.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 const LARGEST_HEAD: usize = 64 << 10;
 
 macro_rules! page {
@@ -72,11 +72,11 @@ impl Dashboard {
     pub async fn serve(self, listener: TcpListener, explainer: Arc<Explainer>, more: fn() -> Router) {
         // Most clusters are never looked at, so they should not pay for this at their start.
         let router = OnceLock::new();
-        kicksled_proxy::accept::each(listener, "the dashboard", MOST_CONNECTIONS, |client, _| {
+        kicksled_proxy::accept::each(listener, "the dashboard", MAX_CONNECTIONS, |client, _| {
             let service = TowerToHyperService::new(router.get_or_init(|| self.router(&explainer, more())).clone());
             async move {
                 let mut server = http1::Builder::new();
-                server.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(LARGEST_HEAD);
+                server.timer(TokioTimer::new()).header_read_timeout(TIMEOUT).max_buf_size(LARGEST_HEAD);
                 if let Err(error) = server.serve_connection(TokioIo::new(client), service).await {
                     tracing::debug!("a connection to the dashboard ended: {error}");
                 }

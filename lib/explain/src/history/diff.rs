@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use crate::words::shortened;
 
-const LONGEST_VALUE: usize = 300;
+const MAX_VALUE: usize = 300;
 
 /// Where an item of a list may keep its name, the best first.
 const NAMING: [&str; 5] = ["/targetRef/name", "/name", "/type", "/ip", "/addresses/0"];
@@ -67,7 +67,7 @@ fn compare(path: &str, before: &Value, after: &Value, fields: &mut Vec<Field>) {
 }
 
 fn leaf(path: &str, before: &Value, after: &Value) -> Field {
-    let show = |value: &Value| (!value.is_null()).then(|| shortened(&value.to_string(), LONGEST_VALUE));
+    let show = |value: &Value| (!value.is_null()).then(|| shortened(&value.to_string(), MAX_VALUE));
     Field { path: path.to_owned(), before: show(before), after: show(after) }
 }
 

@@ -10,8 +10,8 @@ use crate::pod_state::PodState;
 use crate::words::{count, labels, shortened, some_of};
 use crate::{Change, Entry};
 
-const MOST_FIELDS: usize = 2;
-const LONGEST_VALUE: usize = 40;
+const MAX_FIELDS: usize = 2;
+const MAX_VALUE: usize = 40;
 
 /// A field whose path holds one of these only follows from the others.
 const BOOKKEEPING: [&str; 7] = [
@@ -45,8 +45,8 @@ fn telling(fields: &[Field]) -> String {
         chosen.extend(fields);
     }
     chosen.sort_by_key(|field| field.path.starts_with("metadata"));
-    let side = |value: &Option<String>| value.as_ref().map_or("none".into(), |value| shortened(value, LONGEST_VALUE));
-    let told = chosen.iter().take(MOST_FIELDS);
+    let side = |value: &Option<String>| value.as_ref().map_or("none".into(), |value| shortened(value, MAX_VALUE));
+    let told = chosen.iter().take(MAX_FIELDS);
     let told = Vec::from_iter(told.map(|it| format!("{} {} → {}", it.path, side(&it.before), side(&it.after))));
     match chosen.len() - told.len() {
         _ if told.is_empty() => "only who manages its fields".to_owned(),
@@ -89,7 +89,7 @@ fn describe(entry: &Entry) -> Option<String> {
         }
         "events" => {
             let event: Value = entry.value.view();
-            format!("{}: {}", shortened(text(&event["reason"]), LONGEST_VALUE), shortened(text(&event["message"]), 120))
+            format!("{}: {}", shortened(text(&event["reason"]), MAX_VALUE), shortened(text(&event["message"]), 120))
         }
         "deployments.apps" | "replicasets.apps" | "statefulsets.apps" | "replicationcontrollers" => {
             format!("wants {}", count(entry.value.field(&["spec", "replicas"])?.parse().ok()?, "Pod"))

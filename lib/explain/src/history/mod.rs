@@ -23,7 +23,7 @@ pub use self::trace::{Trace, TraceStep};
 use crate::{Change, Name, Snapshot};
 
 /// For one change.
-const MOST_FIELDS: usize = 200;
+const MAX_FIELDS: usize = 200;
 
 /// One change, as it is shown.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -59,8 +59,8 @@ impl Line {
         let is_update = change.versions().count() == 2;
         let mut fields = if is_update || with_fields { diff::fields(&before, &after) } else { Vec::new() };
         let summary = gist::summary(change, &fields);
-        let more_fields = if with_fields { fields.len().saturating_sub(MOST_FIELDS) } else { 0 };
-        fields.truncate(if with_fields { MOST_FIELDS } else { 0 });
+        let more_fields = if with_fields { fields.len().saturating_sub(MAX_FIELDS) } else { 0 };
+        fields.truncate(if with_fields { MAX_FIELDS } else { 0 });
         let verb = match (&change.before, &change.after) {
             (None, _) => "create",
             (_, None) => "delete",

@@ -16,7 +16,7 @@ use super::{Line, change_at};
 use crate::stepping::SubscriberState;
 use crate::{Change, Explainer, Name, Snapshot, name};
 
-const MOST_ORIGINS: usize = 20;
+const MAX_ORIGINS: usize = 20;
 
 /// One write, with what led to it and what came of it.
 #[derive(Debug, Serialize, Deserialize)]
@@ -68,14 +68,14 @@ impl Explainer {
             }
         };
 
-        let (mut tree, deeds) = (Tree::of(root), self.bulletin.deeds());
+        let (mut tree, events) = (Tree::of(root), self.proxy_status.events());
         for change in cluster.changes_after(root.revision)?.filter(|change| is_controllers(change)) {
             tree.add_change(change, &causes_of(change));
         }
-        deeds.iter().for_each(|deed| tree.add_deed(deed));
+        events.iter().for_each(|deed| tree.add_deed(deed));
 
         let origin_of = |change: &&Change| if is_controllers(change) { main_cause(&cluster, change) } else { None };
-        let origins = std::iter::successors(origin_of(&root), origin_of).take(MOST_ORIGINS);
+        let origins = std::iter::successors(origin_of(&root), origin_of).take(MAX_ORIGINS);
         let mut origins = Vec::from_iter(origins.map(|change| Line::of(catalog, change, false)));
         origins.reverse();
 

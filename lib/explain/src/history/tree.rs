@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
 
 use kicksled_apiserver::Catalog;
-use kicksled_proxy::Deed;
+use kicksled_proxy::ProxyEvent;
 use kicksled_store::Revision;
 
 use super::{Line, TraceStep};
 use crate::{Change, Name};
 
-const MOST_STEPS: usize = 300;
+const MAX_STEPS: usize = 300;
 
 /// The write is the first node, and each of the others comes after its parent.
 pub(super) struct Tree<'a> {
@@ -27,7 +27,7 @@ struct Node<'a> {
 
 enum Happening<'a> {
     Change(&'a Change),
-    Deed(&'a Deed),
+    ProxyEvent(&'a ProxyEvent),
 }
 
 impl<'a> Tree<'a> {
@@ -40,8 +40,8 @@ impl<'a> Tree<'a> {
         self.add(causes, change.time, Some(change.revision), Happening::Change(change));
     }
 
-    pub(super) fn add_deed(&mut self, deed: &'a Deed) {
-        self.add(&deed.causes, deed.time, None, Happening::Deed(deed));
+    pub(super) fn add_deed(&mut self, deed: &'a ProxyEvent) {
+        self.add(&deed.causes, deed.time, None, Happening::ProxyEvent(deed));
     }
 
     pub(super) fn size(&self) -> usize {
@@ -66,10 +66,10 @@ impl<'a> Tree<'a> {
 
     /// The nodes that there is room for. The ways to the proxy's moves go first, since that is where a reader is headed.
     fn shown(&self) -> BTreeSet<usize> {
-        let is_deed = |place: &usize| matches!(self.nodes[*place].what, Happening::Deed(_));
+        let is_deed = |place: &usize| matches!(self.nodes[*place].what, Happening::ProxyEvent(_));
         let (mut shown, all) = (BTreeSet::from([0]), 0..self.nodes.len());
         for mut place in all.clone().rev().filter(is_deed).chain(all) {
-            if shown.len() >= MOST_STEPS {
+            if shown.len() >= MAX_STEPS {
                 break;
             }
             while shown.insert(place) {
@@ -100,7 +100,7 @@ impl<'a> Tree<'a> {
                     change: Some(Line::of(catalog, change, false)),
                     ..step
                 },
-                Happening::Deed(deed) => {
+                Happening::ProxyEvent(deed) => {
                     TraceStep { service: Some(Name::of(catalog, &deed.service)), moves: deed.moves.clone(), ..step }
                 }
             });

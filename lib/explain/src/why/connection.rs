@@ -14,7 +14,7 @@ use crate::words::{count, some_of};
 use crate::{Explainer, Snapshot};
 
 /// Of one port's backends, so many are tried one by one. The proxy's own connection tries them all.
-const MOST_KNOCKS: usize = 16;
+const MAX_PROBES: usize = 16;
 
 pub(super) struct Connections {
     cluster: Snapshot,
@@ -108,7 +108,7 @@ impl Case<'_> {
     fn refused(&self, it: PortOf<'_>, backends: &[SocketAddr]) -> Finding {
         let (port, dialer, takers) = (it.port(), &self.explainer.dialer, self.taking_traffic());
         let is_a_listener = |&address: &SocketAddr| {
-            self.explainer.bulletin.find(&Listener { address, protocol: Protocol::named(&port.protocol) }).is_some()
+            self.explainer.proxy_status.find(&Listener { address, protocol: Protocol::named(&port.protocol) }).is_some()
         };
         if backends.iter().all(|backend| !dialer.permits(backend.ip())) {
             Finding::broken(
@@ -163,10 +163,10 @@ impl Attempt {
     async fn make(self, explainer: &Explainer, cluster: &Snapshot) -> Finding {
         let Self { door, opening, protocol, backends, if_refused } = self;
         let (dialer, name) = (&explainer.dialer, |backend| explainer.backend_name(cluster, backend));
-        let knock = async |&address: &SocketAddr| (address, dialer.knock(Listener { address, protocol }).await);
-        let knocks = join_all(backends.iter().take(MOST_KNOCKS).map(knock)).await;
-        let answering = knocks.iter().find(|(_, outcome)| outcome.is_ok()).map(|(address, _)| *address);
-        let refusals = knocks
+        let probe = async |&address: &SocketAddr| (address, dialer.probe(Listener { address, protocol }).await);
+        let probes = join_all(backends.iter().take(MAX_PROBES).map(probe)).await;
+        let answering = probes.iter().find(|(_, outcome)| outcome.is_ok()).map(|(address, _)| *address);
+        let refusals = probes
             .iter()
             .filter_map(|(address, outcome)| Some(format!("{address}: {}", outcome.as_ref().err()?.kind())));
         let refusals = Vec::from_iter(refusals);

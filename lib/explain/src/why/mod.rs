@@ -109,7 +109,7 @@ impl<'a> Case<'a> {
             Candidate { state: PodState::of(entry, &pod), entry, pod }
         }));
         pods.sort_by_key(|candidate| candidate.state);
-        let (wanted, listening) = (explainer.wanted_routes(cluster, key), explainer.bulletin.of(key));
+        let (wanted, listening) = (explainer.wanted_routes(cluster, key), explainer.proxy_status.of(key));
         let swaps = swapped_ports(cluster, key);
         Self { explainer, cluster, entry, key, service, pods, swaps, wanted, listening }
     }

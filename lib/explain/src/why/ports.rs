@@ -10,11 +10,11 @@ use crate::Entry;
 use crate::words::some_of;
 
 /// Ports beyond these are not examined.
-const MOST_PORTS: usize = 32;
+const MAX_PORTS: usize = 32;
 
 impl Case<'_> {
     pub(super) fn each_port(&self) -> impl Iterator<Item = PortOf<'_>> {
-        PortOf::each(self.key, &self.service).take(MOST_PORTS)
+        PortOf::each(self.key, &self.service).take(MAX_PORTS)
     }
 
     pub(super) fn ports(&self) -> Finding {
@@ -41,7 +41,7 @@ impl Case<'_> {
             }
         };
         let finding = Finding::all(self.each_port().map(examine));
-        let more = self.service.spec.ports.len().saturating_sub(MOST_PORTS);
+        let more = self.service.spec.ports.len().saturating_sub(MAX_PORTS);
         let finding = finding.seeing((more > 0).then(|| format!("{more} more ports were not examined")));
         // Its clients dial the Pods themselves, on whichever port they like.
         if self.service.is_headless() { finding.harmless() } else { finding }

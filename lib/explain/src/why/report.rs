@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 const LINKS: [&str; 8] = ["service", "selector", "pods", "readiness", "ports", "slices", "listener", "connection"];
 
 /// For one link.
-const MOST_EVIDENCE: usize = 12;
+const MAX_EVIDENCE: usize = 12;
 
 /// Whether traffic can flow to one Service, link by link.
 #[derive(Debug, Serialize, Deserialize)]
@@ -124,8 +124,8 @@ impl Report {
             let finding = findings.next().filter(|_| !is_cut).unwrap_or_else(Finding::skipped);
             let Finding(mut link) = if self.flows { finding.harmless() } else { finding };
             is_cut |= link.state == State::Broken;
-            if link.evidence.len() > MOST_EVIDENCE {
-                let more = link.evidence.drain(MOST_EVIDENCE..).count();
+            if link.evidence.len() > MAX_EVIDENCE {
+                let more = link.evidence.drain(MAX_EVIDENCE..).count();
                 link.evidence.push(format!("and {more} more"));
             }
             self.links.push(Link { name: name.to_owned(), ..*link });

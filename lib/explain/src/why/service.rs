@@ -1,7 +1,7 @@
 //! The first link: there is such a Service, and it is this proxy's to serve.
 
 use kicksled_model::views::{Service, View};
-use kicksled_proxy::{MOST_ALIASES, OTHER_PROXY_LABEL, is_name};
+use kicksled_proxy::{MAX_ALIASES, OTHER_PROXY_LABEL, is_name};
 use kicksled_store::{Key, Prefix};
 use serde_json::json;
 
@@ -13,7 +13,7 @@ use crate::{Entry, Snapshot};
 /// The Service to examine, which for an ExternalName is the one that it stands for. Or else the last word.
 pub(super) fn find<'a>(cluster: &'a Snapshot, asked: &Key) -> Result<(&'a Entry, Finding), Finding> {
     let (mut entry, mut finding) = (cluster.get(asked).ok_or_else(|| missing(cluster, asked))?, Finding::skipped());
-    for _ in 0..=MOST_ALIASES {
+    for _ in 0..=MAX_ALIASES {
         let spec = entry.value.view::<Service>().spec;
         if spec.r#type != "ExternalName" {
             return Ok((entry, finding));

@@ -18,7 +18,7 @@ const MAX_CONFLICTS: usize = 1000;
 const MAX_UPDATE_ENTRIES: usize = 10;
 
 #[derive(Default, PartialEq)]
-pub(super) struct Ledger(BTreeMap<Owner, Entry>);
+pub(super) struct ManagedFields(BTreeMap<Owner, Entry>);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Operation {
@@ -68,7 +68,7 @@ impl fmt::Display for Owner {
     }
 }
 
-impl Ledger {
+impl ManagedFields {
     /// `None` if the object has no record, or one that makes no sense. Clients that know nothing of the record drop or
     /// mangle it, and that must neither fail their writes nor lose it.
     pub(super) fn read(object: &Value) -> Option<Self> {

@@ -35,7 +35,7 @@ use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
 use self::compare::{Changes, compare};
-use self::ledger::{Ledger, Operation, Owner};
+use self::ledger::{ManagedFields, Operation, Owner};
 use self::parts::Keys;
 use self::set::FieldSet;
 use crate::schema::Schema;
@@ -90,8 +90,8 @@ pub struct Conflict {
 /// A write to the main resource may bring a record of its own, or clear it with `[{}]`. An object that has no record
 /// gets none until its first apply.
 pub fn record_update(schema: Schema<'_>, live: Option<&Value>, new: &mut Value, manager: &Manager<'_>) {
-    let given = if manager.subresource.is_empty() { Ledger::read(new) } else { None };
-    let mut ledger = given.or_else(|| Ledger::read(live?)).unwrap_or_default();
+    let given = if manager.subresource.is_empty() { ManagedFields::read(new) } else { None };
+    let mut ledger = given.or_else(|| ManagedFields::read(live?)).unwrap_or_default();
     match live {
         None => note_update(&mut ledger, compare(schema, &blank(schema), new), manager),
         Some(_) if ledger.is_empty() => {}
@@ -124,7 +124,7 @@ pub fn apply_allowing_repeats(
     // What the manager set by a patch would otherwise stay for good, even once its configuration drops it.
     let mut live = live.cloned();
     if let Some(live) = &mut live
-        && let Some(mut ledger) = Ledger::read(live)
+        && let Some(mut ledger) = ManagedFields::read(live)
     {
         ledger.take(&Owner::new(manager, Operation::Update));
         ledger.write(live);
@@ -145,7 +145,7 @@ fn apply_with(
 
     let blank = blank(schema);
     let live = live.unwrap_or(&blank);
-    let mut ledger = Ledger::read(live).unwrap_or_default();
+    let mut ledger = ManagedFields::read(live).unwrap_or_default();
     if ledger.is_empty() {
         let unknown = Manager { name: "before-first-apply", ..*manager };
         note_update(&mut ledger, compare(schema, &blank, live), &unknown);
@@ -179,7 +179,8 @@ fn apply_with(
 
 /// Whether an object has no `managedFields`, or such as can be read.
 pub fn has_sound_record(object: &Value) -> bool {
-    object["metadata"]["managedFields"].is_null() || Ledger::read(object).is_some_and(|ledger| !ledger.is_empty())
+    object["metadata"]["managedFields"].is_null()
+        || ManagedFields::read(object).is_some_and(|ledger| !ledger.is_empty())
 }
 
 /// If `new` differs from `live` in nothing but the times in `managedFields`, puts the old times back, so that the write
@@ -193,7 +194,8 @@ pub fn keep_times_if_unchanged(live: &Value, new: &mut Value) {
     let is_same = old_record != record
         && equal_but_for("metadata", live, new)
         && equal_but_for("managedFields", &live["metadata"], &new["metadata"])
-        && Ledger::read(live).map(Ledger::without_times) == Ledger::read(new).map(Ledger::without_times);
+        && ManagedFields::read(live).map(ManagedFields::without_times)
+            == ManagedFields::read(new).map(ManagedFields::without_times);
     if is_same {
         new["metadata"]["managedFields"] = old_record.clone();
     }
@@ -226,7 +228,7 @@ fn blank(schema: Schema) -> Value {
     conform(schema, &mut blank).map_or_else(|_| json!({}), |_| blank)
 }
 
-fn note_update(ledger: &mut Ledger, changes: Changes, manager: &Manager) {
+fn note_update(ledger: &mut ManagedFields, changes: Changes, manager: &Manager) {
     let changes = ownable(changes, manager);
     ledger.release(&changes);
     if !changes.written.is_empty() {

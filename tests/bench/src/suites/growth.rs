@@ -19,13 +19,13 @@ use crate::report::{Goal, Table, Work, quantile};
 use crate::watchers::{FanOut, Watcher};
 
 /// The largest sizes take a while, and a cost that is ten times too high shows in few rounds.
-const MOST_ROUNDS: u32 = 3;
+const MAX_ROUNDS: u32 = 3;
 
 const MAPS_IN_A_NAMESPACE: usize = 10;
 
 pub(super) async fn measure(flags: &Flags, table: &mut Table) -> io::Result<()> {
     let (few, many) = ([50, 500, 5000], [100, 1000, 10_000]);
-    for _ in 0..flags.rounds.min(MOST_ROUNDS) {
+    for _ in 0..flags.rounds.min(MAX_ROUNDS) {
         let mut at = async |name, sizes: [usize; 3], cost: Cost| {
             let mut costs = [0.0; 3];
             for (size, figure) in sizes.into_iter().zip(&mut costs) {

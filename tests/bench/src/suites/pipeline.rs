@@ -23,7 +23,7 @@ const OWN_NETWORK: &str = "/proc/self/ns/net";
 const UPSTREAM_POD: Ipv4Addr = Ipv4Addr::new(10, 244, 1, 1);
 
 const GREETING: &[u8; 5] = b"hello";
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// After the Pod has stopped answering, so that no work of that change is left to be timed with the next.
 const PAUSE: Duration = Duration::from_millis(50);
@@ -136,7 +136,7 @@ fn until_answering_is(wanted: bool, address: SocketAddr, began: Instant) -> io::
         connection.read_exact(&mut greeting).map(|()| greeting)
     };
     while ask().is_ok_and(|greeting| greeting == *GREETING) != wanted {
-        ensure(began.elapsed() < PATIENCE, || format!("{address} has not followed its Pod in {PATIENCE:?}"))?;
+        ensure(began.elapsed() < TIMEOUT, || format!("{address} has not followed its Pod in {TIMEOUT:?}"))?;
         thread::sleep((began.elapsed() / 50).max(Duration::from_micros(100)));
     }
     Ok(milliseconds_since(began))

@@ -26,7 +26,7 @@ const CALLERS: usize = 4;
 const CALLS: Until = Until::Count(1000);
 
 /// Each takes a copy of the data directory.
-const MOST_RESTARTS: u32 = 3;
+const MAX_RESTARTS: u32 = 3;
 
 pub(super) async fn measure(flags: &Flags, table: &mut Table) -> io::Result<()> {
     let mut cluster = Running::kicksled(flags)?;
@@ -54,7 +54,7 @@ pub(super) async fn measure(flags: &Flags, table: &mut Table) -> io::Result<()> 
     }
     api.settled().await?;
     let json = json_mebibytes(api).await?;
-    for _ in 0..flags.rounds.min(MOST_RESTARTS) {
+    for _ in 0..flags.rounds.min(MAX_RESTARTS) {
         cluster = cluster.restarted(flags)?;
         let restart = Work::cost("a restart with 150,000 Pods, until settled (s)", Goal::AtMost(3.0));
         table.alone(restart.known_to_reach(Goal::AtMost(9.0)), cluster.time_to_ready.as_secs_f64());

@@ -39,6 +39,6 @@ impl Checker {
 fn claims(service: &Value) -> impl Iterator<Item = String> {
     let spec = &service["spec"];
     let ports = items(&spec["ports"]).iter().map(|port| &port["nodePort"]).chain([&spec["healthCheckNodePort"]]);
-    let ports = ports.filter_map(|port| port.as_u64()?.try_into().ok()).map(index::node_port_claim);
-    ports.chain(text(&spec["clusterIP"]).parse().ok().map(index::cluster_ip_claim))
+    let ports = ports.filter_map(|port| port.as_u64()?.try_into().ok()).map(index::node_port_key);
+    ports.chain(text(&spec["clusterIP"]).parse().ok().map(index::cluster_ip_key))
 }

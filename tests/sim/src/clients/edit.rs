@@ -2,7 +2,7 @@
 //! still makes sense once a history has been shrunk.
 
 use fastrand::Rng;
-use kicksled_apiserver::registry::{Action, DeleteOptions, Part, Write};
+use kicksled_apiserver::registry::{Action, DeleteOptions, Subresource, Write};
 use kicksled_model::Object;
 use kicksled_model::patch::Patch;
 use kicksled_store::{Guard, Prefix, Snapshot};
@@ -139,7 +139,7 @@ impl Edit {
                 let (ip, phase) = (format!("127.0.9.{ip}"), if finished { "Succeeded" } else { "Running" });
                 let conditions = json!([{"type": "Ready", "status": if ready { "True" } else { "False" }}]);
                 let status = json!({"phase": phase, "podIP": ip, "podIPs": [{"ip": ip}], "conditions": conditions});
-                patch(Kind::Pod, nth, json!({"status": status})).map(|write| write.to(Part::Status))
+                patch(Kind::Pod, nth, json!({"status": status})).map(|write| write.to(Subresource::Status))
             }
             Self::Relabel { nth, variety } => {
                 let mut labels = labels(&mut Rng::with_seed(variety.into()));
@@ -187,7 +187,7 @@ impl Edit {
             }
             Self::Approve { nth } => {
                 let approval = json!({"status": {"conditions": [{"type": "Approved", "status": "True"}]}});
-                patch(Kind::SigningRequest, nth, approval).map(|write| write.to(Part::Approval))
+                patch(Kind::SigningRequest, nth, approval).map(|write| write.to(Subresource::Approval))
             }
             Self::Release { kind, nth } => patch(kind, nth, json!({"metadata": {"finalizers": null}})),
         }

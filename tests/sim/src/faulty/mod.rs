@@ -28,7 +28,7 @@ pub const FAULTS: [Fault; 15] = [
     sabotage::HEAD_FROM_RECORDS,
     sabotage::NO_SYNC,
     sabotage::PAGES_FROM_THE_NEWEST,
-    sabotage::UNCHECKED_CLAIMS,
+    sabotage::UNCHECKED_UNIQUE_KEYS,
     sabotage::HEARTBEAT,
     sabotage::SKIPPED_DELETES,
     sabotage::UNGUARDED,

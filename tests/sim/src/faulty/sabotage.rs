@@ -70,11 +70,14 @@ pub(super) const PAGES_FROM_THE_NEWEST: Fault = Fault {
 };
 
 /// The writer is not told what a Service claims.
-pub(super) const UNCHECKED_CLAIMS: Fault = Fault {
+pub(super) const UNCHECKED_UNIQUE_KEYS: Fault = Fault {
     name: "unchecked-claims",
     caught_by: Guarantee::Unique,
     parts: Parts {
-        commit: |commit| Commit { value: commit.value.map(|value| Indexed { claims: Vec::new(), ..value }), ..commit },
+        commit: |commit| Commit {
+            value: commit.value.map(|value| Indexed { unique_keys: Vec::new(), ..value }),
+            ..commit
+        },
         ..Parts::REAL
     },
 };

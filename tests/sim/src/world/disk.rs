@@ -10,10 +10,10 @@ use kicksled_store::disk::{Batch, Contents, Disk, Record};
 
 /// The writer holds one handle, and the simulation another.
 #[derive(Clone, Default)]
-pub(super) struct MemoryDisk(Arc<Mutex<Platter>>);
+pub(super) struct MemoryDisk(Arc<Mutex<FakeDisk>>);
 
 #[derive(Default)]
-struct Platter {
+struct FakeDisk {
     records: BTreeMap<Revision, Record>,
     head: Revision,
     compacted: Revision,
@@ -43,7 +43,7 @@ impl MemoryDisk {
         }
     }
 
-    fn platter(&self) -> MutexGuard<'_, Platter> {
+    fn platter(&self) -> MutexGuard<'_, FakeDisk> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

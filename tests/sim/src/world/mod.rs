@@ -43,7 +43,7 @@ const LOAD_BALANCERS: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(127, 64, 64, 0
 const PODS: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(127, 240, 0, 0), 26);
 
 /// No chain of consequences is nearly this long.
-const MOST_ROUNDS_TO_SETTLE: usize = 200;
+const MAX_ROUNDS_TO_SETTLE: usize = 200;
 
 pub(crate) struct World {
     parts: Parts,
@@ -250,7 +250,7 @@ impl World {
 
     /// Lets everybody work until nothing is left to do, and checks the outcome.
     fn settle(&mut self) -> Checked {
-        let mut rounds = 0..MOST_ROUNDS_TO_SETTLE;
+        let mut rounds = 0..MAX_ROUNDS_TO_SETTLE;
         while self.round(u64::MAX)? {
             if rounds.next().is_none() {
                 return quiet::never(

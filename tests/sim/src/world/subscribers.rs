@@ -127,7 +127,7 @@ pub fn controller_names() -> Vec<&'static str> {
 pub(super) fn followers(parts: &Parts, registry: &Registry, problems: &Arc<ProxyProblems>) -> Vec<Follower> {
     let nodes = NODES.map(|(name, address)| Node { name: name.to_owned(), address });
     let mut controllers = kicksled_controllers::all(&Settings {
-        most_pods: Settings::MOST_PODS,
+        max_pods: Settings::MAX_PODS,
         nodes: Nodes::new(nodes.into(), PODS),
         gateway: SocketAddrV4::new(Ipv4Addr::LOCALHOST, 7080),
         volumes: "/volumes".into(),

@@ -9,13 +9,13 @@ use serde_json::{Value, json};
 use super::columns::reported;
 use super::counts;
 use crate::cursor::{Cursor, Edit};
-use crate::kinds::Rules;
+use crate::kinds::Strategy;
 use crate::kinds::table::Column;
 
-pub(super) static RULES: Rules = Rules { default, validate, ..SHARED };
+pub(super) static STRATEGY: Strategy = Strategy { default, validate, ..SHARED };
 
 /// What both versions have.
-const SHARED: Rules = Rules {
+const SHARED: Strategy = Strategy {
     caveat: |_| Some("kicksled stores this HorizontalPodAutoscaler, but nothing acts on it: nothing will be scaled"),
     validate_status: |scaler, _| counts::not_negative(scaler.at("status"), &["currentReplicas", "desiredReplicas"]),
     columns: &[
@@ -30,7 +30,7 @@ const SHARED: Rules = Rules {
         Column::new("Replicas", |scaler, _| reported(scaler, "currentReplicas")),
         Column::AGE,
     ],
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
 fn cpu_metric(percentage: Value) -> Value {

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::{SHARED, bounds_and_target, cpu_metric, metrics_and_behavior};
 use crate::cursor::{Cursor, Edit};
-use crate::kinds::Rules;
+use crate::kinds::Strategy;
 use crate::kinds::rules::Conversion;
 
 const METRICS: &str = "autoscaling.alpha.kubernetes.io/metrics";
@@ -18,7 +18,7 @@ const CURRENT_METRICS: &str = "autoscaling.alpha.kubernetes.io/current-metrics";
 const CONDITIONS: &str = "autoscaling.alpha.kubernetes.io/conditions";
 pub(super) const ANNOTATIONS: [&str; 4] = [METRICS, BEHAVIOR, CURRENT_METRICS, CONDITIONS];
 
-pub(in crate::kinds::workloads) static RULES: Rules = Rules {
+pub(in crate::kinds::workloads) static STRATEGY: Strategy = Strategy {
     conversion: Some(Conversion { stored_as: ("autoscaling", "v2"), to_stored, from_stored }),
     default: |mut scaler| {
         scaler.make("spec").default("minReplicas", 1);

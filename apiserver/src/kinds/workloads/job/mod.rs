@@ -16,9 +16,9 @@ use crate::cursor::{Cursor, Edit};
 use crate::kinds::network::domain_before_path;
 use crate::kinds::rules::{Selectable, spec_changed};
 use crate::kinds::table::Column;
-use crate::kinds::{Rules, pod};
+use crate::kinds::{Strategy, pod};
 
-pub(super) static RULES: Rules = Rules {
+pub(super) static STRATEGY: Strategy = Strategy {
     generation: Some(spec_changed),
     default,
     prepare,
@@ -35,7 +35,7 @@ pub(super) static RULES: Rules = Rules {
         columns::IMAGES,
         columns::SELECTOR,
     ],
-    ..Rules::NONE
+    ..Strategy::NONE
 };
 
 fn default(mut job: Edit) {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::Declared;
 use crate::schema::{Fact, Schema};
 
-const MOST_DEFAULTED_BYTES: usize = 3 << 20;
+const MAX_DEFAULTED_BYTES: usize = 3 << 20;
 
 impl Schema<'_> {
     /// What an absent field stands for, if its schema says.
@@ -20,7 +20,7 @@ impl Schema<'_> {
     ///
     /// Defaults within defaults multiply, so this stops once it has added more than any object may hold.
     pub fn fill_defaults(self, value: &mut Value) {
-        let mut room = MOST_DEFAULTED_BYTES;
+        let mut room = MAX_DEFAULTED_BYTES;
         self.fill(value, &mut room);
     }
 

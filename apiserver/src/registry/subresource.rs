@@ -8,14 +8,14 @@ use serde_json::Value;
 
 use super::Attempt;
 use crate::cursor::FieldError;
-use crate::kinds::PartRules;
+use crate::kinds::SubresourceStrategy;
 
 /// What a write is addressed to: the object, or one of its subresources.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Part {
-    /// All but the status.
-    Whole,
+pub enum Subresource {
+    /// The object itself, apart from its status.
+    None,
     Status,
     /// A workload's count of replicas.
     Scale,
@@ -33,26 +33,26 @@ pub enum Part {
     Approval,
 }
 
-const NAMES: [(Part, &str); 8] = [
-    (Part::Status, "status"),
-    (Part::Scale, "scale"),
-    (Part::Binding, "binding"),
-    (Part::Eviction, "eviction"),
-    (Part::EphemeralContainers, "ephemeralcontainers"),
-    (Part::Resize, "resize"),
-    (Part::Finalize, "finalize"),
-    (Part::Approval, "approval"),
+const NAMES: [(Subresource, &str); 8] = [
+    (Subresource::Status, "status"),
+    (Subresource::Scale, "scale"),
+    (Subresource::Binding, "binding"),
+    (Subresource::Eviction, "eviction"),
+    (Subresource::EphemeralContainers, "ephemeralcontainers"),
+    (Subresource::Resize, "resize"),
+    (Subresource::Finalize, "finalize"),
+    (Subresource::Approval, "approval"),
 ];
 
-impl Part {
+impl Subresource {
     /// The subresource of this name, if it is served.
     pub(crate) fn named(name: &str) -> Option<Self> {
-        NAMES.iter().find(|(_, known)| *known == name).map(|(part, _)| *part)
+        NAMES.iter().find(|(_, known)| *known == name).map(|(subresource, _)| *subresource)
     }
 
     /// Empty for the whole.
     pub(super) fn name(self) -> &'static str {
-        NAMES.iter().find(|(part, _)| *part == self).map_or("", |(_, name)| name)
+        NAMES.iter().find(|(subresource, _)| *subresource == self).map_or("", |(_, name)| name)
     }
 }
 
@@ -65,7 +65,7 @@ impl Attempt<'_> {
             kept["metadata"]["managedFields"] = new["metadata"]["managedFields"].take();
             return kept;
         }
-        if self.part() == Part::Status {
+        if self.subresource() == Subresource::Status {
             let mut kept = old.clone();
             (kept["metadata"], kept["status"]) = (new["metadata"].take(), new["status"].take());
             return kept;
@@ -78,16 +78,17 @@ impl Attempt<'_> {
 
     /// The top-level fields that the written part cannot change, and so never comes to own.
     pub(super) fn out_of_reach(&self) -> &'static [&'static str] {
-        match self.part() {
-            Part::Status if self.part_rules().is_some() => &["spec", "metadata"],
-            Part::Status | Part::Approval => &["spec"],
+        match self.subresource() {
+            Subresource::Status if self.part_rules().is_some() => &["spec", "metadata"],
+            Subresource::Status | Subresource::Approval => &["spec"],
             _ if self.kind.has_status() => &["status"],
             _ => &[],
         }
     }
 
     pub(super) fn validate(&self, new: &Value, old: Option<&Value>) -> Vec<FieldError> {
-        let (rules, schema, is_status) = (self.kind.rules, self.kind.schema(), self.part() == Part::Status);
+        let (rules, schema, is_status) =
+            (self.kind.rules, self.kind.schema(), self.subresource() == Subresource::Status);
         let mut errors = match (self.part_rules(), old) {
             (Some(rules), Some(old)) => rules.validate(new, old, schema),
             (None, Some(old)) if is_status => rules.validate_status(new, old, schema),
@@ -97,8 +98,8 @@ impl Attempt<'_> {
         errors
     }
 
-    fn part_rules(&self) -> Option<&'static PartRules> {
-        self.kind.rules.parts.iter().find(|rules| rules.name == self.part().name())
+    fn part_rules(&self) -> Option<&'static SubresourceStrategy> {
+        self.kind.rules.parts.iter().find(|rules| rules.name == self.subresource().name())
     }
 }
 

@@ -7,11 +7,11 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use kicksled_model::Object;
-use kicksled_proxy::{Bulletin, Dialer, ExtraPorts};
+use kicksled_proxy::{Dialer, ExtraPorts, ProxyStatus};
 use kicksled_store::{Key, Store};
 use tokio::runtime::Handle;
 
-pub(super) struct Doors {
+pub(super) struct PortForwarder {
     runtime: Handle,
     store: Store<Object>,
     dialer: Dialer,
@@ -19,20 +19,20 @@ pub(super) struct Doors {
     open: Mutex<BTreeMap<(Key, u16), SocketAddr>>,
 }
 
-impl Doors {
+impl PortForwarder {
     pub(super) fn new(runtime: Handle, store: Store<Object>, dialer: Dialer) -> Self {
         Self { runtime, store, dialer, ports: OnceLock::new(), open: Mutex::default() }
     }
 
     /// It stays open for as long as the cluster runs.
-    pub(super) fn to(&self, service: &Key, port: u16, bulletin: &Arc<Bulletin>) -> io::Result<SocketAddr> {
+    pub(super) fn to(&self, service: &Key, port: u16, proxy_status: &Arc<ProxyStatus>) -> io::Result<SocketAddr> {
         let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(address) = open.get(&(service.clone(), port)) {
             return Ok(*address);
         }
         let _inside = self.runtime.enter();
         let ports =
-            self.ports.get_or_init(|| ExtraPorts::new(self.store.clone(), self.dialer.clone(), bulletin.clone()));
+            self.ports.get_or_init(|| ExtraPorts::new(self.store.clone(), self.dialer.clone(), proxy_status.clone()));
         let address = ports.open(service.clone(), port)?;
         Ok(*open.entry((service.clone(), port)).or_insert(address))
     }

@@ -13,17 +13,17 @@ use kicksled_store::{Key, Revision};
 use crate::traffic::balancer::StickyClients;
 use crate::{Forwarding, Listener, Role, Route, Routes, Target, lock};
 
-const MOST_DEEDS: usize = 2048;
+const MAX_EVENTS: usize = 2048;
 /// For one Service at a time.
-const MOST_MOVES: usize = 16;
+const MAX_MOVES: usize = 16;
 /// More backends than this are counted, and not named.
-const MOST_NAMED: usize = 3;
+const MAX_NAMED: usize = 3;
 
 /// The driver writes it, and anybody may read it.
 #[derive(Default)]
-pub struct Bulletin {
+pub struct ProxyStatus {
     services: Mutex<BTreeMap<Key, Listening>>,
-    deeds: Mutex<VecDeque<Deed>>,
+    events: Mutex<VecDeque<ProxyEvent>>,
     /// With `sticky`, this lets an [extra port](crate::ExtraPorts) take the place of a listener that would not open.
     unopened: Mutex<BTreeMap<Key, BTreeMap<u16, Forwarding>>>,
     pub(crate) sticky: Arc<StickyClients>,
@@ -48,7 +48,7 @@ pub struct Closed {
 
 /// A move of one Service's sockets.
 #[derive(Clone, Debug)]
-pub struct Deed {
+pub struct ProxyEvent {
     pub service: Key,
     pub causes: Vec<Revision>,
     pub time: SystemTime,
@@ -56,7 +56,7 @@ pub struct Deed {
     pub moves: Vec<String>,
 }
 
-impl Bulletin {
+impl ProxyStatus {
     /// Empty for a Service that has no listeners.
     pub fn of(&self, service: &Key) -> Listening {
         lock(&self.services).get(service).cloned().unwrap_or_default()
@@ -75,13 +75,13 @@ impl Bulletin {
     }
 
     /// The latest, oldest first.
-    pub fn deeds(&self) -> Vec<Deed> {
-        lock(&self.deeds).iter().cloned().collect()
+    pub fn events(&self) -> Vec<ProxyEvent> {
+        lock(&self.events).iter().cloned().collect()
     }
 
     /// When the sockets last moved.
     pub fn last_moved(&self) -> Option<SystemTime> {
-        lock(&self.deeds).back().map(|deed| deed.time)
+        lock(&self.events).back().map(|deed| deed.time)
     }
 
     /// Where a TCP port of a Service's ClusterIP leads, if its listener would not open.
@@ -109,11 +109,16 @@ impl Bulletin {
             moves
         };
         if !moves.is_empty() {
-            let mut deeds = lock(&self.deeds);
-            if deeds.len() == MOST_DEEDS {
-                deeds.pop_front();
+            let mut events = lock(&self.events);
+            if events.len() == MAX_EVENTS {
+                events.pop_front();
             }
-            deeds.push_back(Deed { service: service.clone(), causes, time: SystemTime::now(), moves: moves.clone() });
+            events.push_back(ProxyEvent {
+                service: service.clone(),
+                causes,
+                time: SystemTime::now(),
+                moves: moves.clone(),
+            });
         }
         moves
     }
@@ -136,7 +141,7 @@ impl Listening {
             }
         });
         let mut all = gone.map(|listener| format!("close {listener}")).chain(others);
-        let mut moves = Vec::from_iter(all.by_ref().take(MOST_MOVES));
+        let mut moves = Vec::from_iter(all.by_ref().take(MAX_MOVES));
         if let more @ 1.. = all.count() {
             moves.push(format!("and {more} more"));
         }
@@ -148,7 +153,7 @@ fn destination(route: &Route) -> String {
     match (&route.target, route.backends()) {
         (Target::HealthCheck { local_endpoints }, _) => format!("to a health check that counts {local_endpoints}"),
         (_, []) => "to no backend".to_owned(),
-        (_, many) if many.len() > MOST_NAMED => format!("to {} backends", many.len()),
+        (_, many) if many.len() > MAX_NAMED => format!("to {} backends", many.len()),
         (_, few) => format!("to {}", Vec::from_iter(few.iter().map(SocketAddr::to_string)).join(", ")),
     }
 }
