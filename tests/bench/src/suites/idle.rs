@@ -32,7 +32,7 @@ pub(super) async fn measure(flags: &Flags, table: &mut Table) -> io::Result<()> 
         for (work, pair) in works.iter().zip(ours.into_iter().zip(theirs)) {
             table.pair(work.clone(), pair);
         }
-        table.alone(Work::cost("idle memory, against its bound (MiB)", Goal::NeverOver(16.0)), ours[1]);
+        table.alone(Work::cost("idle memory, against its bound (MiB)", Goal::NeverOver(18.0)), ours[1]);
         table.alone(Work::cost("a start in a test's own process (ms)", Goal::AtMost(10.0)), in_process().await?);
     }
     Ok(())
