@@ -27,7 +27,7 @@ mod routes;
 mod socket;
 mod traffic;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use kicksled_store::lock;
 
 pub use descriptors::{quarter as quarter_of_descriptors, raise_descriptor_limit};
 pub use dialer::{Connection, Dialer, StandIns};
@@ -39,8 +39,3 @@ pub use extra_port::ExtraPorts;
 pub use routes::route::{Affinity, Forwarding, Listener, Protocol, Role, Route, Routes, Target};
 pub use routes::table::{HealthCheck, RouteTable, Step};
 pub use routes::{Node, OTHER_PROXY_LABEL, endpoints_of, routes};
-
-/// No lock here guards anything that a panic could leave half done.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

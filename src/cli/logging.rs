@@ -1,7 +1,7 @@
 //! Logs go to standard error. By default only what needs attention is shown.
 
 use std::collections::BTreeSet;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
@@ -35,7 +35,7 @@ fn filter_panics() {
         let is_sled = |folder: &str| folder == "sled" || folder.starts_with("sled-0.");
         match panic.location() {
             Some(place) if place.file().split('/').any(is_sled) => tracing::debug!("sled {panic}"),
-            Some(place) if !shown.lock().unwrap_or_else(PoisonError::into_inner).insert(place.to_string()) => {
+            Some(place) if !kicksled_store::lock(&shown).insert(place.to_string()) => {
                 tracing::debug!("{panic}");
             }
             _ => usual(panic),

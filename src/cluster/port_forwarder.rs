@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use kicksled_model::Object;
 use kicksled_proxy::{Dialer, ExtraPorts, ProxyStatus};
@@ -26,7 +26,7 @@ impl PortForwarder {
 
     /// It stays open for as long as the cluster runs.
     pub(super) fn to(&self, service: &Key, port: u16, proxy_status: &Arc<ProxyStatus>) -> io::Result<SocketAddr> {
-        let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut open = kicksled_store::lock(&self.open);
         if let Some(address) = open.get(&(service.clone(), port)) {
             return Ok(*address);
         }

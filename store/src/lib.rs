@@ -38,5 +38,5 @@ pub use length::blocking_work;
 pub use settle::{Activity, Hints, Subscriber, SubscriberStatus, Unsettled};
 pub use signal::{Bookmark, Interest, Signal};
 pub use snapshot::{OutOfRange, Snapshot};
-pub use store::Store;
+pub use store::{Store, lock};
 pub use writer::{CommitHook, Decode, Outcome, Retention, Writer};

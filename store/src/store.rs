@@ -227,7 +227,7 @@ impl<V: AsRef<[u8]> + Send> Shared<V> {
     }
 }
 
-/// No lock here guards anything that a panic could leave half done.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+/// Locks a mutex even if a thread panicked while holding it. Use it where a panic cannot leave the data half changed.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
