@@ -1,8 +1,6 @@
 //! A refusal, as the API reports it. Programs act on its code, reason and details, and many match its message too. So a
 //! message has upstream's phrase, and any advice of our own comes after that.
 
-use std::borrow::Cow;
-
 use kicksled_model::Status;
 use kicksled_model::json::text;
 use kicksled_store::{OutOfRange, Refusal};
@@ -10,32 +8,76 @@ use serde_json::{Value, json};
 
 use crate::Kind;
 use crate::cursor::{FieldError, Reason};
-use crate::webhooks::Call;
+
+/// The `reason` of a Status, which is what programs match on. The names are upstream's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StatusReason {
+    BadRequest,
+    Unauthorized,
+    Forbidden,
+    NotFound,
+    MethodNotAllowed,
+    NotAcceptable,
+    AlreadyExists,
+    Conflict,
+    Expired,
+    RequestEntityTooLarge,
+    UnsupportedMediaType,
+    Invalid,
+    TooManyRequests,
+    InternalError,
+    ServiceUnavailable,
+    Timeout,
+    /// Upstream gives no reason for this error, or a webhook has given one of its own.
+    Unknown,
+}
+
+impl StatusReason {
+    fn code(self) -> u16 {
+        match self {
+            Self::BadRequest => 400,
+            Self::Unauthorized => 401,
+            Self::Forbidden => 403,
+            Self::NotFound => 404,
+            Self::MethodNotAllowed => 405,
+            Self::NotAcceptable => 406,
+            Self::AlreadyExists | Self::Conflict => 409,
+            Self::Expired => 410,
+            Self::RequestEntityTooLarge => 413,
+            Self::UnsupportedMediaType => 415,
+            Self::Invalid => 422,
+            Self::TooManyRequests => 429,
+            Self::InternalError | Self::Unknown => 500,
+            Self::ServiceUnavailable => 503,
+            Self::Timeout => 504,
+        }
+    }
+}
 
 /// Why a request was refused. A client receives it as a Status.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct ApiError {
+    reason: StatusReason,
     code: u16,
-    reason: Cow<'static, str>,
     message: String,
     details: Option<Box<Value>>,
+    /// The reason that a webhook gave for its denial, which may be any text.
+    webhook_reason: Option<Box<str>>,
     /// For a list whose continue token has expired: a token that goes on from the newest revision.
     resume: Option<Box<str>>,
-    /// What webhooks said before the request was refused.
+    /// The warnings that webhooks gave before the request was refused.
     warnings: Box<[String]>,
-    /// If there are any, this is no refusal yet: the request can go on once they have been answered.
-    calls: Box<[Call]>,
 }
 
 impl ApiError {
+    pub fn reason(&self) -> StatusReason {
+        self.reason
+    }
+
     /// The HTTP status code.
     pub fn code(&self) -> u16 {
         self.code
-    }
-
-    pub(crate) fn is_not_found(&self) -> bool {
-        self.code == 404
     }
 
     pub(crate) fn to_status(&self) -> Status {
@@ -43,8 +85,10 @@ impl ApiError {
             "kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure",
             "code": self.code, "message": self.message,
         });
-        if !self.reason.is_empty() {
-            status["reason"] = self.reason.as_ref().into();
+        if self.reason != StatusReason::Unknown {
+            status["reason"] = format!("{:?}", self.reason).into();
+        } else if let Some(reason) = &self.webhook_reason {
+            status["reason"] = reason.as_ref().into();
         }
         if let Some(details) = &self.details {
             status["details"] = (**details).clone();
@@ -55,35 +99,39 @@ impl ApiError {
         Status(status)
     }
 
-    /// `reason` is the word that programs match on, such as `NotFound`. An empty one is left out of the Status.
-    pub fn new(code: u16, reason: &'static str, message: impl ToString) -> Self {
-        let (reason, message) = (reason.into(), message.to_string());
-        Self { code, reason, message, details: None, resume: None, warnings: [].into(), calls: [].into() }
+    pub fn new(reason: StatusReason, message: impl ToString) -> Self {
+        let (code, message) = (reason.code(), message.to_string());
+        Self { reason, code, message, details: None, webhook_reason: None, resume: None, warnings: [].into() }
+    }
+
+    /// For the few errors whose code is not the usual one for their reason.
+    pub(crate) fn with_code(self, code: u16) -> Self {
+        Self { code, ..self }
     }
 
     pub fn bad_request(message: impl ToString) -> Self {
-        Self::new(400, "BadRequest", message)
+        Self::new(StatusReason::BadRequest, message)
     }
 
     pub(crate) fn forbidden(kind: &Kind, name: &str, why: &str) -> Self {
-        Self::new(403, "Forbidden", format!("{kind} {name:?} is forbidden: {why}")).about(kind, name)
+        Self::new(StatusReason::Forbidden, format!("{kind} {name:?} is forbidden: {why}")).about(kind, name)
     }
 
     pub(crate) fn not_found(kind: &Kind, name: &str) -> Self {
-        Self::new(404, "NotFound", format!("{kind} {name:?} not found")).about(kind, name)
+        Self::new(StatusReason::NotFound, format!("{kind} {name:?} not found")).about(kind, name)
     }
 
     pub(crate) fn no_such_path() -> Self {
-        Self::new(404, "NotFound", "the server could not find the requested resource").detailed(json!({}))
+        Self::new(StatusReason::NotFound, "the server could not find the requested resource").detailed(json!({}))
     }
 
     pub(crate) fn method_not_allowed(message: impl ToString) -> Self {
         let phrase = "the server does not allow this method on the requested resource";
-        Self::new(405, "MethodNotAllowed", format!("{phrase}: {}", message.to_string())).detailed(json!({}))
+        Self::new(StatusReason::MethodNotAllowed, format!("{phrase}: {}", message.to_string())).detailed(json!({}))
     }
 
     pub(crate) fn already_exists(kind: &Kind, name: &str) -> Self {
-        Self::new(409, "AlreadyExists", format!("{kind} {name:?} already exists")).about(kind, name)
+        Self::new(StatusReason::AlreadyExists, format!("{kind} {name:?} already exists")).about(kind, name)
     }
 
     /// The name is that of an object which has been deleted, and has not gone yet.
@@ -99,22 +147,22 @@ impl ApiError {
     /// For the conflicts that upstream reports under another name than the resource's, such as `pods/binding`.
     pub(crate) fn conflict_on(group: &str, resource: &str, name: &str, why: &str) -> Self {
         let message = format!("Operation cannot be fulfilled on {} {name:?}: {why}", qualified(resource, group));
-        Self::new(409, "Conflict", message).detailed(details(group, resource, name))
+        Self::new(StatusReason::Conflict, message).detailed(details(group, resource, name))
     }
 
     /// `resume` is the token for the rest of the list as it is now.
     pub(crate) fn expired_token(resume: String) -> Self {
         let message = "The provided continue parameter is too old to display a consistent list result. List again from \
                        the start, or go on with the token in this answer, which shows the rest as it is now.";
-        Self { resume: Some(resume.into()), ..Self::new(410, "Expired", message) }
+        Self { resume: Some(resume.into()), ..Self::new(StatusReason::Expired, message) }
     }
 
     pub(crate) fn too_large(message: impl ToString) -> Self {
-        Self::new(413, "RequestEntityTooLarge", format!("Request entity too large: {}", message.to_string()))
+        Self::new(StatusReason::RequestEntityTooLarge, format!("Request entity too large: {}", message.to_string()))
     }
 
     pub(crate) fn internal(message: impl ToString) -> Self {
-        Self::new(500, "InternalError", message)
+        Self::new(StatusReason::InternalError, message)
     }
 
     /// An object breaks its kind's rules.
@@ -142,7 +190,7 @@ impl ApiError {
             .collect();
         let faults = if faults.len() > 1 { format!("[{}]", faults.join(", ")) } else { faults.concat() };
         let message = format!("{} {name:?} is invalid: {faults}", qualified(kind, group));
-        Self::new(422, "Invalid", message).detailed(details)
+        Self::new(StatusReason::Invalid, message).detailed(details)
     }
 
     pub(crate) fn with_cause(self, cause: Value) -> Self {
@@ -163,36 +211,17 @@ impl ApiError {
     }
 }
 
-/// What has to do with webhooks.
+/// The errors that come from admission webhooks.
 impl ApiError {
-    pub(crate) fn awaiting(calls: Vec<Call>) -> Self {
-        let name = calls.first().map_or("", |call| &call.endpoint.name);
-        let error = Self::new(
-            503,
-            "ServiceUnavailable",
-            format!("this needs the webhook {name:?}, which cannot be called yet"),
-        );
-        Self { calls: calls.into(), ..error }
-    }
-
-    /// Whether [`Api`](crate::Api) could take the request further.
-    pub fn awaits_webhooks(&self) -> bool {
-        !self.calls.is_empty()
-    }
-
-    pub(crate) fn into_calls(self) -> Vec<Call> {
-        self.calls.into()
-    }
-
     /// A webhook's own Status. Programs search for the words around its message.
     pub(crate) fn denied(webhook: &str, status: &Value) -> Self {
         let reason = text(&status["reason"]);
         let why = [text(&status["message"]), reason].into_iter().find(|why| !why.is_empty());
         let why = why.map_or(" without explanation".to_owned(), |why| format!(": {why}"));
         let code = status["code"].as_u64().filter(|code| (400..1000).contains(code)).map_or(400, |code| code as u16);
-        let error = Self::new(code, "", format!("admission webhook {webhook:?} denied the request{why}"));
+        let error = Self::new(StatusReason::Unknown, format!("admission webhook {webhook:?} denied the request{why}"));
         let details = status.get("details").filter(|details| details.is_object()).cloned().map(Box::new);
-        Self { reason: reason.to_owned().into(), details, ..error }
+        Self { code, webhook_reason: (!reason.is_empty()).then(|| reason.into()), details, ..error }
     }
 
     pub(crate) fn blaming(self, webhook: &str) -> Self {
@@ -228,13 +257,14 @@ impl From<OutOfRange> for ApiError {
     fn from(error: OutOfRange) -> Self {
         match error {
             OutOfRange::Compacted { asked, oldest } => {
-                Self::new(410, "Expired", format!("too old resource version: {asked} ({oldest})"))
+                Self::new(StatusReason::Expired, format!("too old resource version: {asked} ({oldest})"))
             }
             // Informers recognise this cause, and list afresh.
-            OutOfRange::Future { asked, newest } => {
-                Self::new(504, "Timeout", format!("Timeout: Too large resource version: {asked}, current: {newest}"))
-                    .with_cause(json!({"reason": "ResourceVersionTooLarge", "message": "Too large resource version"}))
-            }
+            OutOfRange::Future { asked, newest } => Self::new(
+                StatusReason::Timeout,
+                format!("Timeout: Too large resource version: {asked}, current: {newest}"),
+            )
+            .with_cause(json!({"reason": "ResourceVersionTooLarge", "message": "Too large resource version"})),
         }
     }
 }
@@ -242,8 +272,8 @@ impl From<OutOfRange> for ApiError {
 impl From<Refusal> for ApiError {
     fn from(refusal: Refusal) -> Self {
         match refusal {
-            _ if refusal.is_lost_race() => Self::new(409, "Conflict", refusal),
-            Refusal::Closed => Self::new(503, "ServiceUnavailable", "the cluster is stopping"),
+            _ if refusal.is_lost_race() => Self::new(StatusReason::Conflict, refusal),
+            Refusal::Closed => Self::new(StatusReason::ServiceUnavailable, "the cluster is stopping"),
             _ => Self::internal(refusal),
         }
     }

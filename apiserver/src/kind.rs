@@ -8,10 +8,10 @@ use kicksled_model::{Object, conform};
 use kicksled_store::{Key, Prefix, Revision};
 use serde_json::{Value, json};
 
-use crate::ApiError;
 use crate::custom::Custom;
 use crate::kinds::{self, Strategy};
 use crate::webhooks::Replies;
+use crate::{ApiError, Stop};
 
 /// One resource in one version, built in or custom. It is displayed as in `deployments.apps`.
 pub struct Kind {
@@ -128,22 +128,22 @@ impl Kind {
     }
 
     /// A stored object in this kind's shape, with no `resourceVersion`.
-    pub(crate) fn read(&self, object: &Object, replies: &Replies) -> Result<Value, ApiError> {
+    pub(crate) fn read(&self, object: &Object, replies: &Replies) -> Result<Value, Stop> {
         match self.as_custom() {
             Some(custom) => Ok(custom.read(&[object], replies)?.pop().unwrap_or_default()),
             None => self.reshape(self.stored(), object.view(), replies),
         }
     }
 
-    pub(crate) fn store(&self, tree: Value, replies: &Replies) -> Result<Object, ApiError> {
+    pub(crate) fn store(&self, tree: Value, replies: &Replies) -> Result<Object, Stop> {
         match self.as_custom() {
             Some(custom) => custom.store(tree, replies),
-            None => Object::from_tree(self.stored().reshape(self, tree, replies)?).map_err(ApiError::internal),
+            None => Ok(Object::from_tree(self.stored().reshape(self, tree, replies)?).map_err(ApiError::internal)?),
         }
     }
 
     /// Gives this kind's shape to a tree that has that of another view of the same objects.
-    pub(crate) fn reshape(&self, from: &Self, mut tree: Value, replies: &Replies) -> Result<Value, ApiError> {
+    pub(crate) fn reshape(&self, from: &Self, mut tree: Value, replies: &Replies) -> Result<Value, Stop> {
         if let Some(custom) = self.as_custom() {
             custom.convert(std::slice::from_mut(&mut tree), replies)?;
         } else if from.api_version != self.api_version {

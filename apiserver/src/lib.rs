@@ -32,11 +32,11 @@ pub(crate) use access::user::User;
 pub use api::Api;
 pub use catalog::Catalog;
 pub use custom::naming::establish;
-pub use error::ApiError;
+pub use error::{ApiError, StatusReason};
 pub use faults::{Effect, Fault, Faults};
 pub use http::{MessageType, Params, Server, Upgrade, WebSocket, Wire, header_items};
 pub use kind::Kind;
-pub use webhooks::{Connection, Destination, Network, Unreached};
+pub use webhooks::{Call, Connection, Destination, Network, Stop, Unreached};
 
 /// The release whose API is served. The suffix is build metadata, which version constraints ignore.
 pub const KUBERNETES_VERSION: &str = "v1.34.3+kicksled";

@@ -18,7 +18,7 @@ use axum::body::Body;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use futures_util::stream;
-use kicksled_apiserver::ApiError;
+use kicksled_apiserver::{ApiError, StatusReason};
 use kicksled_kubelet::{Folders, Restore};
 use kicksled_model::Object;
 use kicksled_model::well_known::VOLUMES;
@@ -68,7 +68,9 @@ impl Saver {
             // Once the answer has begun, it can only be cut off, with no reason given.
             let saver = self.clone();
             let checked = spawn_blocking(move || saver.volumes(&saver.store.snapshot()).check()).await;
-            checked.unwrap_or_else(|error| Err(error.into())).map_err(|it| ApiError::new(500, "InternalError", it))?;
+            checked
+                .unwrap_or_else(|error| Err(error.into()))
+                .map_err(|it| ApiError::new(StatusReason::InternalError, it))?;
 
             let (sender, mut chunks) = mpsc::channel(4);
             spawn_blocking(move || {

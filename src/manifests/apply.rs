@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use kicksled_apiserver::registry::{Action, DeleteOptions, NAMESPACES, Request, Write};
-use kicksled_apiserver::{Api, ApiError, Catalog, Kind};
+use kicksled_apiserver::{Api, ApiError, Catalog, Kind, StatusReason, Stop};
 use kicksled_model::Object;
 use kicksled_model::patch::Patch;
 use kicksled_model::views::{Metadata, Pod, View};
@@ -36,7 +36,7 @@ pub(super) trait Destination {
     /// What it holds, and the kinds that it serves.
     fn now(&self) -> (Snapshot<Object>, Catalog);
 
-    fn write(&mut self, request: &Request) -> impl Future<Output = Result<(), ApiError>> + Send;
+    fn write(&mut self, request: &Request) -> impl Future<Output = Result<(), Stop>> + Send;
 }
 
 #[derive(Deserialize)]
@@ -67,14 +67,14 @@ pub(super) fn request(kind: &Arc<Kind>, write: Write) -> Request {
 }
 
 /// Applies one of a start's manifests, unless it has been applied before.
-pub(super) async fn apply(to: &mut impl Destination, manifest: &Manifest) -> Result<(), ApiError> {
+pub(super) async fn apply(to: &mut impl Destination, manifest: &Manifest) -> Result<(), Stop> {
     let (snapshot, catalog) = to.now();
     let (kind, key) = identify(&catalog, &manifest.value).map_err(ApiError::bad_request)?;
     if let Some(namespace) = text_at(&manifest.value, "/metadata/namespace").filter(|_| kind.resource.namespaced)
         && snapshot.get(&Key::new(NAMESPACES, "", namespace)).is_none()
     {
         let why = format!("metadata.namespace: there is no Namespace {namespace:?}; add a manifest for it");
-        return Err(ApiError::bad_request(why));
+        return Err(ApiError::bad_request(why).into());
     }
     if snapshot.get(&Key::new(NAMESPACES, "", key.scope())).is_some_and(|found| found.value.is_deleting()) {
         tracing::warn!("{key} is not applied, since its namespace is being deleted");
@@ -109,21 +109,24 @@ pub(super) async fn apply(to: &mut impl Destination, manifest: &Manifest) -> Res
         let mut trial = ask(Action::Create(config));
         trial.dry_run = true;
         // The old one stays unless it is all that stands in the new one's way.
-        to.write(&trial).await.or_else(|why| if why.code() == 409 { Ok(()) } else { Err(why) })?;
+        to.write(&trial).await.or_else(|stop| match stop {
+            Stop::Denied(error) if error.reason() == StatusReason::AlreadyExists => Ok(()),
+            other => Err(other),
+        })?;
         let at_once = DeleteOptions { grace_period_seconds: Some(0), ..DeleteOptions::default() };
         to.write(&ask(Action::Delete(at_once))).await?;
     }
     if to.now().0.get(&key).is_some() {
         let why = format!("{refusal}; if the stored object is in the way, start without -f and delete it");
-        return Err(ApiError::bad_request(why));
+        return Err(ApiError::bad_request(why).into());
     }
     to.write(&apply).await
 }
 
 /// What a webhook refuses, or has yet to hear of, is not tried in another way.
-fn is_from_webhook(refusal: &ApiError) -> bool {
+fn is_from_webhook(refusal: &Stop) -> bool {
     let message = refusal.to_string();
-    refusal.awaits_webhooks() || message.starts_with("admission webhook") || message.contains("failed calling webhook")
+    refusal.needs_webhooks() || message.starts_with("admission webhook") || message.contains("failed calling webhook")
 }
 
 /// The manifest with the annotations that record it, and its digest.

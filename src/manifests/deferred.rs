@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use kicksled_apiserver::registry::Request;
-use kicksled_apiserver::{Api, ApiError, Catalog};
+use kicksled_apiserver::{Api, Catalog, Stop};
 use kicksled_model::Object;
 use kicksled_model::json::{items, text};
 use kicksled_model::views::{Pod, Service, View};
@@ -62,7 +62,7 @@ impl Destination for &Api {
         (self.store.snapshot(), self.catalog())
     }
 
-    async fn write(&mut self, request: &Request) -> Result<(), ApiError> {
+    async fn write(&mut self, request: &Request) -> Result<(), Stop> {
         let answer = Api::write(self, request).await?;
         answer.warnings.iter().for_each(|warning| tracing::warn!("{}: {warning}", answer.key));
         Ok(())

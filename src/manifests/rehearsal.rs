@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use kicksled_apiserver::registry::{
     Action, Answer, NAMESPACES, Registry, Request, SYSTEM_NAMESPACES, Subresource, Write,
 };
-use kicksled_apiserver::{ApiError, Catalog, establish};
+use kicksled_apiserver::{Catalog, Stop, establish};
 use kicksled_model::Object;
 use kicksled_model::well_known::SYSTEM_PRIORITIES;
 use kicksled_store::{Commit, Key, Snapshot};
@@ -57,9 +57,9 @@ pub(crate) fn plan(
     }
 
     // What is refused for want of a Namespace or a definition that waits for a webhook must wait too.
-    let all_wait = failures.iter().any(|(manifest, why)| why.awaits_webhooks() && is_prerequisite(&manifest.value));
+    let all_wait = failures.iter().any(|(manifest, why)| why.needs_webhooks() && is_prerequisite(&manifest.value));
     let (waiting, refused): (Vec<_>, Vec<_>) =
-        failures.into_iter().partition(|(_, why)| all_wait || why.awaits_webhooks());
+        failures.into_iter().partition(|(_, why)| all_wait || why.needs_webhooks());
     refuse(refused.iter().map(|(manifest, why)| format!("{}: {why}", manifest.place)).collect())?;
     rehearsal.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let deferred = Deferred(waiting.into_iter().map(|(manifest, _)| manifest).collect());
@@ -75,7 +75,7 @@ struct Rehearsal<'a> {
 
 impl Rehearsal<'_> {
     /// Returns the manifests that could not be applied. They have changed nothing.
-    fn apply_all(&mut self, manifests: Vec<Manifest>) -> Vec<(Manifest, ApiError)> {
+    fn apply_all(&mut self, manifests: Vec<Manifest>) -> Vec<(Manifest, Stop)> {
         let failure = |manifest: Manifest| {
             let (snapshot, commits) = (self.snapshot.clone(), self.commits.len());
             let why = apply(self, &manifest).now_or_never().expect("a rehearsal waits for nothing").err()?;
@@ -86,7 +86,7 @@ impl Rehearsal<'_> {
         manifests.into_iter().filter_map(failure).collect()
     }
 
-    fn rehearse(&mut self, asked: &Request) -> Result<(), ApiError> {
+    fn rehearse(&mut self, asked: &Request) -> Result<(), Stop> {
         let prepared = self.registry.prepare(&self.snapshot, asked, Timestamp::now(), &mut Rng::new())?;
         let Answer { key, warnings, .. } = prepared.answer;
         self.warnings.extend(warnings);
@@ -105,7 +105,7 @@ impl Destination for Rehearsal<'_> {
         (self.snapshot.clone(), self.registry.catalog().at(&self.snapshot))
     }
 
-    async fn write(&mut self, request: &Request) -> Result<(), ApiError> {
+    async fn write(&mut self, request: &Request) -> Result<(), Stop> {
         self.rehearse(request)
     }
 }

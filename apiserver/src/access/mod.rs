@@ -28,7 +28,7 @@ use self::coverage::Coverage;
 pub(crate) use self::coverage::TooIntricate;
 pub use self::defaults::default_roles;
 pub(crate) use self::rule::Rule;
-use crate::{ApiError, User, error};
+use crate::{ApiError, StatusReason, User, error};
 
 /// One thing that somebody wants to do. The fields are those of an access review's attributes.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -73,7 +73,7 @@ impl Attributes {
             None if name.is_empty() => format!("{}{dot}{} is ", self.resource, self.group),
             None => format!("{}{dot}{} {name:?} is ", self.resource, self.group),
         };
-        ApiError::new(403, "Forbidden", format!("{subject}forbidden: User {:?} cannot {self}{hint}", user.name))
+        ApiError::new(StatusReason::Forbidden, format!("{subject}forbidden: User {:?} cannot {self}{hint}", user.name))
             .detailed(error::details(&self.group, &self.resource, name))
     }
 }

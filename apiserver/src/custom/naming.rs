@@ -121,9 +121,8 @@ impl Api {
             let (snapshot, now) = (self.store.snapshot(), Timestamp::now());
             let Some(write) = establish(self.registry.catalog(), &snapshot, key, now) else { return Ok(()) };
             let request = Request::new(kind.clone(), write, Origin::new(crate::DEFINITION_CONTROLLER));
-            let Some(commit) = self.registry.prepare(&snapshot, &request, now, &mut Rng::new())?.commit else {
-                return Ok(());
-            };
+            let prepared = self.registry.prepare(&snapshot, &request, now, &mut Rng::new());
+            let Some(commit) = prepared.map_err(ApiError::internal)?.commit else { return Ok(()) };
             match self.store.commit(commit).await {
                 Err(refusal) if refusal.is_lost_race() => {}
                 outcome => return Ok(outcome.map(drop)?),

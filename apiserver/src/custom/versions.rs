@@ -12,8 +12,8 @@ use kicksled_store::Entry;
 use serde_json::{Value, json};
 
 use super::Custom;
-use crate::ApiError;
 use crate::webhooks::{Call, Replies, Reply};
+use crate::{ApiError, StatusReason, Stop};
 
 impl Custom {
     /// Whether the stored bytes are what a client of this version should see.
@@ -26,7 +26,7 @@ impl Custom {
     }
 
     /// Stored objects, in this version.
-    pub(crate) fn read(&self, objects: &[&Object], replies: &Replies) -> Result<Vec<Value>, ApiError> {
+    pub(crate) fn read(&self, objects: &[&Object], replies: &Replies) -> Result<Vec<Value>, Stop> {
         let mut trees = Vec::from_iter(objects.iter().map(|object| self.read_unconverted(object)));
         self.convert(&mut trees, replies)?;
         Ok(trees)
@@ -45,20 +45,21 @@ impl Custom {
         tree
     }
 
-    pub(crate) fn store(&self, mut tree: Value, replies: &Replies) -> Result<Object, ApiError> {
+    pub(crate) fn store(&self, mut tree: Value, replies: &Replies) -> Result<Object, Stop> {
         let storage = self.siblings().find(|sibling| sibling.version().storage);
         let storage = storage.as_ref().unwrap_or(self);
         storage.convert(std::slice::from_mut(&mut tree), replies)?;
         storage.schema().fill_defaults(&mut tree);
-        Object::in_version(tree, &storage.api_version()).map_err(ApiError::internal)
+        Ok(Object::in_version(tree, &storage.api_version()).map_err(ApiError::internal)?)
     }
 
     /// Brings objects to this version from any other, with at most one call of the webhook.
-    pub(crate) fn convert(&self, trees: &mut [Value], replies: &Replies) -> Result<(), ApiError> {
+    pub(crate) fn convert(&self, trees: &mut [Value], replies: &Replies) -> Result<(), Stop> {
         let mut others = Vec::from_iter(trees.iter_mut().filter(|tree| !self.is_named(text(&tree["apiVersion"]))));
         let (wanted, kind) = (self.api_version(), &self.names().kind);
-        let failure =
-            |why: &str| ApiError::new(500, "", format!("conversion webhook for {wanted}, Kind={kind} failed: {why}"));
+        let failure = |why: &str| {
+            ApiError::new(StatusReason::Unknown, format!("conversion webhook for {wanted}, Kind={kind} failed: {why}"))
+        };
 
         if let Some(converter) = self.family.converter.as_ref().filter(|_| !others.is_empty()) {
             let call = Call::new(converter, json!({"desiredAPIVersion": wanted, "objects": others}));
@@ -66,7 +67,7 @@ impl Custom {
                 Reply::Response(response) => {
                     take_converted(&mut others, response, &wanted).map_err(|why| failure(&why))?
                 }
-                Reply::Failure(why) => return Err(failure(why)),
+                Reply::Failure(why) => return Err(failure(why).into()),
                 Reply::Skipped => {}
             }
         }

@@ -16,7 +16,7 @@ use kicksled_store::{Entry, Key, Snapshot};
 use serde_json::Value;
 
 use crate::registry::{NAMESPACES, SYSTEM_NAMESPACES};
-use crate::{ApiError, Catalog, KUBERNETES_VERSION, Kind, default_roles};
+use crate::{ApiError, Catalog, KUBERNETES_VERSION, Kind, StatusReason, default_roles};
 
 /// What other objects refer to, and are refused or treated differently without.
 const FIRST: [&str; 14] = [
@@ -60,7 +60,7 @@ pub(crate) struct Export {
 /// One namespace and what is in it or, with an empty name, everything.
 pub(crate) fn export(catalog: &Catalog, snapshot: &Snapshot<Object>, namespace: &str) -> Result<Export, ApiError> {
     if !namespace.is_empty() && snapshot.get(&Key::new(NAMESPACES, "", namespace)).is_none() {
-        return Err(ApiError::new(404, "NotFound", format!("there is no namespace {namespace:?}")));
+        return Err(ApiError::new(StatusReason::NotFound, format!("there is no namespace {namespace:?}")));
     }
     let mut kinds: Vec<_> = catalog.stored_kinds().collect();
     kinds.sort_by_key(|kind| {

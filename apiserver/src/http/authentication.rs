@@ -13,13 +13,13 @@ use super::connections::Peer;
 use super::upgrade::{asks_for, header_items};
 use super::websocket::{SUBPROTOCOLS, UPGRADE};
 use crate::access::token::{self, AUDIENCE};
-use crate::{ApiError, User};
+use crate::{ApiError, StatusReason, User};
 
 /// A browser cannot give a WebSocket a header, so it offers its token as a subprotocol that begins so.
 const TOKEN_SUBPROTOCOL: &[u8] = b"base64url.bearer.authorization.k8s.io.";
 
 pub(super) fn unauthorized() -> ApiError {
-    ApiError::new(401, "Unauthorized", "Unauthorized")
+    ApiError::new(StatusReason::Unauthorized, "Unauthorized")
 }
 
 /// As upstream, the first good credential counts: the certificate, the header's token, or the subprotocol's. `None` if

@@ -12,8 +12,8 @@ use kicksled_model::{protobuf, yaml};
 use tokio::time::timeout;
 
 use super::{JSON, PROTOBUF};
-use crate::ApiError;
 use crate::registry::MAX_BYTES;
+use crate::{ApiError, StatusReason};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -41,7 +41,10 @@ impl Payload {
             Ok(Ok(collected)) => Ok(Self { media_type, bytes: collected.to_bytes() }),
             Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large(body)),
             Ok(Err(error)) => Err(ApiError::bad_request(format!("cannot read the request's body: {error}"))),
-            Err(_) => Err(ApiError::new(408, "Timeout", format!("the request's body took more than {TIMEOUT:?}"))),
+            Err(_) => {
+                Err(ApiError::new(StatusReason::Timeout, format!("the request's body took more than {TIMEOUT:?}"))
+                    .with_code(408))
+            }
         }
     }
 
@@ -95,7 +98,7 @@ impl Payload {
     fn unsupported(&self, supported: &[&str]) -> ApiError {
         let phrase = "the body of the request was in an unknown format - accepted media types include";
         let message = format!("{phrase}: {}", supported.join(", "));
-        ApiError::new(415, "UnsupportedMediaType", message)
+        ApiError::new(StatusReason::UnsupportedMediaType, message)
     }
 }
 

@@ -15,7 +15,7 @@ use serde_json::{Map, Value, json};
 use super::accept::{Choice, choices};
 use super::{JSON, State, ok};
 use crate::custom::precedence;
-use crate::{ApiError, Catalog, KUBERNETES_VERSION};
+use crate::{ApiError, Catalog, KUBERNETES_VERSION, StatusReason};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
@@ -105,7 +105,7 @@ pub(super) async fn openapi_v2(shared: State, headers: HeaderMap) -> Result<Resp
         _ => choice.takes_json().then_some(JSON),
     });
     let refusal =
-        || ApiError::new(406, "NotAcceptable", format!("this document comes as {JSON} or {OPENAPI_PROTOBUF}"));
+        || ApiError::new(StatusReason::NotAcceptable, format!("this document comes as {JSON} or {OPENAPI_PROTOBUF}"));
     let media_type = chosen.or(choices(&headers).next().is_none().then_some(JSON)).ok_or_else(refusal)?;
     let _one_at_a_time = shared.api.openapi_lock.lock().await;
     let body = blocking_work(usize::MAX, || {

@@ -13,7 +13,7 @@ use super::objects::program;
 use super::target::Target;
 use super::{State, ok};
 use crate::faults::{Effect, Fault, Victim};
-use crate::{Api, ApiError, User};
+use crate::{Api, ApiError, StatusReason, User};
 
 /// Marks a response that is never to reach its client.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -38,7 +38,7 @@ pub(super) async fn clear(shared: State, Path(id): Path<String>) -> Result<Respo
     let cleared = id.parse().map(|id| shared.api.faults.clear(Some(id))).ok().filter(|cleared| !cleared.is_empty());
     cleared
         .map(|cleared| ok(&json!(cleared)))
-        .ok_or_else(|| ApiError::new(404, "NotFound", format!("there is no fault {id:?}")))
+        .ok_or_else(|| ApiError::new(StatusReason::NotFound, format!("there is no fault {id:?}")))
 }
 
 pub(super) fn victim(api: &Api, head: &Parts, target: &Target) -> Victim {
@@ -51,15 +51,14 @@ pub(super) async fn around(
     effect: Option<Effect>,
     write: impl Future<Output = Result<Response, ApiError>>,
 ) -> Result<Response, ApiError> {
-    let refusal =
-        |code, reason, words: &str| ApiError::new(code, reason, format!("{words} (a fault that was asked for)"));
+    let refusal = |reason, words: &str| ApiError::new(reason, format!("{words} (a fault that was asked for)"));
     match effect {
         Some(Effect::Conflict) => {
-            Err(refusal(409, "Conflict", "Operation cannot be fulfilled: the object has been modified"))
+            Err(refusal(StatusReason::Conflict, "Operation cannot be fulfilled: the object has been modified"))
         }
-        Some(Effect::Error) => Err(refusal(500, "InternalError", "Internal error occurred")),
+        Some(Effect::Error) => Err(refusal(StatusReason::InternalError, "Internal error occurred")),
         Some(Effect::Throttle) => {
-            let refusal = refusal(429, "TooManyRequests", "Too many requests, please try again later");
+            let refusal = refusal(StatusReason::TooManyRequests, "Too many requests, please try again later");
             Ok(([(header::RETRY_AFTER, "1")], refusal.detailed(json!({"retryAfterSeconds": 1}))).into_response())
         }
         Some(Effect::LoseReply) => {

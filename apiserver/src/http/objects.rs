@@ -24,7 +24,7 @@ use crate::registry::{
     not_older_than, scale_of,
 };
 use crate::webhooks::{Admission, WebhookRetries};
-use crate::{Api, ApiError, User, error};
+use crate::{Api, ApiError, StatusReason, User, error};
 
 /// `kubectl delete` looks twice, and waits for ever if a Pod is replaced by one of the same name in between. Upstream is
 /// too slow to hit that gap. Here a StatefulSet often would, so the delete is answered once its controller has acted.
@@ -117,7 +117,7 @@ impl Exchange<'_> {
         let delete = async |key: Key| {
             let mut request = pattern.clone();
             request.write.key = key;
-            self.api.write(&request).await.err().filter(|error| !error.is_not_found())
+            self.api.write(&request).await.err().filter(|error| error.reason() != StatusReason::NotFound)
         };
         for entries in page.items.chunks(batch) {
             let keys = Vec::from_iter(entries.iter().map(|entry| entry.key.clone()));

@@ -17,7 +17,7 @@ use super::params::Params;
 use super::{JSON, PROTOBUF};
 use crate::registry::Page;
 use crate::webhooks::Replies;
-use crate::{ApiError, Kind};
+use crate::{ApiError, Kind, StatusReason};
 
 /// Many small pieces cost a TLS record and a system call each.
 pub(super) const CHUNK_BYTES: usize = 64 << 10;
@@ -77,14 +77,16 @@ impl Presenter {
             (Some(AcceptedMediaType::Metadata), _) => (false, Some(Form::Metadata)),
             (Some(AcceptedMediaType::Whole), _) if kind.as_custom().is_some() && takes_only_protobuf(headers) => {
                 return Err(ApiError::new(
-                    406,
-                    "NotAcceptable",
+                    StatusReason::NotAcceptable,
                     format!("a custom kind's objects come only as {JSON}"),
                 ));
             }
             (Some(AcceptedMediaType::Whole), _) => (false, Some(Form::Whole)),
             (None, _) => {
-                return Err(ApiError::new(406, "NotAcceptable", format!("answers come as {JSON} or {PROTOBUF}")));
+                return Err(ApiError::new(
+                    StatusReason::NotAcceptable,
+                    format!("answers come as {JSON} or {PROTOBUF}"),
+                ));
             }
         };
         Ok(Self { kind, form, is_table })
@@ -180,7 +182,7 @@ impl Presenter {
         let version = revision.map(|revision| revision.0);
         let converted = self.kind.stored_as().and_then(|_| {
             let tree = self.kind.read(object, &Replies::default());
-            let converted = tree.and_then(|tree| Object::from_tree(tree).map_err(ApiError::internal));
+            let converted = tree.and_then(|tree| Ok(Object::from_tree(tree).map_err(ApiError::internal)?));
             converted.inspect_err(|error| tracing::error!("one of {} does not convert: {error}", self.kind)).ok()
         });
         let object = converted.as_ref().unwrap_or(object);

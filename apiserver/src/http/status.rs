@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::params::Params;
 use super::{State, ok};
-use crate::{ApiError, KUBERNETES_VERSION};
+use crate::{ApiError, KUBERNETES_VERSION, StatusReason};
 
 const PROBES: [&str; 3] = ["healthz", "livez", "readyz"];
 
@@ -59,7 +59,7 @@ pub(super) async fn components(uri: Uri) -> Result<Response, ApiError> {
 }
 
 pub(super) async fn component(Path(name): Path<String>) -> ApiError {
-    ApiError::new(404, "NotFound", format!("componentstatuses {name:?} not found"))
+    ApiError::new(StatusReason::NotFound, format!("componentstatuses {name:?} not found"))
 }
 
 /// Python's client needs every field, even those that mean nothing here.
@@ -80,6 +80,6 @@ pub(super) async fn version() -> Response {
 /// Answers once the controllers and the proxy have acted on everything so far.
 pub(super) async fn settle(shared: State, uri: Uri) -> Result<Response, ApiError> {
     let patience = Duration::from_secs(Params::of(&uri).number("timeoutSeconds")?.unwrap_or(30));
-    let revision = shared.api.store.settled(patience).await.map_err(|why| ApiError::new(504, "Timeout", why))?;
+    let revision = shared.api.store.settled(patience).await.map_err(|why| ApiError::new(StatusReason::Timeout, why))?;
     Ok(ok(&json!({"resourceVersion": revision.to_string()})))
 }

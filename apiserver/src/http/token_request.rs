@@ -16,7 +16,7 @@ use super::body::Payload;
 use super::{State, respond, reviews};
 use crate::access::token::{AUDIENCE, Token};
 use crate::cursor::Cursor;
-use crate::{Api, ApiError};
+use crate::{Api, ApiError, StatusReason};
 
 pub(super) const ROUTE: &str = "/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token";
 
@@ -100,8 +100,7 @@ fn find<'a>(api: &Api, snapshot: &'a Snapshot<Object>, key: &Key, uid: &Value) -
     let entry = snapshot.get(key).ok_or_else(|| api.not_found(key.collection(), key.name()))?;
     if uid.as_str().is_some_and(|uid| uid != entry.value.uid()) {
         return Err(ApiError::new(
-            409,
-            "Conflict",
+            StatusReason::Conflict,
             format!("{key} does not have the uid {uid}: it has been created anew"),
         ));
     }

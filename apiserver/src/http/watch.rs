@@ -26,7 +26,7 @@ use super::websocket::{MessageType, WebSocket};
 use super::{Shared, faults, served};
 use crate::faults::{Effect, Strike, Victim};
 use crate::registry::{Event, Watch};
-use crate::{Api, ApiError};
+use crate::{Api, ApiError, StatusReason};
 
 pub(super) const MAX_WATCHES: usize = 20_000;
 
@@ -44,7 +44,7 @@ pub(super) fn respond(
     let timeout = params.number("timeoutSeconds")?.filter(|&seconds| seconds > 0).map(Duration::from_secs);
     let websocket = WebSocket::requested(head)?;
     let too_many =
-        |_| ApiError::new(429, "TooManyRequests", format!("the limit of {MAX_WATCHES} open watches is reached"));
+        |_| ApiError::new(StatusReason::TooManyRequests, format!("the limit of {MAX_WATCHES} open watches is reached"));
     let permit = shared.watches.clone().try_acquire_owned().map_err(too_many)?;
 
     let store = &shared.api.store;
@@ -208,8 +208,9 @@ impl Stream {
 
     fn end_by(&mut self, effect: Effect) -> Result<(), ApiError> {
         self.is_over = true;
-        let expiry =
-            || ApiError::new(410, "Expired", "too old resource version (a fault that was asked for); list again");
+        let expiry = || {
+            ApiError::new(StatusReason::Expired, "too old resource version (a fault that was asked for); list again")
+        };
         if effect == Effect::ExpireWatch { Err(expiry()) } else { Ok(()) }
     }
 

@@ -20,7 +20,7 @@ use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig
 
 use super::stall;
 use super::upgrade::{self, CLOSE_TIMEOUT, READ_BYTES, Socket, Upgrade, Wire, header_items};
-use crate::ApiError;
+use crate::{ApiError, StatusReason};
 
 pub(super) const UPGRADE: &str = "websocket";
 pub(super) const SUBPROTOCOLS: &str = "sec-websocket-protocol";
@@ -74,7 +74,10 @@ impl WebSocket {
         let mut offered = self.offered.iter().map(String::as_str).chain(self.offered.is_empty().then_some(""));
         let Some((name, meaning)) = offered.find_map(|offer| supported.iter().find(|(name, _)| *name == offer)) else {
             let names = Vec::from_iter(supported.iter().map(|(name, _)| name));
-            return Err(ApiError::new(403, "Forbidden", format!("offer one of the WebSocket subprotocols {names:?}")));
+            return Err(ApiError::new(
+                StatusReason::Forbidden,
+                format!("offer one of the WebSocket subprotocols {names:?}"),
+            ));
         };
         self.chosen = (*name).to_owned();
         Ok(*meaning)

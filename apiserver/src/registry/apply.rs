@@ -11,17 +11,17 @@ use serde_json::{Value, json};
 
 use super::scale::with_replicas;
 use super::{Action, Attempt, Prepared, Subresource, meta};
-use crate::ApiError;
+use crate::{ApiError, StatusReason, Stop};
 
 impl<'a> Attempt<'a> {
-    pub(super) fn apply(mut self, config: &Value, force: bool) -> Result<Prepared, ApiError> {
+    pub(super) fn apply(mut self, config: &Value, force: bool) -> Result<Prepared, Stop> {
         let (api_version, kind) = (&*self.kind.api_version, &*self.kind.resource.kind);
         if config["apiVersion"] != api_version || config["kind"] != kind {
             let why = format!("invalid object type: this path takes apiVersion {api_version:?} and kind {kind:?}");
-            return Err(ApiError::bad_request(why));
+            return Err(ApiError::bad_request(why).into());
         }
         if !config["metadata"]["managedFields"].is_null() {
-            return Err(ApiError::bad_request("metadata.managedFields must be nil"));
+            return Err(ApiError::bad_request("metadata.managedFields must be nil").into());
         }
         // So that a wrong type is described as in any other write, and so is an unknown field in a manifest file.
         if self.request.user.is_some() {
@@ -87,7 +87,7 @@ impl<'a> Attempt<'a> {
         let Resource { group, version, kind, .. } = &self.kind.resource;
         let (namespace, name) = (meta(config, "namespace"), meta(config, "name"));
         let object = format!("{namespace}/{name}; {group}/{version}, Kind={kind}");
-        ApiError::new(500, "", format!("failed to create typed patch object ({object}): {why}"))
+        ApiError::new(StatusReason::Unknown, format!("failed to create typed patch object ({object}): {why}"))
     }
 
     fn refuse_apply(&self, config: &Value, error: ApplyError) -> ApiError {
@@ -95,7 +95,7 @@ impl<'a> Attempt<'a> {
         let causes = conflicts.iter().map(|Conflict { field, manager }| {
             json!({"reason": "FieldManagerConflict", "field": field, "message": format!("conflict with {manager}")})
         });
-        ApiError::new(409, "Conflict", describe(&conflicts)).with_causes(causes)
+        ApiError::new(StatusReason::Conflict, describe(&conflicts)).with_causes(causes)
     }
 }
 

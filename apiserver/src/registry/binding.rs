@@ -4,19 +4,21 @@ use kicksled_model::time;
 use serde_json::{Value, json};
 
 use super::{Attempt, Prepared, meta};
-use crate::ApiError;
 use crate::cursor::{FieldError, Reason};
+use crate::{ApiError, Stop};
 
 impl Attempt<'_> {
     /// Assigns a Pod to a node. No other write may, so this one skips the Pod's rules.
-    pub(super) fn bind(mut self, binding: Value) -> Result<Prepared, ApiError> {
+    pub(super) fn bind(mut self, binding: Value) -> Result<Prepared, Stop> {
         let mut binding = self.decode_request("v1", "Binding", binding)?;
         self.review(&mut binding, None)?;
         let refuse = |field, reason, message| {
             ApiError::invalid(self.kind, self.key().name(), &[FieldError::new(field, reason, message)])
         };
         if binding["target"]["kind"].as_str().is_some_and(|kind| kind != "Node") {
-            return Err(refuse("target.kind", Reason::NotSupported, "Unsupported value: a Pod is bound to a Node"));
+            return Err(
+                refuse("target.kind", Reason::NotSupported, "Unsupported value: a Pod is bound to a Node").into()
+            );
         }
         let node = binding["target"]["name"]
             .as_str()
@@ -28,11 +30,11 @@ impl Attempt<'_> {
         let name = self.key().name();
         let conflict = |why: &str| ApiError::conflict_on("", "pods/binding", name, &format!("pod {name} {why}"));
         if let Some(node) = pod["spec"]["nodeName"].as_str() {
-            return Err(conflict(&format!("is already assigned to node {node:?}")));
+            return Err(conflict(&format!("is already assigned to node {node:?}")).into());
         } else if current.value.is_deleting() {
-            return Err(conflict("is being deleted, cannot be assigned to a host"));
+            return Err(conflict("is being deleted, cannot be assigned to a host").into());
         } else if !pod["spec"]["schedulingGates"].is_null() {
-            return Err(conflict("has non-empty .spec.schedulingGates"));
+            return Err(conflict("has non-empty .spec.schedulingGates").into());
         }
         pod["spec"]["nodeName"] = node.into();
         for (name, value) in binding["metadata"]["annotations"].as_object().into_iter().flatten() {

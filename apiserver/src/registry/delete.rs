@@ -10,8 +10,8 @@ use kicksled_model::views::{Definition, View};
 use serde_json::Value;
 
 use super::{Attempt, DeleteOptions, NAMESPACES, Preconditions, Prepared, meta};
-use crate::ApiError;
 use crate::cursor::{FieldError, Reason};
+use crate::{ApiError, Stop};
 
 /// Holds a deleted object until its dependents no longer refer to it.
 pub const ORPHAN_FINALIZER: &str = "orphan";
@@ -23,7 +23,7 @@ pub const FOREGROUND_FINALIZER: &str = "foregroundDeletion";
 const ORPHANING_BY_DEFAULT: [&str; 2] = ["jobs.batch", "replicationcontrollers"];
 
 impl Attempt<'_> {
-    pub(super) fn delete(mut self, options: &DeleteOptions) -> Result<Prepared, ApiError> {
+    pub(super) fn delete(mut self, options: &DeleteOptions) -> Result<Prepared, Stop> {
         options.check()?;
         let object = self.read(self.current()?)?;
         self.check_delete_preconditions(options)?;
@@ -32,11 +32,11 @@ impl Attempt<'_> {
     }
 
     /// `object` is what stays, if anything holds it.
-    pub(super) fn delete_as(self, mut object: Value, options: &DeleteOptions) -> Result<Prepared, ApiError> {
+    pub(super) fn delete_as(self, mut object: Value, options: &DeleteOptions) -> Result<Prepared, Stop> {
         let current = self.current()?;
         if self.kind.rules.permanent.contains(&self.key().name()) {
             let why = format!("this {} may not be deleted", self.kind.resource.kind.to_lowercase());
-            return Err(ApiError::forbidden(self.kind, self.key().name(), &why));
+            return Err(ApiError::forbidden(self.kind, self.key().name(), &why).into());
         }
 
         let requested = options.grace_period_seconds.map(|seconds| if seconds < 0 { 1 } else { seconds });

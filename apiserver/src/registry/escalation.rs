@@ -9,8 +9,8 @@ use kicksled_model::well_known::{CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BIND
 use serde_json::Value;
 
 use super::{Action, Attempt, Subresource, meta};
-use crate::ApiError;
 use crate::access::{Attributes, Rights, Rule, TooIntricate, role_of};
+use crate::{ApiError, StatusReason};
 
 /// A refusal names so many of the rights that are lacking.
 const MAX_NAMED: usize = 5;
@@ -48,7 +48,7 @@ impl Attempt<'_> {
                 let Some(role) = self.snapshot.get(&key) else {
                     let why =
                         format!("{} {:?} not found; create the role before its binding", key.collection(), key.name());
-                    return Err(ApiError::new(404, "NotFound", why));
+                    return Err(ApiError::new(StatusReason::NotFound, why));
                 };
                 Rule::all_of(&role.value.view())
             }

@@ -14,27 +14,27 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Attempt, DeleteOptions, Prepared, Request, may_select, meta, selected};
-use crate::ApiError;
 use crate::cursor::{FieldError, Reason};
+use crate::{ApiError, StatusReason, Stop};
 
 /// An option that a delete ignores, and an eviction refuses.
 const UNSAFE_DELETE: &str = "ignoreStoreReadErrorWithClusterBreakingPotential";
 
 impl Attempt<'_> {
-    pub(super) fn evict(mut self, mut eviction: Value) -> Result<Prepared, ApiError> {
+    pub(super) fn evict(mut self, mut eviction: Value) -> Result<Prepared, Stop> {
         // The two versions are alike, and some clients still send the old one.
         if eviction["apiVersion"] == "policy/v1beta1" {
             eviction["apiVersion"] = "policy/v1".into();
         }
         if meta(&eviction, "name") != self.key().name() {
-            return Err(ApiError::bad_request("name in URL does not match name in Eviction object"));
+            return Err(ApiError::bad_request("name in URL does not match name in Eviction object").into());
         }
         let mut eviction = self.decode_request("policy/v1", "Eviction", eviction)?;
         if eviction["deleteOptions"][UNSAFE_DELETE] == true {
             let field = format!("deleteOptions.{UNSAFE_DELETE}");
             let error =
                 FieldError::worded(field, Reason::Invalid, Some(&true.into()), "can not be set for pod eviction");
-            return Err(ApiError::invalid_fields("policy", "Eviction", self.key().name(), &[error]));
+            return Err(ApiError::invalid_fields("policy", "Eviction", self.key().name(), &[error]).into());
         }
         let dry_runs = Vec::from_iter(items(&eviction["deleteOptions"]["dryRun"]).map(text));
         self.dry_run |= Request::asks_for_dry_run("DeleteOptions", &dry_runs)?;
@@ -73,7 +73,7 @@ impl Attempt<'_> {
         if budgets.next().is_some() {
             let why =
                 "This pod has more than one PodDisruptionBudget, which the eviction subresource does not support.";
-            return Err(ApiError::new(500, "", why));
+            return Err(ApiError::new(StatusReason::Unknown, why));
         }
 
         let budget: Value = stored.value.view();
@@ -90,7 +90,7 @@ impl Attempt<'_> {
         let refuse = |why: String| {
             let cause = json!({"reason": "DisruptionBudget", "message": why});
             let message = "Cannot evict pod as it would violate the pod's disruption budget.";
-            Err(ApiError::new(429, "TooManyRequests", message).with_cause(cause))
+            Err(ApiError::new(StatusReason::TooManyRequests, message).with_cause(cause))
         };
         let name = stored.key.name();
         if Some(count("observedGeneration")) < budget["metadata"]["generation"].as_i64() {

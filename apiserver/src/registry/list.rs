@@ -13,7 +13,7 @@ use kicksled_model::{Object, index};
 use kicksled_store::{Entry, Interest, Key, OutOfRange, Prefix, Revision, Snapshot};
 use serde::{Deserialize, Serialize};
 
-use crate::{ApiError, Kind};
+use crate::{ApiError, Kind, StatusReason};
 
 /// The objects of one kind that a namespace and two selectors let through.
 #[derive(Clone)]
@@ -193,7 +193,7 @@ fn refuse_revision(error: OutOfRange, token: Option<&ContinueToken>) -> ApiError
             ApiError::expired_token(ContinueToken { revision: 0, remaining: None, ..token.clone() }.encode())
         }
         (OutOfRange::Compacted { .. }, None) => {
-            ApiError::new(410, "Expired", "The resourceVersion for the provided list is too old.")
+            ApiError::new(StatusReason::Expired, "The resourceVersion for the provided list is too old.")
         }
         _ => error.into(),
     }

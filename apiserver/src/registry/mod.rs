@@ -46,7 +46,7 @@ pub use self::subresource::Subresource;
 pub use self::watch::{Event, Start, Watch};
 use crate::derived::Derived;
 use crate::webhooks::{Hook, Replies};
-use crate::{ApiError, Catalog, Kind};
+use crate::{ApiError, Catalog, Kind, Stop};
 
 /// The most that a request's body, or an object, may take.
 pub(crate) const MAX_BYTES: usize = 3 << 20;
@@ -121,14 +121,14 @@ impl Registry {
         &self.catalog
     }
 
-    /// A request that needs a webhook gets no further than [saying so](ApiError::awaits_webhooks).
+    /// A request that needs a webhook gets no further than [saying so](Stop::NeedsWebhooks).
     pub fn prepare(
         &self,
         snapshot: &Snapshot<Object>,
         request: &Request,
         now: Timestamp,
         random: &mut Rng,
-    ) -> Result<Prepared, ApiError> {
+    ) -> Result<Prepared, Stop> {
         self.prepare_with(&Replies::default(), snapshot, request, now, random)
     }
 
@@ -139,7 +139,7 @@ impl Registry {
         request: &Request,
         now: Timestamp,
         random: &mut Rng,
-    ) -> Result<Prepared, ApiError> {
+    ) -> Result<Prepared, Stop> {
         let mut guards = request.write.guards.clone();
         if let Some(guard) = guards.iter().find(|guard| !guard.holds(snapshot)) {
             return Err(Refusal::Guard(guard.clone()).into());
@@ -198,7 +198,7 @@ impl<'a> Attempt<'a> {
     }
 
     /// A stored object, as the request's client would read it.
-    fn read(&self, entry: &Entry<Object>) -> Result<Value, ApiError> {
+    fn read(&self, entry: &Entry<Object>) -> Result<Value, Stop> {
         let mut tree = self.kind.read(&entry.value, self.replies)?;
         tree["metadata"]["resourceVersion"] = entry.revision.to_string().into();
         Ok(tree)
@@ -209,12 +209,12 @@ impl<'a> Attempt<'a> {
     }
 
     /// Stores `tree` at `key`, unless that is what it holds already.
-    fn store(self, key: Key, tree: Value) -> Result<Prepared, ApiError> {
+    fn store(self, key: Key, tree: Value) -> Result<Prepared, Stop> {
         let object = self.kind.store(tree, self.replies)?;
         let current = self.snapshot.get(&key);
         // An object that has reached the limit can still be marked as deleted.
         if object.as_ref().len() > MAX_BYTES && !matches!(self.request.write.action, Action::Delete(_)) {
-            return Err(ApiError::too_large(format!("the object would be over the limit of {MAX_BYTES} bytes")));
+            return Err(ApiError::too_large(format!("the object would be over the limit of {MAX_BYTES} bytes")).into());
         }
         let result = match current {
             None => WriteResult::Created,
@@ -225,7 +225,7 @@ impl<'a> Attempt<'a> {
     }
 
     /// Removes the object. `tree` is its last state, for the answer.
-    fn remove(self, tree: Value) -> Result<Prepared, ApiError> {
+    fn remove(self, tree: Value) -> Result<Prepared, Stop> {
         let (key, object) = (self.key().clone(), self.kind.store(tree, self.replies)?);
         Ok(self.finish(key, object, WriteResult::Removed))
     }

@@ -10,22 +10,22 @@ use serde_json::Value;
 use super::delete::precondition_failed;
 use super::subresource::copy_status;
 use super::{Action, Attempt, Prepared, Subresource, meta};
-use crate::ApiError;
 use crate::cursor::{FieldError, Reason};
 use crate::kinds::{AllocationError, Allocator};
+use crate::{ApiError, StatusReason, Stop};
 
 /// Metadata that a client's body cannot set.
 const SERVER_SET: [&str; 5] =
     ["uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink"];
 
 impl Attempt<'_> {
-    pub(super) fn post(mut self, body: Value) -> Result<Prepared, ApiError> {
+    pub(super) fn post(mut self, body: Value) -> Result<Prepared, Stop> {
         self.check_type(&body)?;
         let new = self.decode(body).map_err(ApiError::bad_request)?;
         self.create(new)
     }
 
-    pub(super) fn put(mut self, body: Value) -> Result<Prepared, ApiError> {
+    pub(super) fn put(mut self, body: Value) -> Result<Prepared, Stop> {
         self.check_type(&body)?;
         let new = self.decode(body).map_err(ApiError::bad_request)?;
         self.check_name(&new)?;
@@ -39,7 +39,7 @@ impl Attempt<'_> {
         self.update(current, &old, new)
     }
 
-    pub(super) fn patch(mut self, patch: &Patch) -> Result<Prepared, ApiError> {
+    pub(super) fn patch(mut self, patch: &Patch) -> Result<Prepared, Stop> {
         let current = self.current()?;
         let old = self.read(current)?;
         let mut patched = old.clone();
@@ -54,12 +54,7 @@ impl Attempt<'_> {
     }
 
     /// A patch or an apply that names no version is for whichever it finds.
-    pub(super) fn update_patched(
-        self,
-        current: &Entry<Object>,
-        old: &Value,
-        mut new: Value,
-    ) -> Result<Prepared, ApiError> {
+    pub(super) fn update_patched(self, current: &Entry<Object>, old: &Value, mut new: Value) -> Result<Prepared, Stop> {
         if meta(&new, "resourceVersion").is_empty() {
             new["metadata"]["resourceVersion"] = old["metadata"]["resourceVersion"].clone();
         }
@@ -67,17 +62,19 @@ impl Attempt<'_> {
     }
 
     /// For a request that would have updated the object, had it existed.
-    pub(super) fn create_at_path(self, new: Value) -> Result<Prepared, ApiError> {
+    pub(super) fn create_at_path(self, new: Value) -> Result<Prepared, Stop> {
         match meta(&new, "uid") {
             "" => self.create(new),
-            uid => Err(self.conflict(&format!(
-                "uid mismatch: the provided object specified uid {}, and no existing object was found",
-                abridged(uid)
-            ))),
+            uid => Err(self
+                .conflict(&format!(
+                    "uid mismatch: the provided object specified uid {}, and no existing object was found",
+                    abridged(uid)
+                ))
+                .into()),
         }
     }
 
-    fn create(mut self, mut new: Value) -> Result<Prepared, ApiError> {
+    fn create(mut self, mut new: Value) -> Result<Prepared, Stop> {
         let kind = self.kind;
         self.check_still_defined(meta(&new, "name"))?;
         self.enter_namespace(new["metadata"]["name"].as_str().unwrap_or(meta(&new, "generateName")))?;
@@ -113,18 +110,22 @@ impl Attempt<'_> {
         let is_stored_as_sent = matches!(self.request.write.action, Action::Create(_)) && !self.dry_run;
         if is_stored_as_sent && !matches!(meta(&new, "resourceVersion"), "" | "0") {
             // The client is at fault, but this is upstream's code, and tests assert on it.
-            return Err(ApiError::new(500, "", "resourceVersion should not be set on objects to be created"));
+            return Err(ApiError::new(
+                StatusReason::Unknown,
+                "resourceVersion should not be set on objects to be created",
+            )
+            .into());
         }
         match self.snapshot.get(&key) {
-            Some(other) if other.value.is_deleting() => return Err(ApiError::still_exists(kind, key.name())),
-            Some(_) => return Err(ApiError::already_exists(kind, key.name())),
+            Some(other) if other.value.is_deleting() => return Err(ApiError::still_exists(kind, key.name()).into()),
+            Some(_) => return Err(ApiError::already_exists(kind, key.name()).into()),
             None => {}
         }
         self.warnings.extend(kind.rules.caveat(&new, None, kind.schema()).map(str::to_owned));
         self.store(key, new)
     }
 
-    pub(super) fn update(mut self, current: &Entry<Object>, old: &Value, new: Value) -> Result<Prepared, ApiError> {
+    pub(super) fn update(mut self, current: &Entry<Object>, old: &Value, new: Value) -> Result<Prepared, Stop> {
         let (kind, key, subresource) = (self.kind, self.key(), self.subresource());
         // Webhooks see the object as it was sent, but have seen a Scale as what it is.
         let is_reviewed = subresource != Subresource::Scale && self.may_consult();
@@ -253,8 +254,7 @@ pub(super) fn refuse_patch(error: PatchError) -> ApiError {
         ApiError::bad_request(error)
     } else {
         ApiError::new(
-            422,
-            "Invalid",
+            StatusReason::Invalid,
             format!("the server rejected our request due to an error in our request: {error}"),
         )
     }

@@ -10,10 +10,10 @@ use super::decode::builtin_schema;
 use super::save::refuse_patch;
 use super::{Action, Attempt, Prepared, meta};
 use crate::kinds::selector_text;
-use crate::{ApiError, Kind};
+use crate::{ApiError, Kind, Stop};
 
 impl Attempt<'_> {
-    pub(super) fn scale(mut self) -> Result<Prepared, ApiError> {
+    pub(super) fn scale(mut self) -> Result<Prepared, Stop> {
         let current = self.current()?;
         let old = self.read(current)?;
         let old_scale = scale_of(self.kind, &old, Some(current.revision));
@@ -25,14 +25,16 @@ impl Attempt<'_> {
             Action::Patch(patch) => patched(patch)?,
             Action::Apply { config, .. } => patched(&Patch::Merge(config.clone()))?,
             Action::Replace(scale) => scale.clone(),
-            _ => return Err(ApiError::method_not_allowed("a scale can only be read, replaced or patched")),
+            _ => return Err(ApiError::method_not_allowed("a scale can only be read, replaced or patched").into()),
         };
         let mut scale = self.decode_request("autoscaling/v1", "Scale", scale)?;
         if !has_replicas(self.kind, &old)
             && scale["spec"]["replicas"].is_null()
             && matches!(self.request.write.action, Action::Patch(_))
         {
-            return Err(ApiError::bad_request("the object has no count of replicas yet, so the patch must give one"));
+            return Err(
+                ApiError::bad_request("the object has no count of replicas yet, so the patch must give one").into()
+            );
         }
         self.check_preconditions(current, meta(&scale, "uid"), meta(&scale, "resourceVersion"))?;
         self.mutate(&mut scale, Some(&old_scale))?;

@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 use super::{Action, Attempt, Subresource, meta};
 use crate::cursor::{FieldError, Reason};
 use crate::webhooks::{Admission, Asked, Operation};
-use crate::{ApiError, User};
+use crate::{ApiError, Stop, User};
 
 impl Attempt<'_> {
     /// Lets the cluster and then the mutating webhooks change an object, or a request about one. If the webhooks do,
     /// all get a second look: an injected container needs its token too. Says whether they did.
-    pub(super) fn mutate(&mut self, new: &mut Value, old: Option<&Value>) -> Result<bool, ApiError> {
+    pub(super) fn mutate(&mut self, new: &mut Value, old: Option<&Value>) -> Result<bool, Stop> {
         let (mut asked, mut has_changed) = (Asked::default(), false);
         for _round in 0..2 {
             if self.subresource() == Subresource::None && !new.is_null() {
@@ -39,7 +39,7 @@ impl Attempt<'_> {
                 self.subresource() == Subresource::None && matches!(self.request.write.action, Action::Create(_));
             if !may_rename && meta(new, "name") != self.key().name() {
                 let error = FieldError::worded("metadata.name", Reason::Invalid, None, "a webhook may not change it");
-                return Err(ApiError::invalid(self.kind, self.key().name(), &[error]));
+                return Err(ApiError::invalid(self.kind, self.key().name(), &[error]).into());
             }
             self.place(new).map_err(ApiError::bad_request)?;
         }
@@ -47,12 +47,12 @@ impl Attempt<'_> {
     }
 
     /// Asks the validating webhooks. For a delete, `new` is null.
-    pub(super) fn approve(&mut self, new: &Value, old: Option<&Value>) -> Result<(), ApiError> {
+    pub(super) fn approve(&mut self, new: &Value, old: Option<&Value>) -> Result<(), Stop> {
         self.consult(new.is_null(), old, |admission, old| admission.validate(new, old)).map(drop)
     }
 
     /// Both, for what is not validated in between.
-    pub(super) fn review(&mut self, new: &mut Value, old: Option<&Value>) -> Result<(), ApiError> {
+    pub(super) fn review(&mut self, new: &mut Value, old: Option<&Value>) -> Result<(), Stop> {
         self.mutate(new, old)?;
         self.approve(new, old)
     }
@@ -65,8 +65,8 @@ impl Attempt<'_> {
         &mut self,
         is_delete: bool,
         old: Option<&Value>,
-        ask: impl FnOnce(&mut Admission<'_>, &Value) -> Result<T, ApiError>,
-    ) -> Result<Option<T>, ApiError> {
+        ask: impl FnOnce(&mut Admission<'_>, &Value) -> Result<T, Stop>,
+    ) -> Result<Option<T>, Stop> {
         if !self.may_consult() {
             return Ok(None);
         }
@@ -76,7 +76,7 @@ impl Attempt<'_> {
         let warnings = &mut self.warnings;
         let mut admission = Admission { registry, snapshot, replies, kind, key, user, operation, warnings };
         let outcome = ask(&mut admission, old.unwrap_or(&Value::Null));
-        outcome.map(Some).map_err(|refusal| refusal.with_warnings(&self.warnings))
+        outcome.map(Some).map_err(|stop| stop.map_denial(|error| error.with_warnings(&self.warnings)))
     }
 
     fn operation(&self, is_delete: bool, old: Option<&Value>) -> Operation<'static> {

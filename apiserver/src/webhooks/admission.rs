@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::{Call, Hook, Replies, Reply, review};
 use crate::access::Rights;
 use crate::registry::{NAMESPACES, Registry};
-use crate::{ApiError, Kind, User};
+use crate::{ApiError, Kind, Stop, User};
 
 /// One request, as webhooks are told of it. An object that it does not have is null.
 pub(crate) struct Admission<'a> {
@@ -68,7 +68,7 @@ impl Admission<'_> {
     }
 
     /// One round. Says whether the object has changed.
-    pub(crate) fn mutate(&mut self, object: &mut Value, old: &Value, asked: &mut Asked) -> Result<bool, ApiError> {
+    pub(crate) fn mutate(&mut self, object: &mut Value, old: &Value, asked: &mut Asked) -> Result<bool, Stop> {
         let hooks = match asked.0.take() {
             None => Vec::from_iter(
                 hooks(self.registry, self.snapshot, MUTATING_WEBHOOKS).into_iter().map(|hook| (hook, None)),
@@ -84,8 +84,9 @@ impl Admission<'_> {
             let Some(Invocation { hook, view, call }) = self.invoke(hook, object, old)? else { continue };
             let shown = call.request["object"].clone();
             if let Some(patch) = self.verdict(&hook, self.replies.to_one(call)?, true)? {
-                let patched =
-                    self.patched(shown, patch, view.as_deref()).map_err(|error| error.blaming(&hook.endpoint.name))?;
+                let patched = self
+                    .patched(shown, patch, view.as_deref())
+                    .map_err(|stop| stop.map_denial(|error| error.blaming(&hook.endpoint.name)))?;
                 has_changed |= patched != *object;
                 *object = patched;
             }
@@ -94,7 +95,7 @@ impl Admission<'_> {
         Ok(has_changed)
     }
 
-    pub(crate) fn validate(&mut self, object: &Value, old: &Value) -> Result<(), ApiError> {
+    pub(crate) fn validate(&mut self, object: &Value, old: &Value) -> Result<(), Stop> {
         let (mut invoked, mut calls) = (Vec::new(), Vec::new());
         for hook in hooks(self.registry, self.snapshot, VALIDATING_WEBHOOKS) {
             if let Some(Invocation { hook, call, .. }) = self.invoke(hook, object, old)? {
@@ -106,11 +107,11 @@ impl Admission<'_> {
         // All are heard before any refusal counts, so that no warning is lost.
         let verdicts =
             Vec::from_iter(invoked.iter().zip(replies).map(|(hook, reply)| self.verdict(hook, reply, false)));
-        verdicts.into_iter().try_for_each(|verdict| verdict.map(drop))
+        Ok(verdicts.into_iter().try_for_each(|verdict| verdict.map(drop))?)
     }
 
     /// `None` if the request is not for this webhook.
-    fn invoke(&self, hook: Arc<Hook>, object: &Value, old: &Value) -> Result<Option<Invocation>, ApiError> {
+    fn invoke(&self, hook: Arc<Hook>, object: &Value, old: &Value) -> Result<Option<Invocation>, Stop> {
         if !hook.selects_either([object, old]) || !self.is_in_its_namespaces(&hook, object) {
             return Ok(None);
         }
@@ -135,8 +136,8 @@ impl Admission<'_> {
         };
         match hook.conditions_hold(&facts) {
             Ok(true) => Ok(Some(Invocation { call: Call::new(&hook.endpoint, request), hook, view })),
-            Err(why) if !hook.fails_open => Err(ApiError::forbidden(self.kind, self.name(object), &why)),
-            Err(why) => failed(&hook, &why).map(|()| None),
+            Err(why) if !hook.fails_open => Err(ApiError::forbidden(self.kind, self.name(object), &why).into()),
+            Err(why) => Ok(failed(&hook, &why).map(|()| None)?),
             Ok(false) => Ok(None),
         }
     }
@@ -150,7 +151,7 @@ impl Admission<'_> {
         namespace.is_none_or(|namespace| hook.selects_namespace(|key| namespace.value.label(key)))
     }
 
-    fn request(&self, object: &Value, old: &Value, view: Option<&Kind>) -> Result<Value, ApiError> {
+    fn request(&self, object: &Value, old: &Value, view: Option<&Kind>) -> Result<Value, Stop> {
         let shown = |tree: &Value| match view {
             Some(view) if self.is_own(tree) => view.reshape(self.kind, tree.clone(), self.replies),
             _ => Ok(tree.clone()),
@@ -200,9 +201,9 @@ impl Admission<'_> {
     }
 
     /// The result is fitted to its schema and defaulted, as a client's own body is.
-    fn patched(&self, mut shown: Value, operations: Value, view: Option<&Kind>) -> Result<Value, ApiError> {
+    fn patched(&self, mut shown: Value, operations: Value, view: Option<&Kind>) -> Result<Value, Stop> {
         if shown.is_null() {
-            return Err(ApiError::internal("a delete has no object"));
+            return Err(ApiError::internal("a delete has no object").into());
         }
         let (types, kind) = (["apiVersion", "kind"].map(|field| shown[field].clone()), view.unwrap_or(self.kind));
         let is_own = types[1] == *kind.resource.kind;
@@ -211,7 +212,7 @@ impl Admission<'_> {
             .ok_or_else(|| ApiError::internal("this object cannot be changed"))?;
         Patch::Json(operations).apply(&mut shown, schema).map_err(ApiError::internal)?;
         if !shown.is_object() || [&shown["apiVersion"], &shown["kind"]] != [&types[0], &types[1]] {
-            return Err(ApiError::internal("it may not change the object's apiVersion or kind"));
+            return Err(ApiError::internal("it may not change the object's apiVersion or kind").into());
         }
         conform(schema, &mut shown).map_err(ApiError::internal)?;
         if !is_own {

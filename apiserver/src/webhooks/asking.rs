@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::client::make_call;
 use super::{Replies, Reply};
 use crate::registry::{Prepared, Request};
-use crate::{Api, ApiError};
+use crate::{Api, ApiError, StatusReason, Stop};
 
 /// An object that changes each time that its webhooks are asked would keep a request going for ever.
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -40,16 +40,20 @@ impl<'a> WebhookRetries<'a> {
     /// Repeats anything that may need webhooks, until it has their replies.
     pub(crate) async fn until_answered<T>(
         &mut self,
-        mut attempt: impl FnMut(&Replies) -> Result<T, ApiError>,
+        mut attempt: impl FnMut(&Replies) -> Result<T, Stop>,
     ) -> Result<T, ApiError> {
         loop {
             let calls = match attempt(&self.replies) {
-                Err(error) if error.awaits_webhooks() => error.into_calls(),
-                outcome => return outcome,
+                Ok(answer) => return Ok(answer),
+                Err(Stop::Denied(error)) => return Err(error),
+                Err(Stop::NeedsWebhooks(calls)) => calls,
             };
             if self.began.elapsed() > TIMEOUT || self.replies.is_full() {
                 let why = "its webhooks are too slow, or the object keeps changing while they are asked";
-                return Err(ApiError::new(504, "Timeout", format!("Timeout: the request did not complete: {why}")));
+                return Err(ApiError::new(
+                    StatusReason::Timeout,
+                    format!("Timeout: the request did not complete: {why}"),
+                ));
             }
             let network = &self.api.network;
             let replies = join_all(calls.iter().map(async |call| match network {

@@ -1,7 +1,7 @@
 //! Calls to users' own servers, which admit or convert objects.
 //!
 //! The registry is a pure function, and cannot wait for one. So it is handed the [`Replies`] so far, and where it needs
-//! another it gives up, with an error that carries the [`Call`]. The caller makes the call and tries again. With the
+//! another it stops, and names the [`Call`] in a [`Stop`]. The caller makes the call and tries again. With the
 //! same time and the same seed the registry comes to the same question, finds it answered, and goes on.
 //!
 //! Nothing is held meanwhile. So a slow webhook delays only its own request, and one may call back into the API. If the
@@ -18,6 +18,7 @@ mod transport;
 
 use std::sync::Arc;
 
+use kicksled_store::Refusal;
 use serde_json::Value;
 
 pub(crate) use self::admission::{Admission, Asked, Operation};
@@ -28,10 +29,36 @@ pub(crate) use self::endpoint::{Endpoint, REVIEW_VERSIONS, UNREADABLE_URL, parse
 pub(crate) use self::hook::Hook;
 use crate::ApiError;
 
+/// Why the registry has not prepared a request.
+#[derive(Debug, thiserror::Error)]
+pub enum Stop {
+    #[error(transparent)]
+    Denied(#[from] ApiError),
+    /// The request can go on once these calls have been answered. [`Api`](crate::Api) makes them.
+    #[error("this needs the webhook {:?}, which cannot be called yet", .0.first().map_or("", |call| &call.endpoint.name))]
+    NeedsWebhooks(Vec<Call>),
+}
+
+impl Stop {
+    pub fn needs_webhooks(&self) -> bool {
+        matches!(self, Self::NeedsWebhooks(_))
+    }
+
+    pub(crate) fn map_denial(self, change: impl FnOnce(ApiError) -> ApiError) -> Self {
+        if let Self::Denied(error) = self { Self::Denied(change(error)) } else { self }
+    }
+}
+
+impl From<Refusal> for Stop {
+    fn from(refusal: Refusal) -> Self {
+        Self::Denied(refusal.into())
+    }
+}
+
 /// One question for one webhook. Equal calls have the same reply.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Call {
-    pub endpoint: Arc<Endpoint>,
+pub struct Call {
+    pub(crate) endpoint: Arc<Endpoint>,
     /// A review's `request`, but for its uid.
     request: Value,
 }
@@ -65,14 +92,14 @@ impl Replies {
         self.0.len() >= 256
     }
 
-    /// The reply to each call, or the error that asks for those which are missing.
-    pub(crate) fn to(&self, calls: Vec<Call>) -> Result<Vec<&Reply>, ApiError> {
+    /// The reply to each call, or the stop that asks for those which are missing.
+    pub(crate) fn to(&self, calls: Vec<Call>) -> Result<Vec<&Reply>, Stop> {
         let found: Option<Vec<_>> = calls.iter().map(|call| self.find(call)).collect();
-        found.ok_or_else(|| ApiError::awaiting(calls.into_iter().filter(|call| self.find(call).is_none()).collect()))
+        found.ok_or_else(|| Stop::NeedsWebhooks(calls.into_iter().filter(|call| self.find(call).is_none()).collect()))
     }
 
-    pub(crate) fn to_one(&self, call: Call) -> Result<&Reply, ApiError> {
-        self.find(&call).ok_or_else(|| ApiError::awaiting(vec![call]))
+    pub(crate) fn to_one(&self, call: Call) -> Result<&Reply, Stop> {
+        self.find(&call).ok_or_else(|| Stop::NeedsWebhooks(vec![call]))
     }
 
     fn find(&self, call: &Call) -> Option<&Reply> {

@@ -19,6 +19,7 @@ use super::panics::Contained;
 use super::repeats::{Creation, Repeats};
 use super::timers::Timers;
 use crate::{Controller, Entry, Snapshot};
+use kicksled_apiserver::Stop;
 
 /// Decides when one controller plans which key.
 pub struct Runner {
@@ -172,7 +173,7 @@ impl Runner {
             for request in &requests {
                 match registry.prepare(cluster, request, now, random) {
                     Ok(prepared) => commits.extend(prepared.commit),
-                    Err(error) if error.awaits_webhooks() => {
+                    Err(Stop::NeedsWebhooks(_)) => {
                         commits.clear();
                         if mutation::is_possible(cluster) {
                             attempt.creation = Creation::of(cluster, &attempt.key, &requests);

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::routing::{any, get, post};
-use kicksled_apiserver::ApiError;
+use kicksled_apiserver::{ApiError, StatusReason};
 use kicksled_controllers::{ContainerStatus, Containers};
 use kicksled_model::views::{Pod, View};
 use kicksled_store::Key;
@@ -92,5 +92,5 @@ struct PodContainer {
 }
 
 fn unavailable(message: impl ToString) -> ApiError {
-    ApiError::new(503, "ServiceUnavailable", message)
+    ApiError::new(StatusReason::ServiceUnavailable, message)
 }

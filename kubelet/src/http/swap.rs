@@ -14,7 +14,7 @@ use axum::body::Body;
 use axum::http::Uri;
 use futures_util::{StreamExt, stream};
 use kicksled_apiserver::registry::{Action, DeleteOptions, Request, Write};
-use kicksled_apiserver::{Api, ApiError, Params};
+use kicksled_apiserver::{Api, ApiError, Params, StatusReason};
 use kicksled_controllers::selected;
 use kicksled_model::index;
 use kicksled_model::json::items;
@@ -75,8 +75,10 @@ pub(super) async fn swap(agent: State, path: Path, uri: Uri) -> Result<Body, Api
     let api = agent.context.api.clone();
     let taking =
         tokio::spawn(async move { write(&api, &key, Action::Create(slice)).await.map(|()| Hold { api, key, folder }) });
-    let hold = taking.await.map_err(super::unavailable)?.map_err(|error| match error.code() {
-        409 => ApiError::new(409, "Conflict", format!("port {} of Service {name} is already swapped", port.port)),
+    let hold = taking.await.map_err(super::unavailable)?.map_err(|error| match error.reason() {
+        StatusReason::AlreadyExists | StatusReason::Conflict => {
+            ApiError::new(StatusReason::Conflict, format!("port {} of Service {name} is already swapped", port.port))
+        }
         _ => error,
     })?;
     let (variables, warning) = variables_of_pods(&agent, &entry, &service, port, &hold.folder).map_err(|why| {
@@ -156,7 +158,9 @@ pub async fn end_stale_swaps(api: &Api) {
 async fn end(api: &Api, key: &Key) {
     match write(api, key, Action::Delete(DeleteOptions::default())).await {
         // It has gone already, or the cluster is stopping and will see to it at its next start.
-        Err(error) if !matches!(error.code(), 404 | 503) => tracing::warn!("cannot end the swap {key}: {error}"),
+        Err(error) if !matches!(error.reason(), StatusReason::NotFound | StatusReason::ServiceUnavailable) => {
+            tracing::warn!("cannot end the swap {key}: {error}")
+        }
         _ => {}
     }
 }

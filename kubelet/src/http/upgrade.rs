@@ -8,7 +8,7 @@
 
 use axum::http::request::Parts;
 use axum::response::{AppendHeaders, IntoResponse, Response};
-use kicksled_apiserver::{ApiError, MessageType, Upgrade, WebSocket, Wire, header_items};
+use kicksled_apiserver::{ApiError, MessageType, StatusReason, Upgrade, WebSocket, Wire, header_items};
 
 use super::spdy;
 
@@ -72,7 +72,7 @@ where
             let names = Vec::from_iter(protocols.spdy.iter().map(|(name, _)| *name));
             let why = format!("unable to upgrade: unable to negotiate protocol: offer one of {names:?}");
             let accepted = AppendHeaders(names.into_iter().map(|name| (ACCEPTED_SPDY_PROTOCOLS, name)));
-            Ok((accepted, ApiError::new(403, "Forbidden", why)).into_response())
+            Ok((accepted, ApiError::new(StatusReason::Forbidden, why)).into_response())
         }
     }
 }

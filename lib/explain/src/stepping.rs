@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use kicksled_apiserver::ApiError;
+use kicksled_apiserver::{ApiError, StatusReason};
 use kicksled_model::Object;
 use kicksled_store::{Activity, Intent, SubscriberStatus};
 use serde::{Deserialize, Serialize};
@@ -127,7 +127,7 @@ impl Explainer {
                 none if none.is_empty() => "nothing is paused; run `kicksled pause` first".to_owned(),
                 names => format!("{names} is not paused; run `kicksled pause {names}` first"),
             };
-            return Err(ApiError::new(409, "Conflict", why));
+            return Err(ApiError::new(StatusReason::Conflict, why));
         }
         let _turn = self.stepping.lock().await;
         self.catch_up().await;
@@ -156,9 +156,9 @@ impl Explainer {
                 let mut known = Vec::from_iter(self.parts.iter().map(|part| part.name));
                 known.sort_unstable();
                 let why = format!("there is no controller {name:?}; give some of {}", known.join(", "));
-                return Err(ApiError::new(404, "NotFound", why));
+                return Err(ApiError::new(StatusReason::NotFound, why));
             } else if !meant.iter().any(|part| is_running(part.name)) {
-                return Err(ApiError::new(409, "Conflict", format!("{name} is switched off by --controllers")));
+                return Err(ApiError::new(StatusReason::Conflict, format!("{name} is switched off by --controllers")));
             }
         }
         let is_meant =
@@ -195,5 +195,8 @@ fn first_in_line(all: &[SubscriberStatus<Object>]) -> Option<(&SubscriberStatus<
 }
 
 fn no_answer() -> ApiError {
-    ApiError::new(504, "Timeout", format!("a controller has not answered in {TIMEOUT:?}; `kicksled settle` names it"))
+    ApiError::new(
+        StatusReason::Timeout,
+        format!("a controller has not answered in {TIMEOUT:?}; `kicksled settle` names it"),
+    )
 }

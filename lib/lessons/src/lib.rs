@@ -18,7 +18,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::Path;
 use axum::routing::{get, post};
-use kicksled_apiserver::ApiError;
+use kicksled_apiserver::{ApiError, StatusReason};
 use kicksled_explain::history::Line;
 use kicksled_explain::picture::Picture;
 use kicksled_explain::{Explainer, answer};
@@ -122,12 +122,12 @@ impl Lesson {
 pub fn routes<C: LiveCluster>() -> Router {
     let turn = Arc::new(tokio::sync::Mutex::new(()));
     let play = async move |name: Path<String>| {
-        let lesson = Lesson::named(&name).map_err(|why| ApiError::new(404, "NotFound", why))?;
+        let lesson = Lesson::named(&name).map_err(|why| ApiError::new(StatusReason::NotFound, why))?;
         // One cluster at a time, however often the button is pressed.
         let turn = turn.lock_owned().await;
         let played = tokio::task::spawn_blocking(move || (lesson.play::<C>(), turn).0).await;
         let played = played.map_err(Error::from).flatten();
-        played.map(|performance| answer(&performance)).map_err(|why| ApiError::new(500, "InternalError", why))
+        played.map(|performance| answer(&performance)).map_err(|why| ApiError::new(StatusReason::InternalError, why))
     };
     Router::new().route("/page/lessons", get(async || answer(&LESSONS))).route("/page/lessons/{name}", post(play))
 }

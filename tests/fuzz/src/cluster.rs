@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use jiff::Timestamp;
 use kicksled_apiserver::registry::{Action, Answer, FieldValidation, Registry, Request, Write, decode_stored};
-use kicksled_apiserver::{ApiError, Kind};
+use kicksled_apiserver::{ApiError, Kind, Stop};
 use kicksled_model::Object;
 use kicksled_store::disk::{Contents, NullDisk};
 use kicksled_store::{Origin, Retention, Snapshot, Writer};
@@ -19,7 +19,8 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn with_namespaces(names: &[&str]) -> Self {
-        let writer = Writer::load(Box::new(NullDisk), Contents::default(), decode_stored, Retention::default()).unwrap();
+        let writer =
+            Writer::load(Box::new(NullDisk), Contents::default(), decode_stored, Retention::default()).unwrap();
         let registry = Registry::new("10.96.0.0/16".parse().unwrap());
         let mut cluster = Self { registry, snapshot: writer.snapshot().clone() };
         let kind = cluster.kind("namespaces");
@@ -37,8 +38,13 @@ impl Cluster {
     pub fn write(&mut self, write: Write) -> Result<Answer, ApiError> {
         let mut request = Request::new(self.kind(write.key.collection()), write, Origin::new("fuzz"));
         request.field_validation = FieldValidation::Warn;
-        let prepared =
-            self.registry.prepare(&self.snapshot, &request, Timestamp::UNIX_EPOCH, &mut Rng::with_seed(1))?;
+        let prepared = self
+            .registry
+            .prepare(&self.snapshot, &request, Timestamp::UNIX_EPOCH, &mut Rng::with_seed(1))
+            .map_err(|stop| match stop {
+            Stop::Denied(error) => error,
+            Stop::NeedsWebhooks(_) => ApiError::bad_request("no webhook can be called while fuzzing"),
+        })?;
         if let Some(commit) = prepared.commit {
             self.snapshot.rehearse(commit).expect("nothing has changed since the commit was prepared");
         }

@@ -12,7 +12,7 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderValue, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use kicksled_apiserver::ApiError;
+use kicksled_apiserver::{ApiError, StatusReason};
 use subtle::ConstantTimeEq;
 
 use super::Dashboard;
@@ -35,7 +35,7 @@ pub(super) async fn require_own_origin(request: Request, next: Next) -> Response
     let host = request.headers().get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
     let host = host.filter(|host| ["127.0.0.1", "localhost"].contains(&host.host()) && !host.as_str().contains('@'));
     let origins = request.headers().get_all(header::ORIGIN);
-    let forbidden = |why| ApiError::new(403, "Forbidden", why).into_response();
+    let forbidden = |why| ApiError::new(StatusReason::Forbidden, why).into_response();
     let mut response = match host {
         None => forbidden("the dashboard answers only as 127.0.0.1 or localhost"),
         Some(host) if origins.iter().any(|origin| *origin != format!("http://{host}")) => {
@@ -59,5 +59,5 @@ pub(super) async fn require_token(
         return Ok(next.run(request).await);
     }
     let why = "this link is not the running cluster's; `kicksled dashboard` prints the one that is";
-    Err(ApiError::new(401, "Unauthorized", why))
+    Err(ApiError::new(StatusReason::Unauthorized, why))
 }

@@ -11,7 +11,7 @@ use axum::Router;
 use axum::extract::Path;
 use axum::http::Uri;
 use axum::routing::{get, post};
-use kicksled_apiserver::{ApiError, Params};
+use kicksled_apiserver::{ApiError, Params, StatusReason};
 use kicksled_store::Revision;
 use serde_json::{Value, json};
 
@@ -47,7 +47,7 @@ async fn view(explainer: State, uri: Uri) -> Answer {
     };
     tokio::select! {
         _ = tokio::time::timeout(MAX_WAIT, wait) => {}
-        () = explainer.stopped() => return Err(ApiError::new(503, "ServiceUnavailable", "the cluster has stopped")),
+        () = explainer.stopped() => return Err(ApiError::new(StatusReason::ServiceUnavailable, "the cluster has stopped")),
     }
     Ok(answer(&aside(move || explainer.view(&params)).await??))
 }

@@ -20,7 +20,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use kicksled_apiserver::ApiError;
+use kicksled_apiserver::{ApiError, StatusReason};
 use tokio::net::TcpListener;
 
 use crate::Explainer;
@@ -98,7 +98,7 @@ impl Dashboard {
             let path = format!("/{}", name.trim_start_matches("index.html"));
             router.route(&path, get(async move || ([(CONTENT_TYPE, media_type)], text)))
         });
-        all.fallback(async || ApiError::new(404, "NotFound", "the dashboard has no such page"))
+        all.fallback(async || ApiError::new(StatusReason::NotFound, "the dashboard has no such page"))
             .layer(middleware::from_fn(guard::require_own_origin))
     }
 }

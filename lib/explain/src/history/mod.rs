@@ -11,7 +11,7 @@ mod trace;
 mod tree;
 
 use jiff::Timestamp;
-use kicksled_apiserver::{ApiError, Catalog};
+use kicksled_apiserver::{ApiError, Catalog, StatusReason};
 use kicksled_model::time;
 use kicksled_store::Revision;
 use serde::{Deserialize, Serialize};
@@ -90,6 +90,9 @@ impl Line {
 pub(crate) fn change_at(cluster: &Snapshot, revision: Revision) -> Result<&Change, ApiError> {
     cluster.change(revision).map(|change| &**change).ok_or_else(|| {
         let (first, last) = (cluster.compacted().0 + 1, cluster.revision());
-        ApiError::new(404, "NotFound", format!("revision {revision} is not in the log, which has {first} to {last}"))
+        ApiError::new(
+            StatusReason::NotFound,
+            format!("revision {revision} is not in the log, which has {first} to {last}"),
+        )
     })
 }

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use kicksled_apiserver::ApiError;
+use kicksled_apiserver::{ApiError, StatusReason};
 use kicksled_model::views::{Pod, View};
 use kicksled_store::{Key, Revision};
 use serde::{Deserialize, Serialize};
@@ -63,7 +63,7 @@ impl Explainer {
                 last_write(&cluster, &key, is_controllers).ok_or_else(|| {
                     let why =
                         if cluster.get(&key).is_some() { "is older than the history" } else { "is not in the log" };
-                    ApiError::new(404, "NotFound", format!("{} {why}", Name::of(catalog, &key)))
+                    ApiError::new(StatusReason::NotFound, format!("{} {why}", Name::of(catalog, &key)))
                 })?
             }
         };

@@ -10,7 +10,7 @@ use axum::http::Uri;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use kicksled_apiserver::{ApiError, Params};
+use kicksled_apiserver::{ApiError, Params, StatusReason};
 use kicksled_model::views::{Service, View};
 use kicksled_model::{append_json, names};
 use kicksled_store::Key;
@@ -46,7 +46,7 @@ pub fn answer(value: &impl Serialize) -> Response {
 
 /// Keeps work that grows with the cluster off the threads that carry traffic.
 pub(crate) async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, ApiError> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| ApiError::new(500, "InternalError", error))
+    tokio::task::spawn_blocking(work).await.map_err(|error| ApiError::new(StatusReason::InternalError, error))
 }
 
 pub(crate) fn service_key((namespace, name): &(String, String)) -> Result<Key, ApiError> {

@@ -29,6 +29,7 @@ use crate::checkers::ledger::Ledger;
 use crate::checkers::{Checked, Guarantee, Violation, consistent, convergent, durable, ordered, quiet, unique};
 use crate::clients::{Context, OTHER_NAMESPACE, Reader};
 use crate::{Parts, Step, Summary};
+use kicksled_apiserver::Stop;
 
 /// The cluster's own nodes, by name and address.
 pub(crate) const NODES: [(&str, Ipv4Addr); 3] = [
@@ -178,7 +179,8 @@ impl World {
     /// Clients ask for much that is invalid, and are refused.
     fn submit(&mut self, request: Box<Request>) {
         let prepared = self.registry.prepare(self.writer.snapshot(), &request, self.now, &mut self.random);
-        assert!(prepared.as_ref().err().is_none_or(|error| error.code() < 500), "the registry failed: {prepared:?}");
+        let has_failed = matches!(&prepared, Err(Stop::Denied(error)) if error.code() >= 500);
+        assert!(!has_failed, "the registry failed: {prepared:?}");
         if let Some(commit) = prepared.ok().and_then(|prepared| prepared.commit) {
             self.queue.push_back(Message { commits: vec![commit], sender: Sender::Client(request) });
         }
