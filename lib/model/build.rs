@@ -1,7 +1,10 @@
-//! Compiles the tables in `schema/` to static data, so that start-up parses nothing.
+//! Compiles the tables in `schema/` to static data, so that start-up parses nothing, and to the types of `src/api`.
 //!
 //! `schema/README.md` describes the input, and `src/schema/table.rs` the output. The tables are generated and
 //! committed, so a line that does not fit is a bug, and stops the build.
+
+#[path = "src/api/generate.rs"]
+mod generate;
 
 use std::collections::HashMap;
 use std::error::Error;
@@ -11,8 +14,10 @@ use std::{env, fs};
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=schema");
     let out = env::var_os("OUT_DIR").ok_or("OUT_DIR is not set: build with cargo")?;
-    fs::write(Path::new(&out).join("types.rs"), types(&fs::read_to_string("schema/types.txt")?))?;
-    fs::write(Path::new(&out).join("resources.rs"), resources(&fs::read_to_string("schema/resources.txt")?))?;
+    let tables = (fs::read_to_string("schema/types.txt")?, fs::read_to_string("schema/resources.txt")?);
+    fs::write(Path::new(&out).join("types.rs"), types(&tables.0))?;
+    fs::write(Path::new(&out).join("resources.rs"), resources(&tables.1))?;
+    fs::write(Path::new(&out).join("api.rs"), generate::api(&tables.0, &tables.1))?;
     Ok(())
 }
 

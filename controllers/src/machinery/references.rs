@@ -1,6 +1,7 @@
 //! How one object names another.
 
 use kicksled_model::Owner;
+use kicksled_model::api::{ObjectReference, OwnerReference, Resource};
 use serde_json::{Value, json};
 
 use crate::Entry;
@@ -22,4 +23,28 @@ pub(crate) fn owner_reference(api_version: &str, kind: &str, owner: &Entry) -> V
 pub(crate) fn object_reference(api_version: &str, kind: &str, object: &Entry) -> Value {
     let (namespace, name, uid) = (object.key.scope(), object.key.name(), object.value.uid());
     json!({"apiVersion": api_version, "kind": kind, "namespace": namespace, "name": name, "uid": uid})
+}
+
+/// What a child has in `ownerReferences`, to have this object for its controller.
+pub(crate) fn controller_reference<T: Resource>(owner: &Entry) -> OwnerReference {
+    OwnerReference {
+        api_version: T::API_VERSION.into(),
+        kind: T::KIND.into(),
+        name: owner.key.name().into(),
+        uid: owner.value.uid().into(),
+        controller: true,
+        block_owner_deletion: true,
+    }
+}
+
+/// A mention of an object, which means nothing to the garbage collector.
+pub(crate) fn reference_to<T: Resource>(object: &Entry) -> ObjectReference {
+    ObjectReference {
+        api_version: T::API_VERSION.into(),
+        kind: T::KIND.into(),
+        namespace: object.key.scope().into(),
+        name: object.key.name().into(),
+        uid: object.value.uid().into(),
+        ..ObjectReference::default()
+    }
 }

@@ -5,11 +5,58 @@
 //! planned again.
 
 use kicksled_apiserver::registry::{Action, DeleteOptions, Subresource, Write};
+use kicksled_model::api::Resource;
 use kicksled_model::patch::Patch;
 use kicksled_store::{Guard, Key};
 use serde_json::{Value, json};
 
 use crate::Entry;
+
+/// Creates an object. Its name is the key's.
+pub(crate) fn create<T: Resource>(key: &Key, object: &T) -> Write {
+    debug_assert_eq!(key.collection(), T::COLLECTION);
+    put(key, None, |tree| object.write_changes(&T::default(), tree))
+}
+
+/// Updates the version that the plan saw. Only the fields that `change` changes are written.
+pub(crate) fn edit<T: Resource>(entry: &Entry, change: impl FnOnce(&mut T)) -> Write {
+    let (before, after) = read_and_change(entry, change);
+    update(entry, |tree| after.write_changes(&before, tree))
+}
+
+/// Updates the version that the plan saw or, if it saw none, creates what `change` makes of an empty object.
+pub(crate) fn create_or_edit<T: Resource>(key: &Key, current: Option<&Entry>, change: impl FnOnce(&mut T)) -> Write {
+    if let Some(entry) = current {
+        return edit(entry, change);
+    }
+    let mut object = T::default();
+    change(&mut object);
+    create(key, &object)
+}
+
+/// Updates the status of the version that the plan saw. `None` if that changes nothing.
+pub(crate) fn edit_status<T: Resource>(entry: &Entry, change: impl FnOnce(&mut T)) -> Option<Write> {
+    let (before, after) = read_and_change(entry, change);
+    if after == before {
+        return None;
+    }
+    // Times that differ by less than a second are written alike, so the JSON has the last word.
+    let mut has_changed = false;
+    let write = update(entry, |tree| {
+        let found = tree["status"].clone();
+        after.write_changes(&before, tree);
+        has_changed = tree["status"] != found;
+    });
+    has_changed.then(|| write.to(Subresource::Status))
+}
+
+fn read_and_change<T: Resource>(entry: &Entry, change: impl FnOnce(&mut T)) -> (T, T) {
+    debug_assert_eq!(entry.key.collection(), T::COLLECTION);
+    let before = T::read(&entry.value);
+    let mut after = before.clone();
+    change(&mut after);
+    (before, after)
+}
 
 /// Creates the object at `key`, or updates the version that the plan saw. `edit` sets the fields that the controller
 /// decides, and the others stay as they are.

@@ -5,6 +5,7 @@
 //!
 //! This crate is a part of `kicksled`, and its interface is not stable.
 
+pub mod api;
 pub mod conditions;
 mod conform;
 pub mod field_error;
