@@ -11,6 +11,7 @@
 mod conditions;
 mod endpoints;
 mod json;
+mod lookup;
 mod pod;
 mod service;
 
@@ -26,6 +27,7 @@ use serde_json::Value;
 pub use self::conditions::Conditions;
 pub use self::json::Json;
 use self::json::api_struct;
+pub use self::lookup::{Lookup, Stored};
 use crate::{Object, Quantity};
 
 /// A kind of object that the store holds.
