@@ -30,6 +30,8 @@ pub struct Indexed<V> {
     pub terms: Vec<Arc<str>>,
     /// No other entry may hold one of these for as long as this one does.
     pub unique_keys: Vec<Arc<str>>,
+    /// What the entry adds to each named [sum](crate::Snapshot::sum). A collection's name is not to be used for one.
+    pub amounts: Vec<(Arc<str>, u64)>,
 }
 
 /// One version of the value at a key.
@@ -43,12 +45,14 @@ pub struct Entry<V> {
     pub(crate) born: Revision,
     pub(crate) terms: Box<[Arc<str>]>,
     pub(crate) unique_keys: Box<[Arc<str>]>,
+    pub(crate) amounts: Box<[(Arc<str>, u64)]>,
 }
 
 impl<V> Entry<V> {
     /// The same version, as a reader wants it shown. No snapshot holds it.
     pub fn with_value(&self, value: V) -> Self {
-        Self { key: self.key.clone(), value, terms: self.terms.clone(), unique_keys: self.unique_keys.clone(), ..*self }
+        let (terms, unique_keys, amounts) = (self.terms.clone(), self.unique_keys.clone(), self.amounts.clone());
+        Self { key: self.key.clone(), value, terms, unique_keys, amounts, ..*self }
     }
 
     pub fn terms(&self) -> impl Iterator<Item = &str> {
@@ -94,12 +98,12 @@ impl Origin {
 
     /// Adds to a list of causes. One that is full keeps its first few and its latest, so it still spans them all.
     pub fn note(causes: &mut Vec<Revision>, cause: Revision) {
-        const MOST: usize = 8;
+        const MAX_CAUSES: usize = 8;
         if let Err(place) = causes.binary_search(&cause) {
             causes.insert(place, cause);
         }
-        if causes.len() > MOST {
-            causes.remove(MOST / 2);
+        if causes.len() > MAX_CAUSES {
+            causes.remove(MAX_CAUSES / 2);
         }
     }
 }

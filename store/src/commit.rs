@@ -4,9 +4,11 @@
 //! must still be true then, of any keys. "The Service is gone, so delete its Endpoints" carries
 //! `Guard::Absent(service)`, and cannot land after the Service has been created again.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::SystemTime;
 
-use crate::{Entry, Indexed, Key, Origin, Prefix, Revision, Snapshot};
+use crate::{Change, Entry, Indexed, Key, Origin, Prefix, Revision, Snapshot};
 
 /// One write to one key, which is made only if all of its guards hold.
 #[derive(Clone, Debug)]
@@ -16,6 +18,21 @@ pub struct Commit<V> {
     pub value: Option<Indexed<V>>,
     pub guards: Vec<Guard>,
     pub origin: Origin,
+}
+
+/// Writes to different keys, of which all are made or none, even if the power fails. One [`Commit`] converts into one.
+///
+/// Every guard is checked against the state before the first write. The writes then take consecutive revisions, in
+/// order, so a later one may take a unique key that an earlier one gives up.
+#[derive(Clone, Debug)]
+pub struct Transaction<V> {
+    pub writes: Vec<Commit<V>>,
+}
+
+impl<V> From<Commit<V>> for Transaction<V> {
+    fn from(write: Commit<V>) -> Self {
+        Self { writes: vec![write] }
+    }
 }
 
 /// Something that a writer saw, and that must still be so when its commit is numbered.
@@ -30,8 +47,8 @@ pub enum Guard {
     NothingUnder(Prefix),
     /// No entry under the prefix has this index term.
     NothingWith(Prefix, String),
-    /// The collection has fewer entries than this.
-    FewerThan(&'static str, usize),
+    /// The transaction does not raise this [sum](Snapshot::sum) above the limit. It may lower one that is above it.
+    AtMost(Arc<str>, u64),
 }
 
 impl Guard {
@@ -50,6 +67,7 @@ impl Guard {
         snapshot.get(key).map_or_else(|| Self::Absent(key.clone()), |entry| Self::unchanged(entry))
     }
 
+    /// Whether it holds for a transaction that raises no sum.
     pub fn holds<V>(&self, snapshot: &Snapshot<V>) -> bool {
         match self {
             Self::Absent(key) => snapshot.get(key).is_none(),
@@ -57,7 +75,7 @@ impl Guard {
             Self::Same(key, born) => snapshot.get(key).is_some_and(|entry| entry.born == *born),
             Self::NothingUnder(prefix) => snapshot.under(prefix).next().is_none(),
             Self::NothingWith(prefix, term) => snapshot.with(prefix, term).next().is_none(),
-            Self::FewerThan(collection, limit) => snapshot.count(collection) < *limit,
+            Self::AtMost(..) => true,
         }
     }
 }
@@ -72,6 +90,8 @@ pub enum Refusal {
     NothingToDelete(Key),
     #[error("{unique_key} is held by {holder}")]
     Taken { unique_key: Arc<str>, holder: Key },
+    #[error("one transaction writes {0} twice")]
+    WrittenTwice(Key),
     /// This refusal is not certain: the disk may have kept a write that it reported as failed.
     #[error("writing to disk failed, so no write is taken until a restart; free some space or mend the disk: {0}")]
     DiskFailed(Arc<str>),
@@ -89,11 +109,57 @@ impl Refusal {
     }
 }
 
-impl<V> Commit<V> {
-    pub(crate) fn check(&self, snapshot: &Snapshot<V>) -> Result<(), Refusal> {
-        if let Some(guard) = self.guards.iter().find(|guard| !guard.holds(snapshot)) {
-            return Err(Refusal::Guard(guard.clone()));
+impl<V> Transaction<V> {
+    /// Makes all of the writes, or leaves the snapshot as it was.
+    pub(crate) fn apply(self, snapshot: &mut Snapshot<V>, now: SystemTime) -> Result<Vec<Arc<Change<V>>>, Refusal> {
+        self.check_guards(snapshot)?;
+        // Keeping the old snapshot makes the next write copy tree nodes. A single write has nothing to roll back.
+        let before = (self.writes.len() > 1).then(|| snapshot.clone());
+        let mut written = BTreeSet::new();
+        let changes = self.writes.into_iter().map(|write| {
+            if before.is_some() && !written.insert(write.key.clone()) {
+                return Err(Refusal::WrittenTwice(write.key));
+            }
+            write.check(snapshot).map(|()| snapshot.append(write.key, write.value, write.origin, now))
+        });
+        let changes = Result::from_iter(changes);
+        if let (Err(_), Some(before)) = (&changes, before) {
+            *snapshot = before;
         }
+        changes
+    }
+
+    fn check_guards(&self, snapshot: &Snapshot<V>) -> Result<(), Refusal> {
+        let mut growth = None;
+        let mut holds = |guard: &Guard| match guard {
+            Guard::AtMost(sum, limit) => {
+                let added = growth.get_or_insert_with(|| self.growth(snapshot)).get(&**sum).copied().unwrap_or(0);
+                added <= 0 || snapshot.sum(sum) + added <= i128::from(*limit)
+            }
+            other => other.holds(snapshot),
+        };
+        let broken = self.writes.iter().flat_map(|write| &write.guards).find(|guard| !holds(guard));
+        broken.map_or(Ok(()), |guard| Err(Refusal::Guard(guard.clone())))
+    }
+
+    /// How much the writes would add to each sum.
+    fn growth<'a>(&'a self, snapshot: &'a Snapshot<V>) -> BTreeMap<&'a str, i128> {
+        let mut growth = BTreeMap::new();
+        for Commit { key, value, .. } in &self.writes {
+            let old = snapshot.get(key).map(|old| (&*old.amounts, -1));
+            for (amounts, sign) in old.into_iter().chain(value.as_ref().map(|new| (&*new.amounts, 1))) {
+                for (sum, amount) in amounts.iter().map(|(sum, n)| (&**sum, *n)).chain([(key.collection(), 1)]) {
+                    *growth.entry(sum).or_default() += sign * i128::from(amount);
+                }
+            }
+        }
+        growth
+    }
+}
+
+impl<V> Commit<V> {
+    /// Whether there is something to delete, and no other entry holds one of its unique keys.
+    fn check(&self, snapshot: &Snapshot<V>) -> Result<(), Refusal> {
         let Some(value) = &self.value else {
             return snapshot.get(&self.key).map(drop).ok_or_else(|| Refusal::NothingToDelete(self.key.clone()));
         };

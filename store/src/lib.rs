@@ -1,10 +1,10 @@
 //! One log, and the state at each point of it.
 //!
-//! Every change to every key gets the next [`Revision`]. One [`Writer`] takes the [`Commit`]s that are waiting,
+//! Every change to every key gets the next [`Revision`]. One [`Writer`] takes the [`Transaction`]s that are waiting,
 //! checks their [`Guard`]s, numbers them, makes them durable, and only then publishes a new [`Snapshot`].
 //!
 //! A snapshot is immutable and costs a pointer to take. It holds everything that a reader could want: the entries,
-//! an index over them, who holds each unique claim, and the recent changes. So a watch is only a [`Cursor`] into it,
+//! an index over them, who holds each unique key, running sums, and the recent changes. So a watch is only a [`Cursor`] into it,
 //! an older state is the same snapshot with changes undone, and no reader keeps a copy of the world that could go
 //! stale.
 //!
@@ -31,7 +31,7 @@ mod writer;
 
 pub use brake::{Intent, PauseGate, Permit};
 pub use change::{Change, Entry, Indexed, Origin, Revision};
-pub use commit::{Commit, Guard, Refusal};
+pub use commit::{Commit, Guard, Refusal, Transaction};
 pub use cursor::Cursor;
 pub use key::{Key, Prefix};
 pub use length::blocking_work;

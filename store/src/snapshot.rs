@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use imbl::OrdMap;
 
-use crate::{Change, Commit, Entry, Indexed, Key, Origin, Prefix, Refusal, Revision};
+use crate::{Change, Entry, Indexed, Key, Origin, Prefix, Refusal, Revision, Transaction};
 
 /// The entries at one revision, and the history that led to them. Cheap to clone.
 pub struct Snapshot<V>(Arc<State<V>>);
@@ -20,8 +20,8 @@ struct State<V> {
     /// The same entries, by each of their terms.
     index: OrdMap<(Arc<str>, Key), Arc<Entry<V>>>,
     unique_keys: OrdMap<Arc<str>, Key>,
-    /// How many entries each collection has.
-    counts: OrdMap<String, usize>,
+    /// Each sum that is not zero. The type is wide enough that amounts cannot overflow it.
+    sums: OrdMap<Arc<str>, i128>,
     /// Every change after `compacted`.
     log: OrdMap<Revision, Arc<Change<V>>>,
     compacted: Revision,
@@ -128,10 +128,16 @@ impl<V> Snapshot<V> {
 
     /// How many entries a collection has.
     pub fn count(&self, collection: &str) -> usize {
-        self.0.counts.get(collection).copied().unwrap_or(0)
+        self.sum(collection) as usize
     }
 
-    /// The entry that holds a claim.
+    /// The total of the entries' [amounts](Indexed::amounts) of this name, which is kept up to date with each write.
+    /// Every entry also adds one to the sum that has its collection's name.
+    pub fn sum(&self, name: &str) -> i128 {
+        self.0.sums.get(name).copied().unwrap_or(0)
+    }
+
+    /// The entry that holds a unique key.
     pub fn holder(&self, unique_key: &str) -> Option<&Key> {
         self.0.unique_keys.get(unique_key)
     }
@@ -167,10 +173,9 @@ impl<V> Snapshot<V> {
         Ok(earlier)
     }
 
-    /// What this snapshot would become if the commit were next. Nothing is stored, and nobody else sees it.
-    pub fn rehearse(&mut self, commit: Commit<V>) -> Result<Arc<Change<V>>, Refusal> {
-        commit.check(self)?;
-        Ok(self.append(commit.key, commit.value, commit.origin, SystemTime::UNIX_EPOCH))
+    /// Makes this copy what it would be if the transaction were next. Nothing is stored, and nobody else sees it.
+    pub fn rehearse(&mut self, transaction: impl Into<Transaction<V>>) -> Result<Vec<Arc<Change<V>>>, Refusal> {
+        transaction.into().apply(self, SystemTime::UNIX_EPOCH)
     }
 
     pub(crate) fn covers(&self, asked: Revision) -> Result<(), OutOfRange> {
@@ -195,7 +200,7 @@ impl<V> Snapshot<V> {
             entries: OrdMap::new(),
             index: OrdMap::new(),
             unique_keys: OrdMap::new(),
-            counts: OrdMap::new(),
+            sums: OrdMap::new(),
             log: OrdMap::new(),
             compacted: revision,
             forgotten: OrdMap::new(),
@@ -243,21 +248,28 @@ fn entry<V>(
     key: Key,
     revision: Revision,
     born: Revision,
-    Indexed { value, terms, unique_keys }: Indexed<V>,
+    Indexed { value, terms, unique_keys, amounts }: Indexed<V>,
 ) -> Arc<Entry<V>> {
-    Arc::new(Entry { key, revision, value, born, terms: terms.into(), unique_keys: unique_keys.into() })
+    Arc::new(Entry {
+        key,
+        revision,
+        value,
+        born,
+        terms: terms.into(),
+        unique_keys: unique_keys.into(),
+        amounts: amounts.into(),
+    })
 }
 
 impl<V> State<V> {
-    /// The only way in which entries change, so the index and the claims cannot disagree with them.
+    /// The only way in which entries change, so the index, the unique keys and the sums cannot disagree with them.
     fn replace(&mut self, key: &Key, new: Option<Arc<Entry<V>>>) {
         let old = match &new {
             Some(new) => self.entries.insert(key.clone(), new.clone()),
             None => self.entries.remove(key),
         };
         if old.is_some() != new.is_some() {
-            let count = self.counts.entry(key.collection().to_owned()).or_default();
-            *count = if new.is_some() { *count + 1 } else { *count - 1 };
+            self.add(key.collection(), if new.is_some() { 1 } else { -1 });
         }
         if let Some(old) = old {
             let keeps_terms = new.as_ref().is_some_and(|new| new.terms == old.terms);
@@ -268,10 +280,20 @@ impl<V> State<V> {
             for unique_key in &old.unique_keys {
                 self.unique_keys.remove(unique_key);
             }
+            old.amounts.iter().for_each(|(sum, amount)| self.add(sum, -i128::from(*amount)));
         }
         if let Some(new) = new {
             self.index.extend(new.terms.iter().map(|term| ((term.clone(), key.clone()), new.clone())));
             self.unique_keys.extend(new.unique_keys.iter().map(|unique_key| (unique_key.clone(), key.clone())));
+            new.amounts.iter().for_each(|(sum, amount)| self.add(sum, i128::from(*amount)));
+        }
+    }
+
+    fn add(&mut self, name: &str, amount: i128) {
+        let sum = self.sums.entry(name.into()).or_default();
+        *sum += amount;
+        if *sum == 0 {
+            self.sums.remove(name);
         }
     }
 }
@@ -290,7 +312,7 @@ impl<V> Clone for State<V> {
             entries: self.entries.clone(),
             index: self.index.clone(),
             unique_keys: self.unique_keys.clone(),
-            counts: self.counts.clone(),
+            sums: self.sums.clone(),
             log: self.log.clone(),
             forgotten: self.forgotten.clone(),
             ..*self

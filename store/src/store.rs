@@ -15,8 +15,8 @@ use tokio::sync::{oneshot, watch};
 use crate::settle::{Progress, ProgressTracker};
 use crate::signal::Signals;
 use crate::{
-    Commit, Interest, Outcome, PauseGate, Refusal, Revision, Signal, Snapshot, Subscriber, SubscriberStatus, Unsettled,
-    Writer,
+    Interest, Outcome, PauseGate, Refusal, Revision, Signal, Snapshot, Subscriber, SubscriberStatus, Transaction,
+    Unsettled, Writer,
 };
 
 /// Bounds the time that the first commit of a batch waits for the last.
@@ -41,7 +41,7 @@ struct Shared<V> {
 }
 
 enum Message<V> {
-    Commit(Vec<Commit<V>>, oneshot::Sender<Vec<Outcome<V>>>),
+    Commit(Vec<Transaction<V>>, oneshot::Sender<Vec<Outcome<V>>>),
     Close,
 }
 
@@ -71,14 +71,16 @@ impl<V> Store<V> {
         self.shared.head.borrow().clone()
     }
 
-    /// Returns once the change is durable and visible, or has been refused.
-    pub async fn commit(&self, commit: Commit<V>) -> Outcome<V> {
-        self.commit_all(vec![commit]).await.pop().unwrap_or(Err(Refusal::Closed))
+    /// Returns once the transaction is durable and visible, or has been refused. The outcome is its first write's.
+    pub async fn commit(&self, transaction: impl Into<Transaction<V>>) -> Outcome<V> {
+        self.commit_all(vec![transaction]).await.into_iter().next().unwrap_or(Err(Refusal::Closed))
     }
 
-    /// Each commit succeeds or fails alone, but those that succeed become visible together.
-    pub async fn commit_all(&self, commits: Vec<Commit<V>>) -> Vec<Outcome<V>> {
-        let count = commits.len();
+    /// Each transaction succeeds or fails alone, but those that succeed become visible together. There is one outcome
+    /// for each write.
+    pub async fn commit_all(&self, transactions: Vec<impl Into<Transaction<V>>>) -> Vec<Outcome<V>> {
+        let commits = Vec::from_iter(transactions.into_iter().map(Into::into));
+        let count = count_writes(&commits);
         if count == 0 {
             return Vec::new();
         }
@@ -148,6 +150,10 @@ impl<V> Clone for Store<V> {
     }
 }
 
+fn count_writes<V>(transactions: &[Transaction<V>]) -> usize {
+    transactions.iter().map(|transaction| transaction.writes.len()).sum()
+}
+
 /// The writer's thread: takes all that is waiting, commits it as one batch, and answers each sender.
 fn write<V: AsRef<[u8]> + Send>(mut writer: Writer<V>, messages: &mpsc::Receiver<Message<V>>, shared: &Shared<V>) {
     let (mut open, mut shrink_at) = (true, None::<Instant>);
@@ -171,7 +177,7 @@ fn write<V: AsRef<[u8]> + Send>(mut writer: Writer<V>, messages: &mpsc::Receiver
         for message in iter::once(first).chain(messages.try_iter()) {
             match message {
                 Message::Commit(more, reply) => {
-                    replies.push((more.len(), reply));
+                    replies.push((count_writes(&more), reply));
                     commits.extend(more);
                 }
                 Message::Close => open = false,
@@ -181,7 +187,7 @@ fn write<V: AsRef<[u8]> + Send>(mut writer: Writer<V>, messages: &mpsc::Receiver
             }
         }
 
-        let count = commits.len();
+        let count = count_writes(&commits);
         let outcomes = shared.run_unless_failed(&mut writer, |writer| {
             let outcomes = writer.commit(commits, SystemTime::now());
             shared.publish(writer.snapshot(), &outcomes);

@@ -6,14 +6,14 @@
 use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::time::SystemTime;
-use std::{io, thread};
+use std::{io, iter, thread};
 
 use bytes::Bytes;
 
 use crate::disk::{Batch, Contents, Disk, OpenError, Record};
-use crate::{Change, Commit, Indexed, Key, Prefix, Refusal, Snapshot};
+use crate::{Change, Indexed, Key, Prefix, Refusal, Snapshot, Transaction};
 
-/// What became of one commit.
+/// What became of one write. If a transaction is refused, each of its writes has that refusal.
 pub type Outcome<V> = Result<Arc<Change<V>>, Refusal>;
 
 /// Turns the bytes that a value gave through `AsRef` back into that value.
@@ -106,16 +106,17 @@ impl<V: AsRef<[u8]> + Send> Writer<V> {
         self.failure.as_ref()
     }
 
-    /// Carries out the commits in order, with one write to disk. Each sees the effect of those before it.
-    pub fn commit(&mut self, commits: Vec<Commit<V>>, now: SystemTime) -> Vec<Outcome<V>> {
-        if let Some(failure) = &self.failure {
-            return vec![Err(failure.clone()); commits.len()];
+    /// Carries out the transactions in order, with one write to disk. Each sees the effect of those before it. There is
+    /// one outcome for each write.
+    pub fn commit(&mut self, transactions: Vec<impl Into<Transaction<V>>>, now: SystemTime) -> Vec<Outcome<V>> {
+        let (mut next, mut outcomes) = (self.snapshot.clone(), Vec::with_capacity(transactions.len()));
+        for transaction in transactions.into_iter().map(Into::into) {
+            let count = transaction.writes.len();
+            match self.failure.clone().map_or_else(|| transaction.apply(&mut next, now), Err) {
+                Ok(changes) => outcomes.extend(changes.into_iter().map(Ok)),
+                Err(refusal) => outcomes.extend(iter::repeat_n(Err(refusal), count)),
+            }
         }
-        let mut next = self.snapshot.clone();
-        let outcomes: Vec<Outcome<V>> = commits
-            .into_iter()
-            .map(|commit| commit.check(&next).map(|()| next.append(commit.key, commit.value, commit.origin, now)))
-            .collect();
         if next.revision() == self.snapshot.revision() {
             return outcomes;
         }

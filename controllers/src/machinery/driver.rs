@@ -141,7 +141,7 @@ impl Driver<'_> {
             let intent =
                 |changes| Intent { subjects: subjects.clone(), causes: causes.clone(), changes, acts: asks.clone() };
             let mut rehearsal = cluster.clone();
-            let rehearsed = commits.iter().filter_map(|commit| rehearsal.rehearse(commit.clone()).ok());
+            let rehearsed = commits.iter().filter_map(|commit| rehearsal.rehearse(commit.clone()).ok()).flatten();
             let Some(permit) = self.subscriber.offer(Some(intent(rehearsed.collect()))) else {
                 self.runner.put_back(attempt);
                 return Some(Activity::Paused);

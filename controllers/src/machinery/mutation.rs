@@ -89,7 +89,7 @@ pub(super) fn check(
 }
 
 fn rehearse(cluster: &Snapshot, commit: Commit<Object>) -> Option<Arc<Entry>> {
-    cluster.clone().rehearse(commit).ok()?.after.clone()
+    cluster.clone().rehearse(commit).ok()?.pop()?.after.clone()
 }
 
 /// What has become of the changes that an update asks for.

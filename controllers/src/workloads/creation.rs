@@ -67,7 +67,8 @@ impl Draft<'_> {
         let mut created = 0;
         for mut pod in pods.take(room) {
             let key = self.workload.neighbour(Pod::COLLECTION, &self.name(&mut pod, created));
-            let write = Write::new(key, Action::Create(pod)).guarded(Guard::FewerThan(Pod::COLLECTION, self.max_pods));
+            let write = Write::new(key, Action::Create(pod))
+                .guarded(Guard::AtMost(Pod::COLLECTION.into(), self.max_pods as u64));
             let message = self.success_message(["create", "Created"], "Pod", write.key.name());
             self.write_with_event(write, "SuccessfulCreate", &message);
             created += 1;

@@ -128,7 +128,7 @@ pub(crate) fn deletion(key: Key) -> Commit<Object> {
 fn indexed(key: &Key, value: Object) -> Indexed<Object> {
     let (terms, unique_keys) = index::terms_and_unique_keys(key.collection(), &value);
     let shared = |texts: Vec<String>| texts.into_iter().map(Into::into).collect();
-    Indexed { value, terms: shared(terms), unique_keys: shared(unique_keys) }
+    Indexed { value, terms: shared(terms), unique_keys: shared(unique_keys), amounts: Vec::new() }
 }
 
 pub(crate) fn writer(retention: Retention) -> Writer<Object> {

@@ -1,7 +1,7 @@
 use std::io;
 
 use kicksled_store::disk::{Batch, Contents, Disk};
-use kicksled_store::{Guard, Prefix, Refusal, Retention, Revision, Store, Writer};
+use kicksled_store::{Guard, Prefix, Refusal, Retention, Revision, Store, Transaction, Writer};
 
 use crate::text::*;
 
@@ -28,10 +28,9 @@ fn a_guard_is_checked_against_the_earlier_commits_of_its_batch() {
             (Guard::same(service), vec![delete("services/x/web"), put("services/x/web", "1")]),
             (Guard::NothingUnder(Prefix::scope("pods", "x")), vec![put("pods/x/a", "")]),
             (Guard::NothingWith(Prefix::collection("pods"), "#ip".into()), vec![put("pods/y/a", "#ip")]),
-            (Guard::FewerThan("pods", 2), vec![delete("pods/x-other/a"), put("pods/x/a", ""), put("pods/x/b", "")]),
         ]
     };
-    for case in 0..6 {
+    for case in 0..5 {
         let mut writer = in_memory(Retention::default());
         write(&mut writer, [put("services/x/web", "1 #ip"), put("pods/x-other/a", "")]);
         let (guard, rival) = guards(&writer)[case].clone();
@@ -42,6 +41,42 @@ fn a_guard_is_checked_against_the_earlier_commits_of_its_batch() {
         assert!(outcomes[0].is_ok(), "{guard:?}");
         assert_eq!(outcomes.last().unwrap().as_ref().unwrap_err(), &Refusal::Guard(guard));
     }
+}
+
+#[test]
+fn a_transaction_makes_all_of_its_writes_or_none() {
+    let mut writer = in_memory(Retention::default());
+    write(&mut writer, [put("services/a", "!ip")]);
+    let after_a_put = |last| Transaction { writes: vec![put("pods/a", "#web !port cpu=1"), last] };
+    let stale = guarded(put("pods/b", ""), Guard::Absent(key("services/a")));
+
+    for last in [stale, delete("pods/b"), put("pods/b", "!ip"), put("pods/b", "!port"), put("pods/a", "")] {
+        assert_eq!(revisions(attempt(&mut writer, [after_a_put(last)])), [None, None]);
+    }
+    let handover = Transaction { writes: vec![delete("services/a"), put("services/b", "!ip")] };
+    let outcomes = attempt(&mut writer, [after_a_put(delete("pods/b")), handover]);
+
+    assert_eq!(revisions(outcomes), [None, None, Some(2), Some(3)]);
+    assert_eq!(contents(writer.snapshot()), ["services/b=!ip@3"]);
+    assert_eq!((writer.snapshot().sum("cpu"), writer.snapshot().holder("!port")), (0, None));
+}
+
+#[test]
+fn a_bounded_sum_counts_the_whole_transaction_and_may_always_be_lowered() {
+    let mut writer = in_memory(Retention::default());
+    let mut lands = |sum: &str, limit, writes: &[(&str, &str)]| {
+        let writes = writes.iter().map(|(at, text)| guarded(put(at, text), Guard::AtMost(sum.into(), limit)));
+        attempt(&mut writer, [Transaction { writes: writes.collect() }])[0].is_ok()
+    };
+
+    assert!(!lands("cpu", 5, &[("pods/a", "cpu=3"), ("pods/b", "cpu=3")]));
+    assert!(lands("cpu", 5, &[("pods/a", "cpu=3"), ("pods/b", "cpu=2")]));
+    assert!(!lands("cpu", 5, &[("pods/b", "cpu=3")]));
+    assert!(lands("cpu", 5, &[("pods/b", "cpu=4"), ("pods/a", "cpu=1")]));
+    assert!(lands("cpu", 1, &[("pods/b", "cpu=2")]));
+    assert!(lands("pods", 3, &[("pods/c", "")]));
+    assert!(!lands("pods", 3, &[("pods/d", "")]));
+    assert_eq!([2, 4, 5].map(|at| writer.snapshot().at(Revision(at)).unwrap().sum("cpu")), [5, 5, 3]);
 }
 
 #[test]
@@ -56,7 +91,7 @@ fn an_update_leaves_an_entry_the_same_one() {
 }
 
 #[test]
-fn a_claim_has_one_holder_and_goes_with_it() {
+fn a_unique_key_has_one_holder_and_goes_with_it() {
     let mut writer = in_memory(Retention::default());
     let outcomes = attempt(&mut writer, [put("services/a", "!ip"), put("services/b", "!port !ip")]);
     assert_eq!(

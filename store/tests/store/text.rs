@@ -1,11 +1,12 @@
-//! A store of plain texts. A word that starts with `#` is an index term, and one that starts with `!` a claim.
+//! A store of plain texts. A word that starts with `#` is an index term, one that starts with `!` is a unique key,
+//! and one such as `cpu=2` adds to a sum.
 
 use std::path::Path;
 use std::time::SystemTime;
 
 use bytes::Bytes;
 use kicksled_store::disk::{self, Contents, NullDisk, OpenError};
-use kicksled_store::{Commit, Guard, Indexed, Key, Origin, Outcome, Prefix, Retention, Snapshot, Writer};
+use kicksled_store::{Commit, Guard, Indexed, Key, Origin, Outcome, Prefix, Retention, Snapshot, Transaction, Writer};
 
 /// From `collection/scope/name`, or `collection/name`.
 pub(crate) fn key(text: &str) -> Key {
@@ -19,7 +20,9 @@ pub(crate) fn key(text: &str) -> Key {
 pub(crate) fn decode(_: &Key, bytes: Bytes) -> Result<Indexed<String>, String> {
     let value = String::from_utf8(bytes.into()).map_err(|error| error.to_string())?;
     let words = |mark| value.split(' ').filter(|word| word.starts_with(mark)).map(Into::into).collect();
-    Ok(Indexed { terms: words('#'), unique_keys: words('!'), value })
+    let amounts = value.split(' ').filter_map(|word| word.split_once('='));
+    let amounts = amounts.filter_map(|(sum, amount)| Some((sum.into(), amount.parse().ok()?))).collect();
+    Ok(Indexed { terms: words('#'), unique_keys: words('!'), amounts, value })
 }
 
 pub(crate) fn put(at: &str, text: &str) -> Commit<String> {
@@ -56,7 +59,7 @@ pub(crate) fn write(writer: &mut Writer<String>, commits: impl IntoIterator<Item
 
 pub(crate) fn attempt(
     writer: &mut Writer<String>,
-    commits: impl IntoIterator<Item = Commit<String>>,
+    commits: impl IntoIterator<Item = impl Into<Transaction<String>>>,
 ) -> Vec<Outcome<String>> {
     writer.commit(commits.into_iter().collect(), SystemTime::now())
 }
