@@ -1,6 +1,6 @@
 //! The controllers: pure functions from the cluster as it is to the writes that it needs.
 //!
-//! A [`Controller`] says which keys an object concerns, and plans one key from one snapshot. It keeps no copy of the
+//! A [`Controller`] says what it [watches](Watches), and plans one key from one snapshot. It keeps no copy of the
 //! world and never sees an event, so there is nothing that it could miss or get in the wrong order: a change is only
 //! a hint to look again. One [`Runner`] does the rest for all of them, which is the queue, the writing and the retries.
 //!
@@ -27,19 +27,19 @@ mod node;
 mod volumes;
 mod workloads;
 
-use std::net::SocketAddrV4;
+use std::net::{Ipv4Addr, SocketAddrV4};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use ipnet::Ipv4Net;
 use kicksled_apiserver::registry::Registry;
 
-pub use access::{CsrSigning, Signer};
+pub use access::Signer;
 pub use endpoints::{
     Edit, Endpoints, Mistake, PortOf, SKIP_MIRROR_LABEL, labelled_slices, pods_labelled, selected, services_selecting,
 };
 pub use lifecycle::Definitions;
-pub use machinery::{Attempt, Controller, Plan, Refused, Runner, owed, run, sleep_until};
+pub use machinery::{Attempt, Controller, Plan, Refused, Runner, Watches, owed, run, sleep_until};
 pub use network::{KubernetesService, Problem, ProxyProblems};
 pub use node::{ContainerStatus, Containers, Node, Nodes, Obstacle, Processes, claim_obstacle, obstacles};
 
@@ -63,6 +63,29 @@ pub struct Settings {
     pub authority: String,
     /// No workload makes a Pod in a cluster that has this many.
     pub max_pods: usize,
+    pub signer: Arc<dyn Signer>,
+    /// Where the proxy posts what it could not do.
+    pub proxy_problems: ProxyProblems,
+}
+
+/// A made-up cluster with one node, for tests and for listing the controllers.
+impl Default for Settings {
+    fn default() -> Self {
+        let range = |second| Ipv4Net::new_assert(Ipv4Addr::new(10, second, 0, 0), 16);
+        Self {
+            nodes: Nodes::new(vec![Node { name: "node".to_owned(), address: Ipv4Addr::LOCALHOST }], range(244)),
+            services: range(96),
+            load_balancers: range(97),
+            registry: Registry::new(range(96)),
+            api: SocketAddrV4::new(Ipv4Addr::LOCALHOST, 6443),
+            gateway: SocketAddrV4::new(Ipv4Addr::LOCALHOST, 7080),
+            volumes: "/volumes".into(),
+            authority: "a certificate".to_owned(),
+            max_pods: Self::MAX_PODS,
+            signer: Arc::new(access::FixedSigner),
+            proxy_problems: ProxyProblems::default(),
+        }
+    }
 }
 
 impl Settings {
@@ -70,8 +93,7 @@ impl Settings {
     pub const MAX_PODS: usize = 150_000;
 }
 
-/// Every controller but three, which clusters and the simulation each add: [`Definitions`], which has no switch, and
-/// [`CsrSigning`] and [`ProxyProblems`], which need a key and a proxy.
+/// Every controller. A new one is registered here alone: clusters, `--controllers` and the simulation all use this list.
 pub fn all(settings: &Settings) -> Vec<Arc<dyn Controller>> {
     let catalog = settings.registry.catalog();
     let mut all: Vec<Arc<dyn Controller>> = vec![
@@ -95,6 +117,9 @@ pub fn all(settings: &Settings) -> Vec<Arc<dyn Controller>> {
         Arc::new(volumes::StandardClass),
         Arc::new(access::RoleAggregation),
         Arc::new(endpoints::ServiceWarnings(settings.nodes.clone())),
+        Arc::new(access::CsrSigning(settings.signer.clone())),
+        Arc::new(Definitions(catalog.clone())),
+        Arc::new(settings.proxy_problems.clone()),
     ];
     all.extend(workloads::all(settings));
     all

@@ -24,9 +24,10 @@ impl Agent {
         let mut shutdown = pin!(shutdown);
         let tasks = TaskTracker::new();
         let mut read = None;
+        subscriber.watch_only(&[Pod::COLLECTION, "configmaps", "secrets", "serviceaccounts", CLAIMS]);
         loop {
             let cluster = subscriber.snapshot();
-            for key in self.catch_up(&cluster, read) {
+            for key in self.catch_up(&cluster, read.map(|read| subscriber.bookmark().advance(read))) {
                 self.context.logs.review(&key);
                 self.review(&cluster, &key, &kubelet, &tasks);
             }

@@ -1,49 +1,18 @@
 //! Which controllers run, as `--controllers` says it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 
-/// Each name, with the controllers that follow it unless they are named themselves.
-const NAMES: &[(&str, &[&str])] = &[
-    ("clusterrole-aggregation", &[]),
-    ("cronjob", &[]),
-    ("csrsigning", &[]),
-    ("daemonset", &[]),
-    ("deployment", &[]),
-    ("disruption", &[]),
-    ("endpoints", &["endpointslice", "endpointslicemirroring", "service-warnings"]),
-    ("event-ttl", &[]),
-    ("garbagecollector", &[]),
-    ("ingress", &[]),
-    ("job", &["job-tracking"]),
-    ("kubernetes-service", &[]),
-    ("loadbalancer", &[]),
-    ("namespace", &[]),
-    ("node", &["scheduler", "kubelet"]),
-    ("persistentvolume-binder", &["default-storage-class"]),
-    ("proxy", &[]),
-    ("pv-protection", &[]),
-    ("pvc-protection", &[]),
-    ("replicaset", &[]),
-    ("replicationcontroller", &[]),
-    ("root-ca-cert-publisher", &[]),
-    ("serviceaccount", &[]),
-    ("statefulset", &[]),
-    ("ttl-after-finished", &[]),
-];
+use kicksled_controllers::Settings;
+use kicksled_explain::PROXY;
 
-/// The name that a controller follows, which for most is their own.
-pub(super) fn leader(name: &str) -> &str {
-    NAMES.iter().find(|(_, followers)| followers.contains(&name)).map_or(name, |(leader, _)| leader)
-}
-
-/// Whether each name that was given, `*` included, is on.
-#[derive(Clone, Debug)]
-pub(crate) struct Switches(BTreeMap<String, bool>);
+/// The names that are switched off.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Switches(BTreeSet<&'static str>);
 
 impl Switches {
     pub(super) fn is_on(&self, name: &str) -> bool {
-        [name, leader(name), "*"].into_iter().find_map(|name| self.0.get(name)).copied().unwrap_or(false)
+        !self.0.contains(name)
     }
 }
 
@@ -51,20 +20,23 @@ impl FromStr for Switches {
     type Err = String;
 
     fn from_str(list: &str) -> Result<Self, String> {
-        let known = || NAMES.iter().flat_map(|(leader, followers)| [leader].into_iter().chain(*followers)).copied();
-        let mut switches = BTreeMap::new();
-        if list.trim() == "none" {
-            return Ok(Self(switches));
+        if list == "*" {
+            return Ok(Self::default());
         }
-        for item in list.split(',').map(str::trim) {
+        let all = kicksled_controllers::all(&Settings::default());
+        let switchable = all.iter().filter_map(|controller| Some((controller.name(), controller.switch()?)));
+        let known = BTreeMap::from_iter(switchable.chain([(PROXY, PROXY)]));
+        let mut given = BTreeMap::new();
+        for item in list.split(',').map(str::trim).filter(|_| list.trim() != "none") {
             let (name, is_on) = item.strip_prefix('-').map_or((item, true), |name| (name, false));
-            if item != "*" && !known().any(|known| known == name) {
-                let known = known().collect::<Vec<_>>().join(", ");
+            if item != "*" && !known.contains_key(name) {
+                let known = Vec::from_iter(known.into_keys()).join(", ");
                 return Err(format!("there is no controller {name:?}; give `*`, `none`, or some of {known}"));
             }
             // As upstream, the first mention of a name decides.
-            switches.entry(name.to_owned()).or_insert(is_on);
+            given.entry(name).or_insert(is_on);
         }
-        Ok(Self(switches))
+        let is_on = |name, switch| [name, switch, "*"].into_iter().find_map(|name| given.get(name)) == Some(&true);
+        Ok(Self(known.into_iter().filter(|&(name, switch)| !is_on(name, switch)).map(|(name, _)| name).collect()))
     }
 }

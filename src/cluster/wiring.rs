@@ -8,7 +8,7 @@ use std::{io, net};
 use ipnet::{IpNet, Ipv4Net};
 use kicksled_apiserver::registry::Registry;
 use kicksled_apiserver::{Api, Credentials, GivenTls, Server};
-use kicksled_controllers::{Controller, CsrSigning, Definitions, KubernetesService, Nodes, ProxyProblems, Settings};
+use kicksled_controllers::{Controller, KubernetesService, Nodes, ProxyProblems, Settings};
 use kicksled_explain::{Component, Dashboard, Explainer, PROXY, proxy_nodes};
 use kicksled_kubelet::{Agent, Folders, Logs, StandIns};
 use kicksled_model::Object;
@@ -21,7 +21,6 @@ use super::overview::StatusReporter;
 use super::port_forwarder::PortForwarder;
 use super::saved::{Saver, Setting};
 use super::sockets::Bound;
-use super::switches::leader;
 use super::webhooks::Webhooks;
 use super::{Cluster, Switches};
 use crate::Error;
@@ -52,9 +51,9 @@ pub(super) struct Parts {
 }
 
 impl Parts {
-    /// Every controller that `--controllers` can name, whether it is on or off.
-    fn switchable_controllers(&self, gateway: SocketAddrV4) -> Vec<Arc<dyn Controller>> {
-        let mut all = kicksled_controllers::all(&Settings {
+    /// Every controller, whether it is on or off.
+    fn controllers(&self, gateway: SocketAddrV4, proxy_problems: ProxyProblems) -> Vec<Arc<dyn Controller>> {
+        kicksled_controllers::all(&Settings {
             max_pods: Settings::MAX_PODS,
             nodes: self.nodes.clone(),
             services: self.setting.services,
@@ -64,9 +63,9 @@ impl Parts {
             gateway,
             volumes: self.folders.volumes(),
             authority: self.credentials.authority_certificate.clone(),
-        });
-        all.push(Arc::new(CsrSigning(self.credentials.clone())));
-        all
+            signer: Arc::new(self.credentials.clone()),
+            proxy_problems,
+        })
     }
 }
 
@@ -101,30 +100,26 @@ impl Wiring {
 
         let Parts { api, nodes, switches, folders, names, .. } = &parts;
         let gateway = names.as_ref().map_or(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0), |names| names.gateway.address);
-        let mut all = parts.switchable_controllers(gateway);
-        let part = |name, controller| Component { name, leader: leader(name), controller };
-        let mut known = Vec::from_iter(all.iter().map(|controller| part(controller.name(), Some(controller.clone()))));
-        known.push(part(PROXY, None));
-        // Without a gateway, an Ingress has no address to be given.
-        all.retain(|controller| {
-            switches.is_on(controller.name()) && (controller.name() != "ingress" || names.is_some())
-        });
-        // A part of the API, so there is no switch for it.
-        let definitions = Arc::new(Definitions(api.registry.catalog().clone()));
-        known.push(part(definitions.name(), Some(definitions.clone())));
-        all.push(definitions);
-        let mut controllers: Vec<_> =
-            all.into_iter().map(|controller| (controller.clone(), api.store.subscribe(controller.name()))).collect();
+        let mut proxy_events = names.is_some().then(|| api.store.subscribe(ProxyProblems::NAME));
+        let problems = ProxyProblems::new(proxy_events.as_ref().map(Subscriber::hints).unwrap_or_default());
+        let (mut known, mut controllers) =
+            (vec![Component { name: PROXY, leader: PROXY, controller: None }], Vec::new());
+        for controller in parts.controllers(gateway, problems.clone()) {
+            let name = controller.name();
+            let subscriber = match name {
+                ProxyProblems::NAME if names.is_none() => continue,
+                ProxyProblems::NAME => proxy_events.take(),
+                // Without a gateway, an Ingress has no address to be given.
+                "ingress" if names.is_none() => None,
+                _ => switches.is_on(name).then(|| api.store.subscribe(name)),
+            };
+            controllers.extend(subscriber.map(|subscriber| (controller.clone(), subscriber)));
+            known.push(Component { name, leader: controller.switch().unwrap_or(name), controller: Some(controller) });
+        }
 
         let kubelet = controllers.iter().find(|(controller, _)| controller.name() == "kubelet");
         let node = kubelet.map(|(_, kubelet)| (api.store.subscribe("agent"), kubelet.hints()));
-        let proxy = names.is_some().then(|| {
-            let subscriber = api.store.subscribe(ProxyProblems::NAME);
-            let problems = Arc::new(ProxyProblems::new(subscriber.hints()));
-            known.push(part(ProxyProblems::NAME, Some(problems.clone())));
-            controllers.push((problems.clone(), subscriber));
-            (api.store.subscribe(PROXY), problems)
-        });
+        let proxy = names.is_some().then(|| (api.store.subscribe(PROXY), Arc::new(problems)));
 
         let agent = Agent::new(kicksled_kubelet::Context {
             api: api.clone(),

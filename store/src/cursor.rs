@@ -24,11 +24,9 @@ impl Cursor {
         self.position
     }
 
-    /// Passes over the changes of a lull, if it has come as far as its start.
-    pub fn leap(&mut self, Bookmark(start, end): Bookmark) {
-        if start <= self.position {
-            self.position = self.position.max(end);
-        }
+    /// Passes over the changes that a bookmark covers.
+    pub fn leap(&mut self, bookmark: Bookmark) {
+        self.position = bookmark.advance(self.position);
     }
 
     /// The next change; or `None`, having moved to the snapshot's own revision.

@@ -4,6 +4,9 @@
 //! settle, note the head, and wait until all are idle at or past it. If one of them wrote past it, that write may
 //! concern another, so go round again. Other people's writes never cause another round, so a client that renews a
 //! lease for ever keeps nobody waiting.
+//!
+//! A subscriber is woken only for the collections that it watches. If it has read the last change to those, it counts as
+//! having read everything.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -11,7 +14,7 @@ use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
 
-use crate::{Intent, Key, PauseGate, Permit, Revision, Snapshot};
+use crate::{Bookmark, Intent, Key, PauseGate, Permit, Revision, Snapshot};
 
 /// What a subscriber is doing. A timer that has not fired is no work.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -41,16 +44,28 @@ pub(crate) struct Progress {
     read: Revision,
     wrote: Revision,
     hints: BTreeSet<Key>,
+    /// The collections that it watches, or `None` for all.
+    watched: Option<Vec<&'static str>>,
+    /// The last change that it watches.
+    last_watched: Revision,
+    /// The first change that it watches since it last took a snapshot.
+    first_unseen: Option<Revision>,
+    on_change: Arc<Notify>,
 }
 
 impl Progress {
+    /// How far it has read, counting the later changes up to `head` if it watches none of them.
+    fn position(&self, head: Revision) -> Revision {
+        if self.read >= self.last_watched { self.read.max(head) } else { self.read }
+    }
+
     pub(crate) fn is_done_with(&self, head: Revision) -> bool {
         self.activity == Activity::Idle && self.is_at_rest_with(head)
     }
 
     /// Whether it has done all that it can.
     pub(crate) fn is_at_rest_with(&self, head: Revision) -> bool {
-        self.activity != Activity::Busy && self.read >= head && self.hints.is_empty()
+        self.activity != Activity::Busy && self.position(head) >= head && self.hints.is_empty()
     }
 }
 
@@ -68,22 +83,55 @@ pub struct Unsettled {
 
 impl ProgressTracker {
     pub(crate) fn join<V>(&self, name: &'static str, head: watch::Receiver<Snapshot<V>>) -> Subscriber<V> {
-        self.post(name, |progress| *progress = Progress::default());
-        let (joined, wake) = (head.borrow().revision(), Arc::<Notify>::default());
+        let (mut joined, wake, on_change) = <(Revision, Arc<Notify>, Arc<Notify>)>::default();
+        self.post(name, |progress| {
+            joined = head.borrow().revision();
+            *progress = Progress { last_watched: joined, on_change: on_change.clone(), ..Progress::default() };
+        });
         Subscriber {
             head,
             joined,
+            on_change,
+            seen: joined,
+            bookmark: Bookmark::until(joined, None, joined),
             brake: PauseGate::new(wake.clone()),
             hints: Hints { name, board: self.clone(), wake },
         }
     }
 
-    pub(crate) fn standing<V>(&self, name: &'static str, brake: PauseGate<V>) -> Option<SubscriberStatus<V>> {
+    /// Calls `publish`, and wakes those who watch any of the changes. Nobody can see the one without the other.
+    pub(crate) fn announce<'a>(&self, changes: impl Iterator<Item = (&'a Key, Revision)>, publish: impl FnOnce()) {
+        let mut spans = BTreeMap::new();
+        for (key, revision) in changes {
+            spans.entry(key.collection()).or_insert((revision, revision)).1 = revision;
+        }
+        // This cannot make anything settled, so those who wait for that are not woken.
+        self.0.send_if_modified(|all| {
+            publish();
+            for progress in all.values_mut() {
+                for (collection, &(first, last)) in &spans {
+                    if progress.watched.as_ref().is_none_or(|watched| watched.contains(collection)) {
+                        progress.last_watched = progress.last_watched.max(last);
+                        progress.first_unseen = Some(progress.first_unseen.map_or(first, |older| older.min(first)));
+                        progress.on_change.notify_one();
+                    }
+                }
+            }
+            false
+        });
+    }
+
+    pub(crate) fn standing<V>(
+        &self,
+        name: &'static str,
+        brake: PauseGate<V>,
+        head: Revision,
+    ) -> Option<SubscriberStatus<V>> {
         let board = self.0.borrow();
         board.get(name).map(|progress| SubscriberStatus {
             name,
             activity: progress.activity.clone(),
-            read: progress.read,
+            read: progress.position(head),
             brake,
         })
     }
@@ -131,10 +179,14 @@ impl ProgressTracker {
     }
 }
 
-/// Follows the whole log, and is waited for by the settle barrier.
+/// Follows the log, and is waited for by the settle barrier.
 pub struct Subscriber<V> {
     head: watch::Receiver<Snapshot<V>>,
     joined: Revision,
+    on_change: Arc<Notify>,
+    /// The revision of its last snapshot.
+    seen: Revision,
+    bookmark: Bookmark,
     pub(crate) brake: PauseGate<V>,
     hints: Hints,
 }
@@ -160,16 +212,41 @@ impl<V> Subscriber<V> {
         self.brake.offer(intent).inspect(|_| self.post(|progress| progress.activity = Activity::Busy))
     }
 
-    /// The newest state. Only a later one wakes [`Self::changed`].
-    pub fn snapshot(&mut self) -> Snapshot<V> {
-        self.head.borrow_and_update().clone()
+    /// From now on, only changes to these collections wake it.
+    pub fn watch_only(&self, collections: &[&'static str]) {
+        self.post(|progress| progress.watched = Some(collections.to_vec()));
     }
 
-    /// Returns once there is a newer snapshot than the last one taken, a hint, or a move of its brake.
+    /// The newest state. Only a later change wakes [`Self::changed`].
+    pub fn snapshot(&mut self) -> Snapshot<V> {
+        let mut first_unseen = None;
+        let mut snapshot = self.head.borrow().clone();
+        self.hints.board.0.send_if_modified(|all| {
+            // Only while this lock is held do the head and the progress agree.
+            snapshot = self.head.borrow().clone();
+            first_unseen = all.get_mut(self.hints.name).and_then(|progress| progress.first_unseen.take());
+            false
+        });
+        let start = std::mem::replace(&mut self.seen, snapshot.revision());
+        self.bookmark = Bookmark::until(start, first_unseen, self.seen);
+        snapshot
+    }
+
+    /// The unwatched changes that followed its last snapshot but one. It need not read them, and so need not start over
+    /// if they have been compacted.
+    pub fn bookmark(&self) -> Bookmark {
+        self.bookmark
+    }
+
+    /// Returns once there is a watched change that its last snapshot lacks, a hint, or a pause, step or resumption.
     pub async fn changed(&mut self) {
-        tokio::select! {
-            Ok(()) = self.head.changed() => {}
-            () = self.hints.wake.notified() => {}
+        let has_unseen =
+            || self.hints.board.0.borrow().get(self.hints.name).is_some_and(|it| it.first_unseen.is_some());
+        while !has_unseen() {
+            tokio::select! {
+                () = self.on_change.notified() => {}
+                () = self.hints.wake.notified() => return,
+            }
         }
     }
 

@@ -35,7 +35,18 @@ pub enum Interest {
 
 /// Nothing that concerns a watcher has happened after the first revision, up to and with the second.
 #[derive(Clone, Copy, Debug)]
-pub struct Bookmark(pub(crate) Revision, pub(crate) Revision);
+pub struct Bookmark(Revision, Revision);
+
+impl Bookmark {
+    pub(crate) fn until(start: Revision, first_of_interest: Option<Revision>, head: Revision) -> Self {
+        Self(start, first_of_interest.map_or(head, |first| Revision(first.0 - 1)))
+    }
+
+    /// Where a reader may go on from, who has read as far as `position`.
+    pub fn advance(self, position: Revision) -> Revision {
+        if self.0 <= position { position.max(self.1) } else { position }
+    }
+}
 
 /// All of a store's signals, and the snapshot that they have been told of.
 pub(crate) struct Signals<V> {
@@ -122,7 +133,7 @@ impl<V> Signal<V> {
             self.rests_until = (rest >= SHORTEST_REST).then(|| Instant::now() + rest);
         }
         let began = std::mem::replace(&mut self.looked, head.revision());
-        (head, Bookmark(began, unread.map_or(self.looked, |first| Revision(first.0 - 1))))
+        (head, Bookmark::until(began, unread, self.looked))
     }
 
     /// Returns for the first change of interest after each [look](Self::look), and perhaps once too often. If this is

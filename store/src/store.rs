@@ -109,8 +109,8 @@ impl<V> Store<V> {
 
     /// Every subscriber, by name.
     pub fn standings(&self) -> Vec<SubscriberStatus<V>> {
-        let brakes = lock(&self.shared.brakes).clone();
-        brakes.into_iter().filter_map(|(name, brake)| self.shared.board.standing(name, brake)).collect()
+        let (brakes, head) = (lock(&self.shared.brakes).clone(), self.snapshot().revision());
+        brakes.into_iter().filter_map(|(name, brake)| self.shared.board.standing(name, brake, head)).collect()
     }
 
     /// Completes after the first change, or the first report of a subscriber's, that follows this call.
@@ -228,8 +228,9 @@ impl<V: AsRef<[u8]> + Send> Shared<V> {
         }
         // Held across both, so that a signal never shows an older snapshot than one that its owner has taken.
         let mut signals = lock(&self.signals);
-        self.head.send_replace(snapshot.clone());
-        signals.announce(snapshot.clone(), outcomes.iter().flatten().map(|change| (&change.key, change.revision)));
+        let changes = || outcomes.iter().flatten().map(|change| (&change.key, change.revision));
+        self.board.announce(changes(), || drop(self.head.send_replace(snapshot.clone())));
+        signals.announce(snapshot.clone(), changes());
     }
 }
 

@@ -16,7 +16,7 @@ use kicksled_store::{Key, Prefix};
 use serde_json::Value;
 
 use crate::machinery::writes::update;
-use crate::{Controller, Entry, Plan, Snapshot};
+use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 pub(crate) struct RoleAggregation;
 
@@ -25,15 +25,11 @@ impl Controller for RoleAggregation {
         "clusterrole-aggregation"
     }
 
-    fn starts_from(&self) -> Option<&[&str]> {
-        Some(&[CLUSTER_ROLES])
-    }
-
-    fn concerns(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
-        if entry.key.collection() != CLUSTER_ROLES {
-            return Vec::new();
-        }
-        cluster.with(&Prefix::collection(CLUSTER_ROLES), index::AGGREGATING).map(|role| role.key.clone()).collect()
+    fn watches(&self) -> Watches {
+        let aggregating = |cluster: &Snapshot, _: &Entry| {
+            cluster.with(&Prefix::collection(CLUSTER_ROLES), index::AGGREGATING).map(|role| role.key.clone()).collect()
+        };
+        Watches::default().map(CLUSTER_ROLES, aggregating).listed_at_start()
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, _: Timestamp) -> Plan {

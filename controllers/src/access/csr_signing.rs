@@ -2,6 +2,8 @@
 //!
 //! A request gets one verdict, which is a certificate or the condition `Failed`, and is never looked at again.
 
+use std::sync::Arc;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use jiff::{SignedDuration, Timestamp};
@@ -11,9 +13,8 @@ use kicksled_model::time;
 use kicksled_store::Key;
 use serde_json::{Value, json};
 
-use crate::machinery::itself_if_in;
 use crate::machinery::writes::update_status;
-use crate::{Controller, Entry, Plan, Snapshot};
+use crate::{Controller, Plan, Snapshot, Watches};
 
 const REQUESTS: &str = "certificatesigningrequests.certificates.k8s.io";
 const SIGNER: &str = "kubernetes.io/kube-apiserver-client";
@@ -36,19 +37,24 @@ impl Signer for Credentials {
     }
 }
 
-pub struct CsrSigning<S>(pub S);
+/// Gives the same certificate each time, so that one seed gives one log.
+pub(crate) struct FixedSigner;
 
-impl<S: Signer> Controller for CsrSigning<S> {
+impl Signer for FixedSigner {
+    fn sign(&self, _: &[u8], _: [Timestamp; 2]) -> Result<String, String> {
+        Ok("-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n".to_owned())
+    }
+}
+
+pub(crate) struct CsrSigning(pub Arc<dyn Signer>);
+
+impl Controller for CsrSigning {
     fn name(&self) -> &'static str {
         "csrsigning"
     }
 
-    fn starts_from(&self) -> Option<&[&str]> {
-        Some(&[REQUESTS])
-    }
-
-    fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {
-        itself_if_in(REQUESTS, entry)
+    fn watches(&self) -> Watches {
+        Watches::of(REQUESTS)
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {
@@ -70,7 +76,7 @@ impl<S: Signer> Controller for CsrSigning<S> {
     }
 }
 
-impl<S: Signer> CsrSigning<S> {
+impl CsrSigning {
     fn issue(&self, spec: &Value, now: Timestamp) -> Result<String, String> {
         let usages = items(&spec["usages"]).as_slice();
         if let Some(usage) = usages.iter().find(|usage| !USAGES.iter().any(|allowed| usage == allowed)) {

@@ -4,4 +4,5 @@ mod aggregation;
 mod csr_signing;
 
 pub(crate) use aggregation::RoleAggregation;
-pub use csr_signing::{CsrSigning, Signer};
+pub use csr_signing::Signer;
+pub(crate) use csr_signing::{CsrSigning, FixedSigner};

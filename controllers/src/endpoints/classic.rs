@@ -11,7 +11,7 @@ use serde_json::json;
 use super::backends::{self, Backend};
 use super::{has_labels, inherited_labels};
 use crate::machinery::writes::{delete, put};
-use crate::{Controller, Entry, Plan, Snapshot};
+use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 const MANAGED_BY: (&str, &str) = ("endpoints.kubernetes.io/managed-by", "endpoint-controller");
 
@@ -26,16 +26,10 @@ impl Controller for Endpoints {
         "endpoints"
     }
 
-    fn starts_from(&self) -> Option<&[&str]> {
-        Some(&[Service::COLLECTION, views::Endpoints::COLLECTION])
-    }
-
-    fn concerns(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
-        match entry.key.collection() {
-            Service::COLLECTION | views::Endpoints::COLLECTION => vec![entry.key.in_collection(Service::COLLECTION)],
-            Pod::COLLECTION => backends::services_selecting(cluster, entry),
-            _ => Vec::new(),
-        }
+    fn watches(&self) -> Watches {
+        Watches::of(Service::COLLECTION)
+            .same_name(views::Endpoints::COLLECTION)
+            .map(Pod::COLLECTION, backends::services_selecting)
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, _: Timestamp) -> Plan {

@@ -9,7 +9,7 @@ use kicksled_store::{Guard, Key};
 
 use super::packing::{self, Wanted};
 use super::{HEADLESS_LABEL, SKIP_MIRROR_LABEL, inherited_labels};
-use crate::{Controller, Entry, Plan, Snapshot};
+use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 pub(super) const MANAGER: &str = "endpointslicemirroring-controller.k8s.io";
 
@@ -26,16 +26,15 @@ impl Controller for Mirroring {
         "endpointslicemirroring"
     }
 
-    fn starts_from(&self) -> Option<&[&str]> {
-        Some(&[Service::COLLECTION, EndpointSlice::COLLECTION])
+    fn switch(&self) -> Option<&'static str> {
+        Some("endpoints")
     }
 
-    fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {
-        match entry.key.collection() {
-            Service::COLLECTION | Endpoints::COLLECTION => vec![entry.key.in_collection(Service::COLLECTION)],
-            EndpointSlice::COLLECTION => Vec::from_iter(packing::service_of(entry, MANAGER)),
-            _ => Vec::new(),
-        }
+    fn watches(&self) -> Watches {
+        Watches::of(Service::COLLECTION)
+            .same_name(Endpoints::COLLECTION)
+            .map(EndpointSlice::COLLECTION, |_, slice| Vec::from_iter(packing::service_of(slice, MANAGER)))
+            .listed_at_start()
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, _: Timestamp) -> Plan {

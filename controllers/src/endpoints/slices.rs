@@ -10,7 +10,7 @@ use kicksled_store::{Guard, Key, Prefix};
 use super::backends::{self, Backend};
 use super::inherited_labels;
 use super::packing::{self, Wanted};
-use crate::{Controller, Entry, Plan, Snapshot};
+use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 const MANAGER: &str = EndpointSlice::CONTROLLER;
 
@@ -21,25 +21,17 @@ impl Controller for EndpointSlices {
         "endpointslice"
     }
 
-    fn starts_from(&self) -> Option<&[&str]> {
-        Some(&[Service::COLLECTION, EndpointSlice::COLLECTION])
+    fn switch(&self) -> Option<&'static str> {
+        Some("endpoints")
     }
 
-    fn concerns(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
-        match entry.key.collection() {
-            Service::COLLECTION => vec![entry.key.clone()],
-            EndpointSlice::COLLECTION => Vec::from_iter(packing::service_of(entry, MANAGER)),
-            Pod::COLLECTION => backends::services_selecting(cluster, entry),
-            Node::COLLECTION => cluster
-                .with(&Prefix::collection(Pod::COLLECTION), &index::on_node(entry.key.name()))
-                .flat_map(|pod| backends::services_selecting(cluster, pod))
-                .collect(),
-            _ => Vec::new(),
-        }
-    }
-
-    fn notices(&self, before: &Entry, after: &Entry) -> bool {
-        after.key.collection() != Node::COLLECTION || zone(before) != zone(after)
+    fn watches(&self) -> Watches {
+        Watches::of(Service::COLLECTION)
+            .map(EndpointSlice::COLLECTION, |_, slice| Vec::from_iter(packing::service_of(slice, MANAGER)))
+            .listed_at_start()
+            .map(Pod::COLLECTION, backends::services_selecting)
+            .map(Node::COLLECTION, services_on_node)
+            .when(|old, new| zone(old) != zone(new))
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, _: Timestamp) -> Plan {
@@ -85,4 +77,9 @@ fn endpoint(service: &Service, backend: &Backend, node: Option<&Entry>) -> Optio
 
 fn zone(node: &Entry) -> Option<&str> {
     node.value.label(Node::ZONE_LABEL).filter(|zone| !zone.is_empty())
+}
+
+fn services_on_node(cluster: &Snapshot, node: &Entry) -> Vec<Key> {
+    let pods = cluster.with(&Prefix::collection(Pod::COLLECTION), &index::on_node(node.key.name()));
+    pods.flat_map(|pod| backends::services_selecting(cluster, pod)).collect()
 }

@@ -11,7 +11,7 @@ use kicksled_store::{Guard, Key, Prefix};
 use super::{Mistake, PortOf, backends};
 use crate::machinery::events::{EVENTS, Event};
 use crate::machinery::writes::delete;
-use crate::{Controller, Entry, Nodes, Plan, Snapshot};
+use crate::{Controller, Entry, Nodes, Plan, Snapshot, Watches};
 
 const NAME: &str = "service-warnings";
 
@@ -26,20 +26,20 @@ impl Controller for ServiceWarnings {
         NAME
     }
 
-    fn starts_from(&self) -> Option<&[&str]> {
-        Some(&[Service::COLLECTION])
+    fn switch(&self) -> Option<&'static str> {
+        Some("endpoints")
     }
 
-    fn concerns(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
-        let name = match entry.key.collection() {
-            Service::COLLECTION | Endpoints::COLLECTION => Some(entry.key.name()),
-            EndpointSlice::COLLECTION => entry.value.label(EndpointSlice::SERVICE_LABEL),
-            EVENTS => entry.key.name().split_once('.').map(|(name, _)| name),
-            Pod::COLLECTION => return backends::services_selecting(cluster, entry),
-            _ => None,
-        };
-        let service = name.map(|name| Key::new(Service::COLLECTION, entry.key.scope(), name));
-        Vec::from_iter(service.filter(|service| cluster.get(service).is_some()))
+    fn watches(&self) -> Watches {
+        Watches::of(Service::COLLECTION)
+            .map(Endpoints::COLLECTION, |cluster, it| existing_service(cluster, it, Some(it.key.name())))
+            .map(EndpointSlice::COLLECTION, |cluster, it| {
+                existing_service(cluster, it, it.value.label(EndpointSlice::SERVICE_LABEL))
+            })
+            .map(EVENTS, |cluster, it| {
+                existing_service(cluster, it, it.key.name().split_once('.').map(|(name, _)| name))
+            })
+            .map(Pod::COLLECTION, backends::services_selecting)
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {
@@ -80,4 +80,10 @@ fn said_of<'a>(cluster: &'a Snapshot, service: &Key) -> impl Iterator<Item = &'a
     named.filter(|event| {
         !event.value.is_deleting() && event.value.field(&["source", "component"]).as_deref() == Some(NAME)
     })
+}
+
+/// The Service of this name in the object's namespace, if there is one.
+fn existing_service(cluster: &Snapshot, neighbour: &Entry, name: Option<&str>) -> Vec<Key> {
+    let service = name.map(|name| Key::new(Service::COLLECTION, neighbour.key.scope(), name));
+    Vec::from_iter(service.filter(|service| cluster.get(service).is_some()))
 }

@@ -17,7 +17,7 @@ use kicksled_store::{Guard, Key, Prefix};
 use super::MAX_DELETES;
 use super::owners::{Owners, dependent_terms};
 use crate::machinery::writes::{delete, remove_finalizer, update_metadata, update_status};
-use crate::{Controller, Entry, Plan, Snapshot};
+use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 /// In one plan. A running collector deletes the same objects meanwhile, so a large plan would mostly be wasted.
 const MAX_REDIRECTIONS: usize = 100;
@@ -29,18 +29,23 @@ impl Controller for Definitions {
         DEFINITION_CONTROLLER
     }
 
-    fn starts_from(&self) -> Option<&[&str]> {
-        Some(&[Definition::COLLECTION])
+    fn switch(&self) -> Option<&'static str> {
+        // It is a part of the API.
+        None
     }
 
-    fn concerns(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
-        let all = Prefix::collection(Definition::COLLECTION);
-        if all.contains(&entry.key) {
-            let waiting = cluster.with(&all, Definition::WAITING).map(|other| other.key.clone());
-            return waiting.chain([entry.key.clone()]).collect();
-        }
-        let definition = Key::new(Definition::COLLECTION, "", entry.key.collection());
-        Vec::from_iter(cluster.get(&definition).is_some_and(|found| found.value.is_deleting()).then_some(definition))
+    fn watches(&self) -> Watches {
+        Watches::of(Definition::COLLECTION)
+            .map(Definition::COLLECTION, |cluster, _| {
+                let waiting = cluster.with(&Prefix::collection(Definition::COLLECTION), Definition::WAITING);
+                waiting.map(|other| other.key.clone()).collect()
+            })
+            .map_all(|cluster, object| {
+                let definition = Key::new(Definition::COLLECTION, "", object.key.collection());
+                Vec::from_iter(
+                    cluster.get(&definition).is_some_and(|found| found.value.is_deleting()).then_some(definition),
+                )
+            })
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {

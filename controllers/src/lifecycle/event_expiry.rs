@@ -7,9 +7,8 @@ use kicksled_store::Key;
 use serde_json::Value;
 
 use crate::machinery::events::EVENTS;
-use crate::machinery::itself_if_in;
 use crate::machinery::writes::delete;
-use crate::{Controller, Entry, Plan, Snapshot};
+use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 const TIME_TO_LIVE: SignedDuration = SignedDuration::from_hours(1);
 
@@ -20,12 +19,8 @@ impl Controller for EventExpiry {
         "event-ttl"
     }
 
-    fn starts_from(&self) -> Option<&[&str]> {
-        Some(&[EVENTS])
-    }
-
-    fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {
-        itself_if_in(EVENTS, entry)
+    fn watches(&self) -> Watches {
+        Watches::of(EVENTS)
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {

@@ -8,7 +8,7 @@ use kicksled_store::Key;
 use serde_json::{Value, json};
 
 use crate::machinery::writes::{delete, put};
-use crate::{Controller, Entry, Plan, Snapshot};
+use crate::{Controller, Plan, Snapshot, Watches};
 
 const DESCRIPTION: &str = "The certificate of the authority that signed this cluster's API server certificate.";
 
@@ -19,12 +19,8 @@ impl Controller for DefaultServiceAccounts {
         "serviceaccount"
     }
 
-    fn starts_from(&self) -> Option<&[&str]> {
-        Some(&[NAMESPACES])
-    }
-
-    fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {
-        one_in_each_namespace("serviceaccounts", "default", &entry.key)
+    fn watches(&self) -> Watches {
+        one_in_each_namespace("serviceaccounts", "default")
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, _: Timestamp) -> Plan {
@@ -41,12 +37,8 @@ impl Controller for RootCaPublisher {
         "root-ca-cert-publisher"
     }
 
-    fn starts_from(&self) -> Option<&[&str]> {
-        Some(&[NAMESPACES])
-    }
-
-    fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {
-        one_in_each_namespace("configmaps", ROOT_CA, &entry.key)
+    fn watches(&self) -> Watches {
+        one_in_each_namespace("configmaps", ROOT_CA)
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, _: Timestamp) -> Plan {
@@ -62,11 +54,10 @@ impl Controller for RootCaPublisher {
     }
 }
 
-/// The object of this collection and name that a change concerns: the changed one itself, or a changed Namespace's.
-fn one_in_each_namespace(collection: &str, name: &str, changed: &Key) -> Vec<Key> {
-    match changed.collection() {
-        NAMESPACES => vec![Key::new(collection, changed.name(), name)],
-        other if other == collection && changed.name() == name => vec![changed.clone()],
-        _ => Vec::new(),
-    }
+/// Plans the object of this collection and name when it changes, and when its Namespace does.
+fn one_in_each_namespace(collection: &'static str, name: &'static str) -> Watches {
+    Watches::default()
+        .map(NAMESPACES, move |_, namespace| vec![Key::new(collection, namespace.key.name(), name)])
+        .listed_at_start()
+        .map(collection, move |_, object| Vec::from_iter((object.key.name() == name).then(|| object.key.clone())))
 }

@@ -28,7 +28,7 @@ use super::owners::OwnerStatus::{self, Gone, Orphaning, Present, Unresolvable, W
 use super::owners::{Owners, dependent_terms, finalizing};
 use crate::machinery::events::Event;
 use crate::machinery::writes::{delete_propagating, remove_finalizer, update_metadata};
-use crate::{Controller, Entry, Plan, Snapshot};
+use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 pub(crate) struct GarbageCollector {
     pub catalog: Catalog,
@@ -39,27 +39,12 @@ impl Controller for GarbageCollector {
         "garbagecollector"
     }
 
-    fn concerns(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
-        let (object, mut keys) = (&entry.value, Vec::new());
-        keys.extend((!object.owners().is_empty() || object.is_deleting()).then(|| entry.key.clone()));
-        let owners = object.owners().iter().filter_map(|reference| finalizing(cluster, reference));
-        keys.extend(owners.map(|owner| owner.key.clone()));
-        let current = cluster.get(&entry.key).filter(|current| current.value.uid() == object.uid());
-        if current.is_none_or(|current| OwnerStatus::of(current) != Present) {
-            keys.extend(referring_to(cluster, entry).map(|dependent| dependent.key.clone()));
-        }
-        if entry.key.collection() == Definition::COLLECTION {
-            for term in dependent_terms(&object.view()) {
-                keys.extend(cluster.with(&Prefix::everything(), &term).map(|dependent| dependent.key.clone()));
-            }
-        }
-        keys
-    }
-
-    fn notices(&self, before: &Entry, after: &Entry) -> bool {
-        after.key.collection() == Definition::COLLECTION
-            || before.value.owners() != after.value.owners()
-            || OwnerStatus::of(before) != OwnerStatus::of(after)
+    fn watches(&self) -> Watches {
+        Watches::default().map_all(affected_by).listed_at_start().when(|old, new| {
+            new.key.collection() == Definition::COLLECTION
+                || old.value.owners() != new.value.owners()
+                || OwnerStatus::of(old) != OwnerStatus::of(new)
+        })
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {
@@ -160,4 +145,22 @@ fn unblock_owners(entry: &Entry) -> Write {
     update_metadata(entry, "ownerReferences", |all| {
         all.iter_mut().filter_map(|it| it.get_mut("blockOwnerDeletion")).for_each(|blocks| *blocks = false.into())
     })
+}
+
+/// The object itself, the owners that wait for it, and the dependents whose owner it is or defines.
+fn affected_by(cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
+    let (object, mut keys) = (&entry.value, Vec::new());
+    keys.extend((!object.owners().is_empty() || object.is_deleting()).then(|| entry.key.clone()));
+    let owners = object.owners().iter().filter_map(|reference| finalizing(cluster, reference));
+    keys.extend(owners.map(|owner| owner.key.clone()));
+    let current = cluster.get(&entry.key).filter(|current| current.value.uid() == object.uid());
+    if current.is_none_or(|current| OwnerStatus::of(current) != Present) {
+        keys.extend(referring_to(cluster, entry).map(|dependent| dependent.key.clone()));
+    }
+    if entry.key.collection() == Definition::COLLECTION {
+        for term in dependent_terms(&object.view()) {
+            keys.extend(cluster.with(&Prefix::everything(), &term).map(|dependent| dependent.key.clone()));
+        }
+    }
+    keys
 }

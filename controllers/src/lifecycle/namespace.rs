@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::MAX_DELETES;
 use crate::machinery::writes::{delete_propagating, update, update_status};
-use crate::{Controller, Entry, Plan, Refused, Snapshot};
+use crate::{Controller, Entry, Plan, Refused, Snapshot, Watches};
 
 /// Upstream's conditions for what cannot go wrong here, each with its reason and message.
 const NEVER_FAILING: [(&str, (&str, &str)); 2] = [
@@ -31,14 +31,11 @@ impl Controller for Namespaces {
         "namespace"
     }
 
-    fn starts_from(&self) -> Option<&[&str]> {
-        Some(&[NAMESPACES])
-    }
-
-    fn concerns(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
-        let name = if entry.key.collection() == NAMESPACES { entry.key.name() } else { entry.key.scope() };
-        let key = Key::new(NAMESPACES, "", name);
-        Vec::from_iter(cluster.get(&key).is_some_and(|namespace| namespace.value.is_deleting()).then_some(key))
+    fn watches(&self) -> Watches {
+        Watches::default()
+            .map(NAMESPACES, |cluster, namespace| if_terminating(cluster, namespace.key.name()))
+            .listed_at_start()
+            .map_all(|cluster, object| if_terminating(cluster, object.key.scope()))
     }
 
     /// The registry creates nothing in a deleted Namespace, so once it has been seen empty, it stays so.
@@ -99,4 +96,9 @@ fn tally(names: impl Iterator<Item = String>) -> Option<String> {
     names.for_each(|name| *counts.entry(name).or_default() += 1);
     let items: Vec<_> = counts.iter().take(MAX_NAMED).map(|(name, count)| format!("{name} ({count})")).collect();
     (!items.is_empty()).then(|| items.join(", "))
+}
+
+fn if_terminating(cluster: &Snapshot, namespace: &str) -> Vec<Key> {
+    let key = Key::new(NAMESPACES, "", namespace);
+    Vec::from_iter(cluster.get(&key).is_some_and(|namespace| namespace.value.is_deleting()).then_some(key))
 }

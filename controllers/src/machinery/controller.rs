@@ -4,39 +4,26 @@ use jiff::Timestamp;
 use kicksled_apiserver::registry::{Action, NAMESPACES, Subresource, Write};
 use kicksled_store::{Guard, Key};
 
-use crate::{Entry, Snapshot};
+use crate::{Entry, Snapshot, Watches};
 
 /// Does no I/O, and remembers nothing.
 pub trait Controller: Send + Sync {
     /// As in `--controllers`, and as the writer of its changes.
     fn name(&self) -> &'static str;
 
-    /// The collections whose objects between them concern every key that can need a plan, if not all must be asked. It
-    /// spares a large cluster's start thirty looks at every Pod. Debug builds check that nothing is missed.
-    fn starts_from(&self) -> Option<&[&str]> {
-        None
+    /// The name in `--controllers` that switches it on or off, unless it is named itself. `None` if it has no switch.
+    fn switch(&self) -> Option<&'static str> {
+        Some(self.name())
     }
 
-    /// The keys whose plans depend on this object, as an input or as an output. It is asked about both sides of each
-    /// change, and at start about each object that it starts from. To name too many keys costs only time.
-    fn concerns(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key>;
-
-    /// Whether an update could alter any plan. This spares the work where many keys depend on a small part of an
-    /// object.
-    fn notices(&self, _before: &Entry, _after: &Entry) -> bool {
-        true
-    }
-
-    /// Keys to plan at start, though no object may lead to them.
-    fn standing_keys(&self) -> Vec<Key> {
-        Vec::new()
-    }
+    /// Which keys must be planned again when an object changes.
+    fn watches(&self) -> Watches;
 
     /// What must be written for `key` to be as it should. Once that is so, nothing.
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan;
 
     /// What a mutating webhook has changed in a new object, if the plan for `key` would take the result for another
-    /// object, and so create this one again. Its name, and that it still concerns the key, are checked for every controller.
+    /// object, and so create this one again. Its name, and that it still maps to the key, are checked for every controller.
     fn harmful_mutation(&self, _cluster: &Snapshot, _key: &Key, _asked: &Entry, _admitted: &Entry) -> Option<String> {
         None
     }
@@ -97,9 +84,4 @@ impl Plan {
         });
         self
     }
-}
-
-/// What an object [concerns](Controller::concerns), for a controller that plans each of one collection by itself.
-pub(crate) fn itself_if_in(collection: &str, entry: &Entry) -> Vec<Key> {
-    if entry.key.collection() == collection { vec![entry.key.clone()] } else { Vec::new() }
 }

@@ -9,6 +9,7 @@ use futures_util::FutureExt;
 use jiff::Timestamp;
 use kicksled_apiserver::Api;
 use kicksled_model::Object;
+use kicksled_model::well_known::{MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS};
 use kicksled_store::{Activity, Commit, Intent, Outcome, Revision, Subscriber, blocking_work};
 use tokio::task::coop::consume_budget;
 use tokio::task::yield_now;
@@ -29,10 +30,7 @@ const COMMITS_AT_A_TIME: usize = 512;
 pub async fn run(controller: Arc<dyn Controller>, api: Api, mut subscriber: Subscriber<Object>) {
     let mut crashes = 0;
     loop {
-        let runner = Runner::new(controller.clone()).with_causes_after(subscriber.joined());
-        let aside = PendingAdmissions::new(controller.clone(), api.clone());
-        let driver = Driver { runner, api: &api, subscriber: &mut subscriber, random: Rng::new(), aside };
-        let Err(panic) = AssertUnwindSafe(driver.run()).catch_unwind().await;
+        let Err(panic) = AssertUnwindSafe(drive(&controller, &api, &mut subscriber)).catch_unwind().await;
         let why = describe("driver", &*panic);
         if crashes == 0 {
             tracing::error!("{} has a bug, and is started again: {why}", controller.name());
@@ -41,6 +39,16 @@ pub async fn run(controller: Arc<dyn Controller>, api: Api, mut subscriber: Subs
         tokio::time::sleep(back_off(crashes).unsigned_abs()).await;
         crashes = crashes.saturating_add(1);
     }
+}
+
+async fn drive(controller: &Arc<dyn Controller>, api: &Api, subscriber: &mut Subscriber<Object>) -> Infallible {
+    let runner = Runner::new(controller.clone()).with_causes_after(subscriber.joined());
+    if let Some(collections) = runner.collections() {
+        // A change to a webhook's configuration ends every back-off.
+        subscriber.watch_only(&[&collections[..], &[MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS]].concat());
+    }
+    let aside = PendingAdmissions::new(controller.clone(), api.clone());
+    Driver { runner, api, subscriber, random: Rng::new(), aside }.run().await
 }
 
 struct Driver<'a> {
@@ -81,6 +89,7 @@ impl Driver<'_> {
             self.aside.recall(&mut self.runner).await;
         }
         let (cluster, now) = (self.subscriber.snapshot(), Timestamp::now());
+        self.runner.skip(self.subscriber.bookmark());
         self.runner.observe(&cluster, now);
         self.aside.notice_changes(&cluster, &mut self.runner);
         hints.into_iter().for_each(|key| self.runner.mark(key, None));

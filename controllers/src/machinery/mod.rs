@@ -2,7 +2,7 @@
 //!
 //! | Module | Its job |
 //! |---|---|
-//! | [`controller`] | says what a controller and a plan are |
+//! | [`controller`], [`watches`] | say what a controller and a plan are |
 //! | [`writes`], [`events`], [`references`], [`addresses`] | make the things that plans are built of |
 //! | [`runner`], [`timers`], [`failures`] | decide which key is planned next, with no I/O |
 //! | [`panics`] | keeps a controller's panic from stopping anything else |
@@ -23,10 +23,11 @@ pub(crate) mod references;
 mod repeats;
 mod runner;
 mod timers;
+mod watches;
 pub(crate) mod writes;
 
 pub use clock::sleep_until;
-pub(crate) use controller::itself_if_in;
 pub use controller::{Controller, Plan, Refused};
 pub use driver::run;
 pub use runner::{Attempt, Runner, owed};
+pub use watches::Watches;

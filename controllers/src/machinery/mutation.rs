@@ -60,10 +60,11 @@ pub(super) fn check(
     if let (Action::Create(body), Subresource::None) = (&write.action, write.subresource) {
         let entries = rehearse(&cluster, asked).zip(admitted.clone().and_then(|it| rehearse(&cluster, it)));
         let Some((asked, made)) = entries else { return Ok(admitted) };
-        let concerns_key = |entry| controller.concerns(&cluster, entry).contains(key);
+        let watches = controller.watches();
+        let maps_to_key = |entry| watches.keys_for(&cluster, entry).contains(key);
         let harm = if !text(&body["metadata"]["name"]).is_empty() && made.key != asked.key {
             Some("the name".to_owned())
-        } else if concerns_key(&asked) && !concerns_key(&made) {
+        } else if maps_to_key(&asked) && !maps_to_key(&made) {
             Some("the labels or references".to_owned())
         } else {
             controller.harmful_mutation(&cluster, key, &asked, &made)

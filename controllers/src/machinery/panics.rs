@@ -5,37 +5,26 @@ use std::any::Any;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, OnceLock};
 
-use kicksled_store::{Key, Prefix};
+use kicksled_store::Key;
 
-use crate::{Controller, Entry, Snapshot};
+use crate::{Controller, Watches};
 
 /// A controller, with a safe answer for each question that it panics on.
 pub(super) struct Contained {
     pub controller: Arc<dyn Controller>,
+    pub watches: Watches,
     /// Only this one is logged, since the same bug is met with every change of the same sort.
     pub first_panic: OnceLock<String>,
 }
 
 impl Contained {
     pub(super) fn new(controller: Arc<dyn Controller>) -> Self {
-        Self { controller, first_panic: OnceLock::new() }
+        Self { watches: controller.watches(), controller, first_panic: OnceLock::new() }
     }
 
-    pub(super) fn concerns(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
-        self.call("look at a change", |it| it.concerns(cluster, entry)).unwrap_or_default()
-    }
-
-    pub(super) fn notices(&self, before: &Entry, after: &Entry) -> bool {
-        self.call("look at an update", |it| it.notices(before, after)).unwrap_or(true)
-    }
-
-    pub(super) fn standing_keys(&self) -> Vec<Key> {
-        self.call("start", |it| it.standing_keys()).unwrap_or_default()
-    }
-
-    pub(super) fn starts_from(&self) -> Vec<Prefix> {
-        let named = self.call("start", |it| Some(it.starts_from()?.iter().map(|it| Prefix::collection(it)).collect()));
-        named.ok().flatten().unwrap_or_else(|| vec![Prefix::everything()])
+    /// No keys, if a mapper panics.
+    pub(super) fn keys(&self, find: impl FnOnce(&Watches) -> Vec<Key>) -> Vec<Key> {
+        self.call("watch", |_| find(&self.watches)).unwrap_or_default()
     }
 
     /// The error says that `what` panicked, and with which message.

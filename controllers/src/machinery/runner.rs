@@ -11,7 +11,7 @@ use fastrand::Rng;
 use jiff::Timestamp;
 use kicksled_apiserver::registry::{Registry, Request, Write};
 use kicksled_model::Object;
-use kicksled_store::{Activity, Commit, Key, Origin, Outcome, Prefix, Revision, blocking_work};
+use kicksled_store::{Activity, Bookmark, Commit, Key, Origin, Outcome, Prefix, Revision, blocking_work};
 
 use super::failures::{Failures, Fault};
 use super::mutation;
@@ -79,7 +79,17 @@ impl Runner {
         Self { read: Some(revision), ..self }
     }
 
-    /// Marks dirty the keys that the new changes concern, and those whose time has come.
+    /// The collections whose changes it must observe, or `None` for all.
+    pub(super) fn collections(&self) -> Option<Vec<&'static str>> {
+        self.controller.watches.collections()
+    }
+
+    /// Passes over changes that it does not watch, so it does not matter if they have been compacted.
+    pub(super) fn skip(&mut self, bookmark: Bookmark) {
+        self.read = self.read.map(|read| bookmark.advance(read));
+    }
+
+    /// Marks dirty the keys that the new changes map to, and those whose time has come.
     pub fn observe(&mut self, cluster: &Snapshot, now: Timestamp) {
         blocking_work(cluster.backlog(self.read.filter(|_| self.has_looked)), || self.catch_up(cluster, now));
         if now < std::mem::replace(&mut self.looked_at, now) {
@@ -99,30 +109,28 @@ impl Runner {
             self.look_at_everything(cluster, now);
         }
         for change in changes.into_iter().flatten() {
-            if matches!((&change.before, &change.after), (Some(old), Some(new)) if !controller.notices(old, new)) {
-                continue;
-            }
-            for key in change.versions().flat_map(|entry| controller.concerns(cluster, entry)) {
+            for key in controller.keys(|watches| watches.keys_for_change(cluster, change)) {
                 self.mark(key, Some(change.revision));
             }
         }
         if !self.has_looked {
             // These are due to the start itself, whatever else has touched them.
-            self.dirty.extend(controller.standing_keys().into_iter().map(|key| (key, Vec::new())));
+            self.dirty.extend(controller.watches.initial_keys().iter().map(|key| (key.clone(), Vec::new())));
         }
         (self.read, self.has_looked) = (Some(cluster.revision()), true);
     }
 
     fn look_at_everything(&mut self, cluster: &Snapshot, now: Timestamp) {
         let controller = self.controller.clone();
-        let concerned = |prefix: Prefix| cluster.under(&prefix).flat_map(|entry| controller.concerns(cluster, entry));
-        let keys = controller.starts_from().into_iter().flat_map(concerned);
-        keys.chain(controller.standing_keys()).for_each(|key| self.mark(key, None));
+        let keys_for = |entry: &Entry| controller.keys(|watches| watches.keys_for(cluster, entry));
+        let keys = controller.watches.listed(cluster).flat_map(keys_for);
+        keys.chain(controller.watches.initial_keys().iter().cloned()).for_each(|key| self.mark(key, None));
 
-        // Debug builds check that the controller has left nothing out of `starts_from`.
+        // Debug builds check that the watches which are listed at start leave nothing out.
         let plan = |key: &Key| controller.call("plan", |it| it.plan(cluster, key, now).within_open_namespaces(cluster));
         let is_missed = |key: &Key| !self.dirty.contains_key(key) && plan(key).is_ok_and(|it| !it.writes.is_empty());
-        debug_assert_eq!(concerned(Prefix::everything()).find(is_missed), None, "{} starts blind", self.name());
+        let all_keys = || cluster.under(&Prefix::everything()).flat_map(|entry| keys_for(entry));
+        debug_assert_eq!(all_keys().find(is_missed), None, "{} misses a key at start", self.name());
     }
 
     fn name(&self) -> &'static str {
@@ -296,8 +304,10 @@ pub fn owed(
     let (mut runner, mut writes) = (Runner::new(controller.clone()), 0);
     // The controller's own runner logs its panics.
     runner.controller.first_panic.get_or_init(String::new);
-    let keys = runner.controller.call("look at the object", |it| [it.concerns(cluster, entry), it.standing_keys()])?;
-    for key in keys.into_iter().flatten() {
+    let watches = &runner.controller.watches;
+    for key in
+        runner.controller.call("watch", |_| [&watches.keys_for(cluster, entry), watches.initial_keys()].concat())?
+    {
         runner.mark(key, None);
     }
     while let Some((attempt, _)) = runner.plan(registry, cluster, now, &mut Rng::with_seed(0)) {

@@ -7,9 +7,8 @@ use kicksled_model::views::{Ingress, View};
 use kicksled_store::Key;
 use serde_json::{Value, json};
 
-use crate::machinery::itself_if_in;
 use crate::machinery::writes::update_status;
-use crate::{Controller, Entry, Plan, Snapshot};
+use crate::{Controller, Plan, Snapshot, Watches};
 
 pub(crate) struct IngressStatus {
     pub gateway: SocketAddrV4,
@@ -20,12 +19,8 @@ impl Controller for IngressStatus {
         "ingress"
     }
 
-    fn starts_from(&self) -> Option<&[&str]> {
-        Some(&[Ingress::COLLECTION])
-    }
-
-    fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {
-        itself_if_in(Ingress::COLLECTION, entry)
+    fn watches(&self) -> Watches {
+        Watches::of(Ingress::COLLECTION)
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, _: Timestamp) -> Plan {

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use crate::endpoints::SKIP_MIRROR_LABEL;
 use crate::machinery::events::Event;
 use crate::machinery::writes::{delete, put};
-use crate::{Controller, Entry, Plan, Snapshot};
+use crate::{Controller, Plan, Snapshot, Watches};
 
 const NAME: &str = "kubernetes";
 const LABELS: &str = "/metadata/labels";
@@ -31,19 +31,14 @@ impl Controller for KubernetesService {
         "kubernetes-service"
     }
 
-    fn starts_from(&self) -> Option<&[&str]> {
-        Some(&[])
-    }
-
-    fn concerns(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
-        let is_ours = (entry.key.scope(), entry.key.name()) == ("default", NAME);
-        // While ours is missing, another Service may be about to give up its address.
-        let may_make_way = entry.key.collection() == Service::COLLECTION && cluster.get(&Self::key()).is_none();
-        Vec::from_iter((is_ours || may_make_way).then(Self::key))
-    }
-
-    fn standing_keys(&self) -> Vec<Key> {
-        vec![Self::key()]
+    fn watches(&self) -> Watches {
+        let collections = [Service::COLLECTION, Endpoints::COLLECTION, EndpointSlice::COLLECTION];
+        Watches::default().starting_with([Self::key()]).map_each(&collections, |cluster, entry| {
+            let is_ours = (entry.key.scope(), entry.key.name()) == ("default", NAME);
+            // While ours is missing, another Service may be about to give up its address.
+            let may_make_way = entry.key.collection() == Service::COLLECTION && cluster.get(&Self::key()).is_none();
+            Vec::from_iter((is_ours || may_make_way).then(Self::key))
+        })
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {

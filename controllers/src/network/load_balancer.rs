@@ -7,9 +7,8 @@ use kicksled_store::Key;
 use serde_json::json;
 
 use crate::machinery::addresses;
-use crate::machinery::itself_if_in;
 use crate::machinery::writes::update_status;
-use crate::{Controller, Entry, Plan, Snapshot};
+use crate::{Controller, Plan, Snapshot, Watches};
 
 pub(crate) struct LoadBalancers {
     pub range: Ipv4Net,
@@ -20,12 +19,8 @@ impl Controller for LoadBalancers {
         "loadbalancer"
     }
 
-    fn starts_from(&self) -> Option<&[&str]> {
-        Some(&[Service::COLLECTION])
-    }
-
-    fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {
-        itself_if_in(Service::COLLECTION, entry)
+    fn watches(&self) -> Watches {
+        Watches::of(Service::COLLECTION)
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {

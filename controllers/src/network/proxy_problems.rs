@@ -5,14 +5,14 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
 use kicksled_model::views::{Service, View};
 use kicksled_store::{Hints, Key};
 
 use crate::machinery::events::{EVENTS, Event};
-use crate::{Controller, Entry, Plan, Snapshot};
+use crate::{Controller, Plan, Snapshot, Watches};
 
 /// Something that the proxy could not do for a Service.
 #[derive(Clone, Debug)]
@@ -23,8 +23,10 @@ pub struct Problem {
     pub address: Option<SocketAddr>,
 }
 
+/// Clones share their problems.
+#[derive(Clone, Default)]
 pub struct ProxyProblems {
-    current: Mutex<BTreeMap<Key, Vec<Problem>>>,
+    current: Arc<Mutex<BTreeMap<Key, Vec<Problem>>>>,
     hints: Hints,
 }
 
@@ -33,7 +35,7 @@ impl ProxyProblems {
 
     /// `hints` must reach this controller's own subscriber.
     pub fn new(hints: Hints) -> Self {
-        Self { current: Mutex::default(), hints }
+        Self { current: Arc::default(), hints }
     }
 
     /// Replaces a Service's problems.
@@ -61,19 +63,22 @@ impl Controller for ProxyProblems {
         Self::NAME
     }
 
-    fn starts_from(&self) -> Option<&[&str]> {
-        Some(&[Service::COLLECTION])
+    fn switch(&self) -> Option<&'static str> {
+        // It runs whenever the proxy does.
+        None
     }
 
-    /// A Service that is created again has the same problems, but none of the Events. An Event that expires while its
-    /// problem lasts is written again.
-    fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {
-        let service = match (entry.key.collection(), entry.key.name().split_once('.')) {
-            (Service::COLLECTION, _) => entry.key.clone(),
-            (EVENTS, Some((name, _))) => Key::new(Service::COLLECTION, entry.key.scope(), name),
-            _ => return Vec::new(),
-        };
-        Vec::from_iter(self.current().contains_key(&service).then_some(service))
+    fn watches(&self) -> Watches {
+        let problems = self.clone();
+        // An Event that expires while its problem lasts is written again.
+        Watches::of(Service::COLLECTION).map(EVENTS, move |_, event| {
+            let service = event
+                .key
+                .name()
+                .split_once('.')
+                .map(|(name, _)| Key::new(Service::COLLECTION, event.key.scope(), name));
+            Vec::from_iter(service.filter(|service| problems.current().contains_key(service)))
+        })
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {

@@ -26,10 +26,13 @@ impl From<String> for Missing {
     }
 }
 
+/// Where the objects are that a Pod can wait for.
+pub(super) const COLLECTIONS: [&str; 3] = ["configmaps", "secrets", CLAIMS];
+
 /// The Pods that have not started, and need this object.
 pub(super) fn waiting_for<'a>(cluster: &'a Snapshot, entry: &Entry) -> Vec<&'a Entry> {
     let (collection, scope) = (entry.key.collection(), entry.key.scope());
-    if !matches!(collection, "configmaps" | "secrets" | CLAIMS) {
+    if !COLLECTIONS.contains(&collection) {
         return Vec::new();
     }
     let pods = Prefix::scope(Pod::COLLECTION, scope);

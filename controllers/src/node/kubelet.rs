@@ -17,7 +17,7 @@ use crate::machinery::addresses;
 use crate::machinery::events::Event;
 use crate::machinery::references::controller;
 use crate::machinery::writes::{delete, delete_at_once, update_status};
-use crate::{Controller, Entry, Plan, Snapshot};
+use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 const NAME: &str = "kubelet";
 /// How long a Pod that has not started is left on a node that evicts it.
@@ -43,21 +43,27 @@ impl Controller for Kubelet {
         NAME
     }
 
-    fn starts_from(&self) -> Option<&[&str]> {
-        Some(&[Pod::COLLECTION])
+    fn switch(&self) -> Option<&'static str> {
+        Some("node")
     }
 
-    fn concerns(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
-        match self.0.at(&entry.key) {
+    fn watches(&self) -> Watches {
+        let nodes = self.0.clone();
+        let pods = move |cluster: &Snapshot, entry: &Entry| match nodes.at(&entry.key) {
             Some(node) if entry.value.view::<views::Node>().has_evicting_taint() => {
                 let pods = cluster.with(&Prefix::collection(Pod::COLLECTION), &index::on_node(&node.name));
                 pods.map(|pod| pod.key.clone()).collect()
             }
             _ => {
                 let pods = inputs::waiting_for(cluster, entry).into_iter().chain([entry]);
-                pods.filter(|pod| self.0.of(pod).is_some()).map(|pod| pod.key.clone()).collect()
+                pods.filter(|pod| nodes.of(pod).is_some()).map(|pod| pod.key.clone()).collect()
             }
-        }
+        };
+        Watches::default()
+            .map(Pod::COLLECTION, pods.clone())
+            .listed_at_start()
+            .map(views::Node::COLLECTION, pods.clone())
+            .map_each(&inputs::COLLECTIONS, pods)
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {

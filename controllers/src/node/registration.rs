@@ -8,9 +8,8 @@ use kicksled_store::{Key, Prefix};
 use serde_json::{Value, json};
 
 use super::{Node, Nodes};
-use crate::machinery::itself_if_in;
 use crate::machinery::writes::{delete_at_once, put, update_status};
-use crate::{Controller, Entry, Plan, Snapshot};
+use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 /// Marks the Nodes that a cluster made for itself.
 const OURS: &str = "kicksled/node";
@@ -22,16 +21,8 @@ impl Controller for Registration {
         "node"
     }
 
-    fn starts_from(&self) -> Option<&[&str]> {
-        Some(&[views::Node::COLLECTION])
-    }
-
-    fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {
-        itself_if_in(views::Node::COLLECTION, entry)
-    }
-
-    fn standing_keys(&self) -> Vec<Key> {
-        self.0.list.iter().map(Node::key).collect()
+    fn watches(&self) -> Watches {
+        Watches::of(views::Node::COLLECTION).starting_with(self.0.list.iter().map(Node::key))
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {

@@ -20,7 +20,7 @@ use super::inputs::{self, Inputs, Missing};
 use crate::machinery::events::Event;
 use crate::machinery::references::controller;
 use crate::machinery::writes::update_status;
-use crate::{Controller, Entry, Plan, Snapshot};
+use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 const SCHEDULER_NAME: &str = "default-scheduler";
 
@@ -41,17 +41,25 @@ impl Controller for Scheduler {
         "scheduler"
     }
 
-    fn starts_from(&self) -> Option<&[&str]> {
-        Some(&[views::Node::COLLECTION])
+    fn switch(&self) -> Option<&'static str> {
+        Some("node")
     }
 
-    fn concerns(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
-        if self.0.at(&entry.key).is_some() || entry.key.collection() == STORAGE_CLASSES {
-            let waiting = cluster.with(&Prefix::collection(Pod::COLLECTION), &index::on_node(""));
-            return waiting.map(|pod| family(pod)).collect();
-        }
-        let pods = inputs::waiting_for(cluster, entry).into_iter().chain([entry]);
-        pods.filter(|pod| is_waiting(pod)).map(family).collect()
+    fn watches(&self) -> Watches {
+        let nodes = self.0.clone();
+        let families = move |cluster: &Snapshot, entry: &Entry| {
+            if nodes.at(&entry.key).is_some() || entry.key.collection() == STORAGE_CLASSES {
+                let waiting = cluster.with(&Prefix::collection(Pod::COLLECTION), &index::on_node(""));
+                return waiting.map(|pod| family(pod)).collect();
+            }
+            let pods = inputs::waiting_for(cluster, entry).into_iter().chain([entry]);
+            pods.filter(|pod| is_waiting(pod)).map(family).collect()
+        };
+        Watches::default()
+            .map(views::Node::COLLECTION, families.clone())
+            .listed_at_start()
+            .map_each(&[Pod::COLLECTION, STORAGE_CLASSES], families.clone())
+            .map_each(&inputs::COLLECTIONS, families)
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {

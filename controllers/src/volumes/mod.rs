@@ -31,7 +31,7 @@ use serde_json::Value;
 
 pub(crate) use self::protection::{ClaimProtection, VolumeProtection};
 pub(crate) use self::standard::StandardClass;
-use crate::{Controller, Entry, Plan, Snapshot};
+use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 const NAME: &str = "persistentvolume-binder";
 
@@ -45,31 +45,13 @@ impl Controller for Binder {
         NAME
     }
 
-    fn starts_from(&self) -> Option<&[&str]> {
-        Some(&[CLAIMS, VOLUMES])
-    }
-
-    fn concerns(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
-        let (key, claims) = (&entry.key, Prefix::collection(CLAIMS));
-        let with = |prefix: &Prefix, term: String| Vec::from_iter(cluster.with(prefix, &term).map(|it| it.key.clone()));
-        match key.collection() {
-            CLAIMS => {
-                let reserved = with(&Prefix::collection(VOLUMES), index::reserved_for(key.scope(), key.name()));
-                [class_if_waiting(cluster, key), vec![key.clone()], reserved].concat()
-            }
-            VOLUMES => {
-                let volume = entry.value.view();
-                let interested = claimant(&volume).unwrap_or_else(|| matching::class_key(&volume));
-                [vec![key.clone(), interested], with(&claims, index::naming_volume(key.name()))].concat()
-            }
-            STORAGE_CLASSES => [vec![key.clone()], with(&claims, index::naming_volume(""))].concat(),
-            // A claim may be waiting for its first Pod.
-            Pod::COLLECTION => {
-                let with_class = |claim| [class_if_waiting(cluster, &claim), vec![claim]].concat();
-                claims_used_by(entry).into_iter().flat_map(with_class).collect()
-            }
-            _ => Vec::new(),
-        }
+    fn watches(&self) -> Watches {
+        Watches::default()
+            .map(CLAIMS, affected_by)
+            .listed_at_start()
+            .map(VOLUMES, affected_by)
+            .listed_at_start()
+            .map_each(&[STORAGE_CLASSES, Pod::COLLECTION], affected_by)
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {
@@ -107,4 +89,28 @@ fn claims_used_by(pod: &Entry) -> Vec<Key> {
 fn claimant(volume: &Value) -> Option<Key> {
     let reference = volume["spec"].get("claimRef")?;
     Some(Key::new(CLAIMS, text(&reference["namespace"]), text(&reference["name"])))
+}
+
+/// The claims, volumes and classes whose plans depend on an object.
+fn affected_by(cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
+    let (key, claims) = (&entry.key, Prefix::collection(CLAIMS));
+    let with = |prefix: &Prefix, term: String| Vec::from_iter(cluster.with(prefix, &term).map(|it| it.key.clone()));
+    match key.collection() {
+        CLAIMS => {
+            let reserved = with(&Prefix::collection(VOLUMES), index::reserved_for(key.scope(), key.name()));
+            [class_if_waiting(cluster, key), vec![key.clone()], reserved].concat()
+        }
+        VOLUMES => {
+            let volume = entry.value.view();
+            let interested = claimant(&volume).unwrap_or_else(|| matching::class_key(&volume));
+            [vec![key.clone(), interested], with(&claims, index::naming_volume(key.name()))].concat()
+        }
+        STORAGE_CLASSES => [vec![key.clone()], with(&claims, index::naming_volume(""))].concat(),
+        // A claim may be waiting for its first Pod.
+        Pod::COLLECTION => {
+            let with_class = |claim| [class_if_waiting(cluster, &claim), vec![claim]].concat();
+            claims_used_by(entry).into_iter().flat_map(with_class).collect()
+        }
+        _ => Vec::new(),
+    }
 }

@@ -8,9 +8,8 @@ use kicksled_model::well_known::{CLAIM_PROTECTION, CLAIMS, VOLUME_PROTECTION, VO
 use kicksled_store::{Guard, Key, Prefix};
 
 use super::claims_used_by;
-use crate::machinery::itself_if_in;
 use crate::machinery::writes::{remove_finalizer, update};
-use crate::{Controller, Entry, Plan, Snapshot};
+use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 /// A claim is needed by the Pods that use it, and could be running.
 pub(crate) struct ClaimProtection;
@@ -20,16 +19,8 @@ impl Controller for ClaimProtection {
         "pvc-protection"
     }
 
-    fn starts_from(&self) -> Option<&[&str]> {
-        Some(&[CLAIMS])
-    }
-
-    fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {
-        match entry.key.collection() {
-            CLAIMS => vec![entry.key.clone()],
-            Pod::COLLECTION => claims_used_by(entry),
-            _ => Vec::new(),
-        }
+    fn watches(&self) -> Watches {
+        Watches::of(CLAIMS).map(Pod::COLLECTION, |_, pod| claims_used_by(pod))
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, _: Timestamp) -> Plan {
@@ -48,12 +39,8 @@ impl Controller for VolumeProtection {
         "pv-protection"
     }
 
-    fn starts_from(&self) -> Option<&[&str]> {
-        Some(&[VOLUMES])
-    }
-
-    fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {
-        itself_if_in(VOLUMES, entry)
+    fn watches(&self) -> Watches {
+        Watches::of(VOLUMES)
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, _: Timestamp) -> Plan {

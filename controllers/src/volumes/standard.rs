@@ -10,7 +10,7 @@ use kicksled_model::well_known::{
 use kicksled_store::{Guard, Key};
 
 use crate::machinery::writes::{put, update};
-use crate::{Controller, Entry, Plan, Snapshot};
+use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 pub(crate) struct StandardClass;
 
@@ -19,13 +19,14 @@ impl Controller for StandardClass {
         "default-storage-class"
     }
 
-    fn starts_from(&self) -> Option<&[&str]> {
-        Some(&[NAMESPACES])
+    fn switch(&self) -> Option<&'static str> {
+        Some(super::NAME)
     }
 
-    fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {
-        let is_noted_here = entry.key.collection() == NAMESPACES && entry.key.name() == "kube-system";
-        Vec::from_iter(is_noted_here.then(|| entry.key.clone()))
+    fn watches(&self) -> Watches {
+        let kube_system =
+            |_: &Snapshot, it: &Entry| Vec::from_iter((it.key.name() == "kube-system").then(|| it.key.clone()));
+        Watches::default().map(NAMESPACES, kube_system).listed_at_start()
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, _: Timestamp) -> Plan {

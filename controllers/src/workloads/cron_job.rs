@@ -26,7 +26,7 @@ pub(super) static CRON_JOB: Kind = Kind {
     type_name: "CronJob",
     collection: "cronjobs.batch",
     children: &["jobs.batch"],
-    also_concerns: |_, _| Vec::new(),
+    also_watches: |watches| watches,
     plan,
 };
 

@@ -8,7 +8,7 @@ use kicksled_apiserver::registry::{may_select, selected};
 use kicksled_model::conditions;
 use kicksled_model::views::{Pod, View};
 use kicksled_model::well_known::BUDGETS;
-use kicksled_store::{Key, Prefix};
+use kicksled_store::Prefix;
 use serde_json::Value;
 
 use super::deployment::DEPLOYMENT;
@@ -18,7 +18,7 @@ use super::replica_set::{REPLICA_SET, REPLICATION_CONTROLLER};
 use super::stateful_set::STATEFUL_SET;
 use super::{Draft, Kind, Workload, keys};
 use crate::machinery::references::controller;
-use crate::{Entry, Snapshot};
+use crate::{Entry, Snapshot, Watches};
 
 const ALLOWED: &str = "DisruptionAllowed";
 
@@ -28,19 +28,17 @@ pub(super) static BUDGET: Kind = Kind {
     type_name: "PodDisruptionBudget",
     collection: BUDGETS,
     children: &[],
-    also_concerns,
+    also_watches,
     plan,
 };
 
 /// The kinds that say how many Pods there should be.
 static SCALED: [&Kind; 4] = [&DEPLOYMENT, &REPLICA_SET, &REPLICATION_CONTROLLER, &STATEFUL_SET];
 
-fn also_concerns(cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
-    match entry.key.collection() {
-        Pod::COLLECTION => keys(may_select(cluster, BUDGETS, entry)),
-        other if SCALED.iter().any(|kind| kind.collection == other) => BUDGET.all_near(cluster, entry),
-        _ => Vec::new(),
-    }
+fn also_watches(watches: Watches) -> Watches {
+    watches
+        .map(Pod::COLLECTION, |cluster, pod| keys(may_select(cluster, BUDGETS, pod)))
+        .map_each(&SCALED.map(|kind| kind.collection), |cluster, workload| BUDGET.all_near(cluster, workload))
 }
 
 fn plan(budget: &Workload, draft: &mut Draft) -> Option<()> {

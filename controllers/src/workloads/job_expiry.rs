@@ -6,9 +6,8 @@ use serde_json::Value;
 
 use super::fields::{after, moment};
 use super::job::{JOB, ending, kept_until};
-use crate::machinery::itself_if_in;
 use crate::machinery::writes::delete_propagating;
-use crate::{Controller, Entry, Plan, Snapshot};
+use crate::{Controller, Plan, Snapshot, Watches};
 
 pub(super) struct JobExpiry;
 
@@ -17,12 +16,8 @@ impl Controller for JobExpiry {
         "ttl-after-finished"
     }
 
-    fn starts_from(&self) -> Option<&[&str]> {
-        Some(std::slice::from_ref(&JOB.collection))
-    }
-
-    fn concerns(&self, _: &Snapshot, entry: &Entry) -> Vec<Key> {
-        itself_if_in(JOB.collection, entry)
+    fn watches(&self) -> Watches {
+        Watches::of(JOB.collection)
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {

@@ -45,7 +45,7 @@ use self::draft::Draft;
 use self::workload::Workload;
 use crate::machinery::events::EVENTS;
 use crate::machinery::references;
-use crate::{Controller, Entry, Plan, Refused, Settings, Snapshot};
+use crate::{Controller, Entry, Plan, Refused, Settings, Snapshot, Watches};
 
 /// What a Pod may name, and is refused without.
 const PREREQUISITES: [&str; 3] = ["serviceaccounts", "priorityclasses.scheduling.k8s.io", "runtimeclasses.node.k8s.io"];
@@ -58,8 +58,8 @@ struct Kind {
     collection: &'static str,
     /// The collections in which it owns objects.
     children: &'static [&'static str],
-    /// The workloads that an object concerns without being their child.
-    also_concerns: fn(&Snapshot, &Entry) -> Vec<Key>,
+    /// Adds what it depends on besides its children.
+    also_watches: fn(Watches) -> Watches,
     /// `None` means that it stopped early, because the rest depends on what has been drafted so far.
     plan: fn(&Workload, &mut Draft) -> Option<()>,
 }
@@ -96,26 +96,16 @@ impl Controller for Manager {
         self.kind.controller
     }
 
-    fn starts_from(&self) -> Option<&[&str]> {
-        Some(std::slice::from_ref(&self.kind.collection))
-    }
-
-    fn concerns(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
-        let (kind, collection) = (self.kind, entry.key.collection());
-        let mut concerned = if collection == kind.collection {
-            vec![entry.key.clone()]
-        } else if kind.children.contains(&collection) {
-            match references::controller(entry) {
-                Some(_) => Vec::from_iter(kind.controlling(entry)),
-                None => keys(may_select(cluster, kind.collection, entry)),
-            }
-        } else if PREREQUISITES.contains(&collection) && kind.children.contains(&Pod::COLLECTION) {
-            kind.all_near(cluster, entry)
-        } else {
-            Vec::new()
-        };
-        concerned.extend((kind.also_concerns)(cluster, entry));
-        concerned
+    fn watches(&self) -> Watches {
+        let kind = self.kind;
+        let prerequisites: &[&str] = if kind.children.contains(&Pod::COLLECTION) { &PREREQUISITES } else { &[] };
+        let watches = Watches::of(kind.collection)
+            .map_each(kind.children, |cluster, child| match references::controller(child) {
+                Some(_) => Vec::from_iter(kind.controlling(child)),
+                None => keys(may_select(cluster, kind.collection, child)),
+            })
+            .map_each(prerequisites, |cluster, entry| kind.all_near(cluster, entry));
+        (kind.also_watches)(watches)
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {

@@ -25,7 +25,7 @@ pub(super) static REPLICA_SET: Kind = Kind {
     type_name: "ReplicaSet",
     collection: "replicasets.apps",
     children: &[Pod::COLLECTION],
-    also_concerns: |_, _| Vec::new(),
+    also_watches: |watches| watches,
     plan,
 };
 

@@ -53,9 +53,13 @@ pub async fn run(
         retry: None,
     };
     let mut shutdown = pin!(shutdown);
+    subscriber.watch_only(&RouteTable::COLLECTIONS);
     loop {
         let is_paused = subscriber.is_paused();
         let snapshot = subscriber.snapshot();
+        let bookmark = subscriber.bookmark();
+        (driver.acted, driver.seen) = (bookmark.advance(driver.acted), bookmark.advance(driver.seen));
+        driver.table.skip(bookmark);
         let activity = driver.follow(&snapshot, is_paused.then_some(&subscriber)).await;
         subscriber.report(snapshot.revision(), activity);
         // Held through the wait, it would keep alive whatever the store has since let go of.

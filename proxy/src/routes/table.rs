@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kicksled_model::Object;
 use kicksled_model::views::{EndpointSlice, Service, View};
-use kicksled_store::{Change, Key, Prefix, Revision, Snapshot, blocking_work};
+use kicksled_store::{Bookmark, Change, Key, Prefix, Revision, Snapshot, blocking_work};
 
 use crate::{Listener, Node, Role, Route, Routes, Target, routes};
 
@@ -46,8 +46,16 @@ pub struct HealthCheck {
 }
 
 impl RouteTable {
+    /// Only changes to these can change a route.
+    pub(crate) const COLLECTIONS: [&str; 2] = [Service::COLLECTION, EndpointSlice::COLLECTION];
+
     pub fn new(nodes: Vec<Node>) -> Self {
         Self { nodes, position: None, services: BTreeMap::new(), rivals: BTreeMap::new(), senders: BTreeSet::new() }
+    }
+
+    /// Passes over changes to other collections.
+    pub(crate) fn skip(&mut self, bookmark: Bookmark) {
+        self.position = self.position.map(|position| bookmark.advance(position));
     }
 
     /// Catches up with a snapshot, at a cost that follows what has changed.

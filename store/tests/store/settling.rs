@@ -31,6 +31,25 @@ async fn the_barrier_waits_for_what_a_subscribers_write_leads_to_but_not_for_str
 }
 
 #[tokio::test]
+async fn an_unwatched_change_neither_wakes_a_subscriber_nor_holds_the_barrier_nor_leaves_it_behind_the_history() {
+    let store = Store::start(in_memory(keeping(2))).unwrap();
+    let mut proxy = store.subscribe("proxy");
+    proxy.watch_only(&["services"]);
+    proxy.report(Revision(0), Activity::Idle);
+
+    store.commit_all(vec![put("leases/a", ""); 5]).await;
+    assert!(is_waiting(pin!(proxy.changed())));
+    assert_eq!(store.settled(TIMEOUT).await.unwrap(), Revision(5));
+    assert_eq!(store.standings()[0].read, Revision(5));
+
+    store.commit_all(vec![put("services/a", ""), put("leases/a", "")]).await;
+    assert!(!is_waiting(pin!(proxy.changed())) && is_waiting(pin!(store.settled(TIMEOUT))));
+    let (snapshot, position) = (proxy.snapshot(), proxy.bookmark().advance(Revision(0)));
+    assert_eq!((position, snapshot.compacted()), (Revision(5), Revision(5)));
+    assert!(is_waiting(pin!(proxy.changed())));
+}
+
+#[tokio::test]
 async fn a_hint_is_work_until_it_has_been_taken_and_reported_done() {
     let store = Store::start(in_memory(Retention::default())).unwrap();
     let mut events = store.subscribe("events");

@@ -1,14 +1,15 @@
 //! The runner, on a store of its own, with plans that go wrong or come too late.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
 use kicksled_apiserver::Api;
 use kicksled_apiserver::registry::{Action, DeleteOptions, Request, Write};
-use kicksled_controllers::{Controller, Endpoints, Plan, Refused, Runner};
+use kicksled_controllers::{Controller, Endpoints, Plan, Refused, Runner, Settings, Watches};
 use kicksled_model::Object;
 use kicksled_store::{Activity, Entry, Key, Origin, Snapshot};
 use serde_json::json;
@@ -42,8 +43,8 @@ impl Controller for Faulty {
         "faulty"
     }
 
-    fn concerns(&self, _: &Snapshot<Object>, entry: &Entry<Object>) -> Vec<Key> {
-        Vec::from_iter((entry.key.collection() == "configmaps").then(|| entry.key.in_collection("secrets")))
+    fn watches(&self) -> Watches {
+        Panicking("").watches()
     }
 
     fn plan(&self, _: &Snapshot<Object>, key: &Key, _: Timestamp) -> Plan {
@@ -93,6 +94,7 @@ async fn a_plan_that_panics_is_retried_and_named_by_the_barrier() {
 }
 
 /// Gives each ConfigMap a Secret, but panics in one of its methods: for the one named `bad`, if it is told of any.
+#[derive(Clone, Copy)]
 struct Panicking(&'static str);
 
 impl Panicking {
@@ -106,24 +108,14 @@ impl Controller for Panicking {
         "panicking"
     }
 
-    fn starts_from(&self) -> Option<&[&str]> {
-        self.enter("starts_from", "bad");
-        None
-    }
-
-    fn standing_keys(&self) -> Vec<Key> {
-        self.enter("standing_keys", "bad");
-        Vec::new()
-    }
-
-    fn concerns(&self, _: &Snapshot<Object>, entry: &Entry<Object>) -> Vec<Key> {
-        self.enter("concerns", entry.key.name());
-        Vec::from_iter((entry.key.collection() == "configmaps").then(|| entry.key.in_collection("secrets")))
-    }
-
-    fn notices(&self, _: &Entry<Object>, after: &Entry<Object>) -> bool {
-        self.enter("notices", after.key.name());
-        true
+    fn watches(&self) -> Watches {
+        let this = *self;
+        let secret = move |_: &Snapshot<Object>, entry: &Entry<Object>| {
+            this.enter("mapper", entry.key.name());
+            vec![entry.key.in_collection("secrets")]
+        };
+        let watches = Watches::default().map("configmaps", secret).listed_at_start();
+        if self.0 == "predicate" { watches.when(|_, _| panic!("as this test intends")) } else { watches }
     }
 
     fn plan(&self, cluster: &Snapshot<Object>, key: &Key, _: Timestamp) -> Plan {
@@ -139,7 +131,7 @@ impl Controller for Panicking {
 
 #[tokio::test]
 async fn a_panic_while_reading_the_log_stops_neither_other_keys_nor_the_barrier() {
-    for method in ["starts_from", "standing_keys", "concerns", "notices"] {
+    for method in ["mapper", "predicate"] {
         let api = start().await;
         write(&api, key("configmaps", "bad"), Action::Create(named("bad"))).await;
         let subscriber = api.store.subscribe("panicking");
@@ -192,8 +184,8 @@ impl Controller for Nameless {
         "nameless"
     }
 
-    fn concerns(&self, cluster: &Snapshot<Object>, entry: &Entry<Object>) -> Vec<Key> {
-        Panicking("").concerns(cluster, entry)
+    fn watches(&self) -> Watches {
+        Panicking("").watches()
     }
 
     fn plan(&self, cluster: &Snapshot<Object>, key: &Key, now: Timestamp) -> Plan {
@@ -218,7 +210,7 @@ async fn asking_what_a_controller_owes_gives_its_panic_as_the_reason() {
     let api = start().await;
     write(&api, key("configmaps", "bad"), Action::Create(named("bad"))).await;
     let cluster = api.store.snapshot();
-    for method in ["standing_keys", "concerns", "plan"] {
+    for method in ["mapper", "plan"] {
         let controller: Arc<dyn Controller> = Arc::new(Panicking(method));
         let entry = cluster.get(&key("configmaps", "bad")).unwrap();
 
@@ -226,6 +218,30 @@ async fn asking_what_a_controller_owes_gives_its_panic_as_the_reason() {
 
         assert!(owed.unwrap_err().ends_with("panicked: as this test intends"), "{method}");
     }
+}
+
+#[tokio::test]
+async fn a_write_wakes_only_the_controllers_that_watch_its_collection() {
+    let (api, woken) = (start().await, Arc::new(Mutex::new(BTreeSet::new())));
+    let settings = Settings { registry: (*api.registry).clone(), ..Settings::default() };
+    for controller in kicksled_controllers::all(&settings).into_iter().filter(|it| it.name() != "kubernetes-service") {
+        let (name, woken) = (controller.name(), woken.clone());
+        let mut run = Box::pin(kicksled_controllers::run(controller, api.clone(), api.store.subscribe(name)));
+        tokio::spawn(std::future::poll_fn(move |context| {
+            woken.lock().unwrap().insert(name);
+            run.as_mut().poll(context)
+        }));
+    }
+    let woken_by = async |collection| {
+        api.store.settled(Duration::from_secs(120)).await.unwrap();
+        woken.lock().unwrap().clear();
+        write(&api, key(collection, "a"), Action::Create(named("a"))).await;
+        api.store.settled(Duration::from_secs(120)).await.unwrap();
+        Vec::from_iter(woken.lock().unwrap().clone()).join(" ")
+    };
+
+    assert_eq!(woken_by("leases.coordination.k8s.io").await, "customresourcedefinition garbagecollector namespace");
+    assert_eq!(woken_by("secrets").await, "customresourcedefinition garbagecollector kubelet namespace scheduler");
 }
 
 /// Plans the ConfigMap `bad` at a time, if it is due. Says whether it was.

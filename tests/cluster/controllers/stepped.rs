@@ -43,15 +43,12 @@ impl Stepped {
         let node = Node { name: "node".into(), address: [127, 0, 0, 1].into() };
         let all = kicksled_controllers::all(&Settings {
             nodes: Nodes::new(vec![node], range),
-            gateway: "127.0.0.1:7080".parse().unwrap(),
-            volumes: "/volumes".into(),
             services: range,
             load_balancers: range,
             registry: registry.clone(),
-            api: "127.0.0.1:6443".parse().unwrap(),
-            authority: "a certificate".into(),
             // Enough for one workload to reach its own limit first.
             max_pods: 12_000,
+            ..Settings::default()
         });
         let runners = all.into_iter().filter(|controller| is_on(controller.name())).map(Runner::new).collect();
         let writer = Writer::load(Box::new(NullDisk), Contents::default(), decode_stored, history).unwrap();

@@ -1,6 +1,7 @@
 //! `--controllers`: each can be switched off, and the others do without it.
 
 use kicksled::Cluster;
+use kicksled_controllers::{Settings, all};
 use serde_json::json;
 
 use crate::harness::{Answer, TestCluster, each};
@@ -35,14 +36,13 @@ async fn only_the_controllers_that_are_on_have_an_effect() {
 }
 
 #[tokio::test]
-async fn the_simulation_runs_every_controller_that_a_cluster_does() {
+async fn a_cluster_runs_every_registered_controller() {
     let cluster = TestCluster::start().await;
     let subscribers = cluster.call("GET", "/kicksled/v1/subscribers").await.ok();
 
-    // The simulation has the proxy's route table, and the agent only does I/O.
-    let mut simulated = [kicksled_sim::controller_names(), vec!["proxy", "agent"]].concat();
-    simulated.sort_unstable();
-    assert_eq!(each(&subscribers, "name"), simulated);
+    let mut registered = Vec::from_iter(all(&Settings::default()).iter().map(|it| it.name()).chain(["proxy", "agent"]));
+    registered.sort_unstable();
+    assert_eq!(each(&subscribers, "name"), registered);
 }
 
 #[tokio::test]

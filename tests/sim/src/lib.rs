@@ -28,7 +28,6 @@ pub use checkers::{Guarantee, Violation};
 pub use parts::Parts;
 pub use step::Step;
 use world::World;
-pub use world::controller_names;
 
 /// A history goes on until this many of its clients' writes to Services, Pods and Endpoints have landed.
 pub const WRITES: usize = 200;

@@ -27,10 +27,7 @@ pub(super) static DAEMON_SET: Kind = Kind {
     type_name: "DaemonSet",
     collection: "daemonsets.apps",
     children: &[Pod::COLLECTION, REVISIONS],
-    also_concerns: |cluster, entry| match entry.key.collection() {
-        Node::COLLECTION => DAEMON_SET.all_near(cluster, entry),
-        _ => Vec::new(),
-    },
+    also_watches: |watches| watches.map(Node::COLLECTION, |cluster, node| DAEMON_SET.all_near(cluster, node)),
     plan,
 };
 

@@ -23,7 +23,7 @@ pub(super) static DEPLOYMENT: Kind = Kind {
     type_name: "Deployment",
     collection: "deployments.apps",
     children: &["replicasets.apps"],
-    also_concerns: waiting_for_pod,
+    also_watches: |watches| watches.map("pods", waiting_for_pod),
     plan,
 };
 

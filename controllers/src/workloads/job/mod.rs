@@ -30,7 +30,7 @@ pub(super) static JOB: Kind = Kind {
     type_name: "Job",
     collection: "jobs.batch",
     children: &[Pod::COLLECTION],
-    also_concerns: |_, _| Vec::new(),
+    also_watches: |watches| watches,
     plan,
 };
 

@@ -15,7 +15,7 @@ use super::{JOB, ending};
 use crate::machinery::references::controller;
 use crate::machinery::writes::remove_finalizer;
 use crate::workloads::member::Member;
-use crate::{Controller, Entry, Plan, Snapshot};
+use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 const FINALIZER: &str = "batch.kubernetes.io/job-tracking";
 
@@ -39,25 +39,28 @@ impl Controller for JobTracking {
         "job-tracking"
     }
 
-    fn starts_from(&self) -> Option<&[&str]> {
-        Some(&[Pod::COLLECTION])
+    fn switch(&self) -> Option<&'static str> {
+        Some(JOB.controller)
     }
 
-    fn concerns(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
-        if entry.key.collection() == Pod::COLLECTION {
-            // Another workload's Pods come in thousands, and need not be read until the finalizer is in their way.
-            let may_be_ours = || controller(entry).is_none_or(|owner| owner.kind == JOB.type_name);
-            let is_concerned =
-                entry.value.has_finalizers() && (may_be_ours() || entry.has_term(&index::held_by(FINALIZER)));
-            Vec::from_iter(is_concerned.then(|| entry.key.clone()))
-        } else if entry.key.collection() == JOB.collection
-            && !cluster.get(&entry.key).is_some_and(|job| job.value.uid() == entry.value.uid() && is_counting(job))
-        {
-            let pods = Prefix::scope(Pod::COLLECTION, entry.key.scope());
-            cluster.with(&pods, &index::owned_by(entry.value.uid())).map(|pod| pod.key.clone()).collect()
-        } else {
-            Vec::new()
-        }
+    fn watches(&self) -> Watches {
+        let pods = |cluster: &Snapshot, entry: &Entry| {
+            if entry.key.collection() == Pod::COLLECTION {
+                // Another workload's Pods come in thousands, and need not be read until the finalizer is in their way.
+                let may_be_ours = || controller(entry).is_none_or(|owner| owner.kind == JOB.type_name);
+                let is_concerned =
+                    entry.value.has_finalizers() && (may_be_ours() || entry.has_term(&index::held_by(FINALIZER)));
+                Vec::from_iter(is_concerned.then(|| entry.key.clone()))
+            } else if entry.key.collection() == JOB.collection
+                && !cluster.get(&entry.key).is_some_and(|job| job.value.uid() == entry.value.uid() && is_counting(job))
+            {
+                let pods = Prefix::scope(Pod::COLLECTION, entry.key.scope());
+                cluster.with(&pods, &index::owned_by(entry.value.uid())).map(|pod| pod.key.clone()).collect()
+            } else {
+                Vec::new()
+            }
+        };
+        Watches::default().map(Pod::COLLECTION, pods).listed_at_start().map(JOB.collection, pods)
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, _: Timestamp) -> Plan {

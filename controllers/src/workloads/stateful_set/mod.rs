@@ -29,7 +29,9 @@ pub(super) static STATEFUL_SET: Kind = Kind {
     type_name: "StatefulSet",
     collection: "statefulsets.apps",
     children: &[Pod::COLLECTION, REVISIONS],
-    also_concerns: identity::wanting_the_name_of,
+    also_watches: |watches| {
+        watches.map_each(&[Pod::COLLECTION, kicksled_model::well_known::CLAIMS], identity::wanting_the_name_of)
+    },
     plan,
 };
 

@@ -13,10 +13,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use kicksled_apiserver::registry::Event;
-use kicksled_controllers::{Controller, Plan};
+use kicksled_controllers::{Controller, Plan, Watches};
 use kicksled_model::Object;
 use kicksled_proxy::Node;
-use kicksled_store::{Entry, Key, Revision, Snapshot};
+use kicksled_store::{Key, Revision, Snapshot};
 
 pub use self::address_move::ADDRESS_MOVE;
 pub use self::port_change::PORT_CHANGE;
@@ -61,8 +61,8 @@ impl<F: Fn(&Snapshot<Object>, &Key, Plan) -> Plan + Send + Sync> Controller for 
         self.real.name()
     }
 
-    fn concerns(&self, cluster: &Snapshot<Object>, entry: &Entry<Object>) -> Vec<Key> {
-        self.real.concerns(cluster, entry)
+    fn watches(&self) -> Watches {
+        self.real.watches()
     }
 
     fn plan(&self, cluster: &Snapshot<Object>, key: &Key, now: Timestamp) -> Plan {

@@ -10,15 +10,16 @@ use kicksled_store::{Activity, Prefix, Snapshot};
 use super::ledger::Ledger;
 use super::{Checked, Guarantee::Quiet};
 
-/// Plans every key that any object concerns. Even a write that the registry would find to change nothing counts.
+/// Plans every key that any object maps to. Even a write that the registry would find to change nothing counts.
 pub(crate) fn check<'a>(
     controllers: impl Iterator<Item = &'a dyn Controller>,
     cluster: &Snapshot<Object>,
     now: Timestamp,
 ) -> Checked {
     for controller in controllers {
-        let concerned = cluster.under(&Prefix::everything()).flat_map(|entry| controller.concerns(cluster, entry));
-        for key in concerned.chain(controller.standing_keys()).collect::<BTreeSet<_>>() {
+        let watches = controller.watches();
+        let keys = cluster.under(&Prefix::everything()).flat_map(|entry| watches.keys_for(cluster, entry));
+        for key in keys.chain(watches.initial_keys().iter().cloned()).collect::<BTreeSet<_>>() {
             let plan = controller.plan(cluster, &key, now).within_open_namespaces(cluster);
             Quiet.requires(
                 plan.writes.is_empty(),

@@ -9,7 +9,6 @@ mod subscribers;
 use std::collections::VecDeque;
 use std::net::Ipv4Addr;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use fastrand::Rng;
@@ -19,11 +18,10 @@ use kicksled_apiserver::registry::{Action, NAMESPACES, Registry, Request, Write,
 use kicksled_controllers::{Attempt, ProxyProblems};
 use kicksled_lessons::faulty::Proxy;
 use kicksled_model::Object;
-use kicksled_store::{Activity, Commit, Hints, Key, Origin, Retention, Revision, Writer};
+use kicksled_store::{Activity, Commit, Key, Origin, Retention, Revision, Writer};
 use serde_json::json;
 
 use self::disk::MemoryDisk;
-pub use self::subscribers::controller_names;
 use self::subscribers::{Follower, followers, proxy};
 use crate::checkers::ledger::Ledger;
 use crate::checkers::{Checked, Guarantee, Violation, consistent, convergent, durable, ordered, quiet, unique};
@@ -57,7 +55,7 @@ pub(crate) struct World {
     queue: VecDeque<Message>,
     followers: Vec<Follower>,
     proxy: Box<dyn Proxy>,
-    problems: Arc<ProxyProblems>,
+    problems: ProxyProblems,
     /// For each follower, and last for the proxy: how many more steps it ignores.
     pauses: Vec<u8>,
     readers: [Reader; 3],
@@ -85,7 +83,7 @@ impl World {
         let mut random = Rng::with_seed(seed);
         let retention = Retention { changes: random.u64(4..80), bytes: random.usize(4_000..60_000) };
         let (disk, registry) = (MemoryDisk::default(), Registry::new(SERVICES));
-        let problems = Arc::new(ProxyProblems::new(Hints::default()));
+        let problems = ProxyProblems::default();
         let followers = followers(&parts, &registry, &problems);
         let mut world = Self {
             writer: load(&parts, &disk, retention).expect("an empty disk loads"),

@@ -2,17 +2,13 @@
 //!
 //! To observe and to plan are separate steps, so a controller may plan from a snapshot that is long out of date.
 
-use std::net::{Ipv4Addr, SocketAddrV4};
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use kicksled_apiserver::registry::Registry;
-use kicksled_controllers::{
-    Controller, CsrSigning, Definitions, Node, Nodes, Problem, ProxyProblems, Runner, Settings, Signer,
-};
+use kicksled_controllers::{Controller, Node, Nodes, Problem, ProxyProblems, Runner, Settings};
 use kicksled_lessons::faulty::Proxy;
 use kicksled_model::Object;
-use kicksled_store::{Hints, Prefix, Snapshot};
+use kicksled_store::{Prefix, Snapshot};
 
 use super::{LOAD_BALANCERS, Message, NODES, PODS, SERVICES, Sender, World};
 use crate::Parts;
@@ -109,37 +105,16 @@ impl World {
     }
 }
 
-/// Gives the same certificate each time, so that one seed gives one log.
-struct FixedSigner;
-
-impl Signer for FixedSigner {
-    fn sign(&self, _: &[u8], _: [Timestamp; 2]) -> Result<String, String> {
-        Ok("-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n".to_owned())
-    }
-}
-
-/// The controllers that every history runs.
-pub fn controller_names() -> Vec<&'static str> {
-    let problems = Arc::new(ProxyProblems::new(Hints::default()));
-    followers(&Parts::REAL, &Registry::new(SERVICES), &problems).iter().map(|it| it.controller.name()).collect()
-}
-
-pub(super) fn followers(parts: &Parts, registry: &Registry, problems: &Arc<ProxyProblems>) -> Vec<Follower> {
+pub(super) fn followers(parts: &Parts, registry: &Registry, problems: &ProxyProblems) -> Vec<Follower> {
     let nodes = NODES.map(|(name, address)| Node { name: name.to_owned(), address });
-    let mut controllers = kicksled_controllers::all(&Settings {
-        max_pods: Settings::MAX_PODS,
+    let controllers = kicksled_controllers::all(&Settings {
         nodes: Nodes::new(nodes.into(), PODS),
-        gateway: SocketAddrV4::new(Ipv4Addr::LOCALHOST, 7080),
-        volumes: "/volumes".into(),
         load_balancers: LOAD_BALANCERS,
         registry: registry.clone(),
         services: SERVICES,
-        api: SocketAddrV4::new(Ipv4Addr::LOCALHOST, 6443),
-        authority: "a certificate".to_owned(),
+        proxy_problems: problems.clone(),
+        ..Settings::default()
     });
-    controllers.push(Arc::new(Definitions(registry.catalog().clone())));
-    controllers.push(Arc::new(CsrSigning(FixedSigner)));
-    controllers.push(problems.clone());
     let follower = |controller: Arc<dyn Controller>| Follower {
         runner: Runner::new(controller.clone()),
         controller,
