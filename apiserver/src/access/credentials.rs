@@ -67,6 +67,8 @@ impl std::fmt::Debug for GivenTls {
 pub enum CredentialsError {
     #[error("cannot make a certificate: {0}")]
     Certificate(#[from] rcgen::Error),
+    #[error("cannot encode a certificate: {0}")]
+    Encoding(#[from] der::Error),
     #[error("cannot set up TLS: {0}")]
     Tls(#[from] rustls::Error),
     #[error("the certificates and the key that were given must be PEM")]
@@ -78,7 +80,7 @@ pub enum CredentialsError {
     #[error(
         "the request must be a PEM CERTIFICATE REQUEST, signed with its own RSA (2048 bits or more), P-256, P-384 or Ed25519 key"
     )]
-    UnsoundRequest,
+    InvalidRequest,
     #[error("the request's subject needs a common name (CN), to be the user's name")]
     NamelessRequest,
 }
@@ -114,14 +116,15 @@ impl Credentials {
         request: &[u8],
         validity: [Timestamp; 2],
     ) -> Result<String, CredentialsError> {
-        let request = read_request(request).ok_or(CredentialsError::UnsoundRequest)?;
-        x509::user(&request.subject).ok_or(CredentialsError::NamelessRequest)?;
+        let pem = pem::parse(request).map_err(|_| CredentialsError::InvalidRequest)?;
+        let request = read_request(&pem).ok_or(CredentialsError::InvalidRequest)?;
+        x509::user(request.subject).ok_or(CredentialsError::NamelessRequest)?;
 
-        let key = KeyPair::from_pem(&self.authority_key)?;
+        let (key, issuer) = (KeyPair::from_pem(&self.authority_key)?, self.authority_der()?);
         let certificate = ClientCertificate {
             request,
             serial: random()?,
-            issuer: x509::subject(&self.authority_der()?).ok_or(CredentialsError::DamagedAuthority)?.to_vec(),
+            issuer: x509::subject(&issuer).ok_or(CredentialsError::DamagedAuthority)?,
             issuer_key_identifier: authority().key_identifier(&key),
             validity,
         };
@@ -182,9 +185,9 @@ impl Credentials {
     }
 }
 
-/// Whom a PEM certificate request asks to be, if it is sound.
+/// The user that a PEM certificate request names, if the request is valid.
 pub(crate) fn requested_user(request: &[u8]) -> Option<crate::User> {
-    x509::user(&read_request(request)?.subject)
+    x509::user(read_request(&pem::parse(request).ok()?)?.subject)
 }
 
 fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, CredentialsError> {
@@ -192,8 +195,8 @@ fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, CredentialsE
     all.ok().filter(|all| !all.is_empty()).ok_or(CredentialsError::NotPem)
 }
 
-fn read_request(request: &[u8]) -> Option<x509::Request> {
-    x509::Request::verified(pem::parse(request).ok()?.contents(), &provider().signature_verification_algorithms)
+fn read_request(request: &pem::Pem) -> Option<x509::Request<'_>> {
+    x509::Request::verified(request.contents(), &provider().signature_verification_algorithms)
 }
 
 pub(crate) fn provider() -> Arc<CryptoProvider> {

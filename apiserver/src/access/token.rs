@@ -3,6 +3,9 @@
 //! A token is a JWT with upstream's claims, since programs read those. None is stored. It names its account, and perhaps
 //! a Pod, a Secret or a Node, each by uid, and is good only while they all exist. So to delete one revokes it, and to
 //! create another of the same name does not bring it back.
+//!
+//! ring signs and verifies it directly. The `jsonwebtoken` crate picks one backend for the whole process by its cargo
+//! features, so it would make the code of a user who picks the other one panic.
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -19,7 +22,7 @@ use crate::{Credentials, User};
 /// This server, under the name that upstream usually has. It is the issuer too.
 pub(crate) const AUDIENCE: &str = "https://kubernetes.default.svc.cluster.local";
 
-/// `{"alg":"HS256","typ":"JWT"}`. A token with any other header is not ours, so there is no algorithm to be talked into.
+/// `{"alg":"HS256","typ":"JWT"}`. A token with any other header is not ours, so a token cannot choose its algorithm.
 const HEADER: &str = "eyJhbGciOiJIUzI1NiIsInR5cCI6IkpXVCJ9";
 
 /// For how long after its deletion was due an object that still exists keeps its tokens good.

@@ -1,190 +1,149 @@
-//! Just enough X.509 to say whom a certificate names, and to issue one for a request.
+//! Reads the user that a certificate names, and issues a client certificate for a request.
 //!
-//! Checking a client's certificate is rustls' job. Issuing would be rcgen's, but it keeps one value for each part of a name, and
-//! a user's groups are all organisations: `O=dev, O=ops, CN=ann`. So here a subject and a key are copied as the bytes
-//! that they are, and nothing else that a request asks for is even read.
-//!
-//! All is in DER, where a value is a tag, a length and contents, and the contents may be more values.
+//! rustls checks a client's certificate. rcgen cannot issue one, because it keeps one value for each part of a name, and
+//! a user's groups are all organisations: `O=dev, O=ops, CN=ann`. So a request's subject and key are copied as they
+//! are, and nothing else that it asks for is read.
 
+use der::asn1::{AnyRef, BitStringRef, ObjectIdentifier, OctetString};
+use der::oid::db::{rfc4519, rfc5280, rfc5912};
+use der::{DateTime, Decode, Encode, Sequence};
 use jiff::Timestamp;
 use rcgen::{KeyPair, PKCS_ECDSA_P384_SHA384, SigningKey};
 use rustls::crypto::WebPkiSupportedAlgorithms;
-use yasna::models::{ObjectIdentifier, TaggedDerValue};
-use yasna::tags::{TAG_GENERALIZEDTIME, TAG_UTCTIME};
-use yasna::{DERWriter, DERWriterSeq, Tag, construct_der};
+use x509_cert::ext::pkix::{AuthorityKeyIdentifier, BasicConstraints, ExtendedKeyUsage, KeyUsage, KeyUsages};
+use x509_cert::ext::{Extension, ToExtension};
+use x509_cert::name::Name;
+use x509_cert::time::Time;
+use x509_cert::{AlgorithmIdentifier, Version};
 
+use super::credentials::CredentialsError;
 use crate::User;
 
-const COMMON_NAME: &[u64] = &[2, 5, 4, 3];
-const ORGANISATION: &[u64] = &[2, 5, 4, 10];
-const KEY_USAGE: &[u64] = &[2, 5, 29, 15];
-const BASIC_CONSTRAINTS: &[u64] = &[2, 5, 29, 19];
-const AUTHORITY_KEY_IDENTIFIER: &[u64] = &[2, 5, 29, 35];
-const EXTENDED_KEY_USAGE: &[u64] = &[2, 5, 29, 37];
-const CLIENT_AUTH: &[u64] = &[1, 3, 6, 1, 5, 5, 7, 3, 2];
-const ECDSA_WITH_SHA256: &[u64] = &[1, 2, 840, 10045, 4, 3, 2];
-const ECDSA_WITH_SHA384: &[u64] = &[1, 2, 840, 10045, 4, 3, 3];
+/// A certificate or a certificate request. The contents stay encoded, since the signature is over those exact bytes.
+#[derive(Sequence)]
+pub(crate) struct Signed<'a> {
+    pub contents: AnyRef<'a>,
+    pub algorithm: AnyRef<'a>,
+    pub signature: BitStringRef<'a>,
+}
 
-pub(crate) const INTEGER: u8 = 0x02;
-pub(crate) const BIT_STRING: u8 = 0x03;
-pub(crate) const SEQUENCE: u8 = 0x30;
-const SET: u8 = 0x31;
+/// The contents of a certificate, as RFC 5280 lays them out. x509-cert's own type refuses some that Go accepts, such as
+/// those with a long serial number or a time before 1970.
+#[derive(Sequence)]
+pub(crate) struct TbsCertificate<'a> {
+    #[asn1(context_specific = "0", default = "Default::default")]
+    pub version: Version,
+    serial: AnyRef<'a>,
+    pub algorithm: AnyRef<'a>,
+    pub issuer: AnyRef<'a>,
+    pub validity: Validity<'a>,
+    pub subject: AnyRef<'a>,
+    pub key: PublicKey<'a>,
+    #[asn1(context_specific = "1", tag_mode = "IMPLICIT", optional = "true")]
+    issuer_id: Option<BitStringRef<'a>>,
+    #[asn1(context_specific = "2", tag_mode = "IMPLICIT", optional = "true")]
+    subject_id: Option<BitStringRef<'a>>,
+    #[asn1(context_specific = "3", optional = "true")]
+    pub extensions: Option<Vec<Extension>>,
+}
 
-/// One encoded value.
-type Der = Vec<u8>;
+#[derive(Sequence)]
+pub(crate) struct Validity<'a> {
+    pub not_before: AnyRef<'a>,
+    pub not_after: AnyRef<'a>,
+}
 
-/// The subject of a version 3 certificate.
-pub(crate) fn subject(certificate: &[u8]) -> Option<&[u8]> {
-    let [contents, _algorithm, _signature] = fields(certificate)?;
-    let [_version, _serial, _algorithm, _issuer, _validity, subject] = fields(contents)?;
-    Some(subject)
+#[derive(Clone, Copy, Sequence)]
+pub(crate) struct PublicKey<'a> {
+    pub algorithm: AnyRef<'a>,
+    pub bits: BitStringRef<'a>,
+}
+
+pub(crate) fn subject(certificate: &[u8]) -> Option<AnyRef<'_>> {
+    Some(Signed::from_der(certificate).ok()?.contents.decode_as::<TbsCertificate<'_>>().ok()?.subject)
 }
 
 /// The user is the subject's common name, and its organisations are the groups.
-pub(crate) fn user(subject: &[u8]) -> Option<User> {
-    let mut attributes = Vec::new();
-    for part in values(SEQUENCE, subject)? {
-        for attribute in values(SET, part)? {
-            let [id, text] = fields(attribute)?;
-            attributes.push((id, split(text)?.0));
-        }
-    }
-    let texts = |wanted: &[u64]| {
-        let wanted = oid(wanted);
-        let found = attributes.iter().filter(|(id, _)| *id == wanted);
-        found.map(|(_, text)| String::from_utf8(text.to_vec()).ok()).collect::<Option<Vec<_>>>()
+pub(crate) fn user(subject: AnyRef<'_>) -> Option<User> {
+    let subject: Name = subject.decode_as().ok()?;
+    let texts = |wanted: ObjectIdentifier| {
+        let found = subject.iter().filter(|attribute| attribute.oid == wanted);
+        found.map(|attribute| String::from_utf8(attribute.value.value().to_vec()).ok()).collect::<Option<Vec<_>>>()
     };
-    let name = texts(COMMON_NAME)?.pop().filter(|name| !name.is_empty())?;
-    Some(User::authenticated(name, texts(ORGANISATION)?))
+    let name = texts(rfc4519::COMMON_NAME)?.pop().filter(|name| !name.is_empty())?;
+    Some(User::authenticated(name, texts(rfc4519::ORGANIZATION_NAME)?))
 }
 
-/// A PKCS #10 request for a certificate.
-pub(crate) struct Request {
-    pub subject: Der,
-    public_key: Der,
+/// The contents of a PKCS #10 request for a certificate.
+#[derive(Sequence)]
+pub(crate) struct Request<'a> {
+    version: u8,
+    pub subject: AnyRef<'a>,
+    key: PublicKey<'a>,
+    attributes: Option<AnyRef<'a>>,
 }
 
-impl Request {
+impl<'a> Request<'a> {
     /// `None` unless it is well formed, and signed with the key that it presents.
-    pub(crate) fn verified(der: &[u8], algorithms: &WebPkiSupportedAlgorithms) -> Option<Self> {
-        let [contents, signature_algorithm, signature] = fields(der)?;
-        let [_version, subject, public_key] = fields(contents)?;
-        let [key_algorithm, key] = fields(public_key)?;
-        let (key, signature) = (whole_bytes(key)?, whole_bytes(signature)?);
+    pub(crate) fn verified(der: &'a [u8], algorithms: &WebPkiSupportedAlgorithms) -> Option<Self> {
+        let signed = Signed::from_der(der).ok()?;
+        let (request, message) = (signed.contents.decode_as::<Self>().ok()?, signed.contents.to_der().ok()?);
+        let (key, signature) = (request.key.bits.as_bytes()?, signed.signature.as_bytes()?);
         let is_signed = algorithms.all.iter().any(|algorithm| {
-            sequence(&[&algorithm.public_key_alg_id()]) == key_algorithm
-                && sequence(&[&algorithm.signature_alg_id()]) == signature_algorithm
-                && algorithm.verify_signature(key, contents, signature).is_ok()
+            *algorithm.public_key_alg_id() == *request.key.algorithm.value()
+                && *algorithm.signature_alg_id() == *signed.algorithm.value()
+                && algorithm.verify_signature(key, &message, signature).is_ok()
         });
-        is_signed.then(|| Self { subject: subject.to_vec(), public_key: public_key.to_vec() })
+        is_signed.then_some(request)
     }
 }
 
-/// A certificate that can do one thing: name a client.
-pub(crate) struct ClientCertificate {
-    pub request: Request,
+/// A certificate that is valid only for client authentication.
+pub(crate) struct ClientCertificate<'a> {
+    pub request: Request<'a>,
     pub serial: [u8; 16],
-    pub issuer: Der,
+    pub issuer: AnyRef<'a>,
     pub issuer_key_identifier: Vec<u8>,
     pub validity: [Timestamp; 2],
 }
 
-impl ClientCertificate {
-    /// An authority's key is on the curve P-256 or P-384.
-    pub(crate) fn signed(&self, key: &KeyPair) -> Result<Der, rcgen::Error> {
+impl ClientCertificate<'_> {
+    /// Returns DER. An authority's key is on the curve P-256 or P-384.
+    pub(crate) fn signed(&self, key: &KeyPair) -> Result<Vec<u8>, CredentialsError> {
         let is_p384 = key.algorithm() == &PKCS_ECDSA_P384_SHA384;
-        let algorithm = sequence(&[&oid(if is_p384 { ECDSA_WITH_SHA384 } else { ECDSA_WITH_SHA256 })]);
-        let contents = write_sequence(|contents| {
-            // Version 3.
-            contents.next().write_tagged(Tag::context(0), |version| version.write_u8(2));
-            contents.next().write_bigint_bytes(&self.serial, true);
-            contents.next().write_der(&algorithm);
-            contents.next().write_der(&self.issuer);
-            contents.next().write_sequence(|span| self.validity.iter().for_each(|at| write_time(span.next(), *at)));
-            contents.next().write_der(&self.request.subject);
-            contents.next().write_der(&self.request.public_key);
-            contents.next().write_tagged(Tag::context(3), |extensions| extensions.write_der(&self.extensions()));
+        let oid = if is_p384 { rfc5912::ECDSA_WITH_SHA_384 } else { rfc5912::ECDSA_WITH_SHA_256 };
+        let algorithm = AlgorithmIdentifier { oid, parameters: None }.to_der()?;
+        let (algorithm, serial) = (AnyRef::from_der(&algorithm)?, u128::from_be_bytes(self.serial).to_der()?);
+        let [from, until] = self.validity.map(|time| {
+            let since_1970 = time.as_duration().try_into().unwrap_or_default();
+            Time::from(DateTime::from_unix_duration(since_1970)?).to_der()
         });
+        let contents = TbsCertificate {
+            version: Version::V3,
+            serial: AnyRef::from_der(&serial)?,
+            algorithm,
+            issuer: self.issuer,
+            validity: Validity { not_before: AnyRef::from_der(&from?)?, not_after: AnyRef::from_der(&until?)? },
+            subject: self.request.subject,
+            key: self.request.key,
+            issuer_id: None,
+            subject_id: None,
+            extensions: Some(self.extensions()?),
+        }
+        .to_der()?;
         let signature = key.sign(&contents)?;
-        let signature = construct_der(|writer| writer.write_bitvec_bytes(&signature, signature.len() * 8));
-        Ok(sequence(&[&contents, &algorithm, &signature]))
+        let (contents, signature) = (AnyRef::from_der(&contents)?, BitStringRef::from_bytes(&signature)?);
+        Ok(Signed { contents, algorithm, signature }.to_der()?)
     }
 
-    fn extensions(&self) -> Der {
-        let digital_signature = construct_der(|writer| writer.write_bitvec_bytes(&[0x80], 1));
-        let not_an_authority = sequence(&[]);
-        let key_identifier = write_sequence(|choices| {
-            choices.next().write_tagged_implicit(Tag::context(0), |id| id.write_bytes(&self.issuer_key_identifier));
-        });
-        let extension = |id, is_critical, value: Der| {
-            write_sequence(|extension| {
-                extension.next().write_der(&oid(id));
-                if is_critical {
-                    extension.next().write_bool(true);
-                }
-                extension.next().write_bytes(&value);
-            })
-        };
-        sequence(&[
-            &extension(KEY_USAGE, true, digital_signature),
-            &extension(EXTENDED_KEY_USAGE, false, sequence(&[&oid(CLIENT_AUTH)])),
-            &extension(BASIC_CONSTRAINTS, true, not_an_authority),
-            &extension(AUTHORITY_KEY_IDENTIFIER, false, key_identifier),
+    /// The flag before each says whether it is critical.
+    fn extensions(&self) -> der::Result<Vec<Extension>> {
+        let (name, key_identifier) = (&Name::default(), Some(OctetString::new(&*self.issuer_key_identifier)?));
+        Ok(vec![
+            (true, &KeyUsage(KeyUsages::DigitalSignature.into())).to_extension(name, &[])?,
+            (false, &ExtendedKeyUsage(vec![rfc5280::ID_KP_CLIENT_AUTH])).to_extension(name, &[])?,
+            (true, &BasicConstraints { ca: false, path_len_constraint: None }).to_extension(name, &[])?,
+            (false, &AuthorityKeyIdentifier { key_identifier, ..Default::default() }).to_extension(name, &[])?,
         ])
     }
-}
-
-/// The contents of the first value, and what follows it. yasna's reader overflows on a huge length, so it only writes.
-pub(crate) fn split(der: &[u8]) -> Option<(&[u8], &[u8])> {
-    let (length, rest) = match der {
-        [_, length @ ..=0x7f, rest @ ..] => (usize::from(*length), rest),
-        [_, 0x81, length, rest @ ..] => (usize::from(*length), rest),
-        [_, 0x82, high, low, rest @ ..] => (usize::from(u16::from_be_bytes([*high, *low])), rest),
-        _ => return None,
-    };
-    rest.split_at_checked(length)
-}
-
-pub(crate) fn contents(tag: u8, der: &[u8]) -> Option<&[u8]> {
-    split(der).filter(|(_, rest)| der.starts_with(&[tag]) && rest.is_empty()).map(|(contents, _)| contents)
-}
-
-/// The values of a sequence or a set, still encoded.
-pub(crate) fn values(tag: u8, der: &[u8]) -> Option<Vec<&[u8]>> {
-    let (mut unread, mut values) = (contents(tag, der)?, Vec::new());
-    while !unread.is_empty() {
-        let (_, rest) = split(unread)?;
-        values.push(&unread[..unread.len() - rest.len()]);
-        unread = rest;
-    }
-    Some(values)
-}
-
-/// The first values of a sequence.
-pub(crate) fn fields<const N: usize>(der: &[u8]) -> Option<[&[u8]; N]> {
-    values(SEQUENCE, der)?.first_chunk().copied()
-}
-
-/// A bit string opens with the number of bits that its last byte leaves unused.
-pub(crate) fn whole_bytes(bits: &[u8]) -> Option<&[u8]> {
-    contents(BIT_STRING, bits)?.strip_prefix(&[0])
-}
-
-fn write_sequence(fields: impl FnOnce(&mut DERWriterSeq)) -> Der {
-    construct_der(|writer| writer.write_sequence(fields))
-}
-
-fn sequence(fields: &[&[u8]]) -> Der {
-    write_sequence(|writer| fields.iter().for_each(|field| writer.next().write_der(field)))
-}
-
-fn oid(components: &[u64]) -> Der {
-    construct_der(|writer| writer.write_oid(&ObjectIdentifier::from_slice(components)))
-}
-
-/// A year has two digits until 2050, and four from then on.
-fn write_time(writer: DERWriter, time: Timestamp) {
-    let text = time.strftime("%Y%m%d%H%M%SZ").to_string();
-    let (tag, skipped) = if text.as_str() < "2050" { (TAG_UTCTIME, 2) } else { (TAG_GENERALIZEDTIME, 0) };
-    writer.write_tagged_der(&TaggedDerValue::from_tag_and_bytes(tag, text.bytes().skip(skipped).collect()));
 }

@@ -7,8 +7,9 @@ use std::net::IpAddr;
 
 use jiff::Timestamp;
 use url::Url;
+use x509_cert::ext::pkix::name::GeneralName::{self, DnsName, IpAddress, Rfc822Name, UniformResourceIdentifier};
 
-use super::certificate::{Certificate, Name};
+use super::certificate::{Certificate, Extensions};
 use super::signature;
 
 /// A server could send certificates that form more chains than can be tried.
@@ -70,9 +71,9 @@ fn check_usable(certificate: &Certificate<'_>, now: Timestamp) -> Result<(), Str
         Err(format!(
             "certificate has expired or is not yet valid: it is for {not_before} to {not_after}, and it is {now}"
         ))
-    } else if certificate.has_unknown_critical_extension {
+    } else if certificate.extensions.has_unknown_critical {
         Err("unhandled critical extension".to_owned())
-    } else if certificate.extended_usage_forbids_serving {
+    } else if certificate.extensions.extended_usage_forbids_serving {
         Err("certificate specifies an incompatible key usage: it lacks serverAuth".to_owned())
     } else {
         Ok(())
@@ -80,13 +81,14 @@ fn check_usable(certificate: &Certificate<'_>, now: Timestamp) -> Result<(), Str
 }
 
 fn check_signer(parent: &Certificate<'_>, child: &Certificate<'_>, is_root: bool) -> Result<(), String> {
-    let why = if (parent.is_version_3 && !parent.is_authority) || parent.key_usage_forbids_signing {
+    let why = if (parent.is_version_3 && !parent.extensions.is_authority) || parent.extensions.key_usage_forbids_signing
+    {
         "its issuer's certificate is not marked for signing certificates"
-    } else if !signature::of_certificate(child.signature_algorithm, parent.key, child.signed, child.signature) {
+    } else if !signature::of_certificate(child.signature_algorithm, parent.key, &child.signed, child.signature) {
         "another key has signed it, or it was signed with an insecure or unknown algorithm such as SHA-1"
-    } else if !parent.is_authority && !is_root {
+    } else if !parent.extensions.is_authority && !is_root {
         return Err("certificate is not authorized to sign other certificates".to_owned());
-    } else if parent.requires_policy && !is_root {
+    } else if parent.extensions.requires_policy && !is_root {
         return Err("an intermediate requires an explicit policy, which kicksled does not check".to_owned());
     } else {
         return Ok(());
@@ -96,20 +98,20 @@ fn check_signer(parent: &Certificate<'_>, child: &Certificate<'_>, is_root: bool
 
 /// What an authority asks of the chain below it.
 fn check_constraints(authority: &Certificate<'_>, chain: &[&Certificate<'_>]) -> Result<(), String> {
-    if authority.max_path_length.is_some_and(|length| chain.len() - 1 > length) {
+    let Extensions { max_path_length, permitted_names, excluded_names, .. } = &authority.extensions;
+    if max_path_length.is_some_and(|length| chain.len() as u64 - 1 > length) {
         return Err("too many intermediates for path length constraint".to_owned());
     }
-    let Certificate { permitted_names, excluded_names, .. } = authority;
-    let names = chain.iter().flat_map(|certificate| &certificate.names);
+    let names = chain.iter().flat_map(|certificate| &certificate.extensions.names);
     if names.clone().count() * (permitted_names.len() + excluded_names.len()) > MAX_NAME_COMPARISONS {
         return Err("too many name constraints".to_owned());
     }
-    for &name in names {
-        let is_of_its_kind = |constraint: &&Name<'_>| discriminant(*constraint) == discriminant(&name);
+    for name in names {
+        let is_of_its_kind = |constraint: &&GeneralName| discriminant(*constraint) == discriminant(name);
         let mut permitted = permitted_names.iter().filter(is_of_its_kind).peekable();
-        let is_permitted = permitted.peek().is_none() || permitted.any(|it| is_within(name, *it) == Some(true));
-        if !is_permitted || excluded_names.iter().filter(is_of_its_kind).any(|it| may_be_within(name, *it)) {
-            let name = spell(name);
+        let is_permitted = permitted.peek().is_none() || permitted.any(|it| is_within(name, it) == Some(true));
+        if !is_permitted || excluded_names.iter().filter(is_of_its_kind).any(|it| may_be_within(name, it)) {
+            let name = display_name(name);
             return Err(format!("a root or intermediate certificate is not authorized to sign for this name: {name}"));
         }
     }
@@ -117,22 +119,27 @@ fn check_constraints(authority: &Certificate<'_>, chain: &[&Certificate<'_>]) ->
 }
 
 /// A wildcard is excluded if any of the names that it stands for is.
-fn may_be_within(name: Name<'_>, constraint: Name<'_>) -> bool {
+fn may_be_within(name: &GeneralName, constraint: &GeneralName) -> bool {
     is_within(name, constraint) != Some(false)
-        || matches!((name, constraint), (Name::Dns(pattern), Name::Dns(host)) if stands_for(pattern, host))
+        || matches!((name, constraint), (DnsName(pattern), DnsName(host)) if matches_host(pattern.as_str(), host.as_str()))
 }
 
 /// `None` if the name has no domain to compare.
-fn is_within(name: Name<'_>, constraint: Name<'_>) -> Option<bool> {
+fn is_within(name: &GeneralName, constraint: &GeneralName) -> Option<bool> {
     match (name, constraint) {
-        (Name::Dns(name), Name::Dns(domain)) => is_in_domain(name, domain),
-        (Name::Email(address), Name::Email(mailbox)) if mailbox.contains('@') => {
-            Some(address.eq_ignore_ascii_case(mailbox))
+        (DnsName(name), DnsName(domain)) => is_in_domain(name.as_str(), domain.as_str()),
+        (Rfc822Name(address), Rfc822Name(mailbox)) if mailbox.as_str().contains('@') => {
+            Some(address.as_str().eq_ignore_ascii_case(mailbox.as_str()))
         }
-        (Name::Email(address), Name::Email(domain)) => is_in_domain(address.rsplit_once('@')?.1, domain),
-        (Name::Uri(uri), Name::Uri(domain)) => is_in_domain(Url::parse(uri).ok()?.domain()?, domain),
-        (Name::Ip(address), Name::Ip(range)) if range.len() == 2 * address.len() => {
-            let (network, mask) = range.split_at(address.len());
+        (Rfc822Name(address), Rfc822Name(domain)) => {
+            is_in_domain(address.as_str().rsplit_once('@')?.1, domain.as_str())
+        }
+        (UniformResourceIdentifier(uri), UniformResourceIdentifier(domain)) => {
+            is_in_domain(Url::parse(uri.as_str()).ok()?.domain()?, domain.as_str())
+        }
+        (IpAddress(address), IpAddress(range)) if range.as_bytes().len() == 2 * address.as_bytes().len() => {
+            let address = address.as_bytes();
+            let (network, mask) = range.as_bytes().split_at(address.len());
             Some((0..address.len()).all(|index| (address[index] ^ network[index]) & mask[index] == 0))
         }
         _ => Some(false),
@@ -149,7 +156,7 @@ fn is_in_domain(name: &str, domain: &str) -> Option<bool> {
 }
 
 /// A pattern's first label may be `*`.
-fn stands_for(pattern: &str, host: &str) -> bool {
+fn matches_host(pattern: &str, host: &str) -> bool {
     match pattern.strip_prefix("*.") {
         Some(parent) => host.split_once('.').is_some_and(|(_, rest)| rest.eq_ignore_ascii_case(parent)),
         None => pattern.eq_ignore_ascii_case(host),
@@ -158,17 +165,17 @@ fn stands_for(pattern: &str, host: &str) -> bool {
 
 fn check_host(leaf: &Certificate<'_>, host: &str) -> Result<(), String> {
     let (address, host) = (host.parse::<IpAddr>().ok().map(|it| it.to_canonical()), host.trim_end_matches('.'));
-    let is_match = |name: &Name<'_>| match (*name, address) {
-        (Name::Ip(bytes), Some(_)) => ip(bytes) == address,
-        (Name::Dns(pattern), None) => stands_for(pattern, host),
+    let is_match = |name: &GeneralName| match (name, address) {
+        (IpAddress(bytes), Some(_)) => ip(bytes.as_bytes()) == address,
+        (DnsName(pattern), None) => matches_host(pattern.as_str(), host),
         _ => false,
     };
-    if leaf.names.iter().any(is_match) {
+    if leaf.extensions.names.iter().any(is_match) {
         return Ok(());
     }
-    let names = Vec::from_iter(leaf.names.iter().map(|name| spell(*name))).join(", ");
+    let names = Vec::from_iter(leaf.extensions.names.iter().map(display_name)).join(", ");
     Err(match address {
-        Some(_) if !leaf.names.iter().any(|name| matches!(name, Name::Ip(_))) => {
+        Some(_) if !leaf.extensions.names.iter().any(|name| matches!(name, IpAddress(_))) => {
             format!("cannot validate certificate for {host} because it doesn't contain any IP SANs")
         }
         _ if names.is_empty() => format!("certificate relies on legacy Common Name field; give it the SAN {host}"),
@@ -181,9 +188,10 @@ fn ip(bytes: &[u8]) -> Option<IpAddr> {
     <[u8; 4]>::try_from(bytes).ok().map(IpAddr::from).or_else(v6)
 }
 
-fn spell(name: Name<'_>) -> String {
+fn display_name(name: &GeneralName) -> String {
     match name {
-        Name::Dns(name) | Name::Email(name) | Name::Uri(name) => name.escape_debug().to_string(),
-        Name::Ip(bytes) => ip(bytes).map_or_else(|| "a malformed address".to_owned(), |address| address.to_string()),
+        DnsName(name) | Rfc822Name(name) | UniformResourceIdentifier(name) => name.as_str().escape_debug().to_string(),
+        IpAddress(bytes) if let Some(address) = ip(bytes.as_bytes()) => address.to_string(),
+        other => format!("{other:?}"),
     }
 }

@@ -34,7 +34,7 @@ static SYSTEM_ROOTS: LazyLock<Arc<[CertificateDer<'static>]>> = LazyLock::new(||
     found.certs.into()
 });
 
-/// Shakes hands with the server `host`. `bundle` is PEM, and `protocols` are offered by ALPN.
+/// Makes the TLS handshake with the server `host`. `bundle` is PEM, and `protocols` are offered by ALPN.
 pub(super) async fn connect<C: Connection>(
     connection: C,
     host: &str,

@@ -1,5 +1,7 @@
 //! Checks one signature. ring checks the usual kinds, and other libraries those that only Go accepts.
 
+use der::Decode;
+use der::asn1::UintRef;
 use p521::ecdsa::signature::hazmat::PrehashVerifier;
 use ring::signature::{
     RSA_PKCS1_1024_8192_SHA256_FOR_LEGACY_USE_ONLY, RSA_PKCS1_1024_8192_SHA512_FOR_LEGACY_USE_ONLY, RsaParameters,
@@ -12,9 +14,8 @@ use rustls::pki_types::{InvalidSignature, SignatureVerificationAlgorithm};
 use sha2::digest::FixedOutputReset;
 use sha2::{Digest, Sha256, Sha384, Sha512};
 
-use super::certificate::PublicKey;
 use crate::access::credentials::provider;
-use crate::access::x509::{INTEGER, contents, fields};
+use crate::access::x509::PublicKey;
 
 /// Takes a key, a message and a signature.
 type Verify = fn(&[u8], &[u8], &[u8]) -> Option<()>;
@@ -83,8 +84,8 @@ fn is_valid(
     message: &[u8],
     signature: &[u8],
 ) -> bool {
-    let mut fitting = algorithms.filter(|algorithm| *algorithm.public_key_alg_id() == *key.algorithm);
-    fitting.any(|algorithm| algorithm.verify_signature(key.bytes, message, signature).is_ok())
+    let mut fitting = algorithms.filter(|algorithm| *algorithm.public_key_alg_id() == *key.algorithm.value());
+    fitting.any(|algorithm| algorithm.verify_signature(key.bits.raw_bytes(), message, signature).is_ok())
 }
 
 fn p521<D: Digest>(key: &[u8], message: &[u8], signature: &[u8]) -> Option<()> {
@@ -93,11 +94,9 @@ fn p521<D: Digest>(key: &[u8], message: &[u8], signature: &[u8]) -> Option<()> {
 }
 
 fn pss<D: Digest + FixedOutputReset>(key: &[u8], message: &[u8], signature: &[u8]) -> Option<()> {
-    let [modulus, exponent] = fields(key)?.map(|integer| {
-        let digits = contents(INTEGER, integer)?;
-        Some(BoxedUint::from_be_slice_vartime(digits.strip_prefix(&[0]).unwrap_or(digits)))
-    });
-    rsa::PublicKey::new(modulus?, exponent?).ok()?.pss_verify::<D>(message, signature).ok()
+    let integers: [UintRef<'_>; 2] = Vec::from_der(key).ok()?.try_into().ok()?;
+    let [modulus, exponent] = integers.map(|integer| BoxedUint::from_be_slice_vartime(integer.as_bytes()));
+    rsa::PublicKey::new(modulus, exponent).ok()?.pss_verify::<D>(message, signature).ok()
 }
 
 fn pkcs1(parameters: &'static RsaParameters, key: &[u8], message: &[u8], signature: &[u8]) -> Option<()> {
