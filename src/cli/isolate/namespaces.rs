@@ -1,9 +1,13 @@
-//! Makes a user, a network and a mount namespace, and furnishes them. The first gives the right to do the rest.
+//! Makes a user, a network and a mount namespace, and sets them up. The first gives the right to do the rest.
 
 use std::io::Write;
 use std::{fs, io};
 
 use ipnet::Ipv4Net;
+use netlink_packet_core::{NLM_F_ACK, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
+use netlink_packet_route::RouteNetlinkMessage;
+use netlink_packet_route::address::{AddressAttribute, AddressMessage};
+use netlink_packet_route::link::{LinkFlags, LinkMessage};
 use rustix::mount::{MountPropagationFlags, mount_bind, mount_change};
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketType};
 use rustix::process::{getegid, geteuid};
@@ -16,7 +20,7 @@ const RESOLV_CONF: &str =
     "nameserver 127.0.0.1\nsearch default.svc.cluster.local svc.cluster.local cluster.local\noptions ndots:5\n";
 
 /// The settings by which kernels forbid it, each with the value that does.
-const PROHIBITIONS: [(&str, &str); 5] = [
+const FORBIDDING_SYSCTLS: [(&str, &str); 5] = [
     ("kernel.unprivileged_userns_clone", "0"),
     ("kernel.apparmor_restrict_unprivileged_userns", "1"),
     ("user.max_user_namespaces", "0"),
@@ -41,7 +45,7 @@ fn advice() -> String {
     let is_set = |(name, value): &(&str, &str)| {
         fs::read_to_string(format!("/proc/sys/{}", name.replace('.', "/"))).is_ok_and(|found| found.trim() == *value)
     };
-    match PROHIBITIONS.into_iter().find(is_set) {
+    match FORBIDDING_SYSCTLS.into_iter().find(is_set) {
         Some((name, value)) => format!("the sysctl {name} is {value}"),
         None => "see the sysctl user.max_user_namespaces or, in a container, its seccomp profile".to_owned(),
     }
@@ -58,47 +62,51 @@ fn unshare() -> io::Result<()> {
 
 /// As `ip link set lo up; ip address add RANGE dev lo`. All of a range that `lo` has an address in is local.
 fn raise_loopback(services: Ipv4Net) -> io::Result<()> {
-    const NEW_LINK: u16 = 16;
-    const NEW_ADDRESS: u16 = 20;
-    let (loopback, up) = (1_u32.to_ne_bytes(), 1_u32.to_ne_bytes());
-    ask_kernel(NEW_LINK, &[[0; 4], loopback, up, up].concat())?;
+    const LOOPBACK_INDEX: u32 = 1;
+    let mut link = LinkMessage::default();
+    (link.header.index, link.header.flags, link.header.change_mask) = (LOOPBACK_INDEX, LinkFlags::Up, LinkFlags::Up);
+    netlink_request(RouteNetlinkMessage::SetLink(link))?;
 
     let first = services.hosts().next().unwrap_or(services.network());
-    // IPv4, the prefix's length and the interface, and then one attribute of 8 bytes: the local address.
-    let (family, attribute) = ([2, services.prefix_len(), 0, 0], [8_u16.to_ne_bytes(), 2_u16.to_ne_bytes()].concat());
     if first.is_loopback() {
-        Ok(())
-    } else {
-        ask_kernel(NEW_ADDRESS, &[&family[..], &loopback, &attribute, &first.octets()].concat())
+        return Ok(());
     }
+    let mut address = AddressMessage::default();
+    address.header.family = netlink_packet_route::AddressFamily::Inet;
+    (address.header.index, address.header.prefix_len) = (LOOPBACK_INDEX, services.prefix_len());
+    address.attributes.push(AddressAttribute::Local(first.into()));
+    netlink_request(RouteNetlinkMessage::NewAddress(address))
 }
 
-/// Sends one netlink request, and reads its verdict.
-fn ask_kernel(r#type: u16, body: &[u8]) -> io::Result<()> {
-    const REQUEST_AND_ACKNOWLEDGE: u16 = 1 | 4;
+/// Sends one request to the kernel, and waits for its acknowledgement.
+fn netlink_request(request: RouteNetlinkMessage) -> io::Result<()> {
+    let (mut message, mut buffer) = (NetlinkMessage::from(request), [0; 1024]);
+    message.header.flags = NLM_F_REQUEST | NLM_F_ACK;
+    message.finalize();
+    message.serialize(&mut buffer);
     let socket = rustix::net::socket(AddressFamily::NETLINK, SocketType::RAW, None)?;
-    let length = (16 + body.len() as u32).to_ne_bytes();
-    let message = [&length[..], &r#type.to_ne_bytes(), &REQUEST_AND_ACKNOWLEDGE.to_ne_bytes(), &[0; 8], body].concat();
-    rustix::net::send(&socket, &message, SendFlags::empty())?;
-    let mut answer = [0; 20];
-    rustix::net::recv(&socket, &mut answer, RecvFlags::empty())?;
-    match i32::from_ne_bytes([answer[16], answer[17], answer[18], answer[19]]) {
-        0 => Ok(()),
-        negated => Err(io::Error::from_raw_os_error(-negated)),
+    rustix::net::send(&socket, &buffer[..message.buffer_len()], SendFlags::empty())?;
+    rustix::net::recv(&socket, &mut buffer, RecvFlags::empty())?;
+    match NetlinkMessage::<RouteNetlinkMessage>::deserialize(&buffer).map_err(io::Error::other)?.payload {
+        NetlinkPayload::Error(error) if error.code.is_some() => Err(error.to_io()),
+        _ => Ok(()),
     }
 }
 
 fn use_cluster_dns() -> io::Result<()> {
     mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
-    cover("/etc/resolv.conf", RESOLV_CONF)?;
+    mount_over("/etc/resolv.conf", RESOLV_CONF)?;
     // Some systems ask a daemon instead of DNS, and the daemon is outside.
     let Ok(sources) = fs::read_to_string("/etc/nsswitch.conf") else { return Ok(()) };
     let others = sources.lines().filter(|line| !line.trim_start().starts_with("hosts:"));
-    cover("/etc/nsswitch.conf", &String::from_iter(others.chain(["hosts: files dns"]).flat_map(|line| [line, "\n"])))
+    mount_over(
+        "/etc/nsswitch.conf",
+        &String::from_iter(others.chain(["hosts: files dns"]).flat_map(|line| [line, "\n"])),
+    )
 }
 
 /// The mount keeps the text alive, so no file is left behind.
-fn cover(path: &str, text: &str) -> io::Result<()> {
+fn mount_over(path: &str, text: &str) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new()?;
     file.write_all(text.as_bytes())?;
     Ok(mount_bind(file.path(), path)?)
