@@ -30,7 +30,6 @@ pub(crate) struct Overview {
     pub pods: BTreeMap<String, usize>,
     pub services: Vec<ServiceLine>,
     pub ingresses: Vec<IngressLine>,
-    #[serde(default)]
     pub faults: Vec<Value>,
 }
 
@@ -60,8 +59,7 @@ pub(crate) struct PortLine {
     pub address: Option<SocketAddr>,
     /// How many take its traffic, for a TCP port.
     pub backends: Option<usize>,
-    /// Whether its backend is the program of a `kicksled swap`. A cluster of an earlier release does not say.
-    #[serde(default)]
+    /// Whether its backend is the program of a `kicksled swap`.
     pub swapped: bool,
 }
 
