@@ -33,36 +33,43 @@ pub(crate) fn format(utc: DateTime, precision: Precision) -> String {
     }
 }
 
-/// Reads RFC 3339, and drops what is finer than the precision. As upstream, microseconds take exactly six digits.
+/// Reads RFC 3339 as Go does, into the time on the clock and that clock's offset from UTC in seconds.
 ///
 /// jiff's own parser would let through much that upstream refuses, such as `20240506T07Z`.
-pub(crate) fn parse(text: &str, precision: Precision) -> Option<DateTime> {
-    let (whole, rest) = text.split_at_checked(19)?;
+pub fn parse_rfc_3339(text: &str) -> Option<(DateTime, i32)> {
+    let (whole, rest) = text.split_at_checked("2006-01-02T15:04:05".len())?;
     let (fraction, zone) = rest.split_at(rest.find(['Z', '+', '-'])?);
-    let digits = fraction.strip_prefix(['.', ',']).filter(|digits| digits.bytes().all(|byte| byte.is_ascii_digit()));
-    let micros = match (precision, digits) {
-        (Precision::Seconds, None) if fraction.is_empty() => 0,
-        (Precision::Seconds, Some(digits)) if !digits.is_empty() => 0,
-        (Precision::Micros, Some(digits)) if digits.len() == 6 => digits.parse().ok()?,
-        _ => return None,
-    };
+    let is_fraction = fraction.bytes().skip(1).all(|byte| byte.is_ascii_digit());
     // jiff reads a leap second as the second before it.
-    if !fits(whole, "0000-00-00T00:00:00") || whole.ends_with("60") {
+    if !fits(whole, "0000-00-00T00:00:00") || whole.ends_with("60") || !is_fraction {
         return None;
     }
-    let utc = whole.parse::<DateTime>().ok()?.checked_add(SignedDuration::from_micros(micros) - offset(zone)?).ok()?;
-    (utc.year() >= 0).then_some(utc)
-}
-
-fn offset(zone: &str) -> Option<SignedDuration> {
-    let sign = match zone {
-        "Z" => return Some(SignedDuration::ZERO),
-        _ if fits(zone, "+00:00") => 1,
-        _ if fits(zone, "-00:00") => -1,
+    let offset = match zone {
+        "Z" => 0,
+        _ if fits(zone, "+00:00") || fits(zone, "-00:00") => parse_offset(zone)?,
         _ => return None,
     };
-    let (hours, minutes): (i64, i64) = (zone[1..3].parse().ok()?, zone[4..].parse().ok()?);
-    (hours <= 24 && minutes <= 60).then(|| SignedDuration::from_mins(sign * (hours * 60 + minutes)))
+    // jiff takes no more than nine decimals.
+    Some((text.get(..whole.len() + fraction.len().min(10))?.parse().ok()?, offset))
+}
+
+/// Reads an offset such as `-07:30`, into seconds.
+pub fn parse_offset(text: &str) -> Option<i32> {
+    let (hours, minutes) = text.split_once(':')?;
+    let hours = hours.parse::<i32>().ok().filter(|hours| (-24..=24).contains(hours))?;
+    let minutes = minutes.parse::<i32>().ok().filter(|minutes| (0..=60).contains(minutes))?;
+    Some(hours * 3600 + minutes * if text.starts_with('-') { -60 } else { 60 })
+}
+
+/// Reads a time into UTC, and drops what is finer than the precision. As upstream, microseconds take exactly six digits.
+pub(crate) fn parse(text: &str, precision: Precision) -> Option<DateTime> {
+    let (clock, offset) = parse_rfc_3339(text)?;
+    let clock = match precision {
+        Precision::Seconds => clock.with().subsec_nanosecond(0).build().ok()?,
+        Precision::Micros if text.rfind(['Z', '+', '-'])? == "2006-01-02T15:04:05.000000".len() => clock,
+        Precision::Micros => return None,
+    };
+    clock.checked_sub(SignedDuration::from_secs(offset.into())).ok().filter(|utc| utc.year() >= 0)
 }
 
 /// Whether the text is the pattern, with any digit in place of each `0`.

@@ -5,6 +5,7 @@ use std::fmt;
 use jiff::civil::DateTime;
 use jiff::{SignedDuration, Timestamp};
 use kicksled_model::schedule::time_zone;
+use kicksled_model::time::{parse_offset, parse_rfc_3339};
 
 use super::operators::arithmetic;
 use super::{Call, Function, ONE, function, method};
@@ -64,23 +65,7 @@ impl Moment {
 
     /// By RFC 3339: `2006-01-02T15:04:05.9+07:00`.
     pub(super) fn parse(text: &str) -> Option<Self> {
-        let (clock, offset_seconds) = match text.strip_suffix('Z') {
-            Some(clock) => (clock, 0),
-            None => {
-                let (clock, zone) = text.split_at_checked(text.len().checked_sub("+07:00".len())?)?;
-                (clock, offset(zone).filter(|_| zone.starts_with(['+', '-']))?)
-            }
-        };
-        // The parser that follows takes many more forms, and no more than nine decimals.
-        let (whole, fraction) = clock.split_at_checked("2006-01-02T15:04:05".len())?;
-        let form = whole.replace(|digit: char| digit.is_ascii_digit(), "0");
-        if form != "0000-00-00T00:00:00"
-            || whole.ends_with("60")
-            || !fraction.bytes().skip(1).all(|byte| byte.is_ascii_digit())
-        {
-            return None;
-        }
-        let clock: DateTime = clock.get(..clock.len().min(whole.len() + 10))?.parse().ok()?;
+        let (clock, offset_seconds) = parse_rfc_3339(text)?;
         Self { since_epoch: clock.duration_since(EPOCH), offset_seconds }
             .plus(-i128::from(offset_seconds) * SECOND)
             .ok()
@@ -118,20 +103,12 @@ impl fmt::Display for Moment {
     }
 }
 
-/// `-07:30`, in seconds.
-fn offset(text: &str) -> Option<i32> {
-    let (hours, minutes) = text.split_once(':')?;
-    let hours = hours.parse::<i32>().ok().filter(|hours| (-24..=24).contains(hours))?;
-    let minutes = minutes.parse::<i32>().ok().filter(|minutes| (0..=60).contains(minutes))?;
-    Some(hours * 3600 + minutes * if text.starts_with('-') { -60 } else { 60 })
-}
-
 /// Reads the clock in UTC, or in the zone that the call names.
 fn part<'a>(call: &Call<'a, '_>, read: fn(DateTime) -> i16) -> Result<Val<'a>> {
     let Val::Timestamp(moment) = call.arguments[0] else { return Err(Error::NoOverload) };
     let offset_seconds = match call.text(1).unwrap_or_default() {
         "" => 0,
-        zone if zone.contains(':') => offset(zone).ok_or("a time zone's offset must be like -07:30")?,
+        zone if zone.contains(':') => parse_offset(zone).ok_or("a time zone's offset must be like -07:30")?,
         zone => {
             call.meter.toil(ZONE_LOOKUP)?;
             let instant = Timestamp::from_second(moment.since_epoch.as_secs()).unwrap_or(Timestamp::MAX);
