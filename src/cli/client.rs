@@ -4,8 +4,8 @@
 //! the token is sent only once the server has said that it is kicksled.
 
 use std::ffi::OsString;
-use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::io::{self, BufReader, ErrorKind};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,11 +14,13 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use clap::Args;
 use kicksled_model::yaml;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
+use rustls::crypto::CryptoProvider;
+use rustls::sign::CertifiedKey;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use ureq::http::Request;
+use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig};
+use ureq::{Agent, BodyReader};
 
 use super::flags::default_data_dir;
 use super::names::namespace_name;
@@ -48,25 +50,25 @@ impl ClientFlags {
                 (vec![default_data_dir()?.join("kubeconfig")], advice)
             }
         };
-        let place = paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(":");
+        let location = paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(":");
         let configs: Vec<Value> = paths.iter().filter_map(|path| read(path).transpose()).collect::<Result<_, _>>()?;
         if configs.is_empty() {
-            return Err(Error::new(format!("there is no kubeconfig at {place}; {if_missing}")));
+            return Err(Error::new(format!("there is no kubeconfig at {location}; {if_missing}")));
         }
         let foreign = || {
             let advice = "switch to the context `kicksled`, or give --kubeconfig";
-            Error::new(format!("the current context of {place} is not a kicksled cluster; {advice}"))
+            Error::new(format!("the current context of {location} is not a kicksled cluster; {advice}"))
         };
         let absolute = paths.iter().filter_map(|path| std::path::absolute(path).ok());
-        let kubeconfig = std::env::join_paths(absolute).unwrap_or_else(|_| place.as_str().into());
+        let kubeconfig = std::env::join_paths(absolute).unwrap_or_else(|_| location.as_str().into());
         let client = Client::of_current_context(&configs, kubeconfig).ok_or_else(foreign)?;
         let address = client.address;
-        let (_, version) = client.exchange("GET", "/version", "", "").map_err(|error| {
+        let (_, version) = client.request("GET", "/version", None, "").map_err(|error| {
             Error::new(match error.kind() {
                 ErrorKind::ConnectionRefused => {
-                    format!("the cluster of {place} is not running at {address}; run its `kicksled up` again, with the same --data-dir if it had one")
+                    format!("the cluster of {location} is not running at {address}; run its `kicksled up` again, with the same --data-dir if it had one")
                 }
-                _ => format!("what listens at {address} does not answer as the cluster of {place}: {error}"),
+                _ => format!("what listens at {address} does not answer as the cluster of {location}: {error}"),
             })
         })?;
         let version: Value = serde_json::from_reader(version).unwrap_or_default();
@@ -88,17 +90,26 @@ pub(super) fn query(pairs: impl IntoIterator<Item = (&'static str, String)>) -> 
     form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
 }
 
-/// The body of an answer, as it comes.
-type Answer = BufReader<StreamOwned<ClientConnection, TcpStream>>;
+fn client_certificate(user: &Value, provider: &CryptoProvider) -> Option<ClientCert> {
+    let pem = |field| STANDARD.decode(user[field].as_str()?).ok();
+    let certificate = Certificate::from_pem(&pem("client-certificate-data")?).ok()?;
+    let key = PrivateKey::from_pem(&pem("client-key-data")?).ok()?;
+    // ureq panics on a key that does not match its certificate.
+    CertifiedKey::from_der(vec![certificate.der().to_vec().into()], key.der().to_vec().try_into().ok()?, provider)
+        .ok()?;
+    Some(ClientCert::new_with_certs(&[certificate], key))
+}
+
+type ResponseBody = BufReader<BodyReader<'static>>;
 
 pub(super) struct Client {
     /// Where it was found, as `KUBECONFIG` would say it.
     pub kubeconfig: OsString,
-    /// The context's.
+    /// The namespace of the current context.
     pub namespace: String,
-    patience: Duration,
+    read_timeout: Option<Duration>,
     address: SocketAddr,
-    tls: Arc<ClientConfig>,
+    tls: TlsConfig,
     /// envtest's users have a certificate instead.
     token: Option<String>,
 }
@@ -117,28 +128,21 @@ impl Client {
         let host = cluster["server"].as_str()?.strip_prefix("https://")?.trim_end_matches('/');
         let address: SocketAddr = host.replace("localhost:", "127.0.0.1:").parse().ok()?;
         let authority = STANDARD.decode(cluster["certificate-authority-data"].as_str()?).ok()?;
-        let mut roots = RootCertStore::empty();
-        roots.add(CertificateDer::from_pem_slice(&authority).ok()?).ok()?;
+        let roots = RootCerts::new_with_certs(&[Certificate::from_pem(&authority).ok()?]);
         #[allow(deprecated, reason = "ring has no post-quantum key exchange, which loopback does not need")]
-        let tls = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
-        let tls = tls.with_safe_default_protocol_versions().ok()?.with_root_certificates(roots);
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
         let token = user["token"].as_str().map(|token| token.trim().to_owned());
-        let tls = if token.is_some() {
-            tls.with_no_client_auth()
-        } else {
-            let [certificate, key] =
-                ["client-certificate-data", "client-key-data"].map(|it| STANDARD.decode(user[it].as_str()?).ok());
-            let (certificate, key) =
-                (CertificateDer::from_pem_slice(&certificate?), PrivateKeyDer::from_pem_slice(&key?));
-            tls.with_client_auth_cert(vec![certificate.ok()?], key.ok()?).ok()?
-        };
+        let certificate = if token.is_some() { None } else { Some(client_certificate(user, &provider)?) };
+        let tls = TlsConfig::builder().root_certs(roots).client_cert(certificate);
+        let tls = tls.unversioned_rustls_crypto_provider(provider).build();
         let namespace = context["namespace"].as_str().and_then(|name| namespace_name(name).ok());
-        let (namespace, tls) = (namespace.unwrap_or_else(|| "default".to_owned()), Arc::new(tls));
-        address.ip().is_loopback().then_some(Self { kubeconfig, namespace, patience: TIMEOUT, address, tls, token })
+        let (namespace, read_timeout) = (namespace.unwrap_or_else(|| "default".to_owned()), Some(TIMEOUT));
+        address.ip().is_loopback().then_some(Self { kubeconfig, namespace, read_timeout, address, tls, token })
     }
 
-    pub(super) fn waiting_longer(self, by: Duration) -> Self {
-        Self { patience: self.patience + by, ..self }
+    /// For a route that may stay silent for longer than usual. With `None`, it may do so for ever.
+    pub(super) fn with_extra_timeout(self, extra: Option<Duration>) -> Self {
+        Self { read_timeout: extra.map(|extra| TIMEOUT + extra), ..self }
     }
 
     pub(super) fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
@@ -150,27 +154,22 @@ impl Client {
     }
 
     pub(super) fn send<T: DeserializeOwned>(&self, method: &str, path: &str, body: &str) -> Result<T, Error> {
-        serde_json::from_reader(self.ask_with(method, path, body)?).context(self.no_answer())
+        serde_json::from_reader(self.stream(method, path, body)?).context(self.no_answer())
     }
 
     fn no_answer(&self) -> String {
         format!("no usable answer from the cluster at {}", self.address)
     }
 
-    pub(super) fn ask(&self, method: &str, path: &str) -> Result<Answer, Error> {
-        self.ask_with(method, path, "")
-    }
-
-    fn ask_with(&self, method: &str, path: &str, body: &str) -> Result<Answer, Error> {
-        let credentials =
-            self.token.as_ref().map(|token| format!("Authorization: Bearer {token}\r\n")).unwrap_or_default();
-        let (code, body) = self.exchange(method, path, &credentials, body).context(self.no_answer())?;
+    /// Returns the body of a successful response, to be read as it arrives.
+    pub(super) fn stream(&self, method: &str, path: &str, body: &str) -> Result<ResponseBody, Error> {
+        let (code, body) = self.request(method, path, self.token.as_deref(), body).context(self.no_answer())?;
         if code == 200 {
             return Ok(body);
         }
         let status: Value = serde_json::from_reader(body).unwrap_or_default();
         let why = status["message"].as_str().map_or_else(|| format!("status {code}"), str::to_owned);
-        // Any other refusal is about what was asked, and speaks for itself.
+        // Any other refusal is about the request, and needs no more context.
         let is_about_the_caller = matches!(code, 401 | 403) || !status["message"].is_string();
         Err(Error::new(if is_about_the_caller {
             format!("the cluster at {} refuses: {why}", self.address)
@@ -179,25 +178,16 @@ impl Client {
         }))
     }
 
-    /// In HTTP/1.0 an answer is never chunked: its body is all that comes before the connection closes.
-    fn exchange(&self, method: &str, path: &str, headers: &str, body: &str) -> io::Result<(u16, Answer)> {
-        let socket = TcpStream::connect_timeout(&self.address, TIMEOUT)?;
-        socket.set_read_timeout(Some(self.patience))?;
-        socket.set_nodelay(true)?;
-        let session = ClientConnection::new(self.tls.clone(), self.address.ip().into()).map_err(io::Error::other)?;
-        let mut stream = BufReader::new(StreamOwned::new(session, socket));
-        let request = format!(
-            "{method} {path} HTTP/1.0\r\nHost: {}\r\nContent-Length: {}\r\n{headers}\r\n{body}",
-            self.address,
-            body.len()
-        );
-        let head = stream.get_mut().write_all(request.as_bytes()).and_then(|()| {
-            let lines = stream.by_ref().lines().take_while(|line| !line.as_ref().is_ok_and(String::is_empty));
-            lines.collect::<io::Result<Vec<_>>>()
-        });
-        let head = head
-            .map_err(|error| if error.kind() == ErrorKind::WouldBlock { ErrorKind::TimedOut.into() } else { error })?;
-        let code = head.first().and_then(|line| line.split(' ').nth(1)?.parse().ok());
-        Ok((code.ok_or_else(|| io::Error::other("the answer is not HTTP"))?, stream))
+    fn request(&self, method: &str, path: &str, token: Option<&str>, body: &str) -> io::Result<(u16, ResponseBody)> {
+        // A proxy from the environment, or a redirect, could lead away from loopback.
+        let config = Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
+        let config = config.timeout_connect(Some(TIMEOUT)).timeout_per_read(self.read_timeout);
+        let agent = config.user_agent("").tls_config(self.tls.clone()).build().new_agent();
+        let mut request = Request::builder().method(method).uri(format!("https://{}{path}", self.address));
+        if let Some(token) = token {
+            request = request.header("Authorization", format!("Bearer {token}"));
+        }
+        let response = agent.run(request.body(body).map_err(io::Error::other)?).map_err(ureq::Error::into_io)?;
+        Ok((response.status().as_u16(), BufReader::new(response.into_body().into_reader())))
     }
 }

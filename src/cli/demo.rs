@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::Parser;
-use kicksled_lessons::http_get;
+use kicksled_lessons::get_body;
 use kicksled_model::manifest;
 
 use super::flags::{ClusterFlags, Started};
@@ -69,7 +69,7 @@ async fn tour(started: &Started) -> Result<(), Error> {
 async fn ask_web(cluster: &Cluster, times: usize) -> Result<(), Error> {
     let address = cluster.service_address("default", "web", 8080)?;
     for _ in 0..times {
-        let answer = http_get(address).await.context(format!("no answer from the Service web at {address}"))?;
+        let answer = get_body(address).await.context(format!("no answer from the Service web at {address}"))?;
         say([format!("$ curl http://{address}"), answer.trim_end().to_owned()]);
     }
     Ok(())

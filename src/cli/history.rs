@@ -73,7 +73,7 @@ pub(super) fn log(flags: LogFlags) -> Result<ExitCode, Error> {
     pairs.extend(writer.into_iter().map(|writer| ("writer", writer)));
     pairs.extend(namespace.map(|namespace| ("namespace", namespace)));
     pairs.extend([("since", since), ("tail", tail)].into_iter().filter_map(|(name, it)| Some((name, it?.to_string()))));
-    let answer = client.connect()?.ask("GET", &format!("/kicksled/v1/log?{}", query(pairs)))?;
+    let answer = client.connect()?.stream("GET", &format!("/kicksled/v1/log?{}", query(pairs)), "")?;
 
     if !format.is_json() {
         say([format!("{:>8}  {:12}  {:25}  CHANGE", "REVISION", "TIME (UTC)", "WRITER")]);

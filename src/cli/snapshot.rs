@@ -15,7 +15,8 @@ pub(super) fn snapshot(flags: ClientFlags, file: &Path) -> Result<ExitCode, Erro
         return Err(Error::new(format!("give a file; for standard output, use `kubectl get --raw {}`", saved::PATH)));
     }
     // The cluster first looks at every file of its volumes.
-    let mut answer = flags.connect()?.waiting_longer(Duration::from_secs(3600)).ask("GET", saved::PATH)?;
+    let mut answer =
+        flags.connect()?.with_extra_timeout(Some(Duration::from_secs(3600))).stream("GET", saved::PATH, "")?;
     saved::write(file, |output| match io::copy(&mut answer, output) {
         Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
             Err(io::Error::other("it did not arrive whole; the cluster has stopped, or its log says why"))

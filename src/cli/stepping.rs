@@ -113,7 +113,7 @@ fn plan(Step { subscriber, subjects, causes, writes, moves, more, is_done }: &St
 }
 
 pub(super) fn settle(SettleFlags { client, timeout }: SettleFlags) -> Result<ExitCode, Error> {
-    let client = client.connect()?.waiting_longer(Duration::from_secs(timeout.into()));
+    let client = client.connect()?.with_extra_timeout(Some(Duration::from_secs(timeout.into())));
     let settled: Value = client.get(&format!("/kicksled/v1/settle?timeoutSeconds={timeout}"))?;
     let all: Vec<Subscriber> = client.get("/kicksled/v1/subscribers")?;
     let paused = Vec::from_iter(all.iter().filter(|it| it.is_paused).map(|it| &*it.name)).join(", ");

@@ -64,8 +64,8 @@ pub(super) async fn swap(
     let address = listener.local_addr().context("cannot find a free port")?;
     let free = address.port().to_string();
     let query = query([("to", free.clone()), ("port", port.unwrap_or_default()), ("listening", "true".to_owned())]);
-    let mut answer =
-        client.ask("POST", &format!("/kicksled/v1/namespaces/{namespace}/services/{service}/swap?{query}"))?;
+    let path = format!("/kicksled/v1/namespaces/{namespace}/services/{service}/swap?{query}");
+    let mut answer = client.with_extra_timeout(None).stream("POST", &path, "")?;
     drop(listener);
     let mut line = String::new();
     answer.read_line(&mut line).context("no answer from the cluster")?;
@@ -79,7 +79,6 @@ pub(super) async fn swap(
     let mut program = program.envs(variables).env("PORT", free).spawn().context("cannot start the command")?;
 
     let (lost, mut is_lost) = tokio::sync::mpsc::channel(1);
-    answer.get_ref().get_ref().set_read_timeout(None).context("cannot hold the swap")?;
     std::thread::spawn(move || {
         for line in answer.lines().map_while(Result::ok) {
             if let Ok(Caveat { caveat }) = serde_json::from_str(&line) {

@@ -15,6 +15,7 @@
 
 mod dashboard;
 pub mod history;
+mod http_get;
 mod name;
 pub mod picture;
 mod pod_state;
@@ -34,6 +35,7 @@ use kicksled_store::Key;
 use tokio::sync::{Mutex, watch};
 
 pub use dashboard::Dashboard;
+pub use http_get::{HttpResponse, http_get};
 pub use name::Name;
 pub use request::gateway_url;
 pub use routes::answer;

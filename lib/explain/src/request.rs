@@ -10,13 +10,10 @@ use kicksled_model::views::{Pod, Service, View, port_number};
 use kicksled_proxy::{Listener, Protocol, Role};
 use kicksled_store::{Key, Prefix};
 use serde::Serialize;
-use tokio::io::AsyncReadExt;
-use tokio::time::timeout;
 
-use crate::{Explainer, Name, Snapshot};
+use crate::{Explainer, HttpResponse, Name, Snapshot, http_get};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
-const MAX_ANSWER: u64 = 8 << 10;
 
 #[derive(Debug, Default, Serialize)]
 pub(crate) struct Reply {
@@ -93,21 +90,10 @@ impl Explainer {
 
     async fn get(&self, door: SocketAddr, reply: &mut Reply) -> io::Result<()> {
         let host = reply.url.trim_start_matches("http://");
-        let request = format!("GET / HTTP/1.0\r\nHost: {host}\r\nUser-Agent: kicksled\r\n\r\n");
-        let (stream, backend) = self.dialer.call(door, request.as_bytes()).await?;
+        let (backend, response) = self.dialer.call(door, |stream| http_get(stream, host, TIMEOUT)).await?;
         reply.backend = Some(self.backend_name(&self.api.store.snapshot(), backend));
-
-        let mut answer = Vec::new();
-        let outcome = timeout(TIMEOUT, stream.take(MAX_ANSWER).read_to_end(&mut answer)).await;
-        let answer = String::from_utf8_lossy(&answer);
-        match answer.split_once("\r\n\r\n").filter(|_| answer.starts_with("HTTP/")) {
-            Some((head, body)) => {
-                (reply.status, reply.body) = (head.lines().next().map(str::to_owned), body.to_owned())
-            }
-            None => reply.body = answer.to_string(),
-        }
-        // What has come is the answer, however the connection ended.
-        if answer.is_empty() { outcome?.and(Err(io::ErrorKind::UnexpectedEof.into())) } else { Ok(()) }
+        HttpResponse { status: reply.status, body: reply.body } = response.await?;
+        Ok(())
     }
 
     /// As in `Pod default/web-1`; or the address, if no Pod has it.

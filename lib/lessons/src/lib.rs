@@ -8,7 +8,6 @@
 //! This crate is a part of `kicksled`, and its interface is not stable.
 
 pub mod faulty;
-mod http_get;
 mod incidents;
 mod questions;
 mod stage;
@@ -24,9 +23,9 @@ use kicksled_explain::picture::Picture;
 use kicksled_explain::{Explainer, answer};
 use serde::Serialize;
 
-pub use self::http_get::http_get;
 pub use self::incidents::LESSONS;
 use self::questions::Question;
+pub use self::questions::get_body;
 use self::stage::Action;
 
 /// Why a lesson could not be played.

@@ -1,7 +1,8 @@
 //! What a lesson can ask, and how the live cluster and the faulty part are each made to answer it.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use kicksled_apiserver::registry::{Event, Selection, Start, Watch};
 use kicksled_model::views::{self, Pod, Service, View};
@@ -9,12 +10,12 @@ use kicksled_model::{Object, index};
 use kicksled_proxy::{Listener, Protocol};
 use kicksled_store::{Key, Prefix, Revision, Snapshot};
 use serde_json::Value;
+use tokio::net::TcpStream;
 
 use super::stage::Stage;
 use super::{Observation, Observed};
 use crate::Error;
 use crate::faulty::Socket;
-use crate::http_get::http_get;
 
 pub(super) enum Question {
     /// Who answers on a port of a Service's ClusterIP.
@@ -83,7 +84,7 @@ impl Stage<'_> {
         let counts = |count: &dyn std::fmt::Display| format!("counts {count} endpoints");
         let leads = |pod: &str| format!("leads to {pod}");
 
-        let real = match http_get(address).await {
+        let real = match get_body(address).await {
             Err(error) if error.kind() == ErrorKind::ConnectionRefused => {
                 ("refuses".into(), format!("{address}: {}", error.kind()))
             }
@@ -159,4 +160,11 @@ fn listed(cluster: &Snapshot<Object>, service: &str) -> Said {
     }));
     let ips = Vec::from_iter(addresses.iter().map(|address| &*address.ip)).join(", ");
     (if pods.is_empty() { "nothing".to_owned() } else { pods.join(", ") }, format!("Endpoints {service} has [{ips}]"))
+}
+
+/// The body of the response to `GET /`.
+pub async fn get_body(address: SocketAddr) -> io::Result<String> {
+    const TIMEOUT: Duration = Duration::from_secs(10);
+    let stream = tokio::time::timeout(TIMEOUT, TcpStream::connect(address)).await??;
+    Ok(kicksled_explain::http_get(stream, &address.to_string(), TIMEOUT).await?.body)
 }

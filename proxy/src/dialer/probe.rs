@@ -8,7 +8,8 @@ use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
-use tokio::io::{AsyncWriteExt, Interest};
+use futures_util::future::{Either, ready};
+use tokio::io::Interest;
 use tokio::net::TcpStream;
 use tokio::sync::{Mutex, watch};
 use tokio::time::timeout;
@@ -39,9 +40,13 @@ impl Forwarding {
 }
 
 impl Dialer {
-    /// Connects to one of the cluster's own listeners and sends `opening`, which may be empty. Returns once the
-    /// connection has been passed on, with the backend that took it.
-    pub async fn call(&self, door: SocketAddr, opening: &[u8]) -> io::Result<(TcpStream, SocketAddr)> {
+    /// Connects to one of the cluster's own listeners, and runs `client` on the connection. As soon as the proxy has
+    /// passed the connection on, it returns the backend that took it, and the rest of the client's work.
+    pub async fn call<F: Future, C: FnOnce(TcpStream) -> F>(
+        &self,
+        door: SocketAddr,
+        client: C,
+    ) -> io::Result<(SocketAddr, impl Future<Output = F::Output> + use<F, C>)> {
         self.require_permission(door)?;
         let _turn = self.witness.turn.lock().await;
         self.witness.reached.send_replace(None);
@@ -49,16 +54,14 @@ impl Dialer {
         let attempt = async {
             let socket = socket::tcp(door)?;
             socket.bind((PROBER, 0).into())?;
-            let mut stream = socket.connect(door).await?;
-            stream.write_all(opening).await?;
-            // A refusal is a reset, or from the gateway an answer.
-            let mut first = [0];
-            tokio::select! {
-                _ = reached.wait_for(Option::is_some) => {}
-                _ = stream.peek(&mut first) => {}
-            }
+            let mut client = Box::pin(client(socket.connect(door).await?));
+            // A refusal is a reset, or from the gateway a response. Either ends the client.
+            let rest = tokio::select! {
+                _ = reached.wait_for(Option::is_some) => None,
+                output = &mut client => Some(ready(output)),
+            };
             let backend = *reached.borrow();
-            Ok((stream, backend.ok_or(ErrorKind::ConnectionRefused)?))
+            Ok((backend.ok_or(ErrorKind::ConnectionRefused)?, rest.map_or(Either::Left(client), Either::Right)))
         };
         timeout(TIMEOUT, attempt).await?
     }

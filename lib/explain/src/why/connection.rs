@@ -8,6 +8,8 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use kicksled_controllers::PortOf;
 use kicksled_proxy::{Listener, Protocol, Role, Target, endpoints_of};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
 use super::{Case, Finding, kubectl};
 use crate::words::{count, some_of};
@@ -171,8 +173,14 @@ impl Attempt {
             .filter_map(|(address, outcome)| Some(format!("{address}: {}", outcome.as_ref().err()?.kind())));
         let refusals = Vec::from_iter(refusals);
 
+        // The connection must stay open until the proxy has passed it on, or has refused it.
+        let opening = &opening;
+        let client = |mut stream: TcpStream| async move {
+            stream.write_all(opening.as_bytes()).await?;
+            stream.read_u8().await
+        };
         let success = match (door, protocol) {
-            (Some(door), Protocol::Tcp) => dialer.call(door, opening.as_bytes()).await.ok().map(|(_, backend)| {
+            (Some(door), Protocol::Tcp) => dialer.call(door, client).await.ok().map(|(backend, _)| {
                 let door = if opening.is_empty() { door.to_string() } else { "the gateway".to_owned() };
                 format!("a connection to {door} reached {}", name(backend))
             }),
