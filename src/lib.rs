@@ -24,9 +24,7 @@
 pub mod cli;
 mod cluster;
 mod error;
-mod kubeconfig;
-mod manifests;
 
 pub use cluster::{Builder, Cluster};
-pub use error::Error;
+pub use error::{Error, ErrorKind};
 pub use kicksled_apiserver::{Effect, Fault};

@@ -98,7 +98,7 @@ impl ClusterFlags {
     pub(super) async fn start(self) -> Result<Started, Error> {
         let Self { data_dir, kubeconfig, .. } = self;
         // Before signals are caught, so that Ctrl-C still ends a wait for standard input.
-        let manifests = crate::manifests::read(&self.manifests)?;
+        let manifests = kicksled_manifests::read(&self.manifests).map_err(Error::new)?;
         let signals = Signals::catch()?;
 
         let (kubeconfig, scratch) = match kubeconfig.or_else(|| data_dir.as_ref().map(|dir| dir.join("kubeconfig"))) {

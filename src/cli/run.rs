@@ -11,8 +11,8 @@ use tokio::process::Command;
 use super::child;
 use super::flags::ClusterFlags;
 use super::isolate::Isolation;
+use crate::Error;
 use crate::error::Context;
-use crate::{Error, kubeconfig};
 
 pub(super) async fn run(
     mut flags: ClusterFlags,
@@ -26,7 +26,7 @@ pub(super) async fn run(
 
     // Another command may be using the file's current context.
     let own_text = started.cluster.kubeconfig();
-    let needs_own_file = may_share_file && !kubeconfig::is_current(&started.kubeconfig, own_text);
+    let needs_own_file = may_share_file && !kicksled_kubeconfig::is_current(&started.kubeconfig, own_text);
     let own_folder = needs_own_file.then(super::private_folder).transpose()?;
     if let Some(folder) = &own_folder {
         started.kubeconfig = folder.path().join("kubeconfig");

@@ -5,24 +5,25 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use kicksled_backup::PATH;
+
 use super::client::ClientFlags;
 use super::output::say;
 use crate::Error;
-use crate::cluster::saved;
 
 pub(super) fn snapshot(flags: ClientFlags, file: &Path) -> Result<ExitCode, Error> {
     if file == "-" {
-        return Err(Error::new(format!("give a file; for standard output, use `kubectl get --raw {}`", saved::PATH)));
+        return Err(Error::new(format!("give a file; for standard output, use `kubectl get --raw {PATH}`")));
     }
     // The cluster first looks at every file of its volumes.
-    let mut answer =
-        flags.connect()?.with_extra_timeout(Some(Duration::from_secs(3600))).stream("GET", saved::PATH, "")?;
-    saved::write(file, |output| match io::copy(&mut answer, output) {
+    let mut answer = flags.connect()?.with_extra_timeout(Some(Duration::from_secs(3600))).stream("GET", PATH, "")?;
+    kicksled_backup::write(file, |output| match io::copy(&mut answer, output) {
         Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
             Err(io::Error::other("it did not arrive whole; the cluster has stopped, or its log says why"))
         }
         copied => copied.map(drop),
-    })?;
+    })
+    .map_err(Error::new)?;
     say([format!(
         "Saved. Start a copy with `kicksled up --from {}`.",
         kicksled_explain::shell_word(&file.to_string_lossy())

@@ -8,7 +8,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::Cluster;
-use crate::{Error, manifests};
+use crate::error::Context;
+use crate::{Error, ErrorKind};
 
 /// Says how a [`Cluster`] should be.
 #[derive(Clone, Debug, Default)]
@@ -105,9 +106,10 @@ impl Builder {
 
     /// Returns once the API answers, and the controllers and the proxy have acted on what is there.
     pub async fn start(self) -> Result<Cluster, Error> {
-        let mut manifests = manifests::read(&self.manifests)?;
+        let mut manifests = kicksled_manifests::read(&self.manifests).kind(ErrorKind::InvalidManifest)?;
         for (index, object) in self.objects.iter().enumerate() {
-            manifests.extend(manifests::of_value(&format!("object {}", index + 1), object.clone())?);
+            let found = kicksled_manifests::of_value(&format!("object {}", index + 1), object.clone());
+            manifests.extend(found.kind(ErrorKind::InvalidManifest)?);
         }
         self.start_with(manifests).await
     }

@@ -9,7 +9,6 @@ mod builder;
 mod data_dir;
 pub(crate) mod overview;
 mod port_forwarder;
-pub(crate) mod saved;
 mod sockets;
 mod start;
 mod switches;
@@ -24,6 +23,7 @@ use std::time::Duration;
 
 use kicksled_apiserver::{Api, Fault};
 use kicksled_explain::Explainer;
+use kicksled_kubeconfig::KubeconfigFile;
 use kicksled_model::views::{Service, View};
 use kicksled_store::Key;
 use serde::Serialize;
@@ -35,8 +35,7 @@ pub(crate) use self::sockets::cannot_listen;
 pub(crate) use self::switches::Switches;
 pub(crate) use self::wiring::LessonCluster;
 use crate::error::Context;
-use crate::kubeconfig::KubeconfigFile;
-use crate::{Error, manifests};
+use crate::{Error, ErrorKind};
 
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -50,7 +49,7 @@ pub struct Cluster {
     stop: watch::Sender<bool>,
     thread: Option<JoinHandle<()>>,
     port_forwarder: Option<port_forwarder::PortForwarder>,
-    saver: saved::Saver,
+    saver: kicksled_backup::Saver,
     kubeconfig_file: Option<KubeconfigFile>,
     _block: addresses::Block,
     _scratch: Option<data_dir::Scratch>,
@@ -75,14 +74,15 @@ impl Cluster {
     /// Waits until the controllers and the proxy have acted on every write so far, and on all that followed from
     /// those. After 30 seconds it gives up, and the error names who was not done.
     pub async fn settled(&self) -> Result<(), Error> {
-        self.api.store.settled(SETTLE_TIMEOUT).await.map(drop).map_err(Error::new)
+        self.api.store.settled(SETTLE_TIMEOUT).await.map(drop).kind(ErrorKind::TimedOut)
     }
 
     /// Applies an object, or a sequence of them, server-side and by force, as the field manager `kicksled`. One that
     /// names no namespace goes to `default`. No [fault](Self::inject) strikes this.
     pub async fn apply(&self, object: impl Serialize) -> Result<(), Error> {
         let object = serde_json::to_value(object).map_err(|error| error.to_string());
-        manifests::apply_now(&self.api, manifests::of_value("the object", object)?).await
+        let manifests = kicksled_manifests::of_value("the object", object).kind(ErrorKind::InvalidManifest)?;
+        kicksled_manifests::apply_now(&self.api, manifests).await.kind(ErrorKind::InvalidManifest)
     }
 
     /// Where to connect to reach one of a Service's TCP ports. That is its ClusterIP if the proxy listens there, and
@@ -106,11 +106,14 @@ impl Cluster {
     /// ```
     pub fn service_address(&self, namespace: &str, name: &str, port: u16) -> Result<SocketAddr, Error> {
         let (snapshot, key) = (self.api.store.snapshot(), Key::new(Service::COLLECTION, namespace, name));
-        let entry = snapshot.get(&key).ok_or_else(|| Error::new(format!("there is no Service {namespace}/{name}")))?;
+        let entry = snapshot
+            .get(&key)
+            .ok_or_else(|| ErrorKind::NotFound.error(format!("there is no Service {namespace}/{name}")))?;
         let ports = self.status_reporter.service(&snapshot, entry).ports;
         let found = ports.iter().find(|it| it.protocol == "TCP" && it.port == i32::from(port));
-        let found =
-            found.ok_or_else(|| Error::new(format!("the Service {namespace}/{name} has no TCP port {port}")))?;
+        let found = found.ok_or_else(|| {
+            ErrorKind::NotFound.error(format!("the Service {namespace}/{name} has no TCP port {port}"))
+        })?;
         match (found.address, &self.port_forwarder) {
             (Some(address), _) => Ok(address),
             (None, Some(port_forwarder)) => port_forwarder
@@ -139,7 +142,7 @@ impl Cluster {
     /// # }
     /// ```
     pub fn save_snapshot(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        saved::write(path.as_ref(), |output| self.saver.write_to(output))
+        kicksled_backup::write(path.as_ref(), |output| self.saver.write_to(output)).map_err(Error::new)
     }
 
     /// Makes the API misbehave toward its clients, until the faults are [cleared](Self::clear_faults).
@@ -156,7 +159,7 @@ impl Cluster {
     /// # }
     /// ```
     pub fn inject(&self, fault: Fault) -> Result<(), Error> {
-        self.api.faults.add(&self.api.catalog(), fault).map(drop).map_err(Error::new)
+        self.api.faults.add(&self.api.catalog(), fault).map(drop).kind(ErrorKind::InvalidOption)
     }
 
     /// How often the faults that are on have struck, in all. A test can tell by this that they were aimed well.

@@ -1,11 +1,11 @@
 //! The cluster's own listeners, all on 127.0.0.1: the API, the gateway, DNS and the dashboard.
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::net::{Ipv4Addr, SocketAddrV4, TcpListener, UdpSocket};
 
 use tokio::net::TcpSocket;
 
-use crate::Error;
+use crate::{Error, ErrorKind};
 
 /// How one of them gets its port.
 pub(super) struct Choice {
@@ -49,11 +49,12 @@ impl Choice {
 
 pub(crate) fn cannot_listen(port: u16, flag: &str, error: &io::Error) -> Error {
     let why = match error.kind() {
-        ErrorKind::AddrInUse => "the port is in use".to_owned(),
-        ErrorKind::PermissionDenied => "permission denied, as a port below 1024 needs root".to_owned(),
+        io::ErrorKind::AddrInUse => "the port is in use".to_owned(),
+        io::ErrorKind::PermissionDenied => "permission denied, as a port below 1024 needs root".to_owned(),
         _ => error.to_string(),
     };
-    Error::new(format!("cannot listen on 127.0.0.1:{port}: {why}; choose another with {flag}, or {flag} 0 for any"))
+    let kind = if error.kind() == io::ErrorKind::AddrInUse { ErrorKind::PortInUse } else { ErrorKind::Other };
+    kind.error(format!("cannot listen on 127.0.0.1:{port}: {why}; choose another with {flag}, or {flag} 0 for any"))
 }
 
 fn listen(port: u16) -> io::Result<Bound<TcpListener>> {

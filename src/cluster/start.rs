@@ -9,23 +9,24 @@ use std::time::{Duration, SystemTime};
 
 use kicksled_apiserver::Api;
 use kicksled_apiserver::registry::Registry;
+use kicksled_backup::{Backup, BackupFiles, Setting, relocation};
 use kicksled_controllers::{Nodes, Processes};
 use kicksled_explain::Dashboard;
+use kicksled_kubeconfig::KubeconfigFile;
 use kicksled_kubelet::{Folders, Reclaimer, TemporaryFolder};
+use kicksled_manifests::{Manifest, Plan};
 use kicksled_model::Object;
 use kicksled_store::{Commit, Entry, Store, Writer};
 use tokio::sync::watch;
 
 use super::addresses::{Block, SIMULATED_PODS};
 use super::data_dir::{self, Identity, Opened, Scratch};
-use super::saved::{Saved, SavedFiles, Setting, relocation};
 use super::sockets::{Bound, Choice};
 use super::wiring::{Names, Parts, Wiring};
 use super::{Builder, Cluster, Switches, parse_service_cidr};
 use crate::Error;
+use crate::ErrorKind::{InvalidManifest, InvalidOption, InvalidSnapshot};
 use crate::error::Context;
-use crate::kubeconfig::{self, KubeconfigFile};
-use crate::manifests::{self, Manifest, Plan};
 
 /// A controller that cannot finish must not keep the user from the API, with which they could mend things.
 const START_TIMEOUT: Duration = Duration::from_secs(10);
@@ -45,18 +46,18 @@ impl Builder {
         if let Err(error) = kicksled_proxy::raise_descriptor_limit() {
             tracing::warn!("cannot raise the limit on open files, which bounds Services and connections: {error}");
         }
-        let switches: Switches = self.controllers.as_deref().unwrap_or("*").parse().map_err(Error::new)?;
-        let service_cidr = self.service_cidr.as_deref().map(parse_service_cidr).transpose().map_err(Error::new)?;
+        let switches: Switches = self.controllers.as_deref().unwrap_or("*").parse().kind(InvalidOption)?;
+        let service_cidr = self.service_cidr.as_deref().map(parse_service_cidr).transpose().kind(InvalidOption)?;
         let node_count = self.nodes.map(node_count).transpose()?;
 
         let sweep = thread::Builder::new().spawn(TemporaryFolder::remove_abandoned).context("cannot start a thread")?;
-        let saved = self.snapshot.as_deref().map(Saved::read).transpose()?;
+        let backup = self.snapshot.as_deref().map(Backup::read).transpose().kind(InvalidSnapshot)?;
         let Opened { log, making, mut identity, mut block } =
             data_dir::open(self.data_dir.as_deref(), self.is_passing)?;
         let (listener, names) = self.listen(&mut identity, switches.is_on("proxy"))?;
         let dashboard = self.open_dashboard()?;
 
-        let former = saved.as_ref().map(|saved| &saved.setting);
+        let former = backup.as_ref().map(|backup| &backup.setting);
         identity.nodes = node_count.or(former.map(|former| former.nodes.clamp(1, MAX_NODES))).or(identity.nodes);
         // A range outside loopback has no listeners, so copies can share it.
         let inherited = former.map(|former| former.services).filter(|range| !range.network().is_loopback());
@@ -71,22 +72,23 @@ impl Builder {
         let setting = Setting { block: block.range(), services, nodes: identity.nodes.unwrap_or(1), volumes };
         identity.arrive_at(&setting)?;
 
-        let (contents, files) = saved.map(|saved| saved.moved_to(&setting)).transpose()?.unzip();
+        let (contents, files) =
+            backup.map(|backup| backup.moved_to(&setting)).transpose().kind(InvalidSnapshot)?.unzip();
         let mut writer = match contents {
             Some(contents) => log.load_from(contents)?,
             None => log.load()?,
         };
-        let mut rehearsal = writer.snapshot().clone();
-        let moves = relocation::plan(&mut rehearsal, &identity.former, &setting)?;
+        let mut dry_run = writer.snapshot().clone();
+        let moves = relocation::plan(&mut dry_run, &identity.former, &setting).kind(InvalidOption)?;
         let registry = Registry::new(services)
             .giving_service_accounts(!self.omits_service_accounts)
             .propagating_deletion(!self.omits_deletion_finalizers);
-        let plan = manifests::plan(&registry, rehearsal, manifests)?;
+        let plan = kicksled_manifests::plan(&registry, dry_run, manifests).kind(InvalidManifest)?;
         if let Some(making) = making {
             writer.move_to(making.finish()?);
         }
         let reserve = |path: &PathBuf| KubeconfigFile::reserve(path, self.data_dir.as_deref(), self.has_command);
-        let kubeconfig_file = self.kubeconfig_file.as_ref().map(reserve).transpose()?;
+        let kubeconfig_file = self.kubeconfig_file.as_ref().map(reserve).transpose().map_err(Error::new)?;
         self.prepare_storage(&mut writer, &mut identity, moves, files, &folders)?;
         if self.data_dir.is_some() {
             let key = data_dir::uid_holder();
@@ -104,7 +106,8 @@ impl Builder {
         let store = Store::start(writer).context("cannot start the store")?;
         let api = Api::new(Arc::new(registry), store);
         let url = format!("https://{}", listener.address);
-        let kubeconfig = kubeconfig::text(&url, &identity.credentials);
+        let kubeconfig =
+            kicksled_kubeconfig::text(&url, &identity.credentials.authority_certificate, &identity.credentials.token);
         let stop = watch::Sender::new(false);
         let wiring = Wiring::new(Parts {
             api: api.clone(),
@@ -149,10 +152,11 @@ impl Builder {
         writer: &mut Writer<Object>,
         identity: &mut Identity,
         moves: Vec<Commit<Object>>,
-        files: Option<SavedFiles>,
+        files: Option<BackupFiles>,
         folders: &Folders,
     ) -> Result<(), Error> {
-        let restore = files.map(|files| files.restore(folders, self.data_dir.is_some())).transpose()?;
+        let restore =
+            files.map(|files| files.restore(folders, self.data_dir.is_some())).transpose().map_err(Error::new)?;
         if let Some(path) = &self.data_dir {
             let attempt = format!("cannot write to the data directory {}", path.display());
             if !moves.is_empty() {
@@ -206,7 +210,7 @@ impl Builder {
 
 fn node_count(wanted: usize) -> Result<u8, Error> {
     let count = u8::try_from(wanted).ok().filter(|count| (1..=MAX_NODES).contains(count));
-    count.ok_or_else(|| Error::new(format!("a cluster has from 1 to {MAX_NODES} nodes, not {wanted}")))
+    count.ok_or_else(|| InvalidOption.error(format!("a cluster has from 1 to {MAX_NODES} nodes, not {wanted}")))
 }
 
 /// Stores the first objects, sets every part going, and publishes the kubeconfig once they have acted.
@@ -226,9 +230,9 @@ async fn launch(
     if let Err(unsettled) = api.store.settled(START_TIMEOUT).await {
         tracing::warn!("{unsettled}");
     }
-    deferred.apply(&cluster.api, &cluster.explainer.dialer).await?;
+    deferred.apply(&cluster.api, &cluster.explainer.dialer).await.kind(InvalidManifest)?;
     if let Some(file) = &mut cluster.kubeconfig_file {
-        file.publish(&cluster.kubeconfig)?;
+        file.publish(&cluster.kubeconfig).map_err(Error::new)?;
     }
     Ok(cluster)
 }

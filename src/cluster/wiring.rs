@@ -8,6 +8,7 @@ use std::{io, net};
 use ipnet::{IpNet, Ipv4Net};
 use kicksled_apiserver::registry::Registry;
 use kicksled_apiserver::{Api, Credentials, GivenTls, Server};
+use kicksled_backup::{Saver, Setting};
 use kicksled_controllers::{Controller, KubernetesService, Nodes, ProxyProblems, Settings};
 use kicksled_explain::{Component, Dashboard, Explainer, PROXY, proxy_nodes};
 use kicksled_kubelet::{Agent, Folders, Logs, StandIns};
@@ -19,7 +20,6 @@ use tokio::sync::watch;
 
 use super::overview::StatusReporter;
 use super::port_forwarder::PortForwarder;
-use super::saved::{Saver, Setting};
 use super::sockets::Bound;
 use super::webhooks::Webhooks;
 use super::{Cluster, Switches};

@@ -9,13 +9,13 @@ use std::path::Path;
 
 use ipnet::Ipv4Net;
 use kicksled_apiserver::Credentials;
+use kicksled_backup::Setting;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::refusal;
-use crate::Error;
-use crate::cluster::saved::Setting;
 use crate::error::Context;
+use crate::{Error, ErrorKind};
 
 pub(super) const IDENTITY_FILE: &str = "identity.json";
 
@@ -68,7 +68,7 @@ impl Identity {
                 // No reason is given, since serde's could quote a secret.
                 fields.and_then(|fields| serde_json::from_value(fields).ok()).map(Some).ok_or_else(|| {
                     let advice = "restore it from a backup, or delete it to get new credentials and keep the objects";
-                    Error::new(format!("{} is damaged; {advice}", path.display()))
+                    ErrorKind::DataDirDamaged.error(format!("{} is damaged; {advice}", path.display()))
                 })
             }
         }
@@ -85,7 +85,7 @@ impl Identity {
         let is_shared = |old: &Setting| old.block != setting.block && old.services == setting.services;
         if setting.services.network().is_loopback() && self.former.iter().any(is_shared) {
             let range = setting.services;
-            return Err(Error::new(format!(
+            return Err(ErrorKind::InvalidOption.error(format!(
                 "the cluster that this one is a copy of has the Services in {range}; give another --service-cidr, or none"
             )));
         }

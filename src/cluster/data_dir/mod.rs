@@ -10,6 +10,7 @@ use std::thread::{self, JoinHandle};
 
 use ipnet::Ipv4Net;
 use kicksled_apiserver::registry::{NAMESPACES, decode_stored};
+use kicksled_backup::Setting;
 use kicksled_controllers::KubernetesService;
 use kicksled_kubelet::Folders;
 use kicksled_model::Object;
@@ -20,9 +21,8 @@ use serde_json::Value;
 use self::identity::IDENTITY_FILE;
 pub(super) use self::identity::Identity;
 use super::addresses::Block;
-use super::saved::Setting;
-use crate::Error;
 use crate::error::Context;
+use crate::{Error, ErrorKind};
 
 const STORE: &str = "store";
 
@@ -99,7 +99,7 @@ fn has_store(directory: &Path) -> Result<bool, Error> {
     let taken = [STORE].into_iter().chain(Folders::NAMES).find(|name| !is_unused(name));
     match taken.or(fs::symlink_metadata(directory.join(IDENTITY_FILE)).is_ok().then_some(IDENTITY_FILE)) {
         None => Ok(false),
-        Some(name) => Err(Error::new(format!(
+        Some(name) => Err(ErrorKind::InvalidOption.error(format!(
             "the data directory {} holds `{name}` already, and a new cluster needs that name; choose another directory",
             directory.display()
         ))),
@@ -154,13 +154,11 @@ impl Log {
     pub(super) fn load_from(self, contents: Contents) -> Result<Writer<Object>, Error> {
         if self.has_objects() {
             let advice = "start it without the snapshot, or choose a new directory";
-            return Err(Error::new(format!(
-                "the data directory {} holds a cluster already; {advice}",
-                self.path.display()
-            )));
+            return Err(ErrorKind::InvalidOption
+                .error(format!("the data directory {} holds a cluster already; {advice}", self.path.display())));
         }
         Writer::load(self.disk, contents, decode_stored, Retention::default())
-            .map_err(|error| Error::new(format!("the snapshot {error}")))
+            .map_err(|error| ErrorKind::InvalidSnapshot.error(format!("the snapshot {error}")))
     }
 
     fn has_objects(&self) -> bool {
@@ -209,11 +207,13 @@ impl Drop for Scratch {
 }
 
 fn refusal(directory: &Path, error: &OpenError) -> Error {
-    let advice = match error {
-        OpenError::InUse => {
-            "; add to that one with `kubectl apply -f`, or start another with --ephemeral or --data-dir"
-        }
-        _ => "",
+    let (kind, advice) = match error {
+        OpenError::InUse => (
+            ErrorKind::DataDirInUse,
+            "; add to that one with `kubectl apply -f`, or start another with --ephemeral or --data-dir",
+        ),
+        OpenError::Damaged(_) => (ErrorKind::DataDirDamaged, ""),
+        _ => (ErrorKind::Other, ""),
     };
-    Error::new(format!("the data directory {} {error}{advice}", directory.display()))
+    kind.error(format!("the data directory {} {error}{advice}", directory.display()))
 }

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::ConfigMap;
-use kicksled::Cluster;
+use kicksled::{Cluster, Effect, ErrorKind, Fault};
 use kube::api::ObjectMeta;
 use serde_json::json;
 
@@ -91,4 +91,30 @@ async fn an_address_in_place_of_the_proxys_takes_turns_and_keeps_affinity() {
         cluster.settled().await;
         assert_eq!(ask(address).await, Answer::Reset);
     }
+}
+
+#[tokio::test]
+async fn an_error_has_a_kind() {
+    let refusal = async |builder: kicksled::Builder| builder.start().await.unwrap_err().kind();
+    let (folder, taken) = (tempfile::tempdir().unwrap(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let (plain, missing) = (|| Cluster::builder().controllers("none"), folder.path().join("missing"));
+    let persistent = || plain().port(0).data_dir(folder.path());
+
+    assert_eq!(refusal(plain().port(taken.local_addr().unwrap().port())).await, ErrorKind::PortInUse);
+    assert_eq!(refusal(plain().controllers("nonsense")).await, ErrorKind::InvalidOption);
+    assert_eq!(refusal(plain().service_cidr("nonsense")).await, ErrorKind::InvalidOption);
+    assert_eq!(refusal(plain().manifests(&missing)).await, ErrorKind::InvalidManifest);
+    assert_eq!(refusal(plain().object(typed("Not A Name"))).await, ErrorKind::InvalidManifest);
+    assert_eq!(refusal(plain().from_snapshot(&missing)).await, ErrorKind::InvalidSnapshot);
+
+    let cluster = persistent().start().await.unwrap();
+    assert_eq!(refusal(persistent()).await, ErrorKind::DataDirInUse);
+    assert_eq!(cluster.apply(typed("Not A Name")).await.unwrap_err().kind(), ErrorKind::InvalidManifest);
+    assert_eq!(cluster.service_address("default", "web", 80).unwrap_err().kind(), ErrorKind::NotFound);
+    let fault = Fault::new(Effect::Conflict).kind("nonsense");
+    assert_eq!(cluster.inject(fault).unwrap_err().kind(), ErrorKind::InvalidOption);
+
+    drop(cluster);
+    std::fs::write(folder.path().join("identity.json"), "{}").unwrap();
+    assert_eq!(refusal(persistent()).await, ErrorKind::DataDirDamaged);
 }

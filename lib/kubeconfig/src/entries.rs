@@ -61,19 +61,19 @@ impl Record {
 /// Its context becomes current, unless it is for a command and that would send another's command to the wrong cluster.
 pub(super) fn add(config: &mut Value, own: &Value, owner: &Owner, has_command: bool) {
     let current = text(&config["current-context"]);
-    let incumbent = Record::of(config, current);
-    let leaves_current = has_command && incumbent.has_command && !incumbent.is_abandoned();
+    let current_record = Record::of(config, current);
+    let leaves_current = has_command && current_record.has_command && !current_record.is_abandoned();
     let mut record = match owner {
         Owner::Persistent { data_dir, .. } => {
             // A path that is not text could not be written.
             Record { data_dir: data_dir.to_str().map(PathBuf::from), ..Record::default() }
         }
         Owner::Ephemeral => {
-            let previous_contexts = [current.to_owned()].into_iter().chain(incumbent.previous_contexts).collect();
+            let previous_contexts = [current.to_owned()].into_iter().chain(current_record.previous_contexts).collect();
             Record { pid: Some(std::process::id()), has_command, previous_contexts, data_dir: None }
         }
     };
-    let name = name_in_use(config, own, owner).unwrap_or_else(|| vacate_a_name(config));
+    let name = name_in_use(config, own, owner).unwrap_or_else(|| free_name(config));
     record.previous_contexts.retain(|previous| *previous != name);
 
     let cluster = &mut entry(&mut config["clusters"], &name)["cluster"];
@@ -121,7 +121,7 @@ fn name_in_use(config: &Value, own: &Value, owner: &Owner) -> Option<String> {
 }
 
 /// The first name that is free, or whose cluster has gone for good.
-fn vacate_a_name(config: &mut Value) -> String {
+fn free_name(config: &mut Value) -> String {
     let is_free = |name: &str| LISTS.iter().all(|list| named(&config[list], name).is_null());
     let mut candidates = [NAME.to_owned()].into_iter().chain((2..).map(|number| format!("{NAME}-{number}")));
     let name = candidates.find(|name| is_free(name) || Record::of(config, name).is_abandoned()).unwrap_or_default();

@@ -7,25 +7,24 @@ use std::path::{Path, PathBuf};
 use kicksled_model::manifest::{self, Document};
 
 use super::{Manifest, refuse};
-use crate::Error;
 
 /// Each path is a file, a folder, or `-` for standard input.
-pub(crate) fn read(paths: &[PathBuf]) -> Result<Vec<Manifest>, Error> {
-    let (mut manifests, mut faults) = (Vec::new(), Vec::new());
+pub fn read(paths: &[PathBuf]) -> Result<Vec<Manifest>, String> {
+    let (mut manifests, mut errors) = (Vec::new(), Vec::new());
     for path in paths {
         match files_at(path) {
-            Err(error) => faults.push(format!("cannot read {}: {error}", path.display())),
+            Err(error) => errors.push(format!("cannot read {}: {error}", path.display())),
             Ok(files) => {
                 for file in files {
                     match read_file(&file) {
                         Ok(found) => manifests.extend(found),
-                        Err(fault) => faults.push(fault),
+                        Err(error) => errors.push(error),
                     }
                 }
             }
         }
     }
-    refuse(faults).map(|()| manifests)
+    refuse(errors).map(|()| manifests)
 }
 
 fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
@@ -69,7 +68,7 @@ pub(super) fn parse(name: &str, bytes: &[u8]) -> Result<Vec<Manifest>, String> {
         tracing::warn!("{name} holds no objects");
     }
     let located = |Document { place, value, duplicates, .. }| Manifest {
-        place: format!("{name}, {place}"),
+        location: format!("{name}, {place}"),
         value,
         duplicates,
         is_from_file: true,

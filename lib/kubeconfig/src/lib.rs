@@ -3,6 +3,8 @@
 //! The file appears whole, and only once the cluster is ready, so a script need only wait for it. It may also be the
 //! user's own `~/.kube/config`, or be shared with other clusters, so a cluster changes only its own [entries], and
 //! leaves the rest of the [text](edit) as it is.
+//!
+//! This crate is a part of `kicksled`, and its interface is not stable.
 
 mod edit;
 mod entries;
@@ -14,19 +16,17 @@ use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use kicksled_apiserver::Credentials;
 use kicksled_model::yaml;
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
 use self::entries::Owner;
-use crate::Error;
-use crate::error::Context;
 
 const NAME: &str = "kicksled";
 
-pub(crate) fn text(url: &str, credentials: &Credentials) -> String {
-    let (authority, token) = (STANDARD.encode(&credentials.authority_certificate), &credentials.token);
+/// A kubeconfig for one cluster. `authority` is a PEM certificate.
+pub fn text(url: &str, authority: &str, token: &str) -> String {
+    let authority = STANDARD.encode(authority);
     format!(
         "apiVersion: v1
 kind: Config
@@ -50,12 +50,12 @@ contexts:
 }
 
 /// Whether a file's current context is that of the cluster which has this kubeconfig of its own.
-pub(crate) fn is_current(path: &Path, own_text: &str) -> bool {
+pub fn is_current(path: &Path, own_text: &str) -> bool {
     let configs = fs::read_to_string(path).and_then(|text| Ok((parse(&text)?, parse(own_text)?)));
     configs.is_ok_and(|(config, own)| entries::is_current(&config, &own))
 }
 
-pub(crate) struct KubeconfigFile {
+pub struct KubeconfigFile {
     path: PathBuf,
     data_dir: Option<PathBuf>,
     has_command: bool,
@@ -66,7 +66,7 @@ pub(crate) struct KubeconfigFile {
 
 impl KubeconfigFile {
     /// Makes sure that the file can be written, and changes nothing in it.
-    pub(crate) fn reserve(path: &Path, data_dir: Option<&Path>, has_command: bool) -> Result<Self, Error> {
+    pub fn reserve(path: &Path, data_dir: Option<&Path>, has_command: bool) -> Result<Self, String> {
         let reserve = || {
             let path = std::path::absolute(path)?;
             DirBuilder::new().recursive(true).mode(0o700).create(folder(&path))?;
@@ -85,12 +85,13 @@ impl KubeconfigFile {
             // tempfile's errors name the draft, which would only confuse.
             kind => kind.into(),
         });
-        reserved.context(format!("cannot write the kubeconfig {}", path.display()))
+        reserved.map_err(|why| format!("cannot write the kubeconfig {}: {why}", path.display()))
     }
 
     /// Adds or updates the cluster's entries, and makes them current. `own_text` is a kubeconfig with only those.
-    pub(crate) fn publish(&mut self, own_text: &str) -> Result<(), Error> {
-        let own = yaml::parse(own_text.as_bytes()).context("cannot read our own kubeconfig")?.value;
+    pub fn publish(&mut self, own_text: &str) -> Result<(), String> {
+        let own =
+            yaml::parse(own_text.as_bytes()).map_err(|why| format!("cannot read our own kubeconfig: {why}"))?.value;
         let owner = match &self.data_dir {
             Some(path) => Owner::Persistent { data_dir: path, holds_the_file: self.path == path.join("kubeconfig") },
             None => Owner::Ephemeral,
@@ -109,12 +110,12 @@ impl KubeconfigFile {
             }
             edit::rewrite(&text, &config).map(Some)
         });
-        published.context(format!("cannot write the kubeconfig {}", self.path.display()))?;
+        published.map_err(|why| format!("cannot write the kubeconfig {}: {why}", self.path.display()))?;
         (self.published, self.has_made_the_file) = (Some(own), is_new);
         Ok(())
     }
 
-    fn withdraw(&self, own: &Value) -> io::Result<()> {
+    fn remove_entries(&self, own: &Value) -> io::Result<()> {
         update(&self.path, |text| {
             let Some(text) = text else { return Ok(None) };
             let mut config = parse(text)?;
@@ -128,7 +129,7 @@ impl KubeconfigFile {
 impl Drop for KubeconfigFile {
     fn drop(&mut self) {
         if let (None, Some(own)) = (&self.data_dir, &self.published)
-            && let Err(error) = self.withdraw(own)
+            && let Err(error) = self.remove_entries(own)
         {
             tracing::warn!("cannot take this cluster out of the kubeconfig {}: {error}", self.path.display());
         }

@@ -14,32 +14,27 @@ use kicksled_model::well_known::SYSTEM_PRIORITIES;
 use kicksled_store::{Commit, Key, Snapshot};
 use serde_json::{Value, json};
 
-use super::apply::{Destination, apply, identity, request};
+use super::apply::{Target, apply, identity, request};
 use super::deferred::Deferred;
 use super::order::{is_prerequisite, is_webhook_configuration, rank};
 use super::{Manifest, refuse};
-use crate::Error;
 
 /// What a start is to write.
-pub(crate) struct Plan {
+pub struct Plan {
     /// They give the cluster its built-in objects and the manifests' objects, if made next.
     pub commits: Vec<Commit<Object>>,
     pub deferred: Deferred,
 }
 
-pub(crate) fn plan(
-    registry: &Registry,
-    snapshot: Snapshot<Object>,
-    mut manifests: Vec<Manifest>,
-) -> Result<Plan, Error> {
-    let mut rehearsal = Rehearsal { registry, snapshot, commits: Vec::new(), warnings: BTreeSet::new() };
+pub fn plan(registry: &Registry, snapshot: Snapshot<Object>, mut manifests: Vec<Manifest>) -> Result<Plan, String> {
+    let mut dry_run = DryRun { registry, snapshot, commits: Vec::new(), warnings: BTreeSet::new() };
     for (key, object) in built_in() {
-        if let (None, Some(kind)) = (rehearsal.snapshot.get(&key), registry.catalog().by_collection(key.collection())) {
+        if let (None, Some(kind)) = (dry_run.snapshot.get(&key), registry.catalog().by_collection(key.collection())) {
             let create = Write::new(key, Action::Create(object)).without_webhooks();
-            rehearsal.rehearse(&request(&kind, create)).map_err(Error::new)?;
+            dry_run.try_write(&request(&kind, create)).map_err(|why| why.to_string())?;
         }
     }
-    rehearsal.warnings.extend(manifests.iter().filter_map(Manifest::duplicates_warning));
+    dry_run.warnings.extend(manifests.iter().filter_map(Manifest::duplicates_warning));
     let last: BTreeMap<_, usize> = manifests.iter().map(|manifest| identity(&manifest.value)).zip(0..).collect();
     for (index, manifest) in manifests.iter_mut().enumerate() {
         manifest.is_superseded = last.get(&identity(&manifest.value)) != Some(&index);
@@ -50,35 +45,35 @@ pub(crate) fn plan(
     for part in manifests.split_mut(|manifest| is_webhook_configuration(&manifest.value)) {
         part.sort_by_key(|manifest| rank(&manifest.value));
     }
-    let mut failures = rehearsal.apply_all(manifests);
+    let mut failures = dry_run.apply_all(manifests);
     if is_split {
         failures.sort_by_key(|(manifest, _)| rank(&manifest.value));
-        failures = rehearsal.apply_all(failures.into_iter().map(|(manifest, _)| manifest).collect());
+        failures = dry_run.apply_all(failures.into_iter().map(|(manifest, _)| manifest).collect());
     }
 
     // What is refused for want of a Namespace or a definition that waits for a webhook must wait too.
     let all_wait = failures.iter().any(|(manifest, why)| why.needs_webhooks() && is_prerequisite(&manifest.value));
     let (waiting, refused): (Vec<_>, Vec<_>) =
         failures.into_iter().partition(|(_, why)| all_wait || why.needs_webhooks());
-    refuse(refused.iter().map(|(manifest, why)| format!("{}: {why}", manifest.place)).collect())?;
-    rehearsal.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    refuse(refused.iter().map(|(manifest, why)| format!("{}: {why}", manifest.location)).collect())?;
+    dry_run.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let deferred = Deferred(waiting.into_iter().map(|(manifest, _)| manifest).collect());
-    Ok(Plan { commits: rehearsal.commits, deferred })
+    Ok(Plan { commits: dry_run.commits, deferred })
 }
 
-struct Rehearsal<'a> {
+struct DryRun<'a> {
     registry: &'a Registry,
     snapshot: Snapshot<Object>,
     commits: Vec<Commit<Object>>,
     warnings: BTreeSet<String>,
 }
 
-impl Rehearsal<'_> {
+impl DryRun<'_> {
     /// Returns the manifests that could not be applied. They have changed nothing.
     fn apply_all(&mut self, manifests: Vec<Manifest>) -> Vec<(Manifest, Stop)> {
         let failure = |manifest: Manifest| {
             let (snapshot, commits) = (self.snapshot.clone(), self.commits.len());
-            let why = apply(self, &manifest).now_or_never().expect("a rehearsal waits for nothing").err()?;
+            let why = apply(self, &manifest).now_or_never().expect("a dry run waits for nothing").err()?;
             self.snapshot = snapshot;
             self.commits.truncate(commits);
             Some((manifest, why))
@@ -86,27 +81,27 @@ impl Rehearsal<'_> {
         manifests.into_iter().filter_map(failure).collect()
     }
 
-    fn rehearse(&mut self, asked: &Request) -> Result<(), Stop> {
-        let prepared = self.registry.prepare(&self.snapshot, asked, Timestamp::now(), &mut Rng::new())?;
+    fn try_write(&mut self, attempt: &Request) -> Result<(), Stop> {
+        let prepared = self.registry.prepare(&self.snapshot, attempt, Timestamp::now(), &mut Rng::new())?;
         let Answer { key, warnings, .. } = prepared.answer;
         self.warnings.extend(warnings);
         if let Some(commit) = prepared.commit {
             self.snapshot.rehearse(commit.clone())?;
             self.commits.push(commit);
         }
-        let sequel = establish(self.registry.catalog(), &self.snapshot, &key, Timestamp::now());
-        let sequel = sequel.filter(|_| asked.write.subresource == Subresource::None);
-        sequel.map_or(Ok(()), |write| self.rehearse(&request(&asked.kind, write)))
+        let follow_up = establish(self.registry.catalog(), &self.snapshot, &key, Timestamp::now());
+        let follow_up = follow_up.filter(|_| attempt.write.subresource == Subresource::None);
+        follow_up.map_or(Ok(()), |write| self.try_write(&request(&attempt.kind, write)))
     }
 }
 
-impl Destination for Rehearsal<'_> {
+impl Target for DryRun<'_> {
     fn now(&self) -> (Snapshot<Object>, Catalog) {
         (self.snapshot.clone(), self.registry.catalog().at(&self.snapshot))
     }
 
     async fn write(&mut self, request: &Request) -> Result<(), Stop> {
-        self.rehearse(request)
+        self.try_write(request)
     }
 }
 

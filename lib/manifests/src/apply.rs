@@ -19,8 +19,6 @@ use serde_json::Value;
 use super::Manifest;
 use super::normalize::{as_patch, drop_nulls, normalize};
 use super::order::rank;
-use crate::Error;
-use crate::error::Context;
 
 const WRITER: &str = "kicksled";
 
@@ -29,10 +27,10 @@ const DIGEST: &str = "kicksled/manifest-digest";
 
 /// Without kubectl's own record of a manifest, a later `kubectl apply` could not remove anything. But annotations are
 /// limited to 256 KiB in all, so larger manifests go without it.
-const LARGEST_RECORDED: usize = 128 << 10;
+const MAX_RECORDED_BYTES: usize = 128 << 10;
 
-/// A cluster that runs, or the rehearsal of one.
-pub(super) trait Destination {
+/// A cluster that runs, or a dry run of one.
+pub(super) trait Target {
     /// What it holds, and the kinds that it serves.
     fn now(&self) -> (Snapshot<Object>, Catalog);
 
@@ -45,18 +43,20 @@ struct Annotated {
 }
 
 /// Applies manifests to a running cluster, one after another, as a client would.
-pub(crate) async fn apply_now(api: &Api, mut manifests: Vec<Manifest>) -> Result<(), Error> {
+pub async fn apply_now(api: &Api, mut manifests: Vec<Manifest>) -> Result<(), String> {
     manifests.sort_by_key(|manifest| rank(&manifest.value));
-    for Manifest { place, value: mut config, .. } in manifests {
-        let (kind, key) = identify(&api.catalog(), &config).context(&place)?;
-        forget_history(&mut config);
-        api.write(&request(&kind, Write::new(key, Action::Apply { config, force: true }))).await.context(&place)?;
+    for Manifest { location, value: mut config, .. } in manifests {
+        let (kind, key) = identify(&api.catalog(), &config).map_err(|why| format!("{location}: {why}"))?;
+        remove_server_fields(&mut config);
+        api.write(&request(&kind, Write::new(key, Action::Apply { config, force: true })))
+            .await
+            .map_err(|why| format!("{location}: {why}"))?;
     }
     Ok(())
 }
 
 /// What `kubectl get -o yaml` adds describes another object's history.
-fn forget_history(manifest: &mut Value) {
+fn remove_server_fields(manifest: &mut Value) {
     if let Some(metadata) = manifest["metadata"].as_object_mut() {
         metadata.retain(|field, _| !["resourceVersion", "uid", "managedFields"].contains(&&**field));
     }
@@ -67,7 +67,7 @@ pub(super) fn request(kind: &Arc<Kind>, write: Write) -> Request {
 }
 
 /// Applies one of a start's manifests, unless it has been applied before.
-pub(super) async fn apply(to: &mut impl Destination, manifest: &Manifest) -> Result<(), Stop> {
+pub(super) async fn apply(to: &mut impl Target, manifest: &Manifest) -> Result<(), Stop> {
     let (snapshot, catalog) = to.now();
     let (kind, key) = identify(&catalog, &manifest.value).map_err(ApiError::bad_request)?;
     if let Some(namespace) = text_at(&manifest.value, "/metadata/namespace").filter(|_| kind.resource.namespaced)
@@ -131,7 +131,7 @@ fn is_from_webhook(refusal: &Stop) -> bool {
 
 /// The manifest with the annotations that record it, and its digest.
 fn annotated(mut manifest: Value) -> (Value, String) {
-    forget_history(&mut manifest);
+    remove_server_fields(&mut manifest);
     if let Some(annotations) = manifest.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
         annotations.retain(|name, _| name != DIGEST && name != LAST_APPLIED);
     }
@@ -142,7 +142,7 @@ fn annotated(mut manifest: Value) -> (Value, String) {
     let annotations = &mut manifest["metadata"]["annotations"];
     if annotations.is_null() || annotations.is_object() {
         annotations[DIGEST] = digest.as_str().into();
-        if text.len() <= LARGEST_RECORDED {
+        if text.len() <= MAX_RECORDED_BYTES {
             annotations[LAST_APPLIED] = text.into();
         }
     }

@@ -1,11 +1,13 @@
-//! Snapshots: a cluster saved at one revision with the files of its volumes, and the copies that start from it.
+//! Backups, which `kicksled snapshot` writes: a cluster saved at one revision with the files of its volumes, and the copies that start from it.
 //!
 //! A copy has the same objects, with their uids and revisions, but [addresses and folders](relocation) of its own. The
 //! credentials are not saved. The files are streamed both ways, so they may be larger than the memory.
+//!
+//! This crate is a part of `kicksled`, and its interface is not stable.
 
 mod file;
 mod pack;
-pub(super) mod relocation;
+pub mod relocation;
 mod unpack;
 
 use std::collections::BTreeSet;
@@ -28,29 +30,27 @@ use kicksled_store::{Prefix, Snapshot, Store};
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 
-pub(crate) use self::file::write;
+pub use self::file::write;
 use self::pack::Volumes;
-pub(super) use self::relocation::Setting;
-use crate::Error;
-use crate::error::Context;
+pub use self::relocation::Setting;
 
-pub(crate) const PATH: &str = "/kicksled/v1/snapshot";
+pub const PATH: &str = "/kicksled/v1/snapshot";
 
 const BUFFER_BYTES: usize = 64 << 10;
 
 #[derive(Clone)]
-pub(super) struct Saver {
+pub struct Saver {
     store: Store<Object>,
     setting: Setting,
     folders: Folders,
 }
 
 impl Saver {
-    pub(super) fn new(store: Store<Object>, setting: Setting, folders: Folders) -> Self {
+    pub fn new(store: Store<Object>, setting: Setting, folders: Folders) -> Self {
         Self { store, setting, folders }
     }
 
-    pub(super) fn write_to(&self, output: &mut dyn Write) -> io::Result<()> {
+    pub fn write_to(&self, output: &mut dyn Write) -> io::Result<()> {
         let cluster = self.store.snapshot();
         let (note, volumes) = (serde_json::json!(self.setting).to_string(), self.volumes(&cluster));
         archive::write(output, &cluster, note.as_bytes(), |attachment| volumes.pack(attachment))
@@ -63,7 +63,7 @@ impl Saver {
         Volumes { root: self.folders.volumes(), names: names.into_iter().collect() }
     }
 
-    pub(super) fn routes(self) -> Router {
+    pub fn routes(self) -> Router {
         let save = async move || {
             // Once the answer has begun, it can only be cut off, with no reason given.
             let saver = self.clone();
@@ -101,45 +101,45 @@ impl Write for Chunks<'_> {
 }
 
 /// A snapshot that has been read to its end, and found whole and safe.
-pub(super) struct Saved {
+pub struct Backup {
     pub setting: Setting,
     contents: Contents,
-    files: SavedFiles,
+    files: BackupFiles,
 }
 
-pub(super) struct SavedFiles {
+pub struct BackupFiles {
     path: PathBuf,
     archive: Take<BufReader<File>>,
 }
 
-impl Saved {
-    pub(super) fn read(path: &Path) -> Result<Self, Error> {
+impl Backup {
+    pub fn read(path: &Path) -> Result<Self, String> {
         let unreadable = format!("cannot read the snapshot {}", path.display());
-        let read = archive::read(open_seekable(path).context(&unreadable)?);
-        let Archive { note, contents, mut attachment } =
-            read.map_err(|why| Error::new(format!("{} {why}", path.display())))?;
+        let read = archive::read(open_seekable(path).map_err(|why| format!("{unreadable}: {why}"))?);
+        let Archive { note, contents, mut attachment } = read.map_err(|why| format!("{} {why}", path.display()))?;
         let damaged = format!("{} is damaged", path.display());
-        let setting = serde_json::from_slice(&note).context(&damaged)?;
+        let setting = serde_json::from_slice(&note).map_err(|why| format!("{damaged}: {why}"))?;
 
         // A volume's name becomes that of a folder.
         let mut volumes = contents.records.iter().map(|record| &record.key).filter(|key| key.collection() == VOLUMES);
         if let Some(key) = volumes.find(|key| matches!(key.name(), "" | "." | "..") || key.name().contains('/')) {
-            return Err(Error::new(format!("{damaged}: {:?} cannot be the name of a volume", key.name())));
+            return Err(format!("{damaged}: {:?} cannot be the name of a volume", key.name()));
         }
-        let (start, length) = (attachment.get_mut().stream_position().context(&unreadable)?, attachment.limit());
-        unpack::check(&mut attachment).context(&damaged)?;
-        attachment.get_mut().seek(SeekFrom::Start(start)).context(&unreadable)?;
+        let (start, length) =
+            (attachment.get_mut().stream_position().map_err(|why| format!("{unreadable}: {why}"))?, attachment.limit());
+        unpack::check(&mut attachment).map_err(|why| format!("{damaged}: {why}"))?;
+        attachment.get_mut().seek(SeekFrom::Start(start)).map_err(|why| format!("{unreadable}: {why}"))?;
         attachment.set_limit(length);
-        Ok(Self { setting, contents, files: SavedFiles { path: path.to_owned(), archive: attachment } })
+        Ok(Self { setting, contents, files: BackupFiles { path: path.to_owned(), archive: attachment } })
     }
 
     /// The objects, as they must be in another setting, and the files.
-    pub(super) fn moved_to(mut self, new: &Setting) -> Result<(Contents, SavedFiles), Error> {
+    pub fn moved_to(mut self, new: &Setting) -> Result<(Contents, BackupFiles), String> {
         for record in &mut self.contents.records {
             let Some(stored) = &mut record.value else { continue };
             let moved = relocation::moved(&record.key, stored, &self.setting, new);
             let attempt = format_args!("{} cannot be started: {}", self.files.path.display(), record.key);
-            if let Some(bytes) = moved.context(attempt)? {
+            if let Some(bytes) = moved.map_err(|why| format!("{attempt}: {why}"))? {
                 *stored = bytes.into();
             }
         }
@@ -147,13 +147,13 @@ impl Saved {
     }
 }
 
-impl SavedFiles {
+impl BackupFiles {
     /// The folders go again unless the result is kept.
-    pub(super) fn restore(self, folders: &Folders, is_durable: bool) -> Result<Restore, Error> {
+    pub fn restore(self, folders: &Folders, is_durable: bool) -> Result<Restore, String> {
         let (restore, root) = (Restore::begin(folders.clone()), folders.volumes());
         let unpacked = unpack::unpack(self.archive, &root, &restore);
         let synced = unpacked.and_then(|()| if is_durable && root.exists() { sync_files(&root) } else { Ok(()) });
-        synced.context(format!("cannot restore the volumes of {}", self.path.display())).map(|()| restore)
+        synced.map_err(|why| format!("cannot restore the volumes of {}: {why}", self.path.display())).map(|()| restore)
     }
 }
 

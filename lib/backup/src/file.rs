@@ -10,11 +10,9 @@ use kicksled_store::disk::archive;
 use rustix::fs::{AtFlags, CWD};
 
 use super::BUFFER_BYTES;
-use crate::Error;
-use crate::error::Context;
 
 /// Replaces the file whole or not at all, with one that only its owner can read: it has the Secrets in it.
-pub(crate) fn write(path: &Path, snapshot: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Error> {
+pub fn write(path: &Path, snapshot: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), String> {
     let write = || -> io::Result<()> {
         // A link is followed, so that it stays a link.
         let path = path.canonicalize().or_else(|_| {
@@ -39,7 +37,7 @@ pub(crate) fn write(path: &Path, snapshot: impl FnOnce(&mut dyn Write) -> io::Re
         tempfile::Builder::new().make_in(folder, |name| give_name(&mut draft, name))?.persist(&path)?;
         File::open(folder)?.sync_all()
     };
-    write().context(format!("cannot write the snapshot {}", path.display()))
+    write().map_err(|why| format!("cannot write the snapshot {}: {why}", path.display()))
 }
 
 /// Where the system cannot link a file that has no name, it is copied.

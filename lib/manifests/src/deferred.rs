@@ -15,9 +15,8 @@ use kicksled_store::{Key, Prefix, Snapshot};
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::apply::{Destination, apply};
+use super::apply::{Target, apply};
 use super::{Manifest, refuse};
-use crate::Error;
 
 /// For the process Pods that serve webhooks to start listening.
 const SERVER_TIMEOUT: Duration = Duration::from_secs(30);
@@ -25,30 +24,30 @@ const SERVER_TIMEOUT: Duration = Duration::from_secs(30);
 /// Nothing in the log says when a process begins to listen.
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
-pub(crate) struct Deferred(pub(super) Vec<Manifest>);
+pub struct Deferred(pub(super) Vec<Manifest>);
 
 impl Deferred {
     /// One that fails is tried again after the others, which may bring what it needs.
-    pub(crate) async fn apply(self, mut api: &Api, dialer: &Dialer) -> Result<(), Error> {
+    pub async fn apply(self, mut api: &Api, dialer: &Dialer) -> Result<(), String> {
         let (mut waiting, deadline) = (self.0, Instant::now() + SERVER_TIMEOUT);
         while !waiting.is_empty() {
             // A webhook that may fail would otherwise be passed over only because its server is still starting.
             drop(timeout_at(deadline, servers_listen(api, dialer)).await);
-            let (count, mut faults) = (waiting.len(), Vec::new());
+            let (count, mut errors) = (waiting.len(), Vec::new());
             for manifest in std::mem::take(&mut waiting) {
                 if let Err(why) = apply(&mut api, &manifest).await {
-                    faults.push(format!("{}: {}: {why}", manifest.place, manifest.subject()));
+                    errors.push(format!("{}: {}: {why}", manifest.location, manifest.subject()));
                     waiting.push(manifest);
                 }
             }
             drop(timeout_at(deadline, api.store.settled(SERVER_TIMEOUT)).await);
             if waiting.len() == count {
                 // A webhook's URL may lead to a process Pod too.
-                let may_be_starting = faults.iter().any(|fault| fault.contains("connection refused"))
+                let may_be_starting = errors.iter().any(|error| error.contains("connection refused"))
                     && api.store.snapshot().under(&Prefix::collection(Pod::COLLECTION)).any(|pod| runs(&pod.value));
                 if !may_be_starting || Instant::now() >= deadline {
-                    faults.push("webhooks are asked once the cluster runs, so the other manifests were applied".into());
-                    return refuse(faults);
+                    errors.push("webhooks are asked once the cluster runs, so the other manifests were applied".into());
+                    return refuse(errors);
                 }
                 sleep(RETRY_INTERVAL).await;
             }
@@ -57,7 +56,7 @@ impl Deferred {
     }
 }
 
-impl Destination for &Api {
+impl Target for &Api {
     fn now(&self) -> (Snapshot<Object>, Catalog) {
         (self.store.snapshot(), self.catalog())
     }

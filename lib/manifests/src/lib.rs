@@ -1,29 +1,29 @@
 //! `-f`: manifests that are applied as the cluster starts.
 //!
-//! It is all or nothing. Every file is [read], and every write is [rehearsed](plan) on a private copy of the snapshot,
+//! It is all or nothing. Every file is [read], and every write is [tried](plan) on a private copy of the snapshot,
 //! before the first is made. Only what a webhook must see is [deferred] until the cluster runs.
+//!
+//! This crate is a part of `kicksled`, and its interface is not stable.
 
 mod apply;
 mod deferred;
+mod dry_run;
 mod files;
 mod normalize;
 mod order;
-mod rehearsal;
 
 use serde_json::{Value, json};
 
-pub(crate) use self::apply::apply_now;
-pub(crate) use self::files::read;
-pub(crate) use self::rehearsal::{Plan, plan};
-use crate::Error;
-use crate::error::Context;
+pub use self::apply::apply_now;
+pub use self::dry_run::{Plan, plan};
+pub use self::files::read;
 
-/// How many faults one message lists.
-const MAX_FAULTS: usize = 20;
+/// How many errors one message lists.
+const MAX_ERRORS: usize = 20;
 
-pub(crate) struct Manifest {
+pub struct Manifest {
     /// Such as `web.yaml, document 2`.
-    place: String,
+    location: String,
     value: Value,
     /// The paths of the keys that were given twice.
     duplicates: Vec<String>,
@@ -35,9 +35,9 @@ pub(crate) struct Manifest {
 
 impl Manifest {
     fn duplicates_warning(&self) -> Option<String> {
-        let Self { place, duplicates, .. } = self;
+        let Self { location, duplicates, .. } = self;
         let hint = if duplicates.iter().any(|path| path == "kind") { "; is a '---' missing?" } else { "" };
-        let warning = || format!("{place}: duplicate fields {duplicates:?}: only the last of each is used{hint}");
+        let warning = || format!("{location}: duplicate fields {duplicates:?}: only the last of each is used{hint}");
         (!duplicates.is_empty()).then(warning)
     }
 
@@ -48,20 +48,20 @@ impl Manifest {
 }
 
 /// The manifests in what a program has serialised: one object, a List, or a sequence of either.
-pub(crate) fn of_value(name: &str, value: Result<Value, String>) -> Result<Vec<Manifest>, Error> {
-    let value = value.context(format!("{name} cannot be written as JSON"))?;
+pub fn of_value(name: &str, value: Result<Value, String>) -> Result<Vec<Manifest>, String> {
+    let value = value.map_err(|why| format!("{name} cannot be written as JSON: {why}"))?;
     let list = if value.is_array() { json!({"apiVersion": "v1", "kind": "List", "items": value}) } else { value };
-    let manifests = files::parse(name, list.to_string().as_bytes()).map_err(Error::new)?;
+    let manifests = files::parse(name, list.to_string().as_bytes())?;
     Ok(manifests.into_iter().map(|manifest| Manifest { is_from_file: false, ..manifest }).collect())
 }
 
 /// Reports all that is wrong at once, a line each.
-fn refuse(mut faults: Vec<String>) -> Result<(), Error> {
-    if faults.len() > MAX_FAULTS {
-        let more = faults.drain(MAX_FAULTS..).count();
-        faults.push(format!("and {more} more"));
+fn refuse(mut errors: Vec<String>) -> Result<(), String> {
+    if errors.len() > MAX_ERRORS {
+        let more = errors.drain(MAX_ERRORS..).count();
+        errors.push(format!("and {more} more"));
     }
     // A field's path may hold a line break from the manifest.
-    let lines: Vec<String> = faults.iter().map(|fault| fault.replace('\n', r"\n")).collect();
-    if lines.is_empty() { Ok(()) } else { Err(Error::new(lines.join("\n"))) }
+    let lines: Vec<String> = errors.iter().map(|error| error.replace('\n', r"\n")).collect();
+    if lines.is_empty() { Ok(()) } else { Err(lines.join("\n")) }
 }

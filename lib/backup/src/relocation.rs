@@ -3,6 +3,7 @@
 //! Each address that the cluster gave out is moved to the same place in the new block. What users wrote into their own
 //! data, such as a ConfigMap, is left alone.
 
+use std::fmt::Display;
 use std::net::Ipv4Addr;
 use std::path::Path;
 
@@ -14,9 +15,6 @@ use kicksled_store::{Commit, Key, Origin, Prefix, Snapshot};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::Error;
-use crate::error::Context;
-
 /// Each collection in which the cluster writes addresses, with the fields that they are in.
 const ADDRESSED: [(&str, &[&str]); 6] = [
     ("services", &["/spec/clusterIP", "/spec/clusterIPs", "/spec/loadBalancerIP", "/spec/externalIPs", "/status"]),
@@ -27,10 +25,10 @@ const ADDRESSED: [(&str, &[&str]); 6] = [
     ("pods", &["/status"]),
 ];
 
-/// What a cluster's objects take for granted about where it is.
+/// The addresses and the folder that a cluster's objects refer to.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(in crate::cluster) struct Setting {
+pub struct Setting {
     pub block: Ipv4Net,
     pub services: Ipv4Net,
     pub nodes: u8,
@@ -39,21 +37,19 @@ pub(in crate::cluster) struct Setting {
 }
 
 /// The commits that move a data directory's objects from its former settings. They are rehearsed on `cluster`.
-pub(in crate::cluster) fn plan(
-    cluster: &mut Snapshot<Object>,
-    former: &[Setting],
-    new: &Setting,
-) -> Result<Vec<Commit<Object>>, Error> {
+pub fn plan(cluster: &mut Snapshot<Object>, former: &[Setting], new: &Setting) -> Result<Vec<Commit<Object>>, String> {
     let mut commits = Vec::new();
     for old in former {
         let before = cluster.clone();
         let collections = ADDRESSED.iter().map(|(name, _)| *name).chain([VOLUMES]);
         for entry in collections.flat_map(|name| before.under(&Prefix::collection(name))) {
-            let attempt = || format!("cannot move {} to this cluster's addresses", entry.key);
-            let Some(bytes) = moved(&entry.key, entry.value.as_ref(), old, new).context(attempt())? else { continue };
-            let value = Some(decode_stored(&entry.key, bytes.into()).context(attempt())?);
+            let failed = |why: &dyn Display| format!("cannot move {} to this cluster's addresses: {why}", entry.key);
+            let Some(bytes) = moved(&entry.key, entry.value.as_ref(), old, new).map_err(|why| failed(&why))? else {
+                continue;
+            };
+            let value = Some(decode_stored(&entry.key, bytes.into()).map_err(|why| failed(&why))?);
             let commit = Commit { key: entry.key.clone(), value, guards: Vec::new(), origin: Origin::new("kicksled") };
-            cluster.rehearse(commit.clone()).context(attempt())?;
+            cluster.rehearse(commit.clone()).map_err(|why| failed(&why))?;
             commits.push(commit);
         }
     }
