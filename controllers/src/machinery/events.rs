@@ -1,25 +1,23 @@
-//! Events that a plan can ask for as often as it likes. The name follows from what is said and of whom, so the same
-//! news is the same object, and is written once.
+//! Events that a plan can ask for as often as it likes. An Event's name is derived from its object, reason and message,
+//! so the same Event is always the same object, and is written once.
 
 use jiff::Timestamp;
 use kicksled_apiserver::Catalog;
 use kicksled_apiserver::registry::Write;
-use kicksled_model::time;
+use kicksled_model::api::{self, EventSource, ObjectReference};
 use kicksled_store::Key;
-use serde_json::json;
 
-use super::references::object_reference;
-use super::writes::{put, update};
+use super::writes::{create, edit};
 use crate::{Entry, Snapshot};
 
-pub(crate) const EVENTS: &str = "events";
+pub(crate) const EVENTS: &str = api::Event::COLLECTION;
 
 pub(crate) struct Event<'a> {
     /// `Normal` or `Warning`.
     pub r#type: &'a str,
     pub reason: &'a str,
     pub message: &'a str,
-    /// The component that says so.
+    /// The component that reports it.
     pub source: &'a str,
 }
 
@@ -39,19 +37,18 @@ impl Event<'_> {
             .then(|| self.create(&kind.resource.api_version(), &kind.resource.kind, about, now))
     }
 
-    /// Says it of an object of this kind, unless that has been done.
+    /// Records the Event about an object of this kind, unless it exists.
     pub(crate) fn once(&self, cluster: &Snapshot, kind: &str, about: &Entry, now: Timestamp) -> Option<Write> {
         cluster.get(&self.key(about)).is_none().then(|| self.again(cluster, kind, about, now))
     }
 
-    /// Says it, or counts that it has happened once more. Only for a plan that changes something else as well, since
+    /// Records the Event, or adds one to its count. Only for a plan that changes something else as well, since
     /// this always writes.
     pub(crate) fn again(&self, cluster: &Snapshot, kind: &str, about: &Entry, now: Timestamp) -> Write {
         let key = self.key(about);
-        if let Some(said) = cluster.get(&key) {
-            return update(said, |event| {
-                event["count"] = event["count"].as_i64().unwrap_or(0).saturating_add(1).min(i32::MAX.into()).into();
-                event["lastTimestamp"] = time::seconds(now).into();
+        if let Some(recorded) = cluster.get(&key) {
+            return edit(recorded, |event: &mut api::Event| {
+                (event.count, event.last_timestamp) = (event.count.saturating_add(1), Some(now));
             });
         }
         let version =
@@ -60,30 +57,36 @@ impl Event<'_> {
     }
 
     fn create(&self, api_version: &str, kind: &str, about: &Entry, now: Timestamp) -> Write {
-        let (key, mut involved) = (self.key(about), object_reference(api_version, kind, about));
-        involved["resourceVersion"] = about.revision.to_string().into();
-        put(&key, None, |event| {
-            *event = json!({
-                "metadata": {"name": key.name()},
-                "involvedObject": involved,
-                "type": self.r#type,
-                "reason": self.reason,
-                "message": self.message,
-                "source": {"component": self.source},
-                "reportingComponent": self.source,
-                "count": 1,
-                "firstTimestamp": time::seconds(now),
-                "lastTimestamp": time::seconds(now),
-            });
-        })
+        let involved_object = ObjectReference {
+            api_version: api_version.into(),
+            kind: kind.into(),
+            namespace: about.key.scope().into(),
+            name: about.key.name().into(),
+            uid: about.value.uid().into(),
+            resource_version: about.revision.to_string(),
+            ..ObjectReference::default()
+        };
+        let event = api::Event {
+            involved_object,
+            r#type: self.r#type.into(),
+            reason: self.reason.into(),
+            message: self.message.into(),
+            source: EventSource { component: self.source.into(), ..EventSource::default() },
+            reporting_component: self.source.into(),
+            count: 1,
+            first_timestamp: Some(now),
+            last_timestamp: Some(now),
+            ..api::Event::default()
+        };
+        create(&self.key(about), &event)
     }
 
-    /// The object's name, cut short enough to leave room for a digest of what is said.
+    /// The object's name, cut short enough to leave room for a digest of the reason and the message.
     pub(crate) fn key(&self, about: &Entry) -> Key {
         let digest = crc32fast::hash([about.value.uid(), self.reason, self.message].join("\n").as_bytes());
         let name = about.key.name();
         let stem = name.get(..240).unwrap_or(name).trim_end_matches(['.', '-']);
-        // What has no namespace has its Events in `default`.
+        // A cluster-scoped object has its Events in `default`.
         let namespace = if about.key.scope().is_empty() { "default" } else { about.key.scope() };
         Key::new(EVENTS, namespace, &format!("{stem}.{digest:08x}"))
     }

@@ -19,12 +19,6 @@ pub(crate) fn owner_reference(api_version: &str, kind: &str, owner: &Entry) -> V
     })
 }
 
-/// A mention of an object, which means nothing to the garbage collector.
-pub(crate) fn object_reference(api_version: &str, kind: &str, object: &Entry) -> Value {
-    let (namespace, name, uid) = (object.key.scope(), object.key.name(), object.value.uid());
-    json!({"apiVersion": api_version, "kind": kind, "namespace": namespace, "name": name, "uid": uid})
-}
-
 /// What a child has in `ownerReferences`, to have this object for its controller.
 pub(crate) fn controller_reference<T: Resource>(owner: &Entry) -> OwnerReference {
     OwnerReference {

@@ -37,15 +37,20 @@ pub(crate) fn create_or_edit<T: Resource>(key: &Key, current: Option<&Entry>, ch
 /// Updates the status of the version that the plan saw. `None` if that changes nothing.
 pub(crate) fn edit_status<T: Resource>(entry: &Entry, change: impl FnOnce(&mut T)) -> Option<Write> {
     let (before, after) = read_and_change(entry, change);
+    write_status(entry, &before, &after)
+}
+
+/// The same, for a plan that has read `before` from the entry already.
+pub(crate) fn write_status<T: Resource>(entry: &Entry, before: &T, after: &T) -> Option<Write> {
     if after == before {
         return None;
     }
-    // Times that differ by less than a second are written alike, so the JSON has the last word.
-    let mut has_changed = false;
+    // Times that differ by less than a second are written alike, so the JSON is compared too.
+    let mut has_changed = after.metadata() != before.metadata();
     let write = update(entry, |tree| {
         let found = tree["status"].clone();
-        after.write_changes(&before, tree);
-        has_changed = tree["status"] != found;
+        after.write_changes(before, tree);
+        has_changed |= tree["status"] != found;
     });
     has_changed.then(|| write.to(Subresource::Status))
 }

@@ -4,50 +4,55 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use kicksled_apiserver::registry::{Write, default_storage_class};
-use kicksled_model::index::storage::{self, class as class_of, named_class};
-use kicksled_model::json::{items, text};
-use kicksled_model::views::{Pod, View};
-use kicksled_model::well_known::{BOUND_BY_CONTROLLER, FOLDER_PROVISIONER, PROVISIONED_BY, STORAGE_CLASSES, VOLUMES};
-use kicksled_model::{Quantity, index};
+use kicksled_model::api::{
+    HostPathVolumeSource, Lookup, PersistentVolume, PersistentVolumeClaim, PersistentVolumeClaimStatus, Pod, Resource,
+    StorageClass, Stored,
+};
+use kicksled_model::index::{self, storage};
+use kicksled_model::well_known::{BOUND_BY_CONTROLLER, FOLDER_PROVISIONER, PROVISIONED_BY, VOLUMES};
 use kicksled_store::{Guard, Key, Prefix};
-use serde_json::{Value, json};
 
 use super::matching::FreeVolumes;
 use super::{NAME, claimant};
 use crate::machinery::events::Event;
-use crate::machinery::references::object_reference;
-use crate::machinery::writes::{put, update, update_status};
+use crate::machinery::references::reference_to;
+use crate::machinery::writes::{create, edit, edit_status};
 use crate::{Entry, Snapshot};
 
-const KIND: &str = "PersistentVolumeClaim";
 const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
 
 /// Tells a provisioner that runs elsewhere that the claim is its to serve.
 const PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
 
+type Volume<'a> = Stored<'a, PersistentVolume>;
+
 pub(super) struct Claim<'a> {
     cluster: &'a Snapshot,
     entry: &'a Entry,
-    tree: Value,
+    object: PersistentVolumeClaim,
     now: Timestamp,
 }
 
 impl<'a> Claim<'a> {
     pub(super) fn new(cluster: &'a Snapshot, entry: &'a Entry, now: Timestamp) -> Self {
-        Self { cluster, entry, tree: entry.value.view(), now }
+        Self { cluster, entry, object: Resource::read(&entry.value), now }
     }
 
     pub(super) fn next_step(&self, folder: &Path) -> Option<Write> {
-        let Some(name) = self.tree["spec"]["volumeName"].as_str() else { return self.look_for_volume(folder) };
-        let volume = self.cluster.get(&Key::new(VOLUMES, "", name)).map(|entry| (entry, entry.value.view::<Value>()));
-        let was_bound = !self.tree["metadata"]["annotations"][BIND_COMPLETED].is_null();
-        match volume {
-            Some((entry, volume)) if self.holds(&volume) => self.follow(entry, &volume),
-            Some((entry, volume)) if self.may_take(&volume) && (was_bound || self.fits(entry, &volume)) => {
-                Some(self.take(entry))
+        let name = &self.object.spec.volume_name;
+        if name.is_empty() {
+            return self.look_for_volume(folder);
+        }
+        let was_bound = self.object.metadata.annotations.contains_key(BIND_COMPLETED);
+        match self.cluster.find("", name) {
+            Some(volume) if self.holds(&volume) => self.bind_to(&volume),
+            Some(volume) if self.may_take(&volume) && (was_bound || self.fits(&volume)) => {
+                Some(self.take(volume.entry))
             }
-            _ if was_bound => update_status(self.entry, |status| *status = json!({"phase": "Lost"})),
-            _ => self.say("Warning", "FailedBinding", &format!("Volume {name} is missing, taken or does not fit")),
+            _ if was_bound => edit_status(self.entry, |claim: &mut PersistentVolumeClaim| {
+                claim.status = PersistentVolumeClaimStatus { phase: "Lost".into(), ..Default::default() };
+            }),
+            _ => self.event("Warning", "FailedBinding", &format!("Volume {name} is missing, taken or does not fit")),
         }
     }
 
@@ -56,88 +61,78 @@ impl<'a> Claim<'a> {
             return None;
         }
         let reserved = self.reserved_volumes();
-        if let Some((entry, volume)) = reserved.iter().find(|(_, volume)| self.holds(volume)) {
-            return self.follow(entry, volume);
+        if let Some(volume) = reserved.iter().find(|volume| self.holds(volume)) {
+            return self.bind_to(volume);
         }
         // Whoever reserved it has chosen it, whatever its class and labels.
-        if let Some((entry, _)) =
-            reserved.iter().find(|(it, volume)| self.may_take(volume) && self.has_room(it, volume))
-        {
-            return Some(self.take(entry));
+        if let Some(volume) = reserved.iter().find(|volume| self.may_take(volume) && self.has_room(volume)) {
+            return Some(self.take(volume.entry));
         }
-        let class = self.cluster.get(&Key::new(STORAGE_CLASSES, "", class_of(&self.tree)));
-        let class: Value = class.map(|class| class.value.view()).unwrap_or_default();
-        if waits_for_consumer(&class) && is_unused(self.cluster, &self.entry.key) {
-            return self.say("Normal", "WaitForFirstConsumer", "The claim is bound once a Pod uses it");
+        if waits_for_consumer(self.cluster, self.object.class()) && is_unused(self.cluster, &self.entry.key) {
+            return self.event("Normal", "WaitForFirstConsumer", "The claim is bound once a Pod uses it");
         }
-        match FreeVolumes::new(self.cluster).take_best(&self.tree) {
+        match FreeVolumes::new(self.cluster).take_best(&self.object) {
             Some(volume) => Some(self.take(volume)),
-            None => self.provision(&class, folder),
+            None => self.provision(folder),
         }
     }
 
-    /// For the plan of its class. One that has a volume in store for it is left to its own plan.
+    /// For the plan of its class. One that has a volume reserved for it is left to its own plan.
     pub(super) fn take_unless_reserved(&self, free: &mut FreeVolumes<'_>) -> Option<Write> {
-        let is_for_it = |(entry, volume): &(&Entry, Value)| {
-            self.holds(volume) || self.may_take(volume) && self.has_room(entry, volume)
-        };
+        let is_for_it = |volume: &Volume| self.holds(volume) || self.may_take(volume) && self.has_room(volume);
         if self.reserved_volumes().iter().any(is_for_it) {
             return None;
         }
-        free.take_best(&self.tree).map(|volume| self.take(volume))
+        free.take_best(&self.object).map(|volume| self.take(volume))
     }
 
-    fn provision(&self, class: &Value, folder: &Path) -> Option<Write> {
-        let spec = &self.tree["spec"];
-        let fail = |why: &str| self.say("Warning", "ProvisioningFailed", why);
-        match (class_of(&self.tree), text(&class["provisioner"])) {
-            ("", _) => match default_storage_class(self.cluster).filter(|_| named_class(&self.tree).is_none()) {
+    fn provision(&self, folder: &Path) -> Option<Write> {
+        let (spec, name) = (&self.object.spec, self.object.class());
+        let class: StorageClass = self.cluster.find("", name).map(|class| class.object).unwrap_or_default();
+        let fail = |why: &str| self.event("Warning", "ProvisioningFailed", why);
+        match (name, &*class.provisioner) {
+            ("", _) => match default_storage_class(self.cluster).filter(|_| self.object.named_class().is_none()) {
                 // The claim is older than the default.
-                Some(name) => Some(update(self.entry, |claim| claim["spec"]["storageClassName"] = name.into())),
-                None => self.say("Normal", "FailedBinding", "No volume fits, and the claim has no class to make one"),
+                Some(name) => Some(self.edit(|claim| claim.spec.storage_class_name = Some(name.into()))),
+                None => self.event("Normal", "FailedBinding", "No volume fits, and the claim has no class to make one"),
             },
             (name, "") => fail(&format!("There is no StorageClass {name}")),
-            (_, FOLDER_PROVISIONER) if spec["volumeMode"] == "Block" => fail("A folder cannot be a block device"),
-            (_, FOLDER_PROVISIONER) if !spec["dataSourceRef"].is_null() => {
-                fail("A new folder cannot have a dataSource")
-            }
-            (_, FOLDER_PROVISIONER) if !spec["selector"].is_null() => fail("No volume fits the claim's selector"),
+            (_, FOLDER_PROVISIONER) if spec.volume_mode == "Block" => fail("A folder cannot be a block device"),
+            (_, FOLDER_PROVISIONER) if spec.data_source_ref.is_some() => fail("A new folder cannot have a dataSource"),
+            (_, FOLDER_PROVISIONER) if spec.selector.is_some() => fail("No volume fits the claim's selector"),
             (_, FOLDER_PROVISIONER) => self.make_folder_volume(class, folder),
-            (_, other) if self.tree["metadata"]["annotations"][PROVISIONER] != other => {
-                Some(update(self.entry, |claim| claim["metadata"]["annotations"][PROVISIONER] = other.into()))
+            (_, other) if self.object.metadata.annotations.get(PROVISIONER).is_none_or(|it| it != other) => {
+                Some(self.edit(|claim| claim.metadata.annotations.extend([(PROVISIONER.into(), other.into())])))
             }
             (_, other) => {
                 let message = format!("The claim waits for a volume from {other}, which kicksled does not run");
-                self.say("Normal", "ExternalProvisioning", &message)
+                self.event("Normal", "ExternalProvisioning", &message)
             }
         }
     }
 
-    fn make_folder_volume(&self, class: &Value, folder: &Path) -> Option<Write> {
-        let (key, spec) = (Key::new(VOLUMES, "", &format!("pvc-{}", self.entry.value.uid())), &self.tree["spec"]);
+    fn make_folder_volume(&self, class: StorageClass, folder: &Path) -> Option<Write> {
+        let (key, spec) = (Key::new(VOLUMES, "", &format!("pvc-{}", self.entry.value.uid())), &self.object.spec);
         if self.cluster.get(&key).is_some() {
-            return self.say("Warning", "ProvisioningFailed", &format!("The name {} is taken", key.name()));
+            return self.event("Warning", "ProvisioningFailed", &format!("The name {} is taken", key.name()));
         }
-        let write = put(&key, None, |volume| {
-            volume["metadata"]["annotations"][PROVISIONED_BY] = FOLDER_PROVISIONER.into();
-            volume["spec"] = json!({
-                "capacity": {"storage": spec["resources"]["requests"]["storage"]},
-                "accessModes": spec["accessModes"],
-                "claimRef": self.reference(),
-                "storageClassName": class["metadata"]["name"],
-                "persistentVolumeReclaimPolicy": class["reclaimPolicy"],
-                "hostPath": {"path": folder.join(key.name()).to_string_lossy(), "type": "DirectoryOrCreate"},
-            });
-        });
-        Some(self.as_only_volume(write))
+        let mut volume = PersistentVolume::default();
+        volume.metadata.annotations.insert(PROVISIONED_BY.into(), FOLDER_PROVISIONER.into());
+        volume.spec.capacity.extend(spec.resources.requests.clone().remove_entry("storage"));
+        volume.spec.access_modes = spec.access_modes.clone();
+        volume.spec.claim_ref = Some(reference_to::<PersistentVolumeClaim>(self.entry));
+        volume.spec.storage_class_name = class.metadata.name;
+        volume.spec.persistent_volume_reclaim_policy = class.reclaim_policy;
+        let path = folder.join(key.name()).to_string_lossy().into();
+        volume.spec.host_path = Some(HostPathVolumeSource { path, r#type: "DirectoryOrCreate".into() });
+        Some(self.as_only_volume(create(&key, &volume)))
     }
 
     fn take(&self, volume: &Entry) -> Write {
-        let write = update(volume, |volume| {
-            if claimant(volume).is_none() {
-                volume["metadata"]["annotations"][BOUND_BY_CONTROLLER] = "yes".into();
+        let write = edit(volume, |volume: &mut PersistentVolume| {
+            if volume.spec.claim_ref.replace(reference_to::<PersistentVolumeClaim>(self.entry)).is_none() {
+                volume.metadata.annotations.insert(BOUND_BY_CONTROLLER.into(), "yes".into());
             }
-            volume["spec"]["claimRef"] = self.reference();
         });
         self.as_only_volume(write)
     }
@@ -150,75 +145,73 @@ impl<'a> Claim<'a> {
         if holds_none.holds(self.cluster) { write.guarded(holds_none) } else { write }
     }
 
-    /// Catches up with a volume that it holds.
-    fn follow(&self, entry: &Entry, volume: &Value) -> Option<Write> {
-        let is_chosen = self.tree["spec"]["volumeName"].is_null();
-        if is_chosen || self.tree["metadata"]["annotations"][BIND_COMPLETED].is_null() {
-            let write = update(self.entry, |claim| {
-                claim["spec"]["volumeName"] = entry.key.name().into();
-                claim["metadata"]["annotations"][BIND_COMPLETED] = "yes".into();
+    /// Completes the claim's side of the binding, for a volume that names it.
+    fn bind_to(&self, volume: &Volume) -> Option<Write> {
+        let is_chosen = self.object.spec.volume_name.is_empty();
+        if is_chosen || !self.object.metadata.annotations.contains_key(BIND_COMPLETED) {
+            let write = self.edit(|claim| {
+                claim.spec.volume_name = volume.metadata.name.clone();
+                claim.metadata.annotations.insert(BIND_COMPLETED.into(), "yes".into());
                 if is_chosen {
-                    claim["metadata"]["annotations"][BOUND_BY_CONTROLLER] = "yes".into();
+                    claim.metadata.annotations.insert(BOUND_BY_CONTROLLER.into(), "yes".into());
                 }
             });
-            return Some(write.guarded(Guard::unchanged(entry)));
+            return Some(write.guarded(Guard::unchanged(volume.entry)));
         }
-        update_status(self.entry, |status| {
+        edit_status(self.entry, |PersistentVolumeClaim { status, .. }| {
             // Once it is bound, the capacity is for whoever resizes the volume to report.
-            if status["phase"] != "Bound" {
-                (status["phase"], status["capacity"]) = ("Bound".into(), volume["spec"]["capacity"].clone());
+            if status.phase != "Bound" {
+                (status.phase, status.capacity) = ("Bound".into(), volume.spec.capacity.clone());
             }
-            status["accessModes"] = volume["spec"]["accessModes"].clone();
+            status.access_modes = volume.spec.access_modes.clone();
         })
     }
 
-    fn holds(&self, volume: &Value) -> bool {
-        self.is_named_by(volume) && volume["spec"]["claimRef"]["uid"] == self.entry.value.uid()
+    fn holds(&self, volume: &Volume) -> bool {
+        self.is_named_by(volume, self.entry.value.uid())
     }
 
     /// Whether the volume is free, or reserved by name. One with another uid holds the data of an earlier claim.
-    fn may_take(&self, volume: &Value) -> bool {
-        (claimant(volume).is_none() || self.is_named_by(volume)) && volume["spec"]["claimRef"]["uid"].is_null()
+    fn may_take(&self, volume: &Volume) -> bool {
+        volume.spec.claim_ref.is_none() || self.is_named_by(volume, "")
     }
 
-    fn is_named_by(&self, volume: &Value) -> bool {
+    fn is_named_by(&self, volume: &Volume, uid: &str) -> bool {
         claimant(volume).is_some_and(|key| key == self.entry.key)
+            && volume.spec.claim_ref.iter().all(|it| it.uid == uid)
     }
 
-    fn fits(&self, entry: &Entry, volume: &Value) -> bool {
-        self.has_room(entry, volume) && class_of(volume) == class_of(&self.tree)
+    fn fits(&self, volume: &Volume) -> bool {
+        self.has_room(volume) && volume.class() == self.object.class()
     }
 
-    fn has_room(&self, entry: &Entry, volume: &Value) -> bool {
-        let (offered, asked) = (&volume["spec"], &self.tree["spec"]);
-        !entry.value.is_deleting()
-            && size(&offered["capacity"]) >= size(&asked["resources"]["requests"])
-            && offered["volumeMode"] == asked["volumeMode"]
-            && items(&asked["accessModes"]).all(|mode| items(&offered["accessModes"]).any(|other| other == mode))
+    fn has_room(&self, volume: &Volume) -> bool {
+        let (offered, asked) = (&volume.spec, &self.object.spec);
+        !volume.entry.value.is_deleting()
+            && offered.capacity.get("storage") >= asked.resources.requests.get("storage")
+            && offered.volume_mode == asked.volume_mode
+            && asked.access_modes.iter().all(|mode| offered.access_modes.contains(mode))
     }
 
-    fn reserved_volumes(&self) -> Vec<(&'a Entry, Value)> {
+    fn reserved_volumes(&self) -> Vec<Volume<'a>> {
         let term = index::reserved_for(self.entry.key.scope(), self.entry.key.name());
-        self.cluster.with(&Prefix::collection(VOLUMES), &term).map(|entry| (&**entry, entry.value.view())).collect()
+        self.cluster.with(&Prefix::collection(VOLUMES), &term).map(|entry| Stored::new(entry)).collect()
     }
 
-    fn reference(&self) -> Value {
-        object_reference("v1", KIND, self.entry)
+    fn edit(&self, change: impl FnOnce(&mut PersistentVolumeClaim)) -> Write {
+        edit(self.entry, change)
     }
 
-    fn say(&self, r#type: &str, reason: &str, message: &str) -> Option<Write> {
-        Event { r#type, reason, message, source: NAME }.once(self.cluster, KIND, self.entry, self.now)
+    fn event(&self, r#type: &str, reason: &str, message: &str) -> Option<Write> {
+        let event = Event { r#type, reason, message, source: NAME };
+        event.once(self.cluster, PersistentVolumeClaim::KIND, self.entry, self.now)
     }
 }
 
-pub(super) fn waits_for_consumer(class: &Value) -> bool {
-    class["volumeBindingMode"] == "WaitForFirstConsumer"
+pub(super) fn waits_for_consumer(cluster: &Snapshot, class: &str) -> bool {
+    cluster.find::<StorageClass>("", class).is_some_and(|class| class.volume_binding_mode == "WaitForFirstConsumer")
 }
 
 pub(super) fn is_unused(cluster: &Snapshot, claim: &Key) -> bool {
     cluster.with(&Prefix::scope(Pod::COLLECTION, claim.scope()), &index::using_claim(claim.name())).next().is_none()
-}
-
-fn size(resources: &Value) -> Option<Quantity> {
-    text(&resources["storage"]).parse().ok()
 }

@@ -7,13 +7,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use kicksled_apiserver::registry::Write;
+use kicksled_model::api::{Json, PersistentVolumeClaim};
 use kicksled_model::index;
 use kicksled_model::index::storage::{self, MODE_SETS, access_modes, free_group, size};
-use kicksled_model::json::text;
 use kicksled_model::selector::LabelSelector;
 use kicksled_model::well_known::{STORAGE_CLASSES, VOLUMES};
 use kicksled_store::{Key, Prefix};
-use serde_json::Value;
 
 use super::claim::{Claim, is_unused, waits_for_consumer};
 use crate::{Entry, Snapshot};
@@ -22,17 +21,17 @@ use crate::{Entry, Snapshot};
 const MAX_RARELY_LABELLED: usize = 16;
 
 /// The key under which a volume's or a claim's class is planned. The StorageClass need not exist.
-pub(super) fn class_key(object: &Value) -> Key {
-    Key::new(STORAGE_CLASSES, "", storage::class(object))
+pub(super) fn class_key(class: &str) -> Key {
+    Key::new(STORAGE_CLASSES, "", class)
 }
 
 /// Gives the waiting claims of a class a free volume each, smallest claim first, for as long as there are any.
 pub(super) fn bind_class(cluster: &Snapshot, class: &Key, now: Timestamp) -> Vec<Write> {
     let (mut free, mut writes) = (FreeVolumes::new(cluster), Vec::new());
-    let needs_consumer = cluster.get(class).is_some_and(|class| waits_for_consumer(&class.value.view()));
-    // It is read only as far as to see that a volume is left.
-    let mut unpromised = cluster.with_terms(&storage::free_in_class(class.name()), None);
-    let mut is_any_left = unpromised.next().is_some();
+    let needs_consumer = waits_for_consumer(cluster, class.name());
+    // This is advanced once for each volume that is taken, to see whether any is left.
+    let mut remaining = cluster.with_terms(&storage::free_in_class(class.name()), None);
+    let mut is_any_left = remaining.next().is_some();
     for (_, entry) in cluster.with_terms(&storage::waiting_group(class.name()), None) {
         if !is_any_left {
             break;
@@ -42,7 +41,7 @@ pub(super) fn bind_class(cluster: &Snapshot, class: &Key, now: Timestamp) -> Vec
         }
         if let Some(write) = Claim::new(cluster, entry, now).take_unless_reserved(&mut free) {
             writes.push(write);
-            is_any_left = unpromised.next().is_some();
+            is_any_left = remaining.next().is_some();
         }
     }
     writes
@@ -69,10 +68,10 @@ impl<'a> FreeVolumes<'a> {
         Self { cluster, taken: BTreeSet::new(), positions: BTreeMap::new() }
     }
 
-    pub(super) fn take_best(&mut self, claim: &Value) -> Option<&'a Entry> {
-        let (cluster, spec) = (self.cluster, &claim["spec"]);
-        let selector = LabelSelector::from_field(&spec["selector"]).unwrap_or_default();
-        let (selector_text, least) = (spec["selector"].to_string(), size(&spec["resources"]["requests"]));
+    pub(super) fn take_best(&mut self, claim: &PersistentVolumeClaim) -> Option<&'a Entry> {
+        let (cluster, spec, selector) = (self.cluster, &claim.spec, claim.spec.selector.to_json());
+        let (selector_text, least) = (selector.to_string(), size(&spec.resources.requests));
+        let selector = LabelSelector::from_field(&selector).unwrap_or_default();
         let is_usable =
             |volume: &Entry| selector.matches(|key| volume.value.label(key)) && !self.taken.contains(&volume.key);
         let labelled = |(key, value)| cluster.with(&Prefix::collection(VOLUMES), &index::labelled(key, value));
@@ -93,10 +92,10 @@ impl<'a> FreeVolumes<'a> {
             };
             Some(Candidate { group, term, volume })
         };
-        let (class, wanted) = (storage::class(claim), access_modes(spec));
+        let (class, wanted) = (claim.class(), access_modes(&spec.access_modes));
         let (_, best) = MODE_SETS
             .filter(|modes| modes & wanted == wanted)
-            .filter_map(|modes| Some((modes, smallest_in(free_group(class, text(&spec["volumeMode"]), modes))?)))
+            .filter_map(|modes| Some((modes, smallest_in(free_group(class, &spec.volume_mode, modes))?)))
             .min_by_key(|(modes, found)| (modes.count_ones(), &found.term[found.group.len()..], &found.volume.key))?;
         self.taken.insert(&best.volume.key);
         self.positions.insert((best.group, selector_text), (best.term, &best.volume.key));

@@ -11,7 +11,7 @@
 //! | yes | yes | both become `Bound` |
 //! | yes | it has gone | the [volume] is `Released`, and its reclaim policy applies |
 //!
-//! No folder is touched here. The agent makes and removes them as these volumes come and go.
+//! No folder is touched here. The kubelet creates and removes them as these volumes come and go.
 
 mod claim;
 mod matching;
@@ -22,12 +22,10 @@ mod volume;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
+use kicksled_model::api::{PersistentVolume, PersistentVolumeClaim, Pod, Resource};
 use kicksled_model::index;
-use kicksled_model::json::text;
-use kicksled_model::views::{Pod, View};
 use kicksled_model::well_known::{CLAIMS, CONTROLLER_MANAGER, STORAGE_CLASSES, VOLUMES};
 use kicksled_store::{Key, Prefix};
-use serde_json::Value;
 
 pub(crate) use self::protection::{ClaimProtection, VolumeProtection};
 pub(crate) use self::standard::StandardClass;
@@ -70,9 +68,9 @@ impl Controller for Binder {
 /// The key of a claim's class, if the claim could take a free volume now.
 fn class_if_waiting(cluster: &Snapshot, key: &Key) -> Vec<Key> {
     let waiting = cluster.get(key).filter(|claim| claim.has_term(&index::naming_volume("")));
-    let Some(claim) = waiting.map(|claim| claim.value.view::<Value>()) else { return Vec::new() };
-    let class = matching::class_key(&claim);
-    let needs_consumer = cluster.get(&class).is_some_and(|class| claim::waits_for_consumer(&class.value.view()));
+    let Some(claim) = waiting.map(|claim| PersistentVolumeClaim::read(&claim.value)) else { return Vec::new() };
+    let class = matching::class_key(claim.class());
+    let needs_consumer = claim::waits_for_consumer(cluster, claim.class());
     let may_bind = !(needs_consumer && claim::is_unused(cluster, key));
     Vec::from_iter((may_bind && matching::FreeVolumes::new(cluster).take_best(&claim).is_some()).then_some(class))
 }
@@ -82,13 +80,12 @@ fn claims_used_by(pod: &Entry) -> Vec<Key> {
     if !pod.value.pod().has_claims {
         return Vec::new();
     }
-    pod.value.view::<Pod>().claims_in_use().map(|name| Key::new(CLAIMS, pod.key.scope(), &name)).collect()
+    Pod::read(&pod.value).claims_in_use().map(|name| Key::new(CLAIMS, pod.key.scope(), &name)).collect()
 }
 
-/// Where the claim that a volume names would be.
-fn claimant(volume: &Value) -> Option<Key> {
-    let reference = volume["spec"].get("claimRef")?;
-    Some(Key::new(CLAIMS, text(&reference["namespace"]), text(&reference["name"])))
+/// The key of the claim that a volume names, which may not exist.
+fn claimant(volume: &PersistentVolume) -> Option<Key> {
+    volume.spec.claim_ref.as_ref().map(|claim| Key::new(CLAIMS, &claim.namespace, &claim.name))
 }
 
 /// The claims, volumes and classes whose plans depend on an object.
@@ -101,8 +98,8 @@ fn affected_by(cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
             [class_if_waiting(cluster, key), vec![key.clone()], reserved].concat()
         }
         VOLUMES => {
-            let volume = entry.value.view();
-            let interested = claimant(&volume).unwrap_or_else(|| matching::class_key(&volume));
+            let volume = PersistentVolume::read(&entry.value);
+            let interested = claimant(&volume).unwrap_or_else(|| matching::class_key(volume.class()));
             [vec![key.clone(), interested], with(&claims, index::naming_volume(key.name()))].concat()
         }
         STORAGE_CLASSES => [vec![key.clone()], with(&claims, index::naming_volume(""))].concat(),

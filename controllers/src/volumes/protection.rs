@@ -2,14 +2,14 @@
 //! object has been deleted and nothing needs it.
 
 use jiff::Timestamp;
+use kicksled_model::api::{Lookup, PersistentVolume, PersistentVolumeClaim, Pod, Resource, Stored};
 use kicksled_model::index;
-use kicksled_model::views::{PartialObjectMetadata, Pod, View};
 use kicksled_model::well_known::{CLAIM_PROTECTION, CLAIMS, VOLUME_PROTECTION, VOLUMES};
 use kicksled_store::{Guard, Key, Prefix};
 
 use super::claims_used_by;
-use crate::machinery::writes::{remove_finalizer, update};
-use crate::{Controller, Entry, Plan, Snapshot, Watches};
+use crate::machinery::writes::{edit, remove_finalizer};
+use crate::{Controller, Plan, Snapshot, Watches};
 
 /// A claim is needed by the Pods that use it, and could be running.
 pub(crate) struct ClaimProtection;
@@ -24,10 +24,10 @@ impl Controller for ClaimProtection {
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, _: Timestamp) -> Plan {
-        let Some(claim) = cluster.get(key) else { return Plan::nothing() };
+        let Some(claim) = cluster.read::<PersistentVolumeClaim>(key) else { return Plan::nothing() };
         let is_unused = Guard::NothingWith(Prefix::scope(Pod::COLLECTION, key.scope()), index::using_claim(key.name()));
-        let plan = protect(claim, CLAIM_PROTECTION, !is_unused.holds(cluster));
-        if claim.value.is_deleting() { plan.provided(&is_unused) } else { plan }
+        let plan = protect(&claim, CLAIM_PROTECTION, !is_unused.holds(cluster));
+        if claim.entry.value.is_deleting() { plan.provided(&is_unused) } else { plan }
     }
 }
 
@@ -44,20 +44,15 @@ impl Controller for VolumeProtection {
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, _: Timestamp) -> Plan {
-        let Some(volume) = cluster.get(key) else { return Plan::nothing() };
-        let is_bound = volume.value.field(&["status", "phase"]).is_some_and(|phase| phase == "Bound");
-        protect(volume, VOLUME_PROTECTION, is_bound)
+        let Some(volume) = cluster.read::<PersistentVolume>(key) else { return Plan::nothing() };
+        protect(&volume, VOLUME_PROTECTION, volume.status.phase == "Bound")
     }
 }
 
-fn protect(entry: &Entry, finalizer: &str, is_needed: bool) -> Plan {
-    let mut finalizers = entry.value.view::<PartialObjectMetadata>().metadata.finalizers;
-    match (entry.value.is_deleting(), finalizers.iter().any(|found| found == finalizer)) {
+fn protect<T: Resource>(Stored { entry, object }: &Stored<T>, finalizer: &str, is_needed: bool) -> Plan {
+    match (entry.value.is_deleting(), object.metadata().finalizers.iter().any(|found| found == finalizer)) {
         (true, true) if !is_needed => Plan::of([remove_finalizer(entry, finalizer)]),
-        (false, false) => {
-            finalizers.push(finalizer.to_owned());
-            Plan::of([update(entry, |object| object["metadata"]["finalizers"] = finalizers.into())])
-        }
+        (false, false) => Plan::of([edit(entry, |it: &mut T| it.metadata_mut().finalizers.push(finalizer.into()))]),
         _ => Plan::nothing(),
     }
 }

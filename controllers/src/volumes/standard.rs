@@ -4,12 +4,13 @@
 
 use jiff::Timestamp;
 use kicksled_apiserver::registry::{NAMESPACES, default_storage_class};
+use kicksled_model::api::{Lookup, Namespace, StorageClass};
 use kicksled_model::well_known::{
     FOLDER_PROVISIONER, STANDARD_CLASS, STANDARD_CLASS_OFFERED as OFFERED, STORAGE_CLASSES,
 };
 use kicksled_store::{Guard, Key};
 
-use crate::machinery::writes::{put, update};
+use crate::machinery::writes::{create_or_edit, edit};
 use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 pub(crate) struct StandardClass;
@@ -30,17 +31,19 @@ impl Controller for StandardClass {
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, _: Timestamp) -> Plan {
-        let namespace = cluster.get(key).filter(|it| it.value.field(&["metadata", "annotations", OFFERED]).is_none());
-        let Some(namespace) = namespace else { return Plan::nothing() };
+        let namespace = cluster.read::<Namespace>(key).filter(|it| !it.metadata.annotations.contains_key(OFFERED));
+        let Some(namespace) = namespace.map(|it| it.entry) else { return Plan::nothing() };
         let class = Key::new(STORAGE_CLASSES, "", STANDARD_CLASS);
         let is_needed = cluster.get(&class).is_none() && default_storage_class(cluster).is_none();
         let creation = is_needed.then(|| {
-            put(&class, None, |class| {
-                class["metadata"]["annotations"]["storageclass.kubernetes.io/is-default-class"] = "true".into();
-                class["provisioner"] = FOLDER_PROVISIONER.into();
+            create_or_edit(&class, None, |class: &mut StorageClass| {
+                class.metadata.annotations.insert("storageclass.kubernetes.io/is-default-class".into(), "true".into());
+                class.provisioner = FOLDER_PROVISIONER.into();
             })
         });
-        let note = update(namespace, |namespace| namespace["metadata"]["annotations"][OFFERED] = "offered".into());
+        let note = edit(namespace, |it: &mut Namespace| {
+            it.metadata.annotations.insert(OFFERED.into(), "offered".into());
+        });
         Plan::of(creation.into_iter().chain([note])).provided(&Guard::unchanged(namespace))
     }
 }

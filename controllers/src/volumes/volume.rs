@@ -2,53 +2,52 @@
 
 use jiff::Timestamp;
 use kicksled_apiserver::registry::Write;
-use kicksled_model::json::text;
-use kicksled_model::time;
+use kicksled_model::api::{Lookup, PersistentVolume, PersistentVolumeClaim, PersistentVolumeStatus, Resource};
 use kicksled_model::well_known::{BOUND_BY_CONTROLLER, FOLDER_PROVISIONER, PROVISIONED_BY};
 use kicksled_store::Guard;
-use serde_json::{Value, json};
 
 use super::claimant;
-use crate::machinery::writes::{delete, update, update_status};
+use crate::machinery::writes::{delete, edit, edit_status};
 use crate::{Entry, Snapshot};
 
 pub(super) fn next_step(cluster: &Snapshot, entry: &Entry, now: Timestamp) -> Option<Write> {
-    let volume: Value = entry.value.view();
-    let annotations = &volume["metadata"]["annotations"];
-    let enter = |phase: &str, message: Option<&str>| {
-        if volume["status"]["phase"] == phase {
+    let volume = PersistentVolume::read(&entry.value);
+    let annotations = &volume.metadata.annotations;
+    let enter = |phase: &str, message: &str| {
+        if volume.status.phase == phase {
             return None;
         }
-        let changed = time::seconds(now);
-        update_status(entry, |it| *it = json!({"phase": phase, "message": message, "lastPhaseTransitionTime": changed}))
+        let (phase, message, reason) = (phase.into(), message.into(), String::new());
+        let status = PersistentVolumeStatus { phase, message, reason, last_phase_transition_time: Some(now) };
+        edit_status(entry, |volume: &mut PersistentVolume| volume.status = status)
     };
-    let Some((key, uid)) = claimant(&volume).zip(volume["spec"]["claimRef"]["uid"].as_str()) else {
-        return enter("Available", None);
+    let Some((key, reference)) = claimant(&volume).zip(volume.spec.claim_ref.as_ref().filter(|it| !it.uid.is_empty()))
+    else {
+        return enter("Available", "");
     };
-    let claim = cluster.get(&key).filter(|claim| claim.value.uid() == uid);
-    let (policy, provisioner) =
-        (text(&volume["spec"]["persistentVolumeReclaimPolicy"]), text(&annotations[PROVISIONED_BY]));
+    let claim = cluster.read::<PersistentVolumeClaim>(&key).filter(|claim| claim.metadata.uid == reference.uid);
+    let policy = &*volume.spec.persistent_volume_reclaim_policy;
+    let provisioner = annotations.get(PROVISIONED_BY).map_or("", String::as_str);
 
-    let write = match claim.map(|claim| claim.value.field(&["spec", "volumeName"])) {
-        // The claim has yet to follow.
-        Some(None) => None,
-        Some(Some(name)) if name == entry.key.name() => enter("Bound", None),
+    let write = match claim.as_ref().map(|claim| &*claim.spec.volume_name) {
+        // The claim has yet to name it.
+        Some("") => None,
+        Some(name) if name == entry.key.name() => enter("Bound", ""),
         // The claim has taken another, and never used this one.
-        Some(_) if provisioner.is_empty() || policy != "Delete" => Some(update(entry, |volume| {
-            match annotations[BOUND_BY_CONTROLLER].is_null() {
-                true => volume["spec"]["claimRef"]["uid"] = Value::Null,
-                false => volume["spec"]["claimRef"] = Value::Null,
-            };
-        })),
+        Some(_) if provisioner.is_empty() || policy != "Delete" => {
+            Some(edit(entry, |volume: &mut PersistentVolume| match &mut volume.spec.claim_ref {
+                Some(reference) if !annotations.contains_key(BOUND_BY_CONTROLLER) => reference.uid.clear(),
+                reference => *reference = None,
+            }))
+        }
         _ => match (policy, provisioner) {
             ("Delete", FOLDER_PROVISIONER) => {
-                enter("Released", None).or_else(|| (!entry.value.is_deleting()).then(|| delete(entry)))
+                enter("Released", "").or_else(|| (!entry.value.is_deleting()).then(|| delete(entry)))
             }
-            ("Recycle", _) | ("Delete", "") => enter(
-                "Failed",
-                Some("kicksled erases only the volumes that it has provisioned; delete this one by hand"),
-            ),
-            _ => enter("Released", None),
+            ("Recycle", _) | ("Delete", "") => {
+                enter("Failed", "kicksled erases only the volumes that it has provisioned; delete this one by hand")
+            }
+            _ => enter("Released", ""),
         },
     };
     write.map(|write| write.guarded(Guard::as_seen(cluster, &key)))

@@ -7,12 +7,11 @@
 use fastrand::Rng;
 use kicksled_apiserver::registry::{Action, Request, Write};
 use kicksled_model::Object;
-use kicksled_model::json::text;
-use kicksled_model::views::{Pod, View};
+use kicksled_model::api::{Pod, Resource};
 use kicksled_store::{Guard, Origin};
-use serde_json::Value;
 
 use super::Draft;
+use super::child::Child;
 use super::draft::BATCH;
 use super::fields::after;
 use super::workload::spell;
@@ -26,11 +25,10 @@ const MAX_BYTES_OF_A_PLAN: usize = 16 << 20;
 /// Any deletion may make room. Looking now and then is cheaper than following them all.
 const SECONDS_BETWEEN_LOOKS: i64 = 5;
 
-impl Draft<'_> {
+impl<T: Resource> Draft<'_, T> {
     /// The write that creates a child, and the child as it would be stored.
-    pub(super) fn rehearse(&self, collection: &str, child: Value) -> Result<(Write, Object), String> {
-        let workload = self.workload;
-        let write = self.creation(collection, child);
+    pub(super) fn rehearse<C: Resource>(&self, child: &Child<C>) -> Result<(Write, Object), String> {
+        let (workload, collection, write) = (self.workload, C::COLLECTION, self.creation(child));
         let kind = self.registry.catalog().by_collection(collection).ok_or(format!("{collection} are not served"))?;
         if let Some(refused) = self.refused.filter(|refused| refused.key.collection() == collection) {
             return Err(refused.why.clone());
@@ -43,31 +41,35 @@ impl Draft<'_> {
     }
 
     /// The same, for a child that the selector must find again. Otherwise it would be released and replaced for ever.
-    pub(super) fn rehearse_selected(&self, collection: &str, child: Value) -> Result<(Write, Object), String> {
-        let (write, object) = self.rehearse(collection, child)?;
+    pub(super) fn rehearse_selected<C: Resource>(&self, child: &Child<C>) -> Result<(Write, Object), String> {
+        let (write, object) = self.rehearse(child)?;
         match self.workload.selects(&object) {
             true => Ok((write, object)),
-            false => Err(format!("the selector rules out a label that is added to the {collection} made from it")),
+            false => Err(format!("the selector rules out a label that is added to the {} made from it", C::COLLECTION)),
         }
     }
 
     /// Creates as many of the Pods as one plan and the limits allow, and says how many. The workload has `owned`
     /// already. Pods that have no name are given one.
-    pub(super) fn create_pods(&mut self, owned: usize, pods: impl Iterator<Item = Value>) -> Result<usize, String> {
+    pub(super) fn create_pods(
+        &mut self,
+        owned: usize,
+        pods: impl Iterator<Item = Child<Pod>>,
+    ) -> Result<usize, String> {
         let mut pods = pods.peekable();
         let Some(first) = pods.peek() else { return Ok(0) };
         // The Pods are alike, so one rehearsal does for all. Its seed is fixed, so a refusal's words are too.
         let mut sample = first.clone();
-        if sample["metadata"]["name"].is_null() {
-            sample["metadata"]["generateName"] = format!("{}-", self.workload.name()).into();
+        if sample.metadata.name.is_empty() {
+            sample.metadata.generate_name = format!("{}-", self.workload.name());
         }
-        let bytes = self.rehearse_selected(Pod::COLLECTION, sample)?.1.as_ref().len();
+        let bytes = self.rehearse_selected(&sample)?.1.as_ref().len();
 
         let room = self.room(owned, bytes)?.min(MAX_BYTES_OF_A_PLAN.div_ceil(bytes)).min(BATCH);
         let mut created = 0;
         for mut pod in pods.take(room) {
             let key = self.workload.neighbour(Pod::COLLECTION, &self.name(&mut pod, created));
-            let write = Write::new(key, Action::Create(pod))
+            let write = Write::new(key, Action::Create(pod.json()))
                 .guarded(Guard::AtMost(Pod::COLLECTION.into(), self.max_pods as u64));
             let message = self.success_message(["create", "Created"], "Pod", write.key.name());
             self.write_with_event(write, "SuccessfulCreate", &message);
@@ -94,22 +96,23 @@ impl Draft<'_> {
 
     /// The registry could generate the name, but then the Event could not say it. The Pod goes without it all the same,
     /// since mutating webhooks must cope with that upstream.
-    fn name(&self, pod: &mut Value, place: usize) -> String {
-        let (workload, metadata) = (self.workload, &mut pod["metadata"]);
-        if metadata["generateName"].is_null() {
-            metadata["generateName"] = format!("{}-", workload.name()).into();
+    fn name(&self, Pod { metadata, .. }: &mut Pod, position: usize) -> String {
+        let workload = self.workload;
+        if metadata.generate_name.is_empty() {
+            metadata.generate_name = format!("{}-", workload.name());
         }
-        metadata["name"].as_str().map(str::to_owned).unwrap_or_else(|| {
-            let seed = format!("{} {} {place}", workload.entry.value.uid(), workload.cluster.revision());
-            let mut random = Rng::with_seed(crc32fast::hash(seed.as_bytes()).into());
-            let stem: String = text(&metadata["generateName"]).chars().take(58).collect();
-            let mut names = std::iter::repeat_with(|| format!("{stem}{}", spell(random.u32(..), 5)));
-            let is_free = |name: &String| workload.cluster.get(&workload.neighbour(Pod::COLLECTION, name)).is_none();
-            names.find(is_free).unwrap_or_default()
-        })
+        if !metadata.name.is_empty() {
+            return metadata.name.clone();
+        }
+        let seed = format!("{} {} {position}", workload.entry.value.uid(), workload.cluster.revision());
+        let mut random = Rng::with_seed(crc32fast::hash(seed.as_bytes()).into());
+        let stem: String = metadata.generate_name.chars().take(58).collect();
+        let mut names = std::iter::repeat_with(|| format!("{stem}{}", spell(random.u32(..), 5)));
+        let is_free = |name: &String| workload.cluster.get(&workload.neighbour(Pod::COLLECTION, name)).is_none();
+        names.find(is_free).unwrap_or_default()
     }
 
-    pub(super) fn creation(&self, collection: &str, child: Value) -> Write {
-        Write::new(self.workload.neighbour(collection, text(&child["metadata"]["name"])), Action::Create(child))
+    pub(super) fn creation<C: Resource>(&self, child: &Child<C>) -> Write {
+        Write::new(self.workload.neighbour(C::COLLECTION, &child.metadata().name), Action::Create(child.json()))
     }
 }

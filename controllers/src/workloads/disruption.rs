@@ -5,17 +5,16 @@
 use std::collections::BTreeMap;
 
 use kicksled_apiserver::registry::{may_select, selected};
-use kicksled_model::conditions;
-use kicksled_model::views::{Pod, View};
+use kicksled_model::api::{IntOrString, Pod, PodDisruptionBudget};
 use kicksled_model::well_known::BUDGETS;
 use kicksled_store::Prefix;
-use serde_json::Value;
 
 use super::deployment::DEPLOYMENT;
-use super::fields::{Round, condition, count, number, share};
+use super::fields::{Round, clamp32, count, share};
 use super::member::Member;
 use super::replica_set::{REPLICA_SET, REPLICATION_CONTROLLER};
 use super::stateful_set::STATEFUL_SET;
+use super::workload::SharedSpec;
 use super::{Draft, Kind, Workload, keys};
 use crate::machinery::references::controller;
 use crate::{Entry, Snapshot, Watches};
@@ -29,7 +28,7 @@ pub(super) static BUDGET: Kind = Kind {
     collection: BUDGETS,
     children: &[],
     also_watches,
-    plan,
+    plan: |planner| planner.run(plan),
 };
 
 /// The kinds that say how many Pods there should be.
@@ -41,7 +40,7 @@ fn also_watches(watches: Watches) -> Watches {
         .map_each(&SCALED.map(|kind| kind.collection), |cluster, workload| BUDGET.all_near(cluster, workload))
 }
 
-fn plan(budget: &Workload, draft: &mut Draft) -> Option<()> {
+fn plan(budget: &Workload<PodDisruptionBudget>, draft: &mut Draft<PodDisruptionBudget>) -> Option<()> {
     let neighbours = Prefix::scope(Pod::COLLECTION, budget.entry.key.scope());
     let pods = budget.selector.as_ref().map(|it| selected(budget.cluster, &neighbours, it)).unwrap_or_default();
     let healthy = count(pods.iter().filter(|pod| !pod.value.is_deleting() && Member::new(pod).is_ready()));
@@ -49,28 +48,26 @@ fn plan(budget: &Workload, draft: &mut Draft) -> Option<()> {
         Ok(demands) => demands,
         Err(why) => {
             draft.warn("CalculateExpectedPodCountFailed", &why);
-            draft.status["disruptionsAllowed"] = 0.into();
-            note(draft, false, "SyncFailed", &why);
+            draft.status.disruptions_allowed = 0;
+            set_condition(draft, false, "SyncFailed", &why);
             return Some(());
         }
     };
     let allowed = if expected > 0 { (healthy - desired).max(0) } else { 0 };
-    draft.report([
-        ("expectedPods", expected),
-        ("desiredHealthy", desired),
-        ("currentHealthy", healthy),
-        ("disruptionsAllowed", allowed),
-    ]);
-    note(draft, allowed > 0, if allowed > 0 { "SufficientPods" } else { "InsufficientPods" }, "");
+    let status = &mut draft.status;
+    status.observed_generation = budget.metadata.generation;
+    (status.expected_pods, status.desired_healthy) = (clamp32(expected), clamp32(desired));
+    (status.current_healthy, status.disruptions_allowed) = (clamp32(healthy), clamp32(allowed));
+    set_condition(draft, allowed > 0, if allowed > 0 { "SufficientPods" } else { "InsufficientPods" }, "");
     Some(())
 }
 
 /// How many Pods there should be, and how many of them must be healthy.
-fn demands(budget: &Workload, pods: &[&Entry]) -> Result<(i64, i64), String> {
-    Ok(match (&budget.spec["minAvailable"], &budget.spec["maxUnavailable"]) {
-        (Value::Null, Value::Null) => (0, 0),
-        (fewest @ Value::Number(_), _) => (count(pods), number(fewest)),
-        (Value::Null, most) => {
+fn demands(budget: &Workload<PodDisruptionBudget>, pods: &[&Entry]) -> Result<(i64, i64), String> {
+    Ok(match (&budget.spec.min_available, &budget.spec.max_unavailable) {
+        (None, None) => (0, 0),
+        (Some(IntOrString::Int(fewest)), _) => (count(pods), (*fewest).into()),
+        (None, most) => {
             let expected = replicas(budget.cluster, pods)?;
             (expected, (expected - share(most, expected, Round::Up)).max(0))
         }
@@ -91,12 +88,11 @@ fn replicas(cluster: &Snapshot, pods: &[&Entry]) -> Result<i64, String> {
         let workload = DEPLOYMENT.controller_of(cluster, workload).unwrap_or(workload);
         workloads.insert(&workload.key, workload);
     }
-    Ok(workloads.values().map(|workload| number(&workload.value.view::<Value>()["spec"]["replicas"])).sum())
+    Ok(workloads.values().map(|workload| SharedSpec::of(workload).replicas).sum())
 }
 
-fn note(draft: &mut Draft, holds: bool, reason: &str, message: &str) {
-    conditions::set(&mut draft.status, ALLOWED, holds, Some((reason, message)), draft.workload.now);
-    let mut noted = condition(&draft.status, ALLOWED).clone();
-    noted["observedGeneration"] = draft.status["observedGeneration"].clone();
-    conditions::put(&mut draft.status, noted);
+fn set_condition(draft: &mut Draft<PodDisruptionBudget>, holds: bool, reason: &str, message: &str) {
+    let (now, status) = (draft.workload.now, &mut draft.status);
+    status.conditions.set(ALLOWED, holds, Some((reason, message)), now).observed_generation =
+        status.observed_generation;
 }

@@ -3,17 +3,16 @@
 //! Every write in it lands only if the workload is still as the plan saw it, so no Pod is made for a workload that has
 //! just been scaled down or deleted. That is why the workload's own status is written last.
 
-use jiff::Timestamp;
-use kicksled_apiserver::registry::{Registry, Subresource, Write};
-use kicksled_model::schema::Schema;
-use kicksled_model::{conditions, conform};
-use kicksled_store::Guard;
-use serde_json::{Value, json};
+use std::ops::{Deref, DerefMut};
 
-use super::fields::{condition, number};
+use jiff::Timestamp;
+use kicksled_apiserver::registry::{Registry, Write};
+use kicksled_model::api::Resource;
+use kicksled_store::Guard;
+
 use super::{Manager, Workload};
 use crate::machinery::events::Event;
-use crate::machinery::writes::{delete_propagating, update};
+use crate::machinery::writes::{delete_propagating, write_status};
 use crate::{Entry, Plan, Refused};
 
 /// How many objects one plan changes in one way. Its writes lead to the next plan, which takes up the rest.
@@ -22,25 +21,38 @@ pub(super) const BATCH: usize = 250;
 /// An Event for each of a thousand Pods would double the writes, and nobody would read them.
 const MAX_EVENTS: usize = 10;
 
-pub(super) struct Draft<'a> {
-    pub workload: &'a Workload<'a>,
+pub(super) const REPLICA_FAILURE: &str = "ReplicaFailure";
+
+/// It derefs to a copy of the workload, whose status and annotations are written if they end up different.
+pub(super) struct Draft<'a, T> {
+    pub workload: &'a Workload<'a, T>,
     pub registry: &'a Registry,
     pub max_pods: usize,
     /// What a webhook has just said, which no rehearsal could find out.
     pub refused: Option<&'a Refused>,
-    /// Starts as the stored one, and is written if it ends up different.
-    pub status: Value,
-    /// The same.
-    pub annotations: Value,
+    object: T,
     plan: Plan,
     events: usize,
 }
 
-impl<'a> Draft<'a> {
-    pub(super) fn new(workload: &'a Workload<'a>, manager: &'a Manager, refused: Option<&'a Refused>) -> Self {
-        let (registry, max_pods) = (&manager.registry, manager.max_pods);
-        let (status, annotations) = (workload.status.clone(), workload.metadata["annotations"].clone());
-        Self { workload, registry, max_pods, refused, status, annotations, plan: Plan::nothing(), events: 0 }
+impl<T> Deref for Draft<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.object
+    }
+}
+
+impl<T> DerefMut for Draft<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.object
+    }
+}
+
+impl<'a, T: Resource> Draft<'a, T> {
+    pub(super) fn new(workload: &'a Workload<'a, T>, manager: &'a Manager, refused: Option<&'a Refused>) -> Self {
+        let (registry, max_pods, object) = (&manager.registry, manager.max_pods, workload.object.clone());
+        Self { workload, registry, max_pods, refused, object, plan: Plan::nothing(), events: 0 }
     }
 
     pub(super) fn write(&mut self, write: Write) {
@@ -107,30 +119,14 @@ impl<'a> Draft<'a> {
         self.plan.requeue_at = Some(self.plan.requeue_at.map_or(time, |other| other.min(time)));
     }
 
-    /// Sets counts in the status, and says that they are of the current spec.
-    pub(super) fn report<const N: usize>(&mut self, counts: [(&str, i64); N]) {
-        for (field, count) in counts {
-            self.status[field] = count.min(i32::MAX.into()).into();
-        }
-        self.status["observedGeneration"] = self.workload.metadata["generation"].clone();
-    }
-
-    /// The name that the template's hash gives is taken. This changes the hash.
-    pub(super) fn count_collision(&mut self) {
-        self.status["collisionCount"] = (number(&self.workload.status["collisionCount"]) + 1).into();
-    }
-
     /// Says why Pods are missing, in a condition that is there only while they are.
     pub(super) fn report_creation(&mut self, outcome: Result<(), String>) {
-        match outcome {
-            Ok(()) => conditions::remove(&mut self.status, "ReplicaFailure"),
-            Err(why) => {
-                if condition(&self.status, "ReplicaFailure")["message"] != why {
-                    self.event_of_change("Warning", "FailedCreate", &format!("Error creating: {why}"));
-                }
-                let why = Some(("FailedCreate", &*why));
-                conditions::set(&mut self.status, "ReplicaFailure", true, why, self.workload.now);
-            }
+        let Some(conditions) = self.object.conditions_mut() else { return };
+        let Err(why) = outcome else { return conditions.remove(REPLICA_FAILURE) };
+        let is_new = conditions.get(REPLICA_FAILURE).is_none_or(|failure| failure.message != why);
+        conditions.set(REPLICA_FAILURE, true, Some(("FailedCreate", &why)), self.workload.now);
+        if is_new {
+            self.event_of_change("Warning", "FailedCreate", &format!("Error creating: {why}"));
         }
     }
 
@@ -138,26 +134,16 @@ impl<'a> Draft<'a> {
     pub(super) fn report_undone_update(&mut self, why: &str) {
         self.plan.writes.clear();
         self.warn("FailedUpdate", why);
-        // The plan has taken the condition away, and a new one would have a new time.
-        let stored = condition(&self.workload.status, "ReplicaFailure");
-        if !stored.is_null() {
-            conditions::put(&mut self.status, stored.clone());
+        // The plan has removed the condition. The stored one is put back, since a new one would have a new time.
+        let mut stored = self.workload.object.clone();
+        if let Some((stored, conditions)) = stored.conditions_mut().zip(self.object.conditions_mut()) {
+            let failure = stored.set(REPLICA_FAILURE, true, Some(("FailedUpdate", why)), self.workload.now);
+            *conditions.entry(REPLICA_FAILURE) = failure.clone();
         }
-        conditions::set(&mut self.status, "ReplicaFailure", true, Some(("FailedUpdate", why)), self.workload.now);
     }
 
     pub(super) fn into_plan(mut self) -> Plan {
-        let Workload { kind, entry, metadata, status: stored, .. } = self.workload;
-        // Compared as it would be stored, where most zeros are left out.
-        let mut new = json!({"status": self.status});
-        let fits =
-            Schema::builtin(kind.api_version, kind.type_name).is_some_and(|schema| conform(schema, &mut new).is_ok());
-        if !fits || new["status"] != *stored || self.annotations != metadata["annotations"] {
-            let write = update(entry, |object| {
-                (object["status"], object["metadata"]["annotations"]) = (new["status"].take(), self.annotations);
-            });
-            self.plan.writes.push(write.to(Subresource::Status));
-        }
+        self.plan.writes.extend(write_status(self.workload.entry, &self.workload.object, &self.object));
         self.plan
     }
 

@@ -1,21 +1,11 @@
-//! Reading the counts, times and conditions that all kinds of workload have.
+//! Arithmetic on the counts and times of workloads.
 //!
-//! Counts are `i64` throughout. The API's are 32 bits wide, so no sum or product of two of them overflows.
+//! Counts are `i64` until they are written. The API's are 32 bits wide, so no sum or product of two of them overflows.
 
 use jiff::{SignedDuration, Timestamp};
-use kicksled_model::json::{items, text};
-use serde_json::Value;
+use kicksled_model::api::IntOrString;
 
-/// Zero is stored as nothing at all.
-pub(super) fn number(field: &Value) -> i64 {
-    field.as_i64().unwrap_or(0)
-}
-
-pub(super) fn moment(field: &Value) -> Option<Timestamp> {
-    field.as_str()?.parse().ok()
-}
-
-/// A period that outlasts the calendar ends with it.
+/// Saturates at the latest time that there is.
 pub(super) fn after(start: Timestamp, seconds: i64) -> Timestamp {
     start.checked_add(SignedDuration::from_secs(seconds)).unwrap_or(Timestamp::MAX)
 }
@@ -24,14 +14,23 @@ pub(super) fn count<T>(things: impl IntoIterator<Item = T>) -> i64 {
     things.into_iter().count().try_into().unwrap_or(i64::MAX)
 }
 
-/// A count as a length. One below zero is none.
+/// A count as the API holds it.
+pub(super) fn clamp32(count: i64) -> i32 {
+    count.clamp(0, i32::MAX.into()) as i32
+}
+
+pub(super) fn count32<T>(things: impl IntoIterator<Item = T>) -> i32 {
+    clamp32(count(things))
+}
+
+/// A count as a length. A negative one gives zero.
 pub(super) fn length(count: i64) -> usize {
     count.try_into().unwrap_or(0)
 }
 
-/// Null if the status has none of this type.
-pub(super) fn condition<'a>(status: &'a Value, r#type: &str) -> &'a Value {
-    items(&status["conditions"]).find(|condition| condition["type"] == r#type).unwrap_or(&Value::Null)
+/// Counts that the name which a template's hash gives is taken. That changes the hash.
+pub(super) fn count_collision(collisions: &mut Option<i32>) {
+    *collisions = Some(collisions.unwrap_or(0).saturating_add(1));
 }
 
 #[derive(Clone, Copy)]
@@ -41,8 +40,12 @@ pub(super) enum Round {
 }
 
 /// Reads a number, or a percentage of `whole`.
-pub(super) fn share(field: &Value, whole: i64, round: Round) -> i64 {
-    let Some(percent) = text(field).strip_suffix('%') else { return number(field) };
+pub(super) fn share(field: &Option<IntOrString>, whole: i64, round: Round) -> i64 {
+    let percent = match field {
+        None => return 0,
+        Some(IntOrString::Int(number)) => return (*number).into(),
+        Some(IntOrString::String(text)) => text.strip_suffix('%').unwrap_or("0"),
+    };
     let hundredths = percent.parse().unwrap_or(i64::MAX).saturating_mul(whole);
     let share = match round {
         Round::Up => hundredths.saturating_add(99) / 100,

@@ -5,17 +5,19 @@
 
 use std::collections::BTreeSet;
 
+use kicksled_model::api::{ControllerRevision, Json, ObjectMeta, PodTemplateSpec, Resource};
 use kicksled_model::conform;
 use kicksled_model::schema::Schema;
 use serde_json::{Value, json};
 
 use super::Draft;
+use super::child::Child;
 use super::draft::BATCH;
-use super::fields::{count, length, number};
+use super::fields::{count, count_collision, length};
 use crate::Entry;
-use crate::machinery::writes::{delete, update};
+use crate::machinery::writes::{delete, edit};
 
-pub(super) const REVISIONS: &str = "controllerrevisions.apps";
+pub(super) const REVISIONS: &str = ControllerRevision::COLLECTION;
 
 /// On a Pod, says which revision it was made from.
 pub(super) const REVISION_LABEL: &str = "controller-revision-hash";
@@ -34,16 +36,13 @@ pub(super) struct History<'a> {
 }
 
 impl<'a> Revision<'a> {
-    fn new(entry: &'a Entry) -> Self {
-        let tree: Value = entry.value.view();
-        let mut holder = json!({"template": tree["data"]["spec"]["template"]});
+    pub(super) fn new(entry: &'a Entry) -> Self {
+        let ControllerRevision { data, revision, .. } = Resource::read(&entry.value);
+        let mut template = data.pointer("/spec/template").cloned().unwrap_or_default();
         // The data has no schema, so it may hold anything. Fitting it to one also drops the patch's directive.
-        let fits = Schema::builtin("v1", "PodTemplate").is_some_and(|schema| conform(schema, &mut holder).is_ok());
-        Self {
-            entry,
-            template: if fits { holder["template"].take() } else { Value::Null },
-            number: number(&tree["revision"]),
-        }
+        let schema = Schema::builtin("v1", "PodTemplate").and_then(|holder| holder.field("template"));
+        let fits = schema.is_some_and(|schema| conform(schema, &mut template).is_ok());
+        Self { entry, template: if fits { template } else { Value::Null }, number: revision }
     }
 
     pub(super) fn name(&self) -> &'a str {
@@ -51,42 +50,45 @@ impl<'a> Revision<'a> {
     }
 }
 
-impl<'a> Draft<'a> {
+/// Where a kind's status has its `collisionCount`.
+type CollisionCount<T> = fn(&mut T) -> &mut Option<i32>;
+
+impl<'a, T: Resource> Draft<'a, T> {
     /// `None` until the workload's template is its latest revision. `hash_label` is where the kind keeps the hash.
-    pub(super) fn history(&mut self, hash_label: &str) -> Option<History<'a>> {
-        let mut earlier: Vec<_> = self.adopt_and_release(REVISIONS, |_| true)?.into_iter().map(Revision::new).collect();
+    pub(super) fn history(&mut self, hash_label: &str, collisions: CollisionCount<T>) -> Option<History<'a>> {
+        let owned = self.adopt_and_release::<ControllerRevision>(|_| true)?;
+        let mut earlier: Vec<_> = owned.into_iter().map(Revision::new).collect();
         earlier.sort_by_key(|revision| revision.number);
         let highest = earlier.last().map_or(0, |revision| revision.number);
-        let place = earlier.iter().rposition(|revision| revision.template == self.workload.spec["template"]);
-        match place.map(|place| earlier.remove(place)) {
+        let position = earlier.iter().rposition(|revision| revision.template == self.workload.shared.template);
+        match position.map(|position| earlier.remove(position)) {
             Some(latest) if latest.number == highest || highest == i64::MAX => {
                 return Some(History { latest, earlier });
             }
             _ if self.workload.is_deleting() => {}
-            Some(back) => self.write(update(back.entry, |revision| revision["revision"] = (highest + 1).into())),
-            None => self.record(hash_label, highest.saturating_add(1)),
+            Some(restored) => self.write(edit(restored.entry, |it: &mut ControllerRevision| it.revision = highest + 1)),
+            None => self.record(hash_label, collisions, highest.saturating_add(1)),
         }
         None
     }
 
-    fn record(&mut self, hash_label: &str, revision: i64) {
+    fn record(&mut self, hash_label: &str, collisions: CollisionCount<T>, revision: i64) {
         let workload = self.workload;
-        let hash = workload.template_hash();
+        let hash = workload.template_hash(*collisions(self));
         let name = workload.child_name(&hash, 253);
         if workload.cluster.get(&workload.neighbour(REVISIONS, &name)).is_some() {
-            return self.count_collision();
+            return count_collision(collisions(self));
         }
-        let mut template = workload.spec["template"].clone();
-        let mut labels = template["metadata"]["labels"].clone();
-        (labels[hash_label], template["$patch"]) = (hash.into(), "replace".into());
+        let mut template = workload.shared.template.clone();
+        let mut labels = PodTemplateSpec::from_json(&template).unwrap_or_default().metadata.labels;
+        labels.insert(hash_label.into(), hash);
+        template["$patch"] = "replace".into();
+        let mut child = Child::<ControllerRevision>::new(json!({"data": {"spec": {"template": template}}}));
         // The annotations hold the cause of the change.
-        let (annotations, owner) = (&workload.metadata["annotations"], workload.reference());
-        let child = json!({
-            "metadata": {"name": name, "labels": labels, "annotations": annotations, "ownerReferences": [owner]},
-            "data": {"spec": {"template": template}},
-            "revision": revision,
-        });
-        match self.rehearse_selected(REVISIONS, child) {
+        let (annotations, owner_references) = (workload.metadata().annotations.clone(), vec![workload.reference()]);
+        child.metadata = ObjectMeta { name, labels, annotations, owner_references, ..ObjectMeta::default() };
+        child.revision = revision;
+        match self.rehearse_selected(&child) {
             Ok((write, _)) => self.write(write),
             Err(why) => self.report_creation(Err(why)),
         }
@@ -99,7 +101,7 @@ impl<'a> Draft<'a> {
             in_use.contains(revision.name()) || hash.is_some_and(|hash| in_use.contains(hash))
         };
         let unused = history.earlier.iter().filter(|it| !is_in_use(it) && !it.entry.value.is_deleting());
-        let surplus = count(unused.clone()).saturating_sub(number(&self.workload.spec["revisionHistoryLimit"]));
+        let surplus = count(unused.clone()).saturating_sub(self.workload.shared.revision_history_limit);
         for revision in unused.take(length(surplus).min(BATCH)) {
             self.write(delete(revision.entry));
         }

@@ -1,10 +1,10 @@
 //! Deletes a Job, with its Pods, `ttlSecondsAfterFinished` after it has ended.
 
 use jiff::Timestamp;
+use kicksled_model::api::{Job, Resource};
 use kicksled_store::Key;
-use serde_json::Value;
 
-use super::fields::{after, moment};
+use super::fields::after;
 use super::job::{JOB, ending, kept_until};
 use crate::machinery::writes::delete_propagating;
 use crate::{Controller, Plan, Snapshot, Watches};
@@ -22,10 +22,10 @@ impl Controller for JobExpiry {
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {
         let Some(entry) = cluster.get(key).filter(|entry| !entry.value.is_deleting()) else { return Plan::nothing() };
-        let job: Value = entry.value.view();
-        let ended = ending(&job["status"]).and_then(|condition| moment(&condition["lastTransitionTime"]));
-        let ttl = ended.zip(job["spec"]["ttlSecondsAfterFinished"].as_i64());
-        match ttl.map(|(ended, seconds)| after(ended, seconds).max(kept_until(&job["status"]))) {
+        let job = Job::read(&entry.value);
+        let ended = ending(&job).and_then(|condition| condition.last_transition_time);
+        let ttl = ended.zip(job.spec.ttl_seconds_after_finished);
+        match ttl.map(|(ended, seconds)| after(ended, seconds.into()).max(kept_until(&job))) {
             Some(expiry) if expiry <= now => Plan::of([delete_propagating(entry, "Foreground")]),
             expiry => Plan { requeue_at: expiry, ..Plan::nothing() },
         }

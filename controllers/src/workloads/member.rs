@@ -1,14 +1,15 @@
 //! How one of a workload's Pods is doing. A plan looks at every one of them, so what the Pod's summary cannot say is
-//! read only when it is asked for.
+//! read only when it is asked for, and through a view that is narrower than the whole `Pod`.
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use kicksled_model::api::Resource;
 use serde::{Deserialize, Deserializer};
 
 use super::Draft;
-use super::fields::{after, number};
+use super::fields::after;
 use crate::Entry;
 
 pub(super) struct Member<'a> {
@@ -36,6 +37,7 @@ pub(super) struct Metadata {
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Status {
     pub phase: String,
+    pub reason: String,
     pub conditions: Vec<Condition>,
     container_statuses: Vec<Container>,
     init_container_statuses: Vec<Container>,
@@ -65,7 +67,7 @@ pub(super) struct State {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Exit {
-    pub exit_code: i64,
+    pub exit_code: i32,
     #[serde(deserialize_with = "moment")]
     pub finished_at: Option<Timestamp>,
 }
@@ -133,10 +135,10 @@ impl<'a> Member<'a> {
     }
 }
 
-impl Draft<'_> {
+impl<T: Resource> Draft<'_, T> {
     /// Whether the Pod has been ready for `minReadySeconds`. If only time is lacking, there will be another plan then.
     pub(super) fn is_available(&mut self, pod: &Member) -> bool {
-        let seconds = number(&self.workload.spec["minReadySeconds"]);
+        let seconds = self.workload.shared.min_ready_seconds;
         pod.is_ready()
             && (seconds == 0 || pod.readiness_changed().is_some_and(|since| self.has_reached(after(since, seconds))))
     }

@@ -1,11 +1,12 @@
 //! The controllers that make Pods, or make what makes them.
 //!
-//! They differ only in policy. Each is a [`Kind`]: a row of facts, and one function that reads a [`Workload`] and
+//! They differ only in policy. Each is a [`Kind`]: its names, and one function that reads a [`Workload`] and
 //! fills in a [`Draft`]. What they have in common is written once:
 //!
 //! | Module | Answers |
 //! |---|---|
 //! | [`workload`], [`fields`] | what it asks for |
+//! | [`child`] | what a new object made from its template looks like |
 //! | [`draft`] | what the plan will write |
 //! | [`family`] | which objects are this workload's, and which it should adopt or release |
 //! | [`member`] | how one of its Pods is doing |
@@ -16,6 +17,7 @@
 //! Upstream's controllers must remember what they have asked for and not yet seen, or they would ask twice. A plan
 //! here always sees the writes of the last one, so it only counts what is there.
 
+mod child;
 mod creation;
 mod cron_job;
 mod daemon_set;
@@ -37,7 +39,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use kicksled_apiserver::registry::{Registry, may_select};
-use kicksled_model::views::{Pod, View};
+use kicksled_model::api::{Pod, Resource};
 use kicksled_model::well_known::CONTROLLER_MANAGER;
 use kicksled_store::{Key, Prefix};
 
@@ -60,8 +62,8 @@ struct Kind {
     children: &'static [&'static str],
     /// Adds what it depends on besides its children.
     also_watches: fn(Watches) -> Watches,
-    /// `None` means that it stopped early, because the rest depends on what has been drafted so far.
-    plan: fn(&Workload, &mut Draft) -> Option<()>,
+    /// Calls [`Planner::run`] with the kind's own function.
+    plan: fn(Planner) -> Plan,
 }
 
 pub(crate) fn all(settings: &Settings) -> Vec<Arc<dyn Controller>> {
@@ -113,7 +115,7 @@ impl Controller for Manager {
     }
 
     fn harmful_mutation(&self, cluster: &Snapshot, key: &Key, asked: &Entry, admitted: &Entry) -> Option<String> {
-        Workload::new(self.kind, cluster, cluster.get(key)?, Timestamp::UNIX_EPOCH).harmful_mutation(asked, admitted)
+        self.kind.harmful_mutation(cluster.get(key)?, asked, admitted)
     }
 
     /// A child that a webhook refuses is reported like one that the registry does.
@@ -127,10 +129,27 @@ impl Controller for Manager {
 impl Manager {
     fn draft(&self, cluster: &Snapshot, key: &Key, refused: Option<&Refused>, now: Timestamp) -> Plan {
         let Some(entry) = cluster.get(key) else { return Plan::nothing() };
-        let workload = Workload::new(self.kind, cluster, entry, now);
+        (self.kind.plan)(Planner { manager: self, cluster, entry, refused, now })
+    }
+}
+
+/// The inputs of one plan, before the workload has been read as its type.
+struct Planner<'a> {
+    manager: &'a Manager,
+    cluster: &'a Snapshot,
+    entry: &'a Entry,
+    refused: Option<&'a Refused>,
+    now: Timestamp,
+}
+
+impl Planner<'_> {
+    /// `plan` returns `None` if it stops early, because the rest depends on the writes that it has drafted so far.
+    fn run<T: Resource>(self, plan: fn(&Workload<T>, &mut Draft<T>) -> Option<()>) -> Plan {
+        let Self { manager, cluster, entry, refused, now } = self;
+        let workload = Workload::new(manager.kind, cluster, entry, now);
         let undone = refused.filter(|refused| cluster.get(&refused.key).is_some());
-        let mut draft = Draft::new(&workload, self, refused.filter(|_| undone.is_none()));
-        (self.kind.plan)(&workload, &mut draft);
+        let mut draft = Draft::new(&workload, manager, refused.filter(|_| undone.is_none()));
+        plan(&workload, &mut draft);
         if let Some(undone) = undone {
             draft.report_undone_update(&undone.why);
         }

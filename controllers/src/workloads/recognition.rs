@@ -1,32 +1,34 @@
 //! What a workload knows its children by. A webhook may change anything else in a new one, such as its containers.
 
-use kicksled_model::views::{Pod, View};
-use serde_json::Value;
+use kicksled_model::api::Pod;
+use kicksled_model::selector::LabelSelector;
 
-use super::Workload;
-use super::history::{REVISION_LABEL, REVISIONS};
+use super::Kind;
+use super::history::{REVISION_LABEL, REVISIONS, Revision};
 use super::member::Member;
 use super::replica_set::REPLICA_SET;
+use super::workload::SharedSpec;
 use crate::Entry;
 use crate::machinery::references::controller;
 
 /// A Job keeps its Pods' indexes and failure counts in annotations with this prefix, and holds them by a finalizer.
 const JOB_PREFIX: &str = "batch.kubernetes.io/";
 
-impl Workload<'_> {
+impl Kind {
     /// What has been changed, if the workload would release, delete or overlook the child that was admitted.
-    pub(super) fn harmful_mutation(&self, asked: &Entry, admitted: &Entry) -> Option<String> {
+    pub(super) fn harmful_mutation(&self, workload: &Entry, asked: &Entry, admitted: &Entry) -> Option<String> {
         let collection = asked.key.collection();
-        let differs_at =
-            |pointer| asked.value.view::<Value>().pointer(pointer) != admitted.value.view::<Value>().pointer(pointer);
-        if !self.kind.children.contains(&collection) {
+        let selector = LabelSelector::of(&workload.value);
+        let selects = |child: &Entry| selector.as_ref().is_some_and(|it| it.matches(|key| child.value.label(key)));
+        if !self.children.contains(&collection) {
             None
-        } else if controller(admitted).is_some_and(|owner| owner.uid != self.entry.value.uid()) {
+        } else if controller(admitted).is_some_and(|owner| owner.uid != workload.value.uid()) {
             Some("the owner".to_owned())
-        } else if self.selects(&asked.value) && !self.selects(&admitted.value) {
+        } else if selects(asked) && !selects(admitted) {
             Some("the selected labels".to_owned())
-        } else if (collection == REPLICA_SET.collection && differs_at("/spec/template"))
-            || (collection == REVISIONS && differs_at("/data/spec/template"))
+        } else if (collection == REPLICA_SET.collection
+            && SharedSpec::of(asked).template != SharedSpec::of(admitted).template)
+            || (collection == REVISIONS && Revision::new(asked).template != Revision::new(admitted).template)
         {
             Some("the Pod template".to_owned())
         } else if collection == Pod::COLLECTION {

@@ -1,33 +1,75 @@
 //! A workload as one plan sees it, and what its children take from it: names, references and templates.
 
+use std::ops::Deref;
+
 use jiff::Timestamp;
 use kicksled_model::Object;
+use kicksled_model::api::{ObjectMeta, OwnerReference, Resource};
 use kicksled_model::selector::LabelSelector;
 use kicksled_store::Key;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Kind;
-use super::fields::number;
-use crate::machinery::references::owner_reference;
+use super::child::Child;
+use crate::machinery::references::controller_reference;
 use crate::{Entry, Snapshot};
 
-pub(super) struct Workload<'a> {
+/// It derefs to the stored object.
+pub(super) struct Workload<'a, T> {
     pub kind: &'static Kind,
     pub cluster: &'a Snapshot,
     pub entry: &'a Entry,
     pub now: Timestamp,
-    pub metadata: Value,
-    pub spec: Value,
-    pub status: Value,
+    pub shared: SharedSpec,
     pub selector: Option<LabelSelector>,
+    pub object: T,
 }
 
-impl<'a> Workload<'a> {
+/// The fields that several kinds have in their specs. The templates stay JSON, to be hashed and copied exactly.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct SharedSpec {
+    pub replicas: i64,
+    pub min_ready_seconds: i64,
+    pub revision_history_limit: i64,
+    /// A ReplicationController's is a plain map of labels.
+    pub selector: Value,
+    #[serde(alias = "jobTemplate")]
+    pub template: Value,
+    pub volume_claim_templates: Vec<Value>,
+}
+
+impl SharedSpec {
+    pub(super) fn of(workload: &Entry) -> Self {
+        #[derive(Deserialize)]
+        struct Fields {
+            spec: SharedSpec,
+        }
+        workload.value.view::<Fields>().spec
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Template {
+    metadata: ObjectMeta,
+    spec: Value,
+}
+
+impl<T> Deref for Workload<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.object
+    }
+}
+
+impl<'a, T: Resource> Workload<'a, T> {
     pub(super) fn new(kind: &'static Kind, cluster: &'a Snapshot, entry: &'a Entry, now: Timestamp) -> Self {
-        let mut tree: Value = entry.value.view();
-        let [metadata, spec, status] = ["metadata", "spec", "status"].map(|field| tree[field].take());
-        let selector = LabelSelector::from_field(&spec["selector"]);
-        Self { kind, cluster, entry, now, metadata, spec, status, selector }
+        let shared = SharedSpec::of(entry);
+        let selector = LabelSelector::from_field(&shared.selector);
+        Self { kind, cluster, entry, now, shared, selector, object: T::read(&entry.value) }
     }
 
     pub(super) fn name(&self) -> &'a str {
@@ -39,7 +81,7 @@ impl<'a> Workload<'a> {
     }
 
     pub(super) fn replicas(&self) -> i64 {
-        number(&self.spec["replicas"])
+        self.shared.replicas
     }
 
     pub(super) fn selects(&self, object: &Object) -> bool {
@@ -58,24 +100,23 @@ impl<'a> Workload<'a> {
     }
 
     /// What its children have in `ownerReferences`.
-    pub(super) fn reference(&self) -> Value {
-        owner_reference(self.kind.api_version, self.kind.type_name, self.entry)
+    pub(super) fn reference(&self) -> OwnerReference {
+        controller_reference::<T>(self.entry)
     }
 
     /// A child as a template describes it. It has no name yet.
-    pub(super) fn child_from(&self, template: &Value) -> Value {
-        let given = &template["metadata"];
-        let metadata = json!({
-            "labels": given["labels"], "annotations": given["annotations"], "finalizers": given["finalizers"],
-            "ownerReferences": [self.reference()],
-        });
-        json!({"metadata": metadata, "spec": template["spec"]})
+    pub(super) fn child_from<C: Resource>(&self, template: &Value) -> Child<C> {
+        let Template { metadata, spec } = Template::deserialize(template).unwrap_or_default();
+        let ObjectMeta { labels, annotations, finalizers, .. } = metadata;
+        let (mut child, owner_references) = (Child::<C>::new(json!({"spec": spec})), vec![self.reference()]);
+        *child.metadata_mut() = ObjectMeta { labels, annotations, finalizers, owner_references, ..Default::default() };
+        child
     }
 
     /// Tells the template from the others that the workload has had. Should two share a hash, the status counts a
     /// collision, and that gives another.
-    pub(super) fn template_hash(&self) -> String {
-        let text = format!("{}{}", self.spec["template"], number(&self.status["collisionCount"]));
+    pub(super) fn template_hash(&self, collisions: Option<i32>) -> String {
+        let text = format!("{}{}", self.shared.template, collisions.unwrap_or(0));
         spell(crc32fast::hash(text.as_bytes()), 7)
     }
 }

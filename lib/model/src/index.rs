@@ -9,11 +9,9 @@ pub mod storage;
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
-use serde_json::Value;
-
-use crate::json::{items, text};
+use crate::api::{ClusterRole, PersistentVolume, PersistentVolumeClaim, Pod, Resource, RoleBinding, Service};
 use crate::selector::LabelSelector;
-use crate::views::{Definition, PartialObjectMetadata, Pod, PodInputs, Service, View};
+use crate::views::{Definition, PartialObjectMetadata, PodInputs, View};
 use crate::well_known::{BUDGETS, CLAIMS, CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, VOLUMES};
 use crate::{Object, names};
 
@@ -26,7 +24,7 @@ pub const BROAD_SELECTOR: &str = "selector .";
 /// ClusterRoles that gather the rules of others.
 pub const AGGREGATING: &str = "aggregating";
 
-/// The terms and the claims of an object in a collection.
+/// The index terms and the unique keys of an object in a collection.
 pub fn terms_and_unique_keys(collection: &str, object: &Object) -> (Vec<String>, Vec<String>) {
     let mut terms: Vec<String> = object.labels().map(|(key, value)| labelled(key, value)).collect();
     terms.extend(object.owners().iter().map(|owner| owned_by(&owner.uid)));
@@ -44,7 +42,7 @@ pub fn terms_and_unique_keys(collection: &str, object: &Object) -> (Vec<String>,
             terms.push(on_node(&pod.node));
             terms.extend(pod.address.map(at_address));
             if pod.has_claims {
-                terms.extend(object.view::<Pod>().claims_in_use().map(|name| using_claim(&name)));
+                terms.extend(Pod::read(object).claims_in_use().map(|name| using_claim(&name)));
             }
             // Most Pods never wait, and are spared these terms.
             if !pod.is_finished && (pod.has_unready_containers || (pod.has_claims && pod.node.is_empty())) {
@@ -52,7 +50,7 @@ pub fn terms_and_unique_keys(collection: &str, object: &Object) -> (Vec<String>,
             }
         }
         Service::COLLECTION => {
-            let service: Service = object.view();
+            let service = Service::read(object);
             terms.extend(selector_terms(service.spec.selector.iter().map(|(key, value)| (&**key, &**value))));
             terms.extend(service.load_balancer_ips().filter_map(|ip| ip.parse().ok()).map(at_address));
             unique_keys.extend(service.cluster_ip().map(cluster_ip_key));
@@ -72,27 +70,27 @@ pub fn terms_and_unique_keys(collection: &str, object: &Object) -> (Vec<String>,
             }
         }
         CLAIMS => {
-            terms.push(naming_volume(&object.field(&["spec", "volumeName"]).unwrap_or_default()));
-            terms.extend(storage::of_claim(object));
+            let claim = PersistentVolumeClaim::read(object);
+            terms.push(naming_volume(&claim.spec.volume_name));
+            terms.extend(storage::of_claim(&claim));
         }
         VOLUMES => {
-            let [namespace, name] =
-                ["namespace", "name"].map(|field| object.field(&["spec", "claimRef", field]).unwrap_or_default());
-            terms.push(reserved_for(&namespace, &name));
-            terms.extend(storage::of_volume(object));
+            let volume = PersistentVolume::read(object);
+            terms.extend(storage::of_volume(&volume));
+            let claim = volume.spec.claim_ref.unwrap_or_default();
+            terms.push(reserved_for(&claim.namespace, &claim.name));
         }
         Definition::COLLECTION => terms.extend(object.view::<Definition>().terms()),
-        CLUSTER_ROLES => terms.extend(object.view::<Value>().get("aggregationRule").map(|_| AGGREGATING.to_owned())),
+        CLUSTER_ROLES => terms.extend(ClusterRole::read(object).aggregation_rule.map(|_| AGGREGATING.to_owned())),
         ROLE_BINDINGS | CLUSTER_ROLE_BINDINGS => {
-            let binding: Value = object.view();
-            terms.extend(items(&binding["subjects"]).map(|subject| {
-                match (text(&subject["kind"]), text(&subject["name"])) {
-                    ("ServiceAccount", name) => {
-                        let namespace = subject.get("namespace").unwrap_or(&binding["metadata"]["namespace"]);
-                        bound("User", &names::account_user(text(namespace), name))
-                    }
-                    (kind, name) => bound(kind, name),
+            // The two kinds have the same fields.
+            let RoleBinding { metadata, subjects, .. } = RoleBinding::read(object);
+            terms.extend(subjects.iter().map(|subject| match &*subject.kind {
+                "ServiceAccount" => {
+                    let namespace = if subject.namespace.is_empty() { &metadata.namespace } else { &subject.namespace };
+                    bound("User", &names::account_user(namespace, &subject.name))
                 }
+                kind => bound(kind, &subject.name),
             }));
         }
         _ => {}
@@ -155,7 +153,7 @@ pub fn on_node(name: &str) -> String {
     format!("node {name}")
 }
 
-/// Pods and load balancers at an address. This is no claim, because users may write a status that shares one.
+/// Pods and load balancers at an address. This is not a unique key, because users may write a status that shares one.
 pub fn at_address(address: Ipv4Addr) -> String {
     format!("address {address}")
 }

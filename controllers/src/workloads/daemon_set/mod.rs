@@ -9,13 +9,13 @@ mod rolling;
 
 use std::collections::BTreeMap;
 
-use kicksled_model::views::{Node, Pod, View};
+use kicksled_model::api::{DaemonSet, Node, Pod};
 use kicksled_store::Prefix;
-use serde_json::Value;
 
 use self::placement::Placement;
+use super::child::Child;
 use super::draft::BATCH;
-use super::fields::{after, count};
+use super::fields::{after, count, count32};
 use super::history::{REVISION_LABEL, REVISIONS};
 use super::member::Member;
 use super::{Draft, Kind, Workload};
@@ -28,7 +28,7 @@ pub(super) static DAEMON_SET: Kind = Kind {
     collection: "daemonsets.apps",
     children: &[Pod::COLLECTION, REVISIONS],
     also_watches: |watches| watches.map(Node::COLLECTION, |cluster, node| DAEMON_SET.all_near(cluster, node)),
-    plan,
+    plan: |planner| planner.run(plan),
 };
 
 struct Daemon<'a> {
@@ -53,10 +53,10 @@ struct Moves<'a> {
     delete: Vec<&'a Entry>,
 }
 
-fn plan(set: &Workload, draft: &mut Draft) -> Option<()> {
-    let history = draft.history(REVISION_LABEL)?;
+fn plan(set: &Workload<DaemonSet>, draft: &mut Draft<DaemonSet>) -> Option<()> {
+    let history = draft.history(REVISION_LABEL, |set| &mut set.status.collision_count)?;
     let hash = history.latest.entry.value.label(REVISION_LABEL).unwrap_or_default();
-    let owned = draft.adopt_and_release(Pod::COLLECTION, |_| true)?;
+    let owned = draft.adopt_and_release::<Pod>(|_| true)?;
     let placement = Placement::new(set);
     let places = survey(&placement, &owned, hash, draft);
     report(&places, draft);
@@ -80,7 +80,12 @@ fn plan(set: &Workload, draft: &mut Draft) -> Option<()> {
     Some(())
 }
 
-fn survey<'a>(placement: &Placement, pods: &[&'a Entry], hash: &str, draft: &mut Draft) -> BTreeMap<String, Place<'a>> {
+fn survey<'a>(
+    placement: &Placement,
+    pods: &[&'a Entry],
+    hash: &str,
+    draft: &mut Draft<DaemonSet>,
+) -> BTreeMap<String, Place<'a>> {
     let nodes = draft.workload.cluster.under(&Prefix::collection(Node::COLLECTION));
     let mut places: BTreeMap<_, _> = nodes.map(|node| (node.key.name().to_owned(), placement.judge(node))).collect();
     let mut pods: Vec<_> = pods.iter().map(|pod| Member::new(pod)).collect();
@@ -96,7 +101,7 @@ fn survey<'a>(placement: &Placement, pods: &[&'a Entry], hash: &str, draft: &mut
 }
 
 impl<'a> Place<'a> {
-    fn tend(&self, node: &'a str, is_surging: bool, moves: &mut Moves<'a>, draft: &mut Draft) {
+    fn tend(&self, node: &'a str, is_surging: bool, moves: &mut Moves<'a>, draft: &mut Draft<DaemonSet>) {
         if self.should_start && self.daemons.is_empty() {
             moves.start_on.push(node);
         }
@@ -117,25 +122,25 @@ impl<'a> Place<'a> {
     }
 }
 
-fn labelled(set: &Workload, mut pod: Value, hash: &str) -> Value {
-    let labels = &mut pod["metadata"]["labels"];
-    labels[REVISION_LABEL] = hash.into();
-    labels["pod-template-generation"] = set.metadata["annotations"]["deprecated.daemonset.template.generation"].clone();
+fn labelled(set: &Workload<DaemonSet>, mut pod: Child<Pod>, hash: &str) -> Child<Pod> {
+    let generation = set.metadata.annotations.get("deprecated.daemonset.template.generation");
+    pod.metadata.labels.insert(REVISION_LABEL.into(), hash.into());
+    pod.metadata.labels.insert("pod-template-generation".into(), generation.cloned().unwrap_or_default());
     pod
 }
 
 /// The status counts nodes, and judges each by its oldest Pod.
-fn report(places: &BTreeMap<String, Place>, draft: &mut Draft) {
+fn report(places: &BTreeMap<String, Place>, draft: &mut Draft<DaemonSet>) {
     let wanted = || places.values().filter(|place| place.should_start);
     let daemons = || wanted().filter_map(|place| place.daemons.first());
-    let available = count(daemons().filter(|daemon| daemon.is_available));
-    draft.report([
-        ("desiredNumberScheduled", count(wanted())),
-        ("currentNumberScheduled", count(daemons())),
-        ("updatedNumberScheduled", count(daemons().filter(|daemon| daemon.is_updated))),
-        ("numberMisscheduled", count(places.values().filter(|place| !place.should_start && !place.daemons.is_empty()))),
-        ("numberReady", count(daemons().filter(|daemon| daemon.pod.is_ready()))),
-        ("numberAvailable", available),
-        ("numberUnavailable", count(wanted()) - available),
-    ]);
+    let misscheduled = places.values().filter(|place| !place.should_start && !place.daemons.is_empty());
+    let DaemonSet { metadata, status, .. } = &mut **draft;
+    status.observed_generation = metadata.generation;
+    status.desired_number_scheduled = count32(wanted());
+    status.current_number_scheduled = count32(daemons());
+    status.updated_number_scheduled = count32(daemons().filter(|daemon| daemon.is_updated));
+    status.number_misscheduled = count32(misscheduled);
+    status.number_ready = count32(daemons().filter(|daemon| daemon.pod.is_ready()));
+    status.number_available = count32(daemons().filter(|daemon| daemon.is_available));
+    status.number_unavailable = status.desired_number_scheduled - status.number_available;
 }

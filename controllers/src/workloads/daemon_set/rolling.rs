@@ -6,6 +6,8 @@
 
 use std::collections::BTreeMap;
 
+use kicksled_model::api::DaemonSet;
+
 use super::{Daemon, Moves, Place};
 use crate::workloads::Workload;
 use crate::workloads::fields::{Round, length, share};
@@ -18,12 +20,12 @@ pub(super) enum Bounds {
 }
 
 impl Bounds {
-    pub(super) fn of(set: &Workload, nodes: i64) -> Self {
-        let strategy = &set.spec["updateStrategy"];
-        let bound = |field: &str| share(&strategy["rollingUpdate"][field], nodes, Round::Up);
-        match bound("maxSurge") {
-            _ if strategy["type"] != "RollingUpdate" => Self::OnDelete,
-            0 => Self::Unavailable(bound("maxUnavailable").max(1)),
+    pub(super) fn of(set: &Workload<DaemonSet>, nodes: i64) -> Self {
+        let strategy = &set.spec.update_strategy;
+        let bound = |field| share(field, nodes, Round::Up);
+        match bound(&strategy.rolling_update.max_surge) {
+            _ if strategy.r#type != "RollingUpdate" => Self::OnDelete,
+            0 => Self::Unavailable(bound(&strategy.rolling_update.max_unavailable).max(1)),
             surge => Self::Surge(surge),
         }
     }

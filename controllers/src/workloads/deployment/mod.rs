@@ -10,6 +10,7 @@ mod scaling;
 mod sets;
 mod strategy;
 
+use kicksled_model::api::{Deployment, ReplicaSet};
 use kicksled_store::Key;
 
 use self::sets::Sets;
@@ -24,7 +25,7 @@ pub(super) static DEPLOYMENT: Kind = Kind {
     collection: "deployments.apps",
     children: &["replicasets.apps"],
     also_watches: |watches| watches.map("pods", waiting_for_pod),
-    plan,
+    plan: |planner| planner.run(plan),
 };
 
 /// No ReplicaSet's status shows a Pod that is on its way out, but `Recreate` must wait for it.
@@ -34,13 +35,13 @@ fn waiting_for_pod(cluster: &Snapshot, pod: &Entry) -> Vec<Key> {
     Vec::from_iter(set.and_then(|set| DEPLOYMENT.controlling(set)))
 }
 
-fn plan(deployment: &Workload, draft: &mut Draft) -> Option<()> {
-    let mut sets = Sets::new(deployment, draft.adopt_and_release(REPLICA_SET.collection, |_| true)?);
+fn plan(deployment: &Workload<Deployment>, draft: &mut Draft<Deployment>) -> Option<()> {
+    let mut sets = Sets::new(deployment, draft.adopt_and_release::<ReplicaSet>(|_| true)?);
     if deployment.is_deleting() {
         progress::count_replicas(deployment, &sets, draft);
         return Some(());
     }
-    let is_paused = deployment.spec["paused"] == true;
+    let is_paused = deployment.spec.paused;
     progress::note_pause(is_paused, draft);
     sets.promote_new(deployment, draft);
 

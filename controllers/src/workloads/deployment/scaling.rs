@@ -5,17 +5,19 @@
 
 use std::cmp::Reverse;
 
+use kicksled_model::api::Deployment;
+
 use super::sets::{DESIRED_REPLICAS, MAX_REPLICAS, Set, Sets};
 use super::strategy;
 use crate::workloads::Workload;
 
 /// Whether a ReplicaSet was last sized for another number of replicas.
-pub(super) fn is_needed(deployment: &Workload, sets: &Sets) -> bool {
+pub(super) fn is_needed(deployment: &Workload<Deployment>, sets: &Sets) -> bool {
     let mut sized_for = sets.all().filter(|set| set.size() > 0).filter_map(|set| set.noted(DESIRED_REPLICAS));
     sized_for.any(|replicas| replicas != deployment.replicas())
 }
 
-pub(super) fn scale(deployment: &Workload, sets: &mut Sets) {
+pub(super) fn scale(deployment: &Workload<Deployment>, sets: &mut Sets) {
     let replicas = deployment.replicas();
     let is_done = |new: &Set| [new.size(), new.available(), new.noted(DESIRED_REPLICAS).unwrap_or(-1)] == [replicas; 3];
     if sets.new.as_ref().is_some_and(is_done) {
@@ -32,7 +34,7 @@ pub(super) fn scale(deployment: &Workload, sets: &mut Sets) {
 }
 
 /// The ReplicaSets come oldest first.
-fn share_out(deployment: &Workload, sets: &mut [&mut Set]) {
+fn share_out(deployment: &Workload<Deployment>, sets: &mut [&mut Set]) {
     let allowed = if deployment.replicas() == 0 { 0 } else { strategy::most_replicas(deployment) };
     let total: i64 = sets.iter().map(|set| set.size()).sum();
     let mut left = allowed - total;

@@ -3,16 +3,18 @@
 //! Their annotations are the Deployment's only memory: the order of its revisions, and the size that it had when each
 //! was last scaled.
 
-use kicksled_model::json::text;
+use kicksled_model::api::{Deployment, ReplicaSet, Resource};
 use kicksled_model::well_known::LAST_APPLIED;
 use serde_json::{Value, json};
 
 use super::{progress, strategy};
 use crate::Entry;
-use crate::machinery::writes::{delete, update};
+use crate::machinery::writes::{delete, edit};
+use crate::workloads::child::Child;
 use crate::workloads::draft::BATCH;
-use crate::workloads::fields::{count, length, moment, number};
+use crate::workloads::fields::{clamp32, count, count_collision, length};
 use crate::workloads::replica_set::REPLICA_SET;
+use crate::workloads::workload::SharedSpec;
 use crate::workloads::{Draft, Workload};
 
 const HASH_LABEL: &str = "pod-template-hash";
@@ -26,7 +28,9 @@ pub(super) const MAX_REPLICAS: &str = "deployment.kubernetes.io/max-replicas";
 pub(super) struct Set<'a> {
     /// `None` if this plan creates it.
     pub entry: Option<&'a Entry>,
-    pub tree: Value,
+    /// As it is stored, and as this plan has edited it.
+    stored: ReplicaSet,
+    pub object: ReplicaSet,
 }
 
 pub(super) struct Sets<'a> {
@@ -38,69 +42,68 @@ pub(super) struct Sets<'a> {
 
 impl Set<'_> {
     pub(super) fn name(&self) -> &str {
-        text(&self.tree["metadata"]["name"])
+        &self.object.metadata.name
     }
 
     pub(super) fn size(&self) -> i64 {
-        number(&self.tree["spec"]["replicas"])
-    }
-
-    pub(super) fn reported(&self, field: &str) -> i64 {
-        number(&self.tree["status"][field])
+        self.object.spec.replicas.unwrap_or(0).into()
     }
 
     pub(super) fn available(&self) -> i64 {
-        self.reported("availableReplicas")
+        self.object.status.available_replicas.into()
     }
 
     /// The number in an annotation.
     pub(super) fn noted(&self, annotation: &str) -> Option<i64> {
-        text(&self.tree["metadata"]["annotations"][annotation]).parse().ok()
+        self.object.metadata.annotations.get(annotation)?.parse().ok()
     }
 
-    pub(super) fn resize(&mut self, size: i64, deployment: &Workload) {
-        self.tree["spec"]["replicas"] = size.clamp(0, i32::MAX.into()).into();
-        let annotations = &mut self.tree["metadata"]["annotations"];
-        annotations[DESIRED_REPLICAS] = deployment.replicas().to_string().into();
-        annotations[MAX_REPLICAS] = strategy::most_replicas(deployment).to_string().into();
+    pub(super) fn resize(&mut self, size: i64, deployment: &Workload<Deployment>) {
+        self.object.spec.replicas = Some(clamp32(size));
+        let annotations = &mut self.object.metadata.annotations;
+        annotations.insert(DESIRED_REPLICAS.into(), deployment.replicas().to_string());
+        annotations.insert(MAX_REPLICAS.into(), strategy::most_replicas(deployment).to_string());
     }
 
     /// Makes it the newest revision, with the Deployment's annotations. `kubernetes.io/change-cause` is among those.
-    fn promote(&mut self, deployment: &Workload, revision: i64) {
+    fn promote(&mut self, deployment: &Workload<Deployment>, revision: i64) {
         let had = self.noted(REVISION);
-        let annotations = &mut self.tree["metadata"]["annotations"];
-        for (name, value) in deployment.metadata["annotations"].as_object().into_iter().flatten() {
+        let annotations = &mut self.object.metadata.annotations;
+        for (name, value) in &deployment.metadata.annotations {
             if ![LAST_APPLIED, REVISION, EARLIER_REVISIONS, DESIRED_REPLICAS, MAX_REPLICAS].contains(&&**name) {
-                annotations[name] = value.clone();
+                annotations.insert(name.clone(), value.clone());
             }
         }
         if had < Some(revision) {
-            annotations[REVISION] = revision.to_string().into();
+            annotations.insert(REVISION.into(), revision.to_string());
             if let Some(had) = had {
-                let list = format!("{},{had}", text(&annotations[EARLIER_REVISIONS]));
+                let list = format!("{},{had}", annotations.remove(EARLIER_REVISIONS).unwrap_or_default());
                 let earlier: Vec<_> = list.split(',').filter(|number| !number.is_empty()).collect();
                 let latest = &earlier[earlier.len().saturating_sub(MAX_EARLIER_REVISIONS)..];
-                annotations[EARLIER_REVISIONS] = latest.join(",").into();
+                annotations.insert(EARLIER_REVISIONS.into(), latest.join(","));
             }
         }
-        if self.tree["spec"]["minReadySeconds"] != deployment.spec["minReadySeconds"] {
-            self.tree["spec"]["minReadySeconds"] = deployment.spec["minReadySeconds"].clone();
-        }
+        self.object.spec.min_ready_seconds = deployment.spec.min_ready_seconds;
     }
 
     fn is_empty(&self) -> bool {
-        let is_reported = self.reported("observedGeneration") >= number(&self.tree["metadata"]["generation"]);
-        is_reported && self.size() == 0 && self.reported("replicas") == 0
+        let ReplicaSet { metadata, status, .. } = &self.object;
+        status.observed_generation >= metadata.generation && self.size() == 0 && status.replicas == 0
     }
 }
 
 impl<'a> Sets<'a> {
-    pub(super) fn new(deployment: &Workload, entries: Vec<&'a Entry>) -> Self {
-        let mut old: Vec<_> = entries.into_iter().map(|it| Set { entry: Some(it), tree: it.value.view() }).collect();
-        old.sort_by_cached_key(|set| (moment(&set.tree["metadata"]["creationTimestamp"]), set.noted(REVISION)));
-        let wanted = with_hash(&deployment.spec["template"], "");
-        let new = old.iter().position(|set| with_hash(&set.tree["spec"]["template"], "") == wanted);
-        Self { new: new.map(|place| old.remove(place)), old }
+    pub(super) fn new(deployment: &Workload<Deployment>, entries: Vec<&'a Entry>) -> Self {
+        let stored = entries.into_iter().map(|entry| (Some(entry), ReplicaSet::read(&entry.value)));
+        let mut old: Vec<_> = stored.map(|(entry, stored)| Set { entry, object: stored.clone(), stored }).collect();
+        old.sort_by_cached_key(|set| (set.object.metadata.creation_timestamp, set.noted(REVISION)));
+        let wanted = without_hash(deployment.shared.template.clone());
+        // Comparing the specs first spares reading the JSON of all but the likely one.
+        let new = old.iter().position(|set| {
+            set.object.spec.template.spec == deployment.spec.template.spec
+                && set.entry.is_some_and(|entry| without_hash(SharedSpec::of(entry).template) == wanted)
+        });
+        Self { new: new.map(|position| old.remove(position)), old }
     }
 
     pub(super) fn all(&self) -> impl DoubleEndedIterator<Item = &Set<'a>> {
@@ -111,64 +114,74 @@ impl<'a> Sets<'a> {
         self.all().map(of).sum()
     }
 
-    pub(super) fn promote_new(&mut self, deployment: &Workload, draft: &mut Draft) {
+    pub(super) fn promote_new(&mut self, deployment: &Workload<Deployment>, draft: &mut Draft<Deployment>) {
         let revision = self.next_revision();
         let Some(new) = &mut self.new else { return };
         new.promote(deployment, revision);
-        draft.annotations[REVISION] = new.tree["metadata"]["annotations"][REVISION].clone();
+        if let Some(revision) = new.object.metadata.annotations.get(REVISION) {
+            draft.metadata.annotations.insert(REVISION.into(), revision.clone());
+        }
     }
 
     /// Adds an empty ReplicaSet for the Deployment's template, unless there is one. `None` if that cannot be done.
-    pub(super) fn ensure_new(&mut self, deployment: &Workload, draft: &mut Draft) -> Option<()> {
+    pub(super) fn ensure_new(
+        &mut self,
+        deployment: &Workload<Deployment>,
+        draft: &mut Draft<Deployment>,
+    ) -> Option<()> {
         if self.new.is_some() {
             return Some(());
         }
         // The hash in the selector keeps it from counting the Pods of the others.
-        let hash = deployment.template_hash();
-        let (name, template) = (deployment.child_name(&hash, 253), with_hash(&deployment.spec["template"], &hash));
+        let hash = deployment.template_hash(deployment.status.collision_count);
+        let name = deployment.child_name(&hash, 253);
         if deployment.cluster.get(&deployment.neighbour(REPLICA_SET.collection, &name)).is_some() {
-            draft.count_collision();
+            count_collision(&mut draft.status.collision_count);
             return None;
         }
-        let mut selector = deployment.spec["selector"].clone();
-        selector["matchLabels"][HASH_LABEL] = hash.into();
-        let tree = json!({
-            "metadata": {"name": name, "labels": template["metadata"]["labels"], "ownerReferences": [deployment.reference()]},
-            "spec": {"replicas": 0, "selector": selector, "template": template},
-        });
-        if let Err(why) = draft.rehearse_selected(REPLICA_SET.collection, tree.clone()) {
+        let mut set = new_replica_set(deployment);
+        set.spec.replicas = Some(0);
+        set.spec.selector.match_labels.insert(HASH_LABEL.into(), hash.clone());
+        set.spec.template.metadata.labels.insert(HASH_LABEL.into(), hash);
+        set.metadata.name = name.clone();
+        set.metadata.labels = set.spec.template.metadata.labels.clone();
+        set.metadata.owner_references = vec![deployment.reference()];
+        if let Err(why) = draft.rehearse_selected(&set) {
             progress::note_refusal(&why, draft);
             return None;
         }
         progress::note_creation(&name, draft);
-        self.new = Some(Set { entry: None, tree });
+        self.new = Some(Set { entry: None, stored: ReplicaSet::default(), object: ReplicaSet::clone(&set) });
         self.promote_new(deployment, draft);
         Some(())
     }
 
     /// Deletes the empty ones that are beyond `revisionHistoryLimit`.
-    pub(super) fn forget_oldest(&self, deployment: &Workload, draft: &mut Draft) {
+    pub(super) fn forget_oldest(&self, deployment: &Workload<Deployment>, draft: &mut Draft<Deployment>) {
         let entries = self.old.iter().filter_map(|set| Some((set, set.entry.filter(|it| !it.value.is_deleting())?)));
         let mut old: Vec<_> = entries.collect();
         old.sort_by_key(|(set, _)| set.noted(REVISION));
-        let surplus = length(count(&old) - number(&deployment.spec["revisionHistoryLimit"]));
+        let surplus = length(count(&old) - deployment.shared.revision_history_limit);
         for (_, entry) in old.into_iter().take(surplus).filter(|(set, _)| set.is_empty()).take(BATCH) {
             draft.write(delete(entry));
         }
     }
 
-    pub(super) fn save(self, draft: &mut Draft) {
+    pub(super) fn save(self, draft: &mut Draft<Deployment>) {
         for set in self.new.into_iter().chain(self.old) {
-            let stored = set.entry.map(|entry| entry.value.view::<Value>()).unwrap_or_default();
-            if set.tree == stored {
+            if set.object == set.stored {
                 continue;
             }
-            let (from, to) = (number(&stored["spec"]["replicas"]), set.size());
+            let (from, to) = (set.stored.spec.replicas.unwrap_or(0).into(), set.size());
             let direction = if to > from { "up" } else { "down" };
             let message = format!("Scaled {direction} replica set {} from {from} to {to}", set.name());
             let write = match set.entry {
-                Some(entry) => update(entry, |object| *object = set.tree),
-                None => draft.creation(REPLICA_SET.collection, set.tree),
+                Some(entry) => edit(entry, |object| *object = set.object),
+                None => {
+                    let mut child = new_replica_set(draft.workload);
+                    *child = set.object;
+                    draft.creation(&child)
+                }
             };
             if from == to { draft.write(write) } else { draft.write_with_event(write, "ScalingReplicaSet", &message) }
         }
@@ -179,8 +192,13 @@ impl<'a> Sets<'a> {
     }
 }
 
-fn with_hash(template: &Value, hash: &str) -> Value {
-    let mut template = template.clone();
-    template["metadata"]["labels"][HASH_LABEL] = hash.into();
+fn new_replica_set(deployment: &Workload<Deployment>) -> Child<ReplicaSet> {
+    let SharedSpec { selector, template, .. } = &deployment.shared;
+    Child::new(json!({"spec": {"selector": selector, "template": template}}))
+}
+
+/// Templates are compared as JSON, since even setting a field to its empty value starts a rollout upstream.
+fn without_hash(mut template: Value) -> Value {
+    template["metadata"]["labels"][HASH_LABEL].take();
     template
 }

@@ -9,32 +9,30 @@
 //!             ^ from here, each step down waits for a new Pod to become available
 //! ```
 
-use kicksled_model::views::{Pod, View};
+use kicksled_model::api::{Deployment, Pod};
 
 use super::sets::{Set, Sets};
 use crate::workloads::fields::{Round, share};
 use crate::workloads::member::Member;
 use crate::workloads::{Draft, Workload};
 
-pub(super) fn is_rolling(deployment: &Workload) -> bool {
-    deployment.spec["strategy"]["type"] == "RollingUpdate"
+pub(super) fn is_rolling(deployment: &Workload<Deployment>) -> bool {
+    deployment.spec.strategy.r#type == "RollingUpdate"
 }
 
-fn bound(deployment: &Workload, field: &str, round: Round) -> i64 {
-    share(&deployment.spec["strategy"]["rollingUpdate"][field], deployment.replicas(), round)
+pub(super) fn most_replicas(deployment: &Workload<Deployment>) -> i64 {
+    deployment.replicas() + share(&deployment.spec.strategy.rolling_update.max_surge, deployment.replicas(), Round::Up)
 }
 
-pub(super) fn most_replicas(deployment: &Workload) -> i64 {
-    deployment.replicas() + bound(deployment, "maxSurge", Round::Up)
-}
-
-pub(super) fn fewest_available(deployment: &Workload) -> i64 {
+pub(super) fn fewest_available(deployment: &Workload<Deployment>) -> i64 {
     // If both bounds round to nothing, the rollout could never start.
     let is_stuck = is_rolling(deployment) && most_replicas(deployment) == deployment.replicas();
-    (deployment.replicas() - bound(deployment, "maxUnavailable", Round::Down).max(is_stuck.into())).max(0)
+    let unavailable =
+        share(&deployment.spec.strategy.rolling_update.max_unavailable, deployment.replicas(), Round::Down);
+    (deployment.replicas() - unavailable.max(is_stuck.into())).max(0)
 }
 
-pub(super) fn roll(deployment: &Workload, sets: &mut Sets, draft: &mut Draft) -> Option<()> {
+pub(super) fn roll(deployment: &Workload<Deployment>, sets: &mut Sets, draft: &mut Draft<Deployment>) -> Option<()> {
     sets.ensure_new(deployment, draft)?;
     let room = (most_replicas(deployment) - sets.total(Set::size)).max(0);
     let new = sets.new.as_mut()?;
@@ -47,7 +45,7 @@ pub(super) fn roll(deployment: &Workload, sets: &mut Sets, draft: &mut Draft) ->
     Some(())
 }
 
-fn shrink_old(deployment: &Workload, sets: &mut Sets) {
+fn shrink_old(deployment: &Workload<Deployment>, sets: &mut Sets) {
     // Such a ReplicaSet still counts Pods that it is about to delete.
     if sets.all().any(|set| set.available() > set.size()) {
         return;
@@ -62,7 +60,7 @@ fn shrink_old(deployment: &Workload, sets: &mut Sets) {
 }
 
 /// Takes up to `wanted` replicas from the oldest ReplicaSets, and from each no more than it offers.
-fn take(deployment: &Workload, old: &mut [Set], mut wanted: i64, offer: fn(&Set) -> i64) {
+fn take(deployment: &Workload<Deployment>, old: &mut [Set], mut wanted: i64, offer: fn(&Set) -> i64) {
     for set in old {
         let taken = offer(set).min(wanted);
         if taken > 0 {
@@ -73,10 +71,14 @@ fn take(deployment: &Workload, old: &mut [Set], mut wanted: i64, offer: fn(&Set)
 }
 
 /// No new Pod is made until every old one has stopped.
-pub(super) fn recreate(deployment: &Workload, sets: &mut Sets, draft: &mut Draft) -> Option<()> {
+pub(super) fn recreate(
+    deployment: &Workload<Deployment>,
+    sets: &mut Sets,
+    draft: &mut Draft<Deployment>,
+) -> Option<()> {
     let mut pods =
         sets.old.iter().flat_map(|set| set.entry).flat_map(|set| deployment.children_of(set, Pod::COLLECTION));
-    if sets.old.iter().any(|set| set.size() > 0 || set.reported("replicas") > 0)
+    if sets.old.iter().any(|set| set.size() > 0 || set.object.status.replicas > 0)
         || pods.any(|pod| !Member::new(pod).is_finished())
     {
         take(deployment, &mut sets.old, i64::MAX, |set| set.size());

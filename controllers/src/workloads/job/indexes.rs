@@ -3,24 +3,27 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use kicksled_model::json::text;
-use serde_json::Value;
+use kicksled_model::api::Job;
 
 use crate::workloads::Workload;
-use crate::workloads::fields::number;
 use crate::workloads::member::Member;
 
 /// A Pod's index, as a label and as an annotation.
 pub(super) const INDEX: &str = "batch.kubernetes.io/job-completion-index";
 
-pub(super) fn is_indexed(job: &Workload) -> bool {
-    job.spec["completionMode"] == "Indexed"
+pub(super) fn is_indexed(job: &Workload<Job>) -> bool {
+    job.spec.completion_mode == "Indexed"
+}
+
+/// Zero if the Job has no fixed number.
+pub(super) fn completions(job: &Job) -> i64 {
+    job.spec.completions.unwrap_or(0).into()
 }
 
 /// `None` unless it is one that the Job has.
-pub(super) fn index_of(job: &Workload, pod: &Member) -> Option<i64> {
+pub(super) fn index_of(job: &Workload<Job>, pod: &Member) -> Option<i64> {
     let index = pod.metadata().annotations.get(INDEX)?.parse().ok()?;
-    (is_indexed(job) && (0..number(&job.spec["completions"])).contains(&index)).then_some(index)
+    (is_indexed(job) && (0..completions(job)).contains(&index)).then_some(index)
 }
 
 /// The first and last index of each run. No two runs touch.
@@ -29,12 +32,12 @@ pub(super) struct Indexes(BTreeMap<i64, i64>);
 
 impl Indexes {
     /// Leaves out those that the Job has lost by shrinking.
-    pub(super) fn read(job: &Workload, list: &Value) -> Self {
+    pub(super) fn read(job: &Workload<Job>, list: &str) -> Self {
         let mut indexes = Self::default();
-        for run in text(list).split(',') {
+        for run in list.split(',') {
             let (first, last) = run.split_once('-').unwrap_or((run, run));
             if let (Ok(first), Ok(last)) = (first.parse(), last.parse::<i64>()) {
-                indexes.insert(first, last.min(number(&job.spec["completions"]) - 1));
+                indexes.insert(first, last.min(completions(job) - 1));
             }
         }
         indexes

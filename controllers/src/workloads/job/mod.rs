@@ -12,15 +12,13 @@ mod verdict;
 mod workers;
 
 use jiff::Timestamp;
-use kicksled_model::views::{Pod, View};
-use kicksled_model::{conditions, time};
-use serde_json::Value;
+use kicksled_model::api::{Condition, Job, Pod};
 
 use self::tally::Tally;
 pub(super) use self::tracking::JobTracking;
 use self::verdict::Verdict;
-use super::draft::BATCH;
-use super::fields::{after, condition, count, moment};
+use super::draft::{BATCH, REPLICA_FAILURE};
+use super::fields::{after, count32};
 use super::member::Member;
 use super::{Draft, Kind, Workload};
 
@@ -31,33 +29,36 @@ pub(super) static JOB: Kind = Kind {
     collection: "jobs.batch",
     children: &[Pod::COLLECTION],
     also_watches: |watches| watches,
-    plan,
+    plan: |planner| planner.run(plan),
 };
 
 /// The condition `Complete` or `Failed`, if the Job has ended.
-pub(super) fn ending(status: &Value) -> Option<&Value> {
-    ["Complete", "Failed"].into_iter().map(|it| condition(status, it)).find(|found| found["status"] == "True")
+pub(super) fn ending(job: &Job) -> Option<&Condition> {
+    ["Complete", "Failed"]
+        .into_iter()
+        .filter_map(|it| job.status.conditions.get(it))
+        .find(|found| found.status == "True")
 }
 
 /// No controller deletes a Job before this, even one that has ended and is not to be kept. Upstream takes seconds over
 /// the shortest Job, and clients such as Helm rely on that to find the Job that they have just made.
-pub(super) fn kept_until(status: &Value) -> Timestamp {
+pub(super) fn kept_until(job: &Job) -> Timestamp {
     const MIN_LIFETIME_SECONDS: i64 = 4;
-    moment(&status["startTime"]).map_or(Timestamp::MIN, |start| after(start, MIN_LIFETIME_SECONDS))
+    job.status.start_time.map_or(Timestamp::MIN, |start| after(start, MIN_LIFETIME_SECONDS))
 }
 
-fn plan(job: &Workload, draft: &mut Draft) -> Option<()> {
-    let is_ours = job.spec["managedBy"].as_str().is_none_or(|manager| manager == "kubernetes.io/job-controller");
-    if !is_ours || job.is_deleting() || ending(&job.status).is_some() {
+fn plan(job: &Workload<Job>, draft: &mut Draft<Job>) -> Option<()> {
+    let is_ours = job.spec.managed_by.as_ref().is_none_or(|manager| manager == "kubernetes.io/job-controller");
+    if !is_ours || job.is_deleting() || ending(job).is_some() {
         return Some(());
     }
-    let owned = draft.adopt_and_release_with(Pod::COLLECTION, |_| true, tracking::track)?;
+    let owned = draft.adopt_and_release_with::<Pod>(|_| true, tracking::track)?;
     let pods: Vec<_> = owned.iter().map(|pod| Member::new(pod)).collect();
     let active = || pods.iter().filter(|pod| pod.is_active());
-    let terminating = count(pods.iter().filter(|pod| pod.is_deleting() && !pod.is_finished()));
-    draft.status["active"] = count(active()).into();
-    draft.status["ready"] = count(active().filter(|pod| pod.is_ready())).into();
-    draft.status["terminating"] = terminating.into();
+    let terminating = count32(pods.iter().filter(|pod| pod.is_deleting() && !pod.is_finished()));
+    draft.status.active = count32(active());
+    draft.status.ready = Some(count32(active().filter(|pod| pod.is_ready())));
+    draft.status.terminating = Some(terminating);
 
     let mut verdict = Verdict::recorded(job);
     if verdict.is_none() {
@@ -70,7 +71,7 @@ fn plan(job: &Workload, draft: &mut Draft) -> Option<()> {
         return Some(());
     };
 
-    conditions::remove(&mut draft.status, "ReplicaFailure");
+    draft.status.conditions.remove(REPLICA_FAILURE);
     verdict.set_interim(draft);
     active().take(BATCH).for_each(|pod| draft.delete("Pod", pod.entry));
     if tally.is_final && terminating == 0 && active().next().is_none() {
@@ -79,10 +80,10 @@ fn plan(job: &Workload, draft: &mut Draft) -> Option<()> {
     Some(())
 }
 
-/// A Job's clock starts when it is first let go, and again each time that it is resumed.
-fn note_suspension(job: &Workload, draft: &mut Draft) {
-    let is_suspended = job.spec["suspend"] == true;
-    let has_changed = is_suspended != (condition(&job.status, "Suspended")["status"] == "True");
+/// A Job's clock starts when it is first not suspended, and again each time that it is resumed.
+fn note_suspension(job: &Workload<Job>, draft: &mut Draft<Job>) {
+    let is_suspended = job.spec.suspend;
+    let has_changed = is_suspended != job.status.conditions.is_true("Suspended");
     if has_changed {
         let (event, why) = match is_suspended {
             true => ("Suspended", ("JobSuspended", "Job suspended")),
@@ -91,15 +92,14 @@ fn note_suspension(job: &Workload, draft: &mut Draft) {
         set_condition(draft, "Suspended", is_suspended, why);
         draft.event_of_change("Normal", event, why.1);
     }
-    if !is_suspended && (has_changed || job.status["startTime"].is_null()) {
-        draft.status["startTime"] = time::seconds(job.now).into();
+    if !is_suspended && (has_changed || job.status.start_time.is_none()) {
+        draft.status.start_time = Some(job.now);
     }
 }
 
 /// A Job's conditions have a `lastProbeTime`, which is the time of their last change.
-fn set_condition(draft: &mut Draft, r#type: &str, holds: bool, why: (&str, &str)) {
-    conditions::set(&mut draft.status, r#type, holds, Some(why), draft.workload.now);
-    let mut set = condition(&draft.status, r#type).clone();
-    set["lastProbeTime"] = set["lastTransitionTime"].clone();
-    conditions::put(&mut draft.status, set);
+fn set_condition(draft: &mut Draft<Job>, r#type: &str, holds: bool, why: (&str, &str)) {
+    let now = draft.workload.now;
+    let condition = draft.status.conditions.set(r#type, holds, Some(why), now);
+    condition.last_probe_time = condition.last_transition_time;
 }

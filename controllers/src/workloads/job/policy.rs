@@ -1,8 +1,7 @@
 //! What a Job makes of a Pod that fails: whether it counts, and how long to wait before the next.
 
 use jiff::Timestamp;
-use kicksled_model::json::{items, text};
-use serde_json::Value;
+use kicksled_model::api::{Job, PodFailurePolicyRule};
 
 use super::tracking::is_tracked;
 use crate::workloads::Workload;
@@ -38,15 +37,15 @@ pub(super) enum Action {
 }
 
 /// Whether a Pod is replaced as soon as it is deleted, rather than once it has stopped.
-pub(super) fn replaces_terminating(job: &Workload) -> bool {
-    job.spec["podReplacementPolicy"] != "Failed"
+pub(super) fn replaces_terminating(job: &Workload<Job>) -> bool {
+    job.spec.pod_replacement_policy != "Failed"
 }
 
-pub(super) fn has_failed(job: &Workload, pod: &Member) -> bool {
+pub(super) fn has_failed(job: &Workload<Job>, pod: &Member) -> bool {
     pod.status().phase == "Failed" || (pod.is_deleting() && !pod.is_finished() && replaces_terminating(job))
 }
 
-pub(super) fn action(job: &Workload, pod: &Member) -> Action {
+pub(super) fn action(job: &Workload<Job>, pod: &Member) -> Action {
     match deciding_rule(job, pod).map(|(_, action, _)| action) {
         Some("Ignore") => Action::Ignore,
         Some("FailIndex") => Action::FailIndex,
@@ -55,33 +54,35 @@ pub(super) fn action(job: &Workload, pod: &Member) -> Action {
     }
 }
 
-pub(super) fn why_it_fails_the_job(job: &Workload, pod: &Member) -> Option<String> {
+pub(super) fn why_it_fails_the_job(job: &Workload<Job>, pod: &Member) -> Option<String> {
     let (index, action, fact) = deciding_rule(job, pod)?;
     (action == "FailJob").then(|| format!("{fact} matching FailJob rule at index {index}"))
 }
 
 /// The first rule of `podFailurePolicy` that matches: its index, its action, and what it has found.
-fn deciding_rule<'a>(job: &'a Workload, pod: &Member) -> Option<(usize, &'a str, String)> {
-    let mut rules = items(&job.spec["podFailurePolicy"]["rules"]).enumerate();
-    rules.find_map(|(index, rule)| Some((index, text(&rule["action"]), matching_fact(rule, pod)?)))
+fn deciding_rule<'a>(job: &'a Workload<Job>, pod: &Member) -> Option<(usize, &'a str, String)> {
+    let mut rules = job.spec.pod_failure_policy.as_ref()?.rules.iter().enumerate();
+    rules.find_map(|(index, rule)| Some((index, &*rule.action, matching_fact(rule, pod)?)))
 }
 
-fn matching_fact(rule: &Value, pod: &Member) -> Option<String> {
-    let (codes, namespace, name) = (&rule["onExitCodes"], pod.entry.key.scope(), pod.entry.key.name());
-    let named = pod.containers().filter(|it| codes["containerName"].as_str().is_none_or(|name| name == it.name));
-    let mut exits = named.filter_map(|it| Some((&it.name, it.state.terminated.as_ref()?.exit_code)));
-    let is_meant = |code| items(&codes["values"]).any(|listed| *listed == code) == (codes["operator"] == "In");
-    if let Some((container, code)) = exits.find(|(_, code)| *code != 0 && !codes.is_null() && is_meant(*code)) {
+fn matching_fact(rule: &PodFailurePolicyRule, pod: &Member) -> Option<String> {
+    let (namespace, name) = (pod.entry.key.scope(), pod.entry.key.name());
+    let exit = rule.on_exit_codes.as_ref().and_then(|codes| {
+        let named = pod.containers().filter(|it| codes.container_name.as_ref().is_none_or(|name| *name == it.name));
+        let mut exits = named.filter_map(|it| Some((&it.name, it.state.terminated.as_ref()?.exit_code)));
+        exits.find(|(_, code)| *code != 0 && codes.values.contains(code) == (codes.operator == "In"))
+    });
+    if let Some((container, code)) = exit {
         return Some(format!("Container {container} for pod {namespace}/{name} failed with exit code {code}"));
     }
     let found = pod.status().conditions.iter().find(|found| {
-        items(&rule["onPodConditions"]).any(|wanted| wanted["type"] == found.r#type && wanted["status"] == found.status)
+        rule.on_pod_conditions.iter().any(|wanted| wanted.r#type == found.r#type && wanted.status == found.status)
     })?;
     Some(format!("Pod {namespace}/{name} has condition {}", found.r#type))
 }
 
 /// The failures at a failed Pod's index, its own included.
-pub(super) fn failures_at_index(job: &Workload, pod: &Member) -> Failures {
+pub(super) fn failures_at_index(job: &Workload<Job>, pod: &Member) -> Failures {
     let mut failures = failures_before(pod);
     match action(job, pod) {
         Action::Ignore => failures.ignored += 1,
@@ -96,7 +97,7 @@ pub(super) fn failures_before(pod: &Member) -> Failures {
 }
 
 /// When the next Pod may start, going by those that have failed since the last success.
-pub(super) fn retry_time(job: &Workload, pods: &[Member]) -> Option<Timestamp> {
+pub(super) fn retry_time(job: &Workload<Job>, pods: &[Member]) -> Option<Timestamp> {
     let last_success = pods.iter().filter(|pod| pod.status().phase == "Succeeded").filter_map(end_time).max();
     // Those that the Job itself has stopped are no longer tracked.
     let failed = pods.iter().filter(|pod| has_failed(job, pod) && (is_tracked(pod) || !pod.is_deleting()));

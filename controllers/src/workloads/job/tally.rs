@@ -7,21 +7,20 @@
 //! |---|---|---|
 //! | finished and tracked | no | lists its uid |
 //! | finished and tracked | yes | removes the finalizer |
-//! | no longer tracked, or gone | yes | strikes the uid off, and adds one to the count |
+//! | no longer tracked, or gone | yes | removes the uid, and adds one to the count |
 //!
 //! An index can be put in a set twice without harm, so successes of an indexed Job need no such list.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kicksled_model::json::{items, text};
-use serde_json::json;
+use kicksled_model::api::{Job, UncountedTerminatedPods};
 
 use super::indexes::{Indexes, index_of, is_indexed};
 use super::policy::{self, Action};
 use super::tracking::{is_tracked, untrack};
 use super::verdict::Verdict;
 use crate::workloads::draft::BATCH;
-use crate::workloads::fields::{count, number};
+use crate::workloads::fields::{clamp32, count, count32};
 use crate::workloads::member::Member;
 use crate::workloads::{Draft, Workload};
 
@@ -37,28 +36,36 @@ pub(super) struct Tally {
 
 /// One of the two counts, with the uids that are on their way into it.
 struct Counter<'a> {
-    counted: i64,
+    counted: i32,
     listed: BTreeSet<&'a str>,
 }
 
 impl<'a> Counter<'a> {
-    fn read(job: &'a Workload, field: &str, tracked: &BTreeSet<&str>) -> Self {
-        let uids = items(&job.status["uncountedTerminatedPods"][field]).map(text);
+    fn new(counted: i32, uncounted: &'a [String], tracked: &BTreeSet<&str>) -> Self {
+        let uids = uncounted.iter().map(String::as_str);
         let (listed, released): (BTreeSet<_>, BTreeSet<_>) = uids.partition(|uid| tracked.contains(uid));
-        Self { counted: (number(&job.status[field]) + count(released)).min(i32::MAX.into()), listed }
+        Self { counted: counted.saturating_add(count32(released)), listed }
     }
 
     fn total(&self) -> i64 {
-        self.counted + count(&self.listed)
+        i64::from(self.counted) + count(&self.listed)
     }
 }
 
 impl Tally {
-    pub(super) fn update(job: &Workload, pods: &[Member], verdict: Option<&Verdict>, draft: &mut Draft) -> Self {
+    pub(super) fn update(
+        job: &Workload<Job>,
+        pods: &[Member],
+        verdict: Option<&Verdict>,
+        draft: &mut Draft<Job>,
+    ) -> Self {
         let tracked = || pods.iter().filter(|pod| is_tracked(pod));
         let uids = tracked().map(|pod| pod.entry.value.uid()).collect();
-        let [mut succeeded, mut failed] = ["succeeded", "failed"].map(|field| Counter::read(job, field, &uids));
-        let stored = ["completedIndexes", "failedIndexes"].map(|field| Indexes::read(job, &job.status[field]));
+        let (status, uncounted) = (&job.status, job.status.uncounted_terminated_pods.clone().unwrap_or_default());
+        let mut succeeded = Counter::new(status.succeeded, &uncounted.succeeded, &uids);
+        let mut failed = Counter::new(status.failed, &uncounted.failed, &uids);
+        let stored = [&status.completed_indexes, status.failed_indexes.as_deref().unwrap_or_default()]
+            .map(|list| Indexes::read(job, list));
         let [completed_indexes, failed_indexes] = update_indexes(job, tracked(), stored.clone());
         let was_decided = |index| stored.iter().any(|indexes| indexes.contains(index));
         let attempts = latest_attempts(job, pods);
@@ -67,7 +74,7 @@ impl Tally {
         for pod in tracked() {
             let (uid, index) = (pod.entry.value.uid(), index_of(job, pod));
             let is_stray = is_indexed(job) && index.is_none();
-            // A Pod is let go only once the stored status has it, so never by the plan that lists it.
+            // A Pod's finalizer is removed only once the stored status lists it, so never by the plan that lists it.
             let is_recorded = if succeeded.listed.contains(uid) {
                 true
             } else if pod.status().phase == "Succeeded" && !failed.listed.contains(uid) {
@@ -94,14 +101,16 @@ impl Tally {
         released.into_iter().take(BATCH).for_each(|pod| draft.write(untrack(pod)));
 
         if is_indexed(job) {
-            succeeded.counted = completed_indexes.len();
-            draft.status["completedIndexes"] = completed_indexes.to_string().into();
+            succeeded.counted = clamp32(completed_indexes.len());
+            draft.status.completed_indexes = completed_indexes.to_string();
         }
-        if !job.spec["backoffLimitPerIndex"].is_null() {
-            draft.status["failedIndexes"] = failed_indexes.to_string().into();
+        if job.spec.backoff_limit_per_index.is_some() {
+            draft.status.failed_indexes = Some(failed_indexes.to_string());
         }
-        (draft.status["succeeded"], draft.status["failed"]) = (succeeded.counted.into(), failed.counted.into());
-        draft.status["uncountedTerminatedPods"] = json!({"succeeded": succeeded.listed, "failed": failed.listed});
+        (draft.status.succeeded, draft.status.failed) = (succeeded.counted, failed.counted);
+        let list = |counter: &Counter| counter.listed.iter().map(|uid| uid.to_string()).collect();
+        draft.status.uncounted_terminated_pods =
+            Some(UncountedTerminatedPods { succeeded: list(&succeeded), failed: list(&failed) });
         let is_final = uids.is_empty();
         Self { succeeded: succeeded.total(), failed: failed.total(), completed_indexes, failed_indexes, is_final }
     }
@@ -109,11 +118,11 @@ impl Tally {
 
 /// The completed indexes and the failed ones.
 fn update_indexes<'a>(
-    job: &Workload,
+    job: &Workload<Job>,
     tracked: impl Iterator<Item = &'a Member<'a>>,
     [mut completed, mut failed]: [Indexes; 2],
 ) -> [Indexes; 2] {
-    let limit = job.spec["backoffLimitPerIndex"].as_i64();
+    let limit = job.spec.backoff_limit_per_index.map(i64::from);
     for pod in tracked {
         let Some(index) = index_of(job, pod).filter(|it| !completed.contains(*it) && !failed.contains(*it)) else {
             continue;
@@ -131,9 +140,9 @@ fn update_indexes<'a>(
 }
 
 /// For each index, the number of its latest attempt. Empty unless the Job counts failures by index.
-fn latest_attempts(job: &Workload, pods: &[Member]) -> BTreeMap<i64, i64> {
+fn latest_attempts(job: &Workload<Job>, pods: &[Member]) -> BTreeMap<i64, i64> {
     let mut attempts = BTreeMap::new();
-    for pod in pods.iter().filter(|_| !job.spec["backoffLimitPerIndex"].is_null()) {
+    for pod in pods.iter().filter(|_| job.spec.backoff_limit_per_index.is_some()) {
         if let Some(latest) = index_of(job, pod).map(|index| attempts.entry(index).or_default()) {
             *latest = attempt(pod).max(*latest);
         }

@@ -5,11 +5,10 @@
 
 use jiff::Timestamp;
 use kicksled_apiserver::registry::Write;
+use kicksled_model::api::{Job, ObjectMeta, Pod, Resource};
 use kicksled_model::index;
-use kicksled_model::json::items;
-use kicksled_model::views::{PartialObjectMetadata, Pod, View};
+use kicksled_model::views::PartialObjectMetadata;
 use kicksled_store::{Guard, Key, Prefix};
-use serde_json::Value;
 
 use super::{JOB, ending};
 use crate::machinery::references::controller;
@@ -19,9 +18,9 @@ use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 const FINALIZER: &str = "batch.kubernetes.io/job-tracking";
 
-pub(super) fn track(pod: &mut Value) {
-    let finalizers = &mut pod["metadata"]["finalizers"];
-    *finalizers = items(finalizers).filter(|other| *other != FINALIZER).cloned().chain([FINALIZER.into()]).collect();
+pub(super) fn track(pod: &mut ObjectMeta) {
+    pod.finalizers.retain(|other| other != FINALIZER);
+    pod.finalizers.push(FINALIZER.into());
 }
 
 pub(super) fn untrack(pod: &Entry) -> Write {
@@ -76,5 +75,5 @@ impl Controller for JobTracking {
 }
 
 fn is_counting(job: &Entry) -> bool {
-    !job.value.is_deleting() && ending(&job.value.view::<Value>()["status"]).is_none()
+    !job.value.is_deleting() && ending(&Job::read(&job.value)).is_none()
 }

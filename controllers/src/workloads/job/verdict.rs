@@ -1,17 +1,15 @@
 //! How a Job ends. It is said twice: first as a condition that cannot be taken back, and then, once the last Pod has
 //! stopped and been counted, as `Complete` or `Failed`.
 
-use kicksled_model::json::{items, text};
-use kicksled_model::time;
-use serde_json::Value;
+use kicksled_model::api::{Job, SuccessPolicyRule};
 
-use super::indexes::Indexes;
+use super::indexes::{Indexes, completions};
 use super::policy;
 use super::set_condition;
 use super::tally::Tally;
 use super::tracking::is_tracked;
 use crate::node::TEST_DID_NOT_RUN;
-use crate::workloads::fields::{after, condition, moment, number};
+use crate::workloads::fields::after;
 use crate::workloads::member::Member;
 use crate::workloads::{Draft, Workload};
 
@@ -26,72 +24,70 @@ impl Verdict {
         Self { is_success, reason: reason.to_owned(), message: message.to_owned() }
     }
 
-    pub(super) fn recorded(job: &Workload) -> Option<Self> {
+    pub(super) fn recorded(job: &Workload<Job>) -> Option<Self> {
         [true, false].into_iter().find_map(|is_success| {
-            let found = condition(&job.status, interim_type(is_success));
-            (found["status"] == "True").then(|| Self::new(is_success, text(&found["reason"]), text(&found["message"])))
+            let found = job.status.conditions.get(interim_type(is_success))?;
+            (found.status == "True").then(|| Self::new(is_success, &found.reason, &found.message))
         })
     }
 
     /// Where there is cause for both, failure wins.
-    pub(super) fn reach(job: &Workload, pods: &[Member], tally: &Tally, draft: &mut Draft) -> Option<Self> {
+    pub(super) fn reach(job: &Workload<Job>, pods: &[Member], tally: &Tally, draft: &mut Draft<Job>) -> Option<Self> {
         Self::failure(job, pods, tally, draft).or_else(|| Self::success(job, pods, tally))
     }
 
-    fn failure(job: &Workload, pods: &[Member], tally: &Tally, draft: &mut Draft) -> Option<Self> {
+    fn failure(job: &Workload<Job>, pods: &[Member], tally: &Tally, draft: &mut Draft<Job>) -> Option<Self> {
         let fail = |reason, message: &str| Some(Self::new(false, reason, message));
         let mut failed = pods.iter().filter(|pod| is_tracked(pod) && policy::has_failed(job, pod));
         if let Some(why) = failed.clone().find_map(|pod| policy::why_it_fails_the_job(job, pod)) {
             return fail("PodFailurePolicy", &why);
         }
-        // Another Pod would be no more real.
-        if failed.any(|pod| pod.entry.value.field(&["status", "reason"]).as_deref() == Some(TEST_DID_NOT_RUN.0)) {
+        // A replacement would be simulated too, and so would not run the test either.
+        if failed.any(|pod| pod.status().reason == TEST_DID_NOT_RUN.0) {
             return fail(TEST_DID_NOT_RUN.0, TEST_DID_NOT_RUN.1);
         }
-        let limit = number(&job.spec["backoffLimit"]);
+        let limit = i64::from(job.spec.backoff_limit.unwrap_or(0));
         if tally.failed > limit || restarts(job, pods) >= limit.max(1) {
             return fail("BackoffLimitExceeded", "Job has reached the specified backoff limit");
         }
-        let start = moment(&draft.status["startTime"]).filter(|_| job.spec["suspend"] != true);
-        let deadline = start.zip(job.spec["activeDeadlineSeconds"].as_i64());
+        let start = draft.status.start_time.filter(|_| !job.spec.suspend);
+        let deadline = start.zip(job.spec.active_deadline_seconds);
         if deadline.is_some_and(|(start, seconds)| draft.has_reached(after(start, seconds))) {
             return fail("DeadlineExceeded", "Job was active longer than specified deadline");
         }
-        let (lost, won) = (tally.failed_indexes.len(), tally.completed_indexes.len());
-        if job.spec["maxFailedIndexes"].as_i64().is_some_and(|most| lost > most) {
+        let (failed, completed) = (tally.failed_indexes.len(), tally.completed_indexes.len());
+        if job.spec.max_failed_indexes.is_some_and(|most| failed > most.into()) {
             return fail("MaxFailedIndexesExceeded", "Job has exceeded the specified maximal number of failed indexes");
         }
-        if lost > 0 && lost + won >= number(&job.spec["completions"]) {
+        if failed > 0 && failed + completed >= completions(job) {
             return fail("FailedIndexes", "Job has failed indexes");
         }
         None
     }
 
-    fn success(job: &Workload, pods: &[Member], tally: &Tally) -> Option<Self> {
-        if let Some(place) = items(&job.spec["successPolicy"]["rules"]).position(|rule| is_met(job, rule, tally)) {
-            return Some(Self::new(true, "SuccessPolicy", &format!("Matched rules at index {place}")));
+    fn success(job: &Workload<Job>, pods: &[Member], tally: &Tally) -> Option<Self> {
+        let mut rules = job.spec.success_policy.iter().flat_map(|policy| &policy.rules);
+        if let Some(index) = rules.position(|rule| is_met(job, rule, tally)) {
+            return Some(Self::new(true, "SuccessPolicy", &format!("Matched rules at index {index}")));
         }
         // With no number of completions, the Pods share a queue, and one that succeeds has found it empty.
-        let is_done = tally.succeeded >= job.spec["completions"].as_i64().unwrap_or(1);
+        let is_done = tally.succeeded >= job.spec.completions.unwrap_or(1).into();
         (is_done && !pods.iter().any(Member::is_active))
             .then(|| Self::new(true, "CompletionsReached", "Reached expected number of succeeded pods"))
     }
 
-    pub(super) fn set_interim(&self, draft: &mut Draft) {
+    pub(super) fn set_interim(&self, draft: &mut Draft<Job>) {
         self.set(interim_type(self.is_success), draft);
     }
 
-    pub(super) fn set_final(&self, draft: &mut Draft) {
-        let now = Value::from(time::seconds(draft.workload.now));
-        if draft.status["startTime"].is_null() {
-            draft.status["startTime"] = now.clone();
-        }
+    pub(super) fn set_final(&self, draft: &mut Draft<Job>) {
+        let now = draft.workload.now;
+        let start = *draft.status.start_time.get_or_insert(now);
         if self.is_success {
             // A clock that has been set back must not make it end before it began.
-            let start = draft.status["startTime"].clone();
-            draft.status["completionTime"] = if text(&start) > text(&now) { start } else { now };
+            draft.status.completion_time = Some(start.max(now));
             self.set("Complete", draft);
-            if draft.workload.spec["completions"].as_i64().is_some_and(|it| number(&draft.status["succeeded"]) > it) {
+            if draft.spec.completions.is_some_and(|wanted| draft.status.succeeded > wanted) {
                 let message = "Too many succeeded pods running after completion count reached";
                 draft.event_of_change("Warning", "TooManySucceededPods", message);
             }
@@ -102,7 +98,7 @@ impl Verdict {
         }
     }
 
-    fn set(&self, r#type: &str, draft: &mut Draft) {
+    fn set(&self, r#type: &str, draft: &mut Draft<Job>) {
         set_condition(draft, r#type, true, (&self.reason, &self.message));
     }
 }
@@ -112,18 +108,18 @@ fn interim_type(is_success: bool) -> &'static str {
 }
 
 /// Under `OnFailure` it is the containers that are tried again, and no Pod ever fails.
-fn restarts(job: &Workload, pods: &[Member]) -> i64 {
-    let is_in_place = job.spec["template"]["spec"]["restartPolicy"] == "OnFailure";
+fn restarts(job: &Workload<Job>, pods: &[Member]) -> i64 {
+    let is_in_place = job.spec.template.spec.restart_policy == "OnFailure";
     let running = pods.iter().filter(|pod| is_in_place && !pod.is_finished());
     running.flat_map(Member::containers).map(|container| container.restart_count).sum()
 }
 
-fn is_met(job: &Workload, rule: &Value, tally: &Tally) -> bool {
-    let (done, wanted) = (&tally.completed_indexes, rule["succeededCount"].as_i64());
-    if rule["succeededIndexes"].is_null() {
+fn is_met(job: &Workload<Job>, rule: &SuccessPolicyRule, tally: &Tally) -> bool {
+    let (done, wanted) = (&tally.completed_indexes, rule.succeeded_count.map(i64::from));
+    let Some(listed) = &rule.succeeded_indexes else {
         return done.len() > 0 && wanted.is_some_and(|wanted| done.len() >= wanted);
-    }
-    let listed = Indexes::read(job, &rule["succeededIndexes"]);
+    };
+    let listed = Indexes::read(job, listed);
     let in_both = listed.len() + done.len() - listed.union(done).len();
     in_both > 0 && in_both >= wanted.unwrap_or(listed.len())
 }

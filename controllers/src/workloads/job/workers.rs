@@ -6,19 +6,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::iter::{repeat_n, successors};
 
-use kicksled_model::json::items;
-use serde_json::{Value, json};
+use kicksled_model::api::{EnvVar, EnvVarSource, Job, ObjectFieldSelector, Pod};
 
-use super::indexes::{INDEX, index_of, is_indexed};
+use super::indexes::{INDEX, completions, index_of, is_indexed};
 use super::policy::{self, FAILURES, Failures, IGNORED_FAILURES};
 use super::tally::Tally;
 use super::tracking::{is_tracked, track, untrack};
+use crate::workloads::child::Child;
 use crate::workloads::draft::BATCH;
-use crate::workloads::fields::{count, length, number};
+use crate::workloads::fields::{count, count32, length};
 use crate::workloads::member::Member;
 use crate::workloads::{Draft, Workload};
 
-pub(super) fn manage(job: &Workload, pods: &[Member], tally: &Tally, draft: &mut Draft) {
+pub(super) fn manage(job: &Workload<Job>, pods: &[Member], tally: &Tally, draft: &mut Draft<Job>) {
     let (mut workers, dismissed): (Vec<_>, Vec<_>) =
         pods.iter().filter(|it| it.is_active()).partition(|it| is_tracked(it));
     dismissed.iter().take(BATCH).for_each(|pod| draft.delete("Pod", pod.entry));
@@ -37,11 +37,11 @@ pub(super) fn manage(job: &Workload, pods: &[Member], tally: &Tally, draft: &mut
         |pod: &&Member| if policy::replaces_terminating(job) { pod.is_active() } else { !pod.is_finished() };
     let holding: Vec<_> = pods.iter().filter(holds_place).collect();
     let missing = length(wanted - count(&holding));
-    let is_shared = job.spec["backoffLimitPerIndex"].is_null();
+    let is_shared = job.spec.backoff_limit_per_index.is_none();
     let must_wait = missing > 0 && is_shared && policy::retry_time(job, pods).is_some_and(|it| !draft.has_reached(it));
 
-    let mut pod = job.child_from(&job.spec["template"]);
-    track(&mut pod);
+    let mut pod = job.child_from::<Pod>(&job.shared.template);
+    track(&mut pod.metadata);
     let created = if must_wait {
         Ok(0)
     } else if is_indexed(job) {
@@ -54,14 +54,14 @@ pub(super) fn manage(job: &Workload, pods: &[Member], tally: &Tally, draft: &mut
         draft.create_pods(pods.len(), repeat_n(pod, missing))
     };
     // Counted now, since a Pod may have ended before the next plan, and clients wait to see that a Job is active.
-    draft.status["active"] = (number(&draft.status["active"]) + count(0..*created.as_ref().unwrap_or(&0))).into();
+    draft.status.active += count32(0..*created.as_ref().unwrap_or(&0));
     draft.report_creation(created.map(drop));
 }
 
-fn wanted(job: &Workload, tally: &Tally, running: i64) -> i64 {
-    let parallelism = number(&job.spec["parallelism"]);
-    match job.spec["completions"].as_i64() {
-        _ if job.spec["suspend"] == true => 0,
+fn wanted(job: &Workload<Job>, tally: &Tally, running: i64) -> i64 {
+    let parallelism = i64::from(job.spec.parallelism.unwrap_or(0));
+    match job.spec.completions.map(i64::from) {
+        _ if job.spec.suspend => 0,
         Some(completions) => parallelism.min(completions - tally.succeeded),
         // Once one has succeeded the others may finish, and none is replaced.
         None if tally.succeeded > 0 => running,
@@ -71,17 +71,17 @@ fn wanted(job: &Workload, tally: &Tally, running: i64) -> i64 {
 
 /// The lowest indexes that are undecided, not running and not backing off, each with its failures so far.
 fn next_indexes(
-    job: &Workload,
+    job: &Workload<Job>,
     pods: &[Member],
     holding: &[&Member],
     tally: &Tally,
     most: usize,
-    draft: &mut Draft,
+    draft: &mut Draft<Job>,
 ) -> Vec<(i64, Failures)> {
     let mut closed = tally.completed_indexes.union(&tally.failed_indexes);
     holding.iter().filter_map(|pod| index_of(job, pod)).for_each(|index| closed.insert(index, index));
     let mut failures: BTreeMap<i64, Failures> = BTreeMap::new();
-    for pod in pods.iter().filter(|pod| !job.spec["backoffLimitPerIndex"].is_null() && policy::has_failed(job, pod)) {
+    for pod in pods.iter().filter(|pod| job.spec.backoff_limit_per_index.is_some() && policy::has_failed(job, pod)) {
         let Some(index) = index_of(job, pod).filter(|index| !closed.contains(*index)) else { continue };
         // One that was dismissed has not failed, and only passes on what it was given.
         let is_dismissed = pod.is_deleting() && !is_tracked(pod);
@@ -93,28 +93,33 @@ fn next_indexes(
         failures.entry(index).and_modify(|most| *most = counts.max(*most)).or_insert(counts);
     }
     let open = successors(Some(closed.next_absent(0)), |index| Some(closed.next_absent(index + 1)));
-    let open = open.take_while(|index| *index < number(&job.spec["completions"])).take(most);
+    let open = open.take_while(|index| *index < completions(job)).take(most);
     open.map(|index| (index, failures.get(&index).copied().unwrap_or_default())).collect()
 }
 
-fn indexed(job: &Workload, mut pod: Value, index: i64, Failures { counted, ignored }: Failures) -> Value {
-    let metadata = &mut pod["metadata"];
-    metadata["generateName"] = job.child_name(&format!("{index}-"), 58).into();
-    (metadata["labels"][INDEX], metadata["annotations"][INDEX]) = (index.to_string().into(), index.to_string().into());
-    if !job.spec["backoffLimitPerIndex"].is_null() {
-        metadata["annotations"][FAILURES] = counted.to_string().into();
+fn indexed(
+    job: &Workload<Job>,
+    mut pod: Child<Pod>,
+    index: i64,
+    Failures { counted, ignored }: Failures,
+) -> Child<Pod> {
+    let Pod { metadata, spec, .. } = &mut *pod;
+    metadata.generate_name = job.child_name(&format!("{index}-"), 58);
+    metadata.labels.insert(INDEX.into(), index.to_string());
+    metadata.annotations.insert(INDEX.into(), index.to_string());
+    if job.spec.backoff_limit_per_index.is_some() {
+        metadata.annotations.insert(FAILURES.into(), counted.to_string());
     }
     if ignored > 0 {
-        metadata["annotations"][IGNORED_FAILURES] = ignored.to_string().into();
+        metadata.annotations.insert(IGNORED_FAILURES.into(), ignored.to_string());
     }
-    pod["spec"]["hostname"] = format!("{}-{index}", job.name()).into();
-    let source = json!({"fieldRef": {"fieldPath": format!("metadata.labels['{INDEX}']")}});
-    let variable = json!({"name": "JOB_COMPLETION_INDEX", "valueFrom": source});
-    for list in ["initContainers", "containers"] {
-        for container in pod["spec"][list].as_array_mut().into_iter().flatten() {
-            if items(&container["env"]).all(|other| other["name"] != variable["name"]) {
-                container["env"] = items(&container["env"]).chain([&variable]).cloned().collect();
-            }
+    spec.hostname = format!("{}-{index}", job.name());
+    let label = ObjectFieldSelector { field_path: format!("metadata.labels['{INDEX}']"), ..Default::default() };
+    let value_from = Some(EnvVarSource { field_ref: Some(label), ..Default::default() });
+    let variable = EnvVar { name: "JOB_COMPLETION_INDEX".into(), value_from, ..Default::default() };
+    for container in spec.init_containers.iter_mut().chain(&mut spec.containers) {
+        if container.env.iter().all(|other| other.name != variable.name) {
+            container.env.push(variable.clone());
         }
     }
     pod

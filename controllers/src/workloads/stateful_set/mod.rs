@@ -15,10 +15,10 @@ mod identity;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use kicksled_model::views::{Pod, View};
+use kicksled_model::api::{Pod, StatefulSet};
 
 use super::draft::BATCH;
-use super::fields::{count, number};
+use super::fields::{clamp32, count32};
 use super::history::{REVISION_LABEL, REVISIONS, Revision};
 use super::member::Member;
 use super::{Draft, Kind, Workload};
@@ -32,7 +32,7 @@ pub(super) static STATEFUL_SET: Kind = Kind {
     also_watches: |watches| {
         watches.map_each(&[Pod::COLLECTION, kicksled_model::well_known::CLAIMS], identity::wanting_the_name_of)
     },
-    plan,
+    plan: |planner| planner.run(plan),
 };
 
 struct Replica<'a> {
@@ -42,7 +42,7 @@ struct Replica<'a> {
 }
 
 struct Set<'a> {
-    workload: &'a Workload<'a>,
+    workload: &'a Workload<'a, StatefulSet>,
     replicas: BTreeMap<i64, Replica<'a>>,
     wanted: Range<i64>,
     /// Pods below this number stay at the `current` revision, and the others go to `update`.
@@ -52,24 +52,24 @@ struct Set<'a> {
     is_ordered: bool,
 }
 
-fn plan(workload: &Workload, draft: &mut Draft) -> Option<()> {
-    let history = draft.history("controller.kubernetes.io/hash")?;
-    let owned = draft.adopt_and_release(Pod::COLLECTION, |pod| identity::ordinal(workload, pod).is_some())?;
+fn plan(workload: &Workload<StatefulSet>, draft: &mut Draft<StatefulSet>) -> Option<()> {
+    let history = draft.history("controller.kubernetes.io/hash", |set| &mut set.status.collision_count)?;
+    let owned = draft.adopt_and_release::<Pod>(|pod| identity::ordinal(workload, pod).is_some())?;
     let replicas = owned.into_iter().filter_map(|entry| {
         let pod = Member::new(entry);
         let is_sound = pod.status().phase == "Running" && draft.is_available(&pod) && !pod.is_deleting();
         Some((identity::ordinal(workload, entry)?, Replica { pod, is_sound }))
     });
-    let start = number(&workload.spec["ordinals"]["start"]);
-    let current = history.earlier.iter().find(|revision| workload.status["currentRevision"] == revision.name());
+    let start = i64::from(workload.spec.ordinals.start);
+    let current = history.earlier.iter().find(|revision| workload.status.current_revision == revision.name());
     let set = Set {
         workload,
         replicas: replicas.collect(),
         wanted: start..start + workload.replicas(),
-        partition: start + number(&workload.spec["updateStrategy"]["rollingUpdate"]["partition"]),
+        partition: start + i64::from(workload.spec.update_strategy.rolling_update.partition),
         current: current.unwrap_or(&history.latest),
         update: &history.latest,
-        is_ordered: workload.spec["podManagementPolicy"] != "Parallel",
+        is_ordered: workload.spec.pod_management_policy != "Parallel",
     };
     set.report(draft);
     if workload.is_deleting() {
@@ -90,7 +90,7 @@ impl Replica<'_> {
         self.pod.entry.value.label(REVISION_LABEL)
     }
 
-    fn delete(&self, draft: &mut Draft) {
+    fn delete(&self, draft: &mut Draft<StatefulSet>) {
         if !self.pod.is_deleting() {
             draft.delete("Pod", self.pod.entry);
         }
@@ -99,33 +99,32 @@ impl Replica<'_> {
 
 impl Set<'_> {
     fn is_rolling(&self) -> bool {
-        self.workload.spec["updateStrategy"]["type"] == "RollingUpdate"
+        self.workload.spec.update_strategy.r#type == "RollingUpdate"
     }
 
-    fn report(&self, draft: &mut Draft) {
+    fn report(&self, draft: &mut Draft<StatefulSet>) {
         let pods = || self.replicas.values().map(|replica| &replica.pod);
         let ready = || pods().filter(|pod| pod.status().phase == "Running" && pod.is_ready());
         let at = |revision: &Revision| {
-            count(self.replicas.values().filter(|it| !it.pod.is_deleting() && it.revision() == Some(revision.name())))
+            count32(self.replicas.values().filter(|it| !it.pod.is_deleting() && it.revision() == Some(revision.name())))
         };
-        let is_rolled_out = [count(pods()), count(ready()), at(self.update)] == [self.workload.replicas(); 3];
+        let is_rolled_out =
+            [count32(pods()), count32(ready()), at(self.update)] == [clamp32(self.workload.replicas()); 3];
         let current = if self.is_rolling() && is_rolled_out { self.update } else { self.current };
-        let available = count(ready().filter(|pod| draft.is_available(pod)));
-        draft.report([
-            ("replicas", count(pods())),
-            ("readyReplicas", count(ready())),
-            ("availableReplicas", available),
-            ("currentReplicas", at(current)),
-            ("updatedReplicas", at(self.update)),
-            ("collisionCount", number(&self.workload.status["collisionCount"])),
-        ]);
-        draft.status["currentRevision"] = current.name().into();
-        draft.status["updateRevision"] = self.update.name().into();
+        let available = count32(ready().filter(|pod| draft.is_available(pod)));
+        let status = &mut draft.status;
+        status.observed_generation = self.workload.metadata.generation;
+        (status.replicas, status.ready_replicas) = (count32(pods()), count32(ready()));
+        (status.current_replicas, status.updated_replicas) = (at(current), at(self.update));
+        status.available_replicas = available;
+        status.collision_count.get_or_insert(0);
+        status.current_revision = current.name().into();
+        status.update_revision = self.update.name().into();
     }
 
     /// Sees to the labels and claims of the Pods that there are. A claim must have the right owner before its Pod is
     /// deleted, so the rest waits for this.
-    fn maintain(&self, draft: &mut Draft) -> Option<()> {
+    fn maintain(&self, draft: &mut Draft<StatefulSet>) -> Option<()> {
         let repairs = self.replicas.iter().flat_map(|(ordinal, Replica { pod, .. })| {
             let owners = claims::set_owners(self.workload, *ordinal, pod.entry, self.wanted.contains(ordinal));
             owners.into_iter().chain(identity::relabel(*ordinal, pod.entry))
@@ -133,7 +132,7 @@ impl Set<'_> {
         draft.first(repairs)
     }
 
-    fn grow(&self, draft: &mut Draft) -> Option<()> {
+    fn grow(&self, draft: &mut Draft<StatefulSet>) -> Option<()> {
         let (mut missing, mut outcome, mut goes_on) = (Vec::new(), Ok(()), true);
         for ordinal in self.wanted.clone() {
             match self.replicas.get(&ordinal) {
@@ -157,7 +156,7 @@ impl Set<'_> {
     }
 
     /// Nothing is made for a number whose name is taken, or whose claims are refused.
-    fn create(&self, ordinals: &[i64], draft: &mut Draft) -> Result<(), String> {
+    fn create(&self, ordinals: &[i64], draft: &mut Draft<StatefulSet>) -> Result<(), String> {
         let pod = |ordinal: i64| {
             identity::pod(self.workload, ordinal, if ordinal < self.partition { self.current } else { self.update })
         };
@@ -168,10 +167,10 @@ impl Set<'_> {
         }
         let created = draft.create_pods(self.replicas.len(), free.iter().copied().map(pod))?;
         free.iter().take(created).try_for_each(|ordinal| claims::create(self.workload, *ordinal, draft))?;
-        taken.first().map_or(Ok(()), |ordinal| draft.rehearse(Pod::COLLECTION, pod(*ordinal)).map(drop))
+        taken.first().map_or(Ok(()), |ordinal| draft.rehearse(&pod(*ordinal)).map(drop))
     }
 
-    fn shrink(&self, draft: &mut Draft) -> Option<()> {
+    fn shrink(&self, draft: &mut Draft<StatefulSet>) -> Option<()> {
         let unwanted = self.replicas.iter().filter(|(ordinal, _)| !self.wanted.contains(ordinal));
         let mut unwanted = unwanted.map(|(_, replica)| replica).rev();
         if !self.is_ordered {
@@ -186,7 +185,7 @@ impl Set<'_> {
         None
     }
 
-    fn roll(&self, draft: &mut Draft) -> Option<()> {
+    fn roll(&self, draft: &mut Draft<StatefulSet>) -> Option<()> {
         for ordinal in (self.partition..self.wanted.end).rev().take_while(|_| self.is_rolling()) {
             let replica = self.replicas.get(&ordinal).filter(|replica| !replica.pod.is_finished())?;
             if replica.revision() != Some(self.update.name()) {

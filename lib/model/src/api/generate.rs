@@ -9,12 +9,13 @@ const COLLECTIONS: &str = "certificatesigningrequests.certificates.k8s.io cluste
     configmaps controllerrevisions.apps cronjobs.batch daemonsets.apps deployments.apps endpoints \
     endpointslices.discovery.k8s.io events ingresses.networking.k8s.io jobs.batch leases.coordination.k8s.io \
     namespaces nodes persistentvolumeclaims persistentvolumes poddisruptionbudgets.policy pods replicasets.apps \
-    replicationcontrollers secrets serviceaccounts services statefulsets.apps storageclasses.storage.k8s.io";
+    replicationcontrollers rolebindings.rbac.authorization.k8s.io secrets \
+    serviceaccounts services statefulsets.apps storageclasses.storage.k8s.io";
 
 /// Optional fields whose absence means the same as their empty value, so that they need no `Option`.
 const EMPTY_IF_ABSENT: &str = "affinity nodeAffinity securityContext lifecycle dnsConfig rollingUpdate ordinals \
-    partition persistentVolumeClaimRetentionPolicy uncountedTerminatedPods sessionAffinityConfig http template \
-    optional controller blockOwnerDeletion suspend immutable allowVolumeExpansion collisionCount \
+    partition persistentVolumeClaimRetentionPolicy sessionAffinityConfig http template \
+    optional controller blockOwnerDeletion suspend immutable allowVolumeExpansion \
     restartPolicy runtimeClassName pathType ipMode completionMode reclaimPolicy volumeBindingMode";
 
 /// The volume sources that get a type. The others belong to storage drivers, and stay trees.
@@ -44,7 +45,9 @@ pub(crate) fn api(types: &str, resources: &str) -> String {
             let is_it = |line: &Line| line.value("kind") == Some(api_version) && rust_name(line.0[0]) == kind;
             let (line, _) = types.iter().find(|(line, _)| is_it(line)).expect("each resource has a type");
             generator.add_struct(line.0[0]);
-            code += &format!("api_resource!({kind}, {api_version:?}, {collection:?});\n");
+            let status = generator.structs.get(rust_name(&format!("{kind}Status")));
+            let with_conditions = if status.is_some_and(|it| it.contains_key("conditions")) { ", status" } else { "" };
+            code += &format!("api_resource!({kind}, {api_version:?}, {collection:?}{with_conditions});\n");
         }
     }
     for (name, fields) in generator.structs {
@@ -58,6 +61,7 @@ pub(crate) fn api(types: &str, resources: &str) -> String {
 fn rust_name(schema_name: &str) -> &str {
     match schema_name.rsplit('.').next().unwrap_or(schema_name) {
         "EphemeralContainer" => "Container",
+        "ReplicationControllerStatus" => "ReplicaSetStatus",
         name if name.ends_with("Condition") => "Condition",
         name => name,
     }

@@ -121,9 +121,12 @@ impl<T: Json> Json for Vec<T> {
     fn write_changes(&self, before: &Self, tree: &mut Value) {
         let trees = if let Value::Array(trees) = tree.take() { trees } else { Vec::new() };
         let mut old = Vec::from_iter(before.iter().zip(trees).map(Some));
-        // Each search starts after the last match, so a list that keeps its order is walked once.
+        // Each search starts after the last match, or in place, so a list that keeps its order is walked once.
         let mut start = 0;
-        let unchanged = Vec::from_iter(self.iter().map(|item| {
+        let unchanged = Vec::from_iter(self.iter().enumerate().map(|(position, item)| {
+            if self.len() == before.len() {
+                start = position;
+            }
             let is_equal = |&index: &usize| old[index].as_ref().is_some_and(|(before, _)| *before == item);
             start = (start..old.len()).chain(0..start).find(is_equal)? + 1;
             old[start - 1].take().map(|(_, tree)| tree)

@@ -14,6 +14,8 @@ mod json;
 mod lookup;
 mod pod;
 mod service;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -39,10 +41,19 @@ pub trait Resource: Json + Clone {
 
     /// Parses an object of this kind. This cannot fail, because a stored object conforms to the same schema.
     fn read(object: &Object) -> Self;
+
+    fn metadata(&self) -> &ObjectMeta;
+
+    fn metadata_mut(&mut self) -> &mut ObjectMeta;
+
+    /// `None` if the kind's status has none.
+    fn conditions_mut(&mut self) -> Option<&mut Conditions> {
+        None
+    }
 }
 
 macro_rules! api_resource {
-    ($name:ident, $api_version:literal, $collection:literal) => {
+    ($name:ident, $api_version:literal, $collection:literal $(, $status:ident)?) => {
         impl $name {
             pub const COLLECTION: &'static str = $collection;
         }
@@ -57,6 +68,18 @@ macro_rules! api_resource {
             fn read(object: &Object) -> Self {
                 object.view()
             }
+
+            fn metadata(&self) -> &ObjectMeta {
+                &self.metadata
+            }
+
+            fn metadata_mut(&mut self) -> &mut ObjectMeta {
+                &mut self.metadata
+            }
+
+            $(fn conditions_mut(&mut self) -> Option<&mut Conditions> {
+                Some(&mut self.$status.conditions)
+            })?
         }
     };
 }

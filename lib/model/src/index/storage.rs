@@ -3,10 +3,10 @@
 //! A term is a [group](free_group) followed by a size of fixed width. So the volumes of one group lie together in the
 //! index, smallest first.
 
-use serde_json::Value;
+use std::collections::BTreeMap;
 
-use crate::json::{items, text};
-use crate::{Object, Quantity};
+use crate::Quantity;
+use crate::api::{ObjectMeta, PersistentVolume, PersistentVolumeClaim};
 
 const ACCESS_MODES: [&str; 4] = ["ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod"];
 
@@ -14,21 +14,21 @@ const ACCESS_MODES: [&str; 4] = ["ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany
 pub const MODE_SETS: std::ops::Range<u8> = 0..1 << ACCESS_MODES.len();
 
 /// The term of a volume that a claim holds, or that any claim may take.
-pub fn of_volume(volume: &Object) -> Option<String> {
-    let tree: Value = volume.view();
-    let spec = &tree["spec"];
-    if let Some(uid) = spec["claimRef"]["uid"].as_str() {
-        return Some(held_by(uid));
+pub fn of_volume(volume: &PersistentVolume) -> Option<String> {
+    let spec = &volume.spec;
+    match &spec.claim_ref {
+        Some(claim) => (!claim.uid.is_empty()).then(|| held_by(&claim.uid)),
+        None if volume.metadata.deletion_timestamp.is_some() => None,
+        None => Some(
+            free_group(volume.class(), &spec.volume_mode, access_modes(&spec.access_modes)) + &size(&spec.capacity),
+        ),
     }
-    let is_free = spec["claimRef"].is_null() && !volume.is_deleting();
-    is_free.then(|| free_group(class(&tree), text(&spec["volumeMode"]), access_modes(spec)) + &size(&spec["capacity"]))
 }
 
 /// The term of a claim that names no volume yet.
-pub fn of_claim(claim: &Object) -> Option<String> {
-    let tree: Value = claim.view();
-    let is_waiting = tree["spec"]["volumeName"].is_null() && !claim.is_deleting();
-    is_waiting.then(|| waiting_group(class(&tree)) + &size(&tree["spec"]["resources"]["requests"]))
+pub fn of_claim(claim: &PersistentVolumeClaim) -> Option<String> {
+    let is_waiting = claim.spec.volume_name.is_empty() && claim.metadata.deletion_timestamp.is_none();
+    is_waiting.then(|| waiting_group(claim.class()) + &size(&claim.spec.resources.requests))
 }
 
 /// Volumes that have been given to the claim with this UID.
@@ -51,25 +51,37 @@ pub fn waiting_group(class: &str) -> String {
     format!("waiting claim {class:?} ")
 }
 
-/// One bit for each mode in a volume's or a claim's spec.
-pub fn access_modes(spec: &Value) -> u8 {
-    let bit = |mode: &Value| ACCESS_MODES.iter().position(|known| mode == known);
-    items(&spec["accessModes"]).filter_map(bit).fold(0, |modes, bit| modes | 1 << bit)
+/// One bit for each mode of a volume or a claim.
+pub fn access_modes(modes: &[String]) -> u8 {
+    let bit = |mode: &String| ACCESS_MODES.iter().position(|known| mode == known);
+    modes.iter().filter_map(bit).fold(0, |modes, bit| modes | 1 << bit)
 }
 
 /// The amount of `storage`, as text that sorts as the amounts do.
-pub fn size(resources: &Value) -> String {
-    let amount = text(&resources["storage"]).parse::<Quantity>();
+pub fn size(resources: &BTreeMap<String, Quantity>) -> String {
+    let amount = resources.get("storage");
     format!("{:039}", amount.map_or(0, |amount| amount.billionths().unwrap_or(i128::MAX).max(0)))
 }
 
-/// The class that a volume or a claim names, if any. The annotation is older than the field, and wins over it.
-pub fn named_class(object: &Value) -> Option<&str> {
-    let annotation = &object["metadata"]["annotations"]["volume.beta.kubernetes.io/storage-class"];
-    annotation.as_str().or(object["spec"]["storageClassName"].as_str())
+/// This annotation is older than the field `storageClassName`, and wins over it.
+fn class_annotation(metadata: &ObjectMeta) -> Option<&str> {
+    metadata.annotations.get("volume.beta.kubernetes.io/storage-class").map(String::as_str)
 }
 
-/// The same, and empty if it names none.
-pub fn class(object: &Value) -> &str {
-    named_class(object).unwrap_or_default()
+impl PersistentVolume {
+    /// Empty if it has none.
+    pub fn class(&self) -> &str {
+        class_annotation(&self.metadata).unwrap_or(&self.spec.storage_class_name)
+    }
+}
+
+impl PersistentVolumeClaim {
+    /// `None` asks for the default class, and an empty name for no class.
+    pub fn named_class(&self) -> Option<&str> {
+        class_annotation(&self.metadata).or(self.spec.storage_class_name.as_deref())
+    }
+
+    pub fn class(&self) -> &str {
+        self.named_class().unwrap_or_default()
+    }
 }

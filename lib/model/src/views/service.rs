@@ -134,7 +134,7 @@ impl Service {
     }
 
     /// Every port that it holds on the nodes, the health check's included.
-    pub(crate) fn node_ports(&self) -> impl Iterator<Item = u16> {
+    pub fn node_ports(&self) -> impl Iterator<Item = u16> {
         let ports = self.spec.ports.iter().map(|port| port.node_port);
         ports.chain([self.spec.health_check_node_port]).filter_map(port_number)
     }
@@ -148,7 +148,7 @@ impl Service {
         !self.status.load_balancer.ingress.is_empty()
     }
 
-    pub(crate) fn load_balancer_ips(&self) -> impl Iterator<Item = &str> {
+    pub fn load_balancer_ips(&self) -> impl Iterator<Item = &str> {
         self.status.load_balancer.ingress.iter().filter_map(|ingress| ingress.ip.as_deref())
     }
 
