@@ -94,7 +94,7 @@ pub(crate) fn update_status(entry: &Entry, edit: impl FnOnce(&mut Value)) -> Opt
     has_changed.then(|| write.to(Subresource::Status))
 }
 
-/// Takes a finalizer off the version that the plan saw. A deleted object goes with its last.
+/// Removes a finalizer from the version that the plan saw. A deleted object is removed with its last one.
 pub(crate) fn remove_finalizer(entry: &Entry, finalizer: &str) -> Write {
     update_metadata(entry, "finalizers", |finalizers| finalizers.retain(|found| found != finalizer))
 }

@@ -1,6 +1,7 @@
 //! Gives a cluster its default StorageClass, once. From then on the class is the user's, to change or delete.
 //!
-//! That it has been done is noted on the Namespace `kube-system`, which lasts as long as the cluster.
+//! An annotation records that this has been done. It is on the Namespace `kube-system`, which lasts as long as the
+//! cluster.
 
 use jiff::Timestamp;
 use kicksled_apiserver::registry::{NAMESPACES, default_storage_class};

@@ -1,8 +1,8 @@
 //! Making children, or finding out why they cannot be made.
 //!
 //! A valid template can still give a Pod that is refused, say for a ServiceAccount that does not exist. The registry is
-//! a pure function, so a plan can rehearse the write and learn the answer beforehand. A refusal is then part of the
-//! workload's state, shown in its status, and the runner has no failure to retry.
+//! a pure function, so a plan can try the write as a dry run, and learn the answer beforehand. A refusal is then part
+//! of the workload's state, shown in its status, and the runner has no failure to retry.
 
 use fastrand::Rng;
 use kicksled_apiserver::registry::{Action, Request, Write};
@@ -12,22 +12,22 @@ use kicksled_store::{Guard, Origin};
 
 use super::Draft;
 use super::child::Child;
-use super::draft::BATCH;
-use super::fields::after;
-use super::workload::spell;
+use super::counts::after;
+use super::draft::MAX_BATCH;
+use super::workload::encode_suffix;
 
 /// One owner alone cannot fill the cluster, nor the machine's memory with a large template. A Deployment that is
 /// rolling out is two.
-const MAX_PODS_OF_ONE: usize = 10_000;
-const MAX_BYTES_OF_ONE: usize = 64 << 20;
-const MAX_BYTES_OF_A_PLAN: usize = 16 << 20;
+const MAX_PODS_PER_OWNER: usize = 10_000;
+const MAX_BYTES_PER_OWNER: usize = 64 << 20;
+const MAX_BYTES_PER_PLAN: usize = 16 << 20;
 
-/// Any deletion may make room. Looking now and then is cheaper than following them all.
-const SECONDS_BETWEEN_LOOKS: i64 = 5;
+/// Any deletion may make room. Retrying on a timer is cheaper than watching every Pod.
+const POD_LIMIT_RETRY_SECONDS: i64 = 5;
 
 impl<T: Resource> Draft<'_, T> {
     /// The write that creates a child, and the child as it would be stored.
-    pub(super) fn rehearse<C: Resource>(&self, child: &Child<C>) -> Result<(Write, Object), String> {
+    pub(super) fn dry_run<C: Resource>(&self, child: &Child<C>) -> Result<(Write, Object), String> {
         let (workload, collection, write) = (self.workload, C::COLLECTION, self.creation(child));
         let kind = self.registry.catalog().by_collection(collection).ok_or(format!("{collection} are not served"))?;
         if let Some(refused) = self.refused.filter(|refused| refused.key.collection() == collection) {
@@ -41,8 +41,8 @@ impl<T: Resource> Draft<'_, T> {
     }
 
     /// The same, for a child that the selector must find again. Otherwise it would be released and replaced for ever.
-    pub(super) fn rehearse_selected<C: Resource>(&self, child: &Child<C>) -> Result<(Write, Object), String> {
-        let (write, object) = self.rehearse(child)?;
+    pub(super) fn dry_run_selected<C: Resource>(&self, child: &Child<C>) -> Result<(Write, Object), String> {
+        let (write, object) = self.dry_run(child)?;
         match self.workload.selects(&object) {
             true => Ok((write, object)),
             false => Err(format!("the selector rules out a label that is added to the {} made from it", C::COLLECTION)),
@@ -58,17 +58,17 @@ impl<T: Resource> Draft<'_, T> {
     ) -> Result<usize, String> {
         let mut pods = pods.peekable();
         let Some(first) = pods.peek() else { return Ok(0) };
-        // The Pods are alike, so one rehearsal does for all. Its seed is fixed, so a refusal's words are too.
+        // The Pods are alike, so one dry run covers all. Its seed is fixed, so a refusal's message does not vary.
         let mut sample = first.clone();
         if sample.metadata.name.is_empty() {
             sample.metadata.generate_name = format!("{}-", self.workload.name());
         }
-        let bytes = self.rehearse_selected(&sample)?.1.as_ref().len();
+        let bytes = self.dry_run_selected(&sample)?.1.as_ref().len();
 
-        let room = self.room(owned, bytes)?.min(MAX_BYTES_OF_A_PLAN.div_ceil(bytes)).min(BATCH);
+        let room = self.room(owned, bytes)?.min(MAX_BYTES_PER_PLAN.div_ceil(bytes)).min(MAX_BATCH);
         let mut created = 0;
         for mut pod in pods.take(room) {
-            let key = self.workload.neighbour(Pod::COLLECTION, &self.name(&mut pod, created));
+            let key = self.workload.key_in(Pod::COLLECTION, &self.name(&mut pod, created));
             let write = Write::new(key, Action::Create(pod.json()))
                 .guarded(Guard::AtMost(Pod::COLLECTION.into(), self.max_pods as u64));
             let message = self.success_message(["create", "Created"], "Pod", write.key.name());
@@ -80,21 +80,21 @@ impl<T: Resource> Draft<'_, T> {
 
     /// How many more Pods of this size the workload may have.
     fn room(&mut self, owned: usize, bytes: usize) -> Result<usize, String> {
-        let most = MAX_PODS_OF_ONE.min(MAX_BYTES_OF_ONE / bytes);
+        let most = MAX_PODS_PER_OWNER.min(MAX_BYTES_PER_OWNER / bytes);
         let (in_cluster, max_pods) = (self.workload.cluster.count(Pod::COLLECTION), self.max_pods);
         if owned >= most {
             Err(format!(
                 "Pod limit reached: kicksled gives one workload at most {most} such Pods; ask for fewer, or delete those that have finished"
             ))
         } else if in_cluster >= max_pods {
-            self.requeue_at(after(self.workload.now, SECONDS_BETWEEN_LOOKS));
+            self.requeue_at(after(self.workload.now, POD_LIMIT_RETRY_SECONDS));
             Err(format!("Pod limit reached: a kicksled cluster has at most {max_pods} Pods; delete some"))
         } else {
             Ok((most - owned).min(max_pods - in_cluster))
         }
     }
 
-    /// The registry could generate the name, but then the Event could not say it. The Pod goes without it all the same,
+    /// The registry could generate the name, but then the Event could not say it. The Pod is still sent without it,
     /// since mutating webhooks must cope with that upstream.
     fn name(&self, Pod { metadata, .. }: &mut Pod, position: usize) -> String {
         let workload = self.workload;
@@ -107,12 +107,12 @@ impl<T: Resource> Draft<'_, T> {
         let seed = format!("{} {} {position}", workload.entry.value.uid(), workload.cluster.revision());
         let mut random = Rng::with_seed(crc32fast::hash(seed.as_bytes()).into());
         let stem: String = metadata.generate_name.chars().take(58).collect();
-        let mut names = std::iter::repeat_with(|| format!("{stem}{}", spell(random.u32(..), 5)));
-        let is_free = |name: &String| workload.cluster.get(&workload.neighbour(Pod::COLLECTION, name)).is_none();
+        let mut names = std::iter::repeat_with(|| format!("{stem}{}", encode_suffix(random.u32(..), 5)));
+        let is_free = |name: &String| workload.cluster.get(&workload.key_in(Pod::COLLECTION, name)).is_none();
         names.find(is_free).unwrap_or_default()
     }
 
     pub(super) fn creation<C: Resource>(&self, child: &Child<C>) -> Write {
-        Write::new(self.workload.neighbour(C::COLLECTION, &child.metadata().name), Action::Create(child.json()))
+        Write::new(self.workload.key_in(C::COLLECTION, &child.metadata().name), Action::Create(child.json()))
     }
 }

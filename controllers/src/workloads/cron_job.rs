@@ -9,8 +9,8 @@ use kicksled_model::api::{CronJob, Job, Stored};
 use kicksled_model::schedule::{self, Schedule};
 use kicksled_model::time;
 
-use super::draft::BATCH;
-use super::fields::{after, count, length};
+use super::counts::{after, count, length};
+use super::draft::MAX_BATCH;
 use super::job::{JOB, ending, kept_until};
 use super::{Draft, Kind, Workload};
 use crate::machinery::references::reference_to;
@@ -46,7 +46,7 @@ fn plan(cron: &Workload<CronJob>, draft: &mut Draft<CronJob>) -> Option<()> {
     {
         let ended = || runs.iter().filter(|run| ending(run).is_some_and(|condition| condition.r#type == outcome));
         let surplus = length(count(ended()) - i64::from(limit.unwrap_or(0)));
-        for run in ended().take(surplus.min(BATCH)) {
+        for run in ended().take(surplus.min(MAX_BATCH)) {
             if draft.has_reached(kept_until(run)) {
                 draft.delete("Job", run.entry);
             }
@@ -64,10 +64,10 @@ fn plan(cron: &Workload<CronJob>, draft: &mut Draft<CronJob>) -> Option<()> {
         runs.iter().filter(|run| is_active(run) && run.entry.key.name() != job_name(cron, due)).collect();
     match &*spec.concurrency_policy {
         "Forbid" if !active.is_empty() => {
-            draft.event_of_state("Normal", "JobAlreadyActive", "A Job is due, and waits for the last one to end");
+            draft.record_event_once("Normal", "JobAlreadyActive", "A Job is due, and waits for the last one to end");
         }
         // The new one is made by the plan that sees them gone.
-        "Replace" if !active.is_empty() => active.iter().take(BATCH).for_each(|run| draft.delete("Job", run.entry)),
+        "Replace" if !active.is_empty() => active.iter().take(MAX_BATCH).for_each(|run| draft.delete("Job", run.entry)),
         _ => start(cron, due, &zone, draft),
     }
     Some(())
@@ -95,7 +95,7 @@ fn job_name(cron: &Workload<CronJob>, due: Timestamp) -> String {
 fn start(cron: &Workload<CronJob>, due: Timestamp, zone: &TimeZone, draft: &mut Draft<CronJob>) {
     let name = job_name(cron, due);
     // With `@every 10s`, several times fall in one minute, and only the first gets a Job.
-    if cron.cluster.get(&cron.neighbour(JOB.collection, &name)).is_none() {
+    if cron.cluster.get(&cron.key_in(JOB.collection, &name)).is_none() {
         let mut job = cron.child_from::<Job>(&cron.shared.template);
         job.metadata.name = name.clone();
         let local_time = match zone.to_offset(due) {
@@ -103,7 +103,7 @@ fn start(cron: &Workload<CronJob>, due: Timestamp, zone: &TimeZone, draft: &mut 
             offset => due.display_with_offset(offset).to_string(),
         };
         job.metadata.annotations.insert(DUE.into(), local_time);
-        match draft.rehearse(&job) {
+        match draft.dry_run(&job) {
             Ok((write, _)) => draft.write_with_event(write, "SuccessfulCreate", &format!("Created job {name}")),
             Err(why) => return draft.warn("FailedCreate", &why),
         }

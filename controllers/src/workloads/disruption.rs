@@ -9,9 +9,9 @@ use kicksled_model::api::{IntOrString, Pod, PodDisruptionBudget};
 use kicksled_model::well_known::BUDGETS;
 use kicksled_store::Prefix;
 
+use super::counts::{Round, clamp32, count, int_or_percent};
 use super::deployment::DEPLOYMENT;
-use super::fields::{Round, clamp32, count, share};
-use super::member::Member;
+use super::owned_pod::OwnedPod;
 use super::replica_set::{REPLICA_SET, REPLICATION_CONTROLLER};
 use super::stateful_set::STATEFUL_SET;
 use super::workload::SharedSpec;
@@ -37,15 +37,17 @@ static SCALED: [&Kind; 4] = [&DEPLOYMENT, &REPLICA_SET, &REPLICATION_CONTROLLER,
 fn also_watches(watches: Watches) -> Watches {
     watches
         .map(Pod::COLLECTION, |cluster, pod| keys(may_select(cluster, BUDGETS, pod)))
-        .map_each(&SCALED.map(|kind| kind.collection), |cluster, workload| BUDGET.all_near(cluster, workload))
+        .map_each(&SCALED.map(|kind| kind.collection), |cluster, workload| {
+            BUDGET.all_in_namespace_of(cluster, workload)
+        })
 }
 
 fn plan(budget: &Workload<PodDisruptionBudget>, draft: &mut Draft<PodDisruptionBudget>) -> Option<()> {
-    let neighbours = Prefix::scope(Pod::COLLECTION, budget.entry.key.scope());
-    let pods = budget.selector.as_ref().map(|it| selected(budget.cluster, &neighbours, it)).unwrap_or_default();
-    let healthy = count(pods.iter().filter(|pod| !pod.value.is_deleting() && Member::new(pod).is_ready()));
-    let (expected, desired) = match demands(budget, &pods) {
-        Ok(demands) => demands,
+    let in_namespace = Prefix::scope(Pod::COLLECTION, budget.entry.key.scope());
+    let pods = budget.selector.as_ref().map(|it| selected(budget.cluster, &in_namespace, it)).unwrap_or_default();
+    let healthy = count(pods.iter().filter(|pod| !pod.value.is_deleting() && OwnedPod::new(pod).is_ready()));
+    let (expected, desired) = match expected_and_desired(budget, &pods) {
+        Ok(expected_and_desired) => expected_and_desired,
         Err(why) => {
             draft.warn("CalculateExpectedPodCountFailed", &why);
             draft.status.disruptions_allowed = 0;
@@ -63,17 +65,17 @@ fn plan(budget: &Workload<PodDisruptionBudget>, draft: &mut Draft<PodDisruptionB
 }
 
 /// How many Pods there should be, and how many of them must be healthy.
-fn demands(budget: &Workload<PodDisruptionBudget>, pods: &[&Entry]) -> Result<(i64, i64), String> {
+fn expected_and_desired(budget: &Workload<PodDisruptionBudget>, pods: &[&Entry]) -> Result<(i64, i64), String> {
     Ok(match (&budget.spec.min_available, &budget.spec.max_unavailable) {
         (None, None) => (0, 0),
         (Some(IntOrString::Int(fewest)), _) => (count(pods), (*fewest).into()),
         (None, most) => {
             let expected = replicas(budget.cluster, pods)?;
-            (expected, (expected - share(most, expected, Round::Up)).max(0))
+            (expected, (expected - int_or_percent(most, expected, Round::Up)).max(0))
         }
         (percentage, _) => {
             let expected = replicas(budget.cluster, pods)?;
-            (expected, share(percentage, expected, Round::Up))
+            (expected, int_or_percent(percentage, expected, Round::Up))
         }
     })
 }

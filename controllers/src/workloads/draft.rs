@@ -16,7 +16,7 @@ use crate::machinery::writes::{delete_propagating, write_status};
 use crate::{Entry, Plan, Refused};
 
 /// How many objects one plan changes in one way. Its writes lead to the next plan, which takes up the rest.
-pub(super) const BATCH: usize = 250;
+pub(super) const MAX_BATCH: usize = 250;
 
 /// An Event for each of a thousand Pods would double the writes, and nobody would read them.
 const MAX_EVENTS: usize = 10;
@@ -28,7 +28,7 @@ pub(super) struct Draft<'a, T> {
     pub workload: &'a Workload<'a, T>,
     pub registry: &'a Registry,
     pub max_pods: usize,
-    /// What a webhook has just said, which no rehearsal could find out.
+    /// What a webhook has just said, which no dry run could find out.
     pub refused: Option<&'a Refused>,
     object: T,
     plan: Plan,
@@ -59,10 +59,10 @@ impl<'a, T: Resource> Draft<'a, T> {
         self.plan.writes.push(write.guarded(Guard::unchanged(self.workload.entry)));
     }
 
-    /// Writes that the rest of the plan depends on. `None` if there are any.
-    pub(super) fn first(&mut self, writes: impl Iterator<Item = Write>) -> Option<()> {
+    /// Drafts writes that must land before the rest can be planned. `None` if there are any, to stop the plan.
+    pub(super) fn write_first(&mut self, writes: impl Iterator<Item = Write>) -> Option<()> {
         let before = self.plan.writes.len();
-        writes.take(BATCH).for_each(|write| self.write(write));
+        writes.take(MAX_BATCH).for_each(|write| self.write(write));
         (self.plan.writes.len() == before).then_some(())
     }
 
@@ -78,19 +78,19 @@ impl<'a, T: Resource> Draft<'a, T> {
     }
 
     /// An Event about a change of status that this plan makes.
-    pub(super) fn event_of_change(&mut self, r#type: &str, reason: &str, message: &str) {
+    pub(super) fn record_event(&mut self, r#type: &str, reason: &str, message: &str) {
         self.write(self.event(r#type, reason, message));
     }
 
     /// An Event about a state that may last, which is written once.
-    pub(super) fn event_of_state(&mut self, r#type: &str, reason: &str, message: &str) {
+    pub(super) fn record_event_once(&mut self, r#type: &str, reason: &str, message: &str) {
         let Workload { kind, cluster, entry, now, .. } = *self.workload;
         let event = Event { r#type, reason, message, source: &self.source() };
         event.once(cluster, kind.type_name, entry, now).into_iter().for_each(|write| self.write(write));
     }
 
     pub(super) fn warn(&mut self, reason: &str, message: &str) {
-        self.event_of_state("Warning", reason, message);
+        self.record_event_once("Warning", reason, message);
     }
 
     pub(super) fn delete(&mut self, kind: &str, child: &Entry) {
@@ -126,7 +126,7 @@ impl<'a, T: Resource> Draft<'a, T> {
         let is_new = conditions.get(REPLICA_FAILURE).is_none_or(|failure| failure.message != why);
         conditions.set(REPLICA_FAILURE, true, Some(("FailedCreate", &why)), self.workload.now);
         if is_new {
-            self.event_of_change("Warning", "FailedCreate", &format!("Error creating: {why}"));
+            self.record_event("Warning", "FailedCreate", &format!("Error creating: {why}"));
         }
     }
 

@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 
 use super::Draft;
 use super::child::Child;
-use super::draft::BATCH;
-use super::fields::{count, count_collision, length};
+use super::counts::{count, count_collision, length};
+use super::draft::MAX_BATCH;
 use crate::Entry;
 use crate::machinery::writes::{delete, edit};
 
@@ -76,7 +76,7 @@ impl<'a, T: Resource> Draft<'a, T> {
         let workload = self.workload;
         let hash = workload.template_hash(*collisions(self));
         let name = workload.child_name(&hash, 253);
-        if workload.cluster.get(&workload.neighbour(REVISIONS, &name)).is_some() {
+        if workload.cluster.get(&workload.key_in(REVISIONS, &name)).is_some() {
             return count_collision(collisions(self));
         }
         let mut template = workload.shared.template.clone();
@@ -88,21 +88,21 @@ impl<'a, T: Resource> Draft<'a, T> {
         let (annotations, owner_references) = (workload.metadata().annotations.clone(), vec![workload.reference()]);
         child.metadata = ObjectMeta { name, labels, annotations, owner_references, ..ObjectMeta::default() };
         child.revision = revision;
-        match self.rehearse_selected(&child) {
+        match self.dry_run_selected(&child) {
             Ok((write, _)) => self.write(write),
             Err(why) => self.report_creation(Err(why)),
         }
     }
 
     /// Deletes the oldest revisions beyond `revisionHistoryLimit`. Those in use, by name or by hash, do not count.
-    pub(super) fn forget_oldest(&mut self, history: &History, in_use: &BTreeSet<&str>) {
+    pub(super) fn truncate_history(&mut self, history: &History, in_use: &BTreeSet<&str>) {
         let is_in_use = |revision: &Revision| {
             let hash = revision.entry.value.label(REVISION_LABEL);
             in_use.contains(revision.name()) || hash.is_some_and(|hash| in_use.contains(hash))
         };
         let unused = history.earlier.iter().filter(|it| !is_in_use(it) && !it.entry.value.is_deleting());
         let surplus = count(unused.clone()).saturating_sub(self.workload.shared.revision_history_limit);
-        for revision in unused.take(length(surplus).min(BATCH)) {
+        for revision in unused.take(length(surplus).min(MAX_BATCH)) {
             self.write(delete(revision.entry));
         }
     }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use kicksled_model::api::{Job, Resource};
 use kicksled_store::Key;
 
-use super::fields::after;
+use super::counts::after;
 use super::job::{JOB, ending, kept_until};
 use crate::machinery::writes::delete_propagating;
 use crate::{Controller, Plan, Snapshot, Watches};

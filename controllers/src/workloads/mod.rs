@@ -1,36 +1,36 @@
-//! The controllers that make Pods, or make what makes them.
+//! The controllers that make Pods, or make the objects that do.
 //!
 //! They differ only in policy. Each is a [`Kind`]: its names, and one function that reads a [`Workload`] and
 //! fills in a [`Draft`]. What they have in common is written once:
 //!
 //! | Module | Answers |
 //! |---|---|
-//! | [`workload`], [`fields`] | what it asks for |
+//! | [`workload`], [`counts`] | what it asks for |
 //! | [`child`] | what a new object made from its template looks like |
 //! | [`draft`] | what the plan will write |
-//! | [`family`] | which objects are this workload's, and which it should adopt or release |
-//! | [`member`] | how one of its Pods is doing |
+//! | [`ownership`] | which objects are this workload's, and which it should adopt or release |
+//! | [`owned_pod`] | how one of its Pods is doing |
 //! | [`creation`] | whether more can be made, and if not, why |
-//! | [`recognition`] | what a webhook must not change in a new child |
+//! | [`mutation`] | what a webhook must not change in a new child |
 //! | [`history`] | which templates it has had |
 //!
 //! Upstream's controllers must remember what they have asked for and not yet seen, or they would ask twice. A plan
 //! here always sees the writes of the last one, so it only counts what is there.
 
 mod child;
+mod counts;
 mod creation;
 mod cron_job;
 mod daemon_set;
 mod deployment;
 mod disruption;
 mod draft;
-mod family;
-mod fields;
 mod history;
 mod job;
 mod job_expiry;
-mod member;
-mod recognition;
+mod mutation;
+mod owned_pod;
+mod ownership;
 mod replica_set;
 mod stateful_set;
 mod workload;
@@ -49,7 +49,7 @@ use crate::machinery::events::EVENTS;
 use crate::machinery::references;
 use crate::{Controller, Entry, Plan, Refused, Settings, Snapshot, Watches};
 
-/// What a Pod may name, and is refused without.
+/// The collections of objects that must exist before a Pod that names them is admitted.
 const PREREQUISITES: [&str; 3] = ["serviceaccounts", "priorityclasses.scheduling.k8s.io", "runtimeclasses.node.k8s.io"];
 
 struct Kind {
@@ -88,7 +88,7 @@ pub(crate) fn all(settings: &Settings) -> Vec<Arc<dyn Controller>> {
 /// The controller of one kind.
 struct Manager {
     kind: &'static Kind,
-    /// For [rehearsals](creation).
+    /// For [dry runs](creation).
     registry: Registry,
     max_pods: usize,
 }
@@ -106,7 +106,7 @@ impl Controller for Manager {
                 Some(_) => Vec::from_iter(kind.controlling(child)),
                 None => keys(may_select(cluster, kind.collection, child)),
             })
-            .map_each(prerequisites, |cluster, entry| kind.all_near(cluster, entry));
+            .map_each(prerequisites, |cluster, entry| kind.all_in_namespace_of(cluster, entry));
         (kind.also_watches)(watches)
     }
 
@@ -158,7 +158,7 @@ impl Planner<'_> {
 }
 
 impl Kind {
-    /// Where the object's controller would be, if that is of this kind.
+    /// The key of the object's controller, if that is of this kind.
     fn controlling(&self, child: &Entry) -> Option<Key> {
         let owner = references::controller(child)
             .filter(|it| it.kind == self.type_name && it.api_version == self.api_version)?;
@@ -171,8 +171,8 @@ impl Kind {
         (found.value.uid() == references::controller(child)?.uid).then_some(found)
     }
 
-    /// Those in the object's namespace or, if it has none, all.
-    fn all_near(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
+    /// The workloads in the object's namespace or, if it is cluster-scoped, all of them.
+    fn all_in_namespace_of(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
         let prefix = match entry.key.scope() {
             "" => Prefix::collection(self.collection),
             namespace => Prefix::scope(self.collection, namespace),

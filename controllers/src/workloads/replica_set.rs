@@ -8,16 +8,16 @@ use std::iter::repeat_n;
 
 use kicksled_model::api::{Pod, PodTemplateSpec, ReplicaSet, ReplicaSetStatus, ReplicationController, Resource};
 
-use super::draft::BATCH;
-use super::fields::{after, count, count32, length};
-use super::member::Member;
+use super::counts::{after, count, count32, length};
+use super::draft::MAX_BATCH;
+use super::owned_pod::OwnedPod;
 use super::{Draft, Kind, Workload};
 use crate::Entry;
 
 const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
 /// At least one, since a stored time has lost its fraction of a second.
-const SECONDS_LEFT_ALONE: i64 = 2;
+const ADOPTION_DELAY_SECONDS: i64 = 2;
 
 pub(super) static REPLICA_SET: Kind = Kind {
     controller: "replicaset",
@@ -47,10 +47,11 @@ fn plan<T: Resource>(
     status: fn(&mut T) -> &mut ReplicaSetStatus,
 ) -> Option<()> {
     let owned = own_pods(set, draft)?;
-    let mut pods: Vec<_> = owned.iter().map(|pod| Member::new(pod)).filter(Member::is_active).collect();
+    let mut pods: Vec<_> = owned.iter().map(|pod| OwnedPod::new(pod)).filter(OwnedPod::is_active).collect();
     let available = count32(pods.iter().filter(|pod| draft.is_available(pod)));
     let labels = &template.metadata.labels;
-    let is_fully_labelled = |pod: &&Member| labels.iter().all(|(key, value)| pod.entry.value.label(key) == Some(value));
+    let is_fully_labelled =
+        |pod: &&OwnedPod| labels.iter().all(|(key, value)| pod.entry.value.label(key) == Some(value));
     let status = status(draft);
     status.observed_generation = set.metadata().generation;
     status.replicas = count32(&pods);
@@ -66,7 +67,7 @@ fn plan<T: Resource>(
     draft.report_creation(created.map(drop));
     if missing < 0 {
         sort_for_deletion(&mut pods);
-        pods.iter().take(length(-missing).min(BATCH)).for_each(|pod| draft.delete("Pod", pod.entry));
+        pods.iter().take(length(-missing).min(MAX_BATCH)).for_each(|pod| draft.delete("Pod", pod.entry));
     }
     Some(())
 }
@@ -77,8 +78,8 @@ fn own_pods<'a, T: Resource>(set: &Workload<T>, draft: &mut Draft<'a, T>) -> Opt
     let is_full = count(set.children(Pod::COLLECTION).iter().filter(|pod| !pod.value.is_deleting())) >= set.replicas();
     let mut waits = Vec::new();
     let owned = draft.adopt_and_release::<Pod>(|pod| {
-        let pod = Member::new(pod);
-        let until = pod.metadata().creation_timestamp.map(|created| after(created, SECONDS_LEFT_ALONE));
+        let pod = OwnedPod::new(pod);
+        let until = pod.metadata().creation_timestamp.map(|created| after(created, ADOPTION_DELAY_SECONDS));
         let wait = until.filter(|until| is_full && *until > set.now);
         waits.extend(wait);
         pod.is_active() && wait.is_none()
@@ -87,8 +88,8 @@ fn own_pods<'a, T: Resource>(set: &Workload<T>, draft: &mut Draft<'a, T>) -> Opt
     owned
 }
 
-/// Those that would be missed least come first.
-fn sort_for_deletion(pods: &mut [Member]) {
+/// The Pods that are cheapest to lose come first, in upstream's order.
+fn sort_for_deletion(pods: &mut [OwnedPod]) {
     let mut pods_per_node: BTreeMap<&str, usize> = BTreeMap::new();
     pods.iter().for_each(|pod| *pods_per_node.entry(pod.node()).or_default() += 1);
     pods.sort_by_cached_key(|pod| {

@@ -89,7 +89,7 @@ impl<'a, T: Resource> Workload<'a, T> {
     }
 
     /// A key in the same namespace.
-    pub(super) fn neighbour(&self, collection: &str, name: &str) -> Key {
+    pub(super) fn key_in(&self, collection: &str, name: &str) -> Key {
         Key::new(collection, self.entry.key.scope(), name)
     }
 
@@ -117,12 +117,12 @@ impl<'a, T: Resource> Workload<'a, T> {
     /// collision, and that gives another.
     pub(super) fn template_hash(&self, collisions: Option<i32>) -> String {
         let text = format!("{}{}", self.shared.template, collisions.unwrap_or(0));
-        spell(crc32fast::hash(text.as_bytes()), 7)
+        encode_suffix(crc32fast::hash(text.as_bytes()), 7)
     }
 }
 
 /// A number as a part of a name. There are no vowels, so that no word is spelt by chance.
-pub(super) fn spell(number: u32, length: u32) -> String {
+pub(super) fn encode_suffix(number: u32, length: u32) -> String {
     const LETTERS: &[u8; 27] = b"bcdfghjklmnpqrstvwxz2456789";
     (0..length).map(|place| char::from(LETTERS[(number / 27_u32.pow(place) % 27) as usize])).collect()
 }

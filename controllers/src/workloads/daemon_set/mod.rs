@@ -14,10 +14,10 @@ use kicksled_store::Prefix;
 
 use self::placement::Placement;
 use super::child::Child;
-use super::draft::BATCH;
-use super::fields::{after, count, count32};
+use super::counts::{after, count, count32};
+use super::draft::MAX_BATCH;
 use super::history::{REVISION_LABEL, REVISIONS};
-use super::member::Member;
+use super::owned_pod::OwnedPod;
 use super::{Draft, Kind, Workload};
 use crate::Entry;
 
@@ -27,19 +27,21 @@ pub(super) static DAEMON_SET: Kind = Kind {
     type_name: "DaemonSet",
     collection: "daemonsets.apps",
     children: &[Pod::COLLECTION, REVISIONS],
-    also_watches: |watches| watches.map(Node::COLLECTION, |cluster, node| DAEMON_SET.all_near(cluster, node)),
+    also_watches: |watches| {
+        watches.map(Node::COLLECTION, |cluster, node| DAEMON_SET.all_in_namespace_of(cluster, node))
+    },
     plan: |planner| planner.run(plan),
 };
 
 struct Daemon<'a> {
-    pod: Member<'a>,
+    pod: OwnedPod<'a>,
     is_updated: bool,
     is_available: bool,
 }
 
-/// A node, or the name of one that has gone.
+/// What the DaemonSet has and wants on one node, which may have been deleted.
 #[derive(Default)]
-struct Place<'a> {
+struct NodeState<'a> {
     should_start: bool,
     /// A `NoSchedule` taint keeps new Pods away, and leaves the others be.
     may_stay: bool,
@@ -48,7 +50,7 @@ struct Place<'a> {
 }
 
 #[derive(Default)]
-struct Moves<'a> {
+struct Changes<'a> {
     start_on: Vec<&'a str>,
     delete: Vec<&'a Entry>,
 }
@@ -58,58 +60,59 @@ fn plan(set: &Workload<DaemonSet>, draft: &mut Draft<DaemonSet>) -> Option<()> {
     let hash = history.latest.entry.value.label(REVISION_LABEL).unwrap_or_default();
     let owned = draft.adopt_and_release::<Pod>(|_| true)?;
     let placement = Placement::new(set);
-    let places = survey(&placement, &owned, hash, draft);
-    report(&places, draft);
+    let nodes = pods_by_node(&placement, &owned, hash, draft);
+    report(&nodes, draft);
     if set.is_deleting() {
         return Some(());
     }
-    draft.forget_oldest(&history, &owned.iter().filter_map(|pod| pod.value.label(REVISION_LABEL)).collect());
+    draft.truncate_history(&history, &owned.iter().filter_map(|pod| pod.value.label(REVISION_LABEL)).collect());
 
-    let mut moves = Moves::default();
-    let bounds = rolling::Bounds::of(set, count(places.values().filter(|place| place.should_start)));
-    for (node, place) in &places {
-        place.tend(node, bounds.is_surging(), &mut moves, draft);
+    let mut changes = Changes::default();
+    let bounds = rolling::Bounds::of(set, count(nodes.values().filter(|state| state.should_start)));
+    for (node, state) in &nodes {
+        state.reconcile(node, bounds.is_surging(), &mut changes, draft);
     }
-    if moves.delete.is_empty() {
-        bounds.roll(&places, &mut moves);
+    if changes.delete.is_empty() {
+        bounds.roll(&nodes, &mut changes);
     }
-    moves.delete.into_iter().take(BATCH).for_each(|pod| draft.delete("Pod", pod));
-    let pods = moves.start_on.into_iter().map(|node| labelled(set, placement.pod_for(node), hash));
+    changes.delete.into_iter().take(MAX_BATCH).for_each(|pod| draft.delete("Pod", pod));
+    let pods = changes.start_on.into_iter().map(|node| labelled(set, placement.pod_for(node), hash));
     let created = draft.create_pods(owned.len(), pods);
     draft.report_creation(created.map(drop));
     Some(())
 }
 
-fn survey<'a>(
+fn pods_by_node<'a>(
     placement: &Placement,
     pods: &[&'a Entry],
     hash: &str,
     draft: &mut Draft<DaemonSet>,
-) -> BTreeMap<String, Place<'a>> {
-    let nodes = draft.workload.cluster.under(&Prefix::collection(Node::COLLECTION));
-    let mut places: BTreeMap<_, _> = nodes.map(|node| (node.key.name().to_owned(), placement.judge(node))).collect();
-    let mut pods: Vec<_> = pods.iter().map(|pod| Member::new(pod)).collect();
+) -> BTreeMap<String, NodeState<'a>> {
+    let entries = draft.workload.cluster.under(&Prefix::collection(Node::COLLECTION));
+    let mut nodes: BTreeMap<_, _> =
+        entries.map(|node| (node.key.name().to_owned(), placement.node_state(node))).collect();
+    let mut pods: Vec<_> = pods.iter().map(|pod| OwnedPod::new(pod)).collect();
     pods.retain(|pod| !(pod.is_finished() && pod.is_deleting()));
     pods.sort_by_key(|pod| (pod.node().is_empty(), pod.metadata().creation_timestamp));
     for pod in pods {
         let Some(node) = placement::node_of(&pod) else { continue };
         let is_updated = pod.entry.value.label(REVISION_LABEL) == Some(hash);
         let is_available = draft.is_available(&pod);
-        places.entry(node).or_default().daemons.push(Daemon { pod, is_updated, is_available });
+        nodes.entry(node).or_default().daemons.push(Daemon { pod, is_updated, is_available });
     }
-    places
+    nodes
 }
 
-impl<'a> Place<'a> {
-    fn tend(&self, node: &'a str, is_surging: bool, moves: &mut Moves<'a>, draft: &mut Draft<DaemonSet>) {
+impl<'a> NodeState<'a> {
+    fn reconcile(&self, node: &'a str, is_surging: bool, changes: &mut Changes<'a>, draft: &mut Draft<DaemonSet>) {
         if self.should_start && self.daemons.is_empty() {
-            moves.start_on.push(node);
+            changes.start_on.push(node);
         }
         // During a surge a node has two Pods, one old and one updated.
         let mut kept = Vec::new();
         for Daemon { pod, is_updated, .. } in self.daemons.iter().filter(|daemon| !daemon.pod.is_deleting()) {
             let role = is_surging && self.should_start && *is_updated;
-            let goes = if pod.is_finished() {
+            let should_delete = if pod.is_finished() {
                 // Otherwise a node that fails every Pod at once would be sent new ones as fast as they can be made.
                 pod.metadata().creation_timestamp.is_none_or(|created| draft.has_reached(after(created, 1)))
             } else {
@@ -117,7 +120,7 @@ impl<'a> Place<'a> {
                 kept.push(role);
                 is_spare || !self.may_stay
             };
-            moves.delete.extend(goes.then_some(pod.entry));
+            changes.delete.extend(should_delete.then_some(pod.entry));
         }
     }
 }
@@ -130,10 +133,10 @@ fn labelled(set: &Workload<DaemonSet>, mut pod: Child<Pod>, hash: &str) -> Child
 }
 
 /// The status counts nodes, and judges each by its oldest Pod.
-fn report(places: &BTreeMap<String, Place>, draft: &mut Draft<DaemonSet>) {
-    let wanted = || places.values().filter(|place| place.should_start);
-    let daemons = || wanted().filter_map(|place| place.daemons.first());
-    let misscheduled = places.values().filter(|place| !place.should_start && !place.daemons.is_empty());
+fn report(nodes: &BTreeMap<String, NodeState>, draft: &mut Draft<DaemonSet>) {
+    let wanted = || nodes.values().filter(|state| state.should_start);
+    let daemons = || wanted().filter_map(|state| state.daemons.first());
+    let misscheduled = nodes.values().filter(|state| !state.should_start && !state.daemons.is_empty());
     let DaemonSet { metadata, status, .. } = &mut **draft;
     status.observed_generation = metadata.generation;
     status.desired_number_scheduled = count32(wanted());

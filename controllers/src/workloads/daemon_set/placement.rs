@@ -5,12 +5,12 @@ use kicksled_model::api::{
 };
 use serde::Deserialize;
 
-use super::Place;
+use super::NodeState;
 use crate::Entry;
 use crate::node::fit::Needs;
 use crate::workloads::Workload;
 use crate::workloads::child::Child;
-use crate::workloads::member::Member;
+use crate::workloads::owned_pod::OwnedPod;
 
 /// A daemon is a part of its node, and runs there however the node is doing.
 const TOLERATED: [(&str, &str); 6] = [
@@ -43,11 +43,11 @@ impl Placement {
         Self { to_start: needs(spec), to_stay: needs(&lenient), pod }
     }
 
-    /// What the node is to the DaemonSet, before any of its Pods is counted there.
-    pub(super) fn judge<'a>(&self, node: &Entry) -> Place<'a> {
+    /// Whether the DaemonSet's Pods may start and stay on the node. None of them is listed yet.
+    pub(super) fn node_state<'a>(&self, node: &Entry) -> NodeState<'a> {
         let is_allowed = ["", node.key.name()].contains(&&*self.pod.spec.node_name);
         let meets = |needs: &Needs| is_allowed && needs.obstacle(node).is_none();
-        Place { should_start: meets(&self.to_start), may_stay: meets(&self.to_stay), daemons: Vec::new() }
+        NodeState { should_start: meets(&self.to_start), may_stay: meets(&self.to_stay), daemons: Vec::new() }
     }
 
     /// The template's own terms have been met by choosing the node, and give way to one that names it.
@@ -63,7 +63,7 @@ impl Placement {
 }
 
 /// The node that a Pod is on, or is meant for.
-pub(super) fn node_of(pod: &Member) -> Option<String> {
+pub(super) fn node_of(pod: &OwnedPod) -> Option<String> {
     if !pod.node().is_empty() {
         return Some(pod.node().to_owned());
     }
@@ -73,7 +73,7 @@ pub(super) fn node_of(pod: &Member) -> Option<String> {
     named.values.into_iter().next()
 }
 
-/// Takes the place of the template's toleration for the same taint, which may have a time limit.
+/// Replaces the template's toleration for the same taint, which may have a time limit.
 fn tolerate(spec: &mut PodSpec, key: &str, effect: &str) {
     spec.tolerations.retain(|other| other.key != key || other.operator != "Exists" || other.effect != effect);
     let (key, operator, effect) = (key.into(), "Exists".into(), effect.into());

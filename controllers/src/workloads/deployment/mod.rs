@@ -42,7 +42,7 @@ fn plan(deployment: &Workload<Deployment>, draft: &mut Draft<Deployment>) -> Opt
         return Some(());
     }
     let is_paused = deployment.spec.paused;
-    progress::note_pause(is_paused, draft);
+    progress::report_pause(is_paused, draft);
     sets.promote_new(deployment, draft);
 
     let is_rolling_out = !is_paused && !scaling::is_needed(deployment, &sets);
@@ -56,10 +56,10 @@ fn plan(deployment: &Workload<Deployment>, draft: &mut Draft<Deployment>) -> Opt
 
     progress::count_replicas(deployment, &sets, draft);
     if is_rolling_out {
-        progress::judge(deployment, &sets, draft);
+        progress::report_progress(deployment, &sets, draft);
     }
     if is_paused || progress::is_complete(deployment, &draft.status) {
-        sets.forget_oldest(deployment, draft);
+        sets.truncate_history(deployment, draft);
     }
     sets.save(draft);
     Some(())

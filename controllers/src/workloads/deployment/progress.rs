@@ -7,8 +7,8 @@ use kicksled_model::api::{Condition, Deployment, DeploymentStatus};
 
 use super::sets::{Set, Sets};
 use super::strategy;
+use crate::workloads::counts::{after, clamp32};
 use crate::workloads::draft::REPLICA_FAILURE;
-use crate::workloads::fields::{after, clamp32};
 use crate::workloads::{Draft, Workload};
 
 const PROGRESSING: &str = "Progressing";
@@ -25,10 +25,10 @@ pub(super) fn count_replicas(deployment: &Workload<Deployment>, sets: &Sets, dra
     status.ready_replicas = clamp32(sets.total(|set| set.object.status.ready_replicas.into()));
     status.available_replicas = clamp32(available);
     status.unavailable_replicas = clamp32(sets.total(Set::size) - available);
-    if available >= strategy::fewest_available(deployment) {
-        note(draft, "Available", "True", "MinimumReplicasAvailable", "Enough replicas are available");
+    if available >= strategy::min_available(deployment) {
+        set_condition(draft, "Available", "True", "MinimumReplicasAvailable", "Enough replicas are available");
     } else {
-        note(draft, "Available", "False", "MinimumReplicasUnavailable", "Too few replicas are available");
+        set_condition(draft, "Available", "False", "MinimumReplicasUnavailable", "Too few replicas are available");
     }
     match sets.all().rev().find_map(|set| set.object.status.conditions.get(REPLICA_FAILURE)) {
         Some(failure) => {
@@ -44,11 +44,11 @@ pub(super) fn is_complete(deployment: &Workload<Deployment>, status: &Deployment
 }
 
 /// Says whether the rollout has finished, got further or run out of time. The replicas must have been counted.
-pub(super) fn judge(deployment: &Workload<Deployment>, sets: &Sets, draft: &mut Draft<Deployment>) {
+pub(super) fn report_progress(deployment: &Workload<Deployment>, sets: &Sets, draft: &mut Draft<Deployment>) {
     let Some(deadline) = deadline(deployment) else { return draft.status.conditions.remove(PROGRESSING) };
     let subject = sets.new.as_ref().map_or("The Deployment".to_owned(), |new| format!("ReplicaSet {}", new.name()));
     if draft.status.conditions.get(PROGRESSING).is_none() {
-        note(draft, PROGRESSING, "True", "FoundNewReplicaSet", &format!("{subject} has the current template"));
+        set_condition(draft, PROGRESSING, "True", "FoundNewReplicaSet", &format!("{subject} has the current template"));
     }
     let old_replicas = |status: &DeploymentStatus| status.replicas.saturating_sub(status.updated_replicas);
     // Pods that fail after a rollout has finished do not start it again.
@@ -57,42 +57,54 @@ pub(super) fn judge(deployment: &Workload<Deployment>, sets: &Sets, draft: &mut 
     }
     let (now, before) = (&draft.status, &deployment.status);
     if sets.new.is_some() && is_complete(deployment, &draft.status) {
-        note(draft, PROGRESSING, "True", FINISHED, &format!("{subject} is rolled out"));
+        set_condition(draft, PROGRESSING, "True", FINISHED, &format!("{subject} is rolled out"));
     } else if now.updated_replicas > before.updated_replicas
         || now.ready_replicas > before.ready_replicas
         || now.available_replicas > before.available_replicas
         || old_replicas(now) < old_replicas(before)
     {
-        renew(draft, PROGRESSING, "True", "ReplicaSetUpdated", &format!("{subject} is being rolled out"));
+        refresh_condition(draft, PROGRESSING, "True", "ReplicaSetUpdated", &format!("{subject} is being rolled out"));
     }
 
     let progress = draft.status.conditions.get(PROGRESSING).filter(|progress| progress.reason != FINISHED);
     let since = progress.and_then(|progress| progress.last_update_time);
     // The stored time has lost its fraction of a second.
     if since.is_some_and(|since| draft.has_reached(after(since, deadline + 1))) {
-        note(draft, PROGRESSING, "False", TIMED_OUT, &format!("{subject} has made no progress for {deadline} seconds"));
+        set_condition(
+            draft,
+            PROGRESSING,
+            "False",
+            TIMED_OUT,
+            &format!("{subject} has made no progress for {deadline} seconds"),
+        );
     }
 }
 
 /// The deadline does not run during a pause, and starts afresh after it.
-pub(super) fn note_pause(is_paused: bool, draft: &mut Draft<Deployment>) {
+pub(super) fn report_pause(is_paused: bool, draft: &mut Draft<Deployment>) {
     let reason = progress_reason(draft);
     if is_paused && reason != TIMED_OUT {
-        note_progress(draft, "Unknown", PAUSED, "The rollout is paused");
+        set_progressing(draft, "Unknown", PAUSED, "The rollout is paused");
     } else if !is_paused && reason == PAUSED {
-        note_progress(draft, "Unknown", "DeploymentResumed", "The rollout has been resumed");
+        set_progressing(draft, "Unknown", "DeploymentResumed", "The rollout has been resumed");
     }
 }
 
-pub(super) fn note_creation(name: &str, draft: &mut Draft<Deployment>) {
+pub(super) fn report_new_set(name: &str, draft: &mut Draft<Deployment>) {
     if deadline(draft.workload).is_some() {
-        renew(draft, PROGRESSING, "True", "NewReplicaSetCreated", &format!("ReplicaSet {name} was created"));
+        refresh_condition(
+            draft,
+            PROGRESSING,
+            "True",
+            "NewReplicaSetCreated",
+            &format!("ReplicaSet {name} was created"),
+        );
     }
 }
 
-pub(super) fn note_refusal(why: &str, draft: &mut Draft<Deployment>) {
+pub(super) fn report_refusal(why: &str, draft: &mut Draft<Deployment>) {
     draft.warn("ReplicaSetCreateError", why);
-    note_progress(draft, "False", "ReplicaSetCreateError", why);
+    set_progressing(draft, "False", "ReplicaSetCreateError", why);
 }
 
 fn progress_reason(deployment: &Deployment) -> &str {
@@ -104,20 +116,20 @@ fn deadline(deployment: &Workload<Deployment>) -> Option<i64> {
     deployment.spec.progress_deadline_seconds.filter(|seconds| *seconds < i32::MAX).map(i64::from)
 }
 
-fn note_progress(draft: &mut Draft<Deployment>, state: &str, reason: &str, message: &str) {
+fn set_progressing(draft: &mut Draft<Deployment>, state: &str, reason: &str, message: &str) {
     if deadline(draft.workload).is_some() {
-        note(draft, PROGRESSING, state, reason, message);
+        set_condition(draft, PROGRESSING, state, reason, message);
     }
 }
 
 /// Sets a condition, unless it has this state and reason already.
-fn note(draft: &mut Draft<Deployment>, r#type: &str, state: &str, reason: &str, message: &str) {
+fn set_condition(draft: &mut Draft<Deployment>, r#type: &str, state: &str, reason: &str, message: &str) {
     if draft.status.conditions.get(r#type).is_none_or(|found| found.status != state || found.reason != reason) {
-        renew(draft, r#type, state, reason, message);
+        refresh_condition(draft, r#type, state, reason, message);
     }
 }
 
-fn renew(draft: &mut Draft<Deployment>, r#type: &str, state: &str, reason: &str, message: &str) {
+fn refresh_condition(draft: &mut Draft<Deployment>, r#type: &str, state: &str, reason: &str, message: &str) {
     let (now, condition) = (Some(draft.workload.now), draft.status.conditions.entry(r#type));
     if condition.status != state {
         (condition.status, condition.last_transition_time) = (state.into(), now);

@@ -1,7 +1,7 @@
 //! A change of `replicas`, which is no step of a rollout and happens even during a pause.
 //!
 //! In the middle of a rollout it is shared among the ReplicaSets in proportion to their sizes. Giving it all to the new
-//! one would stake more on a template that has not yet proved itself.
+//! one would risk more on a template that has not yet proved itself.
 
 use std::cmp::Reverse;
 
@@ -13,13 +13,16 @@ use crate::workloads::Workload;
 
 /// Whether a ReplicaSet was last sized for another number of replicas.
 pub(super) fn is_needed(deployment: &Workload<Deployment>, sets: &Sets) -> bool {
-    let mut sized_for = sets.all().filter(|set| set.size() > 0).filter_map(|set| set.noted(DESIRED_REPLICAS));
+    let mut sized_for =
+        sets.all().filter(|set| set.size() > 0).filter_map(|set| set.annotated_number(DESIRED_REPLICAS));
     sized_for.any(|replicas| replicas != deployment.replicas())
 }
 
 pub(super) fn scale(deployment: &Workload<Deployment>, sets: &mut Sets) {
     let replicas = deployment.replicas();
-    let is_done = |new: &Set| [new.size(), new.available(), new.noted(DESIRED_REPLICAS).unwrap_or(-1)] == [replicas; 3];
+    let is_done = |new: &Set| {
+        [new.size(), new.available(), new.annotated_number(DESIRED_REPLICAS).unwrap_or(-1)] == [replicas; 3]
+    };
     if sets.new.as_ref().is_some_and(is_done) {
         return sets.old.iter_mut().filter(|set| set.size() > 0).for_each(|set| set.resize(0, deployment));
     }
@@ -28,14 +31,14 @@ pub(super) fn scale(deployment: &Workload<Deployment>, sets: &mut Sets) {
     match &mut active[..] {
         [] => idle.pop().into_iter().for_each(|latest| latest.resize(replicas, deployment)),
         [only] => only.resize(replicas, deployment),
-        several if strategy::is_rolling(deployment) => share_out(deployment, several),
+        several if strategy::is_rolling(deployment) => scale_proportionally(deployment, several),
         several => several.iter_mut().for_each(|set| set.resize(set.size(), deployment)),
     }
 }
 
 /// The ReplicaSets come oldest first.
-fn share_out(deployment: &Workload<Deployment>, sets: &mut [&mut Set]) {
-    let allowed = if deployment.replicas() == 0 { 0 } else { strategy::most_replicas(deployment) };
+fn scale_proportionally(deployment: &Workload<Deployment>, sets: &mut [&mut Set]) {
+    let allowed = if deployment.replicas() == 0 { 0 } else { strategy::max_replicas(deployment) };
     let total: i64 = sets.iter().map(|set| set.size()).sum();
     let mut left = allowed - total;
     let is_growing = left > 0;
@@ -47,7 +50,7 @@ fn share_out(deployment: &Workload<Deployment>, sets: &mut [&mut Set]) {
 
     let mut sizes = Vec::new();
     for set in sets.iter() {
-        let was_allowed = set.noted(MAX_REPLICAS).filter(|most| *most > 0).unwrap_or(total);
+        let was_allowed = set.annotated_number(MAX_REPLICAS).filter(|most| *most > 0).unwrap_or(total);
         let fair = (set.size() as f64 * allowed as f64 / was_allowed as f64).round() as i64 - set.size();
         let change = match left {
             0 => 0,

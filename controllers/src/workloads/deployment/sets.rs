@@ -11,8 +11,8 @@ use super::{progress, strategy};
 use crate::Entry;
 use crate::machinery::writes::{delete, edit};
 use crate::workloads::child::Child;
-use crate::workloads::draft::BATCH;
-use crate::workloads::fields::{clamp32, count, count_collision, length};
+use crate::workloads::counts::{clamp32, count, count_collision, length};
+use crate::workloads::draft::MAX_BATCH;
 use crate::workloads::replica_set::REPLICA_SET;
 use crate::workloads::workload::SharedSpec;
 use crate::workloads::{Draft, Workload};
@@ -54,7 +54,7 @@ impl Set<'_> {
     }
 
     /// The number in an annotation.
-    pub(super) fn noted(&self, annotation: &str) -> Option<i64> {
+    pub(super) fn annotated_number(&self, annotation: &str) -> Option<i64> {
         self.object.metadata.annotations.get(annotation)?.parse().ok()
     }
 
@@ -62,12 +62,12 @@ impl Set<'_> {
         self.object.spec.replicas = Some(clamp32(size));
         let annotations = &mut self.object.metadata.annotations;
         annotations.insert(DESIRED_REPLICAS.into(), deployment.replicas().to_string());
-        annotations.insert(MAX_REPLICAS.into(), strategy::most_replicas(deployment).to_string());
+        annotations.insert(MAX_REPLICAS.into(), strategy::max_replicas(deployment).to_string());
     }
 
     /// Makes it the newest revision, with the Deployment's annotations. `kubernetes.io/change-cause` is among those.
     fn promote(&mut self, deployment: &Workload<Deployment>, revision: i64) {
-        let had = self.noted(REVISION);
+        let had = self.annotated_number(REVISION);
         let annotations = &mut self.object.metadata.annotations;
         for (name, value) in &deployment.metadata.annotations {
             if ![LAST_APPLIED, REVISION, EARLIER_REVISIONS, DESIRED_REPLICAS, MAX_REPLICAS].contains(&&**name) {
@@ -96,7 +96,7 @@ impl<'a> Sets<'a> {
     pub(super) fn new(deployment: &Workload<Deployment>, entries: Vec<&'a Entry>) -> Self {
         let stored = entries.into_iter().map(|entry| (Some(entry), ReplicaSet::read(&entry.value)));
         let mut old: Vec<_> = stored.map(|(entry, stored)| Set { entry, object: stored.clone(), stored }).collect();
-        old.sort_by_cached_key(|set| (set.object.metadata.creation_timestamp, set.noted(REVISION)));
+        old.sort_by_cached_key(|set| (set.object.metadata.creation_timestamp, set.annotated_number(REVISION)));
         let wanted = without_hash(deployment.shared.template.clone());
         // Comparing the specs first spares reading the JSON of all but the likely one.
         let new = old.iter().position(|set| {
@@ -135,7 +135,7 @@ impl<'a> Sets<'a> {
         // The hash in the selector keeps it from counting the Pods of the others.
         let hash = deployment.template_hash(deployment.status.collision_count);
         let name = deployment.child_name(&hash, 253);
-        if deployment.cluster.get(&deployment.neighbour(REPLICA_SET.collection, &name)).is_some() {
+        if deployment.cluster.get(&deployment.key_in(REPLICA_SET.collection, &name)).is_some() {
             count_collision(&mut draft.status.collision_count);
             return None;
         }
@@ -146,23 +146,23 @@ impl<'a> Sets<'a> {
         set.metadata.name = name.clone();
         set.metadata.labels = set.spec.template.metadata.labels.clone();
         set.metadata.owner_references = vec![deployment.reference()];
-        if let Err(why) = draft.rehearse_selected(&set) {
-            progress::note_refusal(&why, draft);
+        if let Err(why) = draft.dry_run_selected(&set) {
+            progress::report_refusal(&why, draft);
             return None;
         }
-        progress::note_creation(&name, draft);
+        progress::report_new_set(&name, draft);
         self.new = Some(Set { entry: None, stored: ReplicaSet::default(), object: ReplicaSet::clone(&set) });
         self.promote_new(deployment, draft);
         Some(())
     }
 
     /// Deletes the empty ones that are beyond `revisionHistoryLimit`.
-    pub(super) fn forget_oldest(&self, deployment: &Workload<Deployment>, draft: &mut Draft<Deployment>) {
+    pub(super) fn truncate_history(&self, deployment: &Workload<Deployment>, draft: &mut Draft<Deployment>) {
         let entries = self.old.iter().filter_map(|set| Some((set, set.entry.filter(|it| !it.value.is_deleting())?)));
         let mut old: Vec<_> = entries.collect();
-        old.sort_by_key(|(set, _)| set.noted(REVISION));
+        old.sort_by_key(|(set, _)| set.annotated_number(REVISION));
         let surplus = length(count(&old) - deployment.shared.revision_history_limit);
-        for (_, entry) in old.into_iter().take(surplus).filter(|(set, _)| set.is_empty()).take(BATCH) {
+        for (_, entry) in old.into_iter().take(surplus).filter(|(set, _)| set.is_empty()).take(MAX_BATCH) {
             draft.write(delete(entry));
         }
     }
@@ -188,7 +188,7 @@ impl<'a> Sets<'a> {
     }
 
     fn next_revision(&self) -> i64 {
-        self.old.iter().filter_map(|set| set.noted(REVISION)).fold(0, i64::max).saturating_add(1)
+        self.old.iter().filter_map(|set| set.annotated_number(REVISION)).fold(0, i64::max).saturating_add(1)
     }
 }
 

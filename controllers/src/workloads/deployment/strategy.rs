@@ -12,29 +12,30 @@
 use kicksled_model::api::{Deployment, Pod};
 
 use super::sets::{Set, Sets};
-use crate::workloads::fields::{Round, share};
-use crate::workloads::member::Member;
+use crate::workloads::counts::{Round, int_or_percent};
+use crate::workloads::owned_pod::OwnedPod;
 use crate::workloads::{Draft, Workload};
 
 pub(super) fn is_rolling(deployment: &Workload<Deployment>) -> bool {
     deployment.spec.strategy.r#type == "RollingUpdate"
 }
 
-pub(super) fn most_replicas(deployment: &Workload<Deployment>) -> i64 {
-    deployment.replicas() + share(&deployment.spec.strategy.rolling_update.max_surge, deployment.replicas(), Round::Up)
+pub(super) fn max_replicas(deployment: &Workload<Deployment>) -> i64 {
+    deployment.replicas()
+        + int_or_percent(&deployment.spec.strategy.rolling_update.max_surge, deployment.replicas(), Round::Up)
 }
 
-pub(super) fn fewest_available(deployment: &Workload<Deployment>) -> i64 {
+pub(super) fn min_available(deployment: &Workload<Deployment>) -> i64 {
     // If both bounds round to nothing, the rollout could never start.
-    let is_stuck = is_rolling(deployment) && most_replicas(deployment) == deployment.replicas();
+    let is_stuck = is_rolling(deployment) && max_replicas(deployment) == deployment.replicas();
     let unavailable =
-        share(&deployment.spec.strategy.rolling_update.max_unavailable, deployment.replicas(), Round::Down);
+        int_or_percent(&deployment.spec.strategy.rolling_update.max_unavailable, deployment.replicas(), Round::Down);
     (deployment.replicas() - unavailable.max(is_stuck.into())).max(0)
 }
 
 pub(super) fn roll(deployment: &Workload<Deployment>, sets: &mut Sets, draft: &mut Draft<Deployment>) -> Option<()> {
     sets.ensure_new(deployment, draft)?;
-    let room = (most_replicas(deployment) - sets.total(Set::size)).max(0);
+    let room = (max_replicas(deployment) - sets.total(Set::size)).max(0);
     let new = sets.new.as_mut()?;
     let size = deployment.replicas().min(new.size() + room);
     if size != new.size() || new.entry.is_none() {
@@ -50,10 +51,10 @@ fn shrink_old(deployment: &Workload<Deployment>, sets: &mut Sets) {
     if sets.all().any(|set| set.available() > set.size()) {
         return;
     }
-    let fewest = fewest_available(deployment);
+    let minimum = min_available(deployment);
     let old_replicas: i64 = sets.old.iter().map(Set::size).sum();
-    let may_go = old_replicas + sets.new.as_ref().map_or(0, Set::available) - fewest;
-    let spare = sets.total(Set::available) - fewest;
+    let may_go = old_replicas + sets.new.as_ref().map_or(0, Set::available) - minimum;
+    let spare = sets.total(Set::available) - minimum;
     // Replicas that are not available go first, since that costs nothing.
     take(deployment, &mut sets.old, may_go, |set| set.size() - set.available());
     take(deployment, &mut sets.old, spare, |set| set.size());
@@ -79,7 +80,7 @@ pub(super) fn recreate(
     let mut pods =
         sets.old.iter().flat_map(|set| set.entry).flat_map(|set| deployment.children_of(set, Pod::COLLECTION));
     if sets.old.iter().any(|set| set.size() > 0 || set.object.status.replicas > 0)
-        || pods.any(|pod| !Member::new(pod).is_finished())
+        || pods.any(|pod| !OwnedPod::new(pod).is_finished())
     {
         take(deployment, &mut sets.old, i64::MAX, |set| set.size());
         return Some(());

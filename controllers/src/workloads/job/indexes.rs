@@ -6,7 +6,7 @@ use std::fmt;
 use kicksled_model::api::Job;
 
 use crate::workloads::Workload;
-use crate::workloads::member::Member;
+use crate::workloads::owned_pod::OwnedPod;
 
 /// A Pod's index, as a label and as an annotation.
 pub(super) const INDEX: &str = "batch.kubernetes.io/job-completion-index";
@@ -21,7 +21,7 @@ pub(super) fn completions(job: &Job) -> i64 {
 }
 
 /// `None` unless it is one that the Job has.
-pub(super) fn index_of(job: &Workload<Job>, pod: &Member) -> Option<i64> {
+pub(super) fn index_of(job: &Workload<Job>, pod: &OwnedPod) -> Option<i64> {
     let index = pod.metadata().annotations.get(INDEX)?.parse().ok()?;
     (is_indexed(job) && (0..completions(job)).contains(&index)).then_some(index)
 }

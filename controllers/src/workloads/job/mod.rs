@@ -1,25 +1,25 @@
 //! A Job runs Pods until enough have succeeded, or too many have failed.
 //!
 //! Unlike the other workloads it must remember Pods that are gone, and its status is that memory. A plan first brings
-//! the [tally] up to date, then asks whether that gives a [verdict], and otherwise starts or stops Pods to keep the
-//! right number of [workers] going.
+//! the [tally] up to date, then asks whether that decides the [outcome], and otherwise starts or stops Pods to keep the
+//! right number [active](active_pods).
 
+mod active_pods;
 mod indexes;
+mod outcome;
 mod policy;
 mod tally;
 mod tracking;
-mod verdict;
-mod workers;
 
 use jiff::Timestamp;
 use kicksled_model::api::{Condition, Job, Pod};
 
+use self::outcome::Outcome;
 use self::tally::Tally;
 pub(super) use self::tracking::JobTracking;
-use self::verdict::Verdict;
-use super::draft::{BATCH, REPLICA_FAILURE};
-use super::fields::{after, count32};
-use super::member::Member;
+use super::counts::{after, count32};
+use super::draft::{MAX_BATCH, REPLICA_FAILURE};
+use super::owned_pod::OwnedPod;
 use super::{Draft, Kind, Workload};
 
 pub(super) static JOB: Kind = Kind {
@@ -53,35 +53,35 @@ fn plan(job: &Workload<Job>, draft: &mut Draft<Job>) -> Option<()> {
         return Some(());
     }
     let owned = draft.adopt_and_release_with::<Pod>(|_| true, tracking::track)?;
-    let pods: Vec<_> = owned.iter().map(|pod| Member::new(pod)).collect();
+    let pods: Vec<_> = owned.iter().map(|pod| OwnedPod::new(pod)).collect();
     let active = || pods.iter().filter(|pod| pod.is_active());
     let terminating = count32(pods.iter().filter(|pod| pod.is_deleting() && !pod.is_finished()));
     draft.status.active = count32(active());
     draft.status.ready = Some(count32(active().filter(|pod| pod.is_ready())));
     draft.status.terminating = Some(terminating);
 
-    let mut verdict = Verdict::recorded(job);
-    if verdict.is_none() {
-        note_suspension(job, draft);
+    let mut outcome = Outcome::recorded(job);
+    if outcome.is_none() {
+        update_suspension(job, draft);
     }
-    let tally = Tally::update(job, &pods, verdict.as_ref(), draft);
-    verdict = verdict.or_else(|| Verdict::reach(job, &pods, &tally, draft));
-    let Some(verdict) = verdict else {
-        workers::manage(job, &pods, &tally, draft);
+    let tally = Tally::update(job, &pods, outcome.as_ref(), draft);
+    outcome = outcome.or_else(|| Outcome::decide(job, &pods, &tally, draft));
+    let Some(outcome) = outcome else {
+        active_pods::manage(job, &pods, &tally, draft);
         return Some(());
     };
 
     draft.status.conditions.remove(REPLICA_FAILURE);
-    verdict.set_interim(draft);
-    active().take(BATCH).for_each(|pod| draft.delete("Pod", pod.entry));
+    outcome.set_interim(draft);
+    active().take(MAX_BATCH).for_each(|pod| draft.delete("Pod", pod.entry));
     if tally.is_final && terminating == 0 && active().next().is_none() {
-        verdict.set_final(draft);
+        outcome.set_final(draft);
     }
     Some(())
 }
 
 /// A Job's clock starts when it is first not suspended, and again each time that it is resumed.
-fn note_suspension(job: &Workload<Job>, draft: &mut Draft<Job>) {
+fn update_suspension(job: &Workload<Job>, draft: &mut Draft<Job>) {
     let is_suspended = job.spec.suspend;
     let has_changed = is_suspended != job.status.conditions.is_true("Suspended");
     if has_changed {
@@ -90,7 +90,7 @@ fn note_suspension(job: &Workload<Job>, draft: &mut Draft<Job>) {
             false => ("Resumed", ("JobResumed", "Job resumed")),
         };
         set_condition(draft, "Suspended", is_suspended, why);
-        draft.event_of_change("Normal", event, why.1);
+        draft.record_event("Normal", event, why.1);
     }
     if !is_suspended && (has_changed || job.status.start_time.is_none()) {
         draft.status.start_time = Some(job.now);

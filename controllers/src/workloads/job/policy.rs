@@ -5,8 +5,8 @@ use kicksled_model::api::{Job, PodFailurePolicyRule};
 
 use super::tracking::is_tracked;
 use crate::workloads::Workload;
-use crate::workloads::fields::after;
-use crate::workloads::member::Member;
+use crate::workloads::counts::after;
+use crate::workloads::owned_pod::OwnedPod;
 
 /// With `backoffLimitPerIndex`, each Pod carries the counts of those that failed before it at its index.
 pub(super) const FAILURES: &str = "batch.kubernetes.io/job-index-failure-count";
@@ -41,11 +41,11 @@ pub(super) fn replaces_terminating(job: &Workload<Job>) -> bool {
     job.spec.pod_replacement_policy != "Failed"
 }
 
-pub(super) fn has_failed(job: &Workload<Job>, pod: &Member) -> bool {
+pub(super) fn has_failed(job: &Workload<Job>, pod: &OwnedPod) -> bool {
     pod.status().phase == "Failed" || (pod.is_deleting() && !pod.is_finished() && replaces_terminating(job))
 }
 
-pub(super) fn action(job: &Workload<Job>, pod: &Member) -> Action {
+pub(super) fn action(job: &Workload<Job>, pod: &OwnedPod) -> Action {
     match deciding_rule(job, pod).map(|(_, action, _)| action) {
         Some("Ignore") => Action::Ignore,
         Some("FailIndex") => Action::FailIndex,
@@ -54,18 +54,18 @@ pub(super) fn action(job: &Workload<Job>, pod: &Member) -> Action {
     }
 }
 
-pub(super) fn why_it_fails_the_job(job: &Workload<Job>, pod: &Member) -> Option<String> {
-    let (index, action, fact) = deciding_rule(job, pod)?;
-    (action == "FailJob").then(|| format!("{fact} matching FailJob rule at index {index}"))
+pub(super) fn why_it_fails_the_job(job: &Workload<Job>, pod: &OwnedPod) -> Option<String> {
+    let (index, action, cause) = deciding_rule(job, pod)?;
+    (action == "FailJob").then(|| format!("{cause} matching FailJob rule at index {index}"))
 }
 
 /// The first rule of `podFailurePolicy` that matches: its index, its action, and what it has found.
-fn deciding_rule<'a>(job: &'a Workload<Job>, pod: &Member) -> Option<(usize, &'a str, String)> {
+fn deciding_rule<'a>(job: &'a Workload<Job>, pod: &OwnedPod) -> Option<(usize, &'a str, String)> {
     let mut rules = job.spec.pod_failure_policy.as_ref()?.rules.iter().enumerate();
-    rules.find_map(|(index, rule)| Some((index, &*rule.action, matching_fact(rule, pod)?)))
+    rules.find_map(|(index, rule)| Some((index, &*rule.action, matching_cause(rule, pod)?)))
 }
 
-fn matching_fact(rule: &PodFailurePolicyRule, pod: &Member) -> Option<String> {
+fn matching_cause(rule: &PodFailurePolicyRule, pod: &OwnedPod) -> Option<String> {
     let (namespace, name) = (pod.entry.key.scope(), pod.entry.key.name());
     let exit = rule.on_exit_codes.as_ref().and_then(|codes| {
         let named = pod.containers().filter(|it| codes.container_name.as_ref().is_none_or(|name| *name == it.name));
@@ -82,7 +82,7 @@ fn matching_fact(rule: &PodFailurePolicyRule, pod: &Member) -> Option<String> {
 }
 
 /// The failures at a failed Pod's index, its own included.
-pub(super) fn failures_at_index(job: &Workload<Job>, pod: &Member) -> Failures {
+pub(super) fn failures_at_index(job: &Workload<Job>, pod: &OwnedPod) -> Failures {
     let mut failures = failures_before(pod);
     match action(job, pod) {
         Action::Ignore => failures.ignored += 1,
@@ -91,13 +91,13 @@ pub(super) fn failures_at_index(job: &Workload<Job>, pod: &Member) -> Failures {
     failures
 }
 
-pub(super) fn failures_before(pod: &Member) -> Failures {
+pub(super) fn failures_before(pod: &OwnedPod) -> Failures {
     let read = |name| pod.metadata().annotations.get(name).and_then(|it| it.parse::<u32>().ok()).unwrap_or(0).into();
     Failures { counted: read(FAILURES), ignored: read(IGNORED_FAILURES) }
 }
 
 /// When the next Pod may start, going by those that have failed since the last success.
-pub(super) fn retry_time(job: &Workload<Job>, pods: &[Member]) -> Option<Timestamp> {
+pub(super) fn retry_time(job: &Workload<Job>, pods: &[OwnedPod]) -> Option<Timestamp> {
     let last_success = pods.iter().filter(|pod| pod.status().phase == "Succeeded").filter_map(end_time).max();
     // Those that the Job itself has stopped are no longer tracked.
     let failed = pods.iter().filter(|pod| has_failed(job, pod) && (is_tracked(pod) || !pod.is_deleting()));
@@ -109,8 +109,8 @@ pub(super) fn back_off(since: Timestamp, failures: i64) -> Timestamp {
     after(since, (FIRST_BACK_OFF_SECONDS << (failures - 1).clamp(0, 16)).min(MAX_BACK_OFF_SECONDS))
 }
 
-/// As well as the Pod's status tells.
-pub(super) fn end_time(pod: &Member) -> Option<Timestamp> {
+/// When the Pod ended, as nearly as its status shows.
+pub(super) fn end_time(pod: &OwnedPod) -> Option<Timestamp> {
     let exits = pod.containers().filter_map(|container| container.state.terminated.as_ref()?.finished_at);
     exits.max().or(pod.readiness_changed().filter(|_| !pod.is_ready())).or(pod.metadata().creation_timestamp)
 }

@@ -16,12 +16,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use kicksled_model::api::{Job, UncountedTerminatedPods};
 
 use super::indexes::{Indexes, index_of, is_indexed};
+use super::outcome::Outcome;
 use super::policy::{self, Action};
 use super::tracking::{is_tracked, untrack};
-use super::verdict::Verdict;
-use crate::workloads::draft::BATCH;
-use crate::workloads::fields::{clamp32, count, count32};
-use crate::workloads::member::Member;
+use crate::workloads::counts::{clamp32, count, count32};
+use crate::workloads::draft::MAX_BATCH;
+use crate::workloads::owned_pod::OwnedPod;
 use crate::workloads::{Draft, Workload};
 
 /// All that has finished so far, whichever stage of being counted it is at.
@@ -55,8 +55,8 @@ impl<'a> Counter<'a> {
 impl Tally {
     pub(super) fn update(
         job: &Workload<Job>,
-        pods: &[Member],
-        verdict: Option<&Verdict>,
+        pods: &[OwnedPod],
+        outcome: Option<&Outcome>,
         draft: &mut Draft<Job>,
     ) -> Self {
         let tracked = || pods.iter().filter(|pod| is_tracked(pod));
@@ -73,7 +73,7 @@ impl Tally {
         let mut released = Vec::new();
         for pod in tracked() {
             let (uid, index) = (pod.entry.value.uid(), index_of(job, pod));
-            let is_stray = is_indexed(job) && index.is_none();
+            let has_invalid_index = is_indexed(job) && index.is_none();
             // A Pod's finalizer is removed only once the stored status lists it, so never by the plan that lists it.
             let is_recorded = if succeeded.listed.contains(uid) {
                 true
@@ -85,20 +85,20 @@ impl Tally {
                     false
                 }
             } else if failed.listed.contains(uid) || policy::has_failed(job, pod) {
-                let counts = !is_stray && policy::action(job, pod) != Action::Ignore;
+                let counts = !has_invalid_index && policy::action(job, pod) != Action::Ignore;
                 let is_newly_listed = counts && failed.listed.insert(uid);
                 // It holds its index's count of failures until its successor has taken that over.
                 let is_needed = |index| !was_decided(index) && attempts.get(&index) == Some(&attempt(pod));
-                !is_newly_listed && (verdict.is_some() || !index.is_some_and(is_needed))
+                !is_newly_listed && (outcome.is_some() || !index.is_some_and(is_needed))
             } else if pod.is_deleting() {
                 // A Pod that is stopped because the Job has succeeded is no failure.
-                verdict.is_some_and(|verdict| verdict.is_success)
+                outcome.is_some_and(|outcome| outcome.is_success)
             } else {
                 false
             };
             released.extend(is_recorded.then_some(pod.entry));
         }
-        released.into_iter().take(BATCH).for_each(|pod| draft.write(untrack(pod)));
+        released.into_iter().take(MAX_BATCH).for_each(|pod| draft.write(untrack(pod)));
 
         if is_indexed(job) {
             succeeded.counted = clamp32(completed_indexes.len());
@@ -119,7 +119,7 @@ impl Tally {
 /// The completed indexes and the failed ones.
 fn update_indexes<'a>(
     job: &Workload<Job>,
-    tracked: impl Iterator<Item = &'a Member<'a>>,
+    tracked: impl Iterator<Item = &'a OwnedPod<'a>>,
     [mut completed, mut failed]: [Indexes; 2],
 ) -> [Indexes; 2] {
     let limit = job.spec.backoff_limit_per_index.map(i64::from);
@@ -140,7 +140,7 @@ fn update_indexes<'a>(
 }
 
 /// For each index, the number of its latest attempt. Empty unless the Job counts failures by index.
-fn latest_attempts(job: &Workload<Job>, pods: &[Member]) -> BTreeMap<i64, i64> {
+fn latest_attempts(job: &Workload<Job>, pods: &[OwnedPod]) -> BTreeMap<i64, i64> {
     let mut attempts = BTreeMap::new();
     for pod in pods.iter().filter(|_| job.spec.backoff_limit_per_index.is_some()) {
         if let Some(latest) = index_of(job, pod).map(|index| attempts.entry(index).or_default()) {
@@ -150,6 +150,6 @@ fn latest_attempts(job: &Workload<Job>, pods: &[Member]) -> BTreeMap<i64, i64> {
     attempts
 }
 
-fn attempt(pod: &Member) -> i64 {
+fn attempt(pod: &OwnedPod) -> i64 {
     policy::failures_before(pod).total()
 }

@@ -13,7 +13,7 @@ use kicksled_store::{Guard, Key, Prefix};
 use super::{JOB, ending};
 use crate::machinery::references::controller;
 use crate::machinery::writes::remove_finalizer;
-use crate::workloads::member::Member;
+use crate::workloads::owned_pod::OwnedPod;
 use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 const FINALIZER: &str = "batch.kubernetes.io/job-tracking";
@@ -27,7 +27,7 @@ pub(super) fn untrack(pod: &Entry) -> Write {
     remove_finalizer(pod, FINALIZER)
 }
 
-pub(super) fn is_tracked(pod: &Member) -> bool {
+pub(super) fn is_tracked(pod: &OwnedPod) -> bool {
     pod.entry.value.has_finalizers() && pod.metadata().finalizers.iter().any(|finalizer| finalizer == FINALIZER)
 }
 

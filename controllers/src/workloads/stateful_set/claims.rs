@@ -28,12 +28,12 @@ pub(super) fn of<'a>(
 ) -> impl Iterator<Item = (&'a PersistentVolumeClaim, Key)> {
     set.spec.volume_claim_templates.iter().map(move |template| {
         let name = format!("{}-{}", template.metadata.name, identity::name(set, ordinal));
-        (template, set.neighbour(CLAIMS, &name))
+        (template, set.key_in(CLAIMS, &name))
     })
 }
 
 /// Whether the claims of an earlier Pod with this number have yet to go. The new one must not start on them.
-pub(super) fn are_leaving(set: &Workload<StatefulSet>, ordinal: i64) -> bool {
+pub(super) fn are_being_deleted(set: &Workload<StatefulSet>, ordinal: i64) -> bool {
     let pod = identity::name(set, ordinal);
     let is_earlier_pod = |owner: &Owner| owner.kind == "Pod" && owner.name == pod;
     let mut claims = of(set, ordinal).filter_map(|(_, key)| set.cluster.get(&key));
@@ -42,7 +42,7 @@ pub(super) fn are_leaving(set: &Workload<StatefulSet>, ordinal: i64) -> bool {
 
 pub(super) fn create(set: &Workload<StatefulSet>, ordinal: i64, draft: &mut Draft<StatefulSet>) -> Result<(), String> {
     let pod = identity::name(set, ordinal);
-    for write in rehearse(set, ordinal, draft)? {
+    for write in dry_run(set, ordinal, draft)? {
         let message = format!("create Claim {} Pod {pod} in StatefulSet {} success", write.key.name(), set.name());
         draft.write_with_event(write, "SuccessfulCreate", &message);
     }
@@ -50,7 +50,7 @@ pub(super) fn create(set: &Workload<StatefulSet>, ordinal: i64, draft: &mut Draf
 }
 
 /// The writes that create those that are missing.
-pub(super) fn rehearse(
+pub(super) fn dry_run(
     set: &Workload<StatefulSet>,
     ordinal: i64,
     draft: &Draft<StatefulSet>,
@@ -63,7 +63,7 @@ pub(super) fn rehearse(
         if set.spec.persistent_volume_claim_retention_policy.when_deleted != "Delete" {
             claim.metadata.owner_references.clear();
         }
-        draft.rehearse(&claim).map(|(write, _)| write)
+        draft.dry_run(&claim).map(|(write, _)| write)
     });
     writes.collect()
 }

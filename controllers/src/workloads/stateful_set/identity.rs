@@ -27,7 +27,7 @@ pub(super) fn ordinal(set: &Workload<StatefulSet>, pod: &Entry) -> Option<i64> {
 
 /// The StatefulSets that might give this name to a Pod (`SET-0`) or a claim (`TEMPLATE-SET-0`). They wait for whatever
 /// has it, whoever its owner is and whatever its labels are.
-pub(super) fn wanting_the_name_of(cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
+pub(super) fn sets_needing_name_of(cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
     let stem = entry.key.name().rsplit_once('-').filter(|(_, ordinal)| ordinal.parse::<u64>().is_ok());
     let names = match (entry.key.collection(), stem) {
         (Pod::COLLECTION, Some((stem, _))) => vec![stem],
@@ -39,7 +39,7 @@ pub(super) fn wanting_the_name_of(cluster: &Snapshot, entry: &Entry) -> Vec<Key>
 }
 
 pub(super) fn is_taken(set: &Workload<StatefulSet>, ordinal: i64) -> bool {
-    set.cluster.get(&set.neighbour(Pod::COLLECTION, &name(set, ordinal))).is_some()
+    set.cluster.get(&set.key_in(Pod::COLLECTION, &name(set, ordinal))).is_some()
 }
 
 pub(super) fn pod(set: &Workload<StatefulSet>, ordinal: i64, revision: &Revision) -> Child<Pod> {

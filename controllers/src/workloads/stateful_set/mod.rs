@@ -1,7 +1,7 @@
 //! A StatefulSet's Pods are numbered, and a Pod's number gives it its name, its host name and its [claims].
 //!
-//! So a Pod is never replaced beside its old self: it is deleted, and made again under the same name once it has gone.
-//! A plan goes through three stages, and by default does one thing at a time, waiting for every Pod before it:
+//! So a Pod is never replaced while it still exists: it is deleted, and made again under the same name once it has
+//! gone. A plan goes through three stages, and by default does one thing at a time, waiting for every Pod before it:
 //!
 //! 1. From the lowest number up, make the Pods that are missing.
 //! 2. From the highest down, delete those whose number is no longer wanted.
@@ -17,10 +17,10 @@ use std::ops::Range;
 
 use kicksled_model::api::{Pod, StatefulSet};
 
-use super::draft::BATCH;
-use super::fields::{clamp32, count32};
+use super::counts::{clamp32, count32};
+use super::draft::MAX_BATCH;
 use super::history::{REVISION_LABEL, REVISIONS, Revision};
-use super::member::Member;
+use super::owned_pod::OwnedPod;
 use super::{Draft, Kind, Workload};
 
 pub(super) static STATEFUL_SET: Kind = Kind {
@@ -30,15 +30,15 @@ pub(super) static STATEFUL_SET: Kind = Kind {
     collection: "statefulsets.apps",
     children: &[Pod::COLLECTION, REVISIONS],
     also_watches: |watches| {
-        watches.map_each(&[Pod::COLLECTION, kicksled_model::well_known::CLAIMS], identity::wanting_the_name_of)
+        watches.map_each(&[Pod::COLLECTION, kicksled_model::well_known::CLAIMS], identity::sets_needing_name_of)
     },
     plan: |planner| planner.run(plan),
 };
 
 struct Replica<'a> {
-    pod: Member<'a>,
+    pod: OwnedPod<'a>,
     /// Running, available and not deleted.
-    is_sound: bool,
+    is_healthy: bool,
 }
 
 struct Set<'a> {
@@ -56,9 +56,9 @@ fn plan(workload: &Workload<StatefulSet>, draft: &mut Draft<StatefulSet>) -> Opt
     let history = draft.history("controller.kubernetes.io/hash", |set| &mut set.status.collision_count)?;
     let owned = draft.adopt_and_release::<Pod>(|pod| identity::ordinal(workload, pod).is_some())?;
     let replicas = owned.into_iter().filter_map(|entry| {
-        let pod = Member::new(entry);
-        let is_sound = pod.status().phase == "Running" && draft.is_available(&pod) && !pod.is_deleting();
-        Some((identity::ordinal(workload, entry)?, Replica { pod, is_sound }))
+        let pod = OwnedPod::new(entry);
+        let is_healthy = pod.status().phase == "Running" && draft.is_available(&pod) && !pod.is_deleting();
+        Some((identity::ordinal(workload, entry)?, Replica { pod, is_healthy }))
     });
     let start = i64::from(workload.spec.ordinals.start);
     let current = history.earlier.iter().find(|revision| workload.status.current_revision == revision.name());
@@ -77,11 +77,11 @@ fn plan(workload: &Workload<StatefulSet>, draft: &mut Draft<StatefulSet>) -> Opt
     }
     let mut in_use: BTreeSet<_> = set.replicas.values().filter_map(Replica::revision).collect();
     in_use.insert(set.current.name());
-    draft.forget_oldest(&history, &in_use);
+    draft.truncate_history(&history, &in_use);
 
-    set.maintain(draft)?;
-    set.grow(draft)?;
-    set.shrink(draft)?;
+    set.repair_labels_and_claims(draft)?;
+    set.scale_up(draft)?;
+    set.scale_down(draft)?;
     set.roll(draft)
 }
 
@@ -122,37 +122,36 @@ impl Set<'_> {
         status.update_revision = self.update.name().into();
     }
 
-    /// Sees to the labels and claims of the Pods that there are. A claim must have the right owner before its Pod is
-    /// deleted, so the rest waits for this.
-    fn maintain(&self, draft: &mut Draft<StatefulSet>) -> Option<()> {
+    /// A claim must have the right owner before its Pod is deleted, so the rest of the plan waits for these writes.
+    fn repair_labels_and_claims(&self, draft: &mut Draft<StatefulSet>) -> Option<()> {
         let repairs = self.replicas.iter().flat_map(|(ordinal, Replica { pod, .. })| {
             let owners = claims::set_owners(self.workload, *ordinal, pod.entry, self.wanted.contains(ordinal));
             owners.into_iter().chain(identity::relabel(*ordinal, pod.entry))
         });
-        draft.first(repairs)
+        draft.write_first(repairs)
     }
 
-    fn grow(&self, draft: &mut Draft<StatefulSet>) -> Option<()> {
-        let (mut missing, mut outcome, mut goes_on) = (Vec::new(), Ok(()), true);
+    fn scale_up(&self, draft: &mut Draft<StatefulSet>) -> Option<()> {
+        let (mut missing, mut outcome, mut may_continue) = (Vec::new(), Ok(()), true);
         for ordinal in self.wanted.clone() {
             match self.replicas.get(&ordinal) {
-                Some(replica) if replica.is_sound => continue,
+                Some(replica) if replica.is_healthy => continue,
                 Some(replica) if replica.pod.is_finished() => replica.delete(draft),
                 Some(replica) if replica.pod.status().phase == "Pending" && !replica.pod.is_deleting() => {
                     outcome = outcome.and(claims::create(self.workload, ordinal, draft));
                 }
                 Some(_) => {}
-                None if claims::are_leaving(self.workload, ordinal) => {}
+                None if claims::are_being_deleted(self.workload, ordinal) => {}
                 None => missing.push(ordinal),
             }
-            if self.is_ordered || missing.len() == BATCH {
-                goes_on = false;
+            if self.is_ordered || missing.len() == MAX_BATCH {
+                may_continue = false;
                 break;
             }
         }
         outcome = outcome.and(self.create(&missing, draft));
         draft.report_creation(outcome);
-        goes_on.then_some(())
+        may_continue.then_some(())
     }
 
     /// Nothing is made for a number whose name is taken, or whose claims are refused.
@@ -163,23 +162,23 @@ impl Set<'_> {
         let (taken, free): (Vec<i64>, Vec<i64>) =
             ordinals.iter().partition(|it| identity::is_taken(self.workload, **it));
         if let Some(first) = free.first() {
-            claims::rehearse(self.workload, *first, draft)?;
+            claims::dry_run(self.workload, *first, draft)?;
         }
         let created = draft.create_pods(self.replicas.len(), free.iter().copied().map(pod))?;
         free.iter().take(created).try_for_each(|ordinal| claims::create(self.workload, *ordinal, draft))?;
-        taken.first().map_or(Ok(()), |ordinal| draft.rehearse(&pod(*ordinal)).map(drop))
+        taken.first().map_or(Ok(()), |ordinal| draft.dry_run(&pod(*ordinal)).map(drop))
     }
 
-    fn shrink(&self, draft: &mut Draft<StatefulSet>) -> Option<()> {
+    fn scale_down(&self, draft: &mut Draft<StatefulSet>) -> Option<()> {
         let unwanted = self.replicas.iter().filter(|(ordinal, _)| !self.wanted.contains(ordinal));
         let mut unwanted = unwanted.map(|(_, replica)| replica).rev();
         if !self.is_ordered {
-            unwanted.filter(|it| !it.pod.is_deleting()).take(BATCH).for_each(|replica| replica.delete(draft));
+            unwanted.filter(|it| !it.pod.is_deleting()).take(MAX_BATCH).for_each(|replica| replica.delete(draft));
             return Some(());
         }
         let Some(highest) = unwanted.next() else { return Some(()) };
-        // A sick Pod may be what another sick one is waiting for.
-        if highest.is_sound || unwanted.all(|replica| replica.is_sound) {
+        // An unhealthy Pod is kept while another is unhealthy too, since that one may be waiting for it.
+        if highest.is_healthy || unwanted.all(|replica| replica.is_healthy) {
             highest.delete(draft);
         }
         None
@@ -192,7 +191,7 @@ impl Set<'_> {
                 replica.delete(draft);
                 return None;
             }
-            if !replica.is_sound {
+            if !replica.is_healthy {
                 return None;
             }
         }

@@ -61,7 +61,7 @@ impl<'a, T: Resource> Draft<'a, T> {
                 on_adoption(orphan.metadata_mut());
             })
         });
-        self.first(releases.chain(adoptions))?;
+        self.write_first(releases.chain(adoptions))?;
         Some(children)
     }
 }

@@ -5,7 +5,7 @@ use kicksled_model::selector::LabelSelector;
 
 use super::Kind;
 use super::history::{REVISION_LABEL, REVISIONS, Revision};
-use super::member::Member;
+use super::owned_pod::OwnedPod;
 use super::replica_set::REPLICA_SET;
 use super::workload::SharedSpec;
 use crate::Entry;
@@ -32,14 +32,14 @@ impl Kind {
         {
             Some("the Pod template".to_owned())
         } else if collection == Pod::COLLECTION {
-            lost_metadata(&Member::new(asked), &Member::new(admitted))
+            lost_metadata(&OwnedPod::new(asked), &OwnedPod::new(admitted))
         } else {
             None
         }
     }
 }
 
-fn lost_metadata(asked: &Member, admitted: &Member) -> Option<String> {
+fn lost_metadata(asked: &OwnedPod, admitted: &OwnedPod) -> Option<String> {
     let revision = asked.entry.value.label(REVISION_LABEL);
     if revision.is_some() && revision != admitted.entry.value.label(REVISION_LABEL) {
         return Some(format!("the label {REVISION_LABEL}"));

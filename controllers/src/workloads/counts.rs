@@ -40,7 +40,7 @@ pub(super) enum Round {
 }
 
 /// Reads a number, or a percentage of `whole`.
-pub(super) fn share(field: &Option<IntOrString>, whole: i64, round: Round) -> i64 {
+pub(super) fn int_or_percent(field: &Option<IntOrString>, whole: i64, round: Round) -> i64 {
     let percent = match field {
         None => return 0,
         Some(IntOrString::Int(number)) => return (*number).into(),

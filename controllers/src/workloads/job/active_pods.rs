@@ -13,30 +13,30 @@ use super::policy::{self, FAILURES, Failures, IGNORED_FAILURES};
 use super::tally::Tally;
 use super::tracking::{is_tracked, track, untrack};
 use crate::workloads::child::Child;
-use crate::workloads::draft::BATCH;
-use crate::workloads::fields::{count, count32, length};
-use crate::workloads::member::Member;
+use crate::workloads::counts::{count, count32, length};
+use crate::workloads::draft::MAX_BATCH;
+use crate::workloads::owned_pod::OwnedPod;
 use crate::workloads::{Draft, Workload};
 
-pub(super) fn manage(job: &Workload<Job>, pods: &[Member], tally: &Tally, draft: &mut Draft<Job>) {
-    let (mut workers, dismissed): (Vec<_>, Vec<_>) =
+pub(super) fn manage(job: &Workload<Job>, pods: &[OwnedPod], tally: &Tally, draft: &mut Draft<Job>) {
+    let (mut workers, untracked): (Vec<_>, Vec<_>) =
         pods.iter().filter(|it| it.is_active()).partition(|it| is_tracked(it));
-    dismissed.iter().take(BATCH).for_each(|pod| draft.delete("Pod", pod.entry));
+    untracked.iter().take(MAX_BATCH).for_each(|pod| draft.delete("Pod", pod.entry));
 
     // Those that have got furthest are kept, and of an indexed Job one for each index.
     workers.sort_by_key(|pod| std::cmp::Reverse(pod.progress()));
     let (wanted, mut taken, mut kept) = (wanted(job, tally, count(&workers)), BTreeSet::new(), 0);
     let surplus = workers.iter().filter(|pod| {
-        let has_place = !is_indexed(job) || index_of(job, pod).is_some_and(|index| taken.insert(index));
-        kept += i64::from(has_place);
-        !has_place || kept > wanted
+        let has_slot = !is_indexed(job) || index_of(job, pod).is_some_and(|index| taken.insert(index));
+        kept += i64::from(has_slot);
+        !has_slot || kept > wanted
     });
-    surplus.take(BATCH).for_each(|pod| draft.write(untrack(pod.entry)));
+    surplus.take(MAX_BATCH).for_each(|pod| draft.write(untrack(pod.entry)));
 
-    let holds_place =
-        |pod: &&Member| if policy::replaces_terminating(job) { pod.is_active() } else { !pod.is_finished() };
-    let holding: Vec<_> = pods.iter().filter(holds_place).collect();
-    let missing = length(wanted - count(&holding));
+    let occupies_slot =
+        |pod: &&OwnedPod| if policy::replaces_terminating(job) { pod.is_active() } else { !pod.is_finished() };
+    let occupying: Vec<_> = pods.iter().filter(occupies_slot).collect();
+    let missing = length(wanted - count(&occupying));
     let is_shared = job.spec.backoff_limit_per_index.is_none();
     let must_wait = missing > 0 && is_shared && policy::retry_time(job, pods).is_some_and(|it| !draft.has_reached(it));
 
@@ -45,7 +45,7 @@ pub(super) fn manage(job: &Workload<Job>, pods: &[Member], tally: &Tally, draft:
     let created = if must_wait {
         Ok(0)
     } else if is_indexed(job) {
-        let next = next_indexes(job, pods, &holding, tally, missing.min(BATCH), draft);
+        let next = next_indexes(job, pods, &occupying, tally, missing.min(MAX_BATCH), draft);
         draft.create_pods(
             pods.len(),
             next.into_iter().map(|(index, failures)| indexed(job, pod.clone(), index, failures)),
@@ -72,21 +72,21 @@ fn wanted(job: &Workload<Job>, tally: &Tally, running: i64) -> i64 {
 /// The lowest indexes that are undecided, not running and not backing off, each with its failures so far.
 fn next_indexes(
     job: &Workload<Job>,
-    pods: &[Member],
-    holding: &[&Member],
+    pods: &[OwnedPod],
+    occupying: &[&OwnedPod],
     tally: &Tally,
     most: usize,
     draft: &mut Draft<Job>,
 ) -> Vec<(i64, Failures)> {
     let mut closed = tally.completed_indexes.union(&tally.failed_indexes);
-    holding.iter().filter_map(|pod| index_of(job, pod)).for_each(|index| closed.insert(index, index));
+    occupying.iter().filter_map(|pod| index_of(job, pod)).for_each(|index| closed.insert(index, index));
     let mut failures: BTreeMap<i64, Failures> = BTreeMap::new();
     for pod in pods.iter().filter(|pod| job.spec.backoff_limit_per_index.is_some() && policy::has_failed(job, pod)) {
         let Some(index) = index_of(job, pod).filter(|index| !closed.contains(*index)) else { continue };
-        // One that was dismissed has not failed, and only passes on what it was given.
-        let is_dismissed = pod.is_deleting() && !is_tracked(pod);
-        let counts = if is_dismissed { policy::failures_before(pod) } else { policy::failures_at_index(job, pod) };
-        let retry = policy::end_time(pod).filter(|_| !is_dismissed).map(|end| policy::back_off(end, counts.total()));
+        // A Pod that the Job stopped has not failed, and only passes on what it was given.
+        let was_stopped = pod.is_deleting() && !is_tracked(pod);
+        let counts = if was_stopped { policy::failures_before(pod) } else { policy::failures_at_index(job, pod) };
+        let retry = policy::end_time(pod).filter(|_| !was_stopped).map(|end| policy::back_off(end, counts.total()));
         if retry.is_some_and(|retry| !draft.has_reached(retry)) {
             closed.insert(index, index);
         }

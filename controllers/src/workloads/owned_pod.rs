@@ -9,10 +9,10 @@ use kicksled_model::api::Resource;
 use serde::{Deserialize, Deserializer};
 
 use super::Draft;
-use super::fields::after;
+use super::counts::after;
 use crate::Entry;
 
-pub(super) struct Member<'a> {
+pub(super) struct OwnedPod<'a> {
     pub entry: &'a Entry,
     fields: OnceCell<Fields>,
 }
@@ -77,7 +77,7 @@ fn moment<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Timestamp
     Ok(Option::<String>::deserialize(deserializer)?.and_then(|text| text.parse().ok()))
 }
 
-impl<'a> Member<'a> {
+impl<'a> OwnedPod<'a> {
     pub(super) fn new(entry: &'a Entry) -> Self {
         Self { entry, fields: OnceCell::new() }
     }
@@ -137,7 +137,7 @@ impl<'a> Member<'a> {
 
 impl<T: Resource> Draft<'_, T> {
     /// Whether the Pod has been ready for `minReadySeconds`. If only time is lacking, there will be another plan then.
-    pub(super) fn is_available(&mut self, pod: &Member) -> bool {
+    pub(super) fn is_available(&mut self, pod: &OwnedPod) -> bool {
         let seconds = self.workload.shared.min_ready_seconds;
         pod.is_ready()
             && (seconds == 0 || pod.readiness_changed().is_some_and(|since| self.has_reached(after(since, seconds))))

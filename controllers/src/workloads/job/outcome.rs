@@ -1,5 +1,5 @@
-//! How a Job ends. It is said twice: first as a condition that cannot be taken back, and then, once the last Pod has
-//! stopped and been counted, as `Complete` or `Failed`.
+//! How a Job ends. It is recorded twice: first as a condition that cannot be taken back, and then, once the last Pod
+//! has stopped and been counted, as `Complete` or `Failed`.
 
 use kicksled_model::api::{Job, SuccessPolicyRule};
 
@@ -9,17 +9,17 @@ use super::set_condition;
 use super::tally::Tally;
 use super::tracking::is_tracked;
 use crate::node::TEST_DID_NOT_RUN;
-use crate::workloads::fields::after;
-use crate::workloads::member::Member;
+use crate::workloads::counts::after;
+use crate::workloads::owned_pod::OwnedPod;
 use crate::workloads::{Draft, Workload};
 
-pub(super) struct Verdict {
+pub(super) struct Outcome {
     pub is_success: bool,
     reason: String,
     message: String,
 }
 
-impl Verdict {
+impl Outcome {
     fn new(is_success: bool, reason: &str, message: &str) -> Self {
         Self { is_success, reason: reason.to_owned(), message: message.to_owned() }
     }
@@ -32,11 +32,16 @@ impl Verdict {
     }
 
     /// Where there is cause for both, failure wins.
-    pub(super) fn reach(job: &Workload<Job>, pods: &[Member], tally: &Tally, draft: &mut Draft<Job>) -> Option<Self> {
+    pub(super) fn decide(
+        job: &Workload<Job>,
+        pods: &[OwnedPod],
+        tally: &Tally,
+        draft: &mut Draft<Job>,
+    ) -> Option<Self> {
         Self::failure(job, pods, tally, draft).or_else(|| Self::success(job, pods, tally))
     }
 
-    fn failure(job: &Workload<Job>, pods: &[Member], tally: &Tally, draft: &mut Draft<Job>) -> Option<Self> {
+    fn failure(job: &Workload<Job>, pods: &[OwnedPod], tally: &Tally, draft: &mut Draft<Job>) -> Option<Self> {
         let fail = |reason, message: &str| Some(Self::new(false, reason, message));
         let mut failed = pods.iter().filter(|pod| is_tracked(pod) && policy::has_failed(job, pod));
         if let Some(why) = failed.clone().find_map(|pod| policy::why_it_fails_the_job(job, pod)) {
@@ -65,14 +70,14 @@ impl Verdict {
         None
     }
 
-    fn success(job: &Workload<Job>, pods: &[Member], tally: &Tally) -> Option<Self> {
+    fn success(job: &Workload<Job>, pods: &[OwnedPod], tally: &Tally) -> Option<Self> {
         let mut rules = job.spec.success_policy.iter().flat_map(|policy| &policy.rules);
         if let Some(index) = rules.position(|rule| is_met(job, rule, tally)) {
             return Some(Self::new(true, "SuccessPolicy", &format!("Matched rules at index {index}")));
         }
         // With no number of completions, the Pods share a queue, and one that succeeds has found it empty.
         let is_done = tally.succeeded >= job.spec.completions.unwrap_or(1).into();
-        (is_done && !pods.iter().any(Member::is_active))
+        (is_done && !pods.iter().any(OwnedPod::is_active))
             .then(|| Self::new(true, "CompletionsReached", "Reached expected number of succeeded pods"))
     }
 
@@ -89,12 +94,12 @@ impl Verdict {
             self.set("Complete", draft);
             if draft.spec.completions.is_some_and(|wanted| draft.status.succeeded > wanted) {
                 let message = "Too many succeeded pods running after completion count reached";
-                draft.event_of_change("Warning", "TooManySucceededPods", message);
+                draft.record_event("Warning", "TooManySucceededPods", message);
             }
-            draft.event_of_change("Normal", "Completed", "Job completed");
+            draft.record_event("Normal", "Completed", "Job completed");
         } else {
             self.set("Failed", draft);
-            draft.event_of_change("Warning", &self.reason, &self.message);
+            draft.record_event("Warning", &self.reason, &self.message);
         }
     }
 
@@ -108,10 +113,10 @@ fn interim_type(is_success: bool) -> &'static str {
 }
 
 /// Under `OnFailure` it is the containers that are tried again, and no Pod ever fails.
-fn restarts(job: &Workload<Job>, pods: &[Member]) -> i64 {
-    let is_in_place = job.spec.template.spec.restart_policy == "OnFailure";
-    let running = pods.iter().filter(|pod| is_in_place && !pod.is_finished());
-    running.flat_map(Member::containers).map(|container| container.restart_count).sum()
+fn restarts(job: &Workload<Job>, pods: &[OwnedPod]) -> i64 {
+    let restarts_containers = job.spec.template.spec.restart_policy == "OnFailure";
+    let running = pods.iter().filter(|pod| restarts_containers && !pod.is_finished());
+    running.flat_map(OwnedPod::containers).map(|container| container.restart_count).sum()
 }
 
 fn is_met(job: &Workload<Job>, rule: &SuccessPolicyRule, tally: &Tally) -> bool {
