@@ -8,7 +8,7 @@ use kicksled_model::views::{Definition, View};
 use kicksled_store::{Entry, Key, Prefix, Snapshot};
 
 use crate::derived::Derived;
-use crate::{ApiError, Kind, custom};
+use crate::{ApiError, Kind};
 
 /// Finds a kind by any of its names. Cheap to clone.
 #[derive(Clone)]
@@ -22,7 +22,7 @@ impl Catalog {
     /// With no custom kinds, until it is put [at](Self::at) a snapshot.
     pub fn builtin() -> Self {
         let builtin = RESOURCES.iter().filter_map(Kind::builtin).map(Arc::new).collect();
-        Self { builtin, custom: Arc::new(Derived::by(custom::kinds)), snapshot: None }
+        Self { builtin, custom: Arc::new(Derived::by(Kind::defined_by)), snapshot: None }
     }
 
     /// With the custom kinds of a snapshot.
@@ -81,7 +81,8 @@ impl Catalog {
 
     /// The refusal for an object that a collection does not have.
     pub(crate) fn not_found(&self, collection: &str, name: &str) -> ApiError {
-        self.by_collection(collection).map_or_else(ApiError::no_such_path, |kind| ApiError::not_found(&kind, name))
+        self.by_collection(collection)
+            .map_or_else(ApiError::no_such_path, |kind| ApiError::not_found(&kind.resource, name))
     }
 
     /// Every view of a kind's objects, itself included.

@@ -3,10 +3,10 @@
 //! It is looked up by the very entry that it was made from. So it cannot be stale, whichever snapshot is asking.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use kicksled_model::Object;
-use kicksled_store::{Entry, Key, Snapshot};
+use kicksled_store::{Entry, Key, Snapshot, lock};
 
 type Made<T> = BTreeMap<Key, (Arc<Entry<Object>>, Arc<[T]>)>;
 
@@ -23,17 +23,13 @@ impl<T> Derived<T> {
 
     /// `entry` is one of the snapshot's.
     pub(crate) fn of(&self, snapshot: &Snapshot<Object>, entry: &Arc<Entry<Object>>) -> Arc<[T]> {
-        if let Some((_, found)) = self.lock().get(&entry.key).filter(|(source, _)| Arc::ptr_eq(source, entry)) {
+        if let Some((_, found)) = lock(&self.made).get(&entry.key).filter(|(source, _)| Arc::ptr_eq(source, entry)) {
             return found.clone();
         }
         let new: Arc<[T]> = (self.make)(entry).into();
-        let mut made = self.lock();
+        let mut made = lock(&self.made);
         made.retain(|key, _| snapshot.get(key).is_some());
         made.insert(entry.key.clone(), (entry.clone(), new.clone()));
         new
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Made<T>> {
-        self.made.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -3,10 +3,10 @@
 
 use kicksled_model::Status;
 use kicksled_model::json::text;
+use kicksled_model::schema::Resource;
 use kicksled_store::{OutOfRange, Refusal};
 use serde_json::{Value, json};
 
-use crate::Kind;
 use crate::cursor::{FieldError, Reason};
 
 /// The `reason` of a Status, which is what programs match on. The names are upstream's.
@@ -113,12 +113,12 @@ impl ApiError {
         Self::new(StatusReason::BadRequest, message)
     }
 
-    pub(crate) fn forbidden(kind: &Kind, name: &str, why: &str) -> Self {
-        Self::new(StatusReason::Forbidden, format!("{kind} {name:?} is forbidden: {why}")).about(kind, name)
+    pub(crate) fn forbidden(resource: &Resource, name: &str, why: &str) -> Self {
+        Self::new(StatusReason::Forbidden, format!("is forbidden: {why}")).about(resource, name)
     }
 
-    pub(crate) fn not_found(kind: &Kind, name: &str) -> Self {
-        Self::new(StatusReason::NotFound, format!("{kind} {name:?} not found")).about(kind, name)
+    pub(crate) fn not_found(resource: &Resource, name: &str) -> Self {
+        Self::new(StatusReason::NotFound, "not found").about(resource, name)
     }
 
     pub(crate) fn no_such_path() -> Self {
@@ -130,18 +130,18 @@ impl ApiError {
         Self::new(StatusReason::MethodNotAllowed, format!("{phrase}: {}", message.to_string())).detailed(json!({}))
     }
 
-    pub(crate) fn already_exists(kind: &Kind, name: &str) -> Self {
-        Self::new(StatusReason::AlreadyExists, format!("{kind} {name:?} already exists")).about(kind, name)
+    pub(crate) fn already_exists(resource: &Resource, name: &str) -> Self {
+        Self::new(StatusReason::AlreadyExists, "already exists").about(resource, name)
     }
 
     /// The name is that of an object which has been deleted, and has not gone yet.
-    pub(crate) fn still_exists(kind: &Kind, name: &str) -> Self {
-        let error = Self::already_exists(kind, name);
+    pub(crate) fn still_exists(resource: &Resource, name: &str) -> Self {
+        let error = Self::already_exists(resource, name);
         Self { message: format!("object is being deleted: {}", error.message), ..error }
     }
 
-    pub(crate) fn conflict(kind: &Kind, name: &str, why: &str) -> Self {
-        Self::conflict_on(&kind.resource.group, &kind.resource.plural, name, why)
+    pub(crate) fn conflict(resource: &Resource, name: &str, why: &str) -> Self {
+        Self::conflict_on(&resource.group, &resource.plural, name, why)
     }
 
     /// For the conflicts that upstream reports under another name than the resource's, such as `pods/binding`.
@@ -165,9 +165,9 @@ impl ApiError {
         Self::new(StatusReason::InternalError, message)
     }
 
-    /// An object breaks its kind's rules.
-    pub(crate) fn invalid(kind: &Kind, name: &str, errors: &[FieldError]) -> Self {
-        Self::invalid_fields(&kind.resource.group, &kind.resource.kind, name, errors)
+    /// An object fails validation.
+    pub(crate) fn invalid(resource: &Resource, name: &str, errors: &[FieldError]) -> Self {
+        Self::invalid_fields(&resource.group, &resource.kind, name, errors)
     }
 
     /// A request's options, such as `ListOptions`, make no sense.
@@ -202,8 +202,10 @@ impl ApiError {
         self
     }
 
-    fn about(self, kind: &Kind, name: &str) -> Self {
-        self.detailed(details(&kind.resource.group, &kind.resource.plural, name))
+    /// Names the object at the start of the message, and in the details.
+    fn about(self, resource: &Resource, name: &str) -> Self {
+        let message = format!("{} {name:?} {}", qualified(&resource.plural, &resource.group), self.message);
+        Self { message, ..self }.detailed(details(&resource.group, &resource.plural, name))
     }
 
     pub(crate) fn detailed(self, details: Value) -> Self {

@@ -1,14 +1,15 @@
-//! A kind is data: its names, its schema and its rules. No code is written for one.
+//! A kind is data: its names, its schema and its strategy. No code is written for one.
 
 use std::fmt;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use kicksled_model::schema::{RESOURCES, Resource, Schema};
 use kicksled_model::{Object, conform};
-use kicksled_store::{Key, Prefix, Revision};
+use kicksled_store::{Entry, Key, Prefix, Revision};
 use serde_json::{Value, json};
 
-use crate::custom::Custom;
+use crate::custom::{self, Custom};
 use crate::kinds::{self, Strategy};
 use crate::webhooks::Replies;
 use crate::{ApiError, Stop};
@@ -18,7 +19,7 @@ pub struct Kind {
     /// Its names, verbs and subresources, as discovery shows them.
     pub resource: Resource,
     pub(crate) api_version: String,
-    pub(crate) rules: &'static Strategy,
+    pub(crate) strategy: &'static Strategy,
     /// `"kind":"Pod","apiVersion":"v1",`, ready to be spliced into stored JSON.
     pub(crate) type_fields: String,
     /// As in `endpointslices.discovery.k8s.io`.
@@ -37,25 +38,27 @@ enum Source {
 
 impl Kind {
     pub(crate) fn builtin(resource: &Resource) -> Option<Self> {
-        let rules = kinds::rules(&resource.group, &resource.version, &resource.plural)?;
-        let stored_as = rules.conversion.as_ref().and_then(|conversion| {
+        let strategy = kinds::strategy(&resource.group, &resource.version, &resource.plural)?;
+        let stored_as = strategy.conversion.as_ref().and_then(|conversion| {
             let is_it =
                 |it: &&Resource| it.plural == resource.plural && (&*it.group, &*it.version) == conversion.stored_as;
             RESOURCES.iter().find(is_it).and_then(Self::builtin).map(Box::new)
         });
         let schema = Schema::builtin(&resource.api_version(), &resource.kind)?;
-        Some(Self::new(resource.clone(), rules, Source::Builtin { schema, stored_as }))
+        Some(Self::new(resource.clone(), strategy, Source::Builtin { schema, stored_as }))
     }
 
-    pub(crate) fn custom(resource: Resource, rules: &'static Strategy, custom: Custom) -> Self {
-        Self::new(resource, rules, Source::Custom(custom))
+    /// A kind for each version of a CustomResourceDefinition.
+    pub(crate) fn defined_by(definition: &Arc<Entry<Object>>) -> Vec<Arc<Self>> {
+        let kind = |custom: Custom| Self::new(custom.resource(), &kinds::CUSTOM_STRATEGY, Source::Custom(custom));
+        custom::versions_of(definition).into_iter().map(kind).map(Arc::new).collect()
     }
 
-    fn new(resource: Resource, rules: &'static Strategy, source: Source) -> Self {
+    fn new(resource: Resource, strategy: &'static Strategy, source: Source) -> Self {
         let (Resource { group, kind, plural, .. }, api_version) = (&resource, resource.api_version());
         let type_fields = format!(r#""kind":"{kind}","apiVersion":"{api_version}","#);
         let name = if group.is_empty() { plural.to_string() } else { format!("{plural}.{group}") };
-        Self { resource, api_version, rules, type_fields, name, source }
+        Self { resource, api_version, strategy, type_fields, name, source }
     }
 
     /// Where the store keeps its objects.
@@ -107,7 +110,7 @@ impl Kind {
 
     /// The headings of its Table.
     pub(crate) fn columns(&self) -> Value {
-        let builtin = self.stored().rules.columns.iter().map(|column| {
+        let builtin = self.stored().strategy.columns.iter().map(|column| {
             json!({"name": column.name, "type": column.kind, "format": column.format, "priority": column.priority, "description": ""})
         });
         self.as_custom().map_or_else(|| builtin.collect(), Custom::columns)
@@ -123,7 +126,7 @@ impl Kind {
                 tree["metadata"]["resourceVersion"] = revision.map(|revision| revision.to_string()).into();
                 custom.cells(&tree, now)
             }
-            None => stored.rules.cells(&object.view(), stored.schema(), now),
+            None => stored.strategy.cells(&object.view(), stored.schema(), now),
         }
     }
 
@@ -147,8 +150,8 @@ impl Kind {
         if let Some(custom) = self.as_custom() {
             custom.convert(std::slice::from_mut(&mut tree), replies)?;
         } else if from.api_version != self.api_version {
-            from.rules.conversion.iter().for_each(|conversion| (conversion.to_stored)(&mut tree));
-            self.rules.conversion.iter().for_each(|conversion| (conversion.from_stored)(&mut tree));
+            from.strategy.conversion.iter().for_each(|conversion| (conversion.to_stored)(&mut tree));
+            self.strategy.conversion.iter().for_each(|conversion| (conversion.from_stored)(&mut tree));
             conform(self.schema(), &mut tree).map_err(ApiError::bad_request)?;
         }
         self.set_type(&mut tree);

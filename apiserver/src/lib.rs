@@ -1,16 +1,18 @@
 //! The API server: one path for every request, whatever its kind.
 //!
 //! - [`registry`] says what a request means. It is synchronous, and knows no HTTP.
-//! - `kinds` holds each kind's defaults, validation and columns, written with a `cursor`.
+//! - `kinds` holds each kind's strategy: its defaults, validation and columns, written with a `cursor`.
+//! - `admission` is the chain of plugins that may change or refuse a request.
 //! - `access` says who is calling and what they may do: certificates, tokens and RBAC.
 //! - `custom` has the kinds that users define, and `webhooks` the calls to their servers.
 //! - [`Api`] commits what the registry prepares.
 //! - `http` has the [`Server`], which speaks HTTP over TLS.
-//! - `faults` misbehaves on request, and `export` turns the cluster back into manifests.
+//! - `faults` injects failures on request, and `export` turns the cluster back into manifests.
 //!
 //! This crate is a part of `kicksled`, and its interface is not stable.
 
 mod access;
+mod admission;
 mod api;
 mod catalog;
 mod cursor;
@@ -29,17 +31,21 @@ pub use access::credentials::{Credentials, CredentialsError, GivenTls};
 pub use access::default_roles;
 pub use access::token::Token;
 pub(crate) use access::user::User;
+pub use admission::admission_plugins;
 pub use api::Api;
 pub use catalog::Catalog;
-pub use custom::naming::establish;
 pub use error::{ApiError, StatusReason};
 pub use faults::{Effect, Fault, Faults};
 pub use http::{MessageType, Params, Server, Upgrade, WebSocket, Wire, header_items};
 pub use kind::Kind;
+pub use registry::establish::establish;
 pub use webhooks::{Call, Connection, Destination, Network, Stop, Unreached};
 
 /// The release whose API is served. The suffix is build metadata, which version constraints ignore.
 pub const KUBERNETES_VERSION: &str = "v1.34.3+kicksled";
+
+/// The largest size of a request's body, or of an object.
+const MAX_BYTES: usize = 3 << 20;
 
 /// The writer of a CustomResourceDefinition's status. It is a part of the API, and cannot be switched off.
 pub const DEFINITION_CONTROLLER: &str = "definitions";

@@ -27,8 +27,8 @@ pub struct Builder {
     /// It lasts for one command, which can be given a kubeconfig of its own.
     pub(crate) has_command: bool,
     pub(crate) given_tls: GivenTls,
-    /// As under envtest, where no controller would make the accounts.
-    pub(crate) omits_service_accounts: bool,
+    /// As under envtest, which disables `ServiceAccount` since no controller would make the accounts.
+    pub(crate) disabled_admission_plugins: Vec<String>,
     /// As under envtest with `--enable-garbage-collector=false`.
     pub(crate) omits_deletion_finalizers: bool,
     pub(crate) service_cidr: Option<String>,

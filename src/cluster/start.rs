@@ -81,7 +81,7 @@ impl Builder {
         let mut dry_run = writer.snapshot().clone();
         let moves = relocation::plan(&mut dry_run, &identity.former, &setting).kind(InvalidOption)?;
         let registry = Registry::new(services)
-            .giving_service_accounts(!self.omits_service_accounts)
+            .without_admission_plugins(&self.disabled_admission_plugins)
             .propagating_deletion(!self.omits_deletion_finalizers);
         let plan = kicksled_manifests::plan(&registry, dry_run, manifests).kind(InvalidManifest)?;
         if let Some(making) = making {

@@ -45,6 +45,8 @@ pub enum Guard {
     /// The key may have been updated, but has not been deleted. See [`Guard::same`].
     Same(Key, Revision),
     NothingUnder(Prefix),
+    /// The prefix still has this newest revision, and this many entries. See [`Guard::all_unchanged`].
+    AllUnchanged(Prefix, Revision, usize),
     /// No entry under the prefix has this index term.
     NothingWith(Prefix, String),
     /// The transaction does not raise this [sum](Snapshot::sum) above the limit. It may lower one that is above it.
@@ -67,6 +69,13 @@ impl Guard {
         snapshot.get(key).map_or_else(|| Self::Absent(key.clone()), |entry| Self::unchanged(entry))
     }
 
+    /// Nothing under the prefix is added, changed or removed. Checking it reads every entry, so it suits small collections.
+    pub fn all_unchanged<V>(snapshot: &Snapshot<V>, prefix: Prefix) -> Self {
+        let newest = snapshot.under(&prefix).map(|entry| entry.revision).max().unwrap_or_default();
+        let count = snapshot.under(&prefix).count();
+        Self::AllUnchanged(prefix, newest, count)
+    }
+
     /// Whether it holds for a transaction that raises no sum.
     pub fn holds<V>(&self, snapshot: &Snapshot<V>) -> bool {
         match self {
@@ -74,6 +83,7 @@ impl Guard {
             Self::Unchanged(key, revision) => snapshot.get(key).is_some_and(|entry| entry.revision == *revision),
             Self::Same(key, born) => snapshot.get(key).is_some_and(|entry| entry.born == *born),
             Self::NothingUnder(prefix) => snapshot.under(prefix).next().is_none(),
+            Self::AllUnchanged(prefix, ..) => *self == Self::all_unchanged(snapshot, prefix.clone()),
             Self::NothingWith(prefix, term) => snapshot.with(prefix, term).next().is_none(),
             Self::AtMost(..) => true,
         }

@@ -1,16 +1,14 @@
 //! The kinds that users define.
 //!
 //! Nothing is registered when a CustomResourceDefinition arrives. Its name is its objects' collection, so the catalog
-//! finds it in the snapshot like any other object, and compiles it to a [`Kind`] for each version. From there a custom
+//! finds it in the snapshot like any other object, and compiles it to a [`Kind`](crate::Kind) for each version. From there a custom
 //! object takes the path that all objects take. What it needs on the way is in these modules:
 //!
-//! - [`naming`] grants a definition its names, which is when its kind begins to be served.
 //! - `versions` has an object's way to and from the version that it is stored in.
 //! - `validation` holds it against its schema and its CEL rules.
 //! - `columns` prints it.
 
 mod columns;
-pub(crate) mod naming;
 mod validation;
 mod versions;
 
@@ -28,13 +26,11 @@ use serde_json::Value;
 
 use self::columns::PrinterColumn;
 pub(crate) use self::versions::precedence;
-use crate::Kind;
-use crate::kinds::CUSTOM_STRATEGY;
 use crate::webhooks::Endpoint;
 
 const VERBS: &[&str] = &["delete", "deletecollection", "get", "list", "patch", "create", "update", "watch"];
 const TERMINATING_VERBS: &[&str] = &["delete", "deletecollection", "get", "list", "watch"];
-const PART_VERBS: &[&str] = &["get", "patch", "update"];
+const SUBRESOURCE_VERBS: &[&str] = &["get", "patch", "update"];
 
 /// One version of a custom kind.
 pub(crate) struct Custom {
@@ -57,8 +53,8 @@ struct Compiled {
     columns: Vec<PrinterColumn>,
 }
 
-/// A kind for each version, served or not; or none, if the definition has not been granted its names.
-pub(crate) fn kinds(entry: &Arc<Entry<Object>>) -> Vec<Arc<Kind>> {
+/// Each version, served or not; or none, if the definition has not been granted its names.
+pub(crate) fn versions_of(entry: &Arc<Entry<Object>>) -> Vec<Custom> {
     let definition: Definition = entry.value.view();
     if !definition.is_established() || !is_servable(&definition, &definition.status.accepted_names) {
         return Vec::new();
@@ -69,12 +65,11 @@ pub(crate) fn kinds(entry: &Arc<Entry<Object>>) -> Vec<Arc<Kind>> {
         converter: Endpoint::of_conversion(&definition.spec.conversion).map(Arc::new),
         definition,
     });
-    let versions = (0..family.compiled.len()).map(|index| Custom { family: family.clone(), index });
-    versions.map(|custom| Arc::new(Kind::custom(custom.resource(), &CUSTOM_STRATEGY, custom))).collect()
+    (0..family.compiled.len()).map(|index| Custom { family: family.clone(), index }).collect()
 }
 
 /// Validation sees to this, but a data directory may hold definitions that were stored without it.
-fn is_servable(definition: &Definition, names: &KindNames) -> bool {
+pub(crate) fn is_servable(definition: &Definition, names: &KindNames) -> bool {
     let (spec, is_word) = (&definition.spec, |name: &String| dns_1035_label(&name.to_ascii_lowercase()).is_ok());
     let words = [&names.plural, &names.kind, &names.list_kind].into_iter();
     definition.metadata.name == format!("{}.{}", names.plural, spec.group)
@@ -167,14 +162,14 @@ impl Custom {
         })
     }
 
-    fn resource(&self) -> Resource {
+    pub(crate) fn resource(&self) -> Resource {
         let (spec, names, version) = (&self.family.definition.spec, self.names(), self.version());
         let own = |name: &String| Cow::Owned(name.clone());
-        let parts = [
+        let subresources = [
             ("status", [own(&spec.group), own(&version.name), own(&names.kind)]),
             ("scale", ["autoscaling", "v1", "Scale"].map(Cow::Borrowed)),
         ];
-        let parts = parts.into_iter().filter(|(name, _)| !version.subresources[name].is_null());
+        let subresources = subresources.into_iter().filter(|(name, _)| !version.subresources[name].is_null());
         Resource {
             group: own(&spec.group),
             version: own(&version.name),
@@ -185,8 +180,14 @@ impl Custom {
             short_names: names.short_names.iter().map(own).collect(),
             categories: names.categories.iter().map(own).collect(),
             verbs: VERBS,
-            subresources: parts
-                .map(|(name, [group, version, kind])| Subresource { name, group, version, kind, verbs: PART_VERBS })
+            subresources: subresources
+                .map(|(name, [group, version, kind])| Subresource {
+                    name,
+                    group,
+                    version,
+                    kind,
+                    verbs: SUBRESOURCE_VERBS,
+                })
                 .collect(),
         }
     }

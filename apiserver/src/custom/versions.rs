@@ -63,7 +63,7 @@ impl Custom {
 
         if let Some(converter) = self.family.converter.as_ref().filter(|_| !others.is_empty()) {
             let call = Call::new(converter, json!({"desiredAPIVersion": wanted, "objects": others}));
-            match replies.to_one(call)? {
+            match replies.to_one(&call)? {
                 Reply::Response(response) => {
                     take_converted(&mut others, response, &wanted).map_err(|why| failure(&why))?
                 }

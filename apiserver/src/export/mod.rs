@@ -8,8 +8,8 @@ mod fields;
 
 use std::net::IpAddr;
 
+use kicksled_model::api::EndpointSlice;
 use kicksled_model::json::items;
-use kicksled_model::views::EndpointSlice;
 use kicksled_model::well_known::{FOLDER_PROVISIONER, PROVISIONED_BY, ROOT_CA, STANDARD_CLASS};
 use kicksled_model::{Object, Owner};
 use kicksled_store::{Entry, Key, Snapshot};

@@ -12,7 +12,7 @@ use kicksled_model::{protobuf, yaml};
 use tokio::time::timeout;
 
 use super::{JSON, PROTOBUF};
-use crate::registry::MAX_BYTES;
+use crate::MAX_BYTES;
 use crate::{ApiError, StatusReason};
 
 const TIMEOUT: Duration = Duration::from_secs(60);

@@ -2,8 +2,9 @@
 //! is any good is asked with each request, so that it expires on time, and so that a client which brings a useless one
 //! can still show the token.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
+use kicksled_store::lock;
 use rustls::client::danger::HandshakeSignatureValid;
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::ParsedCertificate;
@@ -41,7 +42,7 @@ impl ClientCertificates {
                 .ok()?;
             x509::user(x509::subject(certificate)?)
         };
-        let (now, mut verdict) = (UnixTime::now(), verdict.lock().unwrap_or_else(PoisonError::into_inner));
+        let (now, mut verdict) = (UnixTime::now(), lock(verdict));
         verdict.take_if(|(then, _)| *then != now);
         verdict.get_or_insert_with(|| (now, check())).1.clone()
     }

@@ -1,16 +1,15 @@
 //! The route behind `kicksled export`.
 
-use axum::http::{StatusCode, Uri};
+use axum::http::StatusCode;
 use axum::response::Response;
 
-use super::params::Params;
-use super::{State, respond};
+use super::{Info, State, respond};
 use crate::ApiError;
 
-pub(super) async fn export(shared: State, uri: Uri) -> Result<Response, ApiError> {
+pub(super) async fn export(shared: State, info: Info) -> Result<Response, ApiError> {
     // It may read every object there is, and other requests should not have to wait for that.
     let answer = tokio::task::spawn_blocking(move || {
-        let (api, params, mut json) = (&shared.api, Params::of(&uri), Vec::new());
+        let (api, params, mut json) = (&shared.api, &info.params, Vec::new());
         let snapshot = &api.store.snapshot();
         let namespace = params.text("namespace").unwrap_or("");
         let export = crate::export::export(&api.registry.catalog().at(snapshot), snapshot, namespace)?;

@@ -2,14 +2,15 @@
 
 use axum::body::Body;
 use axum::extract::Path;
+use axum::http::header;
 use axum::http::request::Parts;
-use axum::http::{Method, header};
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::body::Payload;
 use super::objects::program;
+use super::request_info::Verb;
 use super::target::Target;
 use super::{State, ok};
 use crate::faults::{Effect, Fault, Victim};
@@ -41,7 +42,7 @@ pub(super) async fn clear(shared: State, Path(id): Path<String>) -> Result<Respo
         .ok_or_else(|| ApiError::new(StatusReason::NotFound, format!("there is no fault {id:?}")))
 }
 
-pub(super) fn victim(api: &Api, head: &Parts, target: &Target) -> Victim {
+pub(super) fn victim(api: &Api, head: &Parts, target: &Target<'_>) -> Victim {
     let user = head.extensions.get::<User>().map(|user| user.name.clone()).unwrap_or_default();
     api.faults.victim([program(head), user], target.kind.collection())
 }
@@ -70,14 +71,12 @@ pub(super) async fn around(
     }
 }
 
-pub(super) fn at_write(api: &Api, head: &Parts, target: &Target) -> Option<Effect> {
-    let verb = match head.method {
+pub(super) fn at_write(api: &Api, head: &Parts, target: &Target<'_>) -> Option<Effect> {
+    let verb = match target.info.verb? {
         _ if api.faults.are_off() => return None,
-        Method::POST => "create",
-        Method::PUT => "update",
-        Method::PATCH => "patch",
-        Method::DELETE => "delete",
-        _ => return None,
+        Verb::Get | Verb::List | Verb::Watch => return None,
+        Verb::DeleteCollection => Verb::Delete,
+        verb => verb,
     };
-    victim(api, head, target).at_write(verb)
+    victim(api, head, target).at_write(verb.name())
 }

@@ -19,7 +19,7 @@ use tokio_rustls::TlsAcceptor;
 use super::certificates::Shown;
 use super::connections::{Connections, Ending, Peer};
 use super::faults::Lost;
-use super::passage::HandlerChain;
+use super::handler_chain::HandlerChain;
 use super::resets::{MAX_PENDING_RESETS, ReadBudget};
 use super::stall::{Streams, Timed, unless_stalled};
 use super::upgrade::Session;

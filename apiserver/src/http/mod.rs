@@ -1,23 +1,24 @@
 //! The API over HTTP: paths, parameters, media types and status codes. What a request *means* is the registry's.
 //!
-//! A request's [`passage`] leads through the [`access`] check to [`objects::handle`], for any kind at all, or else to one of
+//! The [`handler_chain`] leads a request through [`authorization`] to [`objects::handle`], for any kind at all, or else to one of
 //! a few fixed routes.
 
 mod accept;
-mod access;
+mod admission;
 mod authentication;
+mod authorization;
 mod body;
 mod certificates;
-mod connect;
 mod connections;
 mod discovery;
 mod export;
 mod faults;
+mod handler_chain;
 mod listener;
 mod objects;
 mod params;
-mod passage;
 mod present;
+mod request_info;
 mod resets;
 mod reviews;
 mod served;
@@ -45,8 +46,8 @@ use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 
 use self::certificates::ClientCertificates;
+use self::handler_chain::{HandlerChain, Streaming};
 pub use self::params::Params;
-use self::passage::{Endless, HandlerChain};
 pub use self::upgrade::{Upgrade, Wire, header_items};
 pub use self::websocket::{MessageType, WebSocket};
 use crate::{Api, ApiError, Credentials, CredentialsError, GivenTls};
@@ -70,6 +71,7 @@ struct Shared {
     stopping: tokio::sync::watch::Sender<bool>,
 }
 
+type Info = Extension<Arc<request_info::RequestInfo>>;
 type State = axum::extract::State<Arc<Shared>>;
 
 impl Server {
@@ -101,8 +103,8 @@ impl Server {
     pub fn serve(self, listener: TcpListener, shutdown: BoxFuture<'static, ()>) -> BoxFuture<'static, ()> {
         let Self { shared, tls, others } = self;
         let others = others
-            .layer(middleware::from_fn_with_state(shared.clone(), connect::admit))
-            .layer(middleware::map_response(async |response: Response| (Extension(Endless), response)));
+            .layer(middleware::from_fn_with_state(shared.clone(), admission::admit_connect))
+            .layer(middleware::map_response(async |response: Response| (Extension(Streaming), response)));
         let fixed_routes = routes(shared.clone()).merge(others);
         Box::pin(listener::serve(listener, tls, Arc::new(HandlerChain { shared, fixed_routes }), shutdown))
     }
@@ -115,7 +117,7 @@ fn routes(shared: Arc<Shared>) -> Router {
         RESOURCES.iter().filter(|resource| reviews::is_review(resource)).fold(Router::new(), |router, review| {
             router.route(
                 &reviews::route(review),
-                any(move |shared, head, body| reviews::answer(review, shared, head, body)),
+                any(move |shared, info, head, body| reviews::answer(review, shared, info, head, body)),
             )
         });
     reviews
@@ -136,7 +138,7 @@ fn routes(shared: Arc<Shared>) -> Router {
         .route("/kicksled/v1/faults/{id}", delete(faults::clear))
         .route("/kicksled/v1/settle", get(status::settle))
         .method_not_allowed_fallback(async || ApiError::method_not_allowed("this path does not take that method"))
-        .fallback(passage::refuse)
+        .fallback(handler_chain::refuse)
         .merge(open)
         .with_state(shared)
 }

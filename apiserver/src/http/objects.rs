@@ -15,19 +15,20 @@ use serde_json::{Value, json};
 use super::body::Payload;
 use super::params::Params;
 use super::present::Presenter;
-use super::target::{Target, Verb};
+use super::request_info::Verb;
+use super::target::Target;
 use super::warnings::warn;
 use super::{Shared, faults, respond, served, watch};
+use crate::api::WebhookRetries;
 use crate::cursor::{FieldError, Reason};
 use crate::registry::{
     Action, Answer, DeleteOptions, FieldValidation, Page, Request, Subresource, Write, WriteResult, has_replicas,
     not_older_than, scale_of,
 };
-use crate::webhooks::{Admission, WebhookRetries};
 use crate::{Api, ApiError, StatusReason, User, error};
 
-/// `kubectl delete` looks twice, and waits for ever if a Pod is replaced by one of the same name in between. Upstream is
-/// too slow to hit that gap. Here a StatefulSet often would, so the delete is answered once its controller has acted.
+/// `kubectl delete` looks twice, and waits for ever if an object is replaced by one of the same name in between. Upstream is
+/// too slow to hit that gap. Here a controller often would, so the delete is answered once it has acted.
 const REPLACEMENT_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// How many objects of a collection are deleted at once, so that they share a sync.
@@ -35,17 +36,17 @@ const MAX_DELETES: usize = 256;
 
 pub(super) async fn handle(
     shared: &Shared,
-    target: Target,
+    target: Target<'_>,
     request: axum::extract::Request,
 ) -> Result<Response, ApiError> {
     let (head, body) = request.into_parts();
     // Read first: an HTTP/1.1 connection cannot be used again after a request whose body was left unread.
     let payload = Payload::read(&head.headers, body).await?;
     let api = &shared.api;
-    let params = Params::of(&head.uri);
-    let presenter = Presenter::negotiate(target.kind.clone(), &head.headers, &params)?;
+    let params = &target.info.params;
+    let presenter = Presenter::negotiate(target.kind.clone(), &head.headers, params)?;
 
-    let verb = target.verb(&head.method, params.flag("watch") == Some(true))?;
+    let verb = target.verb()?;
 
     let deprecation = target.kind.as_custom().and_then(|custom| custom.deprecation());
     let fault = faults::at_write(api, &head, &target);
@@ -53,7 +54,7 @@ pub(super) async fn handle(
     let response = match verb {
         Verb::Get => exchange.get().await,
         Verb::List => exchange.page().await.map(|page| respond(StatusCode::OK, exchange.presenter.list(page))),
-        Verb::Watch => watch::respond(shared, &head, &exchange.target, &exchange.params, exchange.presenter),
+        Verb::Watch => watch::respond(shared, &head, &exchange.target, exchange.presenter),
         Verb::Create | Verb::Update | Verb::Patch | Verb::Delete => {
             faults::around(fault, exchange.write(&payload)).await
         }
@@ -66,8 +67,8 @@ pub(super) async fn handle(
 struct Exchange<'a> {
     api: &'a Api,
     head: &'a Parts,
-    target: Target,
-    params: Params,
+    target: Target<'a>,
+    params: &'a Params,
     presenter: Presenter,
 }
 
@@ -76,7 +77,8 @@ impl Exchange<'_> {
         let snapshot = self.api.store.snapshot();
         not_older_than(&snapshot, self.params.resource_version()?.unwrap_or_default())?;
         let entry = snapshot.get(&self.target.key());
-        let mut entry = entry.cloned().ok_or_else(|| ApiError::not_found(&self.target.kind, &self.target.name))?;
+        let mut entry =
+            entry.cloned().ok_or_else(|| ApiError::not_found(&self.target.kind.resource, &self.target.info.name))?;
         self.api.serve(&self.target.kind, [&mut entry]).await?;
         if self.target.subresource == Subresource::Scale && !has_replicas(&self.target.kind, &entry.value.view()) {
             return Err(ApiError::internal("the object lacks the field that its definition's specReplicasPath names"));
@@ -100,7 +102,7 @@ impl Exchange<'_> {
                 WebhookRetries::on(self.api).until_answered(|replies| kind.read(&answer.object, replies)).await?;
             answer.object = Object::from_tree(tree).map_err(ApiError::internal)?;
         }
-        if self.head.method == Method::DELETE && answer.object.owners().iter().any(|it| it.kind == "StatefulSet") {
+        if self.head.method == Method::DELETE && (kind.strategy.is_recreated)(&answer.object) {
             // A busy cluster's answer is not held up for long, and is no less true.
             drop(self.api.store.at_rest(REPLACEMENT_TIMEOUT).await);
         }
@@ -112,7 +114,7 @@ impl Exchange<'_> {
         let (pattern, page) = (self.request(payload)?, self.page().await?);
         // Preconditions may be megabytes long, and each review by a webhook holds copies of its object and its user.
         let is_heavy = matches!(pattern.write.action, Action::Delete(DeleteOptions { preconditions: Some(_), .. }))
-            || Admission::may_review_deletes(&self.api.registry, &self.api.store.snapshot(), &pattern.kind);
+            || self.api.registry.has_delete_webhooks(&self.api.store.snapshot(), &pattern.kind);
         let batch = if is_heavy { 1 } else { MAX_DELETES };
         let delete = async |key: Key| {
             let mut request = pattern.clone();
@@ -144,8 +146,8 @@ impl Exchange<'_> {
             _ => ("DeleteOptions", Action::Delete(self.delete_options(payload, &mut dry_runs)?), Vec::new()),
         };
         let key = match (&action, self.target.subresource) {
-            (Action::Create(binding), Subresource::Binding) if self.target.name.is_empty() => {
-                self.target.kind.key(&self.target.namespace, binding["metadata"]["name"].as_str().unwrap_or(""))
+            (Action::Create(binding), Subresource::Binding) if self.target.info.name.is_empty() => {
+                self.target.kind.key(&self.target.info.namespace, binding["metadata"]["name"].as_str().unwrap_or(""))
             }
             _ => self.target.key(),
         };
@@ -223,7 +225,7 @@ impl Exchange<'_> {
         }
         if self.head.method == Method::DELETE
             && answer.result == WriteResult::Removed
-            && !kind.rules.returns_deleted_object
+            && !kind.strategy.returns_deleted_object
         {
             let mut status = success();
             status["details"] = error::details(&kind.resource.group, &kind.resource.plural, answer.key.name());

@@ -11,6 +11,7 @@ use crate::cursor::{FieldError, Reason};
 use crate::registry::{DeleteOptions, FieldValidation, Paging, Preconditions, ReadAt, Selection, Start};
 
 /// A query, decoded. Of a name that is given twice the first counts, except to [`all`](Self::all).
+#[derive(Default)]
 pub struct Params(Vec<(String, String)>);
 
 impl Params {
@@ -45,10 +46,10 @@ impl Params {
         Ok(number.filter(|&number| number != 0).map(Revision))
     }
 
-    pub(super) fn selection(&self, target: &Target) -> Result<Selection, ApiError> {
+    pub(super) fn selection(&self, target: &Target<'_>) -> Result<Selection, ApiError> {
         let (labels, fields) = (self.text("labelSelector").unwrap_or(""), self.text("fieldSelector").unwrap_or(""));
-        let selection = Selection::new(target.kind.clone(), &target.namespace, labels, fields)?;
-        Ok(if target.name.is_empty() { selection } else { selection.named(&target.name) })
+        let selection = Selection::new(target.kind.clone(), &target.info.namespace, labels, fields)?;
+        Ok(if target.info.name.is_empty() { selection } else { selection.named(&target.info.name) })
     }
 
     pub(super) fn list(&self) -> Result<(ReadAt, Paging), ApiError> {

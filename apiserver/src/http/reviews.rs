@@ -9,17 +9,16 @@ use jiff::Timestamp;
 use kicksled_model::json::{items, text};
 use kicksled_model::schema::{Resource, Schema};
 use kicksled_model::{conform, time};
-use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
 use super::body::Payload;
-use super::params::Params;
-use super::{State, respond};
+use super::request_info::RequestInfo;
+use super::{Info, State, respond};
 use crate::access::Rights;
 use crate::access::token::{self, AUDIENCE};
 use crate::cursor::Cursor;
 use crate::kinds::values_suit_operator;
-use crate::registry::FieldValidation;
+use crate::registry::{decode_body, set_namespace};
 use crate::{ApiError, User};
 
 pub(super) fn is_review(resource: &Resource) -> bool {
@@ -31,15 +30,19 @@ pub(super) fn route(resource: &Resource) -> String {
     format!("/apis/{}{scope}/{}", resource.api_version(), resource.plural)
 }
 
-pub(super) async fn answer(resource: &Resource, shared: State, head: Parts, body: Body) -> Result<Response, ApiError> {
+pub(super) async fn answer(
+    resource: &Resource,
+    shared: State,
+    info: Info,
+    head: Parts,
+    body: Body,
+) -> Result<Response, ApiError> {
     let payload = Payload::read(&head.headers, body).await?;
     if head.method != Method::POST {
         return Err(ApiError::method_not_allowed(format!("a {} is never stored; send one with POST", resource.kind)));
     }
     let schema = Schema::builtin(&resource.api_version(), &resource.kind).ok_or_else(ApiError::no_such_path)?;
-    let namespace = head.uri.path().rsplit('/').nth(1).filter(|_| resource.namespaced);
-    let namespace = namespace.map(|segment| percent_decode_str(segment).decode_utf8_lossy());
-    let mut review = decode([&resource.api_version(), &resource.kind], namespace.as_deref(), schema, &head, &payload)?;
+    let mut review = decode([&resource.api_version(), &resource.kind], schema, &info, &payload)?;
     let caller = head.extensions.get::<User>().ok_or_else(|| ApiError::internal("the request has no user"))?;
     let snapshot = &shared.api.store.snapshot();
     let (spec, refuse) = (&review["spec"], |why| Err(ApiError::bad_request(why)));
@@ -73,34 +76,16 @@ pub(super) async fn answer(resource: &Resource, shared: State, head: Parts, body
 
 /// Gives the body the shape that its schema promises, and the path's namespace.
 pub(super) fn decode(
-    [api_version, kind]: [&str; 2],
-    namespace: Option<&str>,
+    types: [&str; 2],
     schema: Schema<'_>,
-    head: &Parts,
+    info: &RequestInfo,
     payload: &Payload,
 ) -> Result<Value, ApiError> {
-    let validation = Params::of(&head.uri).field_validation("CreateOptions")?;
-    let mut review = payload.object()?.value;
-    let unknown = conform(schema, &mut review).map_err(ApiError::bad_request)?;
-    if matches!(validation, FieldValidation::Strict) && !unknown.is_empty() {
-        let faults: Vec<String> = unknown.iter().map(|path| format!("unknown field {path:?}")).collect();
-        return Err(ApiError::bad_request(format!("strict decoding error: {}", faults.join(", "))));
-    }
-    let fill = |field: &mut Value, name: &str, wanted: &str| {
-        if !(field.is_null() || field == "" || field == wanted) {
-            return Err(ApiError::bad_request(format!("{name} is {field}, but this path takes {wanted:?}")));
-        }
-        *field = wanted.into();
-        Ok(())
-    };
-    fill(&mut review["apiVersion"], "apiVersion", api_version)?;
-    fill(&mut review["kind"], "kind", kind)?;
-    let given = &mut review["metadata"]["namespace"];
-    match namespace {
-        Some(wanted) => fill(given, "metadata.namespace", wanted)?,
-        None => *given = Value::Null,
-    }
-    Ok(review)
+    let (validation, mut body) = (info.params.field_validation("CreateOptions")?, payload.object()?);
+    decode_body(types, schema, &mut body.value, validation, &body.duplicates).map_err(ApiError::bad_request)?;
+    set_namespace(&mut body.value, Some(&*info.namespace).filter(|it| !it.is_empty()))
+        .map_err(ApiError::bad_request)?;
+    Ok(body.value)
 }
 
 fn token_status(shared: &State, token: &str, audiences: &Value) -> Value {

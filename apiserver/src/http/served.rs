@@ -7,8 +7,8 @@ use kicksled_model::Object;
 use kicksled_model::views::{Definition, View};
 use kicksled_store::{Entry, Interest, Prefix, Signal, Snapshot};
 
+use crate::api::WebhookRetries;
 use crate::registry::{Event, Page, Selection};
-use crate::webhooks::WebhookRetries;
 use crate::{Api, ApiError, Kind};
 
 /// Ends a watch when its kind's definition is changed or deleted, so that the client comes back to the new one.

@@ -2,14 +2,12 @@
 
 use std::time::Duration;
 
-use axum::extract::Path;
-use axum::http::{StatusCode, Uri};
+use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use kicksled_store::Refusal;
 use serde_json::json;
 
-use super::params::Params;
-use super::{State, ok};
+use super::{Info, State, ok};
 use crate::{ApiError, KUBERNETES_VERSION, StatusReason};
 
 const PROBES: [&str; 3] = ["healthz", "livez", "readyz"];
@@ -31,8 +29,8 @@ pub(super) fn is_open_to_all(path: &str) -> bool {
     path == "version" || (PROBES.contains(&probe) && CHECKS.contains(&check))
 }
 
-pub(super) async fn health(shared: State, uri: Uri) -> Response {
-    let (params, path) = (Params::of(&uri), uri.path().trim_start_matches('/'));
+pub(super) async fn health(shared: State, info: Info) -> Response {
+    let (params, path) = (&info.params, info.non_resource_path.as_deref().unwrap_or_default().trim_start_matches('/'));
     let is_wanted = |check: &&str| match path.split_once('/') {
         Some((_, only)) => *check == only,
         // A server whose store has failed is still alive: it answers reads, and can say what went wrong.
@@ -51,15 +49,15 @@ pub(super) async fn health(shared: State, uri: Uri) -> Response {
 }
 
 /// There are no separate components to report on.
-pub(super) async fn components(uri: Uri) -> Result<Response, ApiError> {
-    if Params::of(&uri).flag("watch") == Some(true) {
+pub(super) async fn components(info: Info) -> Result<Response, ApiError> {
+    if info.params.flag("watch") == Some(true) {
         return Err(ApiError::method_not_allowed("componentstatuses cannot be watched"));
     }
     Ok(ok(&json!({"kind": "ComponentStatusList", "apiVersion": "v1", "metadata": {}, "items": []})))
 }
 
-pub(super) async fn component(Path(name): Path<String>) -> ApiError {
-    ApiError::new(StatusReason::NotFound, format!("componentstatuses {name:?} not found"))
+pub(super) async fn component(info: Info) -> ApiError {
+    ApiError::new(StatusReason::NotFound, format!("componentstatuses {:?} not found", info.name))
 }
 
 /// Python's client needs every field, even those that mean nothing here.
@@ -78,8 +76,8 @@ pub(super) async fn version() -> Response {
 }
 
 /// Answers once the controllers and the proxy have acted on everything so far.
-pub(super) async fn settle(shared: State, uri: Uri) -> Result<Response, ApiError> {
-    let patience = Duration::from_secs(Params::of(&uri).number("timeoutSeconds")?.unwrap_or(30));
-    let revision = shared.api.store.settled(patience).await.map_err(|why| ApiError::new(StatusReason::Timeout, why))?;
+pub(super) async fn settle(shared: State, info: Info) -> Result<Response, ApiError> {
+    let timeout = Duration::from_secs(info.params.number("timeoutSeconds")?.unwrap_or(30));
+    let revision = shared.api.store.settled(timeout).await.map_err(|why| ApiError::new(StatusReason::Timeout, why))?;
     Ok(ok(&json!({"resourceVersion": revision.to_string()})))
 }

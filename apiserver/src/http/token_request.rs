@@ -1,7 +1,6 @@
 //! `POST …/serviceaccounts/NAME/token`, which is `kubectl create token`.
 
 use axum::body::Body;
-use axum::extract::Path;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::Response;
@@ -13,8 +12,9 @@ use kicksled_store::{Entry, Key, Snapshot};
 use serde_json::{Value, json};
 
 use super::body::Payload;
-use super::{State, respond, reviews};
+use super::{Info, State, admission, respond, reviews};
 use crate::access::token::{AUDIENCE, Token};
+use crate::admission::Operation;
 use crate::cursor::Cursor;
 use crate::{Api, ApiError, StatusReason};
 
@@ -24,18 +24,14 @@ const API_VERSION: &str = "authentication.k8s.io/v1";
 const KIND: &str = "TokenRequest";
 const USUAL_SECONDS: i64 = 3600;
 
-pub(super) async fn answer(
-    shared: State,
-    path: Path<(String, String)>,
-    head: Parts,
-    body: Body,
-) -> Result<Response, ApiError> {
-    let (payload, Path((namespace, name))) = (Payload::read(&head.headers, body).await?, path);
+pub(super) async fn answer(shared: State, info: Info, head: Parts, body: Body) -> Result<Response, ApiError> {
+    let (payload, namespace, name) = (Payload::read(&head.headers, body).await?, &*info.namespace, &*info.name);
     let schema = Schema::builtin(API_VERSION, KIND).ok_or_else(ApiError::no_such_path)?;
-    let mut request = reviews::decode([API_VERSION, KIND], Some(&namespace), schema, &head, &payload)?;
+    let request = reviews::decode([API_VERSION, KIND], schema, &info, &payload)?;
+    let mut request = admission::admit(&shared.api, &info, head.extensions.get(), Operation::Create, request).await?;
     let snapshot = shared.api.store.snapshot();
     let account =
-        find(&shared.api, &snapshot, &Key::new("serviceaccounts", &namespace, &name), &request["metadata"]["uid"])?;
+        find(&shared.api, &snapshot, &Key::new("serviceaccounts", namespace, name), &request["metadata"]["uid"])?;
     if request["metadata"]["name"].as_str().is_some_and(|given| given != name) {
         return Err(ApiError::bad_request(format!(
             "metadata.name must be the account's own, {name:?}, or be left out"

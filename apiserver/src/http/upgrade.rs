@@ -3,7 +3,7 @@
 //! What follows the answer runs in the connection's own task. So the connection still counts against the server's
 //! limit, and ends when the server stops.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::http::request::Parts;
@@ -13,6 +13,7 @@ use bytes::{Bytes, BytesMut};
 use futures_util::future::{BoxFuture, join};
 use hyper::upgrade::{OnUpgrade, Upgraded};
 use hyper_util::rt::TokioIo;
+use kicksled_store::lock;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::{Notify, mpsc};
 use tokio::time::timeout;
@@ -46,7 +47,7 @@ pub(super) struct Session(Arc<Mutex<Option<BoxFuture<'static, ()>>>>);
 
 impl Session {
     pub(super) async fn run(&self) {
-        let session = self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let session = lock(&self.0).take();
         if let Some(session) = session {
             session.await;
         }

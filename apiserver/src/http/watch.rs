@@ -18,8 +18,7 @@ use serde_json::json;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::params::Params;
-use super::passage::Endless;
+use super::handler_chain::Streaming;
 use super::present::{CHUNK_BYTES, Presenter, in_turn};
 use super::target::Target;
 use super::websocket::{MessageType, WebSocket};
@@ -36,10 +35,10 @@ const BOOKMARK_AFTER: Duration = Duration::from_secs(5);
 pub(super) fn respond(
     shared: &Shared,
     head: &Parts,
-    target: &Target,
-    params: &Params,
+    target: &Target<'_>,
     presenter: Presenter,
 ) -> Result<Response, ApiError> {
+    let params = &target.info.params;
     let (selection, start) = (params.selection(target)?, params.watch()?);
     let timeout = params.number("timeoutSeconds")?.filter(|&seconds| seconds > 0).map(Duration::from_secs);
     let websocket = WebSocket::requested(head)?;
@@ -82,7 +81,7 @@ pub(super) fn respond(
         }
         None => super::respond(StatusCode::OK, Body::from_stream(chunks.then(in_turn))),
     };
-    response.extensions_mut().insert(Endless);
+    response.extensions_mut().insert(Streaming);
     Ok(response)
 }
 

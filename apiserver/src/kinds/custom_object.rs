@@ -12,7 +12,7 @@ use crate::cursor::Cursor;
 pub(crate) const STRATEGY: Strategy = Strategy {
     generation: Some(|new, old| !content(new).eq(content(old))),
     // Unlike a built-in kind's, this takes nothing of the metadata either.
-    parts: &[SubresourceStrategy {
+    subresources: &[SubresourceStrategy {
         name: "status",
         take: |mut kept, sent| _ = kept.copy("status", sent),
         validate: |_, _| {},

@@ -8,11 +8,13 @@ use kicksled_model::names::{path_segment, qualified_name};
 use serde_json::Value;
 
 use super::Strategy;
-use super::rules::Selectable;
+use super::strategy::Selectable;
 use super::table::{Column, age};
 use crate::cursor::Cursor;
+use crate::kinds::Propagation;
 
 pub(super) static STRATEGY: Strategy = Strategy {
+    propagation: Propagation::Unsupported,
     name: path_segment,
     bare_finalizers: true,
     creates_on_update: true,

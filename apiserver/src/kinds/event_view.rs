@@ -2,11 +2,13 @@
 
 use serde_json::Value;
 
-use super::rules::{Conversion, Selectable};
+use super::strategy::{Conversion, Selectable};
 use super::{Strategy, event};
 use crate::cursor::Cursor;
+use crate::kinds::Propagation;
 
 pub(super) static STRATEGY: Strategy = Strategy {
+    propagation: Propagation::Unsupported,
     creates_on_update: true,
     conversion: Some(Conversion {
         stored_as: ("", "v1"),

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::Strategy;
 use super::network::{domain_before_path, ip, port_number};
-use super::rules::spec_changed;
+use super::strategy::spec_changed;
 use super::table::{Column, joined, load_balancer_addresses, or};
 use crate::cursor::Cursor;
 

@@ -104,3 +104,11 @@ pub(super) fn owned_finalizer(name: &str) -> Result<(), &'static str> {
     let is_owned = name.contains('/') || matches!(name, "kubernetes" | "orphan" | "foregroundDeletion");
     if is_owned { Ok(()) } else { Err("must begin with a domain, as example.com/cleanup does") }
 }
+
+/// Adds a random suffix, as `generateName` does.
+pub(crate) fn generate_name(prefix: &str, random: &mut fastrand::Rng) -> String {
+    // No vowels, so that no word is spelt by chance.
+    const LETTERS: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+    let suffix = (0..5).map(|_| char::from(LETTERS[random.usize(..LETTERS.len())]));
+    prefix.chars().take(58).chain(suffix).collect()
+}

@@ -1,7 +1,7 @@
 //! What sets one kind apart from another.
 //!
-//! Every kind takes the same path through the registry. All that differs is one row of [`Strategy`]: a few facts, and the
-//! functions that default, prepare and validate it. Each kind has a module that holds its row, but for those that are
+//! Every kind takes the same path through the registry. All that differs is its [`Strategy`]: a few facts, and the
+//! functions that default, prepare and validate it. Each kind has a module that holds its strategy, but for those that are
 //! only [`stored`], which share one. The other modules hold rules for the parts that kinds share.
 //!
 //! The rules are those of Kubernetes 1.34 with its default feature gates, down to the field and the reason of each
@@ -18,6 +18,7 @@ mod custom_object;
 mod definition;
 mod endpoint_slice;
 mod endpoints;
+mod escalation;
 mod event;
 mod event_view;
 mod file_path;
@@ -35,13 +36,13 @@ mod pod_template;
 mod priority_class;
 mod rbac;
 mod resources;
-mod rules;
 mod secret;
 mod service;
 mod service_account;
 mod signing_request;
 mod storage_class;
 mod stored;
+mod strategy;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -51,12 +52,14 @@ mod workloads;
 pub(crate) use custom_object::{STRATEGY as CUSTOM_STRATEGY, faulty_embedded, faulty_labels};
 pub(crate) use definition::API_APPROVAL;
 pub(crate) use labels::{selector_text, values_suit_operator};
-pub(crate) use rules::{Strategy, SubresourceStrategy};
+pub(crate) use metadata::generate_name;
+pub use namespace::{NAMESPACES, SYSTEM_NAMESPACES};
 pub(crate) use service::{AllocationError, Allocator};
+pub(crate) use strategy::{Propagation, Strategy, SubresourceStrategy};
 pub(crate) use table::age;
 
-/// The rules of a resource, if it is served. The core group is `""`.
-pub(crate) fn rules(group: &str, version: &str, plural: &str) -> Option<&'static Strategy> {
+/// The strategy of a resource, if it is served. The core group is `""`.
+pub(crate) fn strategy(group: &str, version: &str, plural: &str) -> Option<&'static Strategy> {
     Some(match (group, plural) {
         ("", "configmaps") => &config_map::STRATEGY,
         ("", "endpoints") => &endpoints::STRATEGY,
@@ -88,6 +91,6 @@ pub(crate) fn rules(group: &str, version: &str, plural: &str) -> Option<&'static
         ("rbac.authorization.k8s.io", "roles") => &rbac::ROLE_STRATEGY,
         ("scheduling.k8s.io", "priorityclasses") => &priority_class::STRATEGY,
         ("storage.k8s.io", "storageclasses") => &storage_class::STRATEGY,
-        _ => return workloads::rules(group, version, plural).or_else(|| stored::rules(group, plural)),
+        _ => return workloads::strategy(group, version, plural).or_else(|| stored::strategy(group, plural)),
     })
 }

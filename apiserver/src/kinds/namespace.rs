@@ -5,11 +5,19 @@ use serde_json::json;
 
 use super::Strategy;
 use super::metadata::owned_finalizer;
-use super::rules::{Selectable, SubresourceStrategy};
+use super::strategy::{Selectable, SubresourceStrategy};
 use super::table::Column;
 use crate::cursor::{Cursor, Edit};
 
+/// The collection of Namespaces.
+pub const NAMESPACES: &str = "namespaces";
+
+/// The namespaces that every cluster has.
+pub const SYSTEM_NAMESPACES: [&str; 4] = ["default", "kube-system", "kube-public", "kube-node-lease"];
+
 pub(super) static STRATEGY: Strategy = Strategy {
+    has_own_finalizers: |namespace| !namespace["spec"]["finalizers"].is_null(),
+    plain_precondition_errors: true,
     prepare_deletion: |namespace, _| {
         namespace["metadata"]["deletionGracePeriodSeconds"] = serde_json::Value::Null;
         namespace["status"]["phase"] = "Terminating".into();
@@ -25,7 +33,7 @@ pub(super) static STRATEGY: Strategy = Strategy {
     prepare,
     validate,
     validate_status,
-    parts: &[SubresourceStrategy {
+    subresources: &[SubresourceStrategy {
         name: "finalize",
         take: |mut namespace, sent| _ = namespace.make("spec").copy("finalizers", sent.at("spec")),
         validate: |namespace, old| validate(namespace, Some(old)),

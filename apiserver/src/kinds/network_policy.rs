@@ -3,7 +3,7 @@
 use ipnet::IpNet;
 
 use super::network::{PROTOCOLS, cidr, port_number, port_number_or_name};
-use super::rules::spec_changed;
+use super::strategy::spec_changed;
 use super::table::{Column, selector};
 use super::{Strategy, labels};
 use crate::cursor::{Cursor, Edit};

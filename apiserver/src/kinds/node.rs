@@ -7,7 +7,7 @@ use kicksled_model::names::{label_value, qualified_name};
 use serde_json::Value;
 
 use super::network::{cidr, one_of_each_family};
-use super::rules::Selectable;
+use super::strategy::Selectable;
 use super::table::{Column, joined, or};
 use super::{Strategy, resources};
 use crate::cursor::{Cursor, Edit};

@@ -12,6 +12,7 @@ use crate::cursor::{Cursor, Edit};
 const GROUP: &str = "rbac.authorization.k8s.io";
 
 const ROLE: Strategy = Strategy {
+    authorize: super::escalation::check_role,
     name: path_segment,
     creates_on_update: true,
     default: default_role,
@@ -25,6 +26,7 @@ pub(super) static ROLE_STRATEGY: Strategy =
 pub(super) static CLUSTER_ROLE_STRATEGY: Strategy = Strategy { validate: validate_cluster_role, ..ROLE };
 
 const BINDING: Strategy = Strategy {
+    authorize: super::escalation::check_binding,
     default: default_binding,
     columns: &[
         Column::NAME,

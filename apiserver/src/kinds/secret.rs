@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::Strategy;
 use super::config_map::{MAX_DATA_BYTES, decoded_bytes, frozen, keys};
-use super::rules::Selectable;
+use super::strategy::Selectable;
 use super::table::Column;
 use crate::cursor::{Cursor, Edit};
 

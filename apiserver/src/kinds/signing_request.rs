@@ -10,20 +10,22 @@ use jiff::{SignedDuration, Timestamp};
 use kicksled_model::names::{dns_subdomain, path_segment};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, CertificateSigningRequestDer};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Strategy;
-use super::rules::{Selectable, SubresourceStrategy};
+use super::strategy::{Selectable, SubresourceStrategy};
 use super::table::{Column, age, joined, or};
+use crate::User;
 use crate::cursor::{Cursor, Edit};
 
 pub(super) static STRATEGY: Strategy = Strategy {
+    record_creator,
     name: path_segment,
     prepare,
     prepare_status,
     validate,
     validate_status,
-    parts: &[SubresourceStrategy {
+    subresources: &[SubresourceStrategy {
         name: "approval",
         take: |mut request, sent| _ = request.make("status").copy("conditions", sent.at("status")),
         validate: validate_conditions,
@@ -47,6 +49,14 @@ const FINAL: [&str; 3] = ["Approved", "Denied", "Failed"];
 const USAGES: &str = "signing,digital signature,content commitment,key encipherment,key agreement,data encipherment,\
     cert sign,crl sign,encipher only,decipher only,any,server auth,client auth,code signing,email protection,s/mime,\
     ipsec end system,ipsec tunnel,ipsec user,timestamping,ocsp signing,microsoft sgc,netscape sgc";
+
+/// Whoever approves a request must be able to trust who made it.
+fn record_creator(request: &mut Value, user: Option<&User>) {
+    let (user, spec) = (json!(user), &mut request["spec"]);
+    for field in ["username", "groups", "uid", "extra"] {
+        spec[field] = user[field].clone();
+    }
+}
 
 /// A changed spec is ignored, not refused: the server added the requester to it, so no manifest matches it.
 fn prepare(mut request: Edit, old: Option<Cursor>) {

@@ -7,13 +7,13 @@ use kicksled_model::names::path_segment;
 use serde_json::Value;
 
 use super::network::ip;
-use super::rules::{Selectable, spec_changed};
+use super::strategy::{Selectable, spec_changed};
 use super::table::Column;
 use super::webhook_configuration::default_match;
 use super::{Strategy, resources};
 use crate::cursor::{Cursor, Edit};
 
-pub(super) fn rules(group: &str, plural: &str) -> Option<&'static Strategy> {
+pub(super) fn strategy(group: &str, plural: &str) -> Option<&'static Strategy> {
     Some(match (group, plural) {
         ("", "limitranges") => &LIMIT_RANGE,
         ("", "resourcequotas") => &RESOURCE_QUOTA,

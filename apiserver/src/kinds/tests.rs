@@ -202,7 +202,7 @@ fn the_docs_call_a_kind_only_stored_exactly_when_it_has_no_validation_and_is_not
     for kind in crate::Catalog::builtin().kinds().filter(|kind| kind.resource.verbs.contains(&"watch")) {
         let group = if kind.resource.group.is_empty() { "core" } else { &kind.resource.group };
         let says = |level| docs.contains(&format!("| {} | {group} | {level} |", kind.resource.kind));
-        let is_unchecked = std::ptr::fn_addr_eq(kind.rules.validate, Strategy::NONE.validate);
+        let is_unchecked = std::ptr::fn_addr_eq(kind.strategy.validate, Strategy::NONE.validate);
 
         assert!(says("acted on") || says(if is_unchecked { "only stored" } else { "validated" }), "{kind}");
     }

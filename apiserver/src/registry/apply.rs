@@ -9,11 +9,11 @@ use kicksled_model::fields::{self, ApplyError, Conflict, Manager};
 use kicksled_model::schema::Resource;
 use serde_json::{Value, json};
 
-use super::scale::with_replicas;
-use super::{Action, Attempt, Prepared, Subresource, meta};
+use super::subresources::scale::with_replicas;
+use super::{Action, Preparation, Prepared, Subresource, meta};
 use crate::{ApiError, StatusReason, Stop};
 
-impl<'a> Attempt<'a> {
+impl<'a> Preparation<'a> {
     pub(super) fn apply(mut self, config: &Value, force: bool) -> Result<Prepared, Stop> {
         let (api_version, kind) = (&*self.kind.api_version, &*self.kind.resource.kind);
         if config["apiVersion"] != api_version || config["kind"] != kind {
@@ -78,7 +78,7 @@ impl<'a> Attempt<'a> {
             api_version: &self.kind.api_version,
             subresource: self.subresource().name(),
             now: self.now,
-            ignored: self.out_of_reach(),
+            ignored: self.ignored_fields(),
         }
     }
 

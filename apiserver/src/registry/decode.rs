@@ -5,10 +5,10 @@ use kicksled_model::schema::Schema;
 use kicksled_model::{ConformError, conform};
 use serde_json::{Map, Value};
 
-use super::{Action, Attempt, FieldValidation, meta};
+use super::{Action, FieldValidation, Preparation, Request, meta};
 use crate::ApiError;
 
-impl Attempt<'_> {
+impl Preparation<'_> {
     /// Gives the body the shape that its schema promises, its namespace, and the kind's defaults.
     pub(super) fn decode(&mut self, mut body: Value) -> Result<Value, String> {
         let kind = self.kind;
@@ -19,15 +19,15 @@ impl Attempt<'_> {
             record.push(Value::Object(Map::new()));
         }
         self.fit(&kind.api_version, &kind.resource.kind, kind.schema(), &mut body)?;
-        self.place(&mut body)?;
-        kind.rules.default(&mut body, kind.schema());
+        self.set_namespace(&mut body)?;
+        kind.strategy.default(&mut body, kind.schema());
         Ok(body)
     }
 
     /// The same for a body that is not the object but a small request about it, such as a Scale.
     pub(super) fn decode_request(&mut self, api_version: &str, kind: &str, mut body: Value) -> Result<Value, ApiError> {
         self.fit(api_version, kind, builtin_schema(api_version, kind)?, &mut body).map_err(ApiError::bad_request)?;
-        self.place(&mut body).map_err(ApiError::bad_request)?;
+        self.set_namespace(&mut body).map_err(ApiError::bad_request)?;
         self.check_name(&body).map(|()| body)
     }
 
@@ -39,7 +39,9 @@ impl Attempt<'_> {
         schema: Schema<'_>,
         body: &mut Value,
     ) -> Result<(), String> {
-        self.fit_fields(api_version, kind, schema, body).map_err(|why| {
+        let Request { field_validation, duplicates, .. } = self.request;
+        let warnings = decode_body([api_version, kind], schema, body, *field_validation, duplicates);
+        warnings.map(|warnings| self.warnings = warnings).map_err(|why| {
             // What a patch comes to is not what its client sent, and no program reads what a manifest file is told.
             if self.request.user.is_none() || matches!(self.request.write.action, Action::Patch(_)) {
                 return why;
@@ -52,50 +54,8 @@ impl Attempt<'_> {
         })
     }
 
-    fn fit_fields(
-        &mut self,
-        api_version: &str,
-        kind: &str,
-        schema: Schema<'_>,
-        body: &mut Value,
-    ) -> Result<(), String> {
-        let request = self.request;
-        if !body.is_object() {
-            return Err(format!("a {kind} must be an object"));
-        }
-        for (field, wanted) in [("apiVersion", api_version), ("kind", kind)] {
-            match &body[field] {
-                given if given.is_null() || given == "" || given == wanted => body[field] = wanted.into(),
-                given => return Err(format!("{field} is {given}, but this path takes {wanted:?}")),
-            }
-        }
-        let unknown = conform(schema, body).map_err(undecodable)?;
-
-        let duplicate = request.duplicates.iter().map(|path| format!("duplicate field {path:?}"));
-        let faults: Vec<String> =
-            duplicate.chain(unknown.iter().map(|path| format!("unknown field {path:?}"))).collect();
-        match request.field_validation {
-            FieldValidation::Strict if !faults.is_empty() => {
-                return Err(format!("strict decoding error: {}", faults.join(", ")));
-            }
-            FieldValidation::Warn => self.warnings = faults,
-            _ => {}
-        }
-        Ok(())
-    }
-
-    /// Gives a body the request's namespace, and refuses one that names another.
-    pub(super) fn place(&self, body: &mut Value) -> Result<(), String> {
-        let namespace = self.key().scope();
-        match meta(body, "namespace") {
-            given if given.is_empty() || given == namespace || !self.kind.resource.namespaced => {
-                body["metadata"]["namespace"] = namespace.into();
-                Ok(())
-            }
-            _ => {
-                Err("the namespace of the provided object does not match the namespace sent on the request".to_owned())
-            }
-        }
+    pub(super) fn set_namespace(&self, body: &mut Value) -> Result<(), String> {
+        set_namespace(body, self.kind.resource.namespaced.then(|| self.key().scope()))
     }
 
     pub(super) fn check_name(&self, body: &Value) -> Result<(), ApiError> {
@@ -111,9 +71,46 @@ impl Attempt<'_> {
     }
 
     /// Drops the nulls and empty values that our own edits have left.
-    pub(super) fn tidy(&self, tree: &mut Value) -> Result<(), ApiError> {
+    pub(super) fn prune(&self, tree: &mut Value) -> Result<(), ApiError> {
         conform(self.kind.schema(), tree).map(drop).map_err(ApiError::internal)
     }
+}
+
+/// Checks that a body is of a type, and prunes it to that type's schema. Returns the warnings about its fields.
+pub(crate) fn decode_body(
+    [api_version, kind]: [&str; 2],
+    schema: Schema<'_>,
+    body: &mut Value,
+    validation: FieldValidation,
+    duplicates: &[String],
+) -> Result<Vec<String>, String> {
+    if !body.is_object() {
+        return Err(format!("a {kind} must be an object"));
+    }
+    for (field, wanted) in [("apiVersion", api_version), ("kind", kind)] {
+        match &body[field] {
+            given if given.is_null() || given == "" || given == wanted => body[field] = wanted.into(),
+            given => return Err(format!("{field} is {given}, but this path takes {wanted:?}")),
+        }
+    }
+    let unknown = conform(schema, body).map_err(undecodable)?;
+
+    let duplicate = duplicates.iter().map(|path| format!("duplicate field {path:?}"));
+    let faults = Vec::from_iter(duplicate.chain(unknown.iter().map(|path| format!("unknown field {path:?}"))));
+    match validation {
+        FieldValidation::Strict if !faults.is_empty() => Err(format!("strict decoding error: {}", faults.join(", "))),
+        FieldValidation::Warn => Ok(faults),
+        _ => Ok(Vec::new()),
+    }
+}
+
+/// Gives a body the request's namespace, and refuses one that names another. With none, the body's is dropped.
+pub(crate) fn set_namespace(body: &mut Value, namespace: Option<&str>) -> Result<(), String> {
+    if namespace.is_some_and(|namespace| !["", namespace].contains(&meta(body, "namespace"))) {
+        return Err("the namespace of the provided object does not match the namespace sent on the request".to_owned());
+    }
+    body["metadata"]["namespace"] = namespace.unwrap_or_default().into();
+    Ok(())
 }
 
 /// Go's words for a value of the wrong form, and then ours, which name the field.

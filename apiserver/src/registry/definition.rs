@@ -7,7 +7,7 @@ use kicksled_model::Object;
 use kicksled_store::{Guard, Snapshot};
 use serde_json::Value;
 
-use super::{Action, Attempt, Registry, Request, meta};
+use super::{Action, Preparation, Registry, Request, meta};
 use crate::cursor::{FieldError, Reason};
 use crate::{ApiError, Kind};
 
@@ -29,7 +29,7 @@ impl Registry {
     }
 }
 
-impl Attempt<'_> {
+impl Preparation<'_> {
     /// A built-in object may leave its type to the path, but a custom one must state it.
     pub(super) fn check_type(&self, body: &Value) -> Result<(), ApiError> {
         let kind = self.kind;
@@ -44,7 +44,7 @@ impl Attempt<'_> {
         if body[field].is_string() && (field == "kind" || is_patch) {
             let error =
                 FieldError::worded(field, Reason::Invalid, Some(&body[field]), format_args!("must be {wanted}"));
-            return Err(ApiError::invalid(kind, meta(body, "name"), &[error]));
+            return Err(ApiError::invalid(&kind.resource, meta(body, "name"), &[error]));
         }
         Err(ApiError::bad_request(format!("{field} is {}, but this path takes {wanted:?}", body[field])))
     }
@@ -52,7 +52,7 @@ impl Attempt<'_> {
     pub(super) fn check_still_defined(&self, name: &str) -> Result<(), ApiError> {
         if self.kind.as_custom().is_some_and(|custom| custom.definition().value.is_deleting()) {
             let why = "create not allowed while custom resource definition is terminating";
-            return Err(ApiError::forbidden(self.kind, name, why));
+            return Err(ApiError::forbidden(&self.kind.resource, name, why));
         }
         Ok(())
     }

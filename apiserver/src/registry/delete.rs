@@ -1,16 +1,16 @@
 //! Deletion. An object that has finalizers or a grace period is only marked, and goes with the write that clears the
-//! last of them. Until then it keeps its name and its claims.
+//! last of them. Until then it keeps its name and its unique keys, such as a ClusterIP.
 //!
 //! What should become of an object's dependents is written down as a finalizer too, for the garbage collector to read.
 
 use jiff::{SignedDuration, Timestamp};
 use kicksled_model::field_error::abridged;
 use kicksled_model::time;
-use kicksled_model::views::{Definition, View};
 use serde_json::Value;
 
-use super::{Attempt, DeleteOptions, NAMESPACES, Preconditions, Prepared, meta};
+use super::{DeleteOptions, Preconditions, Preparation, Prepared, meta};
 use crate::cursor::{FieldError, Reason};
+use crate::kinds::Propagation;
 use crate::{ApiError, Stop};
 
 /// Holds a deleted object until its dependents no longer refer to it.
@@ -19,24 +19,21 @@ pub const ORPHAN_FINALIZER: &str = "orphan";
 /// Holds a deleted object until the dependents that block it have gone.
 pub const FOREGROUND_FINALIZER: &str = "foregroundDeletion";
 
-/// These kinds are older than garbage collection, and leave their Pods behind unless they are told otherwise.
-const ORPHANING_BY_DEFAULT: [&str; 2] = ["jobs.batch", "replicationcontrollers"];
-
-impl Attempt<'_> {
+impl Preparation<'_> {
     pub(super) fn delete(mut self, options: &DeleteOptions) -> Result<Prepared, Stop> {
         options.check()?;
         let object = self.read(self.current()?)?;
         self.check_delete_preconditions(options)?;
-        self.review(&mut Value::Null, Some(&object))?;
+        self.admit(&mut Value::Null, Some(&object))?;
         self.delete_as(object, options)
     }
 
     /// `object` is what stays, if anything holds it.
     pub(super) fn delete_as(self, mut object: Value, options: &DeleteOptions) -> Result<Prepared, Stop> {
         let current = self.current()?;
-        if self.kind.rules.permanent.contains(&self.key().name()) {
+        if self.kind.strategy.permanent.contains(&self.key().name()) {
             let why = format!("this {} may not be deleted", self.kind.resource.kind.to_lowercase());
-            return Err(ApiError::forbidden(self.kind, self.key().name(), &why).into());
+            return Err(ApiError::forbidden(&self.kind.resource, self.key().name(), &why).into());
         }
 
         let requested = options.grace_period_seconds.map(|seconds| if seconds < 0 { 1 } else { seconds });
@@ -47,8 +44,8 @@ impl Attempt<'_> {
         }
         self.mark(&mut object, requested);
         if !current.value.is_deleting() {
-            (self.kind.rules.prepare_deletion)(&mut object, self.now);
-            self.tidy(&mut object)?;
+            (self.kind.strategy.prepare_deletion)(&mut object, self.now);
+            self.prune(&mut object)?;
         }
         if self.can_be_removed(&object) { self.remove(object) } else { self.store(current.key.clone(), object) }
     }
@@ -65,8 +62,7 @@ impl Attempt<'_> {
             (_, Some(version)) if *version != revision => ("ResourceVersion", version, &*revision, "modified"),
             _ => return Ok(()),
         };
-        // Upstream deletes these two by code of their own, which has other words.
-        if [NAMESPACES, Definition::COLLECTION].contains(&self.kind.collection()) {
+        if self.kind.strategy.plain_precondition_errors {
             return Err(self.conflict(&precondition_failed(field, wanted, found)));
         }
         let why = format!(
@@ -84,7 +80,7 @@ impl Attempt<'_> {
         !metadata["deletionTimestamp"].is_null()
             && metadata["deletionGracePeriodSeconds"].as_i64().unwrap_or(0) == 0
             && metadata["finalizers"].is_null()
-            && !self.namespace_is_held(object)
+            && !(self.kind.strategy.has_own_finalizers)(object)
     }
 
     /// Sets the finalizer that the options ask for. If they are silent, one that the object has already stands.
@@ -95,13 +91,12 @@ impl Attempt<'_> {
         let is_policy = |finalizer: &Value| finalizer == ORPHAN_FINALIZER || finalizer == FOREGROUND_FINALIZER;
         let mut finalizers = object["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
         let found = finalizers.iter().find(|finalizer| is_policy(finalizer)).and_then(Value::as_str);
-        let collection = self.kind.collection();
+        let default = self.kind.strategy.propagation;
         let wanted = match (options.orphan_dependents, options.propagation_policy.as_deref()) {
-            // An Event cannot be an owner.
-            _ if collection == "events" => None,
+            _ if default == Propagation::Unsupported => None,
             (Some(true), _) | (_, Some("Orphan")) => Some(ORPHAN_FINALIZER),
             (_, Some("Foreground")) => Some(FOREGROUND_FINALIZER),
-            (None, None) => found.or(ORPHANING_BY_DEFAULT.contains(&collection).then_some(ORPHAN_FINALIZER)),
+            (None, None) => found.or((default == Propagation::Orphan).then_some(ORPHAN_FINALIZER)),
             _ => None,
         };
         if wanted == found {
@@ -111,7 +106,7 @@ impl Attempt<'_> {
         finalizers.retain(|finalizer| !is_policy(finalizer));
         finalizers.extend(wanted);
         object["metadata"]["finalizers"] = finalizers.into();
-        self.tidy(object)
+        self.prune(object)
     }
 
     /// Sets the time by which the object should be gone. A later delete can only bring it forward.
@@ -125,7 +120,7 @@ impl Attempt<'_> {
                     // A kind that counts no generations keeps whatever number its client gave.
                     object["metadata"]["generation"] = generation.saturating_add(1).into();
                 }
-                (self.now, self.kind.rules.grace_period.map_or(0, |grace_period| grace_period(object, requested)))
+                (self.now, self.kind.strategy.grace_period.map_or(0, |grace_period| grace_period(object, requested)))
             }
         };
         object["metadata"]["deletionTimestamp"] = time::seconds(after(began, grace)).into();

@@ -8,7 +8,6 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use kicksled_model::selector::{FieldSelector, LabelSelector};
-use kicksled_model::views::{Pod, View};
 use kicksled_model::{Object, index};
 use kicksled_store::{Entry, Interest, Key, OutOfRange, Prefix, Revision, Snapshot};
 use serde::{Deserialize, Serialize};
@@ -62,7 +61,7 @@ impl Selection {
             ["metadata.name"]
                 .into_iter()
                 .chain((kind.resource.namespaced || kind.as_custom().is_none()).then_some("metadata.namespace"))
-                .chain(kind.rules.selectable.iter().map(|field| field.name))
+                .chain(kind.strategy.selectable.iter().map(|field| field.name))
                 .chain(kind.as_custom().into_iter().flat_map(|custom| custom.selectable()))
         };
         if let Some(unknown) = fields.fields().find(|field| !known().any(|name| name == *field)) {
@@ -70,7 +69,7 @@ impl Selection {
             known.dedup();
             let known = format!("\"{}\"", known.join("\", \""));
             // Upstream has the second phrase for the built-in kinds that offer no fields of their own.
-            return Err(ApiError::bad_request(if kind.rules.selectable.is_empty() && kind.as_custom().is_none() {
+            return Err(ApiError::bad_request(if kind.strategy.selectable.is_empty() && kind.as_custom().is_none() {
                 format!("{unknown:?} is not a known field selector: only {known}")
             } else {
                 format!("field label not supported: {unknown}; {kind} have {known}")
@@ -123,7 +122,7 @@ impl Selection {
 
     fn field(&self, entry: &Entry<Object>, name: &str) -> String {
         // A name that is listed twice has the first value that the object has.
-        let mut listed = self.kind.rules.selectable.iter().filter(|field| field.name == name).peekable();
+        let mut listed = self.kind.strategy.selectable.iter().filter(|field| field.name == name).peekable();
         match (name, listed.peek().map(|field| field.absent)) {
             (_, Some(absent)) => {
                 listed.find_map(|field| entry.value.field(field.path)).unwrap_or_else(|| absent.to_owned())
@@ -141,8 +140,8 @@ impl Selection {
         after: Option<&'a Key>,
     ) -> impl Iterator<Item = &'a Arc<Entry<Object>>> {
         let mut terms: Vec<String> = self.labels.equalities().map(|(key, value)| index::labelled(key, value)).collect();
-        if self.kind.collection() == Pod::COLLECTION {
-            terms.extend(self.fields.equals("spec.nodeName").map(index::on_node));
+        if let Some((field, term)) = self.kind.strategy.indexed_field {
+            terms.extend(self.fields.equals(field).map(term));
         }
         let candidates: Box<dyn Iterator<Item = _>> = if let Interest::Only(key) = self.interest() {
             Box::new(snapshot.get(&key).filter(|entry| Some(&entry.key) > after).into_iter())

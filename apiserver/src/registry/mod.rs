@@ -1,28 +1,23 @@
 //! What a request means, with no HTTP and no waiting.
 //!
 //! [`Registry::prepare`] turns a request and a snapshot into a commit: decode, default, admit, validate, and guard
-//! everything that the decision relied on. Every kind takes this one path, and so does every writer, whether a client
+//! the objects that it was made from. Every kind takes this one path, and so does every writer, whether a client
 //! or a controller. The time and the randomness are passed in, so the same inputs give the same commit.
 //!
 //! Reads need even less. A [`Selection`] is a filter over a snapshot, and a [`Watch`] is that filter on a cursor.
 
-mod admission;
+mod admit;
 mod apply;
-mod binding;
 mod decode;
 mod definition;
 mod delete;
-mod escalation;
-mod eviction;
+pub(crate) mod establish;
 mod list;
-mod namespace;
 mod request;
 mod save;
-mod scale;
 mod selectors;
-mod subresource;
+mod subresources;
 mod watch;
-mod webhooks;
 
 use std::sync::Arc;
 
@@ -34,31 +29,28 @@ use kicksled_model::{Object, index};
 use kicksled_store::{Commit, Entry, Guard, Indexed, Key, Refusal, Revision, Snapshot};
 use serde_json::Value;
 
-pub use self::admission::default_storage_class;
+pub(crate) use self::decode::{decode_body, set_namespace};
 pub use self::delete::{FOREGROUND_FINALIZER, ORPHAN_FINALIZER};
 pub(crate) use self::list::not_older_than;
 pub use self::list::{Page, Paging, ReadAt, Selection};
-pub use self::namespace::{NAMESPACES, SYSTEM_NAMESPACES};
 pub use self::request::{Action, DeleteOptions, FieldValidation, Preconditions, Request, Write};
-pub(crate) use self::scale::{has_replicas, scale_of};
 pub use self::selectors::{may_select, selected};
-pub use self::subresource::Subresource;
+pub use self::subresources::Subresource;
+pub(crate) use self::subresources::scale::{has_replicas, scale_of};
 pub use self::watch::{Event, Start, Watch};
-use crate::derived::Derived;
-use crate::webhooks::{Hook, Replies};
-use crate::{ApiError, Catalog, Kind, Stop};
+pub use crate::admission::default_storage_class;
+use crate::admission::{Chain, meta};
+pub use crate::kinds::{NAMESPACES, SYSTEM_NAMESPACES};
+use crate::webhooks::Replies;
+use crate::{ApiError, Catalog, Kind, MAX_BYTES, Stop};
 
-/// The most that a request's body, or an object, may take.
-pub(crate) const MAX_BYTES: usize = 3 << 20;
-
-/// The rules of one cluster. It holds no objects: each request is judged against the snapshot that comes with it.
+/// The kinds and the admission chain of one cluster. It holds no objects: each request is checked against the snapshot that comes with it.
 #[derive(Clone)]
 pub struct Registry {
     catalog: Catalog,
     service_cidr: Ipv4Net,
-    gives_service_accounts: bool,
     propagates_deletion: bool,
-    pub(crate) hooks: Arc<Derived<Arc<Hook>>>,
+    admission: Chain,
 }
 
 /// A request that has passed every check.
@@ -92,18 +84,12 @@ pub enum WriteResult {
 impl Registry {
     /// Services get their addresses from `service_cidr`.
     pub fn new(service_cidr: Ipv4Net) -> Self {
-        Self {
-            catalog: Catalog::builtin(),
-            service_cidr,
-            gives_service_accounts: true,
-            propagates_deletion: true,
-            hooks: Arc::new(Derived::by(Hook::all_of)),
-        }
+        Self { catalog: Catalog::builtin(), service_cidr, propagates_deletion: true, admission: Chain::new(&[]) }
     }
 
-    /// Whether a new Pod is given a ServiceAccount and its token, and is refused if it names one that is missing.
-    pub fn giving_service_accounts(self, gives_service_accounts: bool) -> Self {
-        Self { gives_service_accounts, ..self }
+    /// Upstream's `--disable-admission-plugins`. Names that are not among [`admission_plugins`](crate::admission_plugins) are ignored.
+    pub fn without_admission_plugins(self, disabled: &[String]) -> Self {
+        Self { admission: Chain::new(disabled), ..self }
     }
 
     /// Upstream's `--enable-garbage-collector`. Without it, a delete sets no finalizer for the collector to act on.
@@ -145,7 +131,7 @@ impl Registry {
             return Err(Refusal::Guard(guard.clone()).into());
         }
         let kind = &self.as_defined(snapshot, request, &mut guards)?;
-        let attempt = Attempt {
+        let preparation = Preparation {
             registry: self,
             snapshot,
             replies,
@@ -158,20 +144,20 @@ impl Registry {
             warnings: Vec::new(),
         };
         match (&request.write.action, request.write.subresource) {
-            (_, Subresource::Scale) => attempt.scale(),
-            (Action::Create(body), Subresource::Binding) => attempt.bind(body.clone()),
-            (Action::Create(body), Subresource::Eviction) => attempt.evict(body.clone()),
-            (Action::Create(body), _) => attempt.post(body.clone()),
-            (Action::Replace(body), _) => attempt.put(body.clone()),
-            (Action::Patch(patch), _) => attempt.patch(patch),
-            (Action::Apply { config, force }, _) => attempt.apply(config, *force),
-            (Action::Delete(options), _) => attempt.delete(options),
+            (_, Subresource::Scale) => preparation.scale(),
+            (Action::Create(body), Subresource::Binding) => preparation.bind(body.clone()),
+            (Action::Create(body), Subresource::Eviction) => preparation.evict(body.clone()),
+            (Action::Create(body), _) => preparation.post(body.clone()),
+            (Action::Replace(body), _) => preparation.put(body.clone()),
+            (Action::Patch(patch), _) => preparation.patch(patch),
+            (Action::Apply { config, force }, _) => preparation.apply(config, *force),
+            (Action::Delete(options), _) => preparation.delete(options),
         }
     }
 }
 
-/// One try at a request, against one snapshot.
-struct Attempt<'a> {
+/// The state of one request while it is prepared against one snapshot. A retry begins a new one.
+struct Preparation<'a> {
     registry: &'a Registry,
     snapshot: &'a Snapshot<Object>,
     replies: &'a Replies,
@@ -184,7 +170,7 @@ struct Attempt<'a> {
     warnings: Vec<String>,
 }
 
-impl<'a> Attempt<'a> {
+impl<'a> Preparation<'a> {
     fn key(&self) -> &'a Key {
         &self.request.write.key
     }
@@ -194,7 +180,7 @@ impl<'a> Attempt<'a> {
     }
 
     fn current(&self) -> Result<&'a Arc<Entry<Object>>, ApiError> {
-        self.snapshot.get(self.key()).ok_or_else(|| ApiError::not_found(self.kind, self.key().name()))
+        self.snapshot.get(self.key()).ok_or_else(|| ApiError::not_found(&self.kind.resource, self.key().name()))
     }
 
     /// A stored object, as the request's client would read it.
@@ -205,7 +191,7 @@ impl<'a> Attempt<'a> {
     }
 
     fn conflict(&self, why: &str) -> ApiError {
-        ApiError::conflict(self.kind, self.key().name(), why)
+        ApiError::conflict(&self.kind.resource, self.key().name(), why)
     }
 
     /// Stores `tree` at `key`, unless that is what it holds already.
@@ -252,9 +238,4 @@ fn indexed(key: &Key, object: Object) -> Indexed<Object> {
     let (terms, unique_keys) = index::terms_and_unique_keys(key.collection(), &object);
     let shared = |texts: Vec<String>| texts.into_iter().map(Arc::from).collect();
     Indexed { value: object, terms: shared(terms), unique_keys: shared(unique_keys), amounts: Vec::new() }
-}
-
-/// The text of a metadata field; empty if there is none.
-fn meta<'a>(tree: &'a Value, field: &str) -> &'a str {
-    tree["metadata"][field].as_str().unwrap_or_default()
 }

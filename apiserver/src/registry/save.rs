@@ -8,17 +8,18 @@ use kicksled_store::{Entry, Key};
 use serde_json::Value;
 
 use super::delete::precondition_failed;
-use super::subresource::copy_status;
-use super::{Action, Attempt, Prepared, Subresource, meta};
+use super::subresources::copy_status;
+use super::{Action, Preparation, Prepared, Subresource, meta};
+use crate::access::{Attributes, Rights};
 use crate::cursor::{FieldError, Reason};
-use crate::kinds::{AllocationError, Allocator};
+use crate::kinds::{AllocationError, Allocator, generate_name};
 use crate::{ApiError, StatusReason, Stop};
 
 /// Metadata that a client's body cannot set.
 const SERVER_SET: [&str; 5] =
     ["uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink"];
 
-impl Attempt<'_> {
+impl Preparation<'_> {
     pub(super) fn post(mut self, body: Value) -> Result<Prepared, Stop> {
         self.check_type(&body)?;
         let new = self.decode(body).map_err(ApiError::bad_request)?;
@@ -29,7 +30,7 @@ impl Attempt<'_> {
         self.check_type(&body)?;
         let new = self.decode(body).map_err(ApiError::bad_request)?;
         self.check_name(&new)?;
-        let may_create = self.kind.rules.creates_on_update && self.subresource() == Subresource::None;
+        let may_create = self.kind.strategy.creates_on_update && self.subresource() == Subresource::None;
         if may_create && self.snapshot.get(self.key()).is_none() {
             return self.create_at_path(new);
         }
@@ -47,7 +48,7 @@ impl Attempt<'_> {
         self.check_type(&patched)?;
         let new = self.decode(patched).map_err(|why| {
             let error = FieldError::new("patch", Reason::Invalid, format!("Invalid value: {why}"));
-            ApiError::invalid(self.kind, self.key().name(), &[error])
+            ApiError::invalid(&self.kind.resource, self.key().name(), &[error])
         })?;
         self.check_name(&new)?;
         self.update_patched(current, &old, new)
@@ -77,11 +78,10 @@ impl Attempt<'_> {
     fn create(mut self, mut new: Value) -> Result<Prepared, Stop> {
         let kind = self.kind;
         self.check_still_defined(meta(&new, "name"))?;
-        self.enter_namespace(new["metadata"]["name"].as_str().unwrap_or(meta(&new, "generateName")))?;
         self.record_fields(None, &mut new);
         let wipe = |new: &mut Value| SERVER_SET.iter().for_each(|field| new["metadata"][field] = Value::Null);
         wipe(&mut new);
-        if self.mutate(&mut new, None)? {
+        if self.mutate_admission(&mut new, None)? {
             wipe(&mut new);
         }
         let key = self.choose_key(&new)?;
@@ -91,22 +91,23 @@ impl Attempt<'_> {
         metadata["uid"] =
             uuid::Builder::from_random_bytes(self.random.u128(..).to_be_bytes()).as_uuid().to_string().into();
         metadata["creationTimestamp"] = time::seconds(self.now).into();
-        if kind.rules.generation.is_some() {
+        if kind.strategy.generation.is_some() {
             metadata["generation"] = 1.into();
         }
-        if kind.has_status() && !kind.rules.creates_with_status {
+        if kind.has_status() && !kind.strategy.creates_with_status {
             copy_status(&mut new, &Value::Null);
         }
+        (kind.strategy.record_creator)(&mut new, self.request.user.as_deref());
         self.check_rights(&new, None)?;
-        self.tidy(&mut new)?;
+        self.prune(&mut new)?;
         // Some defaults follow from what has only just been set, such as a generated name.
-        kind.rules.default(&mut new, kind.schema());
-        kind.rules.prepare(&mut new, None, kind.schema());
+        kind.strategy.default(&mut new, kind.schema());
+        kind.strategy.prepare(&mut new, None, kind.schema());
 
         self.allocate(&key, &mut new, None)?;
-        self.tidy(&mut new)?;
+        self.prune(&mut new)?;
         self.check_valid(&key, self.validate(&new, None))?;
-        self.approve(&new, None)?;
+        self.validate_admission(&new, None)?;
         let is_stored_as_sent = matches!(self.request.write.action, Action::Create(_)) && !self.dry_run;
         if is_stored_as_sent && !matches!(meta(&new, "resourceVersion"), "" | "0") {
             // The client is at fault, but this is upstream's code, and tests assert on it.
@@ -117,59 +118,76 @@ impl Attempt<'_> {
             .into());
         }
         match self.snapshot.get(&key) {
-            Some(other) if other.value.is_deleting() => return Err(ApiError::still_exists(kind, key.name()).into()),
-            Some(_) => return Err(ApiError::already_exists(kind, key.name()).into()),
+            Some(other) if other.value.is_deleting() => {
+                return Err(ApiError::still_exists(&kind.resource, key.name()).into());
+            }
+            Some(_) => return Err(ApiError::already_exists(&kind.resource, key.name()).into()),
             None => {}
         }
-        self.warnings.extend(kind.rules.caveat(&new, None, kind.schema()).map(str::to_owned));
+        self.warnings.extend(kind.strategy.caveat(&new, None, kind.schema()).map(str::to_owned));
         self.store(key, new)
     }
 
     pub(super) fn update(mut self, current: &Entry<Object>, old: &Value, new: Value) -> Result<Prepared, Stop> {
         let (kind, key, subresource) = (self.kind, self.key(), self.subresource());
-        // Webhooks see the object as it was sent, but have seen a Scale as what it is.
-        let is_reviewed = subresource != Subresource::Scale && self.may_consult();
-        let (sent, mut version) = (is_reviewed.then(|| new.clone()), meta(&new, "resourceVersion").to_owned());
+        // Plugins see the object as it was sent. A write to `/scale` has been admitted already, as a Scale.
+        let needs_admission = subresource != Subresource::Scale && self.is_update_handled(old);
+        let (sent, mut version) = (needs_admission.then(|| new.clone()), meta(&new, "resourceVersion").to_owned());
         let mut new = self.restore(new, old)?;
         self.check_rights(&new, Some(old))?;
         self.record_fields(Some(old), &mut new);
         if let Some(mut sent) = sent {
             sent["metadata"]["managedFields"] = new["metadata"]["managedFields"].take();
-            self.tidy(&mut sent)?;
-            self.mutate(&mut sent, Some(old))?;
+            self.mutate_admission(&mut sent, Some(old))?;
             version = meta(&sent, "resourceVersion").to_owned();
             new = self.restore(sent, old)?;
-        } else if subresource == Subresource::None {
-            self.mutate(&mut new, Some(old))?;
         }
         self.check_version(current, &version)?;
         new["metadata"]["resourceVersion"] = old["metadata"]["resourceVersion"].clone();
 
         match subresource {
             Subresource::None => {
-                kind.rules.prepare(&mut new, Some(old), kind.schema());
+                kind.strategy.prepare(&mut new, Some(old), kind.schema());
                 self.allocate(key, &mut new, Some(old))?;
             }
-            Subresource::Status => kind.rules.prepare_status(&mut new, old, kind.schema()),
+            Subresource::Status => kind.strategy.prepare_status(&mut new, old, kind.schema()),
             _ => {}
         }
-        self.tidy(&mut new)?;
-        if subresource != Subresource::Status && kind.rules.generation.is_some_and(|is_bumped| is_bumped(&new, old)) {
+        self.prune(&mut new)?;
+        if subresource != Subresource::Status && kind.strategy.generation.is_some_and(|is_bumped| is_bumped(&new, old))
+        {
             new["metadata"]["generation"] = (old["metadata"]["generation"].as_i64().unwrap_or(0) + 1).into();
         }
         self.check_valid(key, self.validate(&new, Some(old)))?;
-        if is_reviewed {
-            self.approve(&new, Some(old))?;
+        if needs_admission {
+            self.validate_admission(&new, Some(old))?;
         }
-        self.warnings.extend(kind.rules.caveat(&new, Some(old), kind.schema()).map(str::to_owned));
+        self.warnings.extend(kind.strategy.caveat(&new, Some(old), kind.schema()).map(str::to_owned));
         fields::keep_times_if_unchanged(old, &mut new);
 
         if self.can_be_removed(&new) { self.remove(new) } else { self.store(key.clone(), new) }
     }
 
+    /// Checks the rights that a write needs beyond its verb: `create`, if a PUT or an apply creates the object, and
+    /// whatever the kind asks for.
+    fn check_rights(&self, new: &Value, old: Option<&Value>) -> Result<(), ApiError> {
+        let Some(user) = self.request.user.as_ref().filter(|user| !user.is_master()) else { return Ok(()) };
+        let (rights, resource, key) = (Rights { snapshot: self.snapshot, user }, &self.kind.resource, self.key());
+        if old.is_none() && !matches!(self.request.write.action, Action::Create(_)) {
+            rights.require(&Attributes::new(
+                "create",
+                &resource.group,
+                &resource.plural,
+                key.scope(),
+                meta(new, "name"),
+            ))?;
+        }
+        (self.kind.strategy.authorize)(rights, resource, key, new, old)
+    }
+
     fn check_version(&self, current: &Entry<Object>, version: &str) -> Result<(), ApiError> {
         match version {
-            "" | "0" if self.kind.rules.unconditional_update => Ok(()),
+            "" | "0" if self.kind.strategy.unconditional_update => Ok(()),
             "" | "0" => {
                 let message = "Invalid value: 0: must be specified for an update";
                 let error = FieldError::new("metadata.resourceVersion", Reason::Invalid, message);
@@ -190,8 +208,8 @@ impl Attempt<'_> {
                 *is = was.clone();
             }
         }
-        let mut new = self.confine(new, old);
-        self.tidy(&mut new).map(|()| new)
+        let mut new = self.reset_fields(new, old);
+        self.prune(&mut new).map(|()| new)
     }
 
     fn choose_key(&mut self, new: &Value) -> Result<Key, ApiError> {
@@ -202,23 +220,18 @@ impl Attempt<'_> {
         } else if !self.key().name().is_empty() {
             return Ok(self.key().clone());
         }
-        let mut candidates = (0..100).map(|_| kind.key(namespace, &self.generate_name(prefix)));
-        candidates.find(|key| snapshot.get(key).is_none()).ok_or_else(|| ApiError::already_exists(kind, prefix))
-    }
-
-    pub(super) fn generate_name(&mut self, prefix: &str) -> String {
-        // No vowels, so that no word is spelt by chance.
-        const LETTERS: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
-        let suffix = (0..5).map(|_| char::from(LETTERS[self.random.usize(..LETTERS.len())]));
-        prefix.chars().take(58).chain(suffix).collect()
+        let mut candidates = (0..100).map(|_| kind.key(namespace, &generate_name(prefix, self.random)));
+        candidates
+            .find(|key| snapshot.get(key).is_none())
+            .ok_or_else(|| ApiError::already_exists(&kind.resource, prefix))
     }
 
     fn allocate(&mut self, key: &Key, new: &mut Value, old: Option<&Value>) -> Result<(), ApiError> {
         let Self { kind, snapshot, .. } = *self;
-        let taken = |claim: &str| snapshot.holder(claim).is_some_and(|holder| holder != key);
+        let taken = |unique_key: &str| snapshot.holder(unique_key).is_some_and(|holder| holder != key);
         let mut allocator = Allocator { service_cidr: self.registry.service_cidr, taken: &taken, random: self.random };
-        kind.rules.allocate(new, old, kind.schema(), &mut allocator).map_err(|error| match error {
-            AllocationError::Invalid(errors) => ApiError::invalid(kind, key.name(), &errors),
+        kind.strategy.allocate(new, old, kind.schema(), &mut allocator).map_err(|error| match error {
+            AllocationError::Invalid(errors) => ApiError::invalid(&kind.resource, key.name(), &errors),
             AllocationError::Exhausted(why) => ApiError::internal(format!("Internal error occurred: {why}")),
         })
     }
@@ -243,7 +256,7 @@ impl Attempt<'_> {
     }
 
     pub(super) fn check_valid(&self, key: &Key, errors: Vec<FieldError>) -> Result<(), ApiError> {
-        if errors.is_empty() { Ok(()) } else { Err(ApiError::invalid(self.kind, key.name(), &errors)) }
+        if errors.is_empty() { Ok(()) } else { Err(ApiError::invalid(&self.kind.resource, key.name(), &errors)) }
     }
 }
 

@@ -22,7 +22,7 @@ pub(crate) struct Endpoint {
     pub(super) authorities: Vec<u8>,
     pub(super) timeout: Duration,
     pub(super) review_kind: &'static str,
-    pub(super) review_version: String,
+    pub(crate) review_version: String,
 }
 
 /// Where a webhook's `clientConfig` says that it is.
@@ -42,7 +42,7 @@ pub enum Destination {
 
 impl Endpoint {
     /// From one of a configuration's `webhooks`.
-    pub(super) fn of_admission(hook: &Value) -> Self {
+    pub(crate) fn of_admission(hook: &Value) -> Self {
         let timeout = Duration::from_secs(hook["timeoutSeconds"].as_u64().unwrap_or(10).clamp(1, 30));
         let version = format!("admission.k8s.io/{}", first_known(&hook["admissionReviewVersions"]));
         Self::new(text(&hook["name"]), &hook["clientConfig"], timeout, "AdmissionReview", version)

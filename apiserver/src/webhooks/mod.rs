@@ -7,12 +7,9 @@
 //! Nothing is held meanwhile. So a slow webhook delays only its own request, and one may call back into the API. If the
 //! object changes under it, the question comes out different and is asked anew.
 
-mod admission;
-mod asking;
 mod client;
 mod endpoint;
-mod hook;
-mod review;
+pub(crate) mod review;
 mod tls;
 mod transport;
 
@@ -21,12 +18,10 @@ use std::sync::Arc;
 use kicksled_store::Refusal;
 use serde_json::Value;
 
-pub(crate) use self::admission::{Admission, Asked, Operation};
-pub(crate) use self::asking::WebhookRetries;
+pub(crate) use self::client::make_call;
 pub use self::client::{Connection, Network, Unreached};
 pub use self::endpoint::Destination;
 pub(crate) use self::endpoint::{Endpoint, REVIEW_VERSIONS, UNREADABLE_URL, parse_url};
-pub(crate) use self::hook::Hook;
 use crate::ApiError;
 
 /// Why the registry has not prepared a request.
@@ -60,7 +55,7 @@ impl From<Refusal> for Stop {
 pub struct Call {
     pub(crate) endpoint: Arc<Endpoint>,
     /// A review's `request`, but for its uid.
-    request: Value,
+    pub(crate) request: Value,
 }
 
 pub(crate) enum Reply {
@@ -98,8 +93,8 @@ impl Replies {
         found.ok_or_else(|| Stop::NeedsWebhooks(calls.into_iter().filter(|call| self.find(call).is_none()).collect()))
     }
 
-    pub(crate) fn to_one(&self, call: Call) -> Result<&Reply, Stop> {
-        self.find(&call).ok_or_else(|| Stop::NeedsWebhooks(vec![call]))
+    pub(crate) fn to_one(&self, call: &Call) -> Result<&Reply, Stop> {
+        self.find(call).ok_or_else(|| Stop::NeedsWebhooks(vec![call.clone()]))
     }
 
     fn find(&self, call: &Call) -> Option<&Reply> {

@@ -58,7 +58,7 @@ pub(super) fn response(body: &[u8], sent: &Value) -> Result<Value, String> {
 
 /// An admission response's patch, not yet parsed. The older version of the review lets a patch go without its type,
 /// and ignores one from a validating webhook.
-pub(super) fn patch(response: &Value, may_patch: bool, is_strict: bool) -> Result<Option<Vec<u8>>, String> {
+pub(crate) fn patch(response: &Value, may_patch: bool, is_strict: bool) -> Result<Option<Vec<u8>>, String> {
     let patch = json::bytes(&response["patch"]).filter(|patch| !patch.is_empty());
     match (&patch, response["patchType"].as_str()) {
         _ if !is_strict => Ok(patch.filter(|_| may_patch)),
@@ -72,7 +72,7 @@ pub(super) fn patch(response: &Value, may_patch: bool, is_strict: bool) -> Resul
 
 /// The operations of a patch, or `None` if it has none. Only an allowed request's patch is read, so a denial stands
 /// whatever comes with it.
-pub(super) fn operations(patch: &[u8], response: &Value, is_strict: bool) -> Result<Option<Value>, String> {
+pub(crate) fn operations(patch: &[u8], response: &Value, is_strict: bool) -> Result<Option<Value>, String> {
     let is_list = |it: &Value| (it.is_array() || it.is_null()) && items(it).all(|it| it.is_object() || it.is_null());
     let operations = json::parse(as_unicode(patch).as_bytes()).ok().map(|parsed| parsed.value);
     match operations.filter(is_list) {

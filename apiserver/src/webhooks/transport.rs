@@ -18,7 +18,7 @@ use url::{Position, Url};
 
 use super::tls::{self, HTTP_1, HTTP_2};
 use super::{Connection, Destination, Endpoint};
-use crate::registry::MAX_BYTES;
+use crate::MAX_BYTES;
 
 /// What a reply may take beyond twice the size of its request.
 const SLACK_BYTES: usize = 2 * MAX_BYTES;

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use kicksled_apiserver::GivenTls;
+use kicksled_apiserver::{GivenTls, admission_plugins};
 
 use super::{Arguments, Journal, STARTED, etcd};
 use crate::cli::signals::Signals;
@@ -35,23 +35,6 @@ const HARMLESS: [&str; 19] = [
     "service-account-signing-key-file",
     "shutdown-",
     "watch-cache",
-];
-
-/// The admission plugins whose work is always done.
-const ALWAYS_ON: [&str; 13] = [
-    "CertificateApproval",
-    "CertificateSigning",
-    "CertificateSubjectRestriction",
-    "DefaultIngressClass",
-    "DefaultStorageClass",
-    "DefaultTolerationSeconds",
-    "MutatingAdmissionWebhook",
-    "NamespaceLifecycle",
-    "PersistentVolumeClaimResize",
-    "Priority",
-    "RuntimeClass",
-    "StorageObjectInUseProtection",
-    "ValidatingAdmissionWebhook",
 ];
 
 pub(super) async fn serve(arguments: Arguments, journal: &Journal) -> Result<ExitCode, Error> {
@@ -94,12 +77,7 @@ fn describe(mut arguments: Arguments, unsupported: &dyn Fn(&str)) -> Result<Buil
     );
     only("allow-privileged", &["true"]);
     only("anonymous-auth", &["false"]);
-    only("enable-admission-plugins", &[&ALWAYS_ON[..], &["ServiceAccount"]].concat());
-    let disabled = arguments.take_list("disable-admission-plugins");
-    disabled
-        .iter()
-        .filter(|it| ALWAYS_ON.contains(&&***it))
-        .for_each(|it| unsupported(&format!("--disable-admission-plugins={it}")));
+    only("enable-admission-plugins", &Vec::from_iter(admission_plugins()));
     let mut ranges = arguments.take_list("service-cluster-ip-range").into_iter();
     let service_cidr = ranges.next();
     ranges.for_each(|range| unsupported(&format!("a second range, {range}, in --service-cluster-ip-range")));
@@ -110,7 +88,7 @@ fn describe(mut arguments: Arguments, unsupported: &dyn Fn(&str)) -> Result<Buil
         port: Some(port.parse().context(format!("--secure-port={port}"))?),
         controllers: Some(controllers()?),
         given_tls: tls(&mut arguments)?,
-        omits_service_accounts: disabled.iter().any(|plugin| plugin == "ServiceAccount"),
+        disabled_admission_plugins: arguments.take_list("disable-admission-plugins"),
         omits_deletion_finalizers: arguments.take_switch("enable-garbage-collector")? == Some(false),
         // The usual ports are for the user's own cluster.
         gateway_port: Some(0),

@@ -8,7 +8,7 @@ use kicksled_apiserver::registry::{Action, Subresource, Write};
 use kicksled_fuzz::{Cluster, edits, seeds};
 use kicksled_model::patch::Patch;
 use kicksled_model::schema::Schema;
-use kicksled_model::views::{EndpointSlice, Endpoints, Node, Pod, Service, View};
+use kicksled_model::api::{EndpointSlice, Endpoints, Node, Pod, Resource, Service};
 use kicksled_model::{Object, conform};
 use kicksled_store::Key;
 use serde_json::json;
@@ -67,11 +67,11 @@ fn write(cluster: &mut Cluster, write: Write, schema: Schema<'_>) -> Option<Key>
     assert!(conform(schema, &mut read).unwrap().is_empty());
     assert!(Object::from_tree(read.clone()).unwrap() == entry.value, "{read} is not what was stored");
     match key.collection() {
-        Endpoints::COLLECTION => drop(entry.value.view::<Endpoints>()),
-        EndpointSlice::COLLECTION => drop(entry.value.view::<EndpointSlice>()),
-        Node::COLLECTION => drop(entry.value.view::<Node>()),
-        Pod::COLLECTION => drop(entry.value.view::<Pod>()),
-        Service::COLLECTION => drop(entry.value.view::<Service>()),
+        Endpoints::COLLECTION => drop(Endpoints::read(&entry.value)),
+        EndpointSlice::COLLECTION => drop(EndpointSlice::read(&entry.value)),
+        Node::COLLECTION => drop(Node::read(&entry.value)),
+        Pod::COLLECTION => drop(Pod::read(&entry.value)),
+        Service::COLLECTION => drop(Service::read(&entry.value)),
         _ => {}
     }
     Some(key)

@@ -27,6 +27,7 @@ pub(crate) const API_APPROVAL: &str = "api-approved.kubernetes.io";
 
 pub(super) const STRATEGY: Strategy = Strategy {
     returns_deleted_object: true,
+    plain_precondition_errors: true,
     default,
     prepare: |mut definition, _| note_storage_version(&mut definition),
     prepare_deletion,

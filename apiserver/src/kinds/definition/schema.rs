@@ -7,9 +7,9 @@ use kicksled_model::conform;
 use kicksled_model::schema::{DeclaredSchema, Schema};
 
 use super::structure;
+use crate::MAX_BYTES;
 use crate::cursor::{Cursor, Reason};
 use crate::kinds::faulty_embedded;
-use crate::registry::MAX_BYTES;
 
 const TYPES: [&str; 6] = ["array", "boolean", "integer", "number", "object", "string"];
 const UNSUPPORTED: [&str; 6] = ["id", "$ref", "additionalItems", "patternProperties", "definitions", "dependencies"];

@@ -8,19 +8,19 @@ mod columns;
 mod container;
 mod defaults;
 mod env;
-mod parts;
 mod probe;
 mod scheduling;
 mod security;
 mod spec;
 mod status;
+mod subresources;
 mod update;
 mod volume;
 
-use kicksled_model::Quantity;
+use kicksled_model::{Quantity, index};
 use serde_json::Value;
 
-use super::rules::Selectable;
+use super::strategy::{Selectable, is_owned_by_stateful_set};
 use super::{Strategy, labels, metadata};
 use crate::cursor::{Cursor, Edit};
 
@@ -31,6 +31,8 @@ pub(super) use {defaults::storage as default_storage, scheduling::node_selector,
 const CONTAINER_LISTS: [&str; 3] = ["containers", "initContainers", "ephemeralContainers"];
 
 pub(super) static STRATEGY: Strategy = Strategy {
+    indexed_field: Some(("spec.nodeName", index::on_node)),
+    is_recreated: is_owned_by_stateful_set,
     returns_deleted_object: true,
     generation: Some(|new, old| new["spec"] != old["spec"]),
     grace_period: Some(grace_period),
@@ -39,7 +41,7 @@ pub(super) static STRATEGY: Strategy = Strategy {
     prepare_status: status::prepare,
     validate,
     validate_status: status::validate,
-    parts: parts::PARTS,
+    subresources: subresources::STRATEGIES,
     columns: columns::COLUMNS,
     selectable: &[
         Selectable::string("spec.nodeName", &["spec", "nodeName"]),

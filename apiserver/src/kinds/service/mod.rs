@@ -16,7 +16,7 @@ use kicksled_model::names::dns_1035_label;
 use serde_json::{Value, json};
 
 use super::Strategy;
-use super::rules::Selectable;
+use super::strategy::Selectable;
 use super::table::{Column, joined, load_balancer_addresses, or, pairs};
 use crate::cursor::{Cursor, Edit};
 pub(crate) use allocate::{AllocationError, Allocator};

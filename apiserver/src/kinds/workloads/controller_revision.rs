@@ -2,9 +2,11 @@
 
 use crate::cursor::Cursor;
 use crate::kinds::Strategy;
+use crate::kinds::strategy::is_owned_by_stateful_set;
 use crate::kinds::table::Column;
 
 pub(super) static STRATEGY: Strategy = Strategy {
+    is_recreated: is_owned_by_stateful_set,
     validate,
     columns: &[
         Column::NAME,

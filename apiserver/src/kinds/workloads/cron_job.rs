@@ -4,7 +4,7 @@ use kicksled_model::schedule::{self, Schedule};
 
 use super::{counts, job};
 use crate::cursor::{Cursor, Edit};
-use crate::kinds::rules::spec_changed;
+use crate::kinds::strategy::spec_changed;
 use crate::kinds::table::{Column, age, of_containers, or, selector};
 use crate::kinds::{Strategy, pod};
 

@@ -4,7 +4,7 @@ use super::columns::{self, reported};
 use super::{counts, template};
 use crate::cursor::{Cursor, Edit};
 use crate::kinds::Strategy;
-use crate::kinds::rules::spec_changed;
+use crate::kinds::strategy::spec_changed;
 use crate::kinds::table::Column;
 
 pub(super) static STRATEGY: Strategy = Strategy {

@@ -18,7 +18,7 @@ mod template;
 
 use super::Strategy;
 
-pub(super) fn rules(group: &str, version: &str, plural: &str) -> Option<&'static Strategy> {
+pub(super) fn strategy(group: &str, version: &str, plural: &str) -> Option<&'static Strategy> {
     Some(match (group, plural) {
         ("", "replicationcontrollers") => &replica_set::CONTROLLER_STRATEGY,
         ("apps", "controllerrevisions") => &controller_revision::STRATEGY,

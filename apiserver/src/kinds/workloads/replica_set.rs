@@ -3,7 +3,8 @@
 use super::columns::{self, reported};
 use super::{counts, template};
 use crate::cursor::{Cursor, Edit};
-use crate::kinds::rules::{Selectable, spec_changed};
+use crate::kinds::Propagation;
+use crate::kinds::strategy::{Selectable, spec_changed};
 use crate::kinds::table::{Column, pairs};
 use crate::kinds::{Strategy, pod};
 
@@ -18,6 +19,7 @@ pub(super) static STRATEGY: Strategy = Strategy {
 };
 
 pub(super) static CONTROLLER_STRATEGY: Strategy = Strategy {
+    propagation: Propagation::Orphan,
     default: default_controller,
     validate: validate_controller,
     selectable: &[Selectable { name: "status.replicas", path: &["status", "replicas"], absent: "0" }],

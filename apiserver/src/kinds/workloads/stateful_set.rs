@@ -4,7 +4,7 @@ use kicksled_model::names::dns_label;
 
 use super::{columns, counts, template};
 use crate::cursor::{Cursor, Edit};
-use crate::kinds::rules::spec_changed;
+use crate::kinds::strategy::spec_changed;
 use crate::kinds::table::Column;
 use crate::kinds::{Strategy, claim, pod};
 

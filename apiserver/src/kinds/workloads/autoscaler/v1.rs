@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use super::{SHARED, bounds_and_target, cpu_metric, metrics_and_behavior};
 use crate::cursor::{Cursor, Edit};
 use crate::kinds::Strategy;
-use crate::kinds::rules::Conversion;
+use crate::kinds::strategy::Conversion;
 
 const METRICS: &str = "autoscaling.alpha.kubernetes.io/metrics";
 const BEHAVIOR: &str = "autoscaling.alpha.kubernetes.io/behavior";

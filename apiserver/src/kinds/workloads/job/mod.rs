@@ -13,12 +13,14 @@ use serde_json::Value;
 
 use super::{columns, counts, template};
 use crate::cursor::{Cursor, Edit};
+use crate::kinds::Propagation;
 use crate::kinds::network::domain_before_path;
-use crate::kinds::rules::{Selectable, spec_changed};
+use crate::kinds::strategy::{Selectable, spec_changed};
 use crate::kinds::table::Column;
 use crate::kinds::{Strategy, pod};
 
 pub(super) static STRATEGY: Strategy = Strategy {
+    propagation: Propagation::Orphan,
     generation: Some(spec_changed),
     default,
     prepare,

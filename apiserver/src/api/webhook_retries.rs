@@ -6,9 +6,8 @@ use fastrand::Rng;
 use futures_util::future::join_all;
 use jiff::Timestamp;
 
-use super::client::make_call;
-use super::{Replies, Reply};
 use crate::registry::{Prepared, Request};
+use crate::webhooks::{Replies, Reply, make_call};
 use crate::{Api, ApiError, StatusReason, Stop};
 
 /// An object that changes each time that its webhooks are asked would keep a request going for ever.

@@ -3,17 +3,17 @@
 use kicksled_model::time;
 use serde_json::{Value, json};
 
-use super::{Attempt, Prepared, meta};
 use crate::cursor::{FieldError, Reason};
+use crate::registry::{Preparation, Prepared, meta};
 use crate::{ApiError, Stop};
 
-impl Attempt<'_> {
+impl Preparation<'_> {
     /// Assigns a Pod to a node. No other write may, so this one skips the Pod's rules.
-    pub(super) fn bind(mut self, binding: Value) -> Result<Prepared, Stop> {
+    pub(in crate::registry) fn bind(mut self, binding: Value) -> Result<Prepared, Stop> {
         let mut binding = self.decode_request("v1", "Binding", binding)?;
-        self.review(&mut binding, None)?;
+        self.admit(&mut binding, None)?;
         let refuse = |field, reason, message| {
-            ApiError::invalid(self.kind, self.key().name(), &[FieldError::new(field, reason, message)])
+            ApiError::invalid(&self.kind.resource, self.key().name(), &[FieldError::new(field, reason, message)])
         };
         if binding["target"]["kind"].as_str().is_some_and(|kind| kind != "Node") {
             return Err(
@@ -45,7 +45,7 @@ impl Attempt<'_> {
         conditions
             .push(json!({"type": "PodScheduled", "status": "True", "lastTransitionTime": time::seconds(self.now)}));
         pod["status"]["conditions"] = conditions.into();
-        self.tidy(&mut pod)?;
+        self.prune(&mut pod)?;
         self.store(current.key.clone(), pod)
     }
 }

@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use super::{defaults, is_sidecar, spec, status};
 use crate::cursor::{Cursor, Edit};
-use crate::kinds::rules::SubresourceStrategy;
+use crate::kinds::strategy::SubresourceStrategy;
 
-pub(super) const PARTS: &[SubresourceStrategy] = &[
+pub(super) const STRATEGIES: &[SubresourceStrategy] = &[
     SubresourceStrategy { name: "ephemeralcontainers", take: take_ephemeral, validate: validate_ephemeral },
     SubresourceStrategy { name: "resize", take: take_sizes, validate: validate_sizes },
 ];

@@ -3,37 +3,34 @@
 //! Upstream leaves this to controllers, so clients poll until a new kind is served. Here the write that it takes is a
 //! function of the snapshot, and whoever has written a definition makes it before they answer.
 
-use std::sync::Arc;
-
-use fastrand::Rng;
 use jiff::Timestamp;
 use kicksled_model::views::{Definition, KindNames, View};
 use kicksled_model::{Object, conditions};
-use kicksled_store::{Guard, Key, Origin, Prefix, Snapshot};
+use kicksled_store::{Guard, Key, Prefix, Snapshot};
 use serde_json::{Value, json};
 
-use super::is_servable;
+use super::{Action, Subresource, Write};
+use crate::Catalog;
+use crate::custom::is_servable;
 use crate::kinds::API_APPROVAL;
-use crate::registry::{Action, Request, Subresource, Write};
-use crate::{Api, ApiError, Catalog, Kind};
 
 /// The write that brings a definition's status up to date, if `key` is a definition and it needs one.
 pub fn establish(catalog: &Catalog, snapshot: &Snapshot<Object>, key: &Key, now: Timestamp) -> Option<Write> {
     let entry =
         snapshot.get(key).filter(|entry| key.collection() == Definition::COLLECTION && !entry.value.is_deleting())?;
     let definition: Definition = entry.value.view();
-    let mut claim = Claim { snapshot, key, guards: vec![Guard::unchanged(entry)], conflict: None };
+    let mut request = NameRequest { snapshot, key, guards: vec![Guard::unchanged(entry)], conflict: None };
     let mut names = definition.status.accepted_names.clone();
     if catalog.is_builtin(key.name()) {
-        claim.conflict = Some(("PluralConflict", format!("{} are built in", key.name())));
+        request.conflict = Some(("PluralConflict", format!("{} are built in", key.name())));
     } else if !definition.is_established() && has_leftovers_of_another_scope(snapshot, key, &definition) {
         let why = "objects of an earlier definition are left, with the other scope; define it as it was, and delete it";
-        claim.conflict = Some(("ScopeConflict", why.to_owned()));
+        request.conflict = Some(("ScopeConflict", why.to_owned()));
     } else if !is_servable(&definition, &definition.spec.names) {
-        claim.conflict =
+        request.conflict =
             Some(("InvalidDefinition", "its names or its versions are not valid; apply it anew".to_owned()));
     } else {
-        claim.all(&definition.spec.group, &definition.spec.names, &mut names);
+        request.all(&definition.spec.group, &definition.spec.names, &mut names);
     }
 
     let mut object: Value = entry.value.view();
@@ -41,10 +38,11 @@ pub fn establish(catalog: &Catalog, snapshot: &Snapshot<Object>, key: &Key, now:
     if names != definition.status.accepted_names {
         status["acceptedNames"] = json!(names);
     }
-    let is_accepted = claim.conflict.is_none();
-    let (reason, message) = claim.conflict.unwrap_or(("NoConflicts", "no other kind has any of its names".to_owned()));
+    let is_accepted = request.conflict.is_none();
+    let (reason, message) =
+        request.conflict.unwrap_or(("NoConflicts", "no other kind has any of its names".to_owned()));
     conditions::set(status, "NamesAccepted", is_accepted, Some((reason, &message)), now);
-    // A kind that is served stays so under the names that it has, whatever becomes of a wish for others.
+    // A kind that is served stays so under the names that it has, whatever becomes of a request for others.
     if !definition.is_established() {
         let why =
             if is_accepted { ("InitialNamesAccepted", "it is served") } else { ("NotAccepted", "it lacks a name") };
@@ -58,7 +56,7 @@ pub fn establish(catalog: &Catalog, snapshot: &Snapshot<Object>, key: &Key, now:
     (*status != found).then(|| {
         object["metadata"]["resourceVersion"] = entry.revision.to_string().into();
         let write = Write::new(key.clone(), Action::Replace(object)).to(Subresource::Status).without_webhooks();
-        Write { guards: claim.guards, manager: Some("kube-apiserver"), ..write }
+        Write { guards: request.guards, manager: Some("kube-apiserver"), ..write }
     })
 }
 
@@ -68,7 +66,7 @@ fn has_leftovers_of_another_scope(snapshot: &Snapshot<Object>, key: &Key, defini
     leftover.is_some_and(|entry| entry.key.scope().is_empty() == (definition.spec.scope == "Namespaced"))
 }
 
-struct Claim<'a> {
+struct NameRequest<'a> {
     snapshot: &'a Snapshot<Object>,
     key: &'a Key,
     /// That each name which is new to the definition is still free.
@@ -77,7 +75,7 @@ struct Claim<'a> {
     conflict: Option<(&'static str, String)>,
 }
 
-impl Claim<'_> {
+impl NameRequest<'_> {
     fn all(&mut self, group: &str, wanted: &KindNames, held: &mut KindNames) {
         let resource = |name: &String| (name.clone(), Definition::of_resource(group, name));
         let kind = |name: &String| (name.clone(), Definition::of_kind(group, name));
@@ -111,22 +109,5 @@ impl Claim<'_> {
             }
         }
         true
-    }
-}
-
-impl Api {
-    /// If a definition has been written, its kind is served before anybody is told.
-    pub(crate) async fn establish(&self, key: &Key, kind: &Arc<Kind>) -> Result<(), ApiError> {
-        loop {
-            let (snapshot, now) = (self.store.snapshot(), Timestamp::now());
-            let Some(write) = establish(self.registry.catalog(), &snapshot, key, now) else { return Ok(()) };
-            let request = Request::new(kind.clone(), write, Origin::new(crate::DEFINITION_CONTROLLER));
-            let prepared = self.registry.prepare(&snapshot, &request, now, &mut Rng::new());
-            let Some(commit) = prepared.map_err(ApiError::internal)?.commit else { return Ok(()) };
-            match self.store.commit(commit).await {
-                Err(refusal) if refusal.is_lost_race() => {}
-                outcome => return Ok(outcome.map(drop)?),
-            }
-        }
     }
 }

@@ -1,20 +1,26 @@
 //! The registry on a running store: prepare, commit, and if another write came first, prepare again.
 
+mod webhook_retries;
+
 use std::sync::Arc;
 
+use fastrand::Rng;
+use jiff::Timestamp;
 use kicksled_model::Object;
-use kicksled_store::Store;
+use kicksled_store::{Key, Origin, Store};
 
+pub(crate) use self::webhook_retries::WebhookRetries;
+use crate::registry::establish::establish;
 use crate::registry::{Answer, Prepared, Registry, Request};
-use crate::webhooks::{Network, WebhookRetries};
-use crate::{ApiError, Catalog, Faults};
+use crate::webhooks::Network;
+use crate::{ApiError, Catalog, Faults, Kind};
 
 /// The way to write to a cluster, for clients and controllers alike. Cheap to clone.
 #[derive(Clone)]
 pub struct Api {
     pub registry: Arc<Registry>,
     pub store: Store<Object>,
-    /// Only requests over HTTP meet them.
+    /// They affect only requests over HTTP.
     pub faults: Faults,
     pub(crate) network: Option<Arc<dyn Network>>,
     /// Held while the OpenAPI v2 document is built, which takes tens of megabytes.
@@ -40,9 +46,9 @@ impl Api {
     /// A lost race is never reported. Whether the request still makes sense is for the registry to say, from the newer
     /// snapshot: a patch applies again, while an update of a stale version is now a conflict.
     pub async fn write(&self, request: &Request) -> Result<Answer, ApiError> {
-        let mut tries = WebhookRetries::on(self);
+        let mut retries = WebhookRetries::on(self);
         loop {
-            let Prepared { commit, answer } = tries.prepare(request).await?;
+            let Prepared { commit, answer } = retries.prepare(request).await?;
             let Some(commit) = commit else { return Ok(answer) };
             match self.store.commit(commit).await {
                 Ok(change) => {
@@ -55,7 +61,22 @@ impl Api {
         }
     }
 
-    /// What a write would commit, once its webhooks have been heard.
+    /// If a definition has been written, its kind is served before anybody is told.
+    async fn establish(&self, key: &Key, kind: &Arc<Kind>) -> Result<(), ApiError> {
+        loop {
+            let (snapshot, now) = (self.store.snapshot(), Timestamp::now());
+            let Some(write) = establish(self.registry.catalog(), &snapshot, key, now) else { return Ok(()) };
+            let request = Request::new(kind.clone(), write, Origin::new(crate::DEFINITION_CONTROLLER));
+            let prepared = self.registry.prepare(&snapshot, &request, now, &mut Rng::new());
+            let Some(commit) = prepared.map_err(ApiError::internal)?.commit else { return Ok(()) };
+            match self.store.commit(commit).await {
+                Err(refusal) if refusal.is_lost_race() => {}
+                outcome => return Ok(outcome.map(drop)?),
+            }
+        }
+    }
+
+    /// What a write would commit, once its webhooks have answered.
     pub async fn prepare(&self, request: &Request) -> Result<Prepared, ApiError> {
         WebhookRetries::on(self).prepare(request).await
     }

@@ -1,22 +1,23 @@
 //! One admission webhook of a configuration, and which requests it asks to see.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use kicksled_cel::{Condition, Facts};
 use kicksled_model::Object;
 use kicksled_model::json::{items, text};
 use kicksled_model::schema::Resource;
 use kicksled_model::selector::LabelSelector;
-use kicksled_store::Entry;
+use kicksled_store::{Entry, lock};
 use serde_json::Value;
 
-use super::Endpoint;
+use crate::admission::Operation;
+use crate::webhooks::Endpoint;
 
 pub(crate) struct Hook {
-    pub(super) endpoint: Arc<Endpoint>,
+    pub endpoint: Arc<Endpoint>,
     pub(super) fails_open: bool,
     /// It wants to see an object again if a later webhook changes it.
-    pub(super) is_reinvoked: bool,
+    pub is_reinvoked: bool,
     /// It wants requests in other versions too, converted to one that it names.
     pub(super) takes_equivalents: bool,
     rules: Value,
@@ -50,7 +51,7 @@ impl Hook {
     /// A webhook that is down fails for every write, so a failure that only repeats the last is no warning.
     pub(super) fn log_ignored_failure(&self, why: &str) {
         let name = &self.endpoint.name;
-        let last = self.logged_failure.lock().unwrap_or_else(PoisonError::into_inner).replace(why.to_owned());
+        let last = lock(&self.logged_failure).replace(why.to_owned());
         if last.as_deref() == Some(why) {
             tracing::debug!("failed calling webhook {name:?} again: {why}");
         } else {
@@ -59,18 +60,18 @@ impl Hook {
     }
 
     pub(super) fn note_success(&self) {
-        *self.logged_failure.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        *lock(&self.logged_failure) = None;
     }
 
-    pub(super) fn names(&self, operation: &str, resource: &Resource, subresource: &str) -> bool {
+    pub(crate) fn names(&self, operation: Operation, resource: &Resource, subresource: &str) -> bool {
         let is = |pattern: &str, name: &str| pattern == "*" || pattern == name;
         items(&self.rules).any(|rule| {
             let has = |list: &str, name: &str| items(&rule[list]).any(|pattern| is(text(pattern), name));
             let mut paths = items(&rule["resources"]).map(text).map(|path| path.split_once('/').unwrap_or((path, "")));
-            has("operations", operation)
+            has("operations", operation.name())
                 && has("apiGroups", &resource.group)
                 && has("apiVersions", &resource.version)
-                && paths.any(|(plural, part)| is(plural, &resource.plural) && is(part, subresource))
+                && paths.any(|(plural, sub)| is(plural, &resource.plural) && is(sub, subresource))
                 && rule["scope"] != if resource.namespaced { "Cluster" } else { "Namespaced" }
         })
     }

@@ -6,14 +6,14 @@ use kicksled_model::patch::Patch;
 use kicksled_store::Revision;
 use serde_json::{Value, json};
 
-use super::decode::builtin_schema;
-use super::save::refuse_patch;
-use super::{Action, Attempt, Prepared, meta};
 use crate::kinds::selector_text;
+use crate::registry::decode::builtin_schema;
+use crate::registry::save::refuse_patch;
+use crate::registry::{Action, Preparation, Prepared, meta};
 use crate::{ApiError, Kind, Stop};
 
-impl Attempt<'_> {
-    pub(super) fn scale(mut self) -> Result<Prepared, Stop> {
+impl Preparation<'_> {
+    pub(in crate::registry) fn scale(mut self) -> Result<Prepared, Stop> {
         let current = self.current()?;
         let old = self.read(current)?;
         let old_scale = scale_of(self.kind, &old, Some(current.revision));
@@ -37,12 +37,12 @@ impl Attempt<'_> {
             );
         }
         self.check_preconditions(current, meta(&scale, "uid"), meta(&scale, "resourceVersion"))?;
-        self.mutate(&mut scale, Some(&old_scale))?;
+        self.mutate_admission(&mut scale, Some(&old_scale))?;
 
         let mut new = old.clone();
         let wanted = with_replicas(self.kind, scale["spec"]["replicas"].as_i64().unwrap_or(0).into());
         Patch::Merge(wanted).apply(&mut new, self.kind.schema()).map_err(refuse_patch)?;
-        self.approve(&scale_of(self.kind, &new, Some(current.revision)), Some(&old_scale))?;
+        self.validate_admission(&scale_of(self.kind, &new, Some(current.revision)), Some(&old_scale))?;
         if let Action::Apply { config, force } = &self.request.write.action {
             new["metadata"]["managedFields"] = self.apply_scale(&old, config, *force)?;
         }
@@ -75,7 +75,7 @@ pub(crate) fn has_replicas(kind: &Kind, object: &Value) -> bool {
 }
 
 /// An object of the kind that has nothing but the count that `scale` sets.
-pub(super) fn with_replicas(kind: &Kind, replicas: Value) -> Value {
+pub(in crate::registry) fn with_replicas(kind: &Kind, replicas: Value) -> Value {
     scale_paths(kind)[0].rsplit('.').filter(|name| !name.is_empty()).fold(replicas, |inner, name| json!({name: inner}))
 }
 

@@ -1,12 +1,16 @@
 //! Subresources: writes that may change only a part of an object.
 //!
 //! Most take the whole object as their body, and all but their part is put back from the stored one. The
-//! others, such as [`scale`](super::scale), have a body of another kind. Either way, what follows is a write like any
+//! others, such as [`scale`], have a body of another kind. Either way, what follows is a write like any
 //! other.
+
+mod binding;
+mod eviction;
+pub(super) mod scale;
 
 use serde_json::Value;
 
-use super::Attempt;
+use super::Preparation;
 use crate::cursor::FieldError;
 use crate::kinds::SubresourceStrategy;
 
@@ -50,18 +54,23 @@ impl Subresource {
         NAMES.iter().find(|(_, known)| *known == name).map(|(subresource, _)| *subresource)
     }
 
-    /// Empty for the whole.
+    /// The resource and the subresource that an older path stands for. Such a path names its object in the body alone.
+    pub(crate) fn of_alias(group: &str, resource: &str) -> Option<(&'static str, Self)> {
+        ((group, resource) == ("", "bindings")).then_some(("pods", Self::Binding))
+    }
+
+    /// Empty for the object itself.
     pub(super) fn name(self) -> &'static str {
         NAMES.iter().find(|(subresource, _)| *subresource == self).map_or("", |(_, name)| name)
     }
 }
 
-impl Attempt<'_> {
-    /// Puts back whatever the written part may not change.
-    pub(super) fn confine(&self, mut new: Value, old: &Value) -> Value {
-        if let Some(rules) = self.part_rules() {
+impl Preparation<'_> {
+    /// Puts back whatever a write to this subresource may not change.
+    pub(super) fn reset_fields(&self, mut new: Value, old: &Value) -> Value {
+        if let Some(strategy) = self.subresource_strategy() {
             let mut kept = old.clone();
-            rules.take(&mut kept, &new, self.kind.schema());
+            strategy.take(&mut kept, &new, self.kind.schema());
             kept["metadata"]["managedFields"] = new["metadata"]["managedFields"].take();
             return kept;
         }
@@ -76,10 +85,10 @@ impl Attempt<'_> {
         new
     }
 
-    /// The top-level fields that the written part cannot change, and so never comes to own.
-    pub(super) fn out_of_reach(&self) -> &'static [&'static str] {
+    /// The top-level fields that a write to this subresource cannot change, and so never comes to own.
+    pub(super) fn ignored_fields(&self) -> &'static [&'static str] {
         match self.subresource() {
-            Subresource::Status if self.part_rules().is_some() => &["spec", "metadata"],
+            Subresource::Status if self.subresource_strategy().is_some() => &["spec", "metadata"],
             Subresource::Status | Subresource::Approval => &["spec"],
             _ if self.kind.has_status() => &["status"],
             _ => &[],
@@ -87,19 +96,19 @@ impl Attempt<'_> {
     }
 
     pub(super) fn validate(&self, new: &Value, old: Option<&Value>) -> Vec<FieldError> {
-        let (rules, schema, is_status) =
-            (self.kind.rules, self.kind.schema(), self.subresource() == Subresource::Status);
-        let mut errors = match (self.part_rules(), old) {
-            (Some(rules), Some(old)) => rules.validate(new, old, schema),
-            (None, Some(old)) if is_status => rules.validate_status(new, old, schema),
-            _ => rules.validate(new, old, schema),
+        let (strategy, schema, is_status) =
+            (self.kind.strategy, self.kind.schema(), self.subresource() == Subresource::Status);
+        let mut errors = match (self.subresource_strategy(), old) {
+            (Some(strategy), Some(old)) => strategy.validate(new, old, schema),
+            (None, Some(old)) if is_status => strategy.validate_status(new, old, schema),
+            _ => strategy.validate(new, old, schema),
         };
         errors.extend(self.kind.as_custom().into_iter().flat_map(|custom| custom.validate(new, old, is_status)));
         errors
     }
 
-    fn part_rules(&self) -> Option<&'static SubresourceStrategy> {
-        self.kind.rules.parts.iter().find(|rules| rules.name == self.subresource().name())
+    fn subresource_strategy(&self) -> Option<&'static SubresourceStrategy> {
+        self.kind.strategy.subresources.iter().find(|strategy| strategy.name == self.subresource().name())
     }
 }
 

@@ -4,24 +4,24 @@
 //! Here it is one commit. It names as many healthy Pods as the budget demands, and lands only if none of them has
 //! changed. So of two evictions that each rely on the other's Pod, one loses the race and is decided again.
 
+use kicksled_model::api::{Pod, Resource};
 use kicksled_model::json::{items, text};
 use kicksled_model::selector::LabelSelector;
-use kicksled_model::views::{Pod, View};
 use kicksled_model::well_known::BUDGETS;
 use kicksled_model::{Object, time};
 use kicksled_store::{Entry, Guard, Prefix};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Attempt, DeleteOptions, Prepared, Request, may_select, meta, selected};
 use crate::cursor::{FieldError, Reason};
+use crate::registry::{DeleteOptions, Preparation, Prepared, Request, may_select, meta, selected};
 use crate::{ApiError, StatusReason, Stop};
 
 /// An option that a delete ignores, and an eviction refuses.
 const UNSAFE_DELETE: &str = "ignoreStoreReadErrorWithClusterBreakingPotential";
 
-impl Attempt<'_> {
-    pub(super) fn evict(mut self, mut eviction: Value) -> Result<Prepared, Stop> {
+impl Preparation<'_> {
+    pub(in crate::registry) fn evict(mut self, mut eviction: Value) -> Result<Prepared, Stop> {
         // The two versions are alike, and some clients still send the old one.
         if eviction["apiVersion"] == "policy/v1beta1" {
             eviction["apiVersion"] = "policy/v1".into();
@@ -38,7 +38,7 @@ impl Attempt<'_> {
         }
         let dry_runs = Vec::from_iter(items(&eviction["deleteOptions"]["dryRun"]).map(text));
         self.dry_run |= Request::asks_for_dry_run("DeleteOptions", &dry_runs)?;
-        self.review(&mut eviction, None)?;
+        self.admit(&mut eviction, None)?;
         let options = eviction["deleteOptions"].take();
         let options = Option::<DeleteOptions>::deserialize(options).map_err(ApiError::bad_request)?.unwrap_or_default();
         options.check()?;
@@ -54,14 +54,14 @@ impl Attempt<'_> {
             });
             let others = items(&pod["status"]["conditions"]).filter(|other| other["type"] != mark["type"]);
             pod["status"]["conditions"] = others.chain([&mark]).cloned().collect();
-            self.tidy(&mut pod)?;
+            self.prune(&mut pod)?;
         }
         self.check_delete_preconditions(&options)?;
         self.delete_as(pod, &options)
     }
 
     fn consult_budget(&mut self, entry: &Entry<Object>) -> Result<(), ApiError> {
-        let pod: Pod = entry.value.view();
+        let pod = Pod::read(&entry.value);
         if entry.value.is_deleting() || pod.is_finished() || pod.status.phase == "Pending" {
             return Ok(());
         }

@@ -1,21 +1,26 @@
-//! The row that describes a kind.
+//! The strategy of a kind: all that the registry does differently for it.
 //!
 //! The registry takes a write through [`default`](Strategy::default), [`prepare`](Strategy::prepare),
 //! [`allocate`](Strategy::allocate) and [`validate`](Strategy::validate), in that order. Objects arrive conformed to their
 //! schema, so no rule checks a type. `old` is the stored object, and `None` on create.
 
 use jiff::Timestamp;
-use kicksled_model::names;
-use kicksled_model::schema::Schema;
+use kicksled_model::schema::{Resource, Schema};
+use kicksled_model::{Object, names};
+use kicksled_store::Key;
 use serde_json::Value;
 
 use super::table::Column;
 use super::{AllocationError, Allocator, metadata};
+use crate::access::Rights;
 use crate::cursor::{Cursor, Edit, FieldError, Form};
+use crate::{ApiError, User};
 
 type Allocate = fn(&mut Value, Option<Cursor<'_>>, Schema<'_>, &mut Allocator<'_>) -> Result<(), AllocationError>;
+type Authorize = fn(Rights<'_>, &Resource, &Key, new: &Value, old: Option<&Value>) -> Result<(), ApiError>;
+type IndexTerm = fn(value: &str) -> String;
 
-/// All that is particular to one kind. A row names what it needs, and takes the rest from [`Strategy::NONE`].
+/// All that is particular to one kind. A strategy names what it needs, and takes the rest from [`Strategy::NONE`].
 pub(crate) struct Strategy {
     /// Whether a PUT to a name that does not exist creates the object.
     pub(crate) creates_on_update: bool,
@@ -31,15 +36,28 @@ pub(crate) struct Strategy {
     pub(crate) grace_period: Option<fn(object: &Value, requested: Option<i64>) -> i64>,
     /// What field selectors may name, besides `metadata.name` and `metadata.namespace`.
     pub(crate) selectable: &'static [Selectable],
+    /// A selectable field that the store indexes.
+    pub(crate) indexed_field: Option<(&'static str, IndexTerm)>,
     pub(crate) columns: &'static [Column],
     /// For a kind that is another view of objects stored in some other group or version.
     pub(crate) conversion: Option<Conversion>,
     /// The subresources that have rules of their own, other than the status.
-    pub(crate) parts: &'static [SubresourceStrategy],
+    pub(crate) subresources: &'static [SubresourceStrategy],
     /// The names of the objects that may not be deleted.
     pub(crate) permanent: &'static [&'static str],
     /// Sets what the server decides when an object is first deleted.
     pub(crate) prepare_deletion: fn(&mut Value, now: Timestamp),
+    pub(crate) propagation: Propagation,
+    /// Whether a deleted object is held by finalizers that are not in its metadata.
+    pub(crate) has_own_finalizers: fn(&Value) -> bool,
+    /// Whether a delete's failed precondition is worded as an update's is. Upstream deletes such kinds by separate code.
+    pub(crate) plain_precondition_errors: bool,
+    /// Whether a controller creates the object again, under the same name, as soon as it is deleted.
+    pub(crate) is_recreated: fn(&Object) -> bool,
+    /// Checks the rights that a write needs because of what the object says.
+    pub(crate) authorize: Authorize,
+    /// Records in a new object who has created it. `None` is the cluster itself.
+    pub(crate) record_creator: fn(&mut Value, Option<&User>),
 
     /// What users would expect to come of an object, and will not.
     pub(super) caveat: fn(Cursor<'_>) -> Option<&'static str>,
@@ -52,6 +70,16 @@ pub(crate) struct Strategy {
     pub(super) allocate: Allocate,
     pub(super) validate: fn(Cursor<'_>, old: Option<Cursor<'_>>),
     pub(super) validate_status: fn(Cursor<'_>, old: Cursor<'_>),
+}
+
+/// What happens to an object's dependents when its delete names no policy.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Propagation {
+    Background,
+    /// For the kinds that are older than garbage collection.
+    Orphan,
+    /// The kind cannot be an owner, so any policy is ignored.
+    Unsupported,
 }
 
 /// Defaults and validation see the object as its client does. Columns are the stored kind's. They, and the paths
@@ -105,6 +133,10 @@ pub(super) fn spec_changed(new: &Value, old: &Value) -> bool {
     new["spec"] != old["spec"]
 }
 
+pub(super) fn is_owned_by_stateful_set(object: &Object) -> bool {
+    object.owners().iter().any(|owner| owner.kind == "StatefulSet")
+}
+
 /// Never inlined, so that it has one address, by which a test can tell the kinds that are only stored.
 #[inline(never)]
 fn accept(_: Cursor<'_>, _: Option<Cursor<'_>>) {}
@@ -119,11 +151,18 @@ impl Strategy {
         generation: None,
         grace_period: None,
         selectable: &[],
+        indexed_field: None,
         columns: &[Column::NAME, Column::AGE],
         conversion: None,
-        parts: &[],
+        subresources: &[],
         permanent: &[],
         prepare_deletion: |_, _| {},
+        propagation: Propagation::Background,
+        has_own_finalizers: |_| false,
+        plain_precondition_errors: false,
+        is_recreated: |_| false,
+        authorize: |_, _, _, _, _| Ok(()),
+        record_creator: |_, _| {},
         caveat: |_| None,
         name: names::dns_subdomain,
         bare_finalizers: false,

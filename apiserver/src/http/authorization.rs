@@ -1,17 +1,17 @@
-//! The door: who is calling, whom they act as, and whether that user may do what the request asks.
+//! Impersonation and authorisation: whom the caller acts as, and whether that user may do what the request asks.
 //!
-//! What it asks is read from the method and the path alone, before any route is chosen. So a new route is guarded without
+//! What it asks is read from the method and the path alone, before any route is chosen. So a new route is protected without
 //! anybody remembering to, and a stranger cannot learn what exists from the difference between 403 and 404.
 
 use axum::extract::Request;
-use axum::http::{HeaderMap, Method, header};
+use axum::http::{HeaderMap, header};
 use kicksled_model::names;
-use kicksled_model::selector::FieldSelector;
 use percent_encoding::percent_decode_str;
 
 use super::authentication::{authenticate, unauthorized};
 use super::connections::Peer;
-use super::{Params, Shared, status, target};
+use super::request_info::RequestInfo;
+use super::{Shared, status};
 use crate::access::user::AUTHENTICATED;
 use crate::access::{Attributes, Rights};
 use crate::{ApiError, User};
@@ -21,7 +21,7 @@ const UNAUTHENTICATED: &str = "system:unauthenticated";
 
 /// Puts a [`User`] who may make the request among its extensions, or refuses it. A few paths need no user, but even
 /// they refuse bad credentials.
-pub(super) fn admit(shared: &Shared, peer: &Peer, request: &mut Request) -> Result<(), ApiError> {
+pub(super) fn check(shared: &Shared, peer: &Peer, info: &RequestInfo, request: &mut Request) -> Result<(), ApiError> {
     let snapshot = &shared.api.store.snapshot();
     let is_public = status::is_open_to_all(request.uri().path());
     let Some(caller) = authenticate(shared, snapshot, peer, request.headers_mut())? else {
@@ -30,7 +30,7 @@ pub(super) fn admit(shared: &Shared, peer: &Peer, request: &mut Request) -> Resu
     };
     let user = impersonated(request.headers(), Rights { snapshot, user: &caller })?.unwrap_or(caller);
     if !is_public && !user.is_master() {
-        authorize(Rights { snapshot, user: &user }, request)?;
+        authorize(Rights { snapshot, user: &user }, info, request.headers())?;
     }
     // They have done their work, and must not reach a Pod through the API's proxy.
     let used = request.headers().keys().filter(|name| name.as_str().starts_with(IMPERSONATE));
@@ -96,61 +96,17 @@ fn account_named(user: &str) -> Option<(&str, &str)> {
     parts.filter(|(namespace, name)| names::dns_label(namespace).and(names::dns_subdomain(name)).is_ok())
 }
 
-fn authorize(rights: Rights<'_>, request: &Request) -> Result<(), ApiError> {
-    let asked = attributes_of(request);
+fn authorize(rights: Rights<'_>, info: &RequestInfo, headers: &HeaderMap) -> Result<(), ApiError> {
+    let asked = info.authorization_attributes();
     // Refused its WebSocket, kubectl would POST for SPDY, which needs the verb `create` instead.
-    let mut protocols =
-        request.headers().get_all(header::SEC_WEBSOCKET_PROTOCOL).iter().filter_map(|it| it.to_str().ok());
+    let mut protocols = headers.get_all(header::SEC_WEBSOCKET_PROTOCOL).iter().filter_map(|it| it.to_str().ok());
     let would_post = protocols.any(|it| it.contains("v5.channel.k8s.io") || it.contains("SPDY/3.1"));
     if would_post
         && asked.verb == "get"
-        && asked.resource == "pods"
+        && asked.group.is_empty()
         && ["exec", "portforward"].contains(&&*asked.subresource)
     {
         return rights.require(&asked).or_else(|_| rights.require(&Attributes { verb: "create".to_owned(), ..asked }));
     }
     rights.require(&asked)
-}
-
-fn attributes_of(request: &Request) -> Attributes {
-    let (method, path) = (request.method(), request.uri().path());
-    let decoded = target::segments(path);
-    let segments = Vec::from_iter(decoded.iter().map(AsRef::as_ref));
-    let (group, rest) = match segments[..] {
-        ["api", _, ref rest @ ..] if !rest.is_empty() => ("", rest),
-        ["apis", group, _, ref rest @ ..] if !rest.is_empty() => (group, rest),
-        _ => {
-            return Attributes {
-                verb: method.as_str().to_lowercase(),
-                path: Some(format!("/{}", segments.join("/"))),
-                ..Attributes::default()
-            };
-        }
-    };
-    let (is_watch, rest) = rest.strip_prefix(&["watch"]).map_or((false, rest), |rest| (true, rest));
-    // A Namespace counts as being within itself, so a binding there can give the right to read it.
-    let (namespace, rest) = match rest {
-        ["namespaces", namespace] | ["namespaces", namespace, "status" | "finalize", ..] => (*namespace, rest),
-        ["namespaces", namespace, rest @ ..] => (*namespace, rest),
-        _ => ("", rest),
-    };
-    let [resource, name, subresource] = [0, 1, 2].map(|index| rest.get(index).copied().unwrap_or_default());
-
-    let params = Params::of(request.uri());
-    let verb = match *method {
-        Method::GET | Method::HEAD if is_watch || (name.is_empty() && params.flag("watch") == Some(true)) => "watch",
-        Method::GET | Method::HEAD if name.is_empty() => "list",
-        Method::GET | Method::HEAD => "get",
-        Method::POST => "create",
-        Method::PUT => "update",
-        Method::PATCH => "patch",
-        Method::DELETE if name.is_empty() => "deletecollection",
-        Method::DELETE => "delete",
-        _ => "",
-    };
-    // A list that selects one name can show nothing else, so the right to that name is enough.
-    let selector = params.text("fieldSelector").filter(|_| name.is_empty() && matches!(verb, "list" | "watch"));
-    let selector = selector.and_then(|text| text.parse::<FieldSelector>().ok());
-    let name = selector.as_ref().and_then(|selector| selector.equals("metadata.name")).unwrap_or(name);
-    Attributes { subresource: subresource.to_owned(), ..Attributes::new(verb, group, resource, namespace, name) }
 }

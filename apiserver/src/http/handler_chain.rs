@@ -1,4 +1,4 @@
-//! The way that every request takes: it is logged, checked at the door, and handed to whatever answers its path.
+//! The way that every request takes: it is logged, parsed, authenticated, authorised and routed.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -13,8 +13,9 @@ use tower::ServiceExt;
 use tracing::Level;
 
 use super::connections::Peer;
+use super::request_info::RequestInfo;
 use super::target::Target;
-use super::{PROTOBUF, Shared, accept, access, body, objects};
+use super::{PROTOBUF, Shared, accept, authorization, body, objects};
 use crate::ApiError;
 
 pub(super) struct HandlerChain {
@@ -25,7 +26,7 @@ pub(super) struct HandlerChain {
 
 /// Marks a response that is sent as it comes, and may have no end to wait for.
 #[derive(Clone)]
-pub(super) struct Endless;
+pub(super) struct Streaming;
 
 impl HandlerChain {
     /// Logs the request line and the outcome. Headers and bodies hold tokens and Secrets, and are never logged.
@@ -37,7 +38,7 @@ impl HandlerChain {
         trim_slashes(request.uri_mut());
         let wants_protobuf = accept::takes_only_protobuf(request.headers());
         let mut response = self.route(peer, request).await;
-        if wants_protobuf && response.extensions().get::<Endless>().is_none() {
+        if wants_protobuf && response.extensions().get::<Streaming>().is_none() {
             response = in_protobuf(response).await.into_response();
         }
         if let Some((line, began)) = log {
@@ -47,17 +48,18 @@ impl HandlerChain {
     }
 
     async fn route(&self, peer: &Peer, mut request: Request) -> Response {
-        if let Err(refusal) = access::admit(&self.shared, peer, &mut request) {
+        let info = RequestInfo::parse(request.method(), request.uri());
+        if let Err(refusal) = authorization::check(&self.shared, peer, &info, &mut request) {
             body::discard(request.into_body());
             return refusal.into_response();
         }
-        match Target::parse(&self.shared.api.catalog(), request.uri().path()) {
-            Ok(target) => objects::handle(&self.shared, target, request).await.into_response(),
-            Err(no_target) => {
-                request.extensions_mut().insert(NoTarget(Arc::new(no_target)));
-                self.fixed_routes.clone().oneshot(request).await.into_response()
-            }
-        }
+        let no_target = match Target::resolve(&self.shared.api.catalog(), &info) {
+            Ok(target) => return objects::handle(&self.shared, target, request).await.into_response(),
+            Err(no_target) => no_target,
+        };
+        request.extensions_mut().insert(NoTarget(Arc::new(no_target)));
+        request.extensions_mut().insert(Arc::new(info));
+        self.fixed_routes.clone().oneshot(request).await.into_response()
     }
 }
 

@@ -1,0 +1,94 @@
+//! What a plugin is told of a request, and how it reads the cluster.
+
+use fastrand::Rng;
+use kicksled_model::Object;
+use kicksled_store::{Entry, Guard, Key, Prefix, Snapshot};
+use serde_json::Value;
+
+use super::fields::meta;
+use super::mutating_webhook::Reinvocation;
+use super::webhook::Hooks;
+use crate::webhooks::Replies;
+use crate::{ApiError, Catalog, Kind, Stop, User};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Operation {
+    Create,
+    Update,
+    Delete,
+    /// A request that leads into a Pod or a Service, such as `exec`.
+    Connect,
+}
+
+impl Operation {
+    /// As a webhook's rules and reviews name it.
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Create => "CREATE",
+            Self::Update => "UPDATE",
+            Self::Delete => "DELETE",
+            Self::Connect => "CONNECT",
+        }
+    }
+}
+
+/// A request, apart from its object.
+pub(crate) struct Attributes<'a> {
+    pub kind: &'a Kind,
+    /// The name may be empty for a create, which takes it from the object.
+    pub key: &'a Key,
+    /// Empty for the object itself.
+    pub subresource: &'a str,
+    pub operation: Operation,
+    /// The stored object for an update or a delete, and otherwise null.
+    pub old: &'a Value,
+    /// `None` for the cluster itself, whose controller is then named by `writer`.
+    pub user: Option<&'a User>,
+    pub writer: &'a str,
+    pub dry_run: bool,
+    /// False if the cluster has no webhooks, or none may see this request. See [`allows_webhooks`](super::allows_webhooks).
+    pub has_webhooks: bool,
+    /// Such as its `CreateOptions`. Only webhooks need them, so they are built on demand.
+    pub options: &'a (dyn Fn() -> Value + Sync),
+}
+
+impl Attributes<'_> {
+    /// Whether it does this to an object of the collection, and not to a subresource.
+    pub(super) fn is(&self, operation: Operation, collection: &str) -> bool {
+        self.operation == operation && self.subresource.is_empty() && self.kind.collection() == collection
+    }
+
+    pub(super) fn forbid(&self, object: &Value, why: &str) -> Stop {
+        ApiError::forbidden(&self.kind.resource, meta(object, "name"), why).into()
+    }
+}
+
+/// What [`get`](Self::get) and [`list`](Self::list) return is guarded: if it has changed by the time of the commit, the
+/// request is prepared again.
+pub(crate) struct Context<'a> {
+    pub(super) catalog: &'a Catalog,
+    /// For the reads that decide only who is asked or allowed: RBAC, and which webhooks match. As upstream, a change to
+    /// those applies to the requests that come after it, so writes do not lose races with it.
+    pub(super) unguarded: &'a Snapshot<Object>,
+    pub(super) hooks: &'a Hooks,
+    pub(super) replies: &'a Replies,
+    pub(super) random: &'a mut Rng,
+    pub(super) reinvocation: Reinvocation,
+    pub guards: Vec<Guard>,
+    pub warnings: Vec<String>,
+}
+
+impl<'a> Context<'a> {
+    pub(super) fn get(&mut self, key: &Key) -> Option<&'a Entry<Object>> {
+        self.guards.push(Guard::as_seen(self.unguarded, key));
+        self.unguarded.get(key).map(|entry| &**entry)
+    }
+
+    /// Any write to the collection breaks the guard, so this is for those that are small and seldom change.
+    pub(super) fn list(&mut self, collection: &str) -> Vec<Value> {
+        let prefix = Prefix::collection(collection);
+        let objects = self.unguarded.under(&prefix).map(|entry| entry.value.view()).collect();
+        self.guards.push(Guard::all_unchanged(self.unguarded, prefix));
+        objects
+    }
+}
