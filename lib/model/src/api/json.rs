@@ -65,9 +65,10 @@ leaves! {
         };
 }
 
-/// The API also accepts the last day of the year 9999, which a `Timestamp` cannot hold.
+/// The API also accepts the last day of the year 9999, which a `Timestamp` cannot hold. It reads as the last
+/// second that one can.
 fn timestamp(text: &str) -> Timestamp {
-    text.parse().unwrap_or(Timestamp::MAX)
+    text.parse().unwrap_or(Timestamp::constant(Timestamp::MAX.as_second(), 0))
 }
 
 /// Reads a `T`, and `null` as an empty one.
