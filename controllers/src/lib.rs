@@ -36,7 +36,8 @@ use kicksled_apiserver::registry::Registry;
 
 pub use access::Signer;
 pub use endpoints::{
-    Edit, Endpoints, Mistake, PortOf, SKIP_MIRROR_LABEL, labelled_slices, pods_labelled, selected, services_selecting,
+    Edit, EndpointsController, Mistake, PortOf, SKIP_MIRROR_LABEL, labelled_slices, pods_labelled, selected,
+    services_selecting,
 };
 pub use lifecycle::Definitions;
 pub use machinery::{Attempt, Controller, Plan, Refused, Runner, Watches, owed, run, sleep_until};
@@ -97,7 +98,7 @@ impl Settings {
 pub fn all(settings: &Settings) -> Vec<Arc<dyn Controller>> {
     let catalog = settings.registry.catalog();
     let mut all: Vec<Arc<dyn Controller>> = vec![
-        Arc::new(Endpoints),
+        Arc::new(EndpointsController),
         Arc::new(endpoints::EndpointSlices),
         Arc::new(endpoints::Mirroring),
         Arc::new(node::Registration(settings.nodes.clone())),

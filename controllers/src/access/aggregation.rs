@@ -2,20 +2,19 @@
 //!
 //! A selected role may gather others in turn, as `admin` does `edit`, and `edit` does `view`. Each is planned from the
 //! roles at the ends of such chains. So all are right after one round of writes, and a rule that is taken away does not
-//! live on in a circle.
+//! survive in a cycle of roles.
 
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use kicksled_apiserver::registry::selected;
+use kicksled_model::api::{ClusterRole, Json, Resource};
 use kicksled_model::index;
-use kicksled_model::json::items;
 use kicksled_model::selector::LabelSelector;
 use kicksled_model::well_known::CLUSTER_ROLES;
 use kicksled_store::{Key, Prefix};
-use serde_json::Value;
 
-use crate::machinery::writes::update;
+use crate::machinery::writes::edit;
 use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 pub(crate) struct RoleAggregation;
@@ -39,17 +38,17 @@ impl Controller for RoleAggregation {
         let (mut rules, mut known) = (Vec::new(), BTreeSet::new());
         let (mut seen, mut waiting) = (BTreeSet::from([key]), vec![&**role]);
         while let Some(entry) = waiting.pop() {
-            let tree: Value = entry.value.view();
+            let part = ClusterRole::read(&entry.value);
             if !entry.has_term(index::AGGREGATING) {
-                rules.extend(items(&tree["rules"]).filter(|rule| known.insert(rule.to_string())).cloned());
+                rules.extend(part.rules.into_iter().filter(|rule| known.insert(rule.to_json().to_string())));
             }
-            let selectors =
-                items(&tree["aggregationRule"]["clusterRoleSelectors"]).filter_map(LabelSelector::from_field);
+            let selectors = part.aggregation_rule.iter().flat_map(|rule| &rule.cluster_role_selectors);
+            let selectors = selectors.filter_map(|selector| LabelSelector::from_field(&selector.to_json()));
             let parts = selectors.flat_map(|selector| selected(cluster, &Prefix::collection(CLUSTER_ROLES), &selector));
             let parts = Vec::from_iter(parts.filter(|part| seen.insert(&part.key)));
             waiting.extend(parts.into_iter().rev());
         }
-        let is_right = items(&role.value.view::<Value>()["rules"]).eq(&rules);
-        Plan::of((!is_right).then(|| update(role, |tree| tree["rules"] = rules.into())))
+        let is_right = ClusterRole::read(&role.value).rules == rules;
+        Plan::of((!is_right).then(|| edit(role, |role: &mut ClusterRole| role.rules = rules)))
     }
 }

@@ -1,22 +1,17 @@
 //! Issues a client certificate for each approved CertificateSigningRequest that asks for one.
 //!
-//! A request gets one verdict, which is a certificate or the condition `Failed`, and is never looked at again.
+//! A request gets one result, which is a certificate or the condition `Failed`, and is never looked at again.
 
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use jiff::{SignedDuration, Timestamp};
 use kicksled_apiserver::Credentials;
-use kicksled_model::json::items;
-use kicksled_model::time;
+use kicksled_model::api::{ByteString, CertificateSigningRequest, CertificateSigningRequestSpec, Lookup};
 use kicksled_store::Key;
-use serde_json::{Value, json};
 
-use crate::machinery::writes::update_status;
+use crate::machinery::writes::edit_status;
 use crate::{Controller, Plan, Snapshot, Watches};
 
-const REQUESTS: &str = "certificatesigningrequests.certificates.k8s.io";
 const SIGNER: &str = "kubernetes.io/kube-apiserver-client";
 const USAGES: [&str; 3] = ["client auth", "digital signature", "key encipherment"];
 
@@ -54,47 +49,36 @@ impl Controller for CsrSigning {
     }
 
     fn watches(&self) -> Watches {
-        Watches::of(REQUESTS)
+        Watches::of(CertificateSigningRequest::COLLECTION)
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {
-        let Some(entry) = cluster.get(key) else { return Plan::nothing() };
-        let request: Value = entry.value.view();
-        if !is_waiting(&request) {
+        let Some(request) = cluster.read::<CertificateSigningRequest>(key).filter(|request| is_waiting(request)) else {
             return Plan::nothing();
-        }
-        Plan::of(update_status(entry, |status| match self.issue(&request["spec"], now) {
-            Ok(certificate) => status["certificate"] = STANDARD.encode(certificate).into(),
+        };
+        Plan::of(edit_status(request.entry, |it: &mut CertificateSigningRequest| match self.issue(&it.spec, now) {
+            Ok(certificate) => it.status.certificate = ByteString(certificate.into()),
             Err(why) => {
-                let failed = json!({
-                    "type": "Failed", "status": "True", "reason": "SignerValidationFailure", "message": why,
-                    "lastUpdateTime": time::seconds(now), "lastTransitionTime": time::seconds(now),
-                });
-                status["conditions"] = items(&status["conditions"]).cloned().chain([failed]).collect();
+                let failed = it.status.conditions.set("Failed", true, Some(("SignerValidationFailure", &why)), now);
+                failed.last_update_time = Some(now);
             }
         }))
     }
 }
 
 impl CsrSigning {
-    fn issue(&self, spec: &Value, now: Timestamp) -> Result<String, String> {
-        let usages = items(&spec["usages"]).as_slice();
-        if let Some(usage) = usages.iter().find(|usage| !USAGES.iter().any(|allowed| usage == allowed)) {
-            return Err(format!("a client certificate cannot have the usage {usage}; choose from {USAGES:?}"));
-        } else if !usages.contains(&"client auth".into()) {
+    fn issue(&self, spec: &CertificateSigningRequestSpec, now: Timestamp) -> Result<String, String> {
+        if let Some(usage) = spec.usages.iter().find(|usage| !USAGES.contains(&usage.as_str())) {
+            return Err(format!("a client certificate cannot have the usage {usage:?}; choose from {USAGES:?}"));
+        } else if !spec.usages.contains(&"client auth".into()) {
             return Err(r#"spec.usages must include "client auth""#.to_owned());
         }
-        let request = STANDARD.decode(spec["request"].as_str().unwrap_or_default());
-        let request = request.map_err(|error| format!("spec.request is not base64: {error}"))?;
-        let seconds = spec["expirationSeconds"].as_i64().unwrap_or(MAX_SECONDS).clamp(0, MAX_SECONDS);
-        let validity = [now - BACKDATING, now + SignedDuration::from_secs(seconds)];
-        self.0.sign(&request, validity)
+        let seconds = spec.expiration_seconds.map_or(MAX_SECONDS, i64::from).clamp(0, MAX_SECONDS);
+        self.0.sign(&spec.request.0, [now - BACKDATING, now + SignedDuration::from_secs(seconds)])
     }
 }
 
-fn is_waiting(request: &Value) -> bool {
-    let status = &request["status"];
-    let is = |wanted: &str| items(&status["conditions"]).any(|condition| condition["type"] == wanted);
-    let has_verdict = is("Denied") || is("Failed") || !status["certificate"].is_null();
-    request["spec"]["signerName"] == SIGNER && is("Approved") && !has_verdict
+fn is_waiting(CertificateSigningRequest { spec, status, .. }: &CertificateSigningRequest) -> bool {
+    let is = |r#type| status.conditions.get(r#type).is_some();
+    spec.signer_name == SIGNER && is("Approved") && !is("Denied") && !is("Failed") && status.certificate.0.is_empty()
 }

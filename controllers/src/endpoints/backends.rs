@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::rc::Rc;
 
+use kicksled_model::api::{EndpointPort, IntOrString, ObjectReference, Pod, Service, ServicePort};
 use kicksled_model::index;
-use kicksled_model::views::{EndpointPort, ObjectReference, Pod, PodSummary, Service, ServicePort, TargetPort, View};
+use kicksled_model::views::PodSummary;
 use kicksled_store::{Key, Prefix};
 
 use crate::{Entry, Snapshot};
@@ -30,7 +31,7 @@ pub(super) fn of<'a>(cluster: &'a Snapshot, key: &Key, service: &Service) -> Vec
         let pod = entry.value.pod();
         let Some(ip) = pod.address.filter(|_| !pod.is_finished) else { continue };
         // Replicas have the same ports, so one list does for a run of them.
-        let twin = backends.last().filter(|last| last.entry.value.pod().named_ports == pod.named_ports);
+        let previous = backends.last().filter(|last| last.entry.value.pod().named_ports == pod.named_ports);
         let resolved = || service.spec.ports.iter().filter_map(|port| resolve(port, pod)).collect();
         backends.push(Backend {
             entry,
@@ -39,7 +40,7 @@ pub(super) fn of<'a>(cluster: &'a Snapshot, key: &Key, service: &Service) -> Vec
             node_name: Some(&*pod.node).filter(|name| !name.is_empty()),
             is_ready: pod.is_ready,
             is_terminating: entry.value.is_deleting(),
-            ports: twin.map_or_else(resolved, |twin| twin.ports.clone()),
+            ports: previous.map_or_else(resolved, |previous| previous.ports.clone()),
         });
     }
     backends
@@ -49,7 +50,7 @@ impl Backend<'_> {
     pub(super) fn reference(&self) -> ObjectReference {
         let Entry { key, value, .. } = self.entry;
         let [kind, namespace, name, uid] = ["Pod", key.scope(), key.name(), value.uid()].map(str::to_owned);
-        ObjectReference { kind, namespace, name, uid }
+        ObjectReference { kind, namespace, name, uid, ..ObjectReference::default() }
     }
 }
 
@@ -77,11 +78,11 @@ pub fn services_selecting(cluster: &Snapshot, pod: &Entry) -> Vec<Key> {
     terms.iter().flat_map(|term| cluster.with(&services, term)).map(|service| service.key.clone()).collect()
 }
 
-/// A Service's port with the number that it has on this Pod. `None` if it aims at a name that the Pod lacks.
+/// A Service's port with the number that it has on this Pod. `None` if it targets a name that the Pod lacks.
 pub(super) fn resolve(port: &ServicePort, pod: &PodSummary) -> Option<EndpointPort> {
-    let number = match port.target_port.as_ref()? {
-        TargetPort::Number(number) => *number,
-        TargetPort::Name(name) => pod.port_named(name, &port.protocol)?,
+    let number = match &port.target_port {
+        IntOrString::Int(number) => *number,
+        IntOrString::String(name) => pod.port_named(name, &port.protocol)?,
     };
     let ServicePort { name, protocol, app_protocol, .. } = port;
     Some(EndpointPort {

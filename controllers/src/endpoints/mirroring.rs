@@ -3,7 +3,9 @@
 use std::net::IpAddr;
 
 use jiff::Timestamp;
-use kicksled_model::views::{Endpoint, EndpointAddress, EndpointConditions, EndpointSlice, Endpoints, Service, View};
+use kicksled_model::api::{
+    Endpoint, EndpointAddress, EndpointConditions, EndpointSlice, Endpoints, Lookup, Resource, Service,
+};
 use kicksled_model::well_known::LAST_APPLIED;
 use kicksled_store::{Guard, Key};
 
@@ -13,7 +15,7 @@ use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 pub(super) const MANAGER: &str = "endpointslicemirroring-controller.k8s.io";
 
-/// Marks an Endpoints that is really a lock, as in leader election of old.
+/// Marks an Endpoints that is really a lock, as older leader election used.
 const LEADER_ANNOTATION: &str = "control-plane.alpha.kubernetes.io/leader";
 
 /// These describe the Endpoints itself, and would be false of a slice.
@@ -39,7 +41,7 @@ impl Controller for Mirroring {
 
     fn plan(&self, cluster: &Snapshot, key: &Key, _: Timestamp) -> Plan {
         let source = key.in_collection(Endpoints::COLLECTION);
-        let service = cluster.get(key).map(|entry| entry.value.view::<Service>());
+        let service = cluster.read::<Service>(key);
         let wanted = service
             .filter(|service| service.spec.selector.is_empty())
             .and_then(|service| mirror(cluster.get(&source)?, &service));
@@ -50,14 +52,14 @@ impl Controller for Mirroring {
 }
 
 fn mirror<'a>(entry: &'a Entry, service: &Service) -> Option<Wanted<'a>> {
-    let Endpoints { mut metadata, subsets } = entry.value.view();
+    let Endpoints { mut metadata, subsets } = Endpoints::read(&entry.value);
     if entry.value.label(SKIP_MIRROR_LABEL) == Some("true") || metadata.annotations.contains_key(LEADER_ANNOTATION) {
         return None;
     }
     // Endpoints may be left from a time when the Service was headless, and that label would hide the slices from the
     // proxy.
     let is_headless = service.is_headless() && entry.value.label(HEADLESS_LABEL).is_some();
-    let mut wanted = Wanted::new(("Endpoints", entry), inherited_labels(&entry.value, is_headless));
+    let mut wanted = Wanted::new::<Endpoints>(entry, inherited_labels(&metadata, is_headless));
     metadata.annotations.retain(|key, _| !UNMIRRORED_ANNOTATIONS.contains(&&**key));
     wanted.annotations = Some(metadata.annotations);
 
@@ -81,7 +83,7 @@ fn endpoint(ip: IpAddr, address: EndpointAddress, is_ready: bool) -> Endpoint {
         conditions: EndpointConditions { ready: Some(is_ready), serving: None, terminating: None },
         hostname: Some(address.hostname).filter(|hostname| !hostname.is_empty()),
         node_name: address.node_name,
-        zone: None,
         target_ref: address.target_ref,
+        ..Endpoint::default()
     }
 }

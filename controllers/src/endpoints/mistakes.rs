@@ -2,15 +2,15 @@
 //!
 //! Nothing else complains of these: each object is valid alone, and the slices simply leave the port out. They are
 //! found with the lookups that build the slices. `ServiceWarnings` makes Events of them, and
-//! `kicksled why` shows the same with the patch that mends each.
+//! `kicksled why` shows the same with the patch that fixes each.
 //!
 //! A selector that matches nothing is not among them, since its Pods may be about to be created.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use kicksled_model::views::{
-    ContainerPort, EndpointPort, EndpointSlice, Endpoints, Pod, Service, ServicePort, TargetPort, View,
+use kicksled_model::api::{
+    ContainerPort, EndpointPort, EndpointSlice, Endpoints, IntOrString, Json, Pod, Resource, Service, ServicePort,
 };
 use kicksled_store::Key;
 use serde_json::{Value, json};
@@ -58,7 +58,7 @@ impl<'a> PortOf<'a> {
         &self.service.spec.ports[self.index]
     }
 
-    /// Whether a Pod has what this port aims at. A number need not be declared, unless `only_declared` says that the
+    /// Whether a Pod has what this port targets. A number need not be declared, unless `only_declared` says that the
     /// Pod answers nowhere else.
     pub fn is_served_by(self, entry: &Entry, pod: &Pod, only_declared: impl Fn(&Entry, &Pod) -> bool) -> bool {
         let port = self.port();
@@ -69,21 +69,21 @@ impl<'a> PortOf<'a> {
     /// What is wrong, if some of the Pods have not finished, and the port is [served by](Self::is_served_by) none.
     pub fn mistake_among(self, pods: &[&Entry], only_declared: impl Fn(&Entry, &Pod) -> bool) -> Option<Mistake> {
         let live = pods.iter().filter(|entry| !entry.value.pod().is_finished);
-        let mut live = live.map(|entry| (entry, entry.value.view::<Pod>()));
+        let mut live = live.map(|entry| (entry, Pod::read(&entry.value)));
         let (first, example) = live.next()?;
         if self.is_served_by(first, &example, &only_declared)
             || live.any(|(it, pod)| self.is_served_by(it, &pod, &only_declared))
         {
             return None;
         }
-        let (port, target) = (self.port(), self.port().target_port.as_ref()?);
+        let (port, target) = (self.port(), &self.port().target_port);
         let declared = Vec::from_iter(example.serving_containers().flat_map(|container| &container.ports));
-        let namesake = declared.iter().find(|found| is_aimed_at(target, found));
-        let (reason, message) = match namesake {
+        let same_target = declared.iter().find(|found| is_target_of(target, found));
+        let (reason, message) = match same_target {
             Some(found) => ("ProtocolMismatch", format!("which the Pods declare only for {}", found.protocol)),
             None => {
                 let has = listed(declared.iter().map(|found| found.to_string()));
-                let is_simulated = matches!(target, TargetPort::Number(_)) && !example.is_process();
+                let is_simulated = matches!(target, IntOrString::Int(_)) && !example.is_process();
                 let rule = if is_simulated { ", and a simulated Pod answers on no others" } else { "" };
                 ("NoSuchTargetPort", format!("which no selected Pod has; they declare {has}{rule}"))
             }
@@ -92,7 +92,8 @@ impl<'a> PortOf<'a> {
         let has_twin =
             |protocol: &str| self.service.spec.ports.iter().any(|it| it.port == port.port && it.protocol == protocol);
         let declare = format!("declare {target} for {} in the container's ports", port.protocol);
-        let (remedy, edits) = if let Some(found) = namesake.filter(|it| self.is_spare(it) && !has_twin(&it.protocol)) {
+        let (remedy, edits) = if let Some(found) = same_target.filter(|it| self.is_spare(it) && !has_twin(&it.protocol))
+        {
             let remedy = format!("set the port's protocol to {}, or {declare}", found.protocol);
             (remedy, vec![self.edit("protocol", &*found.protocol)])
         } else if let Some(found) = self.likely_meant(target, &example) {
@@ -104,16 +105,16 @@ impl<'a> PortOf<'a> {
         Some(Mistake { reason, message: format!("port {port} aims at {target}, {message}"), remedy, edits })
     }
 
-    /// Whether none of the Service's ports aims at it. If one does, it has its own purpose.
+    /// Whether none of the Service's ports targets it. If one does, it has its own purpose.
     fn is_spare(self, found: &ContainerPort) -> bool {
-        let aims = |other: &ServicePort| other.target_port.as_ref().is_some_and(|aim| is_aimed_at(aim, found));
-        !self.service.spec.ports.iter().any(|other| other.protocol == found.protocol && aims(other))
+        let targets = |other: &ServicePort| is_target_of(&other.target_port, found);
+        !self.service.spec.ports.iter().any(|other| other.protocol == found.protocol && targets(other))
     }
 
     /// The Pod's spare port that is most like this one, by number and then by name. Among equals it is the first.
-    fn likely_meant<'p>(self, target: &TargetPort, pod: &'p Pod) -> Option<&'p ContainerPort> {
+    fn likely_meant<'p>(self, target: &IntOrString, pod: &'p Pod) -> Option<&'p ContainerPort> {
         // Where only a sidecar declares its ports, the number is most likely that of the container that does not.
-        if matches!(target, TargetPort::Number(_)) && pod.spec.containers.iter().any(|it| it.ports.is_empty()) {
+        if matches!(target, IntOrString::Int(_)) && pod.spec.containers.iter().any(|it| it.ports.is_empty()) {
             return None;
         }
         let port = self.port();
@@ -133,21 +134,20 @@ impl<'a> PortOf<'a> {
         if lists.is_empty() || written().any(|found| port.pairs_with(found)) {
             return None;
         }
-        let is_namesake = |found: &EndpointPort| found.name == port.name;
-        if let Some(found) = written().find(|found| is_namesake(found)) {
+        let has_same_name = |found: &EndpointPort| found.name == port.name;
+        if let Some(found) = written().find(|found| has_same_name(found)) {
             return Some(Mistake {
                 reason: "ProtocolMismatch",
                 message: format!("port {port} finds its name in the endpoints, but for {}", found.protocol),
                 remedy: "give the endpoints' port the Service's protocol".to_owned(),
-                edits: set_in_each(&lists, is_namesake, "protocol", &port.protocol),
+                edits: set_in_each(&lists, has_same_name, "protocol", &port.protocol),
             });
         }
 
         let is_spare = |found: &EndpointPort| {
             found.protocol == port.protocol && !self.service.spec.ports.iter().any(|other| other.pairs_with(found))
         };
-        let is_target =
-            |found: &EndpointPort| matches!(port.target_port, Some(TargetPort::Number(n)) if n == found.port);
+        let is_target = |found: &EndpointPort| port.target_port == IntOrString::Int(found.port);
         let spare = || written().filter(|found| is_spare(found));
         let edits = match spare().find(|found| is_target(found)).or_else(|| spare().next()) {
             Some(meant) => set_in_each(&lists, |it| is_spare(it) && it.name == meant.name, "name", &port.name),
@@ -170,10 +170,10 @@ impl<'a> PortOf<'a> {
     }
 }
 
-fn is_aimed_at(target: &TargetPort, port: &ContainerPort) -> bool {
+fn is_target_of(target: &IntOrString, port: &ContainerPort) -> bool {
     match target {
-        TargetPort::Number(number) => *number == port.container_port,
-        TargetPort::Name(name) => *name == port.name,
+        IntOrString::Int(number) => *number == port.container_port,
+        IntOrString::String(name) => *name == port.name,
     }
 }
 
@@ -196,7 +196,7 @@ impl PortList {
         let (name, protocol) = (port.name.clone(), port.protocol.clone());
         let mut ports = self.ports.clone();
         ports.push(EndpointPort { name, port: port.likely_target(), protocol, app_protocol: None });
-        Edit { key: self.key.clone(), pointer: self.pointer.clone(), value: json!(ports) }
+        Edit { key: self.key.clone(), pointer: self.pointer.clone(), value: ports.to_json() }
     }
 }
 
@@ -215,7 +215,7 @@ fn set_in_each(lists: &[PortList], is_chosen: impl Fn(&EndpointPort) -> bool, fi
 fn written_ports(cluster: &Snapshot, service: &Key) -> Vec<PortList> {
     let mut lists = Vec::new();
     if let Some(entry) = cluster.get(&service.in_collection(Endpoints::COLLECTION)) {
-        for (index, subset) in entry.value.view::<Endpoints>().subsets.into_iter().enumerate() {
+        for (index, subset) in Endpoints::read(&entry.value).subsets.into_iter().enumerate() {
             let pointer = format!("/subsets/{index}/ports");
             lists.push(PortList { key: entry.key.clone(), pointer, ports: subset.ports });
         }
@@ -223,7 +223,7 @@ fn written_ports(cluster: &Snapshot, service: &Key) -> Vec<PortList> {
     let derived = [mirroring::MANAGER, EndpointSlice::CONTROLLER, EndpointSlice::SWAP_MANAGER].map(Some);
     for entry in labelled_slices(cluster, service) {
         if !derived.contains(&entry.value.label(EndpointSlice::MANAGER_LABEL)) {
-            let EndpointSlice { endpoints, ports, .. } = entry.value.view();
+            let EndpointSlice { endpoints, ports, .. } = EndpointSlice::read(&entry.value);
             if !endpoints.is_empty() {
                 lists.push(PortList { key: entry.key.clone(), pointer: "/ports".to_owned(), ports });
             }

@@ -1,7 +1,7 @@
 //! Spreads endpoints over slices, with as few writes as it can.
 //!
 //! Slices exist so that a change to one Pod rewrites a hundred endpoints rather than all. So an endpoint stays in the
-//! slice that it is in, and newcomers fill the gaps. With room for three, and `e` replacing `b`:
+//! slice that it is in, and new ones fill the gaps. With room for three, and `e` replacing `b`:
 //!
 //! ```text
 //! found   [a b c] [d]        kept   [a c] [d]        filled   [a c e] [d]        one write
@@ -12,14 +12,12 @@
 use std::collections::{BTreeMap, HashMap, hash_map};
 
 use kicksled_apiserver::registry::Write;
+use kicksled_model::api::{Endpoint, EndpointPort, EndpointSlice, Json, OwnerReference, Resource, Service};
 use kicksled_model::index;
-use kicksled_model::views::{Endpoint, EndpointPort, EndpointSlice, Service, View};
 use kicksled_store::{Key, Prefix};
-use serde_json::json;
 
-use super::{Labels, has_labels};
 use crate::lifecycle::OwnerStatus;
-use crate::machinery::references::owner_reference;
+use crate::machinery::references::controller_reference;
 use crate::machinery::writes::{delete, put};
 use crate::{Entry, Snapshot};
 
@@ -38,9 +36,10 @@ type Identity = String;
 
 /// What a Service's slices should add up to.
 pub(super) struct Wanted<'a> {
-    /// The kind and the object that the slices derive from.
-    owner: (&'static str, &'a Entry),
-    labels: Labels<'a>,
+    /// The object that the slices derive from.
+    owner: &'a Entry,
+    owner_reference: OwnerReference,
+    labels: BTreeMap<String, String>,
     /// `None` leaves them to others.
     pub annotations: Option<BTreeMap<String, String>>,
     /// Whether there is a slice even with no endpoint to put in it.
@@ -72,8 +71,8 @@ pub(super) fn writes<'a>(
 ) -> Vec<Write> {
     let ours = labelled_slices(cluster, service)
         .filter(|slice| slice.value.label(EndpointSlice::MANAGER_LABEL) == Some(manager) && !slice.value.is_deleting());
-    // While an owner is parting with its dependents, to make or adopt one would undo the garbage collector's work.
-    let mut wanted = match wanted.map(|wanted| (OwnerStatus::of(wanted.owner.1), wanted)) {
+    // While an owner is deleting or orphaning its dependents, to make or adopt one would undo the garbage collector's work.
+    let mut wanted = match wanted.map(|wanted| (OwnerStatus::of(wanted.owner), wanted)) {
         Some((OwnerStatus::Present, wanted)) => wanted,
         Some((OwnerStatus::Orphaning, _)) => return Vec::new(),
         _ => {
@@ -81,7 +80,8 @@ pub(super) fn writes<'a>(
             return unwanted.map(delete).collect();
         }
     };
-    wanted.labels.extend([(EndpointSlice::SERVICE_LABEL, service.name()), (EndpointSlice::MANAGER_LABEL, manager)]);
+    wanted.labels.insert(EndpointSlice::SERVICE_LABEL.into(), service.name().into());
+    wanted.labels.insert(EndpointSlice::MANAGER_LABEL.into(), manager.into());
 
     let (mut drafts, mut spare): (Vec<_>, Vec<_>) =
         ours.map(|slice| wanted.keep(slice)).partition(|draft| !draft.endpoints.is_empty());
@@ -107,7 +107,7 @@ pub(super) fn writes<'a>(
         drafts.push(Draft::new(&mut spare, shape, Vec::new()));
     }
 
-    let puts = drafts.iter().filter(|draft| !wanted.is_met_by(draft)).map(|draft| wanted.write(service, draft));
+    let puts = drafts.into_iter().filter(|draft| !wanted.is_met_by(draft)).map(|draft| wanted.write(service, draft));
     let deletes = spare.iter().flat_map(|draft| &draft.found).map(|(slice, _)| delete(slice));
     puts.chain(deletes).collect()
 }
@@ -121,8 +121,9 @@ impl<'a> Draft<'a> {
 }
 
 impl<'a> Wanted<'a> {
-    pub(super) fn new(owner: (&'static str, &'a Entry), labels: Labels<'a>) -> Self {
-        Self { owner, labels, annotations: None, at_least_one: false, endpoints: BTreeMap::new() }
+    pub(super) fn new<Owner: Resource>(owner: &'a Entry, labels: BTreeMap<String, String>) -> Self {
+        let owner_reference = controller_reference::<Owner>(owner);
+        Self { owner, owner_reference, labels, annotations: None, at_least_one: false, endpoints: BTreeMap::new() }
     }
 
     /// An endpoint that is given twice is ready if either says so.
@@ -143,7 +144,7 @@ impl<'a> Wanted<'a> {
 
     /// Takes out the wanted endpoints that a slice has already.
     fn keep(&mut self, slice: &'a Entry) -> Draft<'a> {
-        let found: EndpointSlice = slice.value.view();
+        let found = EndpointSlice::read(&slice.value);
         let shape = Shape { address_type: found.address_type.clone(), ports: found.ports.clone() };
         let endpoints = self.endpoints.get_mut(&shape).map_or_else(Vec::new, |group| {
             found
@@ -160,28 +161,22 @@ impl<'a> Wanted<'a> {
         draft.found.as_ref().is_some_and(|(slice, found)| {
             found.endpoints == draft.endpoints
                 && found.ports == draft.shape.ports
-                && has_labels(&slice.value, &self.labels)
+                && found.metadata.labels == self.labels
                 && self.annotations.as_ref().is_none_or(|annotations| *annotations == found.metadata.annotations)
-                && slice.value.owners().iter().any(|owner| owner.uid == self.owner.1.value.uid())
+                && slice.value.owners().iter().any(|owner| owner.uid == self.owner.value.uid())
         })
     }
 
-    fn write(&self, service: &Key, draft: &Draft<'_>) -> Write {
-        let current = draft.found.as_ref().map(|(slice, _)| *slice);
-        let unnamed = Key::new(EndpointSlice::COLLECTION, service.scope(), "");
-        put(current.map_or(&unnamed, |slice| &slice.key), current, |slice| {
-            let (kind, owner) = self.owner;
-            let metadata = &mut slice["metadata"];
-            metadata["generateName"] = format!("{}-", service.name()).into();
-            metadata["labels"] = json!(self.labels);
-            if let Some(annotations) = &self.annotations {
-                metadata["annotations"] = json!(annotations);
-            }
-            metadata["ownerReferences"] = json!([owner_reference("v1", kind, owner)]);
-            slice["addressType"] = json!(draft.shape.address_type);
-            slice["ports"] = json!(draft.shape.ports);
-            slice["endpoints"] = json!(draft.endpoints);
-        })
+    fn write(&self, service: &Key, Draft { found, shape, endpoints }: Draft<'_>) -> Write {
+        let (current, found) = found.map_or((None, EndpointSlice::default()), |(entry, slice)| (Some(entry), slice));
+        let mut metadata = found.metadata.clone();
+        metadata.generate_name = format!("{}-", service.name());
+        metadata.labels = self.labels.clone();
+        metadata.annotations = self.annotations.clone().unwrap_or(metadata.annotations);
+        metadata.owner_references = vec![self.owner_reference.clone()];
+        let key = Key::new(EndpointSlice::COLLECTION, service.scope(), &metadata.name);
+        let wanted = EndpointSlice { metadata, address_type: shape.address_type, ports: shape.ports, endpoints };
+        put(&key, current, |tree| wanted.write_changes(&found, tree))
     }
 }
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use kicksled_model::api::{Endpoint, EndpointConditions, EndpointSlice, Lookup, Node, Pod, Service};
 use kicksled_model::index;
-use kicksled_model::views::{Endpoint, EndpointConditions, EndpointSlice, Node, Pod, Service, View};
 use kicksled_store::{Guard, Key, Prefix};
 
 use super::backends::{self, Backend};
@@ -35,15 +35,14 @@ impl Controller for EndpointSlices {
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, _: Timestamp) -> Plan {
-        let service = cluster.get(key).map(|entry| (entry, entry.value.view::<Service>()));
-        let service = service.filter(|(_, service)| service.selects_pods());
-        let wanted = service.map(|(entry, service)| wanted_for(cluster, entry, &service));
+        let service = cluster.read::<Service>(key).filter(|service| service.selects_pods());
+        let wanted = service.map(|service| wanted_for(cluster, service.entry, &service));
         Plan::of(packing::writes(cluster, key, MANAGER, wanted)).provided(&Guard::as_seen(cluster, key))
     }
 }
 
 fn wanted_for<'a>(cluster: &'a Snapshot, entry: &'a Entry, service: &Service) -> Wanted<'a> {
-    let mut wanted = Wanted::new(("Service", entry), inherited_labels(&entry.value, service.is_headless()));
+    let mut wanted = Wanted::new::<Service>(entry, inherited_labels(&service.metadata, service.is_headless()));
     // One empty slice tells readers that there are no endpoints, rather than none yet.
     wanted.at_least_one = true;
     // Many Pods share a Node, which is looked up once.
@@ -72,6 +71,7 @@ fn endpoint(service: &Service, backend: &Backend, node: Option<&Entry>) -> Optio
         node_name: backend.node_name.map(str::to_owned),
         zone: node.and_then(zone).map(str::to_owned),
         target_ref: Some(backend.reference()),
+        ..Endpoint::default()
     })
 }
 

@@ -5,7 +5,7 @@
 //! if they expire while it lasts.
 
 use jiff::Timestamp;
-use kicksled_model::views::{EndpointSlice, Endpoints, Pod, Service, View};
+use kicksled_model::api::{EndpointSlice, Endpoints, Pod, Resource, Service};
 use kicksled_store::{Guard, Key, Prefix};
 
 use super::{Mistake, PortOf, backends};
@@ -50,22 +50,23 @@ impl Controller for ServiceWarnings {
                 .map(|mistake| (mistake.reason, format!("{}. To mend it, {}.", mistake.message, mistake.remedy))),
         );
         let due = || texts.iter().map(|(reason, message)| Event { r#type: "Warning", reason, message, source: NAME });
-        let over = said_of(cluster, key).filter(|said| due().all(|event| event.key(entry) != said.key));
+        let outdated =
+            warnings_about(cluster, key).filter(|warning| due().all(|event| event.key(entry) != warning.key));
         let writes = due().filter_map(|event| event.once(cluster, "Service", entry, now));
-        Plan::of(writes.chain(over.map(delete))).provided(&Guard::unchanged(entry))
+        Plan::of(writes.chain(outdated.map(delete))).provided(&Guard::unchanged(entry))
     }
 }
 
 impl ServiceWarnings {
     fn mistakes(&self, cluster: &Snapshot, entry: &Entry) -> Vec<Mistake> {
-        let service: Service = entry.value.view();
+        let service = Service::read(&entry.value);
         // The clients of a Service with no address choose their ports for themselves.
         if service.cluster_ip().is_none() {
             return Vec::new();
         }
         let pods = backends::selected(cluster, &entry.key, &service);
         let mistakes = PortOf::each(&entry.key, &service).filter_map(|port| match service.selects_pods() {
-            true => port.mistake_among(&pods, |entry, pod| self.0.simulates(entry, pod)),
+            true => port.mistake_among(&pods, |entry, pod| self.0.of(entry).is_some() && !pod.is_process()),
             false => port.mistake_in_written_endpoints(cluster),
         });
         mistakes.take(MAX_WARNINGS).collect()
@@ -73,7 +74,7 @@ impl ServiceWarnings {
 }
 
 /// This controller's Events about a Service. An Event's name begins with its object's.
-fn said_of<'a>(cluster: &'a Snapshot, service: &Key) -> impl Iterator<Item = &'a Entry> + use<'a> {
+fn warnings_about<'a>(cluster: &'a Snapshot, service: &Key) -> impl Iterator<Item = &'a Entry> + use<'a> {
     let first = Key::new(EVENTS, service.scope(), &format!("{}.", service.name()));
     let named = cluster.under_after(&Prefix::scope(EVENTS, service.scope()), Some(&first));
     let named = named.take_while(move |event| event.key.name().starts_with(first.name())).map(|event| &**event);

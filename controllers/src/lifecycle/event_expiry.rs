@@ -2,9 +2,9 @@
 //! in the runner, so nothing is polled, and a cluster with no Events never wakes.
 
 use jiff::{SignedDuration, Timestamp};
-use kicksled_model::json::items;
+use kicksled_model::api::{Event, Resource};
 use kicksled_store::Key;
-use serde_json::Value;
+use serde::Deserialize;
 
 use crate::machinery::events::EVENTS;
 use crate::machinery::writes::delete;
@@ -38,10 +38,26 @@ impl Controller for EventExpiry {
 /// The latest time at which the Event itself says that it was written. The server's times in its metadata count even
 /// if they are in the future, as they are after the clock has been set back. A client's do not.
 fn last_written(entry: &Entry, now: Timestamp) -> Option<Timestamp> {
-    let event: Value = entry.value.view();
-    let parse = |time: &Value| time.as_str()?.parse::<Timestamp>().ok();
-    let managed = items(&event["metadata"]["managedFields"]).map(|manager| &manager["time"]);
-    let recorded = managed.chain([&event["metadata"]["creationTimestamp"]]).filter_map(parse);
-    let stated = [&event["lastTimestamp"], &event["series"]["lastObservedTime"]].into_iter().filter_map(parse);
-    recorded.chain(stated.filter(|time| *time <= now)).max()
+    let event = Event::read(&entry.value);
+    let Managers { metadata } = entry.value.view();
+    let managed = metadata.managed_fields.into_iter().filter_map(|it| it.time?.parse().ok());
+    let stated = event.last_timestamp.into_iter().chain(event.series.and_then(|it| Some(it.last_observed_time?.0)));
+    managed.chain(event.metadata.creation_timestamp).chain(stated.filter(|time| *time <= now)).max()
+}
+
+/// The times in `managedFields`, which the generated types leave out.
+#[derive(Deserialize)]
+struct Managers {
+    metadata: ManagedFields,
+}
+
+#[derive(Deserialize)]
+struct ManagedFields {
+    #[serde(default, rename = "managedFields")]
+    managed_fields: Vec<Manager>,
+}
+
+#[derive(Deserialize)]
+struct Manager {
+    time: Option<String>,
 }

@@ -1,20 +1,20 @@
 //! The controllers that make objects come and go with others, whatever they are for.
 //!
-//! A new namespace is [furnished](furnishing). An object goes with its [owners](garbage), its [namespace] or its
+//! A new namespace gets its [defaults](namespace_defaults). An object goes with its [owners](garbage), its [namespace] or its
 //! kind's [definition](definitions), and an Event goes [with time](event_expiry).
 
 mod definitions;
 mod event_expiry;
-mod furnishing;
 mod garbage;
 mod namespace;
+mod namespace_defaults;
 mod owners;
 
 pub use definitions::Definitions;
 pub(crate) use event_expiry::EventExpiry;
-pub(crate) use furnishing::{DefaultServiceAccounts, RootCaPublisher};
 pub(crate) use garbage::GarbageCollector;
 pub(crate) use namespace::Namespaces;
+pub(crate) use namespace_defaults::{DefaultServiceAccounts, RootCaPublisher};
 pub(crate) use owners::OwnerStatus;
 
 /// Each deletion leads to another plan, so a large namespace or collection is emptied in steps that hold up no other

@@ -5,13 +5,12 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use kicksled_apiserver::Catalog;
 use kicksled_apiserver::registry::{NAMESPACES, Subresource, Write};
-use kicksled_model::conditions;
+use kicksled_model::api::{Conditions, Namespace, Resource};
 use kicksled_model::views::PartialObjectMetadata;
 use kicksled_store::Key;
-use serde_json::Value;
 
 use super::MAX_DELETES;
-use crate::machinery::writes::{delete_propagating, update, update_status};
+use crate::machinery::writes::{delete_propagating, edit, edit_status};
 use crate::{Controller, Entry, Plan, Refused, Snapshot, Watches};
 
 /// Upstream's conditions for what cannot go wrong here, each with its reason and message.
@@ -51,32 +50,32 @@ impl Controller for Namespaces {
         }
         let remaining: Vec<&Entry> = contents().map(|entry| &**entry).collect();
         let released = if remaining.is_empty() { release(namespace) } else { None };
-        Plan::of(released.or_else(|| update_status(namespace, |status| report(status, &remaining, now))))
+        Plan::of(released.or_else(|| {
+            edit_status(namespace, |it: &mut Namespace| report(&mut it.status.conditions, &remaining, now))
+        }))
     }
 
     fn report_refusal(&self, cluster: &Snapshot, key: &Key, refused: &Refused, now: Timestamp) -> Option<Plan> {
         let namespace = cluster.get(key).filter(|_| refused.key != *key)?;
         let why = format!("{} cannot be deleted: {}", refused.key, refused.why);
-        let report = |status: &mut Value| {
-            conditions::set(status, CONTENT_FAILURE, true, Some(("ContentDeletionFailed", &why)), now)
-        };
-        Some(Plan::of(update_status(namespace, report)))
+        Some(Plan::of(edit_status(namespace, |it: &mut Namespace| {
+            it.status.conditions.set(CONTENT_FAILURE, true, Some(("ContentDeletionFailed", &why)), now);
+        })))
     }
 }
 
 /// Removes our finalizer, if it is still there.
 fn release(namespace: &Entry) -> Option<Write> {
-    let mut finalizers = namespace.value.view::<Value>()["spec"]["finalizers"].as_array().cloned()?;
-    finalizers.remove(finalizers.iter().position(|finalizer| finalizer == "kubernetes")?);
-    Some(update(namespace, |namespace| namespace["spec"]["finalizers"] = finalizers.into()).to(Subresource::Finalize))
+    let index = Namespace::read(&namespace.value).spec.finalizers.iter().position(|it| it == "kubernetes")?;
+    Some(edit(namespace, |it: &mut Namespace| drop(it.spec.finalizers.remove(index))).to(Subresource::Finalize))
 }
 
-fn report(status: &mut Value, remaining: &[&Entry], now: Timestamp) {
+fn report(conditions: &mut Conditions, remaining: &[&Entry], now: Timestamp) {
     for (r#type, why) in NEVER_FAILING {
-        conditions::set(status, r#type, false, Some(why), now);
+        conditions.set(r#type, false, Some(why), now);
     }
     let why = ("ContentDeleted", "Every object has been deleted, though some may linger");
-    conditions::set(status, CONTENT_FAILURE, false, Some(why), now);
+    conditions.set(CONTENT_FAILURE, false, Some(why), now);
     let kinds = tally(remaining.iter().map(|entry| entry.key.collection().to_owned()));
     let finalizers =
         tally(remaining.iter().flat_map(|entry| entry.value.view::<PartialObjectMetadata>().metadata.finalizers));
@@ -85,7 +84,7 @@ fn report(status: &mut Value, remaining: &[&Entry], now: Timestamp) {
         ("NamespaceFinalizersRemaining", "Finalizers", finalizers, "SomeFinalizersRemain", "ContentHasNoFinalizers"),
     ] {
         let (reason, list) = found.as_deref().map_or((if_none, "none"), |list| (if_some, list));
-        conditions::set(status, r#type, found.is_some(), Some((reason, &format!("{what} that remain: {list}"))), now);
+        conditions.set(r#type, found.is_some(), Some((reason, &format!("{what} that remain: {list}"))), now);
     }
 }
 

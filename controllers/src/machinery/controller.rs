@@ -2,8 +2,10 @@
 
 use jiff::Timestamp;
 use kicksled_apiserver::registry::{Action, NAMESPACES, Subresource, Write};
+use kicksled_model::api::{Resource, Stored};
 use kicksled_store::{Guard, Key};
 
+use super::writes::put;
 use crate::{Entry, Snapshot, Watches};
 
 /// Does no I/O, and remembers nothing.
@@ -60,6 +62,15 @@ impl Plan {
 
     pub fn of(writes: impl IntoIterator<Item = Write>) -> Self {
         Self { writes: writes.into_iter().collect(), requeue_at: None }
+    }
+
+    /// Creates or updates the object with this key's namespace and name, unless it is already as wanted. `wanted` is given
+    /// the current object, or an empty one.
+    pub(crate) fn ensure<T: Resource>(key: &Key, current: Option<Stored<T>>, wanted: impl FnOnce(&T) -> T) -> Self {
+        let (entry, found) = current.map_or((None, T::default()), |it| (Some(it.entry), it.object));
+        let wanted = wanted(&found);
+        let write = || put(&key.in_collection(T::COLLECTION), entry, |tree| wanted.write_changes(&found, tree));
+        Self::of((entry.is_none() || wanted != found).then(write))
     }
 
     /// None of it lands unless the guard still holds.

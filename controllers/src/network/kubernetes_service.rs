@@ -1,25 +1,26 @@
 //! The Service `default/kubernetes`, which leads to the API itself.
 //!
 //! It has no selector, so its Endpoints and its slice are written here too, all three in one round. The API's port
-//! and the Service range may differ from one start to the next, and what an earlier start left is put right.
+//! and the Service range may differ from one start to the next, and what an earlier start left is corrected.
 
+use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddrV4};
 
 use ipnet::Ipv4Net;
 use jiff::Timestamp;
-use kicksled_apiserver::registry::Write;
+use kicksled_model::api::{
+    Endpoint, EndpointAddress, EndpointPort, EndpointSlice, EndpointSubset, Endpoints, IntOrString, Lookup, ObjectMeta,
+    Service, ServicePort,
+};
 use kicksled_model::index;
-use kicksled_model::views::{EndpointSlice, Endpoints, Service, View};
 use kicksled_store::Key;
-use serde_json::{Value, json};
 
 use crate::endpoints::SKIP_MIRROR_LABEL;
 use crate::machinery::events::Event;
-use crate::machinery::writes::{delete, put};
-use crate::{Controller, Plan, Snapshot, Watches};
+use crate::machinery::writes::{create, delete, edit};
+use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 const NAME: &str = "kubernetes";
-const LABELS: &str = "/metadata/labels";
 
 pub struct KubernetesService {
     cluster_ip: Ipv4Addr,
@@ -42,29 +43,31 @@ impl Controller for KubernetesService {
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {
-        let (ip, ports) = (self.api.ip(), json!([{"name": "https", "port": self.api.port(), "protocol": "TCP"}]));
-        let endpoints = json!({
-            "metadata": {"labels": {SKIP_MIRROR_LABEL: "true"}},
-            "subsets": [{"addresses": [{"ip": ip}], "ports": ports}],
+        let ip = self.api.ip().to_string();
+        let port = EndpointPort {
+            name: "https".into(),
+            port: self.api.port().into(),
+            protocol: "TCP".into(),
+            app_protocol: None,
+        };
+        let endpoints = Plan::ensure(key, cluster.read(key), |found: &Endpoints| {
+            let addresses = vec![EndpointAddress { ip: ip.clone(), ..EndpointAddress::default() }];
+            Endpoints {
+                metadata: ObjectMeta { labels: labels([(SKIP_MIRROR_LABEL, "true")]), ..found.metadata.clone() },
+                subsets: vec![EndpointSubset { addresses, ports: vec![port.clone()], ..EndpointSubset::default() }],
+            }
         });
-        let slice = json!({
-            "metadata": {"labels": {EndpointSlice::SERVICE_LABEL: NAME}},
-            "addressType": "IPv4",
-            "endpoints": [{"addresses": [ip], "conditions": {"ready": true}}],
-            "ports": ports,
-        });
-        let writes = [
-            self.service(cluster, key, now),
-            ensure(cluster, &key.in_collection(Endpoints::COLLECTION), &endpoints, &["/subsets", LABELS], &[]),
-            ensure(
-                cluster,
-                &key.in_collection(EndpointSlice::COLLECTION),
-                &slice,
-                &["/endpoints", "/ports", LABELS],
-                &["/addressType"],
-            ),
-        ];
-        Plan::of(writes.into_iter().flatten())
+        let slice = match cluster.read::<EndpointSlice>(key) {
+            Some(slice) if slice.address_type != "IPv4" => recreate(slice.entry),
+            current => Plan::ensure(key, current, |found| {
+                let mut endpoint = Endpoint { addresses: vec![ip], ..Endpoint::default() };
+                endpoint.conditions.ready = Some(true);
+                let metadata =
+                    ObjectMeta { labels: labels([(EndpointSlice::SERVICE_LABEL, NAME)]), ..found.metadata.clone() };
+                EndpointSlice { metadata, address_type: "IPv4".into(), endpoints: vec![endpoint], ports: vec![port] }
+            }),
+        };
+        Plan::of([self.service(cluster, key, now), endpoints, slice].into_iter().flat_map(|plan| plan.writes))
     }
 }
 
@@ -79,46 +82,41 @@ impl KubernetesService {
         Key::new(Service::COLLECTION, "default", NAME)
     }
 
-    fn service(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Option<Write> {
+    fn service(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {
         let holder = cluster.holder(&index::cluster_ip_key(self.cluster_ip)).and_then(|holder| cluster.get(holder));
         if let Some(holder) = holder.filter(|_| cluster.get(key).is_none()) {
             let message = format!("{} is meant for the Service default/{NAME}; use another clusterIP", self.cluster_ip);
             let event =
                 Event { r#type: "Warning", reason: "ClusterIPReserved", message: &message, source: self.name() };
-            return event.once(cluster, "Service", holder, now);
+            return Plan::of(event.once(cluster, "Service", holder, now));
         }
-        let service = json!({
-            "metadata": {"labels": {"component": "apiserver", "provider": "kubernetes"}},
-            "spec": {
-                "type": "ClusterIP",
-                "clusterIP": self.cluster_ip,
-                "ports": [{"name": "https", "port": 443, "protocol": "TCP", "targetPort": self.api.port()}],
-            },
-        });
-        ensure(cluster, key, &service, &["/spec/ports"], &["/spec/clusterIP", "/spec/type", "/spec/selector"])
+        let target_port = IntOrString::Int(self.api.port().into());
+        let ports = vec![ServicePort {
+            name: "https".into(),
+            port: 443,
+            protocol: "TCP".into(),
+            target_port,
+            ..Default::default()
+        }];
+        let Some(found) = cluster.read::<Service>(key) else {
+            let mut service = Service::default();
+            service.metadata.labels = labels([("component", "apiserver"), ("provider", "kubernetes")]);
+            let spec = &mut service.spec;
+            (spec.r#type, spec.cluster_ip, spec.ports) = ("ClusterIP".into(), self.cluster_ip.to_string(), ports);
+            return Plan::of([create(key, &service)]);
+        };
+        if found.cluster_ip() != Some(self.cluster_ip) || found.spec.r#type != "ClusterIP" || found.selects_pods() {
+            return recreate(found.entry);
+        }
+        Plan::of((found.spec.ports != ports).then(|| edit(found.entry, |it: &mut Service| it.spec.ports = ports)))
     }
 }
 
-/// Makes an object like `wanted` at some JSON pointers. A difference at one of `mendable` is patched up. One at any
-/// of `essential` has the object deleted, so that the next plan creates it anew.
-fn ensure(cluster: &Snapshot, key: &Key, wanted: &Value, mendable: &[&str], essential: &[&str]) -> Option<Write> {
-    let Some(entry) = cluster.get(key) else {
-        return Some(put(key, None, |object| {
-            object.clone_from(wanted);
-            object["metadata"]["name"] = NAME.into();
-        }));
-    };
-    let found: Value = entry.value.view();
-    let differs = |pointer: &&str| found.pointer(pointer) != wanted.pointer(pointer);
-    if essential.iter().any(differs) {
-        return (!entry.value.is_deleting()).then(|| delete(entry));
-    }
-    mendable.iter().any(differs).then(|| {
-        put(key, Some(entry), |object| {
-            for pointer in mendable {
-                let field = pointer.split('/').skip(1).fold(&mut *object, |parent, name| &mut parent[name]);
-                *field = wanted.pointer(pointer).cloned().unwrap_or_default();
-            }
-        })
-    })
+/// Deletes an object that an update cannot correct, so that the next plan creates it again.
+fn recreate(entry: &Entry) -> Plan {
+    Plan::of((!entry.value.is_deleting()).then(|| delete(entry)))
+}
+
+fn labels<const N: usize>(pairs: [(&str, &str); N]) -> BTreeMap<String, String> {
+    pairs.map(|(key, value)| (key.into(), value.into())).into()
 }

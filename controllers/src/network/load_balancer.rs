@@ -2,12 +2,11 @@
 
 use ipnet::Ipv4Net;
 use jiff::Timestamp;
-use kicksled_model::views::{Service, View};
+use kicksled_model::api::{LoadBalancerIngress, Resource, Service};
 use kicksled_store::Key;
-use serde_json::json;
 
 use crate::machinery::addresses;
-use crate::machinery::writes::update_status;
+use crate::machinery::writes::edit_status;
 use crate::{Controller, Plan, Snapshot, Watches};
 
 pub(crate) struct LoadBalancers {
@@ -24,14 +23,15 @@ impl Controller for LoadBalancers {
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {
-        let Some(entry) = cluster.get(key).filter(|entry| is_waiting(&entry.value.view())) else {
+        let Some(entry) = cluster.get(key).filter(|entry| is_waiting(&Service::read(&entry.value))) else {
             return Plan::nothing();
         };
         let Some((address, is_free)) = addresses::pick(cluster, self.range, entry) else {
             return addresses::none_left(cluster, self.range, ("Service", entry), self.name(), now);
         };
-        let ingress = json!([{"ip": address, "ipMode": "VIP"}]);
-        Plan::of(update_status(entry, |status| status["loadBalancer"]["ingress"] = ingress)).provided(&is_free)
+        let ingress = LoadBalancerIngress { ip: address.to_string(), ip_mode: "VIP".into(), ..Default::default() };
+        Plan::of(edit_status(entry, |it: &mut Service| it.status.load_balancer.ingress = vec![ingress]))
+            .provided(&is_free)
     }
 }
 

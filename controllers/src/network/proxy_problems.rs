@@ -5,11 +5,11 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use jiff::Timestamp;
-use kicksled_model::views::{Service, View};
-use kicksled_store::{Hints, Key};
+use kicksled_model::api::Service;
+use kicksled_store::{Hints, Key, lock};
 
 use crate::machinery::events::{EVENTS, Event};
 use crate::{Controller, Plan, Snapshot, Watches};
@@ -54,7 +54,7 @@ impl ProxyProblems {
     }
 
     fn current(&self) -> MutexGuard<'_, BTreeMap<Key, Vec<Problem>>> {
-        self.current.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.current)
     }
 }
 

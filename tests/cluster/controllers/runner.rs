@@ -9,7 +9,7 @@ use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
 use kicksled_apiserver::Api;
 use kicksled_apiserver::registry::{Action, DeleteOptions, Request, Write};
-use kicksled_controllers::{Controller, Endpoints, Plan, Refused, Runner, Settings, Watches};
+use kicksled_controllers::{Controller, EndpointsController, Plan, Refused, Runner, Settings, Watches};
 use kicksled_model::Object;
 use kicksled_store::{Activity, Entry, Key, Origin, Snapshot};
 use serde_json::json;
@@ -301,7 +301,7 @@ async fn a_plan_to_delete_endpoints_cannot_land_after_their_service_is_back() {
     let api = start().await;
     let web = json!({"metadata": {"name": "web"}, "spec": {"selector": {"app": "web"}, "ports": [{"port": 80}]}});
     let plan = || {
-        let (mut runner, snapshot) = (Runner::new(Arc::new(Endpoints)), api.store.snapshot());
+        let (mut runner, snapshot) = (Runner::new(Arc::new(EndpointsController)), api.store.snapshot());
         runner.observe(&snapshot, Timestamp::now());
         runner.plan(&api.registry, &snapshot, Timestamp::now(), &mut Rng::new()).unwrap().1.remove(0)
     };

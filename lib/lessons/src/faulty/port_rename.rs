@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use kicksled_model::Object;
-use kicksled_model::views::{Service, View};
+use kicksled_model::api::Service;
 use kicksled_store::{Key, Prefix, Snapshot};
 
 use super::Components;

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use kicksled_apiserver::registry::{Event, Registry, decode_stored};
 use kicksled_controllers::Runner;
 use kicksled_model::Object;
-use kicksled_model::views::{Endpoints, View};
+use kicksled_model::api::Endpoints;
 use kicksled_proxy::{Listener, Node};
 use kicksled_store::{Commit, Revision, Snapshot};
 
@@ -29,7 +29,7 @@ pub(crate) struct Shadow {
 impl Shadow {
     /// Starts with the cluster as it is.
     pub(crate) fn new(components: Components, node: Node, cluster: Snapshot<Object>) -> Self {
-        let runner = Runner::new((components.controller)(Arc::new(kicksled_controllers::Endpoints)));
+        let runner = Runner::new((components.controller)(Arc::new(kicksled_controllers::EndpointsController)));
         Self { components, proxy: (components.proxy)(vec![node]), runner, read: cluster.revision(), own: cluster }
     }
 

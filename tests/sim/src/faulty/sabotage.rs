@@ -4,8 +4,8 @@ use std::io;
 
 use kicksled_apiserver::registry::{Action, Event, ReadAt, Write};
 use kicksled_controllers::Plan;
+use kicksled_model::api::Endpoints;
 use kicksled_model::patch::Patch;
-use kicksled_model::views::{Endpoints, View};
 use kicksled_store::disk::{Batch, Contents, Disk};
 use kicksled_store::{Commit, Guard, Indexed, Revision};
 use serde_json::json;

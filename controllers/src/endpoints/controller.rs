@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use kicksled_apiserver::registry::Write;
-use kicksled_model::views::{self, EndpointAddress, EndpointPort, EndpointSubset, Pod, Service, View};
+use kicksled_model::api::{
+    EndpointAddress, EndpointPort, EndpointSubset, Endpoints, Lookup, ObjectMeta, Pod, Service, Stored,
+};
 use kicksled_store::{Guard, Key};
-use serde_json::json;
 
-use super::backends::{self, Backend};
-use super::{has_labels, inherited_labels};
-use crate::machinery::writes::{delete, put};
+use super::backends::{self, Backend, services_selecting};
+use super::inherited_labels;
+use crate::machinery::writes::delete;
 use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 const MANAGED_BY: (&str, &str) = ("endpoints.kubernetes.io/managed-by", "endpoint-controller");
@@ -19,27 +19,27 @@ const MANAGED_BY: (&str, &str) = ("endpoints.kubernetes.io/managed-by", "endpoin
 const MAX_ADDRESSES: usize = 1000;
 const OVER_CAPACITY: &str = "endpoints.kubernetes.io/over-capacity";
 
-pub struct Endpoints;
+pub struct EndpointsController;
 
-impl Controller for Endpoints {
+impl Controller for EndpointsController {
     fn name(&self) -> &'static str {
         "endpoints"
     }
 
     fn watches(&self) -> Watches {
-        Watches::of(Service::COLLECTION)
-            .same_name(views::Endpoints::COLLECTION)
-            .map(Pod::COLLECTION, backends::services_selecting)
+        Watches::of(Service::COLLECTION).same_name(Endpoints::COLLECTION).map(Pod::COLLECTION, services_selecting)
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, _: Timestamp) -> Plan {
-        let current = cluster.get(&key.in_collection(views::Endpoints::COLLECTION)).map(|entry| &**entry);
-        let write = match cluster.get(key).map(|entry| (entry, entry.value.view::<Service>())) {
-            None => current.filter(|entry| is_ours(entry)).map(delete),
-            Some((_, service)) if !service.selects_pods() => None,
-            Some((entry, service)) => ensure(current, entry, &service, backends::of(cluster, key, &service)),
+        let current = cluster.read::<Endpoints>(key);
+        let plan = match cluster.read::<Service>(key) {
+            None => Plan::of(current.map(|it| it.entry).filter(|entry| is_ours(entry)).map(delete)),
+            Some(service) if !service.selects_pods() => Plan::nothing(),
+            Some(service) => Plan::ensure(key, current, |found| {
+                endpoints_for(&service, backends::of(cluster, key, &service), found.metadata.clone())
+            }),
         };
-        Plan::of(write).provided(&Guard::as_seen(cluster, key))
+        plan.provided(&Guard::as_seen(cluster, key))
     }
 }
 
@@ -47,38 +47,25 @@ fn is_ours(entry: &Entry) -> bool {
     entry.value.label(MANAGED_BY.0) == Some(MANAGED_BY.1) && !entry.value.is_deleting()
 }
 
-fn ensure(current: Option<&Entry>, owner: &Entry, service: &Service, mut backends: Vec<Backend>) -> Option<Write> {
+fn endpoints_for(service: &Stored<Service>, mut backends: Vec<Backend>, mut metadata: ObjectMeta) -> Endpoints {
     if service.spec.publish_not_ready_addresses {
         backends.iter_mut().for_each(|backend| backend.is_ready = true);
     } else {
         backends.retain(|backend| !backend.is_terminating);
     }
+    if backends.len() > MAX_ADDRESSES {
+        metadata.annotations.insert(OVER_CAPACITY.into(), "truncated".into());
+    } else {
+        metadata.annotations.remove(OVER_CAPACITY);
+    }
     // If some must go, those that are not ready go first.
-    let is_truncated = backends.len() > MAX_ADDRESSES;
     backends.sort_by_key(|backend| !backend.is_ready);
     backends.truncate(MAX_ADDRESSES);
     backends.sort_by_cached_key(|backend| (backend.ip.to_string(), backend.reference()));
 
-    let subsets = subsets(service, &backends);
-    let mut labels = inherited_labels(&owner.value, service.is_headless());
-    labels.extend([MANAGED_BY]);
-    let is_right = |entry: &Entry| {
-        let found: views::Endpoints = entry.value.view();
-        found.subsets == subsets
-            && found.metadata.annotations.contains_key(OVER_CAPACITY) == is_truncated
-            && has_labels(&entry.value, &labels)
-    };
-    (!current.is_some_and(is_right)).then(|| {
-        put(&owner.key.in_collection(views::Endpoints::COLLECTION), current, |endpoints| {
-            endpoints["subsets"] = json!(subsets);
-            endpoints["metadata"]["labels"] = json!(labels);
-            if is_truncated {
-                endpoints["metadata"]["annotations"][OVER_CAPACITY] = "truncated".into();
-            } else if let Some(annotations) = endpoints["metadata"]["annotations"].as_object_mut() {
-                annotations.remove(OVER_CAPACITY);
-            }
-        })
-    })
+    metadata.labels = inherited_labels(&service.metadata, service.is_headless());
+    metadata.labels.insert(MANAGED_BY.0.into(), MANAGED_BY.1.into());
+    Endpoints { metadata, subsets: subsets(service, &backends) }
 }
 
 /// Ports that the same backends have share a subset.

@@ -3,11 +3,11 @@
 
 use jiff::Timestamp;
 use kicksled_apiserver::registry::NAMESPACES;
+use kicksled_model::api::{ConfigMap, Lookup, ServiceAccount};
 use kicksled_model::well_known::ROOT_CA;
 use kicksled_store::Key;
-use serde_json::{Value, json};
 
-use crate::machinery::writes::{delete, put};
+use crate::machinery::writes::{create, create_or_edit, delete};
 use crate::{Controller, Plan, Snapshot, Watches};
 
 const DESCRIPTION: &str = "The certificate of the authority that signed this cluster's API server certificate.";
@@ -20,11 +20,11 @@ impl Controller for DefaultServiceAccounts {
     }
 
     fn watches(&self) -> Watches {
-        one_in_each_namespace("serviceaccounts", "default")
+        one_in_each_namespace(ServiceAccount::COLLECTION, "default")
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, _: Timestamp) -> Plan {
-        Plan::of(cluster.get(key).is_none().then(|| put(key, None, |_| {})))
+        Plan::of(cluster.get(key).is_none().then(|| create(key, &ServiceAccount::default())))
     }
 }
 
@@ -38,17 +38,18 @@ impl Controller for RootCaPublisher {
     }
 
     fn watches(&self) -> Watches {
-        one_in_each_namespace("configmaps", ROOT_CA)
+        one_in_each_namespace(ConfigMap::COLLECTION, ROOT_CA)
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, _: Timestamp) -> Plan {
-        let (current, data) = (cluster.get(key).map(|entry| &**entry), json!({"ca.crt": self.certificate}));
-        match current.map(|entry| (entry, entry.value.view::<Value>())) {
-            Some((entry, found)) if found["data"] == data || entry.value.is_deleting() => Plan::nothing(),
-            Some((entry, found)) if found["immutable"] == true => Plan::of([delete(entry)]),
-            _ => Plan::of([put(key, current, |config_map| {
-                config_map["metadata"]["annotations"]["kubernetes.io/description"] = DESCRIPTION.into();
-                (config_map["data"], config_map["binaryData"]) = (data, Value::Null);
+        let data = [("ca.crt".to_owned(), self.certificate.clone())].into();
+        match cluster.read::<ConfigMap>(key) {
+            Some(found) if found.data == data || found.entry.value.is_deleting() => Plan::nothing(),
+            Some(found) if found.immutable => Plan::of([delete(found.entry)]),
+            current => Plan::of([create_or_edit(key, current.map(|it| it.entry), |it: &mut ConfigMap| {
+                it.metadata.annotations.insert("kubernetes.io/description".into(), DESCRIPTION.into());
+                it.data = data;
+                it.binary_data.clear();
             })]),
         }
     }
