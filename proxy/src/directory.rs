@@ -9,7 +9,7 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
-use kicksled_model::views::{Endpoint, EndpointPort, EndpointSlice, Pod, Service, View};
+use kicksled_model::api::{Endpoint, EndpointPort, EndpointSlice, Pod, Resource, Service};
 use kicksled_model::{Object, index};
 use kicksled_store::{Key, Prefix, Snapshot};
 
@@ -92,7 +92,7 @@ fn slices_of_any_family(
 ) -> impl Iterator<Item = EndpointSlice> {
     let namespace = Prefix::scope(EndpointSlice::COLLECTION, service.scope());
     let found = snapshot.with(&namespace, &index::labelled(EndpointSlice::SERVICE_LABEL, service.name()));
-    found.filter(move |entry| is_wanted(&entry.value)).map(|entry| entry.value.view())
+    found.filter(move |entry| is_wanted(&entry.value)).map(|entry| EndpointSlice::read(&entry.value))
 }
 
 /// The endpoints that are ready, or all of them if the Service asks for that. Two slices may list the same one. A
@@ -116,7 +116,7 @@ pub(crate) fn members(snapshot: &Snapshot<Object>, key: &Key, service: &Service)
 
 /// Those of a Service's members that have `host` as their hostname, or as their address with dashes.
 pub(crate) fn members_named(snapshot: &Snapshot<Object>, host: &str, key: &Key) -> Vec<Member> {
-    let mut all = snapshot.get(key).map_or_else(Vec::new, |entry| members(snapshot, key, &entry.value.view()));
+    let mut all = snapshot.get(key).map_or_else(Vec::new, |entry| members(snapshot, key, &Service::read(&entry.value)));
     let spelt = undashed(host);
     all.retain(|member| member.label == host || Some(member.address) == spelt);
     all

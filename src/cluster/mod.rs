@@ -24,7 +24,7 @@ use std::time::Duration;
 use kicksled_apiserver::{Api, Fault};
 use kicksled_explain::Explainer;
 use kicksled_kubeconfig::KubeconfigFile;
-use kicksled_model::views::{Service, View};
+use kicksled_model::api::Service;
 use kicksled_store::Key;
 use serde::Serialize;
 use tokio::sync::watch;

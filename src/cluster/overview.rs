@@ -9,8 +9,7 @@ use axum::routing::get;
 use kicksled_apiserver::Faults;
 use kicksled_controllers::{KubernetesService, Nodes, ProxyProblems};
 use kicksled_explain::{answer, gateway_url};
-use kicksled_model::json::items;
-use kicksled_model::views::{Pod, Service, ServicePort, View, port_number};
+use kicksled_model::api::{Ingress, Pod, Resource, Service, ServicePort, port_number};
 use kicksled_model::{Object, index};
 use kicksled_store::{Entry, Prefix, Snapshot, Store};
 use serde::{Deserialize, Serialize};
@@ -109,10 +108,9 @@ impl StatusReporter {
             address: node.address,
             pods: cluster.with(&all_pods, &index::on_node(&node.name)).count(),
         });
-        let ingresses = cluster.under(&Prefix::collection("ingresses.networking.k8s.io")).map(|entry| {
-            let ingress: Value = entry.value.view();
-            let hosts =
-                items(&ingress["spec"]["rules"]).map(|rule| rule["host"].as_str().unwrap_or("localhost").into());
+        let ingresses = cluster.under(&Prefix::collection(Ingress::COLLECTION)).map(|entry| {
+            let rules = Ingress::read(&entry.value).spec.rules.into_iter();
+            let hosts = rules.map(|rule| if rule.host.is_empty() { "localhost".to_owned() } else { rule.host });
             IngressLine { name: full_name(entry), hosts: hosts.collect() }
         });
         Overview {
@@ -128,7 +126,7 @@ impl StatusReporter {
     }
 
     fn describe(&self, entry: &Entry<Object>) -> String {
-        let pod: Pod = entry.value.view();
+        let pod = Pod::read(&entry.value);
         let sort = match self.nodes.of(entry) {
             None if pod.spec.node_name.is_empty() => return "not scheduled".to_owned(),
             None => return "on other nodes".to_owned(),
@@ -151,7 +149,7 @@ impl StatusReporter {
             let pod = entry.value.pod();
             !pod.is_ready && !pod.is_finished && !is_allowed(entry.key.scope())
         });
-        unready.filter(|entry| entry.value.view::<Pod>().is_process()).map(|it| it.key.scope().to_owned()).collect()
+        unready.filter(|entry| Pod::read(&entry.value).is_process()).map(|it| it.key.scope().to_owned()).collect()
     }
 
     /// The first so many of the users' Services.
@@ -163,7 +161,7 @@ impl StatusReporter {
     }
 
     pub(super) fn service(&self, cluster: &Snapshot<Object>, entry: &Entry<Object>) -> ServiceLine {
-        let (service, key): (Service, _) = (entry.value.view(), &entry.key);
+        let (service, key) = (Service::read(&entry.value), &entry.key);
         let problems = self.problems.as_ref().map(|problems| problems.of(key));
         let is_open = |address: &SocketAddr| {
             problems.as_ref().is_some_and(|all| all.iter().all(|problem| problem.address != Some(*address)))

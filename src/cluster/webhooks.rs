@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use futures_util::future::BoxFuture;
 use kicksled_apiserver::{Connection, Destination, Network, Unreached};
 use kicksled_model::Object;
-use kicksled_model::views::{Service, View};
+use kicksled_model::api::{Resource, Service};
 use kicksled_proxy::{Dialer, MAX_ALIASES, gateway};
 use kicksled_store::{Key, Store};
 
@@ -62,7 +62,7 @@ impl Webhooks {
     ) -> Result<Vec<SocketAddr>, Unreached> {
         let (snapshot, key) = (self.store.snapshot(), Key::new(Service::COLLECTION, namespace, name));
         let missing = || Unreached::Because(format!("service {name:?} not found in the namespace {namespace}"));
-        let service: Service = snapshot.get(&key).ok_or_else(missing)?.value.view();
+        let service = Service::read(&snapshot.get(&key).ok_or_else(missing)?.value);
         // An ExternalName stands for a host, at the same port. The gateway follows those under `cluster.local`.
         let alias = service.spec.external_name.trim_end_matches('.');
         if service.spec.r#type == "ExternalName" && !alias.ends_with(".cluster.local") && aliases_left > 0 {

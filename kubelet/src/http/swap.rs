@@ -81,7 +81,7 @@ pub(super) async fn swap(agent: State, path: Path, uri: Uri) -> Result<Body, Api
         }
         _ => error,
     })?;
-    let (variables, warning) = variables_of_pods(&agent, &entry, &service, port, &hold.folder).map_err(|why| {
+    let (variables, warning) = variables_of_pods(&agent, &entry, port, &hold.folder).map_err(|why| {
         ApiError::bad_request(format!("the environment of the Pods of Service {name} cannot be made: {why}"))
     })?;
     drop(hold.api.store.settled(Duration::from_secs(5)).await);
@@ -99,12 +99,11 @@ pub(super) async fn swap(agent: State, path: Path, uri: Uri) -> Result<Body, Api
 fn variables_of_pods(
     agent: &Agent,
     entry: &Entry,
-    service: &Service,
     port: &ServicePort,
     folder: &std::path::Path,
 ) -> Result<(Variables, Option<String>), String> {
     let (cluster, namespace) = (agent.context.api.store.snapshot(), entry.key.scope());
-    let pods = selected(&cluster, &entry.key, service).into_iter();
+    let pods = selected(&cluster, &entry.key, &entry.value.view()).into_iter();
     let mut sources = match pods.max_by_key(|pod| (!pod.value.is_deleting(), pod.revision)) {
         Some(pod) => Sources::new(&cluster, pod),
         None => Sources { cluster: &cluster, pod: json!({"metadata": {"namespace": namespace}}) },

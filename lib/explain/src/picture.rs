@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use kicksled_controllers::{KubernetesService, labelled_slices, selected};
-use kicksled_model::views::{EndpointSlice, Pod, Service, ServicePort, View};
+use kicksled_model::api::{EndpointSlice, Pod, Resource, Service, ServicePort};
 use kicksled_proxy::{Listening, Role, Target};
 use kicksled_store::{Key, Prefix};
 use serde::{Deserialize, Serialize};
@@ -97,7 +97,7 @@ impl Explainer {
 
         let (mut room, mut claimed) = (MAX_PODS, BTreeSet::new());
         let mut row = |key| {
-            let service: Service = cluster.get(key).map(|entry| entry.value.view()).unwrap_or_default();
+            let service = cluster.get(key).map(|entry| Service::read(&entry.value)).unwrap_or_default();
             let selected = selected(&cluster, key, &service);
             claimed.extend(selected.iter().map(|pod| &pod.key));
             self.row(&cluster, key, service, pods(&selected, &mut room), is_live)
@@ -134,9 +134,8 @@ impl Explainer {
         let is_owed = |entry: &Entry| self.owed(writer, cluster, entry) != Ok(0);
 
         let spec = service.spec;
-        let port = |port: &ServicePort| match &port.target_port {
-            Some(target) if !spec.selector.is_empty() => format!("{port} → {target}"),
-            _ => port.to_string(),
+        let port = |port: &ServicePort| {
+            if spec.selector.is_empty() { port.to_string() } else { format!("{port} → {}", port.target_port) }
         };
         Row {
             namespace: key.scope().to_owned(),
@@ -158,7 +157,7 @@ impl Explainer {
 
 fn pods(entries: &[&Entry], room: &mut usize) -> Pods {
     let shown = Vec::from_iter(entries.iter().take(*room).map(|entry| {
-        let pod: Pod = entry.value.view();
+        let pod = Pod::read(&entry.value);
         (entry.key.name().to_owned(), PodState::of(entry, &pod), pod.status.pod_ip)
     }));
     *room -= shown.len();
@@ -166,7 +165,7 @@ fn pods(entries: &[&Entry], room: &mut usize) -> Pods {
 }
 
 fn slice(entry: &Entry) -> Slice {
-    let EndpointSlice { endpoints, ports, .. } = entry.value.view();
+    let EndpointSlice { endpoints, ports, .. } = EndpointSlice::read(&entry.value);
     let shown = endpoints.iter().take(MAX_ITEMS).map(|endpoint| {
         let address = endpoint.addresses.first().cloned().unwrap_or_default();
         (address, endpoint.node_name.clone(), endpoint.conditions.is_ready())

@@ -1,6 +1,6 @@
 //! How far a Pod has come toward taking traffic.
 
-use kicksled_model::views::Pod;
+use kicksled_model::api::Pod;
 use serde::{Deserialize, Serialize};
 
 use crate::Entry;

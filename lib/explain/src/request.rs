@@ -5,8 +5,8 @@ use std::net::{SocketAddr, SocketAddrV4};
 use std::time::{Duration, Instant};
 
 use kicksled_apiserver::ApiError;
+use kicksled_model::api::{Pod, Resource, Service, port_number};
 use kicksled_model::index;
-use kicksled_model::views::{Pod, Service, View, port_number};
 use kicksled_proxy::{Listener, Protocol, Role};
 use kicksled_store::{Key, Prefix};
 use serde::Serialize;
@@ -41,7 +41,7 @@ impl Explainer {
     /// listener or, where there can be none, through the gateway.
     pub(crate) async fn request(&self, key: &Key, number: Option<u16>) -> Result<Reply, ApiError> {
         let (cluster, listening) = (self.api.store.snapshot(), self.proxy_status.of(key));
-        let service = cluster.get(key).map(|entry| entry.value.view::<Service>());
+        let service = cluster.get(key).map(|entry| Service::read(&entry.value));
         let at_cluster_ip = listening.routes.iter().filter(|(_, route)| route.role == Role::ClusterIp);
         let own = Vec::from_iter(at_cluster_ip.map(|(listener, _)| listener));
         let Some((port, protocol)) = choose_port(service.as_ref(), &own, number) else {

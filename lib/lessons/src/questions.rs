@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use kicksled_apiserver::registry::{Event, Selection, Start, Watch};
-use kicksled_model::views::{self, Pod, Service, View};
+use kicksled_model::api::{Endpoints, Pod, Resource, Service};
 use kicksled_model::{Object, index};
 use kicksled_proxy::{Listener, Protocol};
 use kicksled_store::{Key, Prefix, Revision, Snapshot};
@@ -149,11 +149,10 @@ fn describe(event: &Event) -> String {
 }
 
 fn listed(cluster: &Snapshot<Object>, service: &str) -> Said {
-    let Some(entry) = cluster.get(&Key::new(views::Endpoints::COLLECTION, "default", service)) else {
+    let Some(entry) = cluster.get(&Key::new(Endpoints::COLLECTION, "default", service)) else {
         return ("nothing".to_owned(), format!("there is no Endpoints {service}"));
     };
-    let addresses =
-        Vec::from_iter(entry.value.view::<views::Endpoints>().subsets.into_iter().flat_map(|it| it.addresses));
+    let addresses = Vec::from_iter(Endpoints::read(&entry.value).subsets.into_iter().flat_map(|it| it.addresses));
     let pods = Vec::from_iter(addresses.iter().map(|address| {
         let pod = address.target_ref.as_ref().map_or("", |pod| &pod.name);
         format!("{pod} on {}", address.node_name.as_deref().unwrap_or("no node"))

@@ -9,9 +9,9 @@ use kicksled_apiserver::registry::{self, DeleteOptions, Request, Subresource, Wr
 use kicksled_explain::history::Line;
 use kicksled_explain::stepping::Whom;
 use kicksled_explain::{Explainer, proxy_nodes};
+use kicksled_model::api::{EndpointSlice, Endpoints, Pod, Resource, Service};
 use kicksled_model::json::text;
 use kicksled_model::patch::Patch;
-use kicksled_model::views::{EndpointSlice, Endpoints, Pod, Service, View};
 use kicksled_model::{manifest, yaml};
 use kicksled_store::{Key, Origin, Prefix, Revision};
 
@@ -147,8 +147,7 @@ impl Stage<'_> {
             self.shadow.reconcile(&self.live.api.registry, Timestamp::now());
         }
         for entry in cluster.under(&Prefix::scope(Service::COLLECTION, "default")) {
-            self.addresses
-                .extend(entry.value.view::<Service>().cluster_ip().map(|ip| (entry.key.name().to_owned(), ip)));
+            self.addresses.extend(Service::read(&entry.value).cluster_ip().map(|ip| (entry.key.name().to_owned(), ip)));
         }
         Ok(())
     }

@@ -7,8 +7,8 @@ use std::time::Duration;
 use kicksled_apiserver::registry::Request;
 use kicksled_apiserver::{Api, Catalog, Stop};
 use kicksled_model::Object;
+use kicksled_model::api::{Pod, Resource, Service};
 use kicksled_model::json::{items, text};
-use kicksled_model::views::{Pod, Service, View};
 use kicksled_model::well_known::{MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS};
 use kicksled_proxy::{Dialer, gateway};
 use kicksled_store::{Key, Prefix, Snapshot};
@@ -103,10 +103,10 @@ fn services_of_webhooks(snapshot: &Snapshot<Object>) -> Vec<(Key, String)> {
 }
 
 fn selects_a_process(snapshot: &Snapshot<Object>, key: &Key) -> bool {
-    let Some(service) = snapshot.get(key).map(|entry| entry.value.view::<Service>()) else { return false };
+    let Some(service) = snapshot.get(key).map(|entry| Service::read(&entry.value)) else { return false };
     kicksled_controllers::selected(snapshot, key, &service).iter().any(|pod| runs(&pod.value))
 }
 
 fn runs(pod: &Object) -> bool {
-    !pod.pod().is_finished && pod.view::<Pod>().is_process()
+    !pod.pod().is_finished && Pod::read(pod).is_process()
 }

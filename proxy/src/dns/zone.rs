@@ -9,7 +9,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use hickory_proto::ProtoError;
 use hickory_proto::rr::rdata::{CNAME, NS, PTR, SOA, SRV, TXT};
 use hickory_proto::rr::{Name, RData, Record, RecordType};
-use kicksled_model::views::{EndpointSlice, Service, View, port_number};
+use kicksled_model::api::{EndpointSlice, Resource, Service, port_number};
 use kicksled_model::{Object, index};
 use kicksled_store::{Key, Prefix, Snapshot};
 
@@ -108,7 +108,7 @@ fn forward(
         }
         _ => return Ok(None),
     };
-    let Some(service) = snapshot.get(&key).map(|entry| entry.value.view::<Service>()) else { return Ok(None) };
+    let Some(service) = snapshot.get(&key).map(|entry| Service::read(&entry.value)) else { return Ok(None) };
     if let Some(target) = directory::alias(&service) {
         return Ok(if port.is_empty() { Some(vec![RData::CNAME(CNAME(name_of(&target)?))]) } else { None });
     }
@@ -190,7 +190,7 @@ fn pointers(snapshot: &Snapshot<Object>, address: IpAddr) -> Result<Option<Vec<R
     } else {
         let mut others = BTreeSet::new();
         for key in services_mentioning(snapshot, address) {
-            let Some(service) = snapshot.get(&key).map(|entry| entry.value.view::<Service>()) else { continue };
+            let Some(service) = snapshot.get(&key).map(|entry| Service::read(&entry.value)) else { continue };
             let names = if service.is_headless() { &mut names } else { &mut others };
             for member in directory::members(snapshot, &key, &service) {
                 if member.address == address {

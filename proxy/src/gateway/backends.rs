@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kicksled_model::Object;
-use kicksled_model::views::{Service, ServicePort, port_number};
+use kicksled_model::api::{Resource, Service, ServicePort, port_number};
 use kicksled_store::{Key, Snapshot};
 
 use super::refusal::Refusal;
@@ -42,7 +42,7 @@ impl Backends {
     /// An Ingress connects to an ExternalName's `targetPort`, as ingress-nginx does. For other clients the Service is
     /// only an alias in DNS, which cannot change a port.
     pub(super) fn of_ingress(snapshot: &Snapshot<Object>, key: Key, port: &str) -> Result<Self, Refusal> {
-        let service = snapshot.get(&key).map(|entry| entry.value.view::<Service>());
+        let service = snapshot.get(&key).map(|entry| Service::read(&entry.value));
         let alias = service.as_ref().filter(|service| directory::alias(service).is_some());
         let target = alias.and_then(|alias| Some((alias, choose_port(alias, Some(port))?.likely_target())));
         let Some((alias, target)) = target else { return Self::of(snapshot, Named::Service(key), Some(port)) };
@@ -56,7 +56,7 @@ impl Backends {
                 Named::Service(key) => key,
                 Named::Hosts(hosts) => return Self::of_pods(&hosts, port.as_deref()),
             };
-            let service: Service = snapshot.get(&key).ok_or_else(|| Refusal::NoService(title(&key)))?.value.view();
+            let service = Service::read(&snapshot.get(&key).ok_or_else(|| Refusal::NoService(title(&key)))?.value);
             if directory::alias(&service).is_none() {
                 return Self::of_service(snapshot, &key, &service, port.as_deref());
             }

@@ -15,8 +15,8 @@ use hyper::Method;
 use hyper::header::{HOST, HeaderMap, PROXY_AUTHORIZATION};
 use hyper::http::request::Parts;
 use hyper::http::uri::Authority;
+use kicksled_model::api::{Pod, Service};
 use kicksled_model::names::dns_label;
-use kicksled_model::views::{Pod, Service, View};
 use kicksled_model::{Object, index};
 use kicksled_store::{Prefix, Snapshot};
 

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use kicksled_model::Object;
-use kicksled_model::views::{Ingress, IngressBackend, IngressPath, View};
+use kicksled_model::api::{HTTPIngressPath, Ingress, IngressBackend, Resource};
 use kicksled_store::{Key, Prefix, Snapshot};
 use percent_encoding::percent_decode_str;
 
@@ -25,7 +25,8 @@ pub(super) struct Choice<'a>(&'a Key, &'a IngressBackend);
 impl Ingresses {
     pub(super) fn of(snapshot: &Snapshot<Object>) -> Self {
         let entries = snapshot.under(&Prefix::collection(Ingress::COLLECTION));
-        let mut all: Vec<(Key, Ingress)> = entries.map(|entry| (entry.key.clone(), entry.value.view())).collect();
+        let mut all: Vec<(Key, Ingress)> =
+            entries.map(|entry| (entry.key.clone(), Ingress::read(&entry.value))).collect();
         all.sort_by(|(_, a), (_, b)| a.metadata.creation_timestamp.cmp(&b.metadata.creation_timestamp));
         Self(all)
     }
@@ -113,7 +114,7 @@ impl<'a> Path<'a> {
     }
 
     /// If the route matches: how many segments it has, and whether it is exact.
-    fn fit(&self, route: &IngressPath) -> Option<(usize, bool)> {
+    fn fit(&self, route: &HTTPIngressPath) -> Option<(usize, bool)> {
         let (pattern, is_exact) = (Path::of(&route.path), route.path_type == "Exact");
         let matches = if is_exact { *self == pattern } else { self.segments.starts_with(&pattern.segments) };
         matches.then_some((pattern.segments.len(), is_exact))

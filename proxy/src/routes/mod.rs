@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 use kicksled_model::Object;
-use kicksled_model::views::{Endpoint, EndpointSlice, Service, ServicePort, port_number};
+use kicksled_model::api::{Endpoint, EndpointSlice, Resource, Service, ServicePort, port_number};
 use kicksled_store::{Key, Snapshot};
 
 use self::pairing::Pairing;
@@ -42,7 +42,7 @@ pub struct Node {
 pub fn routes(snapshot: &Snapshot<Object>, key: &Key, nodes: &[Node]) -> Routes {
     let Some(here) = nodes.first() else { return Routes::new() };
     let Some(entry) = snapshot.get(key).filter(|entry| is_for_this_proxy(&entry.value)) else { return Routes::new() };
-    let service: Service = entry.value.view();
+    let service = Service::read(&entry.value);
     let Some(cluster_ip) = service.cluster_ip() else { return Routes::new() };
     let spec = &service.spec;
     let slices = directory::slices_where(snapshot, key, is_for_this_proxy);
@@ -151,7 +151,7 @@ fn backends(pairings: &[Pairing<'_>], port: &ServicePort, only_on: Option<&Node>
         let Some(number) = pairing.number_for(port).and_then(port_number) else { continue };
         for endpoint in pairing.endpoints.iter().filter(|endpoint| only_on.is_none_or(|node| is_on(node, endpoint))) {
             let backend = address(endpoint).map(|ip| SocketAddr::from((ip, number)));
-            let conditions = endpoint.conditions;
+            let conditions = &endpoint.conditions;
             if conditions.is_ready() {
                 ready.extend(backend);
             } else if conditions.is_serving() && conditions.is_terminating() {

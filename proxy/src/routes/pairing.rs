@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kicksled_model::views::{Endpoint, EndpointSlice, Service, ServicePort, TargetPort};
+use kicksled_model::api::{Endpoint, EndpointSlice, IntOrString, Service, ServicePort};
 
 /// One slice, with its ports laid out so that each of a Service's is found without a search.
 pub(super) struct Pairing<'a> {
@@ -44,7 +44,7 @@ impl<'a> Pairing<'a> {
 
     pub(super) fn number_for(&self, port: &ServicePort) -> Option<i32> {
         self.named.get(&(&*port.protocol, &*port.name)).copied().or_else(|| {
-            let target = if let Some(TargetPort::Number(number)) = port.target_port { Some(number) } else { None };
+            let target = if let IntOrString::Int(number) = port.target_port { Some(number) } else { None };
             match self.dropped.get(&(&*port.protocol, target))?[..] {
                 [only] => Some(only),
                 _ => None,

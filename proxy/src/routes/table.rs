@@ -10,7 +10,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kicksled_model::Object;
-use kicksled_model::views::{EndpointSlice, Service, View};
+use kicksled_model::api::{EndpointSlice, Service};
 use kicksled_store::{Bookmark, Change, Key, Prefix, Revision, Snapshot, blocking_work};
 
 use crate::{Listener, Node, Role, Route, Routes, Target, routes};

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use hickory_proto::op::{Message, MessageType, OpCode, Query};
 use hickory_proto::rr::{Name, Record, RecordType};
-use kicksled_model::views::EndpointSlice;
+use kicksled_model::api::EndpointSlice;
 use serde_json::json;
 use tokio::net::{TcpListener, UdpSocket};
 use tokio::task::JoinHandle;

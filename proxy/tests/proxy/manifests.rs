@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::SystemTime;
 
-use kicksled_model::views::{EndpointSlice, Ingress, Pod, Service, View};
+use kicksled_model::api::{EndpointSlice, Ingress, Pod, Service};
 use kicksled_model::{Object, index};
 use kicksled_proxy::{Listener, Node, Protocol};
 use kicksled_store::disk::{Contents, NullDisk};

@@ -2,7 +2,7 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use kicksled_model::views::{EndpointSlice, View};
+use kicksled_model::api::EndpointSlice;
 use kicksled_proxy::{Role, Routes, Target, routes};
 use kicksled_store::{Key, Retention};
 use serde_json::json;

@@ -1,9 +1,7 @@
 //! A change in a few words. The objects of the Service pipeline are described, since their changes run to many
 //! fields. For any other, the most telling fields are named.
 
-use kicksled_model::json::text;
-use kicksled_model::views::{EndpointPort, EndpointSlice, Endpoints, Pod, Service, View};
-use serde_json::Value;
+use kicksled_model::api::{EndpointPort, EndpointSlice, Endpoints, Event, Pod, Resource, Service};
 
 use super::Field;
 use crate::pod_state::PodState;
@@ -58,7 +56,7 @@ fn telling(fields: &[Field]) -> String {
 fn describe(entry: &Entry) -> Option<String> {
     Some(match entry.key.collection() {
         Pod::COLLECTION => {
-            let pod: Pod = entry.value.view();
+            let pod = Pod::read(&entry.value);
             match PodState::of(entry, &pod) {
                 PodState::Unscheduled => "waits for a node".to_owned(),
                 PodState::Starting => format!("bound to node {}", pod.spec.node_name),
@@ -67,7 +65,7 @@ fn describe(entry: &Entry) -> Option<String> {
             }
         }
         Service::COLLECTION => {
-            let spec = entry.value.view::<Service>().spec;
+            let spec = Service::read(&entry.value).spec;
             let parts = [
                 ("", spec.cluster_ip + &spec.external_name),
                 ("port ", some_of(&spec.ports)),
@@ -77,19 +75,19 @@ fn describe(entry: &Entry) -> Option<String> {
             Vec::from_iter(parts.map(|(word, value)| format!("{word}{value}"))).join(", ")
         }
         Endpoints::COLLECTION => {
-            let subsets = entry.value.view::<Endpoints>().subsets;
+            let subsets = Endpoints::read(&entry.value).subsets;
             let ready = subsets.iter().map(|subset| subset.addresses.len()).sum();
             let unready: usize = subsets.iter().map(|subset| subset.not_ready_addresses.len()).sum();
             endpoints(ready, ready + unready, subsets.first().map_or(&[], |subset| &subset.ports))
         }
         EndpointSlice::COLLECTION => {
-            let slice: EndpointSlice = entry.value.view();
+            let slice = EndpointSlice::read(&entry.value);
             let ready = slice.endpoints.iter().filter(|endpoint| endpoint.conditions.is_ready()).count();
             endpoints(ready, slice.endpoints.len(), &slice.ports)
         }
         "events" => {
-            let event: Value = entry.value.view();
-            format!("{}: {}", shortened(text(&event["reason"]), MAX_VALUE), shortened(text(&event["message"]), 120))
+            let event = Event::read(&entry.value);
+            format!("{}: {}", shortened(&event.reason, MAX_VALUE), shortened(&event.message, 120))
         }
         "deployments.apps" | "replicasets.apps" | "statefulsets.apps" | "replicationcontrollers" => {
             format!("wants {}", count(entry.value.field(&["spec", "replicas"])?.parse().ok()?, "Pod"))

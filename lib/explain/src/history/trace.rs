@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 
 use kicksled_apiserver::{ApiError, StatusReason};
-use kicksled_model::views::{Pod, View};
+use kicksled_model::api::Pod;
 use kicksled_store::{Key, Revision};
 use serde::{Deserialize, Serialize};
 

@@ -11,7 +11,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use kicksled_apiserver::{ApiError, Params, StatusReason};
-use kicksled_model::views::{Service, View};
+use kicksled_model::api::Service;
 use kicksled_model::{append_json, names};
 use kicksled_store::Key;
 use serde::Serialize;

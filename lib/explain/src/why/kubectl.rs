@@ -1,7 +1,7 @@
 //! The commands that a fix is made of. Every word that comes from an object is quoted for the shell.
 
 use kicksled_controllers::Edit;
-use kicksled_model::views::{ServicePort, TargetPort};
+use kicksled_model::api::{IntOrString, ServicePort};
 use kicksled_store::Key;
 use serde_json::{Value, json};
 
@@ -45,7 +45,7 @@ pub(super) fn create(manifest: &Value) -> String {
 /// The container port that a Service's port would find.
 pub(super) fn declaration(port: &ServicePort) -> Value {
     match &port.target_port {
-        Some(TargetPort::Name(name)) => json!({"containerPort": port.port, "protocol": port.protocol, "name": name}),
+        IntOrString::String(name) => json!({"containerPort": port.port, "protocol": port.protocol, "name": name}),
         _ => json!({"containerPort": port.likely_target(), "protocol": port.protocol}),
     }
 }
@@ -89,7 +89,7 @@ impl Case<'_> {
         let (image_flag, labels) =
             (format!("--image={image}"), format!("--labels={}", labels(&self.service.spec.selector)));
         let ports = &self.service.spec.ports;
-        if !ports.iter().any(|port| matches!(port.target_port, Some(TargetPort::Name(_)))) {
+        if !ports.iter().any(|port| matches!(port.target_port, IntOrString::String(_))) {
             return within(self.key.scope(), "run", &[&name, &image_flag, &labels]);
         }
         let container = json!({"name": name, "image": image, "ports": Vec::from_iter(ports.iter().map(declaration))});

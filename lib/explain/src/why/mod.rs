@@ -30,7 +30,7 @@ use std::sync::Arc;
 
 use kicksled_apiserver::ApiError;
 use kicksled_controllers::selected;
-use kicksled_model::views::{EndpointPort, Pod, Service};
+use kicksled_model::api::{EndpointPort, Pod, Resource, Service};
 use kicksled_proxy::{Listening, Routes, swapped_ports};
 use kicksled_store::Key;
 
@@ -103,9 +103,9 @@ impl Explainer {
 
 impl<'a> Case<'a> {
     fn new(explainer: &'a Explainer, cluster: &'a Snapshot, entry: &'a Entry) -> Self {
-        let (key, service) = (&entry.key, entry.value.view());
+        let (key, service) = (&entry.key, Service::read(&entry.value));
         let mut pods = Vec::from_iter(selected(cluster, key, &service).into_iter().map(|entry| {
-            let pod = entry.value.view();
+            let pod = Pod::read(&entry.value);
             Candidate { state: PodState::of(entry, &pod), entry, pod }
         }));
         pods.sort_by_key(|candidate| candidate.state);

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use kicksled_controllers::{Obstacle, claim_obstacle, obstacles};
-use kicksled_model::json::{items, text};
-use kicksled_model::views::{Node, View};
+use kicksled_model::api::{Event, Node, Pod, Resource};
+use kicksled_model::json::text;
 use kicksled_store::{Key, Prefix};
 use serde_json::{Value, json};
 
@@ -162,7 +162,7 @@ impl Case<'_> {
             })
         });
         unscheduled("none fits it")
-            .seeing(why_not(&entry.value.view(), "PodScheduled"))
+            .seeing(why_not(&Pod::read(&entry.value), "PodScheduled"))
             .fix("make a node fit, or change what the Pod asks for", commands)
     }
 
@@ -190,17 +190,20 @@ impl Case<'_> {
     /// The Warning Events about an object, each as its reason and its message.
     pub(super) fn warnings_about(&self, entry: &Entry) -> Vec<String> {
         let events = self.cluster.under(&Prefix::scope("events", entry.key.scope()));
-        let own =
-            events.filter(|event| event.key.name().starts_with(entry.key.name())).map(|it| it.value.view::<Value>());
-        let own = own.filter(|event| event["type"] == "Warning" && event["involvedObject"]["uid"] == entry.value.uid());
-        own.map(|event| format!("{}: {}", text(&event["reason"]), text(&event["message"]))).collect()
+        let named = events.filter(|event| event.key.name().starts_with(entry.key.name()));
+        let is_own = |event: &Event| event.r#type == "Warning" && event.involved_object.uid == entry.value.uid();
+        named
+            .map(|it| Event::read(&it.value))
+            .filter(is_own)
+            .map(|it| format!("{}: {}", it.reason, it.message))
+            .collect()
     }
 }
 
 /// What a condition that is not true says.
-pub(super) fn why_not(object: &Value, r#type: &str) -> Option<String> {
-    let condition = items(&object["status"]["conditions"]).find(|it| it["type"] == r#type && it["status"] != "True")?;
-    ["message", "reason"].iter().find_map(|field| condition[field].as_str()).map(str::to_owned)
+pub(super) fn why_not(pod: &Pod, r#type: &str) -> Option<String> {
+    let condition = pod.status.conditions.get(r#type).filter(|it| it.status != "True")?;
+    [&condition.message, &condition.reason].into_iter().find(|text| !text.is_empty()).cloned()
 }
 
 fn node_key(name: &str) -> Key {

@@ -1,7 +1,7 @@
 //! Each of the Service's ports aims at one that its backends have.
 
 use kicksled_controllers::{Edit, Mistake, PortOf};
-use kicksled_model::views::Pod;
+use kicksled_model::api::Pod;
 use kicksled_proxy::endpoints_of;
 use serde_json::json;
 
@@ -19,7 +19,7 @@ impl Case<'_> {
 
     pub(super) fn ports(&self) -> Finding {
         let takers = self.taking_traffic();
-        let simulates = |entry: &Entry, pod: &Pod| self.explainer.nodes.simulates(entry, pod);
+        let simulates = |entry: &Entry, _: &Pod| self.explainer.nodes.simulates(entry, &entry.value.view());
         let examine = |it: PortOf<'_>| {
             let port = it.port();
             if self.is_swapped(it) {
@@ -31,7 +31,7 @@ impl Case<'_> {
                     None => Finding::ok(format!("{port} pairs with the endpoints' port of the same name")),
                 };
             }
-            let aim = format!("{port} leads to the Pods' port {}", some_of(&port.target_port));
+            let aim = format!("{port} leads to the Pods' port {}", port.target_port);
             let without = takers.iter().filter(|taker| !it.is_served_by(taker.entry, &taker.pod, simulates));
             let without = Vec::from_iter(without.map(|taker| taker.entry.key.name()));
             match self.mistake(it, simulates) {

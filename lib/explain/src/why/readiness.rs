@@ -59,7 +59,7 @@ impl<'a> Case<'a> {
     pub(super) fn unready(&self, candidate: &Candidate<'_>) -> Finding {
         let Candidate { entry, pod, .. } = candidate;
         let (key, source) = (&entry.key, &kubectl::source_of(self.cluster, entry).key);
-        let containers = Containers::of(entry, pod);
+        let containers = Containers::of(entry, &entry.value.view());
         let waiting = || {
             let each = containers.iter().map(|status| (&*status.name, status.waiting_for()));
             each.filter(|(_, (reason, _))| !reason.is_empty())
@@ -67,7 +67,7 @@ impl<'a> Case<'a> {
         let waits_for = |wanted: &str| waiting().find(|(_, (reason, _))| *reason == wanted).map(|(name, _)| name);
         let finding =
             Finding::broken("PodUnready", format!("Pod {} is not ready", key.name()))
-                .seeing(why_not(&entry.value.view(), "Ready"))
+                .seeing(why_not(pod, "Ready"))
                 .seeing(waiting().map(|(name, (reason, why))| {
                     format!("container {name} waits: {reason} {why}").trim_end().to_owned()
                 }))

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kicksled_controllers::{pods_labelled, selected, services_selecting};
-use kicksled_model::views::{Pod, View};
+use kicksled_model::api::{Pod, Resource, Service};
 use kicksled_store::{Key, Prefix};
 use serde_json::{Value, json};
 
@@ -155,7 +155,7 @@ impl Case<'_> {
     fn is_plausible(&self, miss: &Miss<'_>) -> bool {
         let is_spoken_for = || {
             let selects = |key| {
-                let service = self.cluster.get(key).map(|entry| entry.value.view());
+                let service = self.cluster.get(key).map(|entry| Service::read(&entry.value));
                 service.is_some_and(|it| selected(self.cluster, key, &it).iter().any(|pod| pod.key == miss.pods[0].key))
             };
             services_selecting(self.cluster, miss.pods[0]).iter().any(selects)

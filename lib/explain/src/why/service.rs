@@ -1,6 +1,6 @@
 //! The first link: there is such a Service, and it is this proxy's to serve.
 
-use kicksled_model::views::{Service, View};
+use kicksled_model::api::{Resource, Service};
 use kicksled_proxy::{MAX_ALIASES, OTHER_PROXY_LABEL, is_name};
 use kicksled_store::{Key, Prefix};
 use serde_json::json;
@@ -14,7 +14,7 @@ use crate::{Entry, Snapshot};
 pub(super) fn find<'a>(cluster: &'a Snapshot, asked: &Key) -> Result<(&'a Entry, Finding), Finding> {
     let (mut entry, mut finding) = (cluster.get(asked).ok_or_else(|| missing(cluster, asked))?, Finding::skipped());
     for _ in 0..=MAX_ALIASES {
-        let spec = entry.value.view::<Service>().spec;
+        let spec = Service::read(&entry.value).spec;
         if spec.r#type != "ExternalName" {
             return Ok((entry, finding));
         }

@@ -1,7 +1,7 @@
 //! The EndpointSlices are up to date, and list a ready endpoint. They are all that the proxy reads.
 
 use kicksled_controllers::{Edit, labelled_slices};
-use kicksled_model::views::{EndpointSlice, Service};
+use kicksled_model::api::{EndpointSlice, Resource, Service};
 use serde_json::json;
 
 use super::{Case, Finding, kubectl};
@@ -19,7 +19,7 @@ impl Case<'_> {
             return finding;
         }
         let (slices, others): (Vec<(&Entry, EndpointSlice)>, Vec<_>) = labelled_slices(self.cluster, self.key)
-            .map(|entry| (entry, entry.value.view::<EndpointSlice>()))
+            .map(|entry| (entry, EndpointSlice::read(&entry.value)))
             .partition(|(_, it)| it.address_type == "IPv4");
         let endpoints = || slices.iter().flat_map(|(_, slice)| &slice.endpoints);
         let ready = endpoints().filter(|endpoint| endpoint.conditions.is_ready()).count();

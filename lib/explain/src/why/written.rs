@@ -1,7 +1,7 @@
 //! A Service with no selector has no endpoints: were they never written, or written so that it does not find them?
 
 use kicksled_controllers::SKIP_MIRROR_LABEL;
-use kicksled_model::views::{EndpointSlice, Endpoints, Service, View};
+use kicksled_model::api::{EndpointSlice, Endpoints, Service};
 use kicksled_store::{Key, Prefix};
 use serde_json::{Value, json};
 
