@@ -1,7 +1,7 @@
 //! Carries out the plans whose writes need webhooks.
 //!
 //! A controller's writes are admitted like anybody's, which is how a ReplicaSet's Pods get their sidecars. Such a plan
-//! is taken aside, so the controller's other keys do not wait for it. Its writes still land together.
+//! is taken aside, so the controller's other keys do not wait for it. Its writes still become visible at once.
 
 use std::collections::BTreeSet;
 use std::panic::AssertUnwindSafe;
@@ -14,10 +14,11 @@ use kicksled_apiserver::Api;
 use kicksled_apiserver::registry::{Action, NAMESPACES, Request};
 use kicksled_model::Object;
 use kicksled_model::well_known::{MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS};
-use kicksled_store::{Change, Commit, Key, Origin, Outcome, Prefix, Refusal, Revision};
+use kicksled_store::{Change, Key, Origin, Outcome, Prefix, Refusal, Revision};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
+use super::controller::{Accepted, transactions};
 use super::events::{EVENTS, Event};
 use super::failures::Fault;
 use super::mutation;
@@ -88,7 +89,7 @@ impl PendingAdmissions {
             if let Err(panic) = AssertUnwindSafe(review.carry_out(&mut attempt, &mut outcomes)).catch_unwind().await {
                 attempt.fault = Some(Fault::Panicked(describe("call to the webhooks", &*panic)));
             }
-            attempt.commits = outcomes.len();
+            attempt.writes = outcomes.len();
             (attempt, outcomes)
         }
     }
@@ -104,7 +105,7 @@ struct Review {
 /// What came of a plan's writes at the webhooks.
 #[derive(Default)]
 struct Heard {
-    commits: Vec<Commit<Object>>,
+    accepted: Accepted,
     /// Of the writes that were overtaken while they waited.
     outcomes: Vec<Outcome<Object>>,
     /// The first of those that were refused.
@@ -114,16 +115,16 @@ struct Heard {
 impl Review {
     async fn carry_out(&self, attempt: &mut Attempt, outcomes: &mut Vec<Outcome<Object>>) {
         let (requests, creation) = (std::mem::take(&mut attempt.awaiting), attempt.creation.take());
-        let Heard { mut commits, outcomes: overtaken, refused } = match first_creation(&requests) {
+        let Heard { mut accepted, outcomes: overtaken, refused } = match first_creation(&requests) {
             Some((key, _)) if attempt.is_repeating => self.refuse_repetition(key),
-            _ => self.hear(&requests).await,
+            _ => self.hear(&requests, &attempt.together).await,
         };
         if refused.is_some() {
             // These tell of what the plan has done, and it has not.
-            commits.retain(|commit| commit.key.collection() != EVENTS && commit.key != self.key);
+            accepted.retain(|(key, _)| key.collection() != EVENTS && *key != self.key);
         }
         outcomes.extend(overtaken);
-        outcomes.extend(self.api.store.commit_all(commits).await);
+        outcomes.extend(self.api.store.commit_all(transactions(accepted, &attempt.together)).await);
         let is_creation = |change: &Change<Object>| change.before.is_none() && change.key.collection() != EVENTS;
         attempt.creation = creation.filter(|_| outcomes.iter().flatten().any(|change| is_creation(change)));
 
@@ -134,10 +135,11 @@ impl Review {
             // A webhook may word each refusal differently. To report one that the last report led to would never end.
             report.writes.clear();
         }
-        let heard = self.hear(&self.requests(&cluster, report, &first.origin)).await;
+        let together = report.together.clone();
+        let heard = self.hear(&self.requests(&cluster, report, &first.origin), &together).await;
         let is_reported = heard.refused.is_none() || refused.is_mutation;
         attempt.fault = Some(if is_reported { Fault::Reported(why) } else { Fault::Failed(why) });
-        outcomes.extend(self.api.store.commit_all(heard.commits).await);
+        outcomes.extend(self.api.store.commit_all(transactions(heard.accepted, &together)).await);
     }
 
     fn refuse_repetition(&self, key: &Key) -> Heard {
@@ -166,7 +168,7 @@ impl Review {
     }
 
     /// Takes the requests through the registry and its webhooks, a few at a time. Nothing is committed yet.
-    async fn hear(&self, requests: &[Request]) -> Heard {
+    async fn hear(&self, requests: &[Request], together: &[Key]) -> Heard {
         let api = &self.api;
         let is_event = |request: &Request| request.write.key.collection() == EVENTS;
         // Once a webhook has failed, or refused one of a batch of new objects, the like are not asked about one by one.
@@ -180,7 +182,7 @@ impl Review {
                     Ok(prepared) => {
                         match mutation::check(&*self.controller, api, &self.key, request, prepared.commit) {
                             Ok(commit) => {
-                                heard.commits.extend(commit);
+                                heard.accepted.push((write.key.clone(), commit));
                                 continue;
                             }
                             Err(why) => (why, true, false),
@@ -196,7 +198,7 @@ impl Review {
                     hopeless.insert(write.key.collection());
                 }
                 // An Event that goes with other writes is not worth holding those up for.
-                if is_event(request) && !requests.iter().all(is_event) {
+                if is_event(request) && !together.contains(&write.key) && !requests.iter().all(is_event) {
                     tracing::debug!("{} is not written: {why}", write.key);
                 } else {
                     heard.refused.get_or_insert(Refused { key: write.key.clone(), why, is_mutation });

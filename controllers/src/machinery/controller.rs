@@ -2,13 +2,14 @@
 
 use jiff::Timestamp;
 use kicksled_apiserver::registry::{Action, NAMESPACES, Subresource, Write};
+use kicksled_model::Object;
 use kicksled_model::api::{Resource, Stored};
-use kicksled_store::{Guard, Key};
+use kicksled_store::{Commit, Guard, Key, Transaction};
 
 use super::writes::put;
 use crate::{Entry, Snapshot, Watches};
 
-/// Does no I/O, and remembers nothing.
+/// Does no I/O, and keeps no state between plans.
 pub trait Controller: Send + Sync {
     /// As in `--controllers`, and as the writer of its changes.
     fn name(&self) -> &'static str;
@@ -46,13 +47,16 @@ pub struct Refused {
     pub is_mutation: bool,
 }
 
-/// Writes to different objects. They do not depend on each other, and those that land become visible together.
+/// Writes to different objects. Each lands or is refused by itself, unless it was added [together](Plan::and_together)
+/// with others. Those that land become visible at once.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Plan {
     pub writes: Vec<Write>,
     /// When to plan again, even if nothing has changed.
     pub requeue_at: Option<Timestamp>,
+    /// The keys of the writes that form one transaction.
+    pub(crate) together: Vec<Key>,
 }
 
 impl Plan {
@@ -61,7 +65,16 @@ impl Plan {
     }
 
     pub fn of(writes: impl IntoIterator<Item = Write>) -> Self {
-        Self { writes: writes.into_iter().collect(), requeue_at: None }
+        Self { writes: writes.into_iter().collect(), ..Self::default() }
+    }
+
+    /// Adds writes to the plan's one transaction, which lands whole or not at all.
+    pub fn and_together(mut self, writes: impl IntoIterator<Item = Write>) -> Self {
+        for write in writes {
+            self.together.push(write.key.clone());
+            self.writes.push(write);
+        }
+        self
     }
 
     /// Creates or updates the object with this key's namespace and name, unless it is already as wanted. `wanted` is given
@@ -85,14 +98,29 @@ impl Plan {
         self
     }
 
-    /// Nothing is owed to a namespace that is being emptied, or has gone, and the registry would refuse it.
+    /// Leaves out what it would create in a namespace that is terminating or gone, since the registry would refuse that.
     pub fn within_open_namespaces(mut self, cluster: &Snapshot) -> Self {
         let is_open =
             |name: &str| cluster.get(&Key::new(NAMESPACES, "", name)).is_some_and(|found| !found.value.is_deleting());
-        self.writes.retain(|Write { key, action, subresource, .. }| {
+        let is_possible = |Write { key, action, subresource, .. }: &Write| {
             let is_creation = matches!((action, subresource), (Action::Create(_), Subresource::None));
             !is_creation || key.scope().is_empty() || is_open(key.scope())
-        });
+        };
+        let is_whole = self.writes.iter().filter(|write| self.together.contains(&write.key)).all(is_possible);
+        self.writes.retain(|write| if self.together.contains(&write.key) { is_whole } else { is_possible(write) });
         self
     }
+}
+
+/// The writes that the registry has accepted, each with the key that the plan gave it, and its commit unless it changes
+/// nothing.
+pub(super) type Accepted = Vec<(Key, Option<Commit<Object>>)>;
+
+/// One transaction for the writes that go together, if all of them were accepted, and one for each other write.
+pub(super) fn transactions(accepted: Accepted, together: &[Key]) -> Vec<Transaction<Object>> {
+    let (joint, single): (Accepted, Accepted) = accepted.into_iter().partition(|(key, _)| together.contains(key));
+    let is_whole = joint.len() >= together.len();
+    let writes = Vec::from_iter(joint.into_iter().filter_map(|(_, commit)| commit));
+    let joint = (is_whole && !writes.is_empty()).then_some(Transaction { writes });
+    joint.into_iter().chain(single.into_iter().filter_map(|(_, commit)| commit.map(Transaction::from))).collect()
 }

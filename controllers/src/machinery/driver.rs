@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use kicksled_apiserver::Api;
 use kicksled_model::Object;
 use kicksled_model::well_known::{MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS};
-use kicksled_store::{Activity, Commit, Intent, Outcome, Revision, Subscriber, blocking_work};
+use kicksled_store::{Activity, Intent, Outcome, Revision, Subscriber, Transaction, blocking_work};
 use tokio::task::coop::consume_budget;
 use tokio::task::yield_now;
 
@@ -171,7 +171,7 @@ impl Driver<'_> {
         Some(self.runner.activity())
     }
 
-    async fn carry_out(&mut self, attempts: Vec<Attempt>, commits: Vec<Commit<Object>>) -> Vec<Outcome<Object>> {
+    async fn carry_out(&mut self, attempts: Vec<Attempt>, commits: Vec<Transaction<Object>>) -> Vec<Outcome<Object>> {
         let outcomes = self.api.store.commit_all(commits).await;
         self.finish(attempts, outcomes)
     }

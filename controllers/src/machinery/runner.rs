@@ -11,8 +11,9 @@ use fastrand::Rng;
 use jiff::Timestamp;
 use kicksled_apiserver::registry::{Registry, Request, Write};
 use kicksled_model::Object;
-use kicksled_store::{Activity, Bookmark, Commit, Key, Origin, Outcome, Prefix, Revision, blocking_work};
+use kicksled_store::{Activity, Bookmark, Key, Origin, Outcome, Prefix, Revision, Transaction, blocking_work};
 
+use super::controller::transactions;
 use super::failures::{Failures, Fault};
 use super::mutation;
 use super::panics::Contained;
@@ -47,9 +48,11 @@ pub struct Attempt {
     pub(super) key: Key,
     pub(super) causes: Vec<Revision>,
     /// How many of the outcomes are its own.
-    pub(super) commits: usize,
+    pub(super) writes: usize,
     /// In the place of commits, if any of its writes needs a [webhook](super::admission).
     pub(super) awaiting: Vec<Request>,
+    /// The keys of the writes that form one transaction.
+    pub(super) together: Vec<Key>,
     requeue_at: Option<Timestamp>,
     pub(super) fault: Option<Fault>,
     /// Whether its only cause is what the key's last attempt wrote before it failed.
@@ -62,8 +65,8 @@ pub struct Attempt {
 
 impl Attempt {
     fn new(key: Key, causes: Vec<Revision>) -> Self {
-        let (commits, awaiting, requeue_at, fault, is_echo, creation, is_repeating) = Default::default();
-        Self { key, causes, commits, awaiting, requeue_at, fault, is_echo, creation, is_repeating }
+        let (writes, awaiting, together, requeue_at, fault, is_echo, creation, is_repeating) = Default::default();
+        Self { key, causes, writes, awaiting, together, requeue_at, fault, is_echo, creation, is_repeating }
     }
 }
 
@@ -160,17 +163,17 @@ impl Runner {
         cluster: &Snapshot,
         now: Timestamp,
         random: &mut Rng,
-    ) -> Option<(Attempt, Vec<Commit<Object>>)> {
+    ) -> Option<(Attempt, Vec<Transaction<Object>>)> {
         self.put_back = None;
         let key = self.queue.pop_front()?;
         let causes = self.dirty.remove(&key).unwrap_or_default();
         let origin = Origin { causes: causes.clone(), ..Origin::new(self.name()) };
-        let (mut attempt, mut commits) = (Attempt::new(key, causes), Vec::new());
+        let (mut attempt, mut accepted) = (Attempt::new(key, causes), Vec::new());
         attempt.is_echo = self.failing.is_echo(&attempt.key, &attempt.causes);
 
         let planned = self.controller.call("plan", |controller| {
             let plan = controller.plan(cluster, &attempt.key, now).within_open_namespaces(cluster);
-            attempt.requeue_at = plan.requeue_at;
+            (attempt.requeue_at, attempt.together) = (plan.requeue_at, plan.together);
             let mut requests = Vec::new();
             for write in plan.writes {
                 match request(registry, cluster, write, origin.clone()) {
@@ -180,9 +183,9 @@ impl Runner {
             }
             for request in &requests {
                 match registry.prepare(cluster, request, now, random) {
-                    Ok(prepared) => commits.extend(prepared.commit),
+                    Ok(prepared) => accepted.push((request.write.key.clone(), prepared.commit)),
                     Err(Stop::NeedsWebhooks(_)) => {
-                        commits.clear();
+                        accepted.clear();
                         if mutation::is_possible(cluster) {
                             attempt.creation = Creation::of(cluster, &attempt.key, &requests);
                         }
@@ -194,7 +197,7 @@ impl Runner {
             }
         });
         if let Err(why) = planned {
-            commits.clear();
+            accepted.clear();
             attempt.fault = Some(Fault::Panicked(why));
         }
         attempt.is_repeating =
@@ -202,7 +205,8 @@ impl Runner {
         if !attempt.awaiting.is_empty() {
             self.away.insert(attempt.key.clone());
         }
-        Some((Attempt { commits: commits.len(), ..attempt }, commits))
+        let transactions = transactions(accepted, &attempt.together);
+        Some((Attempt { writes: transactions.iter().map(|it| it.writes.len()).sum(), ..attempt }, transactions))
     }
 
     /// Forgets a plan that is not to be carried out. Its key is the next to be planned again.
@@ -237,7 +241,7 @@ impl Runner {
     /// Takes the outcomes of the attempts' commits, in the order that they were planned in.
     pub fn finish(&mut self, attempts: Vec<Attempt>, mut outcomes: &[Outcome<Object>], now: Timestamp) {
         for attempt in attempts {
-            let own = outcomes.split_off(..attempt.commits).unwrap_or_default();
+            let own = outcomes.split_off(..attempt.writes).unwrap_or_default();
             self.finish_one(attempt, own, now);
         }
     }
@@ -314,7 +318,7 @@ pub fn owed(
         if let Some(fault) = attempt.fault {
             return Err(fault.why().to_owned());
         }
-        writes += attempt.commits + attempt.awaiting.len();
+        writes += attempt.writes + attempt.awaiting.len();
     }
     Ok(writes)
 }

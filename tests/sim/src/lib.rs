@@ -76,12 +76,12 @@ pub struct Failure {
 /// Makes up the history of a seed, and checks it.
 pub fn simulate(parts: Parts, seed: u64, keep_log: bool) -> Result<Summary, Failure> {
     let (mut world, mut random, mut history) = (World::new(parts, seed), Rng::with_seed(!seed), Vec::new());
-    // Each history has a temper of its own: in some the writer is slow, in others the controllers.
+    // Each history has odds of its own: in some the writer is slow, in others the controllers.
     let odds = step::Odds::random(&mut random);
-    let mut is_over = false;
-    while !is_over {
-        is_over = world.summary.client_writes >= WRITES;
-        let step = if is_over { Step::Settle } else { Step::random(&mut random, &odds) };
+    let mut ending = [Step::Settle, Step::QuotaRace(seed)].into_iter();
+    loop {
+        let is_over = world.summary.client_writes >= WRITES;
+        let Some(step) = (if is_over { ending.next() } else { Some(Step::random(&mut random, &odds)) }) else { break };
         history.push(step);
         if let Err(violation) = world.take(step) {
             return Err(Failure { seed, violation, history });

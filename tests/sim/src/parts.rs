@@ -9,7 +9,7 @@ use kicksled_lessons::faulty::{Components, Proxy};
 use kicksled_model::Object;
 use kicksled_proxy::Node;
 use kicksled_store::disk::{Contents, Disk};
-use kicksled_store::{Commit, OutOfRange, Revision, Snapshot};
+use kicksled_store::{OutOfRange, Revision, Snapshot, Transaction};
 
 /// What a history runs: [`Parts::REAL`], or those of a [`Fault`](crate::faulty::Fault).
 #[derive(Clone, Copy)]
@@ -21,8 +21,8 @@ pub struct Parts {
     /// The revision that a watcher reads in an event.
     pub(crate) revision_of: fn(&Event) -> Revision,
     pub(crate) page: fn(&Selection, &Snapshot<Object>, &Paging) -> Result<Page, ApiError>,
-    /// Sees each commit on its way to the writer.
-    pub(crate) commit: fn(Commit<Object>) -> Commit<Object>,
+    /// Sees each transaction on its way to the writer.
+    pub(crate) transaction: fn(Transaction<Object>) -> Vec<Transaction<Object>>,
     /// Wraps the disk.
     pub(crate) disk: fn(Box<dyn Disk>) -> Box<dyn Disk>,
     /// Sees what is read from the disk at a start.
@@ -40,7 +40,7 @@ impl Parts {
             revision_of,
             next_event: Watch::next,
             page: |selection, snapshot, paging| selection.page(snapshot, ReadAt::AtLeast(Revision(0)), paging),
-            commit: |commit| commit,
+            transaction: |transaction| vec![transaction],
             disk: |disk| disk,
             recover: |contents| contents,
         }

@@ -66,6 +66,8 @@ pub enum Step {
     PowerCut {
         reaches_disk: bool,
     },
+    /// Controllers race for a quota, on a store of their own, as this seed decides.
+    QuotaRace(u64),
     /// Clients hold still until nothing is left to do.
     Settle,
 }

@@ -53,7 +53,7 @@ fn a_collector_that_reads_the_history_leaves_the_dependent_of_a_custom_object() 
 #[test]
 fn each_checker_has_a_bug_to_catch_and_the_docs_say_which() {
     use Guarantee::*;
-    for guarantee in [Ordered, Durable, Complete, Consistent, Unique, Convergent, Quiet] {
+    for guarantee in [Ordered, Durable, Complete, Consistent, Unique, Convergent, Quiet, Atomic, Bounded] {
         assert!(FAULTS.iter().any(|fault| fault.caught_by == guarantee), "{guarantee}");
     }
     let docs = include_str!("../../../docs/guarantees.md");

@@ -53,6 +53,7 @@ impl Shadow {
         loop {
             self.runner.observe(&self.own, now);
             let Some((attempt, commits)) = self.runner.plan(registry, &self.own, now, &mut Rng::new()) else { return };
+            // This controller's transactions have one write each.
             let outcomes = Vec::from_iter(commits.into_iter().map(|commit| Ok(self.own.rehearse(commit)?.remove(0))));
             self.runner.finish(vec![attempt], &outcomes, now);
         }

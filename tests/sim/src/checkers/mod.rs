@@ -9,13 +9,14 @@ pub(crate) mod ledger;
 pub(crate) mod naive;
 pub(crate) mod ordered;
 pub(crate) mod quiet;
+pub(crate) mod transactions;
 pub(crate) mod unique;
 
 use std::fmt::{self, Debug};
 
 pub(crate) type Checked = Result<(), Violation>;
 
-/// What a cluster promises. The module of the same name states each, and checks it.
+/// What a cluster promises. The module of the same name states each, and checks it; `transactions` has the last two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Guarantee {
@@ -26,6 +27,8 @@ pub enum Guarantee {
     Unique,
     Convergent,
     Quiet,
+    Atomic,
+    Bounded,
 }
 
 /// A guarantee that was broken, and what shows it.

@@ -18,7 +18,7 @@ pub struct Fault {
     pub parts: Parts,
 }
 
-pub const FAULTS: [Fault; 15] = [
+pub const FAULTS: [Fault; 18] = [
     of_lesson("port-change", Guarantee::Convergent, lessons::PORT_CHANGE),
     of_lesson("port-rename", Guarantee::Convergent, lessons::PORT_RENAME),
     of_lesson("recreate", Guarantee::Convergent, lessons::RECREATE),
@@ -34,6 +34,9 @@ pub const FAULTS: [Fault; 15] = [
     sabotage::UNGUARDED,
     sabotage::LOST_PREDECESSORS,
     sabotage::REWRITES,
+    sabotage::SPLIT_TRANSACTIONS,
+    sabotage::TORN_TRANSACTION,
+    sabotage::UNBOUNDED_SUMS,
 ];
 
 const fn of_lesson(name: &'static str, caught_by: Guarantee, components: Components) -> Fault {

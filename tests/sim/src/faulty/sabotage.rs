@@ -4,10 +4,11 @@ use std::io;
 
 use kicksled_apiserver::registry::{Action, Event, ReadAt, Write};
 use kicksled_controllers::Plan;
+use kicksled_model::Object;
 use kicksled_model::api::Endpoints;
 use kicksled_model::patch::Patch;
 use kicksled_store::disk::{Batch, Contents, Disk};
-use kicksled_store::{Commit, Guard, Indexed, Revision};
+use kicksled_store::{Commit, Guard, Revision, Transaction};
 use serde_json::json;
 
 use super::{Fault, spoil_endpoints};
@@ -69,15 +70,12 @@ pub(super) const PAGES_FROM_THE_NEWEST: Fault = Fault {
     },
 };
 
-/// The writer is not told what a Service claims.
+/// The writer is not told a Service's unique keys.
 pub(super) const UNCHECKED_UNIQUE_KEYS: Fault = Fault {
     name: "unchecked-claims",
     caught_by: Guarantee::Unique,
     parts: Parts {
-        commit: |commit| Commit {
-            value: commit.value.map(|value| Indexed { unique_keys: Vec::new(), ..value }),
-            ..commit
-        },
+        transaction: |it| each_write(it, |write| write.value.iter_mut().for_each(|value| value.unique_keys.clear())),
         ..Parts::REAL
     },
 };
@@ -105,13 +103,14 @@ pub(super) const UNGUARDED: Fault = Fault {
     name: "unguarded",
     caught_by: Guarantee::Consistent,
     parts: Parts {
-        commit: |mut commit| {
-            if commit.key.collection() != "services" {
-                commit.guards.retain(|guard| {
+        transaction: |it| {
+            each_write(it, |write| {
+                if write.key.collection() != "services" {
+                    write.guards.retain(|guard| {
                     !matches!(guard, Guard::Absent(key) | Guard::Unchanged(key, _) if key.collection() == "services")
                 });
-            }
-            commit
+                }
+            })
         },
         ..Parts::REAL
     },
@@ -151,3 +150,38 @@ pub(super) const REWRITES: Fault = Fault {
         ..Parts::REAL
     },
 };
+
+/// Each write of a transaction is committed by itself.
+pub(super) const SPLIT_TRANSACTIONS: Fault = Fault {
+    name: "split-transactions",
+    caught_by: Guarantee::Atomic,
+    parts: Parts { transaction: |it| it.writes.into_iter().map(Transaction::from).collect(), ..Parts::REAL },
+};
+
+/// A power cut loses the last write of a transaction.
+pub(super) const TORN_TRANSACTION: Fault = Fault {
+    name: "torn-transaction",
+    caught_by: Guarantee::Atomic,
+    parts: Parts {
+        recover: |mut contents| {
+            let lost = contents.records.pop_if(|last| &*last.origin.writer == "orders");
+            Contents { head: lost.map_or(contents.head, |lost| Revision(lost.revision.0 - 1)), ..contents }
+        },
+        ..Parts::REAL
+    },
+};
+
+/// A limit is checked only against the snapshot that the plan was made from.
+pub(super) const UNBOUNDED_SUMS: Fault = Fault {
+    name: "unbounded-sums",
+    caught_by: Guarantee::Bounded,
+    parts: Parts {
+        transaction: |it| each_write(it, |write| write.guards.retain(|guard| !matches!(guard, Guard::AtMost(..)))),
+        ..Parts::REAL
+    },
+};
+
+fn each_write(mut transaction: Transaction<Object>, spoil: fn(&mut Commit<Object>)) -> Vec<Transaction<Object>> {
+    transaction.writes.iter_mut().for_each(spoil);
+    vec![transaction]
+}

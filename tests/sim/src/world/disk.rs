@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use bytes::Bytes;
-use kicksled_store::Revision;
 use kicksled_store::disk::{Batch, Contents, Disk, Record};
+use kicksled_store::{Revision, lock};
 
 /// The writer holds one handle, and the simulation another.
 #[derive(Clone, Default)]
@@ -25,43 +25,39 @@ struct FakeDisk {
 
 impl MemoryDisk {
     pub(super) fn cut_power_during_next_write(&self, arrives: bool) {
-        self.platter().cut = Some(arrives);
+        self.state().cut = Some(arrives);
     }
 
     pub(super) fn take_fresh(&self) -> Vec<Record> {
-        std::mem::take(&mut self.platter().fresh)
+        std::mem::take(&mut self.state().fresh)
     }
 
     /// What a restart finds.
     pub(super) fn power_on(&self) -> Contents {
-        let mut platter = self.platter();
-        platter.cut = None;
-        Contents {
-            records: platter.records.values().cloned().collect(),
-            head: platter.head,
-            compacted: platter.compacted,
-        }
+        let mut state = self.state();
+        state.cut = None;
+        Contents { records: state.records.values().cloned().collect(), head: state.head, compacted: state.compacted }
     }
 
-    fn platter(&self) -> MutexGuard<'_, FakeDisk> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn state(&self) -> MutexGuard<'_, FakeDisk> {
+        lock(&self.0)
     }
 }
 
 impl Disk for MemoryDisk {
     fn write(&mut self, batch: &Batch<'_>) -> io::Result<()> {
-        let mut platter = self.platter();
-        if platter.cut != Some(false) {
+        let mut state = self.state();
+        if state.cut != Some(false) {
             for Record { revision, key, value, origin, time } in batch.append.iter().cloned() {
                 let record = Record { revision, key, value: value.map(Bytes::copy_from_slice), origin, time };
-                platter.records.insert(revision, record.clone());
-                platter.fresh.push(record);
+                state.records.insert(revision, record.clone());
+                state.fresh.push(record);
             }
             for revision in &batch.remove {
-                platter.records.remove(revision);
+                state.records.remove(revision);
             }
-            (platter.head, platter.compacted) = (batch.head, batch.compacted);
+            (state.head, state.compacted) = (batch.head, batch.compacted);
         }
-        if platter.cut.is_some() { Err(io::Error::other("the power failed")) } else { Ok(()) }
+        if state.cut.is_some() { Err(io::Error::other("the power failed")) } else { Ok(()) }
     }
 }

@@ -4,6 +4,7 @@
 //! races are lost. Those who follow the log are the [subscribers].
 
 mod disk;
+mod quota;
 mod subscribers;
 
 use std::collections::VecDeque;
@@ -18,7 +19,7 @@ use kicksled_apiserver::registry::{Action, NAMESPACES, Registry, Request, Write,
 use kicksled_controllers::{Attempt, ProxyProblems};
 use kicksled_lessons::faulty::Proxy;
 use kicksled_model::Object;
-use kicksled_store::{Activity, Commit, Key, Origin, Retention, Revision, Writer};
+use kicksled_store::{Activity, Key, Origin, Retention, Revision, Transaction, Writer};
 use serde_json::json;
 
 use self::disk::MemoryDisk;
@@ -66,7 +67,7 @@ pub(crate) struct World {
 
 /// Commits that wait for the writer, and who waits for them.
 struct Message {
-    commits: Vec<Commit<Object>>,
+    commits: Vec<Transaction<Object>>,
     sender: Sender,
 }
 
@@ -149,6 +150,7 @@ impl World {
             Step::NextPage(reader) => self.with_reader(reader, Reader::next_page)?,
             Step::Wait { millis } => self.wait(SignedDuration::from_millis(millis.into())),
             Step::PowerCut { reaches_disk } => self.cut_power(reaches_disk)?,
+            Step::QuotaRace(seed) => quota::race(&self.parts, &self.registry, self.now, &mut Rng::with_seed(seed))?,
             Step::Settle => self.settle()?,
         }
         // A runner contains its controller's panics.
@@ -180,7 +182,7 @@ impl World {
         let has_failed = matches!(&prepared, Err(Stop::Denied(error)) if error.code() >= 500);
         assert!(!has_failed, "the registry failed: {prepared:?}");
         if let Some(commit) = prepared.ok().and_then(|prepared| prepared.commit) {
-            self.queue.push_back(Message { commits: vec![commit], sender: Sender::Client(request) });
+            self.queue.push_back(Message { commits: vec![commit.into()], sender: Sender::Client(request) });
         }
     }
 
@@ -189,8 +191,10 @@ impl World {
         let skip = skip.min(self.queue.len().saturating_sub(1));
         let mut messages: Vec<Message> =
             self.queue.drain(skip..self.queue.len().min(skip.saturating_add(take))).collect();
-        let counts: Vec<usize> = messages.iter().map(|message| message.commits.len()).collect();
-        let commits = messages.iter_mut().flat_map(|message| message.commits.drain(..)).map(self.parts.commit);
+        let counts: Vec<usize> =
+            messages.iter().map(|message| message.commits.iter().map(|it| it.writes.len()).sum()).collect();
+        let commits =
+            messages.iter_mut().flat_map(|message| message.commits.drain(..)).flat_map(self.parts.transaction);
         let outcomes = self.writer.commit(commits.collect(), UNIX_EPOCH + self.now.as_duration().unsigned_abs());
 
         for record in self.disk.take_fresh() {
