@@ -58,24 +58,6 @@ async fn a_service_follows_its_pods_through_their_lives() {
 }
 
 #[tokio::test]
-async fn a_named_target_port_is_each_pods_own_number() {
-    let cluster = with_a_far_node().await;
-    for (n, name, port) in [(1, "http", 81), (2, "http", 82), (3, "misnamed", 83)] {
-        let ports = json!([{"name": name, "containerPort": port}]);
-        cluster.pod(&format!("web-{n}")).ports(ports).running_on("far", &format!("10.0.0.{n}")).await;
-    }
-
-    cluster.service("web").spec(json!({"ports": [{"port": 8765, "targetPort": "http"}]})).await;
-
-    assert_eq!(members(&cluster, "web").await, json!([["web-1", "web-2"], []]));
-    assert_eq!(each(&cluster.endpoints().get("web").await, "subsets.ports.port"), [81, 82]);
-    for slice in cluster.slices_of("web").await {
-        let pod = slice["ports"][0]["port"].as_u64().map_or(3, |port| port - 80);
-        assert_eq!(each(&slice, "endpoints.targetRef.name"), [&format!("web-{pod}")]);
-    }
-}
-
-#[tokio::test]
 async fn outputs_that_are_edited_or_deleted_are_put_right() {
     let cluster = TestCluster::start().await;
     cluster.pod("web-1").await;

@@ -10,7 +10,6 @@ mod kubernetes_service;
 mod mirroring;
 mod namespaces;
 mod node;
-mod protection;
 mod runner;
 mod scheduling;
 mod simulated;

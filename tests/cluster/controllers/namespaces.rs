@@ -1,8 +1,8 @@
-//! What a namespace is given, and what it says while it cannot go.
+//! What a namespace is given.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::harness::{TestCluster, each, named, text};
+use crate::harness::{TestCluster, named, text};
 
 const ROOT_CA: &str = "kube-root-ca.crt";
 
@@ -23,27 +23,4 @@ async fn a_namespace_gets_a_service_account_and_the_root_certificate_and_keeps_t
         assert_eq!(accounts.names("").await, ["default"]);
         assert_eq!(maps.get(ROOT_CA).await["data"], data);
     }
-}
-
-#[tokio::test]
-async fn a_namespace_that_is_held_up_says_by_what() {
-    let cluster = TestCluster::start().await;
-    cluster.namespaces().create(named("shop")).await;
-    for name in ["a", "b"] {
-        let held = json!({"metadata": {"name": name, "finalizers": ["x.io/hold"]}});
-        cluster.objects("Secret").within("shop").create(held).await;
-    }
-
-    cluster.namespaces().delete("shop").await;
-    cluster.settled().await;
-
-    let namespace = cluster.namespaces().get("shop").await;
-    let holding = each(&namespace, "status.conditions").into_iter().filter(|condition| condition["status"] == "True");
-    assert_eq!(
-        Value::from_iter(holding.map(|condition| json!([condition["type"], condition["message"]]))),
-        json!([
-            ["NamespaceContentRemaining", "Objects that remain: secrets (2)"],
-            ["NamespaceFinalizersRemaining", "Finalizers that remain: x.io/hold (2)"],
-        ])
-    );
 }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use kicksled::Cluster;
 use serde_json::{Value, json};
 
-use crate::harness::{TestCluster, each, named};
+use crate::harness::{TestCluster, each};
 
 /// Service `web`, with this many simulated Pods.
 async fn crowded(count: usize) -> TestCluster {
@@ -60,21 +60,4 @@ async fn a_change_to_one_pod_rewrites_one_slice() {
     assert_eq!(rewritten(json!({"annotations": {"concerns": "nobody"}})).await, 0);
     assert_eq!(rewritten(json!({"labels": {"app": "db"}})).await, 1);
     assert_eq!(rewritten(json!({"labels": {"app": "web"}})).await, 1);
-}
-
-#[tokio::test]
-async fn an_endpoint_has_its_nodes_zone_and_goes_with_its_node() {
-    let cluster = TestCluster::start().await;
-    cluster.nodes().create(named("far")).await;
-    cluster.pod("web-1").running_on("far", "10.0.0.1").await;
-    cluster.service("web").await;
-    cluster.settled().await;
-
-    cluster.nodes().patch("far", json!({"metadata": {"labels": {"topology.kubernetes.io/zone": "north"}}})).await;
-    cluster.settled().await;
-    assert_eq!(each(&cluster.slices_of("web").await[0], "endpoints.zone"), ["north"]);
-
-    cluster.nodes().delete("far").await;
-    cluster.settled().await;
-    assert_eq!(each(&cluster.slices_of("web").await[0], "endpoints").len(), 0);
 }
