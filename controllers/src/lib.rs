@@ -4,9 +4,9 @@
 //! world and never sees an event, so there is nothing that it could miss or get in the wrong order: a change is only
 //! a hint to look again. One [`Runner`] does the rest for all of them, which is the queue, the writing and the retries.
 //!
-//! That much is in `machinery`. Every other folder holds controllers:
+//! That much is in `machinery`. Every other folder holds controllers, with `testscripts` that show what each plans:
 //!
-//! | Folder | Its controllers see to |
+//! | Folder | Its controllers manage |
 //! |---|---|
 //! | `endpoints` | the addresses behind a Service; a good place to start reading |
 //! | `network` | where Services and Ingresses are reached |

@@ -29,7 +29,7 @@ use crate::error::Context;
 /// More threads than this only cost memory, above all where tests run many clusters.
 const MAX_WORKERS: usize = 8;
 
-/// What a start has settled.
+/// What was decided and opened at start.
 pub(super) struct Parts {
     pub api: Api,
     pub credentials: Credentials,
@@ -226,7 +226,7 @@ impl Wiring {
 }
 
 async fn stopped(mut stop: watch::Receiver<bool>) {
-    // If the cluster has gone without a word, that is a stop too.
+    // If the cluster has been dropped, that is a stop too.
     drop(stop.wait_for(|stop| *stop).await);
 }
 

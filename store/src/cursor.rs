@@ -1,5 +1,5 @@
 //! A watch is a place in the shared log. It has no queue, so a watcher that stops reading costs nothing, and cannot
-//! lose an event unawares: either its next change is still in the log, or it is told that it fell behind.
+//! lose an event without knowing: either its next change is still in the log, or it is told that it fell behind.
 
 use std::sync::Arc;
 
@@ -35,7 +35,7 @@ impl Cursor {
     /// Service change that compaction dropped is 7, the cursor has missed nothing, and goes on from 5,000. If it is
     /// 12, the cursor can never be complete again, and fails.
     pub fn next<V>(&mut self, snapshot: &Snapshot<V>) -> Result<Option<Arc<Change<V>>>, OutOfRange> {
-        if snapshot.forgotten(&self.collection) <= self.position {
+        if snapshot.last_compacted(&self.collection) <= self.position {
             self.position = self.position.max(snapshot.compacted());
         }
         snapshot.covers(self.position)?;

@@ -9,32 +9,32 @@
 //! stale.
 //!
 //! The writer is a plain function of its inputs. [`Store`] runs it on a thread, and lets tasks wait: for a commit, for
-//! a change, or for every [`Subscriber`] to have settled. A subscriber can be held still with its [`PauseGate`].
+//! a change, or for every [`Subscriber`] to have settled. A subscriber can be paused with its [`PauseGate`].
 //!
 //! Nothing here knows Kubernetes. This crate is a part of `kicksled`, and its interface is not stable.
 
 #[cfg(not(unix))]
 compile_error!("kicksled needs a Unix system, and is tested only on Linux");
 
-mod brake;
+mod blocking;
 mod change;
 mod commit;
 mod cursor;
 pub mod disk;
 mod key;
-mod length;
+mod pause;
 mod settle;
 mod signal;
 mod snapshot;
 mod store;
 mod writer;
 
-pub use brake::{Intent, PauseGate, Permit};
+pub use blocking::blocking_work;
 pub use change::{Change, Entry, Indexed, Origin, Revision};
 pub use commit::{Commit, Guard, Refusal, Transaction};
 pub use cursor::Cursor;
 pub use key::{Key, Prefix};
-pub use length::blocking_work;
+pub use pause::{Intent, PauseGate, Permit};
 pub use settle::{Activity, Hints, Subscriber, SubscriberStatus, Unsettled};
 pub use signal::{Bookmark, Interest, Signal};
 pub use snapshot::{OutOfRange, Snapshot};

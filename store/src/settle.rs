@@ -1,8 +1,8 @@
 //! The settle barrier: knowing, without sleeping, that everything has reacted.
 //!
-//! Each subscriber posts how far it has read, whether it has work left, and the last revision that it wrote. To
+//! Each subscriber reports how far it has read, whether it has work left, and the last revision that it wrote. To
 //! settle, note the head, and wait until all are idle at or past it. If one of them wrote past it, that write may
-//! concern another, so go round again. Other people's writes never cause another round, so a client that renews a
+//! concern another, so the wait starts again. Other people's writes never cause another round, so a client that renews a
 //! lease for ever keeps nobody waiting.
 //!
 //! A subscriber is woken only for the collections that it watches. If it has read the last change to those, it counts as
@@ -37,7 +37,7 @@ pub struct SubscriberStatus<V> {
     pub brake: PauseGate<V>,
 }
 
-/// What one subscriber has posted.
+/// What one subscriber has reported.
 #[derive(Default)]
 pub(crate) struct Progress {
     activity: Activity,
@@ -75,16 +75,16 @@ pub(crate) struct ProgressTracker(watch::Sender<BTreeMap<&'static str, Progress>
 
 /// Names who kept the store from settling in time.
 #[derive(Debug, thiserror::Error)]
-#[error("not settled after {patience:?}: {}", reasons.join("; "))]
+#[error("not settled after {timeout:?}: {}", reasons.join("; "))]
 pub struct Unsettled {
-    patience: Duration,
+    timeout: Duration,
     reasons: Vec<String>,
 }
 
 impl ProgressTracker {
     pub(crate) fn join<V>(&self, name: &'static str, head: watch::Receiver<Snapshot<V>>) -> Subscriber<V> {
         let (mut joined, wake, on_change) = <(Revision, Arc<Notify>, Arc<Notify>)>::default();
-        self.post(name, |progress| {
+        self.update(name, |progress| {
             joined = head.borrow().revision();
             *progress = Progress { last_watched: joined, on_change: on_change.clone(), ..Progress::default() };
         });
@@ -95,7 +95,7 @@ impl ProgressTracker {
             seen: joined,
             bookmark: Bookmark::until(joined, None, joined),
             brake: PauseGate::new(wake.clone()),
-            hints: Hints { name, board: self.clone(), wake },
+            hints: Hints { name, tracker: self.clone(), wake },
         }
     }
 
@@ -121,14 +121,14 @@ impl ProgressTracker {
         });
     }
 
-    pub(crate) fn standing<V>(
+    pub(crate) fn status<V>(
         &self,
         name: &'static str,
         brake: PauseGate<V>,
         head: Revision,
     ) -> Option<SubscriberStatus<V>> {
-        let board = self.0.borrow();
-        board.get(name).map(|progress| SubscriberStatus {
+        let all = self.0.borrow();
+        all.get(name).map(|progress| SubscriberStatus {
             name,
             activity: progress.activity.clone(),
             read: progress.position(head),
@@ -136,36 +136,36 @@ impl ProgressTracker {
         })
     }
 
-    /// Changes whenever a subscriber posts.
+    /// Changes whenever a subscriber reports.
     pub(crate) fn news(&self) -> impl Future<Output = ()> + use<> {
-        let mut board = self.0.subscribe();
-        async move { drop(board.changed().await) }
+        let mut updates = self.0.subscribe();
+        async move { drop(updates.changed().await) }
     }
 
     pub(crate) async fn settled(
         &self,
         head: impl Fn() -> Revision,
-        patience: Duration,
-        is_through: fn(&Progress, Revision) -> bool,
+        timeout: Duration,
+        is_done: fn(&Progress, Revision) -> bool,
     ) -> Result<Revision, Unsettled> {
-        let mut board = self.0.subscribe();
+        let mut updates = self.0.subscribe();
         let mut target = head();
         let rounds = async {
             loop {
-                let done = board.wait_for(|all| all.values().all(|progress| is_through(progress, target))).await;
+                let done = updates.wait_for(|all| all.values().all(|progress| is_done(progress, target))).await;
                 if done.is_ok_and(|all| all.values().all(|progress| progress.wrote <= target)) {
                     return target;
                 }
                 target = head();
             }
         };
-        let settled = tokio::time::timeout(patience, rounds).await;
-        settled.map_err(|_| Unsettled { patience, reasons: self.reasons(target) })
+        let settled = tokio::time::timeout(timeout, rounds).await;
+        settled.map_err(|_| Unsettled { timeout, reasons: self.reasons(target) })
     }
 
     fn reasons(&self, target: Revision) -> Vec<String> {
-        let board = self.0.borrow();
-        let late = board.iter().filter(|(_, progress)| !progress.is_done_with(target) || progress.wrote > target);
+        let all = self.0.borrow();
+        let late = all.iter().filter(|(_, progress)| !progress.is_done_with(target) || progress.wrote > target);
         late.map(|(name, progress)| match &progress.activity {
             Activity::Failing(why) => format!("{name} is failing: {why}"),
             Activity::Paused => format!("{name} is paused, with work waiting"),
@@ -174,7 +174,7 @@ impl ProgressTracker {
         .collect()
     }
 
-    fn post(&self, name: &'static str, change: impl FnOnce(&mut Progress)) {
+    fn update(&self, name: &'static str, change: impl FnOnce(&mut Progress)) {
         self.0.send_modify(|all| change(all.entry(name).or_default()));
     }
 }
@@ -199,29 +199,29 @@ impl<V> Subscriber<V> {
 
     /// To be asked before each look, with nothing under way. If so, it must [offer](Self::offer) what it would do.
     pub fn is_paused(&self) -> bool {
-        self.brake.feel(|| self.post(|progress| progress.activity = Activity::Busy))
+        self.brake.acknowledge(|| self.update(|progress| progress.activity = Activity::Busy))
     }
 
-    /// Whether its last offer is still on show, and no step has been asked for.
+    /// Whether its last offer still stands, and no step has been asked for.
     pub fn is_offer_waiting(&self) -> bool {
         self.brake.is_offer_waiting()
     }
 
     /// Shows what it would do next, if anything. With a permit it does that, and is busy until its next report.
     pub fn offer(&self, intent: Option<Intent<V>>) -> Option<Permit<V>> {
-        self.brake.offer(intent).inspect(|_| self.post(|progress| progress.activity = Activity::Busy))
+        self.brake.offer(intent).inspect(|_| self.update(|progress| progress.activity = Activity::Busy))
     }
 
     /// From now on, only changes to these collections wake it.
     pub fn watch_only(&self, collections: &[&'static str]) {
-        self.post(|progress| progress.watched = Some(collections.to_vec()));
+        self.update(|progress| progress.watched = Some(collections.to_vec()));
     }
 
     /// The newest state. Only a later change wakes [`Self::changed`].
     pub fn snapshot(&mut self) -> Snapshot<V> {
         let mut first_unseen = None;
         let mut snapshot = self.head.borrow().clone();
-        self.hints.board.0.send_if_modified(|all| {
+        self.hints.tracker.0.send_if_modified(|all| {
             // Only while this lock is held do the head and the progress agree.
             snapshot = self.head.borrow().clone();
             first_unseen = all.get_mut(self.hints.name).and_then(|progress| progress.first_unseen.take());
@@ -241,7 +241,7 @@ impl<V> Subscriber<V> {
     /// Returns once there is a watched change that its last snapshot lacks, a hint, or a pause, step or resumption.
     pub async fn changed(&mut self) {
         let has_unseen =
-            || self.hints.board.0.borrow().get(self.hints.name).is_some_and(|it| it.first_unseen.is_some());
+            || self.hints.tracker.0.borrow().get(self.hints.name).is_some_and(|it| it.first_unseen.is_some());
         while !has_unseen() {
             tokio::select! {
                 () = self.on_change.notified() => {}
@@ -252,12 +252,12 @@ impl<V> Subscriber<V> {
 
     /// Tells the barrier what remains of all that happened through `read`.
     pub fn report(&self, read: Revision, activity: Activity) {
-        self.post(|progress| (progress.read, progress.activity) = (read, activity));
+        self.update(|progress| (progress.read, progress.activity) = (read, activity));
     }
 
     /// Tells the barrier of a write of this subscriber's, which others may have to act on.
     pub fn wrote(&self, revision: Revision) {
-        self.post(|progress| progress.wrote = revision.max(progress.wrote));
+        self.update(|progress| progress.wrote = revision.max(progress.wrote));
     }
 
     /// A handle by which others can give it work.
@@ -268,7 +268,7 @@ impl<V> Subscriber<V> {
     /// The keys hinted at so far. The subscriber counts as busy with them until its next report.
     pub fn take_hints(&self) -> BTreeSet<Key> {
         let mut taken = BTreeSet::new();
-        self.post(|progress| {
+        self.update(|progress| {
             taken = std::mem::take(&mut progress.hints);
             if !taken.is_empty() {
                 progress.activity = Activity::Busy;
@@ -277,8 +277,8 @@ impl<V> Subscriber<V> {
         taken
     }
 
-    fn post(&self, change: impl FnOnce(&mut Progress)) {
-        self.hints.board.post(self.hints.name, change);
+    fn update(&self, change: impl FnOnce(&mut Progress)) {
+        self.hints.tracker.update(self.hints.name, change);
     }
 }
 
@@ -287,7 +287,7 @@ impl<V> Drop for Subscriber<V> {
     fn drop(&mut self) {
         if std::thread::panicking() {
             tracing::error!("{} has crashed, and does nothing more until a restart", self.hints.name);
-            self.post(|progress| progress.activity = Activity::Failing("it has crashed".to_owned()));
+            self.update(|progress| progress.activity = Activity::Failing("it has crashed".to_owned()));
         }
     }
 }
@@ -297,14 +297,14 @@ impl<V> Drop for Subscriber<V> {
 #[derive(Clone, Default)]
 pub struct Hints {
     name: &'static str,
-    board: ProgressTracker,
+    tracker: ProgressTracker,
     wake: Arc<Notify>,
 }
 
 impl Hints {
     /// Wakes the subscriber, which is not settled until it has taken the key.
     pub fn look_at(&self, key: Key) {
-        self.board.post(self.name, |progress| {
+        self.tracker.update(self.name, |progress| {
             progress.hints.insert(key);
         });
         self.wake.notify_one();

@@ -2,11 +2,11 @@
 //! watching other kinds, namespaces or names.
 //!
 //! A watcher that sleeps through other people's changes must not have to read them later, nor get an error because they
-//! have left the history. So a signal also says how far nothing has concerned it, and its cursor leaps there.
+//! have left the history. So a signal also says how far nothing has concerned it, and its cursor skips to there.
 //!
-//! To wake a watcher costs a system call and a packet, far more than one more event in that packet. So where a crowd has
+//! To wake a watcher costs a system call and a packet, far more than one more event in that packet. So where many watchers have
 //! the same interest and changes keep coming, each is woken only as often as all of them can be served. The first change
-//! after a quiet spell is never held.
+//! after a quiet time is never delayed.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
@@ -18,14 +18,14 @@ use tokio::time::{Instant, sleep_until};
 use crate::store::lock;
 use crate::{Key, Prefix, Revision, Snapshot};
 
-/// A watcher rests this long for each in its crowd. So all the waking takes about a quarter of a core.
-const REST_FOR_EACH: Duration = Duration::from_micros(100);
+/// After a wake-up, a watcher waits this long for each member of its group. So all the waking takes about a quarter of a core.
+const DELAY_PER_WATCHER: Duration = Duration::from_micros(100);
 
-/// A crowd too small for this costs little, and hears of everything at once.
-const SHORTEST_REST: Duration = Duration::from_millis(3);
-const MAX_REST: Duration = Duration::from_millis(100);
+/// A group whose delay would be shorter than this costs little, and is woken at once.
+const MIN_DELAY: Duration = Duration::from_millis(3);
+const MAX_DELAY: Duration = Duration::from_millis(100);
 
-/// What a watcher wants to hear of.
+/// What a watcher wants to be woken for.
 #[derive(Clone, Debug)]
 pub enum Interest {
     /// A collection, or a scope within one.
@@ -33,7 +33,7 @@ pub enum Interest {
     Only(Key),
 }
 
-/// Nothing that concerns a watcher has happened after the first revision, up to and with the second.
+/// Nothing that concerns a watcher has happened after the first revision, up to and including the second.
 #[derive(Clone, Copy, Debug)]
 pub struct Bookmark(Revision, Revision);
 
@@ -52,7 +52,7 @@ impl Bookmark {
 pub(crate) struct Signals<V> {
     head: Snapshot<V>,
     /// By the text of their interest.
-    crowds: HashMap<Key, WatcherGroup>,
+    groups: HashMap<Key, WatcherGroup>,
     count: u64,
 }
 
@@ -60,12 +60,12 @@ pub(crate) struct Signals<V> {
 #[derive(Default)]
 struct WatcherGroup {
     /// By their numbers.
-    listeners: BTreeMap<u64, Listener>,
+    watchers: BTreeMap<u64, Watcher>,
     /// Whether any of them has no unread change.
     is_any_asleep: bool,
 }
 
-struct Listener {
+struct Watcher {
     wake: Arc<Notify>,
     /// Its first change since it last looked.
     unread: Option<Revision>,
@@ -73,7 +73,7 @@ struct Listener {
 
 impl<V> Signals<V> {
     pub(crate) fn new(head: Snapshot<V>) -> Self {
-        Self { head, crowds: HashMap::new(), count: 0 }
+        Self { head, groups: HashMap::new(), count: 0 }
     }
 
     /// `changes` are all that lead to `head`, in order.
@@ -81,25 +81,25 @@ impl<V> Signals<V> {
         self.head = head;
         for (key, revision) in changes {
             for text in key.prefixes_and_whole() {
-                let Some(crowd) = self.crowds.get_mut(text).filter(|crowd| crowd.is_any_asleep) else { continue };
-                crowd.is_any_asleep = false;
-                for listener in crowd.listeners.values_mut().filter(|listener| listener.unread.is_none()) {
-                    listener.unread = Some(revision);
-                    listener.wake.notify_one();
+                let Some(group) = self.groups.get_mut(text).filter(|group| group.is_any_asleep) else { continue };
+                group.is_any_asleep = false;
+                for watcher in group.watchers.values_mut().filter(|watcher| watcher.unread.is_none()) {
+                    watcher.unread = Some(revision);
+                    watcher.wake.notify_one();
                 }
             }
         }
     }
 }
 
-/// One watcher's alarm, from [`Store::signal`](crate::Store::signal).
+/// One watcher's wake-up signal, from [`Store::signal`](crate::Store::signal).
 pub struct Signal<V> {
     signals: Arc<Mutex<Signals<V>>>,
     interest: Key,
     number: u64,
     wake: Arc<Notify>,
     looked: Revision,
-    rests_until: Option<Instant>,
+    delayed_until: Option<Instant>,
 }
 
 impl<V> Signal<V> {
@@ -111,26 +111,26 @@ impl<V> Signal<V> {
         let (mut all, wake) = (lock(&signals), Arc::<Notify>::default());
         all.count += 1;
         let (number, looked) = (all.count, all.head.revision());
-        let crowd = all.crowds.entry(interest.clone()).or_default();
-        crowd.listeners.insert(number, Listener { wake: wake.clone(), unread: None });
-        crowd.is_any_asleep = true;
+        let group = all.groups.entry(interest.clone()).or_default();
+        group.watchers.insert(number, Watcher { wake: wake.clone(), unread: None });
+        group.is_any_asleep = true;
         drop(all);
-        Self { signals, interest, number, wake, looked, rests_until: None }
+        Self { signals, interest, number, wake, looked, delayed_until: None }
     }
 
-    /// The newest snapshot, and the lull that has followed the last look.
+    /// The newest snapshot, and a bookmark for the unrelated changes since the last look.
     pub fn look(&mut self) -> (Snapshot<V>, Bookmark) {
         let mut all = lock(&self.signals);
-        let (unread, size) = all.crowds.get_mut(&self.interest).map_or((None, 0), |crowd| {
-            crowd.is_any_asleep = true;
-            (crowd.listeners.get_mut(&self.number).and_then(|own| own.unread.take()), crowd.listeners.len())
+        let (unread, size) = all.groups.get_mut(&self.interest).map_or((None, 0), |group| {
+            group.is_any_asleep = true;
+            (group.watchers.get_mut(&self.number).and_then(|own| own.unread.take()), group.watchers.len())
         });
         let head = all.head.clone();
         drop(all);
 
         if unread.is_some() {
-            let rest = REST_FOR_EACH.saturating_mul(size.try_into().unwrap_or(u32::MAX)).min(MAX_REST);
-            self.rests_until = (rest >= SHORTEST_REST).then(|| Instant::now() + rest);
+            let delay = DELAY_PER_WATCHER.saturating_mul(size.try_into().unwrap_or(u32::MAX)).min(MAX_DELAY);
+            self.delayed_until = (delay >= MIN_DELAY).then(|| Instant::now() + delay);
         }
         let began = std::mem::replace(&mut self.looked, head.revision());
         (head, Bookmark::until(began, unread, self.looked))
@@ -140,7 +140,7 @@ impl<V> Signal<V> {
     /// given up, look before waiting again.
     pub async fn changed(&self) {
         self.wake.notified().await;
-        if let Some(end) = self.rests_until.filter(|end| *end > Instant::now()) {
+        if let Some(end) = self.delayed_until.filter(|end| *end > Instant::now()) {
             sleep_until(end).await;
         }
     }
@@ -148,10 +148,10 @@ impl<V> Signal<V> {
 
 impl<V> Drop for Signal<V> {
     fn drop(&mut self) {
-        let crowds = &mut lock(&self.signals).crowds;
-        let own = crowds.get_mut(&self.interest).map(|crowd| &mut crowd.listeners);
+        let groups = &mut lock(&self.signals).groups;
+        let own = groups.get_mut(&self.interest).map(|group| &mut group.watchers);
         if own.is_some_and(|own| own.remove(&self.number).is_some() && own.is_empty()) {
-            crowds.remove(&self.interest);
+            groups.remove(&self.interest);
         }
     }
 }

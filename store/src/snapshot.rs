@@ -26,7 +26,7 @@ struct State<V> {
     log: OrdMap<Revision, Arc<Change<V>>>,
     compacted: Revision,
     /// The newest change that each collection has lost to compaction since the store was opened.
-    forgotten: OrdMap<String, Revision>,
+    last_compacted: OrdMap<String, Revision>,
 }
 
 /// A revision that a snapshot cannot show.
@@ -189,8 +189,8 @@ impl<V> Snapshot<V> {
     }
 
     /// The newest change of a collection that compaction has dropped.
-    pub(crate) fn forgotten(&self, collection: &str) -> Revision {
-        self.0.forgotten.get(collection).copied().unwrap_or_default()
+    pub(crate) fn last_compacted(&self, collection: &str) -> Revision {
+        self.0.last_compacted.get(collection).copied().unwrap_or_default()
     }
 
     /// No entries yet, and a history that starts at `revision`.
@@ -203,7 +203,7 @@ impl<V> Snapshot<V> {
             sums: OrdMap::new(),
             log: OrdMap::new(),
             compacted: revision,
-            forgotten: OrdMap::new(),
+            last_compacted: OrdMap::new(),
         }))
     }
 
@@ -239,7 +239,7 @@ impl<V> Snapshot<V> {
         let state = Arc::make_mut(&mut self.0);
         let change = state.log.remove(&state.compacted.next())?;
         state.compacted = change.revision;
-        state.forgotten.insert(change.key.collection().to_owned(), change.revision);
+        state.last_compacted.insert(change.key.collection().to_owned(), change.revision);
         Some(change)
     }
 }
@@ -314,7 +314,7 @@ impl<V> Clone for State<V> {
             unique_keys: self.unique_keys.clone(),
             sums: self.sums.clone(),
             log: self.log.clone(),
-            forgotten: self.forgotten.clone(),
+            last_compacted: self.last_compacted.clone(),
             ..*self
         }
     }

@@ -34,8 +34,8 @@ pub struct Store<V> {
 struct Shared<V> {
     head: watch::Sender<Snapshot<V>>,
     signals: Arc<Mutex<Signals<V>>>,
-    board: ProgressTracker,
-    brakes: Mutex<BTreeMap<&'static str, PauseGate<V>>>,
+    tracker: ProgressTracker,
+    pause_gates: Mutex<BTreeMap<&'static str, PauseGate<V>>>,
     failure: OnceLock<Refusal>,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
@@ -51,8 +51,8 @@ impl<V: AsRef<[u8]> + Send + Sync + 'static> Store<V> {
         let shared = Arc::new(Shared {
             head: watch::Sender::new(writer.snapshot().clone()),
             signals: Arc::new(Mutex::new(Signals::new(writer.snapshot().clone()))),
-            board: ProgressTracker::default(),
-            brakes: Mutex::default(),
+            tracker: ProgressTracker::default(),
+            pause_gates: Mutex::default(),
             failure: OnceLock::new(),
             thread: Mutex::default(),
         });
@@ -102,20 +102,20 @@ impl<V> Store<V> {
 
     /// Joins those whom [`Store::settled`] waits for.
     pub fn subscribe(&self, name: &'static str) -> Subscriber<V> {
-        let subscriber = self.shared.board.join(name, self.shared.head.subscribe());
-        lock(&self.shared.brakes).insert(name, subscriber.brake.clone());
+        let subscriber = self.shared.tracker.join(name, self.shared.head.subscribe());
+        lock(&self.shared.pause_gates).insert(name, subscriber.brake.clone());
         subscriber
     }
 
     /// Every subscriber, by name.
     pub fn standings(&self) -> Vec<SubscriberStatus<V>> {
-        let (brakes, head) = (lock(&self.shared.brakes).clone(), self.snapshot().revision());
-        brakes.into_iter().filter_map(|(name, brake)| self.shared.board.standing(name, brake, head)).collect()
+        let (pause_gates, head) = (lock(&self.shared.pause_gates).clone(), self.snapshot().revision());
+        pause_gates.into_iter().filter_map(|(name, brake)| self.shared.tracker.status(name, brake, head)).collect()
     }
 
     /// Completes after the first change, or the first report of a subscriber's, that follows this call.
     pub fn news(&self) -> impl Future<Output = ()> + use<V> {
-        let (mut head, report) = (self.shared.head.subscribe(), self.shared.board.news());
+        let (mut head, report) = (self.shared.head.subscribe(), self.shared.tracker.news());
         async move {
             tokio::select! {
                 _ = head.changed() => {}
@@ -126,16 +126,16 @@ impl<V> Store<V> {
 
     /// Waits until every subscriber has acted on everything so far, and on all that their own writes led to.
     /// Returns the revision through which that holds.
-    pub async fn settled(&self, patience: Duration) -> Result<Revision, Unsettled> {
-        self.shared.board.settled(|| self.snapshot().revision(), patience, Progress::is_done_with).await
+    pub async fn settled(&self, timeout: Duration) -> Result<Revision, Unsettled> {
+        self.shared.tracker.settled(|| self.snapshot().revision(), timeout, Progress::is_done_with).await
     }
 
-    /// The same, but for the work that is held up by a pause or a failure.
-    pub async fn at_rest(&self, patience: Duration) -> Result<Revision, Unsettled> {
-        self.shared.board.settled(|| self.snapshot().revision(), patience, Progress::is_at_rest_with).await
+    /// The same, except that it does not wait for work that is held up by a pause or a failure.
+    pub async fn at_rest(&self, timeout: Duration) -> Result<Revision, Unsettled> {
+        self.shared.tracker.settled(|| self.snapshot().revision(), timeout, Progress::is_at_rest_with).await
     }
 
-    /// Finishes the commits that are waiting, and lets go of the disk. Later commits are refused.
+    /// Finishes the commits that are waiting, and closes the disk. Later commits are refused.
     pub fn close(&self) {
         drop(self.queue.send(Message::Close));
         if lock(&self.shared.thread).take().is_some_and(|thread| thread.join().is_err()) {
@@ -229,7 +229,7 @@ impl<V: AsRef<[u8]> + Send> Shared<V> {
         // Held across both, so that a signal never shows an older snapshot than one that its owner has taken.
         let mut signals = lock(&self.signals);
         let changes = || outcomes.iter().flatten().map(|change| (&change.key, change.revision));
-        self.board.announce(changes(), || drop(self.head.send_replace(snapshot.clone())));
+        self.tracker.announce(changes(), || drop(self.head.send_replace(snapshot.clone())));
         signals.announce(snapshot.clone(), changes());
     }
 }

@@ -1,4 +1,4 @@
-//! Sees a CustomResourceDefinition through its life: grants it names that have come free, and once it has been
+//! Manages a CustomResourceDefinition: grants it names that have come free, and once it has been
 //! deleted, deletes its objects before it lets it go. The status that a new one needs is written by the API itself.
 //!
 //! A reference to a kind that is not served cannot be resolved, so the garbage collector would keep its dependent. The
@@ -66,7 +66,7 @@ impl Controller for Definitions {
             let undeleted = cluster.under(&objects).filter(|entry| !entry.value.is_deleting()).take(MAX_DELETES);
             undeleted.map(|entry| delete(entry)).chain(report).collect()
         } else if let redirections @ [_, ..] = &self.redirect_references(cluster, key, &terms)[..] {
-            // A dependent does not concern the definition, so the next plan must be asked for.
+            // A change to a dependent does not requeue the definition, so the next plan must be asked for.
             requeue_at = Some(now);
             redirections.to_vec()
         } else if let Some(report) = report(false, ("InstanceDeletionCompleted", "its objects have gone")) {

@@ -12,7 +12,7 @@
 //! | leaving orphans | `orphan` | drops its reference | once none refers to it |
 //!
 //! A dependent that has another owner left is never deleted, and only drops the reference. One with a reference that
-//! [cannot be resolved](super::owners) is left as it is, but for being orphaned.
+//! [cannot be resolved](super::owners) is left as it is, except that it can be orphaned.
 
 use std::collections::BTreeSet;
 
@@ -51,12 +51,12 @@ impl Controller for GarbageCollector {
         let owners = Owners::new(&self.catalog, cluster);
         let Some(entry) = cluster.get(key).filter(|entry| owners.is_collectable(entry)) else { return Plan::nothing() };
         let references = entry.value.owners();
-        let standings = Vec::from_iter(references.iter().map(|reference| owners.standing(entry, reference)));
+        let statuses = Vec::from_iter(references.iter().map(|reference| owners.status(entry, reference)));
         let write =
-            follow_owners(cluster, &owners, entry, &standings).or_else(|| finish_deletion(cluster, &owners, entry));
+            follow_owners(cluster, &owners, entry, &statuses).or_else(|| finish_deletion(cluster, &owners, entry));
 
-        let misplaced = references.iter().zip(&standings).find(|(reference, standing)| {
-            matches!(standing, Gone | Unresolvable)
+        let misplaced = references.iter().zip(&statuses).find(|(reference, status)| {
+            matches!(status, Gone | Unresolvable)
                 && !entry.value.is_deleting()
                 && owners.is_in_another_namespace(entry, reference)
         });
@@ -75,20 +75,20 @@ impl GarbageCollector {
     }
 }
 
-/// `standings` has one for each of the dependent's references.
-fn follow_owners(cluster: &Snapshot, owners: &Owners, entry: &Entry, standings: &[OwnerStatus]) -> Option<Write> {
-    let is_left_alone = entry.value.is_deleting() || standings.contains(&Unresolvable);
-    let is_dropped = |standing: &OwnerStatus| *standing == Orphaning || (*standing != Present && !is_left_alone);
-    if !standings.iter().any(is_dropped) {
+/// `statuses` has one for each of the dependent's references.
+fn follow_owners(cluster: &Snapshot, owners: &Owners, entry: &Entry, statuses: &[OwnerStatus]) -> Option<Write> {
+    let is_left_alone = entry.value.is_deleting() || statuses.contains(&Unresolvable);
+    let is_dropped = |status: &OwnerStatus| *status == Orphaning || (*status != Present && !is_left_alone);
+    if !statuses.iter().any(is_dropped) {
         return None;
     }
-    let write = if standings.iter().all(|standing| matches!(standing, Waiting | Gone)) {
-        let is_awaited = standings.contains(&Waiting) && referring_to(cluster, entry).next().is_some();
+    let write = if statuses.iter().all(|status| matches!(status, Waiting | Gone)) {
+        let is_awaited = statuses.contains(&Waiting) && referring_to(cluster, entry).next().is_some();
         let policy = if is_awaited { "Foreground" } else { own_policy(entry) };
         delete_propagating(entry, policy)
     } else {
-        let mut standings = standings.iter();
-        update_metadata(entry, "ownerReferences", |all| all.retain(|_| !standings.next().is_some_and(is_dropped)))
+        let mut statuses = statuses.iter();
+        update_metadata(entry, "ownerReferences", |all| all.retain(|_| !statuses.next().is_some_and(is_dropped)))
     };
     let keys = entry.value.owners().iter().filter_map(|reference| owners.key(entry, reference));
     Some(keys.fold(write, |write, owner| write.guarded(Guard::as_seen(cluster, &owner))))
@@ -114,7 +114,7 @@ fn finish_deletion(cluster: &Snapshot, owners: &Owners, entry: &Entry) -> Option
     Some(write)
 }
 
-/// Whether it is in a circle of owners, each of which waits for the next to go.
+/// Whether it is in a cycle of owners, each of which waits for the next to go.
 fn waits_for_itself(cluster: &Snapshot, entry: &Entry) -> bool {
     let (mut seen, mut unvisited) = (BTreeSet::new(), vec![entry]);
     while let Some(dependent) = unvisited.pop() {

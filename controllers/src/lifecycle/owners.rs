@@ -57,7 +57,7 @@ impl<'a> Owners<'a> {
         Self { catalog: catalog.at(cluster), cluster }
     }
 
-    pub(super) fn standing(&self, dependent: &Entry, reference: &Owner) -> OwnerStatus {
+    pub(super) fn status(&self, dependent: &Entry, reference: &Owner) -> OwnerStatus {
         if finalizing(self.cluster, reference).is_some_and(|owner| OwnerStatus::of(owner) == OwnerStatus::Orphaning) {
             return OwnerStatus::Orphaning;
         }

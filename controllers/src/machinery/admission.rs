@@ -1,7 +1,7 @@
 //! Carries out the plans whose writes need webhooks.
 //!
 //! A controller's writes are admitted like anybody's, which is how a ReplicaSet's Pods get their sidecars. Such a plan
-//! is taken aside, so the controller's other keys do not wait for it. Its writes still become visible at once.
+//! runs in a task of its own, so the controller's other keys do not wait for it. Its writes still become visible at once.
 
 use std::collections::BTreeSet;
 use std::panic::AssertUnwindSafe;
@@ -20,26 +20,25 @@ use tokio::task::JoinSet;
 
 use super::controller::{Accepted, transactions};
 use super::events::{EVENTS, Event};
-use super::failures::Fault;
+use super::failures::PlanError;
 use super::mutation;
 use super::panics::describe;
 use super::repeats::{MAX_REPEATS, first_creation};
 use super::runner::request;
 use crate::{Attempt, Controller, Plan, Refused, Runner, Snapshot};
 
-/// So many of a controller's plans are with webhooks at a time, and so many of each one's writes. That bounds the
-/// connections to them.
-const PLANS_AT_A_TIME: usize = 128;
-const WRITES_AT_A_TIME: usize = 8;
+/// These bound the connections that one controller opens to webhooks: its plans at a time, and each one's writes.
+const MAX_CONCURRENT_PLANS: usize = 128;
+const MAX_CONCURRENT_WRITES: usize = 8;
 
 pub(super) type Done = (Attempt, Vec<Outcome<Object>>);
 
-/// One controller's plans that have been taken aside.
+/// One controller's plans that are waiting for webhooks.
 pub(super) struct PendingAdmissions {
     controller: Arc<dyn Controller>,
     api: Api,
     plans: JoinSet<Done>,
-    room: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     /// The revision of each webhook configuration, as last seen.
     configurations: Vec<Revision>,
 }
@@ -50,7 +49,7 @@ impl PendingAdmissions {
             controller,
             api,
             plans: JoinSet::new(),
-            room: Arc::new(Semaphore::new(PLANS_AT_A_TIME)),
+            permits: Arc::new(Semaphore::new(MAX_CONCURRENT_PLANS)),
             configurations: Vec::new(),
         }
     }
@@ -65,14 +64,14 @@ impl PendingAdmissions {
         self.plans.join_next().await?.ok()
     }
 
-    /// Gives them all up, and has their keys planned again.
-    pub(super) async fn recall(&mut self, runner: &mut Runner) {
+    /// Cancels them all, and has their keys planned again.
+    pub(super) async fn cancel_in_flight(&mut self, runner: &mut Runner) {
         self.plans.shutdown().await;
-        runner.recall();
+        runner.cancel_in_flight();
     }
 
-    /// Whoever changes a webhook's configuration may have mended it, and should not wait for a back-off to see.
-    pub(super) fn notice_changes(&mut self, cluster: &Snapshot, runner: &mut Runner) {
+    /// Whoever changes a webhook's configuration may have fixed it, and should not wait for a back-off to see.
+    pub(super) fn retry_if_webhooks_changed(&mut self, cluster: &Snapshot, runner: &mut Runner) {
         let present = [MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS].into_iter().filter(|it| cluster.count(it) > 0);
         let found = Vec::from_iter(present.flat_map(|it| cluster.under(&Prefix::collection(it))).map(|it| it.revision));
         if found != self.configurations {
@@ -82,12 +81,13 @@ impl PendingAdmissions {
     }
 
     pub(super) fn carry_out(&self, mut attempt: Attempt) -> impl Future<Output = Done> + use<> {
-        let (controller, api, room) = (self.controller.clone(), self.api.clone(), self.room.clone());
+        let (controller, api, permits) = (self.controller.clone(), self.api.clone(), self.permits.clone());
         async move {
-            let _place = room.acquire().await;
-            let (review, mut outcomes) = (Review { controller, api, key: attempt.key.clone() }, Vec::new());
-            if let Err(panic) = AssertUnwindSafe(review.carry_out(&mut attempt, &mut outcomes)).catch_unwind().await {
-                attempt.fault = Some(Fault::Panicked(describe("call to the webhooks", &*panic)));
+            let _permit = permits.acquire().await;
+            let (admission, mut outcomes) = (PlanAdmission { controller, api, key: attempt.key.clone() }, Vec::new());
+            if let Err(panic) = AssertUnwindSafe(admission.carry_out(&mut attempt, &mut outcomes)).catch_unwind().await
+            {
+                attempt.error = Some(PlanError::Panicked(describe("call to the webhooks", &*panic)));
             }
             attempt.writes = outcomes.len();
             (attempt, outcomes)
@@ -96,7 +96,7 @@ impl PendingAdmissions {
 }
 
 /// The plan for one key, on its way through the webhooks.
-struct Review {
+struct PlanAdmission {
     controller: Arc<dyn Controller>,
     api: Api,
     key: Key,
@@ -104,48 +104,50 @@ struct Review {
 
 /// What came of a plan's writes at the webhooks.
 #[derive(Default)]
-struct Heard {
+struct Admitted {
     accepted: Accepted,
-    /// Of the writes that were overtaken while they waited.
+    /// The refusals of the writes whose guards broke while they waited.
     outcomes: Vec<Outcome<Object>>,
     /// The first of those that were refused.
     refused: Option<Refused>,
 }
 
-impl Review {
+impl PlanAdmission {
     async fn carry_out(&self, attempt: &mut Attempt, outcomes: &mut Vec<Outcome<Object>>) {
         let (requests, creation) = (std::mem::take(&mut attempt.awaiting), attempt.creation.take());
-        let Heard { mut accepted, outcomes: overtaken, refused } = match first_creation(&requests) {
+        let Admitted { mut accepted, outcomes: stale, refused } = match first_creation(&requests) {
             Some((key, _)) if attempt.is_repeating => self.refuse_repetition(key),
-            _ => self.hear(&requests, &attempt.together).await,
+            _ => self.admit(&requests, &attempt.together).await,
         };
         if refused.is_some() {
-            // These tell of what the plan has done, and it has not.
+            // Events and the status would report work that has not been done.
             accepted.retain(|(key, _)| key.collection() != EVENTS && *key != self.key);
         }
-        outcomes.extend(overtaken);
+        outcomes.extend(stale);
         outcomes.extend(self.api.store.commit_all(transactions(accepted, &attempt.together)).await);
         let is_creation = |change: &Change<Object>| change.before.is_none() && change.key.collection() != EVENTS;
         attempt.creation = creation.filter(|_| outcomes.iter().flatten().any(|change| is_creation(change)));
 
         let Some((refused, first)) = refused.zip(requests.first()) else { return };
         let (cluster, why) = (self.api.store.snapshot(), format!("{}: {}", refused.key, refused.why));
-        let Some(mut report) = self.report(&cluster, &refused) else { return attempt.fault = Some(Fault::Failed(why)) };
-        if attempt.is_echo {
+        let Some(mut report) = self.report(&cluster, &refused) else {
+            return attempt.error = Some(PlanError::Failed(why));
+        };
+        if attempt.is_self_triggered {
             // A webhook may word each refusal differently. To report one that the last report led to would never end.
             report.writes.clear();
         }
         let together = report.together.clone();
-        let heard = self.hear(&self.requests(&cluster, report, &first.origin), &together).await;
-        let is_reported = heard.refused.is_none() || refused.is_mutation;
-        attempt.fault = Some(if is_reported { Fault::Reported(why) } else { Fault::Failed(why) });
-        outcomes.extend(self.api.store.commit_all(transactions(heard.accepted, &together)).await);
+        let admitted = self.admit(&self.requests(&cluster, report, &first.origin), &together).await;
+        let is_reported = admitted.refused.is_none() || refused.is_mutation;
+        attempt.error = Some(if is_reported { PlanError::Reported(why) } else { PlanError::Failed(why) });
+        outcomes.extend(self.api.store.commit_all(transactions(admitted.accepted, &together)).await);
     }
 
-    fn refuse_repetition(&self, key: &Key) -> Heard {
+    fn refuse_repetition(&self, key: &Key) -> Admitted {
         let what = format!("may keep new {} from lasting: the same was created {MAX_REPEATS} times", key.collection());
-        let why = mutation::blame(&self.api.store.snapshot(), &what);
-        Heard { refused: Some(Refused { key: key.clone(), why, is_mutation: true }), ..Heard::default() }
+        let why = mutation::explain(&self.api.store.snapshot(), &what);
+        Admitted { refused: Some(Refused { key: key.clone(), why, is_mutation: true }), ..Admitted::default() }
     }
 
     /// How the controller tells its users of a refusal. If it has no way, a mutation gets an Event on the key's object,
@@ -168,13 +170,15 @@ impl Review {
     }
 
     /// Takes the requests through the registry and its webhooks, a few at a time. Nothing is committed yet.
-    async fn hear(&self, requests: &[Request], together: &[Key]) -> Heard {
+    async fn admit(&self, requests: &[Request], together: &[Key]) -> Admitted {
         let api = &self.api;
         let is_event = |request: &Request| request.write.key.collection() == EVENTS;
         // Once a webhook has failed, or refused one of a batch of new objects, the like are not asked about one by one.
-        let (mut heard, mut hopeless) = (Heard::default(), BTreeSet::new());
-        for some in requests.chunks(WRITES_AT_A_TIME) {
-            let some = Vec::from_iter(some.iter().filter(|request| !hopeless.contains(request.write.key.collection())));
+        let (mut admitted, mut refused_collections) = (Admitted::default(), BTreeSet::new());
+        for some in requests.chunks(MAX_CONCURRENT_WRITES) {
+            let some = Vec::from_iter(
+                some.iter().filter(|request| !refused_collections.contains(request.write.key.collection())),
+            );
             let answers = join_all(some.iter().map(|request| api.prepare(request))).await;
             for (request, answer) in some.into_iter().zip(answers) {
                 let write = &request.write;
@@ -182,7 +186,7 @@ impl Review {
                     Ok(prepared) => {
                         match mutation::check(&*self.controller, api, &self.key, request, prepared.commit) {
                             Ok(commit) => {
-                                heard.accepted.push((write.key.clone(), commit));
+                                admitted.accepted.push((write.key.clone(), commit));
                                 continue;
                             }
                             Err(why) => (why, true, false),
@@ -191,20 +195,20 @@ impl Review {
                     Err(error) => (error.to_string(), false, error.code() >= 500),
                 };
                 if let Some(broken) = write.guards.iter().find(|guard| !guard.holds(&api.store.snapshot())) {
-                    heard.outcomes.push(Err(Refusal::Guard(broken.clone())));
+                    admitted.outcomes.push(Err(Refusal::Guard(broken.clone())));
                     continue;
                 }
                 if has_failed || matches!(write.action, Action::Create(_)) {
-                    hopeless.insert(write.key.collection());
+                    refused_collections.insert(write.key.collection());
                 }
                 // An Event that goes with other writes is not worth holding those up for.
                 if is_event(request) && !together.contains(&write.key) && !requests.iter().all(is_event) {
                     tracing::debug!("{} is not written: {why}", write.key);
                 } else {
-                    heard.refused.get_or_insert(Refused { key: write.key.clone(), why, is_mutation });
+                    admitted.refused.get_or_insert(Refused { key: write.key.clone(), why, is_mutation });
                 }
             }
         }
-        heard
+        admitted
     }
 }

@@ -32,7 +32,7 @@ pub trait Controller: Send + Sync {
     }
 
     /// What to write if a webhook has refused a part of the plan for `key`. The plan is tried again in any case, but
-    /// until it succeeds a controller with nothing to say counts as failing, unless a
+    /// until it succeeds a controller that returns `None` counts as failing, unless a
     /// [mutation](Refused::is_mutation) is the cause: that is reported in an Event.
     fn report_refusal(&self, _cluster: &Snapshot, _key: &Key, _refused: &Refused, _now: Timestamp) -> Option<Plan> {
         None

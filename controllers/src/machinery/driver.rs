@@ -1,4 +1,4 @@
-//! Steps a [`Runner`] against a live store, and tells the settle barrier how it stands.
+//! Steps a [`Runner`] against a live store, and tells the settle barrier its status.
 
 use std::convert::Infallible;
 use std::panic::AssertUnwindSafe;
@@ -21,10 +21,10 @@ use super::panics::describe;
 use crate::{Attempt, Controller, Runner, Snapshot};
 
 /// This many keys are planned from one snapshot, and share one sync.
-const KEYS_AT_A_TIME: usize = 256;
+const MAX_KEYS_IN_A_BATCH: usize = 256;
 
 /// No further key joins a batch of this many commits, so that a few large plans do not hold up other writers.
-const COMMITS_AT_A_TIME: usize = 512;
+const MAX_COMMITS_IN_A_BATCH: usize = 512;
 
 /// Runs a controller until the future is dropped. If the driver itself panics, a new one starts by looking at everything.
 pub async fn run(controller: Arc<dyn Controller>, api: Api, mut subscriber: Subscriber<Object>) {
@@ -47,8 +47,8 @@ async fn drive(controller: &Arc<dyn Controller>, api: &Api, subscriber: &mut Sub
         // A change to a webhook's configuration ends every back-off.
         subscriber.watch_only(&[&collections[..], &[MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS]].concat());
     }
-    let aside = PendingAdmissions::new(controller.clone(), api.clone());
-    Driver { runner, api, subscriber, random: Rng::new(), aside }.run().await
+    let admissions = PendingAdmissions::new(controller.clone(), api.clone());
+    Driver { runner, api, subscriber, random: Rng::new(), admissions }.run().await
 }
 
 struct Driver<'a> {
@@ -56,7 +56,7 @@ struct Driver<'a> {
     api: &'a Api,
     subscriber: &'a mut Subscriber<Object>,
     random: Rng,
-    aside: PendingAdmissions,
+    admissions: PendingAdmissions,
 }
 
 enum Next {
@@ -73,29 +73,29 @@ impl Driver<'_> {
             let Next::Wait { timer } = self.turn().await else { continue };
             tokio::select! {
                 () = self.subscriber.changed() => {}
-                Some(back) = self.aside.next() => self.take_back(back),
+                Some(done) = self.admissions.next() => self.finish_admission(done),
                 () = sleep_until(timer.unwrap_or_default()), if timer.is_some() => {}
             }
         }
     }
 
-    /// Reads the log on, and does one batch of work if there is any.
+    /// Reads the new changes, and does one batch of work if there is any.
     async fn turn(&mut self) -> Next {
-        while let Some(Some(back)) = self.aside.next().now_or_never() {
-            self.take_back(back);
+        while let Some(Some(done)) = self.admissions.next().now_or_never() {
+            self.finish_admission(done);
         }
         let (is_paused, hints) = (self.subscriber.is_paused(), self.subscriber.take_hints());
         if is_paused {
-            self.aside.recall(&mut self.runner).await;
+            self.admissions.cancel_in_flight(&mut self.runner).await;
         }
         let (cluster, now) = (self.subscriber.snapshot(), Timestamp::now());
         self.runner.skip(self.subscriber.bookmark());
         self.runner.observe(&cluster, now);
-        self.aside.notice_changes(&cluster, &mut self.runner);
+        self.admissions.retry_if_webhooks_changed(&cluster, &mut self.runner);
         hints.into_iter().for_each(|key| self.runner.mark(key, None));
 
         let activity = if is_paused {
-            let Some(activity) = self.hold(&cluster, now).await else { return Next::LookAgain };
+            let Some(activity) = self.offer_next(&cluster, now).await else { return Next::LookAgain };
             activity
         } else if self.runner.has_dirty_keys() {
             self.work(&cluster, now).await;
@@ -111,14 +111,14 @@ impl Driver<'_> {
         self.subscriber.report(cluster.revision(), Activity::Busy);
         let (mut attempts, mut commits) = (Vec::new(), Vec::new());
         blocking_work(cluster.size(), || {
-            while attempts.len() < KEYS_AT_A_TIME
-                && commits.len() < COMMITS_AT_A_TIME
+            while attempts.len() < MAX_KEYS_IN_A_BATCH
+                && commits.len() < MAX_COMMITS_IN_A_BATCH
                 && let Some((attempt, more)) = self.runner.plan(&self.api.registry, cluster, now, &mut self.random)
             {
                 if attempt.awaiting.is_empty() {
                     attempts.push(attempt);
                 } else {
-                    self.aside.start(attempt);
+                    self.admissions.start(attempt);
                 }
                 commits.extend(more);
             }
@@ -131,7 +131,7 @@ impl Driver<'_> {
     }
 
     /// Goes on only as far as the first plan that would write. Says what is left, or `None` after a step.
-    async fn hold(&mut self, cluster: &Snapshot, now: Timestamp) -> Option<Activity> {
+    async fn offer_next(&mut self, cluster: &Snapshot, now: Timestamp) -> Option<Activity> {
         if self.runner.would_repeat_itself() && self.subscriber.is_offer_waiting() {
             return Some(Activity::Paused);
         }
@@ -144,11 +144,15 @@ impl Driver<'_> {
                 continue;
             }
             let (subjects, causes) = (vec![attempt.key.clone()], attempt.causes.clone());
-            let asks = Vec::from_iter(
+            let webhook_writes = Vec::from_iter(
                 attempt.awaiting.iter().map(|it| format!("write {}, if its webhooks agree", it.write.key)),
             );
-            let intent =
-                |changes| Intent { subjects: subjects.clone(), causes: causes.clone(), changes, acts: asks.clone() };
+            let intent = |changes| Intent {
+                subjects: subjects.clone(),
+                causes: causes.clone(),
+                changes,
+                acts: webhook_writes.clone(),
+            };
             let mut rehearsal = cluster.clone();
             let rehearsed = commits.iter().filter_map(|commit| rehearsal.rehearse(commit.clone()).ok()).flatten();
             let Some(permit) = self.subscriber.offer(Some(intent(rehearsed.collect()))) else {
@@ -159,7 +163,7 @@ impl Driver<'_> {
             let outcomes = if attempt.awaiting.is_empty() {
                 self.carry_out(vec![attempt], commits).await
             } else {
-                let (attempt, outcomes) = self.aside.carry_out(attempt).await;
+                let (attempt, outcomes) = self.admissions.carry_out(attempt).await;
                 self.finish(vec![attempt], outcomes)
             };
             let acts =
@@ -177,7 +181,7 @@ impl Driver<'_> {
     }
 
     /// Finishes an attempt that has been with the webhooks.
-    fn take_back(&mut self, (attempt, outcomes): Done) {
+    fn finish_admission(&mut self, (attempt, outcomes): Done) {
         self.finish(vec![attempt], outcomes);
     }
 

@@ -13,14 +13,14 @@ const MAX_AWAITED_PANICS: u32 = 10;
 
 /// Why some of a plan could not be carried out.
 #[derive(PartialEq)]
-pub(super) enum Fault {
+pub(super) enum PlanError {
     Failed(String),
     /// The same, but users have been told in a status or an Event, so the controller does not count as failing.
     Reported(String),
     Panicked(String),
 }
 
-impl Fault {
+impl PlanError {
     pub(super) fn why(&self) -> &str {
         let (Self::Failed(why) | Self::Reported(why) | Self::Panicked(why)) = self;
         why
@@ -30,7 +30,7 @@ impl Fault {
 struct Failure {
     /// How many came before it in a row.
     count: u32,
-    fault: Fault,
+    error: PlanError,
     /// What the attempt wrote all the same, such as its report.
     wrote: Vec<Revision>,
 }
@@ -39,14 +39,20 @@ struct Failure {
 pub(super) struct Failures(BTreeMap<Key, Failure>);
 
 impl Failures {
-    /// Logs a failure if it is news, and says how long to wait before the next try.
-    pub(super) fn note(&mut self, controller: &str, key: &Key, fault: Fault, wrote: Vec<Revision>) -> SignedDuration {
+    /// Logs a failure unless it is the same as the last, and says how long to wait before the next try.
+    pub(super) fn note(
+        &mut self,
+        controller: &str,
+        key: &Key,
+        error: PlanError,
+        wrote: Vec<Revision>,
+    ) -> SignedDuration {
         let last = self.0.get(key);
-        if matches!(fault, Fault::Failed(_)) && last.is_none_or(|last| last.fault != fault) {
-            tracing::warn!("{controller} cannot act on {key}, and will try again: {}", fault.why());
+        if matches!(error, PlanError::Failed(_)) && last.is_none_or(|last| last.error != error) {
+            tracing::warn!("{controller} cannot act on {key}, and will try again: {}", error.why());
         }
         let count = last.map_or(0, |last| last.count.saturating_add(1));
-        self.0.insert(key.clone(), Failure { count, fault, wrote });
+        self.0.insert(key.clone(), Failure { count, error, wrote });
         back_off(count)
     }
 
@@ -59,22 +65,22 @@ impl Failures {
     }
 
     /// Whether these changes are all writes of the key's last attempt, which failed.
-    pub(super) fn is_echo(&self, key: &Key, causes: &[Revision]) -> bool {
+    pub(super) fn is_self_triggered(&self, key: &Key, causes: &[Revision]) -> bool {
         !causes.is_empty() && self.0.get(key).is_some_and(|last| causes.iter().all(|it| last.wrote.contains(it)))
     }
 
     /// One that the settle barrier waits for, in words.
     pub(super) fn first_awaited(&self) -> Option<String> {
-        let (key, failure) = self.0.iter().find(|(_, failure)| match failure.fault {
-            Fault::Failed(_) => true,
-            Fault::Reported(_) => false,
-            Fault::Panicked(_) => failure.count < MAX_AWAITED_PANICS,
+        let (key, failure) = self.0.iter().find(|(_, failure)| match failure.error {
+            PlanError::Failed(_) => true,
+            PlanError::Reported(_) => false,
+            PlanError::Panicked(_) => failure.count < MAX_AWAITED_PANICS,
         })?;
-        Some(format!("{key}: {}", failure.fault.why()))
+        Some(format!("{key}: {}", failure.error.why()))
     }
 }
 
-/// The pause after a failure that this many came before.
+/// How long to wait after a failure that followed this many others.
 pub(super) fn back_off(count: u32) -> SignedDuration {
     (FIRST_BACK_OFF * (1 << count.min(16))).min(MAX_BACK_OFF)
 }

@@ -1,4 +1,4 @@
-//! What every controller stands on. Nothing here is a controller itself.
+//! The code that all controllers share. Nothing here is a controller itself.
 //!
 //! | Module | Its job |
 //! |---|---|
@@ -7,7 +7,7 @@
 //! | [`runner`], [`timers`], [`failures`] | decide which key is planned next, with no I/O |
 //! | [`panics`] | keeps a controller's panic from stopping anything else |
 //! | [`driver`], [`clock`] | step a runner against a live store and the wall clock |
-//! | [`admission`] | sees a plan past its webhooks |
+//! | [`admission`] | takes a plan through its admission webhooks |
 //! | [`mutation`], [`repeats`] | keep a mutating webhook from making a controller write without end |
 
 pub(crate) mod addresses;

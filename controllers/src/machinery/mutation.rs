@@ -1,6 +1,6 @@
 //! Tells a mutating webhook's harmless changes from those that would make a controller write without end.
 //!
-//! What the webhooks have made of a write is held against what the registry makes of it without them. A write is of no
+//! What the webhooks have made of a write is compared with what the registry makes of it without them. A write is of no
 //! use, and is not made, if
 //!
 //! - it creates an object that the controller would not recognize, and so would create again; or
@@ -32,7 +32,7 @@ pub(super) fn is_possible(cluster: &Snapshot) -> bool {
 }
 
 /// A message that says what a webhook does, and where to look for it.
-pub(super) fn blame(cluster: &Snapshot, what: &str) -> String {
+pub(super) fn explain(cluster: &Snapshot, what: &str) -> String {
     let configurations = cluster.under(&Prefix::collection(MUTATING_WEBHOOKS)).take(MAX_NAMED);
     let names = Vec::from_iter(configurations.map(|it| it.key.name())).join(", ");
     let more = if cluster.count(MUTATING_WEBHOOKS) > MAX_NAMED { ", ..." } else { "" };
@@ -53,7 +53,7 @@ pub(super) fn check(
     }
     let mut unreviewed = request.clone();
     unreviewed.write = unreviewed.write.without_webhooks();
-    // If this is refused, the plan has been overtaken, or only the webhooks make the object valid.
+    // If this is refused, another write came first, or only the webhooks make the object valid.
     let prepared = api.registry.prepare(&cluster, &unreviewed, Timestamp::now(), &mut Rng::new());
     let Some(asked) = prepared.ok().and_then(|prepared| prepared.commit) else { return Ok(admitted) };
 
@@ -71,7 +71,7 @@ pub(super) fn check(
         };
         let Some(harm) = harm else { return Ok(admitted) };
         let collection = write.key.collection();
-        return Err(blame(&cluster, &format!("changes {harm} of new {collection}, so each would be created again")));
+        return Err(explain(&cluster, &format!("changes {harm} of new {collection}, so each would be created again")));
     }
 
     let tree = |commit: &Commit<Object>| commit.value.as_ref().map_or(Value::Null, |it| it.value.view());
@@ -84,7 +84,7 @@ pub(super) fn check(
         [] => Ok(admitted),
         undone => {
             let fields = undone[..undone.len().min(MAX_NAMED)].join(", ");
-            Err(blame(&cluster, &format!("undoes the change to {fields} of {}", write.key)))
+            Err(explain(&cluster, &format!("undoes the change to {fields} of {}", write.key)))
         }
     }
 }

@@ -10,14 +10,14 @@ use kicksled_store::Key;
 use crate::{Controller, Watches};
 
 /// A controller, with a safe answer for each question that it panics on.
-pub(super) struct Contained {
+pub(super) struct PanicSafeController {
     pub controller: Arc<dyn Controller>,
     pub watches: Watches,
     /// Only this one is logged, since the same bug is met with every change of the same sort.
     pub first_panic: OnceLock<String>,
 }
 
-impl Contained {
+impl PanicSafeController {
     pub(super) fn new(controller: Arc<dyn Controller>) -> Self {
         Self { watches: controller.watches(), controller, first_panic: OnceLock::new() }
     }

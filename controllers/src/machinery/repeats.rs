@@ -1,7 +1,7 @@
 //! Notices a controller that creates the same object again and again, and gets no further.
 //!
-//! A [mutation](super::mutation) can look harmless and still doom its object: an owner that does not exist has it
-//! collected, say. What gives that away is that the same thing is asked for while the key's status is the same. A Job
+//! A [mutation](super::mutation) can look harmless and still get its object deleted: an owner that does not exist has it
+//! collected, say. The sign of that is that the same thing is asked for while the key's status is the same. A Job
 //! that is working through its completions asks for the same Pod too, but its counts rise.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,7 +16,7 @@ use crate::Snapshot;
 
 pub(super) const MAX_REPEATS: u8 = 5;
 
-/// All counts are forgotten after this long, in case the webhook has been mended.
+/// All counts are forgotten after this long, in case the webhook has been fixed.
 const WINDOW: SignedDuration = SignedDuration::from_mins(5);
 
 /// What a plan creates through mutating webhooks.

@@ -1,8 +1,8 @@
 //! One controller's queue, retries and timers, as three steps with no I/O: [`Runner::observe`] the log,
 //! [`Runner::plan`] a dirty key, and [`Runner::finish`] once its commits have been answered.
 //!
-//! The runner's state is only ever a list of things to look at. Losing it, or falling behind the history, is cured by
-//! looking at everything.
+//! The runner's state is only ever a list of things to look at. Losing it, or falling behind the history, is repaired by
+//! listing everything again.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -14,9 +14,9 @@ use kicksled_model::Object;
 use kicksled_store::{Activity, Bookmark, Key, Origin, Outcome, Prefix, Revision, Transaction, blocking_work};
 
 use super::controller::transactions;
-use super::failures::{Failures, Fault};
+use super::failures::{Failures, PlanError};
 use super::mutation;
-use super::panics::Contained;
+use super::panics::PanicSafeController;
 use super::repeats::{Creation, Repeats};
 use super::timers::Timers;
 use crate::{Controller, Entry, Snapshot};
@@ -24,39 +24,39 @@ use kicksled_apiserver::Stop;
 
 /// Decides when one controller plans which key.
 pub struct Runner {
-    controller: Arc<Contained>,
+    controller: Arc<PanicSafeController>,
     /// How far the log has been read.
     read: Option<Revision>,
-    has_looked: bool,
+    has_listed: bool,
     /// Each dirty key, with the changes that made it so.
     dirty: BTreeMap<Key, Vec<Revision>>,
     /// The same keys, longest waiting first.
     queue: VecDeque<Key>,
-    /// The first of them, if it has been planned and nothing has concerned it since.
+    /// The first of them, if it has been planned and nothing has marked it dirty since.
     put_back: Option<Key>,
-    /// Keys whose last plan is still out. If they are dirty, they join the queue once it is back.
-    away: BTreeSet<Key>,
+    /// Keys whose last plan is waiting for a webhook. If they are dirty, they join the queue once it has finished.
+    in_flight: BTreeSet<Key>,
     timers: Timers,
-    /// The time of its last look.
-    looked_at: Timestamp,
+    /// When it last observed the log.
+    observed_at: Timestamp,
     failing: Failures,
     repeats: Repeats,
 }
 
-/// A planned key, whose commits are on their way.
+/// A planned key, whose writes have not been answered yet.
 pub struct Attempt {
     pub(super) key: Key,
     pub(super) causes: Vec<Revision>,
     /// How many of the outcomes are its own.
     pub(super) writes: usize,
-    /// In the place of commits, if any of its writes needs a [webhook](super::admission).
+    /// Its writes, not yet prepared, if any of them needs a [webhook](super::admission).
     pub(super) awaiting: Vec<Request>,
     /// The keys of the writes that form one transaction.
     pub(super) together: Vec<Key>,
     requeue_at: Option<Timestamp>,
-    pub(super) fault: Option<Fault>,
+    pub(super) error: Option<PlanError>,
     /// Whether its only cause is what the key's last attempt wrote before it failed.
-    pub(super) is_echo: bool,
+    pub(super) is_self_triggered: bool,
     /// What it creates through mutating webhooks, for as long as that may yet land.
     pub(super) creation: Option<Creation>,
     /// Whether the same has been [created too often](super::repeats).
@@ -65,19 +65,21 @@ pub struct Attempt {
 
 impl Attempt {
     fn new(key: Key, causes: Vec<Revision>) -> Self {
-        let (writes, awaiting, together, requeue_at, fault, is_echo, creation, is_repeating) = Default::default();
-        Self { key, causes, writes, awaiting, together, requeue_at, fault, is_echo, creation, is_repeating }
+        let (writes, awaiting, together, requeue_at, error, is_self_triggered, creation, is_repeating) =
+            Default::default();
+        Self { key, causes, writes, awaiting, together, requeue_at, error, is_self_triggered, creation, is_repeating }
     }
 }
 
 impl Runner {
     pub fn new(controller: Arc<dyn Controller>) -> Self {
-        let controller = Arc::new(Contained::new(controller));
-        let (read, has_looked, dirty, queue, put_back, away, timers, looked_at, failing, repeats) = Default::default();
-        Self { controller, read, has_looked, dirty, queue, put_back, away, timers, looked_at, failing, repeats }
+        let controller = Arc::new(PanicSafeController::new(controller));
+        let (read, has_listed, dirty, queue, put_back, in_flight, timers, observed_at, failing, repeats) =
+            Default::default();
+        Self { controller, read, has_listed, dirty, queue, put_back, in_flight, timers, observed_at, failing, repeats }
     }
 
-    /// Its first look is at everything, but the changes after this revision still count as the causes of its writes.
+    /// It starts by listing everything, but the changes after this revision still count as the causes of its writes.
     pub(super) fn with_causes_after(self, revision: Revision) -> Self {
         Self { read: Some(revision), ..self }
     }
@@ -94,8 +96,8 @@ impl Runner {
 
     /// Marks dirty the keys that the new changes map to, and those whose time has come.
     pub fn observe(&mut self, cluster: &Snapshot, now: Timestamp) {
-        blocking_work(cluster.backlog(self.read.filter(|_| self.has_looked)), || self.catch_up(cluster, now));
-        if now < std::mem::replace(&mut self.looked_at, now) {
+        blocking_work(cluster.backlog(self.read.filter(|_| self.has_listed)), || self.catch_up(cluster, now));
+        if now < std::mem::replace(&mut self.observed_at, now) {
             // The clock has been set back, so a timer that was to wait a few seconds could wait for hours.
             Vec::from_iter(self.timers.keys().cloned()).into_iter().for_each(|key| self.mark(key, None));
         }
@@ -108,22 +110,22 @@ impl Runner {
     fn catch_up(&mut self, cluster: &Snapshot, now: Timestamp) {
         let controller = self.controller.clone();
         let changes = self.read.and_then(|read| cluster.changes_after(read).ok());
-        if changes.is_none() || !self.has_looked {
-            self.look_at_everything(cluster, now);
+        if changes.is_none() || !self.has_listed {
+            self.list_everything(cluster, now);
         }
         for change in changes.into_iter().flatten() {
             for key in controller.keys(|watches| watches.keys_for_change(cluster, change)) {
                 self.mark(key, Some(change.revision));
             }
         }
-        if !self.has_looked {
+        if !self.has_listed {
             // These are due to the start itself, whatever else has touched them.
             self.dirty.extend(controller.watches.initial_keys().iter().map(|key| (key.clone(), Vec::new())));
         }
-        (self.read, self.has_looked) = (Some(cluster.revision()), true);
+        (self.read, self.has_listed) = (Some(cluster.revision()), true);
     }
 
-    fn look_at_everything(&mut self, cluster: &Snapshot, now: Timestamp) {
+    fn list_everything(&mut self, cluster: &Snapshot, now: Timestamp) {
         let controller = self.controller.clone();
         let keys_for = |entry: &Entry| controller.keys(|watches| watches.keys_for(cluster, entry));
         let keys = controller.watches.listed(cluster).flat_map(keys_for);
@@ -144,7 +146,7 @@ impl Runner {
     pub fn mark(&mut self, key: Key, cause: Option<Revision>) {
         self.put_back.take_if(|held| *held == key);
         let causes = self.dirty.entry(key).or_insert_with_key(|key| {
-            if !self.away.contains(key) {
+            if !self.in_flight.contains(key) {
                 self.queue.push_back(key.clone());
             }
             Vec::new()
@@ -156,7 +158,7 @@ impl Runner {
 
     /// Plans the key that has waited longest, and takes its writes through the registry. The caller must
     /// [finish](Runner::finish) its attempts before it observes again, so that a key's next plan sees its last writes.
-    /// Only an attempt that awaits a webhook may stay out for longer, and its key is not planned meanwhile.
+    /// Only an attempt that awaits a webhook may stay in flight for longer, and its key is not planned meanwhile.
     pub fn plan(
         &mut self,
         registry: &Registry,
@@ -169,7 +171,7 @@ impl Runner {
         let causes = self.dirty.remove(&key).unwrap_or_default();
         let origin = Origin { causes: causes.clone(), ..Origin::new(self.name()) };
         let (mut attempt, mut accepted) = (Attempt::new(key, causes), Vec::new());
-        attempt.is_echo = self.failing.is_echo(&attempt.key, &attempt.causes);
+        attempt.is_self_triggered = self.failing.is_self_triggered(&attempt.key, &attempt.causes);
 
         let planned = self.controller.call("plan", |controller| {
             let plan = controller.plan(cluster, &attempt.key, now).within_open_namespaces(cluster);
@@ -178,7 +180,7 @@ impl Runner {
             for write in plan.writes {
                 match request(registry, cluster, write, origin.clone()) {
                     Ok(request) => requests.push(request),
-                    Err(why) => attempt.fault = Some(Fault::Failed(why)),
+                    Err(why) => attempt.error = Some(PlanError::Failed(why)),
                 }
             }
             for request in &requests {
@@ -192,18 +194,18 @@ impl Runner {
                         attempt.awaiting = requests;
                         return;
                     }
-                    Err(error) => attempt.fault = Some(Fault::Failed(error.to_string())),
+                    Err(error) => attempt.error = Some(PlanError::Failed(error.to_string())),
                 }
             }
         });
         if let Err(why) = planned {
             accepted.clear();
-            attempt.fault = Some(Fault::Panicked(why));
+            attempt.error = Some(PlanError::Panicked(why));
         }
         attempt.is_repeating =
             attempt.creation.is_some_and(|it| self.repeats.is_at_limit(cluster, &attempt.key, &origin, it));
         if !attempt.awaiting.is_empty() {
-            self.away.insert(attempt.key.clone());
+            self.in_flight.insert(attempt.key.clone());
         }
         let transactions = transactions(accepted, &attempt.together);
         Some((Attempt { writes: transactions.iter().map(|it| it.writes.len()).sum(), ..attempt }, transactions))
@@ -211,15 +213,15 @@ impl Runner {
 
     /// Forgets a plan that is not to be carried out. Its key is the next to be planned again.
     pub(super) fn put_back(&mut self, attempt: Attempt) {
-        self.away.remove(&attempt.key);
+        self.in_flight.remove(&attempt.key);
         self.queue.push_front(attempt.key.clone());
         self.dirty.insert(attempt.key.clone(), attempt.causes);
         self.put_back = Some(attempt.key);
     }
 
-    /// Forgets the attempts that are still out. Their keys are planned again.
-    pub(super) fn recall(&mut self) {
-        for key in std::mem::take(&mut self.away) {
+    /// Forgets the attempts that are in flight. Their keys are planned again.
+    pub(super) fn cancel_in_flight(&mut self) {
+        for key in std::mem::take(&mut self.in_flight) {
             self.dirty.entry(key.clone()).or_default();
             self.queue.push_back(key);
         }
@@ -228,7 +230,7 @@ impl Runner {
     /// Ends every back-off, since what made the plans fail may have changed.
     pub(super) fn retry_now(&mut self) {
         self.repeats = Repeats::default();
-        for key in Vec::from_iter(self.failing.keys().chain(&self.away).cloned()) {
+        for key in Vec::from_iter(self.failing.keys().chain(&self.in_flight).cloned()) {
             self.mark(key, None);
         }
     }
@@ -247,26 +249,26 @@ impl Runner {
     }
 
     fn finish_one(&mut self, attempt: Attempt, outcomes: &[Outcome<Object>], now: Timestamp) {
-        if self.away.remove(&attempt.key) && self.dirty.contains_key(&attempt.key) {
+        if self.in_flight.remove(&attempt.key) && self.dirty.contains_key(&attempt.key) {
             self.queue.push_back(attempt.key.clone());
         }
         if let Some(creation) = attempt.creation {
             self.repeats.note(&attempt.key, creation, now);
         }
         let refusals = || outcomes.iter().filter_map(|outcome| outcome.as_ref().err());
-        let refusal = || refusals().find(|it| !it.is_lost_race()).map(|it| Fault::Failed(it.to_string()));
-        if let Some(fault) = attempt.fault.or_else(refusal) {
-            if let Fault::Panicked(why) = &fault {
+        let refusal = || refusals().find(|it| !it.is_lost_race()).map(|it| PlanError::Failed(it.to_string()));
+        if let Some(error) = attempt.error.or_else(refusal) {
+            if let PlanError::Panicked(why) = &error {
                 self.controller.note(why);
             }
             let wrote = outcomes.iter().flatten().map(|change| change.revision).collect();
-            let pause = self.failing.note(self.name(), &attempt.key, fault, wrote);
+            let pause = self.failing.note(self.name(), &attempt.key, error, wrote);
             return self.timers.set(&attempt.key, now.checked_add(pause).ok());
         }
         self.failing.forget(&attempt.key);
         self.timers.set(&attempt.key, attempt.requeue_at);
         if refusals().next().is_some() {
-            // The plan was overtaken. That is no failure, and the newer state is there to be read at once.
+            // Another write came first. That is no failure, and the newer state is there to be read at once.
             self.mark(attempt.key.clone(), None);
             attempt.causes.into_iter().for_each(|cause| self.mark(attempt.key.clone(), Some(cause)));
         }
@@ -276,7 +278,7 @@ impl Runner {
     pub fn activity(&self) -> Activity {
         match self.failing.first_awaited() {
             Some(why) => Activity::Failing(why),
-            None if self.has_dirty_keys() || !self.away.is_empty() => Activity::Busy,
+            None if self.has_dirty_keys() || !self.in_flight.is_empty() => Activity::Busy,
             None => Activity::Idle,
         }
     }
@@ -315,8 +317,8 @@ pub fn owed(
         runner.mark(key, None);
     }
     while let Some((attempt, _)) = runner.plan(registry, cluster, now, &mut Rng::with_seed(0)) {
-        if let Some(fault) = attempt.fault {
-            return Err(fault.why().to_owned());
+        if let Some(error) = attempt.error {
+            return Err(error.why().to_owned());
         }
         writes += attempt.writes + attempt.awaiting.len();
     }

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use super::{OpenError, format};
 use crate::Revision;
 
-const LEAST_ROOM_BYTES: usize = 256 << 10;
+const MIN_FREE_BYTES: usize = 256 << 10;
 
 const NO_MARK: &str =
     "the file `mark` is lost, so lost writes could go unnoticed; deleting `store/format` accepts that";
@@ -53,10 +53,10 @@ impl Folder {
         self.is_new
     }
 
-    /// It is kinder to refuse at once than to start, and fail at the first write.
+    /// It is better to refuse at once than to start, and fail at the first write.
     pub(super) fn check_room(&self) -> io::Result<()> {
         let path = self.path.join("kicksled-space-check");
-        let written = open_private(&path)?.write_all(&vec![0; LEAST_ROOM_BYTES]);
+        let written = open_private(&path)?.write_all(&vec![0; MIN_FREE_BYTES]);
         written.and(fs::remove_file(path))
     }
 

@@ -7,8 +7,8 @@ pub mod archive;
 mod folder;
 mod format;
 mod rewrite;
+mod safety_copy;
 mod sled;
-mod spare;
 
 use std::io;
 use std::time::SystemTime;

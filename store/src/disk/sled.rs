@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use super::folder::Folder;
 use super::format::{self, CHUNK_BYTES, SUMMARY_KEY, Summary};
 use super::rewrite::{self, is_sleds};
-use super::spare::{Spare, file_names};
+use super::safety_copy::{SafetyCopy, file_names};
 use super::{Batch, Contents, Disk, OpenError, is_lack_of_room};
 use crate::Revision;
 
@@ -53,7 +53,7 @@ pub fn open(path: &Path) -> Result<(Box<dyn Disk>, Contents), OpenError> {
     let folder = Folder::open(path)?;
     let path = path.join("sled");
     rewrite::clean_up(&path)?;
-    let (db, summary, found) = with_a_spare(&path, || read(&path, &folder))?;
+    let (db, summary, found) = with_safety_copy(&path, || read(&path, &folder))?;
     let head = Revision(summary.head);
 
     let file = File::open(path.join("db"))?;
@@ -172,13 +172,13 @@ struct Found {
 }
 
 /// Lets sled read the files at `path`, and undoes what it did to them if they prove to be damaged.
-fn with_a_spare<T>(path: &Path, read: impl FnOnce() -> Result<T, OpenError> + UnwindSafe) -> Result<T, OpenError> {
+fn with_safety_copy<T>(path: &Path, read: impl FnOnce() -> Result<T, OpenError> + UnwindSafe) -> Result<T, OpenError> {
     // A disk with no room for the copy must still open, since deleting objects may be the way to make room.
-    let spare = Spare::of(path).inspect_err(|error| tracing::debug!("cannot copy {}: {error}", path.display()));
+    let copy = SafetyCopy::of(path).inspect_err(|error| tracing::debug!("cannot copy {}: {error}", path.display()));
     let outcome =
         panic::catch_unwind(read).unwrap_or_else(|_| Err(OpenError::Damaged("sled gave up while reading it".into())));
     if matches!(outcome, Err(OpenError::Damaged(_)))
-        && let Err(error) = spare.and_then(Spare::put_back)
+        && let Err(error) = copy.and_then(SafetyCopy::put_back)
     {
         tracing::warn!("cannot put {} back as it was found: {error}", path.display());
     }

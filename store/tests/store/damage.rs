@@ -24,7 +24,7 @@ fn revision(path: &Path) -> Result<Revision, OpenError> {
 }
 
 #[test]
-fn a_refused_log_is_left_as_it_was_so_that_mending_the_damage_brings_everything_back() {
+fn a_refused_log_is_left_as_it_was_so_that_repairing_the_damage_brings_everything_back() {
     let folder = three_pods();
     let db = folder.path().join("sled/db");
     let flip = |at: usize| {

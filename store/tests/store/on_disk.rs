@@ -6,7 +6,7 @@ use kicksled_store::{Commit, Origin, Prefix, Retention, Revision};
 use crate::text::*;
 
 #[test]
-fn a_restart_keeps_who_wrote_what_and_rebuilds_the_index_and_the_claims() {
+fn a_restart_keeps_who_wrote_what_and_rebuilds_the_index_and_the_unique_keys() {
     let folder = tempfile::tempdir().unwrap();
     let mut writer = open(folder.path(), Retention::default()).unwrap();
     let origin = Origin { writer: "endpoints".into(), causes: vec![Revision(1)] };

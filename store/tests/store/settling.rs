@@ -13,7 +13,7 @@ fn is_waiting(future: std::pin::Pin<&mut impl Future>) -> bool {
 }
 
 #[tokio::test]
-async fn the_barrier_waits_for_what_a_subscribers_write_leads_to_but_not_for_strangers() {
+async fn the_barrier_waits_for_what_a_subscribers_write_leads_to_but_not_for_other_writers() {
     let store = Store::start(in_memory(Retention::default())).unwrap();
     let (controller, proxy) = (store.subscribe("controller"), store.subscribe("proxy"));
     store.commit(put("services/a", "")).await.unwrap();
@@ -94,7 +94,7 @@ async fn a_subscriber_that_has_crashed_is_named_as_such() {
 }
 
 #[tokio::test]
-async fn a_pause_waits_until_the_subscriber_has_felt_it_and_a_step_nobody_awaits_is_not_taken() {
+async fn a_pause_waits_until_the_subscriber_has_noticed_it_and_a_step_nobody_awaits_is_not_taken() {
     let store = Store::start(in_memory(Retention::default())).unwrap();
     let subscriber = store.subscribe("controller");
     let brake = store.standings().remove(0).brake;

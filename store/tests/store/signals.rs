@@ -65,7 +65,7 @@ async fn a_watcher_whose_own_change_has_left_the_history_gets_an_error() {
 }
 
 #[tokio::test]
-async fn a_cursor_that_starts_before_its_signal_leaps_over_nothing() {
+async fn a_cursor_that_starts_before_its_signal_skips_nothing() {
     let store = Store::start(in_memory(Retention::default())).unwrap();
     let (_, mut cursor) = watch(&store, "quiet");
     store.commit(put("pods/quiet/a", "")).await.unwrap();
@@ -76,7 +76,7 @@ async fn a_cursor_that_starts_before_its_signal_leaps_over_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn in_a_crowd_the_first_change_after_a_quiet_spell_is_not_held_and_the_next_is() {
+async fn with_many_watchers_the_first_change_after_a_quiet_time_is_not_delayed_and_the_next_is() {
     let store = Store::start(in_memory(Retention::default())).unwrap();
     let mut crowd = [(); 100].map(|()| watch(&store, "busy").0);
 

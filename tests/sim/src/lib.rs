@@ -3,7 +3,7 @@
 //! The writer, the registry, the controllers and the route table are the real ones. What their async drivers would do
 //! when the operating system pleases, a history does one [`Step`] at a time, in the worst orders that chance finds:
 //! a plan is made from an old snapshot, its commit waits while others land, the power fails in the middle of a batch.
-//! Meanwhile one checker for each [`Guarantee`] compares what is seen with a plain ledger of what reached the disk.
+//! Meanwhile one checker for each [`Guarantee`] compares what is seen with a plain log of what reached the disk.
 //!
 //! A history is a list of `step`s. The `world` takes them, on behalf of the cluster's parts and of its `clients`, and
 //! calls the `checkers` as it goes.

@@ -1,14 +1,14 @@
-//! One checker for each guarantee. Each holds what the real code shows against the [ledger], or against
+//! One checker for each guarantee. Each compares what the real code shows with the [reference_log], or with
 //! what the [naive] model makes of that.
 
 pub(crate) mod complete;
 pub(crate) mod consistent;
 pub(crate) mod convergent;
 pub(crate) mod durable;
-pub(crate) mod ledger;
 pub(crate) mod naive;
 pub(crate) mod ordered;
 pub(crate) mod quiet;
+pub(crate) mod reference_log;
 pub(crate) mod transactions;
 pub(crate) mod unique;
 

@@ -11,7 +11,7 @@ use kicksled_proxy::{Listener, Protocol};
 use kicksled_store::Key;
 use serde_json::Value;
 
-use super::ledger::Ledger;
+use super::reference_log::ReferenceLog;
 use crate::world::NODES;
 
 /// One address at one port.
@@ -70,20 +70,21 @@ pub(crate) fn port(port: &Value) -> (&str, &str, i64) {
 }
 
 /// What the Endpoints of a Service with a selector should list.
-pub(crate) fn endpoints<'a>(ledger: &'a Ledger, key: &Key, service: &'a Value) -> BTreeSet<Target<'a>> {
+pub(crate) fn endpoints<'a>(reference_log: &'a ReferenceLog, key: &Key, service: &'a Value) -> BTreeSet<Target<'a>> {
     let publishes_all = service["spec"]["publishNotReadyAddresses"] == true;
-    let listed = selected(ledger, key, service)
+    let listed = selected(reference_log, key, service)
         .into_iter()
         .filter(|target| target.port.is_some() && (publishes_all || !target.terminating));
     listed.map(|target| Target { serving: false, terminating: false, ..target }).collect()
 }
 
 /// What a Service's slices should list.
-pub(crate) fn slices<'a>(ledger: &'a Ledger, key: &Key, service: &'a Value) -> BTreeSet<Target<'a>> {
+pub(crate) fn slices<'a>(reference_log: &'a ReferenceLog, key: &Key, service: &'a Value) -> BTreeSet<Target<'a>> {
     if !has_selector(service) {
         // The API's own slice is not mirrored, and has no owner.
         let is_source = |endpoints: &&Value| !is_waiting(endpoints) || key.name() == "kubernetes";
-        let written = ledger.get(&key.in_collection("endpoints")).filter(is_source).map(listed_in).unwrap_or_default();
+        let written =
+            reference_log.get(&key.in_collection("endpoints")).filter(is_source).map(listed_in).unwrap_or_default();
         let is_overruled = |target: &Target| {
             !target.ready
                 && written.iter().any(|other| other.ready && Target { ready: false, ..other.clone() } == *target)
@@ -93,11 +94,11 @@ pub(crate) fn slices<'a>(ledger: &'a Ledger, key: &Key, service: &'a Value) -> B
         return BTreeSet::new();
     }
     let publishes_all = service["spec"]["publishNotReadyAddresses"] == true;
-    let on_a_node = |target: Target<'a>| match ledger.get(&Key::new("nodes", "", target.node)) {
+    let on_a_node = |target: Target<'a>| match reference_log.get(&Key::new("nodes", "", target.node)) {
         Some(node) => Some(Target { zone: text(&node["metadata"]["labels"]["topology.kubernetes.io/zone"]), ..target }),
         None => publishes_all.then_some(target),
     };
-    selected(ledger, key, service).into_iter().filter_map(on_a_node).collect()
+    selected(reference_log, key, service).into_iter().filter_map(on_a_node).collect()
 }
 
 /// What an Endpoints object does list.
@@ -121,9 +122,9 @@ pub(crate) fn listed_in(endpoints: &Value) -> BTreeSet<Target<'_>> {
     targets
 }
 
-fn selected<'a>(ledger: &'a Ledger, key: &Key, service: &'a Value) -> Vec<Target<'a>> {
+fn selected<'a>(reference_log: &'a ReferenceLog, key: &Key, service: &'a Value) -> Vec<Target<'a>> {
     let mut targets = Vec::new();
-    for (pod_key, pod) in ledger.all("pods") {
+    for (pod_key, pod) in reference_log.all("pods") {
         let (spec, status) = (&pod["spec"], &pod["status"]);
         let mut selector = service["spec"]["selector"].as_object().into_iter().flatten();
         let is_selected =

@@ -4,11 +4,15 @@ use kicksled_model::Object;
 use kicksled_store::disk::Record;
 use kicksled_store::{Revision, Snapshot};
 
-use super::ledger::Ledger;
+use super::reference_log::ReferenceLog;
 use super::{Checked, Guarantee::Ordered};
 
-pub(crate) fn record(ledger: &Ledger, record: &Record) -> Checked {
-    Ordered.expects(format_args!("the revision of a change to {}", record.key), ledger.head().0 + 1, record.revision.0)
+pub(crate) fn record(reference_log: &ReferenceLog, record: &Record) -> Checked {
+    Ordered.expects(
+        format_args!("the revision of a change to {}", record.key),
+        reference_log.head().0 + 1,
+        record.revision.0,
+    )
 }
 
 /// `told` is the newest revision that was shown before the restart.

@@ -7,7 +7,7 @@ use kicksled_controllers::Controller;
 use kicksled_model::Object;
 use kicksled_store::{Activity, Prefix, Snapshot};
 
-use super::ledger::Ledger;
+use super::reference_log::ReferenceLog;
 use super::{Checked, Guarantee::Quiet};
 
 /// Plans every key that any object maps to. Even a write that the registry would find to change nothing counts.
@@ -31,8 +31,11 @@ pub(crate) fn check<'a>(
 }
 
 /// The cluster would not settle at all.
-pub(crate) fn never(ledger: &Ledger, activities: impl Iterator<Item = (&'static str, Activity)>) -> Checked {
-    let restless: Vec<_> = activities.filter(|(_, activity)| *activity != Activity::Idle).collect();
-    let last = ledger.line(ledger.head()).map(|line| (&line.record.origin.writer, &line.record.key));
-    Err(Quiet.broken(format!("the cluster never settles; the last write was {last:?}, and not idle are {restless:?}")))
+pub(crate) fn never(
+    reference_log: &ReferenceLog,
+    activities: impl Iterator<Item = (&'static str, Activity)>,
+) -> Checked {
+    let busy: Vec<_> = activities.filter(|(_, activity)| *activity != Activity::Idle).collect();
+    let last = reference_log.line(reference_log.head()).map(|line| (&line.record.origin.writer, &line.record.key));
+    Err(Quiet.broken(format!("the cluster never settles; the last write was {last:?}, and not idle are {busy:?}")))
 }

@@ -9,7 +9,7 @@ use kicksled_model::Object;
 use kicksled_store::{Entry, Key, Revision, Snapshot};
 
 use super::{Kind, pick};
-use crate::checkers::ledger::Ledger;
+use crate::checkers::reference_log::ReferenceLog;
 use crate::checkers::{Checked, complete, consistent, ordered};
 use crate::{Parts, Summary};
 
@@ -36,11 +36,11 @@ impl Query {
     }
 
     /// The checkers' own reading of the query: whether it takes what a revision wrote at a key.
-    pub(crate) fn wants(&self, ledger: &Ledger, key: &Key, version: Revision) -> bool {
+    pub(crate) fn wants(&self, reference_log: &ReferenceLog, key: &Key, version: Revision) -> bool {
         key.collection() == self.kind.collection()
             && (self.namespace.is_empty() || self.namespace == key.scope())
-            && !ledger.tree(version).is_null()
-            && self.app.is_none_or(|app| ledger.tree(version)["metadata"]["labels"]["app"] == app)
+            && !reference_log.tree(version).is_null()
+            && self.app.is_none_or(|app| reference_log.tree(version)["metadata"]["labels"]["app"] == app)
     }
 
     fn selection(&self, catalog: &Catalog) -> Selection {
@@ -55,7 +55,7 @@ pub(crate) struct Context<'a> {
     pub parts: &'a Parts,
     pub catalog: &'a Catalog,
     pub snapshot: &'a Snapshot<Object>,
-    pub ledger: &'a Ledger,
+    pub reference_log: &'a ReferenceLog,
     pub summary: &'a mut Summary,
 }
 
@@ -115,11 +115,11 @@ impl Reader {
             match ((context.parts.next_event)(watch, context.snapshot), &mut *initial) {
                 (Ok(Some(Event::Added(entry))), Some(entries)) => entries.push(entry),
                 (Ok(Some(Event::InitialEventsEnd(revision))), Some(entries)) => {
-                    consistent::list(context.ledger, query, revision, entries)?;
+                    consistent::list(context.reference_log, query, revision, entries)?;
                     *initial = None;
                 }
                 (Ok(Some(event)), _) => {
-                    *seen = complete::event(context.ledger, query, *seen, &event)?;
+                    *seen = complete::event(context.reference_log, query, *seen, &event)?;
                     let revision = (context.parts.revision_of)(&event);
                     ordered::event(*seen, revision)?;
                     *told = revision;
@@ -127,11 +127,12 @@ impl Reader {
                 // As after a bookmark.
                 (Ok(None), _) => {
                     (*seen, *told) =
-                        (complete::caught_up(context.ledger, query, *seen, watch.position())?, watch.position());
+                        (complete::caught_up(context.reference_log, query, *seen, watch.position())?, watch.position());
                     break;
                 }
                 (Err(_), _) => {
-                    let checked = complete::overtaken(context.ledger, query, *seen, context.snapshot.compacted());
+                    let checked =
+                        complete::overtaken(context.reference_log, query, *seen, context.snapshot.compacted());
                     context.summary.expired_reads += 1;
                     self.watching = None;
                     return checked;
@@ -157,7 +158,7 @@ impl Reader {
         let revision = *listing.revision.get_or_insert(page.revision);
         listing.items.extend(page.items);
         if page.resume.is_none() {
-            return consistent::list(context.ledger, &listing.query, revision, &listing.items);
+            return consistent::list(context.reference_log, &listing.query, revision, &listing.items);
         }
         listing.paging.resume = page.resume;
         self.listing = Some(listing);

@@ -1,10 +1,10 @@
 //! Parts with bugs put in on purpose, so that every checker is known to catch something.
 //!
 //! Five are the [lessons'](kicksled_lessons::faulty). The [sixth](owners_from_history) is a garbage collector that
-//! depends on the history, and the [others](sabotage) each break one guarantee.
+//! depends on the history, and the [others](mistakes) each break one guarantee.
 
+mod mistakes;
 mod owners_from_history;
-mod sabotage;
 
 use kicksled_lessons::faulty::{self as lessons, Components, Spoilt, spoil_endpoints};
 
@@ -25,18 +25,18 @@ pub const FAULTS: [Fault; 18] = [
     of_lesson("replay", Guarantee::Ordered, lessons::REPLAY),
     of_lesson("address-move", Guarantee::Convergent, lessons::ADDRESS_MOVE),
     owners_from_history::FAULT,
-    sabotage::HEAD_FROM_RECORDS,
-    sabotage::NO_SYNC,
-    sabotage::PAGES_FROM_THE_NEWEST,
-    sabotage::UNCHECKED_UNIQUE_KEYS,
-    sabotage::HEARTBEAT,
-    sabotage::SKIPPED_DELETES,
-    sabotage::UNGUARDED,
-    sabotage::LOST_PREDECESSORS,
-    sabotage::REWRITES,
-    sabotage::SPLIT_TRANSACTIONS,
-    sabotage::TORN_TRANSACTION,
-    sabotage::UNBOUNDED_SUMS,
+    mistakes::HEAD_FROM_RECORDS,
+    mistakes::NO_SYNC,
+    mistakes::PAGES_FROM_THE_NEWEST,
+    mistakes::UNCHECKED_UNIQUE_KEYS,
+    mistakes::HEARTBEAT,
+    mistakes::SKIPPED_DELETES,
+    mistakes::UNGUARDED,
+    mistakes::LOST_PREDECESSORS,
+    mistakes::REWRITES,
+    mistakes::SPLIT_TRANSACTIONS,
+    mistakes::TORN_TRANSACTION,
+    mistakes::UNBOUNDED_SUMS,
 ];
 
 const fn of_lesson(name: &'static str, caught_by: Guarantee, components: Components) -> Fault {

@@ -1,4 +1,4 @@
-//! A definition goes without a word to the dependents of its objects, and the garbage collector looks in the history to
+//! A definition is removed without updating the dependents of its objects, and the garbage collector looks in the history to
 //! learn that their owners were deleted. That works until compaction has dropped those deletions.
 
 use std::sync::Arc;

@@ -17,7 +17,7 @@ struct FakeDisk {
     records: BTreeMap<Revision, Record>,
     head: Revision,
     compacted: Revision,
-    /// What has arrived since the ledger last asked.
+    /// What has arrived since the reference log last asked.
     fresh: Vec<Record>,
     /// Whether the next write, during which the power fails, still arrives.
     cut: Option<bool>,

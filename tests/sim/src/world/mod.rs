@@ -1,7 +1,7 @@
 //! The cluster's parts, and in place of their async drivers, [`World::take`].
 //!
 //! Whoever writes puts commits in a queue, and a later step hands some of the queue to the writer. That gap is where
-//! races are lost. Those who follow the log are the [subscribers].
+//! races are lost. The readers of the log are the [subscribers].
 
 mod disk;
 mod quota;
@@ -23,8 +23,8 @@ use kicksled_store::{Activity, Key, Origin, Retention, Revision, Transaction, Wr
 use serde_json::json;
 
 use self::disk::MemoryDisk;
-use self::subscribers::{Follower, followers, proxy};
-use crate::checkers::ledger::Ledger;
+use self::subscribers::{SimulatedController, controllers, proxy};
+use crate::checkers::reference_log::ReferenceLog;
 use crate::checkers::{Checked, Guarantee, Violation, consistent, convergent, durable, ordered, quiet, unique};
 use crate::clients::{Context, OTHER_NAMESPACE, Reader};
 use crate::{Parts, Step, Summary};
@@ -54,13 +54,13 @@ pub(crate) struct World {
     disk: MemoryDisk,
     writer: Writer<Object>,
     queue: VecDeque<Message>,
-    followers: Vec<Follower>,
+    controllers: Vec<SimulatedController>,
     proxy: Box<dyn Proxy>,
     problems: ProxyProblems,
-    /// For each follower, and last for the proxy: how many more steps it ignores.
+    /// For each controller, and last for the proxy: how many more steps it ignores.
     pauses: Vec<u8>,
     readers: [Reader; 3],
-    ledger: Ledger,
+    reference_log: ReferenceLog,
     unique: unique::Checker,
     pub summary: Summary,
 }
@@ -74,7 +74,7 @@ struct Message {
 enum Sender {
     Client(Box<Request>),
     /// Its index, its attempts, and the revision that they were planned at.
-    Follower(usize, Vec<Attempt>, Revision),
+    SimulatedController(usize, Vec<Attempt>, Revision),
     /// It has been restarted since.
     Nobody,
 }
@@ -85,15 +85,15 @@ impl World {
         let retention = Retention { changes: random.u64(4..80), bytes: random.usize(4_000..60_000) };
         let (disk, registry) = (MemoryDisk::default(), Registry::new(SERVICES));
         let problems = ProxyProblems::default();
-        let followers = followers(&parts, &registry, &problems);
+        let controllers = controllers(&parts, &registry, &problems);
         let mut world = Self {
             writer: load(&parts, &disk, retention).expect("an empty disk loads"),
-            pauses: vec![0; followers.len() + 1],
+            pauses: vec![0; controllers.len() + 1],
             proxy: proxy(&parts),
             now: Timestamp::constant(1_800_000_000, 0),
             queue: VecDeque::new(),
             readers: Default::default(),
-            ledger: Ledger::default(),
+            reference_log: ReferenceLog::default(),
             unique: unique::Checker::default(),
             summary: Summary::default(),
             parts,
@@ -101,7 +101,7 @@ impl World {
             registry,
             retention,
             disk,
-            followers,
+            controllers,
             problems,
         };
         for name in ["default", "kube-system", OTHER_NAMESPACE] {
@@ -120,7 +120,7 @@ impl World {
     }
 
     fn take_unguarded(&mut self, step: Step) -> Checked {
-        if self.ledger.head() == Revision(0) {
+        if self.reference_log.head() == Revision(0) {
             self.commit(0, usize::MAX)?;
         }
         self.wait(SignedDuration::from_micros(100));
@@ -154,15 +154,15 @@ impl World {
             Step::Settle => self.settle()?,
         }
         // A runner contains its controller's panics.
-        match self.followers.iter().find_map(|it| Some((it.controller.name(), it.runner.first_panic()?))) {
+        match self.controllers.iter().find_map(|it| Some((it.controller.name(), it.runner.first_panic()?))) {
             Some((name, why)) => Err(Guarantee::Convergent.broken(format!("{name} has a bug: {why}"))),
             None => Ok(()),
         }
     }
 
     pub(crate) fn finish(self, keep_log: bool) -> Summary {
-        let log = if keep_log { self.ledger.text() } else { String::new() };
-        Summary { revisions: self.ledger.head().0, log, ..self.summary }
+        let log = if keep_log { self.reference_log.text() } else { String::new() };
+        Summary { revisions: self.reference_log.head().0, log, ..self.summary }
     }
 
     fn wait(&mut self, time: SignedDuration) {
@@ -198,16 +198,16 @@ impl World {
         let outcomes = self.writer.commit(commits.collect(), UNIX_EPOCH + self.now.as_duration().unsigned_abs());
 
         for record in self.disk.take_fresh() {
-            ordered::record(&self.ledger, &record)?;
+            ordered::record(&self.reference_log, &record)?;
             self.summary.writers.insert(record.origin.writer.to_string());
-            self.ledger.push(record);
+            self.reference_log.push(record);
         }
-        durable::shown(&self.ledger, self.writer.snapshot(), &outcomes)?;
+        durable::shown(&self.reference_log, self.writer.snapshot(), &outcomes)?;
         if self.writer.failure().is_some() {
             return Ok(());
         }
         if outcomes.iter().flatten().any(|change| change.key.collection() == "services") {
-            self.unique.check(&self.ledger, self.writer.snapshot())?;
+            self.unique.check(&self.reference_log, self.writer.snapshot())?;
         }
 
         self.summary.lost_races += outcomes.iter().filter(|outcome| outcome.is_err()).count();
@@ -220,10 +220,12 @@ impl World {
                     self.summary.client_writes += usize::from(is_counted);
                 }
                 Sender::Client(request) => self.submit(request),
-                Sender::Follower(index, attempts, planned_at) => {
-                    own.iter().flatten().try_for_each(|change| consistent::landed(&self.ledger, planned_at, change))?;
-                    self.followers[index].runner.finish(attempts, own, self.now);
-                    self.followers[index].is_waiting = false;
+                Sender::SimulatedController(index, attempts, planned_at) => {
+                    own.iter()
+                        .flatten()
+                        .try_for_each(|change| consistent::landed(&self.reference_log, planned_at, change))?;
+                    self.controllers[index].runner.finish(attempts, own, self.now);
+                    self.controllers[index].is_waiting = false;
                 }
                 Sender::Nobody => {}
             }
@@ -232,8 +234,9 @@ impl World {
     }
 
     fn with_reader(&mut self, reader: u8, act: impl FnOnce(&mut Reader, &mut Context<'_>) -> Checked) -> Checked {
-        let Self { parts, registry, writer, ledger, summary, readers, .. } = self;
-        let mut context = Context { parts, catalog: registry.catalog(), snapshot: writer.snapshot(), ledger, summary };
+        let Self { parts, registry, writer, reference_log, summary, readers, .. } = self;
+        let mut context =
+            Context { parts, catalog: registry.catalog(), snapshot: writer.snapshot(), reference_log, summary };
         act(&mut readers[usize::from(reader) % readers.len()], &mut context)
     }
 
@@ -245,10 +248,10 @@ impl World {
         let told = self.writer.snapshot().revision();
         self.writer = load(&self.parts, &self.disk, self.retention)?;
         ordered::restart(told, self.writer.snapshot())?;
-        durable::recovered(&self.ledger, self.writer.snapshot())?;
-        self.unique.check(&self.ledger, self.writer.snapshot())?;
+        durable::recovered(&self.reference_log, self.writer.snapshot())?;
+        self.unique.check(&self.reference_log, self.writer.snapshot())?;
         self.queue.clear();
-        (self.followers, self.proxy) = (followers(&self.parts, &self.registry, &self.problems), proxy(&self.parts));
+        (self.controllers, self.proxy) = (controllers(&self.parts, &self.registry, &self.problems), proxy(&self.parts));
         (0..3).try_for_each(|reader| self.with_reader(reader, Reader::resume))
     }
 
@@ -258,15 +261,15 @@ impl World {
         while self.round(u64::MAX)? {
             if rounds.next().is_none() {
                 return quiet::never(
-                    &self.ledger,
-                    self.followers.iter().map(|follower| (follower.controller.name(), follower.runner.activity())),
+                    &self.reference_log,
+                    self.controllers.iter().map(|simulated| (simulated.controller.name(), simulated.runner.activity())),
                 );
             }
         }
         (0..3).try_for_each(|reader| self.with_reader(reader, |reader, context| reader.read(context, usize::MAX)))?;
-        convergent::check(&self.ledger, &self.proxy.sockets())?;
-        convergent::problems_are_told(&self.ledger, &self.problems)?;
-        quiet::check(self.followers.iter().map(|follower| &*follower.controller), self.writer.snapshot(), self.now)
+        convergent::check(&self.reference_log, &self.proxy.sockets())?;
+        convergent::problems_are_told(&self.reference_log, &self.problems)?;
+        quiet::check(self.controllers.iter().map(|simulated| &*simulated.controller), self.writer.snapshot(), self.now)
     }
 
     /// Lets each subscriber act once, if its bit is set. Says whether any had anything to do.
@@ -275,7 +278,7 @@ impl World {
         self.commit(0, usize::MAX)?;
         for index in (0..self.pauses.len()).filter(|index| running >> (index % 64) & 1 == 1) {
             self.observe(index)?;
-            match self.followers.get(index).map(|follower| follower.runner.activity()) {
+            match self.controllers.get(index).map(|simulated| simulated.runner.activity()) {
                 None | Some(Activity::Idle) => continue,
                 Some(Activity::Failing(_)) => self.wait(SignedDuration::from_secs(1)),
                 Some(_) => {}

@@ -15,7 +15,7 @@ use crate::Parts;
 use crate::checkers::{Checked, consistent, convergent};
 
 /// A controller, with what its driver would hold.
-pub(super) struct Follower {
+pub(super) struct SimulatedController {
     pub controller: Arc<dyn Controller>,
     pub runner: Runner,
     /// What it has observed, and not yet planned from.
@@ -46,36 +46,37 @@ impl World {
 
     pub(super) fn observe(&mut self, index: usize) -> Checked {
         let snapshot = self.writer.snapshot();
-        match self.followers.get_mut(index) {
+        match self.controllers.get_mut(index) {
             None => {
                 self.proxy.follow(snapshot);
-                convergent::health_checks_answer(&self.ledger, &self.proxy.sockets())?;
+                convergent::health_checks_answer(&self.reference_log, &self.proxy.sockets())?;
             }
-            Some(follower) if follower.is_waiting => {}
-            Some(follower) => {
-                follower.runner.observe(snapshot, self.now);
-                follower.view = Some(snapshot.clone());
+            Some(simulated) if simulated.is_waiting => {}
+            Some(simulated) => {
+                simulated.runner.observe(snapshot, self.now);
+                simulated.view = Some(snapshot.clone());
             }
         }
         Ok(())
     }
 
     pub(super) fn plan(&mut self, index: usize, keys: usize) -> Checked {
-        let Some(follower) = self.followers.get_mut(index) else { return Ok(()) };
-        let Some(view) = follower.view.take().filter(|_| follower.runner.has_dirty_keys()) else { return Ok(()) };
-        consistent::snapshot(&self.ledger, &view)?;
+        let Some(simulated) = self.controllers.get_mut(index) else { return Ok(()) };
+        let Some(view) = simulated.view.take().filter(|_| simulated.runner.has_dirty_keys()) else { return Ok(()) };
+        consistent::snapshot(&self.reference_log, &view)?;
         let (mut attempts, mut commits) = (Vec::new(), Vec::new());
         while attempts.len() < keys
-            && let Some((attempt, more)) = follower.runner.plan(&self.registry, &view, self.now, &mut self.random)
+            && let Some((attempt, more)) = simulated.runner.plan(&self.registry, &view, self.now, &mut self.random)
         {
             attempts.push(attempt);
             commits.extend(more);
         }
-        follower.is_waiting = !commits.is_empty();
-        if follower.is_waiting {
-            self.queue.push_back(Message { commits, sender: Sender::Follower(index, attempts, view.revision()) });
+        simulated.is_waiting = !commits.is_empty();
+        if simulated.is_waiting {
+            self.queue
+                .push_back(Message { commits, sender: Sender::SimulatedController(index, attempts, view.revision()) });
         } else {
-            follower.runner.finish(attempts, &[], self.now);
+            simulated.runner.finish(attempts, &[], self.now);
         }
         Ok(())
     }
@@ -86,26 +87,26 @@ impl World {
         let Some(service) = usize::from(nth).checked_rem(services.len()).map(|it| &services[it].key) else { return };
         let problem = Problem { reason: "PortInUse", message: "Its port is taken".to_owned(), address: None };
         self.problems.post(service, Vec::from_iter((!is_over).then_some(problem)));
-        for follower in self.followers.iter_mut().filter(|it| it.controller.name() == ProxyProblems::NAME) {
-            follower.runner.mark(service.clone(), None);
+        for simulated in self.controllers.iter_mut().filter(|it| it.controller.name() == ProxyProblems::NAME) {
+            simulated.runner.mark(service.clone(), None);
         }
     }
 
     pub(super) fn restart(&mut self, index: usize) {
-        let Some(fresh) = followers(&self.parts, &self.registry, &self.problems).into_iter().nth(index) else {
+        let Some(fresh) = controllers(&self.parts, &self.registry, &self.problems).into_iter().nth(index) else {
             self.proxy = proxy(&self.parts);
             return;
         };
-        self.followers[index] = fresh;
+        self.controllers[index] = fresh;
         for message in &mut self.queue {
-            if matches!(message.sender, Sender::Follower(sender, ..) if sender == index) {
+            if matches!(message.sender, Sender::SimulatedController(sender, ..) if sender == index) {
                 message.sender = Sender::Nobody;
             }
         }
     }
 }
 
-pub(super) fn followers(parts: &Parts, registry: &Registry, problems: &ProxyProblems) -> Vec<Follower> {
+pub(super) fn controllers(parts: &Parts, registry: &Registry, problems: &ProxyProblems) -> Vec<SimulatedController> {
     let nodes = NODES.map(|(name, address)| Node { name: name.to_owned(), address });
     let controllers = kicksled_controllers::all(&Settings {
         nodes: Nodes::new(nodes.into(), PODS),
@@ -115,13 +116,13 @@ pub(super) fn followers(parts: &Parts, registry: &Registry, problems: &ProxyProb
         proxy_problems: problems.clone(),
         ..Settings::default()
     });
-    let follower = |controller: Arc<dyn Controller>| Follower {
+    let simulated = |controller: Arc<dyn Controller>| SimulatedController {
         runner: Runner::new(controller.clone()),
         controller,
         view: None,
         is_waiting: false,
     };
-    controllers.into_iter().map(parts.controller).map(follower).collect()
+    controllers.into_iter().map(parts.controller).map(simulated).collect()
 }
 
 pub(super) fn proxy(parts: &Parts) -> Box<dyn Proxy> {

@@ -5,16 +5,16 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::{Checked, Convergent};
-use crate::checkers::ledger::Ledger;
 use crate::checkers::naive::items;
+use crate::checkers::reference_log::ReferenceLog;
 use crate::clients::SIGNING_REQUESTS;
 
 const ROLES: &str = "clusterroles.rbac.authorization.k8s.io";
 
-pub(super) fn check(ledger: &Ledger) -> Checked {
+pub(super) fn check(reference_log: &ReferenceLog) -> Checked {
     let selector = |role: &Value| role["aggregationRule"]["clusterRoleSelectors"][0]["matchLabels"]["app"].clone();
     let rules = |role: &Value| BTreeSet::from_iter(items(&role["rules"]).iter().map(Value::to_string));
-    let roles = Vec::from_iter(ledger.all(ROLES));
+    let roles = Vec::from_iter(reference_log.all(ROLES));
     for (key, role) in roles.iter().filter(|(_, role)| !selector(role).is_null()) {
         // No chain of roles is longer than their list.
         let (mut selected, mut wanted) = (vec![selector(role)], BTreeSet::new());
@@ -27,7 +27,7 @@ pub(super) fn check(ledger: &Ledger) -> Checked {
         }
         Convergent.expects(format_args!("the rules of {key}"), wanted, rules(role))?;
     }
-    ledger.all(SIGNING_REQUESTS).try_for_each(|(key, request)| {
+    reference_log.all(SIGNING_REQUESTS).try_for_each(|(key, request)| {
         let is = |wanted: &str| items(&request["status"]["conditions"]).iter().any(|it| it["type"] == wanted);
         let is_sound = request["spec"]["usages"][0] == "client auth";
         Convergent.expects(

@@ -6,18 +6,23 @@ use kicksled_store::{Key, Revision};
 use serde_json::Value;
 
 use super::{Checked, Convergent, owners};
-use crate::checkers::ledger::Ledger;
 use crate::checkers::naive::{is_deleted, is_held_by, is_waiting, items, text};
+use crate::checkers::reference_log::ReferenceLog;
 use crate::clients::WIDGETS;
 
-pub(super) fn check(ledger: &Ledger) -> Checked {
-    definition_is_settled(ledger)?;
-    let objects: Vec<_> = ledger.state(ledger.head()).keys().filter_map(|key| Some((key, ledger.get(key)?))).collect();
+pub(super) fn check(reference_log: &ReferenceLog) -> Checked {
+    definition_is_settled(reference_log)?;
+    let objects: Vec<_> = reference_log
+        .state(reference_log.head())
+        .keys()
+        .filter_map(|key| Some((key, reference_log.get(key)?)))
+        .collect();
     let by_uid: BTreeMap<_, _> = objects.iter().map(|found| (text(&found.1["metadata"]["uid"]), *found)).collect();
     // For each owner, the dependents that block its deletion.
     let mut blockers: BTreeMap<&Key, Vec<&Key>> = BTreeMap::new();
     for &(key, object) in &objects {
-        let is_left_alone = is_deleted(object) || owners(object).iter().any(|it| is_unresolvable(ledger, key, it));
+        let is_left_alone =
+            is_deleted(object) || owners(object).iter().any(|it| is_unresolvable(reference_log, key, it));
         for reference in owners(object) {
             let owner = by_uid.get(text(&reference["uid"]));
             let in_reach = owner.filter(|(owner, _)| owner.scope().is_empty() || owner.scope() == key.scope());
@@ -49,9 +54,9 @@ fn is_established(definition: &Value) -> bool {
     items(&definition["status"]["conditions"]).iter().any(|it| it["type"] == "Established" && it["status"] == "True")
 }
 
-fn definition_is_settled(ledger: &Ledger) -> Checked {
-    let widgets = Vec::from_iter(ledger.all(WIDGETS).map(|(_, widget)| is_deleted(widget)));
-    let (holds, what) = match ledger.get(&definition_key()) {
+fn definition_is_settled(reference_log: &ReferenceLog) -> Checked {
+    let widgets = Vec::from_iter(reference_log.all(WIDGETS).map(|(_, widget)| is_deleted(widget)));
+    let (holds, what) = match reference_log.get(&definition_key()) {
         None => (widgets.is_empty(), "has gone before its objects"),
         Some(definition) if is_deleted(definition) => {
             (!widgets.is_empty() && !widgets.contains(&false), "is deleted, and waits for nothing")
@@ -63,9 +68,12 @@ fn definition_is_settled(ledger: &Ledger) -> Checked {
 
 /// A reference to a Widget that was written after the kind had gone says nothing about its owner, since the kind could
 /// be yet to come. One that was there while the kind was served must be followed.
-fn is_unresolvable(ledger: &Ledger, dependent: &Key, reference: &Value) -> bool {
-    let at = |revision, key| ledger.state(revision).get(key).map_or(&Value::Null, |version| ledger.tree(*version));
+fn is_unresolvable(reference_log: &ReferenceLog, dependent: &Key, reference: &Value) -> bool {
+    let at = |revision, key| {
+        reference_log.state(revision).get(key).map_or(&Value::Null, |version| reference_log.tree(*version))
+    };
     let definition = definition_key();
-    let last_served = || (1..=ledger.head().0).rev().map(Revision).find(|it| is_established(at(*it, &definition)));
+    let last_served =
+        || (1..=reference_log.head().0).rev().map(Revision).find(|it| is_established(at(*it, &definition)));
     reference["kind"] == "Widget" && last_served().is_none_or(|then| !owners(at(then, dependent)).contains(reference))
 }

@@ -12,29 +12,29 @@ use kicksled_lessons::faulty::Sockets;
 use kicksled_store::Key;
 use serde_json::Value;
 
-use super::ledger::Ledger;
 use super::naive::{self, Target, has_selector, is_deleted, is_finished, items, text};
+use super::reference_log::ReferenceLog;
 use super::{Checked, Guarantee::Convergent};
 use crate::world::NODES;
 
 const SLICES: &str = "endpointslices.discovery.k8s.io";
 
-pub(crate) fn check(ledger: &Ledger, sockets: &Sockets) -> Checked {
+pub(crate) fn check(reference_log: &ReferenceLog, sockets: &Sockets) -> Checked {
     let mut wanted_sockets = Sockets::new();
-    for (key, service) in ledger.all("services") {
+    for (key, service) in reference_log.all("services") {
         // Nothing is made for what a finalizer keeps in a deleted namespace.
-        let is_abandoned = ledger.get(&Key::new("namespaces", "", key.scope())).is_none_or(is_deleted);
-        let targets = if is_abandoned { BTreeSet::new() } else { naive::slices(ledger, key, service) };
+        let is_abandoned = reference_log.get(&Key::new("namespaces", "", key.scope())).is_none_or(is_deleted);
+        let targets = if is_abandoned { BTreeSet::new() } else { naive::slices(reference_log, key, service) };
         wanted_sockets.extend(naive::sockets(service, &targets));
 
-        let endpoints = ledger.get(&key.in_collection("endpoints"));
+        let endpoints = reference_log.get(&key.in_collection("endpoints"));
         if has_selector(service) {
             // Endpoints that are deleted, and wait for a dependent, are kept up to date until they go.
             let should_exist = !is_abandoned || endpoints.is_some_and(is_deleted);
-            let wanted = should_exist.then(|| naive::endpoints(ledger, key, service));
+            let wanted = should_exist.then(|| naive::endpoints(reference_log, key, service));
             Convergent.expects(format_args!("the Endpoints of {key}"), wanted, endpoints.map(naive::listed_in))?;
         }
-        let slices = ledger.all(SLICES).filter(|(slice_key, slice)| service_of(slice_key, slice) == *key);
+        let slices = reference_log.all(SLICES).filter(|(slice_key, slice)| service_of(slice_key, slice) == *key);
         let mut found: Vec<Target> = slices.flat_map(|(_, slice)| listed_in_slice(slice)).collect();
         found.sort();
         Convergent.expects(format_args!("the slices of {key}"), Vec::from_iter(targets), found)?;
@@ -55,17 +55,17 @@ pub(crate) fn check(ledger: &Ledger, sockets: &Sockets) -> Checked {
         differences(&wanted_sockets, sockets),
         differences(sockets, &wanted_sockets),
     )?;
-    nothing_is_left_over(ledger)?;
-    garbage::check(ledger)?;
-    access::check(ledger)?;
-    namespaces_are_furnished(ledger)?;
-    pods_run(ledger)?;
-    workloads::check(ledger)
+    nothing_is_left_over(reference_log)?;
+    garbage::check(reference_log)?;
+    access::check(reference_log)?;
+    namespaces_are_furnished(reference_log)?;
+    pods_run(reference_log)?;
+    workloads::check(reference_log)
 }
 
-/// A health check must not even blink, so this holds whenever the proxy has looked, settled or not.
-pub(crate) fn health_checks_answer(ledger: &Ledger, sockets: &Sockets) -> Checked {
-    ledger.all("services").try_for_each(|(key, service)| {
+/// A health check must not be down even for a moment, so this holds whenever the proxy has looked, settled or not.
+pub(crate) fn health_checks_answer(reference_log: &ReferenceLog, sockets: &Sockets) -> Checked {
+    reference_log.all("services").try_for_each(|(key, service)| {
         let port = service["spec"]["healthCheckNodePort"].as_u64();
         let answers = port.is_none() || sockets.keys().any(|listener| Some(listener.address.port().into()) == port);
         Convergent.requires(answers, format_args!("the health check of {key} does not answer"))
@@ -73,11 +73,12 @@ pub(crate) fn health_checks_answer(ledger: &Ledger, sockets: &Sockets) -> Checke
 }
 
 /// Each Service that the proxy has a problem with has an Event that says so.
-pub(crate) fn problems_are_told(ledger: &Ledger, problems: &ProxyProblems) -> Checked {
-    let is_open = |key: &Key| ledger.get(&Key::new("namespaces", "", key.scope())).is_some_and(|it| !is_deleted(it));
-    for (key, service) in ledger.all("services").filter(|(key, _)| is_open(key)) {
+pub(crate) fn problems_are_told(reference_log: &ReferenceLog, problems: &ProxyProblems) -> Checked {
+    let is_open =
+        |key: &Key| reference_log.get(&Key::new("namespaces", "", key.scope())).is_some_and(|it| !is_deleted(it));
+    for (key, service) in reference_log.all("services").filter(|(key, _)| is_open(key)) {
         for problem in problems.of(key) {
-            let mut events = ledger.all("events").map(|(_, event)| event);
+            let mut events = reference_log.all("events").map(|(_, event)| event);
             let is_told = events
                 .any(|it| it["involvedObject"]["uid"] == service["metadata"]["uid"] && it["reason"] == problem.reason);
             Convergent.requires(is_told, format_args!("no Event tells of the proxy's problem with {key}"))?;
@@ -86,48 +87,49 @@ pub(crate) fn problems_are_told(ledger: &Ledger, problems: &ProxyProblems) -> Ch
     Ok(())
 }
 
-fn nothing_is_left_over(ledger: &Ledger) -> Checked {
-    let owned = ledger.all(SLICES).filter(|(_, slice)| !owners(slice).is_empty());
+fn nothing_is_left_over(reference_log: &ReferenceLog) -> Checked {
+    let owned = reference_log.all(SLICES).filter(|(_, slice)| !owners(slice).is_empty());
     let slices = owned.map(|(key, slice)| (key, service_of(key, slice)));
-    let derived = ledger
+    let derived = reference_log
         .all("endpoints")
         .filter(|(_, endpoints)| endpoints["metadata"]["labels"]["endpoints.kubernetes.io/managed-by"].is_string());
     for (key, service) in slices.chain(derived.map(|(key, _)| (key, key.in_collection("services")))) {
-        let may_stay = ledger.get(&service).is_some() || ledger.get(key).is_some_and(is_deleted);
+        let may_stay = reference_log.get(&service).is_some() || reference_log.get(key).is_some_and(is_deleted);
         Convergent.requires(may_stay, format_args!("{key} has outlived its Service"))?;
     }
-    for (key, _) in ledger.state(ledger.head()).iter().filter(|(key, _)| !key.scope().is_empty()) {
-        let namespace = ledger.get(&Key::new("namespaces", "", key.scope()));
+    for (key, _) in reference_log.state(reference_log.head()).iter().filter(|(key, _)| !key.scope().is_empty()) {
+        let namespace = reference_log.get(&Key::new("namespaces", "", key.scope()));
         let may_stay =
-            namespace.is_some_and(|namespace| !is_deleted(namespace) || ledger.get(key).is_some_and(is_deleted));
+            namespace.is_some_and(|namespace| !is_deleted(namespace) || reference_log.get(key).is_some_and(is_deleted));
         Convergent.requires(may_stay, format_args!("{key} has outlived its namespace"))?;
     }
-    ledger.all("namespaces").filter(|(_, namespace)| is_deleted(namespace)).try_for_each(|(key, _)| {
-        let is_held = ledger.state(ledger.head()).keys().any(|other| other.scope() == key.name());
+    reference_log.all("namespaces").filter(|(_, namespace)| is_deleted(namespace)).try_for_each(|(key, _)| {
+        let is_held = reference_log.state(reference_log.head()).keys().any(|other| other.scope() == key.name());
         Convergent.requires(is_held, format_args!("{key} is deleted and empty, and still there"))
     })
 }
 
-fn namespaces_are_furnished(ledger: &Ledger) -> Checked {
-    let open = ledger.all("namespaces").filter(|(_, namespace)| !is_deleted(namespace)).map(|(key, _)| key.name());
+fn namespaces_are_furnished(reference_log: &ReferenceLog) -> Checked {
+    let open =
+        reference_log.all("namespaces").filter(|(_, namespace)| !is_deleted(namespace)).map(|(key, _)| key.name());
     let furniture = open.flat_map(|name| {
         [Key::new("serviceaccounts", name, "default"), Key::new("configmaps", name, "kube-root-ca.crt")]
     });
     furniture
         .chain([Key::new("services", "default", "kubernetes")])
-        .try_for_each(|key| Convergent.requires(ledger.get(&key).is_some(), format_args!("{key} is missing")))
+        .try_for_each(|key| Convergent.requires(reference_log.get(&key).is_some(), format_args!("{key} is missing")))
 }
 
 fn owners(object: &Value) -> &[Value] {
     items(&object["metadata"]["ownerReferences"])
 }
 
-fn pods_run(ledger: &Ledger) -> Checked {
+fn pods_run(reference_log: &ReferenceLog) -> Checked {
     let mut addresses = BTreeSet::new();
-    for (key, pod) in ledger.all("pods").filter(|(_, pod)| !is_finished(pod)) {
+    for (key, pod) in reference_log.all("pods").filter(|(_, pod)| !is_finished(pod)) {
         let (node, ip) = (text(&pod["spec"]["nodeName"]), text(&pod["status"]["podIP"]));
         let is_unstarted = node.is_empty() || pod["status"]["phase"] == "Pending";
-        if is_unstarted && !is_deleted(pod) && lacks_a_volume(ledger, key, pod) {
+        if is_unstarted && !is_deleted(pod) && lacks_a_volume(reference_log, key, pod) {
             continue;
         }
         Convergent.requires(!node.is_empty() || is_deleted(pod), format_args!("{key} is not scheduled"))?;
@@ -144,9 +146,10 @@ fn pods_run(ledger: &Ledger) -> Checked {
 }
 
 /// Whether a Pod names a ConfigMap that is missing, or a claim that is missing, deleted or not bound.
-fn lacks_a_volume(ledger: &Ledger, key: &Key, pod: &Value) -> bool {
+fn lacks_a_volume(reference_log: &ReferenceLog, key: &Key, pod: &Value) -> bool {
     items(&pod["spec"]["volumes"]).iter().any(|volume| {
-        let find = |collection, name: &Value| Some(ledger.get(&Key::new(collection, key.scope(), name.as_str()?)));
+        let find =
+            |collection, name: &Value| Some(reference_log.get(&Key::new(collection, key.scope(), name.as_str()?)));
         let claim = find("persistentvolumeclaims", &volume["persistentVolumeClaim"]["claimName"]);
         claim.is_some_and(|found| found.is_none_or(|it| is_deleted(it) || it["status"]["phase"] != "Bound"))
             || find("configmaps", &volume["configMap"]["name"]) == Some(None)

@@ -1,7 +1,7 @@
-//! Holding a subscriber still, and letting it go on one step at a time.
+//! Pausing a subscriber, and stepping it one plan at a time.
 //!
 //! A paused subscriber goes on reading and planning, but carries nothing out. It offers the first thing that it would
-//! do as an [`Intent`], and offers it afresh whenever a change bears on it. So whoever holds the [`PauseGate`] can show the plan
+//! do as an [`Intent`], and offers it afresh whenever a change affects it. So whoever holds the [`PauseGate`] can show the plan
 //! before it happens, and a step never carries out a plan that has gone stale.
 
 use std::collections::VecDeque;
@@ -37,14 +37,14 @@ struct State<V> {
     steps: VecDeque<Permit<V>>,
 }
 
-/// Leave to carry out one plan.
+/// Permission to carry out one plan.
 pub struct Permit<V>(oneshot::Sender<Intent<V>>);
 
 impl<V> Permit<V> {
     /// Tells whoever asked for the step what came of it.
-    pub fn done(self, deed: Intent<V>) {
+    pub fn done(self, result: Intent<V>) {
         // Whoever asked for the step may have hung up.
-        drop(self.0.send(deed));
+        drop(self.0.send(result));
     }
 }
 
@@ -70,21 +70,21 @@ impl<V> PauseGate<V> {
         self.state.borrow().is_on
     }
 
-    /// What the paused subscriber has on offer.
+    /// What the paused subscriber has offered to do.
     pub fn intent(&self) -> Option<Arc<Intent<V>>> {
         self.state.borrow().intent.clone()
     }
 
     /// Lets one plan be carried out, and returns what came of it. `None` if there was none, or no pause.
     pub async fn step(&self) -> Option<Intent<V>> {
-        let (reply, deed) = oneshot::channel();
+        let (reply, result) = oneshot::channel();
         self.state.send_modify(|state| state.steps.extend(state.is_on.then_some(Permit(reply))));
         self.wake.notify_one();
-        deed.await.ok()
+        result.await.ok()
     }
 
-    /// For the subscriber: whether it is on. `on_change` is called before anyone can learn that a change has been felt.
-    pub(crate) fn feel(&self, on_change: impl FnOnce()) -> bool {
+    /// For the subscriber: whether it is on. If that is new to it, `on_change` is called before anyone learns that it knows.
+    pub(crate) fn acknowledge(&self, on_change: impl FnOnce()) -> bool {
         let mut is_on = false;
         self.state.send_if_modified(|state| {
             is_on = state.is_on;

@@ -1,5 +1,5 @@
 //! Every change that was ever sent to the disk, and the whole state after each. Nothing is compacted, shared or
-//! indexed, so it is plainly right, and what the real store shows can be held against it.
+//! indexed, so it is plainly right, and what the real store shows can be compared with it.
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
@@ -20,12 +20,12 @@ pub(crate) struct Line {
 }
 
 #[derive(Default)]
-pub(crate) struct Ledger {
+pub(crate) struct ReferenceLog {
     lines: Vec<Line>,
     nothing: State,
 }
 
-impl Ledger {
+impl ReferenceLog {
     pub(crate) fn push(&mut self, record: Record) {
         let mut state = self.state(self.head()).clone();
         match record.value {

@@ -1,4 +1,4 @@
-//! A spare copy of a folder's files, kept while something that may spoil them runs.
+//! A copy of a folder's files, kept while something that may damage them runs.
 //!
 //! sled cannot read a database without recovering it, and takes the first damaged byte for the end of the log: it
 //! overwrites everything after it. One flipped bit would then cost every later write, beyond any repair. So a
@@ -13,12 +13,12 @@ use std::path::{Path, PathBuf};
 
 use super::rewrite::is_sleds;
 
-pub(super) struct Spare {
+pub(super) struct SafetyCopy {
     original: PathBuf,
     copy: PathBuf,
 }
 
-impl Spare {
+impl SafetyCopy {
     pub(super) fn of(original: &Path) -> io::Result<Self> {
         let spare = Self { original: original.to_owned(), copy: original.with_extension("spare") };
         // A killed process may have left one, and perhaps only half of it.
@@ -45,7 +45,7 @@ impl Spare {
     }
 }
 
-impl Drop for Spare {
+impl Drop for SafetyCopy {
     fn drop(&mut self) {
         if let Err(error) = self.discard() {
             tracing::warn!("cannot remove {}: {error}", self.copy.display());
