@@ -46,7 +46,7 @@ struct Cluster {
 impl Cluster {
     fn new() -> Self {
         let mut settings = Settings::default();
-        settings.registry = settings.registry.giving_service_accounts(false);
+        settings.registry = settings.registry.without_admission_plugins(&["ServiceAccount".to_owned()]);
         let writer = Writer::load(Box::new(NullDisk), Contents::default(), decode_stored, Retention::default());
         let now = Timestamp::constant(1_800_000_000, 0);
         let mut cluster = Self { settings, writer: writer.expect("an empty disk loads"), runners: Vec::new(), now };
