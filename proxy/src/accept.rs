@@ -1,4 +1,4 @@
-//! Taking connections from a listener, without spinning when the process has no room for them.
+//! Taking connections from a listener, without spinning when the process is out of file descriptors.
 
 use std::future::poll_fn;
 use std::io::{self, ErrorKind};
@@ -52,7 +52,7 @@ pub(crate) async fn next(
     }
 }
 
-/// Others took the room just before this client was accepted. It waits for a lower descriptor, and its listener with it.
+/// The descriptors ran short just before this client was accepted. It and its listener wait for a lower one.
 async fn renumber(client: TcpStream, budget: Budget) -> io::Result<TcpStream> {
     loop {
         match client.as_fd().try_clone_to_owned().and_then(|copy| budget.admit(copy, Purpose::Backend)) {
@@ -62,16 +62,16 @@ async fn renumber(client: TcpStream, budget: Budget) -> io::Result<TcpStream> {
     }
 }
 
-/// Attends to each client in a task of its own. Beyond `most` at once, the others wait in the kernel's queue.
-/// Dropping the future ends every task.
-pub async fn each<F>(socket: TcpListener, name: &str, most: usize, attend: impl Fn(TcpStream, IpAddr) -> F)
+/// Serves each client in a task of its own. Beyond `max` at once, the others wait in the kernel's queue. Dropping the
+/// future ends every task.
+pub async fn each<F>(socket: TcpListener, name: &str, max: usize, attend: impl Fn(TcpStream, IpAddr) -> F)
 where
     F: Future<Output = ()> + Send + 'static,
 {
     let (mut tasks, budget) = (JoinSet::new(), Budget::new());
     loop {
         tokio::select! {
-            (client, from) = next(&socket, name, budget), if tasks.len() < most.max(1) => {
+            (client, from) = next(&socket, name, budget), if tasks.len() < max.max(1) => {
                 if let Err(error) = client.set_nodelay(true) {
                     tracing::debug!("{name} may be slow to answer {from}: {error}");
                 }

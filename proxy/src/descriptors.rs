@@ -1,4 +1,4 @@
-//! Keeps some file descriptors from clients who have shown no credentials.
+//! Reserves some file descriptors, so that unauthenticated clients cannot use them all up.
 //!
 //! Descriptors are what a proxy runs out of first: one for a listener, two for a connection, one for a UDP flow. The API,
 //! the store and process Pods need them too, and so may other clusters and the program that embeds them.
@@ -8,7 +8,7 @@
 //!
 //! ```text
 //!    0 ..  640   listeners, and all that follows
-//!  640 ..  704   clients, UDP flows and pipes, so that listeners cannot take all the room
+//!  640 ..  704   clients, UDP flows and pipes, so that listeners cannot take them all
 //!  704 ..  768   connections to backends, so that a client who was accepted can be served
 //!  768 .. 1024   never the proxy's
 //! ```
@@ -78,7 +78,7 @@ impl Budget {
             IS_SHORT.store(false, Ordering::Relaxed);
         } else if !has_room(Purpose::Client) && is_time_to_warn() {
             tracing::warn!(
-                "clients of Services must wait, since most of the limit of {} open files is in use and the rest is kept \
+                "clients of Services must wait, since max of the limit of {} open files is in use and the rest is kept \
                  for the API; close idle connections, or raise the limit (ulimit -n)",
                 self.0
             );
@@ -96,7 +96,7 @@ pub(crate) fn is_shortage(error: &io::Error) -> bool {
     Errno::from_io_error(error) == Some(Errno::MFILE)
 }
 
-/// Lets the clients that were just accepted dial their backends, before more are accepted and take the room for that.
+/// Lets the clients that were just accepted dial their backends, before more are accepted and use up the descriptors.
 pub(crate) async fn yield_if_short() {
     if IS_SHORT.load(Ordering::Relaxed) {
         tokio::task::yield_now().await;

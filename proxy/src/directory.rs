@@ -15,13 +15,13 @@ use kicksled_store::{Key, Prefix, Snapshot};
 
 pub(crate) const DOMAIN: [&str; 2] = ["cluster", "local"];
 
-/// How many ExternalNames in a row are followed. A longer chain is taken for a circle.
+/// How many ExternalNames in a row are followed. A longer chain is treated as a loop.
 pub const MAX_ALIASES: usize = 8;
 
-/// A name that stands for something now.
+/// What a name resolves to now.
 pub(crate) enum Named {
     Service(Key),
-    /// Never empty. Pods may share a hostname.
+    /// There is at least one, and may be more, since Pods may share a hostname.
     Hosts(Vec<Ipv4Addr>),
 }
 

@@ -29,7 +29,7 @@ struct Shared {
 }
 
 impl ExtraPorts {
-    /// The bulletin is the proxy's, whether or not that runs.
+    /// The status is the proxy's, and is empty if the proxy is switched off.
     pub fn new(store: Store<Object>, dialer: Dialer, proxy_status: Arc<ProxyStatus>) -> Self {
         let (traffic, guard) = Traffic::start(dialer, proxy_status.sticky.clone());
         Self {
@@ -63,7 +63,7 @@ impl Shared {
     fn route(&self, service: &Key, port: u16) -> Route {
         let of_gateway = || gateway::forwarding(&self.store.snapshot(), service, port);
         let mut forwarding = self.proxy_status.unopened_forwarding(service, port).unwrap_or_else(of_gateway);
-        // An endpoint that is one of these ports could send traffic round in a circle.
+        // An endpoint that is one of these ports could make traffic loop.
         let own = lock(&self.addresses);
         forwarding.backends = forwarding.backends.iter().copied().filter(|backend| !own.contains(backend)).collect();
         Route { service: service.clone(), role: Role::ClusterIp, target: Target::Forward(forwarding) }

@@ -6,7 +6,7 @@
 //!    leads. [`RouteTable`] follows the log, asks again for the Services that a change touches, and says what to close,
 //!    open and update.
 //! 2. `driver/` [moves](run) real sockets toward the table, and tells how that went.
-//! 3. `traffic/` carries what arrives at those sockets, and the [`Dialer`] is its one way out.
+//! 3. `traffic/` carries what arrives at those sockets, and the [`Dialer`] makes every outgoing connection.
 //!
 //! A change only ever says where to look again. So nothing depends on the order in which Services and their slices
 //! change, and a proxy that has run for a year wants what one started now would.
@@ -37,5 +37,5 @@ pub use driver::proxy_status::{Closed, Listening, ProxyEvent, ProxyStatus};
 pub use driver::run;
 pub use extra_port::ExtraPorts;
 pub use routes::route::{Affinity, Forwarding, Listener, Protocol, Role, Route, Routes, Target};
-pub use routes::table::{HealthCheck, RouteTable, Step};
+pub use routes::table::{HealthCheck, RouteChanges, RouteTable};
 pub use routes::{Node, OTHER_PROXY_LABEL, endpoints_of, routes};

@@ -25,7 +25,7 @@ pub(crate) enum Socket {
     Udp(UdpSocket),
 }
 
-/// Why a listener is not open, and the way round.
+/// Why a listener is not open, and the workaround.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum CannotListen {
     #[error("the proxy does not carry SCTP; use TCP or UDP")]

@@ -17,7 +17,7 @@ use crate::{Cluster, Error};
 /// The Deployment `web` comes first in it, with three Pods. The tour ends with just that, so the teacher's guide fits.
 const CLASSROOM: &str = include_str!("../../examples/classroom.yaml");
 
-const TO_TRY: [&str; 3] = [
+const SUGGESTED_COMMANDS: [&str; 3] = [
     "kicksled why svc/prices      # the other mistake",
     "kubectl get pods -o wide     # any Kubernetes client works",
     "kicksled lesson              # failures from Kubernetes' history",
@@ -34,7 +34,7 @@ pub(super) async fn demo(exits: bool) -> Result<ExitCode, Error> {
 
     narrate(5, "The cluster is yours now. In another terminal, try:");
     let mut lines = vec![up::export_line(&started)];
-    lines.extend(TO_TRY.map(|command| format!("  {command}")));
+    lines.extend(SUGGESTED_COMMANDS.map(|command| format!("  {command}")));
     lines.push(String::new());
     lines.extend(up::last_lines(&started));
     if say(lines) {

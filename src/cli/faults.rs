@@ -24,8 +24,8 @@ pub(super) struct FaultFlags {
 #[derive(Subcommand)]
 enum Action {
     /// Switch a fault on
-    Add(Aim),
-    /// Show the faults that are on, and how often each has struck
+    Add(FaultTarget),
+    /// Show the faults that are on, and how often each has been triggered
     List(Output),
     /// Switch one fault off, or all
     Clear {
@@ -46,7 +46,7 @@ struct Output {
 }
 
 #[derive(Args)]
-struct Aim {
+struct FaultTarget {
     /// What happens: to a watch, or to a write (409, 429, 500, or no answer to one that was made)
     #[arg(value_parser = EFFECTS)]
     effect: String,
@@ -62,10 +62,10 @@ struct Aim {
     /// How likely it is at each write or event, from 0 to 1 [default: 1]
     #[arg(long, value_name = "P", value_parser = chance)]
     chance: Option<f64>,
-    /// Strike no more than this often
+    /// Trigger it at most this many times
     #[arg(long, value_name = "N")]
     times: Option<u64>,
-    /// With the same seed, it strikes at the same writes or events
+    /// With the same seed, it is triggered by the same writes or events
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
     /// How late delay-watch makes each event, as in 500ms [default: until the fault is cleared]
@@ -77,7 +77,7 @@ struct Aim {
 
 pub(super) fn fault(FaultFlags { action }: FaultFlags) -> Result<ExitCode, Error> {
     let (output, method, path, body) = match action {
-        Action::Add(Aim { effect, client, kind, verbs, chance, times, seed, delay, output }) => {
+        Action::Add(FaultTarget { effect, client, kind, verbs, chance, times, seed, delay, output }) => {
             let fault = json!({
                 "effect": effect, "client": client, "kind": kind, "verbs": verbs, "chance": chance, "times": times, "seed": seed,
                 "delayMillis": delay.map(|delay| u64::try_from(delay.as_millis()).unwrap_or(u64::MAX)),

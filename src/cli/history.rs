@@ -1,4 +1,4 @@
-//! `kicksled log` and `kicksled trace`: the log in the order of time, and in that of cause.
+//! `kicksled log` and `kicksled trace`: the log in order of time, and as a tree of causes.
 
 use std::io::BufRead;
 use std::process::ExitCode;
@@ -14,7 +14,7 @@ use crate::Error;
 use crate::error::Context;
 
 /// A deeper tree is drawn no further to the right.
-const DEEPEST: usize = 24;
+const MAX_INDENT: usize = 24;
 
 #[derive(Args)]
 pub(super) struct LogFlags {
@@ -38,7 +38,7 @@ pub(super) struct LogFlags {
     /// Only after this revision
     #[arg(long, value_name = "REVISION", value_parser = revision)]
     since: Option<u64>,
-    /// Only the last so many of those that there are
+    /// Only this many of the newest changes
     #[arg(long, value_name = "N")]
     tail: Option<u64>,
     /// Show every field that changed
@@ -138,13 +138,13 @@ pub(super) fn fields(line: &Line, indent: usize) -> Vec<String> {
 
 fn tree(Trace { origins, steps, more_steps, total_micros, waiting }: &Trace) -> Vec<String> {
     let mut lines = Vec::from_iter(origins.iter().map(|line| format!("{:>10}  {}", "because of", told_in_full(line))));
-    // For each depth down to the step in hand, whether a later step hangs from the same parent.
+    // For each depth down to the current step, whether a later step hangs from the same parent.
     let mut goes_on = Vec::new();
     for (index, TraceStep { depth, micros, is_later, change, service, moves }) in steps.iter().enumerate() {
         let next = steps[index + 1..].iter().find(|later| later.depth <= *depth);
         goes_on.truncate(depth.saturating_sub(1));
         goes_on.extend((*depth > 0).then(|| next.is_some_and(|next| next.depth == *depth)));
-        let shown = &goes_on[goes_on.len().saturating_sub(DEEPEST)..];
+        let shown = &goes_on[goes_on.len().saturating_sub(MAX_INDENT)..];
         let stem = |of: &[bool]| String::from_iter(of.iter().map(|&goes_on| if goes_on { "│ " } else { "  " }));
         let branch =
             shown.split_last().map_or(String::new(), |(&last, above)| stem(above) + if last { "├ " } else { "└ " });

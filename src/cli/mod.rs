@@ -63,7 +63,7 @@ enum Command {
     },
     /// Start a cluster, and serve until interrupted
     ///
-    /// It takes up what it held last time. To start afresh, give --ephemeral, or delete the data directory.
+    /// It continues with the objects that it had last time. To start afresh, give --ephemeral, or delete the data directory.
     Up {
         #[command(flatten)]
         flags: ClusterFlags,
@@ -113,11 +113,11 @@ enum Command {
     /// Print the tree of what a write caused, down to the proxy's listeners
     Trace(history::TraceFlags),
     /// Hold controllers or the proxy still, while the API goes on
-    Pause(stepping::Whom),
+    Pause(stepping::Targets),
     /// Show the next plan of those that are paused, and carry it out
     Step(stepping::StepFlags),
     /// Let those that are paused go on
-    Resume(stepping::Whom),
+    Resume(stepping::Targets),
     /// Wait until the controllers and the proxy have acted on every write, or name those that have not
     Settle(stepping::SettleFlags),
     /// Print the link to the dashboard
@@ -199,9 +199,9 @@ fn carry_out(command: Command) -> Result<ExitCode, Error> {
         Command::Why(flags) => why::why(flags),
         Command::Log(flags) => history::log(flags),
         Command::Trace(flags) => history::trace(flags),
-        Command::Pause(whom) => stepping::set_paused(whom, true),
+        Command::Pause(targets) => stepping::set_paused(targets, true),
         Command::Step(flags) => stepping::step(flags),
-        Command::Resume(whom) => stepping::set_paused(whom, false),
+        Command::Resume(targets) => stepping::set_paused(targets, false),
         Command::Settle(flags) => stepping::settle(flags),
         Command::Dashboard(flags) => status::dashboard(flags),
         Command::Lesson { lesson, format } => lesson::lesson(lesson, format),

@@ -14,7 +14,7 @@ use super::output::{Format, say, wrapped};
 use crate::Error;
 
 #[derive(Args)]
-pub(super) struct Whom {
+pub(super) struct Targets {
     #[command(flatten)]
     client: ClientFlags,
     /// Controllers as --controllers names them, or `proxy` [default: all]
@@ -25,7 +25,7 @@ pub(super) struct Whom {
 #[derive(Args)]
 pub(super) struct StepFlags {
     #[command(flatten)]
-    whom: Whom,
+    targets: Targets,
     /// Only show the plan
     #[arg(long)]
     dry_run: bool,
@@ -45,14 +45,14 @@ pub(super) struct SettleFlags {
     timeout: u32,
 }
 
-impl Whom {
+impl Targets {
     fn connect(self) -> Result<(Client, String), Error> {
         Ok((self.client.connect()?, query(self.names.into_iter().map(|name| ("name", name)))))
     }
 }
 
-pub(super) fn set_paused(whom: Whom, is_paused: bool) -> Result<ExitCode, Error> {
-    let (is_everyone, (client, names)) = (whom.names.is_empty(), whom.connect()?);
+pub(super) fn set_paused(targets: Targets, is_paused: bool) -> Result<ExitCode, Error> {
+    let (is_everyone, (client, names)) = (targets.names.is_empty(), targets.connect()?);
     let done: Vec<String> =
         client.post(&format!("/kicksled/v1/{}?{names}", if is_paused { "pause" } else { "resume" }))?;
     let who = if is_everyone && done.len() > 8 { "everything".to_owned() } else { done.join(", ") };
@@ -68,8 +68,8 @@ pub(super) fn set_paused(whom: Whom, is_paused: bool) -> Result<ExitCode, Error>
     Ok(ExitCode::SUCCESS)
 }
 
-pub(super) fn step(StepFlags { whom, dry_run, diff, format }: StepFlags) -> Result<ExitCode, Error> {
-    let (client, names) = whom.connect()?;
+pub(super) fn step(StepFlags { targets, dry_run, diff, format }: StepFlags) -> Result<ExitCode, Error> {
+    let (client, names) = targets.connect()?;
     let step: Option<Step> = client.post(&format!("/kicksled/v1/step?dryRun={dry_run}&{names}"))?;
     let all: Vec<Subscriber> = client.get("/kicksled/v1/subscribers")?;
     let waiting = all.iter().filter(|it| it.state == SubscriberState::Waiting);

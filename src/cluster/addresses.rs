@@ -6,7 +6,7 @@
 //! | Addresses | For |
 //! |---|---|
 //! | 127.0.0.0/16 | everything else on the machine |
-//! | 127.1 to 127.63 | the blocks of lasting clusters |
+//! | 127.1 to 127.63 | the blocks of persistent clusters |
 //! | 127.64 to 127.239 | the blocks of ephemeral clusters |
 //! | 127.240.0.0/12 | simulated Pods, which hold no sockets, and so can be shared |
 
@@ -24,7 +24,7 @@ use crate::error::Context;
 pub(super) const SIMULATED_PODS: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(127, 240, 0, 0), 12);
 
 /// Counted in blocks from 127.0.0.0.
-const LASTING: Range<u32> = 2..128;
+const PERSISTENT: Range<u32> = 2..128;
 const EPHEMERAL: Range<u32> = 128..480;
 
 pub(super) struct Block {
@@ -36,10 +36,10 @@ pub(super) struct Block {
 }
 
 impl Block {
-    /// Any block that no running cluster holds. The choice is random, so that lasting clusters which are seldom up
+    /// Any block that no running cluster holds. The choice is random, so that persistent clusters which are seldom up
     /// together are still unlikely to share one.
-    pub(super) fn any(is_lasting: bool) -> Result<Self, Error> {
-        let mut pool: Vec<u32> = if is_lasting { LASTING } else { EPHEMERAL }.collect();
+    pub(super) fn any(is_persistent: bool) -> Result<Self, Error> {
+        let mut pool: Vec<u32> = if is_persistent { PERSISTENT } else { EPHEMERAL }.collect();
         fastrand::shuffle(&mut pool);
         for index in &pool {
             let range = Ipv4Net::new_assert(Ipv4Addr::from_bits(127 << 24 | index << 15), 17);
@@ -54,8 +54,8 @@ impl Block {
         Err(Error::new(format!("all {} blocks of loopback addresses are in use; stop another cluster", pool.len())))
     }
 
-    /// The block that a lasting cluster had before, where its Services have their addresses. `None` if the same cluster
-    /// is running there already, from another copy of its data directory.
+    /// The block that a persistent cluster had before, where its Services have their addresses. `None` if the same
+    /// cluster is running there already, from another copy of its data directory.
     pub(super) fn again(range: Ipv4Net, cluster_uid: Option<&str>) -> Option<Self> {
         let mut block = Self { range, _hold: None, cluster_hold: None };
         if cluster_uid.is_some_and(|uid| !block.reserve_for(uid)) {
@@ -81,7 +81,7 @@ impl Block {
     /// The range of the block that an address is in, if it is in one.
     pub(super) fn around(address: Ipv4Addr) -> Option<Ipv4Net> {
         let index = address.to_bits().wrapping_sub(127 << 24) >> 15;
-        (LASTING.start..EPHEMERAL.end).contains(&index).then(|| Ipv4Net::new_assert(address, 17).trunc())
+        (PERSISTENT.start..EPHEMERAL.end).contains(&index).then(|| Ipv4Net::new_assert(address, 17).trunc())
     }
 
     /// Where the ClusterIPs of the block with this range are, by default.

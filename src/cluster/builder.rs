@@ -1,4 +1,4 @@
-//! What can be said about a cluster before it [starts](super::start).
+//! The options that a cluster is given before it [starts](super::start).
 
 use std::path::PathBuf;
 
@@ -22,9 +22,9 @@ pub struct Builder {
     /// Each as JSON, or why it could not be made so.
     pub(crate) objects: Vec<Result<Value, String>>,
     pub(crate) snapshot: Option<PathBuf>,
-    /// It has a data directory, but only for a test, and so must not take addresses that are for lasting clusters.
-    pub(crate) is_passing: bool,
-    /// It lasts for one command, which can be given a kubeconfig of its own.
+    /// It has a data directory, but only for a test, and so must not take addresses that are for persistent clusters.
+    pub(crate) is_for_test: bool,
+    /// It runs for one command, which can be given a kubeconfig of its own.
     pub(crate) has_command: bool,
     pub(crate) given_tls: GivenTls,
     /// As under envtest, which disables `ServiceAccount` since no controller would make the accounts.
@@ -47,7 +47,7 @@ pub struct Builder {
 }
 
 impl Builder {
-    /// Keeps the cluster's objects, credentials and addresses in this directory, and takes up what is there.
+    /// Keeps the cluster's objects, credentials and addresses in this directory, and continues with what is there.
     pub fn data_dir(self, path: impl Into<PathBuf>) -> Self {
         Self { data_dir: Some(path.into()), ..self }
     }

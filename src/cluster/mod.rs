@@ -52,7 +52,7 @@ pub struct Cluster {
     saver: kicksled_backup::Saver,
     kubeconfig_file: Option<KubeconfigFile>,
     _block: addresses::Block,
-    _scratch: Option<data_dir::Scratch>,
+    _scratch: Option<data_dir::TemporaryFolders>,
 }
 
 impl Cluster {
@@ -78,7 +78,7 @@ impl Cluster {
     }
 
     /// Applies an object, or a sequence of them, server-side and by force, as the field manager `kicksled`. One that
-    /// names no namespace goes to `default`. No [fault](Self::inject) strikes this.
+    /// names no namespace goes to `default`. [Faults](Self::inject) do not affect it.
     pub async fn apply(&self, object: impl Serialize) -> Result<(), Error> {
         let object = serde_json::to_value(object).map_err(|error| error.to_string());
         let manifests = kicksled_manifests::of_value("the object", object).kind(ErrorKind::InvalidManifest)?;
@@ -162,7 +162,7 @@ impl Cluster {
         self.api.faults.add(&self.api.catalog(), fault).map(drop).kind(ErrorKind::InvalidOption)
     }
 
-    /// How often the faults that are on have struck, in all. A test can tell by this that they were aimed well.
+    /// How often the faults that are on have been triggered, in all. A test can use this to check that they match its requests.
     pub fn strikes(&self) -> u64 {
         self.api.faults.list().iter().map(|armed| armed.struck).sum()
     }

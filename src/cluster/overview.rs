@@ -184,9 +184,10 @@ impl StatusReporter {
             }
         });
         let ports = ports.collect();
-        // That a low port has not opened is what the gateway is there for, and no news.
-        let news = problems.into_iter().flatten().filter(|it| it.address.is_none_or(|address| address.port() >= 1024));
-        ServiceLine { name: full_name(entry), ports, problems: news.map(|problem| problem.message).collect() }
+        // A low port that did not open is not reported, since the gateway serves it.
+        let reported =
+            problems.into_iter().flatten().filter(|it| it.address.is_none_or(|address| address.port() >= 1024));
+        ServiceLine { name: full_name(entry), ports, problems: reported.map(|problem| problem.message).collect() }
     }
 }
 

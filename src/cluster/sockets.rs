@@ -8,7 +8,7 @@ use tokio::net::TcpSocket;
 use crate::{Error, ErrorKind};
 
 /// How one of them gets its port.
-pub(super) struct Choice {
+pub(super) struct PortChoice {
     pub flag: &'static str,
     /// This one or none. 0 is any that is free.
     pub given: Option<u16>,
@@ -21,7 +21,7 @@ pub(super) struct Bound<S> {
     pub socket: S,
 }
 
-impl Choice {
+impl PortChoice {
     pub(super) fn tcp(&self) -> Result<Bound<TcpListener>, Error> {
         self.bind(listen)
     }

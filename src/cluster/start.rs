@@ -20,18 +20,18 @@ use kicksled_store::{Commit, Entry, Store, Writer};
 use tokio::sync::watch;
 
 use super::addresses::{Block, SIMULATED_PODS};
-use super::data_dir::{self, Identity, Opened, Scratch};
-use super::sockets::{Bound, Choice};
+use super::data_dir::{self, Identity, Opened, TemporaryFolders};
+use super::sockets::{Bound, PortChoice};
 use super::wiring::{Names, Parts, Wiring};
 use super::{Builder, Cluster, Switches, parse_service_cidr};
 use crate::Error;
 use crate::ErrorKind::{InvalidManifest, InvalidOption, InvalidSnapshot};
 use crate::error::Context;
 
-/// A controller that cannot finish must not keep the user from the API, with which they could mend things.
+/// A controller that cannot finish must not keep the user from the API, with which they could fix things.
 const START_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Where a lasting cluster's API, gateway and DNS listen, if they can.
+/// Where a persistent cluster's API, gateway and DNS listen, if they can.
 const USUAL_PORTS: [u16; 3] = [6443, 7080, 7053];
 
 /// And its dashboard. No file names this port, so it is not remembered.
@@ -52,8 +52,8 @@ impl Builder {
 
         let sweep = thread::Builder::new().spawn(TemporaryFolder::remove_abandoned).context("cannot start a thread")?;
         let backup = self.snapshot.as_deref().map(Backup::read).transpose().kind(InvalidSnapshot)?;
-        let Opened { log, making, mut identity, mut block } =
-            data_dir::open(self.data_dir.as_deref(), self.is_passing)?;
+        let Opened { log, new_store, mut identity, mut block } =
+            data_dir::open(self.data_dir.as_deref(), self.is_for_test)?;
         let (listener, names) = self.listen(&mut identity, switches.is_on("proxy"))?;
         let dashboard = self.open_dashboard()?;
 
@@ -67,10 +67,10 @@ impl Builder {
             Some(path) => std::path::absolute(path).map(Folders::new).context("cannot find the working directory")?,
             None => Folders::temporary().context("cannot name a temporary folder")?,
         };
-        let scratch = self.data_dir.is_none().then(|| Scratch(folders.clone()));
+        let scratch = self.data_dir.is_none().then(|| TemporaryFolders(folders.clone()));
         let volumes = folders.volumes().to_string_lossy().into_owned();
         let setting = Setting { block: block.range(), services, nodes: identity.nodes.unwrap_or(1), volumes };
-        identity.arrive_at(&setting)?;
+        identity.record_setting(&setting)?;
 
         let (contents, files) =
             backup.map(|backup| backup.moved_to(&setting)).transpose().kind(InvalidSnapshot)?.unzip();
@@ -84,14 +84,14 @@ impl Builder {
             .without_admission_plugins(&self.disabled_admission_plugins)
             .propagating_deletion(!self.omits_deletion_finalizers);
         let plan = kicksled_manifests::plan(&registry, dry_run, manifests).kind(InvalidManifest)?;
-        if let Some(making) = making {
-            writer.move_to(making.finish()?);
+        if let Some(new_store) = new_store {
+            writer.move_to(new_store.finish()?);
         }
         let reserve = |path: &PathBuf| KubeconfigFile::reserve(path, self.data_dir.as_deref(), self.has_command);
         let kubeconfig_file = self.kubeconfig_file.as_ref().map(reserve).transpose().map_err(Error::new)?;
         self.prepare_storage(&mut writer, &mut identity, moves, files, &folders)?;
         if self.data_dir.is_some() {
-            let key = data_dir::uid_holder();
+            let key = data_dir::cluster_uid_key();
             let made = plan.commits.iter().find(|commit| commit.key == key).and_then(|commit| commit.value.as_ref());
             let holder = writer.snapshot().get(&key).map(|entry| &entry.value).or(made.map(|made| &made.value));
             holder.inspect(|holder| _ = block.reserve_for(holder.uid()));
@@ -179,14 +179,14 @@ impl Builder {
     /// Notes the ports that it got, for the next start.
     fn listen(&self, last: &mut Identity, has_proxy: bool) -> Result<(Bound<TcpListener>, Option<Names>), Error> {
         let [api, gateway, dns] = USUAL_PORTS.map(|port| self.data_dir.is_some().then_some(port));
-        let api = Choice { flag: "--port", given: self.port, preferred: last.port.or(api) }.tcp()?;
+        let api = PortChoice { flag: "--port", given: self.port, preferred: last.port.or(api) }.tcp()?;
         last.port = Some(api.address.port());
         if !has_proxy {
             return Ok((api, None));
         }
         let gateway =
-            Choice { flag: "--gateway-port", given: self.gateway_port, preferred: last.gateway_port.or(gateway) };
-        let dns = Choice { flag: "--dns-port", given: self.dns_port, preferred: last.dns_port.or(dns) };
+            PortChoice { flag: "--gateway-port", given: self.gateway_port, preferred: last.gateway_port.or(gateway) };
+        let dns = PortChoice { flag: "--dns-port", given: self.dns_port, preferred: last.dns_port.or(dns) };
         let names = Names { gateway: gateway.tcp()?, dns: dns.tcp_and_udp()? };
         (last.gateway_port, last.dns_port) = (Some(names.gateway.address.port()), Some(names.dns.address.port()));
         Ok((api, Some(names)))
@@ -194,7 +194,7 @@ impl Builder {
 
     fn open_dashboard(&self) -> Result<(Dashboard, TcpListener), Error> {
         let preferred = self.data_dir.is_some().then_some(USUAL_DASHBOARD_PORT);
-        let page = Choice { flag: "--dashboard-port", given: self.dashboard_port, preferred }.tcp()?;
+        let page = PortChoice { flag: "--dashboard-port", given: self.dashboard_port, preferred }.tcp()?;
         Ok((Dashboard::new(page.address).context("cannot make the dashboard's token")?, page.socket))
     }
 
@@ -220,7 +220,7 @@ async fn launch(
     api: &Api,
     Plan { commits, deferred }: Plan,
 ) -> Result<Cluster, Error> {
-    // Nobody else writes yet, so these land as they were rehearsed: all, in one batch, or on a failing disk none.
+    // Nobody else writes yet, so these land as they did in the dry run: all, in one batch, or on a failing disk none.
     for outcome in api.store.commit_all(commits).await {
         outcome.context("cannot store the first objects")?;
     }

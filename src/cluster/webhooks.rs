@@ -1,4 +1,4 @@
-//! The API's way to webhooks: through the cluster's own Services, and the one dialer.
+//! Connects the API server to webhooks, through the cluster's own Services and the proxy's dialer.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
@@ -9,7 +9,7 @@ use kicksled_model::api::{Resource, Service};
 use kicksled_proxy::{Dialer, MAX_ALIASES, gateway};
 use kicksled_store::{Key, Store};
 
-const WAY_ROUND: &str = "start kicksled with --skip-simulated-webhooks to pass such webhooks over, \
+const WORKAROUND: &str = "start kicksled with --skip-simulated-webhooks to pass such webhooks over, \
                          or put a real program behind the Service with `kicksled swap`";
 
 pub(super) struct Webhooks {
@@ -36,7 +36,7 @@ impl Network for Webhooks {
 }
 
 impl Webhooks {
-    /// No name is looked up outside the cluster, since even that would be traffic on a manifest's word.
+    /// No name is looked up outside the cluster, since a manifest could then cause traffic to leave the machine.
     fn addresses(&self, to: &Destination, aliases_left: usize) -> Result<Vec<SocketAddr>, Unreached> {
         let (host, port) = match to {
             Destination::Service { namespace, name, port } => return self.behind(namespace, name, *port, aliases_left),
@@ -82,6 +82,6 @@ impl Webhooks {
                 format!("the Service {namespace}/{name} leads to a simulated Pod, whose image does not run. To go on")
             }
         };
-        Err(if self.skips_simulated { Unreached::Skipped } else { Unreached::Because(format!("{why}, {WAY_ROUND}")) })
+        Err(if self.skips_simulated { Unreached::Skipped } else { Unreached::Because(format!("{why}, {WORKAROUND}")) })
     }
 }

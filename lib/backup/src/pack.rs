@@ -119,7 +119,7 @@ impl Packer<'_> {
             Contents::Fifo => self.archive.append_data(&mut header(EntryType::Fifo), path, io::empty()),
             Contents::Link(target) => {
                 let mut header = header(EntryType::Symlink);
-                // `append_link` would tidy a short target, such as `a//b`.
+                // `append_link` would normalise a short target, such as `a//b`.
                 match header.set_link_name_literal(target.as_os_str().as_bytes()) {
                     Ok(()) => self.archive.append_data(&mut header, path, io::empty()),
                     Err(_) => self.archive.append_link(&mut header, path, target),

@@ -36,7 +36,7 @@ pub struct Setting {
     pub volumes: String,
 }
 
-/// The commits that move a data directory's objects from its former settings. They are rehearsed on `cluster`.
+/// The commits that move a data directory's objects from its former settings. They are also applied to `cluster`.
 pub fn plan(cluster: &mut Snapshot<Object>, former: &[Setting], new: &Setting) -> Result<Vec<Commit<Object>>, String> {
     let mut commits = Vec::new();
     for old in former {

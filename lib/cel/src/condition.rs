@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::check::{self, Refusal};
 use crate::library;
-use crate::program::{Node, Run};
+use crate::program::{Op, Run};
 use crate::shape::{DYNAMIC, Shape};
 use crate::types::Type;
 use crate::value::Val;
@@ -28,7 +28,7 @@ const PARTS: [(&str, &str); 4] = [
 ];
 
 /// One `matchConditions` expression, compiled.
-pub struct Condition(Node);
+pub struct Condition(Op);
 
 /// What a condition can see of a request.
 pub struct Facts<'a> {

@@ -1,7 +1,7 @@
 //! The most that an expression can cost, worked out before it ever runs.
 //!
 //! Costs follow sizes, and sizes come from the schema. `self.all(x, x.contains('a'))` on at most 10 strings of at most
-//! 25 characters: a string may take 100 bytes, so a search costs 10, and with reading `x` and turning the loop that
+//! 25 characters: a string may take 100 bytes, so a search costs 10, and with reading `x` and advancing the loop that
 //! makes 14 for each, 142 in all. With neither bound, a million strings of three megabytes are assumed.
 //!
 //! Real definitions sit just below the limit, so the figures are upstream's, even where it is careless: the size of
@@ -19,13 +19,13 @@ pub(crate) struct Estimate<'s> {
     pub(crate) entry: Option<[u64; 2]>,
     /// The value of a literal int, or the length of a literal string.
     pub(crate) literal: Option<u64>,
-    pub(crate) place: Place<'s>,
+    pub(crate) place: SchemaPath<'s>,
 }
 
 /// Where in the schema a value comes from.
 #[derive(Clone, Copy, Default)]
-pub(crate) enum Place<'s> {
-    /// From no place: the expression made it.
+pub(crate) enum SchemaPath<'s> {
+    /// The expression computed it, so it has no path in the schema.
     #[default]
     Computed,
     At(&'s Shape),
@@ -36,20 +36,20 @@ pub(crate) enum Place<'s> {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Step<'a> {
+pub(crate) enum PathSegment<'a> {
     Field(&'a str),
     Element,
     Key,
 }
 
-impl<'s> Place<'s> {
-    pub(crate) fn step(self, step: Step, root: &'s Shape) -> Self {
+impl<'s> SchemaPath<'s> {
+    pub(crate) fn step(self, step: PathSegment, root: &'s Shape) -> Self {
         let shape = match (self, step) {
             // Upstream takes the first step of any path to be `self`, even a step into a computed value.
             (Self::Computed, _) => return Self::At(root),
-            (Self::At(Shape { kind: Kind::Map(_), .. }), Step::Key) => return Self::Key,
-            (Self::At(shape), Step::Element) => shape.element(),
-            (Self::At(shape), Step::Field(name)) if !is_reserved(name) => {
+            (Self::At(Shape { kind: Kind::Map(_), .. }), PathSegment::Key) => return Self::Key,
+            (Self::At(shape), PathSegment::Element) => shape.element(),
+            (Self::At(shape), PathSegment::Field(name)) if !is_reserved(name) => {
                 unescape(name).and_then(|name| shape.property(&name))
             }
             _ => None,
@@ -67,7 +67,7 @@ impl<'s> Place<'s> {
 }
 
 impl<'s> Estimate<'s> {
-    pub(crate) fn at(cost: u64, place: Place<'s>) -> Self {
+    pub(crate) fn at(cost: u64, place: SchemaPath<'s>) -> Self {
         Self { cost, size: place.size(), place, ..Self::default() }
     }
 
@@ -75,14 +75,14 @@ impl<'s> Estimate<'s> {
         Self { cost, size: Some(size), ..Self::default() }
     }
 
-    pub(crate) fn most(&self) -> u64 {
+    pub(crate) fn max_size(&self) -> u64 {
         self.size.unwrap_or(u64::MAX)
     }
 
     /// For a value that is one or the other.
     pub(crate) fn either(&self, other: &Self) -> Self {
         let entry = self.entry.zip(other.entry).map(|([a, b], [c, d])| [a.max(c), b.max(d)]);
-        Self { entry, ..Self::sized(self.cost.max(other.cost), self.most().max(other.most())) }
+        Self { entry, ..Self::sized(self.cost.max(other.cost), self.max_size().max(other.max_size())) }
     }
 
     #[must_use]
@@ -93,14 +93,16 @@ impl<'s> Estimate<'s> {
     /// For a loop over this range.
     pub(crate) fn fold(&self, fold: Fold, filter_cost: u64, body: &Self) -> Self {
         let turn = filter_cost.saturating_add(body.cost).saturating_add(fold.turn_cost());
-        let turns = turn.saturating_mul(self.most());
+        let turns = turn.saturating_mul(self.max_size());
         match fold {
             Fold::All | Fold::Exists => Self::sized(1, 1).plus(turns),
             Fold::ExistsOne => Self::sized(2, 1).plus(turns),
-            Fold::List => Self { entry: Some([1, body.most()]), ..Self::sized(1 + NEW_LIST, self.most()) }.plus(turns),
-            Fold::Map | Fold::Entries => Self::sized(1 + NEW_MAP, self.most()).plus(turns),
+            Fold::List => {
+                Self { entry: Some([1, body.max_size()]), ..Self::sized(1 + NEW_LIST, self.max_size()) }.plus(turns)
+            }
+            Fold::Map | Fold::Entries => Self::sized(1 + NEW_MAP, self.max_size()).plus(turns),
             // Upstream works the optional out twice: to ask whether it has a value, and for the value.
-            Fold::Optional | Fold::FlatOptional => Self::at(turn, Place::Computed).plus(self.cost),
+            Fold::Optional | Fold::FlatOptional => Self::at(turn, SchemaPath::Computed).plus(self.cost),
         }
         .plus(self.cost)
     }

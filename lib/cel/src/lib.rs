@@ -7,7 +7,7 @@
 //! |---|---|---|
 //! | parse | `syntax` | what is no CEL, or nests too deep |
 //! | check | `check` | fields that the schema (`shape`) lacks, and calls that the `library` lacks |
-//! | estimate | `estimate`, `price` | what could cost too much on the largest object that the schema allows |
+//! | estimate | `estimate`, `cost` | what could cost too much on the largest object that the schema allows |
 //! | run | `program` | what does cost too much |
 //!
 //! The `cel` crate parses. Its evaluator is not used: it counts no cost and cannot be stopped, it has no type checker,
@@ -17,10 +17,10 @@
 
 mod check;
 mod condition;
+mod cost;
 mod estimate;
 mod library;
 mod meter;
-mod price;
 mod program;
 mod rules;
 mod shape;

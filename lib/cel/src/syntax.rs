@@ -6,7 +6,7 @@
 use cel::IdedExpr;
 use cel::parser::PrattParser;
 
-/// As upstream, in characters.
+/// The longest expression, in characters, as upstream.
 const MAX_LENGTH: usize = 100_000;
 /// As upstream. It bounds every recursion over an expression, its type or its value.
 pub(crate) const MAX_HEIGHT: usize = 250;

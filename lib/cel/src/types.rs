@@ -40,7 +40,7 @@ impl<'s> Type<'s> {
         Self::Of("map", vec![if let Self::Of(..) = key { Self::Dyn } else { key }, value])
     }
 
-    /// What its values answer to [`crate::value::Val::type_name`]. `None` if they may answer anything.
+    /// What its values return from [`crate::value::Val::type_name`]. `None` if that can be anything.
     pub(crate) fn name(&self) -> Option<&'static str> {
         match self {
             Self::Named(name) | Self::Of(name, _) => Some(name),

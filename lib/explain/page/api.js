@@ -12,10 +12,10 @@ import { byId } from "./dom.js";
 /** @typedef {{subscriber: string, subjects: Name[], causes: Line[], writes: Line[], moves: string[], more: number}} Step */
 /** @typedef {{count: number, shown: [string, string, string][]}} Pods */
 /** @typedef {{name: string, ports: string[], count: number, ready: number, shown: [string, string | null, boolean][]}} Slice */
-/** @typedef {{address: string, role: string, backends: number, whyClosed: string?}} Door */
+/** @typedef {{address: string, role: string, backends: number, whyClosed: string?}} ListenerState */
 /**
  * @typedef {{namespace: string, name: string, type: string, address: string, selector: string, ports: string[],
- *   pods: Pods, slices: Slice[], moreSlices: number, listeners: Door[], moreListeners: number,
+ *   pods: Pods, slices: Slice[], moreSlices: number, listeners: ListenerState[], moreListeners: number,
  *   areSlicesStale: boolean, areListenersStale: boolean}} Row
  */
 /** @typedef {{revision: number, rows: Row[], moreRows: number, otherPods: Pods?}} Picture */

@@ -2,7 +2,7 @@
 
 import { button, count, h, set } from "./dom.js";
 
-/** @import {Door, Picture, Pods, Row, Slice} from "./api.js" */
+/** @import {ListenerState, Picture, Pods, Row, Slice} from "./api.js" */
 /** @import {Content} from "./dom.js" */
 
 /** More Pods than this are dots, and more addresses than this are counted. */
@@ -74,7 +74,7 @@ function row(it, isChosen, choose) {
     card(
       "listeners",
       !it.listeners.length,
-      it.listeners.length ? it.listeners.map(door) : noListener,
+      it.listeners.length ? it.listeners.map(listener) : noListener,
       it.moreListeners > 0 && h("span.hint", `and ${it.moreListeners} more`),
     ),
   );
@@ -137,14 +137,14 @@ function slices(all, more) {
   return [each.flat(), more > 0 && h("span.hint", `and ${count(more, "more slice")}`)];
 }
 
-/** @param {Door} door */
-function door({ address, role, backends, whyClosed }) {
+/** @param {ListenerState} state */
+function listener({ address, role, backends, whyClosed }) {
   const leads = role === "health check" ? `counts ${backends}` : count(backends, "backend");
   const [ip, port] = address.split(/:(?=[^:]*$)/);
   const state = whyClosed ? "finished" : backends ? "ready" : "unready";
   return set(
     h(
-      "span.door",
+      "span.listener",
       h("span.item", h(`i.dot.${state}`), h("span.mono", ip, h("wbr"), `:${port.replace("/TCP", "")}`)),
       h("small", `${role}, ${whyClosed ? `not open: ${whyClosed.split(";")[0]}` : leads}`),
     ),

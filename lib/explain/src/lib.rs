@@ -48,7 +48,7 @@ type Change = kicksled_store::Change<kicksled_model::Object>;
 /// The name under which the proxy follows the log.
 pub const PROXY: &str = "proxy";
 
-/// What is given of the cluster that is to be explained.
+/// The parts of the cluster that explanations are read from.
 pub struct Explainer {
     pub api: Api,
     pub nodes: Nodes,
@@ -58,7 +58,7 @@ pub struct Explainer {
     pub proxy_status: Arc<ProxyStatus>,
     /// `None` if the proxy is switched off.
     pub gateway: Option<SocketAddrV4>,
-    /// Held for a step, so that two which are asked for at once take two plans.
+    /// Held during a step, so that two concurrent steps carry out two different plans.
     pub stepping: Mutex<()>,
     /// Turns true when the cluster stops.
     pub stop: watch::Receiver<bool>,
@@ -67,7 +67,7 @@ pub struct Explainer {
 /// A controller, or the proxy: something that can be paused, or blamed.
 pub struct Component {
     pub name: &'static str,
-    /// The name that stands for it and its fellows, as `endpoints` does for `endpointslice`. Most are their own.
+    /// The name of its group, as `endpoints` is for `endpointslice`. For most it is their own name.
     pub leader: &'static str,
     /// `None` for the proxy.
     pub controller: Option<Arc<dyn Controller>>,
@@ -80,7 +80,7 @@ impl Explainer {
     }
 
     async fn stopped(&self) {
-        // If the cluster has gone without a word, that is a stop too.
+        // If the sender has been dropped, the cluster has stopped too.
         drop(self.stop.clone().wait_for(|stop| *stop).await);
     }
 }

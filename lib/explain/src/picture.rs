@@ -16,12 +16,12 @@ use crate::words::labels;
 use crate::{Entry, Explainer, Snapshot};
 
 const MAX_ROWS: usize = 30;
-/// In a whole picture. Past that they are only counted.
+/// How many Pods a whole picture lists. The rest are only counted.
 const MAX_PODS: usize = 2000;
-/// Of a row's ports, slices and listeners, and of a slice's addresses.
+/// How many ports, slices and listeners a row lists, and how many addresses a slice does.
 const MAX_ITEMS: usize = 6;
 
-/// The Services at one revision. Wherever there is a `more_` count, it is of what there was no room for.
+/// The Services at one revision. Each `more_` field counts the items that were left out.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Picture {
@@ -46,7 +46,7 @@ pub struct Row {
     pub pods: Pods,
     pub slices: Vec<Slice>,
     pub more_slices: usize,
-    pub listeners: Vec<Door>,
+    pub listeners: Vec<ListenerState>,
     pub more_listeners: usize,
     /// Whether the slices, or the listeners, are behind what comes before them.
     pub are_slices_stale: bool,
@@ -73,7 +73,7 @@ pub struct Slice {
 /// A listener, as it is drawn.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Door {
+pub struct ListenerState {
     pub address: String,
     pub role: String,
     /// For a health check, how many endpoints it counts.
@@ -95,17 +95,17 @@ impl Explainer {
             *key != KubernetesService::key() && format!("{}/{}", key.scope(), key.name()).contains(search)
         });
 
-        let (mut room, mut claimed) = (MAX_PODS, BTreeSet::new());
+        let (mut pods_left, mut claimed) = (MAX_PODS, BTreeSet::new());
         let mut row = |key| {
             let service = cluster.get(key).map(|entry| Service::read(&entry.value)).unwrap_or_default();
             let selected = selected(&cluster, key, &service);
             claimed.extend(selected.iter().map(|pod| &pod.key));
-            self.row(&cluster, key, service, pods(&selected, &mut room), is_live)
+            self.row(&cluster, key, service, pods(&selected, &mut pods_left), is_live)
         };
         let rows = Vec::from_iter(keys.iter().take(MAX_ROWS).map(&mut row));
         let other_pods = (search.is_empty() && keys.len() == rows.len()).then(|| {
             let all = cluster.under(&Prefix::collection(Pod::COLLECTION)).map(|entry| &**entry);
-            pods(&Vec::from_iter(all.filter(|pod| !claimed.contains(&pod.key))), &mut room)
+            pods(&Vec::from_iter(all.filter(|pod| !claimed.contains(&pod.key))), &mut pods_left)
         });
         Picture { revision: cluster.revision().0, more_rows: keys.len() - rows.len(), rows, other_pods }
     }
@@ -125,13 +125,13 @@ impl Explainer {
                 _ => (route.role.to_string(), route.backends().len()),
             };
             let why_closed = listening.closed.get(listener).map(|closed| closed.why.clone());
-            Door { address: listener.to_string(), role, backends, why_closed }
+            ListenerState { address: listener.to_string(), role, backends, why_closed }
         });
         let slices = Vec::from_iter(labelled_slices(cluster, key));
         let writer = crate::why::slice_writer(&service);
-        // The present is about to be put right, unless something is in the way.
-        let may_be_stale = !is_live || self.hindrance(writer).is_some();
-        let is_owed = |entry: &Entry| self.owed(writer, cluster, entry) != Ok(0);
+        // In the live view a difference is about to be reconciled, unless something blocks that.
+        let may_be_stale = !is_live || self.blocker(writer).is_some();
+        let is_pending = |entry: &Entry| self.pending_writes(writer, cluster, entry) != Ok(0);
 
         let spec = service.spec;
         let port = |port: &ServicePort| {
@@ -149,18 +149,18 @@ impl Explainer {
             slices: slices.iter().take(MAX_ITEMS).map(|entry| slice(entry)).collect(),
             more_listeners: routes.len().saturating_sub(MAX_ITEMS),
             listeners: listeners.collect(),
-            are_slices_stale: may_be_stale && cluster.get(key).is_some_and(|entry| is_owed(entry)),
+            are_slices_stale: may_be_stale && cluster.get(key).is_some_and(|entry| is_pending(entry)),
             are_listeners_stale: listening.routes != wanted,
         }
     }
 }
 
-fn pods(entries: &[&Entry], room: &mut usize) -> Pods {
-    let shown = Vec::from_iter(entries.iter().take(*room).map(|entry| {
+fn pods(entries: &[&Entry], pods_left: &mut usize) -> Pods {
+    let shown = Vec::from_iter(entries.iter().take(*pods_left).map(|entry| {
         let pod = Pod::read(&entry.value);
         (entry.key.name().to_owned(), PodState::of(entry, &pod), pod.status.pod_ip)
     }));
-    *room -= shown.len();
+    *pods_left -= shown.len();
     Pods { count: entries.len(), shown }
 }
 

@@ -56,7 +56,7 @@ impl Explainer {
         let closed = listener.and_then(|listener| listening.closed.get(listener));
         let by_gateway =
             protocol == Protocol::Tcp && (has_no_listener || closed.is_some_and(|closed| closed.needs_privilege));
-        let (door, url) = match (listener, self.gateway, &service) {
+        let (entry_point, url) = match (listener, self.gateway, &service) {
             (_, Some(gateway), Some(service)) if by_gateway => {
                 (Ok(gateway.into()), gateway_url(gateway, key, service, port.into()))
             }
@@ -66,18 +66,18 @@ impl Explainer {
             }
             (None, ..) => (Err("the proxy has no listener there".to_owned()), format!("port {port}")),
         };
-        Ok(match door {
-            Ok(door) => self.request_at(Listener { address: door, protocol }, url).await,
+        Ok(match entry_point {
+            Ok(entry_point) => self.request_at(Listener { address: entry_point, protocol }, url).await,
             Err(why) => Reply { url, failure: Some(why), ..Reply::default() },
         })
     }
 
-    async fn request_at(&self, door: Listener, url: String) -> Reply {
+    async fn request_at(&self, entry_point: Listener, url: String) -> Reply {
         let (began, mut reply) = (Instant::now(), Reply { url, ..Reply::default() });
-        let outcome = match door.protocol {
-            Protocol::Tcp => self.get(door.address, &mut reply).await,
+        let outcome = match entry_point.protocol {
+            Protocol::Tcp => self.get(entry_point.address, &mut reply).await,
             _ => {
-                let answered = self.dialer.exchange(door.address, b"hello\n").await;
+                let answered = self.dialer.exchange(entry_point.address, b"hello\n").await;
                 answered.map(|answer| reply.body = String::from_utf8_lossy(&answer).into())
             }
         };
@@ -88,9 +88,9 @@ impl Explainer {
         }
     }
 
-    async fn get(&self, door: SocketAddr, reply: &mut Reply) -> io::Result<()> {
+    async fn get(&self, entry_point: SocketAddr, reply: &mut Reply) -> io::Result<()> {
         let host = reply.url.trim_start_matches("http://");
-        let (backend, response) = self.dialer.call(door, |stream| http_get(stream, host, TIMEOUT)).await?;
+        let (backend, response) = self.dialer.call(entry_point, |stream| http_get(stream, host, TIMEOUT)).await?;
         reply.backend = Some(self.backend_name(&self.api.store.snapshot(), backend));
         HttpResponse { status: reply.status, body: reply.body } = response.await?;
         Ok(())

@@ -1,6 +1,6 @@
 //! Pausing controllers and the proxy, and stepping them.
 //!
-//! A paused subscriber always has its next plan on offer. Of several, a step takes the one whose cause is oldest, so
+//! A paused subscriber always has its next plan ready. Of several, a step takes the one whose cause is oldest, so
 //! stepping a cluster that is paused whole follows a write down the log in the order of cause and effect.
 
 use std::sync::Arc;
@@ -15,30 +15,30 @@ use tokio::time::timeout;
 use crate::history::Line;
 use crate::{Component, Explainer, Name};
 
-/// For a subscriber to finish what it has begun.
+/// How long a subscriber has to finish what it has begun.
 const TIMEOUT: Duration = Duration::from_secs(20);
 
-/// For the rest of the cluster to catch up. One that is never still must be explained as it is.
-const CATCHING_UP: Duration = Duration::from_secs(2);
+/// How long to wait for the cluster to settle. One that never does is explained as it is.
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A plan shows at most this many of its writes, and of its moves.
 const MAX_SHOWN: usize = 50;
 
-/// Whom an order is for. No names means all.
+/// The subscribers to pause, resume or step. No names means all.
 #[derive(Default)]
-pub struct Whom<'a> {
+pub struct Targets<'a> {
     pub names: Vec<&'a str>,
-    /// Otherwise a leader's name stands for its fellows too.
+    /// Unless this is set, a group's name means all its members.
     pub alone: bool,
 }
 
-impl Whom<'_> {
+impl Targets<'_> {
     fn means(&self, name: &str, part: &Component) -> bool {
         name == part.name || (name == part.leader && !self.alone)
     }
 }
 
-/// How one follower of the log stands.
+/// The status of one subscriber.
 #[derive(Debug, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Subscriber {
@@ -71,7 +71,7 @@ pub struct Step {
     pub causes: Vec<Line>,
     /// Their revisions are 0 until it is done.
     pub writes: Vec<Line>,
-    /// The proxy's; or why a controller's writes were refused.
+    /// The proxy's changes to its sockets, or why a controller's writes were refused.
     pub moves: Vec<String>,
     /// How many writes and moves are not shown.
     pub more: usize,
@@ -79,9 +79,9 @@ pub struct Step {
 }
 
 impl Explainer {
-    /// Waits, within reason, until all have done what they can.
+    /// Waits, for a limited time, until all have done what they can.
     pub async fn catch_up(&self) {
-        if let Err(unsettled) = self.api.store.at_rest(CATCHING_UP).await {
+        if let Err(unsettled) = self.api.store.at_rest(SETTLE_TIMEOUT).await {
             tracing::debug!("explaining a cluster that is {unsettled}");
         }
     }
@@ -108,22 +108,22 @@ impl Explainer {
     }
 
     /// Pauses or resumes those that are named, or all. Returns their names.
-    pub async fn set_paused(&self, whom: &Whom<'_>, is_paused: bool) -> Result<Vec<&'static str>, ApiError> {
-        let mut chosen = self.chosen(whom)?;
-        chosen.retain(|standing| is_paused || standing.brake.is_on());
+    pub async fn set_paused(&self, targets: &Targets<'_>, is_paused: bool) -> Result<Vec<&'static str>, ApiError> {
+        let mut chosen = self.chosen(targets)?;
+        chosen.retain(|status| is_paused || status.brake.is_on());
         // All at once, or one that is still running could act on what another did before it stopped.
-        let each = chosen.iter().map(|standing| standing.brake.set(is_paused));
+        let each = chosen.iter().map(|status| status.brake.set(is_paused));
         timeout(TIMEOUT, futures_util::future::join_all(each)).await.map_err(|_| no_answer())?;
         self.catch_up().await;
-        Ok(chosen.iter().map(|standing| standing.name).collect())
+        Ok(chosen.iter().map(|status| status.name).collect())
     }
 
     /// The next plan among those that are named, or among all that are paused. `None` if they have nothing to do.
-    pub(crate) async fn step(&self, whom: &Whom<'_>, carry_out: bool) -> Result<Option<Step>, ApiError> {
-        let mut chosen = self.chosen(whom)?;
-        chosen.retain(|standing| standing.brake.is_on());
+    pub(crate) async fn step(&self, targets: &Targets<'_>, carry_out: bool) -> Result<Option<Step>, ApiError> {
+        let mut chosen = self.chosen(targets)?;
+        chosen.retain(|status| status.brake.is_on());
         if chosen.is_empty() {
-            let why = match whom.names.join(" ") {
+            let why = match targets.names.join(" ") {
                 none if none.is_empty() => "nothing is paused; run `kicksled pause` first".to_owned(),
                 names => format!("{names} is not paused; run `kicksled pause {names}` first"),
             };
@@ -131,27 +131,27 @@ impl Explainer {
         }
         let _turn = self.stepping.lock().await;
         self.catch_up().await;
-        let Some((standing, intent)) = first_in_line(&chosen) else { return Ok(None) };
+        let Some((status, intent)) = oldest_plan(&chosen) else { return Ok(None) };
         if !carry_out {
-            return Ok(Some(self.describe(standing.name, &intent, false)));
+            return Ok(Some(self.describe(status.name, &intent, false)));
         }
-        let deed = timeout(TIMEOUT, standing.brake.step()).await.map_err(|_| no_answer())?;
+        let done = timeout(TIMEOUT, status.brake.step()).await.map_err(|_| no_answer())?;
         self.catch_up().await;
-        Ok(deed.map(|deed| self.describe(standing.name, &deed, true)))
+        Ok(done.map(|done| self.describe(status.name, &done, true)))
     }
 
     /// The plan that a step would carry out now.
     pub(crate) fn next_step(&self) -> Option<Step> {
-        let all = self.chosen(&Whom::default()).ok()?;
-        first_in_line(&all).map(|(standing, intent)| self.describe(standing.name, &intent, false))
+        let all = self.chosen(&Targets::default()).ok()?;
+        oldest_plan(&all).map(|(status, intent)| self.describe(status.name, &intent, false))
     }
 
     /// Those that run, in the order of the parts.
-    fn chosen(&self, whom: &Whom<'_>) -> Result<Vec<SubscriberStatus<Object>>, ApiError> {
+    fn chosen(&self, targets: &Targets<'_>) -> Result<Vec<SubscriberStatus<Object>>, ApiError> {
         let mut running = self.api.store.standings();
-        let is_running = |name: &str| running.iter().any(|standing| standing.name == name);
-        for name in &whom.names {
-            let meant = Vec::from_iter(self.parts.iter().filter(|part| whom.means(name, part)));
+        let is_running = |name: &str| running.iter().any(|status| status.name == name);
+        for name in &targets.names {
+            let meant = Vec::from_iter(self.parts.iter().filter(|part| targets.means(name, part)));
             if meant.is_empty() {
                 let mut known = Vec::from_iter(self.parts.iter().map(|part| part.name));
                 known.sort_unstable();
@@ -162,7 +162,7 @@ impl Explainer {
             }
         }
         let is_meant =
-            |part: &&Component| whom.names.is_empty() || whom.names.iter().any(|name| whom.means(name, part));
+            |part: &&Component| targets.names.is_empty() || targets.names.iter().any(|name| targets.means(name, part));
         let take = |part: &Component| Some(running.swap_remove(running.iter().position(|it| it.name == part.name)?));
         Ok(self.parts.iter().filter(is_meant).filter_map(take).collect())
     }
@@ -189,8 +189,8 @@ impl Explainer {
     }
 }
 
-fn first_in_line(all: &[SubscriberStatus<Object>]) -> Option<(&SubscriberStatus<Object>, Arc<Intent<Object>>)> {
-    let offers = all.iter().filter_map(|standing| Some((standing, standing.brake.intent()?)));
+fn oldest_plan(all: &[SubscriberStatus<Object>]) -> Option<(&SubscriberStatus<Object>, Arc<Intent<Object>>)> {
+    let offers = all.iter().filter_map(|status| Some((status, status.brake.intent()?)));
     offers.min_by_key(|(_, intent)| intent.causes.iter().min().copied())
 }
 

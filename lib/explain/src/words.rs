@@ -1,4 +1,4 @@
-//! Small pieces of English, and of the shell.
+//! Formats counts, lists and shell words for messages.
 
 use std::fmt::Display;
 
@@ -25,13 +25,30 @@ pub(crate) fn labels(pairs: impl IntoIterator<Item = (impl Display, impl Display
     Vec::from_iter(pairs.into_iter().map(|(key, value)| format!("{key}={value}"))).join(",")
 }
 
-/// At most `most` characters of a text, with a mark if there were more.
-pub(crate) fn shortened(text: &str, most: usize) -> String {
-    text.char_indices().nth(most).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
+/// At most `max` characters of a text, with a mark if there were more.
+pub(crate) fn shortened(text: &str, max: usize) -> String {
+    text.char_indices().nth(max).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
 }
 
 /// A text as one word that a shell takes literally.
 pub fn shell_word(text: &str) -> String {
     let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-+@=:,".contains(c));
     if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_list_names_four_and_counts_the_rest() {
+        assert_eq!(some_of(1..=4), "1, 2, 3, 4");
+        assert_eq!(some_of(1..=11), "1, 2, 3, 4 and 7 more");
+    }
+
+    #[test]
+    fn a_word_is_quoted_only_if_the_shell_would_interpret_it() {
+        let words = ["app=web", "", "$(id)", "it's"].map(shell_word);
+        assert_eq!(words, ["app=web", "''", "'$(id)'", r"'it'\''s'"]);
+    }
 }

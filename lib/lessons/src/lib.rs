@@ -108,7 +108,7 @@ impl Lesson {
             .ok_or_else(|| format!("there is no lesson {name:?}; give one of {}", names()))
     }
 
-    /// Blocks until the lesson's cluster has come and gone.
+    /// Blocks until the lesson's cluster has started and stopped.
     pub fn play<C: LiveCluster>(&'static self) -> Result<Performance, Error> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let played = runtime.block_on(async { stage::play(self, C::start().await?.explainer()).await });

@@ -31,7 +31,7 @@ pub(super) enum Question {
 }
 
 /// An answer, and what it was read from.
-type Said = (String, String);
+type AnswerAndSource = (String, String);
 
 impl Stage<'_> {
     pub(super) async fn ask(&self, question: &Question, right: &str) -> Result<Observation, Error> {
@@ -71,12 +71,12 @@ impl Stage<'_> {
                 ("If the watcher resumes from its last event, what is it told?".to_owned(), [real?, faulty?])
             }
         };
-        let judge = |(answer, evidence): Said| Observed { is_right: answer == right, answer, evidence };
+        let judge = |(answer, evidence): AnswerAndSource| Observed { is_right: answer == right, answer, evidence };
         Ok(Observation { question, real: judge(real), faulty: judge(faulty) })
     }
 
     /// The live cluster is sent a real request. The faulty proxy has no sockets, so its table is read.
-    async fn what_is_at(&self, cluster: &Snapshot<Object>, address: SocketAddr) -> Result<[Said; 2], Error> {
+    async fn what_is_at(&self, cluster: &Snapshot<Object>, address: SocketAddr) -> Result<[AnswerAndSource; 2], Error> {
         let listener = Listener { address, protocol: Protocol::Tcp };
         if let Some(Err(closed)) = self.live.proxy_status.find(&listener) {
             return Err(Error::from(format!("it needs port {}: {}", address.port(), closed.why)));
@@ -148,7 +148,7 @@ fn describe(event: &Event) -> String {
     }
 }
 
-fn listed(cluster: &Snapshot<Object>, service: &str) -> Said {
+fn listed(cluster: &Snapshot<Object>, service: &str) -> AnswerAndSource {
     let Some(entry) = cluster.get(&Key::new(Endpoints::COLLECTION, "default", service)) else {
         return ("nothing".to_owned(), format!("there is no Endpoints {service}"));
     };

@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use kicksled_apiserver::registry::{self, DeleteOptions, Request, Subresource, Write};
 use kicksled_explain::history::Line;
-use kicksled_explain::stepping::Whom;
+use kicksled_explain::stepping::Targets;
 use kicksled_explain::{Explainer, proxy_nodes};
 use kicksled_model::api::{EndpointSlice, Endpoints, Pod, Resource, Service};
 use kicksled_model::json::text;
@@ -31,7 +31,7 @@ pub(super) enum Action {
     Apply(File),
     /// A core kind in the singular, and a name.
     Delete(&'static str, &'static str),
-    /// Of a Pod.
+    /// Sets the status of a Pod.
     SetStatus(&'static str, File),
     PauseEndpoints,
     ResumeEndpoints,
@@ -42,7 +42,7 @@ pub(super) struct Stage<'a> {
     pub shadow: Shadow,
     /// The revision before the first act.
     pub start: Revision,
-    /// Of each Service that there has been, since a deleted one can still be asked for.
+    /// The ClusterIP of each Service that has existed, since a deleted one can still be asked for.
     pub addresses: BTreeMap<String, Ipv4Addr>,
     is_paused: bool,
 }
@@ -123,7 +123,7 @@ impl Stage<'_> {
             Action::PauseEndpoints | Action::ResumeEndpoints => {
                 self.is_paused = matches!(action, Action::PauseEndpoints);
                 self.live
-                    .set_paused(&Whom { names: vec!["endpoints"], alone: false }, self.is_paused)
+                    .set_paused(&Targets { names: vec!["endpoints"], alone: false }, self.is_paused)
                     .await
                     .map(drop)
                     .map_err(Error::from)

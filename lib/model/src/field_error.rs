@@ -16,7 +16,7 @@ pub struct FieldError {
 }
 
 impl FieldError {
-    /// Nobody reads further than this many.
+    /// A refusal lists at most this many errors.
     pub const MOST: usize = 100;
 
     pub fn new(field: impl Into<String>, reason: Reason, message: impl Into<String>) -> Self {

@@ -1,4 +1,4 @@
-//! The one way out, for everything that connects on a manifest's word.
+//! Every outgoing connection to an address from a manifest is made here.
 //!
 //! Manifests are full of addresses that were meant for some other cluster, and here they would be somebody's machine.
 //! So only loopback is dialled, and the ranges that the user has allowed by name; never a link-local address or 0.0.0.0.
@@ -15,7 +15,7 @@ use tokio::io::DuplexStream;
 use tokio::net::{TcpSocket, TcpStream, UdpSocket};
 use tokio_util::either::Either;
 
-use self::probe::{PROBER, Witness};
+use self::probe::{PROBE_ADDRESS, ProbeTracker};
 use crate::descriptors::{Budget, Purpose, RETRY_INTERVAL, is_shortage};
 use crate::socket;
 
@@ -35,7 +35,7 @@ pub struct Dialer {
     stand_ins: Arc<dyn StandIns>,
     allowed: Arc<[IpNet]>,
     private: Option<Ipv4Net>,
-    witness: Arc<Witness>,
+    probe_tracker: Arc<ProbeTracker>,
     pub(crate) budget: Budget,
 }
 
@@ -50,7 +50,7 @@ impl Dialer {
             stand_ins,
             allowed: Arc::default(),
             private: None,
-            witness: Arc::default(),
+            probe_tracker: Arc::default(),
             budget: Budget::new(),
         }
     }
@@ -122,8 +122,8 @@ impl Dialer {
             self.require_permission(backend)?;
             Either::Left(socket.await?.connect(backend).await?)
         };
-        if client == PROBER {
-            self.witness.reached.send_replace(Some(backend));
+        if client == PROBE_ADDRESS {
+            self.probe_tracker.reached.send_replace(Some(backend));
         }
         Ok(connection)
     }

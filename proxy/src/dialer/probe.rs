@@ -17,16 +17,16 @@ use tokio::time::timeout;
 use crate::{Dialer, Forwarding, Listener, Protocol, socket};
 
 /// Backends that are stand-ins name this client in their answers and their logs.
-pub(super) const PROBER: IpAddr = IpAddr::V4(Ipv4Addr::new(127, 0, 0, 77));
+pub(super) const PROBE_ADDRESS: IpAddr = IpAddr::V4(Ipv4Addr::new(127, 0, 0, 77));
 
 const TIMEOUT: Duration = Duration::from_secs(3);
-/// On loopback a refusal is there at once, and silence is all that an open UDP port need give.
+/// On loopback a refusal arrives at once. An open UDP port need not answer at all.
 const REFUSAL_TIMEOUT: Duration = Duration::from_millis(50);
 const MAX_REPLY: usize = 2048;
 
-/// Where the dialer notes the backend that it last connected a probe to.
+/// The dialer records here the backend that it last connected a probe to.
 #[derive(Default)]
-pub(super) struct Witness {
+pub(super) struct ProbeTracker {
     /// Probes share an address, so they go one at a time.
     turn: Mutex<()>,
     pub(super) reached: watch::Sender<Option<SocketAddr>>,
@@ -35,7 +35,7 @@ pub(super) struct Witness {
 impl Forwarding {
     /// Whether its source ranges let a probe in.
     pub fn admits_probes(&self) -> bool {
-        self.admits(PROBER)
+        self.admits(PROBE_ADDRESS)
     }
 }
 
@@ -44,17 +44,17 @@ impl Dialer {
     /// passed the connection on, it returns the backend that took it, and the rest of the client's work.
     pub async fn call<F: Future, C: FnOnce(TcpStream) -> F>(
         &self,
-        door: SocketAddr,
+        listener: SocketAddr,
         client: C,
     ) -> io::Result<(SocketAddr, impl Future<Output = F::Output> + use<F, C>)> {
-        self.require_permission(door)?;
-        let _turn = self.witness.turn.lock().await;
-        self.witness.reached.send_replace(None);
-        let mut reached = self.witness.reached.subscribe();
+        self.require_permission(listener)?;
+        let _turn = self.probe_tracker.turn.lock().await;
+        self.probe_tracker.reached.send_replace(None);
+        let mut reached = self.probe_tracker.reached.subscribe();
         let attempt = async {
-            let socket = socket::tcp(door)?;
-            socket.bind((PROBER, 0).into())?;
-            let mut client = Box::pin(client(socket.connect(door).await?));
+            let socket = socket::tcp(listener)?;
+            socket.bind((PROBE_ADDRESS, 0).into())?;
+            let mut client = Box::pin(client(socket.connect(listener).await?));
             // A refusal is a reset, or from the gateway a response. Either ends the client.
             let rest = tokio::select! {
                 _ = reached.wait_for(Option::is_some) => None,
@@ -67,8 +67,8 @@ impl Dialer {
     }
 
     /// Sends one datagram to one of the cluster's own listeners, and returns the reply.
-    pub async fn exchange(&self, door: SocketAddr, datagram: &[u8]) -> io::Result<Vec<u8>> {
-        let (socket, mut reply) = (self.connect_udp(door)?, Vec::with_capacity(MAX_REPLY));
+    pub async fn exchange(&self, listener: SocketAddr, datagram: &[u8]) -> io::Result<Vec<u8>> {
+        let (socket, mut reply) = (self.connect_udp(listener)?, Vec::with_capacity(MAX_REPLY));
         socket.send(datagram).await?;
         timeout(TIMEOUT, socket.recv_buf(&mut reply)).await??;
         Ok(reply)
@@ -79,7 +79,7 @@ impl Dialer {
         match (protocol, self.stand_ins_at(address.ip())) {
             (Protocol::Tcp, _) => timeout(TIMEOUT, self.connect(address, Ipv4Addr::LOCALHOST.into())).await?.map(drop),
             (Protocol::Udp, Some(stand_ins)) => {
-                stand_ins.answer(address, PROBER).map(drop).ok_or(ErrorKind::ConnectionRefused.into())
+                stand_ins.answer(address, PROBE_ADDRESS).map(drop).ok_or(ErrorKind::ConnectionRefused.into())
             }
             (Protocol::Udp, None) => {
                 let socket = self.connect_udp(address)?;

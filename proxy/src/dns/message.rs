@@ -1,8 +1,9 @@
 //! From a query's bytes to its reply's, as a function of one snapshot.
 //!
-//! Resolvers lean on the difference between two kinds of no. NXDOMAIN says that nothing is at a name or below it, and
-//! sends them on to their next search domain. An empty NOERROR says only that the name lacks this type: they ask for
-//! A and AAAA together, and NXDOMAIN for one could cancel the other. Both carry an SOA, which says how long to believe it.
+//! Resolvers depend on the difference between two negative answers. NXDOMAIN says that nothing is at a name or below
+//! it, and sends them on to their next search domain. An empty NOERROR says only that the name lacks this type: they
+//! ask for A and AAAA together, and NXDOMAIN for one could cancel the other. Both carry an SOA, which says how long to
+//! believe it.
 
 use hickory_proto::ProtoError;
 use hickory_proto::op::{Edns, Header, Message, MessageType, Metadata, OpCode, Query, ResponseCode};
@@ -14,8 +15,8 @@ use kicksled_store::Snapshot;
 use super::zone::{self, Found, TTL};
 use crate::directory::MAX_ALIASES;
 
-/// What crosses any network in one piece, however much a client offers to take.
-const LARGEST_DATAGRAM: u16 = 1232;
+/// A reply of this size crosses any network unfragmented, so it is the limit even if a client accepts more.
+const MAX_DATAGRAM_BYTES: u16 = 1232;
 
 #[derive(Clone, Copy)]
 pub(super) enum Transport {
@@ -23,17 +24,17 @@ pub(super) enum Transport {
     Tcp,
 }
 
-/// `None` for what is no query. To answer a reply could keep two servers talking for ever.
+/// Returns `None` if the message is not a query. Answering a reply could keep two servers talking for ever.
 pub(super) fn reply(snapshot: &Snapshot<Object>, query: &[u8], transport: Transport) -> Option<Vec<u8>> {
     let asked = Header::from_bytes(query).ok().filter(|header| header.metadata.message_type == MessageType::Query)?;
     let mut reply = Message::response(asked.metadata.id, asked.metadata.op_code);
     reply.metadata = Metadata::response_from_request(&asked.metadata);
     let Ok(query) = Message::from_vec(query) else {
         reply.metadata.response_code = ResponseCode::FormErr;
-        return encode(reply, LARGEST_DATAGRAM);
+        return encode(reply, MAX_DATAGRAM_BYTES);
     };
     if let Some(asked) = &query.edns {
-        reply.edns.insert(Edns::new()).set_max_payload(LARGEST_DATAGRAM).set_dnssec_ok(asked.flags().dnssec_ok);
+        reply.edns.insert(Edns::new()).set_max_payload(MAX_DATAGRAM_BYTES).set_dnssec_ok(asked.flags().dnssec_ok);
     }
     if let [question] = &query.queries[..] {
         reply.add_query(question.clone());
@@ -49,7 +50,7 @@ pub(super) fn reply(snapshot: &Snapshot<Object>, query: &[u8], transport: Transp
         _ => ResponseCode::FormErr,
     };
     let room = match transport {
-        Transport::Udp => query.max_payload().min(LARGEST_DATAGRAM),
+        Transport::Udp => query.max_payload().min(MAX_DATAGRAM_BYTES),
         Transport::Tcp => u16::MAX,
     };
     encode(reply, room)
@@ -91,8 +92,8 @@ fn answer(snapshot: &Snapshot<Object>, question: &Query, reply: &mut Message) ->
     Err("its ExternalNames go round in a circle".into())
 }
 
-/// Additional records only save the client a question, so they go first, and unremarked. A reply that has lost
-/// answers says so, and the client asks again over TCP.
+/// Additional records only save the client a question, so they are dropped first, without the truncation flag. A reply
+/// that has lost answers says so, and the client asks again over TCP.
 fn encode(mut reply: Message, room: u16) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
     let mut encoder = BinEncoder::new(&mut bytes);

@@ -24,16 +24,16 @@ use self::message::Transport;
 use crate::accept;
 
 const MAX_CONNECTIONS: usize = 128;
-/// For a client to ask its next question and take the answer.
+/// How long a TCP client has to send its next query and read the reply.
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// Far more than one question needs. The rest of a longer datagram is lost, which makes it malformed.
-const LARGEST_QUERY: usize = 4096;
+const MAX_QUERY_BYTES: usize = 4096;
 
 /// Runs until it is dropped.
 pub async fn serve(udp: UdpSocket, tcp: TcpListener, store: Store<Object>) {
     let connections = accept::each(tcp, "DNS", MAX_CONNECTIONS, |client, _| attend(client, store.clone()));
     let datagrams = async {
-        let mut query = vec![0; LARGEST_QUERY];
+        let mut query = vec![0; MAX_QUERY_BYTES];
         loop {
             if let Err(error) = answer_datagram(&udp, &mut query, &store).await {
                 tracing::debug!("a DNS query went unanswered: {error}");

@@ -114,7 +114,7 @@ fn forward(
     }
 
     let (addresses, offers) = offers(snapshot, &key, &service);
-    let is_asked = |offer: &&Offer| match *port {
+    let is_asked = |offer: &&ServiceTarget| match *port {
         [] => true,
         [protocol] => !offer.name.is_empty() && offer.protocol.eq_ignore_ascii_case(&protocol[1..]),
         [name, protocol] => {
@@ -143,7 +143,7 @@ fn forward(
 }
 
 /// One port at which a Service can be reached.
-struct Offer {
+struct ServiceTarget {
     /// A member's label, or none for the Service itself, and the address.
     host: (Option<String>, IpAddr),
     name: String,
@@ -152,9 +152,9 @@ struct Offer {
 }
 
 /// A Service's addresses and ports: its own, or if it is headless, its members'.
-fn offers(snapshot: &Snapshot<Object>, key: &Key, service: &Service) -> (Vec<IpAddr>, Vec<Offer>) {
+fn offers(snapshot: &Snapshot<Object>, key: &Key, service: &Service) -> (Vec<IpAddr>, Vec<ServiceTarget>) {
     let offer = |host, name: &str, protocol: &str, port| {
-        Some(Offer { host, name: name.into(), protocol: protocol.into(), port: port_number(port)? })
+        Some(ServiceTarget { host, name: name.into(), protocol: protocol.into(), port: port_number(port)? })
     };
     if let Some(address) = service.cluster_ip().map(IpAddr::from) {
         let ports = service.spec.ports.iter();

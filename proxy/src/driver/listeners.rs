@@ -1,7 +1,7 @@
-//! The sockets that really listen, and those that would not.
+//! The listeners that are open, and those that failed to open.
 //!
 //! Opening has two halves. All of a step's listeners are bound before any is given its route, because a route must
-//! leave out the backends that are themselves listeners: that is what keeps traffic from going round in a circle.
+//! leave out the backends that are themselves listeners: that is what keeps traffic from looping.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

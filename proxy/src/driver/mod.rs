@@ -3,8 +3,8 @@
 //! Two things wake it: a change in the store, and the time to try a failed listener again. That timer exists only
 //! while one is failing, so an idle proxy never runs.
 //!
-//! The sockets are in [`listeners`]. How they fare goes to the [`proxy_status`], for those who explain the cluster, and as a
-//! [`problem`] to a Service's owner.
+//! The sockets are in [`listeners`]. Their state goes to the [`proxy_status`], for those who explain the cluster, and
+//! as a [`problem`] to a Service's owner.
 
 mod listeners;
 pub(crate) mod problem;
@@ -23,10 +23,10 @@ use self::listeners::Listeners;
 use self::problem::{listening, problems_of, unopened};
 use crate::routes::table::touched_by;
 use crate::traffic::Traffic;
-use crate::{Dialer, Listener, Node, Problem, ProxyStatus, Reporter, RouteTable, Routes, Step};
+use crate::{Dialer, Listener, Node, Problem, ProxyStatus, Reporter, RouteChanges, RouteTable, Routes};
 
-const FIRST_RETRY: Duration = Duration::from_millis(100);
-const SLOWEST_RETRY: Duration = Duration::from_secs(10);
+const MIN_RETRY_DELAY: Duration = Duration::from_millis(100);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(10);
 
 /// The changes that touch each Service.
 type Causes = BTreeMap<Key, Vec<Revision>>;
@@ -62,7 +62,7 @@ pub async fn run(
         driver.table.skip(bookmark);
         let activity = driver.follow(&snapshot, is_paused.then_some(&subscriber)).await;
         subscriber.report(snapshot.revision(), activity);
-        // Held through the wait, it would keep alive whatever the store has since let go of.
+        // Holding the snapshot while waiting would keep objects in memory that the store has since dropped.
         drop(snapshot);
 
         tokio::select! {
@@ -109,9 +109,9 @@ async fn due(retry: Option<Retry>) -> Option<Duration> {
 impl Driver {
     /// While it is paused, it offers its plan and needs a permit.
     async fn follow(&mut self, snapshot: &Snapshot<Object>, paused: Option<&Subscriber<Object>>) -> Activity {
-        let news = snapshot.changes_after(std::mem::replace(&mut self.seen, snapshot.revision()));
+        let later_changes = snapshot.changes_after(std::mem::replace(&mut self.seen, snapshot.revision()));
         let offer_stands = paused.is_some_and(Subscriber::is_offer_waiting)
-            && news.is_ok_and(|mut changes| changes.all(|change| touched_by(change).is_empty()));
+            && later_changes.is_ok_and(|mut changes| changes.all(|change| touched_by(change).is_empty()));
         if offer_stands {
             return Activity::Paused;
         }
@@ -161,8 +161,12 @@ impl Driver {
         }
     }
 
-    /// Returns what has moved, in words.
-    async fn carry_out(&mut self, Step { close, open, update, services }: Step, causes: Causes) -> Vec<String> {
+    /// Returns a description of each change to the sockets.
+    async fn carry_out(
+        &mut self,
+        RouteChanges { close, open, update, services }: RouteChanges,
+        causes: Causes,
+    ) -> Vec<String> {
         if services.is_empty() {
             return Vec::new();
         }
@@ -174,9 +178,9 @@ impl Driver {
             self.retry = None;
         } else if open.iter().any(|listener| self.listeners.failure(listener).is_some())
             // A new failure starts the back-off again, but never puts off a try that is about to be made.
-            && self.retry.is_none_or(|retry| retry.wait > FIRST_RETRY)
+            && self.retry.is_none_or(|retry| retry.wait > MIN_RETRY_DELAY)
         {
-            self.retry = Some(Retry::after(FIRST_RETRY));
+            self.retry = Some(Retry::after(MIN_RETRY_DELAY));
         }
         moves
     }
@@ -186,10 +190,10 @@ impl Driver {
         failing.iter().for_each(|&listener| self.listeners.bind(listener));
         let owners = failing.iter().filter_map(|listener| self.table.route(listener));
         self.reroute(Vec::new(), &failing, owners.map(|route| route.service.clone()).collect(), Causes::new());
-        self.retry = self.listeners.failing().next().map(|_| Retry::after(SLOWEST_RETRY.min(waited * 2)));
+        self.retry = self.listeners.failing().next().map(|_| Retry::after(MAX_RETRY_DELAY.min(waited * 2)));
     }
 
-    /// Gives the listeners their routes, and the Services their news. `toggled` may have just opened or closed.
+    /// Gives the listeners their routes, and reports each Service's problems. `toggled` may have just opened or closed.
     fn reroute(
         &mut self,
         mut stale: Vec<Listener>,

@@ -16,20 +16,20 @@ use crate::{Closed, Forwarding, Listener, Listening, Protocol, Role, RouteTable,
 pub struct Problem {
     /// An Event's reason: `ListenFailed`, `ListenConflict`, `EndpointForbidden` or `EndpointLoops`.
     pub reason: &'static str,
-    /// What failed, why, and the way round.
+    /// What failed, why, and the workaround.
     pub message: String,
     /// The listener that the Service goes without, if that is the problem.
     pub listener: Option<Listener>,
 }
 
-/// Whoever may write, and so can make Events of the proxy's problems.
+/// Turns the proxy's problems into Events, since the proxy itself never writes.
 pub trait Reporter: Send + Sync {
     /// Called whenever a Service's problems change, before the proxy says that it is idle. The list is empty when
     /// they are over, or the Service is gone.
     fn report(&self, service: &Key, problems: Vec<Problem>);
 }
 
-/// How a Service's listeners stand, for the bulletin.
+/// The state of a Service's listeners, for the proxy's status.
 pub(super) fn listening(service: &Key, table: &RouteTable, listeners: &Listeners) -> Listening {
     let closed = |listener: &Listener| {
         if let Some(why) = rival(service, listener, table) {

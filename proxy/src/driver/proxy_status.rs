@@ -14,7 +14,7 @@ use crate::traffic::balancer::StickyClients;
 use crate::{Forwarding, Listener, Role, Route, Routes, Target, lock};
 
 const MAX_EVENTS: usize = 2048;
-/// For one Service at a time.
+/// How many changes to its sockets one Service's event lists.
 const MAX_MOVES: usize = 16;
 /// More backends than this are counted, and not named.
 const MAX_NAMED: usize = 3;
@@ -40,13 +40,13 @@ pub struct Listening {
 /// Why a listener that is wanted is not open.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Closed {
-    /// With the way round.
+    /// The cause, and the workaround.
     pub why: String,
     /// Whether the manifest is sound, and only asks for more than a program without root can have.
     pub needs_privilege: bool,
 }
 
-/// A move of one Service's sockets.
+/// A change to one Service's sockets.
 #[derive(Clone, Debug)]
 pub struct ProxyEvent {
     pub service: Key,
@@ -81,7 +81,7 @@ impl ProxyStatus {
 
     /// When the sockets last moved.
     pub fn last_moved(&self) -> Option<SystemTime> {
-        lock(&self.events).back().map(|deed| deed.time)
+        lock(&self.events).back().map(|event| event.time)
     }
 
     /// Where a TCP port of a Service's ClusterIP leads, if its listener would not open.

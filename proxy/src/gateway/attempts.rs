@@ -1,7 +1,7 @@
 //! Finding a backend that takes one request.
 //!
-//! Backends take turns, and one that fails is passed over. When all have failed, the list itself may be what is wrong:
-//! a rollout can replace every Pod between reading it and dialling. So it is read again before giving up.
+//! Backends are chosen round-robin, and one that fails is skipped. When all have failed, the list itself may be what is
+//! wrong: a rollout can replace every Pod between reading it and dialling. So it is read again before giving up.
 
 use std::error::Error;
 use std::io;
@@ -13,26 +13,26 @@ use tokio::time::timeout;
 
 use super::Gateway;
 use super::backends::Backends;
-use super::destination::Asked;
+use super::destination::RequestTarget;
 use super::refusal::Refusal;
 use crate::dialer::Connection;
 use crate::lock;
-use crate::traffic::balancer::{StickyClients, patience};
+use crate::traffic::balancer::{StickyClients, connect_timeout};
 
 /// Beyond this many, the Service port that has gone unused for longest starts again from its first backend.
-const MAX_TURNS: usize = 4096;
+const MAX_ROUND_ROBIN_ENTRIES: usize = 4096;
 /// A request that makes its backend crash should not get to crash them all.
 const MAX_REPEATS: usize = 2;
 const MAX_REREADINGS: usize = 2;
 const MAX_FAILURES_SHOWN: usize = 5;
 
-/// Whose turn it is behind each name, and which clients stick to a backend.
-pub(super) struct Turns {
+/// The round-robin position for each name, and which clients stick to a backend.
+pub(super) struct RoundRobin {
     taken: Mutex<LruCache<String, usize>>,
     sticky: StickyClients,
 }
 
-impl Turns {
+impl RoundRobin {
     pub(super) fn new() -> Self {
         Self { taken: Mutex::new(LruCache::unbounded()), sticky: StickyClients::default() }
     }
@@ -41,7 +41,7 @@ impl Turns {
         let mut taken = lock(&self.taken);
         let turn = taken.pop(&backends.name).unwrap_or(0);
         taken.put(backends.name.clone(), turn.wrapping_add(1));
-        if taken.len() > MAX_TURNS {
+        if taken.len() > MAX_ROUND_ROBIN_ENTRIES {
             taken.pop_lru();
         }
         turn % backends.forwarding.backends.len()
@@ -55,10 +55,10 @@ impl Turns {
     }
 }
 
-/// One request's way through its backends.
+/// One request's attempts at its backends.
 pub(super) struct Attempts<'a> {
     gateway: &'a Gateway,
-    asked: &'a Asked,
+    asked: &'a RequestTarget,
     client: IpAddr,
     backends: Backends,
     /// The last is the one being tried.
@@ -69,7 +69,7 @@ pub(super) struct Attempts<'a> {
 }
 
 impl<'a> Attempts<'a> {
-    pub(super) fn new(gateway: &'a Gateway, asked: &'a Asked, client: IpAddr) -> Result<Self, Refusal> {
+    pub(super) fn new(gateway: &'a Gateway, asked: &'a RequestTarget, client: IpAddr) -> Result<Self, Refusal> {
         let backends = asked.backends(&gateway.store.snapshot())?;
         let left = gateway.turns.order(&backends, client);
         Ok(Self { gateway, asked, client, backends, left, failures: Vec::new(), repeats: 0, rereadings: 0 })
@@ -93,7 +93,7 @@ impl<'a> Attempts<'a> {
         }
     }
 
-    /// The last connection ended with no answer. It is an error unless another may be made.
+    /// The last connection ended with no answer. Fails unless another attempt is allowed.
     pub(super) fn broke(&mut self, error: &hyper::Error, may_repeat: bool) -> Result<(), Refusal> {
         self.pass_over(error.source().map_or_else(|| error.to_string(), |source| format!("{error}: {source}")));
         self.repeats += 1;
@@ -104,16 +104,17 @@ impl<'a> Attempts<'a> {
         if backend == self.gateway.address {
             return Err(io::Error::other("this is the gateway itself"));
         }
-        timeout(patience(self.left.len()), self.gateway.dialer.connect_within_budget(backend, self.client)).await?
+        timeout(connect_timeout(self.left.len()), self.gateway.dialer.connect_within_budget(backend, self.client))
+            .await?
     }
 
     fn pass_over(&mut self, why: String) {
         self.failures.extend(self.left.pop().map(|backend| (backend, why)));
-        // The backend that stands in takes a turn too, or it would get both their shares.
+        // A retry advances the round-robin too. Otherwise the next backend would get the failed one's share as well.
         self.gateway.turns.take(&self.backends);
     }
 
-    /// It is an error unless this finds a backend that has not been tried.
+    /// Fails unless it finds a backend that has not been tried.
     fn reread(&mut self) -> Result<(), Refusal> {
         self.rereadings += 1;
         if self.rereadings <= MAX_REREADINGS {

@@ -27,7 +27,7 @@ use crate::directory::{self, DOMAIN, Named};
 
 const DEFAULT_NAMESPACE: &str = "default";
 
-pub(super) struct Asked {
+pub(super) struct RequestTarget {
     /// As the client wrote it.
     pub authority: Authority,
     pub port: u16,
@@ -39,7 +39,7 @@ pub(super) struct Asked {
     gateway: SocketAddr,
 }
 
-impl Asked {
+impl RequestTarget {
     pub(super) fn of(head: &Parts, gateway: SocketAddr) -> Result<Self, Refusal> {
         if head.uri.scheme_str().is_some_and(|scheme| scheme != "http") {
             return Err(Refusal::Malformed("only http:// URLs are proxied; use CONNECT for anything else"));

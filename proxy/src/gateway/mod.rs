@@ -38,22 +38,22 @@ use kicksled_model::Object;
 use kicksled_store::Store;
 use tokio::net::{TcpListener, TcpStream};
 
-use self::attempts::{Attempts, Turns};
+use self::attempts::{Attempts, RoundRobin};
 pub use self::backends::backends;
 pub(crate) use self::backends::forwarding;
-use self::destination::Asked;
+use self::destination::RequestTarget;
 pub use self::forward::forward;
 use self::forward::{Splice, splice};
 use self::refusal::Refusal;
 use crate::{Dialer, accept, descriptors, lock};
 
 const MAX_CONNECTIONS: usize = 4096;
-/// For a request's head to arrive. So it is also how long an idle connection is kept.
+/// How long a request's head may take to arrive, and so also how long an idle connection is kept.
 const TIMEOUT: Duration = Duration::from_secs(30);
-const LARGEST_HEAD: usize = 64 * 1024;
+const MAX_HEAD_BYTES: usize = 64 * 1024;
 
-/// How the gateway signs a request that it passes on.
-const SIGNATURE: &str = "1.1 kicksled";
+/// What the gateway adds to the `Via` header of a request that it forwards.
+const VIA_ENTRY: &str = "1.1 kicksled";
 /// One pass is no sign of a loop, since a backend may hand a request's headers on to another Service.
 const MAX_PASSES: usize = 8;
 
@@ -63,12 +63,12 @@ struct Gateway {
     address: SocketAddr,
     store: Store<Object>,
     dialer: Dialer,
-    turns: Turns,
+    turns: RoundRobin,
 }
 
 /// What a connection is used for after its last answer. That runs in the connection's own task, so it still counts
 /// toward the limit, and ends with the gateway.
-enum Sequel {
+enum Upgraded {
     Splice(Splice),
     /// A tunnel to a host whose backend depends on the path, so the requests within must be read.
     Requests(OnUpgrade),
@@ -80,54 +80,54 @@ pub async fn serve(listener: TcpListener, store: Store<Object>, dialer: Dialer) 
         Ok(address) => address,
         Err(error) => return tracing::error!("the gateway cannot serve, since its socket has no address: {error}"),
     };
-    let gateway = Arc::new(Gateway { address, store, dialer, turns: Turns::new() });
+    let gateway = Arc::new(Gateway { address, store, dialer, turns: RoundRobin::new() });
     // Each takes two descriptors, so half of them are left for the rest of the process.
-    let most = descriptors::quarter().min(MAX_CONNECTIONS);
-    accept::each(listener, "the gateway", most, |client, from| gateway.clone().attend(client, from)).await;
+    let max = descriptors::quarter().min(MAX_CONNECTIONS);
+    accept::each(listener, "the gateway", max, |client, from| gateway.clone().attend(client, from)).await;
 }
 
 impl Gateway {
     async fn attend(self: Arc<Self>, client: TcpStream, from: IpAddr) {
-        let mut sequel = self.converse(TokioIo::new(client), from).await;
+        let mut upgraded = self.converse(TokioIo::new(client), from).await;
         // Only once, or a client could nest tunnels until the stack ran out.
-        if let Some(Sequel::Requests(tunnel)) = sequel {
-            sequel = match tunnel.await {
+        if let Some(Upgraded::Requests(tunnel)) = upgraded {
+            upgraded = match tunnel.await {
                 Ok(client) => self.converse(client, from).await,
                 Err(error) => return tracing::debug!("a tunnel to the gateway did not open: {error}"),
             };
         }
-        if let Some(Sequel::Splice(splice)) = sequel {
+        if let Some(Upgraded::Splice(splice)) = upgraded {
             splice.await;
         }
     }
 
     /// Answers requests until the connection ends, or stops being HTTP.
-    async fn converse<C>(&self, client: C, from: IpAddr) -> Option<Sequel>
+    async fn converse<C>(&self, client: C, from: IpAddr) -> Option<Upgraded>
     where
         C: hyper::rt::Read + hyper::rt::Write + Send + Unpin + 'static,
     {
         let last = Mutex::new(None);
         let respond = service_fn(|request| async {
-            let (answer, sequel) = self.answer(request, from).await.unwrap_or_else(|no| (no.answer(), None));
-            *lock(&last) = sequel;
+            let (answer, upgraded) = self.answer(request, from).await.unwrap_or_else(|no| (no.answer(), None));
+            *lock(&last) = upgraded;
             Ok::<_, Infallible>(answer)
         });
         let mut server = http1::Builder::new();
-        server.timer(TokioTimer::new()).header_read_timeout(TIMEOUT).max_header_size(LARGEST_HEAD);
+        server.timer(TokioTimer::new()).header_read_timeout(TIMEOUT).max_header_size(MAX_HEAD_BYTES);
         if let Err(error) = server.preserve_header_case(true).serve_connection(client, respond).with_upgrades().await {
             tracing::debug!("a connection to the gateway ended: {error}");
         }
         lock(&last).take()
     }
 
-    async fn answer(&self, request: Request<Incoming>, from: IpAddr) -> Result<(Answer, Option<Sequel>), Refusal> {
+    async fn answer(&self, request: Request<Incoming>, from: IpAddr) -> Result<(Answer, Option<Upgraded>), Refusal> {
         let (mut head, body) = request.into_parts();
-        let asked = Asked::of(&head, self.address)?;
+        let asked = RequestTarget::of(&head, self.address)?;
         if head.method == Method::CONNECT {
-            let sequel = self.tunnel(head, &asked, from).await?;
-            return Ok((Response::new(Either::Right(Full::default())), Some(sequel)));
+            let upgraded = self.tunnel(head, &asked, from).await?;
+            return Ok((Response::new(Either::Right(Full::default())), Some(upgraded)));
         }
-        if list(&head.headers, "via").filter(|&pass| pass == SIGNATURE).count() >= MAX_PASSES {
+        if list(&head.headers, "via").filter(|&pass| pass == VIA_ENTRY).count() >= MAX_PASSES {
             return Err(Refusal::Loop);
         }
         forward::prepare(&mut head, &body);
@@ -141,28 +141,28 @@ impl Gateway {
             let backend = attempts.connect().await?;
             let body = body.take().map_or(Either::Right(Empty::<Bytes>::new()), Either::Left);
             match forward::send(Request::from_parts(head.clone(), body), backend).await {
-                Ok((answer, splice)) => return Ok((answer.map(Either::Left), splice.map(Sequel::Splice))),
+                Ok((answer, splice)) => return Ok((answer.map(Either::Left), splice.map(Upgraded::Splice))),
                 Err(error) => attempts.broke(&error, may_repeat)?,
             }
         }
     }
 
-    async fn tunnel(&self, mut head: Parts, asked: &Asked, from: IpAddr) -> Result<Sequel, Refusal> {
+    async fn tunnel(&self, mut head: Parts, asked: &RequestTarget, from: IpAddr) -> Result<Upgraded, Refusal> {
         let client = head.extensions.remove::<OnUpgrade>().ok_or(Refusal::Malformed("CONNECT needs HTTP/1.1"))?;
         if asked.is_routed_by_path(&self.store.snapshot()) {
-            return Ok(Sequel::Requests(client));
+            return Ok(Upgraded::Requests(client));
         }
         let backend = Attempts::new(self, asked, from)?.connect().await?;
-        Ok(Sequel::Splice(splice(client, async { Ok(backend) })))
+        Ok(Upgraded::Splice(splice(client, async { Ok(backend) })))
     }
 }
 
 /// Tells the backend whom the request is from, and what it asked for.
-fn sign(headers: &mut HeaderMap, asked: &Asked, from: IpAddr) {
+fn sign(headers: &mut HeaderMap, asked: &RequestTarget, from: IpAddr) {
     let after = |name, last: &str| list(headers, name).chain([last]).collect::<Vec<_>>().join(", ");
     let signed = [
         ("host", asked.authority.to_string()),
-        ("via", after("via", SIGNATURE)),
+        ("via", after("via", VIA_ENTRY)),
         ("x-forwarded-for", after("x-forwarded-for", &from.to_string())),
         ("x-forwarded-host", asked.authority.to_string()),
         ("x-forwarded-port", asked.port.to_string()),

@@ -48,7 +48,7 @@ pub fn routes(snapshot: &Snapshot<Object>, key: &Key, nodes: &[Node]) -> Routes 
     let slices = directory::slices_where(snapshot, key, is_for_this_proxy);
     let pairings = Pairing::of_each(&slices, &service);
 
-    let mut wants = Wants { service: key, routes: Routes::new() };
+    let mut wants = RouteBuilder { service: key, routes: Routes::new() };
     let node_addresses = nodes.iter().map(|node| (Role::NodePort, node.address.into(), node));
     let node_addresses = node_addresses.chain([(Role::Localhost, Ipv4Addr::LOCALHOST.into(), here)]);
     let ranges = &spec.load_balancer_source_ranges;
@@ -107,12 +107,12 @@ pub fn routes(snapshot: &Snapshot<Object>, key: &Key, nodes: &[Node]) -> Routes 
 }
 
 /// One Service's routes, as they are gathered.
-struct Wants<'a> {
+struct RouteBuilder<'a> {
     service: &'a Key,
     routes: Routes,
 }
 
-impl Wants<'_> {
+impl RouteBuilder<'_> {
     /// Does nothing if the port is unset, the listener is wanted in a better role, or there are too many already.
     fn add(&mut self, role: Role, ip: IpAddr, port: i32, protocol: Protocol, target: &Target) {
         let Some(port) = port_number(port) else { return };

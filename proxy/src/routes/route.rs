@@ -24,8 +24,8 @@ pub struct Listener {
     pub protocol: Protocol,
 }
 
-/// Why a Service wants a listener. Where two reasons meet, the earlier wins: what the cluster has allocated to one
-/// Service cannot be taken by writing it into another's `externalIPs`.
+/// Why a Service wants a listener. If there are two reasons, the earlier variant wins: what the cluster has allocated
+/// to one Service cannot be taken by writing it into another's `externalIPs`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Role {
@@ -40,7 +40,7 @@ pub enum Role {
 /// All that one Service wants.
 pub type Routes = BTreeMap<Listener, Route>;
 
-/// Whose a listener is, why it is wanted, and where it leads.
+/// Which Service owns a listener, why it is wanted, and where it leads.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Route {
     pub service: Key,

@@ -21,15 +21,15 @@ pub struct RouteTable {
     position: Option<Revision>,
     /// What each Service wants, whether or not it gets it.
     services: BTreeMap<Key, Routes>,
-    /// Who wants each listener, the winner first.
+    /// The Services that want each listener, the winner first.
     rivals: BTreeMap<Listener, BTreeSet<(Role, Key)>>,
-    /// Who has a backend at each place.
+    /// The Services that have a backend at each address.
     senders: BTreeSet<(Listener, Key)>,
 }
 
 /// What one step changed. No listener is in two lists.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Step {
+pub struct RouteChanges {
     pub close: Vec<Listener>,
     pub open: Vec<Listener>,
     /// These stay open, with another route.
@@ -59,7 +59,7 @@ impl RouteTable {
     }
 
     /// Catches up with a snapshot, at a cost that follows what has changed.
-    pub fn step(&mut self, snapshot: &Snapshot<Object>) -> Step {
+    pub fn step(&mut self, snapshot: &Snapshot<Object>) -> RouteChanges {
         self.take(self.plan(snapshot), snapshot.revision())
     }
 
@@ -74,9 +74,9 @@ impl RouteTable {
         blocking_work(most_read, || wanted.filter(|(service, routes)| !self.wanted_by(service).eq(routes)).collect())
     }
 
-    /// Takes on a plan that was made at this revision.
-    pub(crate) fn take(&mut self, plan: Vec<(Key, Routes)>, revision: Revision) -> Step {
-        let mut step = Step::default();
+    /// Applies a plan that was made at this revision.
+    pub(crate) fn take(&mut self, plan: Vec<(Key, Routes)>, revision: Revision) -> RouteChanges {
+        let mut step = RouteChanges::default();
         let mut before = BTreeMap::new();
         for (service, wanted) in plan {
             for listener in self.wanted_by(&service).map(|(listener, _)| listener).chain(wanted.keys()) {

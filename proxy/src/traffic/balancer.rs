@@ -18,15 +18,15 @@ const MAX_STICKY_CLIENTS: usize = 65_536;
 
 /// On loopback, only a backend whose queue is full is slow to answer. This allows for one more SYN, after a second.
 const TIMEOUT: Duration = Duration::from_millis(1500);
-/// With nobody else to ask, waiting is better than failing.
+/// When no other backend is left, waiting is better than failing.
 const LAST_BACKEND_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// How long a backend gets to take a connection, when `untried` are left, itself included.
-pub(crate) fn patience(untried: usize) -> Duration {
+pub(crate) fn connect_timeout(untried: usize) -> Duration {
     if untried > 1 { TIMEOUT } else { LAST_BACKEND_TIMEOUT }
 }
 
-/// One listener's current route, and whose turn it is.
+/// One listener's current route, and its round-robin position.
 pub(crate) struct Balancer {
     pub(crate) listener: Listener,
     route: Mutex<Arc<Route>>,
@@ -63,7 +63,7 @@ impl Balancer {
         after.iter().chain(before).copied()
     }
 
-    /// A backend that stands in for a failed one takes a turn too, or it would get both their shares.
+    /// A retry advances the round-robin too. Otherwise the next backend would get the failed one's share as well.
     pub(crate) fn take_turn(&self) -> usize {
         self.turn.fetch_add(1, Ordering::Relaxed)
     }

@@ -1,7 +1,7 @@
 //! The health check node port: how a load balancer learns whether to send a Service's traffic to this node.
 //!
-//! Any request gets the same answer. A connection carries only one, so none can go on vouching for a Service that
-//! has changed or gone.
+//! Any request gets the same answer. A connection carries only one, so none can go on reporting as healthy a Service
+//! that has changed or gone.
 
 use std::future::ready;
 

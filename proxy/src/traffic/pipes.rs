@@ -1,9 +1,9 @@
-//! Moving bulk between two sockets without copying it. Linux's `splice` hands the kernel's own buffers from a socket to
-//! a pipe, and from there to another socket.
+//! Moving large amounts of data between two sockets without copying it. Linux's `splice` hands the kernel's own buffers
+//! from a socket to a pipe, and from there to another socket.
 //!
-//! That takes as many system calls as copying, and each is dearer, so it pays only for bulk. A user's pipes may hold only
-//! so much memory, so they are few, and a connection borrows one just while its sender has more to give. None
-//! outlasts the connections that have carried bulk.
+//! That takes as many system calls as copying, and each costs more, so it pays only for bulk transfers. A user's pipes
+//! may hold only so much memory, so they are few, and a connection borrows one just while its sender has more to give.
+//! None outlasts the connections that have carried bulk.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -21,11 +21,12 @@ const MAX_PIPES: usize = 16;
 const MAX_IDLE: usize = 4;
 const PIPE_BYTES: usize = 1 << 20;
 
-/// After a failure to make one. The user's allowance or the descriptors have run out, and will not be back at once.
-const PAUSE: Duration = Duration::from_secs(1);
+/// How long to wait after failing to make a pipe. The user's quota or the descriptors have run out, and will not be
+/// back at once.
+const RETRY_DELAY: Duration = Duration::from_secs(1);
 
 pub(super) struct Pipes {
-    shelf: Mutex<Weak<PipePool>>,
+    pool: Mutex<Weak<PipePool>>,
     unlent: Semaphore,
     failed_at: Mutex<Option<Instant>>,
     budget: Budget,
@@ -39,32 +40,32 @@ pub(super) struct PipePool(Mutex<Vec<(OwnedFd, OwnedFd)>>);
 pub(super) struct Pipe<'a> {
     ends: (OwnedFd, OwnedFd),
     held: usize,
-    shelf: &'a PipePool,
+    pool: &'a PipePool,
     _loan: SemaphorePermit<'a>,
 }
 
 impl Pipes {
     pub(super) fn new(budget: Budget) -> Self {
-        Self { shelf: Mutex::default(), unlent: Semaphore::new(MAX_PIPES), failed_at: Mutex::default(), budget }
+        Self { pool: Mutex::default(), unlent: Semaphore::new(MAX_PIPES), failed_at: Mutex::default(), budget }
     }
 
-    pub(super) fn shelf(&self) -> Arc<PipePool> {
-        let mut known = lock(&self.shelf);
-        let shelf = known.upgrade().unwrap_or_default();
-        *known = Arc::downgrade(&shelf);
-        shelf
+    pub(super) fn pool(&self) -> Arc<PipePool> {
+        let mut known = lock(&self.pool);
+        let pool = known.upgrade().unwrap_or_default();
+        *known = Arc::downgrade(&pool);
+        pool
     }
 
     /// `None` if all are in use or none can be made. Copying still works then.
-    pub(super) fn lend<'a>(&'a self, shelf: &'a PipePool) -> Option<Pipe<'a>> {
+    pub(super) fn lend<'a>(&'a self, pool: &'a PipePool) -> Option<Pipe<'a>> {
         let loan = self.unlent.try_acquire().ok()?;
-        let idle = lock(&shelf.0).pop();
-        Some(Pipe { ends: idle.or_else(|| self.make())?, held: 0, shelf, _loan: loan })
+        let idle = lock(&pool.0).pop();
+        Some(Pipe { ends: idle.or_else(|| self.make())?, held: 0, pool, _loan: loan })
     }
 
     fn make(&self) -> Option<(OwnedFd, OwnedFd)> {
         let mut failed_at = lock(&self.failed_at);
-        if failed_at.is_some_and(|then| then.elapsed() < PAUSE) {
+        if failed_at.is_some_and(|then| then.elapsed() < RETRY_DELAY) {
             return None;
         }
         let made = kernel::pipe().and_then(|(read, write)| Ok((read, self.budget.admit(write, Purpose::Client)?)));
@@ -92,7 +93,7 @@ impl Pipe<'_> {
     }
 
     pub(super) fn give_back(self) {
-        let mut idle = lock(&self.shelf.0);
+        let mut idle = lock(&self.pool.0);
         if self.held == 0 && idle.len() < MAX_IDLE {
             idle.push(self.ends);
         }
@@ -112,8 +113,8 @@ mod kernel {
         Ok(ends)
     }
 
-    pub(super) fn splice(from: impl AsFd, to: impl AsFd, most: usize) -> io::Result<usize> {
-        Ok(rustix::pipe::splice(from, None, to, None, most, SpliceFlags::NONBLOCK)?)
+    pub(super) fn splice(from: impl AsFd, to: impl AsFd, max: usize) -> io::Result<usize> {
+        Ok(rustix::pipe::splice(from, None, to, None, max, SpliceFlags::NONBLOCK)?)
     }
 }
 

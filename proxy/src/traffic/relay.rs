@@ -25,8 +25,8 @@ use crate::socket;
 
 const CHUNK: usize = 16 * 1024;
 
-/// How long a side that has vanished is given for its last words to be taken, such as the error that explains why.
-const GRACE: Duration = Duration::from_secs(1);
+/// How long to go on delivering the last bytes from a side that has disconnected, such as the error that explains why.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Runs until both directions have ended, or one has broken.
 pub(super) async fn relay(mut client: TcpStream, mut backend: Connection, pipes: &Pipes) {
@@ -121,8 +121,8 @@ async fn finish(
         },
         Err(broken @ Broken::Sender(_)) => Err(broken),
         Err(broken @ Broken::Receiver(_)) => {
-            // However the last words fare, this failure came first.
-            drop(timeout(GRACE, async { pass_on(other.await).await }).await);
+            // This failure came first, so it is returned whether or not the last bytes are delivered.
+            drop(timeout(DRAIN_TIMEOUT, async { pass_on(other.await).await }).await);
             Err(broken)
         }
     }
@@ -136,12 +136,12 @@ async fn pass_on<S: Sender>(ended: Result<(S, impl Receiver), Broken>) -> Result
 
 /// Copies until the sender has finished, and gives both back.
 async fn one_way<S: Sender, R: Receiver>(mut from: S, mut to: R, pipes: &Pipes) -> Result<(S, R), Broken> {
-    let mut shelf = None;
+    let mut pool = None;
     while let Some(Copied { left_over, is_bulk }) = poll_fn(|context| poll_copy(context, &mut from, &mut to)).await? {
         unless_given_up(&from, to.write_all(&left_over)).await?;
         if is_bulk && let Some((source, sink)) = from.socket().zip(to.socket()) {
-            let shelf = shelf.get_or_insert_with(|| pipes.shelf());
-            while splice_burst(&from, source, sink, pipes, shelf).await? >= CHUNK {}
+            let pool = pool.get_or_insert_with(|| pipes.pool());
+            while splice_burst(&from, source, sink, pipes, pool).await? >= CHUNK {}
         }
     }
     Ok((from, to))
@@ -153,10 +153,10 @@ async fn splice_burst(
     source: &TcpStream,
     sink: &TcpStream,
     pipes: &Pipes,
-    shelf: &PipePool,
+    pool: &PipePool,
 ) -> Result<usize, Broken> {
     source.readable().await.map_err(Broken::Sender)?;
-    let Some(mut pipe) = pipes.lend(shelf) else { return Ok(0) };
+    let Some(mut pipe) = pipes.lend(pool) else { return Ok(0) };
     let mut moved = 0;
     while let taken @ 1.. = pipe.fill(source).map_err(Broken::Sender)? {
         unless_given_up(from, pipe.empty(sink)).await?;
@@ -170,7 +170,7 @@ async fn splice_burst(
 async fn unless_given_up(from: &impl Sender, writing: impl Future<Output = io::Result<()>>) -> Result<(), Broken> {
     let given_up = async {
         let error = from.vanished().await;
-        sleep(GRACE).await;
+        sleep(DRAIN_TIMEOUT).await;
         error
     };
     tokio::select! {

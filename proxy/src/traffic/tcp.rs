@@ -9,7 +9,7 @@ use std::sync::Arc;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 
-use super::balancer::{Balancer, patience};
+use super::balancer::{Balancer, connect_timeout};
 use super::{Traffic, health, relay};
 use crate::dialer::Connection;
 use crate::{Forwarding, Target, accept};
@@ -46,7 +46,7 @@ async fn connect(
 ) -> Option<Connection> {
     for (failures, backend) in balancer.choose(forwarding, client, &traffic.sticky).enumerate() {
         let untried = forwarding.backends.len() - failures;
-        let attempt = timeout(patience(untried), traffic.dialer.connect_within_budget(backend, client)).await;
+        let attempt = timeout(connect_timeout(untried), traffic.dialer.connect_within_budget(backend, client)).await;
         match attempt.unwrap_or_else(|elapsed| Err(elapsed.into())) {
             Ok(connection) => {
                 if failures > 0 {

@@ -1,4 +1,4 @@
-//! UDP has no connections, so the proxy makes them up.
+//! Forwards UDP. It has no connections, so the proxy tracks flows.
 //!
 //! A *flow* is one client address at one listener. It has a backend, and a socket of its own toward it, which is how
 //! a reply finds its client. Each datagram checks its flow against the current route: a client that never changes its
@@ -26,14 +26,14 @@ use crate::descriptors::Purpose;
 use crate::{Forwarding, Listener, Target, descriptors, lock};
 
 /// As long as Linux remembers a UDP exchange.
-const MAX_SILENCE: Duration = Duration::from_secs(120);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_FLOWS: usize = 4096;
-const LARGEST_DATAGRAM: usize = 65_535;
+const MAX_DATAGRAM_BYTES: usize = 65_535;
 
 /// All the flows of one proxy.
 pub(crate) struct Flows {
     table: Mutex<LruCache<FlowKey, Flow>>,
-    most: usize,
+    max: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -60,7 +60,7 @@ struct Link {
 impl Flows {
     pub(crate) fn new() -> Self {
         // However many clients come, most descriptors are left for listeners, connections and the API.
-        Self { table: Mutex::new(LruCache::unbounded()), most: descriptors::quarter().clamp(1, MAX_FLOWS) }
+        Self { table: Mutex::new(LruCache::unbounded()), max: descriptors::quarter().clamp(1, MAX_FLOWS) }
     }
 
     /// `closed` is sorted.
@@ -84,12 +84,12 @@ impl Flow {
 }
 
 pub(crate) async fn serve(socket: UdpSocket, balancer: Arc<Balancer>, traffic: Arc<Traffic>) {
-    let door = Door { socket: Arc::new(socket), balancer, traffic };
+    let listener = UdpListener { socket: Arc::new(socket), balancer, traffic };
     loop {
         let mut ended = Vec::new();
-        let received = receive(&door.socket).await;
-        if let Err(error) = received.and_then(|(datagram, client)| door.forward(&datagram, client, &mut ended)) {
-            tracing::debug!("{} dropped a datagram: {error}", door.balancer.listener);
+        let received = receive(&listener.socket).await;
+        if let Err(error) = received.and_then(|(datagram, client)| listener.forward(&datagram, client, &mut ended)) {
+            tracing::debug!("{} dropped a datagram: {error}", listener.balancer.listener);
         }
         // Waiting keeps a flood from opening sockets faster than old ones close.
         stop(ended.into_iter().filter_map(Flow::end).collect()).await;
@@ -97,13 +97,13 @@ pub(crate) async fn serve(socket: UdpSocket, balancer: Arc<Balancer>, traffic: A
 }
 
 /// A listener, as its own task sees it.
-struct Door {
+struct UdpListener {
     socket: Arc<UdpSocket>,
     balancer: Arc<Balancer>,
     traffic: Arc<Traffic>,
 }
 
-impl Door {
+impl UdpListener {
     /// Sends a client's datagram along its flow. Flows that this puts an end to are added to `ended`.
     fn forward(&self, datagram: &[u8], client: SocketAddr, ended: &mut Vec<Flow>) -> io::Result<()> {
         let route = self.balancer.route();
@@ -116,17 +116,17 @@ impl Door {
         if !(forwarding.admits(client.ip()) && table.peek(&key).is_some_and(is_current)) {
             ended.extend(table.pop(&key));
             let begun = self.begin(key, forwarding);
-            // This datagram is lost, but the next finds room.
+            // This datagram is lost, but a descriptor will be free for the next.
             if begun.as_ref().is_err_and(descriptors::is_shortage) {
                 ended.extend(table.pop_lru().map(|(_, flow)| flow));
             }
             table.put(key, begun?);
-            if table.len() > flows.most {
+            if table.len() > flows.max {
                 ended.extend(table.pop_lru().map(|(_, flow)| flow));
             }
         }
         let Some(flow) = table.get_mut(&key) else { return Ok(()) };
-        flow.expires = now + MAX_SILENCE;
+        flow.expires = now + IDLE_TIMEOUT;
         let (backend, socket) = (flow.backend, flow.link.as_ref().map(|link| link.to_backend.clone()));
         drop(table);
 
@@ -145,7 +145,7 @@ impl Door {
         let Traffic { dialer, sticky, .. } = &*self.traffic;
         let chosen = self.balancer.choose(forwarding, key.client.ip(), sticky).next();
         let backend = chosen.ok_or_else(|| io::Error::other("there is no backend for this client"))?;
-        let mut flow = Flow { backend, expires: Instant::now() + MAX_SILENCE, link: None };
+        let mut flow = Flow { backend, expires: Instant::now() + IDLE_TIMEOUT, link: None };
         if !dialer.is_stand_in(backend.ip()) {
             let to_backend = Arc::new(dialer.budget.admit(dialer.connect_udp(backend)?, Purpose::Client)?);
             let task = self.traffic.spawn(return_replies(key, to_backend.clone(), flow.expires, self.traffic.clone()));
@@ -175,7 +175,7 @@ async fn return_replies(key: FlowKey, socket: Arc<UdpSocket>, mut expires: Insta
                 if let Err(error) = send_to(&link.to_client, &reply, key.client) {
                     tracing::debug!("{} dropped a reply: {error}", key.listener);
                 }
-                expires = Instant::now() + MAX_SILENCE;
+                expires = Instant::now() + IDLE_TIMEOUT;
                 *latest = expires;
                 table.promote(&key);
             }
@@ -183,7 +183,7 @@ async fn return_replies(key: FlowKey, socket: Arc<UdpSocket>, mut expires: Insta
                 tracing::debug!("{} cannot reach its backend {backend}: {error}", key.listener);
                 return drop(table.pop(&key));
             }
-            // The client has spoken since the timer was set.
+            // The client has sent a datagram since the timer was set.
             Err(_) if *latest > expires => expires = *latest,
             Err(_) => return drop(table.pop(&key)),
         }
@@ -193,7 +193,7 @@ async fn return_replies(key: FlowKey, socket: Arc<UdpSocket>, mut expires: Insta
 /// The next datagram and its sender. The buffer is on the stack, so a socket that waits holds none.
 async fn receive(socket: &UdpSocket) -> io::Result<(Vec<u8>, SocketAddr)> {
     let attempt = || {
-        let mut space = [const { MaybeUninit::<u8>::uninit() }; LARGEST_DATAGRAM];
+        let mut space = [const { MaybeUninit::<u8>::uninit() }; MAX_DATAGRAM_BYTES];
         let ((datagram, _), _, sender) = rustix::net::recvfrom(socket, &mut space, RecvFlags::empty())?;
         Ok((datagram.to_vec(), sender.ok_or(io::ErrorKind::InvalidData)?.try_into()?))
     };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use kicksled_model::Object;
-use kicksled_proxy::{HealthCheck, RouteTable, Step};
+use kicksled_proxy::{HealthCheck, RouteChanges, RouteTable};
 use kicksled_store::{Commit, Retention};
 use serde_json::json;
 
@@ -14,7 +14,7 @@ use crate::manifests::{Manifest, PORT, at, deletion, ip, key, node, service, sli
 fn step_after(
     before: impl IntoIterator<Item = Manifest>,
     changes: impl IntoIterator<Item = Commit<Object>>,
-) -> (RouteTable, Step) {
+) -> (RouteTable, RouteChanges) {
     let (mut log, mut table) = (writer(Retention::default()), RouteTable::new(vec![node()]));
     write(&mut log, before.into_iter().map(Manifest::commit));
     table.step(log.snapshot());
@@ -28,7 +28,7 @@ fn a_changed_port_closes_one_listener_and_opens_another() {
     let web = service("web", ip(10));
     let (_, step) = step_after([web.clone(), service("db", ip(11))], [web.with("spec.ports.0.port", 9998).commit()]);
     let (close, open) = (vec![tcp(ip(10), PORT)], vec![tcp(ip(10), 9998)]);
-    assert_eq!(step, Step { close, open, update: Vec::new(), services: [key("web")].into() });
+    assert_eq!(step, RouteChanges { close, open, update: Vec::new(), services: [key("web")].into() });
 }
 
 #[test]
@@ -36,11 +36,11 @@ fn renaming_a_port_or_recreating_a_service_moves_nothing() {
     let (web, backends) = (service("web", ip(10)).health_checked(30_001), slice("web", &[at(ip(21), 80)]));
     let renamed = [web.clone().with("spec.ports.0.name", "new"), backends.clone().with("ports.0.name", "new")];
     let (table, step) = step_after([web.clone(), backends.clone()], renamed.map(Manifest::commit));
-    assert_eq!(step, Step::default());
+    assert_eq!(step, RouteChanges::default());
     let check = HealthCheck { port: 30_001, local_endpoints: 1 };
     assert_eq!(table.health_checks().collect::<Vec<_>>(), [(&key("web"), check)]);
 
-    assert_eq!(step_after([web.clone(), backends], [deletion(key("web")), web.commit()]).1, Step::default());
+    assert_eq!(step_after([web.clone(), backends], [deletion(key("web")), web.commit()]).1, RouteChanges::default());
 }
 
 #[test]
@@ -91,7 +91,7 @@ fn after_any_history_the_steps_add_up_to_what_a_fresh_table_wants() {
             let mut fresh = RouteTable::new(vec![node()]);
             fresh.step(log.snapshot());
             assert_eq!(open.iter().collect::<Vec<_>>(), fresh.listeners().collect::<Vec<_>>(), "seed {seed}");
-            assert_eq!(table.step(log.snapshot()), Step::default(), "seed {seed}");
+            assert_eq!(table.step(log.snapshot()), RouteChanges::default(), "seed {seed}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The part of `kube-apiserver`: a cluster that looks as envtest's does, with the certificates that envtest has made.
+//! Acts as `kube-apiserver`: a cluster that looks as envtest's does, with the certificates that envtest has made.
 
 use std::fs;
 use std::path::PathBuf;
@@ -15,7 +15,7 @@ use crate::{Builder, Error};
 const CONTROLLERS: &str = "KICKSLED_CONTROLLERS";
 
 /// Flags that change nothing that a test could see here, each by how its name begins.
-const HARMLESS: [&str; 19] = [
+const IGNORED_FLAGS: [&str; 19] = [
     "contention-profiling",
     "default-watch-cache-size",
     "delete-collection-workers",
@@ -94,11 +94,11 @@ fn describe(mut arguments: Arguments, unsupported: &dyn Fn(&str)) -> Result<Buil
         gateway_port: Some(0),
         dns_port: Some(0),
         dashboard_port: Some(0),
-        is_passing: true,
+        is_for_test: true,
         ..Builder::default()
     };
     let is_harmless =
-        |name: &str| matches!(name, "v" | "vmodule") || HARMLESS.iter().any(|start| name.starts_with(start));
+        |name: &str| matches!(name, "v" | "vmodule") || IGNORED_FLAGS.iter().any(|start| name.starts_with(start));
     arguments.names_left().filter(|name| !is_harmless(name)).for_each(|name| unsupported(&format!("--{name}")));
     Ok(builder)
 }

@@ -1,5 +1,5 @@
-//! The part of `etcd`: to be healthy, and to tell the API server where its data directory is. A suite that restarts its
-//! control plane expects that directory to keep the objects.
+//! Acts as `etcd`: it reports itself healthy, and tells the API server where its data directory is. A suite that
+//! restarts its control plane expects that directory to keep the objects.
 
 use std::ffi::OsString;
 use std::io::{self, Read, Write};

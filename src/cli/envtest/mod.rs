@@ -28,12 +28,12 @@ use crate::error::Context;
 const ETCD: &str = "etcd";
 const APISERVER: &str = "kube-apiserver";
 
-/// Beside the links of one command. envtest throws its programs' output away, so an API server notes here whatever its
-/// user should hear, and that it has started.
+/// A file beside the links that are made for one command. envtest throws its programs' output away, so an API server
+/// notes here whatever its user should hear, and that it has started.
 const JOURNAL: &str = "journal";
 const STARTED: &str = "started";
 
-/// If this binary was called by one of envtest's names, plays that part.
+/// If this binary was called by one of envtest's names, acts as that program.
 pub(super) fn play_part() -> Option<Result<ExitCode, Error>> {
     let mut words = std::env::args_os();
     let called = PathBuf::from(words.next()?);

@@ -70,7 +70,8 @@ impl Isolation {
     }
 }
 
-/// Unless the server `may_half_close`, its end is the connection's. So a client that the API has dismissed holds nothing.
+/// Unless the server `may_half_close`, the connection closes when the server's side does. So a client that the API has
+/// disconnected holds no descriptors.
 async fn relay(mut client: TcpStream, server: SocketAddr, may_half_close: bool) {
     let relayed = async {
         let mut server = TcpStream::connect(server).await?;

@@ -81,7 +81,7 @@ impl Identity {
     }
 
     /// Notes where the cluster is now. If its directory has been moved or copied, its volumes must follow.
-    pub(in crate::cluster) fn arrive_at(&mut self, setting: &Setting) -> Result<(), Error> {
+    pub(in crate::cluster) fn record_setting(&mut self, setting: &Setting) -> Result<(), Error> {
         let is_shared = |old: &Setting| old.block != setting.block && old.services == setting.services;
         if setting.services.network().is_loopback() && self.former.iter().any(is_shared) {
             let range = setting.services;
@@ -113,7 +113,7 @@ impl Identity {
                 fs::rename(draft, path)?;
                 File::open(directory)?.sync_all()?;
             }
-            // Each start mends the copy, so it is not synced.
+            // Each start repairs the copy, so it is not synced.
             fields["credentials"].take();
             write_if_changed(&settings, &settings, encode(fields)?).map(drop)
         };

@@ -1,5 +1,5 @@
-//! A data directory: the log in `store/`, and the cluster's [`identity`].
-//! The node agent adds [folders](kicksled_kubelet::Folders) for Pods and volumes.
+//! A data directory: the log in `store/`, and the cluster's [`identity`]. The kubelet adds
+//! [folders](kicksled_kubelet::Folders) for Pods and volumes.
 
 mod identity;
 
@@ -28,13 +28,13 @@ const STORE: &str = "store";
 
 pub(super) struct Opened {
     pub log: Log,
-    pub making: Option<Making>,
+    pub new_store: Option<NewStore>,
     pub identity: Identity,
     pub block: Block,
 }
 
 /// A new directory's store. Making it is mostly waiting for syncs, and it will be empty, so the start goes on meanwhile.
-pub(super) struct Making {
+pub(super) struct NewStore {
     path: PathBuf,
     thread: Option<JoinHandle<Result<DiskAndContents, OpenError>>>,
 }
@@ -49,12 +49,12 @@ pub(super) struct Log {
 }
 
 /// Takes the directory's lock, and reads it. With no directory, a new cluster that keeps nothing.
-pub(super) fn open(path: Option<&Path>, is_passing: bool) -> Result<Opened, Error> {
-    let mut making = None;
+pub(super) fn open(path: Option<&Path>, is_for_test: bool) -> Result<Opened, Error> {
+    let mut new_store = None;
     let opened = match path {
         Some(path) if has_store(path)? => disk::open(&path.join(STORE)),
         _ => {
-            making = path.map(Making::start).transpose()?;
+            new_store = path.map(NewStore::start).transpose()?;
             Ok((Box::new(NullDisk) as Box<dyn Disk>, Contents::default()))
         }
     };
@@ -62,24 +62,24 @@ pub(super) fn open(path: Option<&Path>, is_passing: bool) -> Result<Opened, Erro
     let (disk, contents) = opened.map_err(|error| refusal(shown, &error))?;
     let log = Log { path: shown.to_owned(), disk, contents };
 
-    let old = path.filter(|_| making.is_none());
+    let old = path.filter(|_| new_store.is_none());
     let saved = old.map(|path| Identity::load(path, log.has_objects())).transpose()?.flatten();
-    let is_lasting = path.is_some() && !is_passing;
+    let is_persistent = path.is_some() && !is_for_test;
     let Some(mut identity) = saved.map(Ok).or_else(|| log.infer_identity()).transpose()? else {
-        let block = Block::any(is_lasting)?;
-        return Ok(Opened { log, making, identity: Identity::new(block.range())?, block });
+        let block = Block::any(is_persistent)?;
+        return Ok(Opened { log, new_store, identity: Identity::new(block.range())?, block });
     };
-    let uid = log.object(&uid_holder());
+    let uid = log.object(&cluster_uid_key());
     let uid = uid.as_ref().and_then(|namespace| namespace["metadata"]["uid"].as_str());
     let block = match Block::again(identity.block, uid) {
         Some(block) => block,
-        None => move_copy(&mut identity, shown, is_lasting)?,
+        None => move_copy(&mut identity, shown, is_persistent)?,
     };
-    Ok(Opened { log, making, identity, block })
+    Ok(Opened { log, new_store, identity, block })
 }
 
 /// The object whose uid is the cluster's. Copies of a data directory share it.
-pub(super) fn uid_holder() -> Key {
+pub(super) fn cluster_uid_key() -> Key {
     Key::new(NAMESPACES, "", "kube-system")
 }
 
@@ -107,8 +107,8 @@ fn has_store(directory: &Path) -> Result<bool, Error> {
 }
 
 /// Gives a new block to a copy of a cluster that is running. In the old one, its traffic would go to that cluster.
-fn move_copy(identity: &mut Identity, directory: &Path, is_lasting: bool) -> Result<Block, Error> {
-    let (old, block) = (identity.block, Block::any(is_lasting)?);
+fn move_copy(identity: &mut Identity, directory: &Path, is_persistent: bool) -> Result<Block, Error> {
+    let (old, block) = (identity.block, Block::any(is_persistent)?);
     let services = identity.service_cidr.unwrap_or(Block::services_in(old));
     identity.former.push(Setting { block: old, services, nodes: 0, volumes: String::new() });
     identity.block = block.range();
@@ -119,7 +119,7 @@ fn move_copy(identity: &mut Identity, directory: &Path, is_lasting: bool) -> Res
     Ok(block)
 }
 
-impl Making {
+impl NewStore {
     fn start(path: &Path) -> Result<Self, Error> {
         let store = path.join(STORE);
         let thread = thread::Builder::new().spawn(move || disk::open(&store)).context("cannot start a thread")?;
@@ -138,7 +138,7 @@ impl Making {
 }
 
 /// A start that has been refused for some other reason must not go on holding the lock.
-impl Drop for Making {
+impl Drop for NewStore {
     fn drop(&mut self) {
         drop(self.thread.take().map(JoinHandle::join));
     }
@@ -198,9 +198,9 @@ impl Log {
 }
 
 /// Stands in for the data directory of a cluster that keeps nothing. It is made only if a Pod or a volume needs it.
-pub(super) struct Scratch(pub Folders);
+pub(super) struct TemporaryFolders(pub Folders);
 
-impl Drop for Scratch {
+impl Drop for TemporaryFolders {
     fn drop(&mut self) {
         self.0.remove_if_temporary();
     }

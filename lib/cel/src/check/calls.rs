@@ -7,7 +7,7 @@ use super::{Checked, Checker, Outcome, dotted, undeclared};
 use crate::estimate::Estimate;
 use crate::library;
 use crate::meter::Meter;
-use crate::program::{Invocation, Node, Overload, Run, Selection};
+use crate::program::{Invocation, Op, Overload, Run, Selection};
 use crate::types::{Signature, Type};
 use crate::value::Val;
 
@@ -50,7 +50,8 @@ impl<'s> Checker<'s> {
         for function in library::called(name).filter(|function| function.is_method == is_method) {
             for signature in function.signatures.split(';').map(Signature::new) {
                 let Some(ty) = signature.apply(&types) else { continue };
-                let estimate = function.price.estimate(&estimates, types.first().unwrap_or(&&Type::Dyn), self.root);
+                let estimate =
+                    function.cost_model.estimate(&estimates, types.first().unwrap_or(&&Type::Dyn), self.root);
                 overloads
                     .push(Overload { function, parameters: signature.parameters.iter().map(Type::name).collect() });
                 // With a `dyn` argument several may fit. Which one runs is not known, so the worst is assumed.
@@ -78,35 +79,35 @@ impl<'s> Checker<'s> {
 }
 
 /// Does now what depends on constants alone. That is how a bad `duration('1x')` or `matches('(')` is refused early.
-fn prepare(name: &str, overloads: Vec<Overload>, mut arguments: Vec<Node>) -> Result<Node, String> {
+fn prepare(name: &str, overloads: Vec<Overload>, mut arguments: Vec<Op>) -> Result<Op, String> {
     let invalid = |problem: String| format!("invalid {name} argument: {problem}");
     let mut pattern = None;
     match (name, &arguments[..]) {
-        ("matches" | "find" | "findAll", [_, Node::Constant(Val::String(source)), ..]) => {
+        ("matches" | "find" | "findAll", [_, Op::Constant(Val::String(source)), ..]) => {
             pattern = Some(Pattern::new(source).map_err(invalid)?);
         }
-        (operators::IN, [_, Node::Constant(Val::List(list))]) => {
+        (operators::IN, [_, Op::Constant(Val::List(list))]) => {
             let meter = Meter::default();
             if let Ok(constants) = list.iter().map(|item| item?.fingerprint(&meter)).collect() {
-                return Ok(Node::Among(Box::new(arguments.swap_remove(0)), constants));
+                return Ok(Op::Among(Box::new(arguments.swap_remove(0)), constants));
             }
         }
         _ => {}
     }
-    let is_constant = library::is_conversion(name) && matches!(arguments[..], [Node::Constant(_)]);
+    let is_constant = library::is_conversion(name) && matches!(arguments[..], [Op::Constant(_)]);
     let is_fallback = matches!(name, "or" | "orValue");
     let invocation = Invocation { overloads, arguments, pattern, is_fallback };
-    if is_constant && let [Node::Constant(value)] = &invocation.arguments[..] {
+    if is_constant && let [Op::Constant(value)] = &invocation.arguments[..] {
         let converted = Run::new(Vec::new()).dispatch(&invocation, std::slice::from_ref(value));
-        return converted.map(Node::Constant).map_err(|error| invalid(error.to_string()));
+        return converted.map(Op::Constant).map_err(|error| invalid(error.to_string()));
     }
-    Ok(Node::Call(Box::new(invocation)))
+    Ok(Op::Call(Box::new(invocation)))
 }
 
 fn logic(decisive: bool, operands: Vec<Checked>) -> Outcome {
     operands.iter().try_for_each(|operand| operand.require(&Type::BOOL))?;
     let estimate = Estimate::sized(cost(&operands), 1);
-    Checked::above(height(&operands), Node::Logic(decisive, nodes(operands)), Type::BOOL, estimate)
+    Checked::above(height(&operands), Op::Logic(decisive, nodes(operands)), Type::BOOL, estimate)
 }
 
 fn choice(operands: Vec<Checked>) -> Outcome {
@@ -116,7 +117,7 @@ fn choice(operands: Vec<Checked>) -> Outcome {
         return Err(no_overload(operators::CONDITIONAL, false, &types));
     };
     let estimate = then.estimate.either(&otherwise.estimate).plus(condition.estimate.cost);
-    Checked::above(height(&operands), Node::Choice(nodes(operands)), ty, estimate)
+    Checked::above(height(&operands), Op::Choice(nodes(operands)), ty, estimate)
 }
 
 fn cost(arguments: &[Checked]) -> u64 {
@@ -127,7 +128,7 @@ fn height(arguments: &[Checked]) -> usize {
     arguments.iter().map(|argument| argument.height).max().unwrap_or(0)
 }
 
-fn nodes(arguments: Vec<Checked>) -> Vec<Node> {
+fn nodes(arguments: Vec<Checked>) -> Vec<Op> {
     // Collecting would keep the far larger buffer of the arguments for as long as the rule lives.
     let mut nodes = Vec::with_capacity(arguments.len());
     nodes.extend(arguments.into_iter().map(|argument| argument.node));

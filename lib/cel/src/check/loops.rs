@@ -1,18 +1,18 @@
-//! Checks the macros that bind variables: `all`, `exists`, `map`, `filter` and their kin.
+//! Checks the macros that bind variables: `all`, `exists`, `map`, `filter` and the like.
 //!
-//! The parser expands the oldest of them into steps on an accumulator, and leaves the others as calls. Both are
-//! brought to one form here, which needs no accumulator: appending to an immutable list would copy it at every turn.
+//! The parser expands the oldest of them into steps on an accumulator, and leaves the others as calls. Both are brought
+//! to one form here, which needs no accumulator: appending to an immutable list would copy it at every iteration.
 
 use cel::IdedExpr;
 use cel::common::ast::{CallExpr, ComprehensionExpr, Expr, LiteralValue, operators};
 
 use super::{Checked, Checker, Outcome, Variable};
-use crate::estimate::{Estimate, Place, Step};
-use crate::program::{Fold, Loop, Node};
+use crate::estimate::{Estimate, PathSegment, SchemaPath};
+use crate::program::{Fold, Loop, Op};
 use crate::types::Type;
 
 /// A loop as its author wrote it: `range.map(name, filter, body)`.
-struct Written<'e> {
+struct LoopSource<'e> {
     fold: Fold,
     range: &'e IdedExpr,
     names: Vec<&'e str>,
@@ -30,7 +30,7 @@ impl<'s> Checker<'s> {
         Some(recognise(call)?.and_then(|written| self.check_loop(&written)))
     }
 
-    fn check_loop(&mut self, written: &Written) -> Outcome<'s> {
+    fn check_loop(&mut self, written: &LoopSource) -> Outcome<'s> {
         let range = self.check(written.range)?;
         let outer = self.variables.len();
         let key = self.bind(written, &range)?;
@@ -44,7 +44,7 @@ impl<'s> Checker<'s> {
     }
 
     /// Declares the loop's variables, and gives the type of the range's keys.
-    fn bind(&mut self, written: &Written, range: &Checked<'s>) -> Result<Type<'s>, String> {
+    fn bind(&mut self, written: &LoopSource, range: &Checked<'s>) -> Result<Type<'s>, String> {
         let over_optional = matches!(written.fold, Fold::Optional | Fold::FlatOptional);
         let (key, value) = match &range.ty {
             Type::Dyn | Type::Open => (Type::Dyn, Type::Dyn),
@@ -56,7 +56,7 @@ impl<'s> Checker<'s> {
             ty => return Err(format!("expression of type '{ty}' cannot be range of a comprehension")),
         };
         let variable = |name: &str, ty: &Type<'s>, step, column: usize| {
-            let place = if over_optional { Place::Computed } else { range.estimate.place.step(step, self.root) };
+            let place = if over_optional { SchemaPath::Computed } else { range.estimate.place.step(step, self.root) };
             let mut estimate = Estimate::at(1, place);
             if !ty.has_fixed_size() {
                 estimate.size = estimate.size.or(range.estimate.entry.map(|sizes| sizes[column]));
@@ -64,9 +64,13 @@ impl<'s> Checker<'s> {
             Variable::new(name, ty.clone(), estimate, range.height)
         };
         let variables = match written.names[..] {
-            [first, second] => vec![variable(first, &key, Step::Key, 0), variable(second, &value, Step::Element, 1)],
-            _ if over_optional || range.ty.is("list") => vec![variable(written.names[0], &value, Step::Element, 1)],
-            _ => vec![variable(written.names[0], &key, Step::Key, 0)],
+            [first, second] => {
+                vec![variable(first, &key, PathSegment::Key, 0), variable(second, &value, PathSegment::Element, 1)]
+            }
+            _ if over_optional || range.ty.is("list") => {
+                vec![variable(written.names[0], &value, PathSegment::Element, 1)]
+            }
+            _ => vec![variable(written.names[0], &key, PathSegment::Key, 0)],
         };
         self.variables.extend(variables);
         Ok(key)
@@ -74,7 +78,7 @@ impl<'s> Checker<'s> {
 }
 
 fn assemble<'s>(
-    written: &Written,
+    written: &LoopSource,
     key: Type<'s>,
     range: Box<Checked<'s>>,
     filter: Option<Box<Checked<'s>>>,
@@ -96,11 +100,11 @@ fn assemble<'s>(
     let height = range.height.max(body.height).max(filter_height);
     let filter = filter.map(|filter| filter.node);
     let each = Loop { fold, range: range.node, binds_two: written.names.len() == 2, filter, body: body.node };
-    Checked::above(height, Node::Loop(Box::new(each)), ty, estimate)
+    Checked::above(height, Op::Loop(Box::new(each)), ty, estimate)
 }
 
 /// The loop that a call is, of those that the parser leaves as calls.
-fn recognise(call: &CallExpr) -> Option<Result<Written<'_>, String>> {
+fn recognise(call: &CallExpr) -> Option<Result<LoopSource<'_>, String>> {
     let range = call.target.as_deref()?;
     let (fold, variables) = match (call.func_name.as_str(), call.args.len()) {
         ("all", 3) => (Fold::All, 2),
@@ -121,11 +125,11 @@ fn recognise(call: &CallExpr) -> Option<Result<Written<'_>, String>> {
             _ => return Some(Err(format!("the variables of {} must be simple names that differ", call.func_name))),
         }
     }
-    Some(Ok(Written { fold, range, names, filter: before.get(variables), body }))
+    Some(Ok(LoopSource { fold, range, names, filter: before.get(variables), body }))
 }
 
 /// Finds the macro again by how its accumulator starts, and what was written by where the step keeps it.
-fn contract(expansion: &ComprehensionExpr) -> Option<Written<'_>> {
+fn contract(expansion: &ComprehensionExpr) -> Option<LoopSource<'_>> {
     let Expr::Call(step) = &expansion.loop_step.expr else { return None };
     let (fold, filter, body) = match (&expansion.accu_init.expr, step.func_name.as_str(), &step.args[..]) {
         (_, operators::LOGICAL_AND, [_, body]) => (Fold::All, None, body),
@@ -134,7 +138,7 @@ fn contract(expansion: &ComprehensionExpr) -> Option<Written<'_>> {
         (Expr::List(_), operators::CONDITIONAL, [filter, append, _]) => (Fold::List, Some(filter), appended(append)?),
         _ => (Fold::List, None, appended(&expansion.loop_step)?),
     };
-    Some(Written { fold, range: &expansion.iter_range, names: vec![&expansion.iter_var], filter, body })
+    Some(LoopSource { fold, range: &expansion.iter_range, names: vec![&expansion.iter_var], filter, body })
 }
 
 /// The `x` of `accumulator + [x]`.

@@ -1,7 +1,7 @@
 //! Gives each part of an expression a type, and refuses what has none.
 //!
 //! One walk up the syntax tree does three things that need the same facts: it finds the types, estimates the cost, and
-//! builds the [`Node`]s that will run. This file has names, fields and literals; calls and loops have their own.
+//! builds the [`Op`]s that will run. This file has names, fields and literals; calls and loops have their own.
 
 mod calls;
 mod loops;
@@ -9,9 +9,9 @@ mod loops;
 use cel::IdedExpr;
 use cel::common::ast::{EntryExpr, Expr, ListExpr, LiteralValue, MapExpr};
 
-use crate::estimate::{Estimate, Place, Step};
+use crate::estimate::{Estimate, PathSegment, SchemaPath};
 use crate::library;
-use crate::program::{Element, NEW_LIST, NEW_MAP, Node, Selection};
+use crate::program::{Element, NEW_LIST, NEW_MAP, Op, Selection};
 use crate::shape::{Shape, unescape};
 use crate::syntax::{self, MAX_HEIGHT, TOO_DEEP};
 use crate::types::Type;
@@ -19,7 +19,7 @@ use crate::value::Val;
 
 /// An expression that has been checked, and can be run.
 pub(crate) struct Program {
-    pub(crate) node: Node,
+    pub(crate) node: Op,
     pub(crate) max_cost: u64,
     /// Whether each of the declared variables is read.
     pub(crate) reads: Vec<bool>,
@@ -39,8 +39,9 @@ pub(crate) fn compile<'s>(
     result: &str,
 ) -> Result<Program, Refusal> {
     let syntax = syntax::parse(source).map_err(Refusal::Invalid)?;
-    let declare =
-        |(name, ty): &(&'static str, Type<'s>)| Variable::new(name, ty.clone(), Estimate::at(1, Place::At(root)), 0);
+    let declare = |(name, ty): &(&'static str, Type<'s>)| {
+        Variable::new(name, ty.clone(), Estimate::at(1, SchemaPath::At(root)), 0)
+    };
     let mut checker = Checker { variables: variables.iter().map(declare).collect(), root, depth: 0, may_mix: false };
     let checked = checker.check(&syntax).map_err(Refusal::Invalid)?;
     if !checked.ty.is(result) {
@@ -75,7 +76,7 @@ impl<'s> Variable<'s> {
 
 /// One part of an expression, with all that the walk has found out about it.
 struct Checked<'s> {
-    node: Node,
+    node: Op,
     ty: Type<'s>,
     estimate: Estimate<'s>,
     /// A loop's variable is as high as its range, so this also bounds how deep the value can nest.
@@ -89,7 +90,7 @@ type Outcome<'s> = Result<Box<Checked<'s>>, String>;
 
 impl<'s> Checked<'s> {
     /// A part whose tallest operand is this high.
-    fn above(height: usize, node: Node, ty: Type<'s>, mut estimate: Estimate<'s>) -> Outcome<'s> {
+    fn above(height: usize, node: Op, ty: Type<'s>, mut estimate: Estimate<'s>) -> Outcome<'s> {
         if height >= MAX_HEIGHT {
             return Err(TOO_DEEP.to_owned());
         }
@@ -98,7 +99,7 @@ impl<'s> Checked<'s> {
     }
 
     fn constant(&self) -> Option<&Val<'static>> {
-        if let Node::Constant(value) = &self.node { Some(value) } else { None }
+        if let Op::Constant(value) = &self.node { Some(value) } else { None }
     }
 
     fn require(&self, wanted: &Type<'s>) -> Result<(), String> {
@@ -139,15 +140,10 @@ impl<'s> Checker<'s> {
         if let Some(index) = self.variables.iter().rposition(|variable| variable.name == name) {
             let variable = &mut self.variables[index];
             variable.is_read = true;
-            return Some(Checked::above(
-                variable.height,
-                Node::Variable(index),
-                variable.ty.clone(),
-                variable.estimate,
-            ));
+            return Some(Checked::above(variable.height, Op::Variable(index), variable.ty.clone(), variable.estimate));
         }
-        let node = Node::Constant(Val::Type(library::type_called(&name)?));
-        Some(Checked::above(0, node, Type::Named("type"), Estimate::at(1, Place::At(self.root))))
+        let node = Op::Constant(Val::Type(library::type_called(&name)?));
+        Some(Checked::above(0, node, Type::Named("type"), Estimate::at(1, SchemaPath::At(self.root))))
     }
 
     fn select(&self, operand: Checked<'s>, field: &str, selection: Selection) -> Outcome<'s> {
@@ -160,14 +156,14 @@ impl<'s> Checker<'s> {
             Type::Dyn | Type::Open => Type::Dyn,
             ty => ty.inside("map").ok_or_else(|| format!("type '{ty}' does not support field selection"))?.clone(),
         };
-        let place = operand.estimate.place.step(Step::Field(field), self.root);
+        let place = operand.estimate.place.step(PathSegment::Field(field), self.root);
         let (ty, estimate) = match selection {
             Selection::Presence => (Type::BOOL, Estimate::default()),
-            Selection::Optional => (Type::optional(ty), Estimate::at(1, Place::Computed)),
+            Selection::Optional => (Type::optional(ty), Estimate::at(1, SchemaPath::Computed)),
             Selection::Value if content.is_some() => (Type::optional(ty), Estimate::at(0, place)),
             Selection::Value => (ty, Estimate::at(operand.ty.is("map").into(), place)),
         };
-        let node = Node::Select(Box::new(operand.node), field.into(), selection);
+        let node = Op::Select(Box::new(operand.node), field.into(), selection);
         Checked::above(operand.height, node, ty, estimate.plus(operand.estimate.cost))
     }
 
@@ -179,11 +175,11 @@ impl<'s> Checker<'s> {
         }
         let estimate = Estimate { entry: Some([1, items.size]), ..Estimate::sized(items.cost, elements.len() as u64) };
         let constants = elements.iter().map(|element| match &element.node {
-            Node::Constant(value) if !element.is_optional => Some(value.clone()),
+            Op::Constant(value) if !element.is_optional => Some(value.clone()),
             _ => None,
         });
         let constants: Option<Vec<_>> = constants.collect();
-        let node = constants.map_or(Node::List(elements), |constants| Node::Constant(constants.into()));
+        let node = constants.map_or(Op::List(elements), |constants| Op::Constant(constants.into()));
         let mut checked = Checked::above(items.height, node, Type::list(items.ty), estimate.plus(NEW_LIST))?;
         checked.item_types = Some(items.names);
         Ok(checked)
@@ -199,7 +195,7 @@ impl<'s> Checker<'s> {
         let estimate =
             Estimate { entry: Some([keys.size, values.size]), ..Estimate::sized(NEW_MAP, entries.len() as u64) };
         let estimate = estimate.plus(keys.cost).plus(values.cost);
-        Checked::above(keys.height.max(values.height), Node::Map(entries), Type::map(keys.ty, values.ty), estimate)
+        Checked::above(keys.height.max(values.height), Op::Map(entries), Type::map(keys.ty, values.ty), estimate)
     }
 }
 
@@ -229,7 +225,7 @@ impl<'s> Column<'s> {
         self.ty = self.ty.join(ty).unwrap_or(Type::Dyn);
         self.names.push(if let Type::Object(_) = ty { Some("object") } else { ty.name() });
         self.cost = self.cost.saturating_add(checked.estimate.cost);
-        self.size = self.size.max(checked.estimate.most());
+        self.size = self.size.max(checked.estimate.max_size());
         self.height = self.height.max(checked.height);
         Ok(Element { node: checked.node, is_optional })
     }
@@ -247,7 +243,7 @@ fn literal<'s>(literal: &LiteralValue) -> Outcome<'s> {
     };
     let (ty, size) = (Type::Named(value.type_name()), value.size() as u64);
     let literal = Some(if let Val::Int(number) = value { number.cast_unsigned() } else { size });
-    Checked::above(0, Node::Constant(value), ty, Estimate { literal, ..Estimate::sized(0, size) })
+    Checked::above(0, Op::Constant(value), ty, Estimate { literal, ..Estimate::sized(0, size) })
 }
 
 /// `a.b.c` as one name, if it has at most so many parts.

@@ -8,15 +8,15 @@ use kicksled_model::names;
 use serde_json::Value;
 
 use super::{Call, Function, ONE, method};
+use crate::cost::CostModel;
 use crate::meter::{Error, Result};
-use crate::price::Price;
 use crate::value::Val;
 
 const ON_RESOURCE: &str = "resourceAttributes";
 const ON_PATH: &str = "nonResourceAttributes";
 const NARROW: &str = "ResourceCheck, string -> ResourceCheck";
 /// As upstream. It leaves room for two checks in an expression.
-const CHECK: Price = Price::Fixed(350_000);
+const CHECK: CostModel = CostModel::Fixed(350_000);
 
 pub(super) const TABLE: &[Function] = &[
     method("serviceAccount", "Authorizer, string, string -> Authorizer", ONE, service_account),
@@ -86,7 +86,7 @@ fn spec_with(call: &Call, path: &[&str]) -> Result<Value> {
     let Val::Review(_, spec) = &call.arguments[0] else { return Err(Error::NoOverload) };
     let mut spec = Value::clone(spec);
     *path.iter().fold(&mut spec, |object, name| &mut object[name]) = call.text(1)?.into();
-    call.meter.toil(spec.to_string().len())?;
+    call.meter.charge_work(spec.to_string().len())?;
     Ok(spec)
 }
 

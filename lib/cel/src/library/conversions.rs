@@ -2,9 +2,9 @@
 
 use kicksled_model::format::go_duration;
 
-use super::{Call, Function, Moment, ONE, function, time};
+use super::{Call, DateTimeValue, Function, ONE, function, time};
+use crate::cost::CostModel;
 use crate::meter::{Error, Result};
-use crate::price::Price;
 use crate::value::Val;
 
 const TO_INT: &str = "int -> int; uint -> int; double -> int; string -> int; timestamp -> int; duration -> int";
@@ -22,7 +22,7 @@ const LONG_NAMES: [(&str, &str); 5] = [
 ];
 
 pub(super) const TABLE: &[Function] = &[
-    function("dyn", "A -> dyn", Price::Dyn, |call| Ok(call.arguments[0].clone())),
+    function("dyn", "A -> dyn", CostModel::Dyn, |call| Ok(call.arguments[0].clone())),
     function("type", "A -> type", ONE, |call| {
         let name = call.arguments[0].type_name();
         Ok(Val::Type(LONG_NAMES.iter().find(|(short, _)| *short == name).map_or(name, |(_, long)| long)))
@@ -53,15 +53,15 @@ pub(super) const TABLE: &[Function] = &[
         _ => Ok(Val::Double(whole(call, "double")? as f64)),
     }),
     function("string", TO_STRING, ONE, |call| Ok(text(&call.arguments[0])?.into())),
-    function("string", "bytes -> string", Price::Rewrite(1), |call| Ok(text(&call.arguments[0])?.into())),
+    function("string", "bytes -> string", CostModel::Rewrite(1), |call| Ok(text(&call.arguments[0])?.into())),
     function("bytes", "bytes -> bytes", ONE, |call| Ok(call.arguments[0].clone())),
-    function("bytes", "string -> bytes", Price::Rewrite(4), |call| Ok(Val::Bytes(call.text(0)?.as_bytes().into()))),
+    function("bytes", "string -> bytes", CostModel::Rewrite(4), |call| Ok(Val::Bytes(call.text(0)?.as_bytes().into()))),
     function("timestamp", "timestamp -> timestamp; string -> timestamp; int -> timestamp", ONE, |call| {
         match &call.arguments[0] {
             Val::String(text) => {
-                Moment::parse(text).map(Val::Timestamp).ok_or_else(|| unconvertible(call, "timestamp"))
+                DateTimeValue::parse(text).map(Val::Timestamp).ok_or_else(|| unconvertible(call, "timestamp"))
             }
-            Val::Int(seconds) => Moment::from_seconds(*seconds).map(Val::Timestamp),
+            Val::Int(seconds) => DateTimeValue::from_seconds(*seconds).map(Val::Timestamp),
             same => Ok(same.clone()),
         }
     }),

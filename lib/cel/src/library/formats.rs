@@ -3,15 +3,15 @@
 use kicksled_model::names;
 
 use super::{Function, ONE, function, method};
+use crate::cost::CostModel;
 use crate::meter::Error;
-use crate::price::Price;
 use crate::value::Val;
 
-type Verdict = Result<(), &'static str>;
+type Validation = Result<(), &'static str>;
 
 pub(crate) struct Format {
     name: &'static str,
-    check: fn(&str) -> Verdict,
+    check: fn(&str) -> Validation,
 }
 
 /// Each format can be had by its name, and from a function of that name.
@@ -47,10 +47,11 @@ const NAMED: Function =
     function("format.named", "string -> optional<Format>", ONE, |call| Ok(Val::optional(named(call.text(0)?))));
 
 /// Gives the problems, so it is an empty optional that means valid.
-const VALIDATE: Function = method("validate", "Format, string -> optional<list<string>>", Price::Validate, |call| {
-    let Val::Format(format) = call.arguments[0] else { return Err(Error::NoOverload) };
-    Ok(Val::optional((format.check)(call.text(1)?).err().map(|problem| vec![problem.into()].into())))
-});
+const VALIDATE: Function =
+    method("validate", "Format, string -> optional<list<string>>", CostModel::Validate, |call| {
+        let Val::Format(format) = call.arguments[0] else { return Err(Error::NoOverload) };
+        Ok(Val::optional((format.check)(call.text(1)?).err().map(|problem| vec![problem.into()].into())))
+    });
 
 impl PartialEq for Format {
     fn eq(&self, other: &Self) -> bool {
@@ -74,6 +75,6 @@ pub(super) fn is_of_format(format: &str, text: &str) -> bool {
     kicksled_model::format::Format::named(format).is_some_and(|format| format.allows(text))
 }
 
-fn require(format: &str, text: &str, problem: &'static str) -> Verdict {
+fn require(format: &str, text: &str, problem: &'static str) -> Validation {
     if is_of_format(format, text) { Ok(()) } else { Err(problem) }
 }

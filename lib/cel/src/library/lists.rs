@@ -4,28 +4,30 @@ use std::cmp::Ordering;
 
 use super::operators::arithmetic;
 use super::{Call, Function, ONE, function, method};
+use crate::cost::CostModel;
 use crate::meter::{Error, Result};
-use crate::price::Price;
 use crate::value::Val;
 
 const IS_SORTED: &str = "list<int> -> bool; list<uint> -> bool; list<double> -> bool; list<bool> -> bool; \
     list<duration> -> bool; list<timestamp> -> bool; list<string> -> bool; list<bytes> -> bool";
-const EXTREME: &str = "list<int> -> int; list<uint> -> uint; list<double> -> double; list<bool> -> bool; \
+const MIN_OR_MAX: &str = "list<int> -> int; list<uint> -> uint; list<double> -> double; list<bool> -> bool; \
     list<duration> -> duration; list<timestamp> -> timestamp; list<string> -> string; list<bytes> -> bytes";
 const SETS: &str = "list<A>, list<A> -> bool";
 
 pub(super) const TABLE: &[Function] = &[
-    method("isSorted", IS_SORTED, Price::Traverse, |call| {
+    method("isSorted", IS_SORTED, CostModel::Traverse, |call| {
         Ok(items(call)?.is_sorted_by(|a, b| a.compare(b) != Some(Ordering::Greater)).into())
     }),
-    method("min", EXTREME, Price::Traverse, |call| extreme(call, "min", Ordering::Less)),
-    method("max", EXTREME, Price::Traverse, |call| extreme(call, "max", Ordering::Greater)),
-    method("sum", "list<int> -> int", Price::Traverse, |call| sum(call, Val::Int(0))),
-    method("sum", "list<uint> -> uint", Price::Traverse, |call| sum(call, Val::Uint(0))),
-    method("sum", "list<double> -> double", Price::Traverse, |call| sum(call, Val::Double(0.0))),
-    method("sum", "list<duration> -> duration", Price::Traverse, |call| sum(call, Val::Duration(0))),
-    method("indexOf", "list<A>, A -> int", Price::Traverse, |call| position(call, &mut items(call)?.iter().zip(0..))),
-    method("lastIndexOf", "list<A>, A -> int", Price::Traverse, |call| {
+    method("min", MIN_OR_MAX, CostModel::Traverse, |call| extreme(call, "min", Ordering::Less)),
+    method("max", MIN_OR_MAX, CostModel::Traverse, |call| extreme(call, "max", Ordering::Greater)),
+    method("sum", "list<int> -> int", CostModel::Traverse, |call| sum(call, Val::Int(0))),
+    method("sum", "list<uint> -> uint", CostModel::Traverse, |call| sum(call, Val::Uint(0))),
+    method("sum", "list<double> -> double", CostModel::Traverse, |call| sum(call, Val::Double(0.0))),
+    method("sum", "list<duration> -> duration", CostModel::Traverse, |call| sum(call, Val::Duration(0))),
+    method("indexOf", "list<A>, A -> int", CostModel::Traverse, |call| {
+        position(call, &mut items(call)?.iter().zip(0..))
+    }),
+    method("lastIndexOf", "list<A>, A -> int", CostModel::Traverse, |call| {
         position(call, &mut items(call)?.iter().enumerate().rev().map(|(index, item)| (item, index as i64)))
     }),
     method("first", "list<A> -> optional<A>", ONE, |call| Ok(Val::optional(call.list(0)?.get(0).transpose()?))),
@@ -33,18 +35,18 @@ pub(super) const TABLE: &[Function] = &[
         let list = call.list(0)?;
         Ok(Val::optional(list.get(list.len().saturating_sub(1)).transpose()?))
     }),
-    function("sets.contains", SETS, Price::Pairs(1), |call| Ok((!has_any(call, 0, 1, false)?).into())),
-    function("sets.intersects", SETS, Price::Pairs(1), |call| Ok(has_any(call, 0, 1, true)?.into())),
-    function("sets.equivalent", SETS, Price::Pairs(2), |call| {
+    function("sets.contains", SETS, CostModel::Pairs(1), |call| Ok((!has_any(call, 0, 1, false)?).into())),
+    function("sets.intersects", SETS, CostModel::Pairs(1), |call| Ok(has_any(call, 0, 1, true)?.into())),
+    function("sets.equivalent", SETS, CostModel::Pairs(2), |call| {
         Ok((!has_any(call, 0, 1, false)? && !has_any(call, 1, 0, false)?).into())
     }),
 ];
 
-/// The receiver's items, paid for.
+/// The receiver's items, after charging the meter for them.
 fn items<'a>(call: &Call<'a, '_>) -> Result<Vec<Val<'a>>> {
     let paid = call.list(0)?.iter().map(|item| {
         let item = item?;
-        call.meter.toil(size_of::<usize>())?;
+        call.meter.charge_work(size_of::<usize>())?;
         call.meter.charge(if let Val::String(_) | Val::Bytes(_) = item { item.bulk() as u64 / 10 } else { 1 })?;
         Ok(item)
     });
@@ -78,7 +80,7 @@ fn position<'a>(call: &Call<'a, '_>, items: &mut dyn Iterator<Item = (&Val<'a>, 
 /// Whether any of the `candidates` is inside the `set`, or else whether any is outside it.
 fn has_any(call: &Call, set: usize, candidates: usize, inside: bool) -> Result<bool> {
     for candidate in call.list(candidates)?.iter() {
-        call.meter.toil(size_of::<usize>())?;
+        call.meter.charge_work(size_of::<usize>())?;
         if call.list(set)?.contains(&candidate?, call.meter)? == inside {
             return Ok(true);
         }

@@ -1,7 +1,7 @@
 //! Every function that an expression may call.
 //!
-//! A row of a table holds all there is to know about a function: its name, its signatures for the checker, its price
-//! for the estimate and the meter, and its code. What has no row is refused when it is compiled.
+//! A row of a table holds all there is to know about a function: its name, its signatures for the checker, its cost for
+//! the estimate and the meter, and its code. What has no row is refused when it is compiled.
 //!
 //! These are the functions that Kubernetes 1.34 accepts in a new expression. It already carries `sort`, `slice` and
 //! the other list extensions, but admits them only a release later, so that a cluster can be rolled back.
@@ -30,10 +30,10 @@ pub(crate) use self::operators::no_such_key;
 pub(crate) use self::printf::check_format;
 pub(crate) use self::quantity::Amount;
 pub(crate) use self::semver::Version;
-pub(crate) use self::time::Moment;
+pub(crate) use self::time::DateTimeValue;
 pub(crate) use self::url::Url;
+use crate::cost::CostModel;
 use crate::meter::{Error, Meter, Result};
-use crate::price::Price;
 use crate::value::{List, Val};
 
 static TABLES: [&[Function]; 12] = [
@@ -51,7 +51,7 @@ static TABLES: [&[Function]; 12] = [
     authorizer::TABLE,
 ];
 
-const ONE: Price = Price::Fixed(1);
+const ONE: CostModel = CostModel::Fixed(1);
 
 type Code = for<'a> fn(&Call<'a, '_>) -> Result<Val<'a>>;
 
@@ -61,16 +61,16 @@ pub(crate) struct Function {
     pub(crate) is_method: bool,
     /// With `;` between them.
     pub(crate) signatures: &'static str,
-    pub(crate) price: Price,
+    pub(crate) cost_model: CostModel,
     pub(crate) run: Code,
 }
 
-const fn function(name: &'static str, signatures: &'static str, price: Price, run: Code) -> Function {
-    Function { name, is_method: false, signatures, price, run }
+const fn function(name: &'static str, signatures: &'static str, cost_model: CostModel, run: Code) -> Function {
+    Function { name, is_method: false, signatures, cost_model, run }
 }
 
-const fn method(name: &'static str, signatures: &'static str, price: Price, run: Code) -> Function {
-    Function { name, is_method: true, signatures, price, run }
+const fn method(name: &'static str, signatures: &'static str, cost_model: CostModel, run: Code) -> Function {
+    Function { name, is_method: true, signatures, cost_model, run }
 }
 
 /// Every row of this name.
@@ -105,9 +105,9 @@ impl<'a, 'c> Call<'a, 'c> {
         self.arguments[0].compare(&self.arguments[1]).ok_or_else(|| "NaN values cannot be ordered".into())
     }
 
-    /// A list of strings, paid for as it grows.
+    /// A list of strings, charged to the meter as it grows.
     fn strings<'t>(&self, parts: &mut dyn Iterator<Item = &'t str>) -> Result<Val<'a>> {
-        let parts = parts.map(|part| self.meter.toil(size_of::<Val>() + part.len()).map(|()| part.into()));
+        let parts = parts.map(|part| self.meter.charge_work(size_of::<Val>() + part.len()).map(|()| part.into()));
         parts.collect::<Result<Vec<_>>>().map(Val::from)
     }
 }

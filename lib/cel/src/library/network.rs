@@ -7,16 +7,16 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::{Call, Function, ONE, function, method};
+use crate::cost::CostModel;
 use crate::meter::{Error, Result};
-use crate::price::Price;
 use crate::value::Val;
 
 const TEST: &str = "IP -> bool";
 
 pub(super) const TABLE: &[Function] = &[
-    function("ip", "string -> IP", Price::Read(1), |call| address(call, 0).map(Val::Ip)),
-    function("isIP", "string -> bool", Price::Read(1), |call| Ok(address(call, 0).is_ok().into())),
-    function("ip.isCanonical", "string -> bool", Price::Read(2), |call| {
+    function("ip", "string -> IP", CostModel::Read(1), |call| address(call, 0).map(Val::Ip)),
+    function("isIP", "string -> bool", CostModel::Read(1), |call| Ok(address(call, 0).is_ok().into())),
+    function("ip.isCanonical", "string -> bool", CostModel::Read(2), |call| {
         Ok((address(call, 0)?.to_string() == call.text(0)?).into())
     }),
     method("family", "IP -> int", ONE, |call| Ok(Val::Int(if address(call, 0)?.is_ipv4() { 4 } else { 6 }))),
@@ -32,15 +32,15 @@ pub(super) const TABLE: &[Function] = &[
         let is_for_many = address.is_multicast() || address == IpAddr::from([255; 4]);
         Ok((!is_for_many && !address.is_unspecified() && !address.is_loopback() && !is_link_local(address)).into())
     }),
-    function("cidr", "string -> CIDR", Price::Read(1), |call| range(call, 0).map(Val::Cidr)),
-    function("isCIDR", "string -> bool", Price::Read(1), |call| Ok(range(call, 0).is_ok().into())),
+    function("cidr", "string -> CIDR", CostModel::Read(1), |call| range(call, 0).map(Val::Cidr)),
+    function("isCIDR", "string -> bool", CostModel::Read(1), |call| Ok(range(call, 0).is_ok().into())),
     method("ip", "CIDR -> IP", ONE, |call| Ok(Val::Ip(range(call, 0)?.addr()))),
     method("masked", "CIDR -> CIDR", ONE, |call| Ok(Val::Cidr(range(call, 0)?.trunc()))),
     method("prefixLength", "CIDR -> int", ONE, |call| Ok(Val::Int(range(call, 0)?.prefix_len().into()))),
-    method("containsIP", "CIDR, IP -> bool", Price::Fixed(4), contains_address),
-    method("containsIP", "CIDR, string -> bool", Price::ReadSecond(4), contains_address),
-    method("containsCIDR", "CIDR, CIDR -> bool", Price::Fixed(7), contains_range),
-    method("containsCIDR", "CIDR, string -> bool", Price::ReadSecond(7), contains_range),
+    method("containsIP", "CIDR, IP -> bool", CostModel::Fixed(4), contains_address),
+    method("containsIP", "CIDR, string -> bool", CostModel::ReadSecond(4), contains_address),
+    method("containsCIDR", "CIDR, CIDR -> bool", CostModel::Fixed(7), contains_range),
+    method("containsCIDR", "CIDR, string -> bool", CostModel::ReadSecond(7), contains_range),
 ];
 
 fn contains_address<'a>(call: &Call<'a, '_>) -> Result<Val<'a>> {

@@ -1,8 +1,8 @@
 //! Arithmetic, comparison, indexing and `in`. Whole numbers never wrap: an overflow is an error.
 
 use super::{Call, Function, ONE, function, method};
+use crate::cost::CostModel;
 use crate::meter::{Error, Result};
-use crate::price::Price;
 use crate::value::Val;
 
 const NUMBERS: &str = "int, int -> int; uint, uint -> uint; double, double -> double";
@@ -32,30 +32,32 @@ pub(super) const TABLE: &[Function] = &[
         [Val::Int(i64::MIN), Val::Int(-1)] => Err("integer overflow".into()),
         _ => arithmetic(call.arguments, i128::checked_rem, |_, _| f64::NAN),
     }),
-    function("_+_", "string, string -> string; bytes, bytes -> bytes", Price::Concat, |call| match call.arguments {
-        [Val::Bytes(a), Val::Bytes(b)] => Ok(Val::Bytes([&**a, &**b].concat().into())),
-        _ => Ok([call.text(0)?, call.text(1)?].concat().into()),
+    function("_+_", "string, string -> string; bytes, bytes -> bytes", CostModel::Concat, |call| {
+        match call.arguments {
+            [Val::Bytes(a), Val::Bytes(b)] => Ok(Val::Bytes([&**a, &**b].concat().into())),
+            _ => Ok([call.text(0)?, call.text(1)?].concat().into()),
+        }
     }),
-    function("_+_", "list<A>, list<A> -> list<A>", Price::ConcatLists, |call| {
+    function("_+_", "list<A>, list<A> -> list<A>", CostModel::ConcatLists, |call| {
         call.list(0)?.concat(call.list(1)?, call.meter)
     }),
-    function("_==_", "A, A -> bool", Price::Equal, |call| Ok(are_equal(call)?.into())),
-    function("_!=_", "A, A -> bool", Price::Compare, |call| Ok((!are_equal(call)?).into())),
+    function("_==_", "A, A -> bool", CostModel::Equal, |call| Ok(are_equal(call)?.into())),
+    function("_!=_", "A, A -> bool", CostModel::Compare, |call| Ok((!are_equal(call)?).into())),
     function("_<_", ORDERED, ONE, |call| Ok(call.order()?.is_lt().into())),
     function("_<=_", ORDERED, ONE, |call| Ok(call.order()?.is_le().into())),
     function("_>_", ORDERED, ONE, |call| Ok(call.order()?.is_gt().into())),
     function("_>=_", ORDERED, ONE, |call| Ok(call.order()?.is_ge().into())),
-    function("_<_", TEXTS, Price::Compare, |call| Ok(call.order()?.is_lt().into())),
-    function("_<=_", TEXTS, Price::Compare, |call| Ok(call.order()?.is_le().into())),
-    function("_>_", TEXTS, Price::Compare, |call| Ok(call.order()?.is_gt().into())),
-    function("_>=_", TEXTS, Price::Compare, |call| Ok(call.order()?.is_ge().into())),
-    function("@in", "A, list<A> -> bool", Price::In, |call| {
+    function("_<_", TEXTS, CostModel::Compare, |call| Ok(call.order()?.is_lt().into())),
+    function("_<=_", TEXTS, CostModel::Compare, |call| Ok(call.order()?.is_le().into())),
+    function("_>_", TEXTS, CostModel::Compare, |call| Ok(call.order()?.is_gt().into())),
+    function("_>=_", TEXTS, CostModel::Compare, |call| Ok(call.order()?.is_ge().into())),
+    function("@in", "A, list<A> -> bool", CostModel::In, |call| {
         Ok(call.list(1)?.contains(&call.arguments[0], call.meter)?.into())
     }),
     function("@in", "A, map<A, B> -> bool", ONE, |call| {
         Ok(look_up(call, &call.arguments[1], &call.arguments[0])?.is_some().into())
     }),
-    function("_[_]", "list<A>, int -> A; map<A, B>, A -> B", Price::Index, |call| {
+    function("_[_]", "list<A>, int -> A; map<A, B>, A -> B", CostModel::Index, |call| {
         look_up(call, &call.arguments[0], &call.arguments[1])?.ok_or_else(|| match call.arguments {
             [Val::List(_), Val::Int(index)] => format!("index out of bounds: {index}").into(),
             _ => no_such_key(&call.arguments[1]),

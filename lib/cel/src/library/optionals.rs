@@ -32,7 +32,7 @@ fn content<'a>(optional: &Val<'a>) -> Result<Option<Val<'a>>> {
 }
 
 fn unwrap<'a>(call: &Call<'a, '_>) -> Result<Val<'a>> {
-    call.meter.toil(call.list(0)?.len() * size_of::<Val>())?;
+    call.meter.charge_work(call.list(0)?.len() * size_of::<Val>())?;
     let mut present = Vec::new();
     for item in call.list(0)?.iter() {
         present.extend(content(&item?)?);

@@ -70,7 +70,7 @@ pub(super) fn format<'a>(call: &Call<'a, '_>) -> Result<Val<'a>> {
             Piece::Clause { verb, precision } => {
                 let value = values.next().ok_or("too few arguments supplied to string.format")??;
                 check_clause(verb, value.type_name())?;
-                call.meter.toil(precision + value.bulk())?;
+                call.meter.charge_work(precision + value.bulk())?;
                 written += &clause(verb, precision, &value, call.meter)?;
             }
         }
@@ -140,7 +140,7 @@ fn source(value: &Val, meter: &Meter) -> Result<String> {
         }
         _ => scalar_source(value)?,
     };
-    meter.toil(size_of::<String>() + written.len())?;
+    meter.charge_work(size_of::<String>() + written.len())?;
     Ok(written)
 }
 

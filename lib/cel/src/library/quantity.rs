@@ -6,8 +6,8 @@ use std::sync::Arc;
 use kicksled_model::Quantity;
 
 use super::{Call, Function, ONE, function, method};
+use crate::cost::CostModel;
 use crate::meter::{Error, Result};
-use crate::price::Price;
 use crate::value::Val;
 
 const BILLION: i128 = 1_000_000_000;
@@ -16,8 +16,10 @@ const TEST: &str = "Quantity, Quantity -> bool";
 const SUM: &str = "Quantity, Quantity -> Quantity; Quantity, int -> Quantity";
 
 pub(super) const TABLE: &[Function] = &[
-    function("quantity", "string -> Quantity", Price::Read(1), |call| Ok(Amount::parse(call.text(0)?)?.into())),
-    function("isQuantity", "string -> bool", Price::Read(1), |call| Ok(Amount::parse(call.text(0)?).is_ok().into())),
+    function("quantity", "string -> Quantity", CostModel::Read(1), |call| Ok(Amount::parse(call.text(0)?)?.into())),
+    function("isQuantity", "string -> bool", CostModel::Read(1), |call| {
+        Ok(Amount::parse(call.text(0)?).is_ok().into())
+    }),
     function("sign", "Quantity -> int", ONE, |call| {
         let value = &amount(call, 0)?.value;
         Ok(Val::Int(if value.is_negative() { -1 } else { (!value.is_zero()).into() }))

@@ -4,17 +4,17 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use super::{Call, Function, ONE, function, method};
+use crate::cost::CostModel;
 use crate::meter::{Error, Result};
-use crate::price::Price;
 use crate::value::Val;
 
 const TEST: &str = "Semver, Semver -> bool";
 
 pub(super) const TABLE: &[Function] = &[
-    function("semver", "string -> Semver; string, bool -> Semver", Price::Read(1), |call| {
+    function("semver", "string -> Semver; string, bool -> Semver", CostModel::Read(1), |call| {
         Ok(Val::Semver(Arc::new(read(call).ok_or("the argument of semver must be a version such as 1.2.3")?)))
     }),
-    function("isSemver", "string -> bool; string, bool -> bool", Price::Read(1), |call| {
+    function("isSemver", "string -> bool; string, bool -> bool", CostModel::Read(1), |call| {
         Ok(read(call).is_some().into())
     }),
     method("major", "Semver -> int", ONE, |call| number(call, 0)),

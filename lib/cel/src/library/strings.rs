@@ -3,8 +3,8 @@
 use kicksled_model::pattern::Pattern;
 
 use super::{Call, Function, ONE, function, method, printf};
+use crate::cost::{CostModel, scan};
 use crate::meter::{Error, Result};
-use crate::price::{Price, scan};
 use crate::syntax::CONTROL_ESCAPES;
 use crate::value::Val;
 
@@ -14,23 +14,23 @@ const SEARCH: &str = "string, string -> int; string, string, int -> int";
 const PARTS: &str = "string, string -> list<string>; string, string, int -> list<string>";
 const REPLACE: &str = "string, string, string -> string; string, string, string, int -> string";
 
-/// The toil for each character of a pattern that is not known until the rule runs.
+/// The work charged for each character of a pattern that is not known until the rule runs.
 const COMPILING: usize = 500;
-/// The toil for each state of such a pattern's automaton.
+/// The work charged for each state of such a pattern's automaton.
 const STATE_BYTES: usize = 16;
 
 pub(super) const TABLE: &[Function] = &[
-    method("contains", TEST, Price::Contains, |call| Ok(call.text(0)?.contains(call.text(1)?).into())),
-    method("startsWith", TEST, Price::ReadSecond(0), |call| Ok(call.text(0)?.starts_with(call.text(1)?).into())),
-    method("endsWith", TEST, Price::ReadSecond(0), |call| Ok(call.text(0)?.ends_with(call.text(1)?).into())),
-    method("lowerAscii", EDIT, Price::Rewrite(1), |call| Ok(call.text(0)?.to_ascii_lowercase().into())),
-    method("upperAscii", EDIT, Price::Rewrite(1), |call| Ok(call.text(0)?.to_ascii_uppercase().into())),
-    method("trim", EDIT, Price::Rewrite(1), |call| Ok(call.text(0)?.trim().into())),
+    method("contains", TEST, CostModel::Contains, |call| Ok(call.text(0)?.contains(call.text(1)?).into())),
+    method("startsWith", TEST, CostModel::ReadSecond(0), |call| Ok(call.text(0)?.starts_with(call.text(1)?).into())),
+    method("endsWith", TEST, CostModel::ReadSecond(0), |call| Ok(call.text(0)?.ends_with(call.text(1)?).into())),
+    method("lowerAscii", EDIT, CostModel::Rewrite(1), |call| Ok(call.text(0)?.to_ascii_lowercase().into())),
+    method("upperAscii", EDIT, CostModel::Rewrite(1), |call| Ok(call.text(0)?.to_ascii_uppercase().into())),
+    method("trim", EDIT, CostModel::Rewrite(1), |call| Ok(call.text(0)?.trim().into())),
     method("charAt", "string, int -> string", ONE, |call| {
         let rest = rest_from(call, call.int(1).unwrap_or(0))?;
         Ok(rest[..rest.ceil_char_boundary(1)].into())
     }),
-    method("substring", "string, int -> string; string, int, int -> string", Price::Rewrite(1), |call| {
+    method("substring", "string, int -> string; string, int, int -> string", CostModel::Rewrite(1), |call| {
         let start = call.int(1).unwrap_or(0);
         let after = match call.int(2) {
             Some(end) if end < start => {
@@ -42,31 +42,31 @@ pub(super) const TABLE: &[Function] = &[
         let rest = rest_from(call, start)?;
         Ok(rest[..rest.len() - after].into())
     }),
-    method("indexOf", SEARCH, Price::Traverse, |call| search(call, false)),
-    method("lastIndexOf", SEARCH, Price::Traverse, |call| search(call, true)),
-    method("replace", REPLACE, Price::Replace, |call| {
+    method("indexOf", SEARCH, CostModel::Traverse, |call| search(call, false)),
+    method("lastIndexOf", SEARCH, CostModel::Traverse, |call| search(call, true)),
+    method("replace", REPLACE, CostModel::Replace, |call| {
         let (text, old, new) = (call.text(0)?, call.text(1)?, call.text(2)?);
         let count = text.matches(old).take(limit(call, 3)).count();
-        // The result can be far larger than the arguments, so it is paid for before it is made.
-        call.meter.toil(count.saturating_mul(new.len()))?;
+        // The result can be far larger than the arguments, so the meter is charged before it is made.
+        call.meter.charge_work(count.saturating_mul(new.len()))?;
         Ok(text.replacen(old, new, count).into())
     }),
-    method("split", PARTS, Price::Split, split),
-    method("join", "list<string> -> string; list<string>, string -> string", Price::Join, join),
-    method("format", "string, list<dyn> -> string", Price::Read(1), printf::format),
-    function("strings.quote", EDIT, Price::Rewrite(2), |call| Ok(quote(call.text(0)?).into())),
-    method("matches", TEST, Price::Match, |call| {
+    method("split", PARTS, CostModel::Split, split),
+    method("join", "list<string> -> string; list<string>, string -> string", CostModel::Join, join),
+    method("format", "string, list<dyn> -> string", CostModel::Read(1), printf::format),
+    function("strings.quote", EDIT, CostModel::Rewrite(2), |call| Ok(quote(call.text(0)?).into())),
+    method("matches", TEST, CostModel::Match, |call| {
         with_pattern(call, &|pattern, text| Ok(pattern.is_match(text).into()))
     }),
     // Upstream's estimate overlooks this spelling.
     function("matches", TEST, ONE, |call| {
-        call.meter.toil(call.text(0)?.len().saturating_mul(call.text(1)?.len()))?;
+        call.meter.charge_work(call.text(0)?.len().saturating_mul(call.text(1)?.len()))?;
         with_pattern(call, &|pattern, text| Ok(pattern.is_match(text).into()))
     }),
-    method("find", "string, string -> string", Price::Find, |call| {
+    method("find", "string, string -> string", CostModel::Find, |call| {
         with_pattern(call, &|pattern, text| Ok(pattern.find_all(text).next().unwrap_or_default().into()))
     }),
-    method("findAll", PARTS, Price::Find, |call| {
+    method("findAll", PARTS, CostModel::Find, |call| {
         with_pattern(call, &|pattern, text| call.strings(&mut pattern.find_all(text).take(limit(call, 2))))
     }),
 ];
@@ -123,7 +123,7 @@ fn join<'a>(call: &Call<'a, '_>) -> Result<Val<'a>> {
         let owed = scan(2 * joined.len() as u64);
         call.meter.charge(owed - paid)?;
         paid = owed;
-        call.meter.toil(size_of::<usize>())?;
+        call.meter.charge_work(size_of::<usize>())?;
     }
     Ok(joined.into())
 }
@@ -144,8 +144,8 @@ fn with_pattern<'a>(call: &Call<'a, '_>, work: &dyn Fn(&Pattern, &str) -> Result
     if let Some(pattern) = call.pattern {
         return work(pattern, call.text(0)?);
     }
-    call.meter.toil(call.text(1)?.len().saturating_mul(COMPILING))?;
+    call.meter.charge_work(call.text(1)?.len().saturating_mul(COMPILING))?;
     let pattern = Pattern::new(call.text(1)?)?;
-    call.meter.toil(pattern.size() * STATE_BYTES)?;
+    call.meter.charge_work(pattern.size() * STATE_BYTES)?;
     work(&pattern, call.text(0)?)
 }

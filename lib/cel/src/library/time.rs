@@ -16,7 +16,7 @@ pub(super) const SECOND: i128 = 1_000_000_000;
 const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 /// The years 1 to 9999.
 const SECONDS: std::ops::Range<i128> = -62_135_596_800..253_402_300_800;
-/// The toil of reading a zone's rules.
+/// The work charged for reading a zone's rules.
 const ZONE_LOOKUP: usize = 2000;
 
 const SUM: &str = "timestamp, duration -> timestamp; duration, timestamp -> timestamp; duration, duration -> duration";
@@ -53,12 +53,12 @@ pub(super) const TABLE: &[Function] = &[
 
 /// A point in time. It remembers the offset that it was written with, but only to be written the same way again.
 #[derive(Clone, Copy)]
-pub(crate) struct Moment {
+pub(crate) struct DateTimeValue {
     since_epoch: SignedDuration,
     offset_seconds: i32,
 }
 
-impl Moment {
+impl DateTimeValue {
     pub(super) fn from_seconds(seconds: i64) -> Result<Self> {
         Self { since_epoch: SignedDuration::ZERO, offset_seconds: 0 }.plus(i128::from(seconds) * SECOND)
     }
@@ -93,7 +93,7 @@ impl Moment {
     }
 }
 
-impl fmt::Display for Moment {
+impl fmt::Display for DateTimeValue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (clock, minutes) = (self.clock(self.offset_seconds), self.offset_seconds.abs() / 60);
         match self.offset_seconds {
@@ -110,7 +110,7 @@ fn part<'a>(call: &Call<'a, '_>, read: fn(DateTime) -> i16) -> Result<Val<'a>> {
         "" => 0,
         zone if zone.contains(':') => parse_offset(zone).ok_or("a time zone's offset must be like -07:30")?,
         zone => {
-            call.meter.toil(ZONE_LOOKUP)?;
+            call.meter.charge_work(ZONE_LOOKUP)?;
             let instant = Timestamp::from_second(moment.since_epoch.as_secs()).unwrap_or(Timestamp::MAX);
             time_zone(zone)?.to_offset(instant).seconds()
         }

@@ -6,8 +6,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_e
 
 use super::formats::is_of_format;
 use super::{Call, Function, ONE, function, method};
+use crate::cost::CostModel;
 use crate::meter::{Error, Result};
-use crate::price::Price;
 use crate::value::{Entries, Val};
 
 const PART: &str = "URL -> string";
@@ -19,10 +19,10 @@ const ESCAPED_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC
 
 pub(super) const TABLE: &[Function] = &[
     function("isURL", "string -> bool", ONE, |call| {
-        call.meter.toil(call.text(0)?.len())?;
+        call.meter.charge_work(call.text(0)?.len())?;
         Ok(is_of_format("uri", call.text(0)?).into())
     }),
-    function("url", "string -> URL", Price::Rewrite(1), |call| match call.text(0)? {
+    function("url", "string -> URL", CostModel::Rewrite(1), |call| match call.text(0)? {
         text if is_of_format("uri", text) => Ok(Val::Url(Arc::new(Url::split(text)))),
         _ => Err("URL parse error during conversion from string: it must have a scheme or start with '/'".into()),
     }),
@@ -88,7 +88,7 @@ fn query<'a>(call: &Call<'a, '_>) -> Result<Val<'a>> {
     let mut values = std::collections::BTreeMap::<_, Vec<Val>>::new();
     let is_hex = |digits: &str| digits.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
     let is_sound = |pair: &&str| !pair.is_empty() && !pair.contains(';') && pair.split('%').skip(1).all(is_hex);
-    call.meter.toil(url(call)?.query.len() * size_of::<Val>())?;
+    call.meter.charge_work(url(call)?.query.len() * size_of::<Val>())?;
     for pair in url(call)?.query.replace('+', " ").split('&').filter(is_sound) {
         let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
         values.entry(decode(key)).or_default().push(decode(value).into());

@@ -1,7 +1,7 @@
 //! Runs a loop: binds its variables to each entry of the range in turn, and gathers what the body gives.
 //!
-//! `all` and `exists` are `&&` and `||` over the turns. They stop at the first turn that decides, and report an earlier
-//! turn's error only if none does.
+//! `all` and `exists` are `&&` and `||` over the iterations. They stop at the first one that decides, and report an
+//! earlier one's error only if none does.
 
 use super::{Fold, Loop, Run};
 use crate::meter::{Error, Meter, Result};
@@ -9,7 +9,7 @@ use crate::value::{Entries, Val};
 
 /// What a loop has gathered so far.
 #[derive(Default)]
-struct Gathered<'a> {
+struct Accumulator<'a> {
     matches: usize,
     overlooked: Option<Error>,
     items: Vec<Val<'a>>,
@@ -18,7 +18,7 @@ struct Gathered<'a> {
 
 impl<'a> Run<'a> {
     pub(super) fn fold(&mut self, each: &'a Loop, range: &Val<'a>) -> Result<Val<'a>> {
-        let mut gathered = Gathered::default();
+        let mut gathered = Accumulator::default();
         let outer = self.variables.len();
         for entry in entries(range, each.fold)? {
             let (key, value) = entry?;
@@ -39,7 +39,7 @@ impl<'a> Run<'a> {
     }
 
     /// Runs the body once. True if that decides the whole loop.
-    fn turn(&mut self, each: &'a Loop, key: Val<'a>, gathered: &mut Gathered<'a>) -> Result<bool> {
+    fn turn(&mut self, each: &'a Loop, key: Val<'a>, gathered: &mut Accumulator<'a>) -> Result<bool> {
         if let Some(filter) = &each.filter
             && !self.truth(filter)?
         {
@@ -54,7 +54,7 @@ impl<'a> Run<'a> {
     }
 }
 
-impl<'a> Gathered<'a> {
+impl<'a> Accumulator<'a> {
     fn add(&mut self, fold: Fold, key: Val<'a>, value: Val<'a>, meter: &Meter) -> Result<()> {
         match (fold, value) {
             (Fold::ExistsOne, value) => self.matches += usize::from(value.truth()?),
@@ -69,7 +69,7 @@ impl<'a> Gathered<'a> {
     }
 
     fn insert(&mut self, key: Val<'a>, value: Val<'a>, meter: &Meter) -> Result<()> {
-        meter.toil(2 * size_of::<Val>())?;
+        meter.charge_work(2 * size_of::<Val>())?;
         match self.entries.insert(key.fingerprint(meter)?, (key, value)) {
             Some(_) => Err("insert failed: the key already exists".into()),
             None => Ok(()),
@@ -88,9 +88,9 @@ impl<'a> Gathered<'a> {
     }
 }
 
-type Turns<'a, 'r> = Box<dyn Iterator<Item = Result<(Val<'a>, Val<'a>)>> + 'r>;
+type Iterations<'a, 'r> = Box<dyn Iterator<Item = Result<(Val<'a>, Val<'a>)>> + 'r>;
 
-fn entries<'a, 'r>(range: &'r Val<'a>, fold: Fold) -> Result<Turns<'a, 'r>> {
+fn entries<'a, 'r>(range: &'r Val<'a>, fold: Fold) -> Result<Iterations<'a, 'r>> {
     Ok(match (range, matches!(fold, Fold::Optional | Fold::FlatOptional)) {
         (Val::List(list), false) => Box::new(list.iter().zip(0..).map(|(item, index)| Ok((Val::Int(index), item?)))),
         (Val::Map(map), false) => map.iter(),

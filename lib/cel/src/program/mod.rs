@@ -1,4 +1,4 @@
-//! A checked expression: the tree of [`Node`]s that the checker builds, and a [`Run`] walks.
+//! A checked expression: the tree of [`Op`]s that the checker builds, and a [`Run`] walks.
 //!
 //! Names are gone by now. A variable is a place on a stack, and a call holds the few overloads that its arguments can
 //! fit.
@@ -14,22 +14,22 @@ pub(crate) use self::run::Run;
 use crate::library::Function;
 use crate::value::Val;
 
-/// Upstream's prices for making a list and a map.
+/// Upstream's costs for making a list and a map.
 pub(crate) const NEW_LIST: u64 = 10;
 pub(crate) const NEW_MAP: u64 = 30;
 
-pub(crate) enum Node {
+pub(crate) enum Op {
     Constant(Val<'static>),
     Variable(usize),
-    Select(Box<Node>, Val<'static>, Selection),
+    Select(Box<Op>, Val<'static>, Selection),
     List(Vec<Element>),
-    Map(Vec<(Node, Element)>),
-    /// `||` if the truth that decides it is true, and `&&` if it is false.
-    Logic(bool, Vec<Node>),
+    Map(Vec<(Op, Element)>),
+    /// `||` if the flag is true, and `&&` if it is false. The flag is the value that short-circuits.
+    Logic(bool, Vec<Op>),
     /// `?:`, with its three operands.
-    Choice(Vec<Node>),
+    Choice(Vec<Op>),
     /// `in` with a list of constants, by their fingerprints.
-    Among(Box<Node>, BTreeSet<String>),
+    Among(Box<Op>, BTreeSet<String>),
     Call(Box<Invocation>),
     Loop(Box<Loop>),
 }
@@ -45,7 +45,7 @@ pub(crate) enum Selection {
 }
 
 pub(crate) struct Element {
-    pub(crate) node: Node,
+    pub(crate) node: Op,
     /// Written `?x`: an optional that is left out if it is empty.
     pub(crate) is_optional: bool,
 }
@@ -53,7 +53,7 @@ pub(crate) struct Element {
 pub(crate) struct Invocation {
     pub(crate) overloads: Vec<Overload>,
     /// The receiver first, if there is one.
-    pub(crate) arguments: Vec<Node>,
+    pub(crate) arguments: Vec<Op>,
     /// A regular expression that is written out is compiled once.
     pub(crate) pattern: Option<Pattern>,
     /// For `or` and `orValue`, whose second argument is not looked at if the first has a value.
@@ -68,11 +68,11 @@ pub(crate) struct Overload {
 
 pub(crate) struct Loop {
     pub(crate) fold: Fold,
-    pub(crate) range: Node,
+    pub(crate) range: Op,
     /// With two variables, a loop binds the index or key and the value. With one, a list's item or a map's key.
     pub(crate) binds_two: bool,
-    pub(crate) filter: Option<Node>,
-    pub(crate) body: Node,
+    pub(crate) filter: Option<Op>,
+    pub(crate) body: Op,
 }
 
 /// What a loop makes of the values of its body.
@@ -92,7 +92,7 @@ pub(crate) enum Fold {
 }
 
 impl Fold {
-    /// What upstream spends on each turn besides the body, for it spells a loop out as operations on an accumulator.
+    /// What upstream spends on each iteration besides the body, for it spells a loop out as operations on an accumulator.
     pub(crate) fn turn_cost(self) -> u64 {
         match self {
             Self::ExistsOne | Self::Entries => 2,

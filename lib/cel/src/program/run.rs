@@ -7,12 +7,12 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{Element, Invocation, NEW_LIST, NEW_MAP, Node, Overload, Selection};
+use super::{Element, Invocation, NEW_LIST, NEW_MAP, Op, Overload, Selection};
 use crate::library::{Call, no_such_key};
 use crate::meter::{Error, Meter, Result};
 use crate::value::{Entries, Val};
 
-/// The toil of a node, so that even those that upstream counts as free run out.
+/// The work charged for a node, so that even those that upstream counts as free run out.
 const STEP: usize = 2;
 
 /// One run of one expression.
@@ -28,32 +28,32 @@ impl<'a> Run<'a> {
         Self { variables, meter: Meter::default(), authorize: &|_| false }
     }
 
-    pub(crate) fn value(&mut self, node: &'a Node) -> Result<Val<'a>> {
-        self.meter.toil(STEP)?;
+    pub(crate) fn value(&mut self, node: &'a Op) -> Result<Val<'a>> {
+        self.meter.charge_work(STEP)?;
         match node {
-            Node::Constant(value) => Ok(value.clone()),
-            Node::Variable(index) => self.meter.charge(1).and_then(|()| self.variables[*index].clone()),
-            Node::Select(operand, field, selection) => {
+            Op::Constant(value) => Ok(value.clone()),
+            Op::Variable(index) => self.meter.charge(1).and_then(|()| self.variables[*index].clone()),
+            Op::Select(operand, field, selection) => {
                 self.value(operand).and_then(|operand| select(&operand, field, *selection, &self.meter))
             }
-            Node::List(elements) => self.list(elements),
-            Node::Map(entries) => self.map(entries),
-            Node::Logic(decisive, operands) => self.logic(*decisive, operands),
-            Node::Choice(operands) => {
+            Op::List(elements) => self.list(elements),
+            Op::Map(entries) => self.map(entries),
+            Op::Logic(decisive, operands) => self.logic(*decisive, operands),
+            Op::Choice(operands) => {
                 let truth = self.truth(&operands[0])?;
                 self.value(&operands[if truth { 1 } else { 2 }])
             }
-            Node::Among(operand, constants) => self.among(operand, constants),
-            Node::Call(invocation) => self.call(invocation),
-            Node::Loop(each) => self.value(&each.range).and_then(|range| self.fold(each, &range)),
+            Op::Among(operand, constants) => self.among(operand, constants),
+            Op::Call(invocation) => self.call(invocation),
+            Op::Loop(each) => self.value(&each.range).and_then(|range| self.fold(each, &range)),
         }
     }
 
-    pub(crate) fn truth(&mut self, node: &'a Node) -> Result<bool> {
+    pub(crate) fn truth(&mut self, node: &'a Op) -> Result<bool> {
         self.value(node)?.truth()
     }
 
-    fn among(&mut self, operand: &'a Node, constants: &BTreeSet<String>) -> Result<Val<'a>> {
+    fn among(&mut self, operand: &'a Op, constants: &BTreeSet<String>) -> Result<Val<'a>> {
         match self.value(operand)?.fingerprint(&self.meter) {
             Err(Error::Exhausted) => Err(Error::Exhausted),
             print => Ok(print.is_ok_and(|print| constants.contains(&print)).into()),
@@ -70,7 +70,7 @@ impl<'a> Run<'a> {
 
     fn list(&mut self, elements: &'a [Element]) -> Result<Val<'a>> {
         self.meter.charge(NEW_LIST)?;
-        self.meter.toil(elements.len() * size_of::<Val>())?;
+        self.meter.charge_work(elements.len() * size_of::<Val>())?;
         let mut items = Vec::new();
         for element in elements {
             items.extend(self.element(element)?);
@@ -78,9 +78,9 @@ impl<'a> Run<'a> {
         Ok(items.into())
     }
 
-    fn map(&mut self, elements: &'a [(Node, Element)]) -> Result<Val<'a>> {
+    fn map(&mut self, elements: &'a [(Op, Element)]) -> Result<Val<'a>> {
         self.meter.charge(NEW_MAP)?;
-        self.meter.toil(elements.len() * 2 * size_of::<Val>())?;
+        self.meter.charge_work(elements.len() * 2 * size_of::<Val>())?;
         let mut entries = Entries::new();
         for (key, element) in elements {
             let key = self.value(key)?;
@@ -91,7 +91,7 @@ impl<'a> Run<'a> {
         Ok(entries.into())
     }
 
-    fn logic(&mut self, decisive: bool, operands: &'a [Node]) -> Result<Val<'a>> {
+    fn logic(&mut self, decisive: bool, operands: &'a [Op]) -> Result<Val<'a>> {
         let mut overlooked = None;
         for operand in operands {
             if self.decides(operand, decisive, &mut overlooked)? {
@@ -101,13 +101,8 @@ impl<'a> Run<'a> {
         overlooked.map_or(Ok((!decisive).into()), Err)
     }
 
-    /// Whether an operand has the truth that settles the whole. Its error is kept aside, in case no other does.
-    pub(super) fn decides(
-        &mut self,
-        operand: &'a Node,
-        decisive: bool,
-        overlooked: &mut Option<Error>,
-    ) -> Result<bool> {
+    /// Whether an operand short-circuits the operator. Its error is saved, in case no other operand does.
+    pub(super) fn decides(&mut self, operand: &'a Op, decisive: bool, overlooked: &mut Option<Error>) -> Result<bool> {
         match self.truth(operand) {
             Ok(truth) => Ok(truth == decisive),
             Err(Error::Exhausted) => Err(Error::Exhausted),
@@ -135,10 +130,10 @@ impl<'a> Run<'a> {
         };
         let function = invocation.overloads.iter().find(fits).ok_or(Error::NoOverload)?.function;
         self.meter.skim(arguments.iter().map(Val::bulk).sum())?;
-        self.meter.charge(function.price.actual(arguments))?;
+        self.meter.charge(function.cost_model.actual(arguments))?;
         let pattern = invocation.pattern.as_ref();
         let result = (function.run)(&Call { arguments, pattern, meter: &self.meter, authorize: self.authorize });
-        self.meter.toil(match &result {
+        self.meter.charge_work(match &result {
             Ok(value) => value.bulk(),
             Err(Error::Failed(problem)) => problem.len(),
             Err(_) => 0,

@@ -10,7 +10,7 @@ use kicksled_model::json::items;
 use serde_json::Value;
 
 use super::enforce::Walk;
-use super::{Rule, Site, child, fault, field_path};
+use super::{Rule, RuleTree, child, fault, field_path};
 use crate::check::{self, Program, Refusal};
 use crate::shape::{Identity, MAX_REQUEST, Shape, bound};
 use crate::types::Type;
@@ -28,10 +28,10 @@ const REASONS: [(&str, Reason); 4] = [
     ("FieldValueRequired", Reason::Required),
 ];
 
-pub(super) fn compile(schema: &Value) -> (Option<Site>, Vec<FieldError>) {
+pub(super) fn compile(schema: &Value) -> (Option<RuleTree>, Vec<FieldError>) {
     let mut found = Findings::default();
     let around =
-        Around { path: String::new(), shape: None, repeats: Some(1), uncorrelated: None, takes_defaults: true };
+        Inherited { path: String::new(), shape: None, repeats: Some(1), uncorrelated: None, takes_defaults: true };
     let root = found.site(schema, &around);
     found.limit_total();
     // As upstream, which gets to compiling only if the structure and the defaults are sound.
@@ -53,7 +53,7 @@ struct Findings {
 }
 
 /// What a place inherits from those around it.
-struct Around<'a> {
+struct Inherited<'a> {
     path: String,
     shape: Option<&'a Arc<Shape>>,
     /// How often it can occur in one object. `None` below a list or map without a bound.
@@ -64,7 +64,7 @@ struct Around<'a> {
 }
 
 impl Findings {
-    fn site(&mut self, schema: &Value, around: &Around) -> Option<Site> {
+    fn site(&mut self, schema: &Value, around: &Inherited) -> Option<RuleTree> {
         let has_rules = items(&schema[RULES]).next().is_some();
         let shape = around.shape.cloned().or_else(|| has_rules.then(|| Shape::new(schema, around.path.is_empty())));
         let earlier_faults = self.wording.len();
@@ -74,7 +74,8 @@ impl Findings {
         for (name, property) in schema["properties"].as_object().into_iter().flatten() {
             let path = child(&around.path, &format!("properties[{name}]"));
             let shape = shape.as_ref().and_then(|shape| shape.property(name));
-            properties.extend(self.site(property, &Around { path, shape, ..*around }).map(|site| (name.clone(), site)));
+            properties
+                .extend(self.site(property, &Inherited { path, shape, ..*around }).map(|site| (name.clone(), site)));
         }
         let identity = Identity::of(schema);
         let element = self.element(schema, shape.as_deref(), &identity, around);
@@ -82,7 +83,7 @@ impl Findings {
             return None;
         }
         let rules = shape.as_ref().map_or_else(Vec::new, |shape| self.rules(schema, shape, around, earlier_faults));
-        let site = Site { type_name: text(schema, "type").to_owned(), shape, rules, properties, element, identity };
+        let site = RuleTree { type_name: text(schema, "type").to_owned(), shape, rules, properties, element, identity };
         if around.takes_defaults && !schema["default"].is_null() {
             self.defaults.check_default(&site, &child(&around.path, "default"), &schema["default"]);
         }
@@ -94,13 +95,13 @@ impl Findings {
         schema: &Value,
         shape: Option<&Shape>,
         identity: &Identity,
-        around: &Around,
-    ) -> Option<Box<Site>> {
+        around: &Inherited,
+    ) -> Option<Box<RuleTree>> {
         let is_list = schema["items"].is_object();
         let (name, limit) = if is_list { ("items", "maxItems") } else { ("additionalProperties", "maxProperties") };
         let element = schema.get(name)?;
         let has_no_keys = is_list && !matches!(identity, Identity::Keys(_));
-        let around = Around {
+        let around = Inherited {
             path: child(&around.path, name),
             shape: shape.and_then(Shape::element),
             repeats: around.repeats.zip(bound(schema, limit)).map(|(outer, own)| outer.saturating_mul(own)),
@@ -135,7 +136,7 @@ impl Findings {
         }
     }
 
-    fn rules(&mut self, schema: &Value, shape: &Shape, around: &Around, earlier_faults: usize) -> Vec<Rule> {
+    fn rules(&mut self, schema: &Value, shape: &Shape, around: &Inherited, earlier_faults: usize) -> Vec<Rule> {
         let (faults_before, costs_before) = (self.compilation.len(), self.costs.len());
         let mut rules = Vec::new();
         for (index, written) in items(&schema[RULES]).enumerate() {
@@ -186,7 +187,7 @@ impl Findings {
         }
     }
 
-    fn rule(&mut self, written: &Value, schema: &Value, shape: &Shape, path: &str, around: &Around) -> Rule {
+    fn rule(&mut self, written: &Value, schema: &Value, shape: &Shape, path: &str, around: &Inherited) -> Rule {
         let (source, message) = (text(written, "rule"), text(written, "message"));
         // Without a bound, as many as fit in a request with a comma between them.
         let repeats = around.repeats.unwrap_or(MAX_REQUEST / (shape.min_json + 1));
@@ -241,7 +242,7 @@ impl Findings {
         if total <= MAX_SCHEMA_COST {
             return;
         }
-        // The four dearest are named, if each makes up a hundredth of the limit.
+        // The four most expensive are named, if each makes up a hundredth of the limit.
         self.costs.retain(|(cost, _)| *cost >= MAX_SCHEMA_COST / 100);
         for _ in 0..4 {
             let Some(dearest) = (0..self.costs.len()).rev().max_by_key(|index| self.costs[*index].0) else { break };

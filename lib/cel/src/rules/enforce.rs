@@ -11,9 +11,9 @@ use kicksled_model::field_error::{FieldError, Reason};
 use kicksled_model::json::items;
 use serde_json::Value;
 
-use super::{Rule, Site, child, fault};
+use super::{Rule, RuleTree, child, fault};
 use crate::meter::{Error, Result};
-use crate::program::{Node, Run};
+use crate::program::{Op, Run};
 use crate::shape::{Identity, Kind, Shape};
 use crate::value::Val;
 
@@ -24,7 +24,7 @@ const MAX_MESSAGE: usize = 5 * 1024;
 /// A list of a million bad items must not get a million messages.
 const MAX_FAULTS: usize = 1000;
 
-pub(super) fn check(root: &Site, object: &Value, old: Option<&Value>) -> Vec<FieldError> {
+pub(super) fn check(root: &RuleTree, object: &Value, old: Option<&Value>) -> Vec<FieldError> {
     let mut walk = Walk { ratchets: true, ..Walk::default() };
     walk.visit(root, "", &Pair::new(root, object, old, None));
     walk.faults
@@ -40,7 +40,7 @@ pub(super) struct Walk {
 
 /// A value, and its old self.
 struct Pair<'a> {
-    site: &'a Site,
+    site: &'a RuleTree,
     new: &'a Value,
     old: Option<&'a Value>,
     parent: Option<&'a Pair<'a>>,
@@ -48,7 +48,7 @@ struct Pair<'a> {
 }
 
 impl<'a> Pair<'a> {
-    fn new(site: &'a Site, new: &'a Value, old: Option<&'a Value>, parent: Option<&'a Self>) -> Self {
+    fn new(site: &'a RuleTree, new: &'a Value, old: Option<&'a Value>, parent: Option<&'a Self>) -> Self {
         Self { site, new, old: old.filter(|old| !old.is_null()), parent, is_unchanged: OnceCell::new() }
     }
 
@@ -63,7 +63,7 @@ impl<'a> Pair<'a> {
 
 impl Walk {
     /// A default must pass both as a new value and as one that an update keeps.
-    pub(super) fn check_default(&mut self, site: &Site, path: &str, default: &Value) {
+    pub(super) fn check_default(&mut self, site: &RuleTree, path: &str, default: &Value) {
         let before = self.faults.len();
         for old in [Some(default), None] {
             if self.faults.len() == before {
@@ -72,7 +72,7 @@ impl Walk {
         }
     }
 
-    fn visit(&mut self, site: &Site, path: &str, pair: &Pair) {
+    fn visit(&mut self, site: &RuleTree, path: &str, pair: &Pair) {
         if pair.new.is_null() || self.is_over {
             return;
         }
@@ -151,7 +151,7 @@ impl Walk {
         self.is_over |= self.faults.len() >= MAX_FAULTS;
     }
 
-    fn run<'a>(&mut self, node: &'a Node, shape: &'a Shape, pair: &Pair<'a>, old_is_optional: bool) -> Result<Val<'a>> {
+    fn run<'a>(&mut self, node: &'a Op, shape: &'a Shape, pair: &Pair<'a>, old_is_optional: bool) -> Result<Val<'a>> {
         let old = match pair.old.map(|old| Val::view(old, shape)) {
             old if old_is_optional => old.transpose().map(Val::optional),
             old => old.unwrap_or(Err(Error::NoOverload)),

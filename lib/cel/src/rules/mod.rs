@@ -15,7 +15,7 @@ use std::sync::Arc;
 use kicksled_model::field_error::{FieldError, Reason};
 use serde_json::Value;
 
-use crate::program::Node;
+use crate::program::Op;
 use crate::shape::{Identity, Shape};
 
 /// The field is empty for the root. `shown` stands for the value, where the reason shows one.
@@ -38,7 +38,7 @@ fn fault(field: String, reason: Reason, shown: &str, detail: &str) -> FieldError
 /// assert_eq!(faults[0].field, "size");
 /// assert_eq!(faults[0].message, r#"Invalid value: "integer": failed rule: self >= oldSelf"#);
 /// ```
-pub struct Rules(Option<Site>);
+pub struct Rules(Option<RuleTree>);
 
 impl Rules {
     /// Takes an `openAPIV3Schema`. The faults are the reasons to refuse its definition, with fields such as
@@ -59,28 +59,28 @@ impl Rules {
 }
 
 /// A place in the schema that has rules, or is on the way to some.
-struct Site {
+struct RuleTree {
     /// The schema's `type`, which messages show in place of the value.
     type_name: String,
     /// Only at or below a rule, for nothing else is ever read.
     shape: Option<Arc<Shape>>,
     rules: Vec<Rule>,
-    properties: Vec<(String, Site)>,
+    properties: Vec<(String, RuleTree)>,
     /// For the items of a list, or the values of a map.
-    element: Option<Box<Site>>,
+    element: Option<Box<RuleTree>>,
     identity: Identity,
 }
 
 struct Rule {
     /// Or why it does not compile.
-    test: Result<Node, String>,
+    test: Result<Op, String>,
     is_transition: bool,
     /// `optionalOldSelf`: it runs without an old value too, and `oldSelf` is an optional.
     old_is_optional: bool,
     /// What errors call it: its message, or else its source.
     name: String,
     has_message: bool,
-    message_expression: Option<Node>,
+    message_expression: Option<Op>,
     reason: Reason,
     /// What `fieldPath` adds to the field of a fault.
     field: String,

@@ -64,7 +64,7 @@ impl<'a> List<'a> {
 
     /// The left list decides what `+` means. If its items have an identity, one that comes again keeps its place.
     pub(crate) fn concat(&self, other: &Self, meter: &Meter) -> Result<Val<'a>> {
-        meter.toil((self.len() + other.len()) * size_of::<Val>())?;
+        meter.charge_work((self.len() + other.len()) * size_of::<Val>())?;
         let mut items = self.iter().collect::<Result<Vec<_>>>()?;
         let mut places = self.places(meter)?;
         for item in other.iter() {
@@ -100,7 +100,7 @@ impl<'a> List<'a> {
             (Identity::Position, _) => Ok(None),
             (Identity::Keys(_), Val::Map(Map::Viewed(fields, _))) => {
                 let key = self.identity.key(fields);
-                meter.toil(VISIT + key.as_ref().map_or(0, String::len))?;
+                meter.charge_work(VISIT + key.as_ref().map_or(0, String::len))?;
                 Ok(key)
             }
             _ => item.fingerprint(meter).map(Some),

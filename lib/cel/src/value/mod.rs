@@ -20,11 +20,11 @@ use serde_json::Value;
 
 pub(crate) use self::list::List;
 pub(crate) use self::map::{Entries, Map};
-use crate::library::{Amount, Format, Moment, Url, Version};
+use crate::library::{Amount, DateTimeValue, Format, Url, Version};
 use crate::meter::{Error, Meter, Result};
 use crate::shape::{DYNAMIC, Identity, Kind, Shape};
 
-/// The toil of visiting one value.
+/// The work charged for visiting one value.
 const VISIT: usize = 10;
 
 /// Cheap to clone. `'a` is the life of the object and the schema that it may be a view of.
@@ -37,7 +37,7 @@ pub(crate) enum Val<'a> {
     Double(f64),
     String(Text<'a>),
     Bytes(Arc<[u8]>),
-    Timestamp(Moment),
+    Timestamp(DateTimeValue),
     /// In nanoseconds.
     Duration(i64),
     List(List<'a>),
@@ -75,7 +75,7 @@ impl<'a> Val<'a> {
             (Value::String(text), Kind::Scalar("bytes")) => {
                 URL_SAFE.decode(text).or_else(|_| STANDARD.decode(text)).ok().map(|bytes| Self::Bytes(bytes.into()))
             }
-            (Value::String(text), Kind::Scalar("timestamp")) => Moment::from_field(text).map(Self::Timestamp),
+            (Value::String(text), Kind::Scalar("timestamp")) => DateTimeValue::from_field(text).map(Self::Timestamp),
             (Value::String(text), Kind::Scalar("duration")) => format::duration(text).and_then(Self::duration),
             (Value::String(text), _) => Some(Self::String(Text::Viewed(text))),
             (Value::Array(items), Kind::List(shape, identity)) => Some(Self::List(List::view(items, shape, identity))),
@@ -120,7 +120,7 @@ impl<'a> Val<'a> {
         }
     }
 
-    /// What `size()` answers, and what prices go by. One for what has no size.
+    /// What `size()` answers, and what costs are based on. One for what has no size.
     pub(crate) fn size(&self) -> usize {
         match self {
             Self::String(text) => text.chars().count(),
@@ -173,7 +173,7 @@ impl<'a> Val<'a> {
     }
 
     pub(crate) fn equals(&self, other: &Self, meter: &Meter) -> Result<bool> {
-        meter.toil(VISIT)?;
+        meter.charge_work(VISIT)?;
         meter.skim(self.bulk().min(other.bulk()))?;
         Ok(match (self, other) {
             (Self::List(a), Self::List(b)) => return a.equals(b, meter),
@@ -205,7 +205,7 @@ impl<'a> Val<'a> {
             Self::List(list) => Value::from(list.json().ok_or_else(unsupported)?).to_string(),
             _ => return Err(unsupported()),
         };
-        meter.toil(VISIT + print.len())?;
+        meter.charge_work(VISIT + print.len())?;
         Ok(print)
     }
 }

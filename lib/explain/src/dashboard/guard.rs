@@ -1,4 +1,4 @@
-//! What keeps the dashboard to its owner.
+//! Keeps everybody but its owner out of the dashboard.
 //!
 //! | Threat | Answer |
 //! |---|---|

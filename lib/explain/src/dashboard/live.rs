@@ -16,13 +16,13 @@ use kicksled_store::Revision;
 use serde_json::{Value, json};
 
 use crate::history::{self, Filter, Line};
-use crate::routes::{Answer, State, aside, service_key};
+use crate::routes::{Answer, State, run_blocking, service_key};
 use crate::{Explainer, answer};
 
-/// How long an answer waits for news before it says the same again.
+/// How long a request waits for a change before it returns the same view again.
 const MAX_WAIT: Duration = Duration::from_secs(25);
-/// News comes in bursts, whose end is what is worth drawing.
-const BURST: Duration = Duration::from_millis(100);
+/// Changes come in bursts, and only the state at the end of a burst is worth drawing.
+const DEBOUNCE_INTERVAL: Duration = Duration::from_millis(100);
 const MAX_LINES: usize = 150;
 
 pub(super) fn routes(explainer: &Arc<Explainer>) -> Router {
@@ -42,18 +42,18 @@ async fn view(explainer: State, uri: Uri) -> Answer {
                 return;
             }
             news.await;
-            drop(explainer.api.store.at_rest(BURST).await);
+            drop(explainer.api.store.at_rest(DEBOUNCE_INTERVAL).await);
         }
     };
     tokio::select! {
         _ = tokio::time::timeout(MAX_WAIT, wait) => {}
         () = explainer.stopped() => return Err(ApiError::new(StatusReason::ServiceUnavailable, "the cluster has stopped")),
     }
-    Ok(answer(&aside(move || explainer.view(&params)).await??))
+    Ok(answer(&run_blocking(move || explainer.view(&params)).await??))
 }
 
 async fn change(explainer: State, revision: Path<u64>) -> Answer {
-    let told = aside(move || {
+    let told = run_blocking(move || {
         let (cluster, catalog) = (explainer.api.store.snapshot(), &explainer.api.catalog());
         let change = history::change_at(&cluster, Revision(revision.0))?;
         let causes = Line::of_causes(catalog, &cluster, &change.origin.causes);
@@ -71,9 +71,9 @@ impl Explainer {
     fn version(&self) -> String {
         let mut hasher = DefaultHasher::new();
         (self.api.store.snapshot().revision(), self.proxy_status.last_moved(), self.subscribers()).hash(&mut hasher);
-        for standing in self.api.store.standings() {
-            // Each offer is a new allocation, made while the last still exists.
-            standing.brake.intent().map(|intent| (standing.read, Arc::as_ptr(&intent))).hash(&mut hasher);
+        for status in self.api.store.standings() {
+            // A new plan is allocated while the last still exists, so its address is different.
+            status.brake.intent().map(|intent| (status.read, Arc::as_ptr(&intent))).hash(&mut hasher);
         }
         hasher.finish().to_string()
     }

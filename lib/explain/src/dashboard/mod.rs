@@ -26,9 +26,9 @@ use tokio::net::TcpListener;
 use crate::Explainer;
 
 const MAX_CONNECTIONS: usize = 256;
-/// For a request's head to arrive. So it is also how long an idle connection is kept.
+/// How long a request's head may take to arrive, and so also how long an idle connection is kept.
 const TIMEOUT: Duration = Duration::from_secs(10);
-const LARGEST_HEAD: usize = 64 << 10;
+const MAX_HEAD_BYTES: usize = 64 << 10;
 
 macro_rules! page {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../page/", $name)))),*] };
@@ -76,7 +76,7 @@ impl Dashboard {
             let service = TowerToHyperService::new(router.get_or_init(|| self.router(&explainer, more())).clone());
             async move {
                 let mut server = http1::Builder::new();
-                server.timer(TokioTimer::new()).header_read_timeout(TIMEOUT).max_buf_size(LARGEST_HEAD);
+                server.timer(TokioTimer::new()).header_read_timeout(TIMEOUT).max_buf_size(MAX_HEAD_BYTES);
                 if let Err(error) = server.serve_connection(TokioIo::new(client), service).await {
                     tracing::debug!("a connection to the dashboard ended: {error}");
                 }

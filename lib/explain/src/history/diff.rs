@@ -18,7 +18,7 @@ use crate::words::shortened;
 const MAX_VALUE: usize = 300;
 
 /// Where an item of a list may keep its name, the best first.
-const NAMING: [&str; 5] = ["/targetRef/name", "/name", "/type", "/ip", "/addresses/0"];
+const NAME_POINTERS: [&str; 5] = ["/targetRef/name", "/name", "/type", "/ip", "/addresses/0"];
 
 /// One field that a change has added, altered or removed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -60,7 +60,7 @@ fn compare(path: &str, before: &Value, after: &Value, fields: &mut Vec<Field>) {
         }
         _ => return fields.push(leaf(path, before, after)),
     }
-    // Such as `emptyDir: {}`, which has no fields to speak for it.
+    // Such as `emptyDir: {}`, which has no fields that could be listed instead.
     if fields.len() == found && (before.is_null() || after.is_null()) {
         fields.push(leaf(path, before, after));
     }
@@ -71,11 +71,12 @@ fn leaf(path: &str, before: &Value, after: &Value) -> Field {
     Field { path: path.to_owned(), before: show(before), after: show(after) }
 }
 
-/// Each with the name to show it by. An item that has no partner has null.
+/// Pairs the items of two lists, each pair with a name to show. An item with no partner is paired with null.
 fn pairs<'a>(before: &'a Value, after: &'a Value) -> Vec<(String, &'a Value, &'a Value)> {
     let named = |list: &'a Value| {
-        let name =
-            |item: &'a Value| NAMING.iter().find_map(|at| item.pointer(at)?.as_str().filter(|it| !it.is_empty()));
+        let name = |item: &'a Value| {
+            NAME_POINTERS.iter().find_map(|at| item.pointer(at)?.as_str().filter(|it| !it.is_empty()))
+        };
         let names = Vec::from_iter(items(list).map(name));
         let are_distinct = BTreeSet::from_iter(names.iter().flatten()).len() == names.len();
         let each = items(list).zip(names).enumerate();
@@ -94,4 +95,35 @@ fn pairs<'a>(before: &'a Value, after: &'a Value) -> Vec<(String, &'a Value, &'a
     }
     pairs.extend(gone.map(|(name, item)| (name, item, &Value::Null)));
     pairs
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn diff(before: Value, after: Value) -> Vec<String> {
+        let show = |value: Option<String>| value.unwrap_or_else(|| "none".to_owned());
+        let line = |Field { path, before, after }| format!("{path}: {} -> {}", show(before), show(after));
+        fields(&before, &after).into_iter().map(line).collect()
+    }
+
+    #[test]
+    fn removing_the_first_item_does_not_change_the_later_ones() {
+        let (a, b) = (json!({"ip": "a"}), json!({"ip": "b"}));
+        assert_eq!(diff(json!({"all": [a, b]}), json!({"all": [b]})), [r#"all[a].ip: "a" -> none"#]);
+    }
+
+    #[test]
+    fn a_renamed_item_is_one_change() {
+        let ports = |name| json!({"ports": [{"name": name, "port": 80}]});
+        assert_eq!(diff(ports("http"), ports("web")), [r#"ports[web].name: "http" -> "web""#]);
+    }
+
+    #[test]
+    fn an_empty_object_is_a_change_and_managed_fields_are_not() {
+        let after = json!({"emptyDir": {}, "metadata": {"managedFields": [{"manager": "a"}]}});
+        assert_eq!(diff(json!({"metadata": {}}), after), ["emptyDir: none -> {}"]);
+    }
 }

@@ -5,8 +5,8 @@
 
 mod diff;
 mod filter;
-mod gist;
 mod secrets;
+mod summary;
 mod trace;
 mod tree;
 
@@ -22,7 +22,7 @@ pub(crate) use self::filter::Filter;
 pub use self::trace::{Trace, TraceStep};
 use crate::{Change, Name, Snapshot};
 
-/// For one change.
+/// How many fields are listed for one change.
 const MAX_FIELDS: usize = 200;
 
 /// One change, as it is shown.
@@ -38,10 +38,10 @@ pub struct Line {
     /// The revisions that the writer was reacting to.
     pub causes: Vec<u64>,
     pub summary: String,
-    /// Only on request.
+    /// These are filled in only on request.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fields: Vec<Field>,
-    /// How many more have changed than `fields` has room for.
+    /// How many more have changed than `fields` lists.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub more_fields: usize,
 }
@@ -58,7 +58,7 @@ impl Line {
         secrets::hide(&change.key, &mut before, &mut after);
         let is_update = change.versions().count() == 2;
         let mut fields = if is_update || with_fields { diff::fields(&before, &after) } else { Vec::new() };
-        let summary = gist::summary(change, &fields);
+        let summary = summary::summary(change, &fields);
         let more_fields = if with_fields { fields.len().saturating_sub(MAX_FIELDS) } else { 0 };
         fields.truncate(if with_fields { MAX_FIELDS } else { 0 });
         let verb = match (&change.before, &change.after) {

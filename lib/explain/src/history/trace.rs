@@ -34,12 +34,12 @@ pub struct Trace {
     pub waiting: Vec<String>,
 }
 
-/// A change, or else a move of the proxy's.
+/// A step is either a change in the log or an event of the proxy's.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TraceStep {
     pub depth: usize,
-    /// Since its cause.
+    /// The time since its cause.
     pub micros: u64,
     /// Whether a timer or a process set it off, and it only continues its object's last change.
     pub is_later: bool,
@@ -52,7 +52,7 @@ impl Explainer {
     /// `subject` is a revision, or an object as kubectl names it.
     pub(crate) fn trace(&self, subject: &str, namespace: &str) -> Result<Trace, ApiError> {
         let (cluster, catalog) = (self.api.store.snapshot(), &self.api.catalog());
-        let subscribers = BTreeSet::from_iter(self.api.store.standings().into_iter().map(|standing| standing.name));
+        let subscribers = BTreeSet::from_iter(self.api.store.standings().into_iter().map(|status| status.name));
         let is_controllers = |change: &Change| subscribers.contains(&*change.origin.writer);
         let root = match subject.trim_start_matches('#').parse() {
             Ok(number) => change_at(&cluster, Revision(number))?,
@@ -72,7 +72,7 @@ impl Explainer {
         for change in cluster.changes_after(root.revision)?.filter(|change| is_controllers(change)) {
             tree.add_change(change, &causes_of(change));
         }
-        events.iter().for_each(|deed| tree.add_deed(deed));
+        events.iter().for_each(|event| tree.add_proxy_event(event));
 
         let origin_of = |change: &&Change| if is_controllers(change) { main_cause(&cluster, change) } else { None };
         let origins = std::iter::successors(origin_of(&root), origin_of).take(MAX_ORIGINS);

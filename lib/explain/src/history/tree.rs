@@ -14,34 +14,34 @@ const MAX_STEPS: usize = 300;
 
 /// The write is the first node, and each of the others comes after its parent.
 pub(super) struct Tree<'a> {
-    nodes: Vec<Node<'a>>,
+    nodes: Vec<TreeNode<'a>>,
     /// Where each change is among the nodes.
     places: BTreeMap<Revision, usize>,
 }
 
-struct Node<'a> {
+struct TreeNode<'a> {
     parent: usize,
     time: SystemTime,
-    what: Happening<'a>,
+    what: TreeEntry<'a>,
 }
 
-enum Happening<'a> {
+enum TreeEntry<'a> {
     Change(&'a Change),
     ProxyEvent(&'a ProxyEvent),
 }
 
 impl<'a> Tree<'a> {
     pub(super) fn of(root: &'a Change) -> Self {
-        let node = Node { parent: 0, time: root.time, what: Happening::Change(root) };
+        let node = TreeNode { parent: 0, time: root.time, what: TreeEntry::Change(root) };
         Self { nodes: vec![node], places: [(root.revision, 0)].into() }
     }
 
     pub(super) fn add_change(&mut self, change: &'a Change, causes: &[Revision]) {
-        self.add(causes, change.time, Some(change.revision), Happening::Change(change));
+        self.add(causes, change.time, Some(change.revision), TreeEntry::Change(change));
     }
 
-    pub(super) fn add_deed(&mut self, deed: &'a ProxyEvent) {
-        self.add(&deed.causes, deed.time, None, Happening::ProxyEvent(deed));
+    pub(super) fn add_proxy_event(&mut self, event: &'a ProxyEvent) {
+        self.add(&event.causes, event.time, None, TreeEntry::ProxyEvent(event));
     }
 
     pub(super) fn size(&self) -> usize {
@@ -58,15 +58,15 @@ impl<'a> Tree<'a> {
     }
 
     /// Does nothing unless one of the causes belongs to the tree.
-    fn add(&mut self, causes: &[Revision], time: SystemTime, own: Option<Revision>, what: Happening<'a>) {
+    fn add(&mut self, causes: &[Revision], time: SystemTime, own: Option<Revision>, what: TreeEntry<'a>) {
         let Some(&parent) = causes.iter().filter_map(|cause| self.places.get(cause)).max() else { return };
         self.places.extend(own.map(|revision| (revision, self.nodes.len())));
-        self.nodes.push(Node { parent, time, what });
+        self.nodes.push(TreeNode { parent, time, what });
     }
 
-    /// The nodes that there is room for. The ways to the proxy's moves go first, since that is where a reader is headed.
+    /// Chooses the nodes to show. The paths to the proxy's events come first, since a reader is looking for those.
     fn shown(&self) -> BTreeSet<usize> {
-        let is_deed = |place: &usize| matches!(self.nodes[*place].what, Happening::ProxyEvent(_));
+        let is_deed = |place: &usize| matches!(self.nodes[*place].what, TreeEntry::ProxyEvent(_));
         let (mut shown, all) = (BTreeSet::from([0]), 0..self.nodes.len());
         for mut place in all.clone().rev().filter(is_deed).chain(all) {
             if shown.len() >= MAX_STEPS {
@@ -79,7 +79,7 @@ impl<'a> Tree<'a> {
         shown
     }
 
-    /// Those that there is room for, depth first, and siblings in the order of time.
+    /// The nodes that are shown, depth first, and siblings in the order of time.
     pub(super) fn steps(&self, catalog: &Catalog) -> Vec<TraceStep> {
         let mut children: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
         for place in self.shown().into_iter().skip(1) {
@@ -91,17 +91,17 @@ impl<'a> Tree<'a> {
             own.sort_by_key(|&child| self.nodes[child].time);
             waiting.extend(own.into_iter().rev().map(|child| (child, depth + 1)));
 
-            let Node { parent, time, what } = &self.nodes[place];
+            let TreeNode { parent, time, what } = &self.nodes[place];
             let micros = micros(self.nodes[*parent].time, *time);
             let step = TraceStep { depth, micros, is_later: false, change: None, service: None, moves: Vec::new() };
             steps.push(match what {
-                Happening::Change(change) => TraceStep {
+                TreeEntry::Change(change) => TraceStep {
                     is_later: depth > 0 && change.origin.causes.is_empty(),
                     change: Some(Line::of(catalog, change, false)),
                     ..step
                 },
-                Happening::ProxyEvent(deed) => {
-                    TraceStep { service: Some(Name::of(catalog, &deed.service)), moves: deed.moves.clone(), ..step }
+                TreeEntry::ProxyEvent(event) => {
+                    TraceStep { service: Some(Name::of(catalog, &event.service)), moves: event.moves.clone(), ..step }
                 }
             });
         }

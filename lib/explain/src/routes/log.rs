@@ -13,12 +13,12 @@ use kicksled_model::append_json;
 use kicksled_store::Revision;
 use serde_json::json;
 
-use super::{Answer, State, aside};
+use super::{Answer, State, run_blocking};
 use crate::Explainer;
 use crate::history::{Filter, Line};
 
 /// How many changes are looked at between two writes to the client.
-const CHANGES_AT_A_TIME: usize = 64;
+const BATCH_SIZE: usize = 64;
 
 /// A followed log sends an empty line after this much silence, so that each side knows that the other is there.
 const HEARTBEAT: Duration = Duration::from_secs(20);
@@ -66,7 +66,7 @@ impl Reader {
             let position = self.position.filter(|position| self.until.is_none_or(|until| *position < until))?;
             let news = self.explainer.api.store.news();
             let lines;
-            (lines, self) = aside(move || (self.read_on(position), self)).await.ok()?;
+            (lines, self) = run_blocking(move || (self.read_on(position), self)).await.ok()?;
             if !lines.is_empty() {
                 return Some((lines, self));
             } else if self.position == Some(position) {
@@ -88,7 +88,7 @@ impl Reader {
             return format!("{}\n", json!({"message": message})).into();
         };
         let asked_for = changes.take_while(|change| self.until.is_none_or(|until| change.revision <= until));
-        for change in asked_for.take(CHANGES_AT_A_TIME) {
+        for change in asked_for.take(BATCH_SIZE) {
             self.position = Some(change.revision);
             if self.filter.matches(change) {
                 append_json(&mut lines, &Line::of(&self.explainer.api.catalog(), change, self.with_fields));

@@ -17,7 +17,7 @@ use kicksled_store::Key;
 use serde::Serialize;
 
 use crate::Explainer;
-use crate::stepping::Whom;
+use crate::stepping::Targets;
 
 pub(crate) type State = axum::extract::State<Arc<Explainer>>;
 pub(crate) type Answer = Result<Response, ApiError>;
@@ -44,8 +44,8 @@ pub fn answer(value: &impl Serialize) -> Response {
     ([(CONTENT_TYPE, "application/json")], json).into_response()
 }
 
-/// Keeps work that grows with the cluster off the threads that carry traffic.
-pub(crate) async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, ApiError> {
+/// Runs work that grows with the cluster on a blocking thread, so that it does not delay traffic.
+pub(crate) async fn run_blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, ApiError> {
     tokio::task::spawn_blocking(work).await.map_err(|error| ApiError::new(StatusReason::InternalError, error))
 }
 
@@ -65,24 +65,24 @@ async fn trace(explainer: State, uri: Uri) -> Answer {
     if params.flag("wait") != Some(false) {
         explainer.catch_up().await;
     }
-    let trace = aside(move || {
+    let trace = run_blocking(move || {
         let subject = params.text("of").ok_or_else(|| ApiError::bad_request("give a revision or an object in `of`"))?;
         explainer.trace(subject, params.text("namespace").unwrap_or("default"))
     });
     Ok(answer(&trace.await??))
 }
 
-fn whom(params: &Params) -> Whom<'_> {
-    Whom { names: params.all("name").collect(), alone: params.flag("alone") == Some(true) }
+fn targets(params: &Params) -> Targets<'_> {
+    Targets { names: params.all("name").collect(), alone: params.flag("alone") == Some(true) }
 }
 
 async fn set_paused(explainer: &Explainer, uri: &Uri, is_paused: bool) -> Answer {
     let params = Params::of(uri);
-    Ok(answer(&explainer.set_paused(&whom(&params), is_paused).await?))
+    Ok(answer(&explainer.set_paused(&targets(&params), is_paused).await?))
 }
 
 async fn step(explainer: State, uri: Uri) -> Answer {
     let params = Params::of(&uri);
     let carry_out = params.flag("dryRun") != Some(true);
-    Ok(answer(&explainer.step(&whom(&params), carry_out).await?))
+    Ok(answer(&explainer.step(&targets(&params), carry_out).await?))
 }

@@ -11,7 +11,7 @@ use kicksled_proxy::{Listener, Protocol, Role, Target, endpoints_of};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use super::{Case, Finding, kubectl};
+use super::{Diagnosis, Finding, kubectl};
 use crate::words::{count, some_of};
 use crate::{Explainer, Snapshot};
 
@@ -27,8 +27,8 @@ pub(super) struct Connections {
 
 struct Attempt {
     /// `None` for a headless Service, whose clients go straight to a backend.
-    door: Option<SocketAddr>,
-    /// What the gateway must be told, if it is the door.
+    entry_point: Option<SocketAddr>,
+    /// The `CONNECT` request, if the entry point is the gateway.
     opening: String,
     protocol: Protocol,
     backends: Arc<[SocketAddr]>,
@@ -36,7 +36,7 @@ struct Attempt {
     if_refused: Finding,
 }
 
-impl Case<'_> {
+impl Diagnosis<'_> {
     pub(super) fn connections(&self) -> Connections {
         let (mut known, mut attempts) = (Vec::new(), Vec::new());
         for it in self.each_port() {
@@ -50,7 +50,7 @@ impl Case<'_> {
         }
         if self.service.is_headless() && attempts.is_empty() {
             known.push(match kicksled_proxy::addresses_of(self.cluster, self.key, &self.service).len() {
-                0 => no_way("its name"),
+                0 => no_backend("its name"),
                 some => Finding::ok(format!(
                     "its name stands for {}, whose ports are for its clients to choose",
                     count(some, "ready endpoint")
@@ -78,15 +78,15 @@ impl Case<'_> {
                 Target::Forward(forwarding) if !forwarding.backends.is_empty() => Some((*listener, forwarding)),
                 _ => None,
             });
-            let is_excused = way.iter().all(|(listener, _)| closed(listener).is_some_and(|it| it.needs_privilege));
+            let needs_privilege = way.iter().all(|(listener, _)| closed(listener).is_some_and(|it| it.needs_privilege));
             let gateway = self.explainer.gateway.filter(|_| role == Role::ClusterIp && port.protocol == "TCP");
-            let usable = held.find(|(listener, _)| is_excused || closed(listener).is_none());
+            let usable = held.find(|(listener, _)| needs_privilege || closed(listener).is_none());
             let Some((listener, forwarding)) = usable else {
-                tries.push(Err(no_way(&format!("port {port} by its {role}"))));
+                tries.push(Err(no_backend(&format!("port {port} by its {role}"))));
                 continue;
             };
-            let by = |door| self.attempt(it, Some(door), forwarding.backends.clone());
-            if is_excused {
+            let by = |entry_point| self.attempt(it, Some(entry_point), forwarding.backends.clone());
+            if needs_privilege {
                 // It cannot open without privileges, so the gateway is tried in its place, or nothing is.
                 let Some(gateway) = gateway else { continue };
                 let host = format!("{}.{}.svc.cluster.local:{}", self.key.name(), self.key.scope(), port.port);
@@ -99,12 +99,12 @@ impl Case<'_> {
                 tries.push(Err(Finding::note("SourceRanges", summary)));
             }
         }
-        if tries.is_empty() { vec![Err(no_way(&format!("port {port}")))] } else { tries }
+        if tries.is_empty() { vec![Err(no_backend(&format!("port {port}")))] } else { tries }
     }
 
-    fn attempt(&self, it: PortOf<'_>, door: Option<SocketAddr>, backends: Arc<[SocketAddr]>) -> Attempt {
+    fn attempt(&self, it: PortOf<'_>, entry_point: Option<SocketAddr>, backends: Arc<[SocketAddr]>) -> Attempt {
         let protocol = Protocol::named(&it.port().protocol);
-        Attempt { door, opening: String::new(), protocol, if_refused: self.refused(it, &backends), backends }
+        Attempt { entry_point, opening: String::new(), protocol, if_refused: self.refused(it, &backends), backends }
     }
 
     fn refused(&self, it: PortOf<'_>, backends: &[SocketAddr]) -> Finding {
@@ -149,7 +149,7 @@ impl Case<'_> {
     }
 }
 
-fn no_way(what: &str) -> Finding {
+fn no_backend(what: &str) -> Finding {
     Finding::broken("NoBackend", format!("{what} leads to no backend"))
         .fix("give the Service's EndpointSlices a ready endpoint with that port", [])
 }
@@ -163,7 +163,7 @@ impl Connections {
 
 impl Attempt {
     async fn make(self, explainer: &Explainer, cluster: &Snapshot) -> Finding {
-        let Self { door, opening, protocol, backends, if_refused } = self;
+        let Self { entry_point, opening, protocol, backends, if_refused } = self;
         let (dialer, name) = (&explainer.dialer, |backend| explainer.backend_name(cluster, backend));
         let probe = async |&address: &SocketAddr| (address, dialer.probe(Listener { address, protocol }).await);
         let probes = join_all(backends.iter().take(MAX_PROBES).map(probe)).await;
@@ -179,24 +179,25 @@ impl Attempt {
             stream.write_all(opening.as_bytes()).await?;
             stream.read_u8().await
         };
-        let success = match (door, protocol) {
-            (Some(door), Protocol::Tcp) => dialer.call(door, client).await.ok().map(|(backend, _)| {
-                let door = if opening.is_empty() { door.to_string() } else { "the gateway".to_owned() };
-                format!("a connection to {door} reached {}", name(backend))
+        let success = match (entry_point, protocol) {
+            (Some(entry_point), Protocol::Tcp) => dialer.call(entry_point, client).await.ok().map(|(backend, _)| {
+                let entry_point = if opening.is_empty() { entry_point.to_string() } else { "the gateway".to_owned() };
+                format!("a connection to {entry_point} reached {}", name(backend))
             }),
-            (Some(door), _) if answering.is_some_and(|backend| dialer.is_stand_in(backend.ip())) => {
-                dialer.exchange(door, b"hello\n").await.ok().map(|_| format!("a datagram to {door} was answered"))
-            }
+            (Some(entry_point), _) if answering.is_some_and(|backend| dialer.is_stand_in(backend.ip())) => dialer
+                .exchange(entry_point, b"hello\n")
+                .await
+                .ok()
+                .map(|_| format!("a datagram to {entry_point} was answered")),
             (_, Protocol::Tcp) => answering.map(|backend| format!("{} took a connection", name(backend))),
             _ => answering
                 .map(|backend| format!("{} did not refuse a datagram, which is all that UDP tells", name(backend))),
         };
         match success {
-            None => if_refused.seeing(refusals),
+            None => if_refused.with_evidence(refusals),
             Some(success) if refusals.is_empty() => Finding::ok(success),
-            Some(success) => {
-                Finding::note("SomeBackendsRefuse", format!("{success}, but some backends refuse")).seeing(refusals)
-            }
+            Some(success) => Finding::note("SomeBackendsRefuse", format!("{success}, but some backends refuse"))
+                .with_evidence(refusals),
         }
     }
 }

@@ -5,7 +5,7 @@ use kicksled_model::api::{IntOrString, ServicePort};
 use kicksled_store::Key;
 use serde_json::{Value, json};
 
-use super::{Candidate, Case};
+use super::{Candidate, Diagnosis};
 use crate::words::labels;
 use crate::{Entry, Snapshot, shell_word};
 
@@ -50,18 +50,18 @@ pub(super) fn declaration(port: &ServicePort) -> Value {
     }
 }
 
-/// The workload whose template a Pod comes from, or the Pod itself. That is where a lasting change must be made.
+/// The workload whose template a Pod comes from, or the Pod itself. That is where a permanent change must be made.
 pub(super) fn source_of<'a>(cluster: &'a Snapshot, pod: &'a Entry) -> &'a Entry {
     let owner_of = |entry: &&'a Entry| {
         let owner = entry.value.owners().iter().find(|owner| owner.controller)?;
         let (_, collection, _) = WORKLOADS.iter().find(|(kind, ..)| *kind == owner.kind)?;
         cluster.get(&Key::new(collection, pod.key.scope(), &owner.name)).map(|found| &**found)
     };
-    // No more than a ReplicaSet and its Deployment, since owners may form a circle.
+    // No more than a ReplicaSet and its Deployment, since owners may form a cycle.
     std::iter::successors(Some(pod), owner_of).take(3).last().unwrap_or(pod)
 }
 
-impl Case<'_> {
+impl Diagnosis<'_> {
     /// Commands that make a Pod again with another spec, which cannot be changed in place. `patch` is to that.
     pub(super) fn remake(&self, candidate: &Candidate<'_>, patch: Value) -> Vec<String> {
         self.renew(candidate, |source| merge(source, &json!({"spec": {"template": {"spec": patch}}})))

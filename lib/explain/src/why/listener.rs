@@ -6,14 +6,14 @@ use kicksled_controllers::PortOf;
 use kicksled_proxy::{Closed, Listener, Protocol, Role, Route, Target, endpoints_of, slices_of};
 use serde_json::json;
 
-use super::{Case, Finding, kubectl};
+use super::{Diagnosis, Finding, kubectl};
 use crate::words::some_of;
 use crate::{PROXY, gateway_url};
 
 /// The listeners by which one port is reached in one role, such as its node port on each node.
-pub(super) type Way<'a> = Vec<(&'a Listener, &'a Route)>;
+pub(super) type PortListeners<'a> = Vec<(&'a Listener, &'a Route)>;
 
-impl Case<'_> {
+impl Diagnosis<'_> {
     pub(super) fn listener(&self) -> Finding {
         if self.service.is_headless() {
             return Finding::ok("a headless Service needs none: its name stands for its Pods' own addresses");
@@ -27,7 +27,7 @@ impl Case<'_> {
     }
 
     /// Those that the Service wants for a port.
-    pub(super) fn ways(&self, it: PortOf<'_>) -> BTreeMap<Role, Way<'_>> {
+    pub(super) fn ways(&self, it: PortOf<'_>) -> BTreeMap<Role, PortListeners<'_>> {
         let (port, mut ways) = (it.port(), BTreeMap::<_, Vec<_>>::new());
         for (listener, route) in &self.wanted {
             let number = if route.role == Role::NodePort { port.node_port } else { port.port };
@@ -40,12 +40,13 @@ impl Case<'_> {
         ways
     }
 
-    fn examine(&self, it: PortOf<'_>, role: Role, way: &Way<'_>) -> Finding {
-        let (served, unserved): (Way<'_>, Way<'_>) = way.iter().partition(|(_, route)| !route.backends().is_empty());
+    fn examine(&self, it: PortOf<'_>, role: Role, way: &PortListeners<'_>) -> Finding {
+        let (served, unserved): (PortListeners<'_>, PortListeners<'_>) =
+            way.iter().partition(|(_, route)| !route.backends().is_empty());
         if served.is_empty() && !endpoints_of(self.cluster, self.key, &self.service, it.port()).is_empty() {
             return self.not_local(role);
         }
-        let addresses = |way: &Way<'_>| some_of(way.iter().map(|(listener, _)| listener));
+        let addresses = |way: &PortListeners<'_>| some_of(way.iter().map(|(listener, _)| listener));
         let closed = way
             .iter()
             .filter_map(|(listener, _)| Some(self.closed(it, role, listener, self.listening.closed.get(listener)?)));
@@ -82,7 +83,7 @@ impl Case<'_> {
         let ready = slices.iter().flat_map(|slice| &slice.endpoints).filter(|endpoint| endpoint.conditions.is_ready());
         let there = BTreeSet::from_iter(ready.map(|it| it.node_name.as_deref().unwrap_or("no node")));
         Finding::broken("NoLocalEndpoint", format!("its {field} is Local, and no ready endpoint is on {place}"))
-            .seeing([format!("the ready endpoints are on {}", some_of(there))])
+            .with_evidence([format!("the ready endpoints are on {}", some_of(there))])
             .fix(
                 "run a Pod on that node, or let traffic cross nodes",
                 [kubectl::merge(self.key, &json!({"spec": {field: "Cluster"}}))],

@@ -12,10 +12,9 @@
 //!
 //! None of them works out for itself what a controller or the proxy should do. They call the same functions.
 
+mod blocker;
 mod connection;
-mod hindrance;
 mod kubectl;
-mod likeness;
 mod listener;
 mod pods;
 mod ports;
@@ -23,6 +22,7 @@ mod readiness;
 mod report;
 mod selector;
 mod service;
+mod similarity;
 mod slices;
 mod written;
 
@@ -39,11 +39,11 @@ use self::report::Finding;
 pub use self::report::{Fix, Link, Report, State};
 pub(crate) use self::slices::writer as slice_writer;
 use crate::pod_state::PodState;
-use crate::routes::aside;
+use crate::routes::run_blocking;
 use crate::{Entry, Explainer, Name, Snapshot};
 
 /// One Service, at one revision.
-struct Case<'a> {
+struct Diagnosis<'a> {
     explainer: &'a Explainer,
     cluster: &'a Snapshot,
     entry: &'a Entry,
@@ -66,11 +66,11 @@ struct Candidate<'a> {
 
 impl Explainer {
     pub(crate) async fn why(self: &Arc<Self>, asked: Key) -> Result<Report, ApiError> {
-        // Otherwise what is merely about to happen would be named as the fault.
+        // Without this wait, a change that is still being reconciled would be reported as the fault.
         self.catch_up().await;
         let (explainer, cluster) = (self.clone(), self.api.store.snapshot());
         let mut report = Report::about(&asked, cluster.revision());
-        let (mut findings, connections) = aside(move || explainer.examine(&cluster, &asked)).await?;
+        let (mut findings, connections) = run_blocking(move || explainer.examine(&cluster, &asked)).await?;
         if let Some(connections) = connections {
             findings.push(connections.make(self).await);
         }
@@ -84,7 +84,7 @@ impl Explainer {
             Ok(found) => found,
             Err(last) => return (vec![last], None),
         };
-        let case = Case::new(self, cluster, entry);
+        let case = Diagnosis::new(self, cluster, entry);
         let is_swapped = case.each_port().next().is_some() && case.each_port().all(|it| case.is_swapped(it));
         // Where `kicksled swap` has every port, the Pods play no part.
         let of_pods = |finding: Finding| if is_swapped { finding.harmless() } else { finding };
@@ -101,7 +101,7 @@ impl Explainer {
     }
 }
 
-impl<'a> Case<'a> {
+impl<'a> Diagnosis<'a> {
     fn new(explainer: &'a Explainer, cluster: &'a Snapshot, entry: &'a Entry) -> Self {
         let (key, service) = (&entry.key, Service::read(&entry.value));
         let mut pods = Vec::from_iter(selected(cluster, key, &service).into_iter().map(|entry| {

@@ -8,12 +8,12 @@ use kicksled_model::json::text;
 use kicksled_store::{Key, Prefix};
 use serde_json::{Value, json};
 
-use super::{Candidate, Case, Finding, kubectl};
+use super::{Candidate, Diagnosis, Finding, kubectl};
 use crate::Entry;
 use crate::pod_state::PodState;
 use crate::words::{count, some_of};
 
-impl Case<'_> {
+impl Diagnosis<'_> {
     pub(super) fn pods(&self) -> Finding {
         if !self.service.selects_pods() {
             return Finding::skipped();
@@ -21,12 +21,12 @@ impl Case<'_> {
         let running = self.pods.iter().filter(|candidate| self.is_listed(candidate)).count();
         match (running, self.pods.first()) {
             (0, None) => self.never_made(),
-            (0, Some(nearest)) => self.not_running(nearest).seeing([self.census()]),
+            (0, Some(nearest)) => self.not_running(nearest).with_evidence([self.census()]),
             (all, _) if all == self.pods.len() => {
                 Finding::ok(format!("{} running, with an address", count(all, "Pod")))
             }
             (some, _) => Finding::note("SomePodsNotRunning", format!("{some} of {} are running", self.pods.len()))
-                .seeing([self.census()]),
+                .with_evidence([self.census()]),
         }
     }
 
@@ -83,7 +83,7 @@ impl Case<'_> {
                 kubectl::on("label", &node_key(&node.name), &Vec::from_iter(asked.iter().map(String::as_str)))
             };
             none(", since no node fits its template")
-                .seeing(asked.iter().map(|label| format!("its nodeSelector asks for {label}")))
+                .with_evidence(asked.iter().map(|label| format!("its nodeSelector asks for {label}")))
                 .fix(
                     "make a node fit, or change what the template asks for",
                     self.explainer.nodes.list.first().filter(|_| !asked.is_empty()).map(label),
@@ -91,7 +91,7 @@ impl Case<'_> {
         } else {
             let warnings = workloads.iter().flat_map(|(entry, _)| self.warnings_about(entry));
             none("")
-                .seeing(warnings)
+                .with_evidence(warnings)
                 .fix("remove what keeps it from making them", [kubectl::on("describe", &source.key, &[])])
         }
     }
@@ -120,7 +120,7 @@ impl Case<'_> {
                 };
                 let advice = "leave nodeName out, so that it is scheduled; or create that Node, and write the Pod's status yourself";
                 finding
-                    .seeing([format!("kicksled runs {ours}")])
+                    .with_evidence([format!("kicksled runs {ours}")])
                     .fix(advice, self.remake(candidate, json!({"nodeName": null})))
             }
         }
@@ -142,7 +142,7 @@ impl Case<'_> {
         } else if let Some(why) = claim_obstacle(self.cluster, entry) {
             let advice =
                 "create its claim, and a volume or a StorageClass for it; the Pod starts once the claim is bound";
-            return unscheduled("it waits for a claim").seeing([why]).fix(advice, []);
+            return unscheduled("it waits for a claim").with_evidence([why]).fix(advice, []);
         }
         let nodes = self.explainer.nodes.list.iter().filter_map(|node| self.cluster.get(&node_key(&node.name)));
         let easiest = nodes.map(|node| (node, obstacles(entry, node))).min_by_key(|(_, obstacles)| obstacles.len());
@@ -162,7 +162,7 @@ impl Case<'_> {
             })
         });
         unscheduled("none fits it")
-            .seeing(why_not(&Pod::read(&entry.value), "PodScheduled"))
+            .with_evidence(why_not(&Pod::read(&entry.value), "PodScheduled"))
             .fix("make a node fit, or change what the Pod asks for", commands)
     }
 
@@ -170,13 +170,14 @@ impl Case<'_> {
         let name = entry.key.name();
         let finding = if *state == PodState::Finished {
             Finding::broken("PodFinished", format!("Pod {name} has run to its end, and is {}", pod.status.phase))
-                .seeing([format!("its restartPolicy is {}", pod.spec.restart_policy)])
+                .with_evidence([format!("its restartPolicy is {}", pod.spec.restart_policy)])
         } else {
             let held = match &pod.metadata.finalizers[..] {
                 [] => "it stays until its containers have stopped".to_owned(),
                 finalizers => format!("it stays only for its finalizers: {}", some_of(finalizers)),
             };
-            Finding::broken("PodTerminating", format!("Pod {name} has been deleted, and serves no more")).seeing([held])
+            Finding::broken("PodTerminating", format!("Pod {name} has been deleted, and serves no more"))
+                .with_evidence([held])
         };
         if !self.workloads().is_empty() {
             return self.never_made().and(finding);

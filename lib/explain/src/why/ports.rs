@@ -5,14 +5,14 @@ use kicksled_model::api::Pod;
 use kicksled_proxy::endpoints_of;
 use serde_json::json;
 
-use super::{Case, Finding, kubectl};
+use super::{Diagnosis, Finding, kubectl};
 use crate::Entry;
 use crate::words::some_of;
 
 /// Ports beyond these are not examined.
 const MAX_PORTS: usize = 32;
 
-impl Case<'_> {
+impl Diagnosis<'_> {
     pub(super) fn each_port(&self) -> impl Iterator<Item = PortOf<'_>> {
         PortOf::each(self.key, &self.service).take(MAX_PORTS)
     }
@@ -26,7 +26,7 @@ impl Case<'_> {
                 return Finding::skipped();
             } else if !self.service.selects_pods() {
                 return match it.mistake_in_written_endpoints(self.cluster) {
-                    Some(mistake) => self.mend(it, mistake),
+                    Some(mistake) => self.suggest_fix(it, mistake),
                     None if endpoints_of(self.cluster, self.key, &self.service, port).is_empty() => Finding::skipped(),
                     None => Finding::ok(format!("{port} pairs with the endpoints' port of the same name")),
                 };
@@ -42,7 +42,7 @@ impl Case<'_> {
         };
         let finding = Finding::all(self.each_port().map(examine));
         let more = self.service.spec.ports.len().saturating_sub(MAX_PORTS);
-        let finding = finding.seeing((more > 0).then(|| format!("{more} more ports were not examined")));
+        let finding = finding.with_evidence((more > 0).then(|| format!("{more} more ports were not examined")));
         // Its clients dial the Pods themselves, on whichever port they like.
         if self.service.is_headless() { finding.harmless() } else { finding }
     }
@@ -50,11 +50,11 @@ impl Case<'_> {
     /// What is wrong with a port, among the Pods that take traffic.
     pub(super) fn mistake(&self, it: PortOf<'_>, only_declared: impl Fn(&Entry, &Pod) -> bool) -> Option<Finding> {
         let pods = Vec::from_iter(self.taking_traffic().iter().map(|candidate| candidate.entry));
-        Some(self.mend(it, it.mistake_among(&pods, only_declared)?))
+        Some(self.suggest_fix(it, it.mistake_among(&pods, only_declared)?))
     }
 
     /// Where no edit of the Service would do, the Pods must declare the port.
-    fn mend(&self, it: PortOf<'_>, Mistake { reason, message, remedy, edits }: Mistake) -> Finding {
+    fn suggest_fix(&self, it: PortOf<'_>, Mistake { reason, message, remedy, edits }: Mistake) -> Finding {
         let commands = match self.taking_traffic().first().filter(|_| edits.is_empty()) {
             None => edits.into_iter().map(kubectl::set).collect(),
             Some(taker) => self.renew(taker, |source| {

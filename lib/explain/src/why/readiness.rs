@@ -5,38 +5,38 @@ use kicksled_store::Key;
 use serde_json::{Map, Value, json};
 
 use super::pods::why_not;
-use super::{Candidate, Case, Finding, kubectl};
+use super::{Candidate, Diagnosis, Finding, kubectl};
 use crate::pod_state::PodState;
 use crate::words::{count, labels};
 
 /// The annotations by which a simulated Pod is told to be slow, unready or failing.
 const SCRIPTING: [&str; 4] = ["kicksled/ready", "kicksled/start-delay", "kicksled/run-for", "kicksled/exit-code"];
 
-impl<'a> Case<'a> {
+impl<'a> Diagnosis<'a> {
     pub(super) fn readiness(&self) -> Finding {
         let listed = Vec::from_iter(self.pods.iter().filter(|candidate| self.is_listed(candidate)));
         let Some(first) = listed.first() else { return Finding::skipped() };
         let ready = listed.iter().filter(|candidate| candidate.state == PodState::Ready).count();
         let summary = format!("{ready} of {} ready", count(listed.len(), "Pod"));
         if let Some(finding) = self.only_unready_have_the_port() {
-            finding.seeing([self.census()])
+            finding.with_evidence([self.census()])
         } else if ready == listed.len() {
             Finding::ok(summary)
         } else if self.service.spec.publish_not_ready_addresses {
             Finding::ok(format!("{summary}, and publishNotReadyAddresses sends traffic to all"))
         } else if ready > 0 {
-            Finding::note("SomePodsUnready", summary).seeing([self.census()])
+            Finding::note("SomePodsUnready", summary).with_evidence([self.census()])
         } else if !self.taking_traffic().is_empty() {
             Finding::note(
                 "OnlyTerminating",
                 "none is ready, so Pods that are terminating take the traffic until they stop",
             )
         } else {
-            self.blame("kubelet", first.entry).unwrap_or_else(|| self.unready(first)).seeing([self.census()])
+            self.blame("kubelet", first.entry).unwrap_or_else(|| self.unready(first)).with_evidence([self.census()])
         }
     }
 
-    /// As in a rollout that is stuck: the Service is right for the new Pods, and it is they that need mending.
+    /// As in a rollout that is stuck: the Service is right for the new Pods, and they are what must be fixed.
     fn only_unready_have_the_port(&self) -> Option<Finding> {
         let takers = Some(self.taking_traffic()).filter(|takers| !takers.is_empty() && !self.service.is_headless())?;
         let (port, candidate) = self.each_port().find_map(|it| {
@@ -47,7 +47,7 @@ impl<'a> Case<'a> {
             Some((it.port(), found?))
         })?;
         let finding = if self.is_listed(candidate) { self.unready(candidate) } else { self.not_running(candidate) };
-        Some(finding.seeing([format!("the Pods that are ready lack what port {port} aims at")]))
+        Some(finding.with_evidence([format!("the Pods that are ready lack what port {port} aims at")]))
     }
 
     /// The Pods that traffic would go to, if they have the port.
@@ -67,11 +67,11 @@ impl<'a> Case<'a> {
         let waits_for = |wanted: &str| waiting().find(|(_, (reason, _))| *reason == wanted).map(|(name, _)| name);
         let finding =
             Finding::broken("PodUnready", format!("Pod {} is not ready", key.name()))
-                .seeing(why_not(pod, "Ready"))
-                .seeing(waiting().map(|(name, (reason, why))| {
+                .with_evidence(why_not(pod, "Ready"))
+                .with_evidence(waiting().map(|(name, (reason, why))| {
                     format!("container {name} waits: {reason} {why}").trim_end().to_owned()
                 }))
-                .seeing(self.warnings_about(entry));
+                .with_evidence(self.warnings_about(entry));
 
         let script =
             Vec::from_iter(pod.metadata.annotations.iter().filter(|(name, _)| SCRIPTING.contains(&name.as_str())));
@@ -106,10 +106,10 @@ impl<'a> Case<'a> {
             let removal = Map::from_iter(script.iter().map(|(name, _)| ((*name).clone(), Value::Null)));
             let patch = json!({"metadata": {"annotations": removal}});
             let in_template = |source: &Key| kubectl::merge(source, &json!({"spec": {"template": patch}}));
-            let lasting = if source == key { Vec::new() } else { self.renew(candidate, in_template) };
+            let in_workload = if source == key { Vec::new() } else { self.renew(candidate, in_template) };
             finding
-                .seeing([format!("it is simulated, and its annotations ask for this: {}", labels(script))])
-                .fix("take those annotations off", [kubectl::merge(key, &patch)].into_iter().chain(lasting))
+                .with_evidence([format!("it is simulated, and its annotations ask for this: {}", labels(script))])
+                .fix("take those annotations off", [kubectl::merge(key, &patch)].into_iter().chain(in_workload))
         } else {
             let advice = "make its program stay up and pass its readiness probe, which goes to $POD_IP; its log may say why it does not";
             finding.fix(advice, [kubectl::on("logs", key, &["--all-containers"])])

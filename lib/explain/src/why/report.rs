@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 const LINKS: [&str; 8] = ["service", "selector", "pods", "readiness", "ports", "slices", "listener", "connection"];
 
-/// For one link.
+/// How many lines of evidence one link shows.
 const MAX_EVIDENCE: usize = 12;
 
 /// Whether traffic can flow to one Service, link by link.
@@ -33,7 +33,7 @@ pub struct Link {
     pub fix: Option<Fix>,
 }
 
-/// The gravest comes last.
+/// The most severe comes last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
@@ -45,7 +45,7 @@ pub enum State {
     Broken,
 }
 
-/// What would mend a link.
+/// What would fix a link.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Fix {
     pub advice: String,
@@ -53,7 +53,7 @@ pub struct Fix {
     pub commands: Vec<String>,
 }
 
-/// A link that has yet to be given its place.
+/// A link that has not been given its name yet.
 pub(super) struct Finding(Box<Link>);
 
 impl Finding {
@@ -78,7 +78,7 @@ impl Finding {
         Self::new(State::Broken, Some(reason), summary.into())
     }
 
-    pub(super) fn seeing(mut self, evidence: impl IntoIterator<Item = String>) -> Self {
+    pub(super) fn with_evidence(mut self, evidence: impl IntoIterator<Item = String>) -> Self {
         self.0.evidence.extend(evidence);
         self
     }
@@ -88,7 +88,7 @@ impl Finding {
         self
     }
 
-    /// The same, where it cannot keep traffic from flowing.
+    /// Lowers a broken link to a note, for when it does not keep traffic from flowing.
     pub(super) fn harmless(mut self) -> Self {
         self.0.state = self.0.state.min(State::Note);
         self
@@ -103,10 +103,11 @@ impl Finding {
         findings.into_iter().fold(Self::skipped(), Self::and)
     }
 
-    /// Two findings about one link. The graver leads, or else this one, and the other becomes its evidence.
+    /// Two findings about one link. The more severe comes first, or this one if they are equal, and the other becomes
+    /// its evidence.
     pub(super) fn and(self, other: Self) -> Self {
         let (first, Self(second)) = if other.0.state > self.0.state { (other, self) } else { (self, other) };
-        first.seeing([second.summary].into_iter().filter(|text| !text.is_empty()).chain(second.evidence))
+        first.with_evidence([second.summary].into_iter().filter(|text| !text.is_empty()).chain(second.evidence))
     }
 }
 
@@ -138,5 +139,29 @@ impl Report {
             }
             (true, _) => format!("Traffic can flow to {service}."),
         };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::State::{Broken, Note, Ok, Skipped};
+    use super::*;
+
+    /// The selector and the ports are broken, and the connection is as given.
+    fn states(connection: Finding) -> (bool, Vec<State>) {
+        let found = |name| if matches!(name, "selector" | "ports") { Finding::broken("", "") } else { Finding::ok("") };
+        let mut report = Report::about(&Key::new("services", "default", "web"), Revision(1));
+        report.conclude(LINKS.into_iter().take(7).map(found).chain([connection]).collect());
+        (report.flows, report.links.iter().map(|link| link.state).collect())
+    }
+
+    #[test]
+    fn a_service_that_takes_a_connection_is_never_called_broken() {
+        assert_eq!(states(Finding::ok("")), (true, vec![Ok, Note, Ok, Ok, Note, Ok, Ok, Ok]));
+    }
+
+    #[test]
+    fn otherwise_only_the_first_broken_link_is_reported() {
+        assert_eq!(states(Finding::broken("", "")), (false, [vec![Ok, Broken], vec![Skipped; 6]].concat()));
     }
 }

@@ -1,7 +1,7 @@
 //! The selector selects Pods. If it selects none: were they never made, or does it miss them by a little?
 //!
 //! To point a Service at the wrong Pods is worse than to give no advice. So Pods that another Service already selects
-//! count as meant only if their labels differ from the selector by a slip of the pen.
+//! count as meant only if their labels differ from the selector by a typo.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,8 +10,8 @@ use kicksled_model::api::{Pod, Resource, Service};
 use kicksled_store::{Key, Prefix};
 use serde_json::{Value, json};
 
-use super::likeness::{are_alike, is_slip};
-use super::{Case, Finding, kubectl};
+use super::similarity::{are_alike, is_typo};
+use super::{Diagnosis, Finding, kubectl};
 use crate::Entry;
 use crate::pod_state::PodState;
 use crate::words::{count, labels, some_of};
@@ -29,22 +29,22 @@ type Labels<'a> = BTreeMap<&'a str, &'a str>;
 type Groups<'a> = BTreeMap<Labels<'a>, Vec<&'a Entry>>;
 
 /// How one set of Pods differs from the selector.
-struct Miss<'a> {
+struct Mismatch<'a> {
     pods: Vec<&'a Entry>,
     has: Labels<'a>,
     /// The selector that would select them.
-    mended: Labels<'a>,
+    corrected: Labels<'a>,
     reason: &'static str,
     differences: Vec<String>,
-    /// Whether every difference looks like a slip.
-    is_slip: bool,
+    /// Whether every difference looks like a typo.
+    is_typo: bool,
     /// Whether any of the selector's keys or values is theirs too.
     is_related: bool,
     /// Whether they are named, or labelled, as the Service is.
     is_namesake: bool,
 }
 
-impl Case<'_> {
+impl Diagnosis<'_> {
     pub(super) fn selector(&self) -> Finding {
         let selector = labels(&self.service.spec.selector);
         if !self.service.selects_pods() {
@@ -57,18 +57,18 @@ impl Case<'_> {
             return Finding::ok(format!("{selector} fits the Pod template of a workload"));
         }
         let groups = self.pods_by_labels();
-        let misses = groups.iter().map(|(labels, pods)| self.miss(labels, pods));
-        let best = misses.filter(|miss| self.is_plausible(miss)).max_by_key(|miss| {
-            (miss.is_slip, miss.is_namesake, std::cmp::Reverse(miss.differences.len()), miss.pods.len())
+        let misses = groups.iter().map(|(labels, pods)| self.mismatch(labels, pods));
+        let best = misses.filter(|mismatch| self.is_plausible(mismatch)).max_by_key(|mismatch| {
+            (mismatch.is_typo, mismatch.is_namesake, std::cmp::Reverse(mismatch.differences.len()), mismatch.pods.len())
         });
         if !self.pods.is_empty() {
             // What is left of a Job, say, must not hide that the Pods which would serve are missed.
             return best
-                .filter(|miss| miss.is_slip)
-                .map_or(selects, |miss| self.nearly(miss, &groups).seeing([self.census()]));
+                .filter(|mismatch| mismatch.is_typo)
+                .map_or(selects, |mismatch| self.nearly(mismatch, &groups).with_evidence([self.census()]));
         }
         match (best, self.in_another_namespace()) {
-            (Some(miss), elsewhere) if miss.is_slip || elsewhere.is_none() => self.nearly(miss, &groups),
+            (Some(mismatch), elsewhere) if mismatch.is_typo || elsewhere.is_none() => self.nearly(mismatch, &groups),
             (_, Some(elsewhere)) => elsewhere,
             _ => {
                 let there = groups.iter().map(|(of, pods)| {
@@ -80,7 +80,7 @@ impl Case<'_> {
                 });
                 let none = groups.is_empty().then(|| format!("the namespace {} has no Pods", self.key.scope()));
                 Finding::broken("NothingSelected", format!("no Pod has the labels {selector}"))
-                    .seeing(there.chain(none))
+                    .with_evidence(there.chain(none))
                     .fix("start Pods with those labels, or correct the selector", [self.run_a_pod("IMAGE")])
             }
         }
@@ -97,16 +97,16 @@ impl Case<'_> {
         groups
     }
 
-    fn miss<'a>(&'a self, has: &Labels<'a>, pods: &[&'a Entry]) -> Miss<'a> {
+    fn mismatch<'a>(&'a self, has: &Labels<'a>, pods: &[&'a Entry]) -> Mismatch<'a> {
         let (selector, name) = (&self.service.spec.selector, self.key.name());
         let is_namesake = has.values().any(|value| are_alike(value, name)) || pods[0].key.name().starts_with(name);
-        let mut miss = Miss {
+        let mut mismatch = Mismatch {
             pods: pods.to_vec(),
             has: has.clone(),
             reason: "",
-            is_slip: true,
+            is_typo: true,
             is_related: false,
-            mended: Labels::new(),
+            corrected: Labels::new(),
             differences: Vec::new(),
             is_namesake,
         };
@@ -116,7 +116,7 @@ impl Case<'_> {
                 spare().filter(|(_, other)| *other == value).max_by_key(|(other, _)| are_alike(other, key));
             let (reason, found, is_small) = match (has.get_key_value(&**key), under_another_key) {
                 (Some(same), _) if same.1 == value => ("", Some(same), true),
-                (Some(other), _) => ("SelectorValue", Some(other), is_slip(other.1, value)),
+                (Some(other), _) => ("SelectorValue", Some(other), is_typo(other.1, value)),
                 (None, Some(other)) => ("SelectorKey", Some(other), true),
                 // The key and the value have changed places.
                 (None, None) if has.get(&**value) == Some(&&**key) => {
@@ -124,12 +124,12 @@ impl Case<'_> {
                 }
                 (None, None) => ("SelectorKey", spare().find(|(other, _)| are_alike(other, key)), false),
             };
-            miss.mended.extend(found);
-            miss.is_slip &= is_small;
-            miss.is_related |= found.is_some();
+            mismatch.corrected.extend(found);
+            mismatch.is_typo &= is_small;
+            mismatch.is_related |= found.is_some();
             if !reason.is_empty() {
-                miss.reason = reason;
-                miss.differences.push(match found {
+                mismatch.reason = reason;
+                mismatch.differences.push(match found {
                     Some((their_key, theirs)) => {
                         format!("the selector says {key}={value}, but the Pods say {their_key}={theirs}")
                     }
@@ -139,46 +139,49 @@ impl Case<'_> {
         }
         let source = kubectl::source_of(self.cluster, pods[0]);
         if selector.iter().all(|(key, value)| source.value.label(key) == Some(value)) {
-            miss.differences.push(format!(
+            mismatch.differences.push(format!(
                 "{} has the selector's labels itself, but its Pods have its template's",
                 self.name_of(source)
             ));
-            miss.is_slip = true;
+            mismatch.is_typo = true;
         }
-        if miss.mended.is_empty() {
-            miss.mended = has.clone();
+        if mismatch.corrected.is_empty() {
+            mismatch.corrected = has.clone();
         }
-        miss
+        mismatch
     }
 
     /// Whether those may be the Pods that were meant.
-    fn is_plausible(&self, miss: &Miss<'_>) -> bool {
+    fn is_plausible(&self, mismatch: &Mismatch<'_>) -> bool {
         let is_spoken_for = || {
             let selects = |key| {
                 let service = self.cluster.get(key).map(|entry| Service::read(&entry.value));
-                service.is_some_and(|it| selected(self.cluster, key, &it).iter().any(|pod| pod.key == miss.pods[0].key))
+                service.is_some_and(|it| {
+                    selected(self.cluster, key, &it).iter().any(|pod| pod.key == mismatch.pods[0].key)
+                })
             };
-            services_selecting(self.cluster, miss.pods[0]).iter().any(selects)
+            services_selecting(self.cluster, mismatch.pods[0]).iter().any(selects)
         };
-        let has_a_port = || self.each_port().any(|it| it.mistake_among(&miss.pods[..1], |_, _| true).is_none());
-        let is_likely = || (miss.is_namesake || (miss.is_related && has_a_port())) && !is_spoken_for();
-        !miss.mended.is_empty() && (miss.is_slip || is_likely())
+        let has_a_port = || self.each_port().any(|it| it.mistake_among(&mismatch.pods[..1], |_, _| true).is_none());
+        let is_likely = || (mismatch.is_namesake || (mismatch.is_related && has_a_port())) && !is_spoken_for();
+        !mismatch.corrected.is_empty() && (mismatch.is_typo || is_likely())
     }
 
-    fn nearly(&self, mut miss: Miss<'_>, groups: &Groups<'_>) -> Finding {
+    fn nearly(&self, mut mismatch: Mismatch<'_>, groups: &Groups<'_>) -> Finding {
         let running = if self.pods.is_empty() { "" } else { " that still runs" };
         let summary = format!("no Pod{running} has the labels {}", labels(&self.service.spec.selector));
-        let would_select = |other: &Labels<'_>| miss.mended.iter().all(|(key, value)| other.get(key) == Some(value));
-        if miss.mended.len() < self.service.spec.selector.len()
+        let would_select =
+            |other: &Labels<'_>| mismatch.corrected.iter().all(|(key, value)| other.get(key) == Some(value));
+        if mismatch.corrected.len() < self.service.spec.selector.len()
             && groups.keys().filter(|it| would_select(it)).count() > 1
         {
-            miss.mended = miss.has.clone();
+            mismatch.corrected = mismatch.has.clone();
         }
-        let command = kubectl::on("set selector", self.key, &[&labels(&miss.mended)]);
-        Finding::broken(miss.reason, summary)
-            .seeing([format!("{} labelled {}", have(&miss.pods), labels(&miss.has))])
-            .seeing(miss.differences)
-            .fix(format!("if those are the Pods that you mean, select {}", labels(&miss.mended)), [command])
+        let command = kubectl::on("set selector", self.key, &[&labels(&mismatch.corrected)]);
+        Finding::broken(mismatch.reason, summary)
+            .with_evidence([format!("{} labelled {}", have(&mismatch.pods), labels(&mismatch.has))])
+            .with_evidence(mismatch.differences)
+            .fix(format!("if those are the Pods that you mean, select {}", labels(&mismatch.corrected)), [command])
     }
 
     fn in_another_namespace(&self) -> Option<Finding> {
@@ -209,7 +212,7 @@ impl Case<'_> {
         let create = (!exists).then(|| kubectl::create(&twin));
         let commands = create.into_iter().chain([format!("kicksled why -n {there} svc/{name}")]);
         let evidence = format!("Pods with those labels are in {}", some_of(&namespaces));
-        Some(Finding::broken("SelectorNamespace", summary).seeing([evidence]).fix(advice, commands))
+        Some(Finding::broken("SelectorNamespace", summary).with_evidence([evidence]).fix(advice, commands))
     }
 }
 

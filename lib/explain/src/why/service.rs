@@ -5,12 +5,12 @@ use kicksled_proxy::{MAX_ALIASES, OTHER_PROXY_LABEL, is_name};
 use kicksled_store::{Key, Prefix};
 use serde_json::json;
 
-use super::likeness::are_alike;
-use super::{Case, Finding, kubectl};
+use super::similarity::are_alike;
+use super::{Diagnosis, Finding, kubectl};
 use crate::words::some_of;
 use crate::{Entry, Snapshot};
 
-/// The Service to examine, which for an ExternalName is the one that it stands for. Or else the last word.
+/// The Service to examine, which for an ExternalName is the one that it stands for. An `Err` is the final finding.
 pub(super) fn find<'a>(cluster: &'a Snapshot, asked: &Key) -> Result<(&'a Entry, Finding), Finding> {
     let (mut entry, mut finding) = (cluster.get(asked).ok_or_else(|| missing(cluster, asked))?, Finding::skipped());
     for _ in 0..=MAX_ALIASES {
@@ -40,7 +40,7 @@ pub(super) fn find<'a>(cluster: &'a Snapshot, asked: &Key) -> Result<(&'a Entry,
             }
             _ => {
                 let limit = "DNS gives that name out, but it is no Service's, so it was not tried";
-                return Err(finding.and(Finding::note("ExternalName", summary).seeing([limit.to_owned()])));
+                return Err(finding.and(Finding::note("ExternalName", summary).with_evidence([limit.to_owned()])));
             }
         };
         finding = finding.and(Finding::note("ExternalName", summary));
@@ -69,18 +69,18 @@ fn missing(cluster: &Snapshot, key: &Key) -> Finding {
     if let Some(near) = namesake.or_else(|| neighbours().find(|other| are_alike(other.name(), name))) {
         let command = format!("kicksled why -n {} svc/{}", near.scope(), near.name());
         finding
-            .seeing([format!("there is a Service {} in {}", near.name(), near.scope())])
+            .with_evidence([format!("there is a Service {} in {}", near.name(), near.scope())])
             .fix("if that is the one you mean, ask about it", [command])
     } else if let Some(workload) = workload.or_else(|| cluster.get(&key.in_collection("pods"))) {
         let command = kubectl::on("expose", &workload.key, &["--port=PORT"]);
         finding.fix("create one for the workload of that name, with the port that it listens on", [command])
     } else {
         let has = neighbours().next().map(|_| format!("it has {}", some_of(neighbours().map(Key::name))));
-        finding.seeing(has).fix("apply the Service's manifest, or name its namespace with -n", [])
+        finding.with_evidence(has).fix("apply the Service's manifest, or name its namespace with -n", [])
     }
 }
 
-impl Case<'_> {
+impl Diagnosis<'_> {
     pub(super) fn service(&self) -> Finding {
         let spec = &self.service.spec;
         let ports =
@@ -105,7 +105,8 @@ impl Case<'_> {
             ))
         } else if spec.r#type == "LoadBalancer" && !self.service.has_load_balancer() {
             let class = spec.load_balancer_class.iter().map(|class| format!("it is left to the class {class:?}"));
-            let pending = Finding::note("LoadBalancerPending", "its load balancer has no address yet").seeing(class);
+            let pending =
+                Finding::note("LoadBalancerPending", "its load balancer has no address yet").with_evidence(class);
             let cause = self.blame("loadbalancer", self.entry).map_or_else(Finding::skipped, Finding::harmless);
             finding.and(cause.and(pending))
         } else {

@@ -4,7 +4,7 @@ use kicksled_controllers::{Edit, labelled_slices};
 use kicksled_model::api::{EndpointSlice, Resource, Service};
 use serde_json::json;
 
-use super::{Case, Finding, kubectl};
+use super::{Diagnosis, Finding, kubectl};
 use crate::Entry;
 use crate::words::{count, some_of};
 
@@ -13,7 +13,7 @@ pub(crate) fn writer(service: &Service) -> &'static str {
     if service.selects_pods() { "endpointslice" } else { "endpointslicemirroring" }
 }
 
-impl Case<'_> {
+impl Diagnosis<'_> {
     pub(super) fn slices(&self) -> Finding {
         if let Some(finding) = self.blame(writer(&self.service), self.entry) {
             return finding;
@@ -27,7 +27,8 @@ impl Case<'_> {
             format!("{ready} of {} ready, in {}", count(endpoints().count(), "endpoint"), count(slices.len(), "slice"));
 
         if !self.swaps.is_empty() {
-            Finding::note("Swapped", "`kicksled swap` sends a port's traffic to a program of yours").seeing([summary])
+            Finding::note("Swapped", "`kicksled swap` sends a port's traffic to a program of yours")
+                .with_evidence([summary])
         } else if ready > 0 || self.service.selects_pods() {
             Finding::ok(summary)
         } else if let Some((entry, slice)) = slices.iter().find(|(_, slice)| !slice.endpoints.is_empty()) {
@@ -38,7 +39,10 @@ impl Case<'_> {
                 value: json!({"ready": true}),
             };
             Finding::broken("NoReadyEndpoint", summary)
-                .seeing([format!("not ready: {}", some_of(slice.endpoints.iter().flat_map(|it| it.addresses.first())))])
+                .with_evidence([format!(
+                    "not ready: {}",
+                    some_of(slice.endpoints.iter().flat_map(|it| it.addresses.first()))
+                )])
                 .fix(
                     "mark one ready or, in an Endpoints, move it to `addresses`",
                     (!is_mirrored).then(|| kubectl::set(edit)),

@@ -5,12 +5,12 @@ use kicksled_model::api::{EndpointSlice, Endpoints, Service};
 use kicksled_store::{Key, Prefix};
 use serde_json::{Value, json};
 
-use super::likeness::are_alike;
-use super::{Case, Finding, kubectl};
+use super::similarity::are_alike;
+use super::{Diagnosis, Finding, kubectl};
 use crate::Entry;
 use crate::words::labels;
 
-impl Case<'_> {
+impl Diagnosis<'_> {
     pub(super) fn none_written(&self) -> Finding {
         let (name, finding) = (self.key.name(), Finding::broken("NoEndpoints", "it has no selector, and no endpoints"));
         let is_nobodys =
@@ -27,14 +27,14 @@ impl Case<'_> {
 
         if let Some(own) = own.filter(|own| own.value.label(SKIP_MIRROR_LABEL) == Some("true")) {
             finding
-                .seeing([format!(
+                .with_evidence([format!(
                     "its Endpoints are not copied to a slice, since they are labelled {SKIP_MIRROR_LABEL}"
                 )])
                 .fix("take that label off", [kubectl::on("label", &own.key, &[&format!("{SKIP_MIRROR_LABEL}-")])])
         } else if let Some(stray) = stray_slice {
             let label = format!("{}={name}", EndpointSlice::SERVICE_LABEL);
             finding
-                .seeing([format!(
+                .with_evidence([format!(
                     "the slice {} lacks the label {label}, which would tie it to the Service",
                     stray.key.name()
                 )])
@@ -44,13 +44,13 @@ impl Case<'_> {
                 (json!({"name": name, "namespace": self.key.scope()}), &stray.value.view::<Value>()["subsets"]);
             let copy = json!({"apiVersion": "v1", "kind": "Endpoints", "metadata": metadata, "subsets": subsets});
             finding
-                .seeing([format!(
+                .with_evidence([format!(
                     "there is an Endpoints {}, but it must have the Service's own name",
                     stray.key.name()
                 )])
                 .fix("write it again under that name", [kubectl::create(&copy)])
         } else if let Some((workload, selector)) = self.namesake_workload() {
-            finding.seeing([format!("{} has Pods labelled {selector}", self.name_of(workload))]).fix(
+            finding.with_evidence([format!("{} has Pods labelled {selector}", self.name_of(workload))]).fix(
                 "if the selector was forgotten, select those",
                 [kubectl::on("set selector", self.key, &[&selector])],
             )

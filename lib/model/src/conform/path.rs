@@ -12,11 +12,11 @@ use crate::field_error::abridged;
 use crate::json::MAX_DEPTH;
 
 pub(crate) struct Path<'a> {
-    last: Option<(&'a Path<'a>, Step<'a>)>,
+    last: Option<(&'a Path<'a>, Segment<'a>)>,
     depth: usize,
 }
 
-enum Step<'a> {
+enum Segment<'a> {
     Key(&'a str),
     /// A key of a declared map. Upstream writes it as any other, or in some errors in brackets, as `{:#}` does.
     Entry(&'a str),
@@ -31,15 +31,15 @@ impl<'a> Path<'a> {
     }
 
     pub(crate) fn key(&'a self, key: &'a str) -> Self {
-        Self { last: Some((self, Step::Key(key))), depth: self.depth + 1 }
+        Self { last: Some((self, Segment::Key(key))), depth: self.depth + 1 }
     }
 
     pub(crate) fn entry(&'a self, key: &'a str) -> Self {
-        Self { last: Some((self, Step::Entry(key))), depth: self.depth + 1 }
+        Self { last: Some((self, Segment::Entry(key))), depth: self.depth + 1 }
     }
 
     pub(crate) fn index(&'a self, index: usize) -> Self {
-        Self { last: Some((self, Step::Index(index))), depth: self.depth + 1 }
+        Self { last: Some((self, Segment::Index(index))), depth: self.depth + 1 }
     }
 
     pub(super) fn check_depth(&self, value: &Value) -> Result<(), ConformError> {
@@ -64,10 +64,10 @@ impl fmt::Display for Path<'_> {
         parent.fmt(f)?;
         match step {
             // Each of many errors repeats the keys above it, so a long key is cut.
-            Step::Entry(key) if f.alternate() => write!(f, "[{}]", abridged(key)),
-            Step::Key(key) | Step::Entry(key) if parent.is_root() => f.write_str(&abridged(key)),
-            Step::Key(key) | Step::Entry(key) => write!(f, ".{}", abridged(key)),
-            Step::Index(index) => write!(f, "[{index}]"),
+            Segment::Entry(key) if f.alternate() => write!(f, "[{}]", abridged(key)),
+            Segment::Key(key) | Segment::Entry(key) if parent.is_root() => f.write_str(&abridged(key)),
+            Segment::Key(key) | Segment::Entry(key) => write!(f, ".{}", abridged(key)),
+            Segment::Index(index) => write!(f, "[{index}]"),
         }
     }
 }

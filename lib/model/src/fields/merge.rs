@@ -61,8 +61,8 @@ fn merge_items(live: &[Part], config: &[Part]) -> Value {
 
 /// Removes the parts of `value` that the applier `had` and that are no longer `wanted`, by it or by anyone.
 ///
-/// A struct's field counts as held by whoever holds anything in it, so the last one out takes its defaults along. A
-/// list item is held only by those who stated or added it, and goes even if somebody has since edited it.
+/// A struct's field counts as held by whoever holds anything in it, so its defaults are removed with the last manager's
+/// fields. A list item is held only by those who stated or added it, and goes even if somebody has since edited it.
 pub(super) fn prune(schema: Schema, value: &mut Value, had: &FieldSet, wanted: &FieldSet) {
     if !is_divisible(schema, value) {
         return;

@@ -26,7 +26,7 @@
 
 mod compare;
 mod last_applied;
-mod ledger;
+mod managed_fields;
 mod merge;
 mod parts;
 mod set;
@@ -35,7 +35,7 @@ use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
 use self::compare::{Changes, compare};
-use self::ledger::{ManagedFields, Operation, Owner};
+use self::managed_fields::{ManagedFields, Operation, Owner};
 use self::parts::Keys;
 use self::set::FieldSet;
 use crate::schema::Schema;
@@ -91,13 +91,13 @@ pub struct Conflict {
 /// gets none until its first apply.
 pub fn record_update(schema: Schema<'_>, live: Option<&Value>, new: &mut Value, manager: &Manager<'_>) {
     let given = if manager.subresource.is_empty() { ManagedFields::read(new) } else { None };
-    let mut ledger = given.or_else(|| ManagedFields::read(live?)).unwrap_or_default();
+    let mut managed = given.or_else(|| ManagedFields::read(live?)).unwrap_or_default();
     match live {
-        None => note_update(&mut ledger, compare(schema, &blank(schema), new), manager),
-        Some(_) if ledger.is_empty() => {}
-        Some(live) => note_update(&mut ledger, compare(schema, live, new), manager),
+        None => note_update(&mut managed, compare(schema, &blank(schema), new), manager),
+        Some(_) if managed.is_empty() => {}
+        Some(live) => note_update(&mut managed, compare(schema, live, new), manager),
     }
-    ledger.write(new);
+    managed.write(new);
 }
 
 /// Merges a configuration, as the client sent it, into `live`, which is `None` if the object does not exist. The result
@@ -124,10 +124,10 @@ pub fn apply_allowing_repeats(
     // What the manager set by a patch would otherwise stay for good, even once its configuration drops it.
     let mut live = live.cloned();
     if let Some(live) = &mut live
-        && let Some(mut ledger) = ManagedFields::read(live)
+        && let Some(mut managed) = ManagedFields::read(live)
     {
-        ledger.take(&Owner::new(manager, Operation::Update));
-        ledger.write(live);
+        managed.take(&Owner::new(manager, Operation::Update));
+        managed.write(live);
     }
     apply_with(schema, live.as_ref(), config, manager, force, Keys::Any)
 }
@@ -145,15 +145,15 @@ fn apply_with(
 
     let blank = blank(schema);
     let live = live.unwrap_or(&blank);
-    let mut ledger = ManagedFields::read(live).unwrap_or_default();
-    if ledger.is_empty() {
+    let mut managed = ManagedFields::read(live).unwrap_or_default();
+    if managed.is_empty() {
         let unknown = Manager { name: "before-first-apply", ..*manager };
-        note_update(&mut ledger, compare(schema, &blank, live), &unknown);
+        note_update(&mut managed, compare(schema, &blank, live), &unknown);
     }
 
     let owner = Owner::new(manager, Operation::Apply);
-    let previous = ledger.take(&owner);
-    let mut wanted = ledger.all_fields();
+    let previous = managed.take(&owner);
+    let mut wanted = managed.all_fields();
     wanted.add(&stated);
     let mut kept = live.clone();
     merge::prune(schema, &mut kept, &previous.fields, &wanted);
@@ -163,16 +163,16 @@ fn apply_with(
     if !force {
         let mut contested = changes.written.clone();
         contested.subtract(&last_applied::handed_over(schema, live, manager));
-        let conflicts = ledger.conflicts(&contested);
+        let conflicts = managed.conflicts(&contested);
         if !conflicts.is_empty() {
             return Err(ApplyError::Conflicts(conflicts));
         }
     }
-    ledger.release(&changes);
+    managed.release(&changes);
     drop_unowned(&mut stated);
     let time = if merged == *live { previous.time } else { manager.time() };
-    ledger.grant(owner, &stated, manager.api_version, time);
-    ledger.write(&mut merged);
+    managed.grant(owner, &stated, manager.api_version, time);
+    managed.write(&mut merged);
     last_applied::keep_current(&mut merged, config, manager);
     Ok(merged)
 }
@@ -180,7 +180,7 @@ fn apply_with(
 /// Whether an object has no `managedFields`, or such as can be read.
 pub fn has_sound_record(object: &Value) -> bool {
     object["metadata"]["managedFields"].is_null()
-        || ManagedFields::read(object).is_some_and(|ledger| !ledger.is_empty())
+        || ManagedFields::read(object).is_some_and(|managed| !managed.is_empty())
 }
 
 /// If `new` differs from `live` in nothing but the times in `managedFields`, puts the old times back, so that the write
@@ -222,19 +222,19 @@ fn stated_fields(schema: Schema, config: &Value, keys: Keys) -> Result<FieldSet,
     }
 }
 
-/// What a new object is compared with. The structs that every object of the kind has are nobody's doing.
+/// What a new object is compared with. The structs that every object of the kind has belong to no manager.
 fn blank(schema: Schema) -> Value {
     let mut blank = json!({});
     conform(schema, &mut blank).map_or_else(|_| json!({}), |_| blank)
 }
 
-fn note_update(ledger: &mut ManagedFields, changes: Changes, manager: &Manager) {
+fn note_update(managed: &mut ManagedFields, changes: Changes, manager: &Manager) {
     let changes = ownable(changes, manager);
-    ledger.release(&changes);
+    managed.release(&changes);
     if !changes.written.is_empty() {
-        ledger.grant(Owner::new(manager, Operation::Update), &changes.written, manager.api_version, manager.time());
+        managed.grant(Owner::new(manager, Operation::Update), &changes.written, manager.api_version, manager.time());
     }
-    ledger.fold_oldest_updates();
+    managed.fold_oldest_updates();
 }
 
 fn ownable(mut changes: Changes, manager: &Manager) -> Changes {

@@ -1,10 +1,10 @@
-//! Reads JSON that a stranger wrote.
+//! Reads untrusted JSON.
 //!
 //! This differs from `serde_json::from_slice` in two ways. It tells of keys that were given twice, which field
 //! validation reports. And it bounds nesting by [`MAX_DEPTH`], so that all later code may walk a tree by recursion.
 //! An error gives a position and never a value, since the text may be a Secret.
 
-mod trail;
+mod position;
 
 use std::fmt;
 
@@ -13,7 +13,7 @@ use base64::engine::general_purpose::{GeneralPurpose, PAD};
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
-pub(crate) use trail::Trail;
+pub(crate) use position::Position;
 
 /// How many objects and lists may lie one within another. It bounds recursion, and keeps every stored object, even
 /// inside a list or a watch event, within the 128 levels that serde_json reads.
@@ -102,14 +102,14 @@ struct Root(Parsed);
 
 impl<'de> de::Deserialize<'de> for Root {
     fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut trail = Trail::default();
-        let value = Builder(&mut trail).deserialize(deserializer)?;
-        Ok(Self(Parsed { value, duplicates: trail.into_duplicates() }))
+        let mut position = Position::default();
+        let value = Builder(&mut position).deserialize(deserializer)?;
+        Ok(Self(Parsed { value, duplicates: position.into_duplicates() }))
     }
 }
 
-/// Builds the value at the end of a trail.
-struct Builder<'a>(&'a mut Trail);
+/// Builds the value at the reader's current position.
+struct Builder<'a>(&'a mut Position);
 
 impl Builder<'_> {
     fn check_depth<E: de::Error>(&self) -> Result<(), E> {

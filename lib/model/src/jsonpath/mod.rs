@@ -1,8 +1,8 @@
 //! Kubernetes' JSONPath, as a printer column has it: `.status.conditions[?(@.type=="Ready")].status`.
 //!
-//! A path is a row of steps. Each takes the values found so far to the next ones, starting from the whole object. A
+//! A path is a list of segments. Each takes the values found so far to the next ones, starting from the whole object. A
 //! key that is missing only drops its value. A step that makes no sense, such as an index past the end or a text
-//! compared with a number, spoils the whole search, and the column stays empty.
+//! compared with a number, fails the whole search, and the column stays empty.
 
 mod parse;
 
@@ -15,10 +15,10 @@ const MAX_VISITS: usize = 1_000_000;
 
 /// A path, without the braces that kubectl's templates put around one.
 #[derive(Clone, Debug)]
-pub struct JsonPath(Vec<Step>);
+pub struct JsonPath(Vec<Segment>);
 
 #[derive(Clone, Debug)]
-enum Step {
+enum Segment {
     Key(String),
     /// `.*`
     Children,
@@ -75,7 +75,7 @@ impl Budget {
     }
 }
 
-impl Step {
+impl Segment {
     fn take<'v>(&self, value: &'v Value, budget: &mut Budget) -> Option<Vec<&'v Value>> {
         Some(match self {
             Self::Key(key) => value.get(key).into_iter().collect(),

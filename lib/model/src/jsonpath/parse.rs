@@ -1,4 +1,4 @@
-//! Reads a path into its steps.
+//! Reads a path into its segments.
 //!
 //! What Kubernetes accepts in a definition must be accepted here, so some nonsense is let through, and finds nothing.
 
@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use serde_json::Value;
 
-use super::{Filter, JsonPath, Operand, Step};
+use super::{Filter, JsonPath, Operand, Segment};
 
 const MAX_LENGTH: usize = 4096;
 
@@ -25,24 +25,24 @@ impl FromStr for JsonPath {
             if rest.is_empty() {
                 return Ok(Self(steps));
             } else if let Some(after) = rest.strip_prefix("..") {
-                if matches!(steps.last(), Some(Step::Descendants)) {
+                if matches!(steps.last(), Some(Segment::Descendants)) {
                     return Err("'..' may not follow '..'".into());
                 }
-                steps.push(Step::Descendants);
+                steps.push(Segment::Descendants);
                 // The second dot also leads a key, if one follows.
                 let has_key = after.starts_with(|next: char| next.is_alphanumeric() || next == '_');
                 rest = if has_key { &rest[1..] } else { after };
             } else if let Some(after) = rest.strip_prefix('.') {
                 let (key, after) = after.split_at(key_length(after));
-                steps.push(if key == "*" { Step::Children } else { Step::Key(key.replace('\\', "")) });
+                steps.push(if key == "*" { Segment::Children } else { Segment::Key(key.replace('\\', "")) });
                 rest = after;
             } else if let Some(after) = rest.strip_prefix("[?(") {
                 let (filter, after) = after.split_at(find_unquoted(after, &[')']).unwrap_or(after.len()));
                 rest = after.strip_prefix(")]").ok_or("a '[?(' is not closed by ')]'")?;
-                steps.push(Step::Filter(parse_filter(filter)?));
+                steps.push(Segment::Filter(parse_filter(filter)?));
             } else if let Some((inside, after)) = rest.strip_prefix('[').and_then(|after| after.split_once(']')) {
                 let choices = inside.split(',').map(|choice| parse_choice(choice.trim_matches(' ')));
-                steps.push(Step::Union(choices.collect::<Result<_, _>>()?));
+                steps.push(Segment::Union(choices.collect::<Result<_, _>>()?));
                 rest = after;
             } else {
                 return Err(format!("expected '.' or '[...]' at {rest:?}"));
@@ -83,9 +83,9 @@ fn parse_choice(text: &str) -> Result<JsonPath, String> {
     let bound = |bound: &str| (!bound.is_empty()).then(|| bound.parse().map_err(|_| malformed())).transpose();
     let bounds = if text == "*" { ":" } else { text }.split(':').map(bound).collect::<Result<Vec<_>, _>>()?;
     Ok(JsonPath(vec![match bounds[..] {
-        [index] => Step::Index(index.unwrap_or(0)),
-        [start, end] => Step::Slice(start, end, None),
-        [start, end, stride] => Step::Slice(start, end, stride),
+        [index] => Segment::Index(index.unwrap_or(0)),
+        [start, end] => Segment::Slice(start, end, None),
+        [start, end, stride] => Segment::Slice(start, end, stride),
         _ => return Err(malformed()),
     }]))
 }

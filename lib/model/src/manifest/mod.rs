@@ -16,7 +16,7 @@ use crate::yaml;
 /// One object of a file. It has an `apiVersion` and a `kind`, and is not a List.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Document {
-    pub place: Place,
+    pub place: Location,
     pub value: Value,
     /// The paths, within this object, of keys that were given twice.
     pub duplicates: Vec<String>,
@@ -24,13 +24,13 @@ pub struct Document {
 
 /// Where in its file an object is: `document 2`, or `document 2, item 3`. Both count from 1; empty documents count.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct Location {
     document: usize,
     /// Which item, in each of the Lists around it.
     items: Vec<usize>,
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Location {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "document {}", self.document)?;
         self.items.iter().try_for_each(|item| write!(formatter, ", item {item}"))
@@ -41,7 +41,7 @@ impl fmt::Display for Place {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{place}, line {line}{}: {cause}", column.map(|column| format!(", column {column}")).unwrap_or_default())]
 pub struct ManifestError {
-    place: Place,
+    place: Location,
     /// For a fault of a whole object, the line on which its document starts.
     line: usize,
     column: Option<usize>,
@@ -50,7 +50,7 @@ pub struct ManifestError {
 
 impl ManifestError {
     fn new(document: usize, ParseError { line, column, cause }: ParseError) -> Self {
-        Self { place: Place { document, items: Vec::new() }, line, column: Some(column), cause }
+        Self { place: Location { document, items: Vec::new() }, line, column: Some(column), cause }
     }
 }
 
@@ -61,7 +61,7 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Document>, ManifestError> {
     let mut objects = Vec::new();
     for (document, (line, Parsed { value, duplicates })) in (1..).zip(documents) {
         if !value.is_null() {
-            let place = Place { document, items: Vec::new() };
+            let place = Location { document, items: Vec::new() };
             flatten(Document { place, value, duplicates }, line, &mut objects)?;
         }
     }
@@ -73,7 +73,7 @@ fn locate(text::Unreadable { before, cause }: text::Unreadable) -> ManifestError
     let error = ParseError::after(&before, cause);
     match split(&before) {
         Ok(documents) => ManifestError::new(documents.len().max(1), error),
-        // A fault in an earlier document hides those after it, so it has to be mended first.
+        // A fault in an earlier document hides those after it, so it has to be fixed first.
         Err(earlier) if before.lines().skip(earlier.line).any(|line| line.starts_with("---")) => {
             explain(earlier, &before)
         }

@@ -1,7 +1,7 @@
 //! Turns a file's bytes into text with `\n` between its lines, whichever system saved it.
 //!
 //! Windows PowerShell's `>` writes UTF-16, Notepad may add a byte order mark, and `copy a+b` ends with a Ctrl-Z. Those
-//! can be undone for certain. A legacy encoding such as Latin-1 cannot be told from its cousins, and is refused.
+//! can be undone for certain. A legacy encoding such as Latin-1 cannot be told from similar ones, and is refused.
 
 use crate::yaml::{CONTROL_CHARACTER, NOT_UTF8, is_forbidden};
 
@@ -22,7 +22,7 @@ pub(super) fn decode(bytes: &[u8]) -> Result<String, Unreadable> {
             None => (String::new(), None),
         },
     };
-    let mut text = tidy(&raw);
+    let mut text = normalize_text(&raw);
     if let Some(at) = text.find(is_forbidden) {
         text.truncate(at);
         return Err(Unreadable { before: text, cause: CONTROL_CHARACTER });
@@ -41,7 +41,7 @@ fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> (String, Option<&'static str
     (text, (!whole).then_some("the UTF-16 text is broken here; save it as UTF-8"))
 }
 
-fn tidy(raw: &str) -> String {
+fn normalize_text(raw: &str) -> String {
     let raw = raw.trim_start_matches('\u{feff}');
     let raw = raw.trim_end().strip_suffix('\u{1a}').unwrap_or(raw);
     // Files that were joined keep their byte order marks, each at the start of a line.

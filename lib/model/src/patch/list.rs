@@ -160,7 +160,7 @@ fn positions<'a>(items: impl IntoIterator<Item = &'a Item>) -> Positions {
     positions
 }
 
-/// Weaves the items that the patch named with the others, by the rule at the top.
+/// Interleaves the items that the patch named with the others, by the rule at the top.
 fn arrange(items: Vec<Item>, named: &Positions, before: &Positions) -> Vec<Value> {
     let mut result = Vec::with_capacity(items.len());
     let (mut chosen, mut others): (Vec<_>, Vec<_>) = items.into_iter().partition(|(key, _)| named.contains_key(key));

@@ -1,7 +1,7 @@
 //! Strategic merge patch, which is what `kubectl apply`, `edit` and `patch` send for the built-in kinds.
 //!
 //! It is a merge patch that knows the schema. Where that gives a list a merge key, such as a container's `name`, the
-//! patch's items are merged into the items with the same key. What a picture of the result cannot show, directives say:
+//! patch's items are merged into the items with the same key. Directives express what a plain merge cannot:
 //!
 //! | Directive | In an object | As an item of a list |
 //! |---|---|---|

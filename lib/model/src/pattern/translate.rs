@@ -309,8 +309,8 @@ fn counted(text: &str) -> Option<(usize, usize)> {
         let plain = digits == "0" || digits.starts_with(|first| matches!(first, '1'..='9')) && !digits.contains(',');
         plain.then(|| digits.parse().unwrap_or(usize::MAX))
     };
-    let (least, most) = counts.split_once(',').unwrap_or((counts, ""));
-    let count = number(least)?.max(if most.is_empty() { 0 } else { number(most)? });
+    let (min, max) = counts.split_once(',').unwrap_or((counts, ""));
+    let count = number(min)?.max(if max.is_empty() { 0 } else { number(max)? });
     rest.starts_with('}').then_some((counts.len() + 2, count))
 }
 

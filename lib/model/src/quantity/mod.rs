@@ -12,7 +12,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use self::decimal::Decimal;
-use self::written::Written;
+use self::written::Literal;
 
 /// The suffixes for 10⁻⁹, 10⁻⁶ and so on.
 const DECIMAL_SUFFIXES: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
@@ -28,7 +28,7 @@ pub struct Quantity {
     negative: bool,
     magnitude: Decimal,
     family: Family,
-    /// The text it was read from, where upstream would repeat that: see [`Written::is_repeated`].
+    /// The text it was read from, where upstream would repeat that: see [`Literal::is_repeated`].
     spelling: Option<Box<str>>,
 }
 
@@ -90,7 +90,7 @@ impl Quantity {
 
     /// Whether upstream reads this text into a machine integer with no decimal places: `1.5k`, but not `1000m`.
     pub fn is_written_whole(text: &str) -> bool {
-        Written::split(text).is_some_and(|written| written.is_whole())
+        Literal::split(text).is_some_and(|written| written.is_whole())
     }
 
     fn thousandths(&self) -> Option<i128> {
@@ -118,7 +118,7 @@ impl FromStr for Quantity {
     type Err = QuantityError;
 
     fn from_str(text: &str) -> Result<Self, QuantityError> {
-        let written = Written::split(text).ok_or(QuantityError)?;
+        let written = Literal::split(text).ok_or(QuantityError)?;
         let digits = written.whole.bytes().chain(written.fraction.bytes()).map(|digit| digit - b'0').collect();
         let mut magnitude = Decimal::new(digits, -(written.fraction.len() as i64));
         if written.family == Family::Binary {

@@ -5,7 +5,7 @@
 
 use super::{BINARY_SUFFIXES, DECIMAL_SUFFIXES, Family, NANO};
 
-pub(super) struct Written<'a> {
+pub(super) struct Literal<'a> {
     /// Without leading zeros.
     pub(super) whole: &'a str,
     pub(super) fraction: &'a str,
@@ -14,7 +14,7 @@ pub(super) struct Written<'a> {
     pub(super) power: i64,
 }
 
-impl<'a> Written<'a> {
+impl<'a> Literal<'a> {
     pub(super) fn split(text: &'a str) -> Option<Self> {
         let digits = |text: &'a str| text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
         let (whole, rest) = digits(text.strip_prefix(['+', '-']).unwrap_or(text));

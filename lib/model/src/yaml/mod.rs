@@ -16,7 +16,7 @@ use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, StrInput};
 
 pub(crate) use self::repair::repair;
-use crate::json::{MAX_DEPTH, ParseError, Parsed, Trail, too_deep};
+use crate::json::{MAX_DEPTH, ParseError, Parsed, Position, too_deep};
 
 /// How much the anchors and aliases of one text may copy, in all.
 const MAX_ALIAS_BYTES: usize = 16 << 20;
@@ -69,14 +69,14 @@ pub(crate) struct Reader<'a> {
     parser: Parser<'a, StrInput<'a>>,
     /// Where the latest event starts.
     at: Marker,
-    trail: Trail,
-    anchors: BTreeMap<usize, Node>,
+    position: Position,
+    anchors: BTreeMap<usize, ParsedValue>,
     copied_bytes: usize,
 }
 
 /// A value, with the measures that say whether it may be copied.
 #[derive(Clone)]
-struct Node {
+struct ParsedValue {
     value: Value,
     bytes: usize,
     /// How many levels of objects and lists it has.
@@ -87,7 +87,7 @@ impl<'a> Reader<'a> {
     pub(crate) fn new(text: &'a str) -> Self {
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
         let (parser, at) = (Parser::new_from_str(text), Marker::new(0, 1, 0));
-        Self { text, parser, at, trail: Trail::default(), anchors: BTreeMap::new(), copied_bytes: 0 }
+        Self { text, parser, at, position: Position::default(), anchors: BTreeMap::new(), copied_bytes: 0 }
     }
 
     /// The next document, and the line on which its content starts.
@@ -97,7 +97,7 @@ impl<'a> Reader<'a> {
         let value = self.node(event)?.value;
         // Trouble after the last value belongs to this document, not the next.
         self.parser.next().transpose().map_err(|error| scan_error(&error, self.text))?;
-        Ok(Some((line, Parsed { value, duplicates: std::mem::take(&mut self.trail).into_duplicates() })))
+        Ok(Some((line, Parsed { value, duplicates: std::mem::take(&mut self.position).into_duplicates() })))
     }
 
     /// The event that starts the next value, or `None` where the enclosing list, mapping or text ends.
@@ -114,14 +114,14 @@ impl<'a> Reader<'a> {
         Ok(None)
     }
 
-    fn node(&mut self, event: Event<'a>) -> Result<Node, ParseError> {
+    fn node(&mut self, event: Event<'a>) -> Result<ParsedValue, ParseError> {
         let anchor = event.anchor_id();
         let node = match event {
             Event::Scalar { value, style, tag, .. } => {
                 self.check_indentation(&value, style)?;
                 let bytes = VALUE_BYTES + value.len();
                 let value = scalar::resolve(&value, style, tag.as_deref()).map_err(|cause| self.error(cause))?;
-                Node { value, bytes, height: 0 }
+                ParsedValue { value, bytes, height: 0 }
             }
             Event::SequenceStart { .. } => self.sequence()?,
             Event::MappingStart { .. } => self.mapping()?,
@@ -134,9 +134,10 @@ impl<'a> Reader<'a> {
         Ok(node)
     }
 
-    fn alias(&mut self, anchor: Option<usize>) -> Result<Node, ParseError> {
+    fn alias(&mut self, anchor: Option<usize>) -> Result<ParsedValue, ParseError> {
         // The parser knows every anchor that has begun, but only those that have ended are here.
-        let Some((&anchor, &Node { bytes, height, .. })) = anchor.and_then(|id| self.anchors.get_key_value(&id)) else {
+        let Some((&anchor, &ParsedValue { bytes, height, .. })) = anchor.and_then(|id| self.anchors.get_key_value(&id))
+        else {
             return Err(self.error("an alias cannot stand inside its own anchor"));
         };
         self.check_depth(height)?;
@@ -144,27 +145,27 @@ impl<'a> Reader<'a> {
         Ok(self.anchors[&anchor].clone())
     }
 
-    fn sequence(&mut self) -> Result<Node, ParseError> {
+    fn sequence(&mut self) -> Result<ParsedValue, ParseError> {
         self.check_depth(1)?;
         let (mut items, mut bytes, mut height) = (Vec::new(), VALUE_BYTES, 0);
         while let Some(event) = self.event()? {
-            self.trail.enter_item(items.len());
+            self.position.enter_item(items.len());
             let item = self.node(event)?;
-            self.trail.leave();
+            self.position.leave();
             (bytes, height) = (bytes + item.bytes, height.max(item.height));
             items.push(item.value);
         }
-        Ok(Node { value: Value::Array(items), bytes, height: height + 1 })
+        Ok(ParsedValue { value: Value::Array(items), bytes, height: height + 1 })
     }
 
-    fn mapping(&mut self) -> Result<Node, ParseError> {
+    fn mapping(&mut self) -> Result<ParsedValue, ParseError> {
         self.check_depth(1)?;
         let (mut fields, mut bytes, mut height) = (Map::new(), VALUE_BYTES, 0);
         let mut written = BTreeSet::new();
         while let Some(event) = self.event()? {
             let (key_at, merges) = (self.at, matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. }))));
             let key = self.key(event)?;
-            self.trail.enter_field(&key);
+            self.position.enter_field(&key);
             let event = self.event()?.ok_or_else(|| self.error("a key has no value"))?;
             let field = self.node(event)?;
             (bytes, height) = (bytes + VALUE_BYTES + key.len() + field.bytes, height.max(field.height));
@@ -172,13 +173,13 @@ impl<'a> Reader<'a> {
                 merge(&mut fields, field.value).map_err(|cause| error_at(&key_at, cause))?;
             } else {
                 if !written.insert(key.clone()) {
-                    self.trail.note_duplicate();
+                    self.position.note_duplicate();
                 }
                 fields.insert(key, field.value);
             }
-            self.trail.leave();
+            self.position.leave();
         }
-        Ok(Node { value: Value::Object(fields), bytes, height: height + 1 })
+        Ok(ParsedValue { value: Value::Object(fields), bytes, height: height + 1 })
     }
 
     fn key(&mut self, event: Event<'a>) -> Result<String, ParseError> {
@@ -204,7 +205,7 @@ impl<'a> Reader<'a> {
     }
 
     fn check_depth(&self, height: usize) -> Result<(), ParseError> {
-        if self.trail.depth() + height > MAX_DEPTH { Err(self.error(too_deep())) } else { Ok(()) }
+        if self.position.depth() + height > MAX_DEPTH { Err(self.error(too_deep())) } else { Ok(()) }
     }
 
     fn weigh_copy(&mut self, bytes: usize) -> Result<(), ParseError> {

@@ -59,12 +59,12 @@ impl Constraint {
                 "minimum" => bound(false, "exclusiveMinimum"),
                 "maximum" => bound(true, "exclusiveMaximum"),
                 "multipleOf" => value.as_f64().map(Self::MultipleOf),
-                "minLength" => count.map(|least| Self::AtLeast(Measure::Length, least)),
-                "maxLength" => count.map(|most| Self::AtMost(Measure::Length, most)),
-                "minItems" => count.map(|least| Self::AtLeast(Measure::Items, least)),
-                "maxItems" => count.map(|most| Self::AtMost(Measure::Items, most)),
-                "minProperties" => count.map(|least| Self::AtLeast(Measure::Properties, least)),
-                "maxProperties" => count.map(|most| Self::AtMost(Measure::Properties, most)),
+                "minLength" => count.map(|min| Self::AtLeast(Measure::Length, min)),
+                "maxLength" => count.map(|max| Self::AtMost(Measure::Length, max)),
+                "minItems" => count.map(|min| Self::AtLeast(Measure::Items, min)),
+                "maxItems" => count.map(|max| Self::AtMost(Measure::Items, max)),
+                "minProperties" => count.map(|min| Self::AtLeast(Measure::Properties, min)),
+                "maxProperties" => count.map(|max| Self::AtMost(Measure::Properties, max)),
                 "additionalProperties" if value == false => Some(Self::NoOthers),
                 "allOf" => Some(Self::AllOf(items(value).map(&mut nest).collect())),
                 "anyOf" => Some(Self::AnyOf(items(value).map(&mut nest).collect())),
@@ -112,18 +112,16 @@ impl Constraint {
             &Self::MultipleOf(factor) => {
                 (!is_multiple(value, factor)?).then(|| invalid(value, format!("should be a multiple of {factor}")))
             }
-            &Self::AtLeast(measure, least) => {
-                measure.of(value).filter(|&size| size < least).map(|size| match measure {
-                    Measure::Length => invalid(value, format!("should be at least {least} chars long")),
-                    Measure::Items => invalid(&size.into(), format!("should have at least {least} items")),
-                    Measure::Properties => invalid(&size.into(), format!("should have at least {least} properties")),
-                })
-            }
-            &Self::AtMost(measure, most) => measure.of(value).filter(|&size| size > most).map(|size| {
-                let s = if most == 1 { "" } else { "s" };
+            &Self::AtLeast(measure, min) => measure.of(value).filter(|&size| size < min).map(|size| match measure {
+                Measure::Length => invalid(value, format!("should be at least {min} chars long")),
+                Measure::Items => invalid(&size.into(), format!("should have at least {min} items")),
+                Measure::Properties => invalid(&size.into(), format!("should have at least {min} properties")),
+            }),
+            &Self::AtMost(measure, max) => measure.of(value).filter(|&size| size > max).map(|size| {
+                let s = if max == 1 { "" } else { "s" };
                 match measure {
-                    Measure::Length => error(Reason::TooLong, None, format!("may not be more than {most} byte{s}")),
-                    _ => error(Reason::TooMany, Some(&size.into()), format!("must have at most {most} item{s}")),
+                    Measure::Length => error(Reason::TooLong, None, format!("may not be more than {max} byte{s}")),
+                    _ => error(Reason::TooMany, Some(&size.into()), format!("must have at most {max} item{s}")),
                 }
             }),
             Self::Required(name) => (!value.as_object()?.contains_key(&**name))

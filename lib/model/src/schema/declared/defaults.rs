@@ -20,14 +20,14 @@ impl Schema<'_> {
     ///
     /// Defaults within defaults multiply, so this stops once it has added more than any object may hold.
     pub fn fill_defaults(self, value: &mut Value) {
-        let mut room = MAX_DEFAULTED_BYTES;
-        self.fill(value, &mut room);
+        let mut bytes_left = MAX_DEFAULTED_BYTES;
+        self.fill(value, &mut bytes_left);
     }
 
-    fn fill(self, value: &mut Value, room: &mut usize) {
+    fn fill(self, value: &mut Value, bytes_left: &mut usize) {
         let Some(declared) = self.declared() else { return };
         if value.is_null() && !declared.is_nullable {
-            *value = declared.default_within(room).unwrap_or_default();
+            *value = declared.default_within(bytes_left).unwrap_or_default();
         }
         match value {
             Value::Object(fields) => {
@@ -35,20 +35,20 @@ impl Schema<'_> {
                     if let Some(property) = self.at(node).declared()
                         && property.default.is_some()
                         && !fields.contains_key(&**name)
-                        && let Some(default) = property.default_within(room)
+                        && let Some(default) = property.default_within(bytes_left)
                     {
                         fields.insert(name.to_string(), default);
                     }
                 }
                 for (name, field) in fields {
                     if let Some(schema) = self.stated_field(name) {
-                        schema.fill(field, room);
+                        schema.fill(field, bytes_left);
                     }
                 }
             }
             Value::Array(list) => {
                 if let Some(items) = self.items() {
-                    list.iter_mut().for_each(|item| items.fill(item, room));
+                    list.iter_mut().for_each(|item| items.fill(item, bytes_left));
                 }
             }
             _ => {}
@@ -57,10 +57,10 @@ impl Schema<'_> {
 }
 
 impl Declared {
-    /// A copy of the default, if any `room` is left to take its size from.
-    fn default_within(&self, room: &mut usize) -> Option<Value> {
-        let (default, bytes) = self.default.as_ref().filter(|_| *room > 0)?;
-        *room = room.saturating_sub(*bytes);
+    /// A copy of the default, if any `bytes_left` is left to take its size from.
+    fn default_within(&self, bytes_left: &mut usize) -> Option<Value> {
+        let (default, bytes) = self.default.as_ref().filter(|_| *bytes_left > 0)?;
+        *bytes_left = bytes_left.saturating_sub(*bytes);
         Some(default.clone())
     }
 }

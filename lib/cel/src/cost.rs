@@ -3,14 +3,14 @@
 //! One formula is asked twice. The estimate gives it the largest sizes that the arguments could have, and the meter the
 //! sizes that they do have. So the two cannot drift apart.
 
-use crate::estimate::{Estimate, Place, Step};
+use crate::estimate::{Estimate, PathSegment, SchemaPath};
 use crate::shape::Shape;
 use crate::types::Type;
 use crate::value::Val;
 
 /// How a function's cost follows from the sizes of its arguments, the receiver being the first.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Price {
+pub(crate) enum CostModel {
     Fixed(u64),
     /// Reads the first argument so many times.
     Read(u8),
@@ -38,13 +38,13 @@ pub(crate) enum Price {
     Validate,
 }
 
-impl Price {
+impl CostModel {
     /// What a call costs when it runs, not counting its arguments.
     pub(crate) fn actual(self, arguments: &[Val]) -> u64 {
         let size = |index: usize| arguments.get(index).map_or(0, |argument| argument.size() as u64);
         match self {
             Self::Fixed(cost) => cost,
-            // These pay as they go.
+            // These charge the meter as they run.
             Self::Traverse | Self::Join => 0,
             _ => self.by_size(size(0), size(1)),
         }
@@ -72,41 +72,41 @@ impl Price {
     /// The most that a call can cost, not counting its arguments, and what is known of its result.
     pub(crate) fn estimate<'s>(self, arguments: &[Estimate<'s>], receiver: &Type, root: &'s Shape) -> Estimate<'s> {
         let [first, second, third] = [0, 1, 2].map(|index| arguments.get(index).copied().unwrap_or_default());
-        let cost = self.by_size(first.most(), second.most());
+        let cost = self.by_size(first.max_size(), second.max_size());
         let item_size = match first.place {
-            Place::Computed => u64::MAX,
-            place => place.step(Step::Element, root).size().unwrap_or(u64::MAX),
+            SchemaPath::Computed => u64::MAX,
+            place => place.step(PathSegment::Element, root).size().unwrap_or(u64::MAX),
         };
-        let plain = |cost| Estimate::at(cost, Place::Computed);
+        let plain = |cost| Estimate::at(cost, SchemaPath::Computed);
         match self {
             Self::Equal if matches!(receiver.name(), Some("IP" | "CIDR" | "Quantity" | "Semver" | "Format")) => {
                 plain(1)
             }
-            Self::Rewrite(growth) => Estimate::sized(cost, first.most().saturating_mul(growth.into())),
-            Self::Find => Estimate::sized(cost, first.most()),
-            Self::Split => Estimate::sized(cost, third.literal.unwrap_or(first.most())),
+            Self::Rewrite(growth) => Estimate::sized(cost, first.max_size().saturating_mul(growth.into())),
+            Self::Find => Estimate::sized(cost, first.max_size()),
+            Self::Split => Estimate::sized(cost, third.literal.unwrap_or(first.max_size())),
             Self::Concat | Self::ConcatLists => Estimate {
                 entry: first.either(&second).entry,
-                ..Estimate::sized(cost, first.most().saturating_add(second.most()))
+                ..Estimate::sized(cost, first.max_size().saturating_add(second.max_size()))
             },
             Self::Dyn => Estimate { size: first.size, entry: first.entry, ..plain(cost) },
             Self::Index => {
-                let element = Estimate::at(cost, first.place.step(Step::Element, root));
+                let element = Estimate::at(cost, first.place.step(PathSegment::Element, root));
                 Estimate { size: first.entry.map(|[_, value]| value).or(element.size), ..element }
             }
             Self::Traverse => match receiver.inside("list") {
-                Some(Type::Named("string" | "bytes")) => plain(first.most().saturating_mul(1 + scan(item_size))),
-                Some(_) => plain(first.most()),
+                Some(Type::Named("string" | "bytes")) => plain(first.max_size().saturating_mul(1 + scan(item_size))),
+                Some(_) => plain(first.max_size()),
                 None => plain(cost),
             },
             Self::Join => {
-                let items = receiver.inside("list").map_or(0, |_| first.most().saturating_mul(item_size));
-                let separator = arguments.get(1).map_or(0, Estimate::most);
-                let size = items.saturating_add(separator.saturating_mul(first.most().saturating_sub(1)));
+                let items = receiver.inside("list").map_or(0, |_| first.max_size().saturating_mul(item_size));
+                let separator = arguments.get(1).map_or(0, Estimate::max_size);
+                let size = items.saturating_add(separator.saturating_mul(first.max_size().saturating_sub(1)));
                 Estimate::sized(scan(size), size)
             }
             Self::Replace => {
-                let (text, new) = (first.most(), third.most());
+                let (text, new) = (first.max_size(), third.max_size());
                 let size = match second.literal.unwrap_or(0) {
                     0 => text.saturating_add(1).saturating_mul(new).saturating_add(text),
                     old if new <= old => text,

@@ -8,14 +8,14 @@ const MAX_DUPLICATES: usize = 100;
 const MAX_KEY_BYTES: usize = 320;
 
 #[derive(Default)]
-pub(crate) struct Trail {
+pub(crate) struct Position {
     path: String,
     /// The length of `path` before each step.
     steps: Vec<usize>,
     duplicates: Vec<String>,
 }
 
-impl Trail {
+impl Position {
     /// How many objects and lists lie around the current value.
     pub(crate) fn depth(&self) -> usize {
         self.steps.len()

@@ -135,7 +135,7 @@ impl ManagedFields {
         entry.time = time;
     }
 
-    /// Keeps the number of updaters down, by giving the fields of the oldest to one stand-in.
+    /// Keeps the number of updaters down, by giving the fields of the oldest to one placeholder manager.
     pub(super) fn fold_oldest_updates(&mut self) {
         let updaters = || self.0.iter().filter(|(owner, _)| owner.operation == Operation::Update);
         if updaters().count() <= MAX_UPDATE_ENTRIES {

@@ -4,41 +4,41 @@
 use jiff::Timestamp;
 use kicksled_store::Activity;
 
-use super::{Case, Finding};
+use super::{Diagnosis, Finding};
 use crate::words::count;
 use crate::{Entry, Explainer, Snapshot};
 
-pub(crate) enum Hindrance {
+pub(crate) enum Blocker {
     Off,
     Paused,
     Failing(String),
 }
 
 impl Explainer {
-    pub(crate) fn hindrance(&self, name: &str) -> Option<Hindrance> {
-        match self.api.store.standings().into_iter().find(|standing| standing.name == name) {
-            None => Some(Hindrance::Off),
-            Some(standing) if standing.brake.is_on() => Some(Hindrance::Paused),
-            Some(standing) => match standing.activity {
-                Activity::Failing(why) => Some(Hindrance::Failing(why)),
+    pub(crate) fn blocker(&self, name: &str) -> Option<Blocker> {
+        match self.api.store.standings().into_iter().find(|status| status.name == name) {
+            None => Some(Blocker::Off),
+            Some(status) if status.brake.is_on() => Some(Blocker::Paused),
+            Some(status) => match status.activity {
+                Activity::Failing(why) => Some(Blocker::Failing(why)),
                 _ => None,
             },
         }
     }
 
-    /// How many writes a controller owes on account of an object, or why they are refused.
-    pub(crate) fn owed(&self, name: &str, cluster: &Snapshot, entry: &Entry) -> Result<usize, String> {
+    /// How many writes a controller has pending for an object, or why they are refused.
+    pub(crate) fn pending_writes(&self, name: &str, cluster: &Snapshot, entry: &Entry) -> Result<usize, String> {
         let controller = self.parts.iter().find(|part| part.name == name).and_then(|part| part.controller.as_ref());
-        let owed = |it| kicksled_controllers::owed(it, &self.api.registry, cluster, entry, Timestamp::now());
-        controller.map_or(Ok(0), owed)
+        let count = |it| kicksled_controllers::owed(it, &self.api.registry, cluster, entry, Timestamp::now());
+        controller.map_or(Ok(0), count)
     }
 }
 
-impl Case<'_> {
+impl Diagnosis<'_> {
     /// What is wrong, if the controller has work left on account of this object.
     pub(super) fn blame(&self, name: &str, entry: &Entry) -> Option<Finding> {
         let object = self.name_of(entry);
-        match self.explainer.owed(name, self.cluster, entry) {
+        match self.explainer.pending_writes(name, self.cluster, entry) {
             Ok(0) => None,
             Ok(writes) => Some(self.behind(name, format!("it has {} to make for {object}", count(writes, "write")))),
             Err(why) => Some(self.failing(name, why)),
@@ -48,18 +48,18 @@ impl Case<'_> {
     /// A controller, or the proxy, has not done `work`.
     pub(super) fn behind(&self, name: &str, work: String) -> Finding {
         let title = title(name);
-        let finding = match self.explainer.hindrance(name) {
-            Some(Hindrance::Off) => Finding::broken("ControllerOff", format!("{title} is switched off"))
+        let finding = match self.explainer.blocker(name) {
+            Some(Blocker::Off) => Finding::broken("ControllerOff", format!("{title} is switched off"))
                 .fix(format!("start the cluster again with {name} among its --controllers, or without that flag"), []),
-            Some(Hindrance::Paused) => Finding::broken("ControllerPaused", format!("{title} is paused")).fix(
+            Some(Blocker::Paused) => Finding::broken("ControllerPaused", format!("{title} is paused")).fix(
                 format!("resume it, or let it go on a plan at a time with `kicksled step {name}`"),
                 [format!("kicksled resume {name}")],
             ),
-            Some(Hindrance::Failing(why)) => self.failing(name, why),
+            Some(Blocker::Failing(why)) => self.failing(name, why),
             None => Finding::broken("ControllerBusy", format!("{title} has not caught up yet"))
                 .fix("wait for the cluster to settle, and ask again", ["kicksled settle".to_owned()]),
         };
-        finding.seeing([work])
+        finding.with_evidence([work])
     }
 
     fn failing(&self, name: &str, why: String) -> Finding {
@@ -75,7 +75,7 @@ impl Case<'_> {
             ),
             None => finding.fix("remove the cause that it names; it tries again by itself", []),
         };
-        finding.seeing([why])
+        finding.with_evidence([why])
     }
 }
 
