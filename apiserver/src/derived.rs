@@ -1,4 +1,4 @@
-//! What is costly to work out from an object, such as a compiled schema, and so is kept while the object is unchanged.
+//! A cache of what is costly to compute from an object, such as a compiled schema.
 //!
 //! It is looked up by the very entry that it was made from. So it cannot be stale, whichever snapshot is asking.
 

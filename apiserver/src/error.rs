@@ -182,14 +182,14 @@ impl ApiError {
     }
 
     pub(crate) fn invalid_fields(group: &str, kind: &str, name: &str, errors: &[FieldError]) -> Self {
-        let faults: Vec<String> = errors.iter().map(|error| format!("{}: {}", error.field, error.message)).collect();
+        let problems: Vec<String> = errors.iter().map(|error| format!("{}: {}", error.field, error.message)).collect();
         let mut details = details(group, kind, name);
         details["causes"] = errors
             .iter()
             .map(|error| json!({"field": error.field, "reason": error.reason.as_str(), "message": error.message}))
             .collect();
-        let faults = if faults.len() > 1 { format!("[{}]", faults.join(", ")) } else { faults.concat() };
-        let message = format!("{} {name:?} is invalid: {faults}", qualified(kind, group));
+        let problems = if problems.len() > 1 { format!("[{}]", problems.join(", ")) } else { problems.concat() };
+        let message = format!("{} {name:?} is invalid: {problems}", qualified(kind, group));
         Self::new(StatusReason::Invalid, message).detailed(details)
     }
 
@@ -226,7 +226,7 @@ impl ApiError {
         Self { code, webhook_reason: (!reason.is_empty()).then(|| reason.into()), details, ..error }
     }
 
-    pub(crate) fn blaming(self, webhook: &str) -> Self {
+    pub(crate) fn caused_by_patch_from(self, webhook: &str) -> Self {
         Self {
             message: format!(
                 "Internal error occurred: the patch from webhook {webhook:?} cannot be applied: {}",

@@ -16,7 +16,7 @@ use super::{Attributes, Rule};
 /// About how many texts one write may have compared. Real roles take a few million.
 const MAX_STEPS: usize = 100_000_000;
 
-pub(crate) struct TooIntricate;
+pub(crate) struct TooComplex;
 
 pub(super) struct Coverage {
     held: Vec<Rule>,
@@ -36,7 +36,7 @@ impl Coverage {
     }
 
     /// Something that the rule allows and no held one does.
-    pub(super) fn gap(&mut self, wanted: &Rule) -> Result<Option<Attributes>, TooIntricate> {
+    pub(super) fn gap(&mut self, wanted: &Rule) -> Result<Option<Attributes>, TooComplex> {
         let every_name = [String::new()];
         let verbs: List<'_> = (&wanted.verbs, Rule::has_verb, |it, verb| it.verb = verb);
         let lists = if !wanted.paths.is_empty() {
@@ -70,8 +70,8 @@ impl Coverage {
         Ok(ways.remove(&vec![false; self.held.len()]))
     }
 
-    fn spend(&mut self, steps: usize) -> Result<(), TooIntricate> {
+    fn spend(&mut self, steps: usize) -> Result<(), TooComplex> {
         self.steps = self.steps.saturating_add(steps);
-        if self.steps > MAX_STEPS { Err(TooIntricate) } else { Ok(()) }
+        if self.steps > MAX_STEPS { Err(TooComplex) } else { Ok(()) }
     }
 }

@@ -2,10 +2,10 @@
 //!
 //! A caller shows a certificate or a token that goes back to the cluster's [`credentials`], and so becomes a [`User`].
 //!
-//! A request is boiled down to its [`Attributes`], and RBAC says whether a user may do it. Like everything else, the answer is a
-//! function of one snapshot: bindings are indexed by their subjects, and roles are read where they lie. So a grant holds
-//! from the moment that its write returns, and a deleted one not a moment longer. The same goes for a ServiceAccount's
-//! [tokens](token), which are checked against the account each time that they are used.
+//! A request is reduced to its [`Attributes`], and RBAC says whether a user may do it. Like everything else, the answer
+//! is a function of one snapshot: bindings are indexed by their subjects, and roles are read where they lie. So a grant
+//! holds from the moment that its write returns, and a deleted one not a moment longer. The same goes for a
+//! ServiceAccount's [tokens](token), which are checked against the account each time that they are used.
 
 mod coverage;
 pub(crate) mod credentials;
@@ -25,7 +25,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use self::coverage::Coverage;
-pub(crate) use self::coverage::TooIntricate;
+pub(crate) use self::coverage::TooComplex;
 pub use self::defaults::default_roles;
 pub(crate) use self::rule::Rule;
 use crate::{ApiError, StatusReason, User, error};
@@ -145,7 +145,7 @@ impl<'a> Rights<'a> {
     }
 
     /// For each of the rules that allows more than the user may do, an example.
-    pub(crate) fn lacking(self, wanted: &[Rule], namespace: &str) -> Result<Vec<Attributes>, TooIntricate> {
+    pub(crate) fn lacking(self, wanted: &[Rule], namespace: &str) -> Result<Vec<Attributes>, TooComplex> {
         let mut held = Coverage::of(self.rules(namespace));
         let gaps = wanted.iter().filter_map(|rule| held.gap(rule).transpose());
         gaps.map(|gap| gap.map(|gap| Attributes { namespace: namespace.to_owned(), ..gap })).collect()

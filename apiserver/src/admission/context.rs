@@ -46,7 +46,8 @@ pub(crate) struct Attributes<'a> {
     pub user: Option<&'a User>,
     pub writer: &'a str,
     pub dry_run: bool,
-    /// False if the cluster has no webhooks, or none may see this request. See [`allows_webhooks`](super::allows_webhooks).
+    /// False if the cluster has no webhooks, or none may see this request. See
+    /// [`allows_webhooks`](super::allows_webhooks).
     pub has_webhooks: bool,
     /// Such as its `CreateOptions`. Only webhooks need them, so they are built on demand.
     pub options: &'a (dyn Fn() -> Value + Sync),

@@ -47,7 +47,7 @@ impl Plugin for MutatingAdmissionWebhook {
             let Some(invocation) = request.invocation(&hook, object, cx)? else { continue };
             if let Some(patch) = verdict(&hook, cx.replies.to_one(&invocation.call)?, true, cx)? {
                 let patched = apply_patch(request, invocation, patch, cx)
-                    .map_err(|stop| stop.map_denial(|error| error.blaming(&hook.endpoint.name)))?;
+                    .map_err(|stop| stop.map_denial(|error| error.caused_by_patch_from(&hook.endpoint.name)))?;
                 is_changed |= patched != *object;
                 *object = patched;
             }

@@ -28,12 +28,12 @@ pub struct Api {
 }
 
 impl Api {
-    /// One that can call no webhook.
+    /// An API that cannot call webhooks.
     pub fn new(registry: Arc<Registry>, store: Store<Object>) -> Self {
         Self { registry, store, faults: Faults::default(), network: None, openapi_lock: Arc::default() }
     }
 
-    /// One that reaches webhooks over this network.
+    /// Lets it call webhooks over this network.
     pub fn calling_through(self, network: Arc<dyn Network>) -> Self {
         Self { network: Some(network), ..self }
     }

@@ -1,8 +1,8 @@
-//! The words that rules are written in.
+//! The methods that validation rules are written with.
 //!
-//! A *verdict* files an error. A *check* files one only if its condition fails, and returns the cursor so that checks
-//! chain. Every check but [`required`](Cursor::required) and its kin lets an absent field pass, so a field is optional
-//! unless its rule says otherwise.
+//! Some record an error outright. A *check* records one only if its condition fails, and returns the cursor so that
+//! checks chain. Every check but [`required`](Cursor::required) and its variants lets an absent field pass, so a field
+//! is optional unless its rule says otherwise.
 
 use std::collections::HashSet;
 use std::fmt::Display;
@@ -20,14 +20,14 @@ pub(crate) type Form = fn(&str) -> Result<(), &'static str>;
 /// One of several fields that exclude each other, with its rules.
 pub(crate) type Member = (&'static str, fn(Cursor<'_>));
 
-/// Verdicts.
+/// Recording an error.
 impl Cursor<'_> {
     pub(crate) fn missing(self, why: impl Display) {
-        self.file(Reason::Required, None, why);
+        self.record(Reason::Required, None, why);
     }
 
     pub(crate) fn invalid(self, why: impl Display) {
-        self.file(Reason::Invalid, Some(self.value()), why);
+        self.record(Reason::Invalid, Some(self.value()), why);
     }
 
     /// Like [`invalid`](Self::invalid), and repeats even a struct or a map. Programs that match a whole message expect
@@ -35,45 +35,45 @@ impl Cursor<'_> {
     pub(crate) fn invalid_whole(self, why: impl Display) {
         match self.value() {
             Value::String(_) => self.invalid(why),
-            value => self.file(Reason::Invalid, None, format_args!("{}: {why}", abridged(&value.to_string()))),
+            value => self.record(Reason::Invalid, None, format_args!("{}: {why}", abridged(&value.to_string()))),
         }
     }
 
-    /// Blames a part of this field, such as one key of a map, and does not repeat the field's value.
+    /// Reports a part of this field, such as one key of a map, and does not repeat the field's value.
     pub(crate) fn invalid_part(self, part: &str, why: impl Display) {
-        self.file(Reason::Invalid, Some(&part.into()), why);
+        self.record(Reason::Invalid, Some(&part.into()), why);
     }
 
     pub(crate) fn forbidden(self, why: impl Display) {
-        self.file(Reason::Forbidden, None, why);
+        self.record(Reason::Forbidden, None, why);
     }
 
     pub(crate) fn duplicate(self, why: impl Display) {
-        self.file(Reason::Duplicate, Some(self.value()), why);
+        self.record(Reason::Duplicate, Some(self.value()), why);
     }
 
     pub(crate) fn not_found(self, why: impl Display) {
-        self.file(Reason::NotFound, Some(self.value()), why);
+        self.record(Reason::NotFound, Some(self.value()), why);
     }
 
     pub(crate) fn unsupported(self, why: impl Display) {
-        self.file(Reason::NotSupported, Some(self.value()), why);
+        self.record(Reason::NotSupported, Some(self.value()), why);
     }
 
     pub(crate) fn too_long(self, max_bytes: usize) {
-        self.file(Reason::TooLong, None, format_args!("may not be more than {max_bytes} bytes"));
+        self.record(Reason::TooLong, None, format_args!("may not be more than {max_bytes} bytes"));
     }
 
-    fn file(self, reason: Reason, shown: Option<&Value>, why: impl Display) {
+    fn record(self, reason: Reason, shown: Option<&Value>, why: impl Display) {
         if let Some(report) = self.report {
-            report.file(self, |path| FieldError::worded(path, reason, shown, &why as &dyn Display));
+            report.record(self, |path| FieldError::worded(path, reason, shown, &why as &dyn Display));
         }
     }
 
-    /// Files an error that was found elsewhere, and whose field is relative to this one.
+    /// Records an error that was found elsewhere, and whose field is relative to this one.
     pub(crate) fn include(self, error: FieldError) {
         if let Some(report) = self.report {
-            report.file(self, |path| error.within(&path));
+            report.record(self, |path| error.within(&path));
         }
     }
 
@@ -143,7 +143,7 @@ impl<'a> Cursor<'a> {
         })
     }
 
-    /// Like [`one_of`](Self::one_of), for the fields where upstream reports a stranger as an invalid value.
+    /// Like [`one_of`](Self::one_of), for the fields where upstream reports an unknown value as an invalid value.
     pub(crate) fn among(self, valid: &[&str]) -> Self {
         self.unless(valid.contains(&self.str()), |field| {
             field.invalid(format_args!("must be one of \"{}\"", valid.join("\", \"")));
@@ -165,7 +165,7 @@ impl<'a> Cursor<'a> {
 
     pub(crate) fn max_items(self, most: usize) -> Self {
         self.unless(self.len() <= most, |list| {
-            list.file(Reason::TooMany, Some(&list.len().into()), format_args!("must have at most {most} items"));
+            list.record(Reason::TooMany, Some(&list.len().into()), format_args!("must have at most {most} items"));
         })
     }
 

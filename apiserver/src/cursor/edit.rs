@@ -6,21 +6,21 @@
 use kicksled_model::schema::Schema;
 use serde_json::{Map, Value};
 
-use super::{Cursor, Spelling};
+use super::{Cursor, SchemaCheck};
 
 /// A place in an object that may be changed.
 pub(crate) struct Edit<'a> {
     value: Option<&'a mut Value>,
-    spelling: Spelling<'a>,
+    schema_check: SchemaCheck<'a>,
 }
 
 impl<'a> Edit<'a> {
     pub(crate) fn new(object: &'a mut Value, schema: Schema<'a>) -> Self {
-        Self { value: Some(object), spelling: Spelling::of(schema) }
+        Self { value: Some(object), schema_check: SchemaCheck::of(schema) }
     }
 
     pub(crate) fn read(&self) -> Cursor<'_> {
-        Cursor::reading(self.value.as_deref().unwrap_or(&Value::Null), self.spelling)
+        Cursor::reading(self.value.as_deref().unwrap_or(&Value::Null), self.schema_check)
     }
 
     /// Reads a field.
@@ -32,7 +32,7 @@ impl<'a> Edit<'a> {
     #[track_caller]
     pub(crate) fn at(&mut self, name: &str) -> Edit<'_> {
         let value = self.value.as_deref_mut().and_then(|value| value.get_mut(name));
-        Edit { value, spelling: self.spelling.field(name) }
+        Edit { value, schema_check: self.schema_check.field(name) }
     }
 
     /// Steps to a struct or a map, which is made if it is absent.
@@ -44,9 +44,13 @@ impl<'a> Edit<'a> {
     /// The items of the list in this field.
     #[track_caller]
     pub(crate) fn each<'b>(&'b mut self, name: &str) -> impl Iterator<Item = Edit<'b>> + use<'b> {
-        let Edit { value, spelling } = self.at(name);
-        let spelling = spelling.items();
-        value.and_then(Value::as_array_mut).into_iter().flatten().map(move |item| Edit { value: Some(item), spelling })
+        let Edit { value, schema_check } = self.at(name);
+        let schema_check = schema_check.items();
+        value
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten()
+            .map(move |item| Edit { value: Some(item), schema_check })
     }
 
     /// Sets a field that is absent.
@@ -58,7 +62,7 @@ impl<'a> Edit<'a> {
     /// Sets a field. Null removes it, so that copying an absent field leaves an absent field.
     #[track_caller]
     pub(crate) fn set(&mut self, name: &str, value: impl Into<Value>) -> &mut Self {
-        self.spelling.field(name);
+        self.schema_check.field(name);
         if let Some(Value::Object(fields)) = &mut self.value {
             match value.into() {
                 Value::Null => fields.remove(name),
@@ -82,10 +86,10 @@ impl<'a> Edit<'a> {
     /// Keeps the items of the list in this field that pass a test.
     #[track_caller]
     pub(crate) fn retain(&mut self, name: &str, mut keep: impl FnMut(Cursor<'_>) -> bool) {
-        let Edit { value, spelling } = self.at(name);
-        let spelling = spelling.items();
+        let Edit { value, schema_check } = self.at(name);
+        let schema_check = schema_check.items();
         if let Some(Value::Array(items)) = value {
-            items.retain(|item| keep(Cursor::reading(item, spelling)));
+            items.retain(|item| keep(Cursor::reading(item, schema_check)));
         }
     }
 

@@ -2,7 +2,7 @@
 //!
 //! A [`Cursor`] stands on one field of a JSON tree, whether the field is there or not. Stepping never fails, and an
 //! absent field reads as its zero value, as it does in upstream's Go structs. Rules are written on the cursor, one to a
-//! line, and whatever they find is filed under the field that the cursor stands on:
+//! line, and whatever they find is recorded under the field that the cursor stands on:
 //!
 //! ```text
 //! port.at("name").required_if(several).is(dns_label).distinct(&mut names);
@@ -35,7 +35,7 @@ pub(crate) struct Cursor<'a> {
     reached: &'a Value,
     /// The steps taken since `reached`. No rule names a field that lies deeper in what is absent.
     beyond: [Option<&'a str>; 4],
-    spelling: Spelling<'a>,
+    schema_check: SchemaCheck<'a>,
     /// Where errors go. Cursors that only read have none, and nor has one whose field was already found missing.
     report: Option<&'a Report<'a>>,
 }
@@ -43,7 +43,7 @@ pub(crate) struct Cursor<'a> {
 impl<'a> Cursor<'a> {
     /// A cursor that only reads.
     pub(crate) fn new(object: &'a Value, schema: Schema<'a>) -> Self {
-        Self::reading(object, Spelling::of(schema))
+        Self::reading(object, SchemaCheck::of(schema))
     }
 
     /// Runs rules on an object, and returns what they found.
@@ -53,14 +53,14 @@ impl<'a> Cursor<'a> {
         report.into_errors()
     }
 
-    fn reading(value: &'a Value, spelling: Spelling<'a>) -> Self {
-        Self { reached: value, beyond: [None; 4], spelling, report: None }
+    fn reading(value: &'a Value, schema_check: SchemaCheck<'a>) -> Self {
+        Self { reached: value, beyond: [None; 4], schema_check, report: None }
     }
 
     /// Steps to a field of a struct, or to a key of a map.
     #[track_caller]
     pub(crate) fn at(mut self, name: &'a str) -> Self {
-        self.spelling = self.spelling.field(name);
+        self.schema_check = self.schema_check.field(name);
         if let Some(value) = self.value().get(name) {
             self.reached = value;
         } else if let Some(free) = self.beyond.iter_mut().find(|step| step.is_none()) {
@@ -72,15 +72,17 @@ impl<'a> Cursor<'a> {
     /// The items of a list.
     #[track_caller]
     pub(crate) fn items(self) -> impl DoubleEndedIterator<Item = Self> + ExactSizeIterator + Clone {
-        let spelling = self.spelling.items();
+        let schema_check = self.schema_check.items();
         let items = self.value().as_array().map_or(&[][..], Vec::as_slice);
-        items.iter().map(move |reached| Self { reached, spelling, ..self })
+        items.iter().map(move |reached| Self { reached, schema_check, ..self })
     }
 
     /// The keys of a map, each with its value.
     pub(crate) fn entries(self) -> impl Iterator<Item = (&'a str, Self)> {
         let entries = self.value().as_object().into_iter().flatten();
-        entries.map(move |(key, reached)| (key.as_str(), Self { reached, spelling: self.spelling.field(key), ..self }))
+        entries.map(move |(key, reached)| {
+            (key.as_str(), Self { reached, schema_check: self.schema_check.field(key), ..self })
+        })
     }
 
     /// The item of a list that has this value in this field, such as the condition whose `type` is `Ready`.
@@ -162,9 +164,9 @@ impl<'a> Cursor<'a> {
 
 /// The schema at a cursor, followed in debug builds only.
 #[derive(Clone, Copy)]
-struct Spelling<'a>(Option<Schema<'a>>);
+struct SchemaCheck<'a>(Option<Schema<'a>>);
 
-impl<'a> Spelling<'a> {
+impl<'a> SchemaCheck<'a> {
     fn of(schema: Schema<'a>) -> Self {
         Self(cfg!(debug_assertions).then_some(schema))
     }

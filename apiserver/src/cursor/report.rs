@@ -37,7 +37,7 @@ impl<'a> Report<'a> {
     }
 
     /// Each error costs a search of the object, so `error` is not called once there are enough.
-    pub(super) fn file(&self, place: Cursor<'_>, error: impl FnOnce(String) -> FieldError) {
+    pub(super) fn record(&self, place: Cursor<'_>, error: impl FnOnce(String) -> FieldError) {
         self.found.set(self.found() + 1);
         if self.found() > FieldError::MOST {
             return;
@@ -66,22 +66,22 @@ impl<'a> Report<'a> {
     }
 
     fn path_to(&self, place: Cursor<'_>) -> String {
-        let back = way_back(self.root, place.reached).unwrap_or_default();
-        let steps = back.into_iter().rev().chain(place.beyond.into_iter().flatten().map(Step::Name));
+        let back = reverse_path(self.root, place.reached).unwrap_or_default();
+        let steps = back.into_iter().rev().chain(place.beyond.into_iter().flatten().map(PathSegment::Name));
         let (mut path, mut schema) = (String::new(), Some(self.schema));
         let mut value = self.root;
         for step in steps {
             // Only a map has a field for every name, even the empty one.
             let in_map = schema.is_some_and(|schema| !schema.is_free_form() && schema.field("").is_some());
             path += &match step {
-                Step::Index(index) => format!("[{index}]"),
-                Step::Name(key) if in_map => format!("[{}]", abridged(key)),
-                Step::Name(field) if path.is_empty() => field.to_owned(),
-                Step::Name(field) => format!(".{field}"),
+                PathSegment::Index(index) => format!("[{index}]"),
+                PathSegment::Name(key) if in_map => format!("[{}]", abridged(key)),
+                PathSegment::Name(field) if path.is_empty() => field.to_owned(),
+                PathSegment::Name(field) => format!(".{field}"),
             };
             (value, schema) = match step {
-                Step::Index(index) => (&value[index], schema.and_then(Schema::items)),
-                Step::Name(name) => (&value[name], schema.and_then(|schema| schema.field(name))),
+                PathSegment::Index(index) => (&value[index], schema.and_then(Schema::items)),
+                PathSegment::Name(name) => (&value[name], schema.and_then(|schema| schema.field(name))),
             };
             schema = schema.map(|schema| schema.taken_by(value));
         }
@@ -90,22 +90,24 @@ impl<'a> Report<'a> {
 }
 
 #[derive(Clone, Copy)]
-enum Step<'a> {
+enum PathSegment<'a> {
     Name(&'a str),
     Index(usize),
 }
 
 /// The steps that lead from `from` to the very value `to`, last step first. Conformed trees are shallow.
-fn way_back<'a>(from: &'a Value, to: &Value) -> Option<Vec<Step<'a>>> {
+fn reverse_path<'a>(from: &'a Value, to: &Value) -> Option<Vec<PathSegment<'a>>> {
     let through = |step, child| {
-        let mut way = way_back(child, to)?;
+        let mut way = reverse_path(child, to)?;
         way.push(step);
         Some(way)
     };
     match from {
         _ if std::ptr::eq(from, to) => Some(Vec::new()),
-        Value::Array(items) => items.iter().enumerate().find_map(|(index, item)| through(Step::Index(index), item)),
-        Value::Object(fields) => fields.iter().find_map(|(name, field)| through(Step::Name(name), field)),
+        Value::Array(items) => {
+            items.iter().enumerate().find_map(|(index, item)| through(PathSegment::Index(index), item))
+        }
+        Value::Object(fields) => fields.iter().find_map(|(name, field)| through(PathSegment::Name(name), field)),
         _ => None,
     }
 }

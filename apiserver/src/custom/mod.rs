@@ -1,11 +1,11 @@
 //! The kinds that users define.
 //!
 //! Nothing is registered when a CustomResourceDefinition arrives. Its name is its objects' collection, so the catalog
-//! finds it in the snapshot like any other object, and compiles it to a [`Kind`](crate::Kind) for each version. From there a custom
-//! object takes the path that all objects take. What it needs on the way is in these modules:
+//! finds it in the snapshot like any other object, and compiles it to a [`Kind`](crate::Kind) for each version. From
+//! there a custom object takes the path that all objects take. What it needs on the way is in these modules:
 //!
-//! - `versions` has an object's way to and from the version that it is stored in.
-//! - `validation` holds it against its schema and its CEL rules.
+//! - `versions` has the conversion to and from the version that it is stored in.
+//! - `validation` validates it against its schema and its CEL rules.
 //! - `columns` prints it.
 
 mod columns;
@@ -34,12 +34,12 @@ const SUBRESOURCE_VERBS: &[&str] = &["get", "patch", "update"];
 
 /// One version of a custom kind.
 pub(crate) struct Custom {
-    family: Arc<Family>,
+    shared: Arc<SharedDefinition>,
     index: usize,
 }
 
 /// What the versions share.
-struct Family {
+struct SharedDefinition {
     entry: Arc<Entry<Object>>,
     definition: Definition,
     /// A schema may be a megabyte long, and discovery needs none, so each is compiled when it is first used.
@@ -59,13 +59,13 @@ pub(crate) fn versions_of(entry: &Arc<Entry<Object>>) -> Vec<Custom> {
     if !definition.is_established() || !is_servable(&definition, &definition.status.accepted_names) {
         return Vec::new();
     }
-    let family = Arc::new(Family {
+    let shared = Arc::new(SharedDefinition {
         entry: entry.clone(),
         compiled: definition.spec.versions.iter().map(|_| OnceLock::new()).collect(),
         converter: Endpoint::of_conversion(&definition.spec.conversion).map(Arc::new),
         definition,
     });
-    (0..family.compiled.len()).map(|index| Custom { family: family.clone(), index }).collect()
+    (0..shared.compiled.len()).map(|index| Custom { shared: shared.clone(), index }).collect()
 }
 
 /// Validation sees to this, but a data directory may hold definitions that were stored without it.
@@ -81,21 +81,21 @@ pub(crate) fn is_servable(definition: &Definition, names: &KindNames) -> bool {
 impl Custom {
     /// The definition that this was compiled from.
     pub(crate) fn definition(&self) -> &Entry<Object> {
-        &self.family.entry
+        &self.shared.entry
     }
 
     /// Whether the two come from the same spec.
     pub(crate) fn is_defined_like(&self, other: &Self) -> bool {
         let [one, other] =
-            [self, other].map(|it| (it.definition().value.uid(), it.family.definition.metadata.generation));
+            [self, other].map(|it| (it.definition().value.uid(), it.shared.definition.metadata.generation));
         one == other
     }
 
     pub(crate) fn version(&self) -> &DefinedVersion {
-        &self.family.definition.spec.versions[self.index]
+        &self.shared.definition.spec.versions[self.index]
     }
 
-    /// As discovery shows it. A kind that is on its way out still takes updates, so that finalizers can be removed.
+    /// As discovery shows it. A kind that is being deleted still takes updates, so that finalizers can be removed.
     pub(crate) fn advertised(&self) -> Resource {
         Resource {
             verbs: if self.definition().value.is_deleting() { TERMINATING_VERBS } else { VERBS },
@@ -128,7 +128,7 @@ impl Custom {
 
     /// The warning on every answer in a deprecated version.
     pub(crate) fn deprecation(&self) -> Option<String> {
-        let (version, spec, kind) = (self.version(), &self.family.definition.spec, &self.names().kind);
+        let (version, spec, kind) = (self.version(), &self.shared.definition.spec, &self.names().kind);
         let usual = || {
             let fit = spec.versions.iter().filter(|other| other.served && !other.deprecated).map(|other| &other.name);
             let best = fit.min_by_key(|name| precedence(name)).filter(|it| precedence(it) < precedence(&version.name));
@@ -139,11 +139,11 @@ impl Custom {
     }
 
     fn names(&self) -> &KindNames {
-        &self.family.definition.status.accepted_names
+        &self.shared.definition.status.accepted_names
     }
 
     fn api_version(&self) -> String {
-        format!("{}/{}", self.family.definition.spec.group, self.version().name)
+        format!("{}/{}", self.shared.definition.spec.group, self.version().name)
     }
 
     fn source(&self) -> Value {
@@ -151,7 +151,7 @@ impl Custom {
     }
 
     fn compiled(&self) -> &Compiled {
-        self.family.compiled[self.index].get_or_init(|| {
+        self.shared.compiled[self.index].get_or_init(|| {
             let source = self.source();
             Compiled {
                 schema: DeclaredSchema::compile(&source),
@@ -163,7 +163,7 @@ impl Custom {
     }
 
     pub(crate) fn resource(&self) -> Resource {
-        let (spec, names, version) = (&self.family.definition.spec, self.names(), self.version());
+        let (spec, names, version) = (&self.shared.definition.spec, self.names(), self.version());
         let own = |name: &String| Cow::Owned(name.clone());
         let subresources = [
             ("status", [own(&spec.group), own(&version.name), own(&names.kind)]),

@@ -7,7 +7,7 @@ use super::Custom;
 use crate::kinds;
 
 impl Custom {
-    /// A write to the status is held only against the status's schema, but against every CEL rule.
+    /// A write to the status is validated only against the status's schema, but against every CEL rule.
     pub(crate) fn validate(&self, new: &Value, old: Option<&Value>, is_status: bool) -> Vec<FieldError> {
         let (schema, rules) = (self.schema(), &self.compiled().rules);
         let mut errors = match (is_status, schema.field("status"), new.get("status")) {
@@ -17,8 +17,8 @@ impl Custom {
             }
             (true, ..) => Vec::new(),
         };
-        errors.extend(kinds::faulty_embedded(schema, new, false));
-        errors.extend(self.scale_faults(new, is_status));
+        errors.extend(kinds::embedded_errors(schema, new, false));
+        errors.extend(self.scale_errors(new, is_status));
 
         // Rules take the schema on trust, and their cost was estimated from its limits.
         let is_unsafe =
@@ -37,7 +37,7 @@ impl Custom {
     }
 
     /// Other writes drop a null that its field cannot hold. An apply is refused for it.
-    pub(crate) fn faulty_nulls(&self, mut config: Value) -> Vec<FieldError> {
+    pub(crate) fn null_errors(&self, mut config: Value) -> Vec<FieldError> {
         self.schema().fill_defaults(&mut config);
         let mut errors = self.schema().violations("", &config, None);
         errors.retain(|error| error.reason == Reason::TypeInvalid && error.message.ends_with(r#": "null""#));
@@ -45,18 +45,18 @@ impl Custom {
         errors
     }
 
-    fn scale_faults(&self, object: &Value, is_status: bool) -> Vec<FieldError> {
+    fn scale_errors(&self, object: &Value, is_status: bool) -> Vec<FieldError> {
         let [wanted, existing, selector] = self.scale_paths();
-        let fault = |path: &str, fits: fn(&Value) -> bool, why: &str| {
+        let error = |path: &str, fits: fn(&Value) -> bool, why: &str| {
             let value = object.pointer(&path.replace('.', "/")).filter(|value| !path.is_empty() && !fits(value))?;
             Some(FieldError::worded(path, Reason::Invalid, Some(value), why))
         };
         let is_count = |value: &Value| value.as_i64().is_some_and(|count| (0..=i32::MAX.into()).contains(&count));
-        let count = |path| fault(path, is_count, "should be a non-negative integer that fits in 32 bits");
+        let count = |path| error(path, is_count, "should be a non-negative integer that fits in 32 bits");
         let faults = [
             count(wanted).filter(|_| !is_status),
             count(existing),
-            fault(selector, Value::is_string, "should be a string"),
+            error(selector, Value::is_string, "should be a string"),
         ];
         faults.into_iter().flatten().collect()
     }

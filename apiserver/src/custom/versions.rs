@@ -1,4 +1,4 @@
-//! A custom object's way between the version that a client speaks and the one that it is stored in.
+//! Converts a custom object between the version that a client speaks and the one that it is stored in.
 //!
 //! An object is stored in whichever version was the storage version when it was last written. Reading it takes that
 //! version's defaults as they are today, and then a conversion. Nearly always neither would change anything, since the
@@ -61,7 +61,7 @@ impl Custom {
             ApiError::new(StatusReason::Unknown, format!("conversion webhook for {wanted}, Kind={kind} failed: {why}"))
         };
 
-        if let Some(converter) = self.family.converter.as_ref().filter(|_| !others.is_empty()) {
+        if let Some(converter) = self.shared.converter.as_ref().filter(|_| !others.is_empty()) {
             let call = Call::new(converter, json!({"desiredAPIVersion": wanted, "objects": others}));
             match replies.to_one(&call)? {
                 Reply::Response(response) => {
@@ -83,7 +83,7 @@ impl Custom {
     }
 
     fn siblings(&self) -> impl Iterator<Item = Self> {
-        (0..self.family.compiled.len()).map(|index| Self { family: self.family.clone(), index })
+        (0..self.shared.compiled.len()).map(|index| Self { shared: self.shared.clone(), index })
     }
 }
 
@@ -110,8 +110,8 @@ fn take_converted(originals: &mut [&mut Value], response: &Value, wanted: &str) 
         for field in ["labels", "annotations"] {
             metadata[field] = converted["metadata"][field].clone();
         }
-        if let Some(fault) = crate::kinds::faulty_labels(&metadata) {
-            return Err(format!("it returned an object with {}: {}", fault.field, fault.message));
+        if let Some(error) = crate::kinds::label_error(&metadata) {
+            return Err(format!("it returned an object with {}: {}", error.field, error.message));
         }
         **original = converted.clone();
         original["metadata"] = metadata;

@@ -114,7 +114,7 @@ impl Export {
         {
             warnings.push(format!("will be refused until its ServiceAccount, {name}, is made again"));
         }
-        if !is_untouched_furniture(kind, entry.key.name(), &manifest) {
+        if !is_unmodified_default(kind, entry.key.name(), &manifest) {
             self.items.push(manifest);
         }
         warnings
@@ -135,7 +135,7 @@ fn builtin_name(kind: &Kind) -> &str {
 }
 
 /// Every cluster has these, so they are of interest only if somebody has added to them.
-fn is_untouched_furniture(kind: &Kind, name: &str, manifest: &Value) -> bool {
+fn is_unmodified_default(kind: &Kind, name: &str, manifest: &Value) -> bool {
     let is_furniture = match builtin_name(kind) {
         "Namespace" => SYSTEM_NAMESPACES.contains(&name),
         "ServiceAccount" => name == "default",

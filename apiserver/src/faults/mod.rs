@@ -1,18 +1,18 @@
-//! Misbehaving on purpose, so that users can test their own controllers against what a real cluster does now and then.
+//! Fault injection, so that users can test their own controllers against what a real cluster does now and then.
 //!
-//! A [`Fault`] is aimed at some clients and a kind. Each write of theirs, or each change that their watches meet, is an
-//! *occasion*, and the fault draws once for each from a generator of its own. So with one seed it strikes at the same
-//! occasions in every run, whatever else goes on. The cluster's own controllers are not clients, and are never struck.
+//! A [`Fault`] applies to some clients and a kind. For each write of theirs, and each change that their watches see,
+//! it draws a number from a generator of its own. So with one seed it fires at the same writes and events in every run,
+//! whatever else goes on. The cluster's own controllers are not clients, and are never affected.
 
-mod armed;
+mod active;
 
 use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::armed::Faults;
-pub(crate) use self::armed::{Strike, Victim};
+pub use self::active::Faults;
+pub(crate) use self::active::{FaultInjector, Injection};
 
 const VERBS: [&str; 4] = ["create", "update", "patch", "delete"];
 
@@ -37,11 +37,11 @@ pub enum Effect {
     LoseReply,
 }
 
-/// A way for the API to misbehave. Unless it is narrowed, it strikes every client and kind, every time.
+/// A way for the API to misbehave. Unless it is narrowed, it affects every client and kind, every time.
 ///
 /// Building one does nothing and cannot fail. It is checked when it is added to a cluster, which refuses a setting that
 /// does not suit its [`Effect`], a chance outside 0 to 1, an empty client name, or a kind that it does not serve. Where
-/// several are on, the oldest that strikes a write or an event is the only one to do so.
+/// several are on, the oldest that fires for a write or an event is the only one to do so.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[must_use]
@@ -84,23 +84,23 @@ impl Fault {
     }
 
     /// Only writes with this verb: `create`, `update`, `patch` or `delete`. May be given many times. Not for the
-    /// effects that strike watches.
+    /// effects on watches.
     pub fn verb(mut self, verb: &str) -> Self {
         self.verbs.push(verb.to_owned());
         self
     }
 
-    /// How likely it is to strike at each write or event, from 0 to 1. The default is 1.
+    /// How likely it is to fire at each write or event, from 0 to 1. The default is 1.
     pub fn chance(self, chance: f64) -> Self {
         Self { chance: Some(chance), ..self }
     }
 
-    /// It strikes no more than this many times in all. By default there is no limit.
+    /// It fires no more than this many times in all. By default there is no limit.
     pub fn times(self, times: u64) -> Self {
         Self { times: Some(times), ..self }
     }
 
-    /// With the same seed, it strikes at the same writes or events. The default is 0.
+    /// With the same seed, it fires at the same writes or events. The default is 0.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed, ..self }
     }
@@ -113,7 +113,7 @@ impl Fault {
     fn check(&self) -> Result<(), String> {
         if let Some(verb) = self.verbs.iter().find(|verb| !VERBS.contains(&verb.as_str())) {
             Err(format!("{verb:?} is not a verb that writes; give one of {}", VERBS.join(", ")))
-        } else if self.effect.is_of_watches() && !self.verbs.is_empty() {
+        } else if self.effect.affects_watches() && !self.verbs.is_empty() {
             Err(format!("{} strikes watches, so it takes no verb", self.effect))
         } else if self.delay_millis.is_some() && self.effect != Effect::DelayWatch {
             Err(format!("{} takes no delay; only delay-watch does", self.effect))
@@ -128,7 +128,7 @@ impl Fault {
 }
 
 impl Effect {
-    fn is_of_watches(self) -> bool {
+    fn affects_watches(self) -> bool {
         matches!(self, Self::DelayWatch | Self::CloseWatch | Self::ExpireWatch)
     }
 }

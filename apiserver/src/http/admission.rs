@@ -24,11 +24,7 @@ pub(super) async fn admit(
 ) -> Result<Value, ApiError> {
     let kind = api.registry.catalog().by_path(&info.group, &info.version, &info.resource);
     let (kind, snapshot) = (&*kind.ok_or_else(ApiError::no_such_path)?, &api.store.snapshot());
-    let options = || {
-        json!(
-            (operation == Operation::Create).then(|| json!({"apiVersion": "meta.k8s.io/v1", "kind": "CreateOptions"}))
-        )
-    };
+    let create_options = || json!({"apiVersion": "meta.k8s.io/v1", "kind": "CreateOptions"});
     let request = Attributes {
         kind,
         key: &kind.key(&info.namespace, &info.name),
@@ -39,13 +35,20 @@ pub(super) async fn admit(
         writer: "",
         dry_run: false,
         has_webhooks: allows_webhooks(snapshot, kind),
-        options: &options,
+        options: &|| (operation == Operation::Create).then(create_options).into(),
     };
-    let admit = |replies: &Replies| api.registry.admit(replies, snapshot, &request, object.clone());
+    let admit = |replies: &Replies| {
+        // Nothing is committed, so the guards are dropped.
+        let (chain, mut object, random) = (&api.registry.admission, object.clone(), &mut fastrand::Rng::with_seed(0));
+        let cx = &mut chain.context(api.registry.catalog(), snapshot, replies, random);
+        chain.mutate(&request, &mut object, cx)?;
+        chain.validate(&request, &object, cx).map(|()| object)
+    };
     WebhookRetries::on(api).until_answered(admit).await
 }
 
-/// A subresource whose kind is a set of options, such as `PodExecOptions`, is admitted as a `CONNECT` with those for its object.
+/// A subresource whose kind is a set of options, such as `PodExecOptions`, is admitted as a `CONNECT` with those for
+/// its object.
 pub(super) async fn admit_connect(
     shared: State,
     info: Info,

@@ -47,7 +47,7 @@ pub(super) fn authenticate(
         return Ok(None);
     }
     let user = outcomes.flatten().next().ok_or_else(unauthorized)?;
-    peer.has_shown_credentials.store(true, Ordering::Relaxed);
+    peer.is_authenticated.store(true, Ordering::Relaxed);
     Ok(Some(user))
 }
 

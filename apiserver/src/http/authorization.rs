@@ -1,7 +1,8 @@
 //! Impersonation and authorisation: whom the caller acts as, and whether that user may do what the request asks.
 //!
-//! What it asks is read from the method and the path alone, before any route is chosen. So a new route is protected without
-//! anybody remembering to, and a stranger cannot learn what exists from the difference between 403 and 404.
+//! What it asks is read from the method and the path alone, before any route is chosen. So a new route is protected
+//! without anybody remembering to, and a user without rights cannot learn what exists from the difference between 403
+//! and 404.
 
 use axum::extract::Request;
 use axum::http::{HeaderMap, header};

@@ -1,5 +1,5 @@
 //! Client certificates. The handshake only proves that a client holds its certificate's key. Whether the certificate
-//! is any good is asked with each request, so that it expires on time, and so that a client which brings a useless one
+//! is valid is checked with each request, so that it expires on time, and so that a client which brings a useless one
 //! can still show the token.
 
 use std::sync::{Arc, Mutex};
@@ -21,13 +21,13 @@ pub(super) struct ClientCertificates(pub Arc<dyn ClientCertVerifier>);
 type Proof = Result<HandshakeSignatureValid, Error>;
 
 /// A connection's certificate. Its peer holds the key, but it may be anyone's.
-pub(super) struct Shown {
+pub(super) struct PeerCertificate {
     certificate: CertificateDer<'static>,
     /// Checking a signature costs more than the rest of a request, and a verdict cannot change within a second.
     verdict: Mutex<Option<(UnixTime, Option<User>)>>,
 }
 
-impl Shown {
+impl PeerCertificate {
     pub(super) fn new(certificate: CertificateDer<'static>) -> Self {
         Self { certificate, verdict: Mutex::default() }
     }
@@ -35,7 +35,7 @@ impl Shown {
 
 impl ClientCertificates {
     /// Whom it names, if the authority signed it for a client and it is valid now.
-    pub(super) fn user(&self, Shown { certificate, verdict }: &Shown) -> Option<User> {
+    pub(super) fn user(&self, PeerCertificate { certificate, verdict }: &PeerCertificate) -> Option<User> {
         let check = || {
             self.verify(certificate)
                 .inspect_err(|why| tracing::debug!("a client certificate is ignored: {why}"))
@@ -51,9 +51,9 @@ impl ClientCertificates {
         self.0.verify_client_cert(certificate, &[], UnixTime::now())
     }
 
-    /// A stranger's certificate may be of a sort that rustls cannot check. It needs no proof, as it will never count.
-    /// That does not go for one that is merely not valid yet.
-    fn unless_foreign(&self, certificate: &CertificateDer<'_>, proof: Proof) -> Proof {
+    /// A certificate from another authority may be of a sort that rustls cannot check. It needs no proof, as it will
+    /// never count. That does not go for one that is merely not valid yet.
+    fn verify_unless_untrusted(&self, certificate: &CertificateDer<'_>, proof: Proof) -> Proof {
         proof.or_else(|error| {
             let is_foreign = ParsedCertificate::try_from(certificate).is_err()
                 || matches!(self.verify(certificate), Err(Error::InvalidCertificate(CertificateError::UnknownIssuer)));
@@ -81,11 +81,11 @@ impl ClientCertVerifier for ClientCertificates {
     }
 
     fn verify_tls12_signature(&self, message: &[u8], by: &CertificateDer<'_>, signed: &DigitallySignedStruct) -> Proof {
-        self.unless_foreign(by, self.0.verify_tls12_signature(message, by, signed))
+        self.verify_unless_untrusted(by, self.0.verify_tls12_signature(message, by, signed))
     }
 
     fn verify_tls13_signature(&self, message: &[u8], by: &CertificateDer<'_>, signed: &DigitallySignedStruct) -> Proof {
-        self.unless_foreign(by, self.0.verify_tls13_signature(message, by, signed))
+        self.verify_unless_untrusted(by, self.0.verify_tls13_signature(message, by, signed))
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

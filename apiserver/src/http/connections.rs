@@ -1,7 +1,7 @@
-//! The connections that are open, and who must go when there is no room for another.
+//! The connections that are open, and which are closed when there is no room for another.
 //!
-//! Any program on the machine can connect. Until it has shown credentials it is a *stranger*, and keeps its place only
-//! while nobody else needs one, and while strangers are too few to leave the store and the proxy short of descriptors.
+//! Any program on the machine can connect. A connection that has shown no credentials is closed when another needs
+//! its place, or when there are so many of them that the store and the proxy could run short of descriptors.
 
 use std::collections::HashMap;
 use std::error::Error;
@@ -13,29 +13,29 @@ use rustix::process::{Resource, getrlimit};
 use tokio::task::{AbortHandle, Id, JoinSet};
 use tokio::time::{Instant, timeout_at};
 
-use super::certificates::Shown;
+use super::certificates::PeerCertificate;
 
 const MAX_CONNECTIONS: usize = 8192;
 
-/// Time enough for a real client to shake hands and ask.
-const STRANGERS_GRACE: Duration = Duration::from_secs(1);
+/// Time enough for a real client to finish its handshake and send a request.
+const AUTHENTICATION_GRACE: Duration = Duration::from_secs(1);
 
-pub(super) type Ending = Result<(), Box<dyn Error + Send + Sync>>;
+pub(super) type ConnectionResult = Result<(), Box<dyn Error + Send + Sync>>;
 
 /// What is known of the other end of a connection.
 #[derive(Default)]
 pub(super) struct Peer {
-    pub(super) certificate: OnceLock<Shown>,
-    pub(super) has_asked: AtomicBool,
-    pub(super) has_shown_credentials: AtomicBool,
+    pub(super) certificate: OnceLock<PeerCertificate>,
+    pub(super) has_sent_request: AtomicBool,
+    pub(super) is_authenticated: AtomicBool,
 }
 
 pub(super) struct Connections {
-    tasks: JoinSet<Ending>,
+    tasks: JoinSet<ConnectionResult>,
     open: HashMap<Id, Connection>,
     limit: usize,
-    max_strangers: usize,
-    /// When to count the strangers, if there may be too many.
+    max_unauthenticated: usize,
+    /// When to count the unauthenticated connections, if there may be too many.
     next_count: Option<Instant>,
 }
 
@@ -55,43 +55,43 @@ impl Connections {
         // The store and the proxy need descriptors too.
         let share = getrlimit(Resource::Nofile).current.and_then(|all| usize::try_from(all - all / 4).ok());
         let limit = share.map_or(MAX_CONNECTIONS, |share| share.min(MAX_CONNECTIONS));
-        Self { tasks: JoinSet::new(), open: HashMap::new(), limit, max_strangers: limit / 6, next_count: None }
+        Self { tasks: JoinSet::new(), open: HashMap::new(), limit, max_unauthenticated: limit / 6, next_count: None }
     }
 
-    pub(super) fn admit<F>(&mut self, converse: impl FnOnce(Arc<Peer>) -> F) -> Result<(), Full>
+    pub(super) fn admit<F>(&mut self, serve_connection: impl FnOnce(Arc<Peer>) -> F) -> Result<(), Full>
     where
-        F: Future<Output = Ending> + Send + 'static,
+        F: Future<Output = ConnectionResult> + Send + 'static,
     {
         if self.open.len() >= self.limit {
-            self.dismiss_strangers();
+            self.close_unauthenticated();
         }
         if self.open.len() >= self.limit {
             return Err(Full(self.limit));
         }
         let peer = Arc::new(Peer::default());
-        let task = self.tasks.spawn(converse(peer.clone()));
+        let task = self.tasks.spawn(serve_connection(peer.clone()));
         self.open.insert(task.id(), Connection { peer, opened: Instant::now(), task });
-        if self.open.len() > self.max_strangers {
-            self.next_count.get_or_insert_with(|| Instant::now() + STRANGERS_GRACE);
+        if self.open.len() > self.max_unauthenticated {
+            self.next_count.get_or_insert_with(|| Instant::now() + AUTHENTICATION_GRACE);
         }
         Ok(())
     }
 
-    pub(super) fn dismiss_strangers(&mut self) {
+    pub(super) fn close_unauthenticated(&mut self) {
         let now = Instant::now();
-        let dismissed = self.open.extract_if(|_, Connection { peer, opened, .. }| {
-            !peer.has_shown_credentials.load(Ordering::Relaxed) && now - *opened >= STRANGERS_GRACE
+        let closed = self.open.extract_if(|_, Connection { peer, opened, .. }| {
+            !peer.is_authenticated.load(Ordering::Relaxed) && now - *opened >= AUTHENTICATION_GRACE
         });
-        dismissed.for_each(|(_, connection)| connection.task.abort());
+        closed.for_each(|(_, connection)| connection.task.abort());
     }
 
-    fn bound_strangers(&mut self) {
-        let strangers = self.open.values().filter(|it| !it.peer.has_shown_credentials.load(Ordering::Relaxed));
+    fn limit_unauthenticated(&mut self) {
+        let unauthenticated = self.open.values().filter(|it| !it.peer.is_authenticated.load(Ordering::Relaxed));
         self.next_count = None;
-        if strangers.count() > self.max_strangers {
-            self.dismiss_strangers();
-            // Those that are still within their grace may be too many as well.
-            self.next_count = Some(Instant::now() + STRANGERS_GRACE);
+        if unauthenticated.count() > self.max_unauthenticated {
+            self.close_unauthenticated();
+            // Those that are still within their grace period may be too many as well.
+            self.next_count = Some(Instant::now() + AUTHENTICATION_GRACE);
         }
     }
 
@@ -101,7 +101,7 @@ impl Connections {
             let Some(due) = self.next_count else { break self.tasks.join_next_with_id().await? };
             match timeout_at(due, self.tasks.join_next_with_id()).await {
                 Ok(ended) => break ended?,
-                Err(_) => self.bound_strangers(),
+                Err(_) => self.limit_unauthenticated(),
             }
         };
         self.open.remove(&ended.as_ref().map_or_else(|error| error.id(), |(id, _)| *id));

@@ -155,7 +155,7 @@ fn declared<'a>(
 /// In order of preference: by group, and then with the best version first.
 fn served(shared: &State) -> Vec<Resource> {
     let catalog = shared.api.catalog();
-    // What cannot be watched is never stored, and is answered without a row in the catalog.
+    // What cannot be watched is never stored, and is answered without a kind in the catalog.
     let is_served = |resource: &&Resource| {
         !resource.verbs.contains(&"watch")
             || catalog.by_path(&resource.group, &resource.version, &resource.plural).is_some()

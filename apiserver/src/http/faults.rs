@@ -1,4 +1,4 @@
-//! The routes that switch [faults](crate::faults) on and off, and what a struck write is answered with.
+//! The routes that switch [faults](crate::faults) on and off, and what an affected write is answered with.
 
 use axum::body::Body;
 use axum::extract::Path;
@@ -13,7 +13,7 @@ use super::objects::program;
 use super::request_info::Verb;
 use super::target::Target;
 use super::{State, ok};
-use crate::faults::{Effect, Fault, Victim};
+use crate::faults::{Effect, Fault, FaultInjector};
 use crate::{Api, ApiError, StatusReason, User};
 
 /// Marks a response that is never to reach its client.
@@ -42,12 +42,12 @@ pub(super) async fn clear(shared: State, Path(id): Path<String>) -> Result<Respo
         .ok_or_else(|| ApiError::new(StatusReason::NotFound, format!("there is no fault {id:?}")))
 }
 
-pub(super) fn victim(api: &Api, head: &Parts, target: &Target<'_>) -> Victim {
+pub(super) fn injector(api: &Api, head: &Parts, target: &Target<'_>) -> FaultInjector {
     let user = head.extensions.get::<User>().map(|user| user.name.clone()).unwrap_or_default();
-    api.faults.victim([program(head), user], target.kind.collection())
+    api.faults.injector([program(head), user], target.kind.collection())
 }
 
-/// Makes a write, unless a fault has something else in mind.
+/// Makes a write, unless a fault replaces it with an error.
 pub(super) async fn around(
     effect: Option<Effect>,
     write: impl Future<Output = Result<Response, ApiError>>,
@@ -78,5 +78,5 @@ pub(super) fn at_write(api: &Api, head: &Parts, target: &Target<'_>) -> Option<E
         Verb::DeleteCollection => Verb::Delete,
         verb => verb,
     };
-    victim(api, head, target).at_write(verb.name())
+    injector(api, head, target).at_write(verb.name())
 }

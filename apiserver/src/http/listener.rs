@@ -16,8 +16,8 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_rustls::TlsAcceptor;
 
-use super::certificates::Shown;
-use super::connections::{Connections, Ending, Peer};
+use super::certificates::PeerCertificate;
+use super::connections::{ConnectionResult, Connections, Peer};
 use super::faults::Lost;
 use super::handler_chain::HandlerChain;
 use super::resets::{MAX_PENDING_RESETS, ReadBudget};
@@ -37,10 +37,10 @@ const HEADER_TIMEOUT: Duration = Duration::from_secs(32);
 const STOP_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// After a failed accept. The usual cause is a lack of descriptors, which trying again at once would not cure.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(50);
 
-/// While room is short, accepts fail and succeed by turns, and must not fill the log.
-const WARNING_PAUSE: Duration = Duration::from_secs(60);
+/// Near the limit, accepts alternately fail and succeed, and must not fill the log.
+const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(super) async fn serve(
     listener: TcpListener,
@@ -59,18 +59,18 @@ pub(super) async fn serve(
             accepted = listener.accept() => accepted,
         };
         let failure = match accepted {
-            // One too many is closed at once. To tell it why would take a handshake, and so the room that is lacking.
+            // A connection over the limit is closed at once, since telling it why would take a TLS handshake.
             Ok((socket, _)) => connections
-                .admit(|peer| converse(socket, peer, tls.clone(), passage.clone(), stopping.subscribe()))
+                .admit(|peer| serve_connection(socket, peer, tls.clone(), passage.clone(), stopping.subscribe()))
                 .err()
                 .map(|full| full.to_string()),
             Err(error) => {
-                connections.dismiss_strangers();
-                sleep(ACCEPT_PAUSE).await;
+                connections.close_unauthenticated();
+                sleep(ACCEPT_RETRY_DELAY).await;
                 Some(error.to_string())
             }
         };
-        if let Some(why) = failure.filter(|_| warned.is_none_or(|at| at.elapsed() >= WARNING_PAUSE)) {
+        if let Some(why) = failure.filter(|_| warned.is_none_or(|at| at.elapsed() >= WARNING_INTERVAL)) {
             tracing::warn!("cannot accept API connections for now: {why}");
             warned = Some(Instant::now());
         }
@@ -82,25 +82,25 @@ pub(super) async fn serve(
     }
 }
 
-async fn converse(
+async fn serve_connection(
     socket: TcpStream,
     peer: Arc<Peer>,
     tls: TlsAcceptor,
     passage: Arc<HandlerChain>,
     mut stopping: watch::Receiver<bool>,
-) -> Ending {
+) -> ConnectionResult {
     let deadline = Instant::now() + HEADER_TIMEOUT;
     socket.set_nodelay(true)?;
     let stream = timeout_at(deadline, tls.accept(socket)).await??;
     if let Some([certificate, ..]) = stream.get_ref().1.peer_certificates() {
-        peer.certificate.get_or_init(|| Shown::new(certificate.clone()));
+        peer.certificate.get_or_init(|| PeerCertificate::new(certificate.clone()));
     }
 
     let budget = ReadBudget::new(stream.get_ref().1.alpn_protocol() == Some(b"h2"));
     let upgraded = Arc::new(OnceLock::new());
 
     let service = service_fn(|request: Request<Incoming>| {
-        peer.has_asked.store(true, Ordering::Relaxed);
+        peer.has_sent_request.store(true, Ordering::Relaxed);
         let (passage, peer, upgraded) = (passage.clone(), peer.clone(), upgraded.clone());
         // Boxed, so that a connection which only waits does not hold room for it.
         Box::pin(async move {
@@ -121,7 +121,7 @@ async fn converse(
 
     let silence = async {
         tokio::time::sleep_until(deadline).await;
-        if peer.has_asked.load(Ordering::Relaxed) {
+        if peer.has_sent_request.load(Ordering::Relaxed) {
             std::future::pending::<()>().await;
         }
     };

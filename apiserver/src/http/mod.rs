@@ -1,7 +1,7 @@
 //! The API over HTTP: paths, parameters, media types and status codes. What a request *means* is the registry's.
 //!
-//! The [`handler_chain`] leads a request through [`authorization`] to [`objects::handle`], for any kind at all, or else to one of
-//! a few fixed routes.
+//! The [`handler_chain`] leads a request through [`authorization`] to [`objects::handle`], for any kind at all, or else
+//! to one of a few fixed routes.
 
 mod accept;
 mod admission;
@@ -75,12 +75,12 @@ type Info = Extension<Arc<request_info::RequestInfo>>;
 type State = axum::extract::State<Arc<Shared>>;
 
 impl Server {
-    /// One that makes its own certificate, signed by the cluster's authority.
+    /// A server that makes its own certificate, signed by the cluster's authority.
     pub fn new(api: Api, credentials: Credentials) -> Result<Self, CredentialsError> {
         Self::with_tls(api, credentials, &GivenTls::default())
     }
 
-    /// One that also uses the certificates that it is given.
+    /// A server that also uses the certificates that it is given.
     pub fn with_tls(api: Api, credentials: Credentials, given: &GivenTls) -> Result<Self, CredentialsError> {
         let certificates = Arc::new(ClientCertificates(credentials.client_verifier(given)?));
         let tls = Arc::new(credentials.tls(given, api.registry.api_cluster_ip(), certificates.clone())?).into();

@@ -27,8 +27,8 @@ use crate::registry::{
 };
 use crate::{Api, ApiError, StatusReason, User, error};
 
-/// `kubectl delete` looks twice, and waits for ever if an object is replaced by one of the same name in between. Upstream is
-/// too slow to hit that gap. Here a controller often would, so the delete is answered once it has acted.
+/// `kubectl delete` looks twice, and waits for ever if an object is replaced by one of the same name in between.
+/// Upstream is too slow to hit that gap. Here a controller often would, so the delete is answered once it has acted.
 const REPLACEMENT_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// How many objects of a collection are deleted at once, so that they share a sync.
@@ -90,7 +90,7 @@ impl Exchange<'_> {
         let (at, paging) = self.params.list()?;
         let selection = &self.params.selection(&self.target)?;
         let snapshot = self.api.store.snapshot();
-        let page = blocking_work(selection.most_read(&snapshot), move || selection.page(&snapshot, at, &paging))?;
+        let page = blocking_work(selection.max_scanned(&snapshot), move || selection.page(&snapshot, at, &paging))?;
         served::page(self.api, selection, page).await
     }
 
@@ -112,9 +112,10 @@ impl Exchange<'_> {
     /// Deletes what a list would have shown, and answers with that list. It stops at the first refusal.
     async fn delete_collection(self, payload: &Payload) -> Result<Response, ApiError> {
         let (pattern, page) = (self.request(payload)?, self.page().await?);
+        let views = self.api.catalog().views_of(&pattern.kind);
         // Preconditions may be megabytes long, and each review by a webhook holds copies of its object and its user.
         let is_heavy = matches!(pattern.write.action, Action::Delete(DeleteOptions { preconditions: Some(_), .. }))
-            || self.api.registry.has_delete_webhooks(&self.api.store.snapshot(), &pattern.kind);
+            || self.api.registry.admission.has_delete_webhooks(&self.api.store.snapshot(), &views);
         let batch = if is_heavy { 1 } else { MAX_DELETES };
         let delete = async |key: Key| {
             let mut request = pattern.clone();

@@ -26,14 +26,14 @@ const METADATA_TYPE: &str = r#""kind":"PartialObjectMetadata","apiVersion":"meta
 
 #[derive(Clone, Copy, PartialEq)]
 enum Form {
-    Whole,
+    Object,
     Metadata,
 }
 
 /// What one choice in `Accept` asks for.
 #[derive(Clone, Copy)]
 enum AcceptedMediaType {
-    Whole,
+    Object,
     Metadata,
     Table,
 }
@@ -42,7 +42,7 @@ impl AcceptedMediaType {
     /// `None` for a form that is not served.
     fn of(choice: &Choice<'_>) -> Option<Self> {
         match choice.parameter("as") {
-            None => Some(Self::Whole),
+            None => Some(Self::Object),
             Some(_) if choice.parameter("v") != Some("v1") => None,
             Some("Table") => Some(Self::Table),
             Some("PartialObjectMetadata" | "PartialObjectMetadataList") => Some(Self::Metadata),
@@ -62,26 +62,26 @@ impl Presenter {
     pub(super) fn negotiate(kind: Arc<Kind>, headers: &HeaderMap, params: &Params) -> Result<Self, ApiError> {
         let mut choices = choices(headers).peekable();
         let chosen = match choices.peek() {
-            None => Some(AcceptedMediaType::Whole),
+            None => Some(AcceptedMediaType::Object),
             Some(_) => choices
                 .filter(|choice| choice.takes_json() || choice.media_type() == PROTOBUF)
                 .find_map(|choice| AcceptedMediaType::of(&choice)),
         };
         let (is_table, form) = match (chosen, params.text("includeObject")) {
             (Some(AcceptedMediaType::Table), None | Some("Metadata")) => (true, Some(Form::Metadata)),
-            (Some(AcceptedMediaType::Table), Some("Object")) => (true, Some(Form::Whole)),
+            (Some(AcceptedMediaType::Table), Some("Object")) => (true, Some(Form::Object)),
             (Some(AcceptedMediaType::Table), Some("None")) => (true, None),
             (Some(AcceptedMediaType::Table), Some(_)) => {
                 return Err(ApiError::bad_request("includeObject must be None, Metadata or Object"));
             }
             (Some(AcceptedMediaType::Metadata), _) => (false, Some(Form::Metadata)),
-            (Some(AcceptedMediaType::Whole), _) if kind.as_custom().is_some() && takes_only_protobuf(headers) => {
+            (Some(AcceptedMediaType::Object), _) if kind.as_custom().is_some() && takes_only_protobuf(headers) => {
                 return Err(ApiError::new(
                     StatusReason::NotAcceptable,
                     format!("a custom kind's objects come only as {JSON}"),
                 ));
             }
-            (Some(AcceptedMediaType::Whole), _) => (false, Some(Form::Whole)),
+            (Some(AcceptedMediaType::Object), _) => (false, Some(Form::Object)),
             (None, _) => {
                 return Err(ApiError::new(
                     StatusReason::NotAcceptable,
@@ -121,7 +121,7 @@ impl Presenter {
     pub(super) fn list(self, page: Page) -> Body {
         let mut metadata = json!({"resourceVersion": page.revision.to_string()});
         // A plain list of a custom kind has the field even on its last page, where it is empty.
-        let always_has_token = self.kind.as_custom().is_some() && !self.is_table && self.form == Some(Form::Whole);
+        let always_has_token = self.kind.as_custom().is_some() && !self.is_table && self.form == Some(Form::Object);
         if page.resume.is_some() || always_has_token {
             metadata["continue"] = page.resume.unwrap_or_default().into();
         }
@@ -146,7 +146,7 @@ impl Presenter {
             out.extend_from_slice(b"]}");
             Some(out)
         });
-        Body::from_stream(futures_util::stream::iter(chunks).then(in_turn))
+        Body::from_stream(futures_util::stream::iter(chunks).then(yield_after_chunk))
     }
 
     fn open_list(&self, out: &mut Vec<u8>, metadata: &Value) {
@@ -187,7 +187,7 @@ impl Presenter {
         });
         let object = converted.as_ref().unwrap_or(object);
         match self.form {
-            Some(Form::Whole) => object.write(out, type_fields, version),
+            Some(Form::Object) => object.write(out, type_fields, version),
             Some(Form::Metadata) => object.write_metadata(out, METADATA_TYPE, version),
             None => out.extend_from_slice(b"null"),
         }
@@ -195,7 +195,7 @@ impl Presenter {
 }
 
 /// A client that reads as fast as it is sent to never makes the server wait, so others get a turn after each full chunk.
-pub(super) async fn in_turn(chunk: Vec<u8>) -> Result<Vec<u8>, Infallible> {
+pub(super) async fn yield_after_chunk(chunk: Vec<u8>) -> Result<Vec<u8>, Infallible> {
     if chunk.len() >= CHUNK_BYTES {
         tokio::task::yield_now().await;
     }

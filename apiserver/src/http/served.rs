@@ -1,5 +1,5 @@
 //! What reads, lists and watches of a custom kind must do before they show an object: give it today's defaults and the
-//! version that was asked for, and only then hold it against a field selector.
+//! version that was asked for, and only then match it against a field selector.
 
 use std::sync::Arc;
 
@@ -23,15 +23,15 @@ impl DefinitionSignal {
         self.0.is_some() && api.registry.catalog().at(snapshot).has_replaced(kind)
     }
 
-    /// To be called before taking the snapshot that it is judged by.
-    pub(super) fn look(&mut self) {
+    /// To be called before taking the snapshot that it is compared with.
+    pub(super) fn mark_seen(&mut self) {
         if let Some(signal) = &mut self.0 {
             signal.look();
         }
     }
 
-    /// Completes when it may have changed since the last look.
-    pub(super) async fn news(&self) {
+    /// Completes when it may have changed since it was last marked as seen.
+    pub(super) async fn changed(&self) {
         match &self.0 {
             Some(signal) => signal.changed().await,
             None => std::future::pending().await,

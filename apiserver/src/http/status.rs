@@ -37,7 +37,7 @@ pub(super) async fn health(shared: State, info: Info) -> Response {
         None => (path == "readyz" || *check != "etcd") && !params.all("exclude").any(|excluded| excluded == *check),
     };
     let checks: Vec<&str> = CHECKS.into_iter().filter(is_wanted).collect();
-    // But only a restart mends a writer that has crashed, so that fails every check.
+    // But only a restart repairs a writer that has crashed, so that fails every check.
     let is_reported = |failure: &&Refusal| checks.contains(&"etcd") || **failure == Refusal::WriterCrashed;
     match shared.api.store.failure().filter(is_reported) {
         Some(failure) => (StatusCode::INTERNAL_SERVER_ERROR, format!("[-]store failed: {failure}\n")).into_response(),

@@ -19,11 +19,11 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::handler_chain::Streaming;
-use super::present::{CHUNK_BYTES, Presenter, in_turn};
+use super::present::{CHUNK_BYTES, Presenter, yield_after_chunk};
 use super::target::Target;
 use super::websocket::{MessageType, WebSocket};
 use super::{Shared, faults, served};
-use crate::faults::{Effect, Strike, Victim};
+use crate::faults::{Effect, FaultInjector, Injection};
 use crate::registry::{Event, Watch};
 use crate::{Api, ApiError, StatusReason};
 
@@ -52,7 +52,7 @@ pub(super) fn respond(
     let chunks = match Watch::open(&store.snapshot(), selection, start) {
         Ok(watch) => {
             let stream = Stream {
-                told: watch.position(),
+                last_bookmark: watch.position(),
                 bookmarks: params.wants_bookmarks(),
                 deadline: timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
                 stopping: shared.stopping.subscribe(),
@@ -61,7 +61,7 @@ pub(super) fn respond(
                 watch,
                 api: shared.api.clone(),
                 definition,
-                victim: faults::victim(&shared.api, head, target),
+                injector: faults::injector(&shared.api, head, target),
                 signal,
                 presenter,
             };
@@ -79,7 +79,7 @@ pub(super) fn respond(
             websocket.choose_any();
             websocket.send_all(MessageType::Text, chunks.flat_map(|chunk| stream::iter(lines(&chunk.into()))))
         }
-        None => super::respond(StatusCode::OK, Body::from_stream(chunks.then(in_turn))),
+        None => super::respond(StatusCode::OK, Body::from_stream(chunks.then(yield_after_chunk))),
     };
     response.extensions_mut().insert(Streaming);
     Ok(response)
@@ -94,11 +94,11 @@ struct Stream {
     api: Api,
     signal: Signal<Object>,
     definition: served::DefinitionSignal,
-    victim: Victim,
+    injector: FaultInjector,
     presenter: Presenter,
     bookmarks: bool,
     /// The revision of the last bookmark.
-    told: Revision,
+    last_bookmark: Revision,
     deadline: Option<Instant>,
     stopping: tokio::sync::watch::Receiver<bool>,
     is_over: bool,
@@ -111,9 +111,9 @@ impl Stream {
         let mut bookmark_due = std::pin::pin!(sleep(BOOKMARK_AFTER));
         while !self.is_over {
             let is_last = *self.stopping.borrow() || self.deadline.is_some_and(|deadline| deadline <= Instant::now());
-            self.definition.look();
-            let (snapshot, lull) = self.signal.look();
-            self.watch.leap(lull);
+            self.definition.mark_seen();
+            let (snapshot, bookmark) = self.signal.look();
+            self.watch.skip_to(bookmark);
             let is_outdated = self.definition.has_changed(&self.api, &self.watch.selection().kind, &snapshot);
             let progress = self.read(snapshot, &mut out).await;
             self.is_over |= is_last || (is_outdated && matches!(progress, Ok(Progress::CaughtUp)));
@@ -134,8 +134,8 @@ impl Stream {
             }
             tokio::select! {
                 () = self.signal.changed() => {}
-                () = self.definition.news() => {}
-                () = self.victim.news() => {}
+                () = self.definition.changed() => {}
+                () = self.injector.changed() => {}
                 () = &mut bookmark_due, if self.bookmarks => {}
                 () = sleep_until(self.deadline.unwrap_or_else(Instant::now)), if self.deadline.is_some() => {}
                 stopping = self.stopping.changed() => self.is_over = stopping.is_err(),
@@ -145,28 +145,28 @@ impl Stream {
     }
 
     async fn read(&mut self, snapshot: Snapshot<Object>, out: &mut Vec<u8>) -> Result<Progress, ApiError> {
-        if let Some(effect) = self.victim.at_news() {
+        if let Some(effect) = self.injector.at_new_faults() {
             return self.end_by(effect).map(|()| Progress::MoreToCome);
         }
-        // A fault must have its say on each event, so then a chunk is full with one.
+        // Faults are checked for each event, so a chunk then holds only one.
         let is_starting = self.watch.is_starting();
-        let is_watched = self.victim.is_watched() && !is_starting;
-        let (mut events, mut bytes, most) = (Vec::new(), 0, if is_watched { 1 } else { CHUNK_BYTES });
-        while bytes < most
+        let has_faults = self.injector.has_watch_faults() && !is_starting;
+        let (mut events, mut bytes, max_bytes) = (Vec::new(), 0, if has_faults { 1 } else { CHUNK_BYTES });
+        while bytes < max_bytes
             && is_starting == self.watch.is_starting()
             && let Some(mut event) = self.watch.next(&snapshot)?
         {
             bytes += served::entry_of(&mut event).map_or(0, |entry| entry.value.as_ref().len());
             events.push(event);
         }
-        let is_full = bytes >= most || is_starting != self.watch.is_starting();
+        let is_full = bytes >= max_bytes || is_starting != self.watch.is_starting();
         let events = served::events(&self.api, self.watch.selection(), &snapshot, events).await?;
-        let watched = events.first().filter(|_| is_watched).map(Event::revision);
+        let watched = events.first().filter(|_| has_faults).map(Event::revision);
         let happened = watched.and_then(|revision| Some(snapshot.change(revision)?.time));
         drop(snapshot);
         if let Some((revision, happened)) = watched.zip(happened)
-            && let Some(strike) = self.victim.at_event(revision)
-            && !self.survives(strike, happened).await?
+            && let Some(injection) = self.injector.at_event(revision)
+            && !self.survives(injection, happened).await?
         {
             self.is_over = true;
             return Ok(Progress::MoreToCome);
@@ -189,15 +189,19 @@ impl Stream {
         Ok(if is_full { Progress::MoreToCome } else { Progress::CaughtUp })
     }
 
-    /// Whether an event that a fault has struck is sent in the end.
-    async fn survives(&mut self, Strike { id, effect, delay }: Strike, happened: SystemTime) -> Result<bool, ApiError> {
+    /// Whether an event that a fault has fired for is sent in the end.
+    async fn survives(
+        &mut self,
+        Injection { id, effect, delay }: Injection,
+        happened: SystemTime,
+    ) -> Result<bool, ApiError> {
         if effect != Effect::DelayWatch {
             return self.end_by(effect).map(|()| true);
         }
         let left = delay.map(|delay| delay.saturating_sub(happened.elapsed().unwrap_or_default()));
         let ending = tokio::select! {
             biased;
-            ending = self.victim.release(id) => ending,
+            ending = self.injector.release(id) => ending,
             Some(()) = OptionFuture::from(left.map(sleep)) => None,
             Some(()) = OptionFuture::from(self.deadline.map(sleep_until)) => return Ok(false),
             _ = self.stopping.wait_for(|stopping| *stopping) => return Ok(false),
@@ -214,9 +218,9 @@ impl Stream {
     }
 
     fn write_bookmark(&mut self, out: &mut Vec<u8>, is_last: bool) {
-        if self.bookmarks && (is_last || self.watch.position() > self.told) {
-            self.told = self.watch.position();
-            let metadata = json!({"resourceVersion": self.told.to_string()});
+        if self.bookmarks && (is_last || self.watch.position() > self.last_bookmark) {
+            self.last_bookmark = self.watch.position();
+            let metadata = json!({"resourceVersion": self.last_bookmark.to_string()});
             write_event(out, "BOOKMARK", |out| self.presenter.bookmark(out, &metadata));
         }
     }

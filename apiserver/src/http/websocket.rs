@@ -1,4 +1,4 @@
-//! The server's side of a WebSocket, for watches here and for the agent's logs, `exec` and `port-forward`.
+//! The server's side of a WebSocket, for watches here and for the kubelet's logs, `exec` and `port-forward`.
 
 use std::pin::pin;
 use std::time::Duration;

@@ -25,7 +25,7 @@ fn content(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
 }
 
 /// What is wrong with each `x-kubernetes-embedded-resource` in a value, and perhaps with the value if it is one itself.
-pub(crate) fn faulty_embedded(schema: Schema<'_>, value: &Value, includes_itself: bool) -> Vec<FieldError> {
+pub(crate) fn embedded_errors(schema: Schema<'_>, value: &Value, includes_itself: bool) -> Vec<FieldError> {
     let mut errors = Vec::new();
     schema.each_resource(value, &mut |path, resource| {
         if includes_itself || !path.is_empty() {
@@ -54,7 +54,7 @@ fn faulty_resource(resource: &Value) -> Vec<FieldError> {
 }
 
 /// The first thing that is wrong with the labels and annotations of some metadata.
-pub(crate) fn faulty_labels(metadata: &Value) -> Option<FieldError> {
+pub(crate) fn label_error(metadata: &Value) -> Option<FieldError> {
     let errors = Cursor::check(metadata, any_object().field("metadata")?, |metadata| {
         metadata.at("labels").with(labels::validate);
         metadata.at("annotations").with(metadata::annotations);

@@ -9,7 +9,7 @@ use kicksled_model::well_known::ROLES;
 use kicksled_store::Key;
 use serde_json::Value;
 
-use crate::access::{Attributes, Rights, Rule, TooIntricate, role_of};
+use crate::access::{Attributes, Rights, Rule, TooComplex, role_of};
 use crate::{ApiError, StatusReason};
 
 /// The most missing rights that an error names.
@@ -63,7 +63,7 @@ fn check_held(rights: Rights<'_>, granted: &[Rule], namespace: &str) -> Result<(
             let phrase = "is attempting to grant RBAC permissions not currently held";
             Err(format!("user {:?} (groups=[{}]) {phrase}:\n{named}", rights.user.name, quoted(&rights.user.groups)))
         }
-        Err(TooIntricate) => Err(
+        Err(TooComplex) => Err(
             "its rules are too many to compare with the user's own; split the role, or have the verb escalate or bind"
                 .into(),
         ),

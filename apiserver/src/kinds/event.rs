@@ -1,7 +1,7 @@
 //! Event, as the core group serves it.
 //!
 //! Events have two generations of fields. The first has a `source`, timestamps and a `count`, and almost no rules. The
-//! second has an `eventTime`, a `reportingComponent` and a `series`, and an Event that uses it is held to more.
+//! second has an `eventTime`, a `reportingComponent` and a `series`, and an Event that uses it has stricter rules.
 
 use jiff::Timestamp;
 use kicksled_model::names::{path_segment, qualified_name};
@@ -55,7 +55,7 @@ pub(super) fn validate(event: Cursor, [object, reporter, message]: [&'static str
     let (home, involved) = (event.at("metadata").at("namespace").str(), event.at(object).at("namespace"));
     let is_modern = event.at("eventTime").is_set();
     let is_at_home = match involved.str() {
-        // What has no namespace has its Events in these.
+        // The Events of a cluster-scoped object go in one of these namespaces.
         "" => home == "default" || (is_modern && home == "kube-system"),
         namespace => is_modern || namespace == home,
     };

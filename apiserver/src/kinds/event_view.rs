@@ -60,7 +60,7 @@ fn validate(event: Cursor, old: Option<Cursor>) {
         series.at("lastObservedTime").required();
     }
     if let Some(old) = old {
-        // What happened cannot change. It can only happen again.
+        // Only the series of an Event may change, which counts its repeats.
         let fields = event.entries().chain(old.entries()).map(|(field, _)| field);
         for field in fields.filter(|field| !matches!(*field, "apiVersion" | "kind" | "metadata" | "series")) {
             event.at(field).immutable(old.at(field));

@@ -12,7 +12,7 @@ use crate::cursor::Cursor;
 
 pub(super) static STRATEGY: Strategy = Strategy {
     generation: Some(spec_changed),
-    caveat: |ingress| {
+    warning: |ingress| {
         ingress
             .at("spec")
             .at("tls")

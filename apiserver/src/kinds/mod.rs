@@ -1,8 +1,8 @@
 //! What sets one kind apart from another.
 //!
 //! Every kind takes the same path through the registry. All that differs is its [`Strategy`]: a few facts, and the
-//! functions that default, prepare and validate it. Each kind has a module that holds its strategy, but for those that are
-//! only [`stored`], which share one. The other modules hold rules for the parts that kinds share.
+//! functions that default, prepare and validate it. Each kind has a module that holds its strategy, but for those that
+//! are only [`stored`], which share one. The other modules hold rules for the parts that kinds share.
 //!
 //! The rules are those of Kubernetes 1.34 with its default feature gates, down to the field and the reason of each
 //! error, with these exceptions:
@@ -49,7 +49,7 @@ mod tests;
 mod webhook_configuration;
 mod workloads;
 
-pub(crate) use custom_object::{STRATEGY as CUSTOM_STRATEGY, faulty_embedded, faulty_labels};
+pub(crate) use custom_object::{STRATEGY as CUSTOM_STRATEGY, embedded_errors, label_error};
 pub(crate) use definition::API_APPROVAL;
 pub(crate) use labels::{selector_text, values_suit_operator};
 pub(crate) use metadata::generate_name;

@@ -13,7 +13,7 @@ const DIRECTIONS: [(&str, &str); 2] = [("ingress", "from"), ("egress", "to")];
 
 pub(super) static STRATEGY: Strategy = Strategy {
     generation: Some(spec_changed),
-    caveat: |_| Some("kicksled does not enforce a NetworkPolicy, so all traffic is still allowed"),
+    warning: |_| Some("kicksled does not enforce a NetworkPolicy, so all traffic is still allowed"),
     default,
     validate,
     columns: &[

@@ -11,7 +11,7 @@ use super::table::Column;
 use crate::cursor::{Cursor, Edit};
 
 pub(super) static STRATEGY: Strategy = Strategy {
-    caveat: |secret| {
+    warning: |secret| {
         let awaits_token = secret.at("type").str() == "kubernetes.io/service-account-token";
         awaits_token.then_some("kicksled does not fill in such a Secret; get a token with `kubectl create token`")
     },

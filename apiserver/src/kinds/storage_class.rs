@@ -16,7 +16,7 @@ const MAX_PARAMETER_BYTES: usize = 256 << 10;
 
 pub(super) static STRATEGY: Strategy = Strategy {
     returns_deleted_object: true,
-    caveat: |class| {
+    warning: |class| {
         let is_served = [FOLDER_PROVISIONER, "kubernetes.io/no-provisioner"].contains(&class.at("provisioner").str());
         (!is_served).then_some("kicksled's only provisioner is kicksled/folder, so it makes no volume from this class")
     },

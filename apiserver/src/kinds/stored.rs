@@ -1,7 +1,7 @@
 //! The kinds that are only stored.
 //!
 //! Charts and operators bring these along, and must be able to create them and read them back. Only their metadata and
-//! their types are checked. Where a user would expect something to come of one, its caveat says that nothing will.
+//! their types are checked. Where a user would expect something to come of one, its warning says that nothing will.
 
 use kicksled_model::names::path_segment;
 use serde_json::Value;
@@ -43,7 +43,7 @@ pub(super) const EXTENSION: Strategy =
 
 const LIMIT_RANGE: Strategy = Strategy {
     creates_on_update: true,
-    caveat: |_| Some("kicksled does not apply a LimitRange: Pods get neither its defaults nor its limits"),
+    warning: |_| Some("kicksled does not apply a LimitRange: Pods get neither its defaults nor its limits"),
     default: |mut range| range.at("spec").each("limits").for_each(default_limit),
     columns: &[Column::NAME, Column::CREATED_AT],
     ..Strategy::NONE
@@ -51,7 +51,7 @@ const LIMIT_RANGE: Strategy = Strategy {
 
 const RESOURCE_QUOTA: Strategy = Strategy {
     returns_deleted_object: true,
-    caveat: |_| Some("kicksled does not enforce a ResourceQuota, or count what is used"),
+    warning: |_| Some("kicksled does not enforce a ResourceQuota, or count what is used"),
     default: |mut quota| resources::round_up(quota.at("spec").at("hard")),
     columns: &[
         Column::NAME,
@@ -63,7 +63,7 @@ const RESOURCE_QUOTA: Strategy = Strategy {
 };
 
 const ADMISSION_POLICY: Strategy = Strategy {
-    caveat: |_| Some("kicksled stores a ValidatingAdmissionPolicy, but it is not enforced"),
+    warning: |_| Some("kicksled stores a ValidatingAdmissionPolicy, but it is not enforced"),
     default: |mut policy| default_resources(policy.at("spec").default("failurePolicy", "Fail").at("matchConstraints")),
     ..EXTENSION
 };
@@ -74,7 +74,7 @@ const ADMISSION_POLICY_BINDING: Strategy =
 const API_SERVICE: Strategy = Strategy {
     name: path_segment,
     generation: None,
-    caveat: |_| Some("kicksled stores an APIService, but passes no requests on to it"),
+    warning: |_| Some("kicksled stores an APIService, but passes no requests on to it"),
     default: |mut service| _ = service.at("spec").at("service").default("port", 443),
     columns: &[
         Column::NAME,
@@ -93,7 +93,7 @@ const API_SERVICE: Strategy = Strategy {
 
 const PRIORITY_LEVEL: Strategy = Strategy {
     generation: Some(spec_changed),
-    caveat: |_| Some("kicksled does not sort requests into flows or priority levels"),
+    warning: |_| Some("kicksled does not sort requests into flows or priority levels"),
     ..Strategy::NONE
 };
 
@@ -108,12 +108,12 @@ const FLOW_SCHEMA: Strategy = Strategy {
 
 const IP_ADDRESS: Strategy = Strategy {
     name: ip,
-    caveat: |_| Some("an IPAddress reserves nothing in kicksled, so a Service may still be given this address"),
+    warning: |_| Some("an IPAddress reserves nothing in kicksled, so a Service may still be given this address"),
     ..Strategy::NONE
 };
 
 const SERVICE_CIDR: Strategy = Strategy {
-    caveat: |_| Some("kicksled gives Services addresses only from the range that it was started with"),
+    warning: |_| Some("kicksled gives Services addresses only from the range that it was started with"),
     columns: &[
         Column::NAME,
         Column::new("CIDRs", |range, _| range.at("spec").at("cidrs").strs().collect::<Vec<_>>().join(",").into()),
@@ -133,8 +133,11 @@ const RUNTIME_CLASS: Strategy = Strategy {
 const DEVICE_CLASS: Strategy =
     Strategy { returns_deleted_object: true, generation: Some(spec_changed), ..Strategy::NONE };
 
-const DEVICE_CLAIM: Strategy =
-    Strategy { returns_deleted_object: true, caveat: |_| Some("kicksled does not allocate devices"), ..Strategy::NONE };
+const DEVICE_CLAIM: Strategy = Strategy {
+    returns_deleted_object: true,
+    warning: |_| Some("kicksled does not allocate devices"),
+    ..Strategy::NONE
+};
 
 const RESOURCE_SLICE: Strategy = Strategy {
     selectable: &[
@@ -169,7 +172,7 @@ const CSI_CAPACITY: Strategy =
     Strategy { returns_deleted_object: false, columns: &[Column::NAME, Column::CREATED_AT], ..CSI };
 
 const VOLUME_ATTACHMENT: Strategy = Strategy {
-    caveat: |_| Some("kicksled does not attach volumes"),
+    warning: |_| Some("kicksled does not attach volumes"),
     columns: &[
         Column::NAME,
         Column::new("Attacher", |attachment, _| attachment.at("spec").at("attacher").into()),

@@ -1,8 +1,8 @@
 //! The strategy of a kind: all that the registry does differently for it.
 //!
 //! The registry takes a write through [`default`](Strategy::default), [`prepare`](Strategy::prepare),
-//! [`allocate`](Strategy::allocate) and [`validate`](Strategy::validate), in that order. Objects arrive conformed to their
-//! schema, so no rule checks a type. `old` is the stored object, and `None` on create.
+//! [`allocate`](Strategy::allocate) and [`validate`](Strategy::validate), in that order. Objects arrive conformed to
+//! their schema, so no rule checks a type. `old` is the stored object, and `None` on create.
 
 use jiff::Timestamp;
 use kicksled_model::schema::{Resource, Schema};
@@ -59,8 +59,8 @@ pub(crate) struct Strategy {
     /// Records in a new object who has created it. `None` is the cluster itself.
     pub(crate) record_creator: fn(&mut Value, Option<&User>),
 
-    /// What users would expect to come of an object, and will not.
-    pub(super) caveat: fn(Cursor<'_>) -> Option<&'static str>,
+    /// A warning that kicksled will not act on the object as its user would expect.
+    pub(super) warning: fn(Cursor<'_>) -> Option<&'static str>,
     pub(super) name: Form,
     /// Whether a finalizer may be a bare word, with no domain in front.
     pub(super) bare_finalizers: bool,
@@ -163,7 +163,7 @@ impl Strategy {
         is_recreated: |_| false,
         authorize: |_, _, _, _, _| Ok(()),
         record_creator: |_, _| {},
-        caveat: |_| None,
+        warning: |_| None,
         name: names::dns_subdomain,
         bare_finalizers: false,
         default: |_| {},
@@ -219,9 +219,9 @@ impl Strategy {
     }
 
     /// The warning for the write that first makes it true of an object.
-    pub(crate) fn caveat(&self, object: &Value, old: Option<&Value>, schema: Schema<'_>) -> Option<&'static str> {
-        let of = |object| (self.caveat)(Cursor::new(object, schema));
-        of(object).filter(|caveat| old.and_then(of) != Some(caveat))
+    pub(crate) fn warning(&self, object: &Value, old: Option<&Value>, schema: Schema<'_>) -> Option<&'static str> {
+        let of = |object| (self.warning)(Cursor::new(object, schema));
+        of(object).filter(|warning| old.and_then(of) != Some(warning))
     }
 
     /// The object's row in a Table: one cell for each of [`columns`](Self::columns).

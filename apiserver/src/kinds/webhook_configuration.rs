@@ -1,4 +1,4 @@
-//! MutatingWebhookConfiguration and ValidatingWebhookConfiguration. What comes of them is in `crate::webhooks`.
+//! MutatingWebhookConfiguration and ValidatingWebhookConfiguration. They are acted on in `crate::admission`.
 
 use std::collections::HashSet;
 
@@ -84,7 +84,7 @@ pub(super) fn review_versions(versions: Cursor) {
     versions.required().must(versions.strs().any(|it| REVIEW_VERSIONS.contains(&it)), "must include v1 or v1beta1");
 }
 
-/// The same.
+/// Of an admission webhook or a conversion webhook.
 pub(super) fn client(config: Cursor) {
     let (url, service) = (config.at("url"), config.at("service"));
     if url.is_set() == service.is_set() {

@@ -1,41 +1,16 @@
 //! Where the [admission chain](crate::admission) fits into a request.
 
-use fastrand::Rng;
-use kicksled_model::Object;
-use kicksled_store::Snapshot;
 use serde_json::{Value, json};
 
-use super::{Action, Preparation, Registry, Request, Subresource, meta};
+use super::{Action, Preparation, Request, Subresource, meta};
 use crate::admission::{Attributes, Chain, Context, Operation, allows_webhooks};
 use crate::cursor::{FieldError, Reason};
-use crate::webhooks::Replies;
-use crate::{ApiError, Kind, Stop};
-
-impl Registry {
-    /// Admits a request that stores nothing, so its guards have no commit to go with.
-    pub(crate) fn admit(
-        &self,
-        replies: &Replies,
-        snapshot: &Snapshot<Object>,
-        request: &Attributes<'_>,
-        mut object: Value,
-    ) -> Result<Value, Stop> {
-        let random = &mut Rng::with_seed(0);
-        let cx = &mut self.admission.context(&self.catalog, snapshot, replies, random);
-        self.admission.mutate(request, &mut object, cx)?;
-        self.admission.validate(request, &object, cx).map(|()| object)
-    }
-
-    /// Whether deleting objects of this kind may need webhooks.
-    pub(crate) fn has_delete_webhooks(&self, snapshot: &Snapshot<Object>, kind: &Kind) -> bool {
-        self.admission.has_delete_webhooks(snapshot, &self.catalog.at(snapshot).views_of(kind))
-    }
-}
+use crate::{ApiError, Stop};
 
 /// For a delete, `new` is null. For a subresource with a body of its own, such as a Scale, it is that body.
 impl<'a> Preparation<'a> {
     pub(super) fn is_update_handled(&self, old: &Value) -> bool {
-        self.registry.admission.handles(&self.attributes(Operation::Update, Some(old), &|| Value::Null))
+        self.registry.admission.handles(&self.attributes(Operation::Update, Some(old)))
     }
 
     /// Says whether a webhook has changed the object.
@@ -73,7 +48,7 @@ impl<'a> Preparation<'a> {
         let operation =
             if is_delete { Operation::Delete } else { old.map_or(Operation::Create, |_| Operation::Update) };
         let options = || options(request, operation, dry_run);
-        let attributes = self.attributes(operation, old, &options);
+        let attributes = Attributes { options: &options, ..self.attributes(operation, old) };
         let mut cx = registry.admission.context(&registry.catalog, snapshot, replies, self.random);
         let outcome = phase(&registry.admission, &attributes, &mut cx);
         self.guards.append(&mut cx.guards);
@@ -81,15 +56,7 @@ impl<'a> Preparation<'a> {
         outcome.map_err(|stop| stop.map_denial(|error| error.with_warnings(&self.warnings)))
     }
 
-    fn attributes<'b>(
-        &self,
-        operation: Operation,
-        old: Option<&'b Value>,
-        options: &'b (dyn Fn() -> Value + Sync),
-    ) -> Attributes<'b>
-    where
-        'a: 'b,
-    {
+    fn attributes(&self, operation: Operation, old: Option<&'a Value>) -> Attributes<'a> {
         Attributes {
             kind: self.kind,
             key: self.key(),
@@ -100,7 +67,7 @@ impl<'a> Preparation<'a> {
             writer: &self.request.origin.writer,
             dry_run: self.dry_run,
             has_webhooks: !self.request.write.skips_webhooks && allows_webhooks(self.snapshot, self.kind),
-            options,
+            options: &|| Value::Null,
         }
     }
 }

@@ -25,15 +25,12 @@ impl<'a> Preparation<'a> {
         }
         // So that a wrong type is described as in any other write, and so is an unknown field in a manifest file.
         if self.request.user.is_some() {
-            conform(self.kind.schema(), &mut config.clone()).map_err(|error| self.misfit(config, error))?;
+            conform(self.kind.schema(), &mut config.clone()).map_err(|error| self.schema_mismatch(config, error))?;
         } else {
             self.fit(api_version, kind, self.kind.schema(), &mut config.clone()).map_err(ApiError::bad_request)?;
         }
 
-        self.check_valid(
-            self.key(),
-            self.kind.as_custom().map_or_else(Vec::new, |it| it.faulty_nulls(config.clone())),
-        )?;
+        self.check_valid(self.key(), self.kind.as_custom().map_or_else(Vec::new, |it| it.null_errors(config.clone())))?;
 
         let current =
             if self.subresource() == Subresource::None { self.snapshot.get(self.key()) } else { Some(self.current()?) };
@@ -83,7 +80,7 @@ impl<'a> Preparation<'a> {
     }
 
     /// The client is at fault, but this is upstream's code for a configuration that does not fit its schema.
-    fn misfit(&self, config: &Value, why: impl Display) -> ApiError {
+    fn schema_mismatch(&self, config: &Value, why: impl Display) -> ApiError {
         let Resource { group, version, kind, .. } = &self.kind.resource;
         let (namespace, name) = (meta(config, "namespace"), meta(config, "name"));
         let object = format!("{namespace}/{name}; {group}/{version}, Kind={kind}");
@@ -91,7 +88,7 @@ impl<'a> Preparation<'a> {
     }
 
     fn refuse_apply(&self, config: &Value, error: ApplyError) -> ApiError {
-        let ApplyError::Conflicts(conflicts) = error else { return self.misfit(config, error) };
+        let ApplyError::Conflicts(conflicts) = error else { return self.schema_mismatch(config, error) };
         let causes = conflicts.iter().map(|Conflict { field, manager }| {
             json!({"reason": "FieldManagerConflict", "field": field, "message": format!("conflict with {manager}")})
         });

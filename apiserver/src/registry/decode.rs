@@ -1,4 +1,4 @@
-//! From a body to a tree that rules can trust: of the path's type, in its namespace, and fitted to its schema.
+//! From a body to a tree that a strategy can trust: of the path's type, in its namespace, and fitted to its schema.
 
 use kicksled_model::field_error::abridged;
 use kicksled_model::schema::Schema;
@@ -96,10 +96,12 @@ pub(crate) fn decode_body(
     let unknown = conform(schema, body).map_err(undecodable)?;
 
     let duplicate = duplicates.iter().map(|path| format!("duplicate field {path:?}"));
-    let faults = Vec::from_iter(duplicate.chain(unknown.iter().map(|path| format!("unknown field {path:?}"))));
+    let problems = Vec::from_iter(duplicate.chain(unknown.iter().map(|path| format!("unknown field {path:?}"))));
     match validation {
-        FieldValidation::Strict if !faults.is_empty() => Err(format!("strict decoding error: {}", faults.join(", "))),
-        FieldValidation::Warn => Ok(faults),
+        FieldValidation::Strict if !problems.is_empty() => {
+            Err(format!("strict decoding error: {}", problems.join(", ")))
+        }
+        FieldValidation::Warn => Ok(problems),
         _ => Ok(Vec::new()),
     }
 }

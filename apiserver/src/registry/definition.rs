@@ -1,5 +1,5 @@
 //! What a definition asks of writes to its objects: each goes by the definition as it is when the write lands, and
-//! nothing is created under one that is on its way out.
+//! nothing is created under one that is being deleted.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use crate::cursor::{FieldError, Reason};
 use crate::{ApiError, Kind};
 
 impl Registry {
-    /// The request's kind as the snapshot has it, which for a built-in kind is as ever.
+    /// The request's kind as the snapshot has it, which for a built-in kind never changes.
     pub(super) fn as_defined(
         &self,
         snapshot: &Snapshot<Object>,

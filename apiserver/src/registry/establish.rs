@@ -1,7 +1,7 @@
 //! Grants a definition the names that it asks for, where no other kind of its group has them.
 //!
-//! Upstream leaves this to controllers, so clients poll until a new kind is served. Here the write that it takes is a
-//! function of the snapshot, and whoever has written a definition makes it before they answer.
+//! Upstream leaves this to controllers, so clients poll until a new kind is served. Here the status write is a
+//! function of the snapshot, and the API server commits it before it answers the client that wrote the definition.
 
 use jiff::Timestamp;
 use kicksled_model::views::{Definition, KindNames, View};

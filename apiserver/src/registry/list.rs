@@ -99,7 +99,7 @@ impl Selection {
     }
 
     /// How many objects finding its own may have to look at.
-    pub(crate) fn most_read(&self, snapshot: &Snapshot<Object>) -> usize {
+    pub(crate) fn max_scanned(&self, snapshot: &Snapshot<Object>) -> usize {
         if matches!(self.interest(), Interest::Only(_)) { 1 } else { snapshot.count(self.kind.collection()) }
     }
 

@@ -44,13 +44,14 @@ pub use crate::kinds::{NAMESPACES, SYSTEM_NAMESPACES};
 use crate::webhooks::Replies;
 use crate::{ApiError, Catalog, Kind, MAX_BYTES, Stop};
 
-/// The kinds and the admission chain of one cluster. It holds no objects: each request is checked against the snapshot that comes with it.
+/// The kinds and the admission chain of one cluster. It holds no objects: each request is checked against the snapshot
+/// that comes with it.
 #[derive(Clone)]
 pub struct Registry {
     catalog: Catalog,
     service_cidr: Ipv4Net,
     propagates_deletion: bool,
-    admission: Chain,
+    pub(crate) admission: Chain,
 }
 
 /// A request that has passed every check.
@@ -87,7 +88,8 @@ impl Registry {
         Self { catalog: Catalog::builtin(), service_cidr, propagates_deletion: true, admission: Chain::new(&[]) }
     }
 
-    /// Upstream's `--disable-admission-plugins`. Names that are not among [`admission_plugins`](crate::admission_plugins) are ignored.
+    /// Upstream's `--disable-admission-plugins`. Names that are not among
+    /// [`admission_plugins`](crate::admission_plugins) are ignored.
     pub fn without_admission_plugins(self, disabled: &[String]) -> Self {
         Self { admission: Chain::new(disabled), ..self }
     }

@@ -34,7 +34,7 @@ impl Write {
         Self { subresource, ..self }
     }
 
-    /// No admission webhook is to hear of it.
+    /// No admission webhook is called for it.
     pub fn without_webhooks(self) -> Self {
         Self { skips_webhooks: true, ..self }
     }

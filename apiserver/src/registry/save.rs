@@ -124,7 +124,7 @@ impl Preparation<'_> {
             Some(_) => return Err(ApiError::already_exists(&kind.resource, key.name()).into()),
             None => {}
         }
-        self.warnings.extend(kind.strategy.caveat(&new, None, kind.schema()).map(str::to_owned));
+        self.warnings.extend(kind.strategy.warning(&new, None, kind.schema()).map(str::to_owned));
         self.store(key, new)
     }
 
@@ -162,7 +162,7 @@ impl Preparation<'_> {
         if needs_admission {
             self.validate_admission(&new, Some(old))?;
         }
-        self.warnings.extend(kind.strategy.caveat(&new, Some(old), kind.schema()).map(str::to_owned));
+        self.warnings.extend(kind.strategy.warning(&new, Some(old), kind.schema()).map(str::to_owned));
         fields::keep_times_if_unchanged(old, &mut new);
 
         if self.can_be_removed(&new) { self.remove(new) } else { self.store(key.clone(), new) }

@@ -46,7 +46,7 @@ impl Event {
 pub struct Watch {
     selection: Selection,
     cursor: Cursor,
-    /// Last first.
+    /// In reverse order, so that they can be popped.
     initial: Vec<Event>,
 }
 
@@ -60,7 +60,7 @@ impl Watch {
             Start::Existing { at_least, marked } => {
                 not_older_than(snapshot, at_least)?;
                 let existing = || selection.entries(snapshot, None).cloned().map(Event::Added);
-                blocking_work(selection.most_read(snapshot), || initial.extend(existing()));
+                blocking_work(selection.max_scanned(snapshot), || initial.extend(existing()));
                 initial.extend(marked.then_some(Event::InitialEventsEnd(snapshot.revision())));
                 initial.reverse();
                 snapshot.revision()
@@ -91,12 +91,13 @@ impl Watch {
         Ok(None)
     }
 
-    /// For the lull of a signal with its selection's [interest](Selection::interest).
-    pub(crate) fn leap(&mut self, lull: Bookmark) {
-        self.cursor.leap(lull);
+    /// Skips the changes that it would not select. The bookmark must come from a signal with its selection's
+    /// [interest](Selection::interest).
+    pub(crate) fn skip_to(&mut self, bookmark: Bookmark) {
+        self.cursor.leap(bookmark);
     }
 
-    /// Whether it is still telling of what was there when it was opened.
+    /// Whether it is still sending the objects that existed when it was opened.
     pub(crate) fn is_starting(&self) -> bool {
         !self.initial.is_empty()
     }

@@ -152,7 +152,8 @@ fn exchange(
     Box::pin(async move {
         if is_http2 {
             let (mut sender, driver) = http2::handshake(TokioExecutor::new(), connection).await?;
-            return driving(driver, async { read(sender.send_request(request).await?, max_bytes).await }).await;
+            return drive_connection(driver, async { read(sender.send_request(request).await?, max_bytes).await })
+                .await;
         }
         let (mut sender, driver) = http1::Builder::new()
             .title_case_headers(true)
@@ -161,12 +162,12 @@ fn exchange(
             .max_headers(MAX_HEADERS)
             .handshake(connection)
             .await?;
-        driving(driver, async { read(sender.send_request(request).await?, max_bytes).await }).await
+        drive_connection(driver, async { read(sender.send_request(request).await?, max_bytes).await }).await
     })
 }
 
 /// Runs a connection until the answer is there. If it fails, that shows in the answer.
-async fn driving<T>(connection: impl Future, answer: impl Future<Output = T>) -> T {
+async fn drive_connection<T>(connection: impl Future, answer: impl Future<Output = T>) -> T {
     match select(Box::pin(connection), Box::pin(answer)).await {
         Either::Left((_, answer)) => answer.await,
         Either::Right((answer, _)) => answer,

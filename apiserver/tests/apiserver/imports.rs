@@ -54,7 +54,7 @@ fn cycles(root: &Path) -> BTreeMap<String, BTreeSet<String>> {
 
 #[test]
 fn modules_have_no_import_cycle() {
-    for root in ["src"] {
+    for root in ["src", "../kubelet/src"] {
         assert_eq!(cycles(&Path::new(env!("CARGO_MANIFEST_DIR")).join(root)), BTreeMap::new(), "in {root}");
     }
 }

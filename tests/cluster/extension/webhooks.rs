@@ -276,6 +276,20 @@ async fn a_webhook_sees_a_command_before_it_reaches_a_pod() {
 }
 
 #[tokio::test]
+async fn a_webhook_can_deny_a_token_request() {
+    let (cluster, mut hook) = (TestCluster::start().await, Hook::start().await);
+    cluster.hook("Validating", hook.by_url(), "CREATE", "serviceaccounts/token").await;
+
+    let request = cluster.call("POST", "/api/v1/namespaces/default/serviceaccounts/default/token");
+    let token = tokio::spawn(request.json(json!({"spec": {}})).into_future());
+    let review = hook.next().await;
+
+    assert_eq!([&review.request["name"], &review.request["kind"]["kind"]], ["default", "TokenRequest"]);
+    review.answer(denied("no tokens"));
+    assert!(token.await.unwrap().message().ends_with("denied the request: no tokens"));
+}
+
+#[tokio::test]
 async fn creating_an_admission_policy_warns_that_it_is_not_enforced() {
     let cluster = TestCluster::bare().await;
 

@@ -1,4 +1,4 @@
-//! CustomResourceDefinition. What comes of one is in `crate::custom`.
+//! CustomResourceDefinition. Its kinds are served by `crate::custom`.
 //!
 //! Upstream validates a definition in an older shape, and its errors name the fields of that. Clients match on those
 //! names, so they are kept: what all versions have alike is reported once, as under `spec.validation`.

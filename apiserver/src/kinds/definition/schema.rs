@@ -9,7 +9,7 @@ use kicksled_model::schema::{DeclaredSchema, Schema};
 use super::structure;
 use crate::MAX_BYTES;
 use crate::cursor::{Cursor, Reason};
-use crate::kinds::faulty_embedded;
+use crate::kinds::embedded_errors;
 
 const TYPES: [&str; 6] = ["array", "boolean", "integer", "number", "object", "string"];
 const UNSUPPORTED: [&str; 6] = ["id", "$ref", "additionalItems", "patternProperties", "definitions", "dependencies"];
@@ -29,14 +29,14 @@ pub(super) fn validate(root: Cursor) {
     }
 }
 
-/// The schemas directly inside one, other than those of `allOf` and its kin.
+/// The schemas directly inside one, other than those of `allOf`, `anyOf`, `oneOf` and `not`.
 pub(super) fn children(schema: Cursor<'_>) -> impl Iterator<Item = (Option<&str>, Cursor<'_>)> {
     let properties = schema.at("properties").entries().map(|(name, property)| (Some(name), property));
     let others = ["items", "additionalProperties"].map(|keyword| (None, schema.at(keyword)));
     properties.chain(others.into_iter().filter(|(_, child)| child.value().is_object()))
 }
 
-/// Those of `allOf` and its kin.
+/// Those of `allOf`, `anyOf`, `oneOf` and `not`.
 pub(super) fn alternatives(schema: Cursor<'_>) -> impl Iterator<Item = Cursor<'_>> {
     ["allOf", "anyOf", "oneOf"]
         .into_iter()
@@ -148,7 +148,7 @@ fn defaults(source: Cursor, schema: Schema) {
         }
         let mut errors = schema.violations("", &value, None);
         errors.retain(|error| error.reason != Reason::Duplicate && !source.at("x-kubernetes-int-or-string").is_true());
-        errors.extend(faulty_embedded(schema, &value, true));
+        errors.extend(embedded_errors(schema, &value, true));
         errors.into_iter().for_each(|error| default.include(error));
         schema.fill_defaults(&mut value);
         if value.to_string().len() > MAX_BYTES {

@@ -1,5 +1,6 @@
-//! What makes a schema *structural*: every field has its type, stated outside `allOf` and its kin, and those only add
-//! constraints. So what to prune, what to default and how to merge can be told without trying alternatives.
+//! What makes a schema *structural*: every field has its type, stated outside `allOf`, `anyOf`, `oneOf` and `not`, and
+//! those only add constraints. So what to prune, what to default and how to merge can be told without trying
+//! alternatives.
 
 use kicksled_model::pattern::Pattern;
 use serde_json::{Value, json};

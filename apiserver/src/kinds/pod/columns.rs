@@ -1,4 +1,4 @@
-//! A Pod in one line.
+//! The columns of `kubectl get pods`.
 //!
 //! The Status column is not a field of the Pod. It is the most telling thing that the status holds: the init container
 //! that the Pod waits for, else the first container in trouble, else the phase.

@@ -1,4 +1,4 @@
-//! The rules of containers: what each may say, and how they must get along within a Pod.
+//! The rules of containers: what each may say, and what must not clash within a Pod.
 
 use std::collections::{HashMap, HashSet};
 
@@ -52,7 +52,7 @@ pub(super) fn validate_all<'a>(spec: Cursor<'a>, volumes: HashMap<&'a str, bool>
     }
 }
 
-/// An ephemeral container is a guest: nothing is set aside for it, and nothing depends on it.
+/// No resources are reserved for an ephemeral container, and nothing depends on it.
 fn ephemeral(container: Cursor, targets: &HashSet<&str>) {
     let target = container.at("targetContainerName");
     if target.is_set() && !targets.contains(target.str()) {

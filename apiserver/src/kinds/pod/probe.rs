@@ -1,4 +1,4 @@
-//! Probes and lifecycle hooks: the two ways in which a node calls on a container.
+//! Probes and lifecycle hooks: the two ways in which the kubelet calls into a container.
 
 use crate::cursor::{Cursor, Member};
 use crate::kinds::network::{port_number, port_number_or_name};

@@ -147,7 +147,7 @@ fn label_keys(term: Cursor, field: &'static str) {
 }
 
 /// `matchLabelKeys` means "with the same value as this Pod has". A new Pod's labels are known, so it becomes part of
-/// the selector, and a later change of label does not move the Pod's company.
+/// the selector, and a later change of label does not change which Pods it is placed with.
 pub(super) fn resolve_label_keys(pod: &mut Edit) {
     if !pod.get("spec").at("affinity").is_set() && !pod.get("spec").at("topologySpreadConstraints").is_set() {
         return;

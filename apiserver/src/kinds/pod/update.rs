@@ -14,7 +14,8 @@ pub(super) fn validate(spec: Cursor, old: Cursor) {
     deadline_only_shortens(spec.at("activeDeadlineSeconds"), old.at("activeDeadlineSeconds"));
     tolerations_only_grow(spec.at("tolerations"), old.at("tolerations"));
     gates_only_open(spec.at("schedulingGates"), old.at("schedulingGates"));
-    // Until its gates open, a Pod has not been considered for any node, so its choice of nodes may still narrow.
+    // Until its scheduling gates are removed, a Pod has not been considered for any node, so its choice of nodes may
+    // still narrow.
     let is_gated = old.at("schedulingGates").is_set();
     if is_gated {
         nodes_only_narrow(spec, old);

@@ -21,7 +21,7 @@ const NODE_PORTS: Range<u32> = 30_000..32_768;
 /// What allocation needs to know of the cluster.
 pub(crate) struct Allocator<'a> {
     pub(crate) service_cidr: Ipv4Net,
-    /// Whether another object holds this claim.
+    /// Whether another object holds this unique key.
     pub(crate) taken: &'a dyn Fn(&str) -> bool,
     pub(crate) random: &'a mut fastrand::Rng,
 }

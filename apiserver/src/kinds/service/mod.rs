@@ -163,7 +163,7 @@ fn align_cluster_ips(spec: &mut Edit, old: Option<Cursor>) {
     }
 }
 
-/// A field goes quietly only if the update left it alone. One that was changed stays, for validation to refuse.
+/// A field is dropped only if the update left it alone. One that was changed stays, for validation to refuse.
 fn drop_what_the_type_sheds(spec: &mut Edit, old: Cursor) {
     let dependent: [(&[&str], Question); 7] = [
         (&["clusterIP", "clusterIPs"], has_cluster_ip),

@@ -1,4 +1,4 @@
-//! The kinds that make Pods, and those that watch over them.
+//! The kinds that make Pods, and those that scale or protect them.
 //!
 //! Each workload is a Pod template, a selector that finds the Pods made from it, and a policy for how many to run and
 //! how to replace them. The first two are checked alike everywhere, in [`template`]. A kind's module has the policy.

@@ -8,7 +8,7 @@ use crate::registry::{Preparation, Prepared, meta};
 use crate::{ApiError, Stop};
 
 impl Preparation<'_> {
-    /// Assigns a Pod to a node. No other write may, so this one skips the Pod's rules.
+    /// Assigns a Pod to a node. No other write may, so this one skips the Pod's validation.
     pub(in crate::registry) fn bind(mut self, binding: Value) -> Result<Prepared, Stop> {
         let mut binding = self.decode_request("v1", "Binding", binding)?;
         self.admit(&mut binding, None)?;

@@ -44,7 +44,7 @@ impl Preparation<'_> {
         options.check()?;
 
         let current = self.current()?;
-        self.consult_budget(current)?;
+        self.check_budget(current)?;
         let mut pod = self.read(current)?;
         if !current.value.is_deleting() {
             // A Job's failure policy can tell by this that the Pod was not to blame.
@@ -60,7 +60,7 @@ impl Preparation<'_> {
         self.delete_as(pod, &options)
     }
 
-    fn consult_budget(&mut self, entry: &Entry<Object>) -> Result<(), ApiError> {
+    fn check_budget(&mut self, entry: &Entry<Object>) -> Result<(), ApiError> {
         let pod = Pod::read(&entry.value);
         if entry.value.is_deleting() || pod.is_finished() || pod.status.phase == "Pending" {
             return Ok(());

@@ -16,7 +16,7 @@ pub(super) static STRATEGY: Strategy = Strategy { default, validate, ..SHARED };
 
 /// What both versions have.
 const SHARED: Strategy = Strategy {
-    caveat: |_| Some("kicksled stores this HorizontalPodAutoscaler, but nothing acts on it: nothing will be scaled"),
+    warning: |_| Some("kicksled stores this HorizontalPodAutoscaler, but nothing acts on it: nothing will be scaled"),
     validate_status: |scaler, _| counts::not_negative(scaler.at("status"), &["currentReplicas", "desiredReplicas"]),
     columns: &[
         Column::NAME,

@@ -150,7 +150,7 @@ fn update(spec: Cursor, old_job: Cursor) {
     } else if !completions.equals(old.at("completions")) {
         completions.must(completions.equals(spec.at("parallelism")), "may change only together with parallelism");
     }
-    // A queue holds a Job back, and says where it is to run before letting it go.
+    // A queueing controller may choose the nodes of a suspended Job before it resumes it.
     let is_queued = old.at("suspend").is_true() && !old_job.at("status").at("startTime").is_set();
     if !is_queued || without_placement(spec.at("template")) != without_placement(old.at("template")) {
         spec.at("template").immutable(old.at("template"));

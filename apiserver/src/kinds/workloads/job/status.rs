@@ -1,4 +1,4 @@
-//! How a Job is getting on.
+//! A Job's status.
 //!
 //! Any controller may run a Job, and those who wait for one must be able to trust what it reports. A Job first says how
 //! it will end, then lets its Pods stop, and then ends, once and for good.
