@@ -127,9 +127,9 @@ def case_field_selectors(c):
             "spec": {"suspend": True, "template": template(restartPolicy="Never")},
         }
     )
-    c.create(
-        {"kind": "ReplicationController", "metadata": {"name": "a"}, "spec": {"replicas": 0, "template": template()}}
-    )
+    # With the Pods' own labels, it would adopt them and then delete them.
+    other = {**template(), "metadata": {"labels": {"app": "other"}}}
+    c.create({"kind": "ReplicationController", "metadata": {"name": "a"}, "spec": {"replicas": 0, "template": other}})
     about = {"kind": "Event", "reason": "Seen", "involvedObject": {"kind": "Widget", "namespace": c.ns, "name": "w"}}
     c.create({**about, "metadata": {"name": "a"}, "source": {"component": "old"}, "reportingComponent": "new"})
     c.create({**about, "metadata": {"name": "b"}, "reportingComponent": "new"})
