@@ -2,7 +2,7 @@
 
 use kicksled_apiserver::DEFINITION_CONTROLLER;
 use kicksled_sim::faulty::FAULTS;
-use kicksled_sim::{Guarantee, Parts, Summary, WRITES, replay, simulate};
+use kicksled_sim::{Guarantee, Parts, Step, Summary, WRITES, replay, simulate};
 
 #[test]
 fn the_real_parts_keep_every_guarantee_through_hostile_histories() {
@@ -38,6 +38,17 @@ fn each_known_bug_is_caught_by_its_checker() {
         let failure = failure.unwrap_or_else(|| panic!("{} was not caught", fault.name));
 
         assert!(replay(Parts::REAL, failure.seed, failure.history).is_none(), "{} is not to blame", fault.name);
+    }
+}
+
+#[test]
+fn a_race_for_a_quota_breaks_only_the_faulty_transactions() {
+    let race = |parts, seed| replay(parts, seed, vec![Step::QuotaRace(seed)]).map(|failure| failure.violation);
+    assert!((0..12).find_map(|seed| race(Parts::REAL, seed)).inspect(|found| println!("{found}")).is_none());
+    for fault in FAULTS.iter().filter(|fault| matches!(fault.caught_by, Guarantee::Atomic | Guarantee::Bounded)) {
+        let caught =
+            (0..12).filter_map(|seed| race(fault.parts, seed)).filter(|it| it.guarantee == fault.caught_by).count();
+        assert!(caught >= 3, "{} was caught in only {caught} races", fault.name);
     }
 }
 

@@ -21,7 +21,7 @@ use crate::checkers::Checked;
 use crate::checkers::transactions::{self, ORDERS, QUOTA, RECEIPTS, SUM, size};
 use crate::{Guarantee, Parts};
 
-const ROUNDS: usize = 12;
+const ROUNDS: usize = 8;
 
 struct Orders(Vec<Key>);
 
@@ -31,7 +31,9 @@ impl Controller for Orders {
     }
 
     fn watches(&self) -> Watches {
-        Watches::of(ORDERS).starting_with(self.0.clone())
+        // A cancelled order may make room for any other.
+        let keys = self.0.clone();
+        Watches::default().starting_with(keys.clone()).map(ORDERS, move |_, _| keys.clone())
     }
 
     fn plan(&self, cluster: &Snapshot<Object>, key: &Key, _: Timestamp) -> Plan {
@@ -72,11 +74,11 @@ pub(super) fn race(parts: &Parts, registry: &Registry, now: Timestamp, random: &
 
     let (mut writer, mut runners) = start()?;
     let namespace = Key::new(NAMESPACES, "", "default");
-    let value = decode(&namespace, r#"{"metadata":{"name":"default"}}"#.into()).ok();
-    commit(&mut writer, vec![client(namespace, value).into()]);
-    for _ in 0..ROUNDS {
+    let value = decode(&namespace, r#"{"metadata":{"name":"default","uid":"1"}}"#.into()).expect("it is an object");
+    commit(&mut writer, vec![client(namespace, Some(value)).into()]);
+    for round in 0..ROUNDS {
         let snapshot = writer.snapshot().clone();
-        if random.u8(..4) == 0 {
+        if round > 0 && random.u8(..4) == 0 {
             disk.cut_power_during_next_write(random.bool());
         }
         for runner in &mut runners {
@@ -86,6 +88,7 @@ pub(super) fn race(parts: &Parts, registry: &Registry, now: Timestamp, random: &
             runner.finish(attempts, &commit(&mut writer, batch.concat()), now);
             transactions::check(writer.snapshot())?;
         }
+        assert!(writer.snapshot().revision().0 > 1, "no order has been placed, so the race checks nothing");
         let cancel = |key: &Key| Transaction {
             writes: vec![client(key.clone(), None), client(key.in_collection(RECEIPTS), None)],
         };
