@@ -224,6 +224,7 @@ async fn asking_what_a_controller_owes_gives_its_panic_as_the_reason() {
 async fn a_write_wakes_only_the_controllers_that_watch_its_collection() {
     let (api, woken) = (start().await, Arc::new(Mutex::new(BTreeSet::new())));
     let settings = Settings { registry: (*api.registry).clone(), ..Settings::default() };
+    // The Service that is left out would need an address in the range of this API.
     for controller in kicksled_controllers::all(&settings).into_iter().filter(|it| it.name() != "kubernetes-service") {
         let (name, woken) = (controller.name(), woken.clone());
         let mut run = Box::pin(kicksled_controllers::run(controller, api.clone(), api.store.subscribe(name)));
@@ -240,8 +241,8 @@ async fn a_write_wakes_only_the_controllers_that_watch_its_collection() {
         Vec::from_iter(woken.lock().unwrap().clone()).join(" ")
     };
 
-    assert_eq!(woken_by("leases.coordination.k8s.io").await, "customresourcedefinition garbagecollector namespace");
-    assert_eq!(woken_by("secrets").await, "customresourcedefinition garbagecollector kubelet namespace scheduler");
+    assert_eq!(woken_by("leases.coordination.k8s.io").await, "definitions garbagecollector namespace");
+    assert_eq!(woken_by("secrets").await, "definitions garbagecollector kubelet namespace scheduler");
 }
 
 /// Plans the ConfigMap `bad` at a time, if it is due. Says whether it was.
