@@ -16,6 +16,10 @@ use crate::{Entry, lock};
 /// How much is kept of one run of a process, and of a stand-in's requests.
 const PROCESS_BYTES: usize = 2 << 20;
 const STAND_IN_BYTES: usize = 32 << 10;
+/// The time of one write is kept for each so many bytes. If there are more writes, old lines share their times.
+const BYTES_PER_TIME: usize = 32;
+/// A line whose beginning was dropped is left out, unless more than this remains of it.
+const MAX_PARTIAL_LINE: usize = 16 << 10;
 
 const SIMULATED: &str =
     "kicksled: this Pod is simulated, so nothing ran. Its stand-in logs the requests that it answers.\n";
@@ -35,20 +39,16 @@ struct PodLogs {
 #[derive(Clone)]
 pub(crate) struct Log(watch::Sender<Ring>);
 
+/// An offset counts from the first byte that was ever written.
+#[derive(Default)]
 struct Ring {
-    pieces: VecDeque<Piece>,
-    /// How many pieces came before the first that is kept.
+    bytes: VecDeque<u8>,
+    capacity: usize,
+    /// The offset of the first byte that is kept.
     dropped: usize,
-    /// In bytes. Below zero only during a write.
-    room: isize,
+    /// The offset and the time of each write.
+    writes: VecDeque<(usize, Timestamp)>,
     is_closed: bool,
-}
-
-/// A line, or as much of one as was written at once.
-struct Piece {
-    at: Timestamp,
-    text: Box<[u8]>,
-    begins_line: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -135,8 +135,8 @@ impl Drop for PodLogs {
 }
 
 impl Log {
-    fn new(bytes: usize) -> Self {
-        Self(watch::Sender::new(Ring { pieces: VecDeque::new(), dropped: 0, room: bytes as isize, is_closed: false }))
+    fn new(capacity: usize) -> Self {
+        Self(watch::Sender::new(Ring { capacity, ..Ring::default() }))
     }
 
     /// One that says what a simulated Pod is, and no more yet.
@@ -147,21 +147,7 @@ impl Log {
     }
 
     pub(crate) fn write(&self, bytes: &[u8]) {
-        let at = Timestamp::now();
-        let cost = |text: &[u8]| (text.len() + size_of::<Piece>()) as isize;
-        self.0.send_modify(|ring| {
-            for text in bytes.split_inclusive(|byte| *byte == b'\n') {
-                let begins_line = ring.pieces.back().is_none_or(|last| last.text.ends_with(b"\n"));
-                ring.pieces.push_back(Piece { at, text: text.into(), begins_line });
-                ring.room -= cost(text);
-            }
-            while ring.room < 0
-                && let Some(oldest) = ring.pieces.pop_front()
-            {
-                ring.room += cost(&oldest.text);
-                ring.dropped += 1;
-            }
-        });
+        self.0.send_modify(|ring| ring.write(bytes, Timestamp::now()));
     }
 
     pub(crate) fn close(&self) {
@@ -190,27 +176,55 @@ impl Log {
 
 impl Ring {
     fn end(&self) -> usize {
-        self.dropped + self.pieces.len()
+        self.dropped + self.bytes.len()
+    }
+
+    fn write(&mut self, bytes: &[u8], now: Timestamp) {
+        self.writes.push_back((self.end(), now));
+        self.bytes.extend(bytes);
+        self.dropped += self.bytes.drain(..self.bytes.len().saturating_sub(self.capacity)).len();
+        while self.writes.get(1).is_some_and(|(offset, _)| *offset <= self.dropped) {
+            self.writes.pop_front();
+        }
+        if self.writes.len() > self.capacity / BYTES_PER_TIME {
+            let newer = self.writes.split_off(self.writes.len() / 2);
+            self.writes = self.writes.iter().copied().step_by(2).chain(newer).collect();
+        }
+    }
+
+    fn begins_line(&self, offset: usize) -> bool {
+        offset == self.dropped || self.bytes[offset - self.dropped - 1] == b'\n'
     }
 
     fn start(&self, query: Query) -> usize {
-        let lines = || self.pieces.iter().enumerate().filter(|(_, piece)| piece.begins_line).map(|(index, _)| index);
+        let lines = |from: usize| (from.max(self.dropped)..self.end()).filter(|offset| self.begins_line(*offset));
         let by_tail = match query.tail_lines {
-            Some(0) => self.pieces.len(),
-            Some(count) => lines().nth_back(count - 1).unwrap_or(0),
+            Some(0) => self.end(),
+            Some(count) => lines(0).nth_back(count - 1).unwrap_or(0),
             None => 0,
         };
-        let by_time = query.since.map_or(0, |since| self.pieces.partition_point(|piece| piece.at < since));
-        self.dropped + by_tail.max(by_time)
+        let by_time = query.since.map_or(0, |since| {
+            let first = self.writes.get(self.writes.partition_point(|(_, at)| *at < since));
+            first.map_or(self.end(), |(offset, _)| *offset)
+        });
+        let whole = lines(0).nth(1).filter(|second| self.dropped > 0 && second - self.dropped <= MAX_PARTIAL_LINE);
+        by_tail.max(by_time).max(whole.unwrap_or(0))
     }
 
     fn text_from(&self, next: usize, timestamps: bool) -> Vec<u8> {
+        let mut offset = next.max(self.dropped);
+        let plain = Vec::from_iter(self.bytes.range(offset - self.dropped..).copied());
+        if !timestamps {
+            return plain;
+        }
         let mut text = Vec::new();
-        for piece in self.pieces.iter().skip(next.saturating_sub(self.dropped)) {
-            if timestamps && piece.begins_line {
-                text.extend(format!("{:.9} ", piece.at).bytes());
+        for line in plain.split_inclusive(|byte| *byte == b'\n') {
+            if self.begins_line(offset) {
+                let (_, at) = self.writes[self.writes.partition_point(|(start, _)| *start <= offset) - 1];
+                text.extend(format!("{at:.9} ").bytes());
             }
-            text.extend(&piece.text);
+            text.extend(line);
+            offset += line.len();
         }
         text
     }

@@ -98,14 +98,20 @@ async fn probes_decide_when_it_is_ready_and_when_it_is_restarted() {
 }
 
 #[tokio::test]
-async fn a_log_keeps_only_its_end() {
+async fn a_log_keeps_its_last_two_mebibytes_however_short_its_lines() {
     let machine = Machine::new();
     let up = machine.up(FLAGS).await;
     up.create("pods", simple("loud", "Never", "head -c 9000000 /dev/zero; echo; echo end")).await;
+    up.create("pods", simple("lines", "Never", "seq 1000000")).await;
     up.finished("loud").await;
+    up.finished("lines").await;
 
-    let log = up.log("loud", "").await;
+    let (log, lines) = (up.log("loud", "").await, up.log("lines", "").await);
 
-    assert!((1 << 20..=2 << 20).contains(&log.len()) && log.ends_with("\nend\n"), "{}", log.len());
+    assert!(log.len() == 2 << 20 && log.ends_with("\nend\n"), "{}", log.len());
+    // The whole lines within the last 2 MiB.
+    assert_eq!((lines.lines().next(), lines.len()), (Some("700409"), 2_097_145));
+    let stamped = up.log("lines", "tailLines=2&timestamps=true").await;
+    assert_eq!(Vec::from_iter(stamped.lines().map(|line| line.split_once("Z ").unwrap().1)), ["999999", "1000000"]);
     up.stop().await;
 }
