@@ -42,7 +42,9 @@ pub use endpoints::{
 pub use lifecycle::Definitions;
 pub use machinery::{Attempt, Controller, Plan, Refused, Runner, Watches, owed, run, sleep_until};
 pub use network::{KubernetesService, Problem, ProxyProblems};
-pub use node::{ContainerStatus, Containers, Node, Nodes, Obstacle, Processes, claim_obstacle, obstacles};
+pub use node::{
+    DEBUGGER_DID_NOT_RUN, Inputs, Node, Nodes, Obstacle, Processes, claim_obstacle, obstacles, pod_lifecycle,
+};
 
 type Snapshot = kicksled_store::Snapshot<kicksled_model::Object>;
 type Entry = kicksled_store::Entry<kicksled_model::Object>;

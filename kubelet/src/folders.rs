@@ -11,6 +11,7 @@
 //!
 //! The user may keep files of their own anywhere among these, and only what kicksled made is ever [removed](reclaim).
 
+mod links;
 mod reclaim;
 mod temporary;
 
@@ -21,9 +22,11 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use kicksled_store::lock;
+
+pub(crate) use self::links::{Link, LinkUser, Links};
 pub use self::reclaim::{Reclaimer, Restore, is_provisioned};
 pub use self::temporary::TemporaryFolder;
-use crate::lock;
 
 /// Nothing is made until it is needed.
 #[derive(Clone)]
@@ -33,6 +36,7 @@ pub struct Folders {
     temporary: Option<Arc<Mutex<Option<TemporaryFolder>>>>,
     /// Of each PersistentVolume, as of the newest write.
     policies: Arc<Mutex<BTreeMap<String, Policy>>>,
+    pub(crate) links: Links,
 }
 
 /// What becomes of a folder when its volume has gone.
@@ -51,7 +55,7 @@ impl Folders {
 
     /// `root` must be absolute.
     pub fn new(root: PathBuf) -> Self {
-        Self { root, temporary: None, policies: Arc::default() }
+        Self { root, temporary: None, policies: Arc::default(), links: Links::default() }
     }
 
     /// For a cluster that keeps nothing.

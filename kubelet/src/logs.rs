@@ -8,10 +8,10 @@ use bytes::Bytes;
 use futures_util::{Stream, stream};
 use jiff::Timestamp;
 use kicksled_model::Object;
-use kicksled_store::{Key, Store};
+use kicksled_store::{Key, Store, lock};
 use tokio::sync::watch;
 
-use crate::{Entry, lock};
+use crate::Entry;
 
 /// How much is kept of one run of a process, and of a stand-in's requests.
 const PROCESS_BYTES: usize = 2 << 20;
@@ -110,7 +110,7 @@ impl Logs {
     }
 
     /// Ends the logs of a Pod that has finished, and forgets those of one that has gone.
-    pub(crate) fn review(&self, key: &Key) {
+    pub(crate) fn update(&self, key: &Key) {
         let mut pods = lock(&self.pods);
         let Some(logs) = pods.get(key) else { return };
         let cluster = self.store.snapshot();

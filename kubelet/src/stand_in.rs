@@ -11,14 +11,13 @@ use hyper::body::Incoming;
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
-use kicksled_controllers::{Containers, Nodes};
-use kicksled_model::views::{Pod, View};
+use kicksled_controllers::Nodes;
+use kicksled_model::api::{Pod, Resource};
 use kicksled_model::{Object, index};
 use kicksled_store::{Prefix, Store};
 use tokio::io::DuplexStream;
 
-use crate::Logs;
-use crate::logs::Log;
+use crate::logs::{Log, Logs};
 
 /// The stand-ins of all the simulated Pods on the cluster's nodes.
 pub struct StandIns {
@@ -34,11 +33,11 @@ impl StandIns {
         let (SocketAddr::V4(at), cluster) = (at, self.store.snapshot()) else { return None };
         let mut pods = cluster.with(&Prefix::collection(Pod::COLLECTION), &index::at_address(*at.ip()));
         let entry = pods.find(|entry| self.nodes.of(entry).is_some())?;
-        let pod = Some(entry.value.view::<Pod>()).filter(|pod| !pod.is_finished() && !pod.is_process())?;
+        let pod = Some(Pod::read(&entry.value)).filter(|pod| !pod.is_finished() && !pod.is_process())?;
 
         let container = pod.container_at(at.port().into(), protocol)?;
         if !pod.is_ready() {
-            Containers::of(entry, &pod).iter().find(|status| status.name == container.name)?.running_since()?;
+            pod.container_statuses().iter().find(|status| status.name == container.name)?.running_since()?;
         }
         let (name, image) = (entry.key.name(), container.image.escape_debug());
         let greeting = format!("{name} (simulated Pod, image {image}) answers {client}\n");

@@ -11,7 +11,7 @@ use kicksled_apiserver::{Api, Credentials, GivenTls, Server};
 use kicksled_backup::{Saver, Setting};
 use kicksled_controllers::{Controller, KubernetesService, Nodes, ProxyProblems, Settings};
 use kicksled_explain::{Component, Dashboard, Explainer, PROXY, proxy_nodes};
-use kicksled_kubelet::{Agent, Folders, Logs, StandIns};
+use kicksled_kubelet::{Folders, Kubelet, Logs, StandIns};
 use kicksled_model::Object;
 use kicksled_proxy::{Dialer, Problem, Reporter};
 use kicksled_store::{Hints, Key, Subscriber};
@@ -79,7 +79,7 @@ pub(super) struct Names {
 pub(super) struct Wiring {
     parts: Parts,
     pub explainer: Arc<Explainer>,
-    agent: Arc<Agent>,
+    agent: Arc<Kubelet>,
     controllers: Vec<(Arc<dyn Controller>, Subscriber<Object>)>,
     /// The agent's, with the way to the kubelet; `None` if that is switched off.
     node: Option<(Subscriber<Object>, Hints)>,
@@ -121,7 +121,7 @@ impl Wiring {
         let node = kubelet.map(|(_, kubelet)| (api.store.subscribe("agent"), kubelet.hints()));
         let proxy = names.is_some().then(|| (api.store.subscribe(PROXY), Arc::new(problems)));
 
-        let agent = Agent::new(kicksled_kubelet::Context {
+        let agent = Kubelet::new(kicksled_kubelet::Context {
             api: api.clone(),
             nodes: nodes.clone(),
             dialer: dialer.clone(),

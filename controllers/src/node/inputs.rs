@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use kicksled_model::api::{PersistentVolumeClaim, Pod, Resource, StorageClass};
 use kicksled_model::index;
-use kicksled_model::json::text;
-use kicksled_model::views::{Input, Pod, PodInputs, View};
+use kicksled_model::views::{Input, PodInputs};
 use kicksled_model::well_known::{CLAIMS, FOLDER_PROVISIONER, ROOT_CA, STORAGE_CLASSES};
 use kicksled_store::{Key, Prefix};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::Value;
 
 use crate::{Entry, Snapshot};
 
@@ -44,8 +43,8 @@ pub fn claim_obstacle(cluster: &Snapshot, pod: &Entry) -> Option<String> {
     Inputs::of(cluster, pod).claim_obstacle().map(|missing| missing.message)
 }
 
-/// One Pod's inputs, as one snapshot has them.
-pub(super) struct Inputs<'a> {
+/// One Pod's inputs, as one snapshot has them. Every runtime asks here, so all give the same messages.
+pub struct Inputs<'a> {
     cluster: &'a Snapshot,
     namespace: &'a str,
     named: PodInputs,
@@ -60,7 +59,7 @@ struct Keys {
 }
 
 impl<'a> Inputs<'a> {
-    pub(super) fn of(cluster: &'a Snapshot, pod: &'a Entry) -> Self {
+    pub fn of(cluster: &'a Snapshot, pod: &'a Entry) -> Self {
         Self { cluster, namespace: pod.key.scope(), named: pod.value.view() }
     }
 
@@ -72,7 +71,7 @@ impl<'a> Inputs<'a> {
             if claim.value.is_deleting() {
                 return Some(format!("persistentvolumeclaim {name:?} is being deleted").into());
             }
-            let class = self.class_if_unbound(claim).filter(|it| it["volumeBindingMode"] != "WaitForFirstConsumer")?;
+            let class = self.class_if_unbound(claim).filter(|it| it.volume_binding_mode != "WaitForFirstConsumer")?;
             let message = format!("pod has unbound immediate PersistentVolumeClaims: {name}");
             Some(Missing { message, is_expected: is_ours(&class) })
         })
@@ -82,32 +81,37 @@ impl<'a> Inputs<'a> {
     pub(super) fn mount_failure(&self) -> Option<Missing> {
         // Every Pod mounts the authority's certificate, and starts even if the controller that publishes it is off.
         let mut needed = self.named.of_mounts().filter(|(_, it)| (it.collection, it.name) != ("configmaps", ROOT_CA));
-        needed.find_map(|(volume, input)| {
-            let Missing { message, is_expected } = match (self.get(&input), input.collection) {
-                (None, _) => not_found(&input).into(),
-                (Some(claim), CLAIMS) => Missing {
-                    is_expected: is_ours(&self.class_if_unbound(claim)?),
-                    message: format!("error processing PVC {}/{}: PVC is not bound", self.namespace, input.name),
-                },
-                (Some(holder), collection) => {
-                    let Keys { data, binary_data } = holder.value.view();
-                    let key =
-                        input.keys.iter().find(|key| !data.contains_key(**key) && !binary_data.contains_key(**key))?;
-                    match collection {
-                        "secrets" => format!("references non-existent secret key: {key}").into(),
-                        _ => format!("configmap references non-existent config key: {key}").into(),
-                    }
+        needed.find_map(|(volume, input)| self.failure(volume, &input))
+    }
+
+    /// Why one volume cannot be mounted, or brought up to date.
+    pub fn volume_failure(&self, name: &str) -> Option<String> {
+        let mut needed = self.named.of_mounts().filter(|(volume, _)| *volume == name);
+        needed.find_map(|(volume, input)| self.failure(volume, &input)).map(|missing| missing.message)
+    }
+
+    fn failure(&self, volume: &str, input: &Input) -> Option<Missing> {
+        let Missing { message, is_expected } = match (self.get(input), input.collection) {
+            (None, _) => not_found(input).into(),
+            (Some(claim), CLAIMS) => Missing {
+                is_expected: is_ours(&self.class_if_unbound(claim)?),
+                message: format!("error processing PVC {}/{}: PVC is not bound", self.namespace, input.name),
+            },
+            (Some(holder), collection) => {
+                let Keys { data, binary_data } = holder.value.view();
+                let key =
+                    input.keys.iter().find(|key| !data.contains_key(**key) && !binary_data.contains_key(**key))?;
+                match collection {
+                    "secrets" => format!("references non-existent secret key: {key}").into(),
+                    _ => format!("configmap references non-existent config key: {key}").into(),
                 }
-            };
-            Some(Missing {
-                message: format!("MountVolume.SetUp failed for volume {volume:?} : {message}"),
-                is_expected,
-            })
-        })
+            }
+        };
+        Some(Missing { message: format!("MountVolume.SetUp failed for volume {volume:?} : {message}"), is_expected })
     }
 
     /// For each container whose environment cannot be made, why not.
-    pub(super) fn config_errors(&self) -> BTreeMap<&str, String> {
+    pub fn config_errors(&self) -> BTreeMap<&str, String> {
         let (mut errors, mut read) = (BTreeMap::new(), BTreeMap::new());
         for (container, input) in self.named.of_environments() {
             let error = match self.get(&input) {
@@ -130,16 +134,16 @@ impl<'a> Inputs<'a> {
         self.cluster.get(&Key::new(input.collection, self.namespace, input.name)).map(|entry| &**entry)
     }
 
-    /// The StorageClass of a claim that has no volume yet; null if it has no class either.
-    fn class_if_unbound(&self, claim: &Entry) -> Option<Value> {
-        let claim: Value = claim.value.view();
-        let class = self.cluster.get(&Key::new(STORAGE_CLASSES, "", text(&claim["spec"]["storageClassName"])));
-        (claim["status"]["phase"] != "Bound").then(|| class.map(|class| class.value.view()).unwrap_or_default())
+    /// The StorageClass of a claim that has no volume yet, which is empty if it has no class either.
+    fn class_if_unbound(&self, claim: &Entry) -> Option<StorageClass> {
+        let PersistentVolumeClaim { spec, status, .. } = Resource::read(&claim.value);
+        let class = self.cluster.get(&Key::new(STORAGE_CLASSES, "", &spec.storage_class_name.unwrap_or_default()));
+        (status.phase != "Bound").then(|| class.map(|class| StorageClass::read(&class.value)).unwrap_or_default())
     }
 }
 
-fn is_ours(class: &Value) -> bool {
-    class["provisioner"] == FOLDER_PROVISIONER
+fn is_ours(class: &StorageClass) -> bool {
+    class.provisioner == FOLDER_PROVISIONER
 }
 
 fn not_found(input: &Input) -> String {

@@ -1,41 +1,48 @@
-//! Gives each Pod on the cluster's nodes an address, keeps its status true, and lets it go once it has stopped.
+//! Gives each Pod on the cluster's nodes an address, keeps its status true, and removes it once it has stopped.
 
 use jiff::{SignedDuration, Timestamp};
 use kicksled_apiserver::registry::Write;
+use kicksled_model::api::{self, Pod, PodIP, Resource};
 use kicksled_model::index;
-use kicksled_model::views::{self, Pod, View};
+use kicksled_model::well_known::PROCESS_RUNTIME;
 use kicksled_store::{Guard, Key, Prefix};
-use serde_json::json;
 
-use super::containers::BACKING_OFF;
 use super::fit::Needs;
 use super::inputs::{self, Inputs};
-use super::simulated::{self, CONFIG_ERROR, Script, Simulation, TEST_DID_NOT_RUN};
+use super::pod_lifecycle::{BACKING_OFF, CONFIG_ERROR, Warning};
+use super::simulated::{IMAGE_MISSING, Script, SimulatedRuntime, TEST_DID_NOT_RUN, after, remove_handlers};
 use super::status::Report;
-use super::{Containers, Node, Nodes, Processes};
+use super::{Node, Nodes, Processes};
 use crate::machinery::addresses;
 use crate::machinery::events::Event;
 use crate::machinery::references::controller;
-use crate::machinery::writes::{delete, delete_at_once, update_status};
+use crate::machinery::writes::{delete, delete_at_once, edit_status};
 use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 const NAME: &str = "kubelet";
 /// How long a Pod that has not started is left on a node that evicts it.
-const UNWELCOME_STAY: SignedDuration = SignedDuration::from_secs(5);
-const OVERDUE: (&str, &str) = ("DeadlineExceeded", "The Pod has run for longer than its activeDeadlineSeconds");
+const EVICTION_DELAY: SignedDuration = SignedDuration::from_secs(5);
+const DEADLINE_EXCEEDED: (&str, &str) =
+    ("DeadlineExceeded", "The Pod has run for longer than its activeDeadlineSeconds");
 
 pub(crate) struct Kubelet(pub Nodes);
 
+/// Who runs a Pod's containers.
+#[derive(Clone, Copy)]
+enum RuntimeClass<'a> {
+    /// The plan itself does.
+    Simulated,
+    /// A worker in the `kubelet` crate does, and reports here.
+    Process(&'a Processes),
+    /// It asks for processes in a namespace that may not run any.
+    NotAllowed,
+}
+
 /// How a Pod is doing.
 struct Progress {
-    containers: Containers,
+    report: Report,
     changes_at: Option<Timestamp>,
-    /// Whether it has an address, or should be given one.
-    has_sandbox: bool,
-    /// Why the Pod as a whole has failed.
-    failure: Option<(&'static str, &'static str)>,
-    /// Each a reason and a message.
-    warnings: Vec<(&'static str, String)>,
+    warnings: Vec<Warning>,
 }
 
 impl Controller for Kubelet {
@@ -50,7 +57,7 @@ impl Controller for Kubelet {
     fn watches(&self) -> Watches {
         let nodes = self.0.clone();
         let pods = move |cluster: &Snapshot, entry: &Entry| match nodes.at(&entry.key) {
-            Some(node) if entry.value.view::<views::Node>().has_evicting_taint() => {
+            Some(node) if api::Node::read(&entry.value).has_evicting_taint() => {
                 let pods = cluster.with(&Prefix::collection(Pod::COLLECTION), &index::on_node(&node.name));
                 pods.map(|pod| pod.key.clone()).collect()
             }
@@ -62,7 +69,7 @@ impl Controller for Kubelet {
         Watches::default()
             .map(Pod::COLLECTION, pods.clone())
             .listed_at_start()
-            .map(views::Node::COLLECTION, pods.clone())
+            .map(api::Node::COLLECTION, pods.clone())
             .map_each(&inputs::COLLECTIONS, pods)
     }
 
@@ -70,134 +77,139 @@ impl Controller for Kubelet {
         let Some((entry, node)) = cluster.get(key).and_then(|entry| Some((entry, self.0.of(entry)?))) else {
             return Plan::nothing();
         };
-        let pod: Pod = entry.value.view();
+        let mut pod = Pod::read(&entry.value);
+        let has_address = !pod.status.pod_ip.is_empty();
         if let Some(eviction) = evict(cluster, node, entry) {
             // A template that names the node would otherwise have its Pod made and evicted as fast as can be.
-            let created = entry.value.field(&["metadata", "creationTimestamp"]).and_then(|time| time.parse().ok());
-            let due = created.filter(|_| pod.status.pod_ip.is_empty()).map(|it| simulated::after(it, UNWELCOME_STAY));
+            let due = pod.metadata.creation_timestamp.filter(|_| !has_address).map(|it| after(it, EVICTION_DELAY));
             let later = due.filter(|due| now < *due);
             return Plan { requeue_at: later, ..Plan::of(later.is_none().then_some(eviction)) };
         }
-        let processes = self.0.processes.as_deref().filter(|it| pod.is_process() && it.are_allowed_in(key.scope()));
-        let has_address = !pod.status.pod_ip.is_empty();
-        // Like upstream's, it goes only once its status says that it has stopped. Clients wait to see that.
-        if pod.is_finished() && pod.metadata.deletion_grace_period_seconds.is_some_and(|seconds| seconds > 0) {
-            return Plan::of([delete_at_once(entry)]);
+        if pod.is_finished() {
+            // As upstream, a deleted Pod goes only once its status says that it has stopped. Clients wait to see that.
+            let is_deleted = pod.metadata.deletion_grace_period_seconds.is_some_and(|seconds| seconds > 0);
+            return Plan::of(is_deleted.then(|| delete_at_once(entry)));
         }
-        let Some(progress) = self.progress(cluster, entry, &pod, processes, now) else { return Plan::nothing() };
-        let report = Report {
-            node,
-            pod: &pod,
-            uid: entry.value.uid(),
-            containers: &progress.containers,
-            has_sandbox: progress.has_sandbox,
-            failure: progress.failure,
+        let runtime = self.runtime_of(&pod);
+        let Some(Progress { report, changes_at, warnings }) = self.progress(cluster, entry, &mut pod, runtime, now)
+        else {
+            return Plan::nothing();
         };
-
-        let write = if has_address || !progress.has_sandbox {
-            update_status(entry, |status| report.write(status, now))
-        } else {
-            let range = processes.map_or(self.0.simulated_range, |processes| processes.range);
+        let needs_address = report.has_sandbox && !has_address;
+        let (name, range, notice) = match runtime {
+            RuntimeClass::Simulated => ("simulated", self.0.simulated_range, Some(simulation_notice(&pod))),
+            RuntimeClass::Process(processes) => ("process", processes.range, None),
+            RuntimeClass::NotAllowed => ("process", self.0.simulated_range, None),
+        };
+        let mut status = report.into_status(&pod, node, name, now);
+        let mut guard = None;
+        if needs_address {
             let Some((address, is_free)) = addresses::pick(cluster, range, entry) else {
                 return addresses::none_left(cluster, range, ("Pod", entry), NAME, now);
             };
-            let start = update_status(entry, |status| {
-                (status["podIP"], status["podIPs"]) = (json!(address), json!([{"ip": address}]));
-                report.write(status, now);
-            });
-            start.map(|write| write.guarded(is_free))
-        };
+            (status.pod_ip, status.pod_ips) = (address.to_string(), vec![PodIP { ip: address.to_string() }]);
+            guard = Some(is_free);
+        }
+        let write = (status != pod.status).then(|| edit_status(entry, |pod: &mut Pod| pod.status = status)).flatten();
+        let write = write.map(|write| guard.into_iter().fold(write, Write::guarded));
 
-        let greeting = (!has_address && progress.has_sandbox && !pod.is_process()).then(|| greeting(&pod));
-        let warnings = progress.warnings.iter();
-        let events = warnings.map(|(reason, message)| Event { r#type: "Warning", reason, message, source: NAME });
-        let events = greeting.into_iter().chain(events).filter_map(|event| event.once(cluster, "Pod", entry, now));
-        Plan { requeue_at: progress.changes_at, ..Plan::of(write.into_iter().chain(events)) }
+        let events =
+            warnings.iter().map(|(reason, message)| Event { r#type: "Warning", reason, message, source: NAME });
+        let events = notice.filter(|_| needs_address).into_iter().chain(events);
+        let events = events.filter_map(|event| event.once(cluster, "Pod", entry, now));
+        Plan { requeue_at: changes_at, ..Plan::of(write.into_iter().chain(events)) }
     }
 }
 
 impl Kubelet {
-    /// `None` if there is no more to be said of it, or nothing yet.
+    fn runtime_of(&self, pod: &Pod) -> RuntimeClass<'_> {
+        let processes = self.0.processes.as_deref().filter(|it| it.are_allowed_in(&pod.metadata.namespace));
+        match &*pod.spec.runtime_class_name {
+            PROCESS_RUNTIME => processes.map_or(RuntimeClass::NotAllowed, RuntimeClass::Process),
+            _ => RuntimeClass::Simulated,
+        }
+    }
+
+    /// `None` if the Pod's worker has yet to report.
     fn progress(
         &self,
         cluster: &Snapshot,
         entry: &Entry,
-        pod: &Pod,
-        processes: Option<&Processes>,
+        pod: &mut Pod,
+        runtime: RuntimeClass<'_>,
         now: Timestamp,
     ) -> Option<Progress> {
-        if pod.is_finished() {
-            return None;
-        }
-        let (containers, has_sandbox) = (Containers::of(entry, pod), !pod.status.pod_ip.is_empty());
-        let mut progress = Progress { containers, changes_at: None, has_sandbox, failure: None, warnings: Vec::new() };
-        match processes {
-            Some(processes) if has_sandbox => {
-                let posted = processes.of(entry.value.uid())?;
-                progress.containers = posted.containers;
-                progress.warnings.extend(posted.warning);
+        let has_address = !pod.status.pod_ip.is_empty();
+        let report = Report { containers: pod.container_statuses(), has_sandbox: has_address, failure: None };
+        let mut progress = Progress { report, changes_at: None, warnings: Vec::new() };
+        match runtime {
+            RuntimeClass::Process(processes) if has_address => {
+                (progress.report.containers, progress.warnings) = processes.of(entry.value.uid())?;
             }
-            // A server stops cleanly, but work is cut short.
-            _ if entry.value.is_deleting() => simulated::stop(
-                &mut progress.containers,
-                if pod.spec.restart_policy == "Always" { 0 } else { 143 },
-                now,
-            ),
-            // The agent takes a Pod up once it has an address.
-            Some(_) => progress.has_sandbox = true,
-            None if pod.is_process() => {
+            // No real container runs, so there is none to wait for.
+            _ if entry.value.is_deleting() => self.simulate(pod, &Script::default(), None, &mut progress, now),
+            RuntimeClass::NotAllowed => {
                 let message = format!(
                     "This Pod asks to run a process, which needs a cluster started with --allow-processes {}",
                     entry.key.scope()
                 );
-                progress.containers.unfinished().for_each(|status| status.wait("ProcessesNotAllowed", &message));
+                let unfinished = progress.report.containers.iter_mut().filter(|status| status.exit_code().is_none());
+                unfinished.for_each(|status| status.wait("ProcessesNotAllowed", &message));
                 progress.warnings.push(("ProcessesNotAllowed", message));
             }
-            None => self.simulate(cluster, entry, pod, &mut progress, now),
+            // Its worker starts once it has an address.
+            RuntimeClass::Process(_) => progress.create_sandbox(&Inputs::of(cluster, entry)),
+            RuntimeClass::Simulated => {
+                let (inputs, script) = (Inputs::of(cluster, entry), Script::of(&pod.metadata.annotations));
+                progress.warnings.extend(script.mistakes.iter().map(|mistake| ("BadAnnotation", mistake.clone())));
+                progress.create_sandbox(&inputs);
+                match progress.report.has_sandbox {
+                    true if !script.has_exit_code() && is_chart_test(cluster, entry) => {
+                        progress.report.fail(1, TEST_DID_NOT_RUN, now);
+                    }
+                    true => self.simulate(pod, &script, Some(&inputs), &mut progress, now),
+                    false => {}
+                }
+            }
         }
-        let Progress { containers, changes_at, warnings, .. } = &mut progress;
-        let placed = simulated::placed_at(pod, now);
-        let deadline =
-            pod.spec.active_deadline_seconds.map(|it| simulated::after(placed, SignedDuration::from_secs(it)));
-        if deadline.is_some_and(|deadline| deadline <= now) {
-            // The agent stops the processes of a Pod that has finished.
-            containers.unfinished().for_each(|status| status.exit(137, OVERDUE.1, "Never", now));
-            warnings.push((OVERDUE.0, OVERDUE.1.to_owned()));
-            progress.failure = Some(OVERDUE);
-            return Some(progress);
+        let Progress { report, changes_at, warnings } = &mut progress;
+        let started = pod.status.start_time.unwrap_or(now);
+        let deadline = pod.spec.active_deadline_seconds.map(|it| after(started, SignedDuration::from_secs(it)));
+        match deadline {
+            // A worker stops the containers of a Pod that has finished.
+            Some(deadline) if deadline <= now => report.fail(137, DEADLINE_EXCEEDED, now),
+            _ => *changes_at = changes_at.iter().copied().chain(deadline).min(),
         }
-        *changes_at = changes_at.iter().copied().chain(deadline).min();
-        warnings.extend(containers.iter().filter_map(|status| match status.waiting_for() {
+        warnings.extend(report.failure.map(|(reason, message)| (reason, message.to_owned())));
+        warnings.extend(report.containers.iter().filter_map(|status| match status.waiting_for() {
             (BACKING_OFF, _) => Some(("BackOff", format!("Container {} keeps exiting", status.name))),
-            ("ImagePullBackOff", why) => Some(("BackOff", format!("Container {} {why}", status.name))),
+            (IMAGE_MISSING, why) => Some(("BackOff", format!("Container {} {why}", status.name))),
             (CONFIG_ERROR, why) => Some(("Failed", format!("Error: {why}"))),
             _ => None,
         }));
         Some(progress)
     }
 
-    fn simulate(&self, cluster: &Snapshot, entry: &Entry, pod: &Pod, progress: &mut Progress, now: Timestamp) {
-        let (inputs, script) = (Inputs::of(cluster, entry), Script::of(&pod.metadata.annotations));
-        progress.warnings.extend(script.mistakes.iter().map(|mistake| ("BadAnnotation", mistake.clone())));
-        if !progress.has_sandbox {
-            let missing = inputs.mount_failure();
-            for status in progress.containers.iter_mut().filter(|status| !status.has_ever_started()) {
-                let reason = status.waiting_for().0.to_owned();
-                status.wait(&reason, missing.as_ref().map_or("", |missing| &missing.message));
-            }
-            if let Some(missing) = missing {
-                return progress.warnings.extend((!missing.is_expected).then_some(("FailedMount", missing.message)));
-            }
-            progress.has_sandbox = true;
+    fn simulate(&self, pod: &mut Pod, script: &Script, inputs: Option<&Inputs>, to: &mut Progress, now: Timestamp) {
+        remove_handlers(&mut pod.spec);
+        let config_errors = inputs.map(Inputs::config_errors).unwrap_or_default();
+        let runtime = SimulatedRuntime::new(pod, script, &self.0.missing_images, config_errors, now);
+        to.changes_at = runtime.advance(&mut to.report.containers);
+    }
+}
+
+impl Progress {
+    /// Gives the Pod a sandbox if it has none, or says which volume it is waiting for.
+    fn create_sandbox(&mut self, inputs: &Inputs) {
+        if self.report.has_sandbox {
+            return;
         }
-        if !script.has_exit_code() && is_chart_test(cluster, entry) {
-            progress.containers.unfinished().for_each(|status| status.exit(1, TEST_DID_NOT_RUN.1, "Never", now));
-            progress.failure = Some(TEST_DID_NOT_RUN);
-            return progress.warnings.push((TEST_DID_NOT_RUN.0, TEST_DID_NOT_RUN.1.to_owned()));
+        let missing = inputs.mount_failure();
+        for waiting in self.report.containers.iter_mut().filter_map(|status| status.state.waiting.as_mut()) {
+            waiting.message = missing.as_ref().map(|missing| missing.message.clone()).unwrap_or_default();
         }
-        let (missing_images, config_errors) = (&self.0.missing_images, inputs.config_errors());
-        let simulation = Simulation { pod, script: &script, missing_images, config_errors, now };
-        progress.changes_at = simulation.advance(&mut progress.containers);
+        self.report.has_sandbox = missing.is_none();
+        self.warnings.extend(missing.filter(|it| !it.is_expected).map(|it| ("FailedMount", it.message)));
     }
 }
 
@@ -218,12 +230,12 @@ fn is_chart_test(cluster: &Snapshot, pod: &Entry) -> bool {
 /// Deletes a Pod that does not tolerate one of its node's `NoExecute` taints.
 fn evict(cluster: &Snapshot, node: &Node, pod: &Entry) -> Option<Write> {
     let entry = cluster.get(&node.key()).filter(|_| !pod.value.is_deleting())?;
-    let node = Some(entry.value.view()).filter(views::Node::has_evicting_taint)?;
+    let node = Some(api::Node::read(&entry.value)).filter(api::Node::has_evicting_taint)?;
     Needs::of_pod(pod).untolerated(&node, &["NoExecute"])?;
     Some(delete(pod).guarded(Guard::unchanged(entry)))
 }
 
-fn greeting(pod: &Pod) -> Event<'static> {
+fn simulation_notice(pod: &Pod) -> Event<'static> {
     let message = match &*pod.spec.restart_policy {
         "Always" => "This Pod is simulated: its image does not run, and a stand-in answers HTTP on its ports",
         _ => "This Pod is simulated: it ends by itself, and nothing ran",

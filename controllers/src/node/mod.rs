@@ -1,14 +1,14 @@
 //! The cluster's own nodes. Upstream's three programs are three controllers here: [`Registration`] keeps the Node
 //! objects, the [`Scheduler`] binds Pods to them, and the [`Kubelet`] reports how those Pods are doing.
 //!
-//! A Pod is *simulated* unless it asks to be a *process*. A simulated Pod's life is a function of its manifest and the
-//! clock. A process Pod's is whatever the node agent has posted in [`Processes`]. Pods that are bound to any other
-//! node are left entirely to whoever bound them.
+//! A Pod is *simulated* unless it asks to be a *process*. Both follow the rules of [`pod_lifecycle`], a simulated Pod
+//! within a plan, and a process Pod in a worker that reports to [`Processes`]. Pods that are bound to any other node
+//! are left entirely to whoever bound them.
 
-mod containers;
 pub(crate) mod fit;
 mod inputs;
 mod kubelet;
+pub mod pod_lifecycle;
 mod processes;
 mod registration;
 mod scheduler;
@@ -19,17 +19,17 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use ipnet::Ipv4Net;
-use kicksled_model::views::{self, View};
+use kicksled_model::api;
 use kicksled_store::Key;
 
-pub use self::containers::{ContainerStatus, Containers};
 pub use self::fit::{Obstacle, obstacles};
-pub use self::inputs::claim_obstacle;
+pub use self::inputs::{Inputs, claim_obstacle};
 pub(crate) use self::kubelet::Kubelet;
 pub use self::processes::Processes;
 pub(crate) use self::registration::Registration;
 pub(crate) use self::scheduler::Scheduler;
 pub(crate) use self::simulated::TEST_DID_NOT_RUN;
+pub use self::status::DEBUGGER_DID_NOT_RUN;
 use crate::Entry;
 
 /// One of the cluster's own nodes.
@@ -39,7 +39,7 @@ pub struct Node {
     pub address: Ipv4Addr,
 }
 
-/// The cluster's own nodes, and how Pods fare on them.
+/// The cluster's own nodes, and how they run Pods.
 #[derive(Clone)]
 pub struct Nodes {
     pub list: Vec<Node>,
@@ -59,23 +59,23 @@ impl Nodes {
 
     /// The one that a Pod is bound to, if it is one of these.
     pub fn of(&self, pod: &Entry) -> Option<&Node> {
-        let name = (pod.key.collection() == views::Pod::COLLECTION).then(|| &*pod.value.pod().node)?;
+        let name = (pod.key.collection() == api::Pod::COLLECTION).then(|| &*pod.value.pod().node)?;
         self.list.iter().find(|node| node.name == name)
     }
 
     /// Whether a stand-in answers for the Pod, on the ports that it declares.
-    pub fn simulates(&self, entry: &Entry, pod: &views::Pod) -> bool {
+    pub fn simulates(&self, entry: &Entry, pod: &api::Pod) -> bool {
         self.of(entry).is_some() && !pod.is_process()
     }
 
     /// The one whose Node object has this key.
     fn at(&self, key: &Key) -> Option<&Node> {
-        self.list.iter().find(|node| key.collection() == views::Node::COLLECTION && node.name == key.name())
+        self.list.iter().find(|node| key.collection() == api::Node::COLLECTION && node.name == key.name())
     }
 }
 
 impl Node {
     fn key(&self) -> Key {
-        Key::new(views::Node::COLLECTION, "", &self.name)
+        Key::new(api::Node::COLLECTION, "", &self.name)
     }
 }

@@ -1,12 +1,14 @@
-//! Where the node agent, which runs processes, tells the kubelet, which only plans, how they are doing. It is an input
-//! to a plan that is not in the snapshot, since it is a fact about this machine.
+//! Where the workers of process Pods tell the kubelet's controller, which only plans, how their containers are doing.
+//! This input to a plan is not in the snapshot, since it is a fact about this machine.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use ipnet::Ipv4Net;
+use kicksled_model::api::ContainerStatus;
+use kicksled_store::lock;
 
-use super::Containers;
+use super::pod_lifecycle::Warning;
 
 pub struct Processes {
     namespaces: BTreeSet<String>,
@@ -16,12 +18,7 @@ pub struct Processes {
     pods: Mutex<BTreeMap<String, Posted>>,
 }
 
-#[derive(Clone, Default)]
-pub(super) struct Posted {
-    pub containers: Containers,
-    /// The last thing that deserves a Warning Event, as a reason and a message.
-    pub warning: Option<(&'static str, String)>,
-}
+type Posted = (Vec<ContainerStatus>, Vec<Warning>);
 
 impl Processes {
     pub fn new(namespaces: impl IntoIterator<Item = String>, range: Ipv4Net) -> Self {
@@ -32,21 +29,17 @@ impl Processes {
         self.namespaces.contains(namespace)
     }
 
-    /// Whoever posts must then hint to the kubelet.
-    pub fn post(&self, uid: &str, containers: Containers, warning: Option<(&'static str, String)>) {
-        self.pods().insert(uid.to_owned(), Posted { containers, warning });
+    /// Returns whether this is news, of which the caller must then tell the kubelet's controller.
+    pub fn post(&self, uid: &str, posted: Posted) -> bool {
+        lock(&self.pods).insert(uid.to_owned(), posted.clone()).is_none_or(|before| before != posted)
     }
 
     /// Drops what was posted for a Pod.
     pub fn forget(&self, uid: &str) {
-        self.pods().remove(uid);
+        lock(&self.pods).remove(uid);
     }
 
     pub(super) fn of(&self, uid: &str) -> Option<Posted> {
-        self.pods().get(uid).cloned()
-    }
-
-    fn pods(&self) -> MutexGuard<'_, BTreeMap<String, Posted>> {
-        self.pods.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.pods).get(uid).cloned()
     }
 }

@@ -2,13 +2,12 @@
 
 use jiff::Timestamp;
 use kicksled_apiserver::{ARCHITECTURE, KUBERNETES_VERSION, OPERATING_SYSTEM};
-use kicksled_model::views::{self, Pod, View};
-use kicksled_model::{conditions, index};
+use kicksled_model::api::{self, NodeAddress, NodeStatus, Pod, Resource};
+use kicksled_model::index;
 use kicksled_store::{Key, Prefix};
-use serde_json::{Value, json};
 
 use super::{Node, Nodes};
-use crate::machinery::writes::{delete_at_once, put, update_status};
+use crate::machinery::writes::{create, delete_at_once, edit_status};
 use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 /// Marks the Nodes that a cluster made for itself.
@@ -22,58 +21,55 @@ impl Controller for Registration {
     }
 
     fn watches(&self) -> Watches {
-        Watches::of(views::Node::COLLECTION).starting_with(self.0.list.iter().map(Node::key))
+        Watches::of(api::Node::COLLECTION).starting_with(self.0.list.iter().map(Node::key))
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {
-        let Some(ours) = self.0.at(key) else { return retire(cluster, key) };
+        let Some(ours) = self.0.at(key) else { return remove_unused(cluster, key) };
         let Some(entry) = cluster.get(key) else {
-            return Plan::of([put(key, None, |node| {
-                node["metadata"]["labels"] = json!({
-                    "kubernetes.io/hostname": ours.name,
-                    "kubernetes.io/os": OPERATING_SYSTEM,
-                    "kubernetes.io/arch": ARCHITECTURE,
-                });
-                node["metadata"]["annotations"] = json!({OURS: ours.name});
-                // Nominal, since a simulated Pod uses nothing.
-                let capacity = json!({"cpu": "1k", "memory": "1Ti", "pods": "1M"});
-                node["status"] = json!({"capacity": capacity, "allocatable": capacity});
-                ours.report(&mut node["status"], now);
-            })]);
+            let mut node = api::Node::default();
+            let labels = [("hostname", &*ours.name), ("os", OPERATING_SYSTEM), ("arch", ARCHITECTURE)];
+            node.metadata.labels = labels.map(|(name, value)| (format!("kubernetes.io/{name}"), value.into())).into();
+            node.metadata.annotations.insert(OURS.into(), ours.name.clone());
+            // Nominal, since a simulated Pod uses nothing.
+            let capacity = [("cpu", "1k"), ("memory", "1Ti"), ("pods", "1M")];
+            let capacity = capacity.map(|(name, amount)| (name.into(), amount.parse().expect("it is a quantity")));
+            (node.status.capacity, node.status.allocatable) = (capacity.clone().into(), capacity.into());
+            ours.report(&mut node.status, now);
+            return Plan::of([create(key, &node)]);
         };
-        Plan::of(update_status(entry, |status| ours.report(status, now)))
+        Plan::of(edit_status(entry, |node: &mut api::Node| ours.report(&mut node.status, now)))
     }
 }
 
-/// A cluster that starts with fewer nodes than before lets the others go, with their Pods, which nobody would stop.
-fn retire(cluster: &Snapshot, key: &Key) -> Plan {
+/// A cluster that starts with fewer nodes than before deletes the others, with their Pods, which nobody would stop.
+fn remove_unused(cluster: &Snapshot, key: &Key) -> Plan {
     let was_ours = |node: &Entry| node.value.field(&["metadata", "annotations", OURS]).as_deref() == Some(key.name());
     let Some(node) = cluster.get(key).filter(|node| was_ours(node) && !node.value.is_deleting()) else {
         return Plan::nothing();
     };
     let pods = cluster.with(&Prefix::collection(Pod::COLLECTION), &index::on_node(key.name()));
-    let is_lingering = |pod: &Entry| pod.value.view::<Pod>().metadata.deletion_grace_period_seconds != Some(0);
+    let is_lingering = |pod: &Entry| Pod::read(&pod.value).metadata.deletion_grace_period_seconds != Some(0);
     let pods = Vec::from_iter(pods.filter(|pod| is_lingering(pod)).map(|pod| delete_at_once(pod)));
     if pods.is_empty() {
         Plan::of([delete_at_once(node)])
     } else {
-        // A Pod that goes does not concern its Node, so the next plan must be asked for.
+        // This controller does not watch Pods, so the next plan must be asked for.
         Plan { requeue_at: Some(Timestamp::MIN), ..Plan::of(pods) }
     }
 }
 
 impl Node {
-    fn report(&self, status: &mut Value, now: Timestamp) {
-        status["addresses"] =
-            json!([{"type": "InternalIP", "address": self.address}, {"type": "Hostname", "address": self.name}]);
-        let info = &mut status["nodeInfo"];
-        info["kubeletVersion"] = KUBERNETES_VERSION.into();
-        info["containerRuntimeVersion"] = concat!("simulated://", env!("CARGO_PKG_VERSION")).into();
-        info["operatingSystem"] = OPERATING_SYSTEM.into();
-        info["architecture"] = ARCHITECTURE.into();
+    fn report(&self, status: &mut NodeStatus, now: Timestamp) {
+        let addresses = [("InternalIP", self.address.to_string()), ("Hostname", self.name.clone())];
+        status.addresses = addresses.map(|(r#type, address)| NodeAddress { r#type: r#type.into(), address }).into();
+        let info = &mut status.node_info;
+        info.kubelet_version = KUBERNETES_VERSION.into();
+        info.container_runtime_version = concat!("simulated://", env!("CARGO_PKG_VERSION")).into();
+        (info.operating_system, info.architecture) = (OPERATING_SYSTEM.into(), ARCHITECTURE.into());
         for pressure in ["MemoryPressure", "DiskPressure", "PIDPressure"] {
-            conditions::set(status, pressure, false, None, now);
+            status.conditions.set(pressure, false, None, now);
         }
-        conditions::set(status, "Ready", true, Some(("KubeletReady", "Pods on this node are simulated")), now);
+        status.conditions.set("Ready", true, Some(("KubeletReady", "Pods on this node are simulated")), now);
     }
 }

@@ -1,16 +1,16 @@
 //! Binds waiting Pods to nodes, or says why not.
 //!
 //! Pods that were planned one by one from the same snapshot would all see the same emptiest node, and all go there. So
-//! a key is a *family*, which is the Pods of one controller, or those of a namespace that have none, and one plan deals
-//! a family's waiting Pods out like cards.
+//! a key is a *group*, which is the Pods of one controller, or those of a namespace that have none, and one plan
+//! spreads all of a group's waiting Pods over the nodes.
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use kicksled_apiserver::registry::{Action, Subresource, Write};
-use kicksled_model::views::{self, Pod, View};
+use kicksled_model::api::{Node, Pod, Resource};
+use kicksled_model::index;
 use kicksled_model::well_known::STORAGE_CLASSES;
-use kicksled_model::{conditions, index};
 use kicksled_store::{Guard, Key, Prefix};
 use serde_json::json;
 
@@ -19,20 +19,20 @@ use super::fit::Needs;
 use super::inputs::{self, Inputs, Missing};
 use crate::machinery::events::Event;
 use crate::machinery::references::controller;
-use crate::machinery::writes::update_status;
+use crate::machinery::writes::edit_status;
 use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 const SCHEDULER_NAME: &str = "default-scheduler";
 
 /// A plan holds up its thread, and what it leaves is planned as soon as its writes have landed.
-const WRITES_AT_A_TIME: usize = 256;
+const MAX_PODS_PER_PLAN: usize = 256;
 
 pub(crate) struct Scheduler(pub Nodes);
 
 struct Candidate<'a> {
     entry: &'a Entry,
-    node: views::Node,
-    /// How many of the family it has.
+    node: Node,
+    /// How many of the group it has.
     load: usize,
 }
 
@@ -50,13 +50,13 @@ impl Controller for Scheduler {
         let families = move |cluster: &Snapshot, entry: &Entry| {
             if nodes.at(&entry.key).is_some() || entry.key.collection() == STORAGE_CLASSES {
                 let waiting = cluster.with(&Prefix::collection(Pod::COLLECTION), &index::on_node(""));
-                return waiting.map(|pod| family(pod)).collect();
+                return waiting.map(|pod| group(pod)).collect();
             }
             let pods = inputs::waiting_for(cluster, entry).into_iter().chain([entry]);
-            pods.filter(|pod| is_waiting(pod)).map(family).collect()
+            pods.filter(|pod| is_waiting(pod)).map(group).collect()
         };
         Watches::default()
-            .map(views::Node::COLLECTION, families.clone())
+            .map(Node::COLLECTION, families.clone())
             .listed_at_start()
             .map_each(&[Pod::COLLECTION, STORAGE_CLASSES], families.clone())
             .map_each(&inputs::COLLECTIONS, families)
@@ -68,7 +68,7 @@ impl Controller for Scheduler {
             terms.extend((!key.name().is_empty()).then(|| index::owned_by(key.name())));
             let namespace = Prefix::scope(Pod::COLLECTION, key.scope());
             let found = cluster.with_rarest(&namespace, terms.clone());
-            Vec::from_iter(found.into_iter().filter(|pod| pod.has_term(&terms[0]) && family(pod) == *key))
+            Vec::from_iter(found.into_iter().filter(|pod| pod.has_term(&terms[0]) && group(pod) == *key))
         };
         let waiting = members_on("");
         // Until the nodes have registered, there is nothing to say about them.
@@ -79,29 +79,29 @@ impl Controller for Scheduler {
         let load = |node: &Entry| members_on(node.key.name()).iter().filter(|pod| !pod.value.is_deleting()).count();
         let mut candidates = Vec::from_iter(registered.into_iter().map(|entry| Candidate {
             entry,
-            node: entry.value.view(),
+            node: Node::read(&entry.value),
             load: if has_choice { load(entry) } else { 0 },
         }));
-        // Ties go to the first, which must not be the same node for every family.
+        // Ties go to the first, which must not be the same node for every group.
         let turn = crc32fast::hash(key.name().as_bytes()) as usize % candidates.len().max(1);
         candidates.rotate_left(turn);
 
         let waiting = waiting.into_iter().filter(|pod| is_waiting(pod));
         let writes = waiting.map(|pod| place(cluster, pod, &mut candidates, now)).filter(|writes| !writes.is_empty());
-        Plan::of(writes.take(WRITES_AT_A_TIME).flatten())
+        Plan::of(writes.take(MAX_PODS_PER_PLAN).flatten())
     }
 }
 
 /// No object has this key. Its name is the uid of the Pod's controller, or empty.
-fn family(pod: &Entry) -> Key {
-    Key::new("families", pod.key.scope(), controller(pod).map_or("", |owner| &owner.uid))
+fn group(pod: &Entry) -> Key {
+    Key::new("groups", pod.key.scope(), controller(pod).map_or("", |owner| &owner.uid))
 }
 
 fn is_waiting(entry: &Entry) -> bool {
     if entry.key.collection() != Pod::COLLECTION || !entry.value.pod().node.is_empty() || entry.value.is_deleting() {
         return false;
     }
-    let pod: Pod = entry.value.view();
+    let pod = Pod::read(&entry.value);
     pod.spec.scheduler_name == SCHEDULER_NAME && !pod.is_finished() && pod.spec.scheduling_gates.is_empty()
 }
 
@@ -122,8 +122,8 @@ fn place(cluster: &Snapshot, pod: &Entry, candidates: &mut [Candidate<'_>], now:
             None => fitting.push(candidate),
         }
     }
-    let is_shunned = |node: &views::Node| needs.untolerated(node, &["PreferNoSchedule"]).is_some();
-    let chosen = fitting.into_iter().min_by_key(|candidate| (is_shunned(&candidate.node), candidate.load));
+    let is_avoided = |node: &Node| needs.untolerated(node, &["PreferNoSchedule"]).is_some();
+    let chosen = fitting.into_iter().min_by_key(|candidate| (is_avoided(&candidate.node), candidate.load));
     if let Some(Candidate { entry: node, load, .. }) = chosen {
         *load += 1;
         let binding =
@@ -143,7 +143,8 @@ fn place(cluster: &Snapshot, pod: &Entry, candidates: &mut [Candidate<'_>], now:
 fn refuse(cluster: &Snapshot, pod: &Entry, nodes: usize, missing: Missing, now: Timestamp) -> Vec<Write> {
     let message = format!("0/{nodes} nodes are available: {}", missing.message);
     let why = Some(("Unschedulable", &*message));
-    let Some(write) = update_status(pod, |status| conditions::set(status, "PodScheduled", false, why, now)) else {
+    let Some(write) = edit_status(pod, |pod: &mut Pod| _ = pod.status.conditions.set("PodScheduled", false, why, now))
+    else {
         return Vec::new();
     };
     let event = Event { r#type: "Warning", reason: "FailedScheduling", message: &message, source: SCHEDULER_NAME };

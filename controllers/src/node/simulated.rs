@@ -1,15 +1,16 @@
-//! How a simulated Pod's containers behave. By default they start at once and are ready, or in a Pod that is to run
+//! The runtime of simulated Pods. By default their containers start at once and are ready or, in a Pod that is to run
 //! once, complete. Annotations on the Pod make them slow, unready or failing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use jiff::{SignedDuration, Timestamp};
-use kicksled_model::views::{Container, Pod};
+use kicksled_model::api::{ContainerStateWaiting, ContainerStatus, Lifecycle, Pod, PodSpec};
+use wildmatch::WildMatch;
 
-use super::{ContainerStatus, Containers};
+use super::pod_lifecycle::{self, CONFIG_ERROR, Event, Handler, PodState, Runtime, Signal};
 
-pub(super) const NOTHING_RAN: &str = "simulated: nothing ran";
-pub(super) const CONFIG_ERROR: &str = "CreateContainerConfigError";
+const NOTHING_RAN: &str = "simulated: nothing ran";
+pub(super) const IMAGE_MISSING: &str = "ImagePullBackOff";
 
 /// The reason and the message of a chart's test that was only simulated. To pass it would be a lie.
 pub(crate) const TEST_DID_NOT_RUN: (&str, &str) = (
@@ -59,107 +60,129 @@ fn store<T>(field: &mut Option<T>, value: Option<T>) -> bool {
     field.is_some()
 }
 
-pub(super) struct Simulation<'a> {
-    pub pod: &'a Pod,
-    pub script: &'a Script,
-    pub missing_images: &'a [String],
+/// Nothing runs, so there is nothing to probe, and nowhere to run a hook.
+pub(super) fn remove_handlers(spec: &mut PodSpec) {
+    for container in spec.init_containers.iter_mut().chain(&mut spec.containers) {
+        (container.startup_probe, container.liveness_probe, container.readiness_probe) = (None, None, None);
+        container.lifecycle = Lifecycle::default();
+    }
+}
+
+/// It lasts for one plan, since all that it needs to remember is in the Pod's status.
+pub(super) struct SimulatedRuntime<'a> {
+    pod: &'a Pod,
+    script: &'a Script,
+    missing_images: &'a [String],
     /// Why a container's environment cannot be made, by its name.
-    pub config_errors: BTreeMap<&'a str, String>,
-    pub now: Timestamp,
+    config_errors: BTreeMap<&'a str, String>,
+    now: Timestamp,
+    events: VecDeque<(usize, Event)>,
+    /// The times at which a container is to start or exit.
+    timers: Vec<Timestamp>,
 }
 
-impl Simulation<'_> {
+impl<'a> SimulatedRuntime<'a> {
+    pub(super) fn new(
+        pod: &'a Pod,
+        script: &'a Script,
+        missing_images: &'a [String],
+        config_errors: BTreeMap<&'a str, String>,
+        now: Timestamp,
+    ) -> Self {
+        Self { pod, script, missing_images, config_errors, now, events: VecDeque::new(), timers: Vec::new() }
+    }
+
     /// Brings the containers up to now, and says when they will next change.
-    pub(super) fn advance(&self, containers: &mut Containers) -> Option<Timestamp> {
-        let spec = &self.pod.spec;
-        for (container, status) in spec.init_containers.iter().zip(&mut containers.init) {
-            if status.exit_code().is_none() {
-                self.pull(container, status)?;
-                if status.running_since().is_none() {
-                    self.start(status)?;
-                }
-                if !container.is_sidecar() {
-                    status.exit(0, NOTHING_RAN, "Never", self.now);
-                }
-                (status.started, status.ready) = (container.is_sidecar(), true);
+    pub(super) fn advance(mut self, containers: &mut Vec<ContainerStatus>) -> Option<Timestamp> {
+        let Pod { spec, metadata, .. } = self.pod;
+        let is_deleting = metadata.deletion_timestamp.is_some();
+        for (index, status) in containers.iter_mut().enumerate().filter(|_| !is_deleting) {
+            match (status.running_since(), self.pull(index)) {
+                (Some(since), Ok(())) => self.schedule_exit(index, since),
+                // Its image has been changed to one that is missing.
+                (Some(_), Err(waiting)) => status.wait(&waiting.reason, &waiting.message),
+                (None, _) => {}
             }
         }
-        let main = spec.containers.iter().zip(&mut containers.main);
-        let next = main.filter_map(|(container, status)| self.run(container, status)).min();
-        if containers.main.iter().all(|status| status.exit_code().is_some()) {
-            stop(containers, 0, self.now);
+        let (mut state, now) = (PodState::new(spec, std::mem::take(containers), self.now), self.now);
+        if is_deleting {
+            state.stop(metadata.deletion_grace_period_seconds.unwrap_or(0), now);
         }
-        next
+        let due_at = pod_lifecycle::sync(spec, &mut state, &mut self, now);
+        *containers = state.into_statuses();
+        for status in containers.iter_mut().skip(spec.init_containers.len()).filter(|status| status.is_running()) {
+            status.ready = self.script.ready.unwrap_or(true);
+        }
+        self.timers.into_iter().chain(due_at).min()
     }
 
-    /// Brings one main container up to now, and says when it will next change.
-    fn run(&self, container: &Container, status: &mut ContainerStatus) -> Option<Timestamp> {
-        let (script, now, policy) = (self.script, self.now, &*self.pod.spec.restart_policy);
-        if status.exit_code().is_some() {
-            return None;
-        }
-        self.pull(container, status)?;
-        if status.running_since().is_none() {
-            let placed = placed_at(self.pod, now);
-            let first = script.start_delay.filter(|_| !status.has_ever_started()).map(|delay| after(placed, delay));
-            if let Some(due) = status.retry_at().or(first).filter(|due| now < *due) {
-                return Some(due);
+    /// In a pattern, `*` stands for any text and `?` for any one character.
+    fn pull(&self, index: usize) -> Result<(), ContainerStateWaiting> {
+        let image = self.pod.spec.all_containers().nth(index).map_or("", |container| &container.image);
+        self.missing_images.iter().find(|pattern| WildMatch::new(pattern).matches(image)).map_or(Ok(()), |pattern| {
+            waiting(IMAGE_MISSING, format!("cannot pull {image:?}, since it matches --missing-image {pattern}"))
+        })
+    }
+
+    fn schedule_exit(&mut self, index: usize, since: Timestamp) {
+        let (script, spec) = (self.script, &self.pod.spec);
+        let (end, code) = match (spec.init_containers.get(index), script.run_for) {
+            (Some(init), _) if init.is_sidecar() => return,
+            (Some(_), _) => (self.now, None),
+            (None, Some(length)) => (after(since, length), script.exit_code),
+            (None, None) if script.exit_code.is_some() || spec.restart_policy != "Always" => {
+                (self.now, script.exit_code)
             }
-            self.start(status)?;
-        }
-        (status.started, status.ready) = (true, script.ready.unwrap_or(true));
-        let end = match script.run_for {
-            Some(length) => after(status.running_since()?, length),
-            None if script.exit_code.is_some() || policy != "Always" => now,
-            None => return None,
+            (None, None) => return,
         };
-        if now < end {
-            return Some(end);
-        }
-        status.exit(script.exit_code.unwrap_or(0).into(), NOTHING_RAN, policy, now);
-        status.retry_at()
+        if self.now < end { self.timers.push(end) } else { self.exit(index, code.unwrap_or(0).into()) }
     }
 
-    /// `None` if the container must wait for a ConfigMap or a Secret.
-    fn start(&self, status: &mut ContainerStatus) -> Option<()> {
-        let error = self.config_errors.get(&*status.name);
-        match error {
-            Some(error) => status.wait(CONFIG_ERROR, error),
-            None => status.start(self.now),
-        }
-        error.is_none().then_some(())
-    }
-
-    /// `None` if the container must wait for its image.
-    fn pull(&self, container: &Container, status: &mut ContainerStatus) -> Option<()> {
-        let Some(pattern) = self.missing_images.iter().find(|pattern| matches(pattern, &container.image)) else {
-            return Some(());
-        };
-        let message = format!("cannot pull {:?}, since it matches --missing-image {pattern}", container.image);
-        status.wait("ImagePullBackOff", &message);
-        None
+    fn exit(&mut self, index: usize, code: i32) {
+        self.events.push_back((index, Event::Exited { code, message: NOTHING_RAN.into() }));
     }
 }
 
-/// Ends whatever has not ended, with this code. What never ran counts as killed.
-pub(super) fn stop(containers: &mut Containers, code: i32, now: Timestamp) {
-    for status in containers.unfinished() {
-        status.exit(if status.running_since().is_some() { code } else { 137 }, NOTHING_RAN, "Never", now);
+impl Runtime for SimulatedRuntime<'_> {
+    fn start(&mut self, index: usize) -> Result<(), ContainerStateWaiting> {
+        self.pull(index)?;
+        let Pod { spec, status, .. } = self.pod;
+        let main = index.checked_sub(spec.init_containers.len());
+        let is_first = |main| !status.container_statuses.get(main).is_some_and(ContainerStatus::has_ever_started);
+        let delay = self.script.start_delay.filter(|_| main.is_some_and(is_first));
+        let due = delay.map(|delay| after(status.start_time.unwrap_or(self.now), delay));
+        if let Some(due) = due.filter(|due| self.now < *due) {
+            self.timers.push(due);
+            return waiting(spec.creating_reason(), String::new());
+        }
+        if let Some(error) = spec.all_containers().nth(index).and_then(|it| self.config_errors.get(&*it.name)) {
+            return waiting(CONFIG_ERROR, error.clone());
+        }
+        self.schedule_exit(index, self.now);
+        Ok(())
+    }
+
+    fn run(&mut self, index: usize, handler: Handler) {
+        self.events.push_back((index, Event::Finished(handler, Ok(()))));
+    }
+
+    /// A server stops cleanly, but work is cut short.
+    fn signal(&mut self, index: usize, _: Signal) {
+        let is_cut_short = self.pod.metadata.deletion_timestamp.is_some() && self.pod.spec.restart_policy != "Always";
+        self.exit(index, if is_cut_short { 143 } else { 0 });
+    }
+
+    fn poll(&mut self) -> Option<(usize, Event)> {
+        self.events.pop_front()
     }
 }
 
-/// When the kubelet first reported on the Pod, which is now if it has yet to.
-pub(super) fn placed_at(pod: &Pod, now: Timestamp) -> Timestamp {
-    pod.status.start_time.as_ref().and_then(|time| time.parse().ok()).unwrap_or(now)
+fn waiting(reason: &str, message: String) -> Result<(), ContainerStateWaiting> {
+    Err(ContainerStateWaiting { reason: reason.into(), message })
 }
 
 /// A status keeps whole seconds, so counting from the next one makes a wait no shorter than was asked for.
 pub(super) fn after(start: Timestamp, length: SignedDuration) -> Timestamp {
     let start = Timestamp::from_second(start.as_second() + i64::from(!length.is_zero()));
     start.and_then(|start| start.checked_add(length)).unwrap_or(Timestamp::MAX)
-}
-
-/// In a pattern, `*` stands for any text and `?` for any one character.
-fn matches(pattern: &str, text: &str) -> bool {
-    wildmatch::WildMatch::new(pattern).matches(text)
 }

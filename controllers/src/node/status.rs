@@ -1,110 +1,112 @@
 //! A Pod's phase and conditions, which follow from the state of its containers.
 
 use jiff::Timestamp;
-use kicksled_model::views::{Container, Pod};
-use kicksled_model::{conditions, time};
-use serde_json::{Value, json};
+use kicksled_model::api::{Conditions, ContainerStatus, HostIP, Pod, PodStatus};
 
-use super::{ContainerStatus, Containers, Node};
+use super::Node;
 
-pub(super) struct Report<'a> {
-    pub node: &'a Node,
-    pub pod: &'a Pod,
-    pub uid: &'a str,
-    pub containers: &'a Containers,
-    /// Whether its volumes are mounted, and it has an address.
+/// The message of each ephemeral container.
+pub const DEBUGGER_DID_NOT_RUN: &str =
+    "kicksled runs no images, so this container did not run; try `kubectl exec` or `kicksled shell`";
+
+/// What the kubelet has found out about a Pod.
+pub(super) struct Report {
+    /// With the init containers first.
+    pub containers: Vec<ContainerStatus>,
+    /// Whether its volumes can be mounted, so that it has an address or is to be given one.
     pub has_sandbox: bool,
     /// A reason and a message, if the Pod as a whole has failed.
-    pub failure: Option<(&'a str, &'a str)>,
+    pub failure: Option<(&'static str, &'static str)>,
 }
 
-impl Report<'_> {
-    pub(super) fn write(&self, status: &mut Value, now: Timestamp) {
-        let Self { node, pod, containers, .. } = *self;
-        status["phase"] = self.phase().into();
-        if let Some((reason, message)) = self.failure {
-            (status["reason"], status["message"]) = (reason.into(), message.into());
+impl Report {
+    /// Fails the whole Pod, and ends each container that has not ended.
+    pub(super) fn fail(&mut self, code: i32, why: (&'static str, &'static str), now: Timestamp) {
+        for status in self.containers.iter_mut().filter(|status| status.exit_code().is_none()) {
+            status.terminate(code, why.1, now);
         }
-        status["observedGeneration"] = pod.metadata.generation.into();
-        (status["hostIP"], status["hostIPs"]) = (json!(node.address), json!([{"ip": node.address}]));
-        if status["startTime"].is_null() {
-            status["startTime"] = time::seconds(now).into();
-        }
-
-        // There is no image to debug with, so a debugger ends at once, and `kubectl debug` does not wait for it.
-        let started = status["startTime"].as_str().and_then(|time| time.parse().ok()).unwrap_or(now);
-        let debuggers = Vec::from_iter(pod.spec.ephemeral_containers.iter().map(|container| {
-            let mut status = ContainerStatus::new(&container.name, "");
-            status.exit(0, super::simulated::NOTHING_RAN, "Never", started);
-            status
-        }));
-        for (field, specs, statuses) in [
-            ("initContainerStatuses", &pod.spec.init_containers, &containers.init),
-            ("containerStatuses", &pod.spec.containers, &containers.main),
-            ("ephemeralContainerStatuses", &pod.spec.ephemeral_containers, &debuggers),
-        ] {
-            if !specs.is_empty() {
-                status[field] = specs.iter().zip(statuses).map(|(spec, status)| self.describe(spec, status)).collect();
-            }
-        }
-        self.set_conditions(status, now);
+        self.failure = Some(why);
     }
 
-    fn describe(&self, spec: &Container, status: &ContainerStatus) -> Value {
-        let mut described = json!(status);
-        (described["image"], described["imageID"]) = (json!(spec.image), json!(""));
-        described["resources"] = spec.resources.clone().unwrap_or(json!({}));
-        if status.has_ever_started() {
-            let runtime = if self.pod.is_process() { "process" } else { "simulated" };
-            described["containerID"] = format!("{runtime}://{}/{}", self.uid, spec.name).into();
+    /// `runtime` is the scheme of the containers' IDs.
+    pub(super) fn into_status(mut self, pod: &Pod, node: &Node, runtime: &str, now: Timestamp) -> PodStatus {
+        let mut status = pod.status.clone();
+        status.phase = self.phase(pod).into();
+        if let Some((reason, message)) = self.failure {
+            (status.reason, status.message) = (reason.into(), message.into());
         }
-        described
+        status.observed_generation = pod.metadata.generation;
+        status.host_ip = node.address.to_string();
+        status.host_ips = vec![HostIP { ip: status.host_ip.clone() }];
+        self.set_conditions(pod, &mut status.conditions, now);
+
+        for (container, status) in pod.spec.all_containers().zip(&mut self.containers) {
+            (status.image, status.resources) = (container.image.clone(), Some(container.resources.clone()));
+            if status.has_ever_started() {
+                status.container_id = format!("{runtime}://{}/{}", pod.metadata.uid, container.name);
+            }
+        }
+        status.container_statuses = self.containers.split_off(pod.spec.init_containers.len());
+        status.init_container_statuses = self.containers;
+        // A debugger fails at once, so that `kubectl debug` does not wait for it.
+        for container in pod.spec.ephemeral_containers.iter().skip(status.ephemeral_container_statuses.len()) {
+            let (name, image) = (container.name.clone(), container.image.clone());
+            let mut debugger = ContainerStatus { name, image, ..ContainerStatus::default() };
+            debugger.terminate(128, DEBUGGER_DID_NOT_RUN, now).reason = "StartError".into();
+            status.ephemeral_container_statuses.push(debugger);
+        }
+        status.start_time.get_or_insert(now);
+        status
     }
 
     /// The init containers that must end before the others start, or those that stay beside them.
-    fn init(&self, sidecars: bool) -> impl Iterator<Item = &ContainerStatus> {
-        let all = self.pod.spec.init_containers.iter().zip(&self.containers.init);
+    fn init<'a>(&'a self, pod: &'a Pod, sidecars: bool) -> impl Iterator<Item = &'a ContainerStatus> {
+        let all = pod.spec.init_containers.iter().zip(&self.containers);
         all.filter(move |(spec, _)| spec.is_sidecar() == sidecars).map(|(_, status)| status)
     }
 
-    fn phase(&self) -> &'static str {
-        let main = || self.containers.main.iter();
+    fn main(&self, pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
+        self.containers.iter().skip(pod.spec.init_containers.len())
+    }
+
+    fn phase(&self, pod: &Pod) -> &'static str {
         let has_failed = |status: &ContainerStatus| status.exit_code().is_some_and(|code| code != 0);
-        let is_at_rest = self.containers.iter().all(|status| status.running_since().is_none());
-        if self.failure.is_some() || (is_at_rest && self.init(false).any(has_failed)) {
+        let has_stopped = !self.containers.iter().any(ContainerStatus::is_running);
+        if self.failure.is_some() || (has_stopped && self.init(pod, false).any(has_failed)) {
             "Failed"
-        } else if is_at_rest && main().all(|status| status.exit_code().is_some()) {
-            if main().any(has_failed) { "Failed" } else { "Succeeded" }
-        } else if main().all(ContainerStatus::has_ever_started) {
+        } else if has_stopped && self.main(pod).all(|status| status.exit_code().is_some()) {
+            if self.main(pod).any(has_failed) { "Failed" } else { "Succeeded" }
+        } else if self.main(pod).all(ContainerStatus::has_ever_started) {
             "Running"
         } else {
             "Pending"
         }
     }
 
-    fn set_conditions(&self, status: &mut Value, now: Timestamp) {
-        let ended = match self.phase() {
+    fn set_conditions(&self, pod: &Pod, conditions: &mut Conditions, now: Timestamp) {
+        let ended = match self.phase(pod) {
             "Succeeded" => Some(("PodCompleted", "its containers have ended")),
             "Failed" => Some(("PodFailed", "a container has failed")),
             _ => None,
         };
-        let uninitialized = self.init(false).any(|status| status.exit_code() != Some(0));
-        let uninitialized =
-            uninitialized.then_some(("ContainersNotInitialized", "an init container has not completed"));
-        let unready = self.init(true).chain(&self.containers.main).filter(|status| !status.ready);
+        let awaits_sidecar = self.init(pod, true).any(|status| status.started != Some(true))
+            && !self.main(pod).any(ContainerStatus::has_ever_started);
+        let uninitialized = (awaits_sidecar || self.init(pod, false).any(|status| status.exit_code() != Some(0)))
+            .then_some(("ContainersNotInitialized", "an init container has not completed"));
+        let unready = self.init(pod, true).chain(self.main(pod)).filter(|status| !status.ready);
         let names = Vec::from_iter(unready.map(|status| &*status.name));
         let message = format!("containers with unready status: [{}]", names.join(" "));
         let unready = ended.or((!names.is_empty()).then_some(("ContainersNotReady", &*message)));
-        let gated = (!self.pod.gates_are_open()).then_some(("ReadinessGatesNotReady", "a readiness gate is not True"));
+        let gated = (!pod.gates_are_open()).then_some(("ReadinessGatesNotReady", "a readiness gate is not True"));
 
-        conditions::set(status, "PodReadyToStartContainers", self.has_sandbox && ended.is_none(), None, now);
+        conditions.set("PodReadyToStartContainers", self.has_sandbox && ended.is_none(), None, now);
         for (r#type, why_not) in [
             ("Initialized", uninitialized),
             ("Ready", unready.or(gated)),
             ("ContainersReady", unready),
             ("PodScheduled", None),
         ] {
-            conditions::set(status, r#type, why_not.is_none(), why_not, now);
+            conditions.set(r#type, why_not.is_none(), why_not, now);
         }
     }
 }

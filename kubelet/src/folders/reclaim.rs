@@ -11,12 +11,12 @@ use std::thread::{self, JoinHandle};
 use std::{fs, io};
 
 use kicksled_model::Object;
-use kicksled_model::views::{Pod, View};
+use kicksled_model::api::Pod;
 use kicksled_model::well_known::{FOLDER_PROVISIONER, PROVISIONED_BY, VOLUMES};
-use kicksled_store::{Change, CommitHook, Key, Prefix};
+use kicksled_store::{Change, CommitHook, Key, Prefix, lock};
 
 use super::{Folders, Policy, make, names_in, remove};
-use crate::{Entry, Snapshot, lock};
+use crate::{Entry, Snapshot};
 
 /// With 16 hexadecimal digits, the name of a folder that is being removed.
 const TRASH_PREFIX: &str = ".kicksled-trash-";
@@ -31,7 +31,7 @@ pub struct Reclaimer {
 }
 
 impl Reclaimer {
-    /// Makes the folders agree with the snapshot. `will_run` says whether the agent will run a process Pod.
+    /// Makes the folders agree with the snapshot. `will_run` says whether the kubelet will run a process Pod.
     pub fn start(folders: Folders, cluster: &Snapshot, will_run: impl Fn(&Entry) -> bool) -> Self {
         let mut new = Self::new(folders);
         let (trash, pods) = (new.folders.trash(), new.folders.pods());

@@ -19,9 +19,7 @@ use super::channel::{self, Channel, DRAIN_TIMEOUT, Output, Purpose, while_feedin
 use super::upgrade::Framing::{Base64, Binary, Spdy};
 use super::upgrade::{Protocol, Protocols, upgrade};
 use super::{Path, PodContainer, State, spdy, terminal};
-use crate::lock;
-use crate::process::Place;
-use crate::process::supervised::{Mode, Process};
+use crate::process::supervised::{Launcher, Mode, Process};
 
 /// Version 3 added a terminal's size to SPDY, 4 the Status with the exit code, and 5 the end of the input to WebSockets.
 const PROTOCOLS: Protocols = Protocols {
@@ -49,7 +47,7 @@ const STREAM_CREATION_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A command, and how the client wants to be connected to it.
 struct Exec {
-    place: Place,
+    launcher: Launcher,
     words: Vec<String>,
     protocol: Protocol,
     has_terminal: bool,
@@ -57,9 +55,9 @@ struct Exec {
     wanted: [bool; 5],
 }
 
-pub(super) async fn exec(agent: State, path: Path, head: Parts) -> Result<Response, ApiError> {
+pub(super) async fn exec(kubelet: State, path: Path, head: Parts) -> Result<Response, ApiError> {
     let params = Params::of(&head.uri);
-    let PodContainer { entry, status, is_process } = agent.container(&path, params.text("container"))?;
+    let PodContainer { entry, status, is_process } = kubelet.container(&path, params.text("container"))?;
     if !is_process {
         return Err(ApiError::bad_request(format!(
             "pod {:?} is simulated, so there is no container to run a command in; \
@@ -67,8 +65,8 @@ pub(super) async fn exec(agent: State, path: Path, head: Parts) -> Result<Respon
             path.1
         )));
     }
-    let running = lock(&agent.pods).get(&entry.key).and_then(|pod| pod.place(&status.name));
-    let place = running
+    let running = kubelet.launcher(&entry.key, &status.name);
+    let launcher = running
         .ok_or_else(|| ApiError::bad_request(format!("container not found ({:?}): it is not running", status.name)))?;
     let words = Vec::from_iter(params.all("command").map(str::to_owned));
     if words.is_empty() {
@@ -82,7 +80,7 @@ pub(super) async fn exec(agent: State, path: Path, head: Parts) -> Result<Respon
             return Err(ApiError::bad_request("you must specify at least 1 of stdin, stdout, stderr"));
         }
         let resize = has_terminal && (protocol.framing != Spdy || protocol.version >= 3);
-        let exec = Exec { place, words, protocol, has_terminal, wanted: [stdin, stdout, stderr, true, resize] };
+        let exec = Exec { launcher, words, protocol, has_terminal, wanted: [stdin, stdout, stderr, true, resize] };
         Ok(
             async move |wire| {
                 if protocol.framing == Spdy { exec.over_spdy(wire).await } else { exec.over_numbered(wire).await }
@@ -147,13 +145,13 @@ impl Exec {
         };
         let outcome = tokio::select! {
             outcome = running => outcome,
-            () = self.place.ended.cancelled() => Ok(137),
+            () = self.launcher.ended.cancelled() => Ok(137),
             () = client_left => return,
         };
-        let status = verdict(outcome);
+        let (message, status) = exit_status(outcome);
         if self.protocol.version >= 4 {
             error.send(Status(status).to_string().as_bytes()).await;
-        } else if let Some(message) = status["message"].as_str() {
+        } else if !message.is_empty() {
             error.send(message.as_bytes()).await;
         }
         error.finish().await;
@@ -166,7 +164,7 @@ impl Exec {
         stderr: Option<&Output>,
     ) -> io::Result<i32> {
         let pipe = |is_wanted| if is_wanted { Stdio::piped() } else { Stdio::null() };
-        let mut command = self.place.command(&self.words, Mode::Detached);
+        let mut command = self.launcher.command(&self.words, Mode::Detached);
         command.stdin(pipe(stdin.is_some())).stdout(pipe(stdout.is_some())).stderr(pipe(stderr.is_some()));
         let mut process = Process::spawn(&mut command)?;
         let typing = fill(stdin, process.child().stdin.take());
@@ -186,7 +184,7 @@ impl Exec {
     ) -> io::Result<i32> {
         let (near, far) = terminal::open()?;
         let mut process = {
-            let mut command = self.place.command(&self.words, Mode::Terminal);
+            let mut command = self.launcher.command(&self.words, Mode::Terminal);
             Process::spawn(command.env("TERM", "xterm").stdin(far.try_clone()?).stdout(far.try_clone()?).stderr(far))?
         };
         rustix::fs::fcntl_setfl(&near, OFlags::NONBLOCK)?;
@@ -224,17 +222,20 @@ async fn drain(reader: Option<impl AsyncRead + Unpin>, output: Option<&Output>) 
     }
 }
 
-/// The Status from which a client reads the exit code.
-fn verdict(outcome: io::Result<i32>) -> Value {
-    match outcome {
+/// What went wrong, if anything, and the Status from which a client reads the exit code.
+fn exit_status(outcome: io::Result<i32>) -> (String, Value) {
+    let message = match &outcome {
+        Ok(0) => String::new(),
+        Ok(code) => format!("command terminated with non-zero exit code: {code}"),
+        Err(error) => format!("cannot run the command: {error}"),
+    };
+    let status = match outcome {
         Ok(0) => json!({"metadata": {}, "status": "Success"}),
         Ok(code) => json!({
-            "metadata": {}, "status": "Failure", "reason": "NonZeroExitCode",
-            "message": format!("command terminated with non-zero exit code: {code}"),
+            "metadata": {}, "status": "Failure", "reason": "NonZeroExitCode", "message": message,
             "details": {"causes": [{"reason": "ExitCode", "message": code.to_string()}]},
         }),
-        Err(error) => {
-            json!({"metadata": {}, "status": "Failure", "message": format!("cannot run the command: {error}")})
-        }
-    }
+        Err(_) => json!({"metadata": {}, "status": "Failure", "message": message}),
+    };
+    (message, status)
 }

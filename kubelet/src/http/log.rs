@@ -22,9 +22,9 @@ const SUBPROTOCOLS: [(&str, MessageType); 3] =
 /// Many clients refuse a message that is much larger.
 const MAX_MESSAGE_BYTES: usize = 16 << 10;
 
-pub(super) async fn log(agent: State, path: Path, head: Parts) -> Result<Response, ApiError> {
+pub(super) async fn log(kubelet: State, path: Path, head: Parts) -> Result<Response, ApiError> {
     let params = Params::of(&head.uri);
-    let PodContainer { entry, status, is_process } = agent.container(&path, params.text("container"))?;
+    let PodContainer { entry, status, is_process } = kubelet.container(&path, params.text("container"))?;
     let refuse = |why: &str| ApiError::bad_request(format!("container {:?} in pod {:?} {why}", status.name, path.1));
     let previous = params.flag("previous") == Some(true);
     let (waiting_for, _) = status.waiting_for();
@@ -34,7 +34,7 @@ pub(super) async fn log(agent: State, path: Path, head: Parts) -> Result<Respons
         return Err(refuse(&format!("is waiting to start: {waiting_for}")));
     }
 
-    let (logs, mut query) = (&agent.context.logs, query(&params)?);
+    let (logs, mut query) = (&kubelet.context.logs, query(&params)?);
     let log = if is_process {
         // Between two runs, the newest is the previous one too.
         let runs_back = usize::from(previous && waiting_for.is_empty());

@@ -17,18 +17,19 @@ use std::sync::Arc;
 use axum::Router;
 use axum::routing::{any, get, post};
 use kicksled_apiserver::{ApiError, StatusReason};
-use kicksled_controllers::{ContainerStatus, Containers};
-use kicksled_model::views::{Pod, View};
+use kicksled_controllers::DEBUGGER_DID_NOT_RUN;
+use kicksled_model::api::{ContainerStatus, Pod, Resource};
 use kicksled_store::Key;
 
 pub use self::swap::end_stale_swaps;
-use crate::{Agent, Entry};
+use crate::Entry;
+use crate::kubelet::Kubelet;
 
-type State = axum::extract::State<Arc<Agent>>;
+type State = axum::extract::State<Arc<Kubelet>>;
 /// A namespace and a name.
 type Path = axum::extract::Path<(String, String)>;
 
-impl Agent {
+impl Kubelet {
     /// For the API server to mount behind its credentials. They check none themselves.
     pub fn routes(self: &Arc<Self>) -> Router {
         let pod = |part: &str| format!("/api/v1/namespaces/{{namespace}}/pods/{{name}}/{part}");
@@ -61,15 +62,18 @@ impl Agent {
     /// A container of a Pod on one of the cluster's nodes. It need not be named if there is only one.
     fn container(&self, (namespace, name): &(String, String), wanted: Option<&str>) -> Result<PodContainer, ApiError> {
         let entry = self.find(Pod::COLLECTION, namespace, name)?;
-        let pod: Pod = entry.value.view();
+        let pod = Pod::read(&entry.value);
         if self.context.nodes.of(&entry).is_none() {
             return Err(ApiError::bad_request(match &*pod.spec.node_name {
                 "" => format!("pod {name} does not have a host assigned"),
                 node => format!("pod {name:?} is on node {node:?}, which kicksled does not run"),
             }));
         }
-        let containers = Containers::of(&entry, &pod);
-        let status = match (wanted, &containers.main[..]) {
+        if pod.spec.ephemeral_containers.iter().any(|container| Some(&*container.name) == wanted) {
+            return Err(ApiError::bad_request(DEBUGGER_DID_NOT_RUN));
+        }
+        let containers = pod.container_statuses();
+        let status = match (wanted, &containers[pod.spec.init_containers.len()..]) {
             (None, [only]) => Some(only),
             _ => containers.iter().find(|status| Some(&*status.name) == wanted),
         };

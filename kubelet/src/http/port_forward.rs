@@ -9,7 +9,7 @@ use axum::http::request::Parts;
 use axum::response::Response;
 use futures_util::future::join_all;
 use kicksled_apiserver::{ApiError, Params, Wire};
-use kicksled_model::views::{Pod, View};
+use kicksled_model::api::{Pod, Resource};
 use kicksled_proxy::Dialer;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::task::JoinSet;
@@ -33,12 +33,12 @@ const PROTOCOLS: Protocols = Protocols {
 /// Each takes two channels, whose numbers must fit in a byte.
 const MAX_PORTS: usize = 127;
 
-pub(super) async fn port_forward(agent: State, path: Path, head: Parts) -> Result<Response, ApiError> {
+pub(super) async fn port_forward(kubelet: State, path: Path, head: Parts) -> Result<Response, ApiError> {
     let (namespace, name) = &*path;
-    let pod: Pod = agent.find(Pod::COLLECTION, namespace, name)?.value.view();
+    let pod = Pod::read(&kubelet.find(Pod::COLLECTION, namespace, name)?.value);
     let address =
         pod.status.pod_ip.parse().map_err(|_| ApiError::bad_request(format!("pod {name:?} has no address yet")))?;
-    let target = Target { dialer: agent.context.dialer.clone(), address };
+    let target = Target { dialer: kubelet.context.dialer.clone(), address };
     upgrade(&head, &PROTOCOLS, |protocol| {
         let ports = if protocol.framing == Spdy { Vec::new() } else { ports(&Params::of(&head.uri))? };
         Ok(async move |wire| match protocol.framing {

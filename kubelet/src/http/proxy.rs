@@ -7,14 +7,15 @@ use axum::extract::Request;
 use axum::http::{HeaderValue, header};
 use axum::response::Response;
 use kicksled_apiserver::ApiError;
-use kicksled_model::views::{Pod, View, port_number};
+use kicksled_model::api::{Pod, Resource, port_number};
 use kicksled_proxy::gateway;
 use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
 
 use super::{State, unavailable};
-use crate::{Agent, Entry};
+use crate::Entry;
+use crate::kubelet::Kubelet;
 
-pub(super) async fn proxy(agent: State, mut request: Request) -> Result<Response, ApiError> {
+pub(super) async fn proxy(kubelet: State, mut request: Request) -> Result<Response, ApiError> {
     let uri = request.uri().clone();
     let segments = Vec::from_iter(uri.path().splitn(9, '/').skip(4));
     let [namespace, collection, target, _, ref rest @ ..] = segments[..] else {
@@ -30,15 +31,15 @@ pub(super) async fn proxy(agent: State, mut request: Request) -> Result<Response
             ));
         }
     };
-    let entry = agent.find(collection, namespace, name)?;
-    let backends = backends(&agent, &entry, Some(port).filter(|port| !port.is_empty()))?;
+    let entry = kubelet.find(collection, namespace, name)?;
+    let backends = backends(&kubelet, &entry, Some(port).filter(|port| !port.is_empty()))?;
 
     let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
     *request.uri_mut() = format!("/{}{query}", rest.first().unwrap_or(&"")).parse().map_err(ApiError::bad_request)?;
 
     let mut failure = unavailable(format!("no endpoints available for service {name:?}"));
     for backend in backends {
-        match agent.context.dialer.connect(backend, Ipv4Addr::LOCALHOST.into()).await {
+        match kubelet.context.dialer.connect(backend, Ipv4Addr::LOCALHOST.into()).await {
             Ok(connection) => {
                 let host = HeaderValue::try_from(backend.to_string()).map_err(unavailable)?;
                 request.headers_mut().insert(header::HOST, host);
@@ -71,13 +72,14 @@ fn closed_with_its_client(backend: impl AsyncRead + AsyncWrite + Send + 'static)
 }
 
 /// In the order to try them in.
-fn backends(agent: &Agent, entry: &Entry, port: Option<&str>) -> Result<Vec<SocketAddr>, ApiError> {
+fn backends(kubelet: &Kubelet, entry: &Entry, port: Option<&str>) -> Result<Vec<SocketAddr>, ApiError> {
     if entry.key.collection() != Pod::COLLECTION {
-        let mut all = gateway::backends(&agent.context.api.store.snapshot(), &entry.key, port).map_err(unavailable)?;
+        let mut all =
+            gateway::backends(&kubelet.context.api.store.snapshot(), &entry.key, port).map_err(unavailable)?;
         fastrand::shuffle(&mut all);
         return Ok(all);
     }
-    let pod: Pod = entry.value.view();
+    let pod = Pod::read(&entry.value);
     let address: Ipv4Addr =
         pod.status.pod_ip.parse().map_err(|_| ApiError::bad_request("the Pod has no address yet"))?;
     let mut declared = pod.serving_containers().flat_map(|container| &container.ports);

@@ -16,24 +16,24 @@ use futures_util::{StreamExt, stream};
 use kicksled_apiserver::registry::{Action, DeleteOptions, Request, Write};
 use kicksled_apiserver::{Api, ApiError, Params, StatusReason};
 use kicksled_controllers::selected;
+use kicksled_model::api::{Container, ContainerPort, EndpointSlice, IntOrString, Pod, Resource, Service, ServicePort};
 use kicksled_model::index;
-use kicksled_model::json::items;
-use kicksled_model::views::{EndpointSlice, Service, ServicePort, TargetPort, View};
 use kicksled_store::{Key, Origin, Prefix};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::net::TcpStream;
 
 use super::{Path, State};
+use crate::kubelet::Kubelet;
 use crate::process::environment::{self, Variables};
 use crate::process::sources::Sources;
 use crate::process::volumes::Mounts;
-use crate::{Agent, Entry, folders};
+use crate::{Entry, folders};
 
 /// Answers with one line of JSON, once the traffic has moved, and with another for each [caveat](caveats).
-pub(super) async fn swap(agent: State, path: Path, uri: Uri) -> Result<Body, ApiError> {
+pub(super) async fn swap(kubelet: State, path: Path, uri: Uri) -> Result<Body, ApiError> {
     let params = Params::of(&uri);
-    let entry = agent.find(Service::COLLECTION, &path.0.0, &path.1)?;
-    let service: Service = entry.value.view();
+    let entry = kubelet.find(Service::COLLECTION, &path.0.0, &path.1)?;
+    let service = Service::read(&entry.value);
     let name = entry.key.name();
     let to: u16 = params.number("to")?.ok_or_else(|| ApiError::bad_request("`to` must be the program's port"))?;
     if service.spec.r#type == "ExternalName" {
@@ -61,7 +61,7 @@ pub(super) async fn swap(agent: State, path: Path, uri: Uri) -> Result<Body, Api
     })?;
 
     let key = Key::new(EndpointSlice::COLLECTION, entry.key.scope(), &format!("{name}-swap-{}", port.port));
-    let folder = agent.context.folders.pods().join(format!("swap-{:016x}", fastrand::u64(..)));
+    let folder = kubelet.context.folders.pods().join(format!("swap-{:016x}", fastrand::u64(..)));
     let slice = json!({
         "metadata": {
             "name": key.name(),
@@ -72,22 +72,23 @@ pub(super) async fn swap(agent: State, path: Path, uri: Uri) -> Result<Body, Api
         "ports": [{"name": port.name, "port": to}],
     });
     // In a task of its own, so that a caller who goes away during the write still leaves a hold to be dropped.
-    let api = agent.context.api.clone();
-    let taking =
-        tokio::spawn(async move { write(&api, &key, Action::Create(slice)).await.map(|()| Hold { api, key, folder }) });
-    let hold = taking.await.map_err(super::unavailable)?.map_err(|error| match error.reason() {
+    let api = kubelet.context.api.clone();
+    let taking = tokio::spawn(async move {
+        write(&api, &key, Action::Create(slice)).await.map(|()| Hold { api, key, folder, mounts: None })
+    });
+    let mut hold = taking.await.map_err(super::unavailable)?.map_err(|error| match error.reason() {
         StatusReason::AlreadyExists | StatusReason::Conflict => {
             ApiError::new(StatusReason::Conflict, format!("port {} of Service {name} is already swapped", port.port))
         }
         _ => error,
     })?;
-    let (variables, warning) = variables_of_pods(&agent, &entry, port, &hold.folder).map_err(|why| {
+    let (variables, warning) = variables_of_pods(&kubelet, &entry, port, &mut hold).map_err(|why| {
         ApiError::bad_request(format!("the environment of the Pods of Service {name} cannot be made: {why}"))
     })?;
     drop(hold.api.store.settled(Duration::from_secs(5)).await);
 
     let line = format!("{}\n", json!({"port": port.port, "variables": variables, "warning": warning}));
-    let caveats = caveats::follow(agent.0.clone(), entry.key.clone(), hold.key.clone()).map(move |caveat| {
+    let caveats = caveats::follow(kubelet.0.clone(), entry.key.clone(), hold.key.clone()).map(move |caveat| {
         let _hold = &hold;
         format!("{}\n", json!({"caveat": caveat}))
     });
@@ -95,33 +96,32 @@ pub(super) async fn swap(agent: State, path: Path, uri: Uri) -> Result<Body, Api
 }
 
 /// The variables of the container behind the port, in one of the Service's Pods, as if it ran on 127.0.0.1. Its volumes
-/// are made in the folder, or else it is said why not.
+/// are made in the hold's folder, or else it is said why not.
 fn variables_of_pods(
-    agent: &Agent,
+    kubelet: &Kubelet,
     entry: &Entry,
     port: &ServicePort,
-    folder: &std::path::Path,
+    hold: &mut Hold,
 ) -> Result<(Variables, Option<String>), String> {
-    let (cluster, namespace) = (agent.context.api.store.snapshot(), entry.key.scope());
-    let pods = selected(&cluster, &entry.key, &entry.value.view()).into_iter();
+    let (cluster, namespace) = (kubelet.context.api.store.snapshot(), entry.key.scope());
+    let pods = selected(&cluster, &entry.key, &Service::read(&entry.value)).into_iter();
     let mut sources = match pods.max_by_key(|pod| (!pod.value.is_deleting(), pod.revision)) {
-        Some(pod) => Sources::new(&cluster, pod),
-        None => Sources { cluster: &cluster, pod: json!({"metadata": {"namespace": namespace}}) },
+        Some(pod) => Sources::new(&kubelet.context, &cluster, pod),
+        None => Sources { context: &kubelet.context, cluster: &cluster, pod: Pod::default(), inputs: None },
     };
-    sources.pod["status"]["podIP"] = json!(Ipv4Addr::LOCALHOST);
+    (sources.pod.metadata.namespace, sources.pod.status.pod_ip) = (namespace.into(), Ipv4Addr::LOCALHOST.to_string());
 
-    let is_target = |declared: &Value| match &port.target_port {
-        Some(TargetPort::Name(name)) => declared["name"] == **name,
-        Some(TargetPort::Number(number)) => declared["containerPort"] == *number,
-        None => false,
+    let is_target = |declared: &ContainerPort| match &port.target_port {
+        IntOrString::String(name) => declared.name == *name,
+        IntOrString::Int(number) => declared.container_port == *number,
     };
-    let containers = &sources.pod["spec"]["containers"];
-    let container = items(containers).find(|it| items(&it["ports"]).any(is_target)).unwrap_or(&containers[0]);
-    let mounts = Mounts { sources: &sources, container, context: &agent.context, pod: folder.to_owned() };
-    let mut given = environment::of_network(Ipv4Addr::LOCALHOST, agent.context.gateway, namespace);
+    let (containers, none) = (&sources.pod.spec.containers, Container::default());
+    let container = containers.iter().find(|it| it.ports.iter().any(is_target)).or(containers.first()).unwrap_or(&none);
+    let mounts = hold.mounts.insert(Mounts::new(container, hold.folder.clone()));
+    let mut given = environment::of_network(Ipv4Addr::LOCALHOST, kubelet.context.gateway, namespace);
     given.insert(environment::ROOT.to_owned(), mounts.root().to_string_lossy().into_owned());
     let mut variables = environment::of_container(&sources, container, given)?;
-    let warning = mounts.make(&variables).err();
+    let warning = mounts.missing(&sources).or_else(|| mounts.mount(&sources, &variables).err());
     variables.extend(mounts.kubeconfig_variable().filter(|_| warning.is_none()));
     // These say where things are in an image, and the developer's program needs the developer's own.
     variables.retain(|name, _| name != "PATH" && name != "HOME");
@@ -133,10 +133,12 @@ struct Hold {
     api: Api,
     key: Key,
     folder: PathBuf,
+    mounts: Option<Mounts>,
 }
 
 impl Drop for Hold {
     fn drop(&mut self) {
+        drop(self.mounts.take());
         folders::remove(&self.folder);
         let (api, key) = (self.api.clone(), self.key.clone());
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {

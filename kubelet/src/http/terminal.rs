@@ -1,4 +1,4 @@
-//! The pseudo-terminal behind `kubectl exec -t`. The agent reads and writes its near end, and the command takes the far
+//! The pseudo-terminal behind `kubectl exec -t`. The kubelet reads and writes its near end, and the command takes the far
 //! end for a screen and a keyboard.
 
 use std::io;

@@ -6,12 +6,10 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 use std::path::Path;
 
 use kicksled_controllers::KubernetesService;
-use kicksled_model::json::{items, text};
-use kicksled_model::views::{Service, View};
+use kicksled_model::api::{Container, EnvVarSource, Resource, Service};
 use kicksled_store::Prefix;
-use serde_json::Value;
 
-use super::sources::{Holder, Sources};
+use super::sources::Sources;
 use crate::Entry;
 
 pub(crate) type Variables = BTreeMap<String, String>;
@@ -47,51 +45,50 @@ pub fn proxy_variables(gateway: SocketAddrV4, namespace: &str) -> Variables {
     all.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
 }
 
-pub(crate) fn of_container(sources: &Sources<'_>, container: &Value, mut all: Variables) -> Result<Variables, String> {
-    let wants_links = sources.pod["spec"]["enableServiceLinks"] != false;
+pub(crate) fn of_container(sources: &Sources, container: &Container, mut all: Variables) -> Result<Variables, String> {
+    if let Some(why) = sources.inputs.as_ref().and_then(|inputs| inputs.config_errors().remove(&*container.name)) {
+        return Err(why);
+    }
+    let wants_links = sources.pod.spec.enable_service_links != Some(false);
     let own = sources.cluster.under(&Prefix::scope(Service::COLLECTION, sources.namespace())).filter(|_| wants_links);
     for service in sources.cluster.get(&KubernetesService::key()).into_iter().chain(own) {
         link(service, &mut all);
     }
 
-    let lossy = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    for source in items(&container["envFrom"]) {
-        let data = match source.get("secretRef") {
-            Some(reference) => sources.data(Holder::Secret, reference)?,
-            None => sources.data(Holder::ConfigMap, &source["configMapRef"])?,
-        };
-        all.extend(data.iter().map(|(key, value)| (format!("{}{key}", text(&source["prefix"])), lossy(value))));
+    let lossy = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
+    for source in &container.env_from {
+        let config_map = source.config_map_ref.iter().flat_map(|it| sources.config_map(&it.name));
+        let data = config_map.chain(source.secret_ref.iter().flat_map(|it| sources.secret(&it.name)));
+        all.extend(data.map(|(key, value)| (format!("{}{key}", source.prefix), lossy(value))));
     }
-    for variable in items(&container["env"]) {
-        let source = &variable["valueFrom"];
-        let keyed = [(Holder::Secret, "secretKeyRef"), (Holder::ConfigMap, "configMapKeyRef")];
-        let value = match keyed.into_iter().find_map(|(holder, field)| Some((holder, source.get(field)?))) {
-            Some((holder, reference)) => match sources.data(holder, reference)?.get(text(&reference["key"])) {
-                Some(value) => lossy(value),
-                None if reference["optional"] == true => continue,
-                None => return Err(format!("{} has no key {}", reference["name"], reference["key"])),
-            },
-            None if source.is_null() => expand(text(&variable["value"]), &all)?,
-            None => sources.downward(source, container)?,
+    for variable in &container.env {
+        let value = match &variable.value_from {
+            Some(EnvVarSource { secret_key_ref: Some(it), .. }) => sources.secret(&it.name).remove(&it.key).map(lossy),
+            Some(EnvVarSource { config_map_key_ref: Some(it), .. }) => {
+                sources.config_map(&it.name).remove(&it.key).map(lossy)
+            }
+            Some(EnvVarSource { resource_field_ref: Some(it), .. }) => Some(sources.resource(it, Some(container))?),
+            Some(EnvVarSource { field_ref: Some(it), .. }) => Some(sources.field(it)),
+            _ => Some(expand(&variable.value, &all)?),
         };
-        all.insert(text(&variable["name"]).to_owned(), value);
+        all.extend(value.map(|value| (variable.name.clone(), value)));
     }
     Ok(all)
 }
 
 /// The variables by which programs found Services before there was DNS.
 fn link(entry: &Entry, all: &mut Variables) {
-    let service: Service = entry.value.view();
+    let service = Service::read(&entry.value);
     let (Some(ip), Some(first)) = (service.cluster_ip(), service.spec.ports.first()) else { return };
-    let shout = |name: &str| name.to_ascii_uppercase().replace('-', "_");
-    let mut set = |suffix: &str, value: String| all.insert(format!("{}_{suffix}", shout(entry.key.name())), value);
+    let upper = |name: &str| name.to_ascii_uppercase().replace('-', "_");
+    let mut set = |suffix: &str, value: String| all.insert(format!("{}_{suffix}", upper(entry.key.name())), value);
     set("SERVICE_HOST", ip.to_string());
     set("SERVICE_PORT", first.port.to_string());
     set("PORT", format!("{}://{ip}:{}", first.protocol.to_ascii_lowercase(), first.port));
     for port in &service.spec.ports {
         let (number, protocol) = (port.port, port.protocol.to_ascii_lowercase());
         if !port.name.is_empty() {
-            set(&format!("SERVICE_PORT_{}", shout(&port.name)), number.to_string());
+            set(&format!("SERVICE_PORT_{}", upper(&port.name)), number.to_string());
         }
         let stem = format!("PORT_{number}_{}", port.protocol);
         set(&stem, format!("{protocol}://{ip}:{number}"));
@@ -101,8 +98,25 @@ fn link(entry: &Entry, all: &mut Variables) {
     }
 }
 
-/// Replaces each `$(NAME)` that is known. `$$` stands for one `$`, which then begins nothing.
-pub(super) fn expand(mut rest: &str, variables: &Variables) -> Result<String, String> {
+/// Replaces each `$(NAME)` that is known.
+pub(super) fn expand(text: &str, variables: &Variables) -> Result<String, String> {
+    expand_with(text, |name| Ok(variables.get(name).cloned().unwrap_or_else(|| format!("$({name})"))))
+}
+
+/// As upstream, each variable must have a value. Otherwise Pods that are meant to have a folder each would share one.
+pub(super) fn expand_sub_path(text: &str, variables: &Variables) -> Result<String, String> {
+    let path = expand_with(text, |name| {
+        variables
+            .get(name)
+            .filter(|value| !value.is_empty())
+            .cloned()
+            .ok_or_else(|| format!("missing value for {name}"))
+    })?;
+    if path.starts_with('/') { Err(format!("the subPath {path:?} must not be an absolute path")) } else { Ok(path) }
+}
+
+/// `$$` stands for one `$`, which then begins nothing.
+fn expand_with(mut rest: &str, value_of: impl Fn(&str) -> Result<String, String>) -> Result<String, String> {
     let mut expanded = String::new();
     // Counted from the end. Past the last `)` none is searched for, or many a `$(` would take quadratic time.
     let last_close = rest.rfind(')').map(|index| rest.len() - index);
@@ -111,7 +125,7 @@ pub(super) fn expand(mut rest: &str, variables: &Variables) -> Result<String, St
         let may_close = last_close.is_some_and(|from_end| after.len() >= from_end);
         rest = match after.strip_prefix('(').filter(|_| may_close).and_then(|inside| inside.split_once(')')) {
             Some((name, after)) => {
-                expanded.push_str(variables.get(name).unwrap_or(&format!("$({name})")));
+                expanded.push_str(&value_of(name)?);
                 after
             }
             None => {

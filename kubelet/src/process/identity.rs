@@ -4,53 +4,49 @@
 //! most programs try `KUBECONFIG` too. So besides the usual files, a Pod gets a kubeconfig that says the same.
 
 use std::path::Path;
-use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use jiff::Timestamp;
 use kicksled_apiserver::Token;
-use kicksled_model::json::text;
+use kicksled_model::api::ServiceAccountTokenProjection;
 use kicksled_model::well_known::MOUNTED_TOKEN_SECONDS;
 use kicksled_store::Key;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::sources::Sources;
-use crate::Context;
-
-/// How often a Pod's files are looked at, so that the shortest token, of ten minutes, is replaced before half has passed.
-pub(super) const RENEWAL: Duration = Duration::from_secs(120);
+use crate::context::Context;
 
 /// As upstream, the token that admission asks for lasts this long instead, for programs that read it only once.
 const YEAR: i64 = 365 * 24 * 3600;
 
 /// The token that a projected volume asks for. It stays the same for a quarter of its life, so that it is seldom written.
-pub(super) fn token(context: &Context, sources: &Sources<'_>, projection: &Value) -> Result<String, String> {
-    let find = |collection, name: &Value| {
-        let key = Key::new(collection, sources.namespace(), text(name));
+pub(super) fn token(sources: &Sources, projection: &ServiceAccountTokenProjection) -> Result<String, String> {
+    let find = |collection, name: &str| {
+        let key = Key::new(collection, sources.namespace(), name);
         sources
             .cluster
             .get(&key)
             .map(|entry| &**entry)
             .ok_or_else(|| format!("its token needs {key}, which does not exist"))
     };
-    let account = find("serviceaccounts", &sources.pod["spec"]["serviceAccountName"])?;
-    let pod = find("pods", &sources.pod["metadata"]["name"])?;
-    if sources.pod["metadata"]["uid"] != pod.value.uid() {
+    let account = find("serviceaccounts", &sources.pod.spec.service_account_name)?;
+    let pod = find("pods", &sources.pod.metadata.name)?;
+    if sources.pod.metadata.uid != pod.value.uid() {
         return Err("its Pod has been replaced".to_owned());
     }
-    let asked = projection["expirationSeconds"].as_i64().unwrap_or(MOUNTED_TOKEN_SECONDS);
-    let life = if asked == MOUNTED_TOKEN_SECONDS && projection["audience"].is_null() { YEAR } else { asked.max(4) };
+    let asked = projection.expiration_seconds.unwrap_or(MOUNTED_TOKEN_SECONDS);
+    let life = if asked == MOUNTED_TOKEN_SECONDS && projection.audience.is_empty() { YEAR } else { asked.max(4) };
     let now = Timestamp::now().as_second();
     let start = now - now % (life / 4);
-    let audiences = Vec::from_iter(projection["audience"].as_str().map(str::to_owned));
+    let audiences = Vec::from_iter(Some(projection.audience.clone()).filter(|audience| !audience.is_empty()));
     Ok(Token {
         account: (&account.key, account.value.uid()),
         bound_to: Some((&pod.key, pod.value.uid())),
         audiences,
         validity: [start, start.saturating_add(life)],
     }
-    .signed(&context.credentials))
+    .signed(&sources.context.credentials))
 }
 
 /// As JSON, which is YAML too. Go's clients follow the token's file as it is replaced; others read only the token.

@@ -5,52 +5,60 @@ use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
-use kicksled_model::json::{items, text};
-use serde_json::Value;
+use kicksled_model::api::VolumeProjection;
 
 use super::identity;
-use super::sources::Holder;
-use super::volumes::{Mounts, within};
+use super::sources::Sources;
 use crate::folders;
 
 /// By path: the contents, and the mode.
 pub(super) type Files = BTreeMap<PathBuf, (Vec<u8>, u32)>;
 
-/// Adds the files of one of a volume's sources, each with a path below `folder`.
-pub(super) fn project(
-    Mounts { sources, context, .. }: &Mounts<'_>,
-    source: &Value,
-    default_mode: &Value,
+/// The files of all of a volume's sources, each with a path below `folder`.
+pub(super) fn files(
+    sources: &Sources,
+    projections: &[VolumeProjection],
+    default_mode: Option<i32>,
     folder: &Path,
-    files: &mut Files,
-) -> Result<(), String> {
-    let mut add = |path: &str, contents, mode: &Value| {
-        let mode = mode.as_u64().or(default_mode.as_u64()).and_then(|mode| u32::try_from(mode).ok()).unwrap_or(0o644);
+) -> Result<Files, String> {
+    let mut files = Files::new();
+    let mut add = |path: &str, contents, mode: Option<i32>| {
+        let mode = mode.or(default_mode).map_or(0o644, i32::unsigned_abs);
         within(folder, path).map(|path| _ = files.insert(path, (contents, mode)))
     };
-    if let Some(projection) = source.get("serviceAccountToken") {
-        add(text(&projection["path"]), identity::token(context, sources, projection)?.into(), &Value::Null)?;
-    }
-    for item in items(&source["downwardAPI"]["items"]) {
-        add(text(&item["path"]), sources.downward(item, &Value::Null)?.into(), &item["mode"])?;
-    }
-    for (holder, field) in [(Holder::ConfigMap, "configMap"), (Holder::Secret, "secret")] {
-        let Some(reference) = source.get(field) else { continue };
-        let data = sources.data(holder, reference)?;
-        for item in items(&reference["items"]) {
-            match data.get(text(&item["key"])) {
-                Some(contents) => add(text(&item["path"]), contents.clone(), &item["mode"])?,
-                None if reference["optional"] == true => {}
-                None => return Err(format!("a volume needs the key {} of its {field}, which lacks it", item["key"])),
+    for source in projections {
+        if let Some(projection) = &source.service_account_token {
+            add(&projection.path, identity::token(sources, projection)?.into(), None)?;
+        }
+        for item in source.downward_api.iter().flat_map(|projection| &projection.items) {
+            let resource = item.resource_field_ref.as_ref().map(|it| sources.resource(it, None)).transpose()?;
+            let value = resource.or_else(|| item.field_ref.as_ref().map(|it| sources.field(it)));
+            add(&item.path, value.unwrap_or_default().into(), item.mode)?;
+        }
+        let config_map = source.config_map.as_ref().map(|it| (sources.config_map(&it.name), &it.items));
+        let secret = source.secret.as_ref().map(|it| (sources.secret(&it.name), &it.items));
+        for (data, items) in config_map.into_iter().chain(secret) {
+            for item in items {
+                data.get(&item.key).map_or(Ok(()), |contents| add(&item.path, contents.clone(), item.mode))?;
+            }
+            if items.is_empty() {
+                data.into_iter().try_for_each(|(key, contents)| add(&key, contents, None))?;
             }
         }
-        if reference["items"].is_null() {
-            data.into_iter().try_for_each(|(key, contents)| add(&key, contents, &Value::Null))?;
-        }
     }
-    Ok(())
+    Ok(files)
+}
+
+/// Replaces `to` with a copy of a projected volume. Hard links will do, since [`write`] never changes a file in place.
+pub(super) fn copy(from: &Path, to: &Path) -> io::Result<()> {
+    folders::remove(to);
+    folders::make(to)?;
+    folders::names_in(from).try_for_each(|name| {
+        let (from, to) = (from.join(&name), to.join(name));
+        if from.symlink_metadata()?.is_dir() { copy(&from, &to) } else { fs::hard_link(from, to) }
+    })
 }
 
 /// A reader sees a file's old contents or its new ones, never a part.
@@ -79,4 +87,13 @@ fn remove_others(folder: &Path, files: &Files) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// A manifest's path, absolute or not, as one below a folder.
+pub(super) fn within(folder: &Path, path: &str) -> Result<PathBuf, String> {
+    Path::new(path).components().try_fold(folder.to_owned(), |below, component| match component {
+        Component::Normal(name) => Ok(below.join(name)),
+        Component::ParentDir => Err(format!("the path {path:?} may not contain `..`")),
+        _ => Ok(below),
+    })
 }

@@ -1,94 +1,114 @@
 //! What a Pod may read into a variable or a file: ConfigMaps, Secrets and, through the downward API, itself.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use kicksled_controllers::Inputs;
 use kicksled_model::Quantity;
-use kicksled_model::json::{items, text};
+use kicksled_model::api::{
+    ConfigMap, Container, ObjectFieldSelector, Pod, Resource, ResourceFieldSelector, Secret, ServiceAccount, Volume,
+};
+use kicksled_model::views::PodInputs;
 use kicksled_store::Key;
 use serde_json::Value;
 
+use crate::context::Context;
 use crate::{Entry, Snapshot};
 
+type Data = BTreeMap<String, Vec<u8>>;
+
 pub(crate) struct Sources<'a> {
+    pub context: &'a Context,
     pub cluster: &'a Snapshot,
-    pub pod: Value,
+    pub pod: Pod,
+    /// Says what is missing. The methods here read that as empty.
+    pub inputs: Option<Inputs<'a>>,
 }
 
-#[derive(Clone, Copy)]
-pub(super) enum Holder {
-    ConfigMap,
-    Secret,
+/// The keys of all the objects whose change matters to a Pod, including its own.
+pub(crate) fn of_pod(entry: &Entry, pod: &Pod) -> BTreeSet<Key> {
+    let needed: PodInputs = entry.value.view();
+    let needed = needed.all().map(|input| Key::new(input.collection, entry.key.scope(), input.name));
+    needed.chain(pod.spec.volumes.iter().flat_map(|volume| of_volume(pod, volume))).chain([entry.key.clone()]).collect()
+}
+
+/// The keys of the objects that a volume's files are made from.
+pub(super) fn of_volume(pod: &Pod, volume: &Volume) -> Vec<Key> {
+    let sources = volume.projections().map(|(sources, _)| sources).unwrap_or_default();
+    let names = sources.iter().flat_map(|source| {
+        [
+            source.config_map.as_ref().map(|it| (ConfigMap::COLLECTION, &it.name)),
+            source.secret.as_ref().map(|it| (Secret::COLLECTION, &it.name)),
+            source.downward_api.as_ref().map(|_| (Pod::COLLECTION, &pod.metadata.name)),
+            source.service_account_token.as_ref().map(|_| (ServiceAccount::COLLECTION, &pod.spec.service_account_name)),
+        ]
+    });
+    names.flatten().map(|(collection, name)| Key::new(collection, &pod.metadata.namespace, name)).collect()
 }
 
 impl<'a> Sources<'a> {
     /// Of the newest version of a Pod, or of this one if it has gone.
-    pub(crate) fn new(cluster: &'a Snapshot, pod: &Entry) -> Self {
-        let newest = cluster.get(&pod.key).map(|it| &it.value).filter(|newest| newest.uid() == pod.value.uid());
-        Self { cluster, pod: newest.unwrap_or(&pod.value).view() }
+    pub(crate) fn new(context: &'a Context, cluster: &'a Snapshot, pod: &'a Entry) -> Self {
+        let newest = cluster.get(&pod.key).filter(|it| it.value.uid() == pod.value.uid()).map_or(pod, |it| &**it);
+        Self { context, cluster, pod: Pod::read(&newest.value), inputs: Some(Inputs::of(cluster, newest)) }
     }
 
     pub(super) fn namespace(&self) -> &str {
-        text(&self.pod["metadata"]["namespace"])
+        &self.pod.metadata.namespace
     }
 
-    /// The keys and values of what a reference names; none if that is missing but optional.
-    pub(super) fn data(&self, holder: Holder, reference: &Value) -> Result<BTreeMap<String, Vec<u8>>, String> {
-        let (kind, collection, encoded) = match holder {
-            Holder::ConfigMap => ("ConfigMap", "configmaps", "binaryData"),
-            Holder::Secret => ("Secret", "secrets", "data"),
-        };
-        let name = text(reference.get("secretName").unwrap_or(&reference["name"]));
-        let object: Value = match self.cluster.get(&Key::new(collection, self.namespace(), name)) {
-            Some(entry) => entry.value.view(),
-            None if reference["optional"] == true => Value::Null,
-            None => return Err(format!("{kind} {name:?} not found")),
-        };
-        let entries = |field| object[field].as_object().into_iter().flatten();
-        let plain = entries("data").map(|(key, value)| (key.clone(), text(value).into()));
-        let decoded =
-            entries(encoded).filter_map(|(key, value)| Some((key.clone(), BASE64_STANDARD.decode(text(value)).ok()?)));
-        Ok(plain.chain(decoded).collect())
+    /// An object in the Pod's namespace.
+    pub(super) fn get<T: Resource>(&self, name: &str) -> Option<T> {
+        self.cluster.get(&Key::new(T::COLLECTION, self.namespace(), name)).map(|entry| T::read(&entry.value))
     }
 
-    /// The value of a `fieldRef` or a `resourceFieldRef`, whichever the selector has.
-    pub(super) fn downward(&self, selector: &Value, container: &Value) -> Result<String, String> {
-        if let Some(reference) = selector.get("resourceFieldRef") {
-            return self.resource(reference, container);
+    pub(super) fn config_map(&self, name: &str) -> Data {
+        let ConfigMap { data, binary_data, .. } = self.get(name).unwrap_or_default();
+        let binary = binary_data.into_iter().map(|(key, value)| (key, value.0));
+        data.into_iter().map(|(key, value)| (key, value.into())).chain(binary).collect()
+    }
+
+    pub(super) fn secret(&self, name: &str) -> Data {
+        self.get::<Secret>(name).unwrap_or_default().data.into_iter().map(|(key, value)| (key, value.0)).collect()
+    }
+
+    pub(super) fn field(&self, selector: &ObjectFieldSelector) -> String {
+        let Pod { metadata, spec, status } = &self.pod;
+        let path = &*selector.field_path;
+        let subscript = path.strip_suffix("']").and_then(|path| path.split_once("['"));
+        let read = |map: &BTreeMap<String, String>| match subscript {
+            Some((_, key)) => map.get(key).cloned().unwrap_or_default(),
+            None => Vec::from_iter(map.iter().map(|(key, it)| format!("{key}={}", Value::from(&**it)))).join("\n"),
+        };
+        match subscript.map_or(path, |(map, _)| map) {
+            "metadata.labels" => read(&metadata.labels),
+            "metadata.annotations" => read(&metadata.annotations),
+            "metadata.name" => metadata.name.clone(),
+            "metadata.namespace" => metadata.namespace.clone(),
+            "metadata.uid" => metadata.uid.clone(),
+            "spec.nodeName" | "spec.host" => spec.node_name.clone(),
+            "spec.serviceAccountName" => spec.service_account_name.clone(),
+            "status.podIP" | "status.podIPs" => status.pod_ip.clone(),
+            "status.hostIP" | "status.hostIPs" => status.host_ip.clone(),
+            _ => String::new(),
         }
-        let (pod, path) = (&self.pod, text(&selector["fieldRef"]["fieldPath"]));
-        if let Some((map, key)) =
-            path.strip_suffix("']").and_then(|path| path.strip_prefix("metadata.")?.split_once("['"))
-        {
-            return Ok(text(&pod["metadata"][map][key]).to_owned());
-        }
-        let path = match path {
-            "spec.host" => "spec.nodeName",
-            "status.podIPs" | "status.hostIPs" => path.trim_end_matches('s'),
-            _ => path,
-        };
-        Ok(match path.split('.').fold(pod, |value, field| &value[field]) {
-            Value::Object(map) => Vec::from_iter(map.iter().map(|(key, value)| format!("{key}={value}"))).join("\n"),
-            value => text(value).to_owned(),
-        })
     }
 
-    fn resource(&self, reference: &Value, container: &Value) -> Result<String, String> {
-        let spec = &self.pod["spec"];
-        let mut all = items(&spec["containers"]).chain(items(&spec["initContainers"]));
-        let container = all.find(|other| other["name"] == reference["containerName"]).unwrap_or(container);
-        let resource = text(&reference["resource"]);
-        let (side, name) = resource.split_once('.').unwrap_or_default();
+    /// `own` is the container that is meant if the selector names none.
+    pub(super) fn resource(&self, selector: &ResourceFieldSelector, own: Option<&Container>) -> Result<String, String> {
+        let container = self.pod.spec.all_containers().find(|other| other.name == selector.container_name).or(own);
+        let (side, name) = selector.resource.split_once('.').unwrap_or_default();
+        let amounts = container.map(|it| if side == "limits" { &it.resources.limits } else { &it.resources.requests });
         // Without a limit, a process may use all of the machine.
         let cores = std::thread::available_parallelism().map_or(1, usize::from).to_string();
-        let amount = container["resources"][side][name].as_str().unwrap_or(match (side, name) {
+        let default = match (side, name) {
             ("requests", _) => "0",
             (_, "cpu") => &cores,
             _ => "1Ti",
-        });
-        let divisor = reference["divisor"].as_str().filter(|divisor| *divisor != "0").unwrap_or("1");
-        let units = || amount.parse::<Quantity>().ok()?.in_units_of(&divisor.parse().ok()?);
-        units().map(|units| units.to_string()).ok_or_else(|| format!("{resource} is too large"))
+        };
+        let amount = amounts.and_then(|amounts| amounts.get(name).cloned()).or_else(|| default.parse().ok());
+        let divisor =
+            Some(selector.divisor.clone()).filter(|it| *it != Quantity::default()).or_else(|| "1".parse().ok());
+        let units = amount.zip(divisor).and_then(|(amount, divisor)| amount.in_units_of(&divisor));
+        units.map(|units| units.to_string()).ok_or_else(|| format!("{} is too large", selector.resource))
     }
 }

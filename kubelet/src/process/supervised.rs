@@ -5,25 +5,15 @@ use std::ffi::OsStr;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
+use std::process::Stdio;
 
 use rustix::process::{Pid, Signal};
 use tokio::process::{Child, Command};
+use tokio_util::sync::CancellationToken;
 
+use super::environment::Variables;
+pub(crate) use super::supervisor::Mode;
 use super::supervisor::{KILL_ALL, SUPERVISE, send};
-
-/// How a command stands to terminals.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mode {
-    /// It shares the caller's, and so its Ctrl-C.
-    Foreground,
-    /// The same, and as under a shell: it gets SIGINT and SIGHUP as it does SIGTERM, and what it leaves running when
-    /// it ends goes on.
-    Job,
-    /// It has a process group of its own, and so has its supervisor.
-    Detached,
-    /// Its standard input is a terminal, which becomes its own.
-    Terminal,
-}
 
 /// Runs a program and its arguments under a supervisor, which passes on what the caller sets: variables, folder and
 /// standard streams.
@@ -34,7 +24,7 @@ pub fn supervised(words: &[impl AsRef<OsStr>], mode: Mode) -> Command {
         .arg0("pod-supervisor")
         .args([SUPERVISE, "--", &std::process::id().to_string(), &format!("{mode:?}")])
         .args(words);
-    if mode == Mode::Detached {
+    if matches!(mode, Mode::Detached | Mode::Hook) {
         command.process_group(0);
     }
     command
@@ -47,6 +37,25 @@ fn own_binary() -> PathBuf {
     }
     // Elsewhere the supervisor is started only to say that it needs Linux.
     std::env::current_exe().unwrap_or_else(|_| "kicksled".into())
+}
+
+/// Starts processes in one container, all with the same variables and working folder.
+#[derive(Clone)]
+pub(crate) struct Launcher {
+    pub variables: Variables,
+    pub folder: PathBuf,
+    /// Cancelled when the container's own process has ended, and so the others must.
+    pub ended: CancellationToken,
+}
+
+impl Launcher {
+    /// The command has no input and no output, unless the caller sets them.
+    pub(crate) fn command(&self, words: &[String], mode: Mode) -> Command {
+        let mut command = supervised(words, mode);
+        command.env_clear().envs(&self.variables).current_dir(&self.folder);
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        command
+    }
 }
 
 /// A supervised command. Dropping it kills it.
@@ -73,9 +82,8 @@ impl Process {
         self.send(Signal::TERM);
     }
 
-    pub(crate) async fn kill(&mut self) -> io::Result<i32> {
+    pub(crate) fn kill(&self) {
         self.send(KILL_ALL);
-        self.wait().await
     }
 
     /// One that has been waited for has no id, and gets nothing.

@@ -1,47 +1,48 @@
 //! Volumes as folders. A process sees the host's file system, so nothing can appear at `/etc/config`. Instead each
 //! container has a folder that stands for its `/`, and there `etc/config` is a link to the volume's folder.
 
-use std::fs;
-use std::io;
-use std::os::unix::fs::symlink;
-use std::path::{Component, Path, PathBuf};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-use kicksled_model::json::{items, text};
-use kicksled_model::well_known::{CLAIMS, TOKEN_PATH};
+use kicksled_model::api::{Container, PersistentVolumeClaim, Volume, VolumeMount};
+use kicksled_model::well_known::TOKEN_PATH;
 use kicksled_store::Key;
-use serde_json::Value;
 
-use super::environment::{Variables, expand};
+use super::environment::{Variables, expand_sub_path};
 use super::identity;
-use super::projection::{Files, project, write};
-use super::sources::Sources;
-use crate::{Context, folders};
+use super::projection::{self, Files, within};
+use super::sources::{self, Sources};
+use crate::folders::{self, Link, LinkUser};
 
 const KUBECONFIG_FILE: &str = "config";
 
-/// The volumes that hold files made from objects.
-const PROJECTIONS: [&str; 4] = ["projected", "configMap", "secret", "downwardAPI"];
-
-/// The mounts of one container.
-pub(crate) struct Mounts<'a> {
-    pub sources: &'a Sources<'a>,
-    pub container: &'a Value,
-    pub context: &'a Context,
+/// The mounts of one run of a container. Dropping it unmounts them.
+pub(crate) struct Mounts {
+    pub container: String,
     /// The Pod's own folder.
-    pub pod: PathBuf,
+    pod: PathBuf,
+    specs: Vec<VolumeMount>,
+    /// By mount path, so that one comes before those within it.
+    mounts: BTreeMap<PathBuf, Mount>,
+    links: BTreeMap<PathBuf, Link>,
 }
 
-struct Link {
-    path: PathBuf,
-    target: PathBuf,
-    /// Whether what it leads to is made from objects, so that the process has no cause to write there.
+struct Mount {
+    user: LinkUser,
+    /// Whether its files are made from objects, so that the process has no cause to write there.
     is_projected: bool,
 }
 
-impl Mounts<'_> {
+impl Mounts {
+    pub(crate) fn new(container: &Container, pod: PathBuf) -> Self {
+        let (container, specs) = (container.name.clone(), container.volume_mounts.clone());
+        Self { container, pod, specs, mounts: BTreeMap::new(), links: BTreeMap::new() }
+    }
+
     /// The folder that stands for the container's `/`.
     pub(crate) fn root(&self) -> PathBuf {
-        self.pod.join("containers").join(text(&self.container["name"]))
+        self.pod.join("containers").join(&self.container)
     }
 
     /// The variable that names its kubeconfig, if it has one.
@@ -52,34 +53,105 @@ impl Mounts<'_> {
 
     /// It has one only if it mounts its account's token.
     fn kubeconfig_folder(&self) -> Option<PathBuf> {
-        let has_token = items(&self.container["volumeMounts"]).any(|mount| mount["mountPath"] == TOKEN_PATH);
-        has_token.then(|| self.pod.join("kubeconfigs").join(text(&self.container["name"])))
+        let has_token = self.specs.iter().any(|mount| mount.mount_path == TOKEN_PATH);
+        has_token.then(|| self.pod.join("kubeconfigs").join(&self.container))
     }
 
-    /// Makes them, or brings them up to date.
-    pub(crate) fn make(&self, variables: &Variables) -> Result<(), String> {
-        let (root, mut links) = (self.root(), Vec::new());
-        self.context.folders.make_root().and_then(|()| folders::make(&root)).map_err(cannot_write(&root))?;
-        for mount in items(&self.container["volumeMounts"]) {
-            let part = match mount["subPathExpr"].as_str() {
-                Some(expression) => expand(expression, variables)?,
-                None => text(&mount["subPath"]).to_owned(),
+    /// Which object a volume is waiting for. A volume that has been filled keeps its files if its source goes.
+    pub(crate) fn missing(&self, sources: &Sources) -> Option<String> {
+        let mut unfilled = self.specs.iter().filter(|mount| !self.pod.join("volumes").join(&mount.name).exists());
+        unfilled.find_map(|mount| sources.inputs.as_ref()?.volume_failure(&mount.name))
+    }
+
+    pub(crate) fn mount(&mut self, sources: &Sources, variables: &Variables) -> Result<(), String> {
+        let root = self.root();
+        sources.context.folders.make_root().and_then(|()| folders::make(&root)).map_err(cannot_write(&root))?;
+        for (index, spec) in self.specs.iter().enumerate() {
+            let sub_path = match &*spec.sub_path_expr {
+                "" => spec.sub_path.clone(),
+                expression => expand_sub_path(expression, variables)?,
             };
-            let (volume, is_projected) = self.fill(&mount["name"])?;
-            let path = Some(within(&root, text(&mount["mountPath"]))?).filter(|path| *path != root);
+            let volume = volume_of(sources, spec).ok_or_else(|| format!("there is no volume {:?}", spec.name))?;
+            let (mut folder, is_projected) = (self.fill(sources, volume)?, volume.projections().is_some());
+            if is_projected && !sub_path.is_empty() {
+                // As upstream, a subPath does not follow its source, so the container gets a copy. No volume's name
+                // has a dot.
+                let copy = folder.with_added_extension(format!("{}.{index}", self.container));
+                projection::copy(&folder, &copy).map_err(cannot_write(&copy))?;
+                folder = copy;
+            }
+            let path = Some(within(&root, &spec.mount_path)?).filter(|path| *path != root);
             let path = path.ok_or("a process Pod cannot mount a volume at /")?;
-            links.push(Link { path, target: within(&volume, &part)?, is_projected });
+            let (source, target) = (Path::new(&spec.name).join(&sub_path), make_sub_path(&folder, &sub_path)?);
+            self.mounts.insert(path, Mount { user: LinkUser { pod: self.pod.clone(), source, target }, is_projected });
         }
-        // One mount may lie within another, which must then come first.
-        links.sort_by(|a, b| a.path.cmp(&b.path));
-        for (index, link) in links.iter().enumerate() {
-            self.place(link, &links[index + 1..]).map_err(cannot_write(&link.path))?;
+        self.link(sources)
+    }
+
+    /// Rewrites only the volumes that are made from the objects that have changed.
+    pub(super) fn refresh(&mut self, sources: &Sources, changed: &BTreeSet<Key>) -> Result<(), String> {
+        let is_stale =
+            |volume: &&Volume| sources::of_volume(&sources.pod, volume).iter().any(|it| changed.contains(it));
+        let stale = Vec::from_iter(self.specs.iter().filter_map(|spec| volume_of(sources, spec)).filter(is_stale));
+        // One that fails must not hold up the others.
+        let failures = Vec::from_iter(stale.iter().filter_map(|volume| self.fill(sources, volume).err()));
+        if !stale.is_empty() {
+            self.link(sources)?;
         }
-        self.write_kubeconfig()
+        failures.into_iter().next().map_or(Ok(()), Err)
+    }
+
+    /// Makes a volume's folder, with the files that it should have.
+    fn fill(&self, sources: &Sources, volume: &Volume) -> Result<PathBuf, String> {
+        if let Some(source) = &volume.persistent_volume_claim {
+            let name = sources.get::<PersistentVolumeClaim>(&source.claim_name).unwrap_or_default().spec.volume_name;
+            let folder = sources.context.folders.volume(&name);
+            return folder.map_err(|error| format!("cannot make the folder of {name}: {error}"));
+        }
+        let (name, folder) = (&volume.name, self.pod.join("volumes").join(&volume.name));
+        let files = match volume.projections() {
+            Some(_) if sources.inputs.as_ref().is_some_and(|it| it.volume_failure(name).is_some()) => None,
+            Some((projections, mode)) => Some(projection::files(sources, &projections, mode, &folder)?),
+            None if volume.empty_dir.is_some() || volume.ephemeral.is_some() => None,
+            None => {
+                return Err(format!(
+                    "volume {name:?} is of a type that a process Pod cannot have; use a claim or an emptyDir"
+                ));
+            }
+        };
+        folders::make(&folder).map_err(cannot_write(&folder))?;
+        files.map_or(Ok(()), |files| projection::write(&folder, &files)).map_err(cannot_write(&folder))?;
+        Ok(folder)
+    }
+
+    /// A projected volume with other mounts in it becomes a folder of the container's own, with a link to each file. Any
+    /// other volume may be written to, so it must stay one link, and those within it are made in the volume itself.
+    fn link(&mut self, sources: &Sources) -> Result<(), String> {
+        let mut wanted = BTreeMap::new();
+        for (path, Mount { user, is_projected }) in &self.mounts {
+            let mut pending = vec![(path.clone(), user.clone())];
+            while let Some((path, user)) = pending.pop() {
+                if *is_projected && self.mounts.keys().any(|inner| *inner != path && inner.starts_with(&path)) {
+                    let names = folders::names_in(&user.target).filter(|it| !self.mounts.contains_key(&path.join(it)));
+                    let file = |name: &str| LinkUser { target: user.target.join(name), ..user.clone() };
+                    pending.extend(names.map(|name| (path.join(&name), file(&name))));
+                } else {
+                    wanted.insert(path, user);
+                }
+            }
+        }
+        self.links.retain(|path, _| wanted.remove(path).is_some());
+        for (path, user) in wanted {
+            let made = path.parent().map_or(Ok(()), folders::make);
+            let link =
+                made.and_then(|()| sources.context.folders.links.add(&path, user)).map_err(cannot_write(&path))?;
+            self.links.insert(path, link);
+        }
+        self.write_kubeconfig(sources)
     }
 
     /// It has whatever token the container finds in the usual place. Without one there, it lets nobody in.
-    fn write_kubeconfig(&self) -> Result<(), String> {
+    fn write_kubeconfig(&self, sources: &Sources) -> Result<(), String> {
         let Some(folder) = self.kubeconfig_folder() else { return Ok(()) };
         let file = within(&self.root(), TOKEN_PATH)?.join("token");
         let token = match fs::read(&file) {
@@ -87,70 +159,27 @@ impl Mounts<'_> {
             read => read.map_err(|error| format!("cannot read {}: {error}", file.display()))?,
         };
         let text =
-            identity::kubeconfig(self.context, self.sources.namespace(), String::from_utf8_lossy(&token).trim(), &file);
+            identity::kubeconfig(sources.context, sources.namespace(), String::from_utf8_lossy(&token).trim(), &file);
         let files = Files::from([(folder.join(KUBECONFIG_FILE), (text.into(), 0o600))]);
-        folders::make(&folder).and_then(|()| write(&folder, &files)).map_err(cannot_write(&folder))
+        folders::make(&folder).and_then(|()| projection::write(&folder, &files)).map_err(cannot_write(&folder))
     }
+}
 
-    /// A projected volume with other mounts in it becomes a folder of the container's own, with a link to each file. Any
-    /// other volume may be written to, so it must stay one link, and those within it are made in the volume itself.
-    fn place(&self, Link { path, target, is_projected }: &Link, later: &[Link]) -> io::Result<()> {
-        if !target.exists() {
-            folders::make(target)?;
-        }
-        if *is_projected && later.iter().any(|inner| inner.path.starts_with(path)) {
-            folders::make(path)?;
-            let names =
-                folders::names_in(target).filter(|name| later.iter().all(|inner| inner.path != path.join(name)));
-            let mut links =
-                names.map(|name| Link { path: path.join(&name), target: target.join(name), is_projected: true });
-            return links.try_for_each(|link| self.place(&link, later));
-        }
-        path.parent().map_or(Ok(()), folders::make)?;
-        match fs::read_link(path) {
-            Ok(current) if current == *target => Ok(()),
-            Ok(current) if current.starts_with(&self.pod) => Err(io::Error::other(
-                "it is within a shared volume, where another container has mounted something else",
-            )),
-            // An earlier Pod has left it in a claim, perhaps when the data directory was somewhere else.
-            Ok(current) if current.is_absolute() && current.iter().any(|part| part == "volumes") => {
-                fs::remove_file(path).and_then(|()| symlink(target, path))
-            }
-            Ok(_) => Err(io::Error::other("the volume has a link of its own there")),
-            Err(_) => symlink(target, path),
-        }
-    }
+fn volume_of<'a>(sources: &'a Sources, mount: &VolumeMount) -> Option<&'a Volume> {
+    sources.pod.spec.volumes.iter().find(|volume| volume.name == mount.name)
+}
 
-    /// Makes a volume's folder, with the files that it should have, and says whether it is projected.
-    fn fill(&self, name: &Value) -> Result<(PathBuf, bool), String> {
-        let sources = self.sources;
-        let volume =
-            items(&sources.pod["spec"]["volumes"]).find(|volume| volume["name"] == *name).unwrap_or(&Value::Null);
-        if let Some(claim) = volume["persistentVolumeClaim"]["claimName"].as_str() {
-            let entry = sources.cluster.get(&Key::new(CLAIMS, sources.namespace(), claim));
-            let bound = entry.filter(|claim| claim.value.field(&["status", "phase"]).as_deref() == Some("Bound"));
-            let volume = bound.and_then(|claim| claim.value.field(&["spec", "volumeName"]));
-            let volume = volume.ok_or_else(|| format!("the claim {claim:?} is not bound"))?;
-            let folder = self.context.folders.volume(&volume);
-            return Ok((folder.map_err(|error| format!("cannot make the folder of {volume}: {error}"))?, false));
-        }
-        let folder = self.pod.join("volumes").join(text(name));
-        let projection = PROJECTIONS.iter().find_map(|field| volume.get(field));
-        if projection.is_none() && ["emptyDir", "ephemeral"].iter().all(|it| volume[it].is_null()) {
-            return Err(format!(
-                "volume {name} is of a type that a process Pod cannot have; use a claim or an emptyDir"
-            ));
-        }
-        folders::make(&folder).map_err(cannot_write(&folder))?;
-        if let Some(projection) = projection {
-            let mut files = Files::new();
-            for source in items(&projection["sources"]).chain([volume]) {
-                project(self, source, &projection["defaultMode"], &folder, &mut files)?;
-            }
-            write(&folder, &files).map_err(cannot_write(&folder))?;
-        }
-        Ok((folder, projection.is_some()))
+/// As upstream, a subPath that does not exist becomes a folder, and none may lead out of its volume through a link.
+fn make_sub_path(volume: &Path, sub_path: &str) -> Result<PathBuf, String> {
+    let target = within(volume, sub_path)?;
+    let existing = target.ancestors().find_map(|path| path.canonicalize().ok());
+    if !existing.zip(volume.canonicalize().ok()).is_some_and(|(existing, volume)| existing.starts_with(volume)) {
+        return Err(format!("the subPath {sub_path:?} leads out of its volume"));
     }
+    if !target.exists() {
+        folders::make(&target).map_err(cannot_write(&target))?;
+    }
+    Ok(target)
 }
 
 /// A mount, if the path leads into one, and otherwise a folder of the host, where a developer's code is.
@@ -158,15 +187,6 @@ pub(super) fn working_folder(root: &Path, path: &str) -> Result<PathBuf, String>
     let mounted = within(root, path).ok().filter(|folder| folder != root);
     let found = mounted.into_iter().chain([path.into()]).find(|folder| folder.is_dir());
     found.ok_or_else(|| format!("its workingDir, {path:?}, is neither a mount nor a folder on this machine"))
-}
-
-/// A manifest's path, absolute or not, as one below a folder.
-pub(super) fn within(folder: &Path, path: &str) -> Result<PathBuf, String> {
-    Path::new(path).components().try_fold(folder.to_owned(), |below, component| match component {
-        Component::Normal(name) => Ok(below.join(name)),
-        Component::ParentDir => Err(format!("the path {path:?} may not contain `..`")),
-        _ => Ok(below),
-    })
 }
 
 fn cannot_write(path: &Path) -> impl FnOnce(io::Error) -> String {

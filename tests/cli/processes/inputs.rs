@@ -51,9 +51,14 @@ async fn a_pod_waits_for_what_it_reads_and_its_files_follow_their_source() {
     up.create("pods", pod("reader", "Never", main, json!({"volumes": [{"name": "v", "configMap": {"name": "late"}}]})))
         .await;
     let reason = |pod: &Value| main_status(pod)["state"]["waiting"]["message"].clone();
-    up.api.pod_once("reader", |pod| reason(pod) == r#"ConfigMap "late" not found"#).await;
+    let expected = r#"MountVolume.SetUp failed for volume "v" : configmap "late" not found"#;
+    up.api.pod_once("reader", |pod| reason(pod) == expected).await;
+    let keyed = json!({"env": [{"name": "A", "valueFrom": {"configMapKeyRef": {"name": "late", "key": "b"}}}]});
+    up.create("pods", pod("keyed", "Never", container("main", "true", keyed), json!({}))).await;
+    up.api.pod_once("keyed", |pod| reason(pod) == r#"configmap "late" not found"#).await;
 
     up.create("configmaps", json!({"metadata": {"name": "late"}, "data": {"motto": "old", "extra": ""}})).await;
+    up.api.pod_once("keyed", |pod| reason(pod) == "couldn't find key b in ConfigMap default/late").await;
     let mut log = up.follow("reader").await;
     let file = log.next().await.unwrap();
     assert!(Path::new(&file).starts_with(machine.path("data/kicksled/pods")), "{file}");

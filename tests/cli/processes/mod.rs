@@ -3,7 +3,9 @@
 mod ending;
 mod exec;
 mod inputs;
+mod probes;
 mod running;
+mod volumes;
 
 use serde_json::{Value, json};
 

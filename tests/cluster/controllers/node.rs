@@ -134,5 +134,6 @@ async fn a_running_pod_reports_a_new_size_and_a_debugger() {
 
     let pod = settled_pod(&cluster, "web").await;
     assert_eq!(each(&pod, "status.containerStatuses.resources.requests.cpu"), ["2"]);
-    assert_eq!(each(&pod, "status.ephemeralContainerStatuses.state.terminated.exitCode"), [0]);
+    assert_eq!(each(&pod, "status.ephemeralContainerStatuses.state.terminated.reason"), ["StartError"]);
+    assert!(cluster.pods().call("GET", "/web/log?container=debugger").await.message().contains("did not run"));
 }

@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use futures_util::{Stream, stream};
 use kicksled_model::Object;
-use kicksled_model::views::{EndpointSlice, Service};
+use kicksled_model::api::{EndpointSlice, Resource, Service};
 use kicksled_proxy::OTHER_PROXY_LABEL;
 use kicksled_store::{Interest, Key, Snapshot, Store};
 
-use crate::Agent;
+use crate::kubelet::Kubelet;
 
 /// Each caveat as it arises, for as long as the stream is read.
-pub(super) fn follow(agent: Arc<Agent>, service: Key, slice: Key) -> impl Stream<Item = &'static str> {
-    let signals = [&service, &slice].map(|key| agent.context.api.store.signal(Interest::Only(key.clone())));
+pub(super) fn follow(kubelet: Arc<Kubelet>, service: Key, slice: Key) -> impl Stream<Item = &'static str> {
+    let signals = [&service, &slice].map(|key| kubelet.context.api.store.signal(Interest::Only(key.clone())));
     stream::unfold((signals, None), move |(mut signals, mut last)| {
-        let (store, service, slice) = (agent.context.api.store.clone(), service.clone(), slice.clone());
+        let (store, service, slice) = (kubelet.context.api.store.clone(), service.clone(), slice.clone());
         async move {
             loop {
                 let [_, (cluster, _)] = signals.each_mut().map(|signal| signal.look());
@@ -34,13 +34,13 @@ pub(super) fn follow(agent: Arc<Agent>, service: Key, slice: Key) -> impl Stream
 }
 
 fn of_objects(cluster: &Snapshot<Object>, service: &Key, slice: &Key) -> Option<&'static str> {
-    let Some(slice) = cluster.get(slice).map(|entry| entry.value.view::<EndpointSlice>()) else {
+    let Some(slice) = cluster.get(slice).map(|entry| EndpointSlice::read(&entry.value)) else {
         return Some("the command gets no traffic, since the swap's EndpointSlice was deleted; swap again");
     };
     let Some(entry) = cluster.get(service) else {
         return Some("the command gets no traffic until the Service, which was deleted, is made again");
     };
-    let service: Service = entry.value.view();
+    let service = Service::read(&entry.value);
     let has_port = service.spec.ports.iter().any(|port| slice.ports.iter().any(|swapped| port.pairs_with(swapped)));
     if !has_port || service.spec.r#type == "ExternalName" {
         Some("the command gets no traffic, since the Service's port was renamed or removed; swap again")

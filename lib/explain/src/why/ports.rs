@@ -19,7 +19,7 @@ impl Diagnosis<'_> {
 
     pub(super) fn ports(&self) -> Finding {
         let takers = self.taking_traffic();
-        let simulates = |entry: &Entry, _: &Pod| self.explainer.nodes.simulates(entry, &entry.value.view());
+        let simulates = |entry: &Entry, pod: &Pod| self.explainer.nodes.simulates(entry, pod);
         let examine = |it: PortOf<'_>| {
             let port = it.port();
             if self.is_swapped(it) {

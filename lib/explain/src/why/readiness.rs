@@ -1,6 +1,5 @@
 //! Some running Pod is ready. If none is, the kubelet's own account of the first says why.
 
-use kicksled_controllers::Containers;
 use kicksled_store::Key;
 use serde_json::{Map, Value, json};
 
@@ -59,7 +58,7 @@ impl<'a> Diagnosis<'a> {
     pub(super) fn unready(&self, candidate: &Candidate<'_>) -> Finding {
         let Candidate { entry, pod, .. } = candidate;
         let (key, source) = (&entry.key, &kubectl::source_of(self.cluster, entry).key);
-        let containers = Containers::of(entry, &entry.value.view());
+        let containers = pod.container_statuses();
         let waiting = || {
             let each = containers.iter().map(|status| (&*status.name, status.waiting_for()));
             each.filter(|(_, (reason, _))| !reason.is_empty())

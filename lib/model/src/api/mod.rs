@@ -9,6 +9,7 @@
 //! uses the narrower [views](crate::views).
 
 mod conditions;
+mod container;
 mod endpoints;
 mod json;
 mod lookup;

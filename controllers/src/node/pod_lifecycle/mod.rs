@@ -1,0 +1,53 @@
+//! The life of a Pod's containers, written once for every runtime.
+//!
+//! ```text
+//! waiting --start--> running --exit--> terminated
+//!    ^                  |
+//!    +--- back-off -----+   if its restart policy says so
+//! ```
+//!
+//! [`next_actions`] decides, a [`Runtime`] does as it is told, and a [`PodState`] records what came of it. [`sync`]
+//! joins the three. A container is named by its index, with the init containers first. The scripts in `testscripts/` walk
+//! through the rules.
+
+mod actions;
+mod prober;
+mod runtime;
+mod state;
+
+use jiff::Timestamp;
+use kicksled_model::api::PodSpec;
+
+pub use self::actions::{Action, Next, next_actions};
+pub use self::runtime::{CONFIG_ERROR, Event, Handler, ProbeKind, Runtime, Signal};
+pub(super) use self::state::BACKING_OFF;
+pub use self::state::{PodState, Warning};
+
+/// Takes in what the runtime has seen, and does all that is due. Returns the time at which more is due. It must also
+/// be called when the runtime has an event, or when a container that could not start may now be able to.
+pub fn sync(spec: &PodSpec, state: &mut PodState, runtime: &mut impl Runtime, now: Timestamp) -> Option<Timestamp> {
+    state.containers.iter_mut().for_each(|container| container.cannot_start = false);
+    loop {
+        while let Some((index, event)) = runtime.poll() {
+            state.observe(spec, index, event, now);
+        }
+        let Next { actions, due_at } = next_actions(spec, state, now);
+        if actions.is_empty() {
+            return due_at;
+        }
+        for (index, action) in actions {
+            match action {
+                Action::Start => state.record_start(spec, index, runtime.start(index), now),
+                Action::Run(handler) => {
+                    state.record_run(index, handler);
+                    runtime.run(index, handler);
+                }
+                Action::Signal(signal) => {
+                    state.record_signal(index, signal, now);
+                    runtime.signal(index, signal);
+                }
+                Action::Abandon => state.abandon(index, now),
+            }
+        }
+    }
+}

@@ -1,0 +1,298 @@
+//! What has been observed of a Pod's containers. All that must outlive the cluster is in their statuses, so a simulated
+//! Pod needs no memory between two plans, and a cluster that restarts carries on from there.
+
+use std::mem::take;
+
+use jiff::{SignedDuration, Timestamp};
+use kicksled_model::api::{Container, ContainerStateWaiting, ContainerStatus, PodSpec};
+
+use super::prober::{Prober, plus_seconds};
+use super::runtime::{Event, Handler, ProbeKind, Signal};
+
+pub(crate) const BACKING_OFF: &str = "CrashLoopBackOff";
+const MAX_BACK_OFF_SECONDS: i64 = 300;
+/// A container that has run for this long is restarted as promptly as the first time.
+const BACK_OFF_RESET: SignedDuration = SignedDuration::from_mins(10);
+const MAX_WARNINGS: usize = 8;
+
+/// The reason and the message of a Warning Event.
+pub type Warning = (&'static str, String);
+
+#[derive(Default)]
+pub struct PodState {
+    pub(super) containers: Vec<ContainerState>,
+    /// How many init containers have completed or, if they are sidecars, started.
+    pub(super) initialized: usize,
+    pub(super) has_failed_to_initialize: bool,
+    /// The end of the grace period, once the whole Pod is stopping.
+    pub(super) kill_at: Option<Timestamp>,
+    /// The latest, without repeats.
+    pub warnings: Vec<Warning>,
+}
+
+pub(super) struct ContainerState {
+    pub status: ContainerStatus,
+    /// Whether the runtime has refused to start it during this sync.
+    pub cannot_start: bool,
+    /// How many times its back-off has doubled.
+    doublings: i32,
+    pub run: Run,
+}
+
+/// One run of a container, from its start to its exit.
+#[derive(Default)]
+pub(super) struct Run {
+    pub post_start: Hook,
+    pub pre_stop: Hook,
+    /// By [`ProbeKind`].
+    pub probers: [Prober; 3],
+    /// The end of the grace period, once a probe or a hook has failed and this container alone is stopping.
+    pub kill_at: Option<Timestamp>,
+    pub last_signal: Option<(Signal, Timestamp)>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Hook {
+    Pending,
+    Running,
+    /// Also if the container has no such hook.
+    #[default]
+    Done,
+}
+
+impl PodState {
+    pub fn new(spec: &PodSpec, statuses: Vec<ContainerStatus>, now: Timestamp) -> Self {
+        let mut state = Self { containers: statuses.into_iter().map(ContainerState::new).collect(), ..Self::default() };
+        state.advance(spec, now);
+        state
+    }
+
+    /// The same for real containers: those that the statuses call running ended with the cluster that started them.
+    /// That was no fault of theirs, so they do not back off.
+    pub fn recovered(spec: &PodSpec, mut statuses: Vec<ContainerStatus>, now: Timestamp) -> Self {
+        for (index, status) in statuses.iter_mut().enumerate().filter(|(_, status)| status.is_running()) {
+            status.terminate(137, "the cluster stopped", now);
+            if is_restarted(spec, index, true) {
+                status.last_state = take(&mut status.state);
+                status.wait("ContainerCreating", "");
+            }
+        }
+        Self::new(spec, statuses, now)
+    }
+
+    pub fn statuses(&self) -> impl Iterator<Item = &ContainerStatus> {
+        self.containers.iter().map(|container| &container.status)
+    }
+
+    pub fn into_statuses(self) -> Vec<ContainerStatus> {
+        self.containers.into_iter().map(|container| container.status).collect()
+    }
+
+    /// Begins to stop the Pod. A grace period can be shortened later, but not extended.
+    pub fn stop(&mut self, grace_seconds: i64, now: Timestamp) {
+        self.kill_at = Some(plus_seconds(now, grace_seconds).min(self.kill_at.unwrap_or(Timestamp::MAX)));
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.kill_at.is_some()
+    }
+
+    /// Whether the runtime refused to start some container at the last sync.
+    pub fn is_blocked(&self) -> bool {
+        self.containers.iter().any(|container| container.cannot_start)
+    }
+
+    pub(super) fn record_start(
+        &mut self,
+        spec: &PodSpec,
+        index: usize,
+        result: Result<(), ContainerStateWaiting>,
+        now: Timestamp,
+    ) {
+        let (container, state) = (container_at(spec, index), &mut self.containers[index]);
+        if let Err(waiting) = result {
+            state.cannot_start = true;
+            return state.status.wait(&waiting.reason, &waiting.message);
+        }
+        let hook = |exists| if exists { Hook::Pending } else { Hook::Done };
+        let kinds = [ProbeKind::Startup, ProbeKind::Liveness, ProbeKind::Readiness];
+        state.status.start(now);
+        state.run = Run {
+            post_start: hook(container.lifecycle.post_start.is_some()),
+            pre_stop: hook(container.lifecycle.pre_stop.is_some()),
+            probers: kinds.map(|kind| Prober::new(kind, container, now)),
+            ..Run::default()
+        };
+        if state.run.post_start == Hook::Done && container.startup_probe.is_none() {
+            self.mark_started(spec, index, now);
+        }
+    }
+
+    pub(super) fn record_run(&mut self, index: usize, handler: Handler) {
+        let run = &mut self.containers[index].run;
+        match handler {
+            Handler::PostStart => run.post_start = Hook::Running,
+            Handler::PreStop => run.pre_stop = Hook::Running,
+            Handler::Probe(kind) => run.probers[kind as usize].due_at = None,
+        }
+    }
+
+    pub(super) fn record_signal(&mut self, index: usize, signal: Signal, now: Timestamp) {
+        self.containers[index].run.last_signal = Some((signal, now));
+    }
+
+    pub(super) fn abandon(&mut self, index: usize, now: Timestamp) {
+        self.containers[index].status.terminate(137, "it was not running when its Pod ended", now);
+    }
+
+    pub(super) fn observe(&mut self, spec: &PodSpec, index: usize, event: Event, now: Timestamp) {
+        let (container, run) = (container_at(spec, index), &mut self.containers[index].run);
+        let name = &container.name;
+        match event {
+            Event::Exited { code, message } => self.record_exit(spec, index, code, &message, now),
+            Event::Finished(Handler::Probe(kind), result) => self.record_probe(spec, index, kind, result, now),
+            Event::Finished(Handler::PostStart, Ok(())) => {
+                run.post_start = Hook::Done;
+                if container.startup_probe.is_none() {
+                    self.mark_started(spec, index, now);
+                }
+            }
+            Event::Finished(Handler::PostStart, Err(why)) => {
+                (run.post_start, run.kill_at) = (Hook::Done, Some(plus_seconds(now, grace_seconds(spec))));
+                self.warn("FailedPostStartHook", format!("The postStart hook of {name} failed: {why}"));
+            }
+            Event::Finished(Handler::PreStop, result) => {
+                run.pre_stop = Hook::Done;
+                if let Err(why) = result {
+                    self.warn("FailedPreStopHook", format!("The preStop hook of {name} failed: {why}"));
+                }
+            }
+        }
+    }
+
+    fn record_probe(
+        &mut self,
+        spec: &PodSpec,
+        index: usize,
+        kind: ProbeKind,
+        result: Result<(), String>,
+        now: Timestamp,
+    ) {
+        let (container, ContainerState { status, run, .. }) = (container_at(spec, index), &mut self.containers[index]);
+        let (Some(probe), prober, name) = (kind.of(container), &mut run.probers[kind as usize], &container.name) else {
+            return;
+        };
+        let is_decided = prober.record(probe, result.is_ok(), now);
+        if is_decided && kind == ProbeKind::Readiness {
+            status.ready = result.is_ok();
+        }
+        match (kind, result) {
+            (ProbeKind::Startup, Ok(())) => self.mark_started(spec, index, now),
+            (ProbeKind::Readiness, Err(why)) if !prober.is_early(probe) => {
+                self.warn("Unhealthy", format!("Readiness probe of {name} failed: {why}"));
+            }
+            (ProbeKind::Startup | ProbeKind::Liveness, Err(why)) if is_decided && self.kill_at.is_none() => {
+                let grace = probe.termination_grace_period_seconds.unwrap_or(grace_seconds(spec));
+                run.kill_at = Some(plus_seconds(now, grace));
+                self.warn("Unhealthy", format!("{kind:?} probe of {name} failed, so it is stopped: {why}"));
+            }
+            _ => {}
+        }
+    }
+
+    fn mark_started(&mut self, spec: &PodSpec, index: usize, now: Timestamp) {
+        let status = &mut self.containers[index].status;
+        status.started = Some(true);
+        status.ready = !must_complete(spec, index) && container_at(spec, index).readiness_probe.is_none();
+        self.advance(spec, now);
+    }
+
+    fn record_exit(&mut self, spec: &PodSpec, index: usize, code: i32, message: &str, now: Timestamp) {
+        let ContainerState { status, run, doublings, .. } = &mut self.containers[index];
+        // A container that was stopped for being unhealthy has failed, even if it then exited cleanly.
+        let has_failed = take(run).kill_at.is_some() || code != 0;
+        status.terminate(code, message, now);
+        if self.kill_at.is_none() && is_restarted(spec, index, has_failed) {
+            status.last_state = take(&mut status.state);
+            *doublings = if has_run_long(status) || status.restart_count == 0 { 0 } else { *doublings + 1 };
+            let seconds = back_off_seconds(*doublings);
+            status.wait(BACKING_OFF, &format!("it exited with {code}, and is restarted after {seconds}s"));
+        } else {
+            status.ready = code == 0 && must_complete(spec, index);
+        }
+        self.advance(spec, now);
+    }
+
+    /// Moves past the init containers that are done, and stops the Pod once only sidecars are left to run.
+    fn advance(&mut self, spec: &PodSpec, now: Timestamp) {
+        let (init, main) = self.containers.split_at(spec.init_containers.len());
+        let mut has_failed = false;
+        for (container, state) in spec.init_containers.iter().zip(init).skip(self.initialized) {
+            let (is_sidecar, code) = (container.is_sidecar(), state.status.exit_code());
+            if !(if is_sidecar { state.status.started == Some(true) } else { code == Some(0) }) {
+                has_failed = !is_sidecar && code.is_some();
+                break;
+            }
+            self.initialized += 1;
+        }
+        if !self.is_stopping() && (has_failed || main.iter().all(|state| state.status.exit_code().is_some())) {
+            self.has_failed_to_initialize = has_failed;
+            self.stop(grace_seconds(spec), now);
+        }
+    }
+
+    fn warn(&mut self, reason: &'static str, message: String) {
+        if !self.warnings.iter().any(|(_, known)| *known == message) {
+            self.warnings.drain(..self.warnings.len().saturating_sub(MAX_WARNINGS - 1));
+            self.warnings.push((reason, message));
+        }
+    }
+}
+
+impl ContainerState {
+    /// A status does not hold the back-off, so that is taken to have doubled with each restart.
+    fn new(status: ContainerStatus) -> Self {
+        let doublings = match status.is_running() {
+            true => status.restart_count.saturating_sub(1),
+            false if has_run_long(&status) => 0,
+            false => status.restart_count,
+        };
+        Self { status, cannot_start: false, doublings: doublings.clamp(0, 16), run: Run::default() }
+    }
+
+    /// The end of its back-off, if it is in one.
+    pub(super) fn restart_at(&self) -> Option<Timestamp> {
+        let last = self.status.last_state.terminated.as_ref().filter(|_| self.status.waiting_for().0 == BACKING_OFF)?;
+        Some(plus_seconds(last.finished_at?, back_off_seconds(self.doublings)))
+    }
+}
+
+fn back_off_seconds(doublings: i32) -> i64 {
+    MAX_BACK_OFF_SECONDS.min(1 << doublings.min(16))
+}
+
+fn has_run_long(status: &ContainerStatus) -> bool {
+    let times = status.last_state.terminated.as_ref().and_then(|last| last.started_at.zip(last.finished_at));
+    times.is_some_and(|(started, finished)| finished.duration_since(started) >= BACK_OFF_RESET)
+}
+
+fn is_restarted(spec: &PodSpec, index: usize, has_failed: bool) -> bool {
+    match &*spec.restart_policy {
+        _ if container_at(spec, index).is_sidecar() => true,
+        "Always" => has_failed || !must_complete(spec, index),
+        policy => has_failed && policy == "OnFailure",
+    }
+}
+
+/// Whether it is an init container that must exit before the next one starts.
+fn must_complete(spec: &PodSpec, index: usize) -> bool {
+    spec.init_containers.get(index).is_some_and(|container| !container.is_sidecar())
+}
+
+fn container_at(spec: &PodSpec, index: usize) -> &Container {
+    spec.init_containers.get(index).unwrap_or_else(|| &spec.containers[index - spec.init_containers.len()])
+}
+
+fn grace_seconds(spec: &PodSpec) -> i64 {
+    spec.termination_grace_period_seconds.unwrap_or(0)
+}

@@ -1,0 +1,134 @@
+//! One task for each Pod whose containers are real. It calls [`sync`] whenever something has happened or is due, and
+//! posts the result for the kubelet's controller to write into the Pod's status.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::mem::take;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use kicksled_controllers::pod_lifecycle::{Event, PodState, Runtime, sync};
+use kicksled_controllers::{Processes, sleep_until};
+use kicksled_model::Object;
+use kicksled_model::api::{ContainerStatus, Pod, Resource};
+use kicksled_store::{Hints, Key, Store, lock};
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+use crate::Entry;
+
+/// The longest grace period, once a Pod has gone or the cluster is stopping.
+const MAX_FINAL_GRACE_SECONDS: i64 = 3;
+/// How long the cluster may take to stop sending a Pod traffic, before the Pod is told to stop all the same.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
+/// For a container that could not start. What it lacks may be on this machine, of which the store tells nothing.
+const RETRY_INTERVAL: Duration = Duration::from_secs(5);
+/// For all of a Pod's volumes, so that the shortest token, of ten minutes, is replaced before half has passed.
+const REFRESH_INTERVAL: Duration = Duration::from_secs(120);
+
+/// A runtime that keeps things on this machine.
+pub(crate) trait HostRuntime: Runtime {
+    /// Brings the volumes that are made from these objects up to date.
+    fn refresh(&mut self, changed: &BTreeSet<Key>);
+
+    /// Removes all that it kept for a Pod that has gone.
+    fn remove(self);
+}
+
+/// What has happened since a worker last looked.
+#[derive(Default)]
+pub(crate) struct Inbox {
+    changed: Mutex<BTreeSet<Key>>,
+    events: Mutex<VecDeque<(usize, Event)>>,
+    wake: Notify,
+}
+
+impl Inbox {
+    /// The Pod has changed, or an object that it reads has.
+    pub(crate) fn changed(&self, key: &Key) {
+        lock(&self.changed).insert(key.clone());
+        self.wake.notify_one();
+    }
+
+    pub(crate) fn report(&self, index: usize, event: Event) {
+        lock(&self.events).push_back((index, event));
+        self.wake.notify_one();
+    }
+
+    pub(crate) fn next_event(&self) -> Option<(usize, Event)> {
+        lock(&self.events).pop_front()
+    }
+}
+
+pub(crate) struct Worker {
+    pub store: Store<Object>,
+    pub entry: Arc<Entry>,
+    /// The keys of all the objects that the Pod reads.
+    pub inputs: Arc<BTreeSet<Key>>,
+    pub inbox: Arc<Inbox>,
+    pub statuses: Arc<Processes>,
+    pub controller: Hints,
+    pub shutdown: CancellationToken,
+}
+
+impl Worker {
+    /// Runs until the containers have ended, and either the Pod has gone or the cluster is stopping.
+    pub(crate) async fn run(self, pod: Pod, mut runtime: impl HostRuntime) {
+        let (key, uid) = (&self.entry.key, self.entry.value.uid());
+        let mut state = PodState::recovered(&pod.spec, pod.container_statuses(), Timestamp::now());
+        let (mut refresh_at, mut is_running) = (Timestamp::now() + REFRESH_INTERVAL, false);
+        loop {
+            let mut changed = take(&mut *lock(&self.inbox.changed));
+            let current = self.store.snapshot().get(key).filter(|current| current.value.uid() == uid).cloned();
+            let is_shutting_down = self.shutdown.is_cancelled();
+            if let Some(seconds) = grace_seconds(current.as_deref()) {
+                if is_running && !state.is_stopping() {
+                    drop(self.store.settled(DRAIN_TIMEOUT).await);
+                }
+                state.stop(seconds, Timestamp::now());
+            }
+            let now = Timestamp::now();
+            if is_shutting_down {
+                state.stop(pod.spec.termination_grace_period_seconds.unwrap_or(0).min(MAX_FINAL_GRACE_SECONDS), now);
+            }
+            if refresh_at <= now {
+                (changed, refresh_at) = (BTreeSet::clone(&self.inputs), now + REFRESH_INTERVAL);
+            }
+            if is_running && !changed.is_empty() {
+                runtime.refresh(&changed);
+            }
+            let due_at = sync(&pod.spec, &mut state, &mut runtime, now);
+            is_running = state.statuses().any(ContainerStatus::is_running);
+            // How containers end at a shutdown says nothing about the Pod, which carries on at the next start.
+            if !self.shutdown.is_cancelled()
+                && self.statuses.post(uid, (state.statuses().cloned().collect(), state.warnings.clone()))
+            {
+                self.controller.look_at(key.clone());
+            }
+            if !is_running && (is_shutting_down || current.is_none()) {
+                self.statuses.forget(uid);
+                if current.is_none() {
+                    runtime.remove();
+                }
+                return;
+            }
+            let timers = [due_at, is_running.then_some(refresh_at), state.is_blocked().then(|| now + RETRY_INTERVAL)];
+            let timer = timers.into_iter().flatten().min();
+            tokio::select! {
+                () = self.inbox.wake.notified() => {}
+                () = self.shutdown.cancelled(), if !is_shutting_down => {}
+                () = sleep_until(timer.unwrap_or(now)), if timer.is_some() => {}
+            }
+        }
+    }
+}
+
+/// How long a Pod has to stop in. `None` unless it is deleted, finished or gone.
+fn grace_seconds(pod: Option<&Entry>) -> Option<i64> {
+    match pod {
+        Some(pod) if !pod.value.pod().is_finished => {
+            pod.value.is_deleting().then(|| Pod::read(&pod.value).metadata.deletion_grace_period_seconds.unwrap_or(0))
+        }
+        _ => Some(MAX_FINAL_GRACE_SECONDS),
+    }
+}
