@@ -12,7 +12,7 @@ use super::pod_lifecycle::{self, CONFIG_ERROR, Event, Handler, PodState, Runtime
 const NOTHING_RAN: &str = "simulated: nothing ran";
 pub(super) const IMAGE_MISSING: &str = "ImagePullBackOff";
 
-/// The reason and the message of a chart's test that was only simulated. To pass it would be a lie.
+/// The reason and the message of a chart's test that was only simulated. Reporting it as passed would be wrong.
 pub(crate) const TEST_DID_NOT_RUN: (&str, &str) = (
     "TestDidNotRun",
     "This test is simulated, so nothing ran; to script its result, give its Pod the annotation kicksled/exit-code",
@@ -25,7 +25,7 @@ pub(super) struct Script {
     run_for: Option<SignedDuration>,
     exit_code: Option<u8>,
     ready: Option<bool>,
-    /// The annotations that could not be read, and are passed over.
+    /// The annotations that could not be read, and are ignored.
     pub mistakes: Vec<String>,
 }
 

@@ -11,7 +11,7 @@ use std::thread::{self, JoinHandle};
 use std::{fs, io};
 
 use kicksled_model::Object;
-use kicksled_model::api::Pod;
+use kicksled_model::api::{PersistentVolume, Pod, Resource};
 use kicksled_model::well_known::{FOLDER_PROVISIONER, PROVISIONED_BY, VOLUMES};
 use kicksled_store::{Change, CommitHook, Key, Prefix, lock};
 
@@ -72,14 +72,14 @@ impl Reclaimer {
                 if marker == Some(Policy::Delete) && is_folder() {
                     self.discard(&folder);
                 }
-                let is_spent = marker.is_some() && !is_folder();
-                return if is_spent { fs::remove_file(folders.markers().join(name)) } else { Ok(()) };
+                let is_stale = marker.is_some() && !is_folder();
+                return if is_stale { fs::remove_file(folders.markers().join(name)) } else { Ok(()) };
             };
             let policy = policy(volume);
             policies.insert(name.to_owned(), policy);
             if fs::symlink_metadata(&folder).is_err() {
-                let is_wanted =
-                    volume.field(&["spec", "hostPath", "path"]).is_some_and(|path| folder.as_os_str() == &*path);
+                let host_path = PersistentVolume::read(volume).spec.host_path;
+                let is_wanted = host_path.is_some_and(|source| folder.as_os_str() == &*source.path);
                 if is_wanted { folders.make_volume(name, policy).map(drop) } else { Ok(()) }
             } else if marker.is_some() || is_provisioned(name, volume) {
                 folders.mark(name, policy)
@@ -199,8 +199,8 @@ pub fn is_provisioned(name: &str, volume: &Object) -> bool {
 }
 
 fn policy(volume: &Object) -> Policy {
-    let policy = volume.field(&["spec", "persistentVolumeReclaimPolicy"]);
-    if policy.as_deref() == Some("Delete") { Policy::Delete } else { Policy::Retain }
+    let policy = PersistentVolume::read(volume).spec.persistent_volume_reclaim_policy;
+    if policy == "Delete" { Policy::Delete } else { Policy::Retain }
 }
 
 /// Whether it has both the name and the layout of the folder of a Pod or a swap.

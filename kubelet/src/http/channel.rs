@@ -105,7 +105,7 @@ pub(super) fn numbered(
                     continue;
                 }
                 [digit, ref text @ ..] if framing == Framing::Base64 => {
-                    // Upstream passes over line breaks, and over a message that it cannot decode.
+                    // Upstream skips line breaks, and any message that it cannot decode.
                     let text = Vec::from_iter(text.iter().copied().filter(|byte| !b"\r\n".contains(byte)));
                     (digit.wrapping_sub(b'0'), BASE64_STANDARD.decode(text).unwrap_or_default().into())
                 }
@@ -136,7 +136,7 @@ pub(super) async fn while_feeding<T>(feeding: impl Future, session: impl Future<
 }
 
 impl Inlet {
-    /// What nobody wants any more is dropped.
+    /// Bytes that nobody reads any more are dropped.
     pub(super) async fn write(
         &mut self,
         mut bytes: &[u8],
@@ -177,7 +177,7 @@ impl Drop for Inlet {
 }
 
 impl Output {
-    /// To a client that has gone, nothing is sent. [`Output::abandoned`] tells of that.
+    /// To a client that has gone, nothing is sent. [`Output::abandoned`] reports that.
     pub(super) async fn send(&self, bytes: &[u8]) {
         self.send_message(match self.id {
             Id::Binary(number) => [&[number], bytes].concat().into(),

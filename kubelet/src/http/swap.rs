@@ -71,37 +71,37 @@ pub(super) async fn swap(kubelet: State, path: Path, uri: Uri) -> Result<Body, A
         "endpoints": [{"addresses": [Ipv4Addr::LOCALHOST], "conditions": {"ready": true}}],
         "ports": [{"name": port.name, "port": to}],
     });
-    // In a task of its own, so that a caller who goes away during the write still leaves a hold to be dropped.
+    // In a task of its own, so that a caller who goes away during the write still leaves a swap to be dropped.
     let api = kubelet.context.api.clone();
-    let taking = tokio::spawn(async move {
-        write(&api, &key, Action::Create(slice)).await.map(|()| Hold { api, key, folder, mounts: None })
+    let creating = tokio::spawn(async move {
+        write(&api, &key, Action::Create(slice)).await.map(|()| ActiveSwap { api, key, folder, mounts: None })
     });
-    let mut hold = taking.await.map_err(super::unavailable)?.map_err(|error| match error.reason() {
+    let mut active = creating.await.map_err(super::unavailable)?.map_err(|error| match error.reason() {
         StatusReason::AlreadyExists | StatusReason::Conflict => {
             ApiError::new(StatusReason::Conflict, format!("port {} of Service {name} is already swapped", port.port))
         }
         _ => error,
     })?;
-    let (variables, warning) = variables_of_pods(&kubelet, &entry, port, &mut hold).map_err(|why| {
+    let (variables, warning) = variables_of_pods(&kubelet, &entry, port, &mut active).map_err(|why| {
         ApiError::bad_request(format!("the environment of the Pods of Service {name} cannot be made: {why}"))
     })?;
-    drop(hold.api.store.settled(Duration::from_secs(5)).await);
+    drop(active.api.store.settled(Duration::from_secs(5)).await);
 
     let line = format!("{}\n", json!({"port": port.port, "variables": variables, "warning": warning}));
-    let caveats = caveats::follow(kubelet.0.clone(), entry.key.clone(), hold.key.clone()).map(move |caveat| {
-        let _hold = &hold;
+    let caveats = caveats::follow(kubelet.0.clone(), entry.key.clone(), active.key.clone()).map(move |caveat| {
+        let _active = &active;
         format!("{}\n", json!({"caveat": caveat}))
     });
     Ok(Body::from_stream(stream::iter([line]).chain(caveats).map(Ok::<_, Infallible>)))
 }
 
 /// The variables of the container behind the port, in one of the Service's Pods, as if it ran on 127.0.0.1. Its volumes
-/// are made in the hold's folder, or else it is said why not.
+/// are made in the swap's folder, or a warning says why not.
 fn variables_of_pods(
     kubelet: &Kubelet,
     entry: &Entry,
     port: &ServicePort,
-    hold: &mut Hold,
+    active: &mut ActiveSwap,
 ) -> Result<(Variables, Option<String>), String> {
     let (cluster, namespace) = (kubelet.context.api.store.snapshot(), entry.key.scope());
     let pods = selected(&cluster, &entry.key, &Service::read(&entry.value)).into_iter();
@@ -117,7 +117,7 @@ fn variables_of_pods(
     };
     let (containers, none) = (&sources.pod.spec.containers, Container::default());
     let container = containers.iter().find(|it| it.ports.iter().any(is_target)).or(containers.first()).unwrap_or(&none);
-    let mounts = hold.mounts.insert(Mounts::new(container, hold.folder.clone()));
+    let mounts = active.mounts.insert(Mounts::new(container, active.folder.clone()));
     let mut given = environment::of_network(Ipv4Addr::LOCALHOST, kubelet.context.gateway, namespace);
     given.insert(environment::ROOT.to_owned(), mounts.root().to_string_lossy().into_owned());
     let mut variables = environment::of_container(&sources, container, given)?;
@@ -129,14 +129,14 @@ fn variables_of_pods(
 }
 
 /// Dropping it ends the swap.
-struct Hold {
+struct ActiveSwap {
     api: Api,
     key: Key,
     folder: PathBuf,
     mounts: Option<Mounts>,
 }
 
-impl Drop for Hold {
+impl Drop for ActiveSwap {
     fn drop(&mut self) {
         drop(self.mounts.take());
         folders::remove(&self.folder);

@@ -48,7 +48,7 @@ pub(super) enum Frame {
     },
     SendBack(Bytes),
     Nothing,
-    /// The client is leaving, or makes no sense.
+    /// The client is leaving, or has sent a malformed frame.
     End,
 }
 

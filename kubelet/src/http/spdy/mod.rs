@@ -27,7 +27,7 @@ impl Stream {
     }
 }
 
-/// The streams that the client opens, and what feeds them until the wire ends or makes no sense.
+/// The streams that the client opens, and what feeds them until the wire ends or a frame is malformed.
 pub(super) fn accept(wire: Wire, purpose: Purpose) -> (mpsc::Receiver<Stream>, impl Future) {
     let (opened, streams) = mpsc::channel(4);
     (streams, feed(wire, purpose, opened))
