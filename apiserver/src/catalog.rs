@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kicksled_model::Object;
 use kicksled_model::schema::{RESOURCES, Resource};
-use kicksled_model::views::{Definition, View};
+use kicksled_model::views::Definition;
 use kicksled_store::{Entry, Key, Prefix, Snapshot};
 
 use crate::derived::Derived;

@@ -8,10 +8,11 @@ mod fields;
 
 use std::net::IpAddr;
 
+use kicksled_model::Object;
 use kicksled_model::api::EndpointSlice;
+use kicksled_model::api::OwnerReference;
 use kicksled_model::json::items;
 use kicksled_model::well_known::{FOLDER_PROVISIONER, PROVISIONED_BY, ROOT_CA, STANDARD_CLASS};
-use kicksled_model::{Object, Owner};
 use kicksled_store::{Entry, Key, Snapshot};
 use serde_json::Value;
 
@@ -80,7 +81,7 @@ pub(crate) fn export(catalog: &Catalog, snapshot: &Snapshot<Object>, namespace: 
             let warnings = match controller(catalog, snapshot, entry) {
                 _ if is_built_in(kind, entry) => Vec::from_iter(lost_settings(kind, entry)),
                 Some(owner) if is_workload(owner) => Vec::new(),
-                Some(Owner { kind, name, .. }) => {
+                Some(OwnerReference { kind, name, .. }) => {
                     vec![format!("is left out, for its controller to make: {kind} {name}")]
                 }
                 None => export.add(snapshot, kind, entry),
@@ -178,7 +179,11 @@ fn is_folder(provisioner: Option<String>) -> bool {
 }
 
 /// Its controller, if that is there to make it again.
-fn controller<'a>(catalog: &Catalog, snapshot: &Snapshot<Object>, entry: &'a Entry<Object>) -> Option<&'a Owner> {
+fn controller<'a>(
+    catalog: &Catalog,
+    snapshot: &Snapshot<Object>,
+    entry: &'a Entry<Object>,
+) -> Option<&'a OwnerReference> {
     entry.value.owners().iter().filter(|owner| owner.controller).find(|owner| {
         let key = catalog.by_type(&owner.api_version, &owner.kind).map(|kind| kind.key(entry.key.scope(), &owner.name));
         key.and_then(|key| snapshot.get(&key)).is_some_and(|found| found.value.uid() == owner.uid)
@@ -186,7 +191,7 @@ fn controller<'a>(catalog: &Catalog, snapshot: &Snapshot<Object>, entry: &'a Ent
 }
 
 /// Whether any cluster is known to run its controller.
-fn is_workload(owner: &Owner) -> bool {
+fn is_workload(owner: &OwnerReference) -> bool {
     matches!(&*owner.api_version, "apps/v1" | "batch/v1") || &*owner.kind == "ReplicationController"
 }
 

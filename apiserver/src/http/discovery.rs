@@ -8,7 +8,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use kicksled_model::openapi;
 use kicksled_model::schema::{RESOURCES, Resource, Subresource};
-use kicksled_model::views::{Definition, View};
+use kicksled_model::views::Definition;
 use kicksled_store::{Key, blocking_work};
 use serde_json::{Map, Value, json};
 

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use kicksled_model::Object;
-use kicksled_model::views::{Definition, View};
+use kicksled_model::views::Definition;
 use kicksled_store::{Entry, Interest, Prefix, Signal, Snapshot};
 
 use crate::api::WebhookRetries;

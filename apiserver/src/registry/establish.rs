@@ -4,7 +4,7 @@
 //! function of the snapshot, and the API server commits it before it answers the client that wrote the definition.
 
 use jiff::Timestamp;
-use kicksled_model::views::{Definition, KindNames, View};
+use kicksled_model::views::{Definition, KindNames};
 use kicksled_model::{Object, conditions};
 use kicksled_store::{Guard, Key, Prefix, Snapshot};
 use serde_json::{Value, json};

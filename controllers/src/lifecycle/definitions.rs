@@ -9,7 +9,7 @@
 use jiff::Timestamp;
 use kicksled_apiserver::registry::Write;
 use kicksled_apiserver::{Catalog, DEFINITION_CONTROLLER, establish};
-use kicksled_model::views::{Definition, View};
+use kicksled_model::views::Definition;
 use kicksled_model::well_known::DEFINITION_CLEANUP;
 use kicksled_model::{conditions, index};
 use kicksled_store::{Guard, Key, Prefix};

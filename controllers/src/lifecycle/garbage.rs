@@ -19,9 +19,10 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use kicksled_apiserver::Catalog;
 use kicksled_apiserver::registry::{FOREGROUND_FINALIZER, ORPHAN_FINALIZER, Write};
-use kicksled_model::views::{Definition, PartialObjectMetadata, View};
+use kicksled_model::api::OwnerReference;
+use kicksled_model::index;
+use kicksled_model::views::{Definition, PartialObjectMetadata};
 use kicksled_model::well_known::CONTROLLER_MANAGER;
-use kicksled_model::{Owner, index};
 use kicksled_store::{Guard, Key, Prefix};
 
 use super::owners::OwnerStatus::{self, Gone, Orphaning, Present, Unresolvable, Waiting};
@@ -66,8 +67,14 @@ impl Controller for GarbageCollector {
 }
 
 impl GarbageCollector {
-    fn warn_of_namespace(&self, cluster: &Snapshot, entry: &Entry, reference: &Owner, now: Timestamp) -> Option<Write> {
-        let (Owner { api_version, kind, name, uid, .. }, namespace) = (reference, entry.key.scope());
+    fn warn_of_namespace(
+        &self,
+        cluster: &Snapshot,
+        entry: &Entry,
+        reference: &OwnerReference,
+        now: Timestamp,
+    ) -> Option<Write> {
+        let (OwnerReference { api_version, kind, name, uid, .. }, namespace) = (reference, entry.key.scope());
         let owner = format!("[{api_version}/{kind}, namespace: {namespace}, name: {name}, uid: {uid}]");
         let message = &format!("ownerRef {owner} does not exist in namespace {namespace:?}");
         Event { r#type: "Warning", reason: "OwnerRefInvalidNamespace", message, source: "garbage-collector-controller" }
@@ -95,7 +102,7 @@ fn follow_owners(cluster: &Snapshot, owners: &Owners, entry: &Entry, statuses: &
 }
 
 fn finish_deletion(cluster: &Snapshot, owners: &Owners, entry: &Entry) -> Option<Write> {
-    let (finalizer, holds_up): (_, fn(&Owner) -> bool) = match OwnerStatus::of(entry) {
+    let (finalizer, holds_up): (_, fn(&OwnerReference) -> bool) = match OwnerStatus::of(entry) {
         Orphaning => (ORPHAN_FINALIZER, |_| true),
         Waiting => (FOREGROUND_FINALIZER, |reference| reference.block_owner_deletion),
         Present | Gone | Unresolvable => return None,

@@ -11,8 +11,9 @@ use std::sync::Arc;
 
 use kicksled_apiserver::registry::{FOREGROUND_FINALIZER, NAMESPACES, ORPHAN_FINALIZER};
 use kicksled_apiserver::{Catalog, Kind};
+use kicksled_model::api::OwnerReference;
+use kicksled_model::index;
 use kicksled_model::views::Definition;
-use kicksled_model::{Owner, index};
 use kicksled_store::{Key, Prefix};
 
 use crate::machinery::events::EVENTS;
@@ -57,7 +58,7 @@ impl<'a> Owners<'a> {
         Self { catalog: catalog.at(cluster), cluster }
     }
 
-    pub(super) fn status(&self, dependent: &Entry, reference: &Owner) -> OwnerStatus {
+    pub(super) fn status(&self, dependent: &Entry, reference: &OwnerReference) -> OwnerStatus {
         if finalizing(self.cluster, reference).is_some_and(|owner| OwnerStatus::of(owner) == OwnerStatus::Orphaning) {
             return OwnerStatus::Orphaning;
         }
@@ -66,13 +67,13 @@ impl<'a> Owners<'a> {
     }
 
     /// Where the owner would be, unless the reference is unresolvable.
-    pub(super) fn key(&self, dependent: &Entry, reference: &Owner) -> Option<Key> {
+    pub(super) fn key(&self, dependent: &Entry, reference: &OwnerReference) -> Option<Key> {
         let (kind, namespace) = (self.kind(reference)?, dependent.key.scope());
         (!(kind.resource.namespaced && namespace.is_empty())).then(|| kind.key(namespace, &reference.name))
     }
 
     /// Whether the owner exists, but in a namespace that the dependent is not in.
-    pub(super) fn is_in_another_namespace(&self, dependent: &Entry, reference: &Owner) -> bool {
+    pub(super) fn is_in_another_namespace(&self, dependent: &Entry, reference: &OwnerReference) -> bool {
         let Some(kind) = self.kind(reference).filter(|kind| kind.resource.namespaced) else { return false };
         let namespaces = self.cluster.under(&Prefix::collection(NAMESPACES)).take(MAX_NAMESPACES_SEARCHED);
         let mut others = namespaces.map(|it| it.key.name()).filter(|name| *name != dependent.key.scope());
@@ -84,12 +85,12 @@ impl<'a> Owners<'a> {
         entry.key.collection() != EVENTS && self.catalog.by_collection(entry.key.collection()).is_some()
     }
 
-    fn get(&self, key: &Key, reference: &Owner) -> Option<&'a Entry> {
+    fn get(&self, key: &Key, reference: &OwnerReference) -> Option<&'a Entry> {
         self.cluster.get(key).map(|found| &**found).filter(|found| found.value.uid() == reference.uid)
     }
 
     /// Upstream also knows each kind in lower case.
-    fn kind(&self, Owner { api_version, kind, .. }: &Owner) -> Option<Arc<Kind>> {
+    fn kind(&self, OwnerReference { api_version, kind, .. }: &OwnerReference) -> Option<Arc<Kind>> {
         let in_lower_case = || {
             let is_it = |it: &Arc<Kind>| {
                 it.resource.kind.eq_ignore_ascii_case(kind) && it.resource.api_version() == *api_version
@@ -104,7 +105,7 @@ impl<'a> Owners<'a> {
 }
 
 /// The object with the reference's UID, if it has been deleted and waits for a finalizer.
-pub(super) fn finalizing<'a>(cluster: &'a Snapshot, reference: &Owner) -> Option<&'a Entry> {
+pub(super) fn finalizing<'a>(cluster: &'a Snapshot, reference: &OwnerReference) -> Option<&'a Entry> {
     cluster.with(&Prefix::everything(), &index::finalizing(&reference.uid)).next().map(|owner| &**owner)
 }
 

@@ -1,22 +1,12 @@
 //! How one object names another.
 
-use kicksled_model::Owner;
 use kicksled_model::api::{ObjectReference, OwnerReference, Resource};
-use serde_json::{Value, json};
 
 use crate::Entry;
 
 /// The one of an object's owners that manages it.
-pub(crate) fn controller(entry: &Entry) -> Option<&Owner> {
+pub(crate) fn controller(entry: &Entry) -> Option<&OwnerReference> {
     entry.value.owners().iter().find(|owner| owner.controller)
-}
-
-/// What a child has in `ownerReferences`, to have this object for its controller.
-pub(crate) fn owner_reference(api_version: &str, kind: &str, owner: &Entry) -> Value {
-    json!({
-        "apiVersion": api_version, "kind": kind, "name": owner.key.name(), "uid": owner.value.uid(),
-        "controller": true, "blockOwnerDeletion": true,
-    })
 }
 
 /// What a child has in `ownerReferences`, to have this object for its controller.

@@ -21,7 +21,7 @@ pub(crate) fn create<T: Resource>(key: &Key, object: &T) -> Write {
 /// Updates the version that the plan saw. Only the fields that `change` changes are written.
 pub(crate) fn edit<T: Resource>(entry: &Entry, change: impl FnOnce(&mut T)) -> Write {
     let (before, after) = read_and_change(entry, change);
-    update(entry, |tree| after.write_changes(&before, tree))
+    put(&entry.key, Some(entry), |tree| after.write_changes(&before, tree))
 }
 
 /// Updates the version that the plan saw or, if it saw none, creates what `change` makes of an empty object.
@@ -47,7 +47,7 @@ pub(crate) fn write_status<T: Resource>(entry: &Entry, before: &T, after: &T) ->
     }
     // Times that differ by less than a second are written alike, so the JSON is compared too.
     let mut has_changed = after.metadata() != before.metadata();
-    let write = update(entry, |tree| {
+    let write = put(&entry.key, Some(entry), |tree| {
         let found = tree["status"].clone();
         after.write_changes(before, tree);
         has_changed |= tree["status"] != found;
@@ -63,8 +63,7 @@ fn read_and_change<T: Resource>(entry: &Entry, change: impl FnOnce(&mut T)) -> (
     (before, after)
 }
 
-/// Creates the object at `key`, or updates the version that the plan saw. `edit` sets the fields that the controller
-/// decides, and the others stay as they are.
+/// Creates the object at `key`, or updates the version that the plan saw. `edit` changes its JSON.
 pub(crate) fn put(key: &Key, current: Option<&Entry>, edit: impl FnOnce(&mut Value)) -> Write {
     let mut tree = current.map_or_else(|| json!({"metadata": {"name": key.name()}}), |entry| entry.value.view());
     edit(&mut tree);
@@ -78,15 +77,10 @@ pub(crate) fn put(key: &Key, current: Option<&Entry>, edit: impl FnOnce(&mut Val
     }
 }
 
-/// Updates the version that the plan saw.
-pub(crate) fn update(entry: &Entry, edit: impl FnOnce(&mut Value)) -> Write {
-    put(&entry.key, Some(entry), edit)
-}
-
-/// Edits the status of the version that the plan saw. `None` if that changes nothing.
+/// Like [`edit_status`], for a CustomResourceDefinition, which has no generated type.
 pub(crate) fn update_status(entry: &Entry, edit: impl FnOnce(&mut Value)) -> Option<Write> {
     let mut has_changed = false;
-    let write = update(entry, |object| {
+    let write = put(&entry.key, Some(entry), |object| {
         let found = object["status"].clone();
         edit(&mut object["status"]);
         has_changed = object["status"] != found;

@@ -9,9 +9,8 @@ use std::sync::Arc;
 use kicksled_apiserver::registry::{Action, DeleteOptions, NAMESPACES, Request, Write};
 use kicksled_apiserver::{Api, ApiError, Catalog, Kind, StatusReason, Stop};
 use kicksled_model::Object;
-use kicksled_model::api::Pod;
+use kicksled_model::api::{ObjectMeta, Pod};
 use kicksled_model::patch::Patch;
-use kicksled_model::views::Metadata;
 use kicksled_model::well_known::LAST_APPLIED;
 use kicksled_store::{Key, Origin, Snapshot};
 use serde::Deserialize;
@@ -40,7 +39,7 @@ pub(super) trait Target {
 
 #[derive(Deserialize)]
 struct Annotated {
-    metadata: Metadata,
+    metadata: ObjectMeta,
 }
 
 /// Applies manifests to a running cluster, one after another, as a client would.

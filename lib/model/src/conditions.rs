@@ -1,4 +1,4 @@
-//! Status conditions that remember when they last changed.
+//! Status conditions in a JSON tree, for a kind that has no [API type](crate::api).
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -24,21 +24,4 @@ pub fn set(status: &mut Value, r#type: &str, holds: bool, why: Option<(&str, &st
         fields.retain(|name, _| name != "reason" && name != "message");
     }
     status["conditions"] = conditions.into();
-}
-
-/// Stores a whole condition, in the place of the one of its type.
-pub fn put(status: &mut Value, condition: Value) {
-    let mut conditions = status["conditions"].as_array().cloned().unwrap_or_default();
-    match conditions.iter_mut().find(|found| found["type"] == condition["type"]) {
-        Some(found) => *found = condition,
-        None => conditions.push(condition),
-    }
-    status["conditions"] = conditions.into();
-}
-
-/// Takes away the condition of this type, if there is one.
-pub fn remove(status: &mut Value, r#type: &str) {
-    if let Some(Value::Array(conditions)) = status.get_mut("conditions") {
-        conditions.retain(|condition| condition["type"] != r#type);
-    }
 }

@@ -11,7 +11,7 @@ use std::net::Ipv4Addr;
 
 use crate::api::{ClusterRole, PersistentVolume, PersistentVolumeClaim, Pod, Resource, RoleBinding, Service};
 use crate::selector::LabelSelector;
-use crate::views::{Definition, PartialObjectMetadata, PodInputs, View};
+use crate::views::{Definition, PartialObjectMetadata, PodInputs};
 use crate::well_known::{BUDGETS, CLAIMS, CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, VOLUMES};
 use crate::{Object, names};
 

@@ -32,6 +32,6 @@ pub mod well_known;
 pub mod yaml;
 
 pub use conform::{ConformError, conform};
-pub use object::{NotAnObject, Object, Owner, append_json};
+pub use object::{NotAnObject, Object, append_json};
 pub use quantity::{Quantity, QuantityError};
 pub use status::Status;

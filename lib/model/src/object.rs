@@ -1,8 +1,8 @@
-//! An object at rest: its JSON, encoded once, and the little of it that is asked for all the time.
+//! An object at rest: its JSON, encoded once, and the few fields that are read all the time.
 //!
-//! Only a write builds a tree. A list or a watch copies the bytes, and a controller reads a narrow
-//! [view](crate::views). The bytes lack `apiVersion`, `kind` and `resourceVersion`, which the store's key and revision
-//! already say. `metadata` comes first, so those three can be spliced in without parsing:
+//! Only a write builds a tree. A list or a watch copies the bytes, and a controller reads an [API type](crate::api) or
+//! a [view](crate::views). The bytes lack `apiVersion`, `kind` and `resourceVersion`, which the store's key and
+//! revision already say. `metadata` comes first, so those three can be spliced in without parsing:
 //!
 //! ```text
 //! stored  {                                   "metadata":{                      "name":"a"},"data":{}}
@@ -22,6 +22,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::api::OwnerReference;
 use crate::views::PodSummary;
 
 const OPENING: &[u8] = br#"{"metadata":"#;
@@ -38,25 +39,13 @@ pub struct Object {
     uid: Box<str>,
     /// Sorted by key.
     labels: Box<[(Box<str>, Box<str>)]>,
-    owners: Box<[Owner]>,
+    owners: Box<[OwnerReference]>,
     is_deleting: bool,
     has_finalizers: bool,
     pod: OnceLock<Box<PodSummary>>,
 }
 
-/// One of `metadata.ownerReferences`.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Owner {
-    pub api_version: String,
-    pub kind: String,
-    pub name: String,
-    pub uid: String,
-    pub controller: bool,
-    pub block_owner_deletion: bool,
-}
-
-/// The part of `metadata` that is read ahead of need.
+/// The part of `metadata` that is parsed when the object is stored.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Header {
@@ -64,7 +53,7 @@ struct Header {
     #[serde(default)]
     labels: BTreeMap<Box<str>, Box<str>>,
     #[serde(default)]
-    owner_references: Box<[Owner]>,
+    owner_references: Box<[OwnerReference]>,
     deletion_timestamp: Option<IgnoredAny>,
     finalizers: Option<IgnoredAny>,
 }
@@ -144,7 +133,7 @@ impl Object {
         self.labels.iter().map(|(key, value)| (&**key, &**value))
     }
 
-    pub fn owners(&self) -> &[Owner] {
+    pub fn owners(&self) -> &[OwnerReference] {
         &self.owners
     }
 

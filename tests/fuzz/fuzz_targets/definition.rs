@@ -9,7 +9,7 @@ use kicksled_apiserver::establish;
 use kicksled_apiserver::registry::{Action, WriteResult, Write};
 use kicksled_fuzz::{Cluster, seeds};
 use kicksled_model::json;
-use kicksled_model::views::{Definition, View};
+use kicksled_model::views::Definition;
 use kicksled_store::Key;
 use serde_json::{Value, json};
 

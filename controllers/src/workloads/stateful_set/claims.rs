@@ -10,8 +10,7 @@
 //! | `Retain` | nobody |
 
 use kicksled_apiserver::registry::Write;
-use kicksled_model::Owner;
-use kicksled_model::api::{PersistentVolumeClaim, Pod, StatefulSet};
+use kicksled_model::api::{OwnerReference, PersistentVolumeClaim, Pod, StatefulSet};
 use kicksled_model::well_known::CLAIMS;
 use kicksled_store::Key;
 
@@ -35,7 +34,7 @@ pub(super) fn of<'a>(
 /// Whether the claims of an earlier Pod with this number have yet to go. The new one must not start on them.
 pub(super) fn are_being_deleted(set: &Workload<StatefulSet>, ordinal: i64) -> bool {
     let pod = identity::name(set, ordinal);
-    let is_earlier_pod = |owner: &Owner| owner.kind == "Pod" && owner.name == pod;
+    let is_earlier_pod = |owner: &OwnerReference| owner.kind == "Pod" && owner.name == pod;
     let mut claims = of(set, ordinal).filter_map(|(_, key)| set.cluster.get(&key));
     claims.any(|claim| claim.value.is_deleting() || controller(claim).is_some_and(is_earlier_pod))
 }

@@ -31,6 +31,7 @@ pub use self::conditions::Conditions;
 pub use self::json::Json;
 use self::json::api_struct;
 pub use self::lookup::{Lookup, Stored};
+pub(crate) use self::pod::{is_finished, is_sidecar};
 use crate::{Object, Quantity};
 
 /// A kind of object that the store holds.

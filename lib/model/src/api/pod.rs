@@ -29,7 +29,7 @@ impl Pod {
 
     /// Whether it has run to its end, and will not run again.
     pub fn is_finished(&self) -> bool {
-        matches!(&*self.status.phase, "Succeeded" | "Failed")
+        is_finished(&self.status.phase)
     }
 
     /// The PersistentVolumeClaims of its volumes, from when it is given a node until its grace period has been
@@ -66,6 +66,14 @@ impl fmt::Display for ContainerPort {
 impl Container {
     /// Whether this init container keeps running beside the others.
     pub fn is_sidecar(&self) -> bool {
-        self.restart_policy == "Always"
+        is_sidecar(&self.restart_policy)
     }
+}
+
+pub(crate) fn is_finished(phase: &str) -> bool {
+    matches!(phase, "Succeeded" | "Failed")
+}
+
+pub(crate) fn is_sidecar(restart_policy: &str) -> bool {
+    restart_policy == "Always"
 }

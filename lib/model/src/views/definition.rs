@@ -1,20 +1,16 @@
-//! A CustomResourceDefinition, but for its schemas.
+//! A CustomResourceDefinition, without its schemas, which are large.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use super::{Condition, Metadata, View, is_true, nullable};
+use crate::api::{Condition, ObjectMeta};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Definition {
-    pub metadata: Metadata,
+    pub metadata: ObjectMeta,
     pub spec: DefinitionSpec,
     pub status: DefinitionStatus,
-}
-
-impl View for Definition {
-    const COLLECTION: &'static str = "customresourcedefinitions.apiextensions.k8s.io";
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -61,11 +57,12 @@ pub struct DefinedVersion {
 }
 
 impl Definition {
+    pub const COLLECTION: &str = "customresourcedefinitions.apiextensions.k8s.io";
     /// The index term of those that lack a name which they ask for.
     pub const WAITING: &str = "waiting for a name";
 
     pub fn is_established(&self) -> bool {
-        is_true(&self.status.conditions, "Established")
+        self.status.conditions.iter().any(|it| it.r#type == "Established" && it.status == "True")
     }
 
     /// Its index terms: one for each name that it has been granted within its group.
@@ -88,4 +85,9 @@ impl Definition {
     pub fn of_kind(group: &str, name: &str) -> String {
         format!("defines kind {name}.{group}")
     }
+}
+
+/// Go writes an empty list as `null` where the field is never omitted.
+fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de>>(json: D) -> Result<Vec<T>, D::Error> {
+    Ok(Option::deserialize(json)?.unwrap_or_default())
 }

@@ -2,14 +2,17 @@
 
 use serde::Deserialize;
 
-use super::nullable;
+use crate::api::{ConfigMap, Container, KeyToPath, PodSpec, Secret, Volume};
 use crate::well_known::CLAIMS;
 
-/// A Pod, read for what it takes from other objects.
+const CONFIG_MAPS: &str = ConfigMap::COLLECTION;
+const SECRETS: &str = Secret::COLLECTION;
+
+/// A Pod, read for what it takes from other objects. Its metadata and status are skipped.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct PodInputs {
-    spec: Spec,
+    spec: PodSpec,
 }
 
 /// An object in the Pod's namespace.
@@ -20,97 +23,24 @@ pub struct Input<'a> {
     pub keys: Vec<&'a str>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Spec {
-    init_containers: Vec<Container>,
-    #[serde(deserialize_with = "nullable")]
-    containers: Vec<Container>,
-    volumes: Vec<Volume>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Container {
-    name: String,
-    env_from: Vec<Source>,
-    env: Vec<Variable>,
-    volume_mounts: Vec<Named>,
-    volume_devices: Vec<Named>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Named {
-    name: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Variable {
-    value_from: Source,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Volume {
-    name: String,
-    #[serde(flatten)]
-    source: Source,
-    projected: Projected,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Projected {
-    #[serde(deserialize_with = "nullable")]
-    sources: Vec<Source>,
-}
-
-/// The API has a type for each place where these are named, and they differ only in the names of their fields.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Source {
-    #[serde(alias = "configMapRef", alias = "configMapKeyRef")]
-    config_map: Option<Reference>,
-    #[serde(alias = "secretRef", alias = "secretKeyRef")]
-    secret: Option<Reference>,
-    persistent_volume_claim: Option<Reference>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Reference {
-    #[serde(alias = "secretName", alias = "claimName")]
-    name: String,
-    key: Option<String>,
-    items: Vec<Item>,
-    optional: bool,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Item {
-    key: String,
-}
-
 impl PodInputs {
-    /// All that it cannot do without.
+    /// All that it requires. Optional references are left out.
     pub fn all(&self) -> impl Iterator<Item = Input<'_>> {
-        self.spec.volumes.iter().flat_map(Volume::inputs).chain(self.containers().flat_map(Container::inputs))
+        self.spec.volumes.iter().flat_map(volume_inputs).chain(self.containers().flat_map(environment_inputs))
     }
 
     /// What the volumes that some container uses are made from, each with its volume's name.
     pub fn of_mounts(&self) -> impl Iterator<Item = (&str, Input<'_>)> {
-        let uses = || self.containers().flat_map(|it| it.volume_mounts.iter().chain(&it.volume_devices));
-        let used = std::collections::BTreeSet::from_iter(uses().map(|mount| &mount.name));
+        let mounts = self.containers().flat_map(|it| &it.volume_mounts).map(|mount| &mount.name);
+        let devices = self.containers().flat_map(|it| &it.volume_devices).map(|device| &device.name);
+        let used = std::collections::BTreeSet::from_iter(mounts.chain(devices));
         let mounted = self.spec.volumes.iter().filter(move |volume| used.contains(&volume.name));
-        mounted.flat_map(|volume| volume.inputs().map(|input| (&*volume.name, input)))
+        mounted.flat_map(|volume| volume_inputs(volume).map(|input| (&*volume.name, input)))
     }
 
     /// What each container's environment is made from, with the container's name.
     pub fn of_environments(&self) -> impl Iterator<Item = (&str, Input<'_>)> {
-        self.containers().flat_map(|container| container.inputs().map(|input| (&*container.name, input)))
+        self.containers().flat_map(|container| environment_inputs(container).map(|input| (&*container.name, input)))
     }
 
     fn containers(&self) -> impl Iterator<Item = &Container> {
@@ -118,26 +48,43 @@ impl PodInputs {
     }
 }
 
-impl Container {
-    fn inputs(&self) -> impl Iterator<Item = Input<'_>> {
-        self.env_from.iter().chain(self.env.iter().map(|variable| &variable.value_from)).flat_map(Source::inputs)
-    }
+fn required<'a>(collection: &'static str, name: &'a str, keys: Vec<&'a str>, optional: bool) -> Option<Input<'a>> {
+    (!optional).then_some(Input { collection, name, keys })
 }
 
-impl Volume {
-    fn inputs(&self) -> impl Iterator<Item = Input<'_>> {
-        [&self.source].into_iter().chain(&self.projected.sources).flat_map(Source::inputs)
-    }
+fn environment_inputs(container: &Container) -> impl Iterator<Item = Input<'_>> {
+    let whole = container.env_from.iter().flat_map(|source| {
+        [
+            source.config_map_ref.as_ref().and_then(|it| required(CONFIG_MAPS, &it.name, vec![], it.optional)),
+            source.secret_ref.as_ref().and_then(|it| required(SECRETS, &it.name, vec![], it.optional)),
+        ]
+    });
+    let single = container.env.iter().flat_map(|variable| &variable.value_from).flat_map(|source| {
+        [
+            source
+                .config_map_key_ref
+                .as_ref()
+                .and_then(|it| required(CONFIG_MAPS, &it.name, vec![&it.key], it.optional)),
+            source.secret_key_ref.as_ref().and_then(|it| required(SECRETS, &it.name, vec![&it.key], it.optional)),
+        ]
+    });
+    whole.chain(single).flatten()
 }
 
-impl Source {
-    fn inputs(&self) -> impl Iterator<Item = Input<'_>> {
-        let each =
-            [("configmaps", &self.config_map), ("secrets", &self.secret), (CLAIMS, &self.persistent_volume_claim)];
-        each.into_iter().filter_map(|(collection, reference)| {
-            let Reference { name, key, items, .. } = reference.as_ref().filter(|reference| !reference.optional)?;
-            let keys = key.as_deref().into_iter().chain(items.iter().map(|item| &*item.key)).collect();
-            Some(Input { collection, name, keys })
-        })
+fn volume_inputs(volume: &Volume) -> impl Iterator<Item = Input<'_>> {
+    fn keys(items: &[KeyToPath]) -> Vec<&str> {
+        items.iter().map(|item| &*item.key).collect()
     }
+    let direct = [
+        volume.config_map.as_ref().and_then(|it| required(CONFIG_MAPS, &it.name, keys(&it.items), it.optional)),
+        volume.secret.as_ref().and_then(|it| required(SECRETS, &it.secret_name, keys(&it.items), it.optional)),
+        volume.persistent_volume_claim.as_ref().and_then(|it| required(CLAIMS, &it.claim_name, vec![], false)),
+    ];
+    let projected = volume.projected.iter().flat_map(|projected| &projected.sources).flat_map(|source| {
+        [
+            source.config_map.as_ref().and_then(|it| required(CONFIG_MAPS, &it.name, keys(&it.items), it.optional)),
+            source.secret.as_ref().and_then(|it| required(SECRETS, &it.name, keys(&it.items), it.optional)),
+        ]
+    });
+    direct.into_iter().chain(projected).flatten()
 }

@@ -1,4 +1,4 @@
-//! The little of a Pod that is read of every Pod at once.
+//! The few fields of a Pod that are read for many Pods at once.
 //!
 //! A Service's plan reads all of its Pods for each change to one, and so does a ReplicaSet's. Parsing them each time
 //! would be nearly all of the work, so an object [keeps](crate::Object::pod) this view once it has been read.
@@ -9,8 +9,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::ContainerPort;
-use super::pod::{is_finished, is_sidecar};
+use crate::api::{ContainerPort, is_finished, is_sidecar};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "Fields")]

@@ -8,7 +8,7 @@ mod workloads;
 use fastrand::Rng;
 use kicksled_apiserver::registry::NAMESPACES;
 use kicksled_model::api::{EndpointSlice, Endpoints, Node, Pod, Service};
-use kicksled_model::views::{Definition, View};
+use kicksled_model::views::Definition;
 use kicksled_model::well_known::{BUDGETS, CLAIMS, CLUSTER_ROLES, VOLUMES};
 
 pub(crate) use self::edit::Edit;

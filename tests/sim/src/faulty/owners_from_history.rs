@@ -6,10 +6,11 @@ use std::sync::Arc;
 use kicksled_apiserver::DEFINITION_CONTROLLER;
 use kicksled_apiserver::registry::{Action, DeleteOptions, Write};
 use kicksled_controllers::{Controller, Plan};
+use kicksled_model::Object;
+use kicksled_model::api::OwnerReference;
 use kicksled_model::patch::Patch;
-use kicksled_model::views::{Definition, View};
+use kicksled_model::views::Definition;
 use kicksled_model::well_known::DEFINITION_CLEANUP;
-use kicksled_model::{Object, Owner};
 use kicksled_store::{Guard, Key, Prefix, Snapshot};
 use serde_json::{Value, json};
 
@@ -45,7 +46,7 @@ fn collect_by_history(cluster: &Snapshot<Object>, key: &Key, plan: Plan) -> Plan
     let entry = cluster.get(key).filter(|entry| is_undefined && plan.writes.is_empty() && !entry.value.is_deleting());
     let Some(entry) = entry else { return plan };
     // The bug: the history is bounded.
-    let was_removed = |owner: &Owner| {
+    let was_removed = |owner: &OwnerReference| {
         let removals = cluster.history().filter(|change| change.after.is_none());
         removals.filter_map(|change| change.before.as_ref()).any(|gone| gone.value.uid() == owner.uid)
     };
