@@ -38,4 +38,4 @@ pub use driver::run;
 pub use extra_port::ExtraPorts;
 pub use routes::route::{Affinity, Forwarding, Listener, Protocol, Role, Route, Routes, Target};
 pub use routes::table::{HealthCheck, RouteChanges, RouteTable};
-pub use routes::{Node, OTHER_PROXY_LABEL, endpoints_of, routes};
+pub use routes::{NodeAddress, OTHER_PROXY_LABEL, endpoints_of, routes};

@@ -39,7 +39,7 @@ impl<'a> Report<'a> {
     /// Each error costs a search of the object, so `error` is not called once there are enough.
     pub(super) fn record(&self, place: Cursor<'_>, error: impl FnOnce(String) -> FieldError) {
         self.found.set(self.found() + 1);
-        if self.found() > FieldError::MOST {
+        if self.found() > FieldError::MAX_REPORTED {
             return;
         }
         let mut error = error(self.path_to(place));

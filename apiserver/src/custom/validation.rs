@@ -30,7 +30,7 @@ impl Custom {
                  correct the existing errors to complete validation";
             errors.push(FieldError::worded("", Reason::Invalid, None, why));
         }
-        errors.truncate(FieldError::MOST);
+        errors.truncate(FieldError::MAX_REPORTED);
         // This is what upstream calls a custom object as a whole.
         errors.iter_mut().filter(|error| error.field.is_empty()).for_each(|error| error.field = "<nil>".to_owned());
         errors

@@ -30,7 +30,10 @@ pub(crate) fn embedded_errors(schema: Schema<'_>, value: &Value, includes_itself
     schema.each_resource(value, &mut |path, resource| {
         if includes_itself || !path.is_empty() {
             errors.extend(
-                faulty_resource(resource).into_iter().take(FieldError::MOST - errors.len()).map(|it| it.within(&path)),
+                faulty_resource(resource)
+                    .into_iter()
+                    .take(FieldError::MAX_REPORTED - errors.len())
+                    .map(|it| it.within(&path)),
             );
         }
     });

@@ -86,6 +86,10 @@ impl Explainer {
 }
 
 /// The nodes, as the proxy knows them.
-pub fn proxy_nodes(nodes: &Nodes) -> Vec<kicksled_proxy::Node> {
-    nodes.list.iter().map(|node| kicksled_proxy::Node { name: node.name.clone(), address: node.address }).collect()
+pub fn proxy_nodes(nodes: &Nodes) -> Vec<kicksled_proxy::NodeAddress> {
+    nodes
+        .list
+        .iter()
+        .map(|node| kicksled_proxy::NodeAddress { name: node.name.clone(), address: node.address })
+        .collect()
 }

@@ -17,7 +17,7 @@ pub struct FieldError {
 
 impl FieldError {
     /// A refusal lists at most this many errors.
-    pub const MOST: usize = 100;
+    pub const MAX_REPORTED: usize = 100;
 
     pub fn new(field: impl Into<String>, reason: Reason, message: impl Into<String>) -> Self {
         Self { field: field.into(), reason, message: message.into() }

@@ -23,7 +23,7 @@ use self::listeners::Listeners;
 use self::problem::{listening, problems_of, unopened};
 use crate::routes::table::touched_by;
 use crate::traffic::Traffic;
-use crate::{Dialer, Listener, Node, Problem, ProxyStatus, Reporter, RouteChanges, RouteTable, Routes};
+use crate::{Dialer, Listener, NodeAddress, Problem, ProxyStatus, Reporter, RouteChanges, RouteTable, Routes};
 
 const MIN_RETRY_DELAY: Duration = Duration::from_millis(100);
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(10);
@@ -35,7 +35,7 @@ type Causes = BTreeMap<Key, Vec<Revision>>;
 /// closes them too, a moment later.
 pub async fn run(
     mut subscriber: Subscriber<Object>,
-    nodes: Vec<Node>,
+    nodes: Vec<NodeAddress>,
     dialer: Dialer,
     reporter: Arc<dyn Reporter>,
     proxy_status: Arc<ProxyStatus>,

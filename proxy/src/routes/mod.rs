@@ -33,13 +33,13 @@ pub(crate) const MAX_LISTENERS: usize = 10_000;
 
 /// A node that the proxy listens for. Clients of a ClusterIP or of 127.0.0.1 count as on the first.
 #[derive(Clone, Debug)]
-pub struct Node {
+pub struct NodeAddress {
     pub name: String,
     pub address: Ipv4Addr,
 }
 
 /// The listeners that the Service at `key` wants; none if there is no such Service.
-pub fn routes(snapshot: &Snapshot<Object>, key: &Key, nodes: &[Node]) -> Routes {
+pub fn routes(snapshot: &Snapshot<Object>, key: &Key, nodes: &[NodeAddress]) -> Routes {
     let Some(here) = nodes.first() else { return Routes::new() };
     let Some(entry) = snapshot.get(key).filter(|entry| is_for_this_proxy(&entry.value)) else { return Routes::new() };
     let service = Service::read(&entry.value);
@@ -68,7 +68,7 @@ pub fn routes(snapshot: &Snapshot<Object>, key: &Key, nodes: &[Node]) -> Routes 
             port: Listener { address: (cluster_ip, number).into(), protocol },
             timeout: Duration::from_secs(seconds),
         });
-        let forward = |policy: &str, node: Option<&Node>, source_ranges| {
+        let forward = |policy: &str, node: Option<&NodeAddress>, source_ranges| {
             let backends = backends(&pairings, port, node.filter(|_| policy == "Local"));
             Target::Forward(Forwarding { backends, affinity, source_ranges })
         };
@@ -143,7 +143,7 @@ pub fn endpoints_of(
 
 /// A port's ready endpoints or, as a last resort, those that are terminating but still serve. While a program has
 /// been swapped in for the port, it is the only one, on every node.
-fn backends(pairings: &[Pairing<'_>], port: &ServicePort, only_on: Option<&Node>) -> Arc<[SocketAddr]> {
+fn backends(pairings: &[Pairing<'_>], port: &ServicePort, only_on: Option<&NodeAddress>) -> Arc<[SocketAddr]> {
     let swap = pairings.iter().find(|pairing| pairing.is_swap && pairing.number_for(port).is_some());
     let (pairings, only_on) = swap.map_or((pairings, only_on), |swap| (std::slice::from_ref(swap), None));
     let (mut ready, mut terminating) = (BTreeSet::new(), BTreeSet::new());
@@ -165,14 +165,14 @@ fn backends(pairings: &[Pairing<'_>], port: &ServicePort, only_on: Option<&Node>
 
 /// Port names play no part, so the count holds while a Service and its slices disagree about one. Terminating
 /// endpoints do not count: they serve only until the load balancer has noticed that it should look elsewhere.
-fn count_local_endpoints(slices: &[EndpointSlice], node: &Node) -> usize {
+fn count_local_endpoints(slices: &[EndpointSlice], node: &NodeAddress) -> usize {
     let with_ports = slices.iter().filter(|slice| slice.ports.iter().any(|port| port_number(port.port).is_some()));
     let endpoints = with_ports.flat_map(|slice| &slice.endpoints);
     let local = endpoints.filter(|endpoint| endpoint.conditions.is_ready() && is_on(node, endpoint));
     local.filter_map(address).collect::<BTreeSet<_>>().len()
 }
 
-fn is_on(node: &Node, endpoint: &Endpoint) -> bool {
+fn is_on(node: &NodeAddress, endpoint: &Endpoint) -> bool {
     endpoint.node_name.as_ref() == Some(&node.name)
 }
 

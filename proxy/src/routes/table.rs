@@ -13,11 +13,11 @@ use kicksled_model::Object;
 use kicksled_model::api::{EndpointSlice, Service};
 use kicksled_store::{Bookmark, Change, Key, Prefix, Revision, Snapshot, blocking_work};
 
-use crate::{Listener, Node, Role, Route, Routes, Target, routes};
+use crate::{Listener, NodeAddress, Role, Route, Routes, Target, routes};
 
 /// Every listener that should be open, and whose it is.
 pub struct RouteTable {
-    nodes: Vec<Node>,
+    nodes: Vec<NodeAddress>,
     position: Option<Revision>,
     /// What each Service wants, whether or not it gets it.
     services: BTreeMap<Key, Routes>,
@@ -49,7 +49,7 @@ impl RouteTable {
     /// Only changes to these can change a route.
     pub(crate) const COLLECTIONS: [&str; 2] = [Service::COLLECTION, EndpointSlice::COLLECTION];
 
-    pub fn new(nodes: Vec<Node>) -> Self {
+    pub fn new(nodes: Vec<NodeAddress>) -> Self {
         Self { nodes, position: None, services: BTreeMap::new(), rivals: BTreeMap::new(), senders: BTreeSet::new() }
     }
 

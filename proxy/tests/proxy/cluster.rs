@@ -6,7 +6,7 @@ use std::sync::{Arc, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
 use kicksled_model::Object;
-use kicksled_proxy::{Dialer, Node, Problem, Reporter, StandIns};
+use kicksled_proxy::{Dialer, NodeAddress, Problem, Reporter, StandIns};
 use kicksled_store::{Key, Retention, Store};
 use tokio::io::{AsyncWriteExt, DuplexStream};
 use tokio::sync::{oneshot, watch};
@@ -74,7 +74,7 @@ impl Cluster {
         BLOCK.set(Some((block, sockets)));
         let store = Store::start(writer(Retention::default())).unwrap();
         let (reports, (shutdown, asked)) = (Arc::<Reports>::default(), oneshot::channel());
-        let here = vec![Node { name: "here".into(), address: node }];
+        let here = vec![NodeAddress { name: "here".into(), address: node }];
         let asked = async { drop(asked.await) };
         let proxy = tokio::spawn(kicksled_proxy::run(
             store.subscribe("proxy"),

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use kicksled_model::api::{EndpointSlice, Ingress, Pod, Service};
 use kicksled_model::{Object, index};
-use kicksled_proxy::{Listener, Node, Protocol};
+use kicksled_proxy::{Listener, NodeAddress, Protocol};
 use kicksled_store::disk::{Contents, NullDisk};
 use kicksled_store::{Commit, Indexed, Key, Origin, Retention, Writer};
 use serde_json::{Value, json};
@@ -147,8 +147,8 @@ pub(crate) fn ip(host: u8) -> Ipv4Addr {
     Ipv4Addr::new(127, 64, 0, host)
 }
 
-pub(crate) fn node() -> Node {
-    Node { name: "here".into(), address: ip(1) }
+pub(crate) fn node() -> NodeAddress {
+    NodeAddress { name: "here".into(), address: ip(1) }
 }
 
 pub(crate) fn at(ip: Ipv4Addr, port: u16) -> SocketAddr {

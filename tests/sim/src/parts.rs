@@ -7,7 +7,7 @@ use kicksled_apiserver::registry::{Event, Page, Paging, ReadAt, Selection, Watch
 use kicksled_controllers::Controller;
 use kicksled_lessons::faulty::{Components, Proxy};
 use kicksled_model::Object;
-use kicksled_proxy::Node;
+use kicksled_proxy::NodeAddress;
 use kicksled_store::disk::{Contents, Disk};
 use kicksled_store::{OutOfRange, Revision, Snapshot, Transaction};
 
@@ -16,7 +16,7 @@ use kicksled_store::{OutOfRange, Revision, Snapshot, Transaction};
 pub struct Parts {
     /// Wraps each controller.
     pub(crate) controller: fn(Arc<dyn Controller>) -> Arc<dyn Controller>,
-    pub(crate) proxy: fn(Vec<Node>) -> Box<dyn Proxy>,
+    pub(crate) proxy: fn(Vec<NodeAddress>) -> Box<dyn Proxy>,
     pub(crate) next_event: fn(&mut Watch, &Snapshot<Object>) -> Result<Option<Event>, OutOfRange>,
     /// The revision that a watcher reads in an event.
     pub(crate) revision_of: fn(&Event) -> Revision,

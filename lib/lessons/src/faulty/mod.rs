@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use kicksled_apiserver::registry::Event;
 use kicksled_controllers::{Controller, Plan, Watches};
 use kicksled_model::Object;
-use kicksled_proxy::Node;
+use kicksled_proxy::NodeAddress;
 use kicksled_store::{Key, Revision, Snapshot};
 
 pub use self::address_move::ADDRESS_MOVE;
@@ -32,7 +32,7 @@ pub(crate) use self::shadow::Shadow;
 pub struct Components {
     /// Wraps each controller.
     pub controller: fn(Arc<dyn Controller>) -> Arc<dyn Controller>,
-    pub proxy: fn(Vec<Node>) -> Box<dyn Proxy>,
+    pub proxy: fn(Vec<NodeAddress>) -> Box<dyn Proxy>,
     /// The revision that a watcher reads in an event.
     pub revision_of: fn(&Event) -> Revision,
 }

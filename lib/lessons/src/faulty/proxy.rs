@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use kicksled_model::Object;
-use kicksled_proxy::{Listener, Node, RouteTable, Target};
+use kicksled_proxy::{Listener, NodeAddress, RouteTable, Target};
 use kicksled_store::Snapshot;
 
 /// What a client would find at an open listener.
@@ -29,7 +29,7 @@ pub(crate) struct RealProxy {
 }
 
 impl RealProxy {
-    pub(crate) fn new(nodes: Vec<Node>) -> Self {
+    pub(crate) fn new(nodes: Vec<NodeAddress>) -> Self {
         Self { table: RouteTable::new(nodes), sockets: Sockets::new() }
     }
 }

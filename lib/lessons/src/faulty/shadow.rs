@@ -12,7 +12,7 @@ use kicksled_apiserver::registry::{Event, Registry, decode_stored};
 use kicksled_controllers::Runner;
 use kicksled_model::Object;
 use kicksled_model::api::Endpoints;
-use kicksled_proxy::{Listener, Node};
+use kicksled_proxy::{Listener, NodeAddress};
 use kicksled_store::{Commit, Revision, Snapshot};
 
 use super::{Components, Proxy, Socket};
@@ -28,7 +28,7 @@ pub(crate) struct Shadow {
 
 impl Shadow {
     /// Starts with the cluster as it is.
-    pub(crate) fn new(components: Components, node: Node, cluster: Snapshot<Object>) -> Self {
+    pub(crate) fn new(components: Components, node: NodeAddress, cluster: Snapshot<Object>) -> Self {
         let runner = Runner::new((components.controller)(Arc::new(kicksled_controllers::EndpointsController)));
         Self { components, proxy: (components.proxy)(vec![node]), runner, read: cluster.revision(), own: cluster }
     }

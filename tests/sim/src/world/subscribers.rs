@@ -126,5 +126,5 @@ pub(super) fn controllers(parts: &Parts, registry: &Registry, problems: &ProxyPr
 }
 
 pub(super) fn proxy(parts: &Parts) -> Box<dyn Proxy> {
-    (parts.proxy)(NODES.map(|(name, address)| kicksled_proxy::Node { name: name.to_owned(), address }).into())
+    (parts.proxy)(NODES.map(|(name, address)| kicksled_proxy::NodeAddress { name: name.to_owned(), address }).into())
 }

@@ -36,7 +36,7 @@ struct Check {
 impl Check {
     fn value(&mut self, schema: Schema, value: &Value, old: Option<&Value>, path: &Path) {
         let Some(declared) = schema.declared() else { return };
-        if old == Some(value) || self.errors.len() >= FieldError::MOST {
+        if old == Some(value) || self.errors.len() >= FieldError::MAX_REPORTED {
             return;
         }
         // As upstream, a string is blamed for only one of its length and its pattern.
@@ -55,7 +55,7 @@ impl Check {
                 Constraint::Not(not) => self.choice(schema, &[*not], value, path, "not", |fit| fit == 0),
                 Constraint::NoOthers => {
                     let others = value.as_object().into_iter().flatten().filter(|(name, _)| !declared.names(name));
-                    self.errors.extend(others.take(FieldError::MOST).map(|(name, _)| {
+                    self.errors.extend(others.take(FieldError::MAX_REPORTED).map(|(name, _)| {
                         let why = format!("{} in body is a forbidden property", path.key(name));
                         FieldError::worded(path.to_string(), Reason::Invalid, Some(&name.as_str().into()), why)
                     }));
@@ -91,7 +91,7 @@ impl Check {
             let Some(identity) = identity.filter(|_| !had_duplicates) else { continue };
             let times = seen.entry(identity.clone()).or_insert(0);
             *times += 1;
-            if *times == 2 && self.errors.len() < FieldError::MOST {
+            if *times == 2 && self.errors.len() < FieldError::MAX_REPORTED {
                 let shown = abridged(&identity.to_string());
                 self.errors.push(FieldError::worded(format!("{path:#}"), Reason::Duplicate, None, shown));
             }
