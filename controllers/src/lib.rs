@@ -40,7 +40,7 @@ pub use endpoints::{
     services_selecting,
 };
 pub use lifecycle::Definitions;
-pub use machinery::{Attempt, Controller, Plan, Refused, Runner, Watches, owed, run, sleep_until};
+pub use machinery::{Attempt, Controller, Plan, Refused, Runner, Watches, pending_writes, run, sleep_until};
 pub use network::{KubernetesService, Problem, ProxyProblems};
 pub use node::{
     DEBUGGER_DID_NOT_RUN, Inputs, Node, Nodes, Obstacle, Processes, claim_obstacle, obstacles, pod_lifecycle,

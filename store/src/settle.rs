@@ -34,7 +34,7 @@ pub struct SubscriberStatus<V> {
     pub name: &'static str,
     pub activity: Activity,
     pub read: Revision,
-    pub brake: PauseGate<V>,
+    pub pause_gate: PauseGate<V>,
 }
 
 /// What one subscriber has reported.
@@ -94,7 +94,7 @@ impl ProgressTracker {
             on_change,
             seen: joined,
             bookmark: Bookmark::until(joined, None, joined),
-            brake: PauseGate::new(wake.clone()),
+            pause_gate: PauseGate::new(wake.clone()),
             hints: Hints { name, tracker: self.clone(), wake },
         }
     }
@@ -124,7 +124,7 @@ impl ProgressTracker {
     pub(crate) fn status<V>(
         &self,
         name: &'static str,
-        brake: PauseGate<V>,
+        pause_gate: PauseGate<V>,
         head: Revision,
     ) -> Option<SubscriberStatus<V>> {
         let all = self.0.borrow();
@@ -132,7 +132,7 @@ impl ProgressTracker {
             name,
             activity: progress.activity.clone(),
             read: progress.position(head),
-            brake,
+            pause_gate,
         })
     }
 
@@ -187,7 +187,7 @@ pub struct Subscriber<V> {
     /// The revision of its last snapshot.
     seen: Revision,
     bookmark: Bookmark,
-    pub(crate) brake: PauseGate<V>,
+    pub(crate) pause_gate: PauseGate<V>,
     hints: Hints,
 }
 
@@ -199,17 +199,17 @@ impl<V> Subscriber<V> {
 
     /// To be asked before each look, with nothing under way. If so, it must [offer](Self::offer) what it would do.
     pub fn is_paused(&self) -> bool {
-        self.brake.acknowledge(|| self.update(|progress| progress.activity = Activity::Busy))
+        self.pause_gate.acknowledge(|| self.update(|progress| progress.activity = Activity::Busy))
     }
 
     /// Whether its last offer still stands, and no step has been asked for.
     pub fn is_offer_waiting(&self) -> bool {
-        self.brake.is_offer_waiting()
+        self.pause_gate.is_offer_waiting()
     }
 
     /// Shows what it would do next, if anything. With a permit it does that, and is busy until its next report.
     pub fn offer(&self, intent: Option<Intent<V>>) -> Option<Permit<V>> {
-        self.brake.offer(intent).inspect(|_| self.update(|progress| progress.activity = Activity::Busy))
+        self.pause_gate.offer(intent).inspect(|_| self.update(|progress| progress.activity = Activity::Busy))
     }
 
     /// From now on, only changes to these collections wake it.

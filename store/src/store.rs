@@ -103,14 +103,17 @@ impl<V> Store<V> {
     /// Joins those whom [`Store::settled`] waits for.
     pub fn subscribe(&self, name: &'static str) -> Subscriber<V> {
         let subscriber = self.shared.tracker.join(name, self.shared.head.subscribe());
-        lock(&self.shared.pause_gates).insert(name, subscriber.brake.clone());
+        lock(&self.shared.pause_gates).insert(name, subscriber.pause_gate.clone());
         subscriber
     }
 
     /// Every subscriber, by name.
-    pub fn standings(&self) -> Vec<SubscriberStatus<V>> {
+    pub fn subscriber_statuses(&self) -> Vec<SubscriberStatus<V>> {
         let (pause_gates, head) = (lock(&self.shared.pause_gates).clone(), self.snapshot().revision());
-        pause_gates.into_iter().filter_map(|(name, brake)| self.shared.tracker.status(name, brake, head)).collect()
+        pause_gates
+            .into_iter()
+            .filter_map(|(name, pause_gate)| self.shared.tracker.status(name, pause_gate, head))
+            .collect()
     }
 
     /// Completes after the first change, or the first report of a subscriber's, that follows this call.

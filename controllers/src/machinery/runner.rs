@@ -300,7 +300,7 @@ impl Runner {
 }
 
 /// How many writes a controller would make now on account of one object, or why it cannot make them.
-pub fn owed(
+pub fn pending_writes(
     controller: &Arc<dyn Controller>,
     registry: &Registry,
     cluster: &Snapshot,

@@ -87,8 +87,8 @@ impl Explainer {
     }
 
     pub(crate) fn subscribers(&self) -> Vec<Subscriber> {
-        let describe = |SubscriberStatus { name, activity, read, brake }: SubscriberStatus<Object>| {
-            let held_at = brake.intent().and_then(|intent| intent.causes.iter().min().map(|cause| cause.0 - 1));
+        let describe = |SubscriberStatus { name, activity, read, pause_gate }: SubscriberStatus<Object>| {
+            let held_at = pause_gate.intent().and_then(|intent| intent.causes.iter().min().map(|cause| cause.0 - 1));
             let (state, failure) = match activity {
                 Activity::Idle => (SubscriberState::Idle, None),
                 Activity::Paused => (SubscriberState::Waiting, None),
@@ -98,21 +98,21 @@ impl Explainer {
             Subscriber {
                 name: name.to_owned(),
                 can_pause: self.parts.iter().any(|part| part.name == name),
-                is_paused: brake.is_on(),
+                is_paused: pause_gate.is_on(),
                 state,
                 position: held_at.unwrap_or(read.0),
                 failure,
             }
         };
-        self.api.store.standings().into_iter().map(describe).collect()
+        self.api.store.subscriber_statuses().into_iter().map(describe).collect()
     }
 
     /// Pauses or resumes those that are named, or all. Returns their names.
     pub async fn set_paused(&self, targets: &Targets<'_>, is_paused: bool) -> Result<Vec<&'static str>, ApiError> {
         let mut chosen = self.chosen(targets)?;
-        chosen.retain(|status| is_paused || status.brake.is_on());
+        chosen.retain(|status| is_paused || status.pause_gate.is_on());
         // All at once, or one that is still running could act on what another did before it stopped.
-        let each = chosen.iter().map(|status| status.brake.set(is_paused));
+        let each = chosen.iter().map(|status| status.pause_gate.set(is_paused));
         timeout(TIMEOUT, futures_util::future::join_all(each)).await.map_err(|_| no_answer())?;
         self.catch_up().await;
         Ok(chosen.iter().map(|status| status.name).collect())
@@ -121,7 +121,7 @@ impl Explainer {
     /// The next plan among those that are named, or among all that are paused. `None` if they have nothing to do.
     pub(crate) async fn step(&self, targets: &Targets<'_>, carry_out: bool) -> Result<Option<Step>, ApiError> {
         let mut chosen = self.chosen(targets)?;
-        chosen.retain(|status| status.brake.is_on());
+        chosen.retain(|status| status.pause_gate.is_on());
         if chosen.is_empty() {
             let why = match targets.names.join(" ") {
                 none if none.is_empty() => "nothing is paused; run `kicksled pause` first".to_owned(),
@@ -135,7 +135,7 @@ impl Explainer {
         if !carry_out {
             return Ok(Some(self.describe(status.name, &intent, false)));
         }
-        let done = timeout(TIMEOUT, status.brake.step()).await.map_err(|_| no_answer())?;
+        let done = timeout(TIMEOUT, status.pause_gate.step()).await.map_err(|_| no_answer())?;
         self.catch_up().await;
         Ok(done.map(|done| self.describe(status.name, &done, true)))
     }
@@ -148,7 +148,7 @@ impl Explainer {
 
     /// Those that run, in the order of the parts.
     fn chosen(&self, targets: &Targets<'_>) -> Result<Vec<SubscriberStatus<Object>>, ApiError> {
-        let mut running = self.api.store.standings();
+        let mut running = self.api.store.subscriber_statuses();
         let is_running = |name: &str| running.iter().any(|status| status.name == name);
         for name in &targets.names {
             let meant = Vec::from_iter(self.parts.iter().filter(|part| targets.means(name, part)));
@@ -190,7 +190,7 @@ impl Explainer {
 }
 
 fn oldest_plan(all: &[SubscriberStatus<Object>]) -> Option<(&SubscriberStatus<Object>, Arc<Intent<Object>>)> {
-    let offers = all.iter().filter_map(|status| Some((status, status.brake.intent()?)));
+    let offers = all.iter().filter_map(|status| Some((status, status.pause_gate.intent()?)));
     offers.min_by_key(|(_, intent)| intent.causes.iter().min().copied())
 }
 

@@ -40,7 +40,7 @@ async fn an_unwatched_change_neither_wakes_a_subscriber_nor_holds_the_barrier_no
     store.commit_all(vec![put("leases/a", ""); 5]).await;
     assert!(is_waiting(pin!(proxy.changed())));
     assert_eq!(store.settled(TIMEOUT).await.unwrap(), Revision(5));
-    assert_eq!(store.standings()[0].read, Revision(5));
+    assert_eq!(store.subscriber_statuses()[0].read, Revision(5));
 
     store.commit_all(vec![put("services/a", ""), put("leases/a", "")]).await;
     assert!(!is_waiting(pin!(proxy.changed())) && is_waiting(pin!(store.settled(TIMEOUT))));
@@ -97,21 +97,21 @@ async fn a_subscriber_that_has_crashed_is_named_as_such() {
 async fn a_pause_waits_until_the_subscriber_has_noticed_it_and_a_step_nobody_awaits_is_not_taken() {
     let store = Store::start(in_memory(Retention::default())).unwrap();
     let subscriber = store.subscribe("controller");
-    let brake = store.standings().remove(0).brake;
+    let pause_gate = store.subscriber_statuses().remove(0).pause_gate;
     let intent = || Intent { subjects: vec![key("services/a")], causes: vec![], changes: vec![], acts: vec![] };
 
-    let mut pause = pin!(brake.set(true));
+    let mut pause = pin!(pause_gate.set(true));
     assert!(is_waiting(pause.as_mut()));
     assert!(subscriber.is_paused());
     pause.await;
 
-    assert!(is_waiting(pin!(brake.step())));
+    assert!(is_waiting(pin!(pause_gate.step())));
     assert!(subscriber.offer(Some(intent())).is_none());
     subscriber.report(Revision(0), Activity::Paused);
     assert!(is_waiting(pin!(store.settled(TIMEOUT))));
     assert_eq!(store.at_rest(TIMEOUT).await.unwrap(), Revision(0));
 
-    let mut step = pin!(brake.step());
+    let mut step = pin!(pause_gate.step());
     assert!(is_waiting(step.as_mut()));
     subscriber.offer(Some(intent())).unwrap().done(intent());
     assert_eq!(step.await.unwrap().subjects, [key("services/a")]);

@@ -166,7 +166,7 @@ async fn a_panic_after_a_webhook_has_refused_backs_off_and_is_named_by_the_barri
     with_timeout("the panic", async {
         loop {
             let news = api.store.news();
-            if is_named(&api.store.standings()[0].activity) {
+            if is_named(&api.store.subscriber_statuses()[0].activity) {
                 break;
             }
             news.await;
@@ -214,9 +214,10 @@ async fn asking_what_a_controller_owes_gives_its_panic_as_the_reason() {
         let controller: Arc<dyn Controller> = Arc::new(Panicking(method));
         let entry = cluster.get(&key("configmaps", "bad")).unwrap();
 
-        let owed = kicksled_controllers::owed(&controller, &api.registry, &cluster, entry, Timestamp::now());
+        let pending_writes =
+            kicksled_controllers::pending_writes(&controller, &api.registry, &cluster, entry, Timestamp::now());
 
-        assert!(owed.unwrap_err().ends_with("panicked: as this test intends"), "{method}");
+        assert!(pending_writes.unwrap_err().ends_with("panicked: as this test intends"), "{method}");
     }
 }
 

@@ -54,9 +54,9 @@ fn of_objects(cluster: &Snapshot<Object>, service: &Key, slice: &Key) -> Option<
 }
 
 fn of_proxy(store: &Store<Object>) -> Option<&'static str> {
-    match store.standings().into_iter().find(|subscriber| subscriber.name == "proxy") {
+    match store.subscriber_statuses().into_iter().find(|subscriber| subscriber.name == "proxy") {
         None => Some("the proxy is switched off by --controllers, so only webhooks and the API reach the command"),
-        Some(proxy) if proxy.brake.is_on() => {
+        Some(proxy) if proxy.pause_gate.is_on() => {
             Some("the proxy is paused, so the Service's own addresses reach the command only after `kicksled resume`")
         }
         Some(_) => None,

@@ -120,9 +120,9 @@ fn join<'a>(call: &Call<'a, '_>) -> Result<Val<'a>> {
             joined += call.text(1).unwrap_or_default();
         }
         joined += &item;
-        let owed = scan(2 * joined.len() as u64);
-        call.meter.charge(owed - paid)?;
-        paid = owed;
+        let total = scan(2 * joined.len() as u64);
+        call.meter.charge(total - paid)?;
+        paid = total;
         call.meter.charge_work(size_of::<usize>())?;
     }
     Ok(joined.into())

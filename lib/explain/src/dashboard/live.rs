@@ -71,9 +71,9 @@ impl Explainer {
     fn version(&self) -> String {
         let mut hasher = DefaultHasher::new();
         (self.api.store.snapshot().revision(), self.proxy_status.last_moved(), self.subscribers()).hash(&mut hasher);
-        for status in self.api.store.standings() {
+        for status in self.api.store.subscriber_statuses() {
             // A new plan is allocated while the last still exists, so its address is different.
-            status.brake.intent().map(|intent| (status.read, Arc::as_ptr(&intent))).hash(&mut hasher);
+            status.pause_gate.intent().map(|intent| (status.read, Arc::as_ptr(&intent))).hash(&mut hasher);
         }
         hasher.finish().to_string()
     }

@@ -52,7 +52,8 @@ impl Explainer {
     /// `subject` is a revision, or an object as kubectl names it.
     pub(crate) fn trace(&self, subject: &str, namespace: &str) -> Result<Trace, ApiError> {
         let (cluster, catalog) = (self.api.store.snapshot(), &self.api.catalog());
-        let subscribers = BTreeSet::from_iter(self.api.store.standings().into_iter().map(|status| status.name));
+        let subscribers =
+            BTreeSet::from_iter(self.api.store.subscriber_statuses().into_iter().map(|status| status.name));
         let is_controllers = |change: &Change| subscribers.contains(&*change.origin.writer);
         let root = match subject.trim_start_matches('#').parse() {
             Ok(number) => change_at(&cluster, Revision(number))?,

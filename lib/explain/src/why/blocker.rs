@@ -16,9 +16,9 @@ pub(crate) enum Blocker {
 
 impl Explainer {
     pub(crate) fn blocker(&self, name: &str) -> Option<Blocker> {
-        match self.api.store.standings().into_iter().find(|status| status.name == name) {
+        match self.api.store.subscriber_statuses().into_iter().find(|status| status.name == name) {
             None => Some(Blocker::Off),
-            Some(status) if status.brake.is_on() => Some(Blocker::Paused),
+            Some(status) if status.pause_gate.is_on() => Some(Blocker::Paused),
             Some(status) => match status.activity {
                 Activity::Failing(why) => Some(Blocker::Failing(why)),
                 _ => None,
@@ -29,7 +29,7 @@ impl Explainer {
     /// How many writes a controller has pending for an object, or why they are refused.
     pub(crate) fn pending_writes(&self, name: &str, cluster: &Snapshot, entry: &Entry) -> Result<usize, String> {
         let controller = self.parts.iter().find(|part| part.name == name).and_then(|part| part.controller.as_ref());
-        let count = |it| kicksled_controllers::owed(it, &self.api.registry, cluster, entry, Timestamp::now());
+        let count = |it| kicksled_controllers::pending_writes(it, &self.api.registry, cluster, entry, Timestamp::now());
         controller.map_or(Ok(0), count)
     }
 }
