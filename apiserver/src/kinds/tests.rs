@@ -9,7 +9,7 @@ use kicksled_model::index::{cluster_ip_key, node_port_key};
 use kicksled_model::schema::Schema;
 use serde_json::{Value, json};
 
-use super::{AllocationError, Allocator, Strategy, rules};
+use super::{AllocationError, Allocator, Strategy, strategy};
 use crate::cursor::FieldError;
 
 /// One kind's rules, applied in the registry's order.
@@ -23,7 +23,7 @@ struct Kind {
 
 impl Kind {
     fn core(kind: &str, plural: &str) -> Self {
-        let (rules, schema) = (rules("", "v1", plural).unwrap(), Schema::builtin("v1", kind).unwrap());
+        let (rules, schema) = (strategy("", "v1", plural).unwrap(), Schema::builtin("v1", kind).unwrap());
         Self {
             rules,
             schema,

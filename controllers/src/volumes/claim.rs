@@ -93,7 +93,7 @@ impl<'a> Claim<'a> {
         match (name, &*class.provisioner) {
             ("", _) => match default_storage_class(self.cluster).filter(|_| self.object.named_class().is_none()) {
                 // The claim is older than the default.
-                Some(name) => Some(self.edit(|claim| claim.spec.storage_class_name = Some(name.into()))),
+                Some(name) => Some(self.edit(|claim| claim.spec.storage_class_name = Some(name))),
                 None => self.event("Normal", "FailedBinding", "No volume fits, and the claim has no class to make one"),
             },
             (name, "") => fail(&format!("There is no StorageClass {name}")),

@@ -88,7 +88,7 @@ impl ProcessRuntime {
 
     fn request(&self, index: usize, request: Request) {
         // This fails only if the process has exited, and then its task reports that.
-        drop(self.running.get(&index).map(|running| running.requests.send(request)));
+        _ = self.running.get(&index).map(|running| running.requests.send(request));
     }
 }
 

@@ -27,7 +27,7 @@ impl Ingresses {
         let entries = snapshot.under(&Prefix::collection(Ingress::COLLECTION));
         let mut all: Vec<(Key, Ingress)> =
             entries.map(|entry| (entry.key.clone(), Ingress::read(&entry.value))).collect();
-        all.sort_by(|(_, a), (_, b)| a.metadata.creation_timestamp.cmp(&b.metadata.creation_timestamp));
+        all.sort_by_key(|(_, ingress)| ingress.metadata.creation_timestamp);
         Self(all)
     }
 
