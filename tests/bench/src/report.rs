@@ -50,7 +50,7 @@ impl Work {
         Self { floor: Some(self.goal), ..self }
     }
 
-    /// `docs/performance.md` says why the goal is out of reach.
+    /// For a goal that is not reached yet: the run fails only below this floor.
     pub(crate) fn known_to_reach(self, floor: Goal) -> Self {
         Self { floor: Some(floor), ..self }
     }

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use jiff::Timestamp;
 use kicksled_apiserver::establish;
-use kicksled_apiserver::registry::{Action, WriteResult, Write};
+use kicksled_apiserver::registry::{Action, Write, WriteResult};
 use kicksled_fuzz::{Cluster, seeds};
 use kicksled_model::json;
 use kicksled_model::views::Definition;

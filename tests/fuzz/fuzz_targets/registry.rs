@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 
 use kicksled_apiserver::registry::{Action, Subresource, Write};
 use kicksled_fuzz::{Cluster, edits, seeds};
+use kicksled_model::api::{EndpointSlice, Endpoints, Node, Pod, Resource, Service};
 use kicksled_model::patch::Patch;
 use kicksled_model::schema::Schema;
-use kicksled_model::api::{EndpointSlice, Endpoints, Node, Pod, Resource, Service};
 use kicksled_model::{Object, conform};
 use kicksled_store::Key;
 use serde_json::json;
