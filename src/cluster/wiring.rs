@@ -102,8 +102,7 @@ impl Wiring {
         let gateway = names.as_ref().map_or(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0), |names| names.gateway.address);
         let mut proxy_events = names.is_some().then(|| api.store.subscribe(ProxyProblems::NAME));
         let problems = ProxyProblems::new(proxy_events.as_ref().map(Subscriber::hints).unwrap_or_default());
-        let (mut known, mut controllers) =
-            (vec![Component { name: PROXY, leader: PROXY, controller: None }], Vec::new());
+        let (mut known, mut controllers) = (Vec::new(), Vec::new());
         for controller in parts.controllers(gateway, problems.clone()) {
             let name = controller.name();
             let subscriber = match name {
@@ -116,6 +115,8 @@ impl Wiring {
             controllers.extend(subscriber.map(|subscriber| (controller.clone(), subscriber)));
             known.push(Component { name, leader: controller.switch().unwrap_or(name), controller: Some(controller) });
         }
+        // Last, since plans that have the same cause are stepped in this order.
+        known.push(Component { name: PROXY, leader: PROXY, controller: None });
 
         let kubelet = controllers.iter().find(|(controller, _)| controller.name() == "kubelet");
         let node = kubelet.map(|(_, kubelet)| (api.store.subscribe("agent"), kubelet.hints()));
