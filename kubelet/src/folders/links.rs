@@ -39,11 +39,20 @@ impl Links {
                 "it is within a shared volume, where another container has mounted something else",
             ));
         }
+        let is_within = |other: &LinkUser| other.target.canonicalize().is_ok_and(|target| path.starts_with(target));
+        if user.target.canonicalize().is_ok_and(|target| target == path) {
+            // A subPath that is mounted at its own place in its volume needs no link.
+            return Ok(Link { links: self.clone(), path, user });
+        }
         match (fs::read_link(&path), sibling(&path, "covered")) {
             // Another Pod's link may also be left from a cluster that was killed, or whose data directory has moved.
             (Ok(current), _) if current.is_absolute() && current.iter().any(|part| part == "volumes") => {}
             (Ok(_), _) => return Err(io::Error::other("the volume has a link of its own there")),
             (Err(_), _) if !path.exists() => {}
+            // The other Pod's writes would go to this one's volume, and be deleted with that.
+            _ if links.values().flatten().any(|other| other.pod != user.pod && is_within(other)) => {
+                return Err(io::Error::other("it would hide files of a claim that another running Pod has mounted"));
+            }
             (Err(_), covered) if covered.exists() => {
                 return Err(io::Error::other(format!("both it and {} exist; remove one", covered.display())));
             }

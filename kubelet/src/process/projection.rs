@@ -51,13 +51,13 @@ pub(super) fn files(
     Ok(files)
 }
 
-/// Replaces `to` with a copy of a projected volume. Hard links will do, since [`write`] never changes a file in place.
+/// Replaces `to` with a copy of a projected volume.
 pub(super) fn copy(from: &Path, to: &Path) -> io::Result<()> {
     folders::remove(to);
     folders::make(to)?;
     folders::names_in(from).try_for_each(|name| {
         let (from, to) = (from.join(&name), to.join(name));
-        if from.symlink_metadata()?.is_dir() { copy(&from, &to) } else { fs::hard_link(from, to) }
+        if from.symlink_metadata()?.is_dir() { copy(&from, &to) } else { fs::copy(from, to).map(drop) }
     })
 }
 

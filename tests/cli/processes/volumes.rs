@@ -47,6 +47,29 @@ async fn a_mount_within_a_claim_outlasts_another_pods_and_then_uncovers_what_was
 }
 
 #[tokio::test]
+async fn a_mount_within_a_claim_hides_nothing_from_a_running_pod() {
+    let machine = Machine::new();
+    let up = machine.up(FLAGS).await;
+    let spec = json!({"accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": "1Gi"}}});
+    up.create("persistentvolumeclaims", json!({"metadata": {"name": "data"}, "spec": spec})).await;
+    let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}, {"name": "scratch"}]);
+    let outer = json!({"name": "data", "mountPath": "/data"});
+    let script = format!("mkdir data/logs; echo one > data/logs/file; echo; {IDLE}");
+    up.create("pods", mounting("writer", &script, json!([outer]), volumes.clone())).await;
+    up.follow("writer").await.next().await;
+
+    let covering = json!([outer, {"name": "scratch", "mountPath": "/data/logs"}]);
+    up.create("pods", mounting("cover", "true", covering, volumes.clone())).await;
+    up.api.pod_once("cover", |pod| main_status(pod).to_string().contains("another running Pod")).await;
+
+    let in_place = json!([outer, {"name": "data", "mountPath": "/data/logs", "subPath": "logs"}]);
+    up.create("pods", mounting("reader", "cat data/logs/file", in_place, volumes)).await;
+    up.finished("reader").await;
+    assert_eq!(up.log("reader", "").await, "one\n");
+    up.stop().await;
+}
+
+#[tokio::test]
 async fn a_change_rewrites_its_own_volume_but_no_other_and_no_sub_path() {
     let machine = Machine::new();
     let up = machine.up(FLAGS).await;
