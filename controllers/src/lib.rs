@@ -4,7 +4,7 @@
 //! world and never sees an event, so there is nothing that it could miss or get in the wrong order: a change is only
 //! a hint to look again. One [`Runner`] does the rest for all of them, which is the queue, the writing and the retries.
 //!
-//! That much is in `machinery`. Every other folder holds controllers, with `testscripts` that show what each plans:
+//! That much is in `framework`. Every other folder holds controllers, with `testscripts` that show what each plans:
 //!
 //! | Folder | Its controllers manage |
 //! |---|---|
@@ -20,8 +20,8 @@
 
 mod access;
 mod endpoints;
+mod framework;
 mod lifecycle;
-mod machinery;
 mod network;
 mod node;
 mod volumes;
@@ -34,13 +34,15 @@ use std::sync::Arc;
 use ipnet::Ipv4Net;
 use kicksled_apiserver::registry::Registry;
 
+use framework as machinery;
+
 pub use access::Signer;
 pub use endpoints::{
     Edit, EndpointsController, Mistake, PortOf, SKIP_MIRROR_LABEL, labelled_slices, pods_labelled, selected,
     services_selecting,
 };
+pub use framework::{Attempt, Controller, Plan, Refused, Runner, Watches, pending_writes, run, sleep_until};
 pub use lifecycle::Definitions;
-pub use machinery::{Attempt, Controller, Plan, Refused, Runner, Watches, pending_writes, run, sleep_until};
 pub use network::{KubernetesService, Problem, ProxyProblems};
 pub use node::{
     DEBUGGER_DID_NOT_RUN, Inputs, Node, Nodes, Obstacle, Processes, claim_obstacle, obstacles, pod_lifecycle,

@@ -14,7 +14,7 @@ use kicksled_model::selector::LabelSelector;
 use kicksled_model::well_known::CLUSTER_ROLES;
 use kicksled_store::{Key, Prefix};
 
-use crate::machinery::writes::edit;
+use crate::framework::writes::edit;
 use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 pub(crate) struct RoleAggregation;

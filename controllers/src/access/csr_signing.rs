@@ -9,7 +9,7 @@ use kicksled_apiserver::Credentials;
 use kicksled_model::api::{ByteString, CertificateSigningRequest, CertificateSigningRequestSpec, Lookup};
 use kicksled_store::Key;
 
-use crate::machinery::writes::edit_status;
+use crate::framework::writes::edit_status;
 use crate::{Controller, Plan, Snapshot, Watches};
 
 const SIGNER: &str = "kubernetes.io/kube-apiserver-client";

@@ -10,7 +10,7 @@ use kicksled_store::{Guard, Key};
 
 use super::backends::{self, Backend, services_selecting};
 use super::inherited_labels;
-use crate::machinery::writes::delete;
+use crate::framework::writes::delete;
 use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 const MANAGED_BY: (&str, &str) = ("endpoints.kubernetes.io/managed-by", "endpoint-controller");

@@ -16,9 +16,9 @@ use kicksled_model::api::{Endpoint, EndpointPort, EndpointSlice, Json, OwnerRefe
 use kicksled_model::index;
 use kicksled_store::{Key, Prefix};
 
+use crate::framework::references::controller_reference;
+use crate::framework::writes::{delete, put};
 use crate::lifecycle::OwnerStatus;
-use crate::machinery::references::controller_reference;
-use crate::machinery::writes::{delete, put};
 use crate::{Entry, Snapshot};
 
 const MAX_IN_A_SLICE: usize = 100;

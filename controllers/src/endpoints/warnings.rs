@@ -9,8 +9,8 @@ use kicksled_model::api::{EndpointSlice, Endpoints, Pod, Resource, Service};
 use kicksled_store::{Guard, Key, Prefix};
 
 use super::{Mistake, PortOf, backends};
-use crate::machinery::events::{EVENTS, Event};
-use crate::machinery::writes::delete;
+use crate::framework::events::{EVENTS, Event};
+use crate::framework::writes::delete;
 use crate::{Controller, Entry, Nodes, Plan, Snapshot, Watches};
 
 const NAME: &str = "service-warnings";

@@ -16,7 +16,7 @@ use kicksled_store::{Guard, Key, Prefix};
 
 use super::MAX_DELETES;
 use super::owners::{Owners, dependent_terms};
-use crate::machinery::writes::{delete, remove_finalizer, update_metadata, update_status};
+use crate::framework::writes::{delete, remove_finalizer, update_metadata, update_status};
 use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 /// In one plan. A running collector deletes the same objects meanwhile, so a large plan would mostly be wasted.

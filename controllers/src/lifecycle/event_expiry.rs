@@ -6,8 +6,8 @@ use kicksled_model::api::{Event, Resource};
 use kicksled_store::Key;
 use serde::Deserialize;
 
-use crate::machinery::events::EVENTS;
-use crate::machinery::writes::delete;
+use crate::framework::events::EVENTS;
+use crate::framework::writes::delete;
 use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 const TIME_TO_LIVE: SignedDuration = SignedDuration::from_hours(1);

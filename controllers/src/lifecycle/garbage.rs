@@ -27,8 +27,8 @@ use kicksled_store::{Guard, Key, Prefix};
 
 use super::owners::OwnerStatus::{self, Gone, Orphaning, Present, Unresolvable, Waiting};
 use super::owners::{Owners, dependent_terms, finalizing};
-use crate::machinery::events::Event;
-use crate::machinery::writes::{delete_propagating, remove_finalizer, update_metadata};
+use crate::framework::events::Event;
+use crate::framework::writes::{delete_propagating, remove_finalizer, update_metadata};
 use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 pub(crate) struct GarbageCollector {

@@ -10,7 +10,7 @@ use kicksled_model::views::PartialObjectMetadata;
 use kicksled_store::Key;
 
 use super::MAX_DELETES;
-use crate::machinery::writes::{delete_propagating, edit, edit_status};
+use crate::framework::writes::{delete_propagating, edit, edit_status};
 use crate::{Controller, Entry, Plan, Refused, Snapshot, Watches};
 
 /// Upstream's conditions for what cannot go wrong here, each with its reason and message.

@@ -7,7 +7,7 @@ use kicksled_model::api::{ConfigMap, Lookup, ServiceAccount};
 use kicksled_model::well_known::ROOT_CA;
 use kicksled_store::Key;
 
-use crate::machinery::writes::{create, create_or_edit, delete};
+use crate::framework::writes::{create, create_or_edit, delete};
 use crate::{Controller, Plan, Snapshot, Watches};
 
 const DESCRIPTION: &str = "The certificate of the authority that signed this cluster's API server certificate.";

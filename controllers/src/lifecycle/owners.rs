@@ -16,7 +16,7 @@ use kicksled_model::index;
 use kicksled_model::views::Definition;
 use kicksled_store::{Key, Prefix};
 
-use crate::machinery::events::EVENTS;
+use crate::framework::events::EVENTS;
 use crate::{Entry, Snapshot};
 
 /// Objects are not indexed by UID, so a misplaced owner is looked for one namespace at a time. That happens for every

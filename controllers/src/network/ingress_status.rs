@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use kicksled_model::api::{Ingress, IngressLoadBalancerIngress, IngressPortStatus};
 use kicksled_store::Key;
 
-use crate::machinery::writes::edit_status;
+use crate::framework::writes::edit_status;
 use crate::{Controller, Plan, Snapshot, Watches};
 
 pub(crate) struct IngressStatus {

@@ -16,8 +16,8 @@ use kicksled_model::index;
 use kicksled_store::Key;
 
 use crate::endpoints::SKIP_MIRROR_LABEL;
-use crate::machinery::events::Event;
-use crate::machinery::writes::{create, delete, edit};
+use crate::framework::events::Event;
+use crate::framework::writes::{create, delete, edit};
 use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 const NAME: &str = "kubernetes";

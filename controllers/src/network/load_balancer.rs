@@ -5,8 +5,8 @@ use jiff::Timestamp;
 use kicksled_model::api::{LoadBalancerIngress, Resource, Service};
 use kicksled_store::Key;
 
-use crate::machinery::addresses;
-use crate::machinery::writes::edit_status;
+use crate::framework::addresses;
+use crate::framework::writes::edit_status;
 use crate::{Controller, Plan, Snapshot, Watches};
 
 pub(crate) struct LoadBalancers {

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use kicksled_model::api::Service;
 use kicksled_store::{Hints, Key, lock};
 
-use crate::machinery::events::{EVENTS, Event};
+use crate::framework::events::{EVENTS, Event};
 use crate::{Controller, Plan, Snapshot, Watches};
 
 /// Something that the proxy could not do for a Service.

@@ -14,9 +14,9 @@ use kicksled_store::{Guard, Key, Prefix};
 
 use super::matching::FreeVolumes;
 use super::{NAME, claimant};
-use crate::machinery::events::Event;
-use crate::machinery::references::reference_to;
-use crate::machinery::writes::{create, edit, edit_status};
+use crate::framework::events::Event;
+use crate::framework::references::reference_to;
+use crate::framework::writes::{create, edit, edit_status};
 use crate::{Entry, Snapshot};
 
 const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";

@@ -8,7 +8,7 @@ use kicksled_model::well_known::{CLAIM_PROTECTION, CLAIMS, VOLUME_PROTECTION, VO
 use kicksled_store::{Guard, Key, Prefix};
 
 use super::claims_used_by;
-use crate::machinery::writes::{edit, remove_finalizer};
+use crate::framework::writes::{edit, remove_finalizer};
 use crate::{Controller, Plan, Snapshot, Watches};
 
 /// A claim is needed by the Pods that use it, and could be running.

@@ -11,7 +11,7 @@ use kicksled_model::well_known::{
 };
 use kicksled_store::{Guard, Key};
 
-use crate::machinery::writes::{create_or_edit, edit};
+use crate::framework::writes::{create_or_edit, edit};
 use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 pub(crate) struct StandardClass;

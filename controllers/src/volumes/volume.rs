@@ -7,7 +7,7 @@ use kicksled_model::well_known::{BOUND_BY_CONTROLLER, FOLDER_PROVISIONER, PROVIS
 use kicksled_store::Guard;
 
 use super::claimant;
-use crate::machinery::writes::{delete, edit, edit_status};
+use crate::framework::writes::{delete, edit, edit_status};
 use crate::{Entry, Snapshot};
 
 pub(super) fn next_step(cluster: &Snapshot, entry: &Entry, now: Timestamp) -> Option<Write> {

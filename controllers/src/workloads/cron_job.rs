@@ -13,7 +13,7 @@ use super::counts::{after, count, length};
 use super::draft::MAX_BATCH;
 use super::job::{JOB, ending, kept_until};
 use super::{Draft, Kind, Workload};
-use crate::machinery::references::reference_to;
+use crate::framework::references::reference_to;
 
 /// Only a Job that the schedule made has this. One from `kubectl create job --from` never counts as active.
 const DUE: &str = "batch.kubernetes.io/cronjob-scheduled-timestamp";

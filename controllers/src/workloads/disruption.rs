@@ -16,7 +16,7 @@ use super::replica_set::{REPLICA_SET, REPLICATION_CONTROLLER};
 use super::stateful_set::STATEFUL_SET;
 use super::workload::SharedSpec;
 use super::{Draft, Kind, Workload, keys};
-use crate::machinery::references::controller;
+use crate::framework::references::controller;
 use crate::{Entry, Snapshot, Watches};
 
 const ALLOWED: &str = "DisruptionAllowed";

@@ -11,8 +11,8 @@ use kicksled_model::api::Resource;
 use kicksled_store::Guard;
 
 use super::{Manager, Workload};
-use crate::machinery::events::Event;
-use crate::machinery::writes::{delete_propagating, write_status};
+use crate::framework::events::Event;
+use crate::framework::writes::{delete_propagating, write_status};
 use crate::{Entry, Plan, Refused};
 
 /// How many objects one plan changes in one way. Its writes lead to the next plan, which takes up the rest.

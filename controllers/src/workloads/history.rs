@@ -15,7 +15,7 @@ use super::child::Child;
 use super::counts::{count, count_collision, length};
 use super::draft::MAX_BATCH;
 use crate::Entry;
-use crate::machinery::writes::{delete, edit};
+use crate::framework::writes::{delete, edit};
 
 pub(super) const REVISIONS: &str = ControllerRevision::COLLECTION;
 

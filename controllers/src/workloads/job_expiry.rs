@@ -6,7 +6,7 @@ use kicksled_store::Key;
 
 use super::counts::after;
 use super::job::{JOB, ending, kept_until};
-use crate::machinery::writes::delete_propagating;
+use crate::framework::writes::delete_propagating;
 use crate::{Controller, Plan, Snapshot, Watches};
 
 pub(super) struct JobExpiry;

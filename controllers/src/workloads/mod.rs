@@ -45,8 +45,8 @@ use kicksled_store::{Key, Prefix};
 
 use self::draft::Draft;
 use self::workload::Workload;
-use crate::machinery::events::EVENTS;
-use crate::machinery::references;
+use crate::framework::events::EVENTS;
+use crate::framework::references;
 use crate::{Controller, Entry, Plan, Refused, Settings, Snapshot, Watches};
 
 /// The collections of objects that must exist before a Pod that names them is admitted.

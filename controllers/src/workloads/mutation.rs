@@ -9,7 +9,7 @@ use super::owned_pod::OwnedPod;
 use super::replica_set::REPLICA_SET;
 use super::workload::SharedSpec;
 use crate::Entry;
-use crate::machinery::references::controller;
+use crate::framework::references::controller;
 
 /// A Job keeps its Pods' indexes and failure counts in annotations with this prefix, and holds them by a finalizer.
 const JOB_PREFIX: &str = "batch.kubernetes.io/";

@@ -10,8 +10,8 @@ use kicksled_store::Prefix;
 
 use super::{Draft, Workload};
 use crate::Entry;
-use crate::machinery::references::controller;
-use crate::machinery::writes::edit;
+use crate::framework::references::controller;
+use crate::framework::writes::edit;
 
 impl<'a, T> Workload<'a, T> {
     /// Those in a collection that name it as their controller, whatever their labels.

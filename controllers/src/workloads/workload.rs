@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::Kind;
 use super::child::Child;
-use crate::machinery::references::controller_reference;
+use crate::framework::references::controller_reference;
 use crate::{Entry, Snapshot};
 
 /// It derefs to the stored object.

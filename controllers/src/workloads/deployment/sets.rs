@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{progress, strategy};
 use crate::Entry;
-use crate::machinery::writes::{delete, edit};
+use crate::framework::writes::{delete, edit};
 use crate::workloads::child::Child;
 use crate::workloads::counts::{clamp32, count, count_collision, length};
 use crate::workloads::draft::MAX_BATCH;

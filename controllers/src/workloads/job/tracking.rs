@@ -11,8 +11,8 @@ use kicksled_model::views::PartialObjectMetadata;
 use kicksled_store::{Guard, Key, Prefix};
 
 use super::{JOB, ending};
-use crate::machinery::references::controller;
-use crate::machinery::writes::remove_finalizer;
+use crate::framework::references::controller;
+use crate::framework::writes::remove_finalizer;
 use crate::workloads::owned_pod::OwnedPod;
 use crate::{Controller, Entry, Plan, Snapshot, Watches};
 

@@ -16,8 +16,8 @@ use kicksled_store::Key;
 
 use super::identity;
 use crate::Entry;
-use crate::machinery::references::{controller, controller_reference};
-use crate::machinery::writes::edit;
+use crate::framework::references::{controller, controller_reference};
+use crate::framework::writes::edit;
 use crate::workloads::{Draft, Workload};
 
 /// Each template, and where its claim for this number would be.

@@ -6,7 +6,7 @@ use kicksled_model::well_known::CLAIMS;
 use kicksled_store::Key;
 
 use super::{STATEFUL_SET, claims};
-use crate::machinery::writes::edit;
+use crate::framework::writes::edit;
 use crate::workloads::Workload;
 use crate::workloads::child::Child;
 use crate::workloads::history::{REVISION_LABEL, Revision};
