@@ -2,7 +2,7 @@
 //!
 //! - [`registry`] says what a request means. It is synchronous, and knows no HTTP.
 //! - `kinds` holds each kind's strategy: its defaults, validation and columns, written with a `cursor`.
-//! - `admission` is the chain of plugins that may change or refuse a request.
+//! - [`admission`] is the chain of plugins that may change or refuse a request.
 //! - `access` says who is calling and what they may do: certificates, tokens and RBAC.
 //! - `custom` has the kinds that users define, and `webhooks` the calls to their servers.
 //! - [`Api`] commits what the registry prepares.
@@ -12,7 +12,7 @@
 //! This crate is a part of `kicksled`, and its interface is not stable.
 
 mod access;
-mod admission;
+pub mod admission;
 mod api;
 mod catalog;
 mod cursor;
@@ -26,6 +26,7 @@ mod kind;
 mod kinds;
 pub mod registry;
 mod webhooks;
+mod write;
 
 pub use access::credentials::{Credentials, CredentialsError, GivenTls};
 pub use access::default_roles;

@@ -1,4 +1,6 @@
-//! What a plugin is told of a request, and how it reads the cluster.
+//! What a plugin is told of a request, and how it reads and writes the cluster.
+
+use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use kicksled_model::Object;
@@ -9,10 +11,11 @@ use super::fields::meta;
 use super::mutating_webhook::Reinvocation;
 use super::webhook::Hooks;
 use crate::webhooks::Replies;
+use crate::write::Write;
 use crate::{ApiError, Catalog, Kind, Stop, User};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Operation {
+pub enum Operation {
     Create,
     Update,
     Delete,
@@ -33,7 +36,7 @@ impl Operation {
 }
 
 /// A request, apart from its object.
-pub(crate) struct Attributes<'a> {
+pub struct Attributes<'a> {
     pub kind: &'a Kind,
     /// The name may be empty for a create, which takes it from the object.
     pub key: &'a Key,
@@ -43,11 +46,10 @@ pub(crate) struct Attributes<'a> {
     /// The stored object for an update or a delete, and otherwise null.
     pub old: &'a Value,
     /// `None` for the cluster itself, whose controller is then named by `writer`.
-    pub user: Option<&'a User>,
+    pub(crate) user: Option<&'a User>,
     pub writer: &'a str,
     pub dry_run: bool,
-    /// False if the cluster has no webhooks, or none may see this request. See
-    /// [`allows_webhooks`](super::allows_webhooks).
+    /// False if the cluster has no webhooks, or none may see this request.
     pub has_webhooks: bool,
     /// Such as its `CreateOptions`. Only webhooks need them, so they are built on demand.
     pub options: &'a (dyn Fn() -> Value + Sync),
@@ -55,18 +57,18 @@ pub(crate) struct Attributes<'a> {
 
 impl Attributes<'_> {
     /// Whether it does this to an object of the collection, and not to a subresource.
-    pub(super) fn is(&self, operation: Operation, collection: &str) -> bool {
+    pub fn is(&self, operation: Operation, collection: &str) -> bool {
         self.operation == operation && self.subresource.is_empty() && self.kind.collection() == collection
     }
 
-    pub(super) fn forbid(&self, object: &Value, why: &str) -> Stop {
+    pub fn forbid(&self, object: &Value, why: &str) -> Stop {
         ApiError::forbidden(&self.kind.resource, meta(object, "name"), why).into()
     }
 }
 
 /// What [`get`](Self::get) and [`list`](Self::list) return is guarded: if it has changed by the time of the commit, the
 /// request is prepared again.
-pub(crate) struct Context<'a> {
+pub struct Context<'a> {
     pub(super) catalog: &'a Catalog,
     /// For the reads that decide only who is asked or allowed: RBAC, and which webhooks match. As upstream, a change to
     /// those applies to the requests that come after it, so writes do not lose races with it.
@@ -75,21 +77,28 @@ pub(crate) struct Context<'a> {
     pub(super) replies: &'a Replies,
     pub(super) random: &'a mut Rng,
     pub(super) reinvocation: Reinvocation,
-    pub guards: Vec<Guard>,
+    pub(crate) guards: Vec<Guard>,
+    pub(crate) writes: BTreeMap<Key, Write>,
     pub warnings: Vec<String>,
 }
 
 impl<'a> Context<'a> {
-    pub(super) fn get(&mut self, key: &Key) -> Option<&'a Entry<Object>> {
+    pub fn get(&mut self, key: &Key) -> Option<&'a Entry<Object>> {
         self.guards.push(Guard::as_seen(self.unguarded, key));
         self.unguarded.get(key).map(|entry| &**entry)
     }
 
     /// Any write to the collection breaks the guard, so this is for those that are small and seldom change.
-    pub(super) fn list(&mut self, collection: &str) -> Vec<Value> {
+    pub fn list(&mut self, collection: &str) -> Vec<Value> {
         let prefix = Prefix::collection(collection);
         let objects = self.unguarded.under(&prefix).map(|entry| entry.value.view()).collect();
         self.guards.push(Guard::all_unchanged(self.unguarded, prefix));
         objects
+    }
+
+    /// Adds a write of another object to the request's transaction, in place of any earlier one with its key. It passes
+    /// the plugins too, but no webhook. If it is refused, so is the request.
+    pub fn write(&mut self, write: Write) {
+        self.writes.insert(write.key.clone(), write.without_webhooks());
     }
 }

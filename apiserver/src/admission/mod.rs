@@ -1,9 +1,9 @@
 //! Admission: the plugins that may change or refuse a request after it has been authorised.
 //!
-//! A kind's strategy sees only the object. A plugin also sees who is asking, and reads other objects through its
+//! A kind's strategy sees only the object. A plugin also sees who is asking, and uses other objects through its
 //! [`Context`]. Every plugin mutates, then the object is validated, and then every plugin validates.
 //!
-//! To add a plugin, implement [`Plugin`] in a module of its own, and name it in [`PLUGINS`].
+//! To add a plugin, implement [`Plugin`] in a module of its own, and name it in `PLUGINS`.
 
 mod certificate_approval;
 mod certificate_signing;
@@ -31,7 +31,7 @@ use kicksled_model::well_known::{MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS};
 use kicksled_store::Snapshot;
 use serde_json::Value;
 
-pub(crate) use self::context::{Attributes, Context, Operation};
+pub use self::context::{Attributes, Context, Operation};
 pub use self::default_storage_class::default_storage_class;
 pub(crate) use self::fields::meta;
 pub(crate) use self::webhook::allows_webhooks;
@@ -63,7 +63,7 @@ pub fn admission_plugins() -> impl Iterator<Item = &'static str> {
 }
 
 /// The object is the request's body: null for a delete, and the options for a `CONNECT`.
-trait Plugin: Sync {
+pub trait Plugin: Sync {
     /// Whether the plugin wants to see the request. Every write asks this, so it must be cheap.
     fn handles(&self, request: &Attributes<'_>) -> bool;
 
@@ -80,7 +80,7 @@ trait Plugin: Sync {
 /// The plugins that a cluster has enabled.
 #[derive(Clone)]
 pub(crate) struct Chain {
-    plugins: Vec<&'static dyn Plugin>,
+    pub plugins: Vec<&'static dyn Plugin>,
     hooks: Arc<Hooks>,
 }
 
@@ -97,8 +97,8 @@ impl Chain {
         replies: &'a Replies,
         random: &'a mut Rng,
     ) -> Context<'a> {
-        let (guards, warnings, reinvocation) = Default::default();
-        Context { catalog, unguarded: snapshot, hooks: &self.hooks, replies, random, guards, warnings, reinvocation }
+        let ((guards, writes, warnings, reinvocation), hooks) = (Default::default(), &self.hooks);
+        Context { catalog, unguarded: snapshot, hooks, replies, random, guards, writes, warnings, reinvocation }
     }
 
     pub(crate) fn handles(&self, request: &Attributes<'_>) -> bool {

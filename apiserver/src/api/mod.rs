@@ -48,9 +48,9 @@ impl Api {
     pub async fn write(&self, request: &Request) -> Result<Answer, ApiError> {
         let mut retries = WebhookRetries::on(self);
         loop {
-            let Prepared { commit, answer } = retries.prepare(request).await?;
-            let Some(commit) = commit else { return Ok(answer) };
-            match self.store.commit(commit).await {
+            let Prepared { transaction, answer, .. } = retries.prepare(request).await?;
+            let Some(transaction) = transaction else { return Ok(answer) };
+            match self.store.commit(transaction).await {
                 Ok(change) => {
                     self.establish(&change.key, &request.kind).await?;
                     return Ok(Answer { revision: Some(change.revision), ..answer });
@@ -68,7 +68,7 @@ impl Api {
             let Some(write) = establish(self.registry.catalog(), &snapshot, key, now) else { return Ok(()) };
             let request = Request::new(kind.clone(), write, Origin::new(crate::DEFINITION_CONTROLLER));
             let prepared = self.registry.prepare(&snapshot, &request, now, &mut Rng::new());
-            let Some(commit) = prepared.map_err(ApiError::internal)?.commit else { return Ok(()) };
+            let Some(commit) = prepared.map_err(ApiError::internal)?.transaction else { return Ok(()) };
             match self.store.commit(commit).await {
                 Err(refusal) if refusal.is_lost_race() => {}
                 outcome => return Ok(outcome.map(drop)?),

@@ -52,6 +52,7 @@ impl<'a> Preparation<'a> {
         let mut cx = registry.admission.context(&registry.catalog, snapshot, replies, self.random);
         let outcome = phase(&registry.admission, &attributes, &mut cx);
         self.guards.append(&mut cx.guards);
+        self.added.append(&mut cx.writes);
         self.warnings.append(&mut cx.warnings);
         outcome.map_err(|stop| stop.map_denial(|error| error.with_warnings(&self.warnings)))
     }

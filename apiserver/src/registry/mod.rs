@@ -19,6 +19,7 @@ mod selectors;
 mod subresources;
 mod watch;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -26,22 +27,22 @@ use fastrand::Rng;
 use ipnet::Ipv4Net;
 use jiff::Timestamp;
 use kicksled_model::{Object, index};
-use kicksled_store::{Commit, Entry, Guard, Indexed, Key, Refusal, Revision, Snapshot};
+use kicksled_store::{Commit, Entry, Guard, Indexed, Key, Refusal, Revision, Snapshot, Transaction};
 use serde_json::Value;
 
 pub(crate) use self::decode::{decode_body, set_namespace};
 pub use self::delete::{FOREGROUND_FINALIZER, ORPHAN_FINALIZER};
 pub(crate) use self::list::not_older_than;
 pub use self::list::{Page, Paging, ReadAt, Selection};
-pub use self::request::{Action, DeleteOptions, FieldValidation, Preconditions, Request, Write};
+pub use self::request::{FieldValidation, Request};
 pub use self::selectors::{may_select, selected};
-pub use self::subresources::Subresource;
 pub(crate) use self::subresources::scale::{has_replicas, scale_of};
 pub use self::watch::{Event, Start, Watch};
 pub use crate::admission::default_storage_class;
-use crate::admission::{Chain, meta};
+use crate::admission::{Chain, Plugin, meta};
 pub use crate::kinds::{NAMESPACES, SYSTEM_NAMESPACES};
 use crate::webhooks::Replies;
+pub use crate::write::{Action, DeleteOptions, Preconditions, Subresource, Write};
 use crate::{ApiError, Catalog, Kind, MAX_BYTES, Stop};
 
 /// The kinds and the admission chain of one cluster. It holds no objects: each request is checked against the snapshot
@@ -57,7 +58,10 @@ pub struct Registry {
 /// A request that has passed every check.
 #[derive(Debug)]
 pub struct Prepared {
-    /// `None` for a dry run, and for a request that changes nothing.
+    /// The request's own write, and then those that admission has added. `None` for a dry run, and for a request that
+    /// changes nothing.
+    pub transaction: Option<Transaction<Object>>,
+    /// The first write of the transaction.
     pub commit: Option<Commit<Object>>,
     pub answer: Answer,
 }
@@ -92,6 +96,12 @@ impl Registry {
     /// [`admission_plugins`](crate::admission_plugins) are ignored.
     pub fn without_admission_plugins(self, disabled: &[String]) -> Self {
         Self { admission: Chain::new(disabled), ..self }
+    }
+
+    /// Runs one more admission plugin, before the built-in ones.
+    pub fn with_admission_plugin(mut self, plugin: &'static dyn Plugin) -> Self {
+        self.admission.plugins.insert(0, plugin);
+        self
     }
 
     /// Upstream's `--enable-garbage-collector`. Without it, a delete sets no finalizer for the collector to act on.
@@ -142,6 +152,7 @@ impl Registry {
             now,
             random,
             guards,
+            added: BTreeMap::new(),
             dry_run: request.dry_run,
             warnings: Vec::new(),
         };
@@ -168,6 +179,8 @@ struct Preparation<'a> {
     now: Timestamp,
     random: &'a mut Rng,
     guards: Vec<Guard>,
+    /// The writes that admission has added.
+    added: BTreeMap<Key, Write>,
     dry_run: bool,
     warnings: Vec<String>,
 }
@@ -209,25 +222,33 @@ impl<'a> Preparation<'a> {
             Some(current) if current.value == object => WriteResult::Unchanged,
             Some(_) => WriteResult::Updated,
         };
-        Ok(self.finish(key, object, result))
+        self.finish(key, object, result)
     }
 
     /// Removes the object. `tree` is its last state, for the answer.
     fn remove(self, tree: Value) -> Result<Prepared, Stop> {
         let (key, object) = (self.key().clone(), self.kind.store(tree, self.replies)?);
-        Ok(self.finish(key, object, WriteResult::Removed))
+        self.finish(key, object, WriteResult::Removed)
     }
 
-    fn finish(mut self, key: Key, object: Object, result: WriteResult) -> Prepared {
-        self.guards.push(Guard::as_seen(self.snapshot, &key));
-        let commit = (result != WriteResult::Unchanged && !self.dry_run).then(|| Commit {
-            key: key.clone(),
-            value: (result != WriteResult::Removed).then(|| indexed(&key, object.clone())),
-            guards: self.guards,
-            origin: self.request.origin.clone(),
-        });
-        let revision = self.snapshot.get(&key).map(|current| current.revision);
-        Prepared { commit, answer: Answer { result, key, object, revision, warnings: self.warnings } }
+    fn finish(self, key: Key, object: Object, result: WriteResult) -> Result<Prepared, Stop> {
+        let Self { registry, snapshot, replies, request, mut guards, warnings, .. } = self;
+        let mut writes = Vec::new();
+        if result != WriteResult::Unchanged && !self.dry_run {
+            guards.push(Guard::as_seen(snapshot, &key));
+            let value = (result != WriteResult::Removed).then(|| indexed(&key, object.clone()));
+            writes.push(Commit { key: key.clone(), value, guards, origin: request.origin.clone() });
+            for write in self.added.into_values() {
+                let kind = registry.catalog.at(snapshot).by_collection(write.key.collection());
+                let added = Request::new(kind.ok_or_else(ApiError::no_such_path)?, write, request.origin.clone());
+                let added = registry.prepare_with(replies, snapshot, &added, self.now, self.random)?;
+                writes.extend(added.transaction.into_iter().flat_map(|it| it.writes));
+            }
+        }
+        let revision = snapshot.get(&key).map(|current| current.revision);
+        let commit = writes.first().cloned();
+        let transaction = (!writes.is_empty()).then_some(Transaction { writes });
+        Ok(Prepared { commit, transaction, answer: Answer { result, key, object, revision, warnings } })
     }
 }
 

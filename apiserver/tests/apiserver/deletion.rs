@@ -18,7 +18,7 @@ fn the_highest_generation_does_not_overflow() {
     for action in [Action::Create(node), Action::Delete(DeleteOptions::default())] {
         let request = Request::new(nodes.clone(), Write::new(key.clone(), action), Origin::new("test"));
         let prepared = registry.prepare(&snapshot, &request, Timestamp::UNIX_EPOCH, &mut Rng::with_seed(1));
-        snapshot.rehearse(prepared.unwrap().commit.unwrap()).unwrap();
+        snapshot.rehearse(prepared.unwrap().transaction.unwrap()).unwrap();
     }
 
     let held = &snapshot.get(&key).unwrap().value;

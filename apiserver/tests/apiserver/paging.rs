@@ -70,7 +70,7 @@ impl Cluster {
         };
         let request = Request::new(self.kind(key.collection()), Write::new(key, action), Origin::new("test"));
         let prepared = self.registry.prepare(&self.snapshot, &request, Timestamp::UNIX_EPOCH, &mut self.random);
-        self.snapshot.rehearse(prepared.unwrap().commit.unwrap()).unwrap();
+        self.snapshot.rehearse(prepared.unwrap().transaction.unwrap()).unwrap();
     }
 
     fn page(&self, question: Question, limit: Option<usize>, resume: Option<String>) -> Result<Page, ApiError> {

@@ -10,32 +10,9 @@ pub(super) mod scale;
 
 use serde_json::Value;
 
-use super::Preparation;
+use super::{Preparation, Subresource};
 use crate::cursor::FieldError;
 use crate::kinds::SubresourceStrategy;
-
-/// What a write is addressed to: the object, or one of its subresources.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Subresource {
-    /// The object itself, apart from its status.
-    None,
-    Status,
-    /// A workload's count of replicas.
-    Scale,
-    /// A Pod's node, which is set once.
-    Binding,
-    /// A Pod's deletion.
-    Eviction,
-    /// A Pod's debugging containers.
-    EphemeralContainers,
-    /// A Pod's CPU and memory.
-    Resize,
-    /// A Namespace's `spec.finalizers`.
-    Finalize,
-    /// Whether a CertificateSigningRequest is approved.
-    Approval,
-}
 
 const NAMES: [(Subresource, &str); 8] = [
     (Subresource::Status, "status"),
