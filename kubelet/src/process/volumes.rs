@@ -18,6 +18,7 @@ use crate::folders::{self, Link, LinkUser};
 const KUBECONFIG_FILE: &str = "config";
 
 /// The mounts of one run of a container. Dropping it unmounts them.
+#[derive(Default)]
 pub(crate) struct Mounts {
     pub container: String,
     /// The Pod's own folder.
@@ -26,6 +27,8 @@ pub(crate) struct Mounts {
     /// By mount path, so that one comes before those within it.
     mounts: BTreeMap<PathBuf, Mount>,
     links: BTreeMap<PathBuf, Link>,
+    /// The real paths of its claims and emptyDirs.
+    shared: Vec<PathBuf>,
 }
 
 struct Mount {
@@ -36,8 +39,7 @@ struct Mount {
 
 impl Mounts {
     pub(crate) fn new(container: &Container, pod: PathBuf) -> Self {
-        let (container, specs) = (container.name.clone(), container.volume_mounts.clone());
-        Self { container, pod, specs, mounts: BTreeMap::new(), links: BTreeMap::new() }
+        Self { container: container.name.clone(), pod, specs: container.volume_mounts.clone(), ..Self::default() }
     }
 
     /// The folder that stands for the container's `/`.
@@ -73,7 +75,9 @@ impl Mounts {
             };
             let volume = volume_of(sources, spec).ok_or_else(|| format!("there is no volume {:?}", spec.name))?;
             let (mut folder, is_projected) = (self.fill(sources, volume)?, volume.projections().is_some());
-            if is_projected && !sub_path.is_empty() {
+            if !is_projected {
+                self.shared.push(sources.context.folders.links.remove_stale(&folder).map_err(cannot_write(&folder))?);
+            } else if !sub_path.is_empty() {
                 // As upstream, a subPath does not follow its source, so the container gets a copy. No volume's name
                 // has a dot.
                 let copy = folder.with_added_extension(format!("{}.{index}", self.container));
@@ -142,9 +146,8 @@ impl Mounts {
         }
         self.links.retain(|path, _| wanted.remove(path).is_some());
         for (path, user) in wanted {
-            let made = path.parent().map_or(Ok(()), folders::make);
-            let link =
-                made.and_then(|()| sources.context.folders.links.add(&path, user)).map_err(cannot_write(&path))?;
+            path.parent().map_or(Ok(()), folders::make).map_err(cannot_write(&path))?;
+            let link = sources.context.folders.links.add(&path, user, &self.shared).map_err(cannot_write(&path))?;
             self.links.insert(path, link);
         }
         self.write_kubeconfig(sources)

@@ -92,7 +92,7 @@ async fn a_mount_within_a_claim_replaces_an_earlier_pods_link_but_not_the_users(
     let mounting = |name: &str, inner: &str| {
         let mounts = json!([{"name": "data", "mountPath": "/data"}, {"name": "inner", "mountPath": inner}]);
         let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}, {"name": "inner"}]);
-        let main = container("main", "ln -sfn /mine data/link", json!({"volumeMounts": mounts}));
+        let main = container("main", "ln -sfn /mine/volumes/photos data/link", json!({"volumeMounts": mounts}));
         pod(name, "Never", main, json!({"volumes": volumes}))
     };
     for name in ["first", "second"] {

@@ -1,5 +1,6 @@
 //! Mounts within other mounts, subPaths, and which volumes follow a change.
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{FLAGS, IDLE, container, main_status, pod};
@@ -66,6 +67,49 @@ async fn a_mount_within_a_claim_hides_nothing_from_a_running_pod() {
     up.create("pods", mounting("reader", "cat data/logs/file", in_place, volumes)).await;
     up.finished("reader").await;
     assert_eq!(up.log("reader", "").await, "one\n");
+    up.stop().await;
+}
+
+#[tokio::test]
+async fn a_mount_that_a_kill_leaves_in_a_claim_is_gone_for_the_next_pod() {
+    let machine = Machine::new();
+    let up = machine.up(FLAGS).await;
+    let spec = json!({"accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": "1Gi"}}});
+    up.create("persistentvolumeclaims", json!({"metadata": {"name": "data"}, "spec": spec})).await;
+    let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}, {"name": "scratch"}]);
+    let outer = json!({"name": "data", "mountPath": "/data"});
+    let script = "mkdir data/logs; echo own > data/logs/file; ln -s /mine/volumes/photos data/link";
+    up.create("pods", mounting("before", script, json!([outer]), volumes.clone())).await;
+    up.finished("before").await;
+    let both = json!([outer, {"name": "scratch", "mountPath": "/data/logs"}]);
+    up.create("pods", mounting("killed", IDLE, both, volumes.clone())).await;
+    up.follow("killed").await;
+
+    up.end(Signal::KILL).await;
+
+    let up = machine.up(FLAGS).await;
+    up.create("pods", mounting("after", "ls -A data; cat data/logs/file", json!([outer]), volumes)).await;
+    up.finished("after").await;
+    assert_eq!(up.log("after", "").await, "link\nlogs\nown\n");
+    up.stop().await;
+}
+
+#[tokio::test]
+async fn a_process_that_replaces_a_mounted_file_finds_the_mount_at_each_restart() {
+    let machine = Machine::new();
+    let up = machine.up(FLAGS).await;
+    create_config_map(&up, "settings", "mounted\n").await;
+    let mounts =
+        json!([{"name": "conf", "mountPath": "/file", "subPath": "key"}, {"name": "seen", "mountPath": "/seen"}]);
+    let volumes = json!([{"name": "conf", "configMap": {"name": "settings"}}, {"name": "seen"}]);
+    let script = "cat file >> seen/all; rm file; echo own > file; cat seen/all; test `wc -l < seen/all` = 3";
+    let mut pod = mounting("editor", script, mounts, volumes);
+    pod["spec"]["restartPolicy"] = json!("OnFailure");
+
+    up.create("pods", pod).await;
+
+    up.finished("editor").await;
+    assert_eq!(up.log("editor", "").await, "mounted\n".repeat(3));
     up.stop().await;
 }
 
