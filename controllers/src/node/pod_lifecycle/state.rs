@@ -13,6 +13,8 @@ pub(crate) const BACKING_OFF: &str = "CrashLoopBackOff";
 const MAX_BACK_OFF_SECONDS: i64 = 300;
 /// A container that has run for this long is restarted as promptly as the first time.
 const BACK_OFF_RESET: SignedDuration = SignedDuration::from_mins(10);
+/// A status has no field for the back-off. So its seconds follow this, as the ID of the run in `lastState`.
+const BACK_OFF_ID: &str = "back-off://";
 const MAX_WARNINGS: usize = 8;
 
 /// The reason and the message of a Warning Event.
@@ -30,12 +32,11 @@ pub struct PodState {
     pub warnings: Vec<Warning>,
 }
 
+#[derive(Default)]
 pub(super) struct ContainerState {
     pub status: ContainerStatus,
     /// Whether the runtime has refused to start it during this sync.
     pub cannot_start: bool,
-    /// How many times its back-off has doubled.
-    doublings: i32,
     pub run: Run,
 }
 
@@ -48,6 +49,7 @@ pub(super) struct Run {
     pub probers: [Prober; 3],
     /// The end of the grace period, once a probe or a hook has failed and this container alone is stopping.
     pub kill_at: Option<Timestamp>,
+    has_failed_probe: bool,
     pub last_signal: Option<(Signal, Timestamp)>,
 }
 
@@ -62,7 +64,8 @@ pub(super) enum Hook {
 
 impl PodState {
     pub fn new(spec: &PodSpec, statuses: Vec<ContainerStatus>, now: Timestamp) -> Self {
-        let mut state = Self { containers: statuses.into_iter().map(ContainerState::new).collect(), ..Self::default() };
+        let containers = statuses.into_iter().map(|status| ContainerState { status, ..ContainerState::default() });
+        let mut state = Self { containers: containers.collect(), ..Self::default() };
         state.advance(spec, now);
         state
     }
@@ -193,7 +196,7 @@ impl PodState {
             }
             (ProbeKind::Startup | ProbeKind::Liveness, Err(why)) if is_decided && self.kill_at.is_none() => {
                 let grace = probe.termination_grace_period_seconds.unwrap_or(grace_seconds(spec));
-                run.kill_at = Some(plus_seconds(now, grace));
+                (run.kill_at, run.has_failed_probe) = (Some(plus_seconds(now, grace)), true);
                 self.warn("Unhealthy", format!("{kind:?} probe of {name} failed, so it is stopped: {why}"));
             }
             _ => {}
@@ -208,16 +211,17 @@ impl PodState {
     }
 
     fn record_exit(&mut self, spec: &PodSpec, index: usize, code: i32, message: &str, now: Timestamp) {
-        let ContainerState { status, run, doublings, .. } = &mut self.containers[index];
-        // A container that was stopped for being unhealthy has failed, even if it then exited cleanly.
-        let has_failed = take(run).kill_at.is_some() || code != 0;
-        status.terminate(code, message, now);
+        let ContainerState { status, run, .. } = &mut self.containers[index];
+        // As upstream, a failed probe counts as a failure whatever the exit code is, but a failed hook does not.
+        let has_failed = take(run).has_failed_probe || code != 0;
+        let has_run_long = status.running_since().is_some_and(|since| now.duration_since(since) >= BACK_OFF_RESET);
+        let seconds = if has_run_long { 1 } else { (2 * back_off_seconds(status)).clamp(1, MAX_BACK_OFF_SECONDS) };
         if self.kill_at.is_none() && is_restarted(spec, index, has_failed) {
+            status.terminate(code, message, now).container_id = format!("{BACK_OFF_ID}{seconds}");
             status.last_state = take(&mut status.state);
-            *doublings = if has_run_long(status) || status.restart_count == 0 { 0 } else { *doublings + 1 };
-            let seconds = back_off_seconds(*doublings);
             status.wait(BACKING_OFF, &format!("it exited with {code}, and is restarted after {seconds}s"));
         } else {
+            status.terminate(code, message, now);
             status.ready = code == 0 && must_complete(spec, index);
         }
         self.advance(spec, now);
@@ -250,30 +254,17 @@ impl PodState {
 }
 
 impl ContainerState {
-    /// A status does not hold the back-off, so that is taken to have doubled with each restart.
-    fn new(status: ContainerStatus) -> Self {
-        let doublings = match status.is_running() {
-            true => status.restart_count.saturating_sub(1),
-            false if has_run_long(&status) => 0,
-            false => status.restart_count,
-        };
-        Self { status, cannot_start: false, doublings: doublings.clamp(0, 16), run: Run::default() }
-    }
-
     /// The end of its back-off, if it is in one.
     pub(super) fn restart_at(&self) -> Option<Timestamp> {
         let last = self.status.last_state.terminated.as_ref().filter(|_| self.status.waiting_for().0 == BACKING_OFF)?;
-        Some(plus_seconds(last.finished_at?, back_off_seconds(self.doublings)))
+        Some(plus_seconds(last.finished_at?, back_off_seconds(&self.status)))
     }
 }
 
-fn back_off_seconds(doublings: i32) -> i64 {
-    MAX_BACK_OFF_SECONDS.min(1 << doublings.min(16))
-}
-
-fn has_run_long(status: &ContainerStatus) -> bool {
-    let times = status.last_state.terminated.as_ref().and_then(|last| last.started_at.zip(last.finished_at));
-    times.is_some_and(|(started, finished)| finished.duration_since(started) >= BACK_OFF_RESET)
+/// The back-off that followed a container's last run.
+fn back_off_seconds(status: &ContainerStatus) -> i64 {
+    let last = status.last_state.terminated.as_ref().and_then(|last| last.container_id.strip_prefix(BACK_OFF_ID));
+    last.and_then(|seconds| seconds.parse::<u16>().ok()).map_or(0, i64::from)
 }
 
 fn is_restarted(spec: &PodSpec, index: usize, has_failed: bool) -> bool {
