@@ -1,5 +1,6 @@
 //! Taking connections from a listener, without spinning when the process is out of file descriptors.
 
+use std::fmt::Display;
 use std::future::poll_fn;
 use std::io::{self, ErrorKind};
 use std::net::IpAddr;
@@ -14,20 +15,14 @@ use crate::descriptors::{Budget, Purpose, RETRY_INTERVAL, yield_if_short};
 
 /// The next client and its address. While descriptors are short, clients wait in the kernel's queue. `name` is the
 /// listener's, for the log.
-pub(crate) async fn next(
-    socket: &TcpListener,
-    name: &(impl std::fmt::Display + ?Sized),
-    budget: Budget,
-) -> (TcpStream, IpAddr) {
+pub(crate) async fn next(socket: &TcpListener, name: impl Display, budget: Budget) -> (TcpStream, IpAddr) {
     yield_if_short().await;
     let mut is_failing = false;
     loop {
-        let attempt =
-            poll_fn(
-                |context| {
-                    if budget.may_accept(socket) { socket.poll_accept(context).map(Some) } else { Poll::Ready(None) }
-                },
-            );
+        let attempt = poll_fn(|context| match budget.may_accept(socket) {
+            true => socket.poll_accept(context).map(Some),
+            false => Poll::Ready(None),
+        });
         let Some(accepted) = attempt.await else {
             sleep(RETRY_INTERVAL).await;
             continue;

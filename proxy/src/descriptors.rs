@@ -78,7 +78,7 @@ impl Budget {
             IS_SHORT.store(false, Ordering::Relaxed);
         } else if !has_room(Purpose::Client) && is_time_to_warn() {
             tracing::warn!(
-                "clients of Services must wait, since max of the limit of {} open files is in use and the rest is kept \
+                "clients of Services must wait, since most of the limit of {} open files is in use and the rest is kept \
                  for the API; close idle connections, or raise the limit (ulimit -n)",
                 self.0
             );

@@ -7,6 +7,7 @@
 //! 127-240-0-5.shop.pod     the Pod that has that address
 //! ```
 
+use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr};
 
 use kicksled_model::api::{Endpoint, EndpointPort, EndpointSlice, Pod, Resource, Service};
@@ -79,27 +80,22 @@ pub fn swapped_ports(snapshot: &Snapshot<Object>, service: &Key) -> Vec<Endpoint
 pub(crate) fn slices_where(
     snapshot: &Snapshot<Object>,
     service: &Key,
-    is_wanted: impl Fn(&Object) -> bool,
+    is_wanted: fn(&Object) -> bool,
 ) -> Vec<EndpointSlice> {
-    let slices = slices_of_any_family(snapshot, service, is_wanted);
+    let slices = stored_slices(snapshot, service).filter(|slice| is_wanted(slice)).map(EndpointSlice::read);
     slices.filter(|slice| slice.address_type == "IPv4").collect()
 }
 
-fn slices_of_any_family(
-    snapshot: &Snapshot<Object>,
-    service: &Key,
-    is_wanted: impl Fn(&Object) -> bool,
-) -> impl Iterator<Item = EndpointSlice> {
+fn stored_slices<'a>(snapshot: &'a Snapshot<Object>, service: &Key) -> impl Iterator<Item = &'a Object> {
     let namespace = Prefix::scope(EndpointSlice::COLLECTION, service.scope());
-    let found = snapshot.with(&namespace, &index::labelled(EndpointSlice::SERVICE_LABEL, service.name()));
-    found.filter(move |entry| is_wanted(&entry.value)).map(|entry| EndpointSlice::read(&entry.value))
+    snapshot.with(&namespace, &index::labelled(EndpointSlice::SERVICE_LABEL, service.name())).map(|entry| &entry.value)
 }
 
 /// The endpoints that are ready, or all of them if the Service asks for that. Two slices may list the same one. A
 /// program that is swapped in is none, since it listens on another port than the Pods'.
 pub(crate) fn members(snapshot: &Snapshot<Object>, key: &Key, service: &Service) -> Vec<Member> {
     let mut members = Vec::new();
-    for slice in slices_of_any_family(snapshot, key, |_| true) {
+    for slice in stored_slices(snapshot, key).map(EndpointSlice::read) {
         if slice.is_swap() || slice.address_type == "FQDN" {
             continue;
         }
@@ -127,12 +123,8 @@ pub fn addresses_of(snapshot: &Snapshot<Object>, key: &Key, service: &Service) -
     ipv4_addresses(&members(snapshot, key, service))
 }
 
-/// Sorted, and each once.
-pub(crate) fn addresses(members: &[Member]) -> Vec<IpAddr> {
-    let mut addresses: Vec<_> = members.iter().map(|member| member.address).collect();
-    addresses.sort_unstable();
-    addresses.dedup();
-    addresses
+pub(crate) fn addresses(members: &[Member]) -> BTreeSet<IpAddr> {
+    members.iter().map(|member| member.address).collect()
 }
 
 fn ipv4_addresses(members: &[Member]) -> Vec<Ipv4Addr> {

@@ -32,11 +32,8 @@ impl ExtraPorts {
     /// The status is the proxy's, and is empty if the proxy is switched off.
     pub fn new(store: Store<Object>, dialer: Dialer, proxy_status: Arc<ProxyStatus>) -> Self {
         let (traffic, guard) = Traffic::start(dialer, proxy_status.sticky.clone());
-        Self {
-            shared: Arc::new(Shared { store, proxy_status, addresses: Mutex::default() }),
-            traffic,
-            _stop_when_dropped: guard,
-        }
+        let shared = Arc::new(Shared { store, proxy_status, addresses: Mutex::default() });
+        Self { shared, traffic, _stop_when_dropped: guard }
     }
 
     /// Opens a free port that leads to one of a Service's TCP ports. It is served on the current runtime.

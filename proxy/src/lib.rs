@@ -37,5 +37,5 @@ pub use driver::proxy_status::{Closed, Listening, ProxyEvent, ProxyStatus};
 pub use driver::run;
 pub use extra_port::ExtraPorts;
 pub use routes::route::{Affinity, Forwarding, Listener, Protocol, Role, Route, Routes, Target};
-pub use routes::table::{HealthCheck, RouteChanges, RouteTable};
+pub use routes::table::{RouteChanges, RouteTable};
 pub use routes::{NodeAddress, OTHER_PROXY_LABEL, endpoints_of, routes};

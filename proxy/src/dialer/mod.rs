@@ -45,14 +45,8 @@ pub type Connection = Either<TcpStream, DuplexStream>;
 impl Dialer {
     /// Addresses in `simulated` are handed to the stand-ins.
     pub fn new(simulated: Ipv4Net, stand_ins: Arc<dyn StandIns>) -> Self {
-        Self {
-            simulated,
-            stand_ins,
-            allowed: Arc::default(),
-            private: None,
-            probe_tracker: Arc::default(),
-            budget: Budget::new(),
-        }
+        let (allowed, private, probe_tracker) = Default::default();
+        Self { simulated, stand_ins, allowed, private, probe_tracker, budget: Budget::new() }
     }
 
     /// Ranges beyond loopback that may be dialled too.

@@ -9,11 +9,11 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use hickory_proto::ProtoError;
 use hickory_proto::rr::rdata::{CNAME, NS, PTR, SOA, SRV, TXT};
 use hickory_proto::rr::{Name, RData, Record, RecordType};
-use kicksled_model::api::{EndpointSlice, Resource, Service, port_number};
+use kicksled_model::api::{EndpointPort, EndpointSlice, Resource, Service, port_number};
 use kicksled_model::{Object, index};
 use kicksled_store::{Key, Prefix, Snapshot};
 
-use crate::directory::{self, DOMAIN};
+use crate::directory::{self, DOMAIN, Member};
 
 /// In seconds. Asking again costs little, and a stale answer during a rollout costs a request.
 pub(super) const TTL: u32 = 5;
@@ -102,9 +102,7 @@ fn forward(
         }
         [host, name, namespace, "svc"] => {
             let members = directory::members_named(snapshot, host, &directory::service_key(namespace, name));
-            return Ok(
-                (!members.is_empty()).then(|| directory::addresses(&members).into_iter().map(RData::from).collect())
-            );
+            return Ok((!members.is_empty()).then(|| address_records(&members)));
         }
         _ => return Ok(None),
     };
@@ -113,65 +111,54 @@ fn forward(
         return Ok(if port.is_empty() { Some(vec![RData::CNAME(CNAME(name_of(&target)?))]) } else { None });
     }
 
-    let (addresses, offers) = offers(snapshot, &key, &service);
-    let is_asked = |offer: &&ServiceTarget| match *port {
-        [] => true,
-        [protocol] => !offer.name.is_empty() && offer.protocol.eq_ignore_ascii_case(&protocol[1..]),
-        [name, protocol] => {
-            !offer.name.is_empty() && offer.name == name[1..] && offer.protocol.eq_ignore_ascii_case(&protocol[1..])
+    let hosts = hosts(snapshot, &key, &service);
+    let is_asked = |offered: &&EndpointPort| {
+        let speaks = |protocol: &str| !offered.name.is_empty() && offered.protocol.eq_ignore_ascii_case(&protocol[1..]);
+        match *port {
+            [] => true,
+            [protocol] => speaks(protocol),
+            [name, protocol] => offered.name == name[1..] && speaks(protocol),
+            _ => false,
         }
-        _ => false,
     };
-    let asked: BTreeSet<_> = offers.iter().filter(is_asked).map(|offer| (&offer.host, offer.port)).collect();
-    if addresses.is_empty() || (asked.is_empty() && !port.is_empty()) {
+    let mut asked = BTreeSet::new();
+    for host in &hosts {
+        let numbers = host.ports.iter().filter(is_asked).filter_map(|offered| port_number(offered.port));
+        asked.extend(numbers.map(|number| (&*host.label, host.address, number)));
+    }
+    if hosts.is_empty() || (asked.is_empty() && !port.is_empty()) {
         return Ok(None);
     }
-    let mut records = if port.is_empty() { addresses.into_iter().map(RData::from).collect() } else { Vec::new() };
+    let mut records = if port.is_empty() { address_records(&hosts) } else { Vec::new() };
     // `_tcp.web` is only on the way to `_http._tcp.web`.
     if port.len() != 1 && matches!(wanted, RecordType::SRV | RecordType::ANY) {
-        let targets: BTreeSet<_> = asked.iter().map(|((label, _), port)| (label.as_deref(), *port)).collect();
+        let targets = BTreeSet::from_iter(asked.iter().map(|&(label, _, port)| (label, port)));
         // As in CoreDNS, the targets share a weight of 100.
         let weight = u16::try_from(100 / targets.len().max(1)).unwrap_or(1).max(1);
         for (label, port) in targets {
             records.push(RData::SRV(SRV::new(0, weight, port, service_name(label, &key)?)));
         }
-        for (label, address) in asked.iter().map(|(host, _)| *host).collect::<BTreeSet<_>>() {
-            glue.push(Record::from_rdata(service_name(label.as_deref(), &key)?, TTL, (*address).into()));
+        for (label, address) in BTreeSet::from_iter(asked.iter().map(|&(label, address, _)| (label, address))) {
+            glue.push(Record::from_rdata(service_name(label, &key)?, TTL, address.into()));
         }
     }
     Ok(Some(records))
 }
 
-/// One port at which a Service can be reached.
-struct ServiceTarget {
-    /// A member's label, or none for the Service itself, and the address.
-    host: (Option<String>, IpAddr),
-    name: String,
-    protocol: String,
-    port: u16,
+fn address_records(members: &[Member]) -> Vec<RData> {
+    directory::addresses(members).into_iter().map(RData::from).collect()
 }
 
-/// A Service's addresses and ports: its own, or if it is headless, its members'.
-fn offers(snapshot: &Snapshot<Object>, key: &Key, service: &Service) -> (Vec<IpAddr>, Vec<ServiceTarget>) {
-    let offer = |host, name: &str, protocol: &str, port| {
-        Some(ServiceTarget { host, name: name.into(), protocol: protocol.into(), port: port_number(port)? })
-    };
-    if let Some(address) = service.cluster_ip().map(IpAddr::from) {
-        let ports = service.spec.ports.iter();
-        return (
-            vec![address],
-            ports.filter_map(|it| offer((None, address), &it.name, &it.protocol, it.port)).collect(),
-        );
-    }
-    let members = directory::members(snapshot, key, service);
-    let offers = members.iter().flat_map(|member| {
-        let host = || (Some(member.label.clone()), member.address);
-        member.ports.iter().filter_map(move |it| offer(host(), &it.name, &it.protocol, it.port))
-    });
-    (directory::addresses(&members), offers.collect())
+/// The Service itself, as a member whose label is empty. If it is headless, its members instead.
+fn hosts(snapshot: &Snapshot<Object>, key: &Key, service: &Service) -> Vec<Member> {
+    let Some(address) = service.cluster_ip() else { return directory::members(snapshot, key, service) };
+    let ports = service.spec.ports.iter().cloned();
+    let ports =
+        ports.map(|it| EndpointPort { name: it.name, protocol: it.protocol, port: it.port, ..EndpointPort::default() });
+    vec![Member { label: String::new(), address: address.into(), ports: ports.collect() }]
 }
 
-/// The same under `in-addr.arpa`. `octets` are in an address's order, and may be only its beginning.
+/// The records at a name under `in-addr.arpa`. `octets` are in an address's order, and may be only its beginning.
 fn reverse(snapshot: &Snapshot<Object>, octets: &[u8]) -> Result<Option<Vec<RData>>, ProtoError> {
     match <[u8; 4]>::try_from(octets) {
         Ok(address) => pointers(snapshot, address.into()),
@@ -186,7 +173,7 @@ fn pointers(snapshot: &Snapshot<Object>, address: IpAddr) -> Result<Option<Vec<R
     if let IpAddr::V4(address) = address
         && let Some(key) = snapshot.holder(&index::cluster_ip_key(address))
     {
-        names.insert(service_name(None, key)?);
+        names.insert(service_name("", key)?);
     } else {
         let mut others = BTreeSet::new();
         for key in services_mentioning(snapshot, address) {
@@ -194,7 +181,7 @@ fn pointers(snapshot: &Snapshot<Object>, address: IpAddr) -> Result<Option<Vec<R
             let names = if service.is_headless() { &mut names } else { &mut others };
             for member in directory::members(snapshot, &key, &service) {
                 if member.address == address {
-                    names.insert(service_name(Some(&member.label), &key)?);
+                    names.insert(service_name(&member.label, &key)?);
                 }
             }
         }
@@ -232,9 +219,9 @@ fn ipv6(labels: &[&str]) -> Option<Ipv6Addr> {
     u128::from_str_radix(&digits, 16).ok().map(Ipv6Addr::from)
 }
 
-/// A Service's name, or that of one of its members.
-fn service_name(member: Option<&str>, service: &Key) -> Result<Name, ProtoError> {
-    in_domain(&[member.as_slice(), &[service.name(), service.scope(), "svc"]].concat())
+/// The name of one of a Service's members or, if `member` is empty, its own.
+fn service_name(member: &str, service: &Key) -> Result<Name, ProtoError> {
+    in_domain(&[member, service.name(), service.scope(), "svc"][usize::from(member.is_empty())..])
 }
 
 fn in_domain(labels: &[&str]) -> Result<Name, ProtoError> {

@@ -15,12 +15,12 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use kicksled_model::Object;
 use kicksled_store::{Activity, Intent, Key, Origin, Revision, Snapshot, Subscriber};
 use tokio::time::{Instant, sleep_until};
 
 use self::listeners::Listeners;
-use self::problem::{listening, problems_of, unopened};
 use crate::routes::table::touched_by;
 use crate::traffic::Traffic;
 use crate::{Dialer, Listener, NodeAddress, Problem, ProxyStatus, Reporter, RouteChanges, RouteTable, Routes};
@@ -50,7 +50,8 @@ pub async fn run(
         acted: subscriber.joined(),
         seen: subscriber.joined(),
         reported: BTreeMap::new(),
-        retry: None,
+        retry_at: None,
+        retry_delay: MIN_RETRY_DELAY,
     };
     let mut shutdown = pin!(shutdown);
     subscriber.watch_only(&RouteTable::COLLECTIONS);
@@ -68,7 +69,7 @@ pub async fn run(
         tokio::select! {
             () = &mut shutdown => break,
             () = subscriber.changed() => {}
-            Some(waited) = due(driver.retry) => driver.try_again(waited),
+            Some(()) = OptionFuture::from(driver.retry_at.map(sleep_until)) => driver.try_again(),
         }
     }
     traffic.finish().await;
@@ -84,26 +85,9 @@ struct Driver {
     acted: Revision,
     /// The same, unless it is paused.
     seen: Revision,
-    retry: Option<Retry>,
-}
-
-/// When the failing listeners are next tried, and after how long a wait.
-#[derive(Clone, Copy)]
-struct Retry {
-    at: Instant,
-    wait: Duration,
-}
-
-impl Retry {
-    fn after(wait: Duration) -> Self {
-        Self { at: Instant::now() + wait, wait }
-    }
-}
-
-async fn due(retry: Option<Retry>) -> Option<Duration> {
-    let Retry { at, wait } = retry?;
-    sleep_until(at).await;
-    Some(wait)
+    /// When the failing listeners are next tried, if there are any.
+    retry_at: Option<Instant>,
+    retry_delay: Duration,
 }
 
 impl Driver {
@@ -162,11 +146,8 @@ impl Driver {
     }
 
     /// Returns a description of each change to the sockets.
-    async fn carry_out(
-        &mut self,
-        RouteChanges { close, open, update, services }: RouteChanges,
-        causes: Causes,
-    ) -> Vec<String> {
+    async fn carry_out(&mut self, changes: RouteChanges, causes: Causes) -> Vec<String> {
+        let RouteChanges { close, open, update, services } = changes;
         if services.is_empty() {
             return Vec::new();
         }
@@ -175,22 +156,23 @@ impl Driver {
         let moves = self.reroute(update, &[&*close, &*open].concat(), services, causes);
 
         if self.listeners.failing().next().is_none() {
-            self.retry = None;
+            self.retry_at = None;
         } else if open.iter().any(|listener| self.listeners.failure(listener).is_some())
             // A new failure starts the back-off again, but never puts off a try that is about to be made.
-            && self.retry.is_none_or(|retry| retry.wait > MIN_RETRY_DELAY)
+            && (self.retry_at.is_none() || self.retry_delay > MIN_RETRY_DELAY)
         {
-            self.retry = Some(Retry::after(MIN_RETRY_DELAY));
+            (self.retry_at, self.retry_delay) = (Some(Instant::now() + MIN_RETRY_DELAY), MIN_RETRY_DELAY);
         }
         moves
     }
 
-    fn try_again(&mut self, waited: Duration) {
+    fn try_again(&mut self) {
         let failing: Vec<Listener> = self.listeners.failing().collect();
         failing.iter().for_each(|&listener| self.listeners.bind(listener));
         let owners = failing.iter().filter_map(|listener| self.table.route(listener));
         self.reroute(Vec::new(), &failing, owners.map(|route| route.service.clone()).collect(), Causes::new());
-        self.retry = self.listeners.failing().next().map(|_| Retry::after(MAX_RETRY_DELAY.min(waited * 2)));
+        self.retry_delay = MAX_RETRY_DELAY.min(self.retry_delay * 2);
+        self.retry_at = self.listeners.failing().next().map(|_| Instant::now() + self.retry_delay);
     }
 
     /// Gives the listeners their routes, and reports each Service's problems. `toggled` may have just opened or closed.
@@ -214,16 +196,14 @@ impl Driver {
         }
         let mut moves = Vec::new();
         for service in services {
-            let (now, causes) = (listening(&service, &self.table, &self.listeners), causes.remove(&service));
-            moves.extend(self.proxy_status.post(&service, now, causes.unwrap_or_default()));
-            self.proxy_status.post_unopened(&service, unopened(&service, &self.table, &self.listeners));
-            self.report(service);
+            let (now, problems) = problem::inspect(&service, &self.table, &self.listeners);
+            moves.extend(self.proxy_status.post(&service, now, causes.remove(&service).unwrap_or_default()));
+            self.report(service, problems);
         }
         moves
     }
 
-    fn report(&mut self, service: Key) {
-        let problems = problems_of(&service, &self.table, &self.listeners);
+    fn report(&mut self, service: Key, problems: Vec<Problem>) {
         if self.reported.remove(&service).unwrap_or_default() != problems {
             self.reporter.report(&service, problems.clone());
         }

@@ -3,13 +3,13 @@
 //! The proxy writes nothing, so it hands these to a [`Reporter`]. Like routes, a Service's problems are computed
 //! afresh from how things stand, and the same failure always reads the same.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use kicksled_store::Key;
 
 use super::listeners::{Listeners, Skipped};
 use crate::routes::MAX_LISTENERS;
-use crate::{Closed, Forwarding, Listener, Listening, Protocol, Role, RouteTable, Target};
+use crate::{Closed, Listener, Listening, Protocol, Role, RouteTable, Target};
 
 /// What a Warning Event about a Service is to say.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,49 +29,32 @@ pub trait Reporter: Send + Sync {
     fn report(&self, service: &Key, problems: Vec<Problem>);
 }
 
-/// The state of a Service's listeners, for the proxy's status.
-pub(super) fn listening(service: &Key, table: &RouteTable, listeners: &Listeners) -> Listening {
-    let closed = |listener: &Listener| {
-        if let Some(why) = rival(service, listener, table) {
-            return Some(Closed { why, needs_privilege: false });
-        }
-        let cause = listeners.failure(listener)?;
-        Some(Closed { why: cause.to_string(), needs_privilege: cause.needs_privilege() })
-    };
-    Listening {
-        routes: table.wanted_by(service).map(|(listener, route)| (*listener, route.clone())).collect(),
-        closed: table.wanted_by(service).filter_map(|(listener, _)| Some((*listener, closed(listener)?))).collect(),
-    }
-}
-
-/// Where the TCP ports of a Service's ClusterIP lead, for those that would not open.
-pub(super) fn unopened(service: &Key, table: &RouteTable, listeners: &Listeners) -> BTreeMap<u16, Forwarding> {
-    let failed = table.wanted_by(service).filter(|(listener, _)| listeners.failure(listener).is_some());
-    let forwardings = failed.filter_map(|(listener, route)| match (listener.protocol, route.role, &route.target) {
-        (Protocol::Tcp, Role::ClusterIp, Target::Forward(forwarding)) => {
-            Some((listener.address.port(), listeners.usable(forwarding, Protocol::Tcp)))
-        }
-        _ => None,
-    });
-    forwardings.collect()
-}
-
-/// Says who else has a listener that the Service wants.
-fn rival(service: &Key, listener: &Listener, table: &RouteTable) -> Option<String> {
-    let winner = table.route(listener).map(|route| &route.service).filter(|winner| *winner != service)?;
-    Some(format!("Service {}/{} has it; use another address or port", winner.scope(), winner.name()))
-}
-
-pub(super) fn problems_of(service: &Key, table: &RouteTable, listeners: &Listeners) -> Vec<Problem> {
-    let mut problems = Vec::new();
+/// The state of a Service's listeners, and its problems.
+pub(super) fn inspect(service: &Key, table: &RouteTable, listeners: &Listeners) -> (Listening, Vec<Problem>) {
+    let (mut listening, mut problems) = (Listening::default(), Vec::new());
     let (mut forbidden, mut looping) = (BTreeSet::new(), BTreeSet::new());
-    for (listener, route) in table.wanted_by(service).filter(|(_, route)| route.role != Role::Localhost) {
-        if let Some(why) = rival(service, listener, table) {
+    for (&listener, route) in table.wanted_by(service) {
+        let winner = table.route(&listener).map(|route| &route.service).filter(|winner| *winner != service);
+        let conflict = winner.map(|winner| {
+            let why = format!("Service {}/{} has it; use another address or port", winner.scope(), winner.name());
+            ("ListenConflict", Closed { why, needs_privilege: false })
+        });
+        let failure = listeners.failure(&listener);
+        let closed = conflict.or(failure.map(|cause| {
+            ("ListenFailed", Closed { why: cause.to_string(), needs_privilege: cause.needs_privilege() })
+        }));
+        listening.routes.insert(listener, route.clone());
+        listening.closed.extend(closed.clone().map(|(_, closed)| (listener, closed)));
+        match (route.role, listener.protocol, &route.target) {
+            (Role::Localhost, ..) => continue,
+            (Role::ClusterIp, Protocol::Tcp, Target::Forward(forwarding)) if failure.is_some() => {
+                listening.unopened.insert(listener.address.port(), listeners.usable(forwarding, Protocol::Tcp));
+            }
+            _ => {}
+        }
+        if let Some((reason, Closed { why, .. })) = closed {
             let message = format!("cannot listen on {listener}: {why}");
-            problems.push(Problem { reason: "ListenConflict", message, listener: Some(*listener) });
-        } else if let Some(cause) = listeners.failure(listener) {
-            let message = format!("cannot listen on {listener}: {cause}");
-            problems.push(Problem { reason: "ListenFailed", message, listener: Some(*listener) });
+            problems.push(Problem { reason, message, listener: Some(listener) });
         }
         for &address in route.backends() {
             match listeners.skips(Listener { address, protocol: listener.protocol }) {
@@ -82,7 +65,7 @@ pub(super) fn problems_of(service: &Key, table: &RouteTable, listeners: &Listene
         }
     }
 
-    if table.wanted_by(service).count() == MAX_LISTENERS {
+    if listening.routes.len() == MAX_LISTENERS {
         let message = format!(
             "the limit of {MAX_LISTENERS} listeners for one Service is reached, and later ports get none; \
              use fewer ports or addresses"
@@ -107,5 +90,5 @@ pub(super) fn problems_of(service: &Key, table: &RouteTable, listeners: &Listene
              ever; list that Service's backends instead"
         ),
     }));
-    problems
+    (listening, problems)
 }

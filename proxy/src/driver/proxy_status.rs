@@ -24,8 +24,7 @@ const MAX_NAMED: usize = 3;
 pub struct ProxyStatus {
     services: Mutex<BTreeMap<Key, Listening>>,
     events: Mutex<VecDeque<ProxyEvent>>,
-    /// With `sticky`, this lets an [extra port](crate::ExtraPorts) take the place of a listener that would not open.
-    unopened: Mutex<BTreeMap<Key, BTreeMap<u16, Forwarding>>>,
+    /// [Extra ports](crate::ExtraPorts) share these with the proxy's own listeners.
     pub(crate) sticky: Arc<StickyClients>,
 }
 
@@ -35,6 +34,8 @@ pub struct Listening {
     pub routes: Routes,
     /// Those of them that are not open.
     pub closed: BTreeMap<Listener, Closed>,
+    /// Where the ClusterIP's TCP ports lead, for those that would not open. An extra port can take their place.
+    pub unopened: BTreeMap<u16, Forwarding>,
 }
 
 /// Why a listener that is wanted is not open.
@@ -86,39 +87,24 @@ impl ProxyStatus {
 
     /// Where a TCP port of a Service's ClusterIP leads, if its listener would not open.
     pub(crate) fn unopened_forwarding(&self, service: &Key, port: u16) -> Option<Forwarding> {
-        lock(&self.unopened).get(service)?.get(&port).cloned()
-    }
-
-    pub(super) fn post_unopened(&self, service: &Key, ports: BTreeMap<u16, Forwarding>) {
-        let mut unopened = lock(&self.unopened);
-        if ports.is_empty() {
-            unopened.remove(service);
-        } else {
-            unopened.insert(service.clone(), ports);
-        }
+        lock(&self.services).get(service)?.unopened.get(&port).cloned()
     }
 
     /// Returns what has moved.
     pub(super) fn post(&self, service: &Key, now: Listening, causes: Vec<Revision>) -> Vec<String> {
-        let moves = {
-            let mut services = lock(&self.services);
-            let moves = services.remove(service).unwrap_or_default().moves_to(&now.routes, &now.closed);
-            if !now.routes.is_empty() {
-                services.insert(service.clone(), now);
-            }
-            moves
-        };
+        let mut services = lock(&self.services);
+        let moves = services.remove(service).unwrap_or_default().moves_to(&now.routes, &now.closed);
+        if !now.routes.is_empty() {
+            services.insert(service.clone(), now);
+        }
+        drop(services);
         if !moves.is_empty() {
             let mut events = lock(&self.events);
             if events.len() == MAX_EVENTS {
                 events.pop_front();
             }
-            events.push_back(ProxyEvent {
-                service: service.clone(),
-                causes,
-                time: SystemTime::now(),
-                moves: moves.clone(),
-            });
+            let (service, time) = (service.clone(), SystemTime::now());
+            events.push_back(ProxyEvent { service, causes, time, moves: moves.clone() });
         }
         moves
     }

@@ -6,9 +6,7 @@
 use std::error::Error;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::Mutex;
 
-use lru::LruCache;
 use tokio::time::timeout;
 
 use super::Gateway;
@@ -16,44 +14,12 @@ use super::backends::Backends;
 use super::destination::RequestTarget;
 use super::refusal::Refusal;
 use crate::dialer::Connection;
-use crate::lock;
-use crate::traffic::balancer::{StickyClients, connect_timeout};
+use crate::traffic::balancer::connect_timeout;
 
-/// Beyond this many, the Service port that has gone unused for longest starts again from its first backend.
-const MAX_ROUND_ROBIN_ENTRIES: usize = 4096;
 /// A request that makes its backend crash should not get to crash them all.
 const MAX_REPEATS: usize = 2;
 const MAX_REREADINGS: usize = 2;
 const MAX_FAILURES_SHOWN: usize = 5;
-
-/// The round-robin position for each name, and which clients stick to a backend.
-pub(super) struct RoundRobin {
-    taken: Mutex<LruCache<String, usize>>,
-    sticky: StickyClients,
-}
-
-impl RoundRobin {
-    pub(super) fn new() -> Self {
-        Self { taken: Mutex::new(LruCache::unbounded()), sticky: StickyClients::default() }
-    }
-
-    fn take(&self, backends: &Backends) -> usize {
-        let mut taken = lock(&self.taken);
-        let turn = taken.pop(&backends.name).unwrap_or(0);
-        taken.put(backends.name.clone(), turn.wrapping_add(1));
-        if taken.len() > MAX_ROUND_ROBIN_ENTRIES {
-            taken.pop_lru();
-        }
-        turn % backends.forwarding.backends.len()
-    }
-
-    /// The backends in the order in which to try them, from the end.
-    fn order(&self, backends: &Backends, client: IpAddr) -> Vec<SocketAddr> {
-        let first = self.sticky.choose(&backends.forwarding, client, || self.take(backends));
-        let (before, after) = backends.forwarding.backends.split_at(first);
-        after.iter().chain(before).rev().copied().collect()
-    }
-}
 
 /// One request's attempts at its backends.
 pub(super) struct Attempts<'a> {
@@ -71,7 +37,7 @@ pub(super) struct Attempts<'a> {
 impl<'a> Attempts<'a> {
     pub(super) fn new(gateway: &'a Gateway, asked: &'a RequestTarget, client: IpAddr) -> Result<Self, Refusal> {
         let backends = asked.backends(&gateway.store.snapshot())?;
-        let left = gateway.turns.order(&backends, client);
+        let left = gateway.sticky.order(&backends.forwarding, client, || gateway.take_turn(&backends)).rev().collect();
         Ok(Self { gateway, asked, client, backends, left, failures: Vec::new(), repeats: 0, rereadings: 0 })
     }
 
@@ -84,18 +50,18 @@ impl<'a> Attempts<'a> {
             match self.dial(backend).await {
                 Ok(connection) => {
                     if !self.failures.is_empty() {
-                        self.gateway.turns.sticky.move_to(backend, &self.backends.forwarding, self.client);
+                        self.gateway.sticky.move_to(backend, &self.backends.forwarding, self.client);
                     }
                     return Ok(connection);
                 }
-                Err(error) => self.pass_over(error.to_string()),
+                Err(error) => self.skip(error.to_string()),
             }
         }
     }
 
     /// The last connection ended with no answer. Fails unless another attempt is allowed.
     pub(super) fn broke(&mut self, error: &hyper::Error, may_repeat: bool) -> Result<(), Refusal> {
-        self.pass_over(error.source().map_or_else(|| error.to_string(), |source| format!("{error}: {source}")));
+        self.skip(error.source().map_or_else(|| error.to_string(), |source| format!("{error}: {source}")));
         self.repeats += 1;
         if may_repeat && self.repeats <= MAX_REPEATS { Ok(()) } else { Err(self.give_up()) }
     }
@@ -108,10 +74,10 @@ impl<'a> Attempts<'a> {
             .await?
     }
 
-    fn pass_over(&mut self, why: String) {
+    fn skip(&mut self, why: String) {
         self.failures.extend(self.left.pop().map(|backend| (backend, why)));
         // A retry advances the round-robin too. Otherwise the next backend would get the failed one's share as well.
-        self.gateway.turns.take(&self.backends);
+        self.gateway.take_turn(&self.backends);
     }
 
     /// Fails unless it finds a backend that has not been tried.

@@ -35,7 +35,7 @@ pub fn backends(
 /// The same, with the Service's affinity. It has no backends where that would be an error.
 pub(crate) fn forwarding(snapshot: &Snapshot<Object>, service: &Key, port: u16) -> Forwarding {
     let found = Backends::of(snapshot, Named::Service(service.clone()), Some(&port.to_string()));
-    found.map_or(Forwarding { backends: Arc::new([]), affinity: None, source_ranges: None }, |found| found.forwarding)
+    found.map(|found| found.forwarding).unwrap_or_default()
 }
 
 impl Backends {
@@ -54,7 +54,11 @@ impl Backends {
         loop {
             let key = match named {
                 Named::Service(key) => key,
-                Named::Hosts(hosts) => return Self::of_pods(&hosts, port.as_deref()),
+                Named::Hosts(hosts) => {
+                    let port = port.map_or(Ok(HTTP_PORT), |port| port.parse());
+                    let port = port.or(Err(Refusal::Malformed("a Pod's port must be a number")))?;
+                    return Ok(Self::new("the Pod".into(), at_port(&hosts, port), None));
+                }
             };
             let service = Service::read(&snapshot.get(&key).ok_or_else(|| Refusal::NoService(title(&key)))?.value);
             if directory::alias(&service).is_none() {
@@ -68,12 +72,6 @@ impl Backends {
             named = follow(snapshot, &key, &service)?;
             aliases.push(key);
         }
-    }
-
-    fn of_pods(hosts: &[Ipv4Addr], port: Option<&str>) -> Result<Self, Refusal> {
-        let port =
-            port.map_or(Ok(HTTP_PORT), str::parse).or(Err(Refusal::Malformed("a Pod's port must be a number")))?;
-        Ok(Self::new("the Pod".into(), at_port(hosts, port), None))
     }
 
     fn of_service(

@@ -21,6 +21,7 @@ mod refusal;
 
 use std::convert::Infallible;
 use std::net::{IpAddr, SocketAddr};
+use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -36,21 +37,26 @@ use hyper::{Method, Request, Response};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use kicksled_model::Object;
 use kicksled_store::Store;
+use lru::LruCache;
 use tokio::net::{TcpListener, TcpStream};
 
-use self::attempts::{Attempts, RoundRobin};
+use self::attempts::Attempts;
+use self::backends::Backends;
 pub use self::backends::backends;
 pub(crate) use self::backends::forwarding;
 use self::destination::RequestTarget;
 pub use self::forward::forward;
 use self::forward::{Splice, splice};
 use self::refusal::Refusal;
+use crate::traffic::balancer::StickyClients;
 use crate::{Dialer, accept, descriptors, lock};
 
 const MAX_CONNECTIONS: usize = 4096;
 /// How long a request's head may take to arrive, and so also how long an idle connection is kept.
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_HEAD_BYTES: usize = 64 * 1024;
+/// Beyond this many, the Service port that has gone unused for longest starts again from its first backend.
+const MAX_TURNS: NonZeroUsize = NonZeroUsize::new(4096).expect("it is not zero");
 
 /// What the gateway adds to the `Via` header of a request that it forwards.
 const VIA_ENTRY: &str = "1.1 kicksled";
@@ -63,7 +69,9 @@ struct Gateway {
     address: SocketAddr,
     store: Store<Object>,
     dialer: Dialer,
-    turns: RoundRobin,
+    /// The round-robin position for each [name](Backends::name).
+    turns: Mutex<LruCache<String, usize>>,
+    sticky: StickyClients,
 }
 
 /// What a connection is used for after its last answer. That runs in the connection's own task, so it still counts
@@ -80,19 +88,26 @@ pub async fn serve(listener: TcpListener, store: Store<Object>, dialer: Dialer) 
         Ok(address) => address,
         Err(error) => return tracing::error!("the gateway cannot serve, since its socket has no address: {error}"),
     };
-    let gateway = Arc::new(Gateway { address, store, dialer, turns: RoundRobin::new() });
+    let turns = Mutex::new(LruCache::sparse(MAX_TURNS));
+    let gateway = Arc::new(Gateway { address, store, dialer, turns, sticky: StickyClients::default() });
     // Each takes two descriptors, so half of them are left for the rest of the process.
     let max = descriptors::quarter().min(MAX_CONNECTIONS);
     accept::each(listener, "the gateway", max, |client, from| gateway.clone().attend(client, from)).await;
 }
 
 impl Gateway {
+    fn take_turn(&self, backends: &Backends) -> usize {
+        let mut turns = lock(&self.turns);
+        let turn = turns.get_or_insert_mut(backends.name.clone(), || 0);
+        std::mem::replace(turn, turn.wrapping_add(1))
+    }
+
     async fn attend(self: Arc<Self>, client: TcpStream, from: IpAddr) {
-        let mut upgraded = self.converse(TokioIo::new(client), from).await;
+        let mut upgraded = self.serve_http(TokioIo::new(client), from).await;
         // Only once, or a client could nest tunnels until the stack ran out.
         if let Some(Upgraded::Requests(tunnel)) = upgraded {
             upgraded = match tunnel.await {
-                Ok(client) => self.converse(client, from).await,
+                Ok(client) => self.serve_http(client, from).await,
                 Err(error) => return tracing::debug!("a tunnel to the gateway did not open: {error}"),
             };
         }
@@ -102,7 +117,7 @@ impl Gateway {
     }
 
     /// Answers requests until the connection ends, or stops being HTTP.
-    async fn converse<C>(&self, client: C, from: IpAddr) -> Option<Upgraded>
+    async fn serve_http<C>(&self, client: C, from: IpAddr) -> Option<Upgraded>
     where
         C: hyper::rt::Read + hyper::rt::Write + Send + Unpin + 'static,
     {
@@ -131,7 +146,7 @@ impl Gateway {
             return Err(Refusal::Loop);
         }
         forward::prepare(&mut head, &body);
-        sign(&mut head.headers, &asked, from);
+        add_forwarded_headers(&mut head.headers, &asked, from);
 
         // A backend that is stopping may drop a connection that the kernel had already accepted for it. Whether it
         // has acted on the request is then unknown, so only a harmless one, with no body to lose, is sent again.
@@ -158,9 +173,9 @@ impl Gateway {
 }
 
 /// Tells the backend whom the request is from, and what it asked for.
-fn sign(headers: &mut HeaderMap, asked: &RequestTarget, from: IpAddr) {
+fn add_forwarded_headers(headers: &mut HeaderMap, asked: &RequestTarget, from: IpAddr) {
     let after = |name, last: &str| list(headers, name).chain([last]).collect::<Vec<_>>().join(", ");
-    let signed = [
+    let all = [
         ("host", asked.authority.to_string()),
         ("via", after("via", VIA_ENTRY)),
         ("x-forwarded-for", after("x-forwarded-for", &from.to_string())),
@@ -168,7 +183,7 @@ fn sign(headers: &mut HeaderMap, asked: &RequestTarget, from: IpAddr) {
         ("x-forwarded-port", asked.port.to_string()),
         ("x-forwarded-proto", "http".into()),
     ];
-    for (name, value) in signed {
+    for (name, value) in all {
         // Each is made of what was a header's text already.
         if let Ok(value) = HeaderValue::try_from(value) {
             headers.insert(name, value);

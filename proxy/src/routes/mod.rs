@@ -88,10 +88,7 @@ pub fn routes(snapshot: &Snapshot<Object>, key: &Key, nodes: &[NodeAddress]) -> 
             wants.add(Role::ExternalIp, ip, port.port, protocol, &external);
         }
         // A load balancer sends traffic to whichever nodes pass their health checks.
-        let guarded = match nodes {
-            [_, _, ..] => forward(policy, None, source_ranges.clone()),
-            _ => forward(policy, Some(here), source_ranges.clone()),
-        };
+        let guarded = forward(policy, Some(here).filter(|_| nodes.len() == 1), source_ranges.clone());
         for &ip in &balancer_ips {
             wants.add(Role::LoadBalancer, ip, port.port, protocol, &guarded);
         }

@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use kicksled_model::api::{Endpoint, EndpointSlice, IntOrString, Service, ServicePort};
 
 /// One slice, with its ports laid out so that each of a Service's is found without a search.
+#[derive(Default)]
 pub(super) struct Pairing<'a> {
     pub endpoints: &'a [Endpoint],
     pub is_swap: bool,
@@ -22,12 +23,7 @@ impl<'a> Pairing<'a> {
     pub(super) fn of_each(slices: &'a [EndpointSlice], service: &Service) -> Vec<Self> {
         let names: BTreeSet<&str> = service.spec.ports.iter().map(|port| &*port.name).collect();
         let pair = |slice: &'a EndpointSlice| {
-            let mut pairing = Self {
-                endpoints: &slice.endpoints,
-                is_swap: slice.is_swap(),
-                named: BTreeMap::new(),
-                dropped: BTreeMap::new(),
-            };
+            let mut pairing = Self { endpoints: &slice.endpoints, is_swap: slice.is_swap(), ..Self::default() };
             let may_lag = service.selects_pods() && slice.is_made_from_pods();
             for port in &slice.ports {
                 pairing.named.entry((&port.protocol, &port.name)).or_insert(port.port);

@@ -60,7 +60,7 @@ pub enum Target {
 }
 
 /// Where clients are sent, and which of them.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Forwarding {
     /// Sorted, and each once.
     pub backends: Arc<[SocketAddr]>,

@@ -13,9 +13,10 @@ use kicksled_model::Object;
 use kicksled_model::api::{EndpointSlice, Service};
 use kicksled_store::{Bookmark, Change, Key, Prefix, Revision, Snapshot, blocking_work};
 
-use crate::{Listener, NodeAddress, Role, Route, Routes, Target, routes};
+use crate::{Listener, NodeAddress, Role, Route, Routes, routes};
 
 /// Every listener that should be open, and whose it is.
+#[derive(Default)]
 pub struct RouteTable {
     nodes: Vec<NodeAddress>,
     position: Option<Revision>,
@@ -38,19 +39,12 @@ pub struct RouteChanges {
     pub services: BTreeSet<Key>,
 }
 
-/// What a Service's health check node port answers, on the first of its listeners.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct HealthCheck {
-    pub port: u16,
-    pub local_endpoints: usize,
-}
-
 impl RouteTable {
     /// Only changes to these can change a route.
     pub(crate) const COLLECTIONS: [&str; 2] = [Service::COLLECTION, EndpointSlice::COLLECTION];
 
     pub fn new(nodes: Vec<NodeAddress>) -> Self {
-        Self { nodes, position: None, services: BTreeMap::new(), rivals: BTreeMap::new(), senders: BTreeSet::new() }
+        Self { nodes, ..Self::default() }
     }
 
     /// Passes over changes to other collections.
@@ -66,12 +60,12 @@ impl RouteTable {
     /// The Services that want other routes than they have, with those routes.
     pub(crate) fn plan(&self, snapshot: &Snapshot<Object>) -> Vec<(Key, Routes)> {
         let dirty = blocking_work(snapshot.backlog(self.position), || self.dirty(snapshot));
-        let most_read = if dirty.is_empty() { 0 } else { snapshot.size() };
+        let max_reads = if dirty.is_empty() { 0 } else { snapshot.size() };
         let wanted = dirty.into_iter().map(|service| {
             let routes = routes(snapshot, &service, &self.nodes);
             (service, routes)
         });
-        blocking_work(most_read, || wanted.filter(|(service, routes)| !self.wanted_by(service).eq(routes)).collect())
+        blocking_work(max_reads, || wanted.filter(|(service, routes)| !self.wanted_by(service).eq(routes)).collect())
     }
 
     /// Applies a plan that was made at this revision.
@@ -114,18 +108,6 @@ impl RouteTable {
     /// Every listener that should be open, in order.
     pub fn listeners(&self) -> impl Iterator<Item = (&Listener, &Route)> {
         self.rivals.keys().filter_map(|listener| Some((listener, self.route(listener)?)))
-    }
-
-    /// Every Service's health check, in order.
-    pub fn health_checks(&self) -> impl Iterator<Item = (&Key, HealthCheck)> {
-        self.services.iter().filter_map(|(service, routes)| {
-            routes.iter().find_map(|(listener, route)| match route.target {
-                Target::HealthCheck { local_endpoints } => {
-                    Some((service, HealthCheck { port: listener.address.port(), local_endpoints }))
-                }
-                Target::Forward(_) => None,
-            })
-        })
     }
 
     /// What a Service wants. It has lost each listener whose [`route`](Self::route) names another.

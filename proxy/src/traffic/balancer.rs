@@ -4,6 +4,7 @@
 //! backend leaves, and there is no cleaning to forget.
 
 use std::net::{IpAddr, SocketAddr};
+use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -14,7 +15,7 @@ use tokio::time::Instant;
 use crate::{Forwarding, Listener, Route, lock};
 
 /// Beyond this many, the client that has stayed away longest is forgotten.
-const MAX_STICKY_CLIENTS: usize = 65_536;
+const MAX_STICKY_CLIENTS: NonZeroUsize = NonZeroUsize::new(65_536).expect("it is not zero");
 
 /// On loopback, only a backend whose queue is full is slow to answer. This allows for one more SYN, after a second.
 const TIMEOUT: Duration = Duration::from_millis(1500);
@@ -46,23 +47,6 @@ impl Balancer {
         *lock(&self.route) = Arc::new(route);
     }
 
-    /// The backends for a new client, in the order in which to try them. None, if the client is not allowed in.
-    pub(crate) fn choose<'a>(
-        &self,
-        forwarding: &'a Forwarding,
-        client: IpAddr,
-        sticky: &StickyClients,
-    ) -> impl Iterator<Item = SocketAddr> + use<'a> {
-        let backends = if forwarding.admits(client) { &*forwarding.backends } else { &[] };
-        let first = if backends.is_empty() {
-            0
-        } else {
-            sticky.choose(forwarding, client, || self.take_turn() % backends.len())
-        };
-        let (before, after) = backends.split_at(first);
-        after.iter().chain(before).copied()
-    }
-
     /// A retry advances the round-robin too. Otherwise the next backend would get the failed one's share as well.
     pub(crate) fn take_turn(&self) -> usize {
         self.turn.fetch_add(1, Ordering::Relaxed)
@@ -74,28 +58,33 @@ pub(crate) struct StickyClients(Mutex<LruCache<(Listener, IpAddr), (SocketAddr, 
 
 impl Default for StickyClients {
     fn default() -> Self {
-        // A cache that is told its bound allocates all of it at once.
-        Self(Mutex::new(LruCache::unbounded()))
+        Self(Mutex::new(LruCache::sparse(MAX_STICKY_CLIENTS)))
     }
 }
 
 impl StickyClients {
-    /// The index of the client's backend. The choice is remembered at once, so that connections made together agree.
-    pub(crate) fn choose(
+    /// The backends for a new client, in the order in which to try them. None, if the client is not allowed in.
+    pub(crate) fn order<'a, F: FnOnce() -> usize>(
         &self,
-        forwarding: &Forwarding,
+        forwarding: &'a Forwarding,
         client: IpAddr,
-        next_in_turn: impl FnOnce() -> usize,
-    ) -> usize {
+        take_turn: F,
+    ) -> impl DoubleEndedIterator<Item = SocketAddr> + use<'a, F> {
+        let backends = if forwarding.admits(client) { &*forwarding.backends } else { &[] };
+        let first =
+            if backends.is_empty() { 0 } else { self.choose(forwarding, client, || take_turn() % backends.len()) };
+        let (before, after) = backends.split_at(first);
+        after.iter().chain(before).copied()
+    }
+
+    /// The index of the client's backend. The choice is remembered at once, so that connections made together agree.
+    fn choose(&self, forwarding: &Forwarding, client: IpAddr, next_in_turn: impl FnOnce() -> usize) -> usize {
         let Some(affinity) = forwarding.affinity else { return next_in_turn() };
         let mut clients = lock(&self.0);
         let fresh = clients.peek(&(affinity.port, client)).filter(|(_, came)| came.elapsed() < affinity.timeout);
         let known = fresh.and_then(|(backend, _)| forwarding.backends.binary_search(backend).ok());
         let index = known.unwrap_or_else(next_in_turn);
         clients.put((affinity.port, client), (forwarding.backends[index], Instant::now()));
-        if clients.len() > MAX_STICKY_CLIENTS {
-            clients.pop_lru();
-        }
         index
     }
 

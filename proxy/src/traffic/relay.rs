@@ -58,7 +58,10 @@ enum Broken {
 
 trait Sender: AsyncRead + Unpin {
     /// Returns if the peer is reset or fails its keepalive. This shows it while nothing is being read.
-    async fn vanished(&self) -> io::Error;
+    async fn vanished(&self) -> io::Error {
+        let Some(socket) = self.socket() else { return pending().await };
+        socket.ready(Interest::ERROR).await.err().unwrap_or_else(|| io::ErrorKind::ConnectionReset.into())
+    }
 
     fn socket(&self) -> Option<&TcpStream> {
         None
@@ -80,20 +83,12 @@ impl Receiver for tcp::WriteHalf<'_> {
 impl Receiver for tokio::io::WriteHalf<&mut DuplexStream> {}
 
 impl Sender for tcp::ReadHalf<'_> {
-    async fn vanished(&self) -> io::Error {
-        self.ready(Interest::ERROR).await.err().unwrap_or_else(|| io::ErrorKind::ConnectionReset.into())
-    }
-
     fn socket(&self) -> Option<&TcpStream> {
         Some(self.as_ref())
     }
 }
 
-impl Sender for tokio::io::ReadHalf<&mut DuplexStream> {
-    async fn vanished(&self) -> io::Error {
-        pending().await
-    }
-}
+impl Sender for tokio::io::ReadHalf<&mut DuplexStream> {}
 
 async fn both_ways(
     (from_client, to_client): (impl Sender, impl Receiver),

@@ -143,7 +143,7 @@ impl UdpListener {
     /// The table must be locked until the flow is in it, or the flow's task could miss it.
     fn begin(&self, key: FlowKey, forwarding: &Forwarding) -> io::Result<Flow> {
         let Traffic { dialer, sticky, .. } = &*self.traffic;
-        let chosen = self.balancer.choose(forwarding, key.client.ip(), sticky).next();
+        let chosen = sticky.order(forwarding, key.client.ip(), || self.balancer.take_turn()).next();
         let backend = chosen.ok_or_else(|| io::Error::other("there is no backend for this client"))?;
         let mut flow = Flow { backend, expires: Instant::now() + IDLE_TIMEOUT, link: None };
         if !dialer.is_stand_in(backend.ip()) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use kicksled_model::Object;
-use kicksled_proxy::{HealthCheck, RouteChanges, RouteTable};
+use kicksled_proxy::{RouteChanges, RouteTable, Target};
 use kicksled_store::{Commit, Retention};
 use serde_json::json;
 
@@ -37,8 +37,8 @@ fn renaming_a_port_or_recreating_a_service_moves_nothing() {
     let renamed = [web.clone().with("spec.ports.0.name", "new"), backends.clone().with("ports.0.name", "new")];
     let (table, step) = step_after([web.clone(), backends.clone()], renamed.map(Manifest::commit));
     assert_eq!(step, RouteChanges::default());
-    let check = HealthCheck { port: 30_001, local_endpoints: 1 };
-    assert_eq!(table.health_checks().collect::<Vec<_>>(), [(&key("web"), check)]);
+    let check = table.route(&tcp(node().address, 30_001)).unwrap();
+    assert_eq!((&check.service, &check.target), (&key("web"), &Target::HealthCheck { local_endpoints: 1 }));
 
     assert_eq!(step_after([web.clone(), backends], [deletion(key("web")), web.commit()]).1, RouteChanges::default());
 }
