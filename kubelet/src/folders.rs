@@ -172,3 +172,8 @@ fn unlock(path: &Path) -> io::Result<()> {
 pub(crate) fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
     fs::read_dir(folder).into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().into_string().ok())
 }
+
+/// Whether a name is this prefix and so many hexadecimal digits.
+fn is_numbered(name: &str, prefix: &str, digits: usize) -> bool {
+    name.strip_prefix(prefix).is_some_and(|rest| rest.len() == digits && rest.bytes().all(|it| it.is_ascii_hexdigit()))
+}

@@ -13,7 +13,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::context::Context;
 use crate::process::supervised::Launcher;
-use crate::process::{Launchers, ProcessRuntime, sources};
+use crate::process::{ProcessRuntime, sources};
 use crate::worker::{Inbox, Worker};
 use crate::{Entry, Snapshot};
 
@@ -23,16 +23,9 @@ const WATCHED: [&str; 5] = [Pod::COLLECTION, "configmaps", "secrets", "serviceac
 pub struct Kubelet {
     pub(crate) context: Arc<Context>,
     /// By the key of the Pod.
-    workers: Mutex<BTreeMap<Key, WorkerHandle>>,
+    workers: Mutex<BTreeMap<Key, Arc<Worker>>>,
     tasks: TaskTracker,
     shutdown: CancellationToken,
-}
-
-struct WorkerHandle {
-    uid: String,
-    inputs: Arc<BTreeSet<Key>>,
-    inbox: Arc<Inbox>,
-    launchers: Launchers,
 }
 
 impl Kubelet {
@@ -99,7 +92,7 @@ impl Kubelet {
         let (mut workers, entry) = (lock(&self.workers), cluster.get(key));
         if let Some(worker) = workers.get(key) {
             worker.inbox.changed(key);
-            if entry.is_some_and(|entry| entry.value.uid() == worker.uid) {
+            if entry.is_some_and(|entry| entry.value.uid() == worker.entry.value.uid()) {
                 return;
             }
             workers.remove(key);
@@ -109,24 +102,24 @@ impl Kubelet {
     }
 
     /// Chooses the runtime, by the Pod's RuntimeClass. `None` if it is simulated, or has no address yet.
-    fn start_worker(&self, entry: &Arc<Entry>, controller: &Hints) -> Option<WorkerHandle> {
+    fn start_worker(&self, entry: &Arc<Entry>, controller: &Hints) -> Option<Arc<Worker>> {
         let address = entry.value.pod().address?;
         let (pod, inbox) = (Pod::read(&entry.value), Arc::<Inbox>::default());
         let runtime = match &*pod.spec.runtime_class_name {
             PROCESS_RUNTIME => ProcessRuntime::new(self.context.clone(), entry.clone(), address, inbox.clone()),
             _ => return None,
         };
-        let (inputs, launchers) = (Arc::new(sources::of_pod(entry, &pod)), runtime.launchers.clone());
-        let worker = Worker {
+        let worker = Arc::new(Worker {
             store: self.context.api.store.clone(),
             entry: entry.clone(),
-            inputs: inputs.clone(),
-            inbox: inbox.clone(),
+            inputs: sources::of_pod(entry, &pod),
+            inbox,
+            launchers: runtime.launchers.clone(),
             statuses: self.context.nodes.processes.clone()?,
             controller: controller.clone(),
             shutdown: self.shutdown.clone(),
-        };
-        self.tasks.spawn(worker.run(pod, runtime));
-        Some(WorkerHandle { uid: entry.value.uid().to_owned(), inputs, inbox, launchers })
+        });
+        self.tasks.spawn(worker.clone().run(pod, runtime));
+        Some(worker)
     }
 }

@@ -113,22 +113,20 @@ impl Target<'_> {
     }
 }
 
-#[allow(deprecated, reason = "ring has no post-quantum key exchange, which loopback does not need")]
-fn provider() -> rustls::crypto::CryptoProvider {
-    rustls::crypto::ring::default_provider()
-}
-
 fn tls() -> Result<TlsConnector, rustls::Error> {
-    let config = ClientConfig::builder_with_provider(provider().into())
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, which loopback does not need")]
+    let provider = rustls::crypto::ring::default_provider();
+    let verifier = AnyCertificate(provider.signature_verification_algorithms.supported_schemes());
+    let config = ClientConfig::builder_with_provider(provider.into())
         .with_safe_default_protocol_versions()?
         .dangerous()
-        .with_custom_certificate_verifier(Arc::new(AnyCertificate));
+        .with_custom_certificate_verifier(Arc::new(verifier));
     Ok(Arc::new(config.with_no_client_auth()).into())
 }
 
 /// As upstream, a probe asks whether a server answers, and not who it is.
 #[derive(Debug)]
-struct AnyCertificate;
+struct AnyCertificate(Vec<SignatureScheme>);
 
 type Verified = Result<HandshakeSignatureValid, rustls::Error>;
 
@@ -153,6 +151,6 @@ impl ServerCertVerifier for AnyCertificate {
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        provider().signature_verification_algorithms.supported_schemes()
+        self.0.clone()
     }
 }

@@ -16,6 +16,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use crate::Entry;
+use crate::process::Launchers;
 
 /// The longest grace period, once a Pod has gone or the cluster is stopping.
 const MAX_FINAL_GRACE_SECONDS: i64 = 3;
@@ -64,8 +65,9 @@ pub(crate) struct Worker {
     pub store: Store<Object>,
     pub entry: Arc<Entry>,
     /// The keys of all the objects that the Pod reads.
-    pub inputs: Arc<BTreeSet<Key>>,
+    pub inputs: BTreeSet<Key>,
     pub inbox: Arc<Inbox>,
+    pub launchers: Launchers,
     pub statuses: Arc<Processes>,
     pub controller: Hints,
     pub shutdown: CancellationToken,
@@ -73,7 +75,7 @@ pub(crate) struct Worker {
 
 impl Worker {
     /// Runs until the containers have ended, and either the Pod has gone or the cluster is stopping.
-    pub(crate) async fn run(self, pod: Pod, mut runtime: impl HostRuntime) {
+    pub(crate) async fn run(self: Arc<Self>, pod: Pod, mut runtime: impl HostRuntime) {
         let (key, uid) = (&self.entry.key, self.entry.value.uid());
         let mut state = PodState::recovered(&pod.spec, pod.container_statuses(), Timestamp::now());
         let (mut refresh_at, mut is_running) = (Timestamp::now() + REFRESH_INTERVAL, false);
@@ -92,7 +94,7 @@ impl Worker {
                 state.stop(pod.spec.termination_grace_period_seconds.unwrap_or(0).min(MAX_FINAL_GRACE_SECONDS), now);
             }
             if refresh_at <= now {
-                (changed, refresh_at) = (BTreeSet::clone(&self.inputs), now + REFRESH_INTERVAL);
+                (changed, refresh_at) = (self.inputs.clone(), now + REFRESH_INTERVAL);
             }
             if is_running && !changed.is_empty() {
                 runtime.refresh(&changed);

@@ -15,7 +15,7 @@ use kicksled_model::api::{PersistentVolume, Pod, Resource};
 use kicksled_model::well_known::{FOLDER_PROVISIONER, PROVISIONED_BY, VOLUMES};
 use kicksled_store::{Change, CommitHook, Key, Prefix, lock};
 
-use super::{Folders, Policy, make, names_in, remove};
+use super::{Folders, Policy, is_numbered, make, names_in, remove};
 use crate::{Entry, Snapshot};
 
 /// With 16 hexadecimal digits, the name of a folder that is being removed.
@@ -37,7 +37,7 @@ impl Reclaimer {
         let (trash, pods) = (new.folders.trash(), new.folders.pods());
         names_in(&trash).for_each(|name| new.remove_later(trash.join(name)));
         for parent in [new.folders.volumes(), pods.clone()] {
-            let is_trash = |name: &String| is_numbered(name, TRASH_PREFIX);
+            let is_trash = |name: &String| is_numbered(name, TRASH_PREFIX, 16);
             names_in(&parent).filter(is_trash).for_each(|name| new.remove_later(parent.join(name)));
         }
 
@@ -206,17 +206,9 @@ fn policy(volume: &Object) -> Policy {
 /// Whether it has both the name and the layout of the folder of a Pod or a swap.
 fn is_pod_folder(pods: &Path, name: &str) -> bool {
     let folder = pods.join(name);
-    (is_uid(name) || is_numbered(name, "swap-")) && !folder.is_symlink() && folder.join("containers").is_dir()
-}
-
-fn is_numbered(name: &str, prefix: &str) -> bool {
-    name.strip_prefix(prefix).is_some_and(|number| number.len() == 16 && is_hexadecimal(number))
+    (is_uid(name) || is_numbered(name, "swap-", 16)) && !folder.is_symlink() && folder.join("containers").is_dir()
 }
 
 fn is_uid(text: &str) -> bool {
-    text.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && text.split('-').all(is_hexadecimal)
-}
-
-fn is_hexadecimal(text: &str) -> bool {
-    text.bytes().all(|digit| digit.is_ascii_hexdigit())
+    text.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && text.split('-').all(|part| is_numbered(part, "", part.len()))
 }

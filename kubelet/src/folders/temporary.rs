@@ -10,7 +10,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use super::{names_in, remove};
+use super::{is_numbered, names_in, remove};
 
 /// It is followed by 32 random hexadecimal digits, so no user's own folder has such a name.
 const PREFIX: &str = "kicksled-tmp-";
@@ -34,8 +34,7 @@ impl TemporaryFolder {
     /// Removes those of this user's whose owner has died.
     pub fn remove_abandoned() {
         let (parent, user) = (std::env::temp_dir(), rustix::process::geteuid().as_raw());
-        let is_random = |digits: &str| digits.len() == 32 && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
-        for name in names_in(&parent).filter(|name| name.strip_prefix(PREFIX).is_some_and(is_random)) {
+        for name in names_in(&parent).filter(|name| is_numbered(name, PREFIX, 32)) {
             let path = parent.join(name);
             if fs::symlink_metadata(&path).is_ok_and(|found| found.is_dir() && found.uid() == user)
                 && let Ok(folder) = File::open(&path)

@@ -39,16 +39,6 @@ pub(super) enum Purpose {
     Connections,
 }
 
-impl Purpose {
-    /// The most that a channel's buffer grows to.
-    fn buffer_bytes(self) -> usize {
-        match self {
-            Self::Single => 64 << 10,
-            Self::Connections => 16 << 20,
-        }
-    }
-}
-
 pub(super) struct Channel {
     /// What the client sends.
     pub input: DuplexStream,
@@ -58,7 +48,7 @@ pub(super) struct Channel {
 /// What is sent on any channel of a wire arrives in the order of sending.
 pub(super) struct Output {
     wire: mpsc::Sender<Bytes>,
-    id: Id,
+    pub id: Id,
     abandoned: Arc<CancellationToken>,
 }
 
@@ -81,7 +71,8 @@ pub(super) struct Inlet {
 pub(super) struct Stalled;
 
 pub(super) fn open(wire: &mpsc::Sender<Bytes>, id: Id, purpose: Purpose) -> (Inlet, Channel) {
-    let (pipe, input) = tokio::io::duplex(purpose.buffer_bytes());
+    let max_buffer_bytes = if purpose == Purpose::Single { 64 << 10 } else { 16 << 20 };
+    let (pipe, input) = tokio::io::duplex(max_buffer_bytes);
     let abandoned = Arc::new(CancellationToken::new());
     let output = Output { wire: wire.clone(), id, abandoned: abandoned.clone() };
     (Inlet { pipe: Some(pipe), abandoned, purpose }, Channel { input, output })
@@ -211,10 +202,6 @@ impl Output {
 
     pub(super) fn is_abandoned(&self) -> bool {
         self.abandoned.is_cancelled()
-    }
-
-    pub(super) fn is_numbered(&self) -> bool {
-        !matches!(self.id, Id::Spdy(_))
     }
 
     async fn send_message(&self, message: Bytes) {

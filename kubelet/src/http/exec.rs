@@ -81,11 +81,10 @@ pub(super) async fn exec(kubelet: State, path: Path, head: Parts) -> Result<Resp
         }
         let resize = has_terminal && (protocol.framing != Spdy || protocol.version >= 3);
         let exec = Exec { launcher, words, protocol, has_terminal, wanted: [stdin, stdout, stderr, true, resize] };
-        Ok(
-            async move |wire| {
-                if protocol.framing == Spdy { exec.over_spdy(wire).await } else { exec.over_numbered(wire).await }
-            },
-        )
+        Ok(async move |wire| match protocol.framing {
+            Spdy => exec.over_spdy(wire).await,
+            Binary | Base64 => exec.over_numbered(wire).await,
+        })
     })
 }
 
@@ -148,10 +147,10 @@ impl Exec {
             () = self.launcher.ended.cancelled() => Ok(137),
             () = client_left => return,
         };
-        let (message, status) = exit_status(outcome);
+        let status = exit_status(outcome);
         if self.protocol.version >= 4 {
             error.send(Status(status).to_string().as_bytes()).await;
-        } else if !message.is_empty() {
+        } else if let Some(message) = status["message"].as_str() {
             error.send(message.as_bytes()).await;
         }
         error.finish().await;
@@ -166,11 +165,10 @@ impl Exec {
         let pipe = |is_wanted| if is_wanted { Stdio::piped() } else { Stdio::null() };
         let mut command = self.launcher.command(&self.words, Mode::Detached);
         command.stdin(pipe(stdin.is_some())).stdout(pipe(stdout.is_some())).stderr(pipe(stderr.is_some()));
-        let mut process = Process::spawn(&mut command)?;
-        let typing = fill(stdin, process.child().stdin.take());
+        let mut process = Process(command.spawn()?);
+        let typing = fill(stdin, process.0.stdin.take());
         let running = async {
-            let child = process.child();
-            join(drain(child.stdout.take(), stdout), drain(child.stderr.take(), stderr)).await;
+            join(drain(process.0.stdout.take(), stdout), drain(process.0.stderr.take(), stderr)).await;
             process.wait().await
         };
         while_feeding(typing, running).await
@@ -185,7 +183,7 @@ impl Exec {
         let (near, far) = terminal::open()?;
         let mut process = {
             let mut command = self.launcher.command(&self.words, Mode::Terminal);
-            Process::spawn(command.env("TERM", "xterm").stdin(far.try_clone()?).stdout(far.try_clone()?).stderr(far))?
+            Process(command.env("TERM", "xterm").stdin(far.try_clone()?).stdout(far.try_clone()?).stderr(far).spawn()?)
         };
         rustix::fs::fcntl_setfl(&near, OFlags::NONBLOCK)?;
         let screen = pipe::Receiver::from_owned_fd_unchecked(near.try_clone()?)?;
@@ -222,20 +220,17 @@ async fn drain(reader: Option<impl AsyncRead + Unpin>, output: Option<&Output>) 
     }
 }
 
-/// What went wrong, if anything, and the Status from which a client reads the exit code.
-fn exit_status(outcome: io::Result<i32>) -> (String, Value) {
-    let message = match &outcome {
-        Ok(0) => String::new(),
-        Ok(code) => format!("command terminated with non-zero exit code: {code}"),
-        Err(error) => format!("cannot run the command: {error}"),
-    };
-    let status = match outcome {
+/// The Status from which a client reads the exit code.
+fn exit_status(outcome: io::Result<i32>) -> Value {
+    match outcome {
         Ok(0) => json!({"metadata": {}, "status": "Success"}),
         Ok(code) => json!({
-            "metadata": {}, "status": "Failure", "reason": "NonZeroExitCode", "message": message,
+            "metadata": {}, "status": "Failure", "reason": "NonZeroExitCode",
+            "message": format!("command terminated with non-zero exit code: {code}"),
             "details": {"causes": [{"reason": "ExitCode", "message": code.to_string()}]},
         }),
-        Err(_) => json!({"metadata": {}, "status": "Failure", "message": message}),
-    };
-    (message, status)
+        Err(error) => {
+            json!({"metadata": {}, "status": "Failure", "message": format!("cannot run the command: {error}")})
+        }
+    }
 }

@@ -40,10 +40,8 @@ impl Kubelet {
             .route("/kicksled/v1/namespaces/{namespace}/services/{name}/swap", post(swap::swap));
         for plural in ["pods", "services"] {
             for rest in ["", "/", "/{*rest}"] {
-                router = router.route(
-                    &format!("/api/v1/namespaces/{{namespace}}/{plural}/{{name}}/proxy{rest}"),
-                    any(proxy::proxy),
-                );
+                let path = format!("/api/v1/namespaces/{{namespace}}/{plural}/{{name}}/proxy{rest}");
+                router = router.route(&path, any(proxy::proxy));
             }
         }
         router.with_state(self.clone())

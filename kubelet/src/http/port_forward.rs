@@ -15,7 +15,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-use super::channel::{self, Channel, DRAIN_TIMEOUT, Output, Purpose, while_feeding};
+use super::channel::{self, Channel, DRAIN_TIMEOUT, Id, Output, Purpose, while_feeding};
 use super::upgrade::Framing::{Base64, Binary, Spdy};
 use super::upgrade::{Protocol, Protocols, upgrade};
 use super::{Path, State, spdy};
@@ -118,7 +118,7 @@ impl Target {
             }
         }
         // A numbered channel cannot be reset. Over SPDY, an error would make kubectl drop every other connection too.
-        if output.is_abandoned() && output.is_numbered() {
+        if output.is_abandoned() && !matches!(output.id, Id::Spdy(_)) {
             errors.send(format!("error forwarding port {port}: the backend has stopped reading").as_bytes()).await;
         }
         output.finish().await;

@@ -16,6 +16,7 @@ use tokio::time::timeout;
 
 use super::handlers;
 use super::supervised::{Launcher, Mode, Process};
+use super::supervisor::KILL_ALL;
 use crate::logs::Log;
 use crate::probes::Target;
 
@@ -54,7 +55,7 @@ impl ContainerTask {
         let (output, input) = io::pipe()?;
         let output = pipe::Receiver::from_owned_fd(output.into())?;
         let mut process =
-            Process::spawn(launcher.command(&self.words, Mode::Detached).stdout(input.try_clone()?).stderr(input))?;
+            Process(launcher.command(&self.words, Mode::Detached).stdout(input.try_clone()?).stderr(input).spawn()?);
         let copying = tokio::spawn(copy(output, self.log.clone()));
         let target = &Target { dialer, address: self.address, container };
         let (mut handlers, mut left_by_hooks) = (FuturesUnordered::new(), Vec::new());
@@ -63,8 +64,8 @@ impl ContainerTask {
                 code = process.wait() => break code,
                 Some(request) = requests.recv() => match request {
                     Request::Run(it) => handlers.push(async move { (it, handlers::run(it, target, launcher).await) }),
-                    Request::Signal(Signal::Terminate) => process.terminate(),
-                    Request::Signal(Signal::Kill) => process.kill(),
+                    Request::Signal(Signal::Terminate) => process.send(rustix::process::Signal::TERM),
+                    Request::Signal(Signal::Kill) => process.send(KILL_ALL),
                 },
                 Some((handler, result)) = handlers.next() => {
                     let result = result.map(|left| left_by_hooks.extend(left)).map_err(|why| why.to_string());

@@ -35,14 +35,14 @@ pub(crate) fn of_network(address: Ipv4Addr, gateway: SocketAddrV4, namespace: &s
 
 /// What lets a program reach Services by name. The user in the proxy's URL is the namespace of a bare name.
 pub fn proxy_variables(gateway: SocketAddrV4, namespace: &str) -> Variables {
-    let user = if namespace == "default" { String::new() } else { format!("{namespace}:-@") };
-    let mut all =
-        vec![("http_proxy", format!("http://{user}{gateway}")), ("no_proxy", "127.0.0.1,localhost".to_owned())];
+    let (mut all, mut user) = (Variables::from([("no_proxy".into(), "127.0.0.1,localhost".into())]), String::new());
     if namespace != "default" {
+        user = format!("{namespace}:-@");
         // The same for a resolver that asks the cluster's DNS.
-        all.push(("LOCALDOMAIN", format!("{namespace}.svc.cluster.local svc.cluster.local cluster.local")));
+        all.insert("LOCALDOMAIN".into(), format!("{namespace}.svc.cluster.local svc.cluster.local cluster.local"));
     }
-    all.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+    all.insert("http_proxy".into(), format!("http://{user}{gateway}"));
+    all
 }
 
 pub(crate) fn of_container(sources: &Sources, container: &Container, mut all: Variables) -> Result<Variables, String> {
@@ -105,12 +105,9 @@ pub(super) fn expand(text: &str, variables: &Variables) -> Result<String, String
 
 /// As upstream, each variable must have a value. Otherwise Pods that are meant to have a folder each would share one.
 pub(super) fn expand_sub_path(text: &str, variables: &Variables) -> Result<String, String> {
-    let path = expand_with(text, |name| {
-        variables
-            .get(name)
-            .filter(|value| !value.is_empty())
-            .cloned()
-            .ok_or_else(|| format!("missing value for {name}"))
+    let path = expand_with(text, |name| match variables.get(name) {
+        Some(value) if !value.is_empty() => Ok(value.clone()),
+        _ => Err(format!("missing value for {name}")),
     })?;
     if path.starts_with('/') { Err(format!("the subPath {path:?} must not be an absolute path")) } else { Ok(path) }
 }

@@ -31,8 +31,8 @@ pub(super) async fn run(
     match hook {
         // As upstream, a hook's words are not expanded.
         Some(LifecycleHandler { exec: Some(exec), .. }) => {
-            let mut process = Process::spawn(launcher.command(&exec.command, Mode::Hook).stdout(Stdio::piped()))?;
-            let mut report = process.child().stdout.take().ok_or("its supervisor has no output")?;
+            let mut process = Process(launcher.command(&exec.command, Mode::Hook).stdout(Stdio::piped()).spawn()?);
+            let mut report = process.0.stdout.take().ok_or("its supervisor has no output")?;
             let code = match report.read_u8().await {
                 Ok(code) => code.into(),
                 Err(_) => process.wait().await?,
@@ -55,7 +55,7 @@ async fn run_probe(probe: &Probe, target: &Target<'_>, launcher: &Launcher) -> R
         Probe { exec: Some(exec), .. } => {
             let words = exec.command.iter().map(|word| expand(word, &launcher.variables));
             let words: Vec<_> = words.collect::<Result<_, _>>()?;
-            succeeded(Process::spawn(&mut launcher.command(&words, Mode::Detached))?.wait().await?)
+            succeeded(Process(launcher.command(&words, Mode::Detached).spawn()?).wait().await?)
         }
         Probe { http_get: Some(get), .. } => match target.http(get, "kube-probe/1.34").await? {
             status if status.is_success() || status.is_redirection() => Ok(()),

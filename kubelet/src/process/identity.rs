@@ -24,11 +24,7 @@ const YEAR: i64 = 365 * 24 * 3600;
 pub(super) fn token(sources: &Sources, projection: &ServiceAccountTokenProjection) -> Result<String, String> {
     let find = |collection, name: &str| {
         let key = Key::new(collection, sources.namespace(), name);
-        sources
-            .cluster
-            .get(&key)
-            .map(|entry| &**entry)
-            .ok_or_else(|| format!("its token needs {key}, which does not exist"))
+        sources.cluster.get(&key).ok_or_else(|| format!("its token needs {key}, which does not exist"))
     };
     let account = find("serviceaccounts", &sources.pod.spec.service_account_name)?;
     let pod = find("pods", &sources.pod.metadata.name)?;

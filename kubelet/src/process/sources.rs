@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use kicksled_controllers::Inputs;
 use kicksled_model::Quantity;
 use kicksled_model::api::{
-    ConfigMap, Container, ObjectFieldSelector, Pod, Resource, ResourceFieldSelector, Secret, ServiceAccount, Volume,
+    ConfigMap, Container, Lookup, ObjectFieldSelector, Pod, Resource, ResourceFieldSelector, Secret, ServiceAccount,
+    Volume,
 };
 use kicksled_model::views::PodInputs;
 use kicksled_store::Key;
@@ -56,19 +57,19 @@ impl<'a> Sources<'a> {
         &self.pod.metadata.namespace
     }
 
-    /// An object in the Pod's namespace.
-    pub(super) fn get<T: Resource>(&self, name: &str) -> Option<T> {
-        self.cluster.get(&Key::new(T::COLLECTION, self.namespace(), name)).map(|entry| T::read(&entry.value))
+    /// An object in the Pod's namespace, which is empty if it is missing.
+    pub(super) fn get<T: Resource>(&self, name: &str) -> T {
+        self.cluster.find(self.namespace(), name).map(|found| found.object).unwrap_or_default()
     }
 
     pub(super) fn config_map(&self, name: &str) -> Data {
-        let ConfigMap { data, binary_data, .. } = self.get(name).unwrap_or_default();
+        let ConfigMap { data, binary_data, .. } = self.get(name);
         let binary = binary_data.into_iter().map(|(key, value)| (key, value.0));
         data.into_iter().map(|(key, value)| (key, value.into())).chain(binary).collect()
     }
 
     pub(super) fn secret(&self, name: &str) -> Data {
-        self.get::<Secret>(name).unwrap_or_default().data.into_iter().map(|(key, value)| (key, value.0)).collect()
+        self.get::<Secret>(name).data.into_iter().map(|(key, value)| (key, value.0)).collect()
     }
 
     pub(super) fn field(&self, selector: &ObjectFieldSelector) -> String {

@@ -20,10 +20,8 @@ use super::supervisor::{KILL_ALL, SUPERVISE, send};
 pub fn supervised(words: &[impl AsRef<OsStr>], mode: Mode) -> Command {
     let mut command = Command::new(own_binary());
     // The name keeps it from a `pkill kicksled`, which would leave nobody to clean up.
-    command
-        .arg0("pod-supervisor")
-        .args([SUPERVISE, "--", &std::process::id().to_string(), &format!("{mode:?}")])
-        .args(words);
+    command.arg0("pod-supervisor");
+    command.args([SUPERVISE, "--", &std::process::id().to_string(), &format!("{mode:?}")]).args(words);
     if matches!(mode, Mode::Detached | Mode::Hook) {
         command.process_group(0);
     }
@@ -59,36 +57,18 @@ impl Launcher {
 }
 
 /// A supervised command. Dropping it kills it.
-pub(crate) struct Process {
-    child: Child,
-}
+pub(crate) struct Process(pub Child);
 
 impl Process {
-    pub(crate) fn spawn(command: &mut Command) -> io::Result<Self> {
-        command.spawn().map(|child| Self { child })
-    }
-
-    pub(crate) fn child(&mut self) -> &mut Child {
-        &mut self.child
-    }
-
     /// The exit code, as a shell would give it.
     pub(crate) async fn wait(&mut self) -> io::Result<i32> {
-        let status = self.child.wait().await?;
+        let status = self.0.wait().await?;
         Ok(status.code().unwrap_or(128 + status.signal().unwrap_or(0)))
     }
 
-    pub(crate) fn terminate(&self) {
-        self.send(Signal::TERM);
-    }
-
-    pub(crate) fn kill(&self) {
-        self.send(KILL_ALL);
-    }
-
     /// One that has been waited for has no id, and gets nothing.
-    fn send(&self, signal: Signal) {
-        if let Some(pid) = self.child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+    pub(super) fn send(&self, signal: Signal) {
+        if let Some(pid) = self.0.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
             send(pid, signal);
         }
     }

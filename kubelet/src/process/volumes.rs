@@ -108,7 +108,7 @@ impl Mounts {
     /// Makes a volume's folder, with the files that it should have.
     fn fill(&self, sources: &Sources, volume: &Volume) -> Result<PathBuf, String> {
         if let Some(source) = &volume.persistent_volume_claim {
-            let name = sources.get::<PersistentVolumeClaim>(&source.claim_name).unwrap_or_default().spec.volume_name;
+            let name = sources.get::<PersistentVolumeClaim>(&source.claim_name).spec.volume_name;
             let folder = sources.context.folders.volume(&name);
             return folder.map_err(|error| format!("cannot make the folder of {name}: {error}"));
         }
