@@ -1,7 +1,5 @@
 //! The client's side of a WebSocket or of SPDY, frame by frame, so that a test sees exactly what is sent.
 
-#![allow(dead_code, reason = "the tests of the binary share this file, and each side uses a part")]
-
 use std::time::Duration;
 
 use http::Request;
@@ -13,8 +11,6 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 pub(crate) const TEXT: u8 = 1;
 pub(crate) const BINARY: u8 = 2;
 pub(crate) const CLOSE: u8 = 8;
-pub(crate) const PING: u8 = 9;
-pub(crate) const PONG: u8 = 10;
 
 pub(crate) const SPDY_RESET: u32 = 0x8003_0003;
 const SPDY_SYN_STREAM: u32 = 0x8003_0001;

@@ -4,9 +4,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use kicksled::{Effect, Fault};
 use serde_json::{Value, json};
 
-use super::upgraded::{BINARY, CLOSE, PING, PONG, TEXT, Upgraded, websocket};
+use super::upgraded::{BINARY, CLOSE, TEXT, Upgraded, websocket};
 use crate::harness::{TestCluster, named, text};
 
+const PING: u8 = 9;
+const PONG: u8 = 10;
 const MAPS: &str = "/api/v1/namespaces/default/configmaps?watch=true";
 const NORMAL: [u8; 2] = 1000_u16.to_be_bytes();
 
