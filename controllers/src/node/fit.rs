@@ -61,16 +61,12 @@ impl Needs {
         pod.value.view::<Pod>().spec
     }
 
-    /// Why a new Pod cannot go to this node, to follow "a node that".
-    pub(crate) fn obstacle(&self, node: &Entry) -> Option<String> {
-        self.obstacle_on(node, &Node::read(&node.value))
+    /// The first thing that keeps a new Pod off this node.
+    pub(crate) fn obstacle(&self, node: &Entry) -> Option<Obstacle> {
+        self.obstacles_on(node, &Node::read(&node.value)).into_iter().next()
     }
 
-    pub(super) fn obstacle_on(&self, entry: &Entry, node: &Node) -> Option<String> {
-        self.obstacles_on(entry, node).first().map(Obstacle::to_string)
-    }
-
-    fn obstacles_on(&self, entry: &Entry, node: &Node) -> Vec<Obstacle> {
+    pub(super) fn obstacles_on(&self, entry: &Entry, node: &Node) -> Vec<Obstacle> {
         let cordon = Taint { key: CORDON.to_owned(), effect: "NoSchedule".to_owned(), ..Taint::default() };
         let mut all = Vec::from_iter((node.spec.unschedulable && !self.tolerates(&cordon)).then_some(Obstacle::Cordon));
         let taints = node.spec.taints.iter().filter(|it| it.effect != "PreferNoSchedule" && !self.tolerates(it));
@@ -83,12 +79,7 @@ impl Needs {
         all
     }
 
-    /// The first of the node's taints with one of these effects that the Pod does not tolerate.
-    pub(super) fn untolerated<'a>(&self, node: &'a Node, effects: &[&str]) -> Option<&'a Taint> {
-        node.spec.taints.iter().find(|taint| effects.contains(&&*taint.effect) && !self.tolerates(taint))
-    }
-
-    fn tolerates(&self, taint: &Taint) -> bool {
+    pub(super) fn tolerates(&self, taint: &Taint) -> bool {
         self.tolerations.iter().any(|Toleration { key, operator, value, effect, .. }| {
             (key.is_empty() || *key == taint.key)
                 && (effect.is_empty() || *effect == taint.effect)

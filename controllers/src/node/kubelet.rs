@@ -2,21 +2,22 @@
 
 use jiff::{SignedDuration, Timestamp};
 use kicksled_apiserver::registry::Write;
-use kicksled_model::api::{self, Pod, PodIP, Resource};
+use kicksled_model::api::{self, NodeSpec, Pod, PodIP, Resource};
 use kicksled_model::index;
 use kicksled_model::well_known::PROCESS_RUNTIME;
 use kicksled_store::{Guard, Key, Prefix};
+use serde::Deserialize;
 
 use super::fit::Needs;
 use super::inputs::{self, Inputs};
-use super::pod_lifecycle::{BACKING_OFF, CONFIG_ERROR, Warning};
-use super::simulated::{IMAGE_MISSING, Script, SimulatedRuntime, TEST_DID_NOT_RUN, after, remove_handlers};
+use super::pod_lifecycle::{BACKING_OFF, CONFIG_ERROR};
+use super::simulated::{IMAGE_MISSING, Script, TEST_DID_NOT_RUN, after, remove_handlers, simulate};
 use super::status::Report;
 use super::{Node, Nodes, Processes};
-use crate::machinery::addresses;
-use crate::machinery::events::Event;
-use crate::machinery::references::controller;
-use crate::machinery::writes::{delete, delete_at_once, edit_status};
+use crate::framework::addresses;
+use crate::framework::events::Event;
+use crate::framework::references::controller;
+use crate::framework::writes::{delete, delete_at_once, write_status};
 use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 const NAME: &str = "kubelet";
@@ -36,13 +37,6 @@ enum RuntimeClass<'a> {
     Process(&'a Processes),
     /// It asks for processes in a namespace that may not run any.
     NotAllowed,
-}
-
-/// How a Pod is doing.
-struct Progress {
-    report: Report,
-    changes_at: Option<Timestamp>,
-    warnings: Vec<Warning>,
 }
 
 impl Controller for Kubelet {
@@ -90,18 +84,16 @@ impl Controller for Kubelet {
             let is_deleted = pod.metadata.deletion_grace_period_seconds.is_some_and(|seconds| seconds > 0);
             return Plan::of(is_deleted.then(|| delete_at_once(entry)));
         }
+        remove_handlers(&mut pod.spec);
         let runtime = self.runtime_of(&pod);
-        let Some(Progress { report, changes_at, warnings }) = self.progress(cluster, entry, &mut pod, runtime, now)
-        else {
-            return Plan::nothing();
-        };
+        let Some(mut report) = self.report(cluster, entry, &pod, runtime, now) else { return Plan::nothing() };
         let needs_address = report.has_sandbox && !has_address;
         let (name, range, notice) = match runtime {
             RuntimeClass::Simulated => ("simulated", self.0.simulated_range, Some(simulation_notice(&pod))),
             RuntimeClass::Process(processes) => ("process", processes.range, None),
             RuntimeClass::NotAllowed => ("process", self.0.simulated_range, None),
         };
-        let mut status = report.into_status(&pod, node, name, now);
+        let mut status = report.take_status(&pod, node, name, now);
         let mut guard = None;
         if needs_address {
             let Some((address, is_free)) = addresses::pick(cluster, range, entry) else {
@@ -110,14 +102,16 @@ impl Controller for Kubelet {
             (status.pod_ip, status.pod_ips) = (address.to_string(), vec![PodIP { ip: address.to_string() }]);
             guard = Some(is_free);
         }
-        let write = (status != pod.status).then(|| edit_status(entry, |pod: &mut Pod| pod.status = status)).flatten();
+        // Only the statuses are compared, which spares a copy of the rest.
+        let [before, after] = [pod.status, status].map(|status| Pod { status, ..Pod::default() });
+        let write = write_status(entry, &before, &after);
         let write = write.map(|write| guard.into_iter().fold(write, Write::guarded));
 
         let events =
-            warnings.iter().map(|(reason, message)| Event { r#type: "Warning", reason, message, source: NAME });
+            report.warnings.iter().map(|(reason, message)| Event { r#type: "Warning", reason, message, source: NAME });
         let events = notice.filter(|_| needs_address).into_iter().chain(events);
         let events = events.filter_map(|event| event.once(cluster, "Pod", entry, now));
-        Plan { requeue_at: changes_at, ..Plan::of(write.into_iter().chain(events)) }
+        Plan { requeue_at: report.changes_at, ..Plan::of(write.into_iter().chain(events)) }
     }
 }
 
@@ -131,107 +125,85 @@ impl Kubelet {
     }
 
     /// `None` if the Pod's worker has yet to report.
-    fn progress(
+    fn report(
         &self,
         cluster: &Snapshot,
         entry: &Entry,
-        pod: &mut Pod,
-        runtime: RuntimeClass<'_>,
+        pod: &Pod,
+        runtime: RuntimeClass,
         now: Timestamp,
-    ) -> Option<Progress> {
+    ) -> Option<Report> {
         let has_address = !pod.status.pod_ip.is_empty();
-        let report = Report { containers: pod.container_statuses(), has_sandbox: has_address, failure: None };
-        let mut progress = Progress { report, changes_at: None, warnings: Vec::new() };
+        let mut report = Report { containers: pod.container_statuses(), has_sandbox: has_address, ..Report::default() };
+        let inputs = Inputs::of(cluster, entry);
         match runtime {
             RuntimeClass::Process(processes) if has_address => {
-                (progress.report.containers, progress.warnings) = processes.of(entry.value.uid())?;
+                (report.containers, report.warnings) = processes.of(entry.value.uid())?;
             }
             // No real container runs, so there is none to wait for.
-            _ if entry.value.is_deleting() => self.simulate(pod, &Script::default(), None, &mut progress, now),
+            _ if entry.value.is_deleting() => simulate(pod, &Script::default(), &[], &inputs, &mut report, now),
             RuntimeClass::NotAllowed => {
                 let message = format!(
                     "This Pod asks to run a process, which needs a cluster started with --allow-processes {}",
                     entry.key.scope()
                 );
-                let unfinished = progress.report.containers.iter_mut().filter(|status| status.exit_code().is_none());
+                let unfinished = report.containers.iter_mut().filter(|status| status.exit_code().is_none());
                 unfinished.for_each(|status| status.wait("ProcessesNotAllowed", &message));
-                progress.warnings.push(("ProcessesNotAllowed", message));
+                report.warnings.push(("ProcessesNotAllowed", message));
             }
             // Its worker starts once it has an address.
-            RuntimeClass::Process(_) => progress.create_sandbox(&Inputs::of(cluster, entry)),
+            RuntimeClass::Process(_) => report.create_sandbox(&inputs),
             RuntimeClass::Simulated => {
-                let (inputs, script) = (Inputs::of(cluster, entry), Script::of(&pod.metadata.annotations));
-                progress.warnings.extend(script.mistakes.iter().map(|mistake| ("BadAnnotation", mistake.clone())));
-                progress.create_sandbox(&inputs);
-                match progress.report.has_sandbox {
-                    true if !script.has_exit_code() && is_chart_test(cluster, entry) => {
-                        progress.report.fail(1, TEST_DID_NOT_RUN, now);
-                    }
-                    true => self.simulate(pod, &script, Some(&inputs), &mut progress, now),
-                    false => {}
+                let script = Script::of(&pod.metadata.annotations, &mut report.warnings);
+                report.create_sandbox(&inputs);
+                if report.has_sandbox && script.exit_code.is_none() && is_chart_test(cluster, entry, pod) {
+                    report.fail(1, TEST_DID_NOT_RUN, now);
+                } else if report.has_sandbox {
+                    simulate(pod, &script, &self.0.missing_images, &inputs, &mut report, now);
                 }
             }
         }
-        let Progress { report, changes_at, warnings } = &mut progress;
         let started = pod.status.start_time.unwrap_or(now);
-        let deadline = pod.spec.active_deadline_seconds.map(|it| after(started, SignedDuration::from_secs(it)));
-        match deadline {
+        match pod.spec.active_deadline_seconds.map(|it| after(started, SignedDuration::from_secs(it))) {
             // A worker stops the containers of a Pod that has finished.
             Some(deadline) if deadline <= now => report.fail(137, DEADLINE_EXCEEDED, now),
-            _ => *changes_at = changes_at.iter().copied().chain(deadline).min(),
+            deadline => report.changes_at = report.changes_at.into_iter().chain(deadline).min(),
         }
-        warnings.extend(report.failure.map(|(reason, message)| (reason, message.to_owned())));
-        warnings.extend(report.containers.iter().filter_map(|status| match status.waiting_for() {
+        report.warnings.extend(report.failure.map(|(reason, message)| (reason, message.to_owned())));
+        report.warnings.extend(report.containers.iter().filter_map(|status| match status.waiting_for() {
             (BACKING_OFF, _) => Some(("BackOff", format!("Container {} keeps exiting", status.name))),
             (IMAGE_MISSING, why) => Some(("BackOff", format!("Container {} {why}", status.name))),
             (CONFIG_ERROR, why) => Some(("Failed", format!("Error: {why}"))),
             _ => None,
         }));
-        Some(progress)
-    }
-
-    fn simulate(&self, pod: &mut Pod, script: &Script, inputs: Option<&Inputs>, to: &mut Progress, now: Timestamp) {
-        remove_handlers(&mut pod.spec);
-        let config_errors = inputs.map(Inputs::config_errors).unwrap_or_default();
-        let runtime = SimulatedRuntime::new(pod, script, &self.0.missing_images, config_errors, now);
-        to.changes_at = runtime.advance(&mut to.report.containers);
-    }
-}
-
-impl Progress {
-    /// Gives the Pod a sandbox if it has none, or says which volume it is waiting for.
-    fn create_sandbox(&mut self, inputs: &Inputs) {
-        if self.report.has_sandbox {
-            return;
-        }
-        let missing = inputs.mount_failure();
-        for waiting in self.report.containers.iter_mut().filter_map(|status| status.state.waiting.as_mut()) {
-            waiting.message = missing.as_ref().map(|missing| missing.message.clone()).unwrap_or_default();
-        }
-        self.report.has_sandbox = missing.is_none();
-        self.warnings.extend(missing.filter(|it| !it.is_expected).map(|it| ("FailedMount", it.message)));
+        Some(report)
     }
 }
 
 /// Whether `helm test` takes the Pod's success, or its Job's, for a test that has passed.
-fn is_chart_test(cluster: &Snapshot, pod: &Entry) -> bool {
-    let judged = match controller(pod) {
-        Some(owner) if owner.kind == "Job" => cluster.get(&Key::new("jobs.batch", pod.key.scope(), &owner.name)),
+fn is_chart_test(cluster: &Snapshot, entry: &Entry, pod: &Pod) -> bool {
+    let job = match controller(entry) {
+        Some(owner) if owner.kind == "Job" => cluster.get(&Key::new("jobs.batch", entry.key.scope(), &owner.name)),
         // A failed Pod of any other workload would only be replaced, without end.
         Some(_) => return false,
         None => None,
     };
-    judged.map(|job| &**job).into_iter().chain([pod]).any(|entry| {
-        let hooks = entry.value.field(&["metadata", "annotations", "helm.sh/hook"]).unwrap_or_default().to_lowercase();
-        hooks.split(',').any(|hook| matches!(hook.trim(), "test" | "test-success"))
-    })
+    let of_job = job.and_then(|job| job.value.field(&["metadata", "annotations", "helm.sh/hook"]));
+    let hooks = of_job.iter().chain(pod.metadata.annotations.get("helm.sh/hook")).flat_map(|list| list.split(','));
+    hooks.map(|hook| hook.trim().to_lowercase()).any(|hook| hook == "test" || hook == "test-success")
 }
 
 /// Deletes a Pod that does not tolerate one of its node's `NoExecute` taints.
 fn evict(cluster: &Snapshot, node: &Node, pod: &Entry) -> Option<Write> {
+    /// This is read at each plan, so the Node's large status is skipped.
+    #[derive(Deserialize)]
+    struct SpecOnly {
+        #[serde(default)]
+        spec: NodeSpec,
+    }
     let entry = cluster.get(&node.key()).filter(|_| !pod.value.is_deleting())?;
-    let node = Some(api::Node::read(&entry.value)).filter(api::Node::has_evicting_taint)?;
-    Needs::of_pod(pod).untolerated(&node, &["NoExecute"])?;
+    let taints = entry.value.view::<SpecOnly>().spec.taints;
+    taints.iter().find(|taint| taint.effect == "NoExecute" && !Needs::of_pod(pod).tolerates(taint))?;
     Some(delete(pod).guarded(Guard::unchanged(entry)))
 }
 

@@ -7,7 +7,7 @@ use kicksled_model::index;
 use kicksled_store::{Key, Prefix};
 
 use super::{Node, Nodes};
-use crate::machinery::writes::{create, delete_at_once, edit_status};
+use crate::framework::writes::{create, delete_at_once, edit_status};
 use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 /// Marks the Nodes that a cluster made for itself.

@@ -17,9 +17,9 @@ use serde_json::json;
 use super::Nodes;
 use super::fit::Needs;
 use super::inputs::{self, Inputs, Missing};
-use crate::machinery::events::Event;
-use crate::machinery::references::controller;
-use crate::machinery::writes::edit_status;
+use crate::framework::events::Event;
+use crate::framework::references::controller;
+use crate::framework::writes::edit_status;
 use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 const SCHEDULER_NAME: &str = "default-scheduler";
@@ -47,7 +47,7 @@ impl Controller for Scheduler {
 
     fn watches(&self) -> Watches {
         let nodes = self.0.clone();
-        let families = move |cluster: &Snapshot, entry: &Entry| {
+        let groups = move |cluster: &Snapshot, entry: &Entry| {
             if nodes.at(&entry.key).is_some() || entry.key.collection() == STORAGE_CLASSES {
                 let waiting = cluster.with(&Prefix::collection(Pod::COLLECTION), &index::on_node(""));
                 return waiting.map(|pod| group(pod)).collect();
@@ -56,10 +56,10 @@ impl Controller for Scheduler {
             pods.filter(|pod| is_waiting(pod)).map(group).collect()
         };
         Watches::default()
-            .map(Node::COLLECTION, families.clone())
+            .map(Node::COLLECTION, groups.clone())
             .listed_at_start()
-            .map_each(&[Pod::COLLECTION, STORAGE_CLASSES], families.clone())
-            .map_each(&inputs::COLLECTIONS, families)
+            .map_each(&[Pod::COLLECTION, STORAGE_CLASSES], groups.clone())
+            .map_each(&inputs::COLLECTIONS, groups)
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {
@@ -116,13 +116,14 @@ fn place(cluster: &Snapshot, pod: &Entry, candidates: &mut [Candidate<'_>], now:
     let mut fitting = Vec::new();
     for candidate in candidates {
         let (entry, node) = (candidate.entry, &candidate.node);
-        let obstacle = if node.is_ready() { needs.obstacle_on(entry, node) } else { Some("is not Ready".to_owned()) };
-        match obstacle {
-            Some(obstacle) => obstacles.entry(obstacle).or_default().push(entry.key.name()),
+        match needs.obstacles_on(entry, node).first() {
+            _ if !node.is_ready() => obstacles.entry("is not Ready".to_owned()).or_default().push(entry.key.name()),
+            Some(obstacle) => obstacles.entry(obstacle.to_string()).or_default().push(entry.key.name()),
             None => fitting.push(candidate),
         }
     }
-    let is_avoided = |node: &Node| needs.untolerated(node, &["PreferNoSchedule"]).is_some();
+    let is_avoided =
+        |node: &Node| node.spec.taints.iter().any(|it| it.effect == "PreferNoSchedule" && !needs.tolerates(it));
     let chosen = fitting.into_iter().min_by_key(|candidate| (is_avoided(&candidate.node), candidate.load));
     if let Some(Candidate { entry: node, load, .. }) = chosen {
         *load += 1;

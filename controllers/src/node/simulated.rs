@@ -7,7 +7,9 @@ use jiff::{SignedDuration, Timestamp};
 use kicksled_model::api::{ContainerStateWaiting, ContainerStatus, Lifecycle, Pod, PodSpec};
 use wildmatch::WildMatch;
 
-use super::pod_lifecycle::{self, CONFIG_ERROR, Event, Handler, PodState, Runtime, Signal};
+use super::Inputs;
+use super::pod_lifecycle::{self, CONFIG_ERROR, Event, Handler, PodState, Runtime, Signal, Warning};
+use super::status::Report;
 
 const NOTHING_RAN: &str = "simulated: nothing ran";
 pub(super) const IMAGE_MISSING: &str = "ImagePullBackOff";
@@ -23,18 +25,13 @@ pub(crate) const TEST_DID_NOT_RUN: (&str, &str) = (
 pub(super) struct Script {
     start_delay: Option<SignedDuration>,
     run_for: Option<SignedDuration>,
-    exit_code: Option<u8>,
+    pub exit_code: Option<u8>,
     ready: Option<bool>,
-    /// The annotations that could not be read, and are ignored.
-    pub mistakes: Vec<String>,
 }
 
 impl Script {
-    pub(super) fn has_exit_code(&self) -> bool {
-        self.exit_code.is_some()
-    }
-
-    pub(super) fn of(annotations: &BTreeMap<String, String>) -> Self {
+    /// An annotation that cannot be read is ignored, with a warning.
+    pub(super) fn of(annotations: &BTreeMap<String, String>, warnings: &mut Vec<Warning>) -> Self {
         const DURATION: &str = "a duration such as 5s or 1m30s";
         let mut script = Self::default();
         let duration = |text: &str| text.parse().ok().filter(|duration: &SignedDuration| !duration.is_negative());
@@ -47,7 +44,7 @@ impl Script {
                 _ => continue,
             };
             if !is_read {
-                script.mistakes.push(format!("The annotation {key} is ignored, since it is not {wanted}"));
+                warnings.push(("BadAnnotation", format!("The annotation {key} is ignored, since it is not {wanted}")));
             }
         }
         script
@@ -60,7 +57,7 @@ fn store<T>(field: &mut Option<T>, value: Option<T>) -> bool {
     field.is_some()
 }
 
-/// Nothing runs, so there is nothing to probe, and nowhere to run a hook.
+/// In a plan nothing runs, so there is nothing to probe, and nowhere to run a hook.
 pub(super) fn remove_handlers(spec: &mut PodSpec) {
     for container in spec.init_containers.iter_mut().chain(&mut spec.containers) {
         (container.startup_probe, container.liveness_probe, container.readiness_probe) = (None, None, None);
@@ -69,7 +66,7 @@ pub(super) fn remove_handlers(spec: &mut PodSpec) {
 }
 
 /// It lasts for one plan, since all that it needs to remember is in the Pod's status.
-pub(super) struct SimulatedRuntime<'a> {
+struct SimulatedRuntime<'a> {
     pod: &'a Pod,
     script: &'a Script,
     missing_images: &'a [String],
@@ -81,41 +78,39 @@ pub(super) struct SimulatedRuntime<'a> {
     timers: Vec<Timestamp>,
 }
 
-impl<'a> SimulatedRuntime<'a> {
-    pub(super) fn new(
-        pod: &'a Pod,
-        script: &'a Script,
-        missing_images: &'a [String],
-        config_errors: BTreeMap<&'a str, String>,
-        now: Timestamp,
-    ) -> Self {
-        Self { pod, script, missing_images, config_errors, now, events: VecDeque::new(), timers: Vec::new() }
+/// Brings the report's containers up to now, and notes when they will next change.
+pub(super) fn simulate(
+    pod: &Pod,
+    script: &Script,
+    missing_images: &[String],
+    inputs: &Inputs,
+    report: &mut Report,
+    now: Timestamp,
+) {
+    let (config_errors, events, timers) = (inputs.config_errors(), VecDeque::new(), Vec::new());
+    let mut runtime = SimulatedRuntime { pod, script, missing_images, config_errors, now, events, timers };
+    let (spec, is_deleting) = (&pod.spec, pod.metadata.deletion_timestamp.is_some());
+    for (index, status) in report.containers.iter_mut().enumerate().filter(|_| !is_deleting) {
+        match (status.running_since(), runtime.pull(index)) {
+            (Some(since), Ok(())) => runtime.schedule_exit(index, since),
+            // Its image has been changed to one that is missing.
+            (Some(_), Err(waiting)) => status.wait(&waiting.reason, &waiting.message),
+            (None, _) => {}
+        }
     }
-
-    /// Brings the containers up to now, and says when they will next change.
-    pub(super) fn advance(mut self, containers: &mut Vec<ContainerStatus>) -> Option<Timestamp> {
-        let Pod { spec, metadata, .. } = self.pod;
-        let is_deleting = metadata.deletion_timestamp.is_some();
-        for (index, status) in containers.iter_mut().enumerate().filter(|_| !is_deleting) {
-            match (status.running_since(), self.pull(index)) {
-                (Some(since), Ok(())) => self.schedule_exit(index, since),
-                // Its image has been changed to one that is missing.
-                (Some(_), Err(waiting)) => status.wait(&waiting.reason, &waiting.message),
-                (None, _) => {}
-            }
-        }
-        let (mut state, now) = (PodState::new(spec, std::mem::take(containers), self.now), self.now);
-        if is_deleting {
-            state.stop(metadata.deletion_grace_period_seconds.unwrap_or(0), now);
-        }
-        let due_at = pod_lifecycle::sync(spec, &mut state, &mut self, now);
-        *containers = state.into_statuses();
-        for status in containers.iter_mut().skip(spec.init_containers.len()).filter(|status| status.is_running()) {
-            status.ready = self.script.ready.unwrap_or(true);
-        }
-        self.timers.into_iter().chain(due_at).min()
+    let mut state = PodState::new(spec, std::mem::take(&mut report.containers), now);
+    if is_deleting {
+        state.stop(pod.metadata.deletion_grace_period_seconds.unwrap_or(0), now);
     }
+    let due_at = pod_lifecycle::sync(spec, &mut state, &mut runtime, now);
+    report.containers = state.into_statuses();
+    for status in report.containers.iter_mut().skip(spec.init_containers.len()).filter(|status| status.is_running()) {
+        status.ready = script.ready.unwrap_or(true);
+    }
+    report.changes_at = runtime.timers.into_iter().chain(due_at).min();
+}
 
+impl SimulatedRuntime<'_> {
     /// In a pattern, `*` stands for any text and `?` for any one character.
     fn pull(&self, index: usize) -> Result<(), ContainerStateWaiting> {
         let image = self.pod.spec.all_containers().nth(index).map_or("", |container| &container.image);

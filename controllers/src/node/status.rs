@@ -4,12 +4,15 @@ use jiff::Timestamp;
 use kicksled_model::api::{Conditions, ContainerStatus, HostIP, Pod, PodStatus};
 
 use super::Node;
+use super::inputs::Inputs;
+use super::pod_lifecycle::Warning;
 
 /// The message of each ephemeral container.
 pub const DEBUGGER_DID_NOT_RUN: &str =
     "kicksled runs no images, so this container did not run; try `kubectl exec` or `kicksled shell`";
 
 /// What the kubelet has found out about a Pod.
+#[derive(Default)]
 pub(super) struct Report {
     /// With the init containers first.
     pub containers: Vec<ContainerStatus>,
@@ -17,9 +20,25 @@ pub(super) struct Report {
     pub has_sandbox: bool,
     /// A reason and a message, if the Pod as a whole has failed.
     pub failure: Option<(&'static str, &'static str)>,
+    /// When it will next change by itself.
+    pub changes_at: Option<Timestamp>,
+    pub warnings: Vec<Warning>,
 }
 
 impl Report {
+    /// Gives the Pod a sandbox if it has none, or says which volume it is waiting for.
+    pub(super) fn create_sandbox(&mut self, inputs: &Inputs) {
+        if self.has_sandbox {
+            return;
+        }
+        let missing = inputs.mount_failure();
+        for waiting in self.containers.iter_mut().filter_map(|status| status.state.waiting.as_mut()) {
+            waiting.message = missing.as_ref().map(|missing| missing.message.clone()).unwrap_or_default();
+        }
+        self.has_sandbox = missing.is_none();
+        self.warnings.extend(missing.filter(|it| !it.is_expected).map(|it| ("FailedMount", it.message)));
+    }
+
     /// Fails the whole Pod, and ends each container that has not ended.
     pub(super) fn fail(&mut self, code: i32, why: (&'static str, &'static str), now: Timestamp) {
         for status in self.containers.iter_mut().filter(|status| status.exit_code().is_none()) {
@@ -28,8 +47,8 @@ impl Report {
         self.failure = Some(why);
     }
 
-    /// `runtime` is the scheme of the containers' IDs.
-    pub(super) fn into_status(mut self, pod: &Pod, node: &Node, runtime: &str, now: Timestamp) -> PodStatus {
+    /// Moves the containers into the Pod's new status. `runtime` is the scheme of their IDs.
+    pub(super) fn take_status(&mut self, pod: &Pod, node: &Node, runtime: &str, now: Timestamp) -> PodStatus {
         let mut status = pod.status.clone();
         status.phase = self.phase(pod).into();
         if let Some((reason, message)) = self.failure {
@@ -47,7 +66,7 @@ impl Report {
             }
         }
         status.container_statuses = self.containers.split_off(pod.spec.init_containers.len());
-        status.init_container_statuses = self.containers;
+        status.init_container_statuses = std::mem::take(&mut self.containers);
         // A debugger fails at once, so that `kubectl debug` does not wait for it.
         for container in pod.spec.ephemeral_containers.iter().skip(status.ephemeral_container_statuses.len()) {
             let (name, image) = (container.name.clone(), container.image.clone());
