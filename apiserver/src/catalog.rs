@@ -64,11 +64,8 @@ impl Catalog {
             let is_named = [plural, singular].into_iter().chain(&**short_names).any(|name| name == bare);
             is_named && group.is_none_or(|group| group == kind.resource.group)
         });
-        found.ok_or_else(|| {
-            ApiError::bad_request(format!(
-                "there is no kind {word:?}; write a kind as kubectl does, as in `pods` or `svc`"
-            ))
-        })
+        let advice = "write a kind as kubectl does, as in `pods` or `svc`";
+        found.ok_or_else(|| ApiError::bad_request(format!("there is no kind {word:?}; {advice}")))
     }
 
     pub(crate) fn by_path(&self, group: &str, version: &str, plural: &str) -> Option<Arc<Kind>> {

@@ -5,7 +5,7 @@ use kicksled_model::Status;
 use kicksled_model::json::text;
 use kicksled_model::schema::Resource;
 use kicksled_store::{OutOfRange, Refusal};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::cursor::{FieldError, Reason};
 
@@ -61,13 +61,10 @@ pub struct ApiError {
     reason: StatusReason,
     code: u16,
     message: String,
-    details: Option<Box<Value>>,
-    /// The reason that a webhook gave for its denial, which may be any text.
-    webhook_reason: Option<Box<str>>,
-    /// For a list whose continue token has expired: a token that goes on from the newest revision.
-    resume: Option<Box<str>>,
+    /// Further fields of its Status, such as `details`.
+    fields: Map<String, Value>,
     /// The warnings that webhooks gave before the request was refused.
-    warnings: Box<[String]>,
+    pub(crate) warnings: Box<[String]>,
 }
 
 impl ApiError {
@@ -87,21 +84,13 @@ impl ApiError {
         });
         if self.reason != StatusReason::Unknown {
             status["reason"] = format!("{:?}", self.reason).into();
-        } else if let Some(reason) = &self.webhook_reason {
-            status["reason"] = reason.as_ref().into();
         }
-        if let Some(details) = &self.details {
-            status["details"] = (**details).clone();
-        }
-        if let Some(token) = &self.resume {
-            status["metadata"]["continue"] = token.as_ref().into();
-        }
+        self.fields.iter().for_each(|(name, value)| status[name] = value.clone());
         Status(status)
     }
 
     pub fn new(reason: StatusReason, message: impl ToString) -> Self {
-        let (code, message) = (reason.code(), message.to_string());
-        Self { reason, code, message, details: None, webhook_reason: None, resume: None, warnings: [].into() }
+        Self { reason, code: reason.code(), message: message.to_string(), fields: Map::new(), warnings: [].into() }
     }
 
     /// For the few errors whose code is not the usual one for their reason.
@@ -122,22 +111,17 @@ impl ApiError {
     }
 
     pub(crate) fn no_such_path() -> Self {
-        Self::new(StatusReason::NotFound, "the server could not find the requested resource").detailed(json!({}))
+        Self::new(StatusReason::NotFound, "the server could not find the requested resource").with("details", json!({}))
     }
 
     pub(crate) fn method_not_allowed(message: impl ToString) -> Self {
         let phrase = "the server does not allow this method on the requested resource";
-        Self::new(StatusReason::MethodNotAllowed, format!("{phrase}: {}", message.to_string())).detailed(json!({}))
+        Self::new(StatusReason::MethodNotAllowed, format!("{phrase}: {}", message.to_string()))
+            .with("details", json!({}))
     }
 
     pub(crate) fn already_exists(resource: &Resource, name: &str) -> Self {
         Self::new(StatusReason::AlreadyExists, "already exists").about(resource, name)
-    }
-
-    /// The name is that of an object which has been deleted, and has not gone yet.
-    pub(crate) fn still_exists(resource: &Resource, name: &str) -> Self {
-        let error = Self::already_exists(resource, name);
-        Self { message: format!("object is being deleted: {}", error.message), ..error }
     }
 
     pub(crate) fn conflict(resource: &Resource, name: &str, why: &str) -> Self {
@@ -147,14 +131,7 @@ impl ApiError {
     /// For the conflicts that upstream reports under another name than the resource's, such as `pods/binding`.
     pub(crate) fn conflict_on(group: &str, resource: &str, name: &str, why: &str) -> Self {
         let message = format!("Operation cannot be fulfilled on {} {name:?}: {why}", qualified(resource, group));
-        Self::new(StatusReason::Conflict, message).detailed(details(group, resource, name))
-    }
-
-    /// `resume` is the token for the rest of the list as it is now.
-    pub(crate) fn expired_token(resume: String) -> Self {
-        let message = "The provided continue parameter is too old to display a consistent list result. List again from \
-                       the start, or go on with the token in this answer, which shows the rest as it is now.";
-        Self { resume: Some(resume.into()), ..Self::new(StatusReason::Expired, message) }
+        Self::new(StatusReason::Conflict, message).with("details", details(group, resource, name))
     }
 
     pub(crate) fn too_large(message: impl ToString) -> Self {
@@ -171,50 +148,47 @@ impl ApiError {
     }
 
     /// A request's options, such as `ListOptions`, make no sense.
-    pub(crate) fn invalid_option(options: &str, error: FieldError) -> Self {
-        Self::invalid_fields("meta.k8s.io", options, "", &[error])
+    pub(crate) fn invalid_option(options: &str, field: &str, reason: Reason, value: Option<Value>, why: &str) -> Self {
+        Self::invalid_fields("meta.k8s.io", options, "", &[FieldError::worded(field, reason, value.as_ref(), why)])
     }
 
     /// An option has none of the values that it may have.
-    pub(crate) fn unsupported_option(options: &str, field: &str, value: &Value, supported: &[&str]) -> Self {
+    pub(crate) fn unsupported_option(options: &str, field: &str, value: impl Into<Value>, supported: &[&str]) -> Self {
         let why = format!("supported values: \"{}\"", supported.join("\", \""));
-        Self::invalid_option(options, FieldError::worded(field, Reason::NotSupported, Some(value), why))
+        Self::invalid_option(options, field, Reason::NotSupported, Some(value.into()), &why)
     }
 
     pub(crate) fn invalid_fields(group: &str, kind: &str, name: &str, errors: &[FieldError]) -> Self {
         let problems: Vec<String> = errors.iter().map(|error| format!("{}: {}", error.field, error.message)).collect();
-        let mut details = details(group, kind, name);
-        details["causes"] = errors
-            .iter()
-            .map(|error| json!({"field": error.field, "reason": error.reason.as_str(), "message": error.message}))
-            .collect();
+        let cause = |it: &FieldError| json!({"field": it.field, "reason": it.reason.as_str(), "message": it.message});
         let problems = if problems.len() > 1 { format!("[{}]", problems.join(", ")) } else { problems.concat() };
         let message = format!("{} {name:?} is invalid: {problems}", qualified(kind, group));
-        Self::new(StatusReason::Invalid, message).detailed(details)
-    }
-
-    pub(crate) fn with_cause(self, cause: Value) -> Self {
-        self.with_causes([cause])
+        Self::new(StatusReason::Invalid, message)
+            .with("details", details(group, kind, name))
+            .with_causes(errors.iter().map(cause))
     }
 
     pub(crate) fn with_causes(mut self, causes: impl IntoIterator<Item = Value>) -> Self {
-        self.details.get_or_insert_default()["causes"] = causes.into_iter().collect();
+        self.fields.entry("details").or_insert(Value::Null)["causes"] = causes.into_iter().collect();
         self
     }
 
     /// Names the object at the start of the message, and in the details.
     fn about(self, resource: &Resource, name: &str) -> Self {
-        let message = format!("{} {name:?} {}", qualified(&resource.plural, &resource.group), self.message);
-        Self { message, ..self }.detailed(details(&resource.group, &resource.plural, name))
+        let subject = format!("{} {name:?} ", qualified(&resource.plural, &resource.group));
+        self.prefixed(&subject).with("details", details(&resource.group, &resource.plural, name))
     }
 
-    pub(crate) fn detailed(self, details: Value) -> Self {
-        Self { details: Some(Box::new(details)), ..self }
+    pub(crate) fn prefixed(self, prefix: &str) -> Self {
+        Self { message: format!("{prefix}{}", self.message), ..self }
     }
-}
 
-/// The errors that come from admission webhooks.
-impl ApiError {
+    /// Sets a field of its Status.
+    pub(crate) fn with(mut self, field: &str, value: Value) -> Self {
+        self.fields.insert(field.to_owned(), value);
+        self
+    }
+
     /// A webhook's own Status. Programs search for the words around its message.
     pub(crate) fn denied(webhook: &str, status: &Value) -> Self {
         let reason = text(&status["reason"]);
@@ -222,31 +196,18 @@ impl ApiError {
         let why = why.map_or(" without explanation".to_owned(), |why| format!(": {why}"));
         let code = status["code"].as_u64().filter(|code| (400..1000).contains(code)).map_or(400, |code| code as u16);
         let error = Self::new(StatusReason::Unknown, format!("admission webhook {webhook:?} denied the request{why}"));
-        let details = status.get("details").filter(|details| details.is_object()).cloned().map(Box::new);
-        Self { code, webhook_reason: (!reason.is_empty()).then(|| reason.into()), details, ..error }
-    }
-
-    pub(crate) fn caused_by_patch_from(self, webhook: &str) -> Self {
-        Self {
-            message: format!(
-                "Internal error occurred: the patch from webhook {webhook:?} cannot be applied: {}",
-                self.message
-            ),
-            ..self
-        }
+        let reason = (!reason.is_empty()).then(|| ("reason".to_owned(), reason.into()));
+        let details = status.get("details").filter(|it| it.is_object()).map(|it| ("details".to_owned(), it.clone()));
+        Self { code, fields: reason.into_iter().chain(details).collect(), ..error }
     }
 
     pub(crate) fn with_warnings(self, warnings: &[String]) -> Self {
         Self { warnings: warnings.into(), ..self }
     }
-
-    pub(crate) fn warnings(&self) -> &[String] {
-        &self.warnings
-    }
 }
 
 /// As in `deployments.apps`.
-fn qualified(name: &str, group: &str) -> String {
+pub(crate) fn qualified(name: &str, group: &str) -> String {
     if group.is_empty() { name.to_owned() } else { format!("{name}.{group}") }
 }
 
@@ -262,11 +223,11 @@ impl From<OutOfRange> for ApiError {
                 Self::new(StatusReason::Expired, format!("too old resource version: {asked} ({oldest})"))
             }
             // Informers recognise this cause, and list afresh.
-            OutOfRange::Future { asked, newest } => Self::new(
-                StatusReason::Timeout,
-                format!("Timeout: Too large resource version: {asked}, current: {newest}"),
-            )
-            .with_cause(json!({"reason": "ResourceVersionTooLarge", "message": "Too large resource version"})),
+            OutOfRange::Future { asked, newest } => {
+                let cause = json!({"reason": "ResourceVersionTooLarge", "message": "Too large resource version"});
+                let message = format!("Timeout: Too large resource version: {asked}, current: {newest}");
+                Self::new(StatusReason::Timeout, message).with_causes([cause])
+            }
         }
     }
 }

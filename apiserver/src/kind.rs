@@ -10,6 +10,7 @@ use kicksled_store::{Entry, Key, Prefix, Revision};
 use serde_json::{Value, json};
 
 use crate::custom::{self, Custom};
+use crate::error::qualified;
 use crate::kinds::{self, Strategy};
 use crate::webhooks::Replies;
 use crate::{ApiError, Stop};
@@ -57,7 +58,7 @@ impl Kind {
     fn new(resource: Resource, strategy: &'static Strategy, source: Source) -> Self {
         let (Resource { group, kind, plural, .. }, api_version) = (&resource, resource.api_version());
         let type_fields = format!(r#""kind":"{kind}","apiVersion":"{api_version}","#);
-        let name = if group.is_empty() { plural.to_string() } else { format!("{plural}.{group}") };
+        let name = qualified(plural, group);
         Self { resource, api_version, strategy, type_fields, name, source }
     }
 

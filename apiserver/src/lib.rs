@@ -4,7 +4,7 @@
 //! - `kinds` holds each kind's strategy: its defaults, validation and columns, written with a `cursor`.
 //! - [`admission`] is the chain of plugins that may change or refuse a request.
 //! - `access` says who is calling and what they may do: certificates, tokens and RBAC.
-//! - `custom` has the kinds that users define, and `webhooks` the calls to their servers.
+//! - `custom` has the kinds that users define, `establish` grants their names, and `webhooks` calls their servers.
 //! - [`Api`] commits what the registry prepares.
 //! - `http` has the [`Server`], which speaks HTTP over TLS.
 //! - `faults` injects failures on request, and `export` turns the cluster back into manifests.
@@ -19,6 +19,7 @@ mod cursor;
 mod custom;
 mod derived;
 mod error;
+mod establish;
 mod export;
 mod faults;
 mod http;
@@ -36,10 +37,10 @@ pub use admission::admission_plugins;
 pub use api::Api;
 pub use catalog::Catalog;
 pub use error::{ApiError, StatusReason};
+pub use establish::establish;
 pub use faults::{Effect, Fault, Faults};
 pub use http::{MessageType, Params, Server, Upgrade, WebSocket, Wire, header_items};
 pub use kind::Kind;
-pub use registry::establish::establish;
 pub use webhooks::{Call, Connection, Destination, Network, Stop, Unreached};
 
 /// The release whose API is served. The suffix is build metadata, which version constraints ignore.

@@ -53,10 +53,9 @@ impl Attributes {
 
     /// As a rule names it: `pods`, or `pods/log`.
     pub(crate) fn full_resource(&self) -> String {
-        if self.subresource.is_empty() {
-            self.resource.clone()
-        } else {
-            format!("{}/{}", self.resource, self.subresource)
+        match &*self.subresource {
+            "" => self.resource.clone(),
+            subresource => format!("{}/{subresource}", self.resource),
         }
     }
 
@@ -67,14 +66,14 @@ impl Attributes {
 
     /// Programs search for these words, so they are upstream's.
     fn refusal(&self, user: &User, hint: &str) -> ApiError {
-        let (dot, name) = (if self.group.is_empty() { "" } else { "." }, &self.name);
+        let (resource, name) = (error::qualified(&self.resource, &self.group), &self.name);
         let subject = match self.path {
             Some(_) => String::new(),
-            None if name.is_empty() => format!("{}{dot}{} is ", self.resource, self.group),
-            None => format!("{}{dot}{} {name:?} is ", self.resource, self.group),
+            None if name.is_empty() => format!("{resource} is "),
+            None => format!("{resource} {name:?} is "),
         };
         ApiError::new(StatusReason::Forbidden, format!("{subject}forbidden: User {:?} cannot {self}{hint}", user.name))
-            .detailed(error::details(&self.group, &self.resource, name))
+            .with("details", error::details(&self.group, &self.resource, name))
     }
 }
 

@@ -44,15 +44,9 @@ impl Rule {
 
     /// A `*` that is asked for is just another name, which only a `*` in the rule allows.
     pub(super) fn allows(&self, asked: &Attributes) -> bool {
-        self.has_verb(&asked.verb)
-            && match &asked.path {
-                Some(path) => self.has_path(path),
-                None => {
-                    self.has_group(&asked.group)
-                        && self.has_resource(&asked.full_resource())
-                        && self.has_name(&asked.name)
-                }
-            }
+        let has_object =
+            || self.has_group(&asked.group) && self.has_resource(&asked.full_resource()) && self.has_name(&asked.name);
+        self.has_verb(&asked.verb) && asked.path.as_ref().map_or_else(has_object, |path| self.has_path(path))
     }
 
     pub(super) fn has_verb(&self, verb: &str) -> bool {
@@ -69,10 +63,10 @@ impl Rule {
 
     /// `*/scale` stands for that subresource of anything.
     pub(super) fn has_resource(&self, resource: &str) -> bool {
-        let is_part = |own: &String| {
+        let is_subresource = |own: &String| {
             own.strip_prefix("*/").is_some_and(|own| resource.split_once('/').is_some_and(|it| it.1 == own))
         };
-        has(&self.resources, resource) || self.resources.iter().any(is_part)
+        has(&self.resources, resource) || self.resources.iter().any(is_subresource)
     }
 
     pub(super) fn has_name(&self, name: &str) -> bool {

@@ -4,8 +4,8 @@
 //! a Pod, a Secret or a Node, each by uid, and is good only while they all exist. So to delete one revokes it, and to
 //! create another of the same name does not bring it back.
 //!
-//! ring signs and verifies it directly. The `jsonwebtoken` crate picks one backend for the whole process by its cargo
-//! features, so it would make the code of a user who picks the other one panic.
+//! ring signs and verifies it, in five lines for one fixed header, and no JWT crate would take fewer. `jsonwebtoken` also
+//! picks one backend for the whole process by its cargo features, and panics if a user's crate picks the other.
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;

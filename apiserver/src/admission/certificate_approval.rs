@@ -3,8 +3,7 @@
 use kicksled_model::json::text;
 use serde_json::Value;
 
-use super::{Attributes, Context, Plugin};
-use crate::Stop;
+use super::{Attributes, Context, Plugin, Stop};
 use crate::access::{self, Rights};
 
 pub(super) const SIGNING_REQUESTS: &str = "certificatesigningrequests.certificates.k8s.io";

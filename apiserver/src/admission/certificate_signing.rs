@@ -3,8 +3,7 @@
 use serde_json::Value;
 
 use super::certificate_approval::{SIGNING_REQUESTS, require_on_signer};
-use super::{Attributes, Context, Plugin};
-use crate::Stop;
+use super::{Attributes, Context, Plugin, Stop};
 
 pub(super) struct CertificateSigning;
 

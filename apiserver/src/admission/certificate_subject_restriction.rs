@@ -4,8 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use super::certificate_approval::SIGNING_REQUESTS;
-use super::{Attributes, Context, Operation, Plugin};
-use crate::Stop;
+use super::{Attributes, Context, Operation, Plugin, Stop};
 use crate::access::credentials;
 
 pub(super) struct CertificateSubjectRestriction;

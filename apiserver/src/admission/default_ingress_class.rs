@@ -3,8 +3,7 @@
 use serde_json::Value;
 
 use super::fields::newest_default;
-use super::{Attributes, Context, Operation, Plugin};
-use crate::Stop;
+use super::{Attributes, Context, Operation, Plugin, Stop};
 
 pub(super) struct DefaultIngressClass;
 

@@ -6,8 +6,7 @@ use kicksled_store::{Prefix, Snapshot};
 use serde_json::Value;
 
 use super::fields::{meta, newest_default};
-use super::{Attributes, Context, Operation, Plugin};
-use crate::Stop;
+use super::{Attributes, Context, Operation, Plugin, Stop};
 
 pub(super) struct DefaultStorageClass;
 

@@ -5,8 +5,7 @@ use kicksled_model::well_known::default_tolerations;
 use serde_json::Value;
 
 use super::fields::add_once;
-use super::{Attributes, Context, Operation, Plugin};
-use crate::Stop;
+use super::{Attributes, Context, Operation, Plugin, Stop};
 
 pub(super) struct DefaultTolerationSeconds;
 

@@ -37,7 +37,8 @@ pub(crate) use self::fields::meta;
 pub(crate) use self::webhook::allows_webhooks;
 use self::webhook::{Hook, Hooks};
 use crate::webhooks::Replies;
-use crate::{Catalog, Kind, Stop};
+pub use crate::webhooks::Stop;
+use crate::{Catalog, Kind};
 
 /// The plugins under upstream's names, in the order in which they run.
 static PLUGINS: &[(&str, &dyn Plugin)] = &[
@@ -130,9 +131,8 @@ impl Chain {
 
     /// Whether any webhook's rules name the deletion of one of these kinds.
     pub(crate) fn has_delete_webhooks(&self, snapshot: &Snapshot<Object>, kinds: &[Arc<Kind>]) -> bool {
-        let mut all = [MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS]
-            .into_iter()
-            .flat_map(|it| webhook::configured(&self.hooks, snapshot, it));
+        let configured = |collection| webhook::configured(&self.hooks, snapshot, collection);
+        let mut all = [MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS].into_iter().flat_map(configured);
         all.any(|hook| kinds.iter().any(|kind| hook.names(Operation::Delete, &kind.resource, "")))
     }
 }

@@ -1,12 +1,13 @@
 //! Calls the mutating webhooks one after another, and applies their patches.
 
+use std::sync::Arc;
+
 use kicksled_model::json::text;
 use kicksled_model::patch::Patch;
 use kicksled_model::schema::Schema;
 use kicksled_model::well_known::MUTATING_WEBHOOKS;
 use kicksled_model::{conform, fields};
 use serde_json::Value;
-use std::sync::Arc;
 
 use super::webhook::{Hook, Invocation, configured, verdict};
 use super::{Attributes, Context, Plugin};
@@ -46,15 +47,16 @@ impl Plugin for MutatingAdmissionWebhook {
             }
             let Some(invocation) = request.invocation(&hook, object, cx)? else { continue };
             if let Some(patch) = verdict(&hook, cx.replies.to_one(&invocation.call)?, true, cx)? {
-                let patched = apply_patch(request, invocation, patch, cx)
-                    .map_err(|stop| stop.map_denial(|error| error.caused_by_patch_from(&hook.endpoint.name)))?;
+                let name = &hook.endpoint.name;
+                let prefix = format!("Internal error occurred: the patch from webhook {name:?} cannot be applied: ");
+                let patched = apply_patch(request, invocation, patch, cx);
+                let patched = patched.map_err(|stop| stop.map_denial(|error| error.prefixed(&prefix)))?;
                 is_changed |= patched != *object;
                 *object = patched;
             }
-            cx.reinvocation
-                .hooks
-                .get_or_insert_default()
-                .extend(hook.is_reinvoked.then(|| (hook, Some(object.clone()))));
+            if hook.is_reinvoked {
+                cx.reinvocation.hooks.get_or_insert_default().push((hook, Some(object.clone())));
+            }
         }
         if is_changed && !fields::has_sound_record(object) {
             cx.warnings.push("a mutating webhook has spoilt metadata.managedFields, which is put back".to_owned());

@@ -26,6 +26,6 @@ impl Plugin for NamespaceLifecycle {
         let message = format!("namespace {name} is being terminated");
         let cause = json!({"reason": "NamespaceTerminating", "field": "metadata.namespace", "message": message});
         let object = object["metadata"]["name"].as_str().unwrap_or(meta(object, "generateName"));
-        Err(ApiError::forbidden(&request.kind.resource, object, &why).with_cause(cause).into())
+        Err(ApiError::forbidden(&request.kind.resource, object, &why).with_causes([cause]).into())
     }
 }

@@ -6,8 +6,7 @@ use kicksled_model::well_known::STORAGE_CLASSES;
 use kicksled_store::Key;
 use serde_json::Value;
 
-use super::{Attributes, Context, Operation, Plugin};
-use crate::Stop;
+use super::{Attributes, Context, Operation, Plugin, Stop};
 
 pub(super) struct PersistentVolumeClaimResize;
 

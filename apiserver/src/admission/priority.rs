@@ -4,8 +4,7 @@ use kicksled_store::Key;
 use serde_json::{Value, json};
 
 use super::fields::{meta, set_if_absent};
-use super::{Attributes, Context, Operation, Plugin};
-use crate::Stop;
+use super::{Attributes, Context, Operation, Plugin, Stop};
 
 const CLASSES: &str = "priorityclasses.scheduling.k8s.io";
 

@@ -6,8 +6,7 @@ use kicksled_store::Key;
 use serde_json::Value;
 
 use super::fields::{add_once, set_if_absent};
-use super::{Attributes, Context, Operation, Plugin};
-use crate::Stop;
+use super::{Attributes, Context, Operation, Plugin, Stop};
 
 pub(super) struct RuntimeClass;
 

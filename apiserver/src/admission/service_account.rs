@@ -7,8 +7,7 @@ use kicksled_store::Key;
 use serde_json::{Value, json};
 
 use super::fields::{add_once, set_if_absent};
-use super::{Attributes, Context, Operation, Plugin};
-use crate::Stop;
+use super::{Attributes, Context, Operation, Plugin, Stop};
 use crate::kinds::generate_name;
 
 pub(super) struct ServiceAccount;
@@ -51,10 +50,8 @@ fn mount_token(spec: &mut Value, random: &mut Rng) {
     for list in ["initContainers", "containers"] {
         for container in spec[list].as_array_mut().into_iter().flatten() {
             if items(&container["volumeMounts"]).all(|mount| mount["mountPath"] != TOKEN_PATH) {
-                add_once(
-                    &mut container["volumeMounts"],
-                    json!({"name": name, "mountPath": TOKEN_PATH, "readOnly": true}),
-                );
+                let mount = json!({"name": name, "mountPath": TOKEN_PATH, "readOnly": true});
+                add_once(&mut container["volumeMounts"], mount);
                 is_needed = true;
             }
         }

@@ -4,8 +4,7 @@ use kicksled_model::well_known::VALIDATING_WEBHOOKS;
 use serde_json::Value;
 
 use super::webhook::{configured, verdict};
-use super::{Attributes, Context, Plugin};
-use crate::Stop;
+use super::{Attributes, Context, Plugin, Stop};
 
 pub(super) struct ValidatingAdmissionWebhook;
 

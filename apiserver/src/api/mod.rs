@@ -4,16 +4,14 @@ mod webhook_retries;
 
 use std::sync::Arc;
 
-use fastrand::Rng;
 use jiff::Timestamp;
 use kicksled_model::Object;
-use kicksled_store::{Key, Origin, Store};
+use kicksled_store::{Origin, Store};
 
 pub(crate) use self::webhook_retries::WebhookRetries;
-use crate::registry::establish::establish;
-use crate::registry::{Answer, Prepared, Registry, Request};
+use crate::registry::{Answer, Prepared, Registry, Request, WriteResult};
 use crate::webhooks::Network;
-use crate::{ApiError, Catalog, Faults, Kind};
+use crate::{ApiError, Catalog, DEFINITION_CONTROLLER, Faults, StatusReason, establish};
 
 /// The way to write to a cluster, for clients and controllers alike. Cheap to clone.
 #[derive(Clone)]
@@ -43,35 +41,33 @@ impl Api {
         self.registry.catalog().at(&self.store.snapshot())
     }
 
+    /// If it writes a definition, that kind is served before anybody is told.
+    pub async fn write(&self, request: &Request) -> Result<Answer, ApiError> {
+        let answer = self.commit(request).await?;
+        let is_written = answer.result != WriteResult::Unchanged && !request.dry_run;
+        while is_written
+            && let Some(write) =
+                establish(self.registry.catalog(), &self.store.snapshot(), &answer.key, Timestamp::now())
+        {
+            match self.commit(&Request::new(request.kind.clone(), write, Origin::new(DEFINITION_CONTROLLER))).await {
+                Ok(_) => break,
+                Err(error) if error.reason() == StatusReason::Conflict => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(answer)
+    }
+
     /// A lost race is never reported. Whether the request still makes sense is for the registry to say, from the newer
     /// snapshot: a patch applies again, while an update of a stale version is now a conflict.
-    pub async fn write(&self, request: &Request) -> Result<Answer, ApiError> {
+    async fn commit(&self, request: &Request) -> Result<Answer, ApiError> {
         let mut retries = WebhookRetries::on(self);
         loop {
             let Prepared { transaction, answer, .. } = retries.prepare(request).await?;
             let Some(transaction) = transaction else { return Ok(answer) };
             match self.store.commit(transaction).await {
-                Ok(change) => {
-                    self.establish(&change.key, &request.kind).await?;
-                    return Ok(Answer { revision: Some(change.revision), ..answer });
-                }
                 Err(refusal) if refusal.is_lost_race() => {}
-                Err(refusal) => return Err(refusal.into()),
-            }
-        }
-    }
-
-    /// If a definition has been written, its kind is served before anybody is told.
-    async fn establish(&self, key: &Key, kind: &Arc<Kind>) -> Result<(), ApiError> {
-        loop {
-            let (snapshot, now) = (self.store.snapshot(), Timestamp::now());
-            let Some(write) = establish(self.registry.catalog(), &snapshot, key, now) else { return Ok(()) };
-            let request = Request::new(kind.clone(), write, Origin::new(crate::DEFINITION_CONTROLLER));
-            let prepared = self.registry.prepare(&snapshot, &request, now, &mut Rng::new());
-            let Some(commit) = prepared.map_err(ApiError::internal)?.transaction else { return Ok(()) };
-            match self.store.commit(commit).await {
-                Err(refusal) if refusal.is_lost_race() => {}
-                outcome => return Ok(outcome.map(drop)?),
+                outcome => return Ok(Answer { revision: Some(outcome?.revision), ..answer }),
             }
         }
     }

@@ -49,10 +49,8 @@ impl<'a> WebhookRetries<'a> {
             };
             if self.began.elapsed() > TIMEOUT || self.replies.is_full() {
                 let why = "its webhooks are too slow, or the object keeps changing while they are asked";
-                return Err(ApiError::new(
-                    StatusReason::Timeout,
-                    format!("Timeout: the request did not complete: {why}"),
-                ));
+                let message = format!("Timeout: the request did not complete: {why}");
+                return Err(ApiError::new(StatusReason::Timeout, message));
             }
             let network = &self.api.network;
             let replies = join_all(calls.iter().map(async |call| match network {

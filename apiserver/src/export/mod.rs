@@ -9,8 +9,7 @@ mod fields;
 use std::net::IpAddr;
 
 use kicksled_model::Object;
-use kicksled_model::api::EndpointSlice;
-use kicksled_model::api::OwnerReference;
+use kicksled_model::api::{EndpointSlice, OwnerReference};
 use kicksled_model::json::items;
 use kicksled_model::well_known::{FOLDER_PROVISIONER, PROVISIONED_BY, ROOT_CA, STANDARD_CLASS};
 use kicksled_store::{Entry, Key, Snapshot};
@@ -65,16 +64,16 @@ pub(crate) fn export(catalog: &Catalog, snapshot: &Snapshot<Object>, namespace: 
     }
     let mut kinds: Vec<_> = catalog.stored_kinds().collect();
     kinds.sort_by_key(|kind| {
-        let place_in = |list: &[&str]| list.iter().position(|name| *name == builtin_name(kind));
-        (place_in(&LAST), place_in(&FIRST).unwrap_or(FIRST.len()))
+        let position_in = |list: &[&str]| list.iter().position(|name| *name == builtin_name(kind));
+        (position_in(&LAST), position_in(&FIRST).unwrap_or(FIRST.len()))
     });
 
     let mut export = Export::default();
     for kind in kinds.iter().map(|kind| &**kind) {
         for entry in snapshot.under(&kind.prefix("")) {
-            let home = if kind.collection() == NAMESPACES { entry.key.name() } else { entry.key.scope() };
-            let is_closing = snapshot.get(&Key::new(NAMESPACES, "", home)).is_some_and(|home| home.value.is_deleting());
-            let is_wanted = (namespace.is_empty() || home == namespace) && !is_closing && !entry.value.is_deleting();
+            let own = if kind.collection() == NAMESPACES { entry.key.name() } else { entry.key.scope() };
+            let is_closing = snapshot.get(&Key::new(NAMESPACES, "", own)).is_some_and(|it| it.value.is_deleting());
+            let is_wanted = (namespace.is_empty() || own == namespace) && !is_closing && !entry.value.is_deleting();
             if !is_wanted {
                 continue;
             }
@@ -137,14 +136,14 @@ fn builtin_name(kind: &Kind) -> &str {
 
 /// Every cluster has these, so they are of interest only if somebody has added to them.
 fn is_unmodified_default(kind: &Kind, name: &str, manifest: &Value) -> bool {
-    let is_furniture = match builtin_name(kind) {
+    let is_default = match builtin_name(kind) {
         "Namespace" => SYSTEM_NAMESPACES.contains(&name),
         "ServiceAccount" => name == "default",
         _ => false,
     };
     let has_only =
         |map: &Value, names: &[&str]| map.as_object().is_some_and(|map| map.keys().all(|it| names.contains(&&**it)));
-    is_furniture
+    is_default
         && has_only(manifest, &["apiVersion", "kind", "metadata"])
         && has_only(&manifest["metadata"], &["name", "namespace"])
 }

@@ -114,13 +114,13 @@ impl Fault {
         if let Some(verb) = self.verbs.iter().find(|verb| !VERBS.contains(&verb.as_str())) {
             Err(format!("{verb:?} is not a verb that writes; give one of {}", VERBS.join(", ")))
         } else if self.effect.affects_watches() && !self.verbs.is_empty() {
-            Err(format!("{} strikes watches, so it takes no verb", self.effect))
+            Err(format!("{} affects watches, so it takes no verb", self.effect))
         } else if self.delay_millis.is_some() && self.effect != Effect::DelayWatch {
             Err(format!("{} takes no delay; only delay-watch does", self.effect))
         } else if let Some(chance) = self.chance.filter(|chance| !(0.0..=1.0).contains(chance)) {
             Err(format!("a chance is from 0 to 1, not {chance}"))
         } else if let Some(client) = self.client.as_ref().filter(|client| client.is_empty()) {
-            Err(format!("{client:?} names no client; leave it out to strike all"))
+            Err(format!("{client:?} names no client; leave it out to affect all"))
         } else {
             Ok(())
         }

@@ -27,8 +27,9 @@ impl Choice<'_> {
     }
 }
 
-/// In the order given, which is how Kubernetes' clients state their preference.
+/// In the order given, which is how Kubernetes' clients state their preference. To name none is to take anything.
 pub(super) fn choices(headers: &HeaderMap) -> impl Iterator<Item = Choice<'_>> {
     let lines = headers.get_all(header::ACCEPT).into_iter().filter_map(|line| line.to_str().ok());
-    lines.flat_map(|line| line.split(',')).filter(|choice| !choice.trim().is_empty()).map(Choice)
+    let mut given = lines.flat_map(|line| line.split(',')).filter(|choice| !choice.trim().is_empty());
+    [given.next().unwrap_or("*/*")].into_iter().chain(given).map(Choice)
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
+use axum::extract::{FromRequest, Request};
 use axum::http::{HeaderMap, header};
 use bytes::Bytes;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
@@ -12,8 +13,7 @@ use kicksled_model::{protobuf, yaml};
 use tokio::time::timeout;
 
 use super::{JSON, PROTOBUF};
-use crate::MAX_BYTES;
-use crate::{ApiError, StatusReason};
+use crate::{ApiError, MAX_BYTES, StatusReason};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -26,6 +26,15 @@ const APPLY_PATCH: &str = "application/apply-patch+yaml";
 pub(super) struct Payload {
     media_type: String,
     bytes: Bytes,
+}
+
+impl<S: Sync> FromRequest<S> for Payload {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, ApiError> {
+        let (head, body) = request.into_parts();
+        Self::read(&head.headers, body).await
+    }
 }
 
 impl Payload {
@@ -56,10 +65,10 @@ impl Payload {
         match &*self.media_type {
             "" | JSON => self.json(),
             YAML => yaml::parse(&self.bytes).map_err(|error| unreadable("YAML", error)),
-            PROTOBUF => match protobuf::decode(&self.bytes) {
-                Ok(value) => Ok(Parsed { value, duplicates: Vec::new() }),
-                Err(error) => Err(unreadable("protobuf", error)),
-            },
+            PROTOBUF => {
+                let value = protobuf::decode(&self.bytes).map_err(|error| unreadable("protobuf", error))?;
+                Ok(Parsed { value, duplicates: Vec::new() })
+            }
             _ => Err(self.unsupported(&[JSON, YAML, PROTOBUF])),
         }
     }

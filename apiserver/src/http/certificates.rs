@@ -37,9 +37,8 @@ impl ClientCertificates {
     /// Whom it names, if the authority signed it for a client and it is valid now.
     pub(super) fn user(&self, PeerCertificate { certificate, verdict }: &PeerCertificate) -> Option<User> {
         let check = || {
-            self.verify(certificate)
-                .inspect_err(|why| tracing::debug!("a client certificate is ignored: {why}"))
-                .ok()?;
+            let verified = self.verify(certificate);
+            verified.inspect_err(|why| tracing::debug!("a client certificate is ignored: {why}")).ok()?;
             x509::user(x509::subject(certificate)?)
         };
         let (now, mut verdict) = (UnixTime::now(), lock(verdict));

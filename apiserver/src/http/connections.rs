@@ -45,11 +45,6 @@ struct Connection {
     task: AbortHandle,
 }
 
-/// There is no room for another connection.
-#[derive(Debug, thiserror::Error)]
-#[error("the limit of {0} connections is reached")]
-pub(super) struct Full(usize);
-
 impl Connections {
     pub(super) fn new() -> Self {
         // The store and the proxy need descriptors too.
@@ -58,7 +53,8 @@ impl Connections {
         Self { tasks: JoinSet::new(), open: HashMap::new(), limit, max_unauthenticated: limit / 6, next_count: None }
     }
 
-    pub(super) fn admit<F>(&mut self, serve_connection: impl FnOnce(Arc<Peer>) -> F) -> Result<(), Full>
+    /// Fails if there is no room for it.
+    pub(super) fn admit<F>(&mut self, serve_connection: impl FnOnce(Arc<Peer>) -> F) -> Result<(), String>
     where
         F: Future<Output = ConnectionResult> + Send + 'static,
     {
@@ -66,7 +62,7 @@ impl Connections {
             self.close_unauthenticated();
         }
         if self.open.len() >= self.limit {
-            return Err(Full(self.limit));
+            return Err(format!("the limit of {} connections is reached", self.limit));
         }
         let peer = Arc::new(Peer::default());
         let task = self.tasks.spawn(serve_connection(peer.clone()));

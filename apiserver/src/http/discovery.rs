@@ -8,8 +8,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use kicksled_model::openapi;
 use kicksled_model::schema::{RESOURCES, Resource, Subresource};
-use kicksled_model::views::Definition;
-use kicksled_store::{Key, blocking_work};
+use kicksled_store::blocking_work;
 use serde_json::{Map, Value, json};
 
 use super::accept::{Choice, choices};
@@ -91,11 +90,9 @@ pub(super) async fn resources(
 ) -> Result<Response, ApiError> {
     let found: Vec<_> =
         served(&shared).into_iter().filter(|resource| resource.group == group && resource.version == version).collect();
-    let group_version = found.first().ok_or_else(ApiError::no_such_path)?.api_version();
-    let resources: Vec<Value> = found.iter().flat_map(describe).collect();
-    Ok(ok(
-        &json!({"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": group_version, "resources": resources}),
-    ))
+    let api_version = found.first().ok_or_else(ApiError::no_such_path)?.api_version();
+    let all: Value = found.iter().flat_map(describe).collect();
+    Ok(ok(&json!({"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": api_version, "resources": all})))
 }
 
 /// Built for each request: few clients ask, and it would take megabytes to keep.
@@ -106,7 +103,7 @@ pub(super) async fn openapi_v2(shared: State, headers: HeaderMap) -> Result<Resp
     });
     let refusal =
         || ApiError::new(StatusReason::NotAcceptable, format!("this document comes as {JSON} or {OPENAPI_PROTOBUF}"));
-    let media_type = chosen.or(choices(&headers).next().is_none().then_some(JSON)).ok_or_else(refusal)?;
+    let media_type = chosen.ok_or_else(refusal)?;
     let _one_at_a_time = shared.api.openapi_lock.lock().await;
     let body = blocking_work(usize::MAX, || {
         let (catalog, resources) = (shared.api.catalog(), served(&shared));
@@ -117,13 +114,13 @@ pub(super) async fn openapi_v2(shared: State, headers: HeaderMap) -> Result<Resp
 }
 
 pub(super) async fn openapi_index(shared: State) -> Response {
-    let snapshot = shared.api.store.snapshot();
+    let catalog = shared.api.catalog();
+    let revision = |Resource { group, version, plural, .. }: &Resource| {
+        Some(catalog.by_path(group, version, plural)?.as_custom()?.definition().revision.0)
+    };
     // Clients tell by its address that a document has changed.
     let link = |resources: &[Resource]| {
-        let definition =
-            |it: &Resource| snapshot.get(&Key::new(Definition::COLLECTION, "", &format!("{}.{}", it.plural, it.group)));
-        let revisions =
-            Vec::from_iter(resources.iter().filter_map(definition).flat_map(|it| it.revision.0.to_be_bytes()));
+        let revisions = Vec::from_iter(resources.iter().filter_map(revision).flat_map(u64::to_be_bytes));
         let query =
             if revisions.is_empty() { String::new() } else { format!("?hash={:08X}", crc32fast::hash(&revisions)) };
         (path(&resources[0]), json!({"serverRelativeURL": format!("/openapi/v3/{}{query}", path(&resources[0]))}))
@@ -194,25 +191,27 @@ fn named_groups(shared: &State) -> Vec<Value> {
 /// A resource, and then each of its subresources.
 fn describe(resource: &Resource) -> Vec<Value> {
     let Resource { plural, singular, namespaced, kind, verbs, short_names, categories, .. } = resource;
-    let whole = json!({
+    let main = json!({
         "name": plural, "singularName": singular, "namespaced": namespaced, "kind": kind, "verbs": verbs,
         "shortNames": short_names, "categories": categories,
     });
-    let parts = subresources(resource).map(|(part, [group, version])| {
+    let others = subresources(resource).map(|(subresource, [group, version])| {
         json!({
-            "name": format!("{plural}/{}", part.name), "singularName": "", "namespaced": namespaced,
-            "group": group, "version": version, "kind": part.kind, "verbs": part.verbs,
+            "name": format!("{plural}/{}", subresource.name), "singularName": "", "namespaced": namespaced,
+            "group": group, "version": version, "kind": subresource.kind, "verbs": subresource.verbs,
         })
     });
-    [whole].into_iter().chain(parts).map(without_blanks).collect()
+    [main].into_iter().chain(others).map(without_blanks).collect()
 }
 
 /// Each with the group and version of its body, which are empty unless they differ from the resource's own.
 fn subresources(resource: &Resource) -> impl Iterator<Item = (&Subresource, [&str; 2])> {
-    resource.subresources.iter().filter(|part| !UNSERVED.contains(&(&resource.plural, part.name))).map(|part| {
-        let of_body = [&*part.group, &*part.version];
-        (part, if of_body == [&*resource.group, &*resource.version] { ["", ""] } else { of_body })
-    })
+    resource.subresources.iter().filter(|subresource| !UNSERVED.contains(&(&resource.plural, subresource.name))).map(
+        |subresource| {
+            let of_body = [&*subresource.group, &*subresource.version];
+            (subresource, if of_body == [&*resource.group, &*resource.version] { ["", ""] } else { of_body })
+        },
+    )
 }
 
 /// Leaves out the empty fields that upstream does. Python's client needs `singularName`, even if it is empty.
@@ -268,9 +267,9 @@ fn describe_aggregated(resource: &Resource) -> Value {
     // Upstream spells out a custom kind's own group and version, and leaves a built-in kind's empty.
     let own = if RESOURCES.contains(resource) { ["", ""] } else { [&*resource.group, &*resource.version] };
     let type_of = |[group, version]: [&str; 2], kind: &str| json!({"group": group, "version": version, "kind": kind});
-    let parts = subresources(resource).map(|(part, of_body)| {
-        let kind = type_of(if of_body == ["", ""] { own } else { of_body }, &part.kind);
-        json!({"subresource": part.name, "responseKind": kind, "verbs": part.verbs})
+    let others = subresources(resource).map(|(subresource, of_body)| {
+        let kind = type_of(if of_body == ["", ""] { own } else { of_body }, &subresource.kind);
+        json!({"subresource": subresource.name, "responseKind": kind, "verbs": subresource.verbs})
     });
     without_blanks(json!({
         "resource": resource.plural,
@@ -280,6 +279,6 @@ fn describe_aggregated(resource: &Resource) -> Value {
         "verbs": resource.verbs,
         "shortNames": resource.short_names,
         "categories": resource.categories,
-        "subresources": parts.collect::<Value>(),
+        "subresources": others.collect::<Value>(),
     }))
 }

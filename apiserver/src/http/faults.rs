@@ -1,6 +1,5 @@
 //! The routes that switch [faults](crate::faults) on and off, and what an affected write is answered with.
 
-use axum::body::Body;
 use axum::extract::Path;
 use axum::http::header;
 use axum::http::request::Parts;
@@ -25,8 +24,8 @@ pub(super) async fn list(shared: State) -> Response {
     ok(&json!(shared.api.faults.list()))
 }
 
-pub(super) async fn add(shared: State, head: Parts, body: Body) -> Result<Response, ApiError> {
-    let fault = Fault::deserialize(Payload::read(&head.headers, body).await?.json()?.value);
+pub(super) async fn add(shared: State, payload: Payload) -> Result<Response, ApiError> {
+    let fault = Fault::deserialize(payload.json()?.value);
     let fault = fault.map_err(|error| ApiError::bad_request(format!("the request's body is not a fault: {error}")))?;
     Ok(ok(&json!(shared.api.faults.add(&shared.api.catalog(), fault)?)))
 }
@@ -37,9 +36,8 @@ pub(super) async fn clear_all(shared: State) -> Response {
 
 pub(super) async fn clear(shared: State, Path(id): Path<String>) -> Result<Response, ApiError> {
     let cleared = id.parse().map(|id| shared.api.faults.clear(Some(id))).ok().filter(|cleared| !cleared.is_empty());
-    cleared
-        .map(|cleared| ok(&json!(cleared)))
-        .ok_or_else(|| ApiError::new(StatusReason::NotFound, format!("there is no fault {id:?}")))
+    let cleared = cleared.ok_or_else(|| ApiError::new(StatusReason::NotFound, format!("there is no fault {id:?}")))?;
+    Ok(ok(&json!(cleared)))
 }
 
 pub(super) fn injector(api: &Api, head: &Parts, target: &Target<'_>) -> FaultInjector {
@@ -60,7 +58,7 @@ pub(super) async fn around(
         Some(Effect::Error) => Err(refusal(StatusReason::InternalError, "Internal error occurred")),
         Some(Effect::Throttle) => {
             let refusal = refusal(StatusReason::TooManyRequests, "Too many requests, please try again later");
-            Ok(([(header::RETRY_AFTER, "1")], refusal.detailed(json!({"retryAfterSeconds": 1}))).into_response())
+            Ok(([(header::RETRY_AFTER, "1")], refusal.with("details", json!({"retryAfterSeconds": 1}))).into_response())
         }
         Some(Effect::LoseReply) => {
             let mut response = write.await.into_response();

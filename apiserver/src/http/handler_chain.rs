@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use axum::Router;
 use axum::body::{Body, to_bytes};
 use axum::extract::Request;
 use axum::http::{HeaderValue, Uri, header};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Router};
 use kicksled_model::protobuf;
 use tower::ServiceExt;
 use tracing::Level;
@@ -57,22 +57,16 @@ impl HandlerChain {
             Ok(target) => return objects::handle(&self.shared, target, request).await.into_response(),
             Err(no_target) => no_target,
         };
-        request.extensions_mut().insert(NoTarget(Arc::new(no_target)));
+        request.extensions_mut().insert(no_target);
         request.extensions_mut().insert(Arc::new(info));
         self.fixed_routes.clone().oneshot(request).await.into_response()
     }
 }
 
-/// Why a path is not about objects.
-#[derive(Clone)]
-struct NoTarget(Arc<ApiError>);
-
-/// For a path that no fixed route has either.
-pub(super) async fn refuse(mut request: Request) -> ApiError {
-    let why = request.extensions_mut().remove::<NoTarget>().and_then(|why| Arc::into_inner(why.0));
-    // Read first: an HTTP/1.1 connection cannot be used again after a request whose body was left unread.
-    let (head, body) = request.into_parts();
-    body::Payload::read(&head.headers, body).await.err().or(why).unwrap_or_else(ApiError::no_such_path)
+/// For a path that is not about objects, and that no fixed route has either. The body is read, since an HTTP/1.1
+/// connection could otherwise not be used again.
+pub(super) async fn refuse(Extension(no_target): Extension<ApiError>, _: body::Payload) -> ApiError {
+    no_target
 }
 
 /// Python's client asks for `/version/` and `/apis/`. But what follows `/proxy/` is for a Pod to make sense of.

@@ -45,10 +45,10 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 pub(super) async fn serve(
     listener: TcpListener,
     tls: TlsAcceptor,
-    passage: Arc<HandlerChain>,
+    chain: Arc<HandlerChain>,
     shutdown: impl Future<Output = ()>,
 ) {
-    let (mut shutdown, stopping) = (pin!(shutdown), &passage.shared.stopping);
+    let (mut shutdown, stopping) = (pin!(shutdown), &chain.shared.stopping);
     let mut connections = Connections::new();
     let mut warned: Option<Instant> = None;
     loop {
@@ -61,9 +61,8 @@ pub(super) async fn serve(
         let failure = match accepted {
             // A connection over the limit is closed at once, since telling it why would take a TLS handshake.
             Ok((socket, _)) => connections
-                .admit(|peer| serve_connection(socket, peer, tls.clone(), passage.clone(), stopping.subscribe()))
-                .err()
-                .map(|full| full.to_string()),
+                .admit(|peer| serve_connection(socket, peer, tls.clone(), chain.clone(), stopping.subscribe()))
+                .err(),
             Err(error) => {
                 connections.close_unauthenticated();
                 sleep(ACCEPT_RETRY_DELAY).await;
@@ -86,7 +85,7 @@ async fn serve_connection(
     socket: TcpStream,
     peer: Arc<Peer>,
     tls: TlsAcceptor,
-    passage: Arc<HandlerChain>,
+    chain: Arc<HandlerChain>,
     mut stopping: watch::Receiver<bool>,
 ) -> ConnectionResult {
     let deadline = Instant::now() + HEADER_TIMEOUT;
@@ -101,10 +100,10 @@ async fn serve_connection(
 
     let service = service_fn(|request: Request<Incoming>| {
         peer.has_sent_request.store(true, Ordering::Relaxed);
-        let (passage, peer, upgraded) = (passage.clone(), peer.clone(), upgraded.clone());
+        let (chain, peer, upgraded) = (chain.clone(), peer.clone(), upgraded.clone());
         // Boxed, so that a connection which only waits does not hold room for it.
         Box::pin(async move {
-            let response = passage.answer(&peer, request.map(Body::new)).await;
+            let response = chain.answer(&peer, request.map(Body::new)).await;
             if let Some(session) = response.extensions().get::<Session>() {
                 upgraded.get_or_init(|| session.clone());
             }
@@ -134,8 +133,8 @@ async fn serve_connection(
         connection.as_mut().graceful_shutdown();
         budget.renewed_for(connection).await?;
     }
-    if let Some(session) = upgraded.get() {
-        session.run().await;
+    if let Some(Session(session)) = upgraded.get() {
+        session.clone().await;
     }
     Ok(())
 }

@@ -11,7 +11,6 @@ mod body;
 mod certificates;
 mod connections;
 mod discovery;
-mod export;
 mod faults;
 mod handler_chain;
 mod listener;
@@ -20,12 +19,11 @@ mod params;
 mod present;
 mod request_info;
 mod resets;
-mod reviews;
 mod served;
 mod stall;
 mod status;
 mod target;
-mod token_request;
+mod unstored;
 mod upgrade;
 mod warnings;
 mod watch;
@@ -36,11 +34,11 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{any, delete, get, post};
+use axum::routing::{delete, get};
 use axum::{Extension, Router, middleware};
 use futures_util::future::BoxFuture;
 use kicksled_model::protobuf::MEDIA_TYPE as PROTOBUF;
-use kicksled_model::schema::RESOURCES;
+use kicksled_store::blocking_work;
 use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
@@ -75,21 +73,13 @@ type Info = Extension<Arc<request_info::RequestInfo>>;
 type State = axum::extract::State<Arc<Shared>>;
 
 impl Server {
-    /// A server that makes its own certificate, signed by the cluster's authority.
-    pub fn new(api: Api, credentials: Credentials) -> Result<Self, CredentialsError> {
-        Self::with_tls(api, credentials, &GivenTls::default())
-    }
-
-    /// A server that also uses the certificates that it is given.
+    /// Unless it is given a certificate, it makes its own, signed by the cluster's authority.
     pub fn with_tls(api: Api, credentials: Credentials, given: &GivenTls) -> Result<Self, CredentialsError> {
         let certificates = Arc::new(ClientCertificates(credentials.client_verifier(given)?));
         let tls = Arc::new(credentials.tls(given, api.registry.api_cluster_ip(), certificates.clone())?).into();
         let watches = Arc::new(tokio::sync::Semaphore::new(watch::MAX_WATCHES));
-        Ok(Self {
-            shared: Arc::new(Shared { api, credentials, certificates, watches, stopping: Default::default() }),
-            tls,
-            others: Router::new(),
-        })
+        let shared = Shared { api, credentials, certificates, watches, stopping: Default::default() };
+        Ok(Self { shared: Arc::new(shared), tls, others: Router::new() })
     }
 
     /// Serves the routes of another part of the cluster too, to those who may use them.
@@ -113,27 +103,17 @@ impl Server {
 fn routes(shared: Arc<Shared>) -> Router {
     let health = status::health_paths().fold(Router::new(), |router, path| router.route(&path, get(status::health)));
     let open = health.route("/version", get(status::version));
-    let reviews =
-        RESOURCES.iter().filter(|resource| reviews::is_review(resource)).fold(Router::new(), |router, review| {
-            router.route(
-                &reviews::route(review),
-                any(move |shared, info, head, body| reviews::answer(review, shared, info, head, body)),
-            )
-        });
-    reviews
+    unstored::routes()
         .route("/", get(discovery::paths))
         .route("/api", get(discovery::core_versions))
         .route("/api/v1", get(discovery::core_resources))
-        .route("/api/v1/componentstatuses", get(status::components))
-        .route("/api/v1/componentstatuses/{name}", get(status::component))
-        .route(token_request::ROUTE, post(token_request::answer))
         .route("/apis", get(discovery::groups))
         .route("/apis/{group}", get(discovery::group))
         .route("/apis/{group}/{version}", get(discovery::resources))
         .route("/openapi/v2", get(discovery::openapi_v2))
         .route("/openapi/v3", get(discovery::openapi_index))
         .route("/openapi/v3/{*path}", get(discovery::openapi))
-        .route("/kicksled/v1/export", get(export::export))
+        .route("/kicksled/v1/export", get(export))
         .route("/kicksled/v1/faults", get(faults::list).post(faults::add).delete(faults::clear_all))
         .route("/kicksled/v1/faults/{id}", delete(faults::clear))
         .route("/kicksled/v1/settle", get(status::settle))
@@ -141,6 +121,15 @@ fn routes(shared: Arc<Shared>) -> Router {
         .fallback(handler_chain::refuse)
         .merge(open)
         .with_state(shared)
+}
+
+/// The route behind `kicksled export`.
+async fn export(shared: State, info: Info) -> Result<Response, ApiError> {
+    let (snapshot, namespace) = (&shared.api.store.snapshot(), info.params.text("namespace").unwrap_or(""));
+    blocking_work(snapshot.size(), || {
+        let export = crate::export::export(&shared.api.registry.catalog().at(snapshot), snapshot, namespace)?;
+        Ok(respond(StatusCode::OK, serde_json::to_vec(&export).map_err(ApiError::internal)?))
+    })
 }
 
 fn respond(code: StatusCode, json: impl Into<Body>) -> Response {
@@ -154,6 +143,6 @@ fn ok(json: &Value) -> Response {
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let code = StatusCode::from_u16(self.code()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        warnings::warn(respond(code, self.to_status().to_string()), self.warnings())
+        warnings::warn(respond(code, self.to_status().to_string()), &self.warnings)
     }
 }

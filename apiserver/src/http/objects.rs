@@ -18,9 +18,10 @@ use super::present::Presenter;
 use super::request_info::Verb;
 use super::target::Target;
 use super::warnings::warn;
-use super::{Shared, faults, respond, served, watch};
+use super::{Shared, faults, respond, watch};
+use crate::admission::meta;
 use crate::api::WebhookRetries;
-use crate::cursor::{FieldError, Reason};
+use crate::cursor::Reason;
 use crate::registry::{
     Action, Answer, DeleteOptions, FieldValidation, Page, Request, Subresource, Write, WriteResult, has_replicas,
     not_older_than, scale_of,
@@ -45,9 +46,7 @@ pub(super) async fn handle(
     let api = &shared.api;
     let params = &target.info.params;
     let presenter = Presenter::negotiate(target.kind.clone(), &head.headers, params)?;
-
     let verb = target.verb()?;
-
     let deprecation = target.kind.as_custom().and_then(|custom| custom.deprecation());
     let fault = faults::at_write(api, &head, &target);
     let exchange = Exchange { api, head: &head, target, params, presenter };
@@ -76,9 +75,8 @@ impl Exchange<'_> {
     async fn get(&self) -> Result<Response, ApiError> {
         let snapshot = self.api.store.snapshot();
         not_older_than(&snapshot, self.params.resource_version()?.unwrap_or_default())?;
-        let entry = snapshot.get(&self.target.key());
-        let mut entry =
-            entry.cloned().ok_or_else(|| ApiError::not_found(&self.target.kind.resource, &self.target.info.name))?;
+        let missing = || ApiError::not_found(&self.target.kind.resource, &self.target.info.name);
+        let mut entry = snapshot.get(&self.target.key()).cloned().ok_or_else(missing)?;
         self.api.serve(&self.target.kind, [&mut entry]).await?;
         if self.target.subresource == Subresource::Scale && !has_replicas(&self.target.kind, &entry.value.view()) {
             return Err(ApiError::internal("the object lacks the field that its definition's specReplicasPath names"));
@@ -90,8 +88,12 @@ impl Exchange<'_> {
         let (at, paging) = self.params.list()?;
         let selection = &self.params.selection(&self.target)?;
         let snapshot = self.api.store.snapshot();
-        let page = blocking_work(selection.max_scanned(&snapshot), move || selection.page(&snapshot, at, &paging))?;
-        served::page(self.api, selection, page).await
+        let mut page = blocking_work(selection.max_scanned(&snapshot), || selection.page(&snapshot, at, &paging))?;
+        if selection.kind.as_custom().is_some() {
+            self.api.serve(&selection.kind, &mut page.items).await?;
+            page.items.retain(|entry| selection.has_fields(entry));
+        }
+        Ok(page)
     }
 
     async fn write(&self, payload: &Payload) -> Result<Response, ApiError> {
@@ -136,19 +138,18 @@ impl Exchange<'_> {
             payload.check_fit_for_custom_kinds(self.target.subresource == Subresource::Scale)?;
         }
         let mut dry_runs: Vec<String> = self.params.all("dryRun").map(str::to_owned).collect();
-        let (options, action, duplicates) = match self.head.method {
-            Method::POST => {
-                payload.object().map(|body| ("CreateOptions", Action::Create(body.value), body.duplicates))?
-            }
-            Method::PUT => {
-                payload.object().map(|body| ("UpdateOptions", Action::Replace(body.value), body.duplicates))?
-            }
-            Method::PATCH => self.patch(payload).map(|(action, twice)| ("PatchOptions", action, twice))?,
-            _ => ("DeleteOptions", Action::Delete(self.delete_options(payload, &mut dry_runs)?), Vec::new()),
+        let object = |action: fn(Value) -> Action| payload.object().map(|body| (action(body.value), body.duplicates));
+        let (options, (action, duplicates)) = match self.head.method {
+            Method::POST => ("CreateOptions", object(Action::Create)?),
+            Method::PUT => ("UpdateOptions", object(Action::Replace)?),
+            Method::PATCH => ("PatchOptions", self.patch(payload)?),
+            _ => ("DeleteOptions", (Action::Delete(self.delete_options(payload, &mut dry_runs)?), Vec::new())),
         };
         let key = match (&action, self.target.subresource) {
-            (Action::Create(binding), Subresource::Binding) if self.target.info.name.is_empty() => {
-                self.target.kind.key(&self.target.info.namespace, binding["metadata"]["name"].as_str().unwrap_or(""))
+            (Action::Create(body), subresource)
+                if subresource != Subresource::None && self.target.info.name.is_empty() =>
+            {
+                self.target.kind.key(&self.target.info.namespace, meta(body, "name"))
             }
             _ => self.target.key(),
         };
@@ -174,18 +175,15 @@ impl Exchange<'_> {
 
     /// The action, and the fields that its body gives twice.
     fn patch(&self, payload: &Payload) -> Result<(Action, Vec<String>), ApiError> {
-        let refuse =
-            |field, reason, message| ApiError::invalid_option("PatchOptions", FieldError::new(field, reason, message));
+        let refuse = |field, reason, why| Err(ApiError::invalid_option("PatchOptions", field, reason, None, why));
         match (payload.applied().transpose()?, self.params.flag("force")) {
             (Some(_), _) if self.params.text("fieldManager").is_none() => {
-                Err(refuse("fieldManager", Reason::Required, "Required value: is required for apply patch"))
+                refuse("fieldManager", Reason::Required, "is required for apply patch")
             }
             (Some(body), force) => {
                 Ok((Action::Apply { config: body.value, force: force == Some(true) }, body.duplicates))
             }
-            (None, Some(_)) => {
-                Err(refuse("force", Reason::Forbidden, "Forbidden: may not be specified for non-apply patch"))
-            }
+            (None, Some(_)) => refuse("force", Reason::Forbidden, "may not be specified for non-apply patch"),
             (None, None) => payload.patch().map(|(patch, twice)| (Action::Patch(patch), twice)),
         }
     }
@@ -208,38 +206,34 @@ impl Exchange<'_> {
     fn writer(&self, options: &str) -> Result<String, ApiError> {
         let chosen = self.params.text("fieldManager").filter(|_| self.head.method != Method::DELETE);
         let (reason, message) = match chosen {
-            Some(name) if name.len() > 128 => (Reason::TooLong, "Too long: may not be more than 128 bytes"),
-            Some(name) if name.contains(char::is_control) => (Reason::Invalid, "Invalid value: must be printable"),
+            Some(name) if name.len() > 128 => (Reason::TooLong, "may not be more than 128 bytes"),
+            Some(name) if name.contains(char::is_control) => (Reason::Invalid, "must be printable"),
             Some(name) => return Ok(name.to_owned()),
             None => return Ok(program(self.head)),
         };
-        Err(ApiError::invalid_option(options, FieldError::new("fieldManager", reason, message)))
+        Err(ApiError::invalid_option(options, "fieldManager", reason, None, message))
     }
 
     fn present(&self, action: &Action, answer: &Answer) -> Response {
         let kind = &self.target.kind;
         let success = || json!({"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Success"});
-        if matches!(self.target.subresource, Subresource::Binding | Subresource::Eviction) {
+        if self.head.method == Method::POST && self.target.subresource != Subresource::None {
             let mut status: Value = success();
             status["code"] = 201.into();
             return respond(StatusCode::CREATED, Status(status).to_string());
         }
-        if self.head.method == Method::DELETE
-            && answer.result == WriteResult::Removed
-            && !kind.strategy.returns_deleted_object
-        {
+        let is_removed = self.head.method == Method::DELETE && answer.result == WriteResult::Removed;
+        if is_removed && !kind.strategy.returns_deleted_object {
             let mut status = success();
             status["details"] = error::details(&kind.resource.group, &kind.resource.plural, answer.key.name());
             status["details"]["uid"] = answer.object.uid().into();
             return respond(StatusCode::OK, Status(status).to_string());
         }
-        let code = match (answer.result, action) {
-            (WriteResult::Created, _) => StatusCode::CREATED,
-            // Upstream tells only those who use the older option that the object is still there.
-            (
-                WriteResult::Updated | WriteResult::Unchanged,
-                Action::Delete(DeleteOptions { orphan_dependents: Some(false), .. }),
-            ) => StatusCode::ACCEPTED,
+        // Upstream tells only those who use the older option that the object is still there.
+        let is_older_delete = matches!(action, Action::Delete(DeleteOptions { orphan_dependents: Some(false), .. }));
+        let code = match answer.result {
+            WriteResult::Created => StatusCode::CREATED,
+            WriteResult::Updated | WriteResult::Unchanged if is_older_delete => StatusCode::ACCEPTED,
             _ => StatusCode::OK,
         };
         respond(code, self.show(&answer.object, answer.revision))

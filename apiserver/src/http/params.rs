@@ -7,8 +7,10 @@ use kicksled_store::Revision;
 
 use super::target::Target;
 use crate::ApiError;
-use crate::cursor::{FieldError, Reason};
+use crate::cursor::Reason;
 use crate::registry::{DeleteOptions, FieldValidation, Paging, Preconditions, ReadAt, Selection, Start};
+
+const MATCH: &str = "resourceVersionMatch";
 
 /// A query, decoded. Of a name that is given twice the first counts, except to [`all`](Self::all).
 #[derive(Default)]
@@ -58,53 +60,43 @@ impl Params {
         let limit =
             self.number::<i64>("limit")?.and_then(|limit| usize::try_from(limit).ok()).filter(|&limit| limit > 0);
         let paging = Paging { limit, resume: self.text("continue").map(str::to_owned) };
-        let (version, matching) = (self.resource_version()?, self.text("resourceVersionMatch"));
-        if self.flag("sendInitialEvents").is_some() {
-            return Err(forbidden("sendInitialEvents", "sendInitialEvents is forbidden for list"));
-        }
-        if matching.is_some() && self.text("resourceVersion").is_none() {
-            return Err(forbidden_match("unless resourceVersion is provided"));
-        }
-        if matching.is_some() && paging.resume.is_some() {
-            return Err(forbidden_match("when continue is provided"));
-        }
-        if version.is_some() && paging.resume.is_some() {
-            return Err(ApiError::bad_request("specifying resource version is not allowed when using continue"));
-        }
+        let (version, matching) = (self.resource_version()?, self.text(MATCH));
         let at = match (matching, version) {
-            (Some("Exact"), None) => {
-                let why = r#"resourceVersionMatch "exact" is forbidden for resourceVersion "0""#;
-                return Err(forbidden("resourceVersionMatch", why));
+            _ if self.flag("sendInitialEvents").is_some() => {
+                Err(forbidden("sendInitialEvents", "sendInitialEvents is forbidden for list"))
             }
-            (Some("Exact"), Some(revision)) => ReadAt::Exactly(revision),
+            (Some(_), _) if self.text("resourceVersion").is_none() => {
+                Err(forbidden_match("unless resourceVersion is provided"))
+            }
+            (Some(_), _) if paging.resume.is_some() => Err(forbidden_match("when continue is provided")),
+            (_, Some(_)) if paging.resume.is_some() => {
+                Err(ApiError::bad_request("specifying resource version is not allowed when using continue"))
+            }
+            (Some("Exact"), None) => {
+                Err(forbidden(MATCH, r#"resourceVersionMatch "exact" is forbidden for resourceVersion "0""#))
+            }
+            (Some("Exact"), Some(revision)) => Ok(ReadAt::Exactly(revision)),
             // How an exact read was asked for before there was a parameter for it.
-            (None, Some(revision)) if limit.is_some() => ReadAt::Exactly(revision),
-            (None | Some("NotOlderThan"), _) => ReadAt::AtLeast(version.unwrap_or_default()),
+            (None, Some(revision)) if limit.is_some() => Ok(ReadAt::Exactly(revision)),
+            (None | Some("NotOlderThan"), _) => Ok(ReadAt::AtLeast(version.unwrap_or_default())),
             (Some(other), _) => {
-                let supported = &["Exact", "NotOlderThan", ""];
-                return Err(ApiError::unsupported_option(
-                    "ListOptions",
-                    "resourceVersionMatch",
-                    &other.into(),
-                    supported,
-                ));
+                Err(ApiError::unsupported_option("ListOptions", MATCH, other, &["Exact", "NotOlderThan", ""]))
             }
         };
-        Ok((at, paging))
+        Ok((at?, paging))
     }
 
     pub(super) fn watch(&self) -> Result<Start, ApiError> {
         let version = self.resource_version()?;
         let at_least = version.unwrap_or_default();
-        match (self.flag("sendInitialEvents"), self.text("resourceVersionMatch")) {
+        match (self.flag("sendInitialEvents"), self.text(MATCH)) {
             (_, Some(_)) if self.text("continue").is_some() => Err(forbidden_match("when continue is provided")),
             (None, None) => Ok(version.map_or(Start::Existing { at_least, marked: false }, Start::After)),
             (Some(false), Some("NotOlderThan")) => Ok(version.map_or(Start::Now, Start::After)),
             (Some(true), Some("NotOlderThan")) => Ok(Start::Existing { at_least, marked: self.wants_bookmarks() }),
-            (Some(_), _) => Err(forbidden(
-                "resourceVersionMatch",
-                "sendInitialEvents requires setting resourceVersionMatch to NotOlderThan",
-            )),
+            (Some(_), _) => {
+                Err(forbidden(MATCH, "sendInitialEvents requires setting resourceVersionMatch to NotOlderThan"))
+            }
             (None, Some(_)) => Err(forbidden_match("for watch unless sendInitialEvents is provided")),
         }
     }
@@ -121,7 +113,7 @@ impl Params {
             Some("Ignore") => Ok(FieldValidation::Ignore),
             Some(other) => {
                 let supported = &["", "Ignore", "Strict", "Warn"];
-                Err(ApiError::unsupported_option(options, "fieldValidation", &other.into(), supported))
+                Err(ApiError::unsupported_option(options, "fieldValidation", other, supported))
             }
         }
     }
@@ -141,9 +133,9 @@ impl Params {
 }
 
 fn forbidden(field: &str, why: &str) -> ApiError {
-    ApiError::invalid_option("ListOptions", FieldError::new(field, Reason::Forbidden, format!("Forbidden: {why}")))
+    ApiError::invalid_option("ListOptions", field, Reason::Forbidden, None, why)
 }
 
 fn forbidden_match(when: &str) -> ApiError {
-    forbidden("resourceVersionMatch", &format!("resourceVersionMatch is forbidden {when}"))
+    forbidden(MATCH, &format!("resourceVersionMatch is forbidden {when}"))
 }

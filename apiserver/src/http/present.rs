@@ -12,7 +12,7 @@ use kicksled_model::{Object, append_json};
 use kicksled_store::Revision;
 use serde_json::{Value, json};
 
-use super::accept::{Choice, choices, takes_only_protobuf};
+use super::accept::{choices, takes_only_protobuf};
 use super::params::Params;
 use super::{JSON, PROTOBUF};
 use crate::registry::Page;
@@ -24,81 +24,50 @@ pub(super) const CHUNK_BYTES: usize = 64 << 10;
 
 const METADATA_TYPE: &str = r#""kind":"PartialObjectMetadata","apiVersion":"meta.k8s.io/v1","#;
 
+/// How each object is shown.
 #[derive(Clone, Copy, PartialEq)]
 enum Form {
     Object,
     Metadata,
-}
-
-/// What one choice in `Accept` asks for.
-#[derive(Clone, Copy)]
-enum AcceptedMediaType {
-    Object,
-    Metadata,
-    Table,
-}
-
-impl AcceptedMediaType {
-    /// `None` for a form that is not served.
-    fn of(choice: &Choice<'_>) -> Option<Self> {
-        match choice.parameter("as") {
-            None => Some(Self::Object),
-            Some(_) if choice.parameter("v") != Some("v1") => None,
-            Some("Table") => Some(Self::Table),
-            Some("PartialObjectMetadata" | "PartialObjectMetadataList") => Some(Self::Metadata),
-            Some(_) => None,
-        }
-    }
+    /// In a table, an object stands beside its row's cells, and may be left out.
+    Null,
 }
 
 pub(super) struct Presenter {
     kind: Arc<Kind>,
-    /// How each object is shown. In a table it stands beside its row's cells, and may be left out.
-    form: Option<Form>,
+    form: Form,
     is_table: bool,
 }
 
 impl Presenter {
     pub(super) fn negotiate(kind: Arc<Kind>, headers: &HeaderMap, params: &Params) -> Result<Self, ApiError> {
-        let mut choices = choices(headers).peekable();
-        let chosen = match choices.peek() {
-            None => Some(AcceptedMediaType::Object),
-            Some(_) => choices
-                .filter(|choice| choice.takes_json() || choice.media_type() == PROTOBUF)
-                .find_map(|choice| AcceptedMediaType::of(&choice)),
-        };
-        let (is_table, form) = match (chosen, params.text("includeObject")) {
-            (Some(AcceptedMediaType::Table), None | Some("Metadata")) => (true, Some(Form::Metadata)),
-            (Some(AcceptedMediaType::Table), Some("Object")) => (true, Some(Form::Object)),
-            (Some(AcceptedMediaType::Table), Some("None")) => (true, None),
-            (Some(AcceptedMediaType::Table), Some(_)) => {
-                return Err(ApiError::bad_request("includeObject must be None, Metadata or Object"));
-            }
-            (Some(AcceptedMediaType::Metadata), _) => (false, Some(Form::Metadata)),
-            (Some(AcceptedMediaType::Object), _) if kind.as_custom().is_some() && takes_only_protobuf(headers) => {
-                return Err(ApiError::new(
-                    StatusReason::NotAcceptable,
-                    format!("a custom kind's objects come only as {JSON}"),
-                ));
-            }
-            (Some(AcceptedMediaType::Object), _) => (false, Some(Form::Object)),
-            (None, _) => {
-                return Err(ApiError::new(
-                    StatusReason::NotAcceptable,
-                    format!("answers come as {JSON} or {PROTOBUF}"),
-                ));
-            }
-        };
-        Ok(Self { kind, form, is_table })
+        let refuse = |why: String| Err(ApiError::new(StatusReason::NotAcceptable, why));
+        for choice in choices(headers).filter(|choice| choice.takes_json() || choice.media_type() == PROTOBUF) {
+            let form = match choice.parameter("as") {
+                None if kind.as_custom().is_some() && takes_only_protobuf(headers) => {
+                    return refuse(format!("a custom kind's objects come only as {JSON}"));
+                }
+                None => Form::Object,
+                Some(_) if choice.parameter("v") != Some("v1") => continue,
+                Some("PartialObjectMetadata" | "PartialObjectMetadataList") => Form::Metadata,
+                Some("Table") => match params.text("includeObject") {
+                    None | Some("Metadata") => Form::Metadata,
+                    Some("Object") => Form::Object,
+                    Some("None") => Form::Null,
+                    Some(_) => return Err(ApiError::bad_request("includeObject must be None, Metadata or Object")),
+                },
+                Some(_) => continue,
+            };
+            return Ok(Self { kind, form, is_table: choice.parameter("as") == Some("Table") });
+        }
+        refuse(format!("answers come as {JSON} or {PROTOBUF}"))
     }
 
     /// One object on its own.
     pub(super) fn object(&self, out: &mut Vec<u8>, object: &Object, revision: Option<Revision>) {
         if self.is_table {
-            self.open_list(
-                out,
-                &revision.map_or(json!({}), |revision| json!({"resourceVersion": revision.to_string()})),
-            );
+            let metadata = revision.map_or(json!({}), |revision| json!({"resourceVersion": revision.to_string()}));
+            self.open_list(out, &metadata);
             self.item(out, object, revision);
             out.extend_from_slice(b"]}");
         } else {
@@ -112,7 +81,7 @@ impl Presenter {
             self.open_list(out, metadata);
             out.extend_from_slice(b"]}");
         } else {
-            let type_fields = if self.form == Some(Form::Metadata) { METADATA_TYPE } else { &self.kind.type_fields };
+            let type_fields = if self.form == Form::Metadata { METADATA_TYPE } else { &self.kind.type_fields };
             out.extend_from_slice(format!(r#"{{{type_fields}"metadata":{metadata}}}"#).as_bytes());
         }
     }
@@ -121,7 +90,7 @@ impl Presenter {
     pub(super) fn list(self, page: Page) -> Body {
         let mut metadata = json!({"resourceVersion": page.revision.to_string()});
         // A plain list of a custom kind has the field even on its last page, where it is empty.
-        let always_has_token = self.kind.as_custom().is_some() && !self.is_table && self.form == Some(Form::Object);
+        let always_has_token = self.kind.as_custom().is_some() && !self.is_table && self.form == Form::Object;
         if page.resume.is_some() || always_has_token {
             metadata["continue"] = page.resume.unwrap_or_default().into();
         }
@@ -150,19 +119,16 @@ impl Presenter {
     }
 
     fn open_list(&self, out: &mut Vec<u8>, metadata: &Value) {
-        let opening = if self.is_table {
-            let columns = self.kind.columns();
-            format!(
-                r#"{{"kind":"Table","apiVersion":"meta.k8s.io/v1","metadata":{metadata},"columnDefinitions":{columns},"rows":["#
-            )
-        } else {
-            let (kind, api_version) = match self.form {
-                Some(Form::Metadata) => ("PartialObjectMetadataList".to_owned(), "meta.k8s.io/v1"),
-                _ => (self.kind.list_kind(), &*self.kind.api_version),
-            };
-            format!(r#"{{"kind":"{kind}","apiVersion":"{api_version}","metadata":{metadata},"items":["#)
+        let (kind, api_version) = match self.form {
+            _ if self.is_table => ("Table".to_owned(), "meta.k8s.io/v1"),
+            Form::Metadata => ("PartialObjectMetadataList".to_owned(), "meta.k8s.io/v1"),
+            _ => (self.kind.list_kind(), &*self.kind.api_version),
         };
-        out.extend_from_slice(opening.as_bytes());
+        let columns = self.is_table.then(|| format!(r#""columnDefinitions":{},"rows""#, self.kind.columns()));
+        let items = columns.as_deref().unwrap_or(r#""items""#);
+        out.extend(
+            format!(r#"{{"kind":"{kind}","apiVersion":"{api_version}","metadata":{metadata},{items}:["#).bytes(),
+        );
     }
 
     fn item(&self, out: &mut Vec<u8>, object: &Object, revision: Option<Revision>) {
@@ -187,9 +153,9 @@ impl Presenter {
         });
         let object = converted.as_ref().unwrap_or(object);
         match self.form {
-            Some(Form::Object) => object.write(out, type_fields, version),
-            Some(Form::Metadata) => object.write_metadata(out, METADATA_TYPE, version),
-            None => out.extend_from_slice(b"null"),
+            Form::Object => object.write(out, type_fields, version),
+            Form::Metadata => object.write_metadata(out, METADATA_TYPE, version),
+            Form::Null => out.extend_from_slice(b"null"),
         }
     }
 }

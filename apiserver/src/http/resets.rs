@@ -5,7 +5,7 @@
 //! cancelling. So a connection reads only so much each time that it is polled, and the limit is more than fits in that.
 
 use std::future::poll_fn;
-use std::io::{self, IoSlice};
+use std::io;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -30,8 +30,9 @@ impl ReadBudget {
         Self(is_http2.then(Arc::default))
     }
 
-    pub(super) fn limit<S>(&self, socket: S) -> Limited<S> {
-        Limited { socket, budget: self.clone() }
+    pub(super) fn limit<S: AsyncRead + AsyncWrite>(&self, socket: S) -> impl AsyncRead + AsyncWrite + Unpin + use<S> {
+        let (socket, writer) = tokio::io::split(socket);
+        tokio::io::join(Limited { socket, budget: self.clone() }, writer)
     }
 
     /// Runs the connection that reads from the [limited](Self::limit) socket.
@@ -45,7 +46,7 @@ impl ReadBudget {
     }
 }
 
-pub(super) struct Limited<S> {
+struct Limited<S> {
     socket: S,
     budget: ReadBudget,
 }
@@ -65,31 +66,5 @@ impl<S: AsyncRead + Unpin> AsyncRead for Limited<S> {
         buffer.advance(length);
         spent.fetch_add(length, Ordering::Relaxed);
         Poll::Ready(Ok(()))
-    }
-}
-
-impl<S: AsyncWrite + Unpin> AsyncWrite for Limited<S> {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.socket).poll_write(context, bytes)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        slices: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.socket).poll_write_vectored(context, slices)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        self.socket.is_write_vectored()
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_flush(context)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_shutdown(context)
     }
 }

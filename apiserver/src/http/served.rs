@@ -4,40 +4,11 @@
 use std::sync::Arc;
 
 use kicksled_model::Object;
-use kicksled_model::views::Definition;
-use kicksled_store::{Entry, Interest, Prefix, Signal, Snapshot};
+use kicksled_store::{Entry, Snapshot};
 
 use crate::api::WebhookRetries;
-use crate::registry::{Event, Page, Selection};
+use crate::registry::{Event, Selection};
 use crate::{Api, ApiError, Kind};
-
-/// Ends a watch when its kind's definition is changed or deleted, so that the client comes back to the new one.
-pub(super) struct DefinitionSignal(Option<Signal<Object>>);
-
-impl DefinitionSignal {
-    pub(super) fn on(api: &Api, kind: &Kind) -> Self {
-        Self(kind.as_custom().map(|_| api.store.signal(Interest::Under(Prefix::collection(Definition::COLLECTION)))))
-    }
-
-    pub(super) fn has_changed(&self, api: &Api, kind: &Kind, snapshot: &Snapshot<Object>) -> bool {
-        self.0.is_some() && api.registry.catalog().at(snapshot).has_replaced(kind)
-    }
-
-    /// To be called before taking the snapshot that it is compared with.
-    pub(super) fn mark_seen(&mut self) {
-        if let Some(signal) = &mut self.0 {
-            signal.look();
-        }
-    }
-
-    /// Completes when it may have changed since it was last marked as seen.
-    pub(super) async fn changed(&self) {
-        match &self.0 {
-            Some(signal) => signal.changed().await,
-            None => std::future::pending().await,
-        }
-    }
-}
 
 impl Api {
     /// Puts what a client of this kind should see in the place of each entry whose stored bytes are not that.
@@ -59,14 +30,6 @@ impl Api {
         }
         Ok(())
     }
-}
-
-pub(super) async fn page(api: &Api, selection: &Selection, mut page: Page) -> Result<Page, ApiError> {
-    if selection.kind.as_custom().is_some() {
-        api.serve(&selection.kind, &mut page.items).await?;
-        page.items.retain(|entry| selection.has_fields(entry));
-    }
-    Ok(page)
 }
 
 /// `snapshot` is the one that the events were read from.
@@ -92,12 +55,10 @@ pub(super) async fn events(
         let is_selected = entry_of(&mut event).is_none_or(|entry| selection.has_fields(entry));
         match (before, event) {
             // A change may bring an object into the selection, or take it out.
-            (Some(before), Event::Modified(after)) => match (selection.has_fields(&before), is_selected) {
-                (true, true) => Some(Event::Modified(after)),
-                (true, false) => Some(Event::Deleted(before, after.revision)),
-                (false, true) => Some(Event::Added(after)),
-                (false, false) => None,
-            },
+            (Some(before), Event::Modified(after)) => {
+                let (revision, before) = (after.revision, selection.has_fields(&before).then_some(before));
+                Event::between(before, is_selected.then_some(after), revision)
+            }
             (_, event) => is_selected.then_some(event),
         }
     });

@@ -48,18 +48,6 @@ pub(super) async fn health(shared: State, info: Info) -> Response {
     }
 }
 
-/// There are no separate components to report on.
-pub(super) async fn components(info: Info) -> Result<Response, ApiError> {
-    if info.params.flag("watch") == Some(true) {
-        return Err(ApiError::method_not_allowed("componentstatuses cannot be watched"));
-    }
-    Ok(ok(&json!({"kind": "ComponentStatusList", "apiVersion": "v1", "metadata": {}, "items": []})))
-}
-
-pub(super) async fn component(info: Info) -> ApiError {
-    ApiError::new(StatusReason::NotFound, format!("componentstatuses {:?} not found", info.name))
-}
-
 /// Python's client needs every field, even those that mean nothing here.
 pub(super) async fn version() -> Response {
     ok(&json!({

@@ -3,17 +3,15 @@
 //! What follows the answer runs in the connection's own task. So the connection still counts against the server's
 //! limit, and ends when the server stops.
 
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use bytes::{Bytes, BytesMut};
-use futures_util::future::{BoxFuture, join};
+use futures_util::future::{BoxFuture, FutureExt, Shared, join};
 use hyper::upgrade::{OnUpgrade, Upgraded};
 use hyper_util::rt::TokioIo;
-use kicksled_store::lock;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::{Notify, mpsc};
 use tokio::time::timeout;
@@ -43,16 +41,7 @@ pub struct Wire {
 
 /// Among a response's extensions: what the connection is to do once that response has been sent.
 #[derive(Clone)]
-pub(super) struct Session(Arc<Mutex<Option<BoxFuture<'static, ()>>>>);
-
-impl Session {
-    pub(super) async fn run(&self) {
-        let session = lock(&self.0).take();
-        if let Some(session) = session {
-            session.await;
-        }
-    }
-}
+pub(super) struct Session(pub Shared<BoxFuture<'static, ()>>);
 
 impl Upgrade {
     /// `None` unless the request asks for this protocol, which only HTTP/1.1 can.
@@ -81,14 +70,14 @@ impl Upgrade {
         C: Future<Output = ()> + Send,
     {
         let Self { protocol, socket } = self;
-        let running = Box::pin(async move {
+        let running = async move {
             let Ok(socket) = socket.await.map(TokioIo::new) else { return };
             let ((received, incoming), (outgoing, to_send)) = (mpsc::channel(4), mpsc::channel(4));
             join(session(Wire { incoming, outgoing }), carry(socket, received, to_send)).await;
-        });
+        };
         let headers = [(header::CONNECTION, "Upgrade"), (header::UPGRADE, protocol)];
         let mut response = (StatusCode::SWITCHING_PROTOCOLS, headers).into_response();
-        response.extensions_mut().insert(Session(Arc::new(Mutex::new(Some(running)))));
+        response.extensions_mut().insert(Session(running.boxed().shared()));
         response
     }
 }

@@ -13,7 +13,7 @@ use bytes::Bytes;
 use futures_util::future::OptionFuture;
 use futures_util::{StreamExt, stream};
 use kicksled_model::{Object, append_json};
-use kicksled_store::{Revision, Signal, Snapshot};
+use kicksled_store::{Interest, Revision, Signal, Snapshot};
 use serde_json::json;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -48,7 +48,8 @@ pub(super) fn respond(
 
     let store = &shared.api.store;
     let signal = store.signal(selection.interest());
-    let definition = served::DefinitionSignal::on(&shared.api, &target.kind);
+    let definition =
+        target.kind.as_custom().map(|custom| store.signal(Interest::Only(custom.definition().key.clone())));
     let chunks = match Watch::open(&store.snapshot(), selection, start) {
         Ok(watch) => {
             let stream = Stream {
@@ -93,7 +94,8 @@ struct Stream {
     watch: Watch,
     api: Api,
     signal: Signal<Object>,
-    definition: served::DefinitionSignal,
+    /// For a custom kind. The watch ends when that changes, so that the client comes back to the new definition.
+    definition: Option<Signal<Object>>,
     injector: FaultInjector,
     presenter: Presenter,
     bookmarks: bool,
@@ -111,10 +113,12 @@ impl Stream {
         let mut bookmark_due = std::pin::pin!(sleep(BOOKMARK_AFTER));
         while !self.is_over {
             let is_last = *self.stopping.borrow() || self.deadline.is_some_and(|deadline| deadline <= Instant::now());
-            self.definition.mark_seen();
+            // Marked as seen before the snapshot is taken, so that no change to it is missed.
+            drop(self.definition.as_mut().map(Signal::look));
             let (snapshot, bookmark) = self.signal.look();
             self.watch.skip_to(bookmark);
-            let is_outdated = self.definition.has_changed(&self.api, &self.watch.selection().kind, &snapshot);
+            let is_outdated = self.definition.is_some()
+                && self.api.registry.catalog().at(&snapshot).has_replaced(&self.watch.selection.kind);
             let progress = self.read(snapshot, &mut out).await;
             self.is_over |= is_last || (is_outdated && matches!(progress, Ok(Progress::CaughtUp)));
             match progress {
@@ -134,10 +138,10 @@ impl Stream {
             }
             tokio::select! {
                 () = self.signal.changed() => {}
-                () = self.definition.changed() => {}
+                Some(()) = OptionFuture::from(self.definition.as_ref().map(Signal::changed)) => {}
                 () = self.injector.changed() => {}
                 () = &mut bookmark_due, if self.bookmarks => {}
-                () = sleep_until(self.deadline.unwrap_or_else(Instant::now)), if self.deadline.is_some() => {}
+                Some(()) = OptionFuture::from(self.deadline.map(sleep_until)) => {}
                 stopping = self.stopping.changed() => self.is_over = stopping.is_err(),
             }
         }
@@ -160,7 +164,7 @@ impl Stream {
             events.push(event);
         }
         let is_full = bytes >= max_bytes || is_starting != self.watch.is_starting();
-        let events = served::events(&self.api, self.watch.selection(), &snapshot, events).await?;
+        let events = served::events(&self.api, &self.watch.selection, &snapshot, events).await?;
         let watched = events.first().filter(|_| has_faults).map(Event::revision);
         let happened = watched.and_then(|revision| Some(snapshot.change(revision)?.time));
         drop(snapshot);
@@ -211,10 +215,8 @@ impl Stream {
 
     fn end_by(&mut self, effect: Effect) -> Result<(), ApiError> {
         self.is_over = true;
-        let expiry = || {
-            ApiError::new(StatusReason::Expired, "too old resource version (a fault that was asked for); list again")
-        };
-        if effect == Effect::ExpireWatch { Err(expiry()) } else { Ok(()) }
+        let why = "too old resource version (a fault that was asked for); list again";
+        if effect == Effect::ExpireWatch { Err(ApiError::new(StatusReason::Expired, why)) } else { Ok(()) }
     }
 
     fn write_bookmark(&mut self, out: &mut Vec<u8>, is_last: bool) {

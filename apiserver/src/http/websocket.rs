@@ -74,10 +74,8 @@ impl WebSocket {
         let mut offered = self.offered.iter().map(String::as_str).chain(self.offered.is_empty().then_some(""));
         let Some((name, meaning)) = offered.find_map(|offer| supported.iter().find(|(name, _)| *name == offer)) else {
             let names = Vec::from_iter(supported.iter().map(|(name, _)| name));
-            return Err(ApiError::new(
-                StatusReason::Forbidden,
-                format!("offer one of the WebSocket subprotocols {names:?}"),
-            ));
+            let advice = format!("offer one of the WebSocket subprotocols {names:?}");
+            return Err(ApiError::new(StatusReason::Forbidden, advice));
         };
         self.chosen = (*name).to_owned();
         Ok(*meaning)
@@ -114,9 +112,8 @@ impl WebSocket {
     {
         let carry = move |socket, received, to_send| carry_messages(socket, received, to_send, sends, limits);
         let mut response = self.upgrade.switch(session, carry);
-        for (name, value) in
-            [(header::SEC_WEBSOCKET_ACCEPT, self.accept), (header::SEC_WEBSOCKET_PROTOCOL, self.chosen)]
-        {
+        let headers = [(header::SEC_WEBSOCKET_ACCEPT, self.accept), (header::SEC_WEBSOCKET_PROTOCOL, self.chosen)];
+        for (name, value) in headers {
             let value = HeaderValue::try_from(value).ok().filter(|value| !value.is_empty());
             response.headers_mut().extend(value.map(|value| (name, value)));
         }

@@ -21,7 +21,7 @@ impl<'a> Preparation<'a> {
                 self.subresource() == Subresource::None && matches!(self.request.write.action, Action::Create(_));
             if !may_rename && meta(new, "name") != self.key().name() {
                 let error = FieldError::worded("metadata.name", Reason::Invalid, None, "a webhook may not change it");
-                return Err(ApiError::invalid(&self.kind.resource, self.key().name(), &[error]).into());
+                return Err(self.invalid(error).into());
             }
             self.set_namespace(new).map_err(ApiError::bad_request)?;
         }

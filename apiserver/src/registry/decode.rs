@@ -59,15 +59,12 @@ impl Preparation<'_> {
     }
 
     pub(super) fn check_name(&self, body: &Value) -> Result<(), ApiError> {
-        match (meta(body, "name"), self.key().name()) {
-            (given, wanted) if given == wanted => Ok(()),
-            ("", wanted) => Err(ApiError::bad_request(format!(
-                "the name of the object ({wanted} based on URL) was undeterminable: name must be provided"
-            ))),
-            (given, wanted) => Err(ApiError::bad_request(format!(
-                "the name of the object ({given}) does not match the name on the URL ({wanted})"
-            ))),
-        }
+        let why = match (meta(body, "name"), self.key().name()) {
+            (given, wanted) if given == wanted => return Ok(()),
+            ("", wanted) => format!("({wanted} based on URL) was undeterminable: name must be provided"),
+            (given, wanted) => format!("({given}) does not match the name on the URL ({wanted})"),
+        };
+        Err(ApiError::bad_request(format!("the name of the object {why}")))
     }
 
     /// Drops the nulls and empty values that our own edits have left.
@@ -125,6 +122,6 @@ fn undecodable(error: ConformError) -> String {
     format!("{phrase}: {error}")
 }
 
-pub(super) fn builtin_schema(api_version: &str, kind: &str) -> Result<Schema<'static>, ApiError> {
+pub(crate) fn builtin_schema(api_version: &str, kind: &str) -> Result<Schema<'static>, ApiError> {
     Schema::builtin(api_version, kind).ok_or_else(ApiError::no_such_path)
 }

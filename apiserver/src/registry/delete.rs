@@ -9,7 +9,7 @@ use kicksled_model::time;
 use serde_json::Value;
 
 use super::{DeleteOptions, Preconditions, Preparation, Prepared, meta};
-use crate::cursor::{FieldError, Reason};
+use crate::cursor::Reason;
 use crate::kinds::Propagation;
 use crate::{ApiError, Stop};
 
@@ -145,13 +145,12 @@ impl DeleteOptions {
         match self.propagation_policy.as_deref() {
             Some(policy) if self.orphan_dependents.is_some() => {
                 let why = "orphanDependents and deletionPropagation cannot be both set";
-                let error = FieldError::worded(FIELD, Reason::Invalid, Some(&policy.into()), why);
-                Err(ApiError::invalid_option("DeleteOptions", error))
+                Err(ApiError::invalid_option("DeleteOptions", FIELD, Reason::Invalid, Some(policy.into()), why))
             }
             None | Some("Background" | "Foreground" | "Orphan") => Ok(()),
             Some(policy) => {
                 let supported = &["Foreground", "Background", "Orphan", "nil"];
-                Err(ApiError::unsupported_option("DeleteOptions", FIELD, &policy.into(), supported))
+                Err(ApiError::unsupported_option("DeleteOptions", FIELD, policy, supported))
             }
         }
     }

@@ -11,6 +11,7 @@ use kicksled_model::selector::{FieldSelector, LabelSelector};
 use kicksled_model::{Object, index};
 use kicksled_store::{Entry, Interest, Key, OutOfRange, Prefix, Revision, Snapshot};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::{ApiError, Kind, StatusReason};
 
@@ -189,7 +190,10 @@ pub(crate) fn not_older_than(newest: &Snapshot<Object>, asked: Revision) -> Resu
 fn refuse_revision(error: OutOfRange, token: Option<&ContinueToken>) -> ApiError {
     match (error, token) {
         (OutOfRange::Compacted { .. }, Some(token)) => {
-            ApiError::expired_token(ContinueToken { revision: 0, remaining: None, ..token.clone() }.encode())
+            let resume = ContinueToken { revision: 0, remaining: None, ..token.clone() }.encode();
+            let why = "The provided continue parameter is too old to display a consistent list result. List again from \
+                       the start, or go on with the token in this answer, which shows the rest as it is now.";
+            ApiError::new(StatusReason::Expired, why).with("metadata", json!({"continue": resume}))
         }
         (OutOfRange::Compacted { .. }, None) => {
             ApiError::new(StatusReason::Expired, "The resourceVersion for the provided list is too old.")
@@ -214,9 +218,7 @@ impl ContinueToken {
     }
 
     fn encode(&self) -> String {
-        let mut json = Vec::new();
-        kicksled_model::append_json(&mut json, self);
-        URL_SAFE_NO_PAD.encode(json)
+        URL_SAFE_NO_PAD.encode(json!(self).to_string())
     }
 
     fn decode(text: &str) -> Result<Self, ApiError> {

@@ -11,7 +11,6 @@ mod apply;
 mod decode;
 mod definition;
 mod delete;
-pub(crate) mod establish;
 mod list;
 mod request;
 mod save;
@@ -30,7 +29,7 @@ use kicksled_model::{Object, index};
 use kicksled_store::{Commit, Entry, Guard, Indexed, Key, Refusal, Revision, Snapshot, Transaction};
 use serde_json::Value;
 
-pub(crate) use self::decode::{decode_body, set_namespace};
+pub(crate) use self::decode::{builtin_schema, decode_body, set_namespace};
 pub use self::delete::{FOREGROUND_FINALIZER, ORPHAN_FINALIZER};
 pub(crate) use self::list::not_older_than;
 pub use self::list::{Page, Paging, ReadAt, Selection};
@@ -40,6 +39,7 @@ pub(crate) use self::subresources::scale::{has_replicas, scale_of};
 pub use self::watch::{Event, Start, Watch};
 pub use crate::admission::default_storage_class;
 use crate::admission::{Chain, Plugin, meta};
+use crate::cursor::FieldError;
 pub use crate::kinds::{NAMESPACES, SYSTEM_NAMESPACES};
 use crate::webhooks::Replies;
 pub use crate::write::{Action, DeleteOptions, Preconditions, Subresource, Write};
@@ -158,9 +158,8 @@ impl Registry {
         };
         match (&request.write.action, request.write.subresource) {
             (_, Subresource::Scale) => preparation.scale(),
-            (Action::Create(body), Subresource::Binding) => preparation.bind(body.clone()),
-            (Action::Create(body), Subresource::Eviction) => preparation.evict(body.clone()),
-            (Action::Create(body), _) => preparation.post(body.clone()),
+            (Action::Create(body), Subresource::None) => preparation.post(body.clone()),
+            (Action::Create(body), _) => preparation.post_to_subresource(body.clone()),
             (Action::Replace(body), _) => preparation.put(body.clone()),
             (Action::Patch(patch), _) => preparation.patch(patch),
             (Action::Apply { config, force }, _) => preparation.apply(config, *force),
@@ -207,6 +206,10 @@ impl<'a> Preparation<'a> {
 
     fn conflict(&self, why: &str) -> ApiError {
         ApiError::conflict(&self.kind.resource, self.key().name(), why)
+    }
+
+    fn invalid(&self, error: FieldError) -> ApiError {
+        ApiError::invalid(&self.kind.resource, self.key().name(), &[error])
     }
 
     /// Stores `tree` at `key`, unless that is what it holds already.

@@ -44,7 +44,7 @@ impl Request {
     /// Whether the `dryRun` values of a query or a body ask for one. `options` names them in an error.
     pub(crate) fn asks_for_dry_run(options: &str, values: &[impl AsRef<str> + Serialize]) -> Result<bool, ApiError> {
         if values.iter().any(|value| value.as_ref() != "All") {
-            return Err(ApiError::unsupported_option(options, "dryRun", &json!(values), &["All"]));
+            return Err(ApiError::unsupported_option(options, "dryRun", json!(values), &["All"]));
         }
         Ok(!values.is_empty())
     }

@@ -46,10 +46,8 @@ impl Preparation<'_> {
         let mut patched = old.clone();
         patch.apply(&mut patched, self.kind.schema()).map_err(refuse_patch)?;
         self.check_type(&patched)?;
-        let new = self.decode(patched).map_err(|why| {
-            let error = FieldError::new("patch", Reason::Invalid, format!("Invalid value: {why}"));
-            ApiError::invalid(&self.kind.resource, self.key().name(), &[error])
-        })?;
+        let new = self.decode(patched);
+        let new = new.map_err(|why| self.invalid(FieldError::worded("patch", Reason::Invalid, None, why)))?;
         self.check_name(&new)?;
         self.update_patched(current, &old, new)
     }
@@ -64,15 +62,12 @@ impl Preparation<'_> {
 
     /// For a request that would have updated the object, had it existed.
     pub(super) fn create_at_path(self, new: Value) -> Result<Prepared, Stop> {
-        match meta(&new, "uid") {
-            "" => self.create(new),
-            uid => Err(self
-                .conflict(&format!(
-                    "uid mismatch: the provided object specified uid {}, and no existing object was found",
-                    abridged(uid)
-                ))
-                .into()),
+        let uid = abridged(meta(&new, "uid"));
+        if uid.is_empty() {
+            return self.create(new);
         }
+        let why = format!("uid mismatch: the provided object specified uid {uid}, and no existing object was found");
+        Err(self.conflict(&why).into())
     }
 
     fn create(mut self, mut new: Value) -> Result<Prepared, Stop> {
@@ -111,18 +106,12 @@ impl Preparation<'_> {
         let is_stored_as_sent = matches!(self.request.write.action, Action::Create(_)) && !self.dry_run;
         if is_stored_as_sent && !matches!(meta(&new, "resourceVersion"), "" | "0") {
             // The client is at fault, but this is upstream's code, and tests assert on it.
-            return Err(ApiError::new(
-                StatusReason::Unknown,
-                "resourceVersion should not be set on objects to be created",
-            )
-            .into());
+            let why = "resourceVersion should not be set on objects to be created";
+            return Err(ApiError::new(StatusReason::Unknown, why).into());
         }
-        match self.snapshot.get(&key) {
-            Some(other) if other.value.is_deleting() => {
-                return Err(ApiError::still_exists(&kind.resource, key.name()).into());
-            }
-            Some(_) => return Err(ApiError::already_exists(&kind.resource, key.name()).into()),
-            None => {}
+        if let Some(other) = self.snapshot.get(&key) {
+            let prefix = if other.value.is_deleting() { "object is being deleted: " } else { "" };
+            return Err(ApiError::already_exists(&kind.resource, key.name()).prefixed(prefix).into());
         }
         self.warnings.extend(kind.strategy.warning(&new, None, kind.schema()).map(str::to_owned));
         self.store(key, new)
@@ -174,13 +163,8 @@ impl Preparation<'_> {
         let Some(user) = self.request.user.as_ref().filter(|user| !user.is_master()) else { return Ok(()) };
         let (rights, resource, key) = (Rights { snapshot: self.snapshot, user }, &self.kind.resource, self.key());
         if old.is_none() && !matches!(self.request.write.action, Action::Create(_)) {
-            rights.require(&Attributes::new(
-                "create",
-                &resource.group,
-                &resource.plural,
-                key.scope(),
-                meta(new, "name"),
-            ))?;
+            let name = meta(new, "name");
+            rights.require(&Attributes::new("create", &resource.group, &resource.plural, key.scope(), name))?;
         }
         (self.kind.strategy.authorize)(rights, resource, key, new, old)
     }
@@ -247,9 +231,8 @@ impl Preparation<'_> {
             let why = precondition_failed("UID", uid, current.value.uid());
             Err(self.conflict(&format!("StorageError: invalid object, Code: 4, Key: {}, {why}", current.key)))
         } else if !version.is_empty() && version.parse() != Ok(current.revision.0) {
-            Err(self.conflict(
-                "the object has been modified; please apply your changes to the latest version and try again",
-            ))
+            let why = "the object has been modified; please apply your changes to the latest version and try again";
+            Err(self.conflict(why))
         } else {
             Ok(())
         }
@@ -266,9 +249,7 @@ pub(super) fn refuse_patch(error: PatchError) -> ApiError {
     } else if error.is_malformed() {
         ApiError::bad_request(error)
     } else {
-        ApiError::new(
-            StatusReason::Invalid,
-            format!("the server rejected our request due to an error in our request: {error}"),
-        )
+        let why = format!("the server rejected our request due to an error in our request: {error}");
+        ApiError::new(StatusReason::Invalid, why)
     }
 }

@@ -11,6 +11,8 @@ use kicksled_store::{Bookmark, Cursor, Entry, OutOfRange, Revision, Snapshot, bl
 
 use super::{Selection, not_older_than};
 
+type Version = Arc<Entry<Object>>;
+
 /// How a watch begins.
 #[derive(Clone, Copy, Debug)]
 pub enum Start {
@@ -25,14 +27,23 @@ pub enum Start {
 /// What a watch tells its client.
 #[derive(Debug)]
 pub enum Event {
-    Added(Arc<Entry<Object>>),
-    Modified(Arc<Entry<Object>>),
+    Added(Version),
+    Modified(Version),
     /// The last version that the selection matched, and the change that ended it.
-    Deleted(Arc<Entry<Object>>, Revision),
+    Deleted(Version, Revision),
     InitialEventsEnd(Revision),
 }
 
 impl Event {
+    /// The event for a change, given those of its two versions that are selected.
+    pub(crate) fn between(before: Option<Version>, after: Option<Version>, change: Revision) -> Option<Self> {
+        match (before, after) {
+            (None, after) => after.map(Self::Added),
+            (Some(_), Some(after)) => Some(Self::Modified(after)),
+            (Some(before), None) => Some(Self::Deleted(before, change)),
+        }
+    }
+
     /// The revision that the client is told, and would resume from.
     pub fn revision(&self) -> Revision {
         match self {
@@ -44,7 +55,7 @@ impl Event {
 
 /// A place in the log, and what to look for from there. It holds no snapshot, and is handed one at each step.
 pub struct Watch {
-    selection: Selection,
+    pub(crate) selection: Selection,
     cursor: Cursor,
     /// In reverse order, so that they can be popped.
     initial: Vec<Event>,
@@ -78,15 +89,11 @@ impl Watch {
             return Ok(Some(event));
         }
         while let Some(change) = self.cursor.next(snapshot)? {
-            let selected = |version: &Option<Arc<Entry<Object>>>| {
-                version.as_ref().filter(|entry| self.selection.matches(entry)).cloned()
-            };
-            return Ok(Some(match (selected(&change.before), selected(&change.after)) {
-                (None, Some(after)) => Event::Added(after),
-                (Some(_), Some(after)) => Event::Modified(after),
-                (Some(before), None) => Event::Deleted(before, change.revision),
-                (None, None) => continue,
-            }));
+            let selected =
+                |version: &Option<Version>| version.as_ref().filter(|it| self.selection.matches(it)).cloned();
+            if let Some(event) = Event::between(selected(&change.before), selected(&change.after), change.revision) {
+                return Ok(Some(event));
+            }
         }
         Ok(None)
     }
@@ -100,10 +107,6 @@ impl Watch {
     /// Whether it is still sending the objects that existed when it was opened.
     pub(crate) fn is_starting(&self) -> bool {
         !self.initial.is_empty()
-    }
-
-    pub(crate) fn selection(&self) -> &Selection {
-        &self.selection
     }
 
     /// Once [`Watch::next`] has returned `None`: the revision from which to resume.

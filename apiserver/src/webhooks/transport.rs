@@ -13,7 +13,7 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::client::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
+use percent_encoding::{percent_decode_str, percent_encode_byte};
 use url::{Position, Url};
 
 use super::tls::{self, HTTP_1, HTTP_2};
@@ -24,20 +24,8 @@ use crate::MAX_BYTES;
 const SLACK_BYTES: usize = 2 * MAX_BYTES;
 const MAX_HEADERS: usize = 1000;
 
-/// What Go escapes in a path.
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'.')
-    .remove(b'_')
-    .remove(b'~')
-    .remove(b'$')
-    .remove(b'&')
-    .remove(b'+')
-    .remove(b',')
-    .remove(b':')
-    .remove(b';')
-    .remove(b'=')
-    .remove(b'@');
+/// What Go leaves unescaped in a path, besides letters and digits.
+const PLAIN: &[u8] = b"-._~$&+,:;=@";
 
 /// A URL that a review is sent to. It is displayed as one.
 #[derive(Clone)]
@@ -81,11 +69,15 @@ impl Target {
     ) -> Result<Response<Bytes>, String> {
         let mut is_http2 = false;
         if self.is_https {
-            let secure = match &endpoint.address {
+            let (host, _) = match &endpoint.address {
                 // Wherever a Service redirects to, the certificate must have the Service's name.
-                Ok((service @ Destination::Service { .. }, _)) => secure(connection, service, endpoint).await?,
-                _ => secure(connection, &self.destination, endpoint).await?,
+                Ok((service @ Destination::Service { .. }, _)) => service.host_and_port(),
+                _ => self.destination.host_and_port(),
             };
+            // Upstream offers HTTP/2 only to a webhook on its own machine.
+            let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+            let protocols: &[_] = if is_local { &[HTTP_2, HTTP_1] } else { &[HTTP_1] };
+            let secure = tls::connect(connection, &host, &endpoint.authorities, protocols).await?;
             is_http2 = secure.get_ref().1.alpn_protocol() == Some(HTTP_2);
             connection = Box::new(secure);
         }
@@ -119,25 +111,17 @@ impl fmt::Display for Target {
 /// A path as Go's client sends it: without `.`, `..`, doubled slashes or a slash at the end.
 fn clean(path: &str) -> String {
     let (decoded, mut segments) = (Vec::from_iter(percent_decode_str(path)), Vec::new());
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || PLAIN.contains(&byte);
+    let escape =
+        |&byte: &u8| if is_plain(byte) { char::from(byte).into() } else { percent_encode_byte(byte).to_owned() };
     for segment in decoded.split(|byte| *byte == b'/') {
         match segment {
             b"" | b"." => {}
             b".." => drop(segments.pop()),
-            _ => segments.push(percent_encode(segment, ESCAPED).to_string()),
+            _ => segments.push(String::from_iter(segment.iter().map(escape))),
         }
     }
     format!("/{}", segments.join("/"))
-}
-
-/// Upstream offers HTTP/2 only to a webhook on its own machine.
-async fn secure<C: Connection>(
-    connection: C,
-    server: &Destination,
-    endpoint: &Endpoint,
-) -> Result<tokio_rustls::client::TlsStream<C>, String> {
-    let (host, _) = server.host_and_port();
-    let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-    tls::connect(connection, &host, &endpoint.authorities, if is_local { &[HTTP_2, HTTP_1] } else { &[HTTP_1] }).await
 }
 
 type Failure = Box<dyn Error + Send + Sync>;

@@ -3,11 +3,20 @@ mod servers;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use futures_util::future::BoxFuture;
+use jiff::Timestamp;
 use kicksled::Cluster;
+use kicksled_apiserver::registry::{Action, Request, Write};
+use kicksled_apiserver::{Connection, Destination, Network, Unreached};
+use kicksled_controllers::{Controller, Plan, Watches};
+use kicksled_model::Object;
+use kicksled_model::well_known::VALIDATING_WEBHOOKS;
+use kicksled_store::{Key, Origin, Snapshot};
 use serde_json::{Value, json};
+use tokio::net::TcpStream;
 
-use super::hook::{Hook, allowed, configurations, denied, patched};
-use crate::harness::{TestCluster, each, items, name, named, text, with_timeout};
+use super::hook::{Hook, allowed, configuration, configurations, denied, patched};
+use crate::harness::{TestCluster, each, empty_api, items, name, named, text, with_timeout};
 
 fn replica_set(name: &str, replicas: usize) -> Value {
     let template =
@@ -299,4 +308,64 @@ async fn creating_an_admission_policy_warns_that_it_is_not_enforced() {
         .await;
 
     assert!(reply.warnings()[0].contains("not enforced"), "{:?}", reply.warnings());
+}
+
+/// Gives each ConfigMap a Secret and a ServiceAccount, either both or neither.
+struct Pair;
+
+impl Controller for Pair {
+    fn name(&self) -> &'static str {
+        "pair"
+    }
+
+    fn watches(&self) -> Watches {
+        Watches::of("configmaps")
+    }
+
+    fn plan(&self, cluster: &Snapshot<Object>, key: &Key, _: Timestamp) -> Plan {
+        let missing = ["secrets", "serviceaccounts"].map(|it| key.in_collection(it)).into_iter();
+        let missing = missing.filter(|key| cluster.get(key).is_none());
+        Plan::nothing().and_together(missing.map(|key| Write::new(key.clone(), Action::Create(named(key.name())))))
+    }
+}
+
+struct Loopback;
+
+impl Network for Loopback {
+    fn connect<'a>(&'a self, to: &'a Destination) -> BoxFuture<'a, Result<Box<dyn Connection>, Unreached>> {
+        let Destination::Host { port, .. } = to else { panic!("{to:?} is not the test's webhook") };
+        Box::pin(async { Ok(Box::new(TcpStream::connect(("127.0.0.1", *port)).await.unwrap()) as _) })
+    }
+}
+
+#[tokio::test]
+async fn writes_that_go_together_land_only_if_the_webhook_allows_each() {
+    let (api, mut hook) = (empty_api().calling_through(Arc::new(Loopback)), Hook::start().await);
+    let create = async |collection: &str, object: Value| {
+        let kind = api.catalog().by_collection(collection).unwrap();
+        let write = Write::new(kind.key("default", ""), Action::Create(object));
+        api.write(&Request::new(kind, write, Origin::new("test"))).await.unwrap();
+    };
+    create("namespaces", named("default")).await;
+    create(VALIDATING_WEBHOOKS, configuration("Validating", hook.by_url(), "CREATE", "serviceaccounts")).await;
+    create("configmaps", named("order")).await;
+    tokio::spawn(kicksled_controllers::run(Arc::new(Pair), api.clone(), api.store.subscribe("pair")));
+    let counts = || ["secrets", "serviceaccounts"].map(|collection| api.store.snapshot().count(collection));
+
+    // No webhook is asked about the Secret, so only the transaction holds it back.
+    hook.next().await.answer(denied("not yet"));
+    let retry = hook.next().await;
+    assert_eq!(counts(), [0, 0]);
+
+    // The Secret loses a race while the ServiceAccount is under review, which is then planned again by itself.
+    create("secrets", named("order")).await;
+    retry.answer(allowed());
+    let alone = hook.next().await;
+    assert_eq!(counts(), [1, 0]);
+
+    hook.answer_all(|_| allowed());
+    alone.answer(allowed());
+    create("configmaps", named("another")).await;
+    api.store.settled(std::time::Duration::from_secs(120)).await.unwrap();
+    assert_eq!(counts(), [2, 2]);
 }

@@ -35,7 +35,8 @@ async fn serve() -> (Door, Client) {
             "certificate-authority-data": BASE64_STANDARD.encode(&credentials.authority_certificate),
         }}],
     });
-    let server = Server::new(Api::new(registry, Store::start(writer).unwrap()), credentials).unwrap();
+    let server =
+        Server::with_tls(Api::new(registry, Store::start(writer).unwrap()), credentials, &Default::default()).unwrap();
     tokio::spawn(server.serve(listener, Box::pin(pending())));
 
     let kubeconfig: Kubeconfig = serde_json::from_value(kubeconfig).unwrap();

@@ -10,6 +10,7 @@ use kicksled_model::selector::LabelSelector;
 use kicksled_store::{Entry, lock};
 use serde_json::Value;
 
+use crate::ApiError;
 use crate::admission::Operation;
 use crate::webhooks::Endpoint;
 
@@ -21,7 +22,7 @@ pub(crate) struct Hook {
     /// It wants requests in other versions too, converted to one that it names.
     pub(super) takes_equivalents: bool,
     rules: Value,
-    namespaces: LabelSelector,
+    pub(super) namespaces: LabelSelector,
     objects: LabelSelector,
     conditions: Vec<(String, Result<Condition, String>)>,
     /// The failure that was last logged, if the webhook has not worked since.
@@ -48,15 +49,20 @@ impl Hook {
         }
     }
 
-    /// A webhook that is down fails for every write, so a failure that only repeats the last is no warning.
-    pub(super) fn log_ignored_failure(&self, why: &str) {
+    /// It has given no usable answer. Its `failurePolicy` says whether the request goes on, with no result.
+    pub(super) fn failed<T>(&self, why: &str) -> Result<Option<T>, ApiError> {
         let name = &self.endpoint.name;
+        if !self.fails_open {
+            return Err(ApiError::internal(format!("Internal error occurred: failed calling webhook {name:?}: {why}")));
+        }
+        // A webhook that is down fails for every write, so a failure that only repeats the last is no warning.
         let last = lock(&self.logged_failure).replace(why.to_owned());
         if last.as_deref() == Some(why) {
             tracing::debug!("failed calling webhook {name:?} again: {why}");
         } else {
             tracing::warn!("failed calling webhook {name:?}, and going on since its failurePolicy is Ignore: {why}");
         }
+        Ok(None)
     }
 
     pub(super) fn note_success(&self) {
@@ -74,10 +80,6 @@ impl Hook {
                 && paths.any(|(plural, sub)| is(plural, &resource.plural) && is(sub, subresource))
                 && rule["scope"] != if resource.namespaced { "Cluster" } else { "Namespaced" }
         })
-    }
-
-    pub(super) fn selects_namespace<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
-        self.namespaces.matches(label)
     }
 
     /// Either of an update's two versions will do.

@@ -44,30 +44,23 @@ impl Attributes<'_> {
             return Ok(None);
         }
         let is_named = |kind: &Kind| hook.names(self.operation, &kind.resource, self.subresource);
-        let mut view = None;
-        if !is_named(self.kind) {
-            if hook.takes_equivalents {
-                let views = cx.catalog.at(cx.unguarded).views_of(self.kind);
-                view = views.into_iter().find(|view| is_named(view));
-            }
-            if view.is_none() {
-                return Ok(None);
-            }
-        }
+        let equivalent = || cx.catalog.at(cx.unguarded).views_of(self.kind).into_iter().find(|view| is_named(view));
+        let view = if is_named(self.kind) {
+            None
+        } else {
+            let Some(view) = hook.takes_equivalents.then(equivalent).flatten() else { return Ok(None) };
+            Some(view)
+        };
         let request = self.review(object, view.as_deref(), cx)?;
         let authorize = |spec: &Value| Rights::review(cx.unguarded, spec).is_ok_and(|reason| reason.is_some());
-        let facts = Facts {
-            object: &request["object"],
-            old_object: &request["oldObject"],
-            request: &request,
-            authorize: &authorize,
-        };
+        let (new, old_object) = (&request["object"], &request["oldObject"]);
+        let facts = Facts { object: new, old_object, request: &request, authorize: &authorize };
         match hook.conditions_hold(&facts) {
             Ok(true) => Ok(Some(Invocation { call: Call::new(&hook.endpoint, request), view })),
             Err(why) if !hook.fails_open => {
                 Err(ApiError::forbidden(&self.kind.resource, self.name(object), &why).into())
             }
-            Err(why) => Ok(failed(hook, &why).map(|()| None)?),
+            Err(why) => Ok(hook.failed(&why)?),
             Ok(false) => Ok(None),
         }
     }
@@ -75,10 +68,10 @@ impl Attributes<'_> {
     /// A Namespace is in itself, and other objects that have none are in all.
     fn is_in_its_namespaces(&self, hook: &Hook, object: &Value, snapshot: &Snapshot<Object>) -> bool {
         if self.kind.collection() == NAMESPACES && self.subresource.is_empty() && !object.is_null() {
-            return hook.selects_namespace(|key| object["metadata"]["labels"][key].as_str());
+            return hook.namespaces.matches(|key| object["metadata"]["labels"][key].as_str());
         }
         let namespace = snapshot.get(&Key::new(NAMESPACES, "", self.namespace(object)));
-        namespace.is_none_or(|namespace| hook.selects_namespace(|key| namespace.value.label(key)))
+        namespace.is_none_or(|namespace| hook.namespaces.matches(|key| namespace.value.label(key)))
     }
 
     /// The `request` of an AdmissionReview.
@@ -141,13 +134,13 @@ pub(super) fn verdict(
 ) -> Result<Option<Value>, ApiError> {
     let response = match reply {
         Reply::Skipped => return Ok(None),
-        Reply::Failure(why) => return failed(hook, why).map(|()| None),
+        Reply::Failure(why) => return hook.failed(why),
         Reply::Response(response) => response,
     };
     let is_strict = hook.endpoint.review_version.ends_with("/v1");
     let patch = match review::patch(response, may_patch, is_strict) {
         Ok(patch) => patch,
-        Err(why) => return failed(hook, &why).map(|()| None),
+        Err(why) => return hook.failed(&why),
     };
     let warnings = items(&response["warnings"]).map(text).filter(|warning| !warning.contains(char::is_control));
     cx.warnings.extend(warnings.map(str::to_owned));
@@ -155,15 +148,5 @@ pub(super) fn verdict(
         return Err(ApiError::denied(&hook.endpoint.name, &response["status"]));
     }
     let operations = patch.map_or(Ok(None), |patch| review::operations(&patch, response, is_strict));
-    operations.inspect(|_| hook.note_success()).or_else(|why| failed(hook, &why).map(|()| None))
-}
-
-/// A webhook has given no usable answer. Its `failurePolicy` says whether the request goes on.
-fn failed(hook: &Hook, why: &str) -> Result<(), ApiError> {
-    let name = &hook.endpoint.name;
-    if hook.fails_open {
-        hook.log_ignored_failure(why);
-        return Ok(());
-    }
-    Err(ApiError::internal(format!("Internal error occurred: failed calling webhook {name:?}: {why}")))
+    operations.inspect(|_| hook.note_success()).or_else(|why| hook.failed(&why))
 }

@@ -1,7 +1,7 @@
 //! The `binding` subresource, by which a scheduler gives a Pod its node.
 
-use kicksled_model::time;
-use serde_json::{Value, json};
+use kicksled_model::conditions;
+use serde_json::Value;
 
 use crate::cursor::{FieldError, Reason};
 use crate::registry::{Preparation, Prepared, meta};
@@ -9,20 +9,14 @@ use crate::{ApiError, Stop};
 
 impl Preparation<'_> {
     /// Assigns a Pod to a node. No other write may, so this one skips the Pod's validation.
-    pub(in crate::registry) fn bind(mut self, binding: Value) -> Result<Prepared, Stop> {
+    pub(super) fn bind(mut self, binding: Value) -> Result<Prepared, Stop> {
         let mut binding = self.decode_request("v1", "Binding", binding)?;
         self.admit(&mut binding, None)?;
-        let refuse = |field, reason, message| {
-            ApiError::invalid(&self.kind.resource, self.key().name(), &[FieldError::new(field, reason, message)])
-        };
+        let refuse = |field, reason, why| self.invalid(FieldError::worded(field, reason, None, why));
         if binding["target"]["kind"].as_str().is_some_and(|kind| kind != "Node") {
-            return Err(
-                refuse("target.kind", Reason::NotSupported, "Unsupported value: a Pod is bound to a Node").into()
-            );
+            return Err(refuse("target.kind", Reason::NotSupported, "a Pod is bound to a Node").into());
         }
-        let node = binding["target"]["name"]
-            .as_str()
-            .ok_or_else(|| refuse("target.name", Reason::Required, "Required value"))?;
+        let node = binding["target"]["name"].as_str().ok_or_else(|| refuse("target.name", Reason::Required, ""))?;
         let current = self.current()?;
         self.check_preconditions(current, meta(&binding, "uid"), meta(&binding, "resourceVersion"))?;
 
@@ -40,11 +34,7 @@ impl Preparation<'_> {
         for (name, value) in binding["metadata"]["annotations"].as_object().into_iter().flatten() {
             pod["metadata"]["annotations"][name] = value.clone();
         }
-        let mut conditions = pod["status"]["conditions"].as_array().cloned().unwrap_or_default();
-        conditions.retain(|condition| condition["type"] != "PodScheduled");
-        conditions
-            .push(json!({"type": "PodScheduled", "status": "True", "lastTransitionTime": time::seconds(self.now)}));
-        pod["status"]["conditions"] = conditions.into();
+        conditions::set(&mut pod["status"], "PodScheduled", true, None, self.now);
         self.prune(&mut pod)?;
         self.store(current.key.clone(), pod)
     }

@@ -8,7 +8,7 @@ use kicksled_model::api::{Pod, Resource};
 use kicksled_model::json::{items, text};
 use kicksled_model::selector::LabelSelector;
 use kicksled_model::well_known::BUDGETS;
-use kicksled_model::{Object, time};
+use kicksled_model::{Object, conditions};
 use kicksled_store::{Entry, Guard, Prefix};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -21,7 +21,7 @@ use crate::{ApiError, StatusReason, Stop};
 const UNSAFE_DELETE: &str = "ignoreStoreReadErrorWithClusterBreakingPotential";
 
 impl Preparation<'_> {
-    pub(in crate::registry) fn evict(mut self, mut eviction: Value) -> Result<Prepared, Stop> {
+    pub(super) fn evict(mut self, mut eviction: Value) -> Result<Prepared, Stop> {
         // The two versions are alike, and some clients still send the old one.
         if eviction["apiVersion"] == "policy/v1beta1" {
             eviction["apiVersion"] = "policy/v1".into();
@@ -48,12 +48,8 @@ impl Preparation<'_> {
         let mut pod = self.read(current)?;
         if !current.value.is_deleting() {
             // A Job's failure policy can tell by this that the Pod was not to blame.
-            let mark = json!({
-                "type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI",
-                "message": "Eviction API: evicting", "lastTransitionTime": time::seconds(self.now),
-            });
-            let others = items(&pod["status"]["conditions"]).filter(|other| other["type"] != mark["type"]);
-            pod["status"]["conditions"] = others.chain([&mark]).cloned().collect();
+            let why = ("EvictionByEvictionAPI", "Eviction API: evicting");
+            conditions::set(&mut pod["status"], "DisruptionTarget", true, Some(why), self.now);
             self.prune(&mut pod)?;
         }
         self.check_delete_preconditions(&options)?;
@@ -79,22 +75,19 @@ impl Preparation<'_> {
         let budget: Value = stored.value.view();
         let count = |field: &str| budget["status"][field].as_i64().unwrap_or(0);
         let desired = count("desiredHealthy");
-        if !pod.is_ready() && budget["spec"]["unhealthyPodEvictionPolicy"] == "AlwaysAllow" {
-            return Ok(());
-        }
         // To lose a Pod that is not ready harms nothing, provided that the others are doing their job.
-        let is_harmless = !pod.is_ready() && desired > 0 && count("currentHealthy") >= desired;
-        if is_harmless {
+        let is_harmless = desired > 0 && count("currentHealthy") >= desired;
+        if !pod.is_ready() && (is_harmless || budget["spec"]["unhealthyPodEvictionPolicy"] == "AlwaysAllow") {
             return Ok(());
         }
         let refuse = |why: String| {
+            let why = format!("The disruption budget {} {why}", stored.key.name());
             let cause = json!({"reason": "DisruptionBudget", "message": why});
             let message = "Cannot evict pod as it would violate the pod's disruption budget.";
-            Err(ApiError::new(StatusReason::TooManyRequests, message).with_cause(cause))
+            Err(ApiError::new(StatusReason::TooManyRequests, message).with_causes([cause]))
         };
-        let name = stored.key.name();
         if Some(count("observedGeneration")) < budget["metadata"]["generation"].as_i64() {
-            return refuse(format!("The disruption budget {name} is still being processed by the server."));
+            return refuse("is still being processed by the server.".to_owned());
         }
 
         // From the last, since `kubectl drain` begins with the first.
@@ -104,9 +97,7 @@ impl Preparation<'_> {
         let staying: Vec<_> = others.filter(|other| other.value.pod().is_ready).take(needed).collect();
         if count("disruptionsAllowed") == 0 || staying.len() < needed {
             let healthy = staying.len() + usize::from(pod.is_ready());
-            return refuse(format!(
-                "The disruption budget {name} needs {desired} healthy pods and has {healthy} currently"
-            ));
+            return refuse(format!("needs {desired} healthy pods and has {healthy} currently"));
         }
         self.guards.extend(staying.into_iter().map(Guard::unchanged));
         self.guards.push(Guard::same(stored));

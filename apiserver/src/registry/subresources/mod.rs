@@ -1,8 +1,8 @@
 //! Subresources: writes that may change only a part of an object.
 //!
 //! Most take the whole object as their body, and all but their part is put back from the stored one. The
-//! others, such as [`scale`], have a body of another kind. Either way, what follows is a write like any
-//! other.
+//! others, such as [`scale`], have a body of another kind and a module of their own. Either way, what follows is a write
+//! like any other. The rest of the registry names none that belongs to one kind.
 
 mod binding;
 mod eviction;
@@ -10,9 +10,10 @@ pub(super) mod scale;
 
 use serde_json::Value;
 
-use super::{Preparation, Subresource};
+use super::{Preparation, Prepared, Subresource};
 use crate::cursor::FieldError;
 use crate::kinds::SubresourceStrategy;
+use crate::{ApiError, Stop};
 
 const NAMES: [(Subresource, &str); 8] = [
     (Subresource::Status, "status"),
@@ -43,6 +44,14 @@ impl Subresource {
 }
 
 impl Preparation<'_> {
+    pub(super) fn post_to_subresource(self, body: Value) -> Result<Prepared, Stop> {
+        match self.subresource() {
+            Subresource::Binding => self.bind(body),
+            Subresource::Eviction => self.evict(body),
+            other => Err(ApiError::method_not_allowed(format!("{} cannot be created", other.name())).into()),
+        }
+    }
+
     /// Puts back whatever a write to this subresource may not change.
     pub(super) fn reset_fields(&self, mut new: Value, old: &Value) -> Value {
         if let Some(strategy) = self.subresource_strategy() {

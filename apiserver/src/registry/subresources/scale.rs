@@ -28,13 +28,10 @@ impl Preparation<'_> {
             _ => return Err(ApiError::method_not_allowed("a scale can only be read, replaced or patched").into()),
         };
         let mut scale = self.decode_request("autoscaling/v1", "Scale", scale)?;
-        if !has_replicas(self.kind, &old)
-            && scale["spec"]["replicas"].is_null()
-            && matches!(self.request.write.action, Action::Patch(_))
-        {
-            return Err(
-                ApiError::bad_request("the object has no count of replicas yet, so the patch must give one").into()
-            );
+        let lacks_count = !has_replicas(self.kind, &old) && scale["spec"]["replicas"].is_null();
+        if lacks_count && matches!(self.request.write.action, Action::Patch(_)) {
+            let why = "the object has no count of replicas yet, so the patch must give one";
+            return Err(ApiError::bad_request(why).into());
         }
         self.check_preconditions(current, meta(&scale, "uid"), meta(&scale, "resourceVersion"))?;
         self.mutate_admission(&mut scale, Some(&old_scale))?;

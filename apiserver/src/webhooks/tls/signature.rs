@@ -4,13 +4,12 @@ use der::Decode;
 use der::asn1::UintRef;
 use p521::ecdsa::signature::hazmat::PrehashVerifier;
 use ring::signature::{
-    RSA_PKCS1_1024_8192_SHA256_FOR_LEGACY_USE_ONLY, RSA_PKCS1_1024_8192_SHA512_FOR_LEGACY_USE_ONLY, RsaParameters,
-    UnparsedPublicKey,
+    RSA_PKCS1_1024_8192_SHA256_FOR_LEGACY_USE_ONLY, RSA_PKCS1_1024_8192_SHA512_FOR_LEGACY_USE_ONLY, UnparsedPublicKey,
 };
 use rsa::BoxedUint;
 use rustls::SignatureScheme;
+use rustls::pki_types::SignatureVerificationAlgorithm;
 use rustls::pki_types::alg_id::{self, AlgorithmIdentifier, ECDSA_P521, RSA_ENCRYPTION};
-use rustls::pki_types::{InvalidSignature, SignatureVerificationAlgorithm};
 use sha2::digest::FixedOutputReset;
 use sha2::{Digest, Sha256, Sha384, Sha512};
 
@@ -21,7 +20,6 @@ use crate::access::x509::PublicKey;
 type Verify = fn(&[u8], &[u8], &[u8]) -> Option<()>;
 
 /// A kind of key, a kind of signature, that signature's name in TLS, and its check.
-#[derive(Debug)]
 struct Algorithm(AlgorithmIdentifier, AlgorithmIdentifier, SignatureScheme, Verify);
 
 /// P-521, and RSA from 1,024 bits.
@@ -32,33 +30,9 @@ static RARE: [Algorithm; 8] = [
     Algorithm(RSA_ENCRYPTION, alg_id::RSA_PSS_SHA256, SignatureScheme::RSA_PSS_SHA256, pss::<Sha256>),
     Algorithm(RSA_ENCRYPTION, alg_id::RSA_PSS_SHA384, SignatureScheme::RSA_PSS_SHA384, pss::<Sha384>),
     Algorithm(RSA_ENCRYPTION, alg_id::RSA_PSS_SHA512, SignatureScheme::RSA_PSS_SHA512, pss::<Sha512>),
-    Algorithm(
-        RSA_ENCRYPTION,
-        alg_id::RSA_PKCS1_SHA256,
-        SignatureScheme::RSA_PKCS1_SHA256,
-        |key, message, signature| pkcs1(&RSA_PKCS1_1024_8192_SHA256_FOR_LEGACY_USE_ONLY, key, message, signature),
-    ),
-    Algorithm(
-        RSA_ENCRYPTION,
-        alg_id::RSA_PKCS1_SHA512,
-        SignatureScheme::RSA_PKCS1_SHA512,
-        |key, message, signature| pkcs1(&RSA_PKCS1_1024_8192_SHA512_FOR_LEGACY_USE_ONLY, key, message, signature),
-    ),
+    Algorithm(RSA_ENCRYPTION, alg_id::RSA_PKCS1_SHA256, SignatureScheme::RSA_PKCS1_SHA256, pkcs1_sha256),
+    Algorithm(RSA_ENCRYPTION, alg_id::RSA_PKCS1_SHA512, SignatureScheme::RSA_PKCS1_SHA512, pkcs1_sha512),
 ];
-
-impl SignatureVerificationAlgorithm for Algorithm {
-    fn public_key_alg_id(&self) -> AlgorithmIdentifier {
-        self.0
-    }
-
-    fn signature_alg_id(&self) -> AlgorithmIdentifier {
-        self.1
-    }
-
-    fn verify_signature(&self, key: &[u8], message: &[u8], signature: &[u8]) -> Result<(), InvalidSignature> {
-        self.3(key, message, signature).ok_or(InvalidSignature)
-    }
-}
 
 /// Those that a server may sign its handshake with, in order of preference.
 pub(super) fn schemes() -> Vec<SignatureScheme> {
@@ -68,24 +42,28 @@ pub(super) fn schemes() -> Vec<SignatureScheme> {
 
 pub(super) fn of_handshake(scheme: SignatureScheme, key: PublicKey<'_>, message: &[u8], signature: &[u8]) -> bool {
     let usual = provider().signature_verification_algorithms.mapping.iter().filter(|(name, _)| *name == scheme);
-    let rare = RARE.iter().filter(|algorithm| algorithm.2 == scheme).map(|algorithm| algorithm as _);
-    is_valid(usual.flat_map(|(_, algorithms)| algorithms.iter().copied()).chain(rare), key, message, signature)
+    let usual = usual.flat_map(|(_, algorithms)| algorithms.iter());
+    is_valid(usual, RARE.iter().filter(|it| it.2 == scheme), key, message, signature)
 }
 
 /// `algorithm` is as the certificate names it.
 pub(super) fn of_certificate(algorithm: &[u8], key: PublicKey<'_>, message: &[u8], signature: &[u8]) -> bool {
-    let all = provider().signature_verification_algorithms.all.iter().copied().chain(RARE.iter().map(|it| it as _));
-    is_valid(all.filter(|it| *it.signature_alg_id() == *algorithm), key, message, signature)
+    let usual =
+        provider().signature_verification_algorithms.all.iter().filter(|it| *it.signature_alg_id() == *algorithm);
+    is_valid(usual, RARE.iter().filter(|it| *it.1 == *algorithm), key, message, signature)
 }
 
+/// Whether one of the algorithms is for this kind of key, and accepts the signature.
 fn is_valid(
-    algorithms: impl Iterator<Item = &'static dyn SignatureVerificationAlgorithm>,
+    mut usual: impl Iterator<Item = &'static &'static dyn SignatureVerificationAlgorithm>,
+    mut rare: impl Iterator<Item = &'static Algorithm>,
     key: PublicKey<'_>,
     message: &[u8],
     signature: &[u8],
 ) -> bool {
-    let mut fitting = algorithms.filter(|algorithm| *algorithm.public_key_alg_id() == *key.algorithm.value());
-    fitting.any(|algorithm| algorithm.verify_signature(key.bits.raw_bytes(), message, signature).is_ok())
+    let (kind, key) = (key.algorithm.value(), key.bits.raw_bytes());
+    usual.any(|it| *it.public_key_alg_id() == *kind && it.verify_signature(key, message, signature).is_ok())
+        || rare.any(|Algorithm(own, .., verify)| **own == *kind && verify(key, message, signature).is_some())
 }
 
 fn p521<D: Digest>(key: &[u8], message: &[u8], signature: &[u8]) -> Option<()> {
@@ -99,6 +77,10 @@ fn pss<D: Digest + FixedOutputReset>(key: &[u8], message: &[u8], signature: &[u8
     rsa::PublicKey::new(modulus, exponent).ok()?.pss_verify::<D>(message, signature).ok()
 }
 
-fn pkcs1(parameters: &'static RsaParameters, key: &[u8], message: &[u8], signature: &[u8]) -> Option<()> {
-    UnparsedPublicKey::new(parameters, key).verify(message, signature).ok()
+fn pkcs1_sha256(key: &[u8], message: &[u8], signature: &[u8]) -> Option<()> {
+    UnparsedPublicKey::new(&RSA_PKCS1_1024_8192_SHA256_FOR_LEGACY_USE_ONLY, key).verify(message, signature).ok()
+}
+
+fn pkcs1_sha512(key: &[u8], message: &[u8], signature: &[u8]) -> Option<()> {
+    UnparsedPublicKey::new(&RSA_PKCS1_1024_8192_SHA512_FOR_LEGACY_USE_ONLY, key).verify(message, signature).ok()
 }

@@ -9,10 +9,10 @@ use kicksled_model::{Object, conditions};
 use kicksled_store::{Guard, Key, Prefix, Snapshot};
 use serde_json::{Value, json};
 
-use super::{Action, Subresource, Write};
 use crate::Catalog;
 use crate::custom::is_servable;
 use crate::kinds::API_APPROVAL;
+use crate::write::{Action, Subresource, Write};
 
 /// The write that brings a definition's status up to date, if `key` is a definition and it needs one.
 pub fn establish(catalog: &Catalog, snapshot: &Snapshot<Object>, key: &Key, now: Timestamp) -> Option<Write> {

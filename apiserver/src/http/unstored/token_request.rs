@@ -1,44 +1,41 @@
 //! `POST …/serviceaccounts/NAME/token`, which is `kubectl create token`.
 
-use axum::body::Body;
-use axum::http::StatusCode;
-use axum::http::request::Parts;
+use axum::Extension;
 use axum::response::Response;
 use jiff::Timestamp;
 use kicksled_model::json::{items, text};
-use kicksled_model::schema::Schema;
-use kicksled_model::{Object, conform, time};
+use kicksled_model::{Object, time};
 use kicksled_store::{Entry, Key, Snapshot};
 use serde_json::{Value, json};
 
-use super::body::Payload;
-use super::{Info, State, admission, respond, reviews};
+use super::{Payload, created, decode};
 use crate::access::token::{AUDIENCE, Token};
 use crate::admission::Operation;
 use crate::cursor::Cursor;
-use crate::{Api, ApiError, StatusReason};
+use crate::http::{Info, State, admission};
+use crate::{Api, ApiError, StatusReason, User};
 
-pub(super) const ROUTE: &str = "/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token";
-
-const API_VERSION: &str = "authentication.k8s.io/v1";
 const KIND: &str = "TokenRequest";
-const USUAL_SECONDS: i64 = 3600;
+const DEFAULT_SECONDS: i64 = 3600;
 
-pub(super) async fn answer(shared: State, info: Info, head: Parts, body: Body) -> Result<Response, ApiError> {
-    let (payload, namespace, name) = (Payload::read(&head.headers, body).await?, &*info.namespace, &*info.name);
-    let schema = Schema::builtin(API_VERSION, KIND).ok_or_else(ApiError::no_such_path)?;
-    let request = reviews::decode([API_VERSION, KIND], schema, &info, &payload)?;
-    let mut request = admission::admit(&shared.api, &info, head.extensions.get(), Operation::Create, request).await?;
+pub(super) async fn answer(
+    shared: State,
+    info: Info,
+    user: Extension<User>,
+    payload: Payload,
+) -> Result<Response, ApiError> {
+    let (namespace, name) = (&*info.namespace, &*info.name);
+    let (request, schema) = decode(["authentication.k8s.io/v1", KIND], &info, &payload)?;
+    let mut request = admission::admit(&shared.api, &info, Some(&user), Operation::Create, request).await?;
     let snapshot = shared.api.store.snapshot();
     let account =
         find(&shared.api, &snapshot, &Key::new("serviceaccounts", namespace, name), &request["metadata"]["uid"])?;
     if request["metadata"]["name"].as_str().is_some_and(|given| given != name) {
-        return Err(ApiError::bad_request(format!(
-            "metadata.name must be the account's own, {name:?}, or be left out"
-        )));
+        let why = format!("metadata.name must be the account's own, {name:?}, or be left out");
+        return Err(ApiError::bad_request(why));
     }
 
-    let seconds = request["spec"]["expirationSeconds"].as_i64().unwrap_or(USUAL_SECONDS);
+    let seconds = request["spec"]["expirationSeconds"].as_i64().unwrap_or(DEFAULT_SECONDS);
     request["spec"]["expirationSeconds"] = seconds.into();
     let errors =
         Cursor::check(&request, schema, |it| _ = it.at("spec").at("expirationSeconds").in_range(600..=1 << 32));
@@ -61,8 +58,7 @@ pub(super) async fn answer(shared: State, info: Info, head: Parts, body: Body) -
     let end = time::seconds(Timestamp::from_second(end).map_err(ApiError::internal)?);
     request["metadata"] = json!({"name": name, "namespace": namespace, "uid": account.value.uid(), "creationTimestamp": time::seconds(now)});
     request["status"] = json!({"token": token, "expirationTimestamp": end});
-    conform(schema, &mut request).map_err(ApiError::internal)?;
-    Ok(respond(StatusCode::CREATED, request.to_string()))
+    created(request, schema)
 }
 
 fn bound<'a>(
@@ -77,9 +73,8 @@ fn bound<'a>(
         ("v1" | "", "Secret") => Key::new("secrets", namespace, name),
         ("v1" | "", "Node") => Key::new("nodes", "", name),
         (_, kind) => {
-            return Err(ApiError::bad_request(format!(
-                "a token is bound to a Pod, a Secret or a Node, not to {kind:?}"
-            )));
+            let why = format!("a token is bound to a Pod, a Secret or a Node, not to {kind:?}");
+            return Err(ApiError::bad_request(why));
         }
     };
     let entry = find(api, snapshot, &key, &reference["uid"])?;
@@ -95,10 +90,8 @@ fn bound<'a>(
 fn find<'a>(api: &Api, snapshot: &'a Snapshot<Object>, key: &Key, uid: &Value) -> Result<&'a Entry<Object>, ApiError> {
     let entry = snapshot.get(key).ok_or_else(|| api.not_found(key.collection(), key.name()))?;
     if uid.as_str().is_some_and(|uid| uid != entry.value.uid()) {
-        return Err(ApiError::new(
-            StatusReason::Conflict,
-            format!("{key} does not have the uid {uid}: it has been created anew"),
-        ));
+        let why = format!("{key} does not have the uid {uid}: it has been created anew");
+        return Err(ApiError::new(StatusReason::Conflict, why));
     }
     Ok(entry)
 }

@@ -1,49 +1,36 @@
 //! The kinds that are questions: who is this, and what may they do? A review is posted like an object, comes back with
 //! its `status` filled in, and is never stored.
+//!
+//! No webhook sees one. Upstream 1.34 sends them, bearer tokens and all, but has stopped doing so in 1.37.
 
-use axum::body::Body;
-use axum::http::request::Parts;
-use axum::http::{Method, StatusCode};
+use axum::Extension;
+use axum::http::Method;
 use axum::response::Response;
 use jiff::Timestamp;
 use kicksled_model::json::{items, text};
-use kicksled_model::schema::{Resource, Schema};
-use kicksled_model::{conform, time};
+use kicksled_model::schema::Resource;
+use kicksled_model::time;
 use serde_json::{Value, json};
 
-use super::body::Payload;
-use super::request_info::RequestInfo;
-use super::{Info, State, respond};
+use super::{Payload, created, decode};
 use crate::access::Rights;
 use crate::access::token::{self, AUDIENCE};
 use crate::cursor::Cursor;
+use crate::http::{Info, State};
 use crate::kinds::values_suit_operator;
-use crate::registry::{decode_body, set_namespace};
 use crate::{ApiError, User};
-
-pub(super) fn is_review(resource: &Resource) -> bool {
-    resource.kind.ends_with("Review")
-}
-
-pub(super) fn route(resource: &Resource) -> String {
-    let scope = if resource.namespaced { "/namespaces/{namespace}" } else { "" };
-    format!("/apis/{}{scope}/{}", resource.api_version(), resource.plural)
-}
 
 pub(super) async fn answer(
     resource: &Resource,
     shared: State,
     info: Info,
-    head: Parts,
-    body: Body,
+    Extension(caller): Extension<User>,
+    payload: Payload,
 ) -> Result<Response, ApiError> {
-    let payload = Payload::read(&head.headers, body).await?;
-    if head.method != Method::POST {
+    if info.method != Method::POST {
         return Err(ApiError::method_not_allowed(format!("a {} is never stored; send one with POST", resource.kind)));
     }
-    let schema = Schema::builtin(&resource.api_version(), &resource.kind).ok_or_else(ApiError::no_such_path)?;
-    let mut review = decode([&resource.api_version(), &resource.kind], schema, &info, &payload)?;
-    let caller = head.extensions.get::<User>().ok_or_else(|| ApiError::internal("the request has no user"))?;
+    let (mut review, schema) = decode([&resource.api_version(), &resource.kind], &info, &payload)?;
     let snapshot = &shared.api.store.snapshot();
     let (spec, refuse) = (&review["spec"], |why| Err(ApiError::bad_request(why)));
     review["status"] = match &*resource.kind {
@@ -56,7 +43,7 @@ pub(super) async fn answer(
             Some(token) => token_status(&shared, token, &spec["audiences"]),
         },
         "SelfSubjectRulesReview" if spec["namespace"].is_null() => return refuse("spec.namespace is required"),
-        "SelfSubjectRulesReview" => rules_status(Rights { snapshot, user: caller }, text(&spec["namespace"])),
+        "SelfSubjectRulesReview" => rules_status(Rights { snapshot, user: &caller }, text(&spec["namespace"])),
         _ => {
             let errors = Cursor::check(&review, schema, |review| validate_access(resource, review));
             if !errors.is_empty() {
@@ -70,22 +57,7 @@ pub(super) async fn answer(
             json!({"allowed": reason.is_some(), "reason": reason})
         }
     };
-    conform(schema, &mut review).map_err(ApiError::internal)?;
-    Ok(respond(StatusCode::CREATED, review.to_string()))
-}
-
-/// Gives the body the shape that its schema promises, and the path's namespace.
-pub(super) fn decode(
-    types: [&str; 2],
-    schema: Schema<'_>,
-    info: &RequestInfo,
-    payload: &Payload,
-) -> Result<Value, ApiError> {
-    let (validation, mut body) = (info.params.field_validation("CreateOptions")?, payload.object()?);
-    decode_body(types, schema, &mut body.value, validation, &body.duplicates).map_err(ApiError::bad_request)?;
-    set_namespace(&mut body.value, Some(&*info.namespace).filter(|it| !it.is_empty()))
-        .map_err(ApiError::bad_request)?;
-    Ok(body.value)
+    created(review, schema)
 }
 
 fn token_status(shared: &State, token: &str, audiences: &Value) -> Value {
