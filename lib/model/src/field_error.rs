@@ -25,7 +25,7 @@ impl FieldError {
 
     /// With a message of the usual three parts: the reason's phrase, the value if one is shown, and why.
     pub fn worded(field: impl Into<String>, reason: Reason, shown: Option<&Value>, why: impl Display) -> Self {
-        let parts = [reason.phrase().to_owned(), shown.map(show).unwrap_or_default(), why.to_string()];
+        let parts = [reason.name_and_phrase().1.to_owned(), shown.map(show).unwrap_or_default(), why.to_string()];
         Self::new(field, reason, parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": "))
     }
 
@@ -53,30 +53,21 @@ pub enum Reason {
 impl Reason {
     /// As a `Status` spells it.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Required => "FieldValueRequired",
-            Self::Invalid => "FieldValueInvalid",
-            Self::TypeInvalid => "FieldValueTypeInvalid",
-            Self::Forbidden => "FieldValueForbidden",
-            Self::Duplicate => "FieldValueDuplicate",
-            Self::NotSupported => "FieldValueNotSupported",
-            Self::TooLong => "FieldValueTooLong",
-            Self::TooMany => "FieldValueTooMany",
-            Self::NotFound => "FieldValueNotFound",
-        }
+        self.name_and_phrase().0
     }
 
-    /// How a message begins. Programs search for these words.
-    fn phrase(self) -> &'static str {
+    /// The phrase is how a message begins. Programs search for these words.
+    fn name_and_phrase(self) -> (&'static str, &'static str) {
         match self {
-            Self::Required => "Required value",
-            Self::Invalid | Self::TypeInvalid => "Invalid value",
-            Self::Forbidden => "Forbidden",
-            Self::Duplicate => "Duplicate value",
-            Self::NotSupported => "Unsupported value",
-            Self::TooLong => "Too long",
-            Self::TooMany => "Too many",
-            Self::NotFound => "Not found",
+            Self::Required => ("FieldValueRequired", "Required value"),
+            Self::Invalid => ("FieldValueInvalid", "Invalid value"),
+            Self::TypeInvalid => ("FieldValueTypeInvalid", "Invalid value"),
+            Self::Forbidden => ("FieldValueForbidden", "Forbidden"),
+            Self::Duplicate => ("FieldValueDuplicate", "Duplicate value"),
+            Self::NotSupported => ("FieldValueNotSupported", "Unsupported value"),
+            Self::TooLong => ("FieldValueTooLong", "Too long"),
+            Self::TooMany => ("FieldValueTooMany", "Too many"),
+            Self::NotFound => ("FieldValueNotFound", "Not found"),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What an object can be found by, and what it holds to the exclusion of others.
+//! An object's index terms, by which it is found, and its unique keys, which no other object may have.
 //!
 //! Both are plain texts, computed from the object alone. The store keeps them in each snapshot and rebuilds them at
 //! start. So there is no cache to go stale and no allocator to leak: an address is taken exactly while a Service
@@ -44,7 +44,7 @@ pub fn terms_and_unique_keys(collection: &str, object: &Object) -> (Vec<String>,
             if pod.has_claims {
                 terms.extend(Pod::read(object).claims_in_use().map(|name| using_claim(&name)));
             }
-            // Most Pods never wait, and are spared these terms.
+            // Most Pods never wait for an input, so they do not need these terms.
             if !pod.is_finished && (pod.has_unready_containers || (pod.has_claims && pod.node.is_empty())) {
                 terms.extend(object.view::<PodInputs>().all().map(|input| needing(input.collection, input.name)));
             }

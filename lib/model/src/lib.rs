@@ -1,7 +1,7 @@
 //! The Kubernetes vocabulary: objects, their schemas and encodings, selectors and patches.
 //!
 //! Everything here is a pure function of its arguments. There is no I/O and no clock, so the API server,
-//! the controllers and the proxy can all speak it, and each part can be tested alone.
+//! the controllers and the proxy can all use it, and each part can be tested alone.
 //!
 //! This crate is a part of `kicksled`, and its interface is not stable.
 

@@ -1,7 +1,7 @@
 //! The forms that Kubernetes' names take.
 //!
-//! Names end up in host names, URLs and file names, and each of those places allows different characters. There is
-//! one check for each form. Its error begins with upstream's phrase, which programs match, and reads on from the field's
+//! Names end up in host names, URLs and file names, and each of those places allows different characters. There is one
+//! check for each form. Its error begins with upstream's phrase, which programs match, and reads on from the field's
 //! name.
 
 const MAX_LABEL: usize = 63;
@@ -115,7 +115,7 @@ fn has_alphanumeric_ends(word: &str) -> bool {
     word.starts_with(alphanumeric) && word.ends_with(alphanumeric)
 }
 
-/// The user that a ServiceAccount is.
+/// The user name that a ServiceAccount authenticates as.
 pub fn account_user(namespace: &str, name: &str) -> String {
     format!("system:serviceaccount:{namespace}:{name}")
 }

@@ -21,7 +21,7 @@ use jiff::tz::TimeZone;
 
 use crate::format::go_duration;
 
-/// 29 February can be eight years off. What does not come by then, such as 30 February, never does.
+/// The next 29 February can be eight years away. A date that is not found by then, such as 30 February, does not exist.
 const HORIZON_SECONDS: i64 = 9 * 366 * 24 * 3600;
 
 /// A CronJob's `spec.schedule`, parsed.
@@ -102,7 +102,7 @@ impl Schedule {
             Rule::Calendar(calendar) => calendar,
         };
         let [minutes, hours, ..] = calendar;
-        // Real time is stepped and the clock only read, so an hour that it skips never comes, and a repeated one does.
+        // The search advances in UTC, so a local hour that is skipped never matches, and a repeated one matches twice.
         let mut second = (after.as_second().div_euclid(60) + 1) * 60;
         while minutes.bits != 0 && hours.bits != 0 && second < after.as_second() + HORIZON_SECONDS {
             let time = Timestamp::from_second(second).ok()?;

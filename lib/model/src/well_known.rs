@@ -50,7 +50,7 @@ pub const ROOT_CA: &str = "kube-root-ca.crt";
 /// Where a container finds its credentials.
 pub const TOKEN_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
-/// For how long the token in that volume is asked for. This very number marks it as the one that admission added.
+/// The lifetime of a Pod's mounted token. This exact number marks the volume as the one that admission added.
 pub const MOUNTED_TOKEN_SECONDS: i64 = 3607;
 
 /// How the name of the volume with a Pod's credentials begins.

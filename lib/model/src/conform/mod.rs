@@ -3,7 +3,7 @@
 //! Upstream decodes each body into a Go struct, and encodes that struct for every answer. Much of what clients see is
 //! a side effect of that trip: unknown fields vanish, `"labels": {}` disappears while `"resources": {}` appears, `0.5`
 //! CPUs become `"500m"`. [`conform`] has the same effect, in place. Afterwards equal objects are equal trees, and
-//! every field has the type that its schema promises, so no later step has to ask.
+//! every field has the type that its schema promises, so no later step has to check a type.
 
 mod leaf;
 mod path;
@@ -28,6 +28,8 @@ pub struct ConformError {
     pub problem: &'static str,
 }
 
+pub(crate) type Result<T = ()> = std::result::Result<T, ConformError>;
+
 /// Makes `value` what upstream would hold after decoding it, and returns the sorted paths of the unknown fields that
 /// this removed (at most 100). The outermost `apiVersion` and `kind` are left alone. A second run changes nothing.
 ///
@@ -41,7 +43,7 @@ pub struct ConformError {
 /// assert_eq!(quota, json!({"metadata": {}, "spec": {"hard": {"cpu": "500m"}}, "status": {}}));
 /// assert_eq!(unknown, ["spec.hrad"]);
 /// ```
-pub fn conform(schema: Schema<'_>, value: &mut Value) -> Result<Vec<String>, ConformError> {
+pub fn conform(schema: Schema<'_>, value: &mut Value) -> Result<Vec<String>> {
     let mut walk = Walk { unknown: Vec::new() };
     walk.value(schema, value, &Path::ROOT)?;
     walk.unknown.sort();
@@ -53,7 +55,7 @@ pub(crate) struct Walk {
 }
 
 impl Walk {
-    pub(crate) fn value(&mut self, schema: Schema, value: &mut Value, path: &Path) -> Result<(), ConformError> {
+    pub(crate) fn value(&mut self, schema: Schema, value: &mut Value, path: &Path) -> Result {
         let shape = schema.shape();
         if value.is_null() {
             *value = zero(shape);
@@ -84,15 +86,9 @@ impl Walk {
         }
     }
 
-    fn structure(
-        &mut self,
-        schema: Schema,
-        id: StructId,
-        object: &mut Map<String, Value>,
-        path: &Path,
-    ) -> Result<(), ConformError> {
+    fn structure(&mut self, schema: Schema, id: StructId, object: &mut Map<String, Value>, path: &Path) -> Result {
         let known = self.fields(schema, id, object, path)?;
-        // This does nothing unless serde_json keeps keys in order of insertion, and then it hides the difference.
+        // Keys are sorted already, unless another crate turns on serde_json's feature `preserve_order`.
         object.sort_keys();
         if known < object.len() {
             object.retain(|name, _| {
@@ -107,13 +103,7 @@ impl Walk {
     }
 
     /// Conforms each field of the struct, and counts those that the object then holds.
-    fn fields(
-        &mut self,
-        schema: Schema,
-        id: StructId,
-        object: &mut Map<String, Value>,
-        path: &Path,
-    ) -> Result<usize, ConformError> {
+    fn fields(&mut self, schema: Schema, id: StructId, object: &mut Map<String, Value>, path: &Path) -> Result<usize> {
         let mut held = 0;
         for field in schema.structure(id).fields.iter() {
             held += match schema.inlined(field) {
@@ -128,13 +118,7 @@ impl Walk {
     }
 
     /// Conforms one field, and tells whether the object then holds it.
-    fn field(
-        &mut self,
-        schema: Schema,
-        field: &Field,
-        object: &mut Map<String, Value>,
-        path: &Path,
-    ) -> Result<bool, ConformError> {
+    fn field(&mut self, schema: Schema, field: &Field, object: &mut Map<String, Value>, path: &Path) -> Result<bool> {
         let name = &*field.name;
         let value = match (object.get_mut(name), field.presence) {
             (Some(value), _) => value,
@@ -155,7 +139,7 @@ impl Walk {
         Ok(!left_out)
     }
 
-    fn union(&mut self, schema: Schema, id: StructId, value: &mut Value, path: &Path) -> Result<(), ConformError> {
+    fn union(&mut self, schema: Schema, id: StructId, value: &mut Value, path: &Path) -> Result {
         let choice = schema.choose(id, value).ok_or_else(|| path.error(expectation(schema.shape())))?;
         // Upstream drops the unknown fields inside a union without a word, even when asked to be strict.
         let reported = self.unknown.len();
@@ -168,7 +152,7 @@ impl Walk {
     }
 }
 
-fn free_form(value: &mut Value, path: &Path) -> Result<(), ConformError> {
+fn free_form(value: &mut Value, path: &Path) -> Result {
     path.check_depth(value)?;
     match value {
         Value::Object(map) => {

@@ -7,7 +7,7 @@ use std::fmt;
 
 use serde_json::{Map, Value};
 
-use super::ConformError;
+use super::{ConformError, Result};
 use crate::field_error::abridged;
 use crate::json::MAX_DEPTH;
 
@@ -20,11 +20,18 @@ enum Segment<'a> {
     Key(&'a str),
     /// A key of a declared map. Upstream writes it as any other, or in some errors in brackets, as `{:#}` does.
     Entry(&'a str),
+    /// A key that is shown as it is, because it is already short enough.
+    Verbatim(&'a str),
     Index(usize),
 }
 
 impl<'a> Path<'a> {
     pub(crate) const ROOT: Self = Self { last: None, depth: 0 };
+
+    /// How many objects and lists lie around the value.
+    pub(crate) fn depth(&self) -> usize {
+        self.depth
+    }
 
     pub(crate) fn is_root(&self) -> bool {
         self.depth == 0
@@ -38,17 +45,22 @@ impl<'a> Path<'a> {
         Self { last: Some((self, Segment::Entry(key))), depth: self.depth + 1 }
     }
 
+    /// For the report of duplicates, which shows any label key whole. The longest has 317 bytes.
+    pub(crate) fn long_key(&'a self, key: &'a str) -> Self {
+        Self { last: Some((self, Segment::Verbatim(&key[..key.floor_char_boundary(320)]))), depth: self.depth + 1 }
+    }
+
     pub(crate) fn index(&'a self, index: usize) -> Self {
         Self { last: Some((self, Segment::Index(index))), depth: self.depth + 1 }
     }
 
-    pub(super) fn check_depth(&self, value: &Value) -> Result<(), ConformError> {
+    pub(super) fn check_depth(&self, value: &Value) -> Result {
         let nests = value.is_object() || value.is_array();
         if nests && self.depth >= MAX_DEPTH { Err(self.error("is nested too deeply")) } else { Ok(()) }
     }
 
     /// serde_json takes such keys for messages to itself, and could not read the stored object back.
-    pub(crate) fn check_keys(&self, map: &Map<String, Value>) -> Result<(), ConformError> {
+    pub(crate) fn check_keys(&self, map: &Map<String, Value>) -> Result {
         let reserved = map.keys().find(|key| key.starts_with("$serde_json::private::"));
         reserved.map_or(Ok(()), |key| Err(self.key(key).error("is a reserved key; choose another")))
     }
@@ -62,11 +74,12 @@ impl fmt::Display for Path<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Some((parent, step)) = &self.last else { return Ok(()) };
         parent.fmt(f)?;
+        let dot = if parent.is_root() { "" } else { "." };
         match step {
             // Each of many errors repeats the keys above it, so a long key is cut.
             Segment::Entry(key) if f.alternate() => write!(f, "[{}]", abridged(key)),
-            Segment::Key(key) | Segment::Entry(key) if parent.is_root() => f.write_str(&abridged(key)),
-            Segment::Key(key) | Segment::Entry(key) => write!(f, ".{}", abridged(key)),
+            Segment::Key(key) | Segment::Entry(key) => write!(f, "{dot}{}", abridged(key)),
+            Segment::Verbatim(key) => write!(f, "{dot}{key}"),
             Segment::Index(index) => write!(f, "[{index}]"),
         }
     }

@@ -1,7 +1,7 @@
-//! The way from client-side apply to server-side apply, and back.
+//! Switching from client-side apply to server-side apply, and back.
 //!
 //! Plain `kubectl apply` keeps its last configuration in an annotation, and its writes are ordinary updates. Without
-//! help, the first `kubectl apply --server-side` would conflict with the user's own earlier self.
+//! help, the first `kubectl apply --server-side` would conflict with the same user's earlier writes.
 
 use serde_json::Value;
 

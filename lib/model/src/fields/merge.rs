@@ -81,7 +81,7 @@ pub(super) fn prune(schema: Schema, value: &mut Value, had: &FieldSet, wanted: &
     match value {
         Value::Object(fields) if !fields.is_empty() => {
             fields.retain(|name, value| stays(&field_step(name), schema.field(name), value));
-            // An empty struct can mean something, and nobody asked for one.
+            // An empty struct can differ in meaning from an absent one, and no manager stated it.
             if fields.is_empty() {
                 *value = Value::Null;
             }

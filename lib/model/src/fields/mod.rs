@@ -1,4 +1,4 @@
-//! Server-side apply, and the record that it rests on: which manager owns which fields.
+//! Server-side apply, and the managed fields that it depends on: which manager owns which fields.
 //!
 //! Every write names a manager. An ordinary write ([`record_update`]) always succeeds, and its manager takes over the
 //! fields that it changed. An [`apply`] instead states all that its manager cares about, and three rules follow:
@@ -59,7 +59,7 @@ pub struct Manager<'a> {
 }
 
 impl Manager<'_> {
-    /// As upstream, an entry made through `scale` has none.
+    /// As upstream, an entry made through `scale` has no time.
     fn time(&self) -> Option<String> {
         (self.subresource != "scale").then(|| time::seconds(self.now))
     }
@@ -177,7 +177,7 @@ fn apply_with(
     Ok(merged)
 }
 
-/// Whether an object has no `managedFields`, or such as can be read.
+/// Whether an object either has no `managedFields`, or has valid ones.
 pub fn has_sound_record(object: &Value) -> bool {
     object["metadata"]["managedFields"].is_null()
         || ManagedFields::read(object).is_some_and(|managed| !managed.is_empty())

@@ -66,7 +66,7 @@ pub(super) fn item_step(list: Schema, item: &Value) -> String {
         return format!("v:{item}");
     }
     names.sort_unstable();
-    // A configuration has not been defaulted, yet its port 53 must meet the stored port 53 over TCP.
+    // A configuration has not been defaulted, so a missing key field takes its default: port 53 means port 53 over TCP.
     let default = |name| list.items()?.field(name)?.default();
     let field = |name| item.as_object()?.get(name).filter(|value| !value.is_null()).cloned().or_else(|| default(name));
     let key: Map<String, Value> = names.into_iter().filter_map(|name| Some((name.to_owned(), field(name)?))).collect();

@@ -58,7 +58,7 @@ pub(super) fn is_uri(text: &str) -> bool {
         return text == "*" || text.starts_with('/') && has_whole_escapes(before_query);
     };
     let Some(mut path) = rest.strip_prefix("//") else {
-        // Nothing is asked of the likes of `mailto:a@b`.
+        // An opaque URI, such as `mailto:a@b`, is not checked further.
         return !rest.starts_with('/') || has_whole_escapes(rest);
     };
     let authority = take(&mut path, |next| next != '/');
@@ -87,7 +87,7 @@ pub(super) fn is_email(text: &str) -> bool {
         let letter = r#"[^\x00-\x20\x7f()<>\[\]:;@\\,."]"#;
         let quoted = r#""([^\x00-\x08\n-\x1f\x7f"\\]|\\[^\x00-\x08\n-\x1f\x7f])+""#;
         let dotted = format!(r"{letter}+(\.{letter}+)*");
-        // Only the outline of an IP address is asked for.
+        // An IP address is only checked roughly.
         let ip = r"\[(\d{1,3}(\.\d{1,3}){3}|([[:xdigit:]]*:){2,7}[[:xdigit:].]*)\]";
         let address = format!(r"[ \t]*({dotted}|{quoted})@[ \t]*({dotted}|{ip})");
         let comments = r"[ \t]*(\(([^()\\]|\\.|\([^()]*\))*\)[ \t]*)*";

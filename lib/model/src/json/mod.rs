@@ -4,20 +4,22 @@
 //! validation reports. And it bounds nesting by [`MAX_DEPTH`], so that all later code may walk a tree by recursion.
 //! An error gives a position and never a value, since the text may be a Secret.
 
-mod position;
-
 use std::fmt;
 
 use base64::Engine;
 use base64::engine::general_purpose::{GeneralPurpose, PAD};
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
+use serde_json::map::Entry;
 use serde_json::{Map, Value};
 
-pub(crate) use position::Position;
+use crate::conform::Path;
 
 /// How many objects and lists may lie one within another. It bounds recursion, and keeps every stored object, even
 /// inside a list or a watch event, within the 128 levels that serde_json reads.
 pub const MAX_DEPTH: usize = 100;
+
+/// This keeps the report from outgrowing the document, since each path repeats the keys above it.
+const MAX_DUPLICATES: usize = 100;
 
 /// Like Go's decoder, this ignores what the last character holds beyond the last byte.
 const LENIENT_BASE64: GeneralPurpose =
@@ -98,18 +100,37 @@ pub(crate) fn stream(text: &str) -> impl Iterator<Item = Result<(usize, Parsed),
     })
 }
 
+/// The paths of the keys that were given twice, in the order of the document.
+#[derive(Default)]
+pub(crate) struct Duplicates(Vec<String>);
+
+impl Duplicates {
+    pub(crate) fn note(&mut self, path: &Path) {
+        if self.0.len() < MAX_DUPLICATES {
+            self.0.push(path.to_string());
+        }
+    }
+
+    /// The document that they were found in, with each path once.
+    pub(crate) fn of(mut self, value: Value) -> Parsed {
+        let mut seen = std::collections::BTreeSet::new();
+        self.0.retain(|path| seen.insert(path.clone()));
+        Parsed { value, duplicates: self.0 }
+    }
+}
+
 struct Root(Parsed);
 
 impl<'de> de::Deserialize<'de> for Root {
     fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut position = Position::default();
-        let value = Builder(&mut position).deserialize(deserializer)?;
-        Ok(Self(Parsed { value, duplicates: position.into_duplicates() }))
+        let mut duplicates = Duplicates::default();
+        let value = Builder(&Path::ROOT, &mut duplicates).deserialize(deserializer)?;
+        Ok(Self(duplicates.of(value)))
     }
 }
 
-/// Builds the value at the reader's current position.
-struct Builder<'a>(&'a mut Position);
+/// Builds the value at a path.
+struct Builder<'a>(&'a Path<'a>, &'a mut Duplicates);
 
 impl Builder<'_> {
     fn check_depth<E: de::Error>(&self) -> Result<(), E> {
@@ -159,27 +180,24 @@ impl<'de> Visitor<'de> for Builder<'_> {
     fn visit_seq<A: SeqAccess<'de>>(self, mut source: A) -> Result<Value, A::Error> {
         self.check_depth()?;
         let mut items = Vec::new();
-        loop {
-            self.0.enter_item(items.len());
-            let item = source.next_element_seed(Builder(self.0))?;
-            self.0.leave();
-            match item {
-                Some(item) => items.push(item),
-                None => return Ok(Value::Array(items)),
-            }
+        while let Some(item) = source.next_element_seed(Builder(&self.0.index(items.len()), self.1))? {
+            items.push(item);
         }
+        Ok(Value::Array(items))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut source: A) -> Result<Value, A::Error> {
         self.check_depth()?;
         let mut fields = Map::new();
         while let Some(key) = source.next_key::<String>()? {
-            self.0.enter_field(&key);
-            let value = source.next_value_seed(Builder(self.0))?;
-            if fields.insert(key, value).is_some() {
-                self.0.note_duplicate();
+            let value = source.next_value_seed(Builder(&self.0.long_key(&key), self.1))?;
+            match fields.entry(key) {
+                Entry::Vacant(free) => _ = free.insert(value),
+                Entry::Occupied(mut taken) => {
+                    taken.insert(value);
+                    self.1.note(&self.0.long_key(taken.key()));
+                }
             }
-            self.0.leave();
         }
         Ok(Value::Object(fields))
     }

@@ -22,7 +22,7 @@ enum Segment {
     Key(String),
     /// `.*`
     Children,
-    /// `..`: a value and all below it, but for those that hold nothing.
+    /// `..`: a value and all below it, except scalars and empty ones.
     Descendants,
     /// `[2]`, where a negative number counts from the end.
     Index(isize),
@@ -139,7 +139,7 @@ impl Operand {
     }
 }
 
-/// Only values of one type compare, and `1` and `1.5` are of two. Booleans are equal or not, but have no order.
+/// Only values of one type compare, and `1` and `1.5` differ in type. Booleans are equal or not, but have no order.
 fn compare(left: &Value, right: &Value, passing: &[Ordering]) -> Option<Ordering> {
     let asks_order = passing.contains(&Ordering::Less) != passing.contains(&Ordering::Greater);
     match (left, right) {

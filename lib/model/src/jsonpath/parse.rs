@@ -1,6 +1,6 @@
 //! Reads a path into its segments.
 //!
-//! What Kubernetes accepts in a definition must be accepted here, so some nonsense is let through, and finds nothing.
+//! What Kubernetes accepts in a definition must be accepted here, so some invalid paths are accepted, and find nothing.
 
 use std::cmp::Ordering;
 use std::str::FromStr;
@@ -105,7 +105,7 @@ fn parse_filter(text: &str) -> Result<Filter, String> {
         "<=" => &[Less, Equal],
         ">" => &[Greater],
         ">=" => &[Greater, Equal],
-        // Kubernetes finds fault with these only when it compares, so the column is there, and empty.
+        // Kubernetes refuses other operators only when it compares, so the column exists but is empty.
         _ => &[],
     };
     Ok(Filter::Compares(parse_operand(left)?, passing, parse_operand(right)?))

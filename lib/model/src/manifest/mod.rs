@@ -1,7 +1,7 @@
-//! Reads a file of objects, as people really save one.
+//! Reads a manifest file, in any of the forms that editors and tools save.
 //!
 //! There are three steps. `text` undoes what editors and shells do to bytes. The text is then cut into documents,
-//! as JSON if it is that, and otherwise as YAML. Last, each List gives way to its items. Whoever meets an error here
+//! as JSON if it is that, and otherwise as YAML. Last, each List gives way to its items. Whoever gets an error here
 //! is looking at the file in an editor, so it names the document, the line, and the likeliest cause.
 
 mod text;
@@ -139,7 +139,7 @@ fn flatten(mut document: Document, line: usize, objects: &mut Vec<Document>) -> 
         objects.push(document);
         return Ok(());
     };
-    // The first item carries the report of the List's own.
+    // The List's own duplicate keys are reported with its first item.
     let (of_items, mut own): (Vec<_>, Vec<_>) =
         std::mem::take(&mut document.duplicates).into_iter().partition(|path| path.starts_with("items["));
     let items = match document.value["items"].take() {

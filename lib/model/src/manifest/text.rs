@@ -5,7 +5,7 @@
 
 use crate::yaml::{CONTROL_CHARACTER, NOT_UTF8, is_forbidden};
 
-/// Bytes that stop being text.
+/// A file that cannot be decoded, with the text before the first bad byte.
 pub(super) struct Unreadable {
     pub(super) before: String,
     pub(super) cause: &'static str,

@@ -7,21 +7,16 @@ use super::{Kind, Version};
 use crate::json::items;
 use crate::schema::{Fact, Schema, Shape, StructId, api_version};
 
+const QUANTITY: &str = "api.resource.Quantity";
+const INT_STR: &str = "util.intstr.IntOrString";
+
 /// The named schemas that the document has referred to so far.
 pub(super) struct Components {
-    version: Version,
-    schemas: Map<String, Value>,
+    pub(super) version: Version,
+    pub(super) schemas: Map<String, Value>,
 }
 
 impl Components {
-    pub(super) fn new(version: Version) -> Self {
-        Self { version, schemas: Map::new() }
-    }
-
-    pub(super) fn into_schemas(self) -> Map<String, Value> {
-        self.schemas
-    }
-
     /// A reference to a kind's schema, marked so that clients can find it by that kind.
     pub(super) fn kind(&mut self, kind: Kind) -> Value {
         if self.schemas.contains_key(&custom_name(kind)) {
@@ -85,7 +80,7 @@ impl Components {
     }
 
     fn shape(&mut self, schema: Schema) -> Value {
-        let time = || json!({"type": "string", "format": "date-time"});
+        let (time, is_v2) = (|| json!({"type": "string", "format": "date-time"}), self.version == Version::V2);
         match schema.shape() {
             Shape::Bool => json!({"type": "boolean"}),
             Shape::Int32 => json!({"type": "integer", "format": "int32"}),
@@ -95,26 +90,13 @@ impl Components {
             Shape::Bytes => json!({"type": "string", "format": "byte"}),
             Shape::Time => self.leaf("apis.meta.v1.Time", time()),
             Shape::MicroTime => self.leaf("apis.meta.v1.MicroTime", time()),
-            Shape::Quantity if self.version == Version::V2 => {
-                self.leaf("api.resource.Quantity", json!({"type": "string"}))
-            }
-            Shape::IntOrString if self.version == Version::V2 => {
-                self.leaf("util.intstr.IntOrString", json!({"type": "string", "format": "int-or-string"}))
-            }
-            Shape::Quantity => {
-                self.leaf("api.resource.Quantity", json!({"oneOf": [{"type": "string"}, {"type": "number"}]}))
-            }
-            Shape::IntOrString => self.leaf(
-                "util.intstr.IntOrString",
-                json!({"format": "int-or-string", "oneOf": [{"type": "integer"}, {"type": "string"}]}),
-            ),
-            Shape::Json | Shape::Union(_) | Shape::Declared(_) | Shape::Builtin(_) => {
-                if self.version == Version::V2 {
-                    json!({})
-                } else {
-                    json!({PRESERVES_UNKNOWN: true})
-                }
-            }
+            Shape::Quantity if is_v2 => self.leaf(QUANTITY, json!({"type": "string"})),
+            Shape::Quantity => self.leaf(QUANTITY, json!({"oneOf": [{"type": "string"}, {"type": "number"}]})),
+            Shape::IntOrString if is_v2 => self.leaf(INT_STR, json!({"type": "string", "format": "int-or-string"})),
+            Shape::IntOrString => self
+                .leaf(INT_STR, json!({"format": "int-or-string", "oneOf": [{"type": "integer"}, {"type": "string"}]})),
+            Shape::Json | Shape::Union(_) | Shape::Declared(_) | Shape::Builtin(_) if is_v2 => json!({}),
+            Shape::Json | Shape::Union(_) | Shape::Declared(_) | Shape::Builtin(_) => json!({PRESERVES_UNKNOWN: true}),
             Shape::List(items) | Shape::WrappedList(items) => {
                 json!({"type": "array", "items": self.describe(schema.at(items))})
             }

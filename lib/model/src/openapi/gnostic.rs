@@ -1,7 +1,7 @@
 //! An OpenAPI v2 document as protobuf, which is how Go's clients ask for it.
 //!
-//! The messages are those of gnostic's `openapi.v2` package. Each has a table here: a key of the JSON, the number of its
-//! field, and its type. Only what our documents hold is listed.
+//! The messages are those of gnostic's `openapi.v2` package. Each has a table here: a key of the JSON, the number of
+//! its field, and its type. Only what our documents hold is listed.
 
 use prost::encoding::{bool, bytes, double, int64, string};
 use serde_json::Value;
@@ -16,7 +16,7 @@ enum Type {
     /// A string, a boolean or a whole number, as it comes.
     Scalar,
     Double,
-    /// JSON is YAML too.
+    /// A string of YAML. It is written as JSON, which is valid YAML.
     Yaml,
     /// One field for each item of a list.
     Repeated(&'static Type),

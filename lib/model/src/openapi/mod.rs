@@ -37,9 +37,9 @@ pub struct Declaration {
 
 /// The v3 document for these resources and their subresources, which should be of one group version.
 pub fn document<'a>(resources: impl IntoIterator<Item = (&'a Resource, Option<Declaration>)>) -> Value {
-    let Document { paths, components, .. } = Document::of(Version::V3, resources);
+    let Document { paths, components } = Document::of(Version::V3, resources);
     let mut document = json!({"openapi": "3.0.0", "info": {"title": "Kubernetes", "version": "unversioned"}});
-    (document["paths"], document["components"]["schemas"]) = (paths.into(), components.into_schemas().into());
+    (document["paths"], document["components"]["schemas"]) = (paths.into(), components.schemas.into());
     document
 }
 
@@ -48,12 +48,12 @@ pub fn document_v2<'a>(
     release: &str,
     resources: impl IntoIterator<Item = (&'a Resource, Option<Declaration>)>,
 ) -> Value {
-    let Document { paths, mut components, .. } = Document::of(Version::V2, resources);
+    let Document { paths, mut components } = Document::of(Version::V2, resources);
     for kind in ["DeleteOptions", "Status"] {
         components.kind(Kind { group: "", version: "v1", kind, is_custom: false });
     }
     let mut document = json!({"swagger": "2.0", "info": {"title": "Kubernetes", "version": release}});
-    (document["paths"], document["definitions"]) = (paths.into(), components.into_schemas().into());
+    (document["paths"], document["definitions"]) = (paths.into(), components.schemas.into());
     document
 }
 
@@ -71,12 +71,11 @@ impl Version {
 }
 
 struct Document {
-    version: Version,
     paths: Map<String, Value>,
     components: Components,
 }
 
-/// The kind that travels over a path.
+/// The kind that a path takes and returns.
 #[derive(Clone, Copy)]
 struct Kind<'a> {
     group: &'a str,
@@ -119,7 +118,7 @@ impl OperationName<'_> {
 
 impl Document {
     fn of<'a>(version: Version, resources: impl IntoIterator<Item = (&'a Resource, Option<Declaration>)>) -> Self {
-        let mut document = Self { version, paths: Map::new(), components: Components::new(version) };
+        let mut document = Self { paths: Map::new(), components: Components { version, schemas: Map::new() } };
         resources.into_iter().for_each(|(resource, declaration)| document.add_resource(resource, declaration));
         document
     }
@@ -145,13 +144,8 @@ impl Document {
             let on_collection = matches!(verb, "create" | "list" | "deletecollection");
             self.add_operation(if on_collection { &collection } else { &object }, verb, kind, list, &name);
             if verb == "list" && resource.namespaced {
-                self.add_operation(
-                    &everywhere,
-                    verb,
-                    kind,
-                    list,
-                    &OperationName { scope: "", suffix: "ForAllNamespaces", ..name },
-                );
+                let name = OperationName { scope: "", suffix: "ForAllNamespaces", ..name };
+                self.add_operation(&everywhere, verb, kind, list, &name);
             }
         }
         for sub in resource.subresources.iter() {
@@ -195,7 +189,7 @@ impl Document {
             "patch" => Some((taken(&PATCH_TYPES), json!({}))),
             _ => None,
         };
-        let version = self.version;
+        let version = self.components.version;
         let mut parameters = Vec::from_iter(query.into_iter().map(|name| parameter(version, name, "query")));
         let mut operation = json!({
             "operationId": name.of(verb),

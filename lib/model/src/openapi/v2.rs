@@ -1,7 +1,7 @@
 //! What is left of a custom kind's schema in OpenAPI v2.
 //!
 //! v2 cannot say that a field may be null, nor that an object has more fields than it lists. Clients validate by this
-//! document, so where it cannot say the truth it says nothing, and accepts more than the server does.
+//! document, so a constraint that it cannot express is left out, and it accepts more than the server does.
 
 use serde_json::{Value, json};
 

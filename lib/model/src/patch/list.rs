@@ -15,11 +15,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::PatchError;
 use super::strategic::{Directive, Merger};
+use super::{PatchError, Result};
 use crate::schema::Schema;
 
-/// A patch reads each list once, unless it names the item around that list over and over. This bounds that.
+/// A patch that repeats an item makes the lists inside that item be read again each time, so the total is limited.
 const MAX_LIST_BYTES: usize = 64 << 20;
 
 /// What tells an item from the others, as JSON: its merge key, or the whole of a scalar.
@@ -35,8 +35,8 @@ impl Merger {
         target: &mut Vec<Value>,
         patch: Option<&[Value]>,
         order: Option<&[Value]>,
-        schema: Option<Schema<'_>>,
-    ) -> Result<(), PatchError> {
+        schema: Option<Schema>,
+    ) -> Result {
         let merge_key = schema.and_then(Schema::patch_merge_key);
         let merges = schema.is_some_and(Schema::patch_merges);
         if !merges && let Some(patch) = patch {
@@ -71,12 +71,7 @@ impl Merger {
     }
 
     /// Checks that a `$setElementOrder` holds the items that its patch sets, in the same order.
-    pub(super) fn check_order(
-        &mut self,
-        patch: &[Value],
-        order: &[Value],
-        schema: Option<Schema<'_>>,
-    ) -> Result<(), PatchError> {
+    pub(super) fn check_order(&mut self, patch: &[Value], order: &[Value], schema: Option<Schema>) -> Result {
         let merge_key = schema.and_then(Schema::patch_merge_key);
         let mut rest = self.items(order.to_vec(), merge_key)?.into_iter();
         let changes = self.changes(patch, merge_key)?;
@@ -86,7 +81,7 @@ impl Merger {
         Err(PatchError::malformed("$setElementOrder must list all of the patch's items, in the patch's order"))
     }
 
-    pub(super) fn delete_scalars(&mut self, target: &mut Vec<Value>, unwanted: &[Value]) -> Result<(), PatchError> {
+    pub(super) fn delete_scalars(&mut self, target: &mut Vec<Value>, unwanted: &[Value]) -> Result {
         let unwanted = positions(&self.items(unwanted.to_vec(), None)?);
         let items = self.items(std::mem::take(target), None)?;
         target.extend(items.into_iter().filter(|(key, _)| !unwanted.contains_key(key)).map(|(_, item)| item));
@@ -94,12 +89,7 @@ impl Merger {
     }
 
     /// Merges each new item into the first one with its key, or else appends it.
-    fn merge_items(
-        &mut self,
-        items: &mut Vec<Item>,
-        new: Vec<Item>,
-        schema: Option<Schema<'_>>,
-    ) -> Result<(), PatchError> {
+    fn merge_items(&mut self, items: &mut Vec<Item>, new: Vec<Item>, schema: Option<Schema>) -> Result {
         let mut found = positions(&*items);
         for (key, patch) in new {
             let index = *found.entry(key.clone()).or_insert(items.len());
@@ -112,7 +102,7 @@ impl Merger {
         Ok(())
     }
 
-    fn changes(&mut self, patch: &[Value], merge_key: Option<&str>) -> Result<Changes, PatchError> {
+    fn changes(&mut self, patch: &[Value], merge_key: Option<&str>) -> Result<Changes> {
         let mut changes = Changes::default();
         for item in patch {
             match item.as_object().map_or(Ok(None), Directive::of)? {
@@ -124,11 +114,11 @@ impl Merger {
         Ok(changes)
     }
 
-    fn items(&mut self, list: Vec<Value>, merge_key: Option<&str>) -> Result<Vec<Item>, PatchError> {
+    fn items(&mut self, list: Vec<Value>, merge_key: Option<&str>) -> Result<Vec<Item>> {
         list.into_iter().map(|item| Ok((self.key(&item, merge_key)?, item))).collect()
     }
 
-    fn key(&mut self, item: &Value, merge_key: Option<&str>) -> Result<Key, PatchError> {
+    fn key(&mut self, item: &Value, merge_key: Option<&str>) -> Result<Key> {
         let scalar =
             merge_key.map_or(Some(item), |name| item.get(name)).filter(|key| !key.is_object() && !key.is_array());
         let key = scalar.map(Value::to_string).ok_or_else(|| match merge_key {
@@ -138,13 +128,13 @@ impl Merger {
         self.list_bytes += size_of::<Value>() + key.len();
         if self.list_bytes > MAX_LIST_BYTES {
             let limit = MAX_LIST_BYTES >> 20;
-            return Err(PatchError::too_large(format!("the patch merges more than the limit of {limit} MiB of lists")));
+            return Err(PatchError::TooLarge(format!("the patch merges more than the limit of {limit} MiB of lists")));
         }
         Ok(key)
     }
 }
 
-/// A patch's list, sorted by what its items ask for.
+/// The items of a patch's list, grouped by their directive.
 #[derive(Default)]
 struct Changes {
     items: Vec<Item>,

@@ -17,6 +17,8 @@ use serde_json::Value;
 
 use crate::schema::Schema;
 
+type Result<T = ()> = std::result::Result<T, PatchError>;
+
 /// The body of a PATCH request, as [`crate::json::parse`] read it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -28,7 +30,7 @@ pub enum Patch {
 
 impl Patch {
     /// Changes `target`, whose schema is `schema`. After an error it may be half changed, and should be thrown away.
-    pub fn apply(&self, target: &mut Value, schema: Schema<'_>) -> Result<(), PatchError> {
+    pub fn apply(&self, target: &mut Value, schema: Schema<'_>) -> Result {
         match self {
             // This is how Go's clients write a patch that holds nothing.
             Self::Json(Value::Null) | Self::Strategic(Value::Null) => Ok(()),
@@ -45,48 +47,38 @@ impl Patch {
     }
 }
 
-/// Why a patch was not applied. One that is neither malformed nor too large does not fit its target: HTTP's 422.
+/// Why a patch was not applied.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
-pub struct PatchError {
-    fault: Fault,
-    message: String,
-}
-
-/// Which of the three HTTP statuses an error deserves.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Fault {
-    Malformed,
-    TooLarge,
-    Unfit,
+pub enum PatchError {
+    /// The body is not a patch of its kind: HTTP's 400.
+    #[error("{0}")]
+    Malformed(String),
+    /// The patch asks for more work than one request may: HTTP's 413.
+    #[error("{0}")]
+    TooLarge(String),
+    /// The patch does not fit its target: HTTP's 422.
+    #[error("{0}")]
+    Inapplicable(String),
 }
 
 impl PatchError {
-    /// Whether the body is not a patch of its kind: HTTP's 400.
     pub fn is_malformed(&self) -> bool {
-        self.fault == Fault::Malformed
+        matches!(self, Self::Malformed(_))
     }
 
-    /// Whether the patch asks for more work than one request may: HTTP's 413.
     pub fn is_too_large(&self) -> bool {
-        self.fault == Fault::TooLarge
+        matches!(self, Self::TooLarge(_))
     }
 
     fn malformed(message: impl Into<String>) -> Self {
-        Self { fault: Fault::Malformed, message: message.into() }
+        Self::Malformed(message.into())
     }
 
-    fn too_large(message: String) -> Self {
-        Self { fault: Fault::TooLarge, message }
-    }
-
-    fn unfit(message: String) -> Self {
-        Self { fault: Fault::Unfit, message }
-    }
-
-    /// Says, on the way out, in which field the trouble lay.
-    fn within(self, field: &str) -> Self {
-        Self { message: format!("{field}: {}", self.message), ..self }
+    /// Adds the name of the field that the error was found in.
+    fn within(mut self, field: &str) -> Self {
+        let (Self::Malformed(message) | Self::TooLarge(message) | Self::Inapplicable(message)) = &mut self;
+        *message = format!("{field}: {message}");
+        self
     }
 }
 
@@ -98,7 +90,8 @@ fn drop_nulls_in_lists(patch: &mut Value) {
     }
 }
 
-fn drop_nulls(value: &mut Value) {
+/// Removes the null fields of every object in a tree.
+pub fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(fields) => {
             fields.retain(|_, field| !field.is_null());

@@ -21,11 +21,11 @@ pub(super) fn apply(target: &mut Value, operations: &Value) -> Result<(), PatchE
         .filter(|operations| operations.iter().all(|operation| operation.is_object() || operation.is_null()))
         .ok_or_else(|| PatchError::malformed("a JSON patch must be a list of objects, one for each operation"))?;
     if operations.len() > MAX_OPERATIONS {
-        return Err(PatchError::too_large(format!("a JSON patch is limited to {MAX_OPERATIONS} operations")));
+        return Err(PatchError::TooLarge(format!("a JSON patch is limited to {MAX_OPERATIONS} operations")));
     }
     let mut editor = Editor { target, copied_bytes: 0 };
     for (number, operation) in (1..).zip(operations) {
-        editor.perform(operation).map_err(|cause| PatchError::unfit(format!("operation {number}: {cause}")))?;
+        editor.perform(operation).map_err(|cause| PatchError::Inapplicable(format!("operation {number}: {cause}")))?;
     }
     Ok(())
 }
@@ -48,9 +48,9 @@ impl Editor<'_> {
         let text = |name| operation[name].as_str().ok_or_else(|| format!("{name:?} must be given, as a string"));
         let (op, path, value) = (text("op")?, text("path")?, &operation["value"]);
         match op {
-            "add" => self.add(path, fitting(path, value)?),
+            "add" => self.add(path, checked_copy(path, value)?),
             "remove" => self.remove(path).map(drop),
-            "replace" => self.replace(path, fitting(path, value)?),
+            "replace" => self.replace(path, checked_copy(path, value)?),
             "move" => self.relocate(text("from")?, path),
             "copy" => self.copy(text("from")?, path),
             "test" => self.test(path, value),
@@ -84,7 +84,7 @@ impl Editor<'_> {
         let value = self.remove(from)?;
         // Only a move downwards can nest too deep. Finding out costs as much as a copy, so it counts as one.
         if depth(path) > depth(from) {
-            self.weigh_copy(&value)?;
+            self.count_copy(&value)?;
             check_depth(path, &value)?;
         }
         self.add(path, value)
@@ -93,8 +93,8 @@ impl Editor<'_> {
     fn copy(&mut self, from: &str, path: &str) -> Result<(), String> {
         let Location { path: source, is_field } = self.locate(from, false)?;
         let value = self.target.pointer(source.as_str()).or(is_field.then_some(&Value::Null));
-        let value = fitting(path, value.ok_or_else(|| missing(from))?)?;
-        self.weigh_copy(&value)?;
+        let value = checked_copy(path, value.ok_or_else(|| missing(from))?)?;
+        self.count_copy(&value)?;
         self.add(path, value)
     }
 
@@ -140,7 +140,7 @@ impl Editor<'_> {
         Ok(location)
     }
 
-    fn weigh_copy(&mut self, value: &Value) -> Result<(), String> {
+    fn count_copy(&mut self, value: &Value) -> Result<(), String> {
         self.copied_bytes += value.to_string().len();
         if self.copied_bytes > MAX_COPIED_BYTES {
             return Err(format!("the patch copies more than the limit of {} MiB", MAX_COPIED_BYTES >> 20));
@@ -154,7 +154,7 @@ fn missing(path: &str) -> String {
 }
 
 /// A copy of `value`, if it may be put at `path`.
-fn fitting(path: &str, value: &Value) -> Result<Value, String> {
+fn checked_copy(path: &str, value: &Value) -> Result<Value, String> {
     check_depth(path, value).map(|()| value.clone())
 }
 

@@ -11,14 +11,14 @@
 //! | `$deleteFromPrimitiveList/f: [..]` | remove these scalars from the list `f` | |
 //! | `$setElementOrder/f: [..]` | put the list `f` in this order | |
 //!
-//! Merging is what happens unasked, and Kubernetes refuses `$patch: merge`. This module does objects, and
+//! Merging is the default, and Kubernetes refuses `$patch: merge`. This module does objects, and
 //! [`super::list`] does lists.
 
 use std::collections::BTreeSet;
 
 use serde_json::{Map, Value};
 
-use super::{PatchError, drop_nulls};
+use super::{PatchError, Result, drop_nulls};
 use crate::schema::Schema;
 
 const PATCH: &str = "$patch";
@@ -28,13 +28,13 @@ const SET_ORDER: &str = "$setElementOrder";
 
 type Fields = Map<String, Value>;
 
-pub(super) fn apply(target: &mut Value, patch: &Fields, schema: Schema<'_>) -> Result<(), PatchError> {
-    let target = target.as_object_mut().ok_or_else(|| PatchError::unfit("only an object can be patched".into()))?;
-    Merger::default().object(target, patch, Some(schema))
+pub(super) fn apply(target: &mut Value, patch: &Fields, schema: Schema) -> Result {
+    let target =
+        target.as_object_mut().ok_or_else(|| PatchError::Inapplicable("only an object can be patched".into()))?;
+    Merger { list_bytes: 0 }.object(target, patch, Some(schema))
 }
 
 /// One patch being applied. Where there is no schema, objects are merged and lists replaced.
-#[derive(Default)]
 pub(super) struct Merger {
     /// How much of the lists has been read so far.
     pub(super) list_bytes: usize,
@@ -46,7 +46,7 @@ pub(super) enum Directive {
 }
 
 impl Directive {
-    pub(super) fn of(patch: &Fields) -> Result<Option<Self>, PatchError> {
+    pub(super) fn of(patch: &Fields) -> Result<Option<Self>> {
         match patch.get(PATCH).map(Value::as_str) {
             None => Ok(None),
             Some(Some("replace")) => Ok(Some(Self::Replace)),
@@ -57,12 +57,7 @@ impl Directive {
 }
 
 impl Merger {
-    pub(super) fn object(
-        &mut self,
-        target: &mut Fields,
-        patch: &Fields,
-        schema: Option<Schema<'_>>,
-    ) -> Result<(), PatchError> {
+    pub(super) fn object(&mut self, target: &mut Fields, patch: &Fields, schema: Option<Schema>) -> Result {
         if let Some(directive) = Directive::of(patch)? {
             *target = match directive {
                 Directive::Replace => patch.clone().into_iter().filter(|(name, _)| name != PATCH).collect(),
@@ -90,25 +85,17 @@ impl Merger {
         Ok(())
     }
 
-    fn field(
-        &mut self,
-        target: &mut Fields,
-        name: &str,
-        patch: &Value,
-        schema: Option<Schema<'_>>,
-    ) -> Result<(), PatchError> {
+    fn field(&mut self, target: &mut Fields, name: &str, patch: &Value, schema: Option<Schema>) -> Result {
         match (target.get_mut(name), patch) {
             (Some(Value::Object(old)), Value::Object(new)) if schema.is_some_and(Schema::patch_replaces) => {
                 old.clone_from(new);
             }
             (Some(Value::Object(old)), Value::Object(new)) => self.object(old, new, schema)?,
             (Some(Value::Array(old)), Value::Array(new)) => self.list(old, Some(new), None, schema)?,
-            _ => {
-                match fresh(patch) {
-                    Some(value) => target.insert(name.into(), value),
-                    None => target.remove(name),
-                };
-            }
+            _ => match fresh(patch) {
+                Some(value) => _ = target.insert(name.into(), value),
+                None => _ = target.remove(name),
+            },
         }
         Ok(())
     }
@@ -119,8 +106,8 @@ impl Merger {
         name: &str,
         patch: Option<&Value>,
         order: &[Value],
-        schema: Option<Schema<'_>>,
-    ) -> Result<(), PatchError> {
+        schema: Option<Schema>,
+    ) -> Result {
         let not_a_list = || PatchError::malformed(format!("only a list can have a {SET_ORDER}"));
         let items = patch.map(|patch| patch.as_array().map(Vec::as_slice).ok_or_else(not_a_list)).transpose()?;
         self.check_order(items.unwrap_or_default(), order, schema)?;
@@ -143,7 +130,7 @@ fn is_field(name: &str) -> bool {
 }
 
 /// The entries of the form `directive/field: [items]`.
-fn list_directives<'a>(patch: &'a Fields, directive: &str) -> Result<Vec<(&'a str, &'a [Value])>, PatchError> {
+fn list_directives<'a>(patch: &'a Fields, directive: &str) -> Result<Vec<(&'a str, &'a [Value])>> {
     patch
         .iter()
         .filter_map(|(name, items)| Some((name.strip_prefix(directive)?, items)))
@@ -152,7 +139,7 @@ fn list_directives<'a>(patch: &'a Fields, directive: &str) -> Result<Vec<(&'a st
         .ok_or_else(|| PatchError::malformed(format!("{directive} must be written as \"{directive}/FIELD\": [...]")))
 }
 
-fn retain_keys(target: &mut Fields, patch: &Fields) -> Result<(), PatchError> {
+fn retain_keys(target: &mut Fields, patch: &Fields) -> Result {
     let Some(names) = patch.get(RETAIN_KEYS) else { return Ok(()) };
     let names = names.as_array().ok_or_else(|| PatchError::malformed("$retainKeys must be a list of field names"))?;
     let retained: BTreeSet<&str> = names.iter().filter_map(Value::as_str).collect();

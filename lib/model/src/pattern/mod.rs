@@ -39,7 +39,7 @@ impl Pattern {
             return Err(format!("the pattern is longer than {MAX_LENGTH} bytes"));
         }
         let (translated, size) = translate(source)?;
-        // The error quotes the translation, which its reader has never seen, and ends with the reason.
+        // The error quotes the translation, which the user has never seen, so only its last line, the reason, is kept.
         syntax::parse(&translated).map_err(|error| {
             error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned()
         })?;

@@ -10,7 +10,7 @@ use prost::Message;
 use prost::encoding::{WireType, decode_key, decode_varint};
 use serde_json::{Map, Value};
 
-use super::{Error, IntOrString, Text, Time};
+use super::{Error, IntOrString, Result, Text, Time};
 use crate::json::MAX_DEPTH;
 use crate::schema::{Schema, Shape, StructId};
 use crate::time::{self, Precision};
@@ -25,7 +25,7 @@ enum Wire<'a> {
 }
 
 /// Reads a length-delimited value. `depth` counts the objects and lists around the slot.
-pub(super) fn message(schema: Schema, bytes: &[u8], slot: &mut Value, depth: usize) -> Result<(), Error> {
+pub(super) fn message(schema: Schema, bytes: &[u8], slot: &mut Value, depth: usize) -> Result {
     if depth > MAX_DEPTH {
         return Err(malformed("it is nested too deeply"));
     }
@@ -41,11 +41,8 @@ pub(super) fn message(schema: Schema, bytes: &[u8], slot: &mut Value, depth: usi
         }
         Shape::Json => *slot = json(bytes)?,
         Shape::WrappedList(items) => {
-            let list = list_in(slot);
-            each_field(
-                bytes,
-                |number, wire| if number == 1 { item(schema.at(items), wire, list, depth) } else { Ok(()) },
-            )?;
+            let (items, list) = (schema.at(items), list_in(slot));
+            each_field(bytes, |number, wire| if number == 1 { item(items, wire, list, depth) } else { Ok(()) })?;
         }
         Shape::Map(values) => entry(schema.at(values), bytes, object_in(slot), depth)?,
         Shape::Struct(id) => fields(schema, id, bytes, object_in(slot), depth + 1)?,
@@ -62,7 +59,7 @@ pub(super) fn message(schema: Schema, bytes: &[u8], slot: &mut Value, depth: usi
     Ok(())
 }
 
-fn value(schema: Schema, wire: Wire, slot: &mut Value, depth: usize) -> Result<(), Error> {
+fn value(schema: Schema, wire: Wire, slot: &mut Value, depth: usize) -> Result {
     match (schema.shape(), wire) {
         (Shape::List(items), _) => item(schema.at(items), wire, list_in(slot), depth)?,
         (_, Wire::Delimited(bytes)) => message(schema, bytes, slot, depth)?,
@@ -79,13 +76,7 @@ fn value(schema: Schema, wire: Wire, slot: &mut Value, depth: usize) -> Result<(
     Ok(())
 }
 
-fn fields(
-    schema: Schema,
-    id: StructId,
-    bytes: &[u8],
-    object: &mut Map<String, Value>,
-    depth: usize,
-) -> Result<(), Error> {
+fn fields(schema: Schema, id: StructId, bytes: &[u8], object: &mut Map<String, Value>, depth: usize) -> Result {
     let known = &schema.structure(id).fields;
     each_field(bytes, |number, wire| {
         // A newer client may know more fields.
@@ -98,7 +89,7 @@ fn fields(
     })
 }
 
-fn item(schema: Schema, wire: Wire, list: &mut Vec<Value>, depth: usize) -> Result<(), Error> {
+fn item(schema: Schema, wire: Wire, list: &mut Vec<Value>, depth: usize) -> Result {
     let mut push = |wire| {
         let mut item = Value::Null;
         value(schema, wire, &mut item, depth + 1).map(|()| list.push(item))
@@ -116,7 +107,7 @@ fn item(schema: Schema, wire: Wire, list: &mut Vec<Value>, depth: usize) -> Resu
 }
 
 /// A map travels as a list of `{1: key, 2: value}`.
-fn entry(values: Schema, bytes: &[u8], map: &mut Map<String, Value>, depth: usize) -> Result<(), Error> {
+fn entry(values: Schema, bytes: &[u8], map: &mut Map<String, Value>, depth: usize) -> Result {
     let (mut key, mut slot) = (String::new(), Value::Null);
     each_field(bytes, |number, wire| {
         match (number, wire) {
@@ -136,7 +127,7 @@ fn string(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }
 
-fn time(bytes: &[u8], precision: Precision) -> Result<Value, Error> {
+fn time(bytes: &[u8], precision: Precision) -> Result<Value> {
     if bytes.is_empty() {
         return Ok(Value::Null);
     }
@@ -147,14 +138,14 @@ fn time(bytes: &[u8], precision: Precision) -> Result<Value, Error> {
     Ok(time::format(utc, precision).into())
 }
 
-fn json(bytes: &[u8]) -> Result<Value, Error> {
+fn json(bytes: &[u8]) -> Result<Value> {
     match Text::decode(bytes)?.text.filter(|text| !text.is_empty()) {
         Some(text) => serde_json::from_str(&text).map_err(|error| malformed(format!("embedded JSON: {error}"))),
         None => Ok(Value::Null),
     }
 }
 
-fn each_field<'a>(mut bytes: &'a [u8], mut read: impl FnMut(u32, Wire<'a>) -> Result<(), Error>) -> Result<(), Error> {
+fn each_field<'a>(mut bytes: &'a [u8], mut read: impl FnMut(u32, Wire<'a>) -> Result) -> Result {
     while !bytes.is_empty() {
         let (number, wire_type) = decode_key(&mut bytes)?;
         let wire = match wire_type {

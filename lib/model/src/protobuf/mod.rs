@@ -32,18 +32,16 @@ pub enum Error {
     UnknownKind { api_version: String, kind: String },
     #[error("malformed protobuf: {0}")]
     Malformed(String),
+    #[error("malformed protobuf: {0}")]
+    Wire(#[from] prost::DecodeError),
     #[error(transparent)]
     Invalid(#[from] ConformError),
 }
 
-impl From<prost::DecodeError> for Error {
-    fn from(error: prost::DecodeError) -> Self {
-        Self::Malformed(error.to_string())
-    }
-}
+type Result<T = ()> = std::result::Result<T, Error>;
 
 /// Reads an object of a built-in kind. The tree has its `apiVersion` and `kind`, and is conformed to its schema.
-pub fn decode(body: &[u8]) -> Result<Value, Error> {
+pub fn decode(body: &[u8]) -> Result<Value> {
     let envelope: Envelope = prost::Message::decode(body.strip_prefix(MAGIC).ok_or(Error::NoEnvelope)?)?;
     let schema = envelope.type_meta.schema()?;
     let mut object = Value::Null;
@@ -56,7 +54,7 @@ pub fn decode(body: &[u8]) -> Result<Value, Error> {
 }
 
 /// Writes an object of a built-in kind, which its `apiVersion` and `kind` name. Unknown fields are left out.
-pub fn encode(object: &Value) -> Result<Vec<u8>, Error> {
+pub fn encode(object: &Value) -> Result<Vec<u8>> {
     let text = |name: &str| json::text(&object[name]).to_owned();
     let type_meta = TypeMeta { api_version: text("apiVersion"), kind: text("kind") };
     let schema = type_meta.schema()?;
@@ -87,7 +85,7 @@ struct TypeMeta {
 }
 
 impl TypeMeta {
-    fn schema(&self) -> Result<Schema<'static>, Error> {
+    fn schema(&self) -> Result<Schema<'static>> {
         Schema::builtin(&self.api_version, &self.kind)
             .ok_or_else(|| Error::UnknownKind { api_version: self.api_version.clone(), kind: self.kind.clone() })
     }

@@ -3,10 +3,8 @@
 //! A value is kept as its digits and a power of ten. Nothing here multiplies that power out, so `1e2000000000` costs
 //! as little as `1`.
 
-use std::cmp::Ordering;
-
 /// `digits × 10^exponent`, with no zero at either end of the digits. Zero itself has no digits, and exponent 0.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub(super) struct Decimal {
     pub(super) digits: Vec<u8>,
     pub(super) exponent: i64,
@@ -17,6 +15,10 @@ impl Decimal {
         let mut decimal = Self { digits, exponent };
         decimal.trim();
         decimal
+    }
+
+    pub(super) fn from_integer(number: u128, exponent: i64) -> Self {
+        Self::new(number.to_string().bytes().map(|digit| digit - b'0').collect(), exponent)
     }
 
     fn trim(&mut self) {
@@ -53,32 +55,8 @@ impl Decimal {
         }
     }
 
-    pub(super) fn to_u64(&self) -> Option<u64> {
-        let digits =
-            self.digits.iter().try_fold(0_u64, |sum, &digit| sum.checked_mul(10)?.checked_add(digit.into()))?;
-        digits.checked_mul(10_u64.checked_pow(self.exponent.try_into().ok()?)?)
-    }
-
-    /// Where the first digit stands, counted from the decimal point.
-    fn order(&self) -> Option<i64> {
-        (!self.digits.is_empty()).then_some(self.digits.len() as i64 + self.exponent)
-    }
-}
-
-impl From<u64> for Decimal {
-    fn from(number: u64) -> Self {
-        Self::new(number.to_string().bytes().map(|digit| digit - b'0').collect(), 0)
-    }
-}
-
-impl Ord for Decimal {
-    fn cmp(&self, other: &Self) -> Ordering {
-        (self.order(), &self.digits).cmp(&(other.order(), &other.digits))
-    }
-}
-
-impl PartialOrd for Decimal {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
+    /// Sorts as the values do: by the position of the first digit, and then by the digits.
+    pub(super) fn sort_key(&self) -> (Option<i64>, &[u8]) {
+        ((!self.digits.is_empty()).then_some(self.digits.len() as i64 + self.exponent), &self.digits)
     }
 }

@@ -66,8 +66,8 @@ impl Quantity {
     /// The sum, rounded up to thousandths and in this quantity's notation. `None` if it has over 38 digits.
     pub fn checked_add(&self, other: &Self) -> Option<Self> {
         let sum = self.thousandths()?.checked_add(other.thousandths()?)?;
-        let digits = sum.unsigned_abs().to_string().bytes().map(|digit| digit - b'0').collect();
-        Some(Self { negative: sum < 0, magnitude: Decimal::new(digits, MILLI), family: self.family, spelling: None })
+        let magnitude = Decimal::from_integer(sum.unsigned_abs(), MILLI);
+        Some(Self { negative: sum < 0, magnitude, family: self.family, spelling: None })
     }
 
     /// How many of a unit it takes, rounded up. `None` for what is negative, a unit of zero, or over 38 digits.
@@ -107,7 +107,7 @@ impl Quantity {
 
     /// The value as a whole number of the largest binary unit that divides it, if any does.
     fn in_binary_units(&self) -> Option<(u64, &'static str)> {
-        let whole = self.magnitude.to_u64()?;
+        let whole = u64::try_from(self.scaled(0)?.unsigned_abs()).ok()?;
         let power = (whole.trailing_zeros() / 10) as usize;
         let suffix = BINARY_SUFFIXES.get(power.checked_sub(1)?)?;
         Some((whole >> (10 * power), suffix))
@@ -123,7 +123,8 @@ impl FromStr for Quantity {
         let mut magnitude = Decimal::new(digits, -(written.fraction.len() as i64));
         if written.family == Family::Binary {
             (0..written.power).for_each(|_| magnitude.multiply_add(1024, 0));
-            magnitude = magnitude.min(Decimal::from(i64::MAX.unsigned_abs()));
+            let max = Decimal::from_integer(i64::MAX as u128, 0);
+            magnitude = std::cmp::min_by(magnitude, max, |a, b| a.sort_key().cmp(&b.sort_key()));
         } else {
             magnitude = Decimal::new(magnitude.digits, magnitude.exponent + written.power);
         }
@@ -172,11 +173,8 @@ impl fmt::Display for Quantity {
 
 impl Ord for Quantity {
     fn cmp(&self, other: &Self) -> Ordering {
-        match (self.negative, other.negative) {
-            (false, false) => self.magnitude.cmp(&other.magnitude),
-            (true, true) => other.magnitude.cmp(&self.magnitude),
-            (ours, theirs) => theirs.cmp(&ours),
-        }
+        let by_size = self.magnitude.sort_key().cmp(&other.magnitude.sort_key());
+        other.negative.cmp(&self.negative).then(if self.negative { by_size.reverse() } else { by_size })
     }
 }
 

@@ -41,7 +41,7 @@ impl<'a> Literal<'a> {
         }
     }
 
-    /// Upstream repeats a text that a quick look takes to be canonical already. The look is rough, so `1.250` and
+    /// Upstream keeps a text that seems to be canonical already. Its test is approximate, so `1.250` and
     /// `+5` come back as they are, while `1.25` becomes `1250m`.
     pub(super) fn is_repeated(&self) -> bool {
         let Self { whole, fraction, family, power } = *self;

@@ -24,13 +24,13 @@ pub use declared::DeclaredSchema;
 pub(crate) use resource::api_version;
 pub use resource::{RESOURCES, Resource, Subresource};
 pub(crate) use table::{Fact, Field, NodeId, Presence, Shape, Struct, StructId};
-use table::{Node, Table};
+use table::{SchemaNode, Table};
 
 /// `TABLE`, and `KINDS`: each kind's name, API version (`*` for any) and node, sorted.
 mod builtin {
     use std::borrow::Cow::Borrowed;
 
-    use super::table::{Fact, Field, Node, NodeId, Presence, Shape, Struct, StructId, Table};
+    use super::table::{Fact, Field, NodeId, Presence, SchemaNode as Node, Shape, Struct, StructId, Table};
 
     include!(concat!(env!("OUT_DIR"), "/types.rs"));
 }
@@ -39,7 +39,7 @@ mod builtin {
 #[derive(Clone, Copy)]
 pub struct Schema<'a> {
     table: &'a Table,
-    node: &'a Node,
+    node: &'a SchemaNode,
 }
 
 impl Schema<'static> {
@@ -73,7 +73,7 @@ impl<'a> Schema<'a> {
     pub fn items(self) -> Option<Self> {
         match self.shape() {
             Shape::List(items) | Shape::WrappedList(items) => Some(self.at(items)),
-            Shape::Declared(_) => self.declared()?.items().map(|node| self.at(node)),
+            Shape::Declared(_) => self.declared()?.items.map(|node| self.at(node)),
             _ => None,
         }
     }
@@ -83,7 +83,7 @@ impl<'a> Schema<'a> {
         matches!(self.shape(), Shape::Json | Shape::Union(_) | Shape::Declared(_))
     }
 
-    /// The shape that this value takes, where there is a choice.
+    /// For a union, the schema of the member that this value is. Otherwise the schema itself.
     pub fn taken_by(self, value: &Value) -> Self {
         let Shape::Union(id) = self.shape() else { return self };
         self.choose(id, value).map_or(self, |field| self.at(field.node))
@@ -106,7 +106,7 @@ impl<'a> Schema<'a> {
 
     fn new(table: &'a Table, node: NodeId) -> Self {
         match &table.nodes[node.0 as usize] {
-            &Node { shape: Shape::Builtin(node), .. } => Self::new(&builtin::TABLE, node),
+            &SchemaNode { shape: Shape::Builtin(node), .. } => Self::new(&builtin::TABLE, node),
             node => Self { table, node },
         }
     }

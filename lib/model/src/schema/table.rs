@@ -10,7 +10,7 @@ use super::declared::Declared;
 
 #[derive(Debug)]
 pub(crate) struct Table {
-    pub(super) nodes: Cow<'static, [Node]>,
+    pub(super) nodes: Cow<'static, [SchemaNode]>,
     pub(super) structs: Cow<'static, [Struct]>,
     pub(super) declared: Vec<Declared>,
 }
@@ -23,7 +23,7 @@ pub(crate) struct StructId(pub(super) u32);
 
 /// A type as one field uses it: two lists of the same struct may merge by different keys.
 #[derive(Clone, Debug)]
-pub(super) struct Node {
+pub(super) struct SchemaNode {
     pub(super) shape: Shape,
     /// Most nodes have none, so a list is smaller than a field for each. A fact with several values repeats.
     pub(super) facts: Cow<'static, [(Fact, Cow<'static, str>)]>,

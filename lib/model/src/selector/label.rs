@@ -140,22 +140,15 @@ impl<'a> Parser<'a> {
     }
 
     fn test(&mut self) -> Result<Test, SelectorError> {
-        if matches!(self.peek(), "" | ",") {
-            Ok(Test::Exists)
-        } else if self.take("=") || self.take("==") {
-            Ok(Test::In([self.value()?].into()))
-        } else if self.take("!=") {
-            Ok(Test::NotIn([self.value()?].into()))
-        } else if self.take("in") {
-            self.values().map(Test::In)
-        } else if self.take("notin") {
-            self.values().map(Test::NotIn)
-        } else if self.take(">") {
-            self.integer().map(Test::GreaterThan)
-        } else if self.take("<") {
-            self.integer().map(Test::LessThan)
-        } else {
-            Err(self.expected("one of =, ==, !=, in, notin, > and <"))
+        match self.peek() {
+            "" | "," => Ok(Test::Exists),
+            "=" | "==" => Ok(Test::In([self.skip().value()?].into())),
+            "!=" => Ok(Test::NotIn([self.skip().value()?].into())),
+            "in" => self.skip().values().map(Test::In),
+            "notin" => self.skip().values().map(Test::NotIn),
+            ">" => self.skip().integer().map(Test::GreaterThan),
+            "<" => self.skip().integer().map(Test::LessThan),
+            _ => Err(self.expected("one of =, ==, !=, in, notin, > and <")),
         }
     }
 
@@ -188,12 +181,14 @@ impl<'a> Parser<'a> {
         symbol.or_else(|| self.rest.split(ends_word).next()).unwrap_or_default()
     }
 
+    fn skip(&mut self) -> &mut Self {
+        let token = self.peek();
+        self.rest = &self.rest[token.len()..];
+        self
+    }
+
     fn take(&mut self, token: &str) -> bool {
-        let found = self.peek() == token;
-        if found {
-            self.rest = &self.rest[token.len()..];
-        }
-        found
+        (self.peek() == token).then(|| self.skip()).is_some()
     }
 
     fn word(&mut self) -> Option<&'a str> {

@@ -1,4 +1,4 @@
-//! Selectors: the questions by which objects are found.
+//! Label selectors and field selectors.
 //!
 //! A selector is a list of requirements that must all hold, so the empty one selects everything. A
 //! [`LabelSelector`] asks about labels, which any object may carry. A [`FieldSelector`] asks about the few fields that

@@ -4,8 +4,8 @@
 //! module builds a tree from them, and `scalar` says what each scalar means. Working from events, not through serde,
 //! is what lets it tell a key given twice from one that overrides a merge (`<<`), and follow kubectl's dialect.
 //!
-//! An alias is a copy of its anchor, and an anchor may hold aliases, so a few lines can stand for gigabytes. Every copy
-//! is therefore weighed, and its depth checked, before it is made.
+//! An alias is a copy of its anchor, and an anchor may hold aliases, so a few lines can stand for gigabytes. So the
+//! size and the depth of every copy are checked before it is made.
 
 mod repair;
 mod scalar;
@@ -16,11 +16,12 @@ use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, StrInput};
 
 pub(crate) use self::repair::repair;
-use crate::json::{MAX_DEPTH, ParseError, Parsed, Position, too_deep};
+use crate::conform::Path;
+use crate::json::{Duplicates, MAX_DEPTH, ParseError, Parsed, too_deep};
 
 /// How much the anchors and aliases of one text may copy, in all.
 const MAX_ALIAS_BYTES: usize = 16 << 20;
-/// What a value weighs before its text is counted.
+/// The size of a value, apart from its text.
 const VALUE_BYTES: usize = size_of::<Value>();
 
 pub(crate) const NOT_UTF8: &str = "the text is not UTF-8 here; save it as UTF-8";
@@ -45,7 +46,7 @@ pub fn parse(bytes: &[u8]) -> Result<Parsed, ParseError> {
 
 /// Writes one document that [`parse`] reads back as the same value.
 pub fn to_string(value: &Value) -> String {
-    // JSON is YAML too, only harder on the eye.
+    // JSON is YAML too, so it is the fallback.
     let written = serde_saphyr::to_string(value).ok();
     written
         .filter(|text| parse(text.as_bytes()).is_ok_and(|read| read.value == *value))
@@ -69,7 +70,7 @@ pub(crate) struct Reader<'a> {
     parser: Parser<'a, StrInput<'a>>,
     /// Where the latest event starts.
     at: Marker,
-    position: Position,
+    duplicates: Duplicates,
     anchors: BTreeMap<usize, ParsedValue>,
     copied_bytes: usize,
 }
@@ -87,17 +88,17 @@ impl<'a> Reader<'a> {
     pub(crate) fn new(text: &'a str) -> Self {
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
         let (parser, at) = (Parser::new_from_str(text), Marker::new(0, 1, 0));
-        Self { text, parser, at, position: Position::default(), anchors: BTreeMap::new(), copied_bytes: 0 }
+        Self { text, parser, at, duplicates: Duplicates::default(), anchors: BTreeMap::new(), copied_bytes: 0 }
     }
 
     /// The next document, and the line on which its content starts.
     pub(crate) fn document(&mut self) -> Result<Option<(usize, Parsed)>, ParseError> {
         let Some(event) = self.event()? else { return Ok(None) };
         let line = self.at.line();
-        let value = self.node(event)?.value;
+        let value = self.node(event, &Path::ROOT)?.value;
         // Trouble after the last value belongs to this document, not the next.
         self.parser.next().transpose().map_err(|error| scan_error(&error, self.text))?;
-        Ok(Some((line, Parsed { value, duplicates: std::mem::take(&mut self.position).into_duplicates() })))
+        Ok(Some((line, std::mem::take(&mut self.duplicates).of(value))))
     }
 
     /// The event that starts the next value, or `None` where the enclosing list, mapping or text ends.
@@ -114,7 +115,7 @@ impl<'a> Reader<'a> {
         Ok(None)
     }
 
-    fn node(&mut self, event: Event<'a>) -> Result<ParsedValue, ParseError> {
+    fn node(&mut self, event: Event<'a>, path: &Path) -> Result<ParsedValue, ParseError> {
         let anchor = event.anchor_id();
         let node = match event {
             Event::Scalar { value, style, tag, .. } => {
@@ -123,68 +124,64 @@ impl<'a> Reader<'a> {
                 let value = scalar::resolve(&value, style, tag.as_deref()).map_err(|cause| self.error(cause))?;
                 ParsedValue { value, bytes, height: 0 }
             }
-            Event::SequenceStart { .. } => self.sequence()?,
-            Event::MappingStart { .. } => self.mapping()?,
-            alias => self.alias(alias.alias_id())?,
+            Event::SequenceStart { .. } => self.sequence(path)?,
+            Event::MappingStart { .. } => self.mapping(path)?,
+            alias => self.alias(alias.alias_id(), path)?,
         };
         if let Some(anchor) = anchor {
-            self.weigh_copy(node.bytes)?;
+            self.count_copy(node.bytes)?;
             self.anchors.insert(anchor, node.clone());
         }
         Ok(node)
     }
 
-    fn alias(&mut self, anchor: Option<usize>) -> Result<ParsedValue, ParseError> {
+    fn alias(&mut self, anchor: Option<usize>, path: &Path) -> Result<ParsedValue, ParseError> {
         // The parser knows every anchor that has begun, but only those that have ended are here.
         let Some((&anchor, &ParsedValue { bytes, height, .. })) = anchor.and_then(|id| self.anchors.get_key_value(&id))
         else {
             return Err(self.error("an alias cannot stand inside its own anchor"));
         };
-        self.check_depth(height)?;
-        self.weigh_copy(bytes)?;
+        self.check_depth(path.depth() + height)?;
+        self.count_copy(bytes)?;
         Ok(self.anchors[&anchor].clone())
     }
 
-    fn sequence(&mut self) -> Result<ParsedValue, ParseError> {
-        self.check_depth(1)?;
+    fn sequence(&mut self, path: &Path) -> Result<ParsedValue, ParseError> {
+        self.check_depth(path.depth() + 1)?;
         let (mut items, mut bytes, mut height) = (Vec::new(), VALUE_BYTES, 0);
         while let Some(event) = self.event()? {
-            self.position.enter_item(items.len());
-            let item = self.node(event)?;
-            self.position.leave();
+            let item = self.node(event, &path.index(items.len()))?;
             (bytes, height) = (bytes + item.bytes, height.max(item.height));
             items.push(item.value);
         }
         Ok(ParsedValue { value: Value::Array(items), bytes, height: height + 1 })
     }
 
-    fn mapping(&mut self) -> Result<ParsedValue, ParseError> {
-        self.check_depth(1)?;
+    fn mapping(&mut self, path: &Path) -> Result<ParsedValue, ParseError> {
+        self.check_depth(path.depth() + 1)?;
         let (mut fields, mut bytes, mut height) = (Map::new(), VALUE_BYTES, 0);
         let mut written = BTreeSet::new();
         while let Some(event) = self.event()? {
             let (key_at, merges) = (self.at, matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. }))));
-            let key = self.key(event)?;
-            self.position.enter_field(&key);
+            let key = self.key(event, path)?;
             let event = self.event()?.ok_or_else(|| self.error("a key has no value"))?;
-            let field = self.node(event)?;
+            let field = self.node(event, &path.long_key(&key))?;
             (bytes, height) = (bytes + VALUE_BYTES + key.len() + field.bytes, height.max(field.height));
             if merges {
                 merge(&mut fields, field.value).map_err(|cause| error_at(&key_at, cause))?;
             } else {
                 if !written.insert(key.clone()) {
-                    self.position.note_duplicate();
+                    self.duplicates.note(&path.long_key(&key));
                 }
                 fields.insert(key, field.value);
             }
-            self.position.leave();
         }
         Ok(ParsedValue { value: Value::Object(fields), bytes, height: height + 1 })
     }
 
-    fn key(&mut self, event: Event<'a>) -> Result<String, ParseError> {
+    fn key(&mut self, event: Event<'a>, path: &Path) -> Result<String, ParseError> {
         if event.scalar().is_some() || event.is_alias() {
-            match self.node(event)?.value {
+            match self.node(event, path)?.value {
                 Value::String(key) => return Ok(key),
                 key @ (Value::Bool(_) | Value::Number(_)) => return Ok(key.to_string()),
                 Value::Null | Value::Array(_) | Value::Object(_) => {}
@@ -204,11 +201,11 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn check_depth(&self, height: usize) -> Result<(), ParseError> {
-        if self.position.depth() + height > MAX_DEPTH { Err(self.error(too_deep())) } else { Ok(()) }
+    fn check_depth(&self, depth: usize) -> Result<(), ParseError> {
+        if depth > MAX_DEPTH { Err(self.error(too_deep())) } else { Ok(()) }
     }
 
-    fn weigh_copy(&mut self, bytes: usize) -> Result<(), ParseError> {
+    fn count_copy(&mut self, bytes: usize) -> Result<(), ParseError> {
         self.copied_bytes += bytes;
         if self.copied_bytes > MAX_ALIAS_BYTES {
             return Err(self.error(format!("aliases expand to more than the limit of {} MiB", MAX_ALIAS_BYTES >> 20)));

@@ -6,7 +6,7 @@
 //! | `"a"# note`, `---# note` | `"a" # note`, `--- # note` |
 //! | `*name: a` | `*name : a` |
 //!
-//! Only the parser can tell these from the same characters in a string, so each is mended where the parser stops.
+//! Only the parser can tell these from the same characters in a string, so each is repaired where the parser stops.
 
 use serde_saphyr::granit_parser::{ErrorKind, Parser};
 

@@ -1,14 +1,14 @@
-//! Holds a value against all that its declared schema says.
+//! Validates a value against its declared schema.
 //!
 //! Updates are *ratcheted*: what an update leaves as it was is not checked, so a schema can be made stricter without
-//! freezing the objects that were stored before. A field is paired with its old self by name, and a list's item by
-//! its key. Items of other lists have no old self, so to change one is to have them all checked.
+//! freezing the objects that were stored before. A field is paired with its old value by name, and a list's item by
+//! its key. Items of other lists have no old value, so to change one is to have them all checked.
 
 use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::constraint::Constraint;
+use super::constraint::{Constraint, Junctor};
 use crate::conform::Path;
 use crate::field_error::{FieldError, Reason, abridged};
 use crate::schema::{Fact, NodeId, Schema};
@@ -39,20 +39,17 @@ impl Check {
         if old == Some(value) || self.errors.len() >= FieldError::MAX_REPORTED {
             return;
         }
-        // As upstream, a string is blamed for only one of its length and its pattern.
+        // As upstream, a string gets only one error for its length and its pattern.
         let of_text = |it: &&Constraint| {
             value.is_string() && matches!(it, Constraint::AtMost(..) | Constraint::AtLeast(..) | Constraint::Pattern(_))
         };
-        self.errors.extend(declared.constraints.iter().filter(of_text).find_map(|it| it.fault(value, path)));
+        self.errors.extend(declared.constraints.iter().filter(of_text).find_map(|it| it.error(value, path)));
         for constraint in declared.constraints.iter().filter(|it| !of_text(it)) {
             match constraint {
                 Constraint::Type(_) if value.is_null() && declared.is_nullable => {}
-                Constraint::Type(_) | Constraint::Enum(_) => self.errors.extend(constraint.fault(value, path)),
+                Constraint::Type(_) | Constraint::Enum(_) => self.errors.extend(constraint.error(value, path)),
                 _ if value.is_null() => {}
-                Constraint::AllOf(all) => self.choice(schema, all, value, path, "allOf", |fit| fit == all.len()),
-                Constraint::AnyOf(any) => self.choice(schema, any, value, path, "anyOf", |fit| fit > 0),
-                Constraint::OneOf(one) => self.choice(schema, one, value, path, "oneOf", |fit| fit == 1),
-                Constraint::Not(not) => self.choice(schema, &[*not], value, path, "not", |fit| fit == 0),
+                Constraint::Junctor(junctor, nodes) => self.junctor(*junctor, schema, nodes, value, path),
                 Constraint::NoOthers => {
                     let others = value.as_object().into_iter().flatten().filter(|(name, _)| !declared.names(name));
                     self.errors.extend(others.take(FieldError::MAX_REPORTED).map(|(name, _)| {
@@ -60,7 +57,7 @@ impl Check {
                         FieldError::worded(path.to_string(), Reason::Invalid, Some(&name.as_str().into()), why)
                     }));
                 }
-                _ => self.errors.extend(constraint.fault(value, path)),
+                _ => self.errors.extend(constraint.error(value, path)),
             }
         }
         match value {
@@ -80,7 +77,7 @@ impl Check {
         let Some(items) = schema.items() else { return };
         let old = old.map_or(&[][..], Vec::as_slice);
         let former: HashMap<_, _> = old.iter().filter_map(|item| Some((identity(schema, item)?, item))).collect();
-        // A list that had duplicates already is not blamed for any.
+        // A list that had duplicates already gets no error for them.
         let had_duplicates = !former.is_empty() && former.len() < old.len();
         let mut seen = HashMap::new();
         let is_keyed = schema.facts(Fact::ListMapKey).next().is_some();
@@ -98,16 +95,8 @@ impl Check {
         }
     }
 
-    /// `allOf` and its kin. Where none of several fits, the errors shown are those of the one that came closest.
-    fn choice(
-        &mut self,
-        schema: Schema,
-        nodes: &[NodeId],
-        value: &Value,
-        path: &Path,
-        keyword: &str,
-        is_enough: impl Fn(usize) -> bool,
-    ) {
+    /// Where none of several fits, the errors shown are those of the one that came closest.
+    fn junctor(&mut self, junctor: Junctor, schema: Schema, nodes: &[NodeId], value: &Value, path: &Path) {
         let each = nodes.iter().map(|&node| {
             let mut check = Self::default();
             check.value(schema.at(node), value, None, path);
@@ -115,16 +104,15 @@ impl Check {
         });
         let each: Vec<_> = each.collect();
         let fit = each.iter().filter(|errors| errors.is_empty()).count();
-        if is_enough(fit) {
-            return;
-        }
-        let (demand, causes) = match keyword {
-            "allOf" => ("validate all the schemas", each.concat()),
-            "not" => ("not validate the schema", Vec::new()),
-            "anyOf" => ("validate at least one schema", each.into_iter().min_by_key(Vec::len).unwrap_or_default()),
-            _ => ("validate one and only one schema", each.into_iter().min_by_key(Vec::len).unwrap_or_default()),
+        let closest = || each.iter().min_by_key(|errors| errors.len()).cloned().unwrap_or_default();
+        let (demand, causes) = match junctor {
+            Junctor::AllOf if fit < nodes.len() => ("validate all the schemas (allOf)", each.concat()),
+            Junctor::AnyOf if fit == 0 => ("validate at least one schema (anyOf)", closest()),
+            Junctor::OneOf if fit != 1 => ("validate one and only one schema (oneOf)", closest()),
+            Junctor::Not if fit > 0 => ("not validate the schema (not)", Vec::new()),
+            _ => return,
         };
-        let why = format!("{:?} must {demand} ({keyword})", path.to_string());
+        let why = format!("{:?} must {demand}", path.to_string());
         self.errors.push(FieldError::worded("", Reason::Invalid, Some(&"".into()), why));
         self.errors.extend(causes);
     }

@@ -28,10 +28,16 @@ pub(super) enum Constraint {
     Required(Box<str>),
     /// `additionalProperties: false`.
     NoOthers,
-    AllOf(Vec<NodeId>),
-    AnyOf(Vec<NodeId>),
-    OneOf(Vec<NodeId>),
-    Not(NodeId),
+    Junctor(Junctor, Vec<NodeId>),
+}
+
+/// The keywords that combine other schemas.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Junctor {
+    AllOf,
+    AnyOf,
+    OneOf,
+    Not,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -42,7 +48,7 @@ pub(super) enum Measure {
 }
 
 impl Constraint {
-    /// Those of one level of a schema. `nest` compiles a schema inside `allOf` and its kin.
+    /// Those of one level of a schema. `nest` compiles a schema inside a [`Junctor`].
     pub(super) fn read(source: &Value, mut nest: impl FnMut(&Value) -> NodeId) -> Vec<Self> {
         let mut all = Vec::new();
         for (keyword, value) in source.as_object().into_iter().flatten() {
@@ -66,10 +72,10 @@ impl Constraint {
                 "minProperties" => count.map(|min| Self::AtLeast(Measure::Properties, min)),
                 "maxProperties" => count.map(|max| Self::AtMost(Measure::Properties, max)),
                 "additionalProperties" if value == false => Some(Self::NoOthers),
-                "allOf" => Some(Self::AllOf(items(value).map(&mut nest).collect())),
-                "anyOf" => Some(Self::AnyOf(items(value).map(&mut nest).collect())),
-                "oneOf" => Some(Self::OneOf(items(value).map(&mut nest).collect())),
-                "not" => Some(Self::Not(nest(value))),
+                "allOf" => Some(Self::Junctor(Junctor::AllOf, items(value).map(&mut nest).collect())),
+                "anyOf" => Some(Self::Junctor(Junctor::AnyOf, items(value).map(&mut nest).collect())),
+                "oneOf" => Some(Self::Junctor(Junctor::OneOf, items(value).map(&mut nest).collect())),
+                "not" => Some(Self::Junctor(Junctor::Not, vec![nest(value)])),
                 _ => None,
             });
         }
@@ -77,8 +83,8 @@ impl Constraint {
         all
     }
 
-    /// How a value breaks this, of the constraints that look at nothing else. Most pass a value of another type.
-    pub(super) fn fault(&self, value: &Value, path: &dyn std::fmt::Display) -> Option<FieldError> {
+    /// The error, if the value breaks a constraint that needs no other schema. Most accept a value of another type.
+    pub(super) fn error(&self, value: &Value, path: &dyn std::fmt::Display) -> Option<FieldError> {
         let error =
             |reason, shown: Option<&Value>, why: String| FieldError::worded(path.to_string(), reason, shown, why);
         let invalid = |shown: &Value, why: String| error(Reason::Invalid, Some(shown), format!("{path} in body {why}"));
@@ -126,7 +132,7 @@ impl Constraint {
             }),
             Self::Required(name) => (!value.as_object()?.contains_key(&**name))
                 .then(|| FieldError::worded(&**name, Reason::Required, None, "").within(&path.to_string())),
-            Self::NoOthers | Self::AllOf(_) | Self::AnyOf(_) | Self::OneOf(_) | Self::Not(_) => None,
+            Self::NoOthers | Self::Junctor(..) => None,
         }
     }
 }

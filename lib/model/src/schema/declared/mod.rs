@@ -16,14 +16,14 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use self::constraint::Constraint;
-use super::table::{Node, Table};
+use super::table::{SchemaNode, Table};
 use super::{Fact, NodeId, Schema, Shape};
 use crate::conform::Path;
 use crate::json::items;
 
-/// Holds anything, and keeps all of it.
+/// Accepts any value, and prunes nothing.
 const OPEN: NodeId = NodeId(0);
-/// Holds anything, but knows no field of it.
+/// Accepts any value, and prunes all of its fields.
 const CLOSED: NodeId = NodeId(1);
 const METADATA: NodeId = NodeId(2);
 
@@ -34,26 +34,26 @@ pub struct DeclaredSchema(Table, NodeId);
 /// What one level of an `openAPIV3Schema` says.
 #[derive(Debug, Default)]
 pub(crate) struct Declared {
-    /// It is an object of the API in its own right, so it has `apiVersion`, `kind` and `metadata` without saying so.
+    /// It is a whole or an embedded resource, so it has `apiVersion`, `kind` and `metadata` even if it omits them.
     is_resource: bool,
     is_nullable: bool,
     properties: BTreeMap<Box<str>, NodeId>,
     /// For the fields that are no properties. Without it they are pruned.
     others: Option<NodeId>,
-    items: Option<NodeId>,
+    pub(super) items: Option<NodeId>,
     /// With its length as JSON.
     default: Option<(Value, usize)>,
     constraints: Vec<Constraint>,
 }
 
 impl DeclaredSchema {
-    /// Takes any `JSONSchemaProps`. What makes no sense in it is passed over: to refuse that is for validation.
+    /// Takes any `JSONSchemaProps`. Invalid parts are ignored here, since validation reports them.
     pub fn compile(source: &Value) -> Self {
         let mut compiler = Compiler::default();
         compiler.push(Declared { is_nullable: true, others: Some(OPEN), ..Declared::default() }, Vec::new());
         compiler.push(Declared { is_nullable: true, ..Declared::default() }, Vec::new());
         let metadata = Schema::builtin_node("v1", "Secret", "metadata").expect("a Secret has metadata");
-        compiler.nodes.push(Node { shape: Shape::Builtin(metadata), facts: Cow::Borrowed(&[]) });
+        compiler.nodes.push(SchemaNode { shape: Shape::Builtin(metadata), facts: Cow::Borrowed(&[]) });
 
         let root = compiler.add(source, false);
         if let Some(root) = compiler.declared.last_mut() {
@@ -78,10 +78,6 @@ impl Declared {
         }
     }
 
-    pub(super) fn items(&self) -> Option<NodeId> {
-        self.items
-    }
-
     fn step<'a>(&self, path: &'a Path, name: &'a str) -> Path<'a> {
         if self.names(name) { path.key(name) } else { path.entry(name) }
     }
@@ -94,7 +90,7 @@ impl Declared {
 
 #[derive(Default)]
 struct Compiler {
-    nodes: Vec<Node>,
+    nodes: Vec<SchemaNode>,
     declared: Vec<Declared>,
 }
 
@@ -119,21 +115,15 @@ impl Compiler {
 
         let fact = |fact, value: &Value| Some((fact, Cow::Owned(value.as_str()?.to_owned())));
         let keys = items(&source["x-kubernetes-list-map-keys"]).map(|key| fact(Fact::ListMapKey, key));
-        let merging = [
-            fact(Fact::ListType, &source["x-kubernetes-list-type"]),
-            // What may be of any type has no parts to share out.
-            if source["type"].is_null() {
-                fact(Fact::MapType, &"atomic".into())
-            } else {
-                fact(Fact::MapType, &source["x-kubernetes-map-type"])
-            },
-        ];
+        // A value that may be of any type cannot be divided between managers.
+        let map_type = if source["type"].is_null() { &"atomic".into() } else { &source["x-kubernetes-map-type"] };
+        let merging = [fact(Fact::ListType, &source["x-kubernetes-list-type"]), fact(Fact::MapType, map_type)];
         let facts = keys.chain(merging).flatten().collect();
         self.push(declared, facts)
     }
 
     fn push(&mut self, declared: Declared, facts: Vec<(Fact, Cow<'static, str>)>) -> NodeId {
-        self.nodes.push(Node { shape: Shape::Declared(self.declared.len() as u32), facts: facts.into() });
+        self.nodes.push(SchemaNode { shape: Shape::Declared(self.declared.len() as u32), facts: facts.into() });
         self.declared.push(declared);
         NodeId(self.nodes.len() as u32 - 1)
     }

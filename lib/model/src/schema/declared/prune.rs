@@ -3,19 +3,12 @@
 use serde_json::Value;
 
 use super::{CLOSED, Declared, OPEN};
-use crate::ConformError;
-use crate::conform::{Path, Walk, whole};
+use crate::conform::{Path, Result, Walk, whole};
 use crate::schema::Schema;
 
 impl Declared {
     /// Removes the fields that the schema does not know, and the nulls that it has no use for.
-    pub(crate) fn prune(
-        &self,
-        walk: &mut Walk,
-        schema: Schema,
-        value: &mut Value,
-        path: &Path,
-    ) -> Result<(), ConformError> {
+    pub(crate) fn prune(&self, walk: &mut Walk, schema: Schema, value: &mut Value, path: &Path) -> Result {
         match value {
             Value::Object(fields) => {
                 path.check_keys(fields)?;
@@ -46,7 +39,7 @@ impl Declared {
         }
     }
 
-    /// A null that has a default stays until that takes its place.
+    /// A null is kept if its field has a default, which replaces it later.
     fn keeps_null(&self) -> bool {
         self.is_nullable || self.default.is_some()
     }
