@@ -14,7 +14,7 @@ use crate::cursor::FieldError;
 
 /// One kind's rules, applied in the registry's order.
 struct Kind {
-    rules: &'static Strategy,
+    strategy: &'static Strategy,
     schema: Schema<'static>,
     service_cidr: &'static str,
     taken: BTreeSet<String>,
@@ -22,41 +22,37 @@ struct Kind {
 }
 
 impl Kind {
-    fn core(kind: &str, plural: &str) -> Self {
-        let (rules, schema) = (strategy("", "v1", plural).unwrap(), Schema::builtin("v1", kind).unwrap());
-        Self {
-            rules,
-            schema,
-            service_cidr: "10.96.0.0/16",
-            taken: BTreeSet::new(),
-            random: fastrand::Rng::with_seed(1),
-        }
+    fn new(group: &str, kind: &str, plural: &str) -> Self {
+        let strategy = strategy(group, "v1", plural).unwrap();
+        let schema = Schema::builtin(format!("{group}/v1").trim_start_matches('/'), kind).unwrap();
+        let random = fastrand::Rng::with_seed(1);
+        Self { strategy, schema, service_cidr: "10.96.0.0/16", taken: BTreeSet::new(), random }
     }
 
     fn create(&mut self, mut object: Value) -> Result<Value, Vec<String>> {
         let lines = |errors: Vec<FieldError>| errors.iter().map(|e| format!("{}: {}", e.field, e.message)).collect();
         object["metadata"]["name"] = "a".into();
         conform(self.schema, &mut object).unwrap();
-        self.rules.default(&mut object, self.schema);
-        self.rules.prepare(&mut object, None, self.schema);
+        self.strategy.default(&mut object, self.schema);
+        self.strategy.prepare(&mut object, None, self.schema);
         let (service_cidr, taken) = (self.service_cidr.parse().unwrap(), &|claim: &str| self.taken.contains(claim));
         let mut allocator = Allocator { service_cidr, taken, random: &mut self.random };
-        self.rules.allocate(&mut object, None, self.schema, &mut allocator).map_err(|error| match error {
+        self.strategy.allocate(&mut object, None, self.schema, &mut allocator).map_err(|error| match error {
             AllocationError::Invalid(errors) => lines(errors),
             AllocationError::Exhausted(why) => vec![why],
         })?;
         conform(self.schema, &mut object).unwrap();
-        let errors = self.rules.validate(&object, None, self.schema);
+        let errors = self.strategy.validate(&object, None, self.schema);
         if errors.is_empty() { Ok(object) } else { Err(lines(errors)) }
     }
 
     fn cells(&self, object: &Value, now: Timestamp) -> Vec<Value> {
-        self.rules.cells(object, self.schema, now)
+        self.strategy.cells(object, self.schema, now)
     }
 }
 
 fn services(service_cidr: &'static str) -> Kind {
-    Kind { service_cidr, ..Kind::core("Service", "services") }
+    Kind { service_cidr, ..Kind::new("", "Service", "services") }
 }
 
 #[test]
@@ -119,7 +115,7 @@ fn a_service_is_not_given_a_port_that_it_pins_elsewhere() {
 
 #[test]
 fn an_endpoint_may_be_on_loopback_but_not_link_local_in_any_spelling() {
-    let mut endpoints = Kind::core("Endpoints", "endpoints");
+    let mut endpoints = Kind::new("", "Endpoints", "endpoints");
     let mut is_valid = |ip: &str| endpoints.create(json!({"subsets": [{"addresses": [{"ip": ip}]}]})).is_ok();
     assert_eq!(["127.0.0.1", "::1"].map(&mut is_valid), [true; 2]);
     assert_eq!(["169.254.1.1", "::ffff:169.254.1.1", "0.0.0.0", "::", "010.0.0.1"].map(&mut is_valid), [false; 5]);
@@ -136,16 +132,25 @@ fn an_error_names_the_real_field_where_upstream_slips() {
 fn no_message_repeats_a_secret() {
     let data = json!({".dockerconfigjson": "hunter2", "a/b": "hunter2"});
     let secret = json!({"type": "kubernetes.io/dockerconfigjson", "stringData": data});
-    let refusal = Kind::core("Secret", "secrets").create(secret).unwrap_err();
+    let refusal = Kind::new("", "Secret", "secrets").create(secret).unwrap_err();
     assert_eq!(refusal.len(), 2);
     assert!(refusal.iter().all(|line| !line.contains("hunter2") && !line.contains("aHVudGVyMg")), "{refusal:?}");
+}
+
+#[test]
+fn a_cel_rule_inside_an_alternative_is_not_structural() {
+    let root = json!({"type": "object", "anyOf": [{"x-kubernetes-validations": [{"rule": "true"}]}]});
+    let versions = json!([{"name": "v1", "schema": {"openAPIV3Schema": root}}]);
+    let mut definitions = Kind::new("apiextensions.k8s.io", "CustomResourceDefinition", "customresourcedefinitions");
+    let refusal = definitions.create(json!({"spec": {"versions": versions}})).unwrap_err();
+    assert!(refusal.iter().any(|line| line.contains("anyOf[0].x-kubernetes-validations: Forbidden")), "{refusal:?}");
 }
 
 #[test]
 fn a_pods_class_follows_its_resources() {
     let class = |resources: Value| {
         let pod = json!({"spec": {"containers": [{"name": "a", "image": "i", "resources": resources}]}});
-        Kind::core("Pod", "pods").create(pod).unwrap()["status"]["qosClass"].clone()
+        Kind::new("", "Pod", "pods").create(pod).unwrap()["status"]["qosClass"].clone()
     };
     assert_eq!(class(json!({"requests": {"cpu": "0", "ephemeral-storage": "1"}})), "BestEffort");
     assert_eq!(class(json!({"limits": {"cpu": "1"}})), "Burstable");
@@ -171,7 +176,7 @@ fn ages_keep_two_or_three_figures() {
         (3000 * day, "8y"),
     ] {
         let now = Timestamp::UNIX_EPOCH + SignedDuration::from_secs(seconds);
-        assert_eq!(Kind::core("ConfigMap", "configmaps").cells(&map, now)[2], age);
+        assert_eq!(Kind::new("", "ConfigMap", "configmaps").cells(&map, now)[2], age);
     }
 }
 
@@ -181,7 +186,7 @@ fn a_pods_row_tells_what_holds_it_up() {
         let spec = json!({"initContainers": [{"name": "a"}, {"name": "b"}], "containers": [{"name": "c"}]});
         let status = json!({"phase": "Running", "initContainerStatuses": init, "containerStatuses": [main]});
         let now = Timestamp::UNIX_EPOCH + SignedDuration::from_secs(5);
-        Kind::core("Pod", "pods").cells(&json!({"spec": spec, "status": status}), now)[1..4].to_vec()
+        Kind::new("", "Pod", "pods").cells(&json!({"spec": spec, "status": status}), now)[1..4].to_vec()
     };
     let done = json!({"restartCount": 7, "state": {"terminated": {"exitCode": 0}}});
     let running = json!({"ready": true, "state": {"running": {}}});

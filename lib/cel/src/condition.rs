@@ -1,6 +1,6 @@
 //! The `matchConditions` of an admission webhook, which decide whether it is called for a request.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::check::{self, Refusal};
 use crate::library;
@@ -8,24 +8,6 @@ use crate::program::{Op, Run};
 use crate::shape::{DYNAMIC, Shape};
 use crate::types::Type;
 use crate::value::Val;
-
-/// The part of an AdmissionRequest that a condition may name.
-const REQUEST: &str = r#"{"type": "object", "properties": {
-    "kind": KIND, "resource": RESOURCE, "subResource": TEXT,
-    "requestKind": KIND, "requestResource": RESOURCE, "requestSubResource": TEXT,
-    "name": TEXT, "namespace": TEXT, "operation": TEXT,
-    "dryRun": {"type": "boolean"},
-    "options": {"x-kubernetes-int-or-string": true},
-    "userInfo": {"type": "object", "properties": {
-        "username": TEXT, "uid": TEXT, "groups": LIST, "extra": {"type": "object", "additionalProperties": LIST}
-    }}
-}}"#;
-const PARTS: [(&str, &str); 4] = [
-    ("KIND", r#"{"type": "object", "properties": {"group": TEXT, "version": TEXT, "kind": TEXT}}"#),
-    ("RESOURCE", r#"{"type": "object", "properties": {"group": TEXT, "version": TEXT, "resource": TEXT}}"#),
-    ("LIST", r#"{"type": "array", "items": TEXT}"#),
-    ("TEXT", r#"{"type": "string"}"#),
-];
 
 /// One `matchConditions` expression, compiled.
 pub struct Condition(Op);
@@ -44,8 +26,7 @@ pub struct Facts<'a> {
 
 impl Condition {
     pub fn compile(source: &str) -> Result<Self, String> {
-        let schema = PARTS.iter().fold(REQUEST.to_owned(), |schema, (name, part)| schema.replace(name, part));
-        let request = Shape::new(&serde_json::from_str(&schema).expect("the request's schema is JSON"), false);
+        let request = Shape::new(&request_schema(), false);
         let variables = [
             ("object", Type::Dyn),
             ("oldObject", Type::Dyn),
@@ -68,4 +49,22 @@ impl Condition {
         let variables = seen.into_iter().chain(library::authorizers(facts.request).map(Ok)).collect();
         Run { authorize: facts.authorize, ..Run::new(variables) }.truth(&self.0).map_err(|error| error.to_string())
     }
+}
+
+/// The part of an AdmissionRequest that a condition may name.
+fn request_schema() -> Value {
+    let object = |properties| json!({"type": "object", "properties": properties});
+    let text = json!({"type": "string"});
+    let list = json!({"type": "array", "items": text});
+    let extra = json!({"type": "object", "additionalProperties": list});
+    let kind = object(json!({"group": text, "version": text, "kind": text}));
+    let resource = object(json!({"group": text, "version": text, "resource": text}));
+    object(json!({
+        "kind": kind, "resource": resource, "subResource": text,
+        "requestKind": kind, "requestResource": resource, "requestSubResource": text,
+        "name": text, "namespace": text, "operation": text,
+        "dryRun": {"type": "boolean"},
+        "options": {"x-kubernetes-int-or-string": true},
+        "userInfo": object(json!({"username": text, "uid": text, "groups": list, "extra": extra})),
+    }))
 }

@@ -1,6 +1,6 @@
 //! What a call costs, by upstream's figures.
 //!
-//! One formula is asked twice. The estimate gives it the largest sizes that the arguments could have, and the meter the
+//! Each formula is used twice. The estimate gives it the largest sizes that the arguments could have, and the meter the
 //! sizes that they do have. So the two cannot drift apart.
 
 use crate::estimate::{Estimate, PathSegment, SchemaPath};

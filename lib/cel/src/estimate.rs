@@ -4,8 +4,8 @@
 //! 25 characters: a string may take 100 bytes, so a search costs 10, and with reading `x` and advancing the loop that
 //! makes 14 for each, 142 in all. With neither bound, a million strings of three megabytes are assumed.
 //!
-//! Real definitions sit just below the limit, so the figures are upstream's, even where it is careless: the size of
-//! `string(1)` is unknown and so endless, and that of a map's key is zero.
+//! Real definitions sit just below the limit, so the figures are upstream's, even where they are imprecise: the size of
+//! `string(1)` is unknown and so unbounded, and that of a map's key is zero.
 
 use crate::program::{Fold, NEW_LIST, NEW_MAP};
 use crate::shape::{Kind, Shape, is_reserved, unescape};

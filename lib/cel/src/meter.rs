@@ -2,7 +2,7 @@
 //!
 //! Upstream's unit of cost is about one step: reading a variable, calling a function, scanning ten characters. Some
 //! work is free there, such as comparing two large objects or joining two long lists. Here that is charged as *work*,
-//! at about a hundredth of a unit for a byte: too little to change what an honest rule may do, but it bounds time and
+//! at about a hundredth of a unit for a byte: too little to change what an ordinary rule may do, but it bounds time and
 //! memory.
 
 use std::cell::Cell;
@@ -14,12 +14,12 @@ const WORK_PER_UNIT: u64 = 100;
 /// Why an expression has no value.
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum Error {
-    /// `||`, `&&`, `all` and `exists` overlook this if another operand decides.
+    /// `||`, `&&`, `all` and `exists` ignore this if another operand decides.
     #[error("{0}")]
     Failed(String),
     #[error("no such overload")]
     NoOverload,
-    /// Nothing overlooks this.
+    /// No operator ignores this.
     #[error("operation cancelled: actual cost limit exceeded")]
     Exhausted,
 }

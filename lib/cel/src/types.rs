@@ -7,10 +7,11 @@ use std::fmt;
 
 use crate::shape::Shape;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) enum Type<'s> {
     Dyn,
-    /// What nothing has decided: the items of `[]`. Unlike `dyn`, it gives way to whatever it meets.
+    /// Not inferred yet, like the items of `[]`. Unlike `dyn`, it becomes whichever type it is joined with.
+    #[default]
     Open,
     /// `A` or `B`, in a signature.
     Parameter(usize),
@@ -74,11 +75,8 @@ impl<'s> Type<'s> {
             (Self::Dyn, _) | (_, Self::Dyn) => Some(Self::Dyn),
             (Self::Named("null_type"), ty) | (ty, Self::Named("null_type")) if ty.is_nullable() => Some(ty.clone()),
             (Self::Of(name, ours), Self::Of(other, theirs)) if name == other => {
-                let mut parts = Vec::new();
-                for (ours, theirs) in ours.iter().zip(theirs) {
-                    parts.push(ours.join(theirs)?);
-                }
-                Some(Self::Of(name, parts))
+                let parts = ours.iter().zip(theirs).map(|(ours, theirs)| ours.join(theirs));
+                Some(Self::Of(name, parts.collect::<Option<_>>()?))
             }
             _ => self.is_same(other).then(|| self.clone()),
         }

@@ -34,10 +34,7 @@ impl<'s> Checker<'s> {
         let range = self.check(written.range)?;
         let outer = self.variables.len();
         let key = self.bind(written, &range)?;
-        let filter = match written.filter {
-            Some(filter) => Some(self.check(filter)?),
-            None => None,
-        };
+        let filter = written.filter.map(|filter| self.check(filter)).transpose()?;
         let body = self.check(written.body)?;
         self.variables.truncate(outer);
         assemble(written, key, range, filter, body)
@@ -63,14 +60,12 @@ impl<'s> Checker<'s> {
             }
             Variable::new(name, ty.clone(), estimate, range.height)
         };
+        let as_key = variable(written.names[0], &key, PathSegment::Key, 0);
+        let as_value = |name| variable(name, &value, PathSegment::Element, 1);
         let variables = match written.names[..] {
-            [first, second] => {
-                vec![variable(first, &key, PathSegment::Key, 0), variable(second, &value, PathSegment::Element, 1)]
-            }
-            _ if over_optional || range.ty.is("list") => {
-                vec![variable(written.names[0], &value, PathSegment::Element, 1)]
-            }
-            _ => vec![variable(written.names[0], &key, PathSegment::Key, 0)],
+            [_, second] => vec![as_key, as_value(second)],
+            [only] if over_optional || range.ty.is("list") => vec![as_value(only)],
+            _ => vec![as_key],
         };
         self.variables.extend(variables);
         Ok(key)
@@ -128,7 +123,7 @@ fn recognise(call: &CallExpr) -> Option<Result<LoopSource<'_>, String>> {
     Some(Ok(LoopSource { fold, range, names, filter: before.get(variables), body }))
 }
 
-/// Finds the macro again by how its accumulator starts, and what was written by where the step keeps it.
+/// Undoes the parser's expansion. The accumulator's first value tells the macro, and its step holds the arguments.
 fn contract(expansion: &ComprehensionExpr) -> Option<LoopSource<'_>> {
     let Expr::Call(step) = &expansion.loop_step.expr else { return None };
     let (fold, filter, body) = match (&expansion.accu_init.expr, step.func_name.as_str(), &step.args[..]) {

@@ -168,7 +168,7 @@ impl<'s> Checker<'s> {
     }
 
     fn list(&mut self, list: &ListExpr) -> Outcome<'s> {
-        let (mut items, mut elements) = (Column::new(), Vec::new());
+        let (mut items, mut elements) = (Elements::default(), Vec::new());
         for (index, element) in list.elements.iter().enumerate() {
             let is_optional = list.optional_indices.binary_search(&index).is_ok();
             elements.push(items.add(self.check(element)?, is_optional, self.may_mix)?);
@@ -186,7 +186,7 @@ impl<'s> Checker<'s> {
     }
 
     fn map(&mut self, map: &MapExpr) -> Outcome<'s> {
-        let (mut keys, mut values, mut entries) = (Column::new(), Column::new(), Vec::new());
+        let (mut keys, mut values, mut entries) = (Elements::default(), Elements::default(), Vec::new());
         for entry in &map.entries {
             let EntryExpr::MapEntry(entry) = &entry.expr else { return Err("a map has no fields".to_owned()) };
             let key = keys.add(self.check(&entry.key)?, false, self.may_mix)?;
@@ -200,7 +200,8 @@ impl<'s> Checker<'s> {
 }
 
 /// The items of a literal list, or the keys or values of a literal map, taken together.
-struct Column<'s> {
+#[derive(Default)]
+struct Elements<'s> {
     ty: Type<'s>,
     names: Vec<Option<&'static str>>,
     cost: u64,
@@ -208,11 +209,7 @@ struct Column<'s> {
     height: usize,
 }
 
-impl<'s> Column<'s> {
-    fn new() -> Self {
-        Self { ty: Type::Open, names: Vec::new(), cost: 0, size: 0, height: 0 }
-    }
-
+impl<'s> Elements<'s> {
     fn add(&mut self, checked: Box<Checked<'s>>, is_optional: bool, may_mix: bool) -> Result<Element, String> {
         let mut ty = &checked.ty;
         if is_optional {

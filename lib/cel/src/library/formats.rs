@@ -10,7 +10,7 @@ use crate::value::Val;
 type Validation = Result<(), &'static str>;
 
 pub(crate) struct Format {
-    name: &'static str,
+    pub(crate) name: &'static str,
     check: fn(&str) -> Validation,
 }
 
@@ -46,18 +46,12 @@ formats! {
 const NAMED: Function =
     function("format.named", "string -> optional<Format>", ONE, |call| Ok(Val::optional(named(call.text(0)?))));
 
-/// Gives the problems, so it is an empty optional that means valid.
+/// Returns the problems, so an empty optional means that the text is valid.
 const VALIDATE: Function =
     method("validate", "Format, string -> optional<list<string>>", CostModel::Validate, |call| {
         let Val::Format(format) = call.arguments[0] else { return Err(Error::NoOverload) };
         Ok(Val::optional((format.check)(call.text(1)?).err().map(|problem| vec![problem.into()].into())))
     });
-
-impl PartialEq for Format {
-    fn eq(&self, other: &Self) -> bool {
-        self.name == other.name
-    }
-}
 
 fn named<'a>(name: &str) -> Option<Val<'a>> {
     FORMATS.iter().find(|format| format.name == name).map(Val::Format)

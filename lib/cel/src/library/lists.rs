@@ -61,7 +61,7 @@ fn extreme<'a>(call: &Call<'a, '_>, name: &str, wanted: Ordering) -> Result<Val<
     })
 }
 
-/// The zero is only for an empty list: under `dyn`, it is the items that tell what is being added.
+/// The zero is only for an empty list: under `dyn`, the items decide the type of the sum.
 fn sum<'a>(call: &Call<'a, '_>, zero: Val<'a>) -> Result<Val<'a>> {
     let mut items = items(call)?.into_iter();
     let first = items.next().unwrap_or(zero);

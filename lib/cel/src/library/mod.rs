@@ -1,7 +1,7 @@
 //! Every function that an expression may call.
 //!
-//! A row of a table holds all there is to know about a function: its name, its signatures for the checker, its cost for
-//! the estimate and the meter, and its code. What has no row is refused when it is compiled.
+//! An entry of a table holds all there is to know about a function: its name, its signatures for the checker, its cost
+//! for the estimate and the meter, and its code. What has no entry is refused when it is compiled.
 //!
 //! These are the functions that Kubernetes 1.34 accepts in a new expression. It already carries `sort`, `slice` and
 //! the other list extensions, but admits them only a release later, so that a cluster can be rolled back.
@@ -29,7 +29,6 @@ pub(crate) use self::formats::Format;
 pub(crate) use self::operators::no_such_key;
 pub(crate) use self::printf::check_format;
 pub(crate) use self::quantity::Amount;
-pub(crate) use self::semver::Version;
 pub(crate) use self::time::DateTimeValue;
 pub(crate) use self::url::Url;
 use crate::cost::CostModel;
@@ -73,7 +72,7 @@ const fn method(name: &'static str, signatures: &'static str, cost_model: CostMo
     Function { name, is_method: true, signatures, cost_model, run }
 }
 
-/// Every row of this name.
+/// Every entry of this name.
 pub(crate) fn called(name: &str) -> impl Iterator<Item = &'static Function> {
     TABLES.iter().copied().flatten().filter(move |function| function.name == name)
 }

@@ -1,6 +1,6 @@
 //! IP addresses and CIDR ranges.
 //!
-//! Spellings that programs disagree on are refused: leading zeros, zones, and IPv4 addresses dressed as IPv6.
+//! Spellings that programs disagree on are refused: leading zeros, zones, and IPv4 addresses mapped into IPv6.
 
 use std::net::IpAddr;
 

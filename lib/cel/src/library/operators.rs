@@ -10,6 +10,7 @@ const ORDERED: &str = "bool, bool -> bool; timestamp, timestamp -> bool; duratio
     int, int -> bool; int, uint -> bool; int, double -> bool; uint, int -> bool; uint, uint -> bool; \
     uint, double -> bool; double, int -> bool; double, uint -> bool; double, double -> bool";
 const TEXTS: &str = "string, string -> bool; bytes, bytes -> bool";
+const COMPARABLE: &str = "Quantity, Quantity -> bool; Semver, Semver -> bool";
 const SIZED: &str = "string -> int; bytes -> int; list<A> -> int; map<A, B> -> int";
 const IN_OPTIONAL: &str = "optional<list<A>>, int -> optional<A>; optional<map<A, B>>, A -> optional<B>";
 
@@ -51,6 +52,11 @@ pub(super) const TABLE: &[Function] = &[
     function("_<=_", TEXTS, CostModel::Compare, |call| Ok(call.order()?.is_le().into())),
     function("_>_", TEXTS, CostModel::Compare, |call| Ok(call.order()?.is_gt().into())),
     function("_>=_", TEXTS, CostModel::Compare, |call| Ok(call.order()?.is_ge().into())),
+    method("isLessThan", COMPARABLE, ONE, |call| Ok(call.order()?.is_lt().into())),
+    method("isGreaterThan", COMPARABLE, ONE, |call| Ok(call.order()?.is_gt().into())),
+    method("compareTo", "Quantity, Quantity -> int; Semver, Semver -> int", ONE, |call| {
+        Ok(Val::Int(call.order()? as i64))
+    }),
     function("@in", "A, list<A> -> bool", CostModel::In, |call| {
         Ok(call.list(1)?.contains(&call.arguments[0], call.meter)?.into())
     }),

@@ -1,6 +1,6 @@
 //! `'%s has %d items'.format([name, count])`, which messages are mostly made with.
 //!
-//! Upstream writes numbers as American prose does, so `%.2f` gives `1,234.50` and `%e` gives `1.234500×10⁰³`.
+//! Upstream writes numbers in the en-US locale, so `%.2f` gives `1,234.50` and `%e` gives `1.234500×10⁰³`.
 
 use super::Call;
 use super::conversions::text;
@@ -49,7 +49,7 @@ fn check_clause(verb: char, type_name: &str) -> std::result::Result<(), String> 
     if fits { Ok(()) } else { Err(format!("error during formatting: %{verb} cannot take {type_name}")) }
 }
 
-/// Holds a format against the types of its arguments, where those are known.
+/// Checks a format against the types of its arguments, where those are known.
 pub(crate) fn check_format(format: &str, types: &[Option<&str>]) -> std::result::Result<(), String> {
     let mut types = types.iter();
     for piece in pieces(format)? {
@@ -85,7 +85,7 @@ fn clause(verb: char, precision: usize, value: &Val, meter: &Meter) -> Result<St
     Ok(match (verb, value) {
         ('s', Val::List(_) | Val::Map(_) | Val::Null) => source(value, meter)?,
         ('s' | 'd', _) => text(value)?,
-        ('f' | 'e', Val::Double(number)) => prose(*number, verb, precision),
+        ('f' | 'e', Val::Double(number)) => localized(*number, verb, precision),
         ('f' | 'e', Val::String(word)) if matches!(&**word, "NaN" | "Infinity" | "-Infinity") => {
             word.replace("Infinity", "∞")
         }
@@ -100,7 +100,7 @@ fn clause(verb: char, precision: usize, value: &Val, meter: &Meter) -> Result<St
     })
 }
 
-fn prose(number: f64, verb: char, precision: usize) -> String {
+fn localized(number: f64, verb: char, precision: usize) -> String {
     if !number.is_finite() {
         return number.to_string().replace("inf", "∞");
     }

@@ -1,6 +1,5 @@
 //! Quantities such as `500m` and `2Gi`, which compare by value.
 
-use std::cmp::Ordering;
 use std::sync::Arc;
 
 use kicksled_model::Quantity;
@@ -12,7 +11,6 @@ use crate::value::Val;
 
 const BILLION: i128 = 1_000_000_000;
 
-const TEST: &str = "Quantity, Quantity -> bool";
 const SUM: &str = "Quantity, Quantity -> Quantity; Quantity, int -> Quantity";
 
 pub(super) const TABLE: &[Function] = &[
@@ -24,9 +22,6 @@ pub(super) const TABLE: &[Function] = &[
         let value = &amount(call, 0)?.value;
         Ok(Val::Int(if value.is_negative() { -1 } else { (!value.is_zero()).into() }))
     }),
-    method("isLessThan", TEST, ONE, |call| Ok(call.order()?.is_lt().into())),
-    method("isGreaterThan", TEST, ONE, |call| Ok(call.order()?.is_gt().into())),
-    method("compareTo", "Quantity, Quantity -> int", ONE, |call| Ok(Val::Int(call.order()? as i64))),
     method("isInteger", "Quantity -> bool", ONE, |call| Ok(amount(call, 0)?.integer().is_some().into())),
     method("asInteger", "Quantity -> int", ONE, |call| {
         Ok(amount(call, 0)?.integer().ok_or("cannot convert value to integer")?.into())
@@ -37,24 +32,16 @@ pub(super) const TABLE: &[Function] = &[
 ];
 
 pub(crate) struct Amount {
-    value: Quantity,
+    pub(crate) value: Quantity,
     /// Upstream's `isInteger` tells how a quantity is held, not what it is: `1` is an integer, but `1000m` is not.
     is_held_whole: bool,
-    written_length: usize,
+    pub(crate) written_length: usize,
 }
 
 impl Amount {
     fn parse(text: &str) -> Result<Self> {
         let value = text.parse().map_err(|error| format!("the argument of quantity {error}"))?;
         Ok(Self { value, is_held_whole: Quantity::is_written_whole(text), written_length: text.len() })
-    }
-
-    pub(crate) fn compare(&self, other: &Self) -> Ordering {
-        self.value.cmp(&other.value)
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.written_length
     }
 
     fn integer(&self) -> Option<i64> {

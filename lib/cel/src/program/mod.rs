@@ -1,7 +1,7 @@
 //! A checked expression: the tree of [`Op`]s that the checker builds, and a [`Run`] walks.
 //!
-//! Names are gone by now. A variable is a place on a stack, and a call holds the few overloads that its arguments can
-//! fit.
+//! Names have been resolved. A variable is an index into a stack, and a call holds the few overloads that its arguments
+//! can fit.
 
 mod loops;
 mod run;

@@ -1,4 +1,4 @@
-//! The walk that gives an expression its value, and pays for each step as it goes.
+//! Evaluates an expression, and charges the meter for each step.
 //!
 //! An error is a value like any other: `error || true` is true, whichever side comes first. Only an exhausted meter
 //! stops the walk for certain.
@@ -17,7 +17,7 @@ const STEP: usize = 2;
 
 /// One run of one expression.
 pub(crate) struct Run<'a> {
-    /// What is unset fails only the expression that reads it.
+    /// An unset variable holds an error, so it fails only an expression that reads it.
     pub(crate) variables: Vec<Result<Val<'a>>>,
     pub(crate) meter: Meter,
     pub(crate) authorize: &'a dyn Fn(&Value) -> bool,

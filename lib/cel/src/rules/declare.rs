@@ -10,7 +10,7 @@ use kicksled_model::json::items;
 use serde_json::Value;
 
 use super::enforce::Walk;
-use super::{Rule, RuleTree, child, fault, field_path};
+use super::{Rule, RuleTree, Rules, child, field_error, field_path};
 use crate::check::{self, Program, Refusal};
 use crate::shape::{Identity, MAX_REQUEST, Shape, bound};
 use crate::types::Type;
@@ -21,31 +21,28 @@ const OLD_SELF: usize = 1;
 const MAX_EXPRESSION_COST: u64 = 10_000_000;
 const MAX_SCHEMA_COST: u64 = 100_000_000;
 
-const REASONS: [(&str, Reason); 4] = [
-    ("FieldValueDuplicate", Reason::Duplicate),
-    ("FieldValueForbidden", Reason::Forbidden),
-    ("FieldValueInvalid", Reason::Invalid),
-    ("FieldValueRequired", Reason::Required),
-];
+const REASONS: [Reason; 4] = [Reason::Duplicate, Reason::Forbidden, Reason::Invalid, Reason::Required];
 
-pub(super) fn compile(schema: &Value) -> (Option<RuleTree>, Vec<FieldError>) {
-    let mut found = Findings::default();
-    let around =
-        Inherited { path: String::new(), shape: None, repeats: Some(1), uncorrelated: None, takes_defaults: true };
-    let root = found.site(schema, &around);
-    found.limit_total();
-    // As upstream, which gets to compiling only if the structure and the defaults are sound.
-    let mut stages = [found.structure, found.defaults.faults, found.compilation].into_iter();
-    let mut faults = stages.find(|faults| !faults.is_empty()).unwrap_or_default();
-    faults.extend(found.wording);
-    (root, faults)
+impl Rules {
+    /// Takes a structural `openAPIV3Schema`. The errors are the reasons to refuse its definition, with fields such as
+    /// `properties[spec].x-kubernetes-validations[0].rule`.
+    pub fn compile(schema: &Value) -> (Self, Vec<FieldError>) {
+        let mut found = Findings::default();
+        let around =
+            Inherited { path: String::new(), shape: None, repeats: Some(1), uncorrelated: None, takes_deerrors: true };
+        let root = found.tree(schema, &around);
+        found.limit_total();
+        // As upstream, which compiles the rules only if the deerrors are valid.
+        let mut errors = if found.deerrors.errors.is_empty() { found.compilation } else { found.deerrors.errors };
+        errors.extend(found.wording);
+        (Self(root), errors)
+    }
 }
 
-/// The faults so far, kept apart by the stage at which upstream would find them.
+/// The errors so far, grouped by the stage at which upstream would find them.
 #[derive(Default)]
 struct Findings {
-    structure: Vec<FieldError>,
-    defaults: Walk,
+    deerrors: Walk,
     wording: Vec<FieldError>,
     compilation: Vec<FieldError>,
     /// Of each expression, with its field.
@@ -58,36 +55,35 @@ struct Inherited<'a> {
     shape: Option<&'a Arc<Shape>>,
     /// How often it can occur in one object. `None` below a list or map without a bound.
     repeats: Option<u64>,
-    /// The outermost list around it whose items have no keys, so that an old item cannot be told for a new one.
+    /// The outermost list around it whose items have no keys, so that a new item cannot be paired with an old one.
     uncorrelated: Option<&'a str>,
-    takes_defaults: bool,
+    takes_deerrors: bool,
 }
 
 impl Findings {
-    fn site(&mut self, schema: &Value, around: &Inherited) -> Option<RuleTree> {
+    fn tree(&mut self, schema: &Value, around: &Inherited) -> Option<RuleTree> {
         let has_rules = items(&schema[RULES]).next().is_some();
         let shape = around.shape.cloned().or_else(|| has_rules.then(|| Shape::new(schema, around.path.is_empty())));
-        let earlier_faults = self.wording.len();
-        self.forbid_in_junctors(schema, &around.path, false);
+        let earlier_errors = self.wording.len();
 
         let mut properties = Vec::new();
         for (name, property) in schema["properties"].as_object().into_iter().flatten() {
             let path = child(&around.path, &format!("properties[{name}]"));
             let shape = shape.as_ref().and_then(|shape| shape.property(name));
             properties
-                .extend(self.site(property, &Inherited { path, shape, ..*around }).map(|site| (name.clone(), site)));
+                .extend(self.tree(property, &Inherited { path, shape, ..*around }).map(|tree| (name.clone(), tree)));
         }
         let identity = Identity::of(schema);
         let element = self.element(schema, shape.as_deref(), &identity, around);
         if !has_rules && properties.is_empty() && element.is_none() {
             return None;
         }
-        let rules = shape.as_ref().map_or_else(Vec::new, |shape| self.rules(schema, shape, around, earlier_faults));
-        let site = RuleTree { type_name: text(schema, "type").to_owned(), shape, rules, properties, element, identity };
-        if around.takes_defaults && !schema["default"].is_null() {
-            self.defaults.check_default(&site, &child(&around.path, "default"), &schema["default"]);
+        let rules = shape.as_ref().map_or_else(Vec::new, |shape| self.rules(schema, shape, around, earlier_errors));
+        let tree = RuleTree { type_name: text(schema, "type").to_owned(), shape, rules, properties, element, identity };
+        if around.takes_deerrors && !schema["default"].is_null() {
+            self.deerrors.check_default(&tree, &child(&around.path, "default"), &schema["default"]);
         }
-        Some(site)
+        Some(tree)
     }
 
     fn element(
@@ -106,38 +102,13 @@ impl Findings {
             shape: shape.and_then(Shape::element),
             repeats: around.repeats.zip(bound(schema, limit)).map(|(outer, own)| outer.saturating_mul(own)),
             uncorrelated: around.uncorrelated.or(has_no_keys.then_some(&around.path)),
-            takes_defaults: around.takes_defaults && is_list,
+            takes_deerrors: around.takes_deerrors && is_list,
         };
-        self.site(element, &around).map(Box::new)
+        self.tree(element, &around).map(Box::new)
     }
 
-    /// Below `allOf`, `anyOf`, `oneOf` and `not` there are no types, so there can be no rules.
-    fn forbid_in_junctors(&mut self, schema: &Value, path: &str, is_inside: bool) {
-        for (name, value) in schema.as_object().into_iter().flatten() {
-            match (name.as_str(), value) {
-                ("allOf" | "anyOf" | "oneOf", Value::Array(schemas)) => {
-                    for (index, schema) in schemas.iter().enumerate() {
-                        self.forbid_in_junctors(schema, &child(path, &format!("{name}[{index}]")), true);
-                    }
-                }
-                ("not", _) => self.forbid_in_junctors(value, &child(path, name), true),
-                ("items", _) if is_inside => self.forbid_in_junctors(value, &child(path, name), true),
-                ("properties", Value::Object(properties)) if is_inside => {
-                    for (name, schema) in properties {
-                        self.forbid_in_junctors(schema, &child(path, &format!("properties[{name}]")), true);
-                    }
-                }
-                (RULES, Value::Array(rules)) if is_inside && !rules.is_empty() => {
-                    let detail = "must be empty to be structural";
-                    self.structure.push(fault(child(path, RULES), Reason::Forbidden, "", detail));
-                }
-                _ => {}
-            }
-        }
-    }
-
-    fn rules(&mut self, schema: &Value, shape: &Shape, around: &Inherited, earlier_faults: usize) -> Vec<Rule> {
-        let (faults_before, costs_before) = (self.compilation.len(), self.costs.len());
+    fn rules(&mut self, schema: &Value, shape: &Shape, around: &Inherited, earlier_errors: usize) -> Vec<Rule> {
+        let (errors_before, costs_before) = (self.compilation.len(), self.costs.len());
         let mut rules = Vec::new();
         for (index, written) in items(&schema[RULES]).enumerate() {
             let path = child(&around.path, &format!("{RULES}[{index}]"));
@@ -147,8 +118,8 @@ impl Findings {
             }
         }
         // Upstream compiles nothing at or above a rule that is badly worded.
-        if self.wording.len() > earlier_faults {
-            self.compilation.truncate(faults_before);
+        if self.wording.len() > earlier_errors {
+            self.compilation.truncate(errors_before);
             self.costs.truncate(costs_before);
         }
         rules
@@ -156,7 +127,7 @@ impl Findings {
 
     fn check_wording(&mut self, written: &Value, schema: &Value, path: &str) {
         let mut refuse = |name: &str, reason, detail: &str| {
-            self.wording.push(fault(child(path, name), reason, text(written, name), detail));
+            self.wording.push(field_error(child(path, name), reason, text(written, name), detail));
         };
         let is_blank = |name| !text(written, name).is_empty() && text(written, name).trim().is_empty();
         let has_breaks = |text: &str| text.contains(['\n', '\r']);
@@ -174,16 +145,13 @@ impl Findings {
             refuse("messageExpression", Reason::Required, "messageExpression must be non-empty if specified");
         }
         if written["reason"].is_string() && reason(written).is_none() {
-            let known = REASONS.map(|(name, _)| format!("\"{name}\"")).join(", ");
+            let known = REASONS.map(|reason| format!("{:?}", reason.as_str())).join(", ");
             refuse("reason", Reason::NotSupported, &format!("supported values: {known}"));
         }
         let field = text(written, "fieldPath");
         if has_breaks(field) || field_path::resolve(field, schema).is_none() {
-            refuse(
-                "fieldPath",
-                Reason::Invalid,
-                "must be a valid path, such as .a.b or .a['b.c'], to a declared field",
-            );
+            let why = "must be a valid path, such as .a.b or .a['b.c'], to a declared field";
+            refuse("fieldPath", Reason::Invalid, why);
         }
     }
 
@@ -195,7 +163,7 @@ impl Findings {
         let is_transition = test.as_ref().is_ok_and(|program| program.reads[OLD_SELF]);
         if is_transition && let Some(list) = around.uncorrelated {
             let detail = format!("oldSelf cannot be used on the uncorrelatable portion of the schema within {list}");
-            self.compilation.push(fault(child(path, "rule"), Reason::Invalid, source, &detail));
+            self.compilation.push(field_error(child(path, "rule"), Reason::Invalid, source, &detail));
         }
         if !is_transition && let Some(is_set) = written["optionalOldSelf"].as_bool() {
             let message = format!("Invalid value: {is_set}: may not be set if oldSelf is not used in rule");
@@ -215,7 +183,7 @@ impl Findings {
         }
     }
 
-    /// Compiles the `rule` or the `messageExpression`, and notes its cost or its fault.
+    /// Compiles the `rule` or the `messageExpression`, and notes its cost or its error.
     fn expression(
         &mut self,
         written: &Value,
@@ -232,7 +200,7 @@ impl Findings {
                 self.limit(&field, &format!("estimated {name} cost"), cost, MAX_EXPRESSION_COST);
                 self.costs.push((cost, field));
             }
-            Err(problem) => self.compilation.push(fault(field, Reason::Invalid, text(written, name), problem)),
+            Err(problem) => self.compilation.push(field_error(field, Reason::Invalid, text(written, name), problem)),
         }
         program
     }
@@ -245,16 +213,12 @@ impl Findings {
         // The four most expensive are named, if each makes up a hundredth of the limit.
         self.costs.retain(|(cost, _)| *cost >= MAX_SCHEMA_COST / 100);
         for _ in 0..4 {
-            let Some(dearest) = (0..self.costs.len()).rev().max_by_key(|index| self.costs[*index].0) else { break };
+            let Some(costliest) = (0..self.costs.len()).rev().max_by_key(|index| self.costs[*index].0) else { break };
             let detail = "contributed to estimated rule cost total exceeding cost limit for entire OpenAPIv3 schema";
-            self.compilation.push(fault(self.costs.remove(dearest).1, Reason::Forbidden, "", detail));
+            self.compilation.push(field_error(self.costs.remove(costliest).1, Reason::Forbidden, "", detail));
         }
-        self.limit(
-            "",
-            &format!("{RULES} estimated rule cost total for entire OpenAPIv3 schema"),
-            total,
-            MAX_SCHEMA_COST,
-        );
+        let what = format!("{RULES} estimated rule cost total for entire OpenAPIv3 schema");
+        self.limit("", &what, total, MAX_SCHEMA_COST);
     }
 
     fn limit(&mut self, field: &str, what: &str, cost: u64, limit: u64) {
@@ -268,7 +232,7 @@ impl Findings {
             "{what} exceeds budget by factor of {factor}x (bound the lists, maps and strings that it reads with \
              maxItems, maxProperties and maxLength, or simplify it)"
         );
-        self.compilation.push(fault(field.to_owned(), Reason::Forbidden, "", &detail));
+        self.compilation.push(field_error(field.to_owned(), Reason::Forbidden, "", &detail));
     }
 }
 
@@ -288,7 +252,7 @@ fn program(written: &Value, name: &str, shape: &Shape) -> Result<Program, String
 }
 
 fn reason(written: &Value) -> Option<Reason> {
-    REASONS.iter().find(|(name, _)| written["reason"] == *name).map(|(_, reason)| *reason)
+    REASONS.into_iter().find(|reason| written["reason"] == reason.as_str())
 }
 
 fn text<'a>(object: &'a Value, name: &str) -> &'a str {

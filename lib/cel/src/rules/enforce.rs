@@ -1,8 +1,8 @@
 //! Walks an object, and runs each rule on the values at its place.
 //!
-//! On an update each value is paired with its old self: fields by name, and the items of a list by their keys if they
-//! have any. The pairing serves transition rules, and also *ratcheting*. A rule may be younger than an object that
-//! breaks it, and that must not block changes elsewhere, so a failure is forgiven where the value has not changed.
+//! On an update each value is paired with its old value: fields by name, and the items of a list by their keys if they
+//! have any. The pairing serves transition rules, and also *ratcheting*. A rule may be newer than an object that
+//! breaks it, and that must not block changes elsewhere, so a failure is ignored where the value has not changed.
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
@@ -11,7 +11,7 @@ use kicksled_model::field_error::{FieldError, Reason};
 use kicksled_model::json::items;
 use serde_json::Value;
 
-use super::{Rule, RuleTree, child, fault};
+use super::{Rule, RuleTree, child, field_error};
 use crate::meter::{Error, Result};
 use crate::program::{Op, Run};
 use crate::shape::{Identity, Kind, Shape};
@@ -22,25 +22,25 @@ const MAX_OBJECT_COST: u64 = 10_000_000;
 /// As upstream, for what a `messageExpression` gives.
 const MAX_MESSAGE: usize = 5 * 1024;
 /// A list of a million bad items must not get a million messages.
-const MAX_FAULTS: usize = 1000;
+const MAX_ERRORS: usize = 1000;
 
 pub(super) fn check(root: &RuleTree, object: &Value, old: Option<&Value>) -> Vec<FieldError> {
     let mut walk = Walk { ratchets: true, ..Walk::default() };
     walk.visit(root, "", &Pair::new(root, object, old, None));
-    walk.faults
+    walk.errors
 }
 
 #[derive(Default)]
 pub(super) struct Walk {
-    pub(super) faults: Vec<FieldError>,
+    pub(super) errors: Vec<FieldError>,
     ratchets: bool,
     spent: u64,
     is_over: bool,
 }
 
-/// A value, and its old self.
+/// A value, and its old value.
 struct Pair<'a> {
-    site: &'a RuleTree,
+    tree: &'a RuleTree,
     new: &'a Value,
     old: Option<&'a Value>,
     parent: Option<&'a Pair<'a>>,
@@ -48,14 +48,14 @@ struct Pair<'a> {
 }
 
 impl<'a> Pair<'a> {
-    fn new(site: &'a RuleTree, new: &'a Value, old: Option<&'a Value>, parent: Option<&'a Self>) -> Self {
-        Self { site, new, old: old.filter(|old| !old.is_null()), parent, is_unchanged: OnceCell::new() }
+    fn new(tree: &'a RuleTree, new: &'a Value, old: Option<&'a Value>, parent: Option<&'a Self>) -> Self {
+        Self { tree, new, old: old.filter(|old| !old.is_null()), parent, is_unchanged: OnceCell::new() }
     }
 
-    /// A value with no old self, such as an item of a plain list, is unchanged if the whole list is.
+    /// A value with no old value, such as an item of a plain list, is unchanged if the whole list is.
     fn is_unchanged(&self) -> bool {
         *self.is_unchanged.get_or_init(|| match self.old {
-            Some(old) => is_same(self.new, old, self.site.shape.as_deref()),
+            Some(old) => is_same(self.new, old, self.tree.shape.as_deref()),
             None => self.parent.is_some_and(Self::is_unchanged),
         })
     }
@@ -63,35 +63,35 @@ impl<'a> Pair<'a> {
 
 impl Walk {
     /// A default must pass both as a new value and as one that an update keeps.
-    pub(super) fn check_default(&mut self, site: &RuleTree, path: &str, default: &Value) {
-        let before = self.faults.len();
+    pub(super) fn check_default(&mut self, tree: &RuleTree, path: &str, default: &Value) {
+        let before = self.errors.len();
         for old in [Some(default), None] {
-            if self.faults.len() == before {
-                self.visit(site, path, &Pair::new(site, default, old, None));
+            if self.errors.len() == before {
+                self.visit(tree, path, &Pair::new(tree, default, old, None));
             }
         }
     }
 
-    fn visit(&mut self, site: &RuleTree, path: &str, pair: &Pair) {
+    fn visit(&mut self, tree: &RuleTree, path: &str, pair: &Pair) {
         if pair.new.is_null() || self.is_over {
             return;
         }
-        if let Some(shape) = &site.shape {
-            site.rules.iter().for_each(|rule| self.apply(rule, shape, path, pair));
+        if let Some(shape) = &tree.shape {
+            tree.rules.iter().for_each(|rule| self.apply(rule, shape, path, pair));
         }
         let old_field = |name: &str| pair.old.and_then(|old| old.get(name));
-        for (name, site) in &site.properties {
+        for (name, tree) in &tree.properties {
             if let Some(new) = pair.new.get(name) {
-                self.visit(site, &child(path, name), &Pair::new(site, new, old_field(name), Some(pair)));
+                self.visit(tree, &child(path, name), &Pair::new(tree, new, old_field(name), Some(pair)));
             }
         }
-        let Some(element) = &site.element else { return };
+        let Some(element) = &tree.element else { return };
         for (key, new) in pair.new.as_object().into_iter().flatten() {
             self.visit(element, &format!("{path}[{key}]"), &Pair::new(element, new, old_field(key), Some(pair)));
         }
-        let old_items = OldItems::new(&site.identity, pair.old.unwrap_or(&Value::Null));
+        let old_item = old_items(&tree.identity, pair.old.unwrap_or(&Value::Null));
         for (index, new) in items(pair.new).enumerate() {
-            self.visit(element, &format!("{path}[{index}]"), &Pair::new(element, new, old_items.get(new), Some(pair)));
+            self.visit(element, &format!("{path}[{index}]"), &Pair::new(element, new, old_item(new), Some(pair)));
         }
     }
 
@@ -125,7 +125,7 @@ impl Walk {
             Ok(Err(error)) => format!("{error} evaluating rule: {name}"),
             Err(problem) => format!("rule compile error: {problem}"),
         };
-        self.report(fault(path.to_owned(), Reason::Invalid, &pair.site.type_name, &problem));
+        self.report(field_error(path.to_owned(), Reason::Invalid, &pair.tree.type_name, &problem));
     }
 
     fn report_failure(&mut self, rule: &Rule, shape: &Shape, path: &str, pair: &Pair) {
@@ -143,12 +143,12 @@ impl Walk {
             _ if rule.has_message => (rule.reason, rule.name.clone()),
             _ => (rule.reason, format!("failed rule: {}", rule.name)),
         };
-        self.report(fault(child(path, &rule.field), reason, &pair.site.type_name, &message));
+        self.report(field_error(child(path, &rule.field), reason, &pair.tree.type_name, &message));
     }
 
-    fn report(&mut self, fault: FieldError) {
-        self.faults.push(fault);
-        self.is_over |= self.faults.len() >= MAX_FAULTS;
+    fn report(&mut self, error: FieldError) {
+        self.errors.push(error);
+        self.is_over |= self.errors.len() >= MAX_ERRORS;
     }
 
     fn run<'a>(&mut self, node: &'a Op, shape: &'a Shape, pair: &Pair<'a>, old_is_optional: bool) -> Result<Val<'a>> {
@@ -163,35 +163,21 @@ impl Walk {
     }
 }
 
-/// The items of an old list by their keys. Empty if items have none.
-struct OldItems<'a> {
-    identity: &'a Identity,
-    by_key: BTreeMap<String, &'a Value>,
-}
-
-impl<'a> OldItems<'a> {
-    fn new(identity: &'a Identity, list: &'a Value) -> Self {
-        let mut by_key = BTreeMap::new();
-        for item in items(list) {
-            if let Some(key) = item.as_object().and_then(|fields| identity.key(fields)) {
-                by_key.entry(key).or_insert(item);
-            }
-        }
-        Self { identity, by_key }
-    }
-
-    fn get(&self, new: &Value) -> Option<&'a Value> {
-        self.by_key.get(&self.identity.key(new.as_object()?)?).copied()
-    }
+/// Returns a function that finds the old item with the same keys as a new one. Without keys it finds none.
+fn old_items<'a>(identity: &'a Identity, list: &'a Value) -> impl Fn(&Value) -> Option<&'a Value> {
+    let key = |item: &Value| identity.key(item.as_object()?);
+    // Of several items with one key, the first counts.
+    let by_key: BTreeMap<_, _> = items(list).rev().filter_map(|item| Some((key(item)?, item))).collect();
+    move |new| by_key.get(&key(new)?).copied()
 }
 
 /// Equal, but for the order of items that have keys.
 fn is_same(new: &Value, old: &Value, shape: Option<&Shape>) -> bool {
     match (new, old, shape.map(|shape| &shape.kind)) {
         (Value::Array(items), Value::Array(others), Some(Kind::List(shape, identity @ Identity::Keys(_)))) => {
-            let old_items = OldItems::new(identity, old);
+            let old_item = old_items(identity, old);
             items.len() == others.len()
-                && items.iter().all(|item| old_items.get(item).is_some_and(|old| is_same(item, old, Some(shape))))
+                && items.iter().all(|item| old_item(item).is_some_and(|old| is_same(item, old, Some(shape))))
         }
         (Value::Object(fields), Value::Object(others), Some(_)) => {
             let inner = |name| shape.and_then(|shape| shape.element().or(shape.property(name))).map(|shape| &**shape);

@@ -1,11 +1,11 @@
-//! A rule's `fieldPath`, which blames a field below the rule's own place: `.limits['example.com/gpu']`.
+//! A rule's `fieldPath`, which reports the error at a field below the rule's own place: `.limits['example.com/gpu']`.
 
 use serde_json::Value;
 
 use super::child;
 use crate::syntax::CONTROL_ESCAPES;
 
-/// The path as faults spell it: `limits[example.com/gpu]`. `None` unless the schema has such a field.
+/// The path as errors write it: `limits[example.com/gpu]`. `None` unless the schema has such a field.
 pub(super) fn resolve(mut path: &str, mut schema: &Value) -> Option<String> {
     let mut field = String::new();
     while !path.is_empty() {

@@ -19,7 +19,7 @@ use crate::program::Op;
 use crate::shape::{Identity, Shape};
 
 /// The field is empty for the root. `shown` stands for the value, where the reason shows one.
-fn fault(field: String, reason: Reason, shown: &str, detail: &str) -> FieldError {
+fn field_error(field: String, reason: Reason, shown: &str, detail: &str) -> FieldError {
     let shown = (!matches!(reason, Reason::Required | Reason::Forbidden)).then(|| Value::from(shown));
     FieldError::worded(field, reason, shown.as_ref(), if reason == Reason::Duplicate { "" } else { detail })
 }
@@ -31,23 +31,16 @@ fn fault(field: String, reason: Reason, shown: &str, detail: &str) -> FieldError
 /// use serde_json::json;
 ///
 /// let size = json!({"type": "integer", "x-kubernetes-validations": [{"rule": "self >= oldSelf"}]});
-/// let (rules, faults) = Rules::compile(&json!({"type": "object", "properties": {"size": size}}));
-/// assert_eq!(faults, []);
+/// let (rules, errors) = Rules::compile(&json!({"type": "object", "properties": {"size": size}}));
+/// assert_eq!(errors, []);
 ///
-/// let faults = rules.check(&json!({"size": 1}), Some(&json!({"size": 2})));
-/// assert_eq!(faults[0].field, "size");
-/// assert_eq!(faults[0].message, r#"Invalid value: "integer": failed rule: self >= oldSelf"#);
+/// let errors = rules.check(&json!({"size": 1}), Some(&json!({"size": 2})));
+/// assert_eq!(errors[0].field, "size");
+/// assert_eq!(errors[0].message, r#"Invalid value: "integer": failed rule: self >= oldSelf"#);
 /// ```
 pub struct Rules(Option<RuleTree>);
 
 impl Rules {
-    /// Takes an `openAPIV3Schema`. The faults are the reasons to refuse its definition, with fields such as
-    /// `properties[spec].x-kubernetes-validations[0].rule`.
-    pub fn compile(schema: &Value) -> (Self, Vec<FieldError>) {
-        let (root, faults) = declare::compile(schema);
-        (Self(root), faults)
-    }
-
     pub fn is_empty(&self) -> bool {
         self.0.is_none()
     }
@@ -82,7 +75,7 @@ struct Rule {
     has_message: bool,
     message_expression: Option<Op>,
     reason: Reason,
-    /// What `fieldPath` adds to the field of a fault.
+    /// What `fieldPath` adds to the field of an error.
     field: String,
 }
 

@@ -16,11 +16,12 @@ use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 use ipnet::IpNet;
 use jiff::SignedDuration;
 use kicksled_model::format;
+use semver::Version;
 use serde_json::Value;
 
 pub(crate) use self::list::List;
 pub(crate) use self::map::{Entries, Map};
-use crate::library::{Amount, DateTimeValue, Format, Url, Version};
+use crate::library::{Amount, DateTimeValue, Format, Url};
 use crate::meter::{Error, Meter, Result};
 use crate::shape::{DYNAMIC, Identity, Kind, Shape};
 
@@ -50,7 +51,7 @@ pub(crate) enum Val<'a> {
     Quantity(Arc<Amount>),
     Semver(Arc<Version>),
     Format(&'static Format),
-    /// A question for the authorizer as far as it has been put, with the name of its type.
+    /// The name of a type of the authorizer's, and the part of a SubjectAccessReview that has been built so far.
     Review(&'static str, Arc<Value>),
     Decision(bool),
 }
@@ -137,8 +138,8 @@ impl<'a> Val<'a> {
             Self::String(text) => text.len(),
             Self::Bytes(bytes) => bytes.len(),
             Self::Url(url) => url.len(),
-            Self::Semver(version) => version.len(),
-            Self::Quantity(amount) => amount.len(),
+            Self::Semver(version) => version.pre.len(),
+            Self::Quantity(amount) => amount.written_length,
             _ => 0,
         }
     }
@@ -163,8 +164,8 @@ impl<'a> Val<'a> {
             (Self::Bytes(a), Self::Bytes(b)) => Some(a.cmp(b)),
             (Self::Timestamp(a), Self::Timestamp(b)) => Some(a.nanos().cmp(&b.nanos())),
             (Self::Duration(a), Self::Duration(b)) => Some(a.cmp(b)),
-            (Self::Quantity(a), Self::Quantity(b)) => Some(a.compare(b)),
-            (Self::Semver(a), Self::Semver(b)) => Some(a.compare(b)),
+            (Self::Quantity(a), Self::Quantity(b)) => Some(a.value.cmp(&b.value)),
+            (Self::Semver(a), Self::Semver(b)) => Some(a.cmp_precedence(b)),
             (Self::Double(a), Self::Double(b)) => a.partial_cmp(b),
             (Self::Double(a), b) => a.partial_cmp(&(b.integer()? as f64)),
             (a, Self::Double(b)) => (a.integer()? as f64).partial_cmp(b),
@@ -184,7 +185,7 @@ impl<'a> Val<'a> {
             (Self::Ip(a), Self::Ip(b)) => a == b,
             (Self::Cidr(a), Self::Cidr(b)) => a == b,
             (Self::Url(a), Self::Url(b)) => a == b,
-            (Self::Format(a), Self::Format(b)) => a == b,
+            (Self::Format(a), Self::Format(b)) => a.name == b.name,
             _ => self.compare(other) == Some(Ordering::Equal),
         })
     }

@@ -39,7 +39,6 @@ fn a_schema_that_is_not_structural_gets_faults_and_no_panic() {
     for schema in [json!({}), of_type("array"), json!({"type": 1, "properties": [], "items": [{}]})] {
         assert_one_says(&refusals(&ruled(schema, "true")), "needs a type");
     }
-    assert_one_says(&refusals(&json!({"anyOf": [ruled(json!({}), "true")]})), "must be empty to be structural");
 }
 
 #[test]

@@ -79,6 +79,8 @@ fn each_library_is_there() {
         "cidr('10.0.0.0/8').containsIP('10.1.2.3') && !isIP('010.1.2.3')",
         "quantity('1Gi').sub(quantity('1G')).asInteger() == 73741824",
         "semver('1.0.0-rc.2').isLessThan(semver('1.0.0-rc.10'))",
+        "isSemver('1.0.0-18446744073709551615') && !isSemver('1.0.0-18446744073709551616') && !isSemver('1.0.0-01')",
+        "semver('1.0.0+a').compareTo(semver('1.0.0+b')) == 0 && semver('1.0.0').isGreaterThan(semver('1.0.0-z'))",
         "format.dns1123Label().validate(self.word).hasValue()",
         "self.day.getHours('Asia/Tokyo') == 9",
     ]);
