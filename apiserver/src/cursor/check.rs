@@ -1,8 +1,8 @@
 //! The methods that validation rules are written with.
 //!
 //! Some record an error outright. A *check* records one only if its condition fails, and returns the cursor so that
-//! checks chain. Every check but [`required`](Cursor::required) and its variants lets an absent field pass, so a field
-//! is optional unless its rule says otherwise.
+//! checks chain. Every check but [`required`](Cursor::required), [`present`](Cursor::present) and their variants lets
+//! an absent field pass, so a field is optional unless its rule says otherwise.
 
 use std::collections::HashSet;
 use std::fmt::Display;
@@ -107,6 +107,18 @@ impl<'a> Cursor<'a> {
         self.unless_empty()
     }
 
+    /// The field must be there, though it may have its zero value.
+    pub(crate) fn present(self, why: impl Display) -> Self {
+        self.present_if(true, why)
+    }
+
+    pub(crate) fn present_if(self, condition: bool, why: impl Display) -> Self {
+        if condition && !self.is_set() {
+            self.missing(why);
+        }
+        self
+    }
+
     /// Like [`required`](Self::required), for the fields whose absence upstream reports as an invalid value.
     pub(crate) fn expected(self) -> Self {
         if self.is_empty() {
@@ -130,11 +142,18 @@ impl<'a> Cursor<'a> {
         self.unless(holds, |field| field.forbidden(why))
     }
 
-    pub(crate) fn is(self, form: Form) -> Self {
+    pub(crate) fn is(self, form: impl FnOnce(&str) -> Result<(), &'static str>) -> Self {
         if let Some(Err(why)) = self.value().as_str().map(form) {
             self.invalid(why);
         }
         self
+    }
+
+    /// A part of this field, such as one key of a map, must take this form.
+    pub(crate) fn part_is(self, part: &str, form: Form) {
+        if let Err(why) = form(part) {
+            self.invalid_part(part, why);
+        }
     }
 
     pub(crate) fn one_of(self, supported: &[&str]) -> Self {
@@ -172,7 +191,12 @@ impl<'a> Cursor<'a> {
     /// The string must differ from all that were checked against `seen` before it.
     pub(crate) fn distinct(self, seen: &mut HashSet<&'a str>) -> Self {
         let is_new = self.report.is_none() || !self.is_set() || seen.insert(self.str());
-        self.unless(is_new, |field| field.duplicate(""))
+        self.unique(is_new, "")
+    }
+
+    /// The field is a duplicate unless it is the first with its key.
+    pub(crate) fn unique(self, is_first: bool, why: impl Display) -> Self {
+        self.unless(is_first, |field| field.duplicate(why))
     }
 
     /// The field must be as it was, which also rules out adding or removing it.
@@ -181,6 +205,13 @@ impl<'a> Cursor<'a> {
             self.invalid_whole("field is immutable");
         }
         self
+    }
+
+    /// Like [`immutable`](Self::immutable), for the fields where upstream reports a change as forbidden.
+    pub(crate) fn unchanged(self, old: Cursor<'_>, why: impl Display) {
+        if !self.equals(old) {
+            self.forbidden(why);
+        }
     }
 
     /// Applies rules to the field, if it is there.
@@ -198,13 +229,10 @@ impl<'a> Cursor<'a> {
     /// Each string of a list must take this form.
     #[track_caller]
     pub(crate) fn each_is(self, form: Form) -> Self {
-        for item in self.items() {
-            item.is(form);
-        }
-        self
+        self.each(|item| _ = item.is(form))
     }
 
-    /// Exactly one of these fields must be there, and its rules apply. Of several, the first is taken as meant.
+    /// Exactly one of these fields must be there, and its rules apply. If there are several, the others are errors.
     pub(crate) fn exactly_one(self, what: &str, members: impl IntoIterator<Item = Member>) -> Self {
         let mut present = members.into_iter().filter(|(name, _)| self.at(name).is_set());
         match present.next() {

@@ -59,6 +59,12 @@ impl<'a> Edit<'a> {
         if self.get(name).is_set() || self.value.is_none() { self } else { self.set(name, value) }
     }
 
+    /// Sets a field that is absent, or has its zero value.
+    #[track_caller]
+    pub(crate) fn default_if_empty(&mut self, name: &str, value: impl Into<Value>) -> &mut Self {
+        if self.get(name).is_empty() { self.set(name, value) } else { self }
+    }
+
     /// Sets a field. Null removes it, so that copying an absent field leaves an absent field.
     #[track_caller]
     pub(crate) fn set(&mut self, name: &str, value: impl Into<Value>) -> &mut Self {

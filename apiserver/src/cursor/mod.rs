@@ -157,6 +157,12 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    /// The names of the fields that differ between two structs. A name may come twice.
+    pub(crate) fn changed_fields(self, old: Self) -> impl Iterator<Item = &'a str> {
+        let fields = self.entries().chain(old.entries()).map(|(field, _)| field);
+        fields.filter(move |field| !self.at(field).equals(old.at(field)))
+    }
+
     pub(crate) fn equals(self, other: Cursor<'_>) -> bool {
         self.value() == other.value()
     }

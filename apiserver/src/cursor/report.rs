@@ -13,7 +13,7 @@ pub(super) struct Report<'a> {
     root: &'a Value,
     schema: Schema<'a>,
     errors: RefCell<Vec<FieldError>>,
-    /// Counts on when `errors` is full.
+    /// Keeps counting after `errors` is full.
     found: Cell<usize>,
 }
 

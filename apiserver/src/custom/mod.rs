@@ -68,7 +68,7 @@ pub(crate) fn versions_of(entry: &Arc<Entry<Object>>) -> Vec<Custom> {
     (0..shared.compiled.len()).map(|index| Custom { shared: shared.clone(), index }).collect()
 }
 
-/// Validation sees to this, but a data directory may hold definitions that were stored without it.
+/// Validation ensures this, but a data directory may hold definitions that were stored without it.
 pub(crate) fn is_servable(definition: &Definition, names: &KindNames) -> bool {
     let (spec, is_word) = (&definition.spec, |name: &String| dns_1035_label(&name.to_ascii_lowercase()).is_ok());
     let words = [&names.plural, &names.kind, &names.list_kind].into_iter();
@@ -165,11 +165,12 @@ impl Custom {
     pub(crate) fn resource(&self) -> Resource {
         let (spec, names, version) = (&self.shared.definition.spec, self.names(), self.version());
         let own = |name: &String| Cow::Owned(name.clone());
+        let verbs = SUBRESOURCE_VERBS;
+        let subresource = |name, [group, version, kind]: [_; 3]| Subresource { name, group, version, kind, verbs };
         let subresources = [
-            ("status", [own(&spec.group), own(&version.name), own(&names.kind)]),
-            ("scale", ["autoscaling", "v1", "Scale"].map(Cow::Borrowed)),
+            subresource("status", [&spec.group, &version.name, &names.kind].map(own)),
+            subresource("scale", ["autoscaling", "v1", "Scale"].map(Cow::Borrowed)),
         ];
-        let subresources = subresources.into_iter().filter(|(name, _)| !version.subresources[name].is_null());
         Resource {
             group: own(&spec.group),
             version: own(&version.name),
@@ -180,15 +181,7 @@ impl Custom {
             short_names: names.short_names.iter().map(own).collect(),
             categories: names.categories.iter().map(own).collect(),
             verbs: VERBS,
-            subresources: subresources
-                .map(|(name, [group, version, kind])| Subresource {
-                    name,
-                    group,
-                    version,
-                    kind,
-                    verbs: SUBRESOURCE_VERBS,
-                })
-                .collect(),
+            subresources: subresources.into_iter().filter(|it| !version.subresources[it.name].is_null()).collect(),
         }
     }
 }

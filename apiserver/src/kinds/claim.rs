@@ -120,7 +120,8 @@ pub(super) fn above_zero(size: Cursor) {
     size.must(size.quantity().is_some_and(|size| !size.is_zero() && !size.is_negative()), "must be above zero");
 }
 
-/// What was left open may be settled once, and a bound claim may be resized or retuned. The rest of the spec is fixed.
+/// An unset volume or class may be set once, and a bound claim's size and attributes may change.
+/// The rest of the spec is fixed.
 fn validate_update(claim: Cursor, old: Cursor) {
     let (spec, was) = (claim.at("spec"), old.at("spec"));
     let (class, annotation, old_annotation) =
@@ -147,8 +148,7 @@ fn validate_update(claim: Cursor, old: Cursor) {
         }
         _ => false,
     };
-    let mut fields = spec.entries().chain(was.entries()).map(|(field, _)| field);
-    if let Some(field) = fields.find(|field| !spec.at(field).equals(was.at(field)) && !may_change(field)) {
+    if let Some(field) = spec.changed_fields(was).find(|field| !may_change(field)) {
         let open = "resources.requests and volumeAttributesClassName for bound claims";
         spec.forbidden(format_args!("spec is immutable after creation except {open}; {field} was changed"));
     }

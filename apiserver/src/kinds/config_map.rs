@@ -2,8 +2,7 @@
 
 use kicksled_model::names::config_key;
 
-use super::Strategy;
-use super::table::Column;
+use super::{Column, Strategy};
 use crate::cursor::Cursor;
 
 pub(super) const MAX_DATA_BYTES: usize = 1 << 20;
@@ -33,9 +32,7 @@ fn validate(map: Cursor, old: Option<Cursor>) {
 
 pub(super) fn keys(data: Cursor) {
     for (key, value) in data.entries() {
-        if let Err(why) = config_key(key) {
-            value.invalid_part(key, why);
-        }
+        value.part_is(key, config_key);
     }
 }
 
@@ -47,7 +44,7 @@ pub(super) fn decoded_bytes(data: Cursor) -> usize {
 /// Once `immutable` is set, these fields never change.
 pub(super) fn frozen(object: Cursor, old: Option<Cursor>, fields: &[&'static str]) {
     let Some(old) = old.filter(|old| old.at("immutable").is_true()) else { return };
-    for field in fields.iter().filter(|field| !object.at(field).equals(old.at(field))) {
-        object.at(field).forbidden("field is immutable when `immutable` is set");
+    for field in fields {
+        object.at(field).unchanged(old.at(field), "field is immutable when `immutable` is set");
     }
 }

@@ -29,24 +29,19 @@ pub(crate) fn embedded_errors(schema: Schema<'_>, value: &Value, includes_itself
     let mut errors = Vec::new();
     schema.each_resource(value, &mut |path, resource| {
         if includes_itself || !path.is_empty() {
-            errors.extend(
-                faulty_resource(resource)
-                    .into_iter()
-                    .take(FieldError::MAX_REPORTED - errors.len())
-                    .map(|it| it.within(&path)),
-            );
+            let found = resource_errors(resource).into_iter().take(FieldError::MAX_REPORTED - errors.len());
+            errors.extend(found.map(|error| error.within(&path)));
         }
     });
     errors
 }
 
-/// It needs a type, but may go without a name.
-fn faulty_resource(resource: &Value) -> Vec<FieldError> {
+/// An embedded resource needs an apiVersion and a kind, but no name.
+fn resource_errors(resource: &Value) -> Vec<FieldError> {
     Cursor::check(resource, any_object(), |resource| {
         let (api_version, kind) = (resource.at("apiVersion"), resource.at("kind"));
         for field in [api_version, kind] {
-            field.required_if(!field.is_set());
-            field.must(!field.str().is_empty(), "must be text, and not empty");
+            field.present("").must(!field.str().is_empty(), "must be text, and not empty");
         }
         api_version.must(api_version.str().matches('/').count() < 2, "must be VERSION or GROUP/VERSION");
         kind.unless_empty().is(kind_name);

@@ -8,25 +8,17 @@ use kicksled_model::names::{dns_label, dns_subdomain, qualified_name};
 use serde_json::Value;
 
 use super::Strategy;
-use super::network::{PROTOCOLS, endpoint_ip, port_number};
+use super::network::{PROTOCOLS, default_protocols, endpoint_ip, port_number};
 use super::table::{Column, abridged};
-use crate::cursor::{Cursor, Edit};
+use crate::cursor::Cursor;
 
 pub(super) static STRATEGY: Strategy = Strategy {
     creates_on_update: true,
-    default,
+    default: |mut endpoints| endpoints.each("subsets").for_each(default_protocols),
     validate,
     columns: &[Column::NAME, Column::new("Endpoints", ready_backends), Column::AGE],
     ..Strategy::NONE
 };
-
-fn default(mut endpoints: Edit) {
-    for mut subset in endpoints.each("subsets") {
-        for mut port in subset.each("ports") {
-            port.default("protocol", "TCP");
-        }
-    }
-}
 
 fn validate(endpoints: Cursor, _: Option<Cursor>) {
     for subset in endpoints.at("subsets").items() {

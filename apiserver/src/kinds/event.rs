@@ -7,11 +7,9 @@ use jiff::Timestamp;
 use kicksled_model::names::{path_segment, qualified_name};
 use serde_json::Value;
 
-use super::Strategy;
-use super::strategy::Selectable;
-use super::table::{Column, age};
+use super::table::age;
+use super::{Column, Propagation, Selectable, Strategy};
 use crate::cursor::Cursor;
-use crate::kinds::Propagation;
 
 pub(super) static STRATEGY: Strategy = Strategy {
     propagation: Propagation::Unsupported,

@@ -2,10 +2,9 @@
 
 use serde_json::Value;
 
-use super::strategy::{Conversion, Selectable};
-use super::{Strategy, event};
+use super::strategy::Conversion;
+use super::{Propagation, Selectable, Strategy, event};
 use crate::cursor::Cursor;
-use crate::kinds::Propagation;
 
 pub(super) static STRATEGY: Strategy = Strategy {
     propagation: Propagation::Unsupported,
@@ -61,8 +60,9 @@ fn validate(event: Cursor, old: Option<Cursor>) {
     }
     if let Some(old) = old {
         // Only the series of an Event may change, which counts its repeats.
-        let fields = event.entries().chain(old.entries()).map(|(field, _)| field);
-        for field in fields.filter(|field| !matches!(*field, "apiVersion" | "kind" | "metadata" | "series")) {
+        for field in
+            event.changed_fields(old).filter(|field| !matches!(*field, "apiVersion" | "kind" | "metadata" | "series"))
+        {
             event.at(field).immutable(old.at(field));
         }
         return;

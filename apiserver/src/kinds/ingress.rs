@@ -4,20 +4,16 @@ use jiff::Timestamp;
 use kicksled_model::names::{dns_1035_label, dns_label, dns_subdomain, path_segment, port_name};
 use serde_json::Value;
 
-use super::Strategy;
 use super::network::{domain_before_path, ip, port_number};
-use super::strategy::spec_changed;
-use super::table::{Column, joined, load_balancer_addresses, or};
+use super::table::{joined, load_balancer_addresses, or};
+use super::{Column, Strategy, spec_changed};
 use crate::cursor::Cursor;
 
 pub(super) static STRATEGY: Strategy = Strategy {
     generation: Some(spec_changed),
     warning: |ingress| {
-        ingress
-            .at("spec")
-            .at("tls")
-            .if_set()
-            .and(Some("kicksled's gateway has no TLS, so this Ingress serves plain HTTP"))
+        let has_tls = ingress.at("spec").at("tls").is_set();
+        has_tls.then_some("kicksled's gateway has no TLS, so this Ingress serves plain HTTP")
     },
     validate,
     validate_status,
@@ -138,8 +134,7 @@ fn validate_class(class: Cursor, old: Option<Cursor>) {
     let Some(parameters) = class.at("spec").at("parameters").with(reference).if_set() else { return };
     let namespace = parameters.at("namespace");
     match parameters.at("scope").one_of(&["Cluster", "Namespace"]).str() {
-        "Namespace" if !namespace.is_set() => namespace.missing("must be given when the scope is Namespace"),
-        "Namespace" => _ = namespace.is(dns_label),
+        "Namespace" => _ = namespace.present("must be given when the scope is Namespace").is(dns_label),
         "Cluster" => _ = namespace.only_if(false, "needs the scope Namespace"),
         _ => {}
     }

@@ -8,12 +8,8 @@ use crate::cursor::Cursor;
 
 pub(super) fn validate(labels: Cursor) {
     for (key, value) in labels.entries() {
-        if let Err(why) = qualified_name(key) {
-            labels.invalid_part(key, why);
-        }
-        if let Err(why) = label_value(value.str()) {
-            labels.invalid_part(value.str(), why);
-        }
+        labels.part_is(key, qualified_name);
+        labels.part_is(value.str(), label_value);
     }
 }
 

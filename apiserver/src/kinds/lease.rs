@@ -1,7 +1,6 @@
 //! Lease: a lock that expires. Leader election rests on one rule, that an update must name the version it replaces.
 
-use super::Strategy;
-use super::table::Column;
+use super::{Column, Strategy};
 use crate::cursor::Cursor;
 
 pub(super) static STRATEGY: Strategy = Strategy {

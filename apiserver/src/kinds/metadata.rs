@@ -15,13 +15,13 @@ pub(super) fn prepare(mut metadata: Edit) {
     metadata.retain("ownerReferences", |owner| seen.insert(owner.value().clone()));
 }
 
-pub(super) fn validate(metadata: Cursor, old: Option<Cursor>, rules: &Strategy) {
-    metadata.at("generateName").with(|prefix| name_prefix(prefix, rules.name));
-    if metadata.at("name").is(rules.name).is_empty() {
+pub(super) fn validate(metadata: Cursor, old: Option<Cursor>, strategy: &Strategy) {
+    metadata.at("generateName").is(|prefix| name_prefix(prefix, strategy.name));
+    if metadata.at("name").is(strategy.name).is_empty() {
         metadata.at("name").missing("name or generateName is required");
     }
     validate_all_but_name(metadata);
-    if !rules.bare_finalizers {
+    if !strategy.bare_finalizers {
         metadata.at("finalizers").each_is(owned_finalizer);
     }
     if let Some(old) = old {
@@ -50,21 +50,16 @@ fn update(metadata: Cursor, old: Cursor) {
 }
 
 /// A prefix may end in a dash, since more will follow.
-fn name_prefix(prefix: Cursor, form: Form) {
-    let name = match prefix.str().strip_suffix('-') {
-        Some(stem) if !stem.is_empty() => &format!("{stem}a"),
-        _ => prefix.str(),
-    };
-    if let Err(why) = form(name) {
-        prefix.invalid(why);
+fn name_prefix(prefix: &str, form: Form) -> Result<(), &'static str> {
+    match prefix.strip_suffix('-') {
+        Some(stem) if !stem.is_empty() => form(&format!("{stem}a")),
+        _ => form(prefix),
     }
 }
 
 pub(super) fn annotations(annotations: Cursor) {
     for (key, _) in annotations.entries() {
-        if let Err(why) = qualified_name(&key.to_ascii_lowercase()) {
-            annotations.invalid_part(key, why);
-        }
+        annotations.part_is(key, |key| qualified_name(&key.to_ascii_lowercase()));
     }
     if annotations.entries().map(|(key, value)| key.len() + value.str().len()).sum::<usize>() > MAX_ANNOTATION_BYTES {
         annotations.too_long(MAX_ANNOTATION_BYTES);
@@ -91,9 +86,7 @@ fn api_version(text: &str) -> Result<(), &'static str> {
 
 fn finalizers(finalizers: Cursor) {
     for finalizer in finalizers.strs() {
-        if let Err(why) = qualified_name(finalizer) {
-            finalizers.invalid_part(finalizer, why);
-        }
+        finalizers.part_is(finalizer, qualified_name);
     }
     let has = |name| finalizers.strs().any(|finalizer| finalizer == name);
     finalizers.must(!(has("orphan") && has("foregroundDeletion")), "orphan and foregroundDeletion exclude each other");

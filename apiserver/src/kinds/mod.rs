@@ -56,6 +56,8 @@ pub(crate) use metadata::generate_name;
 pub use namespace::{NAMESPACES, SYSTEM_NAMESPACES};
 pub(crate) use service::{AllocationError, Allocator};
 pub(crate) use strategy::{Propagation, Strategy, SubresourceStrategy};
+use strategy::{Selectable, spec_changed};
+use table::Column;
 pub(crate) use table::age;
 
 /// The strategy of a resource, if it is served. The core group is `""`.

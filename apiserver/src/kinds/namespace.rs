@@ -3,10 +3,8 @@
 use kicksled_model::names::{dns_label, qualified_name};
 use serde_json::json;
 
-use super::Strategy;
 use super::metadata::owned_finalizer;
-use super::strategy::{Selectable, SubresourceStrategy};
-use super::table::Column;
+use super::{Column, Selectable, Strategy, SubresourceStrategy};
 use crate::cursor::{Cursor, Edit};
 
 /// The collection of Namespaces.
@@ -69,9 +67,7 @@ fn prepare(mut namespace: Edit, old: Option<Cursor>) {
 fn validate(namespace: Cursor, _: Option<Cursor>) {
     let finalizers = namespace.at("spec").at("finalizers");
     for finalizer in finalizers.strs() {
-        if let Err(why) = qualified_name(finalizer).and(owned_finalizer(finalizer)) {
-            finalizers.invalid_part(finalizer, why);
-        }
+        finalizers.part_is(finalizer, |name| qualified_name(name).and(owned_finalizer(name)));
     }
 }
 

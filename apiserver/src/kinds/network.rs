@@ -5,9 +5,14 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use kicksled_model::names::port_name;
 
-use crate::cursor::Cursor;
+use crate::cursor::{Cursor, Edit};
 
 pub(super) const PROTOCOLS: &[&str] = &["SCTP", "TCP", "UDP"];
+
+/// For anything that has a list of `ports`.
+pub(super) fn default_protocols(mut holder: Edit) {
+    holder.each("ports").for_each(|mut port| _ = port.default("protocol", "TCP"));
+}
 
 pub(super) fn port_number(port: Cursor) {
     port.in_range(1..=65535);

@@ -2,10 +2,9 @@
 
 use ipnet::IpNet;
 
-use super::network::{PROTOCOLS, cidr, port_number, port_number_or_name};
-use super::strategy::spec_changed;
-use super::table::{Column, selector};
-use super::{Strategy, labels};
+use super::network::{PROTOCOLS, cidr, default_protocols, port_number, port_number_or_name};
+use super::table::selector;
+use super::{Column, Strategy, labels, spec_changed};
 use crate::cursor::{Cursor, Edit};
 
 /// Each list of rules, and what it calls the other end.
@@ -27,9 +26,7 @@ pub(super) static STRATEGY: Strategy = Strategy {
 fn default(mut policy: Edit) {
     let mut spec = policy.at("spec");
     for (direction, _) in DIRECTIONS {
-        for mut rule in spec.each(direction) {
-            rule.each("ports").for_each(|mut port| _ = port.default("protocol", "TCP"));
-        }
+        spec.each(direction).for_each(default_protocols);
     }
     let types: &[&str] = if spec.get("egress").is_set() { &["Ingress", "Egress"] } else { &["Ingress"] };
     spec.default("policyTypes", types);

@@ -7,9 +7,8 @@ use kicksled_model::names::{label_value, qualified_name};
 use serde_json::Value;
 
 use super::network::{cidr, one_of_each_family};
-use super::strategy::Selectable;
-use super::table::{Column, joined, or};
-use super::{Strategy, resources};
+use super::table::{joined, or};
+use super::{Column, Selectable, Strategy, resources};
 use crate::cursor::{Cursor, Edit};
 
 pub(super) const TAINT_EFFECTS: &[&str] = &["NoSchedule", "PreferNoSchedule", "NoExecute"];
@@ -18,9 +17,7 @@ pub(super) static STRATEGY: Strategy = Strategy {
     creates_with_status: true,
     default,
     prepare,
-    prepare_status: |mut node, _| {
-        node.at("status").remove("config");
-    },
+    prepare_status: |mut node, _| _ = node.at("status").remove("config"),
     validate,
     validate_status,
     selectable: &[Selectable::boolean("spec.unschedulable", &["spec", "unschedulable"])],
@@ -69,32 +66,26 @@ fn validate(node: Cursor, old: Option<Cursor>) {
         taint.at("key").is(qualified_name);
         taint.at("value").is(label_value);
         taint.at("effect").required().one_of(TAINT_EFFECTS);
-        if !taints.insert((taint.at("key").str(), taint.at("effect").str())) {
-            taint.duplicate("another taint has this key and effect");
-        }
+        let identity = (taint.at("key").str(), taint.at("effect").str());
+        taint.unique(taints.insert(identity), "another taint has this key and effect");
     }
     let ranges = spec.at("podCIDRs");
     ranges.each_is(cidr).must(one_of_each_family(ranges.strs()), "may hold at most one range of each IP family");
     amounts(node.at("status"));
 
     let Some(old) = old.map(|old| old.at("spec")) else { return };
-    for field in ["podCIDRs", "providerID"] {
-        if old.at(field).is_set() && !spec.at(field).equals(old.at(field)) {
-            spec.at(field).forbidden("field is immutable once set");
-        }
+    for field in ["podCIDRs", "providerID"].into_iter().filter(|field| old.at(field).is_set()) {
+        spec.at(field).unchanged(old.at(field), "field is immutable once set");
     }
-    if !spec.at("externalID").equals(old.at("externalID")) {
-        spec.at("externalID").forbidden("field is immutable");
-    }
+    spec.at("externalID").unchanged(old.at("externalID"), "field is immutable");
 }
 
 fn validate_status(node: Cursor, _: Cursor) {
     amounts(node.at("status"));
     let mut seen = HashSet::new();
     for address in node.at("status").at("addresses").items() {
-        if !seen.insert((address.at("type").str(), address.at("address").str())) {
-            address.duplicate("this address is listed already");
-        }
+        let identity = (address.at("type").str(), address.at("address").str());
+        address.unique(seen.insert(identity), "this address is listed already");
     }
 }
 

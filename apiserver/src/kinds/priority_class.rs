@@ -2,8 +2,7 @@
 
 use kicksled_model::well_known::SYSTEM_PRIORITIES;
 
-use super::Strategy;
-use super::table::Column;
+use super::{Column, Strategy};
 use crate::cursor::Cursor;
 
 const HIGHEST_FOR_USERS: i64 = 1_000_000_000;

@@ -80,9 +80,7 @@ fn validate_rule(rule: Cursor, scope: Scope) {
 }
 
 fn default_binding(mut binding: Edit) {
-    if binding.get("roleRef").at("apiGroup").is_empty() {
-        binding.at("roleRef").set("apiGroup", GROUP);
-    }
+    binding.at("roleRef").default_if_empty("apiGroup", GROUP);
     for mut subject in binding.each("subjects") {
         if matches!(subject.get("kind").str(), "User" | "Group") {
             subject.default("apiGroup", GROUP);

@@ -34,9 +34,7 @@ pub(super) fn amounts(list: Cursor) {
 pub(super) fn container_list(list: Cursor) {
     amounts(list);
     for (name, amount) in list.entries() {
-        if let Err(why) = container_resource(name) {
-            amount.invalid_part(name, why);
-        }
+        amount.part_is(name, container_resource);
     }
 }
 

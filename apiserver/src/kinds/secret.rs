@@ -4,10 +4,8 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Map, Value};
 
-use super::Strategy;
 use super::config_map::{MAX_DATA_BYTES, decoded_bytes, frozen, keys};
-use super::strategy::Selectable;
-use super::table::Column;
+use super::{Column, Selectable, Strategy};
 use crate::cursor::{Cursor, Edit};
 
 pub(super) static STRATEGY: Strategy = Strategy {
@@ -48,9 +46,7 @@ fn validate(secret: Cursor, old: Option<Cursor>) {
         "kubernetes.io/service-account-token" => {
             secret.at("metadata").at("annotations").at("kubernetes.io/service-account.name").required();
         }
-        "kubernetes.io/ssh-auth" => {
-            data.at("ssh-privatekey").required();
-        }
+        "kubernetes.io/ssh-auth" => _ = data.at("ssh-privatekey").required(),
         "kubernetes.io/dockercfg" => docker_config(data.at(".dockercfg")),
         "kubernetes.io/dockerconfigjson" => docker_config(data.at(".dockerconfigjson")),
         "kubernetes.io/tls" => {
@@ -70,9 +66,7 @@ fn validate(secret: Cursor, old: Option<Cursor>) {
 
 fn docker_config(file: Cursor) {
     let is_json = |bytes: Vec<u8>| serde_json::from_slice::<Option<Map<String, Value>>>(&bytes).is_ok();
-    if !file.is_set() {
-        file.missing("");
-    } else if !BASE64_STANDARD.decode(file.str()).is_ok_and(is_json) {
+    if file.present("").is_set() && !BASE64_STANDARD.decode(file.str()).is_ok_and(is_json) {
         file.invalid_part("<secret>", "must be a JSON object");
     }
 }

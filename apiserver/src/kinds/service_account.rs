@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Strategy;
-use super::table::Column;
+use super::{Column, Strategy};
 use crate::cursor::{Cursor, Edit};
 
 pub(super) static STRATEGY: Strategy = Strategy {

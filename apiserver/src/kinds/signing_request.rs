@@ -12,9 +12,8 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, CertificateSigningRequestDer};
 use serde_json::{Value, json};
 
-use super::Strategy;
-use super::strategy::{Selectable, SubresourceStrategy};
-use super::table::{Column, age, joined, or};
+use super::table::{age, joined, or};
+use super::{Column, Selectable, Strategy, SubresourceStrategy};
 use crate::User;
 use crate::cursor::{Cursor, Edit};
 
@@ -106,8 +105,8 @@ fn validate_status(request: Cursor, old: Cursor) {
         conditions(request).only_if(!is_new, format_args!("{kind} can be added only through /approval"));
     }
     let (certificate, issued) = (request.at("status").at("certificate"), old.at("status").at("certificate"));
-    if issued.is_set() && !certificate.equals(issued) {
-        certificate.forbidden("field is immutable once set");
+    if issued.is_set() {
+        certificate.unchanged(issued, "field is immutable once set");
     }
     certificate.must(holds_pem::<CertificateDer>(certificate), "must be a CERTIFICATE in PEM");
 }

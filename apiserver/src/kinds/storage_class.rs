@@ -7,8 +7,7 @@ use kicksled_model::names::qualified_name;
 use kicksled_model::well_known::FOLDER_PROVISIONER;
 use serde_json::Value;
 
-use super::Strategy;
-use super::table::Column;
+use super::{Column, Strategy};
 use crate::cursor::Cursor;
 
 const MAX_PARAMETERS: usize = 512;
@@ -47,9 +46,7 @@ fn validate(class: Cursor, old: Option<Cursor>) {
 
     let Some(old) = old else { return };
     for field in ["parameters", "provisioner", "reclaimPolicy"] {
-        if !class.at(field).equals(old.at(field)) {
-            class.at(field).forbidden(format_args!("updates to {field} are forbidden."));
-        }
+        class.at(field).unchanged(old.at(field), format_args!("updates to {field} are forbidden."));
     }
     class.at("volumeBindingMode").immutable(old.at("volumeBindingMode"));
 }

@@ -7,10 +7,9 @@ use kicksled_model::names::path_segment;
 use serde_json::Value;
 
 use super::network::ip;
-use super::strategy::{Selectable, spec_changed};
-use super::table::Column;
+use super::table::joined;
 use super::webhook_configuration::default_match;
-use super::{Strategy, resources};
+use super::{Column, Selectable, Strategy, resources, spec_changed};
 use crate::cursor::{Cursor, Edit};
 
 pub(super) fn strategy(group: &str, plural: &str) -> Option<&'static Strategy> {
@@ -98,11 +97,7 @@ const PRIORITY_LEVEL: Strategy = Strategy {
 };
 
 const FLOW_SCHEMA: Strategy = Strategy {
-    default: |mut schema| {
-        if schema.get("spec").at("matchingPrecedence").is_empty() {
-            schema.at("spec").set("matchingPrecedence", 1000);
-        }
-    },
+    default: |mut schema| _ = schema.at("spec").default_if_empty("matchingPrecedence", 1000),
     ..PRIORITY_LEVEL
 };
 
@@ -116,7 +111,7 @@ const SERVICE_CIDR: Strategy = Strategy {
     warning: |_| Some("kicksled gives Services addresses only from the range that it was started with"),
     columns: &[
         Column::NAME,
-        Column::new("CIDRs", |range, _| range.at("spec").at("cidrs").strs().collect::<Vec<_>>().join(",").into()),
+        Column::new("CIDRs", |range, _| joined(range.at("spec").at("cidrs").strs()).into()),
         Column::AGE,
     ],
     ..Strategy::NONE

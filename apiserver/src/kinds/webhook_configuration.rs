@@ -59,15 +59,12 @@ fn validate_all(configuration: Cursor) {
     let mut names = HashSet::new();
     for webhook in configuration.at("webhooks").items() {
         let name = webhook.at("name").required().is(dns_subdomain).distinct(&mut names);
-        name.must(
-            name.str().split('.').count() >= 3,
-            "must be a domain of at least three parts, such as pods.example.com",
-        );
+        let has_three_parts = name.str().split('.').count() >= 3;
+        name.must(has_three_parts, "must be a domain of at least three parts, such as pods.example.com");
         webhook.at("failurePolicy").one_of(&["Fail", "Ignore"]);
         webhook.at("matchPolicy").one_of(&["Equivalent", "Exact"]);
         webhook.at("timeoutSeconds").in_range(1..=30);
-        webhook.at("sideEffects").required_if(!webhook.at("sideEffects").is_set());
-        webhook.at("sideEffects").one_of(&["None", "NoneOnDryRun"]);
+        webhook.at("sideEffects").present("").one_of(&["None", "NoneOnDryRun"]);
         webhook.at("namespaceSelector").with(labels::selector);
         webhook.at("objectSelector").with(labels::selector);
         webhook.at("rules").each(rule);

@@ -59,7 +59,7 @@ fn note_storage_version(definition: &mut Edit) {
     }
 }
 
-/// Its generation stays, so the watches of its objects last until they have seen them go.
+/// The generation is not raised, so that watches of the custom objects stay open and report their deletion.
 fn prepare_deletion(definition: &mut Value, now: Timestamp) {
     let metadata = &mut definition["metadata"];
     metadata["generation"] = metadata["generation"].as_i64().map(|raised| raised - 1).into();
@@ -120,7 +120,7 @@ fn versions(definition: Cursor, old: Option<Cursor>) {
     }
     for version in versions.items() {
         version.at("name").is(dns_1035_label);
-        version.at("schema").at("openAPIV3Schema").required_if(!version.at("schema").at("openAPIV3Schema").is_set());
+        version.at("schema").at("openAPIV3Schema").present("");
         let warning = version.at("deprecationWarning");
         let is_printable = (1..=256).contains(&warning.str().len()) && !warning.str().contains(char::is_control);
         warning.must(version.at("deprecated").is_true(), "can only be set for deprecated versions");

@@ -17,7 +17,7 @@ const META_FIELDS: [&str; 3] = ["apiVersion", "kind", "metadata"];
 
 pub(super) fn validate(root: Cursor) {
     root.at("nullable").only_if(false, "nullable cannot be true at the root");
-    let has_sound_keywords = root.passes(|root| keywords(root, Place { is_root: true, ..Place::default() }));
+    let has_sound_keywords = root.passes(|root| keywords(root, Context { is_root: true, ..Context::default() }));
     let is_structural = structure::is_expressible(root) && root.passes(structure::validate);
     if has_sound_keywords && !structure::is_expressible(root) {
         root.invalid("is not a structural schema");
@@ -45,14 +45,14 @@ pub(super) fn alternatives(schema: Cursor<'_>) -> impl Iterator<Item = Cursor<'_
 }
 
 #[derive(Clone, Copy, Default)]
-struct Place {
+struct Context {
     is_root: bool,
     /// In a resource's `apiVersion`, `kind` or `metadata`.
     is_in_meta: bool,
     forbids_defaults: bool,
 }
 
-fn keywords(schema: Cursor, place: Place) {
+fn keywords(schema: Cursor, context: Context) {
     let (r#type, others) = (schema.at("type"), schema.at("additionalProperties"));
     r#type.one_of(&TYPES).only_if(r#type.str() != "null", "use nullable instead");
     for keyword in UNSUPPORTED {
@@ -66,20 +66,22 @@ fn keywords(schema: Cursor, place: Place) {
     );
     schema
         .at("default")
-        .only_if(!place.forbids_defaults, "may not be set in an object's own metadata, or a map of any");
-    let is_embedded =
-        schema.at("x-kubernetes-embedded-resource").only_if(!place.is_in_meta, "may not be used in metadata").is_true();
+        .only_if(!context.forbids_defaults, "may not be set in an object's own metadata, or a map of any");
+    let is_embedded = schema
+        .at("x-kubernetes-embedded-resource")
+        .only_if(!context.is_in_meta, "may not be used in metadata")
+        .is_true();
     let preserves = schema.at("x-kubernetes-preserve-unknown-fields");
     preserves.must(preserves.is_true(), "must be true or undefined");
     merging(schema);
 
-    let inside = Place { is_root: false, ..place };
+    let inside = Context { is_root: false, ..context };
     alternatives(schema).for_each(|alternative| keywords(alternative, inside));
     for (name, child) in children(schema) {
-        let is_meta = (place.is_root || is_embedded) && name.is_some_and(|name| META_FIELDS.contains(&name));
-        let is_map_in_meta = place.is_in_meta && name.is_none() && child.equals(others);
-        let forbids_defaults = place.forbids_defaults || (is_meta && place.is_root) || is_map_in_meta;
-        keywords(child, Place { is_in_meta: place.is_in_meta || is_meta, forbids_defaults, ..inside });
+        let is_meta = (context.is_root || is_embedded) && name.is_some_and(|name| META_FIELDS.contains(&name));
+        let is_map_in_meta = context.is_in_meta && name.is_none() && child.equals(others);
+        let forbids_defaults = context.forbids_defaults || (is_meta && context.is_root) || is_map_in_meta;
+        keywords(child, Context { is_in_meta: context.is_in_meta || is_meta, forbids_defaults, ..inside });
     }
 }
 
@@ -127,9 +129,8 @@ fn list_keys(keys: Cursor, items: Cursor) {
             .must(seen.insert(key), "must not repeat a key");
         field.at("type").must(!matches!(field.at("type").str(), "array" | "object"), "a list's key must be a scalar");
         field.at("nullable").only_if(false, "a list's key cannot be nullable");
-        if field.is_set() && !field.at("default").is_set() && items.at("required").strs().all(|name| name != key) {
-            field.at("default").missing("a list's key must have a default, or be required");
-        }
+        let is_optional = field.is_set() && items.at("required").strs().all(|name| name != key);
+        field.at("default").present_if(is_optional, "a list's key must have a default, or be required");
     }
 }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::schema::{alternatives, children};
 use crate::cursor::Cursor;
 
-/// What only the structure may say.
+/// The keywords that are forbidden inside `allOf`, `anyOf`, `oneOf` and `not`.
 const NOT_IN_ALTERNATIVES: [&str; 13] = [
     "type",
     "additionalProperties",
@@ -53,9 +53,7 @@ fn level(schema: Cursor, is_root: bool) {
             .map(|it| schema.at(it));
     let (r#type, properties) = (schema.at("type"), schema.at("properties"));
     r#type.required_if(is_embedded.is_true() || !(is_open.is_true() || is_either.is_true()));
-    if r#type.str() == "array" && !schema.at("items").is_set() {
-        schema.at("items").missing("must be specified");
-    }
+    schema.at("items").present_if(r#type.str() == "array", "must be specified");
     for other in [is_embedded, is_open] {
         other.must(!is_either.is_true(), "must be false if x-kubernetes-int-or-string is true");
     }

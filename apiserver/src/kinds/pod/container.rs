@@ -93,9 +93,8 @@ fn ports(ports: Cursor) {
 
 fn distinct_host_ports<'a>(container: Cursor<'a>, taken: &mut HashSet<(&'a str, i64, &'a str)>) {
     for port in container.at("ports").items().filter(|port| port.at("hostPort").is_set()) {
-        if !taken.insert((port.at("hostIP").str(), port.at("hostPort").int(), port.at("protocol").str())) {
-            port.at("hostPort").duplicate("");
-        }
+        let socket = (port.at("hostIP").str(), port.at("hostPort").int(), port.at("protocol").str());
+        port.at("hostPort").unique(taken.insert(socket), "");
     }
 }
 
@@ -126,9 +125,7 @@ fn requirements(requirements: Cursor, pod: &Pod) {
 fn resize_policies(policies: Cursor, pod: &Pod) {
     let mut resources = HashSet::new();
     for policy in policies.items() {
-        if !resources.insert(policy.at("resourceName").str()) {
-            policy.duplicate("this resource has a policy already");
-        }
+        policy.unique(resources.insert(policy.at("resourceName").str()), "this resource has a policy already");
         for (field, supported) in
             [("resourceName", ["cpu", "memory"]), ("restartPolicy", ["NotRequired", "RestartContainer"])]
         {

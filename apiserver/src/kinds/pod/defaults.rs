@@ -1,4 +1,4 @@
-//! What a Pod's spec says when the user does not.
+//! The defaults of a Pod's spec.
 
 use std::collections::HashSet;
 
@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{CONTAINER_LISTS, is_sidecar, status, total_request};
 use crate::cursor::Edit;
-use crate::kinds::{claim, resources};
+use crate::kinds::{claim, network, resources};
 
 /// The defaults of a Pod that is to run. A template does not get the extra ones, so that it shows what was meant.
 pub(super) fn pod(mut pod: Edit) {
@@ -68,9 +68,6 @@ fn container(mut container: Edit) {
         .default("terminationMessagePath", "/dev/termination-log")
         .default("terminationMessagePolicy", "File");
     resources::default_requirements(container.at("resources"));
-    for mut port in container.each("ports") {
-        port.default("protocol", "TCP");
-    }
     for mut variable in container.each("env") {
         variable.at("valueFrom").at("fieldRef").default("apiVersion", "v1");
     }
@@ -84,6 +81,7 @@ fn container(mut container: Edit) {
     for hook in ["postStart", "preStop"] {
         http_get(container.at("lifecycle").at(hook).at("httpGet"));
     }
+    network::default_protocols(container);
 }
 
 fn http_get(mut action: Edit) {

@@ -41,10 +41,8 @@ pub(super) fn sources(sources: Cursor) {
         let given = [source.at("configMapRef"), source.at("secretRef")];
         for reference in given.into_iter().filter_map(Cursor::if_set) {
             // Upstream checks this one as it would the start of a name, which may end in a dash.
-            reference
-                .at("name")
-                .required()
-                .is(|name| dns_subdomain(&name.strip_suffix('-').map_or(name.into(), |start| format!("{start}a"))));
+            let name = reference.at("name").required();
+            name.is(|name| dns_subdomain(&name.strip_suffix('-').map_or(name.into(), |start| format!("{start}a"))));
         }
         sources.must(given[0].is_set() != given[1].is_set(), "each needs a configMapRef or a secretRef, but not both");
     }
@@ -75,9 +73,7 @@ pub(super) fn field_reference(reference: Cursor, supported: &[&str]) {
             return path.invalid(format_args!("must be one label, one annotation, or one of {}", supported.join(", ")));
         }
     };
-    if let Err(why) = qualified_name(key) {
-        reference.invalid_part(key, why);
-    }
+    reference.part_is(key, qualified_name);
 }
 
 pub(super) fn resource_reference(reference: Cursor) {

@@ -1,6 +1,6 @@
 //! Pod: containers that run together.
 //!
-//! A Pod's spec is also the heart of every workload, as a template. So the rules come in two layers: those of the spec,
+//! A Pod's spec is also part of every workload, as a template. So the rules come in two layers: those of the spec,
 //! in the modules below, and the few here that hold only for a Pod that is to run. A template leaves the latter open,
 //! to be settled when a Pod is made from it.
 
@@ -20,7 +20,7 @@ mod volume;
 use kicksled_model::{Quantity, index};
 use serde_json::Value;
 
-use super::strategy::{Selectable, is_owned_by_stateful_set};
+use super::strategy::{Selectable, is_owned_by_stateful_set, spec_changed};
 use super::{Strategy, labels, metadata};
 use crate::cursor::{Cursor, Edit};
 
@@ -34,7 +34,7 @@ pub(super) static STRATEGY: Strategy = Strategy {
     indexed_field: Some(("spec.nodeName", index::on_node)),
     is_recreated: is_owned_by_stateful_set,
     returns_deleted_object: true,
-    generation: Some(|new, old| new["spec"] != old["spec"]),
+    generation: Some(spec_changed),
     grace_period: Some(grace_period),
     default: defaults::pod,
     prepare,
@@ -59,7 +59,7 @@ pub(super) static STRATEGY: Strategy = Strategy {
     ..Strategy::NONE
 };
 
-/// The time is for containers to stop in, so a Pod that has none running gets none.
+/// The grace period lets containers stop, so it is 0 for a Pod that has none running.
 fn grace_period(pod: &Value, requested: Option<i64>) -> i64 {
     let has_ended = matches!(pod["status"]["phase"].as_str(), Some("Succeeded" | "Failed"));
     match requested.or(pod["spec"]["terminationGracePeriodSeconds"].as_i64()).unwrap_or_default() {

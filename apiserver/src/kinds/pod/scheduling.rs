@@ -33,12 +33,8 @@ pub(super) fn validate(spec: Cursor) {
     let mut gates = HashSet::new();
     for gate in spec.at("schedulingGates").items() {
         let name = gate.at("name").str();
-        if let Err(why) = qualified_name(name) {
-            gate.invalid_part(name, why);
-        }
-        if !gates.insert(name) {
-            gate.duplicate("this gate is listed already");
-        }
+        gate.part_is(name, qualified_name);
+        gate.unique(gates.insert(name), "this gate is listed already");
     }
 }
 
@@ -118,9 +114,7 @@ fn spread_constraints(constraints: Cursor) {
         constraint.at("maxSkew").at_least(1);
         let key = constraint.at("topologyKey").required().str();
         let action = constraint.at("whenUnsatisfiable").one_of(&["DoNotSchedule", "ScheduleAnyway"]).str();
-        if !seen.insert((key, action)) {
-            constraint.duplicate("a later constraint has this topologyKey and whenUnsatisfiable");
-        }
+        constraint.unique(seen.insert((key, action)), "a later constraint has this topologyKey and whenUnsatisfiable");
         constraint.at("minDomains").at_least(1).must(action == "DoNotSchedule", "applies only to DoNotSchedule");
         constraint.at("nodeAffinityPolicy").one_of(&["Honor", "Ignore"]);
         constraint.at("nodeTaintsPolicy").one_of(&["Honor", "Ignore"]);

@@ -1,4 +1,4 @@
-//! Who a Pod's processes are, what they share with the host, and which operating system all that is said of.
+//! A Pod's security contexts, the namespaces that it shares with the host, and its operating system.
 
 use std::collections::{HashMap, HashSet};
 
@@ -131,9 +131,7 @@ fn profile(profile: Cursor<'_>) -> Cursor<'_> {
     let is_local =
         profile.at("type").required().one_of(&["Localhost", "RuntimeDefault", "Unconfined"]).str() == "Localhost";
     let name = profile.at("localhostProfile");
-    if is_local && !name.is_set() {
-        name.missing("must be given when the type is Localhost");
-    }
+    name.present_if(is_local, "must be given when the type is Localhost");
     name.must(is_local, "may be given only when the type is Localhost")
 }
 

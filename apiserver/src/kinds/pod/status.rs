@@ -82,9 +82,7 @@ pub(super) fn validate(pod: Cursor, old: Cursor) {
 
 fn addresses(addresses: Cursor) {
     for address in addresses.items() {
-        if let Err(why) = ip(address.at("ip").str()) {
-            address.invalid_part(address.at("ip").str(), why);
-        }
+        address.part_is(address.at("ip").str(), ip);
     }
     let is_dual_stack = one_of_each_family(addresses.items().map(|address| address.at("ip").str()));
     addresses.must(is_dual_stack, "may hold at most one address of each IP family");

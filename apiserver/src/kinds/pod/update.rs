@@ -33,23 +33,15 @@ pub(super) fn validate(spec: Cursor, old: Cursor) {
             _ => false,
         }
     };
-    let refused: Vec<_> = changed_fields(spec, old).into_iter().filter(|field| !may_change(field)).collect();
-    if !refused.is_empty() {
-        spec.forbidden(format_args!(
-            "pod updates may not change fields other than `spec.containers[*].image`,\
-             `spec.initContainers[*].image`,`spec.activeDeadlineSeconds`,`spec.tolerations` and scheduling gates, and this one changes {}",
-            refused.join(", ")
-        ));
-    }
-}
-
-fn changed_fields<'a>(now: Cursor<'a>, before: Cursor<'a>) -> BTreeSet<&'a str> {
-    let fields = now.entries().chain(before.entries()).map(|(field, _)| field);
-    fields.filter(|field| !now.at(field).equals(before.at(field))).collect()
+    let mut refused = Vec::from_iter(BTreeSet::from_iter(spec.changed_fields(old)));
+    refused.retain(|field| !may_change(field));
+    let why = "pod updates may not change fields other than `spec.containers[*].image`,\
+               `spec.initContainers[*].image`,`spec.activeDeadlineSeconds`,`spec.tolerations` and scheduling gates";
+    spec.only_if(refused.is_empty(), format_args!("{why}, and this one changes {}", refused.join(", ")));
 }
 
 fn differ_only_in(now: Cursor, before: Cursor, field: &str) -> bool {
-    changed_fields(now, before).into_iter().all(|changed| changed == field)
+    now.changed_fields(before).all(|changed| changed == field)
 }
 
 fn deadline_only_shortens(deadline: Cursor, old: Cursor) {

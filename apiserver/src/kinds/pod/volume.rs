@@ -42,7 +42,7 @@ pub(in crate::kinds) const SOURCES: [Member; 29] = [
     ("ephemeral", ephemeral),
 ];
 
-/// Returns the volumes that containers may mount, by name: those without a fault.
+/// Returns the volumes that containers may mount, by name: the valid ones.
 pub(super) fn validate_all(volumes: Cursor<'_>) -> HashMap<&str, Cursor<'_>> {
     let mut valid = HashMap::new();
     for volume in volumes.items() {
@@ -50,9 +50,7 @@ pub(super) fn validate_all(volumes: Cursor<'_>) -> HashMap<&str, Cursor<'_>> {
         let is_valid = volume.passes(|volume| {
             volume.exactly_one("volume type", SOURCES);
             name.required().is(dns_label);
-            if valid.contains_key(name.str()) {
-                name.duplicate("");
-            }
+            name.unique(!valid.contains_key(name.str()), "");
         });
         if is_valid {
             valid.insert(name.str(), volume);

@@ -92,11 +92,8 @@ impl Allocator<'_> {
         let addresses = self.addresses().start.saturating_add(1)..self.addresses().end;
         let reserved = (addresses.len() / 16).clamp(16, 256);
         let address = pick(addresses, reserved, self.random, |bits| !taken(&cluster_ip_key(bits.into())));
-        let full = || {
-            format!(
-                "failed to allocate a serviceIP: range is full; delete a Service, or use a larger --service-cidr than {range}"
-            )
-        };
+        let advice = "delete a Service, or use a larger --service-cidr than";
+        let full = || format!("failed to allocate a serviceIP: range is full; {advice} {range}");
         let address = Ipv4Addr::from(address.ok_or_else(|| AllocationError::Exhausted(full()))?).to_string();
         spec.set("clusterIP", address.as_str()).set("clusterIPs", [address]);
         Ok(())
@@ -122,12 +119,10 @@ impl Allocator<'_> {
 
     fn check_port(&self, asked: Cursor, is_unshared: bool) {
         let (first, last) = (NODE_PORTS.start, NODE_PORTS.end - 1);
+        let why = format_args!("provided port is not in the valid range. The range of valid ports is {first}-{last}");
         match u32::try_from(asked.int()).ok().filter(|port| NODE_PORTS.contains(port)) {
             Some(port) => asked.must(is_unshared && is_free(port, self.taken), "provided port is already allocated"),
-            None => asked.must(
-                false,
-                format_args!("provided port is not in the valid range. The range of valid ports is {first}-{last}"),
-            ),
+            None => asked.must(false, why),
         };
     }
 

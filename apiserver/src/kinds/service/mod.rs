@@ -15,9 +15,8 @@ use jiff::Timestamp;
 use kicksled_model::names::dns_1035_label;
 use serde_json::{Value, json};
 
-use super::Strategy;
-use super::strategy::Selectable;
-use super::table::{Column, joined, load_balancer_addresses, or, pairs};
+use super::table::{joined, load_balancer_addresses, or, pairs};
+use super::{Column, Selectable, Strategy};
 use crate::cursor::{Cursor, Edit};
 pub(crate) use allocate::{AllocationError, Allocator};
 
@@ -46,8 +45,8 @@ pub(super) static STRATEGY: Strategy = Strategy {
     ..Strategy::NONE
 };
 
-/// A question about a Service's spec.
-type Question = fn(Cursor<'_>) -> bool;
+/// A test of a Service's spec.
+type Predicate = fn(Cursor<'_>) -> bool;
 
 fn has_cluster_ip(spec: Cursor) -> bool {
     spec.at("type").str() != "ExternalName"
@@ -90,11 +89,8 @@ fn default(mut service: Edit) {
         spec.remove("sessionAffinityConfig");
     }
     for mut port in spec.each("ports") {
-        port.default("protocol", "TCP");
-        if port.get("targetPort").is_empty() {
-            let number = port.get("port").int();
-            port.set("targetPort", number);
-        }
+        let number = port.get("port").int();
+        port.default("protocol", "TCP").default_if_empty("targetPort", number);
     }
     if is_reached_from_outside(spec.read()) {
         spec.default("externalTrafficPolicy", "Cluster");
@@ -122,7 +118,7 @@ fn prepare(mut service: Edit, old: Option<Cursor>) {
     }
     align_cluster_ips(&mut spec, old);
     if let Some(old) = old {
-        drop_what_the_type_sheds(&mut spec, old);
+        drop_fields_of_the_old_type(&mut spec, old);
     }
     if !has_cluster_ip(spec.read()) {
         spec.remove("internalTrafficPolicy");
@@ -131,7 +127,7 @@ fn prepare(mut service: Edit, old: Option<Cursor>) {
 
 /// Applying the same manifest again must not move the Service.
 fn keep_allocations(spec: &mut Edit, old: Cursor) {
-    let allocated: [(&str, Question); 3] =
+    let allocated: [(&str, Predicate); 3] =
         [("clusterIP", has_cluster_ip), ("clusterIPs", has_cluster_ip), ("healthCheckNodePort", has_health_check)];
     for (field, needs_it) in allocated {
         if needs_it(old) && needs_it(spec.read()) {
@@ -164,8 +160,8 @@ fn align_cluster_ips(spec: &mut Edit, old: Option<Cursor>) {
 }
 
 /// A field is dropped only if the update left it alone. One that was changed stays, for validation to refuse.
-fn drop_what_the_type_sheds(spec: &mut Edit, old: Cursor) {
-    let dependent: [(&[&str], Question); 7] = [
+fn drop_fields_of_the_old_type(spec: &mut Edit, old: Cursor) {
+    let dependent: [(&[&str], Predicate); 7] = [
         (&["clusterIP", "clusterIPs"], has_cluster_ip),
         (&["ipFamilies"], has_cluster_ip),
         (&["ipFamilyPolicy"], has_cluster_ip),

@@ -62,12 +62,9 @@ fn ports(spec: Cursor) {
         port.at("appProtocol").is(qualified_name);
         protocol.one_of(PROTOCOLS);
         node_port.only_if(spec.at("type").str() != "ClusterIP", "may not be used when `type` is 'ClusterIP'");
-        if !numbers.insert((port.at("port").int(), protocol.str())) {
-            port.duplicate("another port has this number and protocol");
-        }
-        if node_port.is_set() && !node_ports.insert((node_port.int(), protocol.str())) {
-            node_port.duplicate("");
-        }
+        let is_first = numbers.insert((port.at("port").int(), protocol.str()));
+        port.unique(is_first, "another port has this number and protocol");
+        node_port.unique(!node_port.is_set() || node_ports.insert((node_port.int(), protocol.str())), "");
     }
 }
 
@@ -103,7 +100,6 @@ fn load_balancer(spec: Cursor, annotations: Cursor) {
 }
 
 fn update(spec: Cursor, old: Cursor) {
-    let changed = |field| !spec.at(field).equals(old.at(field));
     let first_is_fixed = |field| {
         if let Some((now, before)) = spec.at(field).items().zip(old.at(field).items()).next() {
             now.must(now.equals(before), "may not change once set");
@@ -118,8 +114,8 @@ fn update(spec: Cursor, old: Cursor) {
     if is_load_balancer(spec) && is_load_balancer(old) {
         spec.at("loadBalancerClass").immutable(old.at("loadBalancerClass"));
     }
-    if has_health_check(spec) && has_health_check(old) && changed("healthCheckNodePort") {
-        spec.at("healthCheckNodePort").forbidden("field is immutable");
+    if has_health_check(spec) && has_health_check(old) {
+        spec.at("healthCheckNodePort").unchanged(old.at("healthCheckNodePort"), "field is immutable");
     }
 }
 

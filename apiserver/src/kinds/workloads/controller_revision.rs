@@ -1,9 +1,8 @@
 //! ControllerRevision: a past template of a StatefulSet or a DaemonSet, kept for rolling back to.
 
 use crate::cursor::Cursor;
-use crate::kinds::Strategy;
 use crate::kinds::strategy::is_owned_by_stateful_set;
-use crate::kinds::table::Column;
+use crate::kinds::{Column, Strategy};
 
 pub(super) static STRATEGY: Strategy = Strategy {
     is_recreated: is_owned_by_stateful_set,
@@ -21,9 +20,7 @@ fn validate(revision: Cursor, old: Option<Cursor>) {
     let data = revision.at("data");
     revision.at("revision").at_least(0);
     match old {
-        Some(old) => {
-            data.immutable(old.at("data"));
-        }
+        Some(old) => _ = data.immutable(old.at("data")),
         None if !data.is_set() => data.missing(""),
         None if !data.value().is_object() => data.missing("must be a JSON object"),
         None => {}

@@ -4,9 +4,8 @@ use kicksled_model::schedule::{self, Schedule};
 
 use super::{counts, job};
 use crate::cursor::{Cursor, Edit};
-use crate::kinds::strategy::spec_changed;
-use crate::kinds::table::{Column, age, of_containers, or, selector};
-use crate::kinds::{Strategy, pod};
+use crate::kinds::table::{age, of_containers, or, selector};
+use crate::kinds::{Column, Strategy, pod, spec_changed};
 
 /// A Job's name must fit in a label, with the 11 characters that say when it was due.
 const MAX_NAME_BYTES: usize = 52;

@@ -3,9 +3,8 @@
 use super::columns::{self, reported};
 use super::{counts, template};
 use crate::cursor::{Cursor, Edit};
-use crate::kinds::strategy::spec_changed;
-use crate::kinds::table::{Column, pairs};
-use crate::kinds::{Strategy, pod};
+use crate::kinds::table::pairs;
+use crate::kinds::{Column, Strategy, pod, spec_changed};
 
 /// Counts the changes to the template. It was a field in an older version of the API.
 const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";

@@ -3,9 +3,7 @@
 use super::columns::{self, reported};
 use super::{counts, template};
 use crate::cursor::{Cursor, Edit};
-use crate::kinds::Strategy;
-use crate::kinds::strategy::spec_changed;
-use crate::kinds::table::Column;
+use crate::kinds::{Column, Strategy, spec_changed};
 
 pub(super) static STRATEGY: Strategy = Strategy {
     // A Deployment's annotations are copied to its ReplicaSets, so they are part of what it asks for.
@@ -60,9 +58,7 @@ fn validate(deployment: Cursor, old: Option<Cursor>) {
 fn strategy(strategy: Cursor) {
     let rolling = strategy.at("rollingUpdate");
     match strategy.at("type").str() {
-        "Recreate" => {
-            rolling.only_if(false, "may not be specified when strategy `type` is 'Recreate'");
-        }
+        "Recreate" => _ = rolling.only_if(false, "may not be specified when strategy `type` is 'Recreate'"),
         "RollingUpdate" => {
             let surge = rolling.at("maxSurge").with(counts::share);
             let unavailable = rolling.at("maxUnavailable").with(counts::bounded_share);

@@ -8,8 +8,7 @@ use serde_json::Value;
 use super::columns::reported;
 use super::counts;
 use crate::cursor::Cursor;
-use crate::kinds::strategy::spec_changed;
-use crate::kinds::table::Column;
+use crate::kinds::{Column, spec_changed};
 use crate::kinds::{Strategy, labels};
 
 pub(super) static STRATEGY: Strategy = Strategy {

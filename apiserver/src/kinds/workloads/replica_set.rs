@@ -3,16 +3,12 @@
 use super::columns::{self, reported};
 use super::{counts, template};
 use crate::cursor::{Cursor, Edit};
-use crate::kinds::Propagation;
-use crate::kinds::strategy::{Selectable, spec_changed};
-use crate::kinds::table::{Column, pairs};
-use crate::kinds::{Strategy, pod};
+use crate::kinds::table::pairs;
+use crate::kinds::{Column, Propagation, Selectable, Strategy, pod, spec_changed};
 
 pub(super) static STRATEGY: Strategy = Strategy {
     default: |mut set| template::default(set.make("spec").default("replicas", 1)),
-    prepare_status: |mut set, _| {
-        set.at("status").remove("terminatingReplicas");
-    },
+    prepare_status: |mut set, _| _ = set.at("status").remove("terminatingReplicas"),
     validate,
     columns: &columns_with(columns::SELECTOR),
     ..SHARED
@@ -62,7 +58,7 @@ fn validate(set: Cursor, old: Option<Cursor>) {
 }
 
 fn default_controller(mut controller: Edit) {
-    template::lend_labels(&mut controller);
+    template::default_labels(&mut controller);
     let mut spec = controller.make("spec");
     let labels = spec.get("template").at("metadata").at("labels").value().clone();
     spec.default("replicas", 1).default("selector", labels);

@@ -4,8 +4,7 @@ use kicksled_model::names::dns_label;
 
 use super::{columns, counts, template};
 use crate::cursor::{Cursor, Edit};
-use crate::kinds::strategy::spec_changed;
-use crate::kinds::table::Column;
+use crate::kinds::{Column, spec_changed};
 use crate::kinds::{Strategy, claim, pod};
 
 pub(super) static STRATEGY: Strategy = Strategy {

@@ -18,7 +18,7 @@ pub(super) fn prepare(mut workload: Edit, _: Option<Cursor>) {
 }
 
 /// A workload that has no labels takes those of its Pods.
-pub(super) fn lend_labels(workload: &mut Edit) {
+pub(super) fn default_labels(workload: &mut Edit) {
     let labels = workload.get("spec").at("template").at("metadata").at("labels").value().clone();
     workload.make("metadata").default("labels", labels);
 }
@@ -33,9 +33,7 @@ pub(super) fn narrow_selector(spec: Cursor) -> bool {
 /// The same, where upstream also blames the selector as a whole for being absent or malformed.
 pub(super) fn required_selector(spec: Cursor) -> bool {
     let selector = spec.at("selector");
-    if !selector.is_set() {
-        selector.missing("");
-    }
+    selector.present("");
     let is_well_formed = narrow_selector(spec);
     selector.must(is_well_formed, "is not a valid label selector");
     is_well_formed

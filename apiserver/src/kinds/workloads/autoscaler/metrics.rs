@@ -49,9 +49,7 @@ fn source(source: Cursor, field: &str) {
 
     if matches!(field, "resource" | "containerResource") {
         source.at("name").required();
-        if !utilization.is_set() && !average.is_set() {
-            utilization.missing("needs averageUtilization or averageValue");
-        }
+        utilization.present_if(!average.is_set(), "needs averageUtilization or averageValue");
         average.only_if(!utilization.is_set(), "excludes averageUtilization");
     } else {
         source.at("metric").at("name").required().is(path_segment);

@@ -9,8 +9,7 @@ use serde_json::{Value, json};
 use super::columns::reported;
 use super::counts;
 use crate::cursor::{Cursor, Edit};
-use crate::kinds::Strategy;
-use crate::kinds::table::Column;
+use crate::kinds::{Column, Strategy};
 
 pub(super) static STRATEGY: Strategy = Strategy { default, validate, ..SHARED };
 

@@ -20,9 +20,7 @@ pub(super) const ANNOTATIONS: [&str; 4] = [METRICS, BEHAVIOR, CURRENT_METRICS, C
 
 pub(in crate::kinds::workloads) static STRATEGY: Strategy = Strategy {
     conversion: Some(Conversion { stored_as: ("autoscaling", "v2"), to_stored, from_stored }),
-    default: |mut scaler| {
-        scaler.make("spec").default("minReplicas", 1);
-    },
+    default: |mut scaler| _ = scaler.make("spec").default("minReplicas", 1),
     prepare: |scaler, old| keep([CURRENT_METRICS, CONDITIONS], scaler, old),
     prepare_status: |scaler, old| keep([METRICS, BEHAVIOR], scaler, Some(old)),
     validate,
@@ -60,7 +58,7 @@ fn from_stored(scaler: &mut Value) {
         let resource = &metric["resource"];
         resource[side]["averageUtilization"].as_i64().filter(|_| resource["name"] == "cpu")
     };
-    // It comes back at the end of the list, so of several the last is taken.
+    // Converting back appends the CPU metric, so if there are several, the last one is taken.
     if let Some(index) = wanted.iter().rposition(|metric| *metric == cpu_metric(cpu(metric, "target").into())) {
         scaler["spec"]["targetCPUUtilizationPercentage"] = cpu(&wanted.remove(index), "target").into();
     }

@@ -18,23 +18,17 @@ pub(super) fn validate(spec: Cursor) {
     if !spec.at("completionMode").passes(|mode| _ = mode.one_of(&["NonIndexed", "Indexed"])) {
         return;
     }
-    if max_failed.is_set() && !retries.is_set() {
-        retries.missing("must be given with maxFailedIndexes");
-    }
+    retries.present_if(max_failed.is_set(), "must be given with maxFailedIndexes");
     if !is_indexed(spec) {
         for field in [retries, max_failed, spec.at("successPolicy")] {
             field.must(false, "needs the completionMode Indexed");
         }
         return;
     }
-    if !completions.is_set() {
-        completions.missing("must be given when completionMode is Indexed");
-    }
+    completions.present("must be given when completionMode is Indexed");
     max_failed.must(!completions.is_set() || max_failed.int() <= completions.int(), "must not exceed completions");
     let is_large = completions.int() > MAX_LISTED && retries.is_set();
-    if is_large && !max_failed.is_set() {
-        max_failed.missing(format_args!("must be given when completions is above {MAX_LISTED}"));
-    }
+    max_failed.present_if(is_large, format_args!("must be given when completions is above {MAX_LISTED}"));
     let most = if is_large { MAX_LISTED_IN_LARGE_JOB } else { MAX_LISTED };
     for field in [parallelism, max_failed] {
         field.must(field.int() <= most, format_args!("must be less than or equal to {most}"));

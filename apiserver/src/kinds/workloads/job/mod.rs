@@ -13,10 +13,8 @@ use serde_json::Value;
 
 use super::{columns, counts, template};
 use crate::cursor::{Cursor, Edit};
-use crate::kinds::Propagation;
 use crate::kinds::network::domain_before_path;
-use crate::kinds::strategy::{Selectable, spec_changed};
-use crate::kinds::table::Column;
+use crate::kinds::{Column, Propagation, Selectable, spec_changed};
 use crate::kinds::{Strategy, pod};
 
 pub(super) static STRATEGY: Strategy = Strategy {
@@ -56,9 +54,7 @@ fn default(mut job: Edit) {
 pub(super) fn default_template(spec: &mut Edit) {
     template::default(spec);
     for mut rule in spec.at("podFailurePolicy").each("rules") {
-        for mut pattern in rule.each("onPodConditions").filter(|pattern| pattern.get("status").is_empty()) {
-            pattern.set("status", "True");
-        }
+        rule.each("onPodConditions").for_each(|mut pattern| _ = pattern.default_if_empty("status", "True"));
     }
 }
 
@@ -73,16 +69,14 @@ fn prepare(mut job: Edit, old: Option<Cursor>) {
             spec.at("template").make("metadata").make("labels").default(label, value);
         }
     }
-    template::lend_labels(&mut job);
+    template::default_labels(&mut job);
     template::prepare(job, old);
 }
 
 fn validate(job: Cursor, old: Option<Cursor>) {
     let (name, spec) = (job.at("metadata").at("name"), job.at("spec"));
     validate_template(spec);
-    if !spec.at("selector").is_set() {
-        spec.at("selector").missing("");
-    }
+    spec.at("selector").present("");
     let is_well_formed = template::selects_own_pods(spec);
     if !spec.at("manualSelector").is_true() && spec.at("selector").is_set() {
         generated_selector(job, is_well_formed);
@@ -112,9 +106,7 @@ pub(super) fn validate_template(spec: Cursor) {
         // This is the default, so most likely the field was left out.
         "Always" => restart.missing("valid values: \"OnFailure\", \"Never\""),
         "OnFailure" if spec.at("podFailurePolicy").is_set() => restart.invalid("must be Never with a podFailurePolicy"),
-        _ => {
-            restart.one_of(&["OnFailure", "Never"]);
-        }
+        _ => _ = restart.one_of(&["OnFailure", "Never"]),
     }
 }
 
@@ -127,9 +119,7 @@ fn generated_selector(job: Cursor, is_well_formed: bool) {
     let generated = JOB_LABELS.map(|(label, field)| (label, job.at("metadata").at(field).str()));
     for (label, value) in generated.into_iter().filter(|(_, value)| !value.is_empty()) {
         let given = spec.at("template").at("metadata").at("labels").at(label);
-        if !given.is_set() {
-            given.missing(format_args!("must be {value:?}"));
-        }
+        given.present(format_args!("must be {value:?}"));
         given.must(given.str() == value, format_args!("must be {value:?}"));
     }
     let label = |key: &str| generated.iter().find(|(label, _)| *label == key).map(|(_, value)| *value);

@@ -1,4 +1,4 @@
-//! What a Job makes of a Pod that fails, and when it counts itself a success.
+//! A Job's `podFailurePolicy` and `successPolicy`.
 
 use std::collections::HashSet;
 
@@ -8,18 +8,18 @@ use super::indexes;
 use crate::cursor::Cursor;
 use crate::kinds::workloads::template;
 
-const MAX_STRATEGY: usize = 20;
+const MAX_RULES: usize = 20;
 
 pub(super) fn validate(spec: Cursor) {
     let on_failure = spec.at("podFailurePolicy");
     let containers = template::container_names(spec.at("template"));
-    on_failure.at("rules").max_items(MAX_STRATEGY).each(|rule| failure_rule(rule, spec, &containers));
+    on_failure.at("rules").max_items(MAX_RULES).each(|rule| failure_rule(rule, spec, &containers));
     // A Pod that is still terminating has no exit code to judge it by.
     let moments: &[_] = if on_failure.is_set() { &["Failed"] } else { &["Failed", "TerminatingOrFailed"] };
     spec.at("podReplacementPolicy").one_of(moments);
 
     if spec.at("successPolicy").is_set() && indexes::is_indexed(spec) {
-        let rules = spec.at("successPolicy").at("rules").required().max_items(MAX_STRATEGY);
+        let rules = spec.at("successPolicy").at("rules").required().max_items(MAX_RULES);
         rules.each(|rule| success_rule(rule, spec.at("completions")));
     }
 }
@@ -28,7 +28,7 @@ fn failure_rule(rule: Cursor, spec: Cursor, containers: &HashSet<&str>) {
     let action = rule.at("action").required().one_of(&["Count", "FailIndex", "FailJob", "Ignore"]);
     action.must(action.str() != "FailIndex" || spec.at("backoffLimitPerIndex").is_set(), "needs backoffLimitPerIndex");
     let codes = rule.at("onExitCodes").with(|codes| exit_codes(codes, containers));
-    let patterns = rule.at("onPodConditions").max_items(MAX_STRATEGY);
+    let patterns = rule.at("onPodConditions").max_items(MAX_RULES);
     for pattern in patterns.items() {
         pattern.at("type").is(qualified_name);
         pattern.at("status").one_of(&["False", "True", "Unknown"]);
@@ -45,9 +45,7 @@ fn exit_codes(codes: Cursor, containers: &HashSet<&str>) {
     let mut seen = HashSet::new();
     for value in values.items() {
         value.must(value.int() != 0 || operator.str() != "In", "0 is not a failure");
-        if !seen.insert(value.int()) {
-            value.duplicate("");
-        }
+        value.unique(seen.insert(value.int()), "");
     }
 }
 

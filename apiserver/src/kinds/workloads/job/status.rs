@@ -46,10 +46,10 @@ pub(super) fn validate(job: Cursor, old: Cursor) {
 fn conditions(job: Cursor, old: Cursor) {
     let conditions = job.at("status").at("conditions");
     let (success, failure) = (["SuccessCriteriaMet", "Complete"], ["FailureTarget", "Failed"]);
-    for [omen, end] in [success, failure] {
-        conditions.must(!job.has_condition(end) || job.has_condition(omen), format_args!("{end} needs {omen}"));
+    for [interim, end] in [success, failure] {
+        conditions.must(!job.has_condition(end) || job.has_condition(interim), format_args!("{end} needs {interim}"));
         for lost in
-            [omen, end].into_iter().filter(|condition| old.has_condition(condition) && !job.has_condition(condition))
+            [interim, end].into_iter().filter(|condition| old.has_condition(condition) && !job.has_condition(condition))
         {
             conditions.invalid(format_args!("{lost} cannot be taken back"));
         }
