@@ -160,14 +160,14 @@ impl Log {
         let start = ring.borrow().start(query);
         let reading = Some((ring, start, query.limit_bytes.unwrap_or(usize::MAX)));
         stream::unfold(reading, move |reading| async move {
-            let (mut ring, next, allowance) = reading?;
-            let has_news = |ring: &Ring| !query.follow || ring.is_closed || ring.end() > next;
+            let (mut ring, next, max_bytes) = reading?;
+            let is_readable = |ring: &Ring| !query.follow || ring.is_closed || ring.end() > next;
             let (mut text, end, is_closed) = {
-                let ring = ring.wait_for(has_news).await.ok()?;
+                let ring = ring.wait_for(is_readable).await.ok()?;
                 (ring.text_from(next, query.timestamps), ring.end(), ring.is_closed)
             };
-            text.truncate(allowance);
-            let left = allowance - text.len();
+            text.truncate(max_bytes);
+            let left = max_bytes - text.len();
             let goes_on = query.follow && !is_closed && left > 0;
             Some((text.into(), goes_on.then_some((ring, end, left))))
         })

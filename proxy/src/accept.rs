@@ -59,7 +59,7 @@ async fn renumber(client: TcpStream, budget: Budget) -> io::Result<TcpStream> {
 
 /// Serves each client in a task of its own. Beyond `max` at once, the others wait in the kernel's queue. Dropping the
 /// future ends every task.
-pub async fn each<F>(socket: TcpListener, name: &str, max: usize, attend: impl Fn(TcpStream, IpAddr) -> F)
+pub async fn each<F>(socket: TcpListener, name: &str, max: usize, serve_client: impl Fn(TcpStream, IpAddr) -> F)
 where
     F: Future<Output = ()> + Send + 'static,
 {
@@ -70,7 +70,7 @@ where
                 if let Err(error) = client.set_nodelay(true) {
                     tracing::debug!("{name} may be slow to answer {from}: {error}");
                 }
-                tasks.spawn(attend(client, from));
+                tasks.spawn(serve_client(client, from));
             }
             Some(ended) = tasks.join_next() => {
                 if let Err(error) = ended {

@@ -47,7 +47,7 @@ impl ExtraPorts {
             loop {
                 let (client, from) = accept::next(&socket, &listener, traffic.dialer.budget).await;
                 balancer.follow(shared.route(&service, port));
-                traffic.spawn(tcp::attend(client, from, balancer.clone(), traffic.clone()));
+                traffic.spawn(tcp::serve_client(client, from, balancer.clone(), traffic.clone()));
             }
         });
         Ok(listener.address)

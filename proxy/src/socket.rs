@@ -54,8 +54,8 @@ impl CannotListen {
         matches!(self, Self::OutsideLoopback | Self::Privileged | Self::NoSuchAddress)
     }
 
-    /// Whether the cause could go away by itself. Neither a manifest nor a lack of privileges does.
-    pub(crate) fn may_pass(&self) -> bool {
+    /// Whether the cause could go away by itself. A mistake in a manifest cannot, nor can a lack of privileges.
+    pub(crate) fn is_transient(&self) -> bool {
         !matches!(self, Self::Sctp | Self::OutsideLoopback | Self::Privileged)
     }
 }

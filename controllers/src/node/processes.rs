@@ -1,4 +1,4 @@
-//! Where the workers of process Pods tell the kubelet's controller, which only plans, how their containers are doing.
+//! The container statuses that the workers of process Pods report to the kubelet's controller.
 //! This input to a plan is not in the snapshot, since it is a fact about this machine.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -29,7 +29,7 @@ impl Processes {
         self.namespaces.contains(namespace)
     }
 
-    /// Returns whether this is news, of which the caller must then tell the kubelet's controller.
+    /// Returns whether anything changed, in which case the caller must wake the kubelet's controller.
     pub fn post(&self, uid: &str, posted: Posted) -> bool {
         lock(&self.pods).insert(uid.to_owned(), posted.clone()).is_none_or(|before| before != posted)
     }

@@ -27,7 +27,7 @@ pub struct Reclaimer {
     /// its own folder, once its processes have ended.
     idle_pods: BTreeSet<String>,
     /// The thread that empties the trash, so that no write waits for that. It is started when it is first needed.
-    emptier: Option<(mpsc::Sender<PathBuf>, JoinHandle<()>)>,
+    remover: Option<(mpsc::Sender<PathBuf>, JoinHandle<()>)>,
 }
 
 impl Reclaimer {
@@ -57,7 +57,7 @@ impl Reclaimer {
     }
 
     fn new(folders: Folders) -> Self {
-        Self { folders, idle_pods: BTreeSet::new(), emptier: None }
+        Self { folders, idle_pods: BTreeSet::new(), remover: None }
     }
 
     /// Makes one folder agree with the volume of its name.
@@ -105,12 +105,12 @@ impl Reclaimer {
     }
 
     fn remove_later(&mut self, folder: PathBuf) {
-        if self.emptier.is_none() {
+        if self.remover.is_none() {
             let (sender, folders) = mpsc::channel::<PathBuf>();
             let thread = thread::Builder::new().spawn(move || folders.iter().for_each(|folder| remove(&folder)));
-            self.emptier = thread.ok().map(|thread| (sender, thread));
+            self.remover = thread.ok().map(|thread| (sender, thread));
         }
-        if self.emptier.as_ref().is_none_or(|(sender, _)| sender.send(folder.clone()).is_err()) {
+        if self.remover.as_ref().is_none_or(|(sender, _)| sender.send(folder.clone()).is_err()) {
             remove(&folder);
         }
     }
@@ -144,7 +144,7 @@ impl CommitHook<Object> for Reclaimer {
 
 impl Drop for Reclaimer {
     fn drop(&mut self) {
-        if let Some((sender, thread)) = self.emptier.take() {
+        if let Some((sender, thread)) = self.remover.take() {
             drop(sender);
             drop(thread.join());
         }

@@ -60,7 +60,7 @@ pub(super) enum Id {
 }
 
 /// A channel's other end, for whoever reads the wire. Dropping it tells the channel that the client has gone.
-pub(super) struct Inlet {
+pub(super) struct InputWriter {
     /// `None` once the client has sent all.
     pipe: Option<DuplexStream>,
     abandoned: Arc<CancellationToken>,
@@ -70,12 +70,12 @@ pub(super) struct Inlet {
 /// A channel's buffer has been full for too long.
 pub(super) struct Stalled;
 
-pub(super) fn open(wire: &mpsc::Sender<Bytes>, id: Id, purpose: Purpose) -> (Inlet, Channel) {
+pub(super) fn open(wire: &mpsc::Sender<Bytes>, id: Id, purpose: Purpose) -> (InputWriter, Channel) {
     let max_buffer_bytes = if purpose == Purpose::Single { 64 << 10 } else { 16 << 20 };
     let (pipe, input) = tokio::io::duplex(max_buffer_bytes);
     let abandoned = Arc::new(CancellationToken::new());
     let output = Output { wire: wire.clone(), id, abandoned: abandoned.clone() };
-    (Inlet { pipe: Some(pipe), abandoned, purpose }, Channel { input, output })
+    (InputWriter { pipe: Some(pipe), abandoned, purpose }, Channel { input, output })
 }
 
 /// The channels of a wire that does not speak SPDY, and what feeds them until the client has gone.
@@ -86,13 +86,13 @@ pub(super) fn numbered(
     purpose: Purpose,
 ) -> (Vec<Channel>, impl Future<Output = ()>) {
     let id = if framing == Framing::Base64 { Id::Base64 } else { Id::Binary };
-    let (inlets, channels): (Vec<_>, _) = (0..count).map(|number| open(&outgoing, id(number), purpose)).unzip();
-    let mut inlets = Vec::from_iter(inlets.into_iter().map(Some));
+    let (writers, channels): (Vec<_>, _) = (0..count).map(|number| open(&outgoing, id(number), purpose)).unzip();
+    let mut writers = Vec::from_iter(writers.into_iter().map(Some));
     let feeding = async move {
         while let Some(message) = incoming.recv().await {
             let (number, bytes) = match message[..] {
                 [CLOSE, number] if version >= 5 => {
-                    inlets.iter_mut().skip(number.into()).take(1).flatten().for_each(Inlet::end);
+                    writers.iter_mut().skip(number.into()).take(1).flatten().for_each(InputWriter::end);
                     continue;
                 }
                 [digit, ref text @ ..] if framing == Framing::Base64 => {
@@ -103,9 +103,9 @@ pub(super) fn numbered(
                 [number, ..] => (number, message.slice(1..)),
                 [] => continue,
             };
-            if let Some(slot) = inlets.get_mut(usize::from(number))
-                && let Some(inlet) = slot
-                && let Err(Stalled) = inlet.write(&bytes, &outgoing, true).await
+            if let Some(slot) = writers.get_mut(usize::from(number))
+                && let Some(writer) = slot
+                && let Err(Stalled) = writer.write(&bytes, &outgoing, true).await
             {
                 *slot = None;
             }
@@ -126,7 +126,7 @@ pub(super) async fn while_feeding<T>(feeding: impl Future, session: impl Future<
     }
 }
 
-impl Inlet {
+impl InputWriter {
     /// Bytes that nobody reads any more are dropped.
     pub(super) async fn write(
         &mut self,
@@ -161,7 +161,7 @@ impl Inlet {
     }
 }
 
-impl Drop for Inlet {
+impl Drop for InputWriter {
     fn drop(&mut self) {
         self.abandoned.cancel();
     }

@@ -180,15 +180,22 @@ impl Exec {
         stdout: Option<&Output>,
         sizes: Option<DuplexStream>,
     ) -> io::Result<i32> {
-        let (near, far) = terminal::open()?;
+        let (master, slave) = terminal::open()?;
         let mut process = {
             let mut command = self.launcher.command(&self.words, Mode::Terminal);
-            Process(command.env("TERM", "xterm").stdin(far.try_clone()?).stdout(far.try_clone()?).stderr(far).spawn()?)
+            Process(
+                command
+                    .env("TERM", "xterm")
+                    .stdin(slave.try_clone()?)
+                    .stdout(slave.try_clone()?)
+                    .stderr(slave)
+                    .spawn()?,
+            )
         };
-        rustix::fs::fcntl_setfl(&near, OFlags::NONBLOCK)?;
-        let screen = pipe::Receiver::from_owned_fd_unchecked(near.try_clone()?)?;
-        let typing = fill(stdin, Some(pipe::Sender::from_owned_fd_unchecked(near.try_clone()?)?));
-        let resizing = OptionFuture::from(sizes.map(|sizes| terminal::resize(&near, sizes)));
+        rustix::fs::fcntl_setfl(&master, OFlags::NONBLOCK)?;
+        let screen = pipe::Receiver::from_owned_fd_unchecked(master.try_clone()?)?;
+        let typing = fill(stdin, Some(pipe::Sender::from_owned_fd_unchecked(master.try_clone()?)?));
+        let resizing = OptionFuture::from(sizes.map(|sizes| terminal::resize(&master, sizes)));
         let running = async {
             drain(Some(screen), stdout).await;
             process.wait().await

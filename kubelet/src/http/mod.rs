@@ -1,4 +1,4 @@
-//! The API's routes that are about no stored object but about a running Pod: its log, commands in it, and connections
+//! The API's routes that reach a running Pod, and not a stored object: its log, commands in it, and connections
 //! to it. The API server has checked the caller's rights, and hands the request over, as upstream's does to a
 //! kubelet.
 

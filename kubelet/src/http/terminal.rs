@@ -1,5 +1,5 @@
-//! The pseudo-terminal behind `kubectl exec -t`. The kubelet reads and writes its near end, and the command takes the far
-//! end for a screen and a keyboard.
+//! The pseudo-terminal behind `kubectl exec -t`. The kubelet reads and writes its master end, and the command uses the
+//! slave end as its terminal.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -11,18 +11,18 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 /// Far more than `{"Width":80,"Height":24}` takes.
 const MAX_SIZE_BYTES: u64 = 1024;
 
-/// The near end and the far end. No other process that is started meanwhile inherits either.
+/// The master end and the slave end. No other process that is started meanwhile inherits either.
 #[cfg(target_os = "linux")]
 pub(super) fn open() -> io::Result<(OwnedFd, OwnedFd)> {
     use rustix::fs::{Mode, OFlags};
     use rustix::pty::{self, OpenptFlags};
 
-    let near = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC)?;
-    pty::grantpt(&near)?;
-    pty::unlockpt(&near)?;
-    let name = pty::ptsname(&near, Vec::new())?;
-    let far = rustix::fs::open(name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty())?;
-    Ok((near, far))
+    let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC)?;
+    pty::grantpt(&master)?;
+    pty::unlockpt(&master)?;
+    let name = pty::ptsname(&master, Vec::new())?;
+    let slave = rustix::fs::open(name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty())?;
+    Ok((master, slave))
 }
 
 #[cfg(not(target_os = "linux"))]

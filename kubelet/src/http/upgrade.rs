@@ -43,7 +43,7 @@ pub(super) struct Protocols {
     pub spdy: &'static [(&'static str, Protocol)],
 }
 
-/// Agrees on the first of the client's protocols that the route speaks. `prepare` may still refuse, or gives the session.
+/// Agrees on the first of the client's protocols that the route speaks. `prepare` returns the session, or refuses.
 pub(super) fn upgrade<S, F>(
     head: &Parts,
     protocols: &Protocols,

@@ -31,7 +31,7 @@ const MAX_QUERY_BYTES: usize = 4096;
 
 /// Runs until it is dropped.
 pub async fn serve(udp: UdpSocket, tcp: TcpListener, store: Store<Object>) {
-    let connections = accept::each(tcp, "DNS", MAX_CONNECTIONS, |client, _| attend(client, store.clone()));
+    let connections = accept::each(tcp, "DNS", MAX_CONNECTIONS, |client, _| serve_client(client, store.clone()));
     let datagrams = async {
         let mut query = vec![0; MAX_QUERY_BYTES];
         loop {
@@ -49,7 +49,7 @@ async fn answer_datagram(socket: &UdpSocket, query: &mut [u8], store: &Store<Obj
     socket.send_to(&reply.ok_or(io::ErrorKind::InvalidData)?, client).await.map(drop)
 }
 
-async fn attend(mut client: TcpStream, store: Store<Object>) {
+async fn serve_client(mut client: TcpStream, store: Store<Object>) {
     loop {
         let answered = timeout(TIMEOUT, answer_next(&mut client, &store)).await;
         match answered.unwrap_or_else(|elapsed| Err(elapsed.into())) {

@@ -50,7 +50,12 @@ pub(super) fn find(snapshot: &Snapshot<Object>, name: &Name, wanted: RecordType)
         (DOMAIN.len(), forward(snapshot, within, wanted, &mut glue)?)
     } else if let Some(within) = labels.strip_suffix(&REVERSE) {
         let octets: Vec<u8> = within.iter().rev().map_while(|label| octet(label)).collect();
-        let records = if octets.len() == within.len() { reverse(snapshot, &octets)? } else { None };
+        let records = match octets[..] {
+            _ if octets.len() < within.len() => None,
+            [a, b, c, d] => pointers(snapshot, [a, b, c, d].into())?,
+            // The beginning of an address has names below it.
+            _ => (octets.len() < 4).then(Vec::new),
+        };
         // No server elsewhere knows of loopback or private addresses. Of the others, only those in use are ours.
         match octets[..] {
             [10 | 127, ..] => (REVERSE.len() + 1, records),
@@ -156,14 +161,6 @@ fn hosts(snapshot: &Snapshot<Object>, key: &Key, service: &Service) -> Vec<Membe
     let ports =
         ports.map(|it| EndpointPort { name: it.name, protocol: it.protocol, port: it.port, ..EndpointPort::default() });
     vec![Member { label: String::new(), address: address.into(), ports: ports.collect() }]
-}
-
-/// The records at a name under `in-addr.arpa`. `octets` are in an address's order, and may be only its beginning.
-fn reverse(snapshot: &Snapshot<Object>, octets: &[u8]) -> Result<Option<Vec<RData>>, ProtoError> {
-    match <[u8; 4]>::try_from(octets) {
-        Ok(address) => pointers(snapshot, address.into()),
-        Err(_) => Ok((octets.len() < 4).then(Vec::new)),
-    }
 }
 
 /// The PTR records of a ClusterIP, or of an endpoint. Programs take the first as the host's name, so other Services

@@ -95,6 +95,6 @@ impl Listeners {
 
     /// Those that are worth another try.
     pub(super) fn failing(&self) -> impl Iterator<Item = Listener> {
-        self.failed.iter().filter(|(_, cause)| cause.may_pass()).map(|(listener, _)| *listener)
+        self.failed.iter().filter(|(_, cause)| cause.is_transient()).map(|(listener, _)| *listener)
     }
 }

@@ -94,9 +94,9 @@ impl Driver {
     /// While it is paused, it offers its plan and needs a permit.
     async fn follow(&mut self, snapshot: &Snapshot<Object>, paused: Option<&Subscriber<Object>>) -> Activity {
         let later_changes = snapshot.changes_after(std::mem::replace(&mut self.seen, snapshot.revision()));
-        let offer_stands = paused.is_some_and(Subscriber::is_offer_waiting)
+        let is_offer_current = paused.is_some_and(Subscriber::is_offer_waiting)
             && later_changes.is_ok_and(|mut changes| changes.all(|change| touched_by(change).is_empty()));
-        if offer_stands {
+        if is_offer_current {
             return Activity::Paused;
         }
         let plan = self.table.plan(snapshot);

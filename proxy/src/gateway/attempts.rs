@@ -60,7 +60,7 @@ impl<'a> Attempts<'a> {
     }
 
     /// The last connection ended with no answer. Fails unless another attempt is allowed.
-    pub(super) fn broke(&mut self, error: &hyper::Error, may_repeat: bool) -> Result<(), Refusal> {
+    pub(super) fn record_failure(&mut self, error: &hyper::Error, may_repeat: bool) -> Result<(), Refusal> {
         self.skip(error.source().map_or_else(|| error.to_string(), |source| format!("{error}: {source}")));
         self.repeats += 1;
         if may_repeat && self.repeats <= MAX_REPEATS { Ok(()) } else { Err(self.give_up()) }

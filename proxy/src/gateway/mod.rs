@@ -92,7 +92,7 @@ pub async fn serve(listener: TcpListener, store: Store<Object>, dialer: Dialer) 
     let gateway = Arc::new(Gateway { address, store, dialer, turns, sticky: StickyClients::default() });
     // Each takes two descriptors, so half of them are left for the rest of the process.
     let max = descriptors::quarter().min(MAX_CONNECTIONS);
-    accept::each(listener, "the gateway", max, |client, from| gateway.clone().attend(client, from)).await;
+    accept::each(listener, "the gateway", max, |client, from| gateway.clone().serve_client(client, from)).await;
 }
 
 impl Gateway {
@@ -102,7 +102,7 @@ impl Gateway {
         std::mem::replace(turn, turn.wrapping_add(1))
     }
 
-    async fn attend(self: Arc<Self>, client: TcpStream, from: IpAddr) {
+    async fn serve_client(self: Arc<Self>, client: TcpStream, from: IpAddr) {
         let mut upgraded = self.serve_http(TokioIo::new(client), from).await;
         // Only once, or a client could nest tunnels until the stack ran out.
         if let Some(Upgraded::Requests(tunnel)) = upgraded {
@@ -157,7 +157,7 @@ impl Gateway {
             let body = body.take().map_or(Either::Right(Empty::<Bytes>::new()), Either::Left);
             match forward::send(Request::from_parts(head.clone(), body), backend).await {
                 Ok((answer, splice)) => return Ok((answer.map(Either::Left), splice.map(Upgraded::Splice))),
-                Err(error) => attempts.broke(&error, may_repeat)?,
+                Err(error) => attempts.record_failure(&error, may_repeat)?,
             }
         }
     }

@@ -48,7 +48,15 @@ pub fn routes(snapshot: &Snapshot<Object>, key: &Key, nodes: &[NodeAddress]) -> 
     let slices = directory::slices_where(snapshot, key, is_for_this_proxy);
     let pairings = Pairing::of_each(&slices, &service);
 
-    let mut wants = RouteBuilder { service: key, routes: Routes::new() };
+    let mut routes = Routes::new();
+    // Does nothing if the port is unset, the listener is wanted in a better role, or there are too many already.
+    let add = |routes: &mut Routes, role: Role, ip: IpAddr, port: i32, protocol: Protocol, target: &Target| {
+        let Some(port) = port_number(port) else { return };
+        let listener = Listener { address: (ip, port).into(), protocol };
+        if routes.get(&listener).map_or(routes.len() < MAX_LISTENERS, |other| role < other.role) {
+            routes.insert(listener, Route { service: key.clone(), role, target: target.clone() });
+        }
+    };
     let node_addresses = nodes.iter().map(|node| (Role::NodePort, node.address.into(), node));
     let node_addresses = node_addresses.chain([(Role::Localhost, Ipv4Addr::LOCALHOST.into(), here)]);
     let ranges = &spec.load_balancer_source_ranges;
@@ -59,7 +67,7 @@ pub fn routes(snapshot: &Snapshot<Object>, key: &Key, nodes: &[NodeAddress]) -> 
     let balancer_ips: BTreeSet<IpAddr> = service.load_balancer_vips().filter_map(|ip| ip.parse().ok()).collect();
 
     for port in &spec.ports {
-        if wants.routes.len() == MAX_LISTENERS {
+        if routes.len() == MAX_LISTENERS {
             break;
         }
         let Some(number) = port_number(port.port) else { continue };
@@ -74,7 +82,7 @@ pub fn routes(snapshot: &Snapshot<Object>, key: &Key, nodes: &[NodeAddress]) -> 
         };
 
         let internal = forward(&spec.internal_traffic_policy, Some(here), None);
-        wants.add(Role::ClusterIp, cluster_ip.into(), port.port, protocol, &internal);
+        add(&mut routes, Role::ClusterIp, cluster_ip.into(), port.port, protocol, &internal);
         if spec.r#type == "ClusterIP" && spec.external_ips.is_empty() {
             continue;
         }
@@ -82,46 +90,25 @@ pub fn routes(snapshot: &Snapshot<Object>, key: &Key, nodes: &[NodeAddress]) -> 
         let external = forward(policy, Some(here), None);
         for (role, ip, node) in node_addresses.clone() {
             let own = (policy == "Local" && node.name != here.name).then(|| forward(policy, Some(node), None));
-            wants.add(role, ip, port.node_port, protocol, own.as_ref().unwrap_or(&external));
+            add(&mut routes, role, ip, port.node_port, protocol, own.as_ref().unwrap_or(&external));
         }
         for &ip in &external_ips {
-            wants.add(Role::ExternalIp, ip, port.port, protocol, &external);
+            add(&mut routes, Role::ExternalIp, ip, port.port, protocol, &external);
         }
         // A load balancer sends traffic to whichever nodes pass their health checks.
         let guarded = forward(policy, Some(here).filter(|_| nodes.len() == 1), source_ranges.clone());
         for &ip in &balancer_ips {
-            wants.add(Role::LoadBalancer, ip, port.port, protocol, &guarded);
+            add(&mut routes, Role::LoadBalancer, ip, port.port, protocol, &guarded);
         }
     }
 
     if spec.r#type == "LoadBalancer" && spec.external_traffic_policy == "Local" {
         for (role, ip, node) in node_addresses {
             let check = Target::HealthCheck { local_endpoints: count_local_endpoints(&slices, node) };
-            wants.add(role, ip, spec.health_check_node_port, Protocol::Tcp, &check);
+            add(&mut routes, role, ip, spec.health_check_node_port, Protocol::Tcp, &check);
         }
     }
-    wants.routes
-}
-
-/// One Service's routes, as they are gathered.
-struct RouteBuilder<'a> {
-    service: &'a Key,
-    routes: Routes,
-}
-
-impl RouteBuilder<'_> {
-    /// Does nothing if the port is unset, the listener is wanted in a better role, or there are too many already.
-    fn add(&mut self, role: Role, ip: IpAddr, port: i32, protocol: Protocol, target: &Target) {
-        let Some(port) = port_number(port) else { return };
-        let listener = Listener { address: (ip, port).into(), protocol };
-        let may_have_it = match self.routes.get(&listener) {
-            Some(other) => role < other.role,
-            None => self.routes.len() < MAX_LISTENERS,
-        };
-        if may_have_it {
-            self.routes.insert(listener, Route { service: self.service.clone(), role, target: target.clone() });
-        }
-    }
+    routes
 }
 
 fn is_for_this_proxy(object: &Object) -> bool {

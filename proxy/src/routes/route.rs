@@ -1,4 +1,4 @@
-//! The proxy's vocabulary: a listener is where clients come in, and its route says what becomes of them.
+//! A listener is an address that clients connect to, and its route says where their traffic goes.
 
 use std::collections::BTreeMap;
 use std::fmt;

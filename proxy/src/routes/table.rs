@@ -23,7 +23,7 @@ pub struct RouteTable {
     /// What each Service wants, whether or not it gets it.
     services: BTreeMap<Key, Routes>,
     /// The Services that want each listener, the winner first.
-    rivals: BTreeMap<Listener, BTreeSet<(Role, Key)>>,
+    contenders: BTreeMap<Listener, BTreeSet<(Role, Key)>>,
     /// The Services that have a backend at each address.
     senders: BTreeSet<(Listener, Key)>,
 }
@@ -89,8 +89,8 @@ impl RouteTable {
                 (Some(old), Some(new)) if old != *new => {
                     step.update.push(listener);
                     if old.service != new.service {
-                        let rivals = self.rivals.get(&listener).into_iter().flatten();
-                        step.services.extend(rivals.map(|(_, service)| service.clone()));
+                        let contenders = self.contenders.get(&listener).into_iter().flatten();
+                        step.services.extend(contenders.map(|(_, service)| service.clone()));
                     }
                 }
                 _ => {}
@@ -101,13 +101,13 @@ impl RouteTable {
 
     /// Where a listener leads, if it is wanted.
     pub fn route(&self, listener: &Listener) -> Option<&Route> {
-        let (_, winner) = self.rivals.get(listener)?.first()?;
+        let (_, winner) = self.contenders.get(listener)?.first()?;
         self.services.get(winner)?.get(listener)
     }
 
     /// Every listener that should be open, in order.
     pub fn listeners(&self) -> impl Iterator<Item = (&Listener, &Route)> {
-        self.rivals.keys().filter_map(|listener| Some((listener, self.route(listener)?)))
+        self.contenders.keys().filter_map(|listener| Some((listener, self.route(listener)?)))
     }
 
     /// What a Service wants. It has lost each listener whose [`route`](Self::route) names another.
@@ -134,7 +134,7 @@ impl RouteTable {
 
     fn insert(&mut self, service: &Key, routes: Routes) {
         for (listener, route) in &routes {
-            self.rivals.entry(*listener).or_default().insert((route.role, service.clone()));
+            self.contenders.entry(*listener).or_default().insert((route.role, service.clone()));
         }
         self.senders.extend(backends_of(&routes).map(|backend| (backend, service.clone())));
         if !routes.is_empty() {
@@ -145,9 +145,9 @@ impl RouteTable {
     fn remove(&mut self, service: &Key) {
         let Some(routes) = self.services.remove(service) else { return };
         for (listener, route) in &routes {
-            let (rivals, own) = (self.rivals.get_mut(listener), (route.role, service.clone()));
-            if rivals.is_some_and(|rivals| rivals.remove(&own) && rivals.is_empty()) {
-                self.rivals.remove(listener);
+            let (contenders, own) = (self.contenders.get_mut(listener), (route.role, service.clone()));
+            if contenders.is_some_and(|contenders| contenders.remove(&own) && contenders.is_empty()) {
+                self.contenders.remove(listener);
             }
         }
         for backend in backends_of(&routes) {

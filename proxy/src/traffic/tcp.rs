@@ -17,11 +17,11 @@ use crate::{Forwarding, Target, accept};
 pub(crate) async fn serve(socket: TcpListener, balancer: Arc<Balancer>, traffic: Arc<Traffic>) {
     loop {
         let (client, from) = accept::next(&socket, &balancer.listener, traffic.dialer.budget).await;
-        traffic.spawn(attend(client, from, balancer.clone(), traffic.clone()));
+        traffic.spawn(serve_client(client, from, balancer.clone(), traffic.clone()));
     }
 }
 
-pub(crate) async fn attend(client: TcpStream, from: IpAddr, balancer: Arc<Balancer>, traffic: Arc<Traffic>) {
+pub(crate) async fn serve_client(client: TcpStream, from: IpAddr, balancer: Arc<Balancer>, traffic: Arc<Traffic>) {
     let route = balancer.route();
     let backend = match &route.target {
         Target::Forward(forwarding) => connect(forwarding, from, &balancer, &traffic).await,

@@ -10,6 +10,7 @@
 use std::io;
 use std::mem::MaybeUninit;
 use std::net::SocketAddr;
+use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -31,10 +32,7 @@ const MAX_FLOWS: usize = 4096;
 const MAX_DATAGRAM_BYTES: usize = 65_535;
 
 /// All the flows of one proxy.
-pub(crate) struct Flows {
-    table: Mutex<LruCache<FlowKey, Flow>>,
-    max: usize,
-}
+pub(crate) struct Flows(Mutex<LruCache<FlowKey, Flow>>);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct FlowKey {
@@ -60,7 +58,8 @@ struct Link {
 impl Flows {
     pub(crate) fn new() -> Self {
         // However many clients come, most descriptors are left for listeners, connections and the API.
-        Self { table: Mutex::new(LruCache::unbounded()), max: descriptors::quarter().clamp(1, MAX_FLOWS) }
+        let max = NonZeroUsize::new(descriptors::quarter().min(MAX_FLOWS)).unwrap_or(NonZeroUsize::MIN);
+        Self(Mutex::new(LruCache::sparse(max)))
     }
 
     /// `closed` is sorted.
@@ -68,7 +67,7 @@ impl Flows {
         if closed.is_empty() {
             return;
         }
-        let mut table = lock(&self.table);
+        let mut table = lock(&self.0);
         let keys = table.iter().map(|(key, _)| *key);
         for key in keys.filter(|key| closed.binary_search(&key.listener).is_ok()).collect::<Vec<_>>() {
             table.pop(&key).map(Flow::end);
@@ -111,7 +110,7 @@ impl UdpListener {
         let key = FlowKey { listener: self.balancer.listener, client };
         let (flows, now) = (&self.traffic.flows, Instant::now());
 
-        let mut table = lock(&flows.table);
+        let mut table = lock(&flows.0);
         let is_current = |flow: &Flow| flow.expires > now && forwarding.backends.binary_search(&flow.backend).is_ok();
         if !(forwarding.admits(client.ip()) && table.peek(&key).is_some_and(is_current)) {
             ended.extend(table.pop(&key));
@@ -120,10 +119,7 @@ impl UdpListener {
             if begun.as_ref().is_err_and(descriptors::is_shortage) {
                 ended.extend(table.pop_lru().map(|(_, flow)| flow));
             }
-            table.put(key, begun?);
-            if table.len() > flows.max {
-                ended.extend(table.pop_lru().map(|(_, flow)| flow));
-            }
+            ended.extend(table.push(key, begun?).map(|(_, evicted)| evicted));
         }
         let Some(flow) = table.get_mut(&key) else { return Ok(()) };
         flow.expires = now + IDLE_TIMEOUT;
@@ -135,7 +131,7 @@ impl UdpListener {
             None => self.ask_stand_in(backend, client),
         };
         if sent.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused) {
-            ended.extend(lock(&flows.table).pop(&key));
+            ended.extend(lock(&flows.0).pop(&key));
         }
         sent
     }
@@ -164,7 +160,7 @@ impl UdpListener {
 async fn return_replies(key: FlowKey, socket: Arc<UdpSocket>, mut expires: Instant, traffic: Arc<Traffic>) {
     loop {
         let received = timeout_at(expires, receive(&socket)).await;
-        let mut table = lock(&traffic.flows.table);
+        let mut table = lock(&traffic.flows.0);
         // The client may have moved to another flow just now.
         let Some(Flow { link: Some(link), expires: latest, backend }) = table.peek_mut(&key) else { return };
         if !Arc::ptr_eq(&link.to_backend, &socket) {

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 
 use self::frames::{Codec, Frame, Headers};
 pub(super) use self::frames::{data, ping};
-use super::channel::{self, Channel, Id, Inlet, Purpose, Stalled};
+use super::channel::{self, Channel, Id, InputWriter, Purpose, Stalled};
 
 /// Open at once on one wire. A forwarded connection takes two.
 const MAX_STREAMS: usize = 8192;
@@ -34,48 +34,48 @@ pub(super) fn accept(wire: Wire, purpose: Purpose) -> (mpsc::Receiver<Stream>, i
 }
 
 async fn feed(Wire { mut incoming, outgoing }: Wire, purpose: Purpose, opened: mpsc::Sender<Stream>) -> Option<()> {
-    let (mut codec, mut inlets) = (Codec::new()?, BTreeMap::<u32, Inlet>::new());
+    let (mut codec, mut writers) = (Codec::new()?, BTreeMap::<u32, InputWriter>::new());
     loop {
-        let answer = match codec.next_frame() {
-            None => {
-                codec.feed(&incoming.recv().await?);
-                continue;
-            }
-            Some(Frame::Open { stream, headers, is_last }) => {
-                inlets.retain(|_, inlet| inlet.is_in_use());
-                if inlets.len() < MAX_STREAMS
+        let Some(frame) = codec.next_frame() else {
+            codec.feed(&incoming.recv().await?);
+            continue;
+        };
+        let answer = match frame {
+            Frame::Open { stream, headers, is_last } => {
+                writers.retain(|_, writer| writer.is_in_use());
+                if writers.len() < MAX_STREAMS
                     && let Ok(room) = opened.reserve().await
                 {
                     outgoing.send(codec.reply(stream)?).await.ok()?;
-                    let (mut inlet, channel) = channel::open(&outgoing, Id::Spdy(stream), purpose);
+                    let (mut writer, channel) = channel::open(&outgoing, Id::Spdy(stream), purpose);
                     if is_last {
-                        inlet.end();
+                        writer.end();
                     }
-                    inlets.insert(stream, inlet);
+                    writers.insert(stream, writer);
                     room.send(Stream { headers, channel });
                     continue;
                 }
                 frames::reset(stream)
             }
-            Some(Frame::Data { stream, bytes, is_last }) => {
-                let has_others = inlets.values().filter(|inlet| inlet.is_in_use()).nth(2).is_some();
-                let Some(inlet) = inlets.get_mut(&stream) else { continue };
-                let Err(Stalled) = inlet.write(&bytes, &outgoing, has_others).await else {
+            Frame::Data { stream, bytes, is_last } => {
+                let has_others = writers.values().filter(|writer| writer.is_in_use()).nth(2).is_some();
+                let Some(writer) = writers.get_mut(&stream) else { continue };
+                let Err(Stalled) = writer.write(&bytes, &outgoing, has_others).await else {
                     if is_last {
-                        inlet.end();
+                        writer.end();
                     }
                     continue;
                 };
-                inlets.remove(&stream);
+                writers.remove(&stream);
                 frames::reset(stream)
             }
-            Some(Frame::Reset { stream }) => {
-                inlets.remove(&stream);
+            Frame::Reset { stream } => {
+                writers.remove(&stream);
                 continue;
             }
-            Some(Frame::SendBack(frame)) => frame,
-            Some(Frame::Nothing) => continue,
-            Some(Frame::End) => return None,
+            Frame::SendBack(frame) => frame,
+            Frame::Nothing => continue,
+            Frame::End => return None,
         };
         // If the client has gone, what it sent before is still to be read.
         outgoing.send(answer).await.unwrap_or_default();
