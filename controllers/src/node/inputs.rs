@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use kicksled_model::api::{PersistentVolumeClaim, Pod, Resource, StorageClass};
+use kicksled_model::api::{PersistentVolumeClaim, Pod, PodSpec, Resource, StorageClass};
 use kicksled_model::index;
-use kicksled_model::views::{Input, PodInputs};
+use kicksled_model::views::Input;
 use kicksled_model::well_known::{CLAIMS, FOLDER_PROVISIONER, ROOT_CA, STORAGE_CLASSES};
 use kicksled_store::{Key, Prefix};
 use serde::Deserialize;
@@ -40,14 +40,14 @@ pub(super) fn waiting_for<'a>(cluster: &'a Snapshot, entry: &Entry) -> Vec<&'a E
 
 /// What about its claims keeps a Pod from being given any node.
 pub fn claim_obstacle(cluster: &Snapshot, pod: &Entry) -> Option<String> {
-    Inputs::of(cluster, pod).claim_obstacle().map(|missing| missing.message)
+    Inputs::of(cluster, &Pod::read(&pod.value)).claim_obstacle().map(|missing| missing.message)
 }
 
 /// One Pod's inputs, as one snapshot has them. Every runtime asks here, so all give the same messages.
 pub struct Inputs<'a> {
     cluster: &'a Snapshot,
     namespace: &'a str,
-    named: PodInputs,
+    spec: &'a PodSpec,
 }
 
 /// The keys of a ConfigMap or a Secret.
@@ -59,13 +59,13 @@ struct Keys {
 }
 
 impl<'a> Inputs<'a> {
-    pub fn of(cluster: &'a Snapshot, pod: &'a Entry) -> Self {
-        Self { cluster, namespace: pod.key.scope(), named: pod.value.view() }
+    pub fn of(cluster: &'a Snapshot, pod: &'a Pod) -> Self {
+        Self { cluster, namespace: &pod.metadata.namespace, spec: &pod.spec }
     }
 
     /// Why the Pod cannot be given a node. A claim that waits for its first consumer is bound only after that.
     pub(super) fn claim_obstacle(&self) -> Option<Missing> {
-        self.named.all().filter(|input| input.collection == CLAIMS).find_map(|input| {
+        self.spec.inputs().filter(|input| input.collection == CLAIMS).find_map(|input| {
             let name = input.name;
             let Some(claim) = self.get(&input) else { return Some(not_found(&input).into()) };
             if claim.value.is_deleting() {
@@ -80,13 +80,13 @@ impl<'a> Inputs<'a> {
     /// Why a volume cannot be mounted. Until all are, the Pod has no address.
     pub(super) fn mount_failure(&self) -> Option<Missing> {
         // Every Pod mounts the authority's certificate, and starts even if the controller that publishes it is off.
-        let mut needed = self.named.of_mounts().filter(|(_, it)| (it.collection, it.name) != ("configmaps", ROOT_CA));
+        let mut needed = self.spec.mount_inputs().filter(|(_, it)| (it.collection, it.name) != ("configmaps", ROOT_CA));
         needed.find_map(|(volume, input)| self.failure(volume, &input))
     }
 
     /// Why one volume cannot be mounted, or brought up to date.
     pub fn volume_failure(&self, name: &str) -> Option<String> {
-        let mut needed = self.named.of_mounts().filter(|(volume, _)| *volume == name);
+        let mut needed = self.spec.mount_inputs().filter(|(volume, _)| *volume == name);
         needed.find_map(|(volume, input)| self.failure(volume, &input)).map(|missing| missing.message)
     }
 
@@ -113,7 +113,7 @@ impl<'a> Inputs<'a> {
     /// For each container whose environment cannot be made, why not.
     pub fn config_errors(&self) -> BTreeMap<&str, String> {
         let (mut errors, mut read) = (BTreeMap::new(), BTreeMap::new());
-        for (container, input) in self.named.of_environments() {
+        for (container, input) in self.spec.environment_inputs() {
             let error = match self.get(&input) {
                 None => Some(not_found(&input)),
                 Some(holder) => input.keys.first().and_then(|key| {

@@ -135,7 +135,7 @@ impl Kubelet {
     ) -> Option<Report> {
         let has_address = !pod.status.pod_ip.is_empty();
         let mut report = Report { containers: pod.container_statuses(), has_sandbox: has_address, ..Report::default() };
-        let inputs = Inputs::of(cluster, entry);
+        let inputs = Inputs::of(cluster, pod);
         match runtime {
             RuntimeClass::Process(processes) if has_address => {
                 (report.containers, report.warnings) = processes.of(entry.value.uid())?;

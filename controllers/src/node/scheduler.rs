@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use kicksled_apiserver::registry::{Action, Subresource, Write};
 use kicksled_model::api::{Node, Pod, Resource};
 use kicksled_model::index;
+use kicksled_model::views::PodSummary;
 use kicksled_model::well_known::STORAGE_CLASSES;
 use kicksled_store::{Guard, Key, Prefix};
 use serde_json::json;
@@ -21,8 +22,6 @@ use crate::framework::events::Event;
 use crate::framework::references::controller;
 use crate::framework::writes::edit_status;
 use crate::{Controller, Entry, Plan, Snapshot, Watches};
-
-const SCHEDULER_NAME: &str = "default-scheduler";
 
 /// A plan holds up its thread, and what it leaves is planned as soon as its writes have landed.
 const MAX_PODS_PER_PLAN: usize = 256;
@@ -98,17 +97,16 @@ fn group(pod: &Entry) -> Key {
 }
 
 fn is_waiting(entry: &Entry) -> bool {
-    if entry.key.collection() != Pod::COLLECTION || !entry.value.pod().node.is_empty() || entry.value.is_deleting() {
-        return false;
-    }
-    let pod = Pod::read(&entry.value);
-    pod.spec.scheduler_name == SCHEDULER_NAME && !pod.is_finished() && pod.spec.scheduling_gates.is_empty()
+    let pod = (entry.key.collection() == Pod::COLLECTION && !entry.value.is_deleting()).then(|| entry.value.pod());
+    pod.is_some_and(|pod| pod.node.is_empty() && pod.is_schedulable && !pod.is_finished)
 }
 
 /// Binds a Pod to the emptiest node that it fits, or says what keeps it off each.
 fn place(cluster: &Snapshot, pod: &Entry, candidates: &mut [Candidate<'_>], now: Timestamp) -> Vec<Write> {
     let total = candidates.len();
-    if let Some(missing) = pod.value.pod().has_claims.then(|| Inputs::of(cluster, pod).claim_obstacle()).flatten() {
+    if pod.value.pod().has_claims
+        && let Some(missing) = Inputs::of(cluster, &Pod::read(&pod.value)).claim_obstacle()
+    {
         return refuse(cluster, pod, total, missing, now);
     }
     let needs = Needs::of_pod(pod);
@@ -148,6 +146,11 @@ fn refuse(cluster: &Snapshot, pod: &Entry, nodes: usize, missing: Missing, now: 
     else {
         return Vec::new();
     };
-    let event = Event { r#type: "Warning", reason: "FailedScheduling", message: &message, source: SCHEDULER_NAME };
+    let event = Event {
+        r#type: "Warning",
+        reason: "FailedScheduling",
+        message: &message,
+        source: PodSummary::DEFAULT_SCHEDULER,
+    };
     [write].into_iter().chain(event.once(cluster, "Pod", pod, now).filter(|_| !missing.is_expected)).collect()
 }

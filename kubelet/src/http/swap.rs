@@ -107,7 +107,7 @@ fn variables_of_pods(
     let pods = selected(&cluster, &entry.key, &Service::read(&entry.value)).into_iter();
     let mut sources = match pods.max_by_key(|pod| (!pod.value.is_deleting(), pod.revision)) {
         Some(pod) => Sources::new(&kubelet.context, &cluster, pod),
-        None => Sources { context: &kubelet.context, cluster: &cluster, pod: Pod::default(), inputs: None },
+        None => Sources { context: &kubelet.context, cluster: &cluster, pod: Pod::default() },
     };
     (sources.pod.metadata.namespace, sources.pod.status.pod_ip) = (namespace.into(), Ipv4Addr::LOCALHOST.to_string());
 

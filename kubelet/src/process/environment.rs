@@ -46,7 +46,7 @@ pub fn proxy_variables(gateway: SocketAddrV4, namespace: &str) -> Variables {
 }
 
 pub(crate) fn of_container(sources: &Sources, container: &Container, mut all: Variables) -> Result<Variables, String> {
-    if let Some(why) = sources.inputs.as_ref().and_then(|inputs| inputs.config_errors().remove(&*container.name)) {
+    if let Some(why) = sources.inputs().config_errors().remove(&*container.name) {
         return Err(why);
     }
     let wants_links = sources.pod.spec.enable_service_links != Some(false);

@@ -8,7 +8,6 @@ use kicksled_model::api::{
     ConfigMap, Container, Lookup, ObjectFieldSelector, Pod, Resource, ResourceFieldSelector, Secret, ServiceAccount,
     Volume,
 };
-use kicksled_model::views::PodInputs;
 use kicksled_store::Key;
 use serde_json::Value;
 
@@ -21,14 +20,11 @@ pub(crate) struct Sources<'a> {
     pub context: &'a Context,
     pub cluster: &'a Snapshot,
     pub pod: Pod,
-    /// Says what is missing. The methods here read that as empty.
-    pub inputs: Option<Inputs<'a>>,
 }
 
 /// The keys of all the objects whose change matters to a Pod, including its own.
 pub(crate) fn of_pod(entry: &Entry, pod: &Pod) -> BTreeSet<Key> {
-    let needed: PodInputs = entry.value.view();
-    let needed = needed.all().map(|input| Key::new(input.collection, entry.key.scope(), input.name));
+    let needed = pod.spec.inputs().map(|input| Key::new(input.collection, entry.key.scope(), input.name));
     needed.chain(pod.spec.volumes.iter().flat_map(|volume| of_volume(pod, volume))).chain([entry.key.clone()]).collect()
 }
 
@@ -50,7 +46,12 @@ impl<'a> Sources<'a> {
     /// Of the newest version of a Pod, or of this one if it has gone.
     pub(crate) fn new(context: &'a Context, cluster: &'a Snapshot, pod: &'a Entry) -> Self {
         let newest = cluster.get(&pod.key).filter(|it| it.value.uid() == pod.value.uid()).map_or(pod, |it| &**it);
-        Self { context, cluster, pod: Pod::read(&newest.value), inputs: Some(Inputs::of(cluster, newest)) }
+        Self { context, cluster, pod: Pod::read(&newest.value) }
+    }
+
+    /// Says what is missing. The other methods read that as empty.
+    pub(super) fn inputs(&self) -> Inputs<'_> {
+        Inputs::of(self.cluster, &self.pod)
     }
 
     pub(super) fn namespace(&self) -> &str {

@@ -62,7 +62,7 @@ impl Mounts {
     /// Which object a volume is waiting for. A volume that has been filled keeps its files if its source goes.
     pub(crate) fn missing(&self, sources: &Sources) -> Option<String> {
         let mut unfilled = self.specs.iter().filter(|mount| !self.pod.join("volumes").join(&mount.name).exists());
-        unfilled.find_map(|mount| sources.inputs.as_ref()?.volume_failure(&mount.name))
+        unfilled.find_map(|mount| sources.inputs().volume_failure(&mount.name))
     }
 
     pub(crate) fn mount(&mut self, sources: &Sources, variables: &Variables) -> Result<(), String> {
@@ -114,7 +114,7 @@ impl Mounts {
         }
         let (name, folder) = (&volume.name, self.pod.join("volumes").join(&volume.name));
         let files = match volume.projections() {
-            Some(_) if sources.inputs.as_ref().is_some_and(|it| it.volume_failure(name).is_some()) => None,
+            Some(_) if sources.inputs().volume_failure(name).is_some() => None,
             Some((projections, mode)) => Some(projection::files(sources, &projections, mode, &folder)?),
             None if volume.empty_dir.is_some() || volume.ephemeral.is_some() => None,
             None => {

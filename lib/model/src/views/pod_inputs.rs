@@ -24,27 +24,29 @@ pub struct Input<'a> {
 }
 
 impl PodInputs {
-    /// All that it requires. Optional references are left out.
     pub fn all(&self) -> impl Iterator<Item = Input<'_>> {
-        self.spec.volumes.iter().flat_map(volume_inputs).chain(self.containers().flat_map(environment_inputs))
+        self.spec.inputs()
+    }
+}
+
+impl PodSpec {
+    /// All that it requires. Optional references are left out.
+    pub fn inputs(&self) -> impl Iterator<Item = Input<'_>> {
+        self.volumes.iter().flat_map(volume_inputs).chain(self.all_containers().flat_map(environment_inputs))
     }
 
     /// What the volumes that some container uses are made from, each with its volume's name.
-    pub fn of_mounts(&self) -> impl Iterator<Item = (&str, Input<'_>)> {
-        let mounts = self.containers().flat_map(|it| &it.volume_mounts).map(|mount| &mount.name);
-        let devices = self.containers().flat_map(|it| &it.volume_devices).map(|device| &device.name);
+    pub fn mount_inputs(&self) -> impl Iterator<Item = (&str, Input<'_>)> {
+        let mounts = self.all_containers().flat_map(|it| &it.volume_mounts).map(|mount| &mount.name);
+        let devices = self.all_containers().flat_map(|it| &it.volume_devices).map(|device| &device.name);
         let used = std::collections::BTreeSet::from_iter(mounts.chain(devices));
-        let mounted = self.spec.volumes.iter().filter(move |volume| used.contains(&volume.name));
+        let mounted = self.volumes.iter().filter(move |volume| used.contains(&volume.name));
         mounted.flat_map(|volume| volume_inputs(volume).map(|input| (&*volume.name, input)))
     }
 
     /// What each container's environment is made from, with the container's name.
-    pub fn of_environments(&self) -> impl Iterator<Item = (&str, Input<'_>)> {
-        self.containers().flat_map(|container| environment_inputs(container).map(|input| (&*container.name, input)))
-    }
-
-    fn containers(&self) -> impl Iterator<Item = &Container> {
-        self.spec.init_containers.iter().chain(&self.spec.containers)
+    pub fn environment_inputs(&self) -> impl Iterator<Item = (&str, Input<'_>)> {
+        self.all_containers().flat_map(|container| environment_inputs(container).map(|input| (&*container.name, input)))
     }
 }
 

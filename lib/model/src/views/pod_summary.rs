@@ -16,6 +16,8 @@ use crate::api::{ContainerPort, is_finished, is_sidecar};
 pub struct PodSummary {
     /// Empty while it waits for one.
     pub node: Box<str>,
+    /// Whether it asks for the default scheduler, and has no scheduling gates.
+    pub is_schedulable: bool,
     pub address: Option<Ipv4Addr>,
     pub is_finished: bool,
     pub is_ready: bool,
@@ -32,6 +34,8 @@ pub struct PodSummary {
 }
 
 impl PodSummary {
+    pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
+
     /// The number of a port that it declares.
     pub fn port_named(&self, name: &str, protocol: &str) -> Option<i32> {
         let found = self.named_ports.iter().find(|port| port.name == name && port.protocol == protocol);
@@ -50,6 +54,8 @@ struct Fields {
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
     node_name: Box<str>,
+    scheduler_name: String,
+    scheduling_gates: Vec<IgnoredAny>,
     hostname: Box<str>,
     subdomain: Box<str>,
     containers: Option<Vec<Container>>,
@@ -95,6 +101,7 @@ impl From<Fields> for PodSummary {
         let ports = spec.containers.into_iter().flatten().chain(sidecars).flat_map(|container| container.ports);
         Self {
             node: spec.node_name,
+            is_schedulable: spec.scheduler_name == Self::DEFAULT_SCHEDULER && spec.scheduling_gates.is_empty(),
             address: status.pod_ip.parse().ok(),
             is_finished: is_finished(&status.phase),
             is_ready: readiness().any(|ready| ready.status == "True"),
