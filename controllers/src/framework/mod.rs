@@ -29,5 +29,6 @@ pub(crate) mod writes;
 pub use clock::sleep_until;
 pub use controller::{Controller, Plan, Refused};
 pub use driver::run;
+pub(crate) use runner::request;
 pub use runner::{Attempt, Runner, pending_writes};
 pub use watches::Watches;

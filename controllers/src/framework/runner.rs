@@ -326,17 +326,13 @@ pub fn pending_writes(
 }
 
 /// A write as the registry takes it, with its kind.
-pub(super) fn request(
+pub(crate) fn request(
     registry: &Registry,
     cluster: &Snapshot,
     write: Write,
     origin: Origin,
 ) -> Result<Request, String> {
     let collection = write.key.collection();
-    let kind = registry
-        .catalog()
-        .at(cluster)
-        .by_collection(collection)
-        .ok_or_else(|| format!("{collection} are not served"))?;
-    Ok(Request::new(kind, write, origin))
+    let kind = registry.catalog().at(cluster).by_collection(collection);
+    Ok(Request::new(kind.ok_or_else(|| format!("{collection} are not served"))?, write, origin))
 }

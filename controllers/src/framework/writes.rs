@@ -5,7 +5,7 @@
 //! planned again.
 
 use kicksled_apiserver::registry::{Action, DeleteOptions, Subresource, Write};
-use kicksled_model::api::Resource;
+use kicksled_model::api::{Json, ObjectMeta, Resource};
 use kicksled_model::patch::Patch;
 use kicksled_store::{Guard, Key};
 use serde_json::{Value, json};
@@ -20,23 +20,18 @@ pub(crate) fn create<T: Resource>(key: &Key, object: &T) -> Write {
 
 /// Updates the version that the plan saw. Only the fields that `change` changes are written.
 pub(crate) fn edit<T: Resource>(entry: &Entry, change: impl FnOnce(&mut T)) -> Write {
-    let (before, after) = read_and_change(entry, change);
-    put(&entry.key, Some(entry), |tree| after.write_changes(&before, tree))
+    create_or_edit(&entry.key, Some(entry), change)
 }
 
 /// Updates the version that the plan saw or, if it saw none, creates what `change` makes of an empty object.
 pub(crate) fn create_or_edit<T: Resource>(key: &Key, current: Option<&Entry>, change: impl FnOnce(&mut T)) -> Write {
-    if let Some(entry) = current {
-        return edit(entry, change);
-    }
-    let mut object = T::default();
-    change(&mut object);
-    create(key, &object)
+    let (before, after) = read_and_change(key, current, change);
+    put(key, current, |tree| after.write_changes(&before, tree))
 }
 
 /// Updates the status of the version that the plan saw. `None` if that changes nothing.
 pub(crate) fn edit_status<T: Resource>(entry: &Entry, change: impl FnOnce(&mut T)) -> Option<Write> {
-    let (before, after) = read_and_change(entry, change);
+    let (before, after) = read_and_change(&entry.key, Some(entry), change);
     write_status(entry, &before, &after)
 }
 
@@ -45,19 +40,25 @@ pub(crate) fn write_status<T: Resource>(entry: &Entry, before: &T, after: &T) ->
     if after == before {
         return None;
     }
-    // Times that differ by less than a second are written alike, so the JSON is compared too.
-    let mut has_changed = after.metadata() != before.metadata();
-    let write = put(&entry.key, Some(entry), |tree| {
-        let found = tree["status"].clone();
-        after.write_changes(before, tree);
-        has_changed |= tree["status"] != found;
-    });
-    has_changed.then(|| write.to(Subresource::Status))
+    let (write, has_changed) = put_status(entry, &|tree| after.write_changes(before, tree));
+    (has_changed || after.metadata() != before.metadata()).then_some(write)
 }
 
-fn read_and_change<T: Resource>(entry: &Entry, change: impl FnOnce(&mut T)) -> (T, T) {
-    debug_assert_eq!(entry.key.collection(), T::COLLECTION);
-    let before = T::read(&entry.value);
+/// A write to the status, and whether `edit` has changed its JSON. Times that differ by less than a second are
+/// written alike, so the typed objects cannot tell.
+pub(crate) fn put_status(entry: &Entry, edit: &dyn Fn(&mut Value)) -> (Write, bool) {
+    let mut has_changed = false;
+    let write = put(&entry.key, Some(entry), |tree| {
+        let found = tree["status"].clone();
+        edit(tree);
+        has_changed = tree["status"] != found;
+    });
+    (write.to(Subresource::Status), has_changed)
+}
+
+fn read_and_change<T: Resource>(key: &Key, current: Option<&Entry>, change: impl FnOnce(&mut T)) -> (T, T) {
+    debug_assert_eq!(key.collection(), T::COLLECTION);
+    let before = current.map(|entry| T::read(&entry.value)).unwrap_or_default();
     let mut after = before.clone();
     change(&mut after);
     (before, after)
@@ -77,30 +78,26 @@ pub(crate) fn put(key: &Key, current: Option<&Entry>, edit: impl FnOnce(&mut Val
     }
 }
 
-/// Like [`edit_status`], for a CustomResourceDefinition, which has no generated type.
-pub(crate) fn update_status(entry: &Entry, edit: impl FnOnce(&mut Value)) -> Option<Write> {
-    let mut has_changed = false;
-    let write = put(&entry.key, Some(entry), |object| {
-        let found = object["status"].clone();
-        edit(&mut object["status"]);
-        has_changed = object["status"] != found;
-    });
-    has_changed.then(|| write.to(Subresource::Status))
-}
-
 /// Removes a finalizer from the version that the plan saw. A deleted object is removed with its last one.
 pub(crate) fn remove_finalizer(entry: &Entry, finalizer: &str) -> Write {
-    update_metadata(entry, "finalizers", |finalizers| finalizers.retain(|found| found != finalizer))
+    edit_owners_or_finalizers(entry, |metadata| metadata.finalizers.retain(|found| found != finalizer))
 }
 
-/// Edits a list in the metadata of the version that the plan saw, which may be of any kind.
-pub(crate) fn update_metadata(entry: &Entry, field: &str, edit: impl FnOnce(&mut Vec<Value>)) -> Write {
-    let mut list = entry.value.view::<Value>()["metadata"][field].take();
-    if let Some(list) = list.as_array_mut() {
-        edit(list);
-    }
-    Write::new(entry.key.clone(), Action::Patch(Patch::Merge(json!({"metadata": {field: list}}))))
-        .guarded(Guard::unchanged(entry))
+/// Patches those two lists of the version that the plan saw, which may be of any kind.
+pub(crate) fn edit_owners_or_finalizers(entry: &Entry, change: impl FnOnce(&mut ObjectMeta)) -> Write {
+    let mut tree = entry.value.view();
+    edit_metadata(&mut tree, change);
+    let lists = Value::from_iter(["ownerReferences", "finalizers"].map(|name| (name, tree["metadata"][name].take())));
+    let patch = Patch::Merge(json!({"metadata": lists}));
+    Write::new(entry.key.clone(), Action::Patch(patch)).guarded(Guard::unchanged(entry))
+}
+
+/// Changes the metadata in the JSON of an object or a template, and leaves the rest exactly as it is.
+pub(crate) fn edit_metadata(tree: &mut Value, change: impl FnOnce(&mut ObjectMeta)) {
+    let before = ObjectMeta::from_json(&tree["metadata"]).unwrap_or_default();
+    let mut after = before.clone();
+    change(&mut after);
+    after.write_changes(&before, &mut tree["metadata"]);
 }
 
 /// Deletes the version that the plan saw.

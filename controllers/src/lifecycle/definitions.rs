@@ -14,9 +14,9 @@ use kicksled_model::well_known::DEFINITION_CLEANUP;
 use kicksled_model::{conditions, index};
 use kicksled_store::{Guard, Key, Prefix};
 
-use super::MAX_DELETES;
 use super::owners::{Owners, dependent_terms};
-use crate::framework::writes::{delete, remove_finalizer, update_metadata, update_status};
+use super::{MAX_DELETES, if_deleting};
+use crate::framework::writes::{delete, edit_owners_or_finalizers, put_status, remove_finalizer};
 use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 /// In one plan. A running collector deletes the same objects meanwhile, so a large plan would mostly be wasted.
@@ -42,9 +42,7 @@ impl Controller for Definitions {
             })
             .map_all(|cluster, object| {
                 let definition = Key::new(Definition::COLLECTION, "", object.key.collection());
-                Vec::from_iter(
-                    cluster.get(&definition).is_some_and(|found| found.value.is_deleting()).then_some(definition),
-                )
+                if_deleting(cluster, definition)
             })
     }
 
@@ -57,7 +55,11 @@ impl Controller for Definitions {
         let is_served = defined.is_established() && self.0.by_collection(key.name()).is_none();
         let objects = Prefix::collection(key.name());
         let report = |holds, why| {
-            update_status(definition, |status| conditions::set(status, "Terminating", holds, Some(why), now))
+            // A definition has no generated type.
+            let (write, has_changed) = put_status(definition, &|tree| {
+                conditions::set(&mut tree["status"], "Terminating", holds, Some(why), now)
+            });
+            has_changed.then_some(write)
         };
         let terms = if is_served { dependent_terms(&defined) } else { Vec::new() };
         let mut requeue_at = None;
@@ -92,11 +94,12 @@ impl Definitions {
                 |reference| owners.key(dependent, reference).is_some_and(|it| it.collection() == definition.name());
             let ours = Vec::from_iter(dependent.value.owners().iter().map(is_ours));
             (ours.contains(&true) && owners.is_collectable(dependent)).then(|| {
-                update_metadata(dependent, "ownerReferences", |all| {
-                    for (reference, _) in all.iter_mut().zip(ours).filter(|(_, is_ours)| *is_ours) {
-                        reference["apiVersion"] = "apiextensions.k8s.io/v1".into();
-                        reference["kind"] = "CustomResourceDefinition".into();
-                        reference["name"] = definition.name().into();
+                edit_owners_or_finalizers(dependent, |metadata| {
+                    for (reference, _) in metadata.owner_references.iter_mut().zip(ours).filter(|(_, is_ours)| *is_ours)
+                    {
+                        reference.api_version = "apiextensions.k8s.io/v1".into();
+                        reference.kind = "CustomResourceDefinition".into();
+                        reference.name = definition.name().into();
                     }
                 })
             })

@@ -19,7 +19,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use kicksled_apiserver::Catalog;
 use kicksled_apiserver::registry::{FOREGROUND_FINALIZER, ORPHAN_FINALIZER, Write};
-use kicksled_model::api::OwnerReference;
+use kicksled_model::api::{ObjectMeta, OwnerReference};
 use kicksled_model::index;
 use kicksled_model::views::{Definition, PartialObjectMetadata};
 use kicksled_model::well_known::CONTROLLER_MANAGER;
@@ -28,7 +28,7 @@ use kicksled_store::{Guard, Key, Prefix};
 use super::owners::OwnerStatus::{self, Gone, Orphaning, Present, Unresolvable, Waiting};
 use super::owners::{Owners, dependent_terms, finalizing};
 use crate::framework::events::Event;
-use crate::framework::writes::{delete_propagating, remove_finalizer, update_metadata};
+use crate::framework::writes::{delete_propagating, edit_owners_or_finalizers, remove_finalizer};
 use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 pub(crate) struct GarbageCollector {
@@ -61,24 +61,14 @@ impl Controller for GarbageCollector {
                 && !entry.value.is_deleting()
                 && owners.is_in_another_namespace(entry, reference)
         });
-        let warning = misplaced.and_then(|(reference, _)| self.warn_of_namespace(cluster, entry, reference, now));
+        let warning = misplaced.and_then(|(OwnerReference { api_version, kind, name, uid, .. }, _)| {
+            let (namespace, source) = (key.scope(), "garbage-collector-controller");
+            let owner = format!("[{api_version}/{kind}, namespace: {namespace}, name: {name}, uid: {uid}]");
+            let message = &format!("ownerRef {owner} does not exist in namespace {namespace:?}");
+            let event = Event { r#type: "Warning", reason: "OwnerRefInvalidNamespace", message, source };
+            event.once_about(&self.catalog, cluster, entry, now)
+        });
         Plan::of(warning.into_iter().chain(write)).managed_by(CONTROLLER_MANAGER)
-    }
-}
-
-impl GarbageCollector {
-    fn warn_of_namespace(
-        &self,
-        cluster: &Snapshot,
-        entry: &Entry,
-        reference: &OwnerReference,
-        now: Timestamp,
-    ) -> Option<Write> {
-        let (OwnerReference { api_version, kind, name, uid, .. }, namespace) = (reference, entry.key.scope());
-        let owner = format!("[{api_version}/{kind}, namespace: {namespace}, name: {name}, uid: {uid}]");
-        let message = &format!("ownerRef {owner} does not exist in namespace {namespace:?}");
-        Event { r#type: "Warning", reason: "OwnerRefInvalidNamespace", message, source: "garbage-collector-controller" }
-            .once_about(&self.catalog, cluster, entry, now)
     }
 }
 
@@ -95,7 +85,7 @@ fn follow_owners(cluster: &Snapshot, owners: &Owners, entry: &Entry, statuses: &
         delete_propagating(entry, policy)
     } else {
         let mut statuses = statuses.iter();
-        update_metadata(entry, "ownerReferences", |all| all.retain(|_| !statuses.next().is_some_and(is_dropped)))
+        edit_owners_or_finalizers(entry, |it| it.owner_references.retain(|_| !statuses.next().is_some_and(is_dropped)))
     };
     let keys = entry.value.owners().iter().filter_map(|reference| owners.key(entry, reference));
     Some(keys.fold(write, |write, owner| write.guarded(Guard::as_seen(cluster, &owner))))
@@ -112,7 +102,9 @@ fn finish_deletion(cluster: &Snapshot, owners: &Owners, entry: &Entry) -> Option
         references.any(|it| it.uid == entry.value.uid() && holds_up(it)) && owners.is_collectable(dependent)
     });
     if is_held_up {
-        return waits_for_itself(cluster, entry).then(|| unblock_owners(entry));
+        let unblock =
+            |it: &mut ObjectMeta| it.owner_references.iter_mut().for_each(|it| it.block_owner_deletion = false);
+        return waits_for_itself(cluster, entry).then(|| edit_owners_or_finalizers(entry, unblock));
     }
     // Otherwise a dependent that is created just now would be deleted, though it should be orphaned.
     let mut write = remove_finalizer(entry, finalizer);
@@ -146,12 +138,6 @@ fn own_policy(entry: &Entry) -> &'static str {
         _ => None,
     });
     asked.unwrap_or("Background")
-}
-
-fn unblock_owners(entry: &Entry) -> Write {
-    update_metadata(entry, "ownerReferences", |all| {
-        all.iter_mut().filter_map(|it| it.get_mut("blockOwnerDeletion")).for_each(|blocks| *blocks = false.into())
-    })
 }
 
 /// The object itself, the owners that wait for it, and the dependents whose owner it is or defines.

@@ -10,6 +10,9 @@ mod namespace;
 mod namespace_defaults;
 mod owners;
 
+use kicksled_store::Key;
+
+use crate::Snapshot;
 pub use definitions::Definitions;
 pub(crate) use event_expiry::EventExpiry;
 pub(crate) use garbage::GarbageCollector;
@@ -20,3 +23,8 @@ pub(crate) use owners::OwnerStatus;
 /// Each deletion leads to another plan, so a large namespace or collection is emptied in steps that hold up no other
 /// writer.
 const MAX_DELETES: usize = 1000;
+
+/// The key, if its object has been deleted and is still there.
+fn if_deleting(cluster: &Snapshot, key: Key) -> Vec<Key> {
+    Vec::from_iter(cluster.get(&key).is_some_and(|found| found.value.is_deleting()).then_some(key))
+}

@@ -9,7 +9,7 @@ use kicksled_model::api::{Conditions, Namespace, Resource};
 use kicksled_model::views::PartialObjectMetadata;
 use kicksled_store::Key;
 
-use super::MAX_DELETES;
+use super::{MAX_DELETES, if_deleting};
 use crate::framework::writes::{delete_propagating, edit, edit_status};
 use crate::{Controller, Entry, Plan, Refused, Snapshot, Watches};
 
@@ -32,9 +32,9 @@ impl Controller for Namespaces {
 
     fn watches(&self) -> Watches {
         Watches::default()
-            .map(NAMESPACES, |cluster, namespace| if_terminating(cluster, namespace.key.name()))
+            .map(NAMESPACES, |cluster, namespace| if_deleting(cluster, namespace.key.clone()))
             .listed_at_start()
-            .map_all(|cluster, object| if_terminating(cluster, object.key.scope()))
+            .map_all(|cluster, object| if_deleting(cluster, Key::new(NAMESPACES, "", object.key.scope())))
     }
 
     /// The registry creates nothing in a deleted Namespace, so once it has been seen empty, it stays so.
@@ -95,9 +95,4 @@ fn tally(names: impl Iterator<Item = String>) -> Option<String> {
     names.for_each(|name| *counts.entry(name).or_default() += 1);
     let items: Vec<_> = counts.iter().take(MAX_NAMED).map(|(name, count)| format!("{name} ({count})")).collect();
     (!items.is_empty()).then(|| items.join(", "))
-}
-
-fn if_terminating(cluster: &Snapshot, namespace: &str) -> Vec<Key> {
-    let key = Key::new(NAMESPACES, "", namespace);
-    Vec::from_iter(cluster.get(&key).is_some_and(|namespace| namespace.value.is_deleting()).then_some(key))
 }

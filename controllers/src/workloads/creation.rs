@@ -5,9 +5,9 @@
 //! of the workload's state, shown in its status, and the runner has no failure to retry.
 
 use fastrand::Rng;
-use kicksled_apiserver::registry::{Action, Request, Write};
+use kicksled_apiserver::registry::{Action, Write};
 use kicksled_model::Object;
-use kicksled_model::api::{Pod, Resource};
+use kicksled_model::api::Pod;
 use kicksled_store::{Guard, Origin};
 
 use super::Draft;
@@ -15,6 +15,7 @@ use super::child::Child;
 use super::counts::after;
 use super::draft::MAX_BATCH;
 use super::workload::encode_suffix;
+use crate::framework::request;
 
 /// One owner alone cannot fill the cluster, nor the machine's memory with a large template. A Deployment that is
 /// rolling out is two.
@@ -25,28 +26,24 @@ const MAX_BYTES_PER_PLAN: usize = 16 << 20;
 /// Any deletion may make room. Retrying on a timer is cheaper than watching every Pod.
 const POD_LIMIT_RETRY_SECONDS: i64 = 5;
 
-impl<T: Resource> Draft<'_, T> {
-    /// The write that creates a child, and the child as it would be stored.
-    pub(super) fn dry_run<C: Resource>(&self, child: &Child<C>) -> Result<(Write, Object), String> {
-        let (workload, collection, write) = (self.workload, C::COLLECTION, self.creation(child));
-        let kind = self.registry.catalog().by_collection(collection).ok_or(format!("{collection} are not served"))?;
-        if let Some(refused) = self.refused.filter(|refused| refused.key.collection() == collection) {
+impl Draft<'_> {
+    /// Tries the write that creates a child, and returns the child as it would be stored.
+    pub(super) fn dry_run(&self, write: &Write) -> Result<Object, String> {
+        let (workload, registry) = (self.workload, &self.manager.registry);
+        if let Some(refused) = self.refused.filter(|refused| refused.key.collection() == write.key.collection()) {
             return Err(refused.why.clone());
         }
-        let request = Request::new(kind, write.clone().without_webhooks(), Origin::new(workload.kind.controller));
-        match self.registry.prepare(workload.cluster, &request, workload.now, &mut Rng::with_seed(0)) {
-            Ok(prepared) => Ok((write, prepared.answer.object)),
-            Err(refusal) => Err(refusal.to_string()),
-        }
+        let origin = Origin::new(workload.kind.controller);
+        let request = request(registry, workload.cluster, write.clone().without_webhooks(), origin)?;
+        let prepared = registry.prepare(workload.cluster, &request, workload.now, &mut Rng::with_seed(0));
+        prepared.map(|prepared| prepared.answer.object).map_err(|refusal| refusal.to_string())
     }
 
     /// The same, for a child that the selector must find again. Otherwise it would be released and replaced for ever.
-    pub(super) fn dry_run_selected<C: Resource>(&self, child: &Child<C>) -> Result<(Write, Object), String> {
-        let (write, object) = self.dry_run(child)?;
-        match self.workload.selects(&object) {
-            true => Ok((write, object)),
-            false => Err(format!("the selector rules out a label that is added to the {} made from it", C::COLLECTION)),
-        }
+    pub(super) fn dry_run_selected(&self, write: &Write) -> Result<Object, String> {
+        let collection = write.key.collection();
+        let child = Some(self.dry_run(write)?).filter(|child| self.workload.selects(child));
+        child.ok_or_else(|| format!("the selector rules out a label that is added to the {collection} made from it"))
     }
 
     /// Creates as many of the Pods as one plan and the limits allow, and says how many. The workload has `owned`
@@ -63,14 +60,14 @@ impl<T: Resource> Draft<'_, T> {
         if sample.metadata.name.is_empty() {
             sample.metadata.generate_name = format!("{}-", self.workload.name());
         }
-        let bytes = self.dry_run_selected(&sample)?.1.as_ref().len();
+        let bytes = self.dry_run_selected(&self.workload.creation(&sample))?.as_ref().len();
 
         let room = self.room(owned, bytes)?.min(MAX_BYTES_PER_PLAN.div_ceil(bytes)).min(MAX_BATCH);
         let mut created = 0;
         for mut pod in pods.take(room) {
             let key = self.workload.key_in(Pod::COLLECTION, &self.name(&mut pod, created));
             let write = Write::new(key, Action::Create(pod.json()))
-                .guarded(Guard::AtMost(Pod::COLLECTION.into(), self.max_pods as u64));
+                .guarded(Guard::AtMost(Pod::COLLECTION.into(), self.manager.max_pods as u64));
             let message = self.success_message(["create", "Created"], "Pod", write.key.name());
             self.write_with_event(write, "SuccessfulCreate", &message);
             created += 1;
@@ -81,7 +78,7 @@ impl<T: Resource> Draft<'_, T> {
     /// How many more Pods of this size the workload may have.
     fn room(&mut self, owned: usize, bytes: usize) -> Result<usize, String> {
         let most = MAX_PODS_PER_OWNER.min(MAX_BYTES_PER_OWNER / bytes);
-        let (in_cluster, max_pods) = (self.workload.cluster.count(Pod::COLLECTION), self.max_pods);
+        let (in_cluster, max_pods) = (self.workload.cluster.count(Pod::COLLECTION), self.manager.max_pods);
         if owned >= most {
             Err(format!(
                 "Pod limit reached: kicksled gives one workload at most {most} such Pods; ask for fewer, or delete those that have finished"
@@ -108,11 +105,6 @@ impl<T: Resource> Draft<'_, T> {
         let mut random = Rng::with_seed(crc32fast::hash(seed.as_bytes()).into());
         let stem: String = metadata.generate_name.chars().take(58).collect();
         let mut names = std::iter::repeat_with(|| format!("{stem}{}", encode_suffix(random.u32(..), 5)));
-        let is_free = |name: &String| workload.cluster.get(&workload.key_in(Pod::COLLECTION, name)).is_none();
-        names.find(is_free).unwrap_or_default()
-    }
-
-    pub(super) fn creation<C: Resource>(&self, child: &Child<C>) -> Write {
-        Write::new(self.workload.key_in(C::COLLECTION, &child.metadata().name), Action::Create(child.json()))
+        names.find(|name| !workload.is_taken(Pod::COLLECTION, name)).unwrap_or_default()
     }
 }

@@ -12,32 +12,26 @@ use kicksled_model::time;
 use super::counts::{after, count, length};
 use super::draft::MAX_BATCH;
 use super::job::{JOB, ending, kept_until};
-use super::{Draft, Kind, Workload};
+use super::{Draft, Kind};
 use crate::framework::references::reference_to;
 
 /// Only a Job that the schedule made has this. One from `kubectl create job --from` never counts as active.
 const DUE: &str = "batch.kubernetes.io/cronjob-scheduled-timestamp";
 
-pub(super) static CRON_JOB: Kind = Kind {
-    controller: "cronjob",
-    api_version: "batch/v1",
-    type_name: "CronJob",
-    collection: "cronjobs.batch",
-    children: &["jobs.batch"],
-    also_watches: |watches| watches,
-    plan: |planner| planner.run(plan),
-};
+pub(super) static CRON_JOB: Kind = Kind::new::<CronJob>("cronjob", &[Job::COLLECTION], |draft| draft.run(plan));
 
 fn is_active(job: &Job) -> bool {
     ending(job).is_none() && job.metadata.annotations.contains_key(DUE)
 }
 
-fn plan(cron: &Workload<CronJob>, draft: &mut Draft<CronJob>) -> Option<()> {
-    let jobs = cron.children(JOB.collection).into_iter().filter(|job| !job.value.is_deleting());
-    let mut runs: Vec<_> = jobs.map(Stored::<Job>::new).collect();
+fn plan(cron: &mut CronJob, draft: &mut Draft) -> Option<()> {
+    let jobs = draft.workload.children_of(draft.workload.entry, JOB.collection);
+    let mut runs: Vec<_> = jobs.into_iter().filter(|job| !job.value.is_deleting()).map(Stored::<Job>::new).collect();
     runs.sort_by_key(|run| run.status.start_time);
-    report(&runs, draft);
-    if cron.is_deleting() {
+    cron.status.active = runs.iter().filter(|run| is_active(run)).map(|run| reference_to::<Job>(run.entry)).collect();
+    let successes = runs.iter().filter_map(|run| run.status.completion_time);
+    cron.status.last_successful_time = successes.chain(cron.status.last_successful_time).max();
+    if draft.workload.is_deleting() {
         return Some(());
     }
     let spec = &cron.spec;
@@ -74,45 +68,40 @@ fn plan(cron: &Workload<CronJob>, draft: &mut Draft<CronJob>) -> Option<()> {
 }
 
 /// The time for which a Job should be made now, if there is one.
-fn due(cron: &Workload<CronJob>, zone: &TimeZone, draft: &mut Draft<CronJob>) -> Option<Timestamp> {
+fn due(cron: &CronJob, zone: &TimeZone, draft: &mut Draft) -> Option<Timestamp> {
     let schedule: Schedule = cron.spec.schedule.parse().ok()?;
     let last = cron.status.last_schedule_time.or(cron.metadata.creation_timestamp)?;
-    let due = schedule.latest(last, cron.now, zone);
+    let due = schedule.latest(last, draft.workload.now, zone);
     schedule.next(due.unwrap_or(last), zone).into_iter().for_each(|next| draft.requeue_at(next));
 
     let deadline = due.zip(cron.spec.starting_deadline_seconds);
-    if deadline.is_some_and(|(due, seconds)| after(due, seconds) < cron.now) {
+    if deadline.is_some_and(|(due, seconds)| after(due, seconds) < draft.workload.now) {
         draft.warn("MissSchedule", "A Job was not started, since startingDeadlineSeconds had passed");
         return None;
     }
     due
 }
 
-fn job_name(cron: &Workload<CronJob>, due: Timestamp) -> String {
-    format!("{}-{}", cron.name(), due.as_second() / 60)
+fn job_name(cron: &CronJob, due: Timestamp) -> String {
+    format!("{}-{}", cron.metadata.name, due.as_second() / 60)
 }
 
-fn start(cron: &Workload<CronJob>, due: Timestamp, zone: &TimeZone, draft: &mut Draft<CronJob>) {
-    let name = job_name(cron, due);
+fn start(cron: &mut CronJob, due: Timestamp, zone: &TimeZone, draft: &mut Draft) {
+    let (workload, name) = (draft.workload, job_name(cron, due));
     // With `@every 10s`, several times fall in one minute, and only the first gets a Job.
-    if cron.cluster.get(&cron.key_in(JOB.collection, &name)).is_none() {
-        let mut job = cron.child_from::<Job>(&cron.shared.template);
+    if !workload.is_taken(JOB.collection, &name) {
+        let mut job = workload.child_from::<Job>(&workload.shared.template);
         job.metadata.name = name.clone();
         let local_time = match zone.to_offset(due) {
             offset if offset.is_zero() => time::seconds(due),
             offset => due.display_with_offset(offset).to_string(),
         };
         job.metadata.annotations.insert(DUE.into(), local_time);
-        match draft.dry_run(&job) {
-            Ok((write, _)) => draft.write_with_event(write, "SuccessfulCreate", &format!("Created job {name}")),
+        let write = workload.creation(&job);
+        match draft.dry_run(&write) {
+            Ok(_) => draft.write_with_event(write, "SuccessfulCreate", &format!("Created job {name}")),
             Err(why) => return draft.warn("FailedCreate", &why),
         }
     }
-    draft.status.last_schedule_time = Some(due);
-}
-
-fn report(runs: &[Stored<Job>], draft: &mut Draft<CronJob>) {
-    draft.status.active = runs.iter().filter(|run| is_active(run)).map(|run| reference_to::<Job>(run.entry)).collect();
-    let successes = runs.iter().filter_map(|run| run.status.completion_time);
-    draft.status.last_successful_time = successes.chain(draft.status.last_successful_time).max();
+    cron.status.last_schedule_time = Some(due);
 }

@@ -3,11 +3,10 @@
 //! Every write in it lands only if the workload is still as the plan saw it, so no Pod is made for a workload that has
 //! just been scaled down or deleted. That is why the workload's own status is written last.
 
-use std::ops::{Deref, DerefMut};
-
 use jiff::Timestamp;
-use kicksled_apiserver::registry::{Registry, Write};
-use kicksled_model::api::Resource;
+use kicksled_apiserver::registry::Write;
+use kicksled_model::api::{Conditions, Resource};
+use kicksled_model::well_known::CONTROLLER_MANAGER;
 use kicksled_store::Guard;
 
 use super::{Manager, Workload};
@@ -23,36 +22,41 @@ const MAX_EVENTS: usize = 10;
 
 pub(super) const REPLICA_FAILURE: &str = "ReplicaFailure";
 
-/// It derefs to a copy of the workload, whose status and annotations are written if they end up different.
-pub(super) struct Draft<'a, T> {
-    pub workload: &'a Workload<'a, T>,
-    pub registry: &'a Registry,
-    pub max_pods: usize,
+pub(super) struct Draft<'a> {
+    pub workload: &'a Workload<'a>,
+    pub manager: &'a Manager,
     /// What a webhook has just said, which no dry run could find out.
     pub refused: Option<&'a Refused>,
-    object: T,
     plan: Plan,
     events: usize,
 }
 
-impl<T> Deref for Draft<'_, T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.object
+impl<'a> Draft<'a> {
+    pub(super) fn new(workload: &'a Workload<'a>, manager: &'a Manager, refused: Option<&'a Refused>) -> Self {
+        Self { workload, manager, refused, plan: Plan::nothing(), events: 0 }
     }
-}
 
-impl<T> DerefMut for Draft<'_, T> {
-    fn deref_mut(&mut self) -> &mut T {
-        &mut self.object
-    }
-}
+    /// `plan` is given a copy of the workload, whose status and annotations are written if they end up different. It
+    /// returns `None` if it stops early, because the rest depends on the writes that it has drafted so far.
+    pub(super) fn run<T: Resource>(mut self, plan: fn(&mut T, &mut Draft) -> Option<()>) -> Plan {
+        let Workload { cluster, entry, now, .. } = *self.workload;
+        let undone_update = self.refused.take_if(|refused| cluster.get(&refused.key).is_some());
+        let stored = T::read(&entry.value);
+        let mut object = stored.clone();
+        plan(&mut object, &mut self);
 
-impl<'a, T: Resource> Draft<'a, T> {
-    pub(super) fn new(workload: &'a Workload<'a, T>, manager: &'a Manager, refused: Option<&'a Refused>) -> Self {
-        let (registry, max_pods, object) = (&manager.registry, manager.max_pods, workload.object.clone());
-        Self { workload, registry, max_pods, refused, object, plan: Plan::nothing(), events: 0 }
+        // If a webhook undoes an update of a child, the plan only says so.
+        if let Some(Refused { why, .. }) = undone_update {
+            self.plan.writes.clear();
+            self.warn("FailedUpdate", why);
+            // The plan has removed the condition. The stored one is put back, since a new one would have a new time.
+            if let Some((stored, conditions)) = stored.clone().conditions_mut().zip(object.conditions_mut()) {
+                let failure = stored.set(REPLICA_FAILURE, true, Some(("FailedUpdate", why)), now);
+                *conditions.entry(REPLICA_FAILURE) = failure.clone();
+            }
+        }
+        self.plan.writes.extend(write_status(entry, &stored, &object));
+        self.plan.managed_by(CONTROLLER_MANAGER)
     }
 
     pub(super) fn write(&mut self, write: Write) {
@@ -120,31 +124,13 @@ impl<'a, T: Resource> Draft<'a, T> {
     }
 
     /// Says why Pods are missing, in a condition that is there only while they are.
-    pub(super) fn report_creation(&mut self, outcome: Result<(), String>) {
-        let Some(conditions) = self.object.conditions_mut() else { return };
+    pub(super) fn report_creation(&mut self, conditions: &mut Conditions, outcome: Result<usize, String>) {
         let Err(why) = outcome else { return conditions.remove(REPLICA_FAILURE) };
         let is_new = conditions.get(REPLICA_FAILURE).is_none_or(|failure| failure.message != why);
         conditions.set(REPLICA_FAILURE, true, Some(("FailedCreate", &why)), self.workload.now);
         if is_new {
             self.record_event("Warning", "FailedCreate", &format!("Error creating: {why}"));
         }
-    }
-
-    /// Says that a webhook undoes an update of a child, and drops every write but that of the status.
-    pub(super) fn report_undone_update(&mut self, why: &str) {
-        self.plan.writes.clear();
-        self.warn("FailedUpdate", why);
-        // The plan has removed the condition. The stored one is put back, since a new one would have a new time.
-        let mut stored = self.workload.object.clone();
-        if let Some((stored, conditions)) = stored.conditions_mut().zip(self.object.conditions_mut()) {
-            let failure = stored.set(REPLICA_FAILURE, true, Some(("FailedUpdate", why)), self.workload.now);
-            *conditions.entry(REPLICA_FAILURE) = failure.clone();
-        }
-    }
-
-    pub(super) fn into_plan(mut self) -> Plan {
-        self.plan.writes.extend(write_status(self.workload.entry, &self.workload.object, &self.object));
-        self.plan
     }
 
     fn event(&self, r#type: &str, reason: &str, message: &str) -> Write {

@@ -5,9 +5,10 @@
 
 use std::collections::BTreeSet;
 
-use kicksled_model::api::{ControllerRevision, Json, ObjectMeta, PodTemplateSpec, Resource};
+use kicksled_model::api::{Conditions, ControllerRevision, Json, ObjectMeta, PodTemplateSpec, Resource};
 use kicksled_model::conform;
 use kicksled_model::schema::Schema;
+use kicksled_model::views::PartialObjectMetadata;
 use serde_json::{Value, json};
 
 use super::Draft;
@@ -50,13 +51,15 @@ impl<'a> Revision<'a> {
     }
 }
 
-/// Where a kind's status has its `collisionCount`.
-type CollisionCount<T> = fn(&mut T) -> &mut Option<i32>;
-
-impl<'a, T: Resource> Draft<'a, T> {
+impl<'a> Draft<'a> {
     /// `None` until the workload's template is its latest revision. `hash_label` is where the kind keeps the hash.
-    pub(super) fn history(&mut self, hash_label: &str, collisions: CollisionCount<T>) -> Option<History<'a>> {
-        let owned = self.adopt_and_release::<ControllerRevision>(|_| true)?;
+    pub(super) fn history(
+        &mut self,
+        hash_label: &str,
+        collisions: &mut Option<i32>,
+        conditions: &mut Conditions,
+    ) -> Option<History<'a>> {
+        let owned = self.adopt_and_release(REVISIONS, &mut |_| true)?;
         let mut earlier: Vec<_> = owned.into_iter().map(Revision::new).collect();
         earlier.sort_by_key(|revision| revision.number);
         let highest = earlier.last().map_or(0, |revision| revision.number);
@@ -67,17 +70,22 @@ impl<'a, T: Resource> Draft<'a, T> {
             }
             _ if self.workload.is_deleting() => {}
             Some(restored) => self.write(edit(restored.entry, |it: &mut ControllerRevision| it.revision = highest + 1)),
-            None => self.record(hash_label, collisions, highest.saturating_add(1)),
+            None => {
+                if let Err(why) = self.record(hash_label, collisions, highest.saturating_add(1)) {
+                    self.report_creation(conditions, Err(why));
+                }
+            }
         }
         None
     }
 
-    fn record(&mut self, hash_label: &str, collisions: CollisionCount<T>, revision: i64) {
+    fn record(&mut self, hash_label: &str, collisions: &mut Option<i32>, revision: i64) -> Result<(), String> {
         let workload = self.workload;
-        let hash = workload.template_hash(*collisions(self));
+        let hash = workload.template_hash(*collisions);
         let name = workload.child_name(&hash, 253);
-        if workload.cluster.get(&workload.key_in(REVISIONS, &name)).is_some() {
-            return count_collision(collisions(self));
+        if workload.is_taken(REVISIONS, &name) {
+            count_collision(collisions);
+            return Ok(());
         }
         let mut template = workload.shared.template.clone();
         let mut labels = PodTemplateSpec::from_json(&template).unwrap_or_default().metadata.labels;
@@ -85,13 +93,12 @@ impl<'a, T: Resource> Draft<'a, T> {
         template["$patch"] = "replace".into();
         let mut child = Child::<ControllerRevision>::new(json!({"data": {"spec": {"template": template}}}));
         // The annotations hold the cause of the change.
-        let (annotations, owner_references) = (workload.metadata().annotations.clone(), vec![workload.reference()]);
+        let annotations = workload.entry.value.view::<PartialObjectMetadata>().metadata.annotations;
+        let owner_references = vec![workload.reference()];
         child.metadata = ObjectMeta { name, labels, annotations, owner_references, ..ObjectMeta::default() };
         child.revision = revision;
-        match self.dry_run_selected(&child) {
-            Ok((write, _)) => self.write(write),
-            Err(why) => self.report_creation(Err(why)),
-        }
+        let write = workload.creation(&child);
+        self.dry_run_selected(&write).map(|_| self.write(write))
     }
 
     /// Deletes the oldest revisions beyond `revisionHistoryLimit`. Those in use, by name or by hash, do not count.

@@ -1,7 +1,7 @@
 //! The controllers that make Pods, or make the objects that do.
 //!
-//! They differ only in policy. Each is a [`Kind`]: its names, and one function that reads a [`Workload`] and
-//! fills in a [`Draft`]. What they have in common is written once:
+//! They differ only in policy. Each is a [`Kind`]: its names, and one function that edits the workload's status and
+//! adds its other writes to a [`Draft`]. What they have in common is written once:
 //!
 //! | Module | Answers |
 //! |---|---|
@@ -39,8 +39,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use kicksled_apiserver::registry::{Registry, may_select};
-use kicksled_model::api::{Pod, Resource};
-use kicksled_model::well_known::CONTROLLER_MANAGER;
+use kicksled_model::api::{OwnerReference, Pod, Resource};
 use kicksled_store::{Key, Prefix};
 
 use self::draft::Draft;
@@ -62,12 +61,13 @@ struct Kind {
     children: &'static [&'static str],
     /// Adds what it depends on besides its children.
     also_watches: fn(Watches) -> Watches,
-    /// Calls [`Planner::run`] with the kind's own function.
-    plan: fn(Planner) -> Plan,
+    /// What a child has in `ownerReferences`.
+    reference: fn(&Entry) -> OwnerReference,
+    /// Calls [`Draft::run`] with the kind's own function.
+    plan: fn(Draft) -> Plan,
 }
 
 pub(crate) fn all(settings: &Settings) -> Vec<Arc<dyn Controller>> {
-    let registry = &settings.registry;
     let kinds = [
         &replica_set::REPLICA_SET,
         &replica_set::REPLICATION_CONTROLLER,
@@ -79,9 +79,8 @@ pub(crate) fn all(settings: &Settings) -> Vec<Arc<dyn Controller>> {
         &disruption::BUDGET,
     ];
     let mut all: Vec<Arc<dyn Controller>> = vec![Arc::new(job::JobTracking), Arc::new(job_expiry::JobExpiry)];
-    all.extend(
-        kinds.map(|kind| Arc::new(Manager { kind, registry: registry.clone(), max_pods: settings.max_pods }) as _),
-    );
+    let manager = |kind| Manager { kind, registry: settings.registry.clone(), max_pods: settings.max_pods };
+    all.extend(kinds.map(|kind| Arc::new(manager(kind)) as _));
     all
 }
 
@@ -129,35 +128,28 @@ impl Controller for Manager {
 impl Manager {
     fn draft(&self, cluster: &Snapshot, key: &Key, refused: Option<&Refused>, now: Timestamp) -> Plan {
         let Some(entry) = cluster.get(key) else { return Plan::nothing() };
-        (self.kind.plan)(Planner { manager: self, cluster, entry, refused, now })
-    }
-}
-
-/// The inputs of one plan, before the workload has been read as its type.
-struct Planner<'a> {
-    manager: &'a Manager,
-    cluster: &'a Snapshot,
-    entry: &'a Entry,
-    refused: Option<&'a Refused>,
-    now: Timestamp,
-}
-
-impl Planner<'_> {
-    /// `plan` returns `None` if it stops early, because the rest depends on the writes that it has drafted so far.
-    fn run<T: Resource>(self, plan: fn(&Workload<T>, &mut Draft<T>) -> Option<()>) -> Plan {
-        let Self { manager, cluster, entry, refused, now } = self;
-        let workload = Workload::new(manager.kind, cluster, entry, now);
-        let undone = refused.filter(|refused| cluster.get(&refused.key).is_some());
-        let mut draft = Draft::new(&workload, manager, refused.filter(|_| undone.is_none()));
-        plan(&workload, &mut draft);
-        if let Some(undone) = undone {
-            draft.report_undone_update(&undone.why);
-        }
-        draft.into_plan().managed_by(CONTROLLER_MANAGER)
+        (self.kind.plan)(Draft::new(&Workload::new(self.kind, cluster, entry, now), self, refused))
     }
 }
 
 impl Kind {
+    const fn new<T: Resource>(
+        controller: &'static str,
+        children: &'static [&'static str],
+        plan: fn(Draft) -> Plan,
+    ) -> Self {
+        Self {
+            controller,
+            api_version: T::API_VERSION,
+            type_name: T::KIND,
+            collection: T::COLLECTION,
+            children,
+            also_watches: |watches| watches,
+            reference: references::controller_reference::<T>,
+            plan,
+        }
+    }
+
     /// The key of the object's controller, if that is of this kind.
     fn controlling(&self, child: &Entry) -> Option<Key> {
         let owner = references::controller(child)

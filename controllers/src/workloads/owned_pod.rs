@@ -5,7 +5,6 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use kicksled_model::api::Resource;
 use serde::{Deserialize, Deserializer};
 
 use super::Draft;
@@ -102,6 +101,11 @@ impl<'a> OwnedPod<'a> {
         self.entry.value.pod().is_finished
     }
 
+    /// Whether it has finished in this phase. The summary spares the others being parsed.
+    pub(super) fn has_ended_as(&self, phase: &str) -> bool {
+        self.is_finished() && self.status().phase == phase
+    }
+
     /// Whether it is running, or will be.
     pub(super) fn is_active(&self) -> bool {
         !self.is_finished() && !self.is_deleting()
@@ -135,7 +139,7 @@ impl<'a> OwnedPod<'a> {
     }
 }
 
-impl<T: Resource> Draft<'_, T> {
+impl Draft<'_> {
     /// Whether the Pod has been ready for `minReadySeconds`. If only time is lacking, there will be another plan then.
     pub(super) fn is_available(&mut self, pod: &OwnedPod) -> bool {
         let seconds = self.workload.shared.min_ready_seconds;

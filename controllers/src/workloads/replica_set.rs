@@ -2,16 +2,17 @@
 //!
 //! A Pod that has finished or been deleted no longer counts, so it is replaced without waiting for it to go.
 
+use std::cell::LazyCell;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::iter::repeat_n;
 
-use kicksled_model::api::{Pod, PodTemplateSpec, ReplicaSet, ReplicaSetStatus, ReplicationController, Resource};
+use kicksled_model::api::{ObjectMeta, Pod, PodTemplateSpec, ReplicaSet, ReplicaSetStatus, ReplicationController};
 
 use super::counts::{after, count, count32, length};
 use super::draft::MAX_BATCH;
 use super::owned_pod::OwnedPod;
-use super::{Draft, Kind, Workload};
+use super::{Draft, Kind};
 use crate::Entry;
 
 const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
@@ -19,52 +20,39 @@ const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 /// At least one, since a stored time has lost its fraction of a second.
 const ADOPTION_DELAY_SECONDS: i64 = 2;
 
-pub(super) static REPLICA_SET: Kind = Kind {
-    controller: "replicaset",
-    api_version: "apps/v1",
-    type_name: "ReplicaSet",
-    collection: "replicasets.apps",
-    children: &[Pod::COLLECTION],
-    also_watches: |watches| watches,
-    plan: |planner| planner.run::<ReplicaSet>(|set, draft| plan(set, &set.spec.template, draft, |it| &mut it.status)),
-};
+pub(super) static REPLICA_SET: Kind = Kind::new::<ReplicaSet>("replicaset", &[Pod::COLLECTION], |draft| {
+    draft.run(|it: &mut ReplicaSet, draft| plan(&it.metadata, &it.spec.template, &mut it.status, draft))
+});
 
-pub(super) static REPLICATION_CONTROLLER: Kind = Kind {
-    controller: "replicationcontroller",
-    api_version: "v1",
-    type_name: "ReplicationController",
-    collection: "replicationcontrollers",
-    plan: |planner| {
-        planner.run::<ReplicationController>(|set, draft| plan(set, &set.spec.template, draft, |it| &mut it.status))
-    },
-    ..REPLICA_SET
-};
+pub(super) static REPLICATION_CONTROLLER: Kind =
+    Kind::new::<ReplicationController>("replicationcontroller", &[Pod::COLLECTION], |draft| {
+        draft.run(|it: &mut ReplicationController, draft| plan(&it.metadata, &it.spec.template, &mut it.status, draft))
+    });
 
-fn plan<T: Resource>(
-    set: &Workload<T>,
+fn plan(
+    metadata: &ObjectMeta,
     template: &PodTemplateSpec,
-    draft: &mut Draft<T>,
-    status: fn(&mut T) -> &mut ReplicaSetStatus,
+    status: &mut ReplicaSetStatus,
+    draft: &mut Draft,
 ) -> Option<()> {
-    let owned = own_pods(set, draft)?;
+    let (set, owned) = (draft.workload, own_pods(draft)?);
     let mut pods: Vec<_> = owned.iter().map(|pod| OwnedPod::new(pod)).filter(OwnedPod::is_active).collect();
-    let available = count32(pods.iter().filter(|pod| draft.is_available(pod)));
     let labels = &template.metadata.labels;
     let is_fully_labelled =
         |pod: &&OwnedPod| labels.iter().all(|(key, value)| pod.entry.value.label(key) == Some(value));
-    let status = status(draft);
-    status.observed_generation = set.metadata().generation;
+    status.observed_generation = metadata.generation;
     status.replicas = count32(&pods);
     status.fully_labeled_replicas = count32(pods.iter().filter(is_fully_labelled));
     status.ready_replicas = count32(pods.iter().filter(|pod| pod.is_ready()));
-    status.available_replicas = available;
+    status.available_replicas = count32(pods.iter().filter(|pod| draft.is_available(pod)));
     if set.is_deleting() {
         return Some(());
     }
 
-    let missing = set.replicas() - count(&pods);
-    let created = draft.create_pods(owned.len(), repeat_n(set.child_from(&set.shared.template), length(missing)));
-    draft.report_creation(created.map(drop));
+    let missing = set.shared.replicas - count(&pods);
+    let pod = (missing > 0).then(|| set.child_from(&set.shared.template));
+    let created = draft.create_pods(owned.len(), pod.into_iter().flat_map(|pod| repeat_n(pod, length(missing))));
+    draft.report_creation(&mut status.conditions, created);
     if missing < 0 {
         sort_for_deletion(&mut pods);
         pods.iter().take(length(-missing).min(MAX_BATCH)).for_each(|pod| draft.delete("Pod", pod.entry));
@@ -74,13 +62,16 @@ fn plan<T: Resource>(
 
 /// A set that is full would adopt a Pod only to delete one. Upstream takes a moment to get to that, and clients that
 /// create a Pod and then edit it count on the moment, so a new Pod is left alone for a while.
-fn own_pods<'a, T: Resource>(set: &Workload<T>, draft: &mut Draft<'a, T>) -> Option<Vec<&'a Entry>> {
-    let is_full = count(set.children(Pod::COLLECTION).iter().filter(|pod| !pod.value.is_deleting())) >= set.replicas();
-    let mut waits = Vec::new();
-    let owned = draft.adopt_and_release::<Pod>(|pod| {
+fn own_pods<'a>(draft: &mut Draft<'a>) -> Option<Vec<&'a Entry>> {
+    let (set, mut waits) = (draft.workload, Vec::new());
+    let is_full = LazyCell::new(|| {
+        let pods = set.children_of(set.entry, Pod::COLLECTION);
+        count(pods.iter().filter(|pod| !pod.value.is_deleting())) >= set.shared.replicas
+    });
+    let owned = draft.adopt_and_release(Pod::COLLECTION, &mut |pod| {
         let pod = OwnedPod::new(pod);
         let until = pod.metadata().creation_timestamp.map(|created| after(created, ADOPTION_DELAY_SECONDS));
-        let wait = until.filter(|until| is_full && *until > set.now);
+        let wait = until.filter(|until| *until > set.now && *is_full);
         waits.extend(wait);
         pod.is_active() && wait.is_none()
     });

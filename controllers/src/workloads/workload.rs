@@ -1,8 +1,7 @@
 //! A workload as one plan sees it, and what its children take from it: names, references and templates.
 
-use std::ops::Deref;
-
 use jiff::Timestamp;
+use kicksled_apiserver::registry::{Action, Write};
 use kicksled_model::Object;
 use kicksled_model::api::{ObjectMeta, OwnerReference, Resource};
 use kicksled_model::selector::LabelSelector;
@@ -12,18 +11,16 @@ use serde_json::{Value, json};
 
 use super::Kind;
 use super::child::Child;
-use crate::framework::references::controller_reference;
 use crate::{Entry, Snapshot};
 
-/// It derefs to the stored object.
-pub(super) struct Workload<'a, T> {
+/// What is read alike from every kind.
+pub(super) struct Workload<'a> {
     pub kind: &'static Kind,
     pub cluster: &'a Snapshot,
     pub entry: &'a Entry,
     pub now: Timestamp,
     pub shared: SharedSpec,
     pub selector: Option<LabelSelector>,
-    pub object: T,
 }
 
 /// The fields that several kinds have in their specs. The templates stay JSON, to be hashed and copied exactly.
@@ -57,19 +54,11 @@ struct Template {
     spec: Value,
 }
 
-impl<T> Deref for Workload<'_, T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.object
-    }
-}
-
-impl<'a, T: Resource> Workload<'a, T> {
+impl<'a> Workload<'a> {
     pub(super) fn new(kind: &'static Kind, cluster: &'a Snapshot, entry: &'a Entry, now: Timestamp) -> Self {
         let shared = SharedSpec::of(entry);
         let selector = LabelSelector::from_field(&shared.selector);
-        Self { kind, cluster, entry, now, shared, selector, object: T::read(&entry.value) }
+        Self { kind, cluster, entry, now, shared, selector }
     }
 
     pub(super) fn name(&self) -> &'a str {
@@ -78,10 +67,6 @@ impl<'a, T: Resource> Workload<'a, T> {
 
     pub(super) fn is_deleting(&self) -> bool {
         self.entry.value.is_deleting()
-    }
-
-    pub(super) fn replicas(&self) -> i64 {
-        self.shared.replicas
     }
 
     pub(super) fn selects(&self, object: &Object) -> bool {
@@ -93,6 +78,11 @@ impl<'a, T: Resource> Workload<'a, T> {
         Key::new(collection, self.entry.key.scope(), name)
     }
 
+    /// Whether an object in the same namespace has this name.
+    pub(super) fn is_taken(&self, collection: &str, name: &str) -> bool {
+        self.cluster.get(&self.key_in(collection, name)).is_some()
+    }
+
     /// The workload's name and a suffix, within a length.
     pub(super) fn child_name(&self, suffix: &str, longest: usize) -> String {
         let stem = self.name().get(..longest.saturating_sub(suffix.len() + 1)).unwrap_or(self.name());
@@ -101,7 +91,7 @@ impl<'a, T: Resource> Workload<'a, T> {
 
     /// What its children have in `ownerReferences`.
     pub(super) fn reference(&self) -> OwnerReference {
-        controller_reference::<T>(self.entry)
+        (self.kind.reference)(self.entry)
     }
 
     /// A child as a template describes it. It has no name yet.
@@ -111,6 +101,10 @@ impl<'a, T: Resource> Workload<'a, T> {
         let (mut child, owner_references) = (Child::<C>::new(json!({"spec": spec})), vec![self.reference()]);
         *child.metadata_mut() = ObjectMeta { labels, annotations, finalizers, owner_references, ..Default::default() };
         child
+    }
+
+    pub(super) fn creation<C: Resource>(&self, child: &Child<C>) -> Write {
+        Write::new(self.key_in(C::COLLECTION, &child.metadata().name), Action::Create(child.json()))
     }
 
     /// Tells the template from the others that the workload has had. Should two share a hash, the status counts a

@@ -13,24 +13,18 @@ use kicksled_model::api::{DaemonSet, Node, Pod};
 use kicksled_store::Prefix;
 
 use self::placement::Placement;
-use super::child::Child;
 use super::counts::{after, count, count32};
 use super::draft::MAX_BATCH;
 use super::history::{REVISION_LABEL, REVISIONS};
 use super::owned_pod::OwnedPod;
-use super::{Draft, Kind, Workload};
+use super::{Draft, Kind};
 use crate::Entry;
 
 pub(super) static DAEMON_SET: Kind = Kind {
-    controller: "daemonset",
-    api_version: "apps/v1",
-    type_name: "DaemonSet",
-    collection: "daemonsets.apps",
-    children: &[Pod::COLLECTION, REVISIONS],
     also_watches: |watches| {
         watches.map(Node::COLLECTION, |cluster, node| DAEMON_SET.all_in_namespace_of(cluster, node))
     },
-    plan: |planner| planner.run(plan),
+    ..Kind::new::<DaemonSet>("daemonset", &[Pod::COLLECTION, REVISIONS], |draft| draft.run(plan))
 };
 
 struct Daemon<'a> {
@@ -55,14 +49,14 @@ struct Changes<'a> {
     delete: Vec<&'a Entry>,
 }
 
-fn plan(set: &Workload<DaemonSet>, draft: &mut Draft<DaemonSet>) -> Option<()> {
-    let history = draft.history(REVISION_LABEL, |set| &mut set.status.collision_count)?;
+fn plan(set: &mut DaemonSet, draft: &mut Draft) -> Option<()> {
+    let history = draft.history(REVISION_LABEL, &mut set.status.collision_count, &mut set.status.conditions)?;
     let hash = history.latest.entry.value.label(REVISION_LABEL).unwrap_or_default();
-    let owned = draft.adopt_and_release::<Pod>(|_| true)?;
-    let placement = Placement::new(set);
+    let owned = draft.adopt_and_release(Pod::COLLECTION, &mut |_| true)?;
+    let placement = Placement::new(set, draft.workload, hash);
     let nodes = pods_by_node(&placement, &owned, hash, draft);
-    report(&nodes, draft);
-    if set.is_deleting() {
+    report(set, &nodes);
+    if draft.workload.is_deleting() {
         return Some(());
     }
     draft.truncate_history(&history, &owned.iter().filter_map(|pod| pod.value.label(REVISION_LABEL)).collect());
@@ -76,9 +70,8 @@ fn plan(set: &Workload<DaemonSet>, draft: &mut Draft<DaemonSet>) -> Option<()> {
         bounds.roll(&nodes, &mut changes);
     }
     changes.delete.into_iter().take(MAX_BATCH).for_each(|pod| draft.delete("Pod", pod));
-    let pods = changes.start_on.into_iter().map(|node| labelled(set, placement.pod_for(node), hash));
-    let created = draft.create_pods(owned.len(), pods);
-    draft.report_creation(created.map(drop));
+    let created = draft.create_pods(owned.len(), changes.start_on.into_iter().map(|node| placement.pod_for(node)));
+    draft.report_creation(&mut set.status.conditions, created);
     Some(())
 }
 
@@ -86,7 +79,7 @@ fn pods_by_node<'a>(
     placement: &Placement,
     pods: &[&'a Entry],
     hash: &str,
-    draft: &mut Draft<DaemonSet>,
+    draft: &mut Draft,
 ) -> BTreeMap<String, NodeState<'a>> {
     let entries = draft.workload.cluster.under(&Prefix::collection(Node::COLLECTION));
     let mut nodes: BTreeMap<_, _> =
@@ -104,7 +97,7 @@ fn pods_by_node<'a>(
 }
 
 impl<'a> NodeState<'a> {
-    fn reconcile(&self, node: &'a str, is_surging: bool, changes: &mut Changes<'a>, draft: &mut Draft<DaemonSet>) {
+    fn reconcile(&self, node: &'a str, is_surging: bool, changes: &mut Changes<'a>, draft: &mut Draft) {
         if self.should_start && self.daemons.is_empty() {
             changes.start_on.push(node);
         }
@@ -125,19 +118,11 @@ impl<'a> NodeState<'a> {
     }
 }
 
-fn labelled(set: &Workload<DaemonSet>, mut pod: Child<Pod>, hash: &str) -> Child<Pod> {
-    let generation = set.metadata.annotations.get("deprecated.daemonset.template.generation");
-    pod.metadata.labels.insert(REVISION_LABEL.into(), hash.into());
-    pod.metadata.labels.insert("pod-template-generation".into(), generation.cloned().unwrap_or_default());
-    pod
-}
-
 /// The status counts nodes, and judges each by its oldest Pod.
-fn report(nodes: &BTreeMap<String, NodeState>, draft: &mut Draft<DaemonSet>) {
+fn report(DaemonSet { metadata, status, .. }: &mut DaemonSet, nodes: &BTreeMap<String, NodeState>) {
     let wanted = || nodes.values().filter(|state| state.should_start);
     let daemons = || wanted().filter_map(|state| state.daemons.first());
     let misscheduled = nodes.values().filter(|state| !state.should_start && !state.daemons.is_empty());
-    let DaemonSet { metadata, status, .. } = &mut **draft;
     status.observed_generation = metadata.generation;
     status.desired_number_scheduled = count32(wanted());
     status.current_number_scheduled = count32(daemons());

@@ -10,6 +10,7 @@ use crate::Entry;
 use crate::node::fit::Needs;
 use crate::workloads::Workload;
 use crate::workloads::child::Child;
+use crate::workloads::history::REVISION_LABEL;
 use crate::workloads::owned_pod::OwnedPod;
 
 /// A daemon is a part of its node, and runs there however the node is doing.
@@ -29,8 +30,11 @@ pub(super) struct Placement {
 }
 
 impl Placement {
-    pub(super) fn new(set: &Workload<DaemonSet>) -> Self {
-        let mut pod = set.child_from::<Pod>(&set.shared.template);
+    pub(super) fn new(set: &DaemonSet, workload: &Workload, hash: &str) -> Self {
+        let mut pod = workload.child_from::<Pod>(&workload.shared.template);
+        let generation = set.metadata.annotations.get("deprecated.daemonset.template.generation");
+        pod.metadata.labels.insert(REVISION_LABEL.into(), hash.into());
+        pod.metadata.labels.insert("pod-template-generation".into(), generation.cloned().unwrap_or_default());
         let spec = &mut pod.spec;
         let network = spec.host_network.then_some(("network-unavailable", "NoSchedule"));
         for (taint, effect) in TOLERATED.into_iter().chain(network) {

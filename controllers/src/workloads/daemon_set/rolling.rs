@@ -9,7 +9,6 @@ use std::collections::BTreeMap;
 use kicksled_model::api::DaemonSet;
 
 use super::{Changes, Daemon, NodeState};
-use crate::workloads::Workload;
 use crate::workloads::counts::{Round, int_or_percent, length};
 
 pub(super) enum Bounds {
@@ -20,7 +19,7 @@ pub(super) enum Bounds {
 }
 
 impl Bounds {
-    pub(super) fn of(set: &Workload<DaemonSet>, nodes: i64) -> Self {
+    pub(super) fn of(set: &DaemonSet, nodes: i64) -> Self {
         let strategy = &set.spec.update_strategy;
         let bound = |field| int_or_percent(field, nodes, Round::Up);
         match bound(&strategy.rolling_update.max_surge) {

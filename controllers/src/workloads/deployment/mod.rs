@@ -10,22 +10,17 @@ mod scaling;
 mod sets;
 mod strategy;
 
-use kicksled_model::api::{Deployment, ReplicaSet};
+use kicksled_model::api::{Deployment, Pod, ReplicaSet};
 use kicksled_store::Key;
 
-use self::sets::Sets;
+use self::sets::Set;
 use super::replica_set::REPLICA_SET;
-use super::{Draft, Kind, Workload};
+use super::{Draft, Kind};
 use crate::{Entry, Snapshot};
 
 pub(super) static DEPLOYMENT: Kind = Kind {
-    controller: "deployment",
-    api_version: "apps/v1",
-    type_name: "Deployment",
-    collection: "deployments.apps",
-    children: &["replicasets.apps"],
-    also_watches: |watches| watches.map("pods", waiting_for_pod),
-    plan: |planner| planner.run(plan),
+    also_watches: |watches| watches.map(Pod::COLLECTION, waiting_for_pod),
+    ..Kind::new::<Deployment>("deployment", &[ReplicaSet::COLLECTION], |draft| draft.run(plan))
 };
 
 /// No ReplicaSet's status shows a Pod that is on its way out, but `Recreate` must wait for it.
@@ -35,32 +30,42 @@ fn waiting_for_pod(cluster: &Snapshot, pod: &Entry) -> Vec<Key> {
     Vec::from_iter(set.and_then(|set| DEPLOYMENT.controlling(set)))
 }
 
-fn plan(deployment: &Workload<Deployment>, draft: &mut Draft<Deployment>) -> Option<()> {
-    let mut sets = Sets::new(deployment, draft.adopt_and_release::<ReplicaSet>(|_| true)?);
-    if deployment.is_deleting() {
-        progress::count_replicas(deployment, &sets, draft);
+/// A Deployment and its ReplicaSets, as one plan edits them.
+struct Rollout<'a, 'plan> {
+    deployment: &'plan mut Deployment,
+    draft: &'plan mut Draft<'a>,
+    /// The one with the Deployment's template.
+    new: Option<Set<'a>>,
+    /// Oldest first.
+    old: Vec<Set<'a>>,
+}
+
+fn plan(deployment: &mut Deployment, draft: &mut Draft) -> Option<()> {
+    let (is_paused, before) = (deployment.spec.paused, deployment.status.clone());
+    let mut rollout = Rollout::read(deployment, draft)?;
+    if rollout.draft.workload.is_deleting() {
+        rollout.count_replicas();
         return Some(());
     }
-    let is_paused = deployment.spec.paused;
-    progress::report_pause(is_paused, draft);
-    sets.promote_new(deployment, draft);
+    rollout.report_pause(is_paused);
+    rollout.promote_new();
 
-    let is_rolling_out = !is_paused && !scaling::is_needed(deployment, &sets);
+    let is_rolling_out = !is_paused && !rollout.needs_scaling();
     if !is_rolling_out {
-        scaling::scale(deployment, &mut sets);
-    } else if strategy::is_rolling(deployment) {
-        strategy::roll(deployment, &mut sets, draft)?;
+        rollout.scale();
+    } else if strategy::is_rolling(rollout.deployment) {
+        rollout.roll()?;
     } else {
-        strategy::recreate(deployment, &mut sets, draft)?;
+        rollout.recreate()?;
     }
 
-    progress::count_replicas(deployment, &sets, draft);
+    rollout.count_replicas();
     if is_rolling_out {
-        progress::report_progress(deployment, &sets, draft);
+        rollout.report_progress(&before);
     }
-    if is_paused || progress::is_complete(deployment, &draft.status) {
-        sets.truncate_history(deployment, draft);
+    if is_paused || rollout.is_complete() {
+        rollout.truncate_history();
     }
-    sets.save(draft);
+    rollout.save();
     Some(())
 }

@@ -7,38 +7,39 @@ use std::cmp::Reverse;
 
 use kicksled_model::api::Deployment;
 
-use super::sets::{DESIRED_REPLICAS, MAX_REPLICAS, Set, Sets};
-use super::strategy;
-use crate::workloads::Workload;
+use super::sets::{DESIRED_REPLICAS, MAX_REPLICAS, Set};
+use super::{Rollout, strategy};
 
-/// Whether a ReplicaSet was last sized for another number of replicas.
-pub(super) fn is_needed(deployment: &Workload<Deployment>, sets: &Sets) -> bool {
-    let mut sized_for =
-        sets.all().filter(|set| set.size() > 0).filter_map(|set| set.annotated_number(DESIRED_REPLICAS));
-    sized_for.any(|replicas| replicas != deployment.replicas())
-}
-
-pub(super) fn scale(deployment: &Workload<Deployment>, sets: &mut Sets) {
-    let replicas = deployment.replicas();
-    let is_done = |new: &Set| {
-        [new.size(), new.available(), new.annotated_number(DESIRED_REPLICAS).unwrap_or(-1)] == [replicas; 3]
-    };
-    if sets.new.as_ref().is_some_and(is_done) {
-        return sets.old.iter_mut().filter(|set| set.size() > 0).for_each(|set| set.resize(0, deployment));
+impl Rollout<'_, '_> {
+    /// Whether a ReplicaSet was last sized for another number of replicas.
+    pub(super) fn needs_scaling(&self) -> bool {
+        let mut sized_for =
+            self.all().filter(|it| it.size() > 0).filter_map(|it| it.annotated_number(DESIRED_REPLICAS));
+        sized_for.any(|replicas| replicas != strategy::replicas(self.deployment))
     }
-    let (mut active, mut idle): (Vec<_>, Vec<_>) =
-        sets.old.iter_mut().chain(&mut sets.new).partition(|it| it.size() > 0);
-    match &mut active[..] {
-        [] => idle.pop().into_iter().for_each(|latest| latest.resize(replicas, deployment)),
-        [only] => only.resize(replicas, deployment),
-        several if strategy::is_rolling(deployment) => scale_proportionally(deployment, several),
-        several => several.iter_mut().for_each(|set| set.resize(set.size(), deployment)),
+
+    pub(super) fn scale(&mut self) {
+        let (deployment, replicas) = (&*self.deployment, strategy::replicas(self.deployment));
+        let is_done = |new: &Set| {
+            [new.size(), new.available(), new.annotated_number(DESIRED_REPLICAS).unwrap_or(-1)] == [replicas; 3]
+        };
+        if self.new.as_ref().is_some_and(is_done) {
+            return self.old.iter_mut().filter(|set| set.size() > 0).for_each(|set| set.resize(0, deployment));
+        }
+        let (mut active, mut idle): (Vec<_>, Vec<_>) =
+            self.old.iter_mut().chain(&mut self.new).partition(|it| it.size() > 0);
+        match &mut active[..] {
+            [] => idle.pop().into_iter().for_each(|latest| latest.resize(replicas, deployment)),
+            [only] => only.resize(replicas, deployment),
+            several if strategy::is_rolling(deployment) => scale_proportionally(deployment, several),
+            several => several.iter_mut().for_each(|set| set.resize(set.size(), deployment)),
+        }
     }
 }
 
 /// The ReplicaSets come oldest first.
-fn scale_proportionally(deployment: &Workload<Deployment>, sets: &mut [&mut Set]) {
-    let allowed = if deployment.replicas() == 0 { 0 } else { strategy::max_replicas(deployment) };
+fn scale_proportionally(deployment: &Deployment, sets: &mut [&mut Set]) {
+    let allowed = if strategy::replicas(deployment) == 0 { 0 } else { strategy::max_replicas(deployment) };
     let total: i64 = sets.iter().map(|set| set.size()).sum();
     let mut left = allowed - total;
     let is_growing = left > 0;

@@ -3,17 +3,16 @@
 //! Their annotations are the Deployment's only memory: the order of its revisions, and the size that it had when each
 //! was last scaled.
 
-use kicksled_model::api::{Deployment, ReplicaSet, Resource};
+use kicksled_model::api::{Deployment, Json, ReplicaSet, Resource};
 use kicksled_model::well_known::LAST_APPLIED;
 use serde_json::{Value, json};
 
-use super::{progress, strategy};
+use super::{Rollout, strategy};
 use crate::Entry;
-use crate::framework::writes::{delete, edit};
+use crate::framework::writes::{delete, edit_metadata, put};
 use crate::workloads::child::Child;
 use crate::workloads::counts::{clamp32, count, count_collision, length};
 use crate::workloads::draft::MAX_BATCH;
-use crate::workloads::replica_set::REPLICA_SET;
 use crate::workloads::workload::SharedSpec;
 use crate::workloads::{Draft, Workload};
 
@@ -31,13 +30,6 @@ pub(super) struct Set<'a> {
     /// As it is stored, and as this plan has edited it.
     stored: ReplicaSet,
     pub object: ReplicaSet,
-}
-
-pub(super) struct Sets<'a> {
-    /// The one with the Deployment's template.
-    pub new: Option<Set<'a>>,
-    /// Oldest first.
-    pub old: Vec<Set<'a>>,
 }
 
 impl Set<'_> {
@@ -58,15 +50,15 @@ impl Set<'_> {
         self.object.metadata.annotations.get(annotation)?.parse().ok()
     }
 
-    pub(super) fn resize(&mut self, size: i64, deployment: &Workload<Deployment>) {
+    pub(super) fn resize(&mut self, size: i64, deployment: &Deployment) {
         self.object.spec.replicas = Some(clamp32(size));
         let annotations = &mut self.object.metadata.annotations;
-        annotations.insert(DESIRED_REPLICAS.into(), deployment.replicas().to_string());
+        annotations.insert(DESIRED_REPLICAS.into(), strategy::replicas(deployment).to_string());
         annotations.insert(MAX_REPLICAS.into(), strategy::max_replicas(deployment).to_string());
     }
 
     /// Makes it the newest revision, with the Deployment's annotations. `kubernetes.io/change-cause` is among those.
-    fn promote(&mut self, deployment: &Workload<Deployment>, revision: i64) {
+    fn promote(&mut self, deployment: &Deployment, revision: i64) {
         let had = self.annotated_number(REVISION);
         let annotations = &mut self.object.metadata.annotations;
         for (name, value) in &deployment.metadata.annotations {
@@ -92,18 +84,20 @@ impl Set<'_> {
     }
 }
 
-impl<'a> Sets<'a> {
-    pub(super) fn new(deployment: &Workload<Deployment>, entries: Vec<&'a Entry>) -> Self {
+impl<'a, 'plan> Rollout<'a, 'plan> {
+    /// `None` if some ReplicaSets must first be adopted or released.
+    pub(super) fn read(deployment: &'plan mut Deployment, draft: &'plan mut Draft<'a>) -> Option<Self> {
+        let entries = draft.adopt_and_release(ReplicaSet::COLLECTION, &mut |_| true)?;
         let stored = entries.into_iter().map(|entry| (Some(entry), ReplicaSet::read(&entry.value)));
         let mut old: Vec<_> = stored.map(|(entry, stored)| Set { entry, object: stored.clone(), stored }).collect();
         old.sort_by_cached_key(|set| (set.object.metadata.creation_timestamp, set.annotated_number(REVISION)));
-        let wanted = without_hash(deployment.shared.template.clone());
+        let wanted = with_blank_hash(draft.workload.shared.template.clone());
         // Comparing the specs first spares reading the JSON of all but the likely one.
         let new = old.iter().position(|set| {
             set.object.spec.template.spec == deployment.spec.template.spec
-                && set.entry.is_some_and(|entry| without_hash(SharedSpec::of(entry).template) == wanted)
+                && set.entry.is_some_and(|entry| with_blank_hash(SharedSpec::of(entry).template) == wanted)
         });
-        Self { new: new.map(|position| old.remove(position)), old }
+        Some(Self { deployment, draft, new: new.map(|position| old.remove(position)), old })
     }
 
     pub(super) fn all(&self) -> impl DoubleEndedIterator<Item = &Set<'a>> {
@@ -114,91 +108,83 @@ impl<'a> Sets<'a> {
         self.all().map(of).sum()
     }
 
-    pub(super) fn promote_new(&mut self, deployment: &Workload<Deployment>, draft: &mut Draft<Deployment>) {
-        let revision = self.next_revision();
+    pub(super) fn promote_new(&mut self) {
+        let latest = self.old.iter().filter_map(|set| set.annotated_number(REVISION)).fold(0, i64::max);
         let Some(new) = &mut self.new else { return };
-        new.promote(deployment, revision);
+        new.promote(self.deployment, latest.saturating_add(1));
         if let Some(revision) = new.object.metadata.annotations.get(REVISION) {
-            draft.metadata.annotations.insert(REVISION.into(), revision.clone());
+            self.deployment.metadata.annotations.insert(REVISION.into(), revision.clone());
         }
     }
 
     /// Adds an empty ReplicaSet for the Deployment's template, unless there is one. `None` if that cannot be done.
-    pub(super) fn ensure_new(
-        &mut self,
-        deployment: &Workload<Deployment>,
-        draft: &mut Draft<Deployment>,
-    ) -> Option<()> {
+    pub(super) fn ensure_new(&mut self) -> Option<()> {
         if self.new.is_some() {
             return Some(());
         }
         // The hash in the selector keeps it from counting the Pods of the others.
-        let hash = deployment.template_hash(deployment.status.collision_count);
-        let name = deployment.child_name(&hash, 253);
-        if deployment.cluster.get(&deployment.key_in(REPLICA_SET.collection, &name)).is_some() {
-            count_collision(&mut draft.status.collision_count);
+        let workload = self.draft.workload;
+        let hash = workload.template_hash(self.deployment.status.collision_count);
+        let name = workload.child_name(&hash, 253);
+        if workload.is_taken(ReplicaSet::COLLECTION, &name) {
+            count_collision(&mut self.deployment.status.collision_count);
             return None;
         }
-        let mut set = new_replica_set(deployment);
+        let mut set = new_replica_set(workload);
         set.spec.replicas = Some(0);
         set.spec.selector.match_labels.insert(HASH_LABEL.into(), hash.clone());
         set.spec.template.metadata.labels.insert(HASH_LABEL.into(), hash);
         set.metadata.name = name.clone();
         set.metadata.labels = set.spec.template.metadata.labels.clone();
-        set.metadata.owner_references = vec![deployment.reference()];
-        if let Err(why) = draft.dry_run_selected(&set) {
-            progress::report_refusal(&why, draft);
+        set.metadata.owner_references = vec![workload.reference()];
+        if let Err(why) = self.draft.dry_run_selected(&workload.creation(&set)) {
+            self.draft.warn("ReplicaSetCreateError", &why);
+            self.set_progressing("False", "ReplicaSetCreateError", &why);
             return None;
         }
-        progress::report_new_set(&name, draft);
+        self.note_progress("NewReplicaSetCreated", &format!("ReplicaSet {name} was created"));
         self.new = Some(Set { entry: None, stored: ReplicaSet::default(), object: ReplicaSet::clone(&set) });
-        self.promote_new(deployment, draft);
+        self.promote_new();
         Some(())
     }
 
     /// Deletes the empty ones that are beyond `revisionHistoryLimit`.
-    pub(super) fn truncate_history(&self, deployment: &Workload<Deployment>, draft: &mut Draft<Deployment>) {
+    pub(super) fn truncate_history(&mut self) {
         let entries = self.old.iter().filter_map(|set| Some((set, set.entry.filter(|it| !it.value.is_deleting())?)));
         let mut old: Vec<_> = entries.collect();
         old.sort_by_key(|(set, _)| set.annotated_number(REVISION));
-        let surplus = length(count(&old) - deployment.shared.revision_history_limit);
+        let surplus = length(count(&old) - self.draft.workload.shared.revision_history_limit);
         for (_, entry) in old.into_iter().take(surplus).filter(|(set, _)| set.is_empty()).take(MAX_BATCH) {
-            draft.write(delete(entry));
+            self.draft.write(delete(entry));
         }
     }
 
-    pub(super) fn save(self, draft: &mut Draft<Deployment>) {
-        for set in self.new.into_iter().chain(self.old) {
-            if set.object == set.stored {
-                continue;
-            }
+    pub(super) fn save(self) {
+        let draft = self.draft;
+        for set in self.new.into_iter().chain(self.old).filter(|set| set.object != set.stored) {
             let (from, to) = (set.stored.spec.replicas.unwrap_or(0).into(), set.size());
             let direction = if to > from { "up" } else { "down" };
             let message = format!("Scaled {direction} replica set {} from {from} to {to}", set.name());
             let write = match set.entry {
-                Some(entry) => edit(entry, |object| *object = set.object),
+                Some(entry) => put(&entry.key, set.entry, |tree| set.object.write_changes(&set.stored, tree)),
                 None => {
                     let mut child = new_replica_set(draft.workload);
                     *child = set.object;
-                    draft.creation(&child)
+                    draft.workload.creation(&child)
                 }
             };
             if from == to { draft.write(write) } else { draft.write_with_event(write, "ScalingReplicaSet", &message) }
         }
     }
-
-    fn next_revision(&self) -> i64 {
-        self.old.iter().filter_map(|set| set.annotated_number(REVISION)).fold(0, i64::max).saturating_add(1)
-    }
 }
 
-fn new_replica_set(deployment: &Workload<Deployment>) -> Child<ReplicaSet> {
+fn new_replica_set(deployment: &Workload) -> Child<ReplicaSet> {
     let SharedSpec { selector, template, .. } = &deployment.shared;
     Child::new(json!({"spec": {"selector": selector, "template": template}}))
 }
 
 /// Templates are compared as JSON, since even setting a field to its empty value starts a rollout upstream.
-fn without_hash(mut template: Value) -> Value {
-    template["metadata"]["labels"][HASH_LABEL].take();
+fn with_blank_hash(mut template: Value) -> Value {
+    edit_metadata(&mut template, |metadata| drop(metadata.labels.insert(HASH_LABEL.into(), String::new())));
     template
 }

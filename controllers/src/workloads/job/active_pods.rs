@@ -18,7 +18,7 @@ use crate::workloads::draft::MAX_BATCH;
 use crate::workloads::owned_pod::OwnedPod;
 use crate::workloads::{Draft, Workload};
 
-pub(super) fn manage(job: &Workload<Job>, pods: &[OwnedPod], tally: &Tally, draft: &mut Draft<Job>) {
+pub(super) fn manage(job: &mut Job, pods: &[OwnedPod], tally: &Tally, draft: &mut Draft) {
     let (mut workers, untracked): (Vec<_>, Vec<_>) =
         pods.iter().filter(|it| it.is_active()).partition(|it| is_tracked(it));
     untracked.iter().take(MAX_BATCH).for_each(|pod| draft.delete("Pod", pod.entry));
@@ -40,25 +40,24 @@ pub(super) fn manage(job: &Workload<Job>, pods: &[OwnedPod], tally: &Tally, draf
     let is_shared = job.spec.backoff_limit_per_index.is_none();
     let must_wait = missing > 0 && is_shared && policy::retry_time(job, pods).is_some_and(|it| !draft.has_reached(it));
 
-    let mut pod = job.child_from::<Pod>(&job.shared.template);
+    let workload = draft.workload;
+    let mut pod = workload.child_from::<Pod>(&workload.shared.template);
     track(&mut pod.metadata);
     let created = if must_wait {
         Ok(0)
     } else if is_indexed(job) {
         let next = next_indexes(job, pods, &occupying, tally, missing.min(MAX_BATCH), draft);
-        draft.create_pods(
-            pods.len(),
-            next.into_iter().map(|(index, failures)| indexed(job, pod.clone(), index, failures)),
-        )
+        let next = next.into_iter().map(|(index, failures)| indexed(job, workload, pod.clone(), index, failures));
+        draft.create_pods(pods.len(), next)
     } else {
         draft.create_pods(pods.len(), repeat_n(pod, missing))
     };
     // Counted now, since a Pod may have ended before the next plan, and clients wait to see that a Job is active.
-    draft.status.active += count32(0..*created.as_ref().unwrap_or(&0));
-    draft.report_creation(created.map(drop));
+    job.status.active += count32(0..*created.as_ref().unwrap_or(&0));
+    draft.report_creation(&mut job.status.conditions, created);
 }
 
-fn wanted(job: &Workload<Job>, tally: &Tally, running: i64) -> i64 {
+fn wanted(job: &Job, tally: &Tally, running: i64) -> i64 {
     let parallelism = i64::from(job.spec.parallelism.unwrap_or(0));
     match job.spec.completions.map(i64::from) {
         _ if job.spec.suspend => 0,
@@ -71,12 +70,12 @@ fn wanted(job: &Workload<Job>, tally: &Tally, running: i64) -> i64 {
 
 /// The lowest indexes that are undecided, not running and not backing off, each with its failures so far.
 fn next_indexes(
-    job: &Workload<Job>,
+    job: &Job,
     pods: &[OwnedPod],
     occupying: &[&OwnedPod],
     tally: &Tally,
     most: usize,
-    draft: &mut Draft<Job>,
+    draft: &mut Draft,
 ) -> Vec<(i64, Failures)> {
     let mut closed = tally.completed_indexes.union(&tally.failed_indexes);
     occupying.iter().filter_map(|pod| index_of(job, pod)).for_each(|index| closed.insert(index, index));
@@ -97,23 +96,18 @@ fn next_indexes(
     open.map(|index| (index, failures.get(&index).copied().unwrap_or_default())).collect()
 }
 
-fn indexed(
-    job: &Workload<Job>,
-    mut pod: Child<Pod>,
-    index: i64,
-    Failures { counted, ignored }: Failures,
-) -> Child<Pod> {
+fn indexed(job: &Job, workload: &Workload, mut pod: Child<Pod>, index: i64, failures: Failures) -> Child<Pod> {
     let Pod { metadata, spec, .. } = &mut *pod;
-    metadata.generate_name = job.child_name(&format!("{index}-"), 58);
+    metadata.generate_name = workload.child_name(&format!("{index}-"), 58);
     metadata.labels.insert(INDEX.into(), index.to_string());
     metadata.annotations.insert(INDEX.into(), index.to_string());
     if job.spec.backoff_limit_per_index.is_some() {
-        metadata.annotations.insert(FAILURES.into(), counted.to_string());
+        metadata.annotations.insert(FAILURES.into(), failures.counted.to_string());
     }
-    if ignored > 0 {
-        metadata.annotations.insert(IGNORED_FAILURES.into(), ignored.to_string());
+    if failures.ignored > 0 {
+        metadata.annotations.insert(IGNORED_FAILURES.into(), failures.ignored.to_string());
     }
-    spec.hostname = format!("{}-{index}", job.name());
+    spec.hostname = format!("{}-{index}", workload.name());
     let label = ObjectFieldSelector { field_path: format!("metadata.labels['{INDEX}']"), ..Default::default() };
     let value_from = Some(EnvVarSource { field_ref: Some(label), ..Default::default() });
     let variable = EnvVar { name: "JOB_COMPLETION_INDEX".into(), value_from, ..Default::default() };

@@ -5,13 +5,12 @@ use std::fmt;
 
 use kicksled_model::api::Job;
 
-use crate::workloads::Workload;
 use crate::workloads::owned_pod::OwnedPod;
 
 /// A Pod's index, as a label and as an annotation.
 pub(super) const INDEX: &str = "batch.kubernetes.io/job-completion-index";
 
-pub(super) fn is_indexed(job: &Workload<Job>) -> bool {
+pub(super) fn is_indexed(job: &Job) -> bool {
     job.spec.completion_mode == "Indexed"
 }
 
@@ -21,7 +20,7 @@ pub(super) fn completions(job: &Job) -> i64 {
 }
 
 /// `None` unless it is one that the Job has.
-pub(super) fn index_of(job: &Workload<Job>, pod: &OwnedPod) -> Option<i64> {
+pub(super) fn index_of(job: &Job, pod: &OwnedPod) -> Option<i64> {
     let index = pod.metadata().annotations.get(INDEX)?.parse().ok()?;
     (is_indexed(job) && (0..completions(job)).contains(&index)).then_some(index)
 }
@@ -32,7 +31,7 @@ pub(super) struct Indexes(BTreeMap<i64, i64>);
 
 impl Indexes {
     /// Leaves out those that the Job has lost by shrinking.
-    pub(super) fn read(job: &Workload<Job>, list: &str) -> Self {
+    pub(super) fn read(job: &Job, list: &str) -> Self {
         let mut indexes = Self::default();
         for run in list.split(',') {
             let (first, last) = run.split_once('-').unwrap_or((run, run));

@@ -9,9 +9,9 @@ use super::set_condition;
 use super::tally::Tally;
 use super::tracking::is_tracked;
 use crate::node::TEST_DID_NOT_RUN;
+use crate::workloads::Draft;
 use crate::workloads::counts::after;
 use crate::workloads::owned_pod::OwnedPod;
-use crate::workloads::{Draft, Workload};
 
 pub(super) struct Outcome {
     pub is_success: bool,
@@ -24,24 +24,14 @@ impl Outcome {
         Self { is_success, reason: reason.to_owned(), message: message.to_owned() }
     }
 
-    pub(super) fn recorded(job: &Workload<Job>) -> Option<Self> {
+    pub(super) fn recorded(job: &Job) -> Option<Self> {
         [true, false].into_iter().find_map(|is_success| {
             let found = job.status.conditions.get(interim_type(is_success))?;
             (found.status == "True").then(|| Self::new(is_success, &found.reason, &found.message))
         })
     }
 
-    /// Where there is cause for both, failure wins.
-    pub(super) fn decide(
-        job: &Workload<Job>,
-        pods: &[OwnedPod],
-        tally: &Tally,
-        draft: &mut Draft<Job>,
-    ) -> Option<Self> {
-        Self::failure(job, pods, tally, draft).or_else(|| Self::success(job, pods, tally))
-    }
-
-    fn failure(job: &Workload<Job>, pods: &[OwnedPod], tally: &Tally, draft: &mut Draft<Job>) -> Option<Self> {
+    pub(super) fn failure(job: &Job, pods: &[OwnedPod], tally: &Tally, draft: &mut Draft) -> Option<Self> {
         let fail = |reason, message: &str| Some(Self::new(false, reason, message));
         let mut failed = pods.iter().filter(|pod| is_tracked(pod) && policy::has_failed(job, pod));
         if let Some(why) = failed.clone().find_map(|pod| policy::why_it_fails_the_job(job, pod)) {
@@ -55,7 +45,7 @@ impl Outcome {
         if tally.failed > limit || restarts(job, pods) >= limit.max(1) {
             return fail("BackoffLimitExceeded", "Job has reached the specified backoff limit");
         }
-        let start = draft.status.start_time.filter(|_| !job.spec.suspend);
+        let start = job.status.start_time.filter(|_| !job.spec.suspend);
         let deadline = start.zip(job.spec.active_deadline_seconds);
         if deadline.is_some_and(|(start, seconds)| draft.has_reached(after(start, seconds))) {
             return fail("DeadlineExceeded", "Job was active longer than specified deadline");
@@ -70,7 +60,7 @@ impl Outcome {
         None
     }
 
-    fn success(job: &Workload<Job>, pods: &[OwnedPod], tally: &Tally) -> Option<Self> {
+    pub(super) fn success(job: &Job, pods: &[OwnedPod], tally: &Tally) -> Option<Self> {
         let mut rules = job.spec.success_policy.iter().flat_map(|policy| &policy.rules);
         if let Some(index) = rules.position(|rule| is_met(job, rule, tally)) {
             return Some(Self::new(true, "SuccessPolicy", &format!("Matched rules at index {index}")));
@@ -81,30 +71,26 @@ impl Outcome {
             .then(|| Self::new(true, "CompletionsReached", "Reached expected number of succeeded pods"))
     }
 
-    pub(super) fn set_interim(&self, draft: &mut Draft<Job>) {
-        self.set(interim_type(self.is_success), draft);
+    pub(super) fn set_interim(&self, job: &mut Job, draft: &Draft) {
+        set_condition(job, interim_type(self.is_success), true, (&self.reason, &self.message), draft.workload.now);
     }
 
-    pub(super) fn set_final(&self, draft: &mut Draft<Job>) {
+    pub(super) fn set_final(&self, job: &mut Job, draft: &mut Draft) {
         let now = draft.workload.now;
-        let start = *draft.status.start_time.get_or_insert(now);
+        let start = *job.status.start_time.get_or_insert(now);
+        let r#type = if self.is_success { "Complete" } else { "Failed" };
+        set_condition(job, r#type, true, (&self.reason, &self.message), now);
         if self.is_success {
             // A clock that has been set back must not make it end before it began.
-            draft.status.completion_time = Some(start.max(now));
-            self.set("Complete", draft);
-            if draft.spec.completions.is_some_and(|wanted| draft.status.succeeded > wanted) {
+            job.status.completion_time = Some(start.max(now));
+            if job.spec.completions.is_some_and(|wanted| job.status.succeeded > wanted) {
                 let message = "Too many succeeded pods running after completion count reached";
                 draft.record_event("Warning", "TooManySucceededPods", message);
             }
             draft.record_event("Normal", "Completed", "Job completed");
         } else {
-            self.set("Failed", draft);
             draft.record_event("Warning", &self.reason, &self.message);
         }
-    }
-
-    fn set(&self, r#type: &str, draft: &mut Draft<Job>) {
-        set_condition(draft, r#type, true, (&self.reason, &self.message));
     }
 }
 
@@ -113,13 +99,13 @@ fn interim_type(is_success: bool) -> &'static str {
 }
 
 /// Under `OnFailure` it is the containers that are tried again, and no Pod ever fails.
-fn restarts(job: &Workload<Job>, pods: &[OwnedPod]) -> i64 {
+fn restarts(job: &Job, pods: &[OwnedPod]) -> i64 {
     let restarts_containers = job.spec.template.spec.restart_policy == "OnFailure";
     let running = pods.iter().filter(|pod| restarts_containers && !pod.is_finished());
     running.flat_map(OwnedPod::containers).map(|container| container.restart_count).sum()
 }
 
-fn is_met(job: &Workload<Job>, rule: &SuccessPolicyRule, tally: &Tally) -> bool {
+fn is_met(job: &Job, rule: &SuccessPolicyRule, tally: &Tally) -> bool {
     let (done, wanted) = (&tally.completed_indexes, rule.succeeded_count.map(i64::from));
     let Some(listed) = &rule.succeeded_indexes else {
         return done.len() > 0 && wanted.is_some_and(|wanted| done.len() >= wanted);

@@ -4,7 +4,6 @@ use jiff::Timestamp;
 use kicksled_model::api::{Job, PodFailurePolicyRule};
 
 use super::tracking::is_tracked;
-use crate::workloads::Workload;
 use crate::workloads::counts::after;
 use crate::workloads::owned_pod::OwnedPod;
 
@@ -28,39 +27,27 @@ impl Failures {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Action {
-    Count,
-    Ignore,
-    FailIndex,
-    FailJob,
-}
-
 /// Whether a Pod is replaced as soon as it is deleted, rather than once it has stopped.
-pub(super) fn replaces_terminating(job: &Workload<Job>) -> bool {
+pub(super) fn replaces_terminating(job: &Job) -> bool {
     job.spec.pod_replacement_policy != "Failed"
 }
 
-pub(super) fn has_failed(job: &Workload<Job>, pod: &OwnedPod) -> bool {
-    pod.status().phase == "Failed" || (pod.is_deleting() && !pod.is_finished() && replaces_terminating(job))
+pub(super) fn has_failed(job: &Job, pod: &OwnedPod) -> bool {
+    pod.has_ended_as("Failed") || (pod.is_deleting() && !pod.is_finished() && replaces_terminating(job))
 }
 
-pub(super) fn action(job: &Workload<Job>, pod: &OwnedPod) -> Action {
-    match deciding_rule(job, pod).map(|(_, action, _)| action) {
-        Some("Ignore") => Action::Ignore,
-        Some("FailIndex") => Action::FailIndex,
-        Some("FailJob") => Action::FailJob,
-        _ => Action::Count,
-    }
+/// What `podFailurePolicy` says of a failed Pod: `Count`, `Ignore`, `FailIndex` or `FailJob`.
+pub(super) fn action<'a>(job: &'a Job, pod: &OwnedPod) -> &'a str {
+    deciding_rule(job, pod).map_or("Count", |(_, action, _)| action)
 }
 
-pub(super) fn why_it_fails_the_job(job: &Workload<Job>, pod: &OwnedPod) -> Option<String> {
+pub(super) fn why_it_fails_the_job(job: &Job, pod: &OwnedPod) -> Option<String> {
     let (index, action, cause) = deciding_rule(job, pod)?;
     (action == "FailJob").then(|| format!("{cause} matching FailJob rule at index {index}"))
 }
 
 /// The first rule of `podFailurePolicy` that matches: its index, its action, and what it has found.
-fn deciding_rule<'a>(job: &'a Workload<Job>, pod: &OwnedPod) -> Option<(usize, &'a str, String)> {
+fn deciding_rule<'a>(job: &'a Job, pod: &OwnedPod) -> Option<(usize, &'a str, String)> {
     let mut rules = job.spec.pod_failure_policy.as_ref()?.rules.iter().enumerate();
     rules.find_map(|(index, rule)| Some((index, &*rule.action, matching_cause(rule, pod)?)))
 }
@@ -82,10 +69,10 @@ fn matching_cause(rule: &PodFailurePolicyRule, pod: &OwnedPod) -> Option<String>
 }
 
 /// The failures at a failed Pod's index, its own included.
-pub(super) fn failures_at_index(job: &Workload<Job>, pod: &OwnedPod) -> Failures {
+pub(super) fn failures_at_index(job: &Job, pod: &OwnedPod) -> Failures {
     let mut failures = failures_before(pod);
     match action(job, pod) {
-        Action::Ignore => failures.ignored += 1,
+        "Ignore" => failures.ignored += 1,
         _ => failures.counted += 1,
     }
     failures
@@ -97,8 +84,8 @@ pub(super) fn failures_before(pod: &OwnedPod) -> Failures {
 }
 
 /// When the next Pod may start, going by those that have failed since the last success.
-pub(super) fn retry_time(job: &Workload<Job>, pods: &[OwnedPod]) -> Option<Timestamp> {
-    let last_success = pods.iter().filter(|pod| pod.status().phase == "Succeeded").filter_map(end_time).max();
+pub(super) fn retry_time(job: &Job, pods: &[OwnedPod]) -> Option<Timestamp> {
+    let last_success = pods.iter().filter(|pod| pod.has_ended_as("Succeeded")).filter_map(end_time).max();
     // Those that the Job itself has stopped are no longer tracked.
     let failed = pods.iter().filter(|pod| has_failed(job, pod) && (is_tracked(pod) || !pod.is_deleting()));
     let failures: Vec<_> = failed.filter_map(end_time).filter(|time| Some(*time) > last_success).collect();

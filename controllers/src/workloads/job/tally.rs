@@ -17,12 +17,12 @@ use kicksled_model::api::{Job, UncountedTerminatedPods};
 
 use super::indexes::{Indexes, index_of, is_indexed};
 use super::outcome::Outcome;
-use super::policy::{self, Action};
+use super::policy;
 use super::tracking::{is_tracked, untrack};
+use crate::workloads::Draft;
 use crate::workloads::counts::{clamp32, count, count32};
 use crate::workloads::draft::MAX_BATCH;
 use crate::workloads::owned_pod::OwnedPod;
-use crate::workloads::{Draft, Workload};
 
 /// All that has finished so far, whichever stage of being counted it is at.
 pub(super) struct Tally {
@@ -53,12 +53,7 @@ impl<'a> Counter<'a> {
 }
 
 impl Tally {
-    pub(super) fn update(
-        job: &Workload<Job>,
-        pods: &[OwnedPod],
-        outcome: Option<&Outcome>,
-        draft: &mut Draft<Job>,
-    ) -> Self {
+    pub(super) fn update(job: &mut Job, pods: &[OwnedPod], outcome: Option<&Outcome>, draft: &mut Draft) -> Self {
         let tracked = || pods.iter().filter(|pod| is_tracked(pod));
         let uids = tracked().map(|pod| pod.entry.value.uid()).collect();
         let (status, uncounted) = (&job.status, job.status.uncounted_terminated_pods.clone().unwrap_or_default());
@@ -77,7 +72,7 @@ impl Tally {
             // A Pod's finalizer is removed only once the stored status lists it, so never by the plan that lists it.
             let is_recorded = if succeeded.listed.contains(uid) {
                 true
-            } else if pod.status().phase == "Succeeded" && !failed.listed.contains(uid) {
+            } else if pod.has_ended_as("Succeeded") && !failed.listed.contains(uid) {
                 if is_indexed(job) {
                     index.is_none_or(was_decided)
                 } else {
@@ -85,7 +80,7 @@ impl Tally {
                     false
                 }
             } else if failed.listed.contains(uid) || policy::has_failed(job, pod) {
-                let counts = !has_invalid_index && policy::action(job, pod) != Action::Ignore;
+                let counts = !has_invalid_index && policy::action(job, pod) != "Ignore";
                 let is_newly_listed = counts && failed.listed.insert(uid);
                 // It holds its index's count of failures until its successor has taken that over.
                 let is_needed = |index| !was_decided(index) && attempts.get(&index) == Some(&attempt(pod));
@@ -102,14 +97,14 @@ impl Tally {
 
         if is_indexed(job) {
             succeeded.counted = clamp32(completed_indexes.len());
-            draft.status.completed_indexes = completed_indexes.to_string();
+            job.status.completed_indexes = completed_indexes.to_string();
         }
         if job.spec.backoff_limit_per_index.is_some() {
-            draft.status.failed_indexes = Some(failed_indexes.to_string());
+            job.status.failed_indexes = Some(failed_indexes.to_string());
         }
-        (draft.status.succeeded, draft.status.failed) = (succeeded.counted, failed.counted);
+        (job.status.succeeded, job.status.failed) = (succeeded.counted, failed.counted);
         let list = |counter: &Counter| counter.listed.iter().map(|uid| uid.to_string()).collect();
-        draft.status.uncounted_terminated_pods =
+        job.status.uncounted_terminated_pods =
             Some(UncountedTerminatedPods { succeeded: list(&succeeded), failed: list(&failed) });
         let is_final = uids.is_empty();
         Self { succeeded: succeeded.total(), failed: failed.total(), completed_indexes, failed_indexes, is_final }
@@ -118,7 +113,7 @@ impl Tally {
 
 /// The completed indexes and the failed ones.
 fn update_indexes<'a>(
-    job: &Workload<Job>,
+    job: &Job,
     tracked: impl Iterator<Item = &'a OwnedPod<'a>>,
     [mut completed, mut failed]: [Indexes; 2],
 ) -> [Indexes; 2] {
@@ -127,10 +122,9 @@ fn update_indexes<'a>(
         let Some(index) = index_of(job, pod).filter(|it| !completed.contains(*it) && !failed.contains(*it)) else {
             continue;
         };
-        let is_last = |limit| {
-            policy::failures_at_index(job, pod).counted > limit || policy::action(job, pod) == Action::FailIndex
-        };
-        if pod.status().phase == "Succeeded" {
+        let is_last =
+            |limit| policy::failures_at_index(job, pod).counted > limit || policy::action(job, pod) == "FailIndex";
+        if pod.has_ended_as("Succeeded") {
             completed.insert(index, index);
         } else if policy::has_failed(job, pod) && limit.is_some_and(is_last) {
             failed.insert(index, index);
@@ -140,7 +134,7 @@ fn update_indexes<'a>(
 }
 
 /// For each index, the number of its latest attempt. Empty unless the Job counts failures by index.
-fn latest_attempts(job: &Workload<Job>, pods: &[OwnedPod]) -> BTreeMap<i64, i64> {
+fn latest_attempts(job: &Job, pods: &[OwnedPod]) -> BTreeMap<i64, i64> {
     let mut attempts = BTreeMap::new();
     for pod in pods.iter().filter(|_| job.spec.backoff_limit_per_index.is_some()) {
         if let Some(latest) = index_of(job, pod).map(|index| attempts.entry(index).or_default()) {

@@ -18,7 +18,7 @@ use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 const FINALIZER: &str = "batch.kubernetes.io/job-tracking";
 
-pub(super) fn track(pod: &mut ObjectMeta) {
+pub(crate) fn track(pod: &mut ObjectMeta) {
     pod.finalizers.retain(|other| other != FINALIZER);
     pod.finalizers.push(FINALIZER.into());
 }
@@ -43,23 +43,7 @@ impl Controller for JobTracking {
     }
 
     fn watches(&self) -> Watches {
-        let pods = |cluster: &Snapshot, entry: &Entry| {
-            if entry.key.collection() == Pod::COLLECTION {
-                // Another workload's Pods come in thousands, and need not be read until the finalizer is in their way.
-                let may_be_ours = || controller(entry).is_none_or(|owner| owner.kind == JOB.type_name);
-                let is_concerned =
-                    entry.value.has_finalizers() && (may_be_ours() || entry.has_term(&index::held_by(FINALIZER)));
-                Vec::from_iter(is_concerned.then(|| entry.key.clone()))
-            } else if entry.key.collection() == JOB.collection
-                && !cluster.get(&entry.key).is_some_and(|job| job.value.uid() == entry.value.uid() && is_counting(job))
-            {
-                let pods = Prefix::scope(Pod::COLLECTION, entry.key.scope());
-                cluster.with(&pods, &index::owned_by(entry.value.uid())).map(|pod| pod.key.clone()).collect()
-            } else {
-                Vec::new()
-            }
-        };
-        Watches::default().map(Pod::COLLECTION, pods).listed_at_start().map(JOB.collection, pods)
+        Watches::default().map(Pod::COLLECTION, if_tracked).listed_at_start().map(JOB.collection, pods_left_uncounted)
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, _: Timestamp) -> Plan {
@@ -72,6 +56,21 @@ impl Controller for JobTracking {
         write.guards.extend(JOB.controlling(pod).map(|job| Guard::as_seen(cluster, &job)));
         Plan::of([write])
     }
+}
+
+fn if_tracked(_: &Snapshot, pod: &Entry) -> Vec<Key> {
+    // Another workload's Pods come in thousands, and need not be read until the finalizer is in their way.
+    let may_be_ours = || controller(pod).is_none_or(|owner| owner.kind == JOB.type_name);
+    let may_be_tracked = pod.value.has_finalizers() && (may_be_ours() || pod.has_term(&index::held_by(FINALIZER)));
+    Vec::from_iter(may_be_tracked.then(|| pod.key.clone()))
+}
+
+fn pods_left_uncounted(cluster: &Snapshot, job: &Entry) -> Vec<Key> {
+    let (uid, pods) = (job.value.uid(), Prefix::scope(Pod::COLLECTION, job.key.scope()));
+    if cluster.get(&job.key).is_some_and(|current| current.value.uid() == uid && is_counting(current)) {
+        return Vec::new();
+    }
+    cluster.with(&pods, &index::owned_by(uid)).map(|pod| pod.key.clone()).collect()
 }
 
 fn is_counting(job: &Entry) -> bool {

@@ -1,11 +1,11 @@
 //! What follows from a Pod's number.
 
 use kicksled_apiserver::registry::Write;
-use kicksled_model::api::{PersistentVolumeClaimVolumeSource, Pod, StatefulSet, Volume};
+use kicksled_model::api::{PersistentVolumeClaimVolumeSource, Pod, Volume};
 use kicksled_model::well_known::CLAIMS;
 use kicksled_store::Key;
 
-use super::{STATEFUL_SET, claims};
+use super::{STATEFUL_SET, Set, claims};
 use crate::framework::writes::edit;
 use crate::workloads::Workload;
 use crate::workloads::child::Child;
@@ -15,12 +15,12 @@ use crate::{Entry, Snapshot};
 const NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
 const INDEX_LABEL: &str = "apps.kubernetes.io/pod-index";
 
-pub(super) fn name(set: &Workload<StatefulSet>, ordinal: i64) -> String {
+pub(super) fn name(set: &Workload, ordinal: i64) -> String {
     format!("{}-{ordinal}", set.name())
 }
 
 /// `None` if the Pod's name is not one that the StatefulSet would give.
-pub(super) fn ordinal(set: &Workload<StatefulSet>, pod: &Entry) -> Option<i64> {
+pub(super) fn ordinal(set: &Workload, pod: &Entry) -> Option<i64> {
     let ordinal = pod.key.name().rsplit_once('-')?.1.parse().ok()?;
     (name(set, ordinal) == pod.key.name()).then_some(ordinal)
 }
@@ -38,12 +38,8 @@ pub(super) fn sets_needing_name_of(cluster: &Snapshot, entry: &Entry) -> Vec<Key
     sets.filter(|set| cluster.get(set).is_some()).collect()
 }
 
-pub(super) fn is_taken(set: &Workload<StatefulSet>, ordinal: i64) -> bool {
-    set.cluster.get(&set.key_in(Pod::COLLECTION, &name(set, ordinal))).is_some()
-}
-
-pub(super) fn pod(set: &Workload<StatefulSet>, ordinal: i64, revision: &Revision) -> Child<Pod> {
-    let (name, mut pod) = (name(set, ordinal), set.child_from::<Pod>(&revision.template));
+pub(super) fn pod(set: &Set, ordinal: i64, revision: &Revision) -> Child<Pod> {
+    let (name, mut pod) = (name(set.workload, ordinal), set.workload.child_from::<Pod>(&revision.template));
     pod.metadata.name = name.clone();
     pod.metadata.labels.insert(REVISION_LABEL.into(), revision.name().into());
     label(&mut pod, ordinal);
