@@ -9,6 +9,7 @@ use kicksled_model::index;
 use kicksled_model::views::PodSummary;
 use kicksled_store::{Key, Prefix};
 
+use crate::framework::references::object_reference;
 use crate::{Entry, Snapshot};
 
 /// A selected Pod that has an address, and has not finished.
@@ -48,9 +49,8 @@ pub(super) fn of<'a>(cluster: &'a Snapshot, key: &Key, service: &Service) -> Vec
 
 impl Backend<'_> {
     pub(super) fn reference(&self) -> ObjectReference {
-        let Entry { key, value, .. } = self.entry;
-        let [kind, namespace, name, uid] = ["Pod", key.scope(), key.name(), value.uid()].map(str::to_owned);
-        ObjectReference { kind, namespace, name, uid, ..ObjectReference::default() }
+        // Upstream leaves the version out.
+        object_reference("", "Pod", self.entry)
     }
 }
 
@@ -84,11 +84,6 @@ pub(super) fn resolve(port: &ServicePort, pod: &PodSummary) -> Option<EndpointPo
         IntOrString::Int(number) => *number,
         IntOrString::String(name) => pod.port_named(name, &port.protocol)?,
     };
-    let ServicePort { name, protocol, app_protocol, .. } = port;
-    Some(EndpointPort {
-        name: name.clone(),
-        port: number,
-        protocol: protocol.clone(),
-        app_protocol: app_protocol.clone(),
-    })
+    let (name, protocol, app_protocol) = (port.name.clone(), port.protocol.clone(), port.app_protocol.clone());
+    Some(EndpointPort { name, port: number, protocol, app_protocol })
 }

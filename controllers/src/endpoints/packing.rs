@@ -54,11 +54,13 @@ struct Draft<'a> {
     endpoints: Vec<Endpoint>,
 }
 
+pub(super) fn labelled_service(slice: &Entry) -> Option<Key> {
+    Some(Key::new(Service::COLLECTION, slice.key.scope(), slice.value.label(EndpointSlice::SERVICE_LABEL)?))
+}
+
 /// The Service that a slice belongs to, if the slice is this manager's.
 pub(super) fn service_of(slice: &Entry, manager: &str) -> Option<Key> {
-    let name = slice.value.label(EndpointSlice::SERVICE_LABEL)?;
-    (slice.value.label(EndpointSlice::MANAGER_LABEL) == Some(manager))
-        .then(|| Key::new(Service::COLLECTION, slice.key.scope(), name))
+    labelled_service(slice).filter(|_| slice.value.label(EndpointSlice::MANAGER_LABEL) == Some(manager))
 }
 
 /// Makes a manager's slices for a Service hold what is wanted. If nothing is, they go, unless they have been
@@ -146,14 +148,9 @@ impl<'a> Wanted<'a> {
     fn keep(&mut self, slice: &'a Entry) -> Draft<'a> {
         let found = EndpointSlice::read(&slice.value);
         let shape = Shape { address_type: found.address_type.clone(), ports: found.ports.clone() };
-        let endpoints = self.endpoints.get_mut(&shape).map_or_else(Vec::new, |group| {
-            found
-                .endpoints
-                .iter()
-                .filter_map(|endpoint| group.remove(&identity(endpoint)))
-                .take(MAX_IN_A_SLICE)
-                .collect()
-        });
+        let mut group = self.endpoints.get_mut(&shape);
+        let kept = found.endpoints.iter().filter_map(|endpoint| group.as_mut()?.remove(&identity(endpoint)));
+        let endpoints = kept.take(MAX_IN_A_SLICE).collect();
         Draft { found: Some((slice, found)), shape, endpoints }
     }
 

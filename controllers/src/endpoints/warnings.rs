@@ -8,8 +8,8 @@ use jiff::Timestamp;
 use kicksled_model::api::{EndpointSlice, Endpoints, Pod, Resource, Service};
 use kicksled_store::{Guard, Key, Prefix};
 
-use super::{Mistake, PortOf, backends};
-use crate::framework::events::{EVENTS, Event};
+use super::{Mistake, PortOf, backends, packing};
+use crate::framework::events::{EVENTS, Event, service_of};
 use crate::framework::writes::delete;
 use crate::{Controller, Entry, Nodes, Plan, Snapshot, Watches};
 
@@ -32,23 +32,18 @@ impl Controller for ServiceWarnings {
 
     fn watches(&self) -> Watches {
         Watches::of(Service::COLLECTION)
-            .map(Endpoints::COLLECTION, |cluster, it| existing_service(cluster, it, Some(it.key.name())))
-            .map(EndpointSlice::COLLECTION, |cluster, it| {
-                existing_service(cluster, it, it.value.label(EndpointSlice::SERVICE_LABEL))
+            .map(Endpoints::COLLECTION, |cluster, it| {
+                if_exists(cluster, Some(it.key.in_collection(Service::COLLECTION)))
             })
-            .map(EVENTS, |cluster, it| {
-                existing_service(cluster, it, it.key.name().split_once('.').map(|(name, _)| name))
-            })
+            .map(EndpointSlice::COLLECTION, |cluster, slice| if_exists(cluster, packing::labelled_service(slice)))
+            .map(EVENTS, |cluster, event| if_exists(cluster, service_of(event)))
             .map(Pod::COLLECTION, backends::services_selecting)
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {
         let Some(entry) = cluster.get(key) else { return Plan::nothing() };
-        let texts = Vec::from_iter(
-            self.mistakes(cluster, entry)
-                .into_iter()
-                .map(|mistake| (mistake.reason, format!("{}. To mend it, {}.", mistake.message, mistake.remedy))),
-        );
+        let describe = |it: Mistake| (it.reason, format!("{}. To mend it, {}.", it.message, it.remedy));
+        let texts = Vec::from_iter(self.mistakes(cluster, entry).into_iter().map(describe));
         let due = || texts.iter().map(|(reason, message)| Event { r#type: "Warning", reason, message, source: NAME });
         let outdated =
             warnings_about(cluster, key).filter(|warning| due().all(|event| event.key(entry) != warning.key));
@@ -83,8 +78,6 @@ fn warnings_about<'a>(cluster: &'a Snapshot, service: &Key) -> impl Iterator<Ite
     })
 }
 
-/// The Service of this name in the object's namespace, if there is one.
-fn existing_service(cluster: &Snapshot, neighbour: &Entry, name: Option<&str>) -> Vec<Key> {
-    let service = name.map(|name| Key::new(Service::COLLECTION, neighbour.key.scope(), name));
+fn if_exists(cluster: &Snapshot, service: Option<Key>) -> Vec<Key> {
     Vec::from_iter(service.filter(|service| cluster.get(service).is_some()))
 }

@@ -35,8 +35,6 @@ pub(crate) fn none_left(
 ) -> Plan {
     let message = format!("Every address in {range} is taken; this {kind} gets one when another is deleted");
     let event = Event { r#type: "Warning", reason: "NoAddressLeft", message: &message, source };
-    Plan {
-        requeue_at: now.checked_add(SignedDuration::from_secs(5)).ok(),
-        ..Plan::of(event.once(cluster, kind, entry, now))
-    }
+    let requeue_at = now.checked_add(SignedDuration::from_secs(5)).ok();
+    Plan { requeue_at, ..Plan::of(event.once(cluster, kind, entry, now)) }
 }

@@ -31,7 +31,7 @@ use crate::{Attempt, Controller, Plan, Refused, Runner, Snapshot};
 const MAX_CONCURRENT_PLANS: usize = 128;
 const MAX_CONCURRENT_WRITES: usize = 8;
 
-pub(super) type Done = (Attempt, Vec<Outcome<Object>>);
+type Done = (Attempt, Vec<Outcome<Object>>);
 
 /// One controller's plans that are waiting for webhooks.
 pub(super) struct PendingAdmissions {
@@ -45,13 +45,8 @@ pub(super) struct PendingAdmissions {
 
 impl PendingAdmissions {
     pub(super) fn new(controller: Arc<dyn Controller>, api: Api) -> Self {
-        Self {
-            controller,
-            api,
-            plans: JoinSet::new(),
-            permits: Arc::new(Semaphore::new(MAX_CONCURRENT_PLANS)),
-            configurations: Vec::new(),
-        }
+        let permits = Arc::new(Semaphore::new(MAX_CONCURRENT_PLANS));
+        Self { controller, api, plans: JoinSet::new(), permits, configurations: Vec::new() }
     }
 
     pub(super) fn start(&mut self, attempt: Attempt) {
@@ -176,22 +171,18 @@ impl PlanAdmission {
         // Once a webhook has failed, or refused one of a batch of new objects, the like are not asked about one by one.
         let (mut admitted, mut refused_collections) = (Admitted::default(), BTreeSet::new());
         for some in requests.chunks(MAX_CONCURRENT_WRITES) {
-            let some = Vec::from_iter(
-                some.iter().filter(|request| !refused_collections.contains(request.write.key.collection())),
-            );
+            let mut some = Vec::from_iter(some);
+            some.retain(|request| !refused_collections.contains(request.write.key.collection()));
             let answers = join_all(some.iter().map(|request| api.prepare(request))).await;
             for (request, answer) in some.into_iter().zip(answers) {
                 let write = &request.write;
-                let (why, is_mutation, has_failed) = match answer {
-                    Ok(prepared) => {
-                        match mutation::check(&*self.controller, api, &self.key, request, prepared.commit) {
-                            Ok(commit) => {
-                                admitted.accepted.push((write.key.clone(), commit));
-                                continue;
-                            }
-                            Err(why) => (why, true, false),
-                        }
+                let checked = answer.map(|it| mutation::check(&*self.controller, api, &self.key, request, it.commit));
+                let (why, is_mutation, has_failed) = match checked {
+                    Ok(Ok(commit)) => {
+                        admitted.accepted.push((write.key.clone(), commit));
+                        continue;
                     }
+                    Ok(Err(why)) => (why, true, false),
                     Err(error) => (error.to_string(), false, error.code() >= 500),
                 };
                 if let Some(broken) = write.guards.iter().find(|guard| !guard.holds(&api.store.snapshot())) {

@@ -10,11 +10,11 @@ use jiff::Timestamp;
 use kicksled_apiserver::Api;
 use kicksled_model::Object;
 use kicksled_model::well_known::{MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS};
-use kicksled_store::{Activity, Intent, Outcome, Revision, Subscriber, Transaction, blocking_work};
+use kicksled_store::{Activity, Intent, Outcome, Revision, Subscriber, blocking_work};
 use tokio::task::coop::consume_budget;
 use tokio::task::yield_now;
 
-use super::admission::{Done, PendingAdmissions};
+use super::admission::PendingAdmissions;
 use super::clock::sleep_until;
 use super::failures::back_off;
 use super::panics::describe;
@@ -59,54 +59,44 @@ struct Driver<'a> {
     admissions: PendingAdmissions,
 }
 
-enum Next {
-    LookAgain,
-    /// For a change, or at most until this time.
-    Wait {
-        timer: Option<Timestamp>,
-    },
-}
-
 impl Driver<'_> {
     async fn run(mut self) -> Infallible {
         loop {
-            let Next::Wait { timer } = self.turn().await else { continue };
+            while let Some(Some((attempt, outcomes))) = self.admissions.next().now_or_never() {
+                self.finish(vec![attempt], &outcomes);
+            }
+            let (is_paused, hints) = (self.subscriber.is_paused(), self.subscriber.take_hints());
+            if is_paused {
+                self.admissions.cancel_in_flight(&mut self.runner).await;
+            }
+            let (cluster, now) = (self.subscriber.snapshot(), Timestamp::now());
+            self.runner.skip(self.subscriber.bookmark());
+            self.runner.observe(&cluster, now);
+            self.admissions.retry_if_webhooks_changed(&cluster, &mut self.runner);
+            hints.into_iter().for_each(|key| self.runner.mark(key, None));
+
+            let activity = if is_paused {
+                let Some(activity) = self.offer_next(&cluster, now).await else { continue };
+                activity
+            } else if self.runner.has_dirty_keys() {
+                self.work(&cluster, now).await;
+                continue;
+            } else {
+                self.runner.activity()
+            };
+            self.subscriber.report(cluster.revision(), activity);
+            // An idle controller must not keep old objects in memory.
+            drop(cluster);
+            let timer = self.runner.next_timer();
             tokio::select! {
                 () = self.subscriber.changed() => {}
-                Some(done) = self.admissions.next() => self.finish_admission(done),
+                Some((attempt, outcomes)) = self.admissions.next() => self.finish(vec![attempt], &outcomes),
                 () = sleep_until(timer.unwrap_or_default()), if timer.is_some() => {}
             }
         }
     }
 
-    /// Reads the new changes, and does one batch of work if there is any.
-    async fn turn(&mut self) -> Next {
-        while let Some(Some(done)) = self.admissions.next().now_or_never() {
-            self.finish_admission(done);
-        }
-        let (is_paused, hints) = (self.subscriber.is_paused(), self.subscriber.take_hints());
-        if is_paused {
-            self.admissions.cancel_in_flight(&mut self.runner).await;
-        }
-        let (cluster, now) = (self.subscriber.snapshot(), Timestamp::now());
-        self.runner.skip(self.subscriber.bookmark());
-        self.runner.observe(&cluster, now);
-        self.admissions.retry_if_webhooks_changed(&cluster, &mut self.runner);
-        hints.into_iter().for_each(|key| self.runner.mark(key, None));
-
-        let activity = if is_paused {
-            let Some(activity) = self.offer_next(&cluster, now).await else { return Next::LookAgain };
-            activity
-        } else if self.runner.has_dirty_keys() {
-            self.work(&cluster, now).await;
-            return Next::LookAgain;
-        } else {
-            self.runner.activity()
-        };
-        self.subscriber.report(cluster.revision(), activity);
-        Next::Wait { timer: self.runner.next_timer() }
-    }
-
+    /// Plans one batch of dirty keys, and commits their writes.
     async fn work(&mut self, cluster: &Snapshot, now: Timestamp) {
         self.subscriber.report(cluster.revision(), Activity::Busy);
         let (mut attempts, mut commits) = (Vec::new(), Vec::new());
@@ -127,7 +117,8 @@ impl Driver<'_> {
             // Planning never waits, and others share this thread.
             yield_now().await;
         }
-        self.carry_out(attempts, commits).await;
+        let outcomes = self.api.store.commit_all(commits).await;
+        self.finish(attempts, &outcomes);
     }
 
     /// Goes on only as far as the first plan that would write. Says what is left, or `None` after a step.
@@ -143,53 +134,33 @@ impl Driver<'_> {
                 consume_budget().await;
                 continue;
             }
+            let acts = attempt.awaiting.iter().map(|it| format!("write {}, if its webhooks agree", it.write.key));
             let (subjects, causes) = (vec![attempt.key.clone()], attempt.causes.clone());
-            let webhook_writes = Vec::from_iter(
-                attempt.awaiting.iter().map(|it| format!("write {}, if its webhooks agree", it.write.key)),
-            );
-            let intent = |changes| Intent {
-                subjects: subjects.clone(),
-                causes: causes.clone(),
-                changes,
-                acts: webhook_writes.clone(),
-            };
+            let step = |changes, acts| Intent { subjects: subjects.clone(), causes: causes.clone(), changes, acts };
             let mut rehearsal = cluster.clone();
             let rehearsed = commits.iter().filter_map(|commit| rehearsal.rehearse(commit.clone()).ok()).flatten();
-            let Some(permit) = self.subscriber.offer(Some(intent(rehearsed.collect()))) else {
+            let Some(permit) = self.subscriber.offer(Some(step(rehearsed.collect(), acts.collect()))) else {
                 self.runner.put_back(attempt);
                 return Some(Activity::Paused);
             };
             self.random = random;
-            let outcomes = if attempt.awaiting.is_empty() {
-                self.carry_out(vec![attempt], commits).await
-            } else {
-                let (attempt, outcomes) = self.admissions.carry_out(attempt).await;
-                self.finish(vec![attempt], outcomes)
+            let (attempt, outcomes) = match attempt.awaiting.is_empty() {
+                true => (attempt, self.api.store.commit_all(commits).await),
+                false => self.admissions.carry_out(attempt).await,
             };
-            let acts =
-                outcomes.iter().filter_map(|outcome| Some(format!("refused: {}", outcome.as_ref().err()?))).collect();
-            permit.done(Intent { acts, ..intent(outcomes.into_iter().flatten().collect()) });
+            self.finish(vec![attempt], &outcomes);
+            let refusals = outcomes.iter().filter_map(|it| Some(format!("refused: {}", it.as_ref().err()?)));
+            permit.done(step(outcomes.iter().flatten().cloned().collect(), refusals.collect()));
             return None;
         }
         self.subscriber.offer(None);
         Some(self.runner.activity())
     }
 
-    async fn carry_out(&mut self, attempts: Vec<Attempt>, commits: Vec<Transaction<Object>>) -> Vec<Outcome<Object>> {
-        let outcomes = self.api.store.commit_all(commits).await;
-        self.finish(attempts, outcomes)
-    }
-
-    /// Finishes an attempt that has been with the webhooks.
-    fn finish_admission(&mut self, (attempt, outcomes): Done) {
-        self.finish(vec![attempt], outcomes);
-    }
-
-    fn finish(&mut self, attempts: Vec<Attempt>, outcomes: Vec<Outcome<Object>>) -> Vec<Outcome<Object>> {
+    fn finish(&mut self, attempts: Vec<Attempt>, outcomes: &[Outcome<Object>]) {
         if let Some(last) = outcomes.iter().flatten().last() {
             self.subscriber.wrote(last.revision);
         }
-        self.runner.finish(attempts, &outcomes, Timestamp::now());
-        outcomes
+        self.runner.finish(attempts, outcomes, Timestamp::now());
     }
 }

@@ -4,13 +4,19 @@
 use jiff::Timestamp;
 use kicksled_apiserver::Catalog;
 use kicksled_apiserver::registry::Write;
-use kicksled_model::api::{self, EventSource, ObjectReference};
+use kicksled_model::api::{self, EventSource};
 use kicksled_store::Key;
 
+use super::references::object_reference;
 use super::writes::{create, edit};
 use crate::{Entry, Snapshot};
 
 pub(crate) const EVENTS: &str = api::Event::COLLECTION;
+
+/// The Service that an Event would be about, going by the start of its name. A Service's name has no dot.
+pub(crate) fn service_of(event: &Entry) -> Option<Key> {
+    Some(Key::new(api::Service::COLLECTION, event.key.scope(), event.key.name().split_once('.')?.0))
+}
 
 pub(crate) struct Event<'a> {
     /// `Normal` or `Warning`.
@@ -31,10 +37,8 @@ impl Event<'_> {
         now: Timestamp,
     ) -> Option<Write> {
         let kind = catalog.at(cluster).by_collection(about.key.collection())?;
-        cluster
-            .get(&self.key(about))
-            .is_none()
-            .then(|| self.create(&kind.resource.api_version(), &kind.resource.kind, about, now))
+        let is_new = cluster.get(&self.key(about)).is_none();
+        is_new.then(|| self.create(&kind.resource.api_version(), &kind.resource.kind, about, now))
     }
 
     /// Records the Event about an object of this kind, unless it exists.
@@ -57,15 +61,8 @@ impl Event<'_> {
     }
 
     fn create(&self, api_version: &str, kind: &str, about: &Entry, now: Timestamp) -> Write {
-        let involved_object = ObjectReference {
-            api_version: api_version.into(),
-            kind: kind.into(),
-            namespace: about.key.scope().into(),
-            name: about.key.name().into(),
-            uid: about.value.uid().into(),
-            resource_version: about.revision.to_string(),
-            ..ObjectReference::default()
-        };
+        let mut involved_object = object_reference(api_version, kind, about);
+        involved_object.resource_version = about.revision.to_string();
         let event = api::Event {
             involved_object,
             r#type: self.r#type.into(),

@@ -23,12 +23,11 @@ pub(crate) fn controller_reference<T: Resource>(owner: &Entry) -> OwnerReference
 
 /// A mention of an object, which means nothing to the garbage collector.
 pub(crate) fn reference_to<T: Resource>(object: &Entry) -> ObjectReference {
-    ObjectReference {
-        api_version: T::API_VERSION.into(),
-        kind: T::KIND.into(),
-        namespace: object.key.scope().into(),
-        name: object.key.name().into(),
-        uid: object.value.uid().into(),
-        ..ObjectReference::default()
-    }
+    object_reference(T::API_VERSION, T::KIND, object)
+}
+
+pub(crate) fn object_reference(api_version: &str, kind: &str, Entry { key, value, .. }: &Entry) -> ObjectReference {
+    let [api_version, kind, namespace, name, uid] =
+        [api_version, kind, key.scope(), key.name(), value.uid()].map(str::to_owned);
+    ObjectReference { api_version, kind, namespace, name, uid, ..ObjectReference::default() }
 }

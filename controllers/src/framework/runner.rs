@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use jiff::Timestamp;
+use kicksled_apiserver::Stop;
 use kicksled_apiserver::registry::{Registry, Request, Write};
 use kicksled_model::Object;
 use kicksled_store::{Activity, Bookmark, Key, Origin, Outcome, Prefix, Revision, Transaction, blocking_work};
@@ -20,7 +21,6 @@ use super::panics::PanicSafeController;
 use super::repeats::{Creation, Repeats};
 use super::timers::Timers;
 use crate::{Controller, Entry, Snapshot};
-use kicksled_apiserver::Stop;
 
 /// Decides when one controller plans which key.
 pub struct Runner {
@@ -311,11 +311,8 @@ pub fn pending_writes(
     // The controller's own runner logs its panics.
     runner.controller.first_panic.get_or_init(String::new);
     let watches = &runner.controller.watches;
-    for key in
-        runner.controller.call("watch", |_| [&watches.keys_for(cluster, entry), watches.initial_keys()].concat())?
-    {
-        runner.mark(key, None);
-    }
+    let keys = |_: &dyn Controller| [&watches.keys_for(cluster, entry), watches.initial_keys()].concat();
+    runner.controller.call("watch", keys)?.into_iter().for_each(|key| runner.mark(key, None));
     while let Some((attempt, _)) = runner.plan(registry, cluster, now, &mut Rng::with_seed(0)) {
         if let Some(error) = attempt.error {
             return Err(error.why().to_owned());

@@ -25,10 +25,8 @@ impl Controller for EventExpiry {
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {
         let Some(entry) = cluster.get(key).filter(|entry| !entry.value.is_deleting()) else { return Plan::nothing() };
-        match last_written(entry, now)
-            .and_then(|written| written.checked_add(TIME_TO_LIVE).ok())
-            .filter(|end| *end > now)
-        {
+        let expiry = last_written(entry, now).and_then(|written| written.checked_add(TIME_TO_LIVE).ok());
+        match expiry.filter(|end| *end > now) {
             Some(end) => Plan { requeue_at: Some(end), ..Plan::nothing() },
             None => Plan::of([delete(entry)]),
         }

@@ -44,12 +44,8 @@ impl Controller for KubernetesService {
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {
         let ip = self.api.ip().to_string();
-        let port = EndpointPort {
-            name: "https".into(),
-            port: self.api.port().into(),
-            protocol: "TCP".into(),
-            app_protocol: None,
-        };
+        let (name, protocol) = ("https".into(), "TCP".into());
+        let port = EndpointPort { name, port: self.api.port().into(), protocol, app_protocol: None };
         let endpoints = Plan::ensure(key, cluster.read(key), |found: &Endpoints| {
             let addresses = vec![EndpointAddress { ip: ip.clone(), ..EndpointAddress::default() }];
             Endpoints {
@@ -90,14 +86,8 @@ impl KubernetesService {
                 Event { r#type: "Warning", reason: "ClusterIPReserved", message: &message, source: self.name() };
             return Plan::of(event.once(cluster, "Service", holder, now));
         }
-        let target_port = IntOrString::Int(self.api.port().into());
-        let ports = vec![ServicePort {
-            name: "https".into(),
-            port: 443,
-            protocol: "TCP".into(),
-            target_port,
-            ..Default::default()
-        }];
+        let (name, protocol, target_port) = ("https".into(), "TCP".into(), IntOrString::Int(self.api.port().into()));
+        let ports = vec![ServicePort { name, port: 443, protocol, target_port, ..ServicePort::default() }];
         let Some(found) = cluster.read::<Service>(key) else {
             let mut service = Service::default();
             service.metadata.labels = labels([("component", "apiserver"), ("provider", "kubernetes")]);

@@ -5,13 +5,13 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use jiff::Timestamp;
 use kicksled_model::api::Service;
 use kicksled_store::{Hints, Key, lock};
 
-use crate::framework::events::{EVENTS, Event};
+use crate::framework::events::{EVENTS, Event, service_of};
 use crate::{Controller, Plan, Snapshot, Watches};
 
 /// Something that the proxy could not do for a Service.
@@ -41,20 +41,16 @@ impl ProxyProblems {
     /// Replaces a Service's problems.
     pub fn post(&self, service: &Key, problems: Vec<Problem>) {
         if problems.is_empty() {
-            self.current().remove(service);
+            lock(&self.current).remove(service);
         } else {
-            self.current().insert(service.clone(), problems);
+            lock(&self.current).insert(service.clone(), problems);
             self.hints.look_at(service.clone());
         }
     }
 
     /// What was last posted for a Service.
     pub fn of(&self, service: &Key) -> Vec<Problem> {
-        self.current().get(service).cloned().unwrap_or_default()
-    }
-
-    fn current(&self) -> MutexGuard<'_, BTreeMap<Key, Vec<Problem>>> {
-        lock(&self.current)
+        lock(&self.current).get(service).cloned().unwrap_or_default()
     }
 }
 
@@ -72,12 +68,7 @@ impl Controller for ProxyProblems {
         let problems = self.clone();
         // An Event that expires while its problem lasts is written again.
         Watches::of(Service::COLLECTION).map(EVENTS, move |_, event| {
-            let service = event
-                .key
-                .name()
-                .split_once('.')
-                .map(|(name, _)| Key::new(Service::COLLECTION, event.key.scope(), name));
-            Vec::from_iter(service.filter(|service| problems.current().contains_key(service)))
+            Vec::from_iter(service_of(event).filter(|service| lock(&problems.current).contains_key(service)))
         })
     }
 

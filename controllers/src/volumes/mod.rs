@@ -45,11 +45,15 @@ impl Controller for Binder {
 
     fn watches(&self) -> Watches {
         Watches::default()
-            .map(CLAIMS, affected_by)
+            .map(CLAIMS, affected_by_claim)
             .listed_at_start()
-            .map(VOLUMES, affected_by)
+            .map(VOLUMES, affected_by_volume)
             .listed_at_start()
-            .map_each(&[STORAGE_CLASSES, Pod::COLLECTION], affected_by)
+            .map(STORAGE_CLASSES, |cluster, class| [vec![class.key.clone()], claims_naming(cluster, "")].concat())
+            .map(Pod::COLLECTION, |cluster, pod| {
+                // A claim may be waiting for its first Pod.
+                claims_used_by(pod).iter().flat_map(|claim| with_class_if_waiting(cluster, claim)).collect()
+            })
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {
@@ -65,14 +69,14 @@ impl Controller for Binder {
     }
 }
 
-/// The key of a claim's class, if the claim could take a free volume now.
-fn class_if_waiting(cluster: &Snapshot, key: &Key) -> Vec<Key> {
+/// A claim's key, after that of its class if the claim could take a free volume now.
+fn with_class_if_waiting(cluster: &Snapshot, key: &Key) -> Vec<Key> {
     let waiting = cluster.get(key).filter(|claim| claim.has_term(&index::naming_volume("")));
-    let Some(claim) = waiting.map(|claim| PersistentVolumeClaim::read(&claim.value)) else { return Vec::new() };
-    let class = matching::class_key(claim.class());
-    let needs_consumer = claim::waits_for_consumer(cluster, claim.class());
-    let may_bind = !(needs_consumer && claim::is_unused(cluster, key));
-    Vec::from_iter((may_bind && matching::FreeVolumes::new(cluster).take_best(&claim).is_some()).then_some(class))
+    let bindable = waiting.map(|claim| PersistentVolumeClaim::read(&claim.value)).filter(|claim| {
+        !(claim::waits_for_consumer(cluster, claim.class()) && claim::is_unused(cluster, key))
+            && matching::FreeVolumes::new(cluster).take_best(claim).is_some()
+    });
+    bindable.iter().map(|claim| matching::class_key(claim.class())).chain([key.clone()]).collect()
 }
 
 fn claims_used_by(pod: &Entry) -> Vec<Key> {
@@ -88,26 +92,17 @@ fn claimant(volume: &PersistentVolume) -> Option<Key> {
     volume.spec.claim_ref.as_ref().map(|claim| Key::new(CLAIMS, &claim.namespace, &claim.name))
 }
 
-/// The claims, volumes and classes whose plans depend on an object.
-fn affected_by(cluster: &Snapshot, entry: &Entry) -> Vec<Key> {
-    let (key, claims) = (&entry.key, Prefix::collection(CLAIMS));
-    let with = |prefix: &Prefix, term: String| Vec::from_iter(cluster.with(prefix, &term).map(|it| it.key.clone()));
-    match key.collection() {
-        CLAIMS => {
-            let reserved = with(&Prefix::collection(VOLUMES), index::reserved_for(key.scope(), key.name()));
-            [class_if_waiting(cluster, key), vec![key.clone()], reserved].concat()
-        }
-        VOLUMES => {
-            let volume = PersistentVolume::read(&entry.value);
-            let interested = claimant(&volume).unwrap_or_else(|| matching::class_key(volume.class()));
-            [vec![key.clone(), interested], with(&claims, index::naming_volume(key.name()))].concat()
-        }
-        STORAGE_CLASSES => [vec![key.clone()], with(&claims, index::naming_volume(""))].concat(),
-        // A claim may be waiting for its first Pod.
-        Pod::COLLECTION => {
-            let with_class = |claim| [class_if_waiting(cluster, &claim), vec![claim]].concat();
-            claims_used_by(entry).into_iter().flat_map(with_class).collect()
-        }
-        _ => Vec::new(),
-    }
+fn affected_by_claim(cluster: &Snapshot, Entry { key, .. }: &Entry) -> Vec<Key> {
+    let reserved = cluster.with(&Prefix::collection(VOLUMES), &index::reserved_for(key.scope(), key.name()));
+    with_class_if_waiting(cluster, key).into_iter().chain(reserved.map(|volume| volume.key.clone())).collect()
+}
+
+fn affected_by_volume(cluster: &Snapshot, Entry { key, value, .. }: &Entry) -> Vec<Key> {
+    let volume = PersistentVolume::read(value);
+    let interested = claimant(&volume).unwrap_or_else(|| matching::class_key(volume.class()));
+    [vec![key.clone(), interested], claims_naming(cluster, key.name())].concat()
+}
+
+fn claims_naming(cluster: &Snapshot, volume: &str) -> Vec<Key> {
+    cluster.with(&Prefix::collection(CLAIMS), &index::naming_volume(volume)).map(|claim| claim.key.clone()).collect()
 }

@@ -28,11 +28,6 @@ pub(super) fn length(count: i64) -> usize {
     count.try_into().unwrap_or(0)
 }
 
-/// Counts that the name which a template's hash gives is taken. That changes the hash.
-pub(super) fn count_collision(collisions: &mut Option<i32>) {
-    *collisions = Some(collisions.unwrap_or(0).saturating_add(1));
-}
-
 #[derive(Clone, Copy)]
 pub(super) enum Round {
     Up,

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use kicksled_apiserver::registry::{may_select, selected};
-use kicksled_model::api::{IntOrString, Pod, PodDisruptionBudget, PodDisruptionBudgetSpec};
+use kicksled_model::api::{IntOrString, Pod, PodDisruptionBudget, PodDisruptionBudgetSpec as BudgetSpec};
 use kicksled_model::well_known::BUDGETS;
 use kicksled_store::Prefix;
 
@@ -54,11 +54,7 @@ fn plan(PodDisruptionBudget { metadata, spec, status }: &mut PodDisruptionBudget
 }
 
 /// How many Pods there should be, and how many of them must be healthy.
-fn expected_and_desired(
-    cluster: &Snapshot,
-    spec: &PodDisruptionBudgetSpec,
-    pods: &[&Entry],
-) -> Result<(i64, i64), String> {
+fn expected_and_desired(cluster: &Snapshot, spec: &BudgetSpec, pods: &[&Entry]) -> Result<(i64, i64), String> {
     Ok(match (&spec.min_available, &spec.max_unavailable) {
         (None, None) => (0, 0),
         (Some(IntOrString::Int(fewest)), _) => (count(pods), (*fewest).into()),

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::Draft;
 use super::child::Child;
-use super::counts::{count, count_collision, length};
+use super::counts::{count, length};
 use super::draft::MAX_BATCH;
 use crate::Entry;
 use crate::framework::writes::{delete, edit};
@@ -81,12 +81,7 @@ impl<'a> Draft<'a> {
 
     fn record(&mut self, hash_label: &str, collisions: &mut Option<i32>, revision: i64) -> Result<(), String> {
         let workload = self.workload;
-        let hash = workload.template_hash(*collisions);
-        let name = workload.child_name(&hash, 253);
-        if workload.is_taken(REVISIONS, &name) {
-            count_collision(collisions);
-            return Ok(());
-        }
+        let Some((hash, name)) = workload.hash_and_name(REVISIONS, collisions) else { return Ok(()) };
         let mut template = workload.shared.template.clone();
         let mut labels = PodTemplateSpec::from_json(&template).unwrap_or_default().metadata.labels;
         labels.insert(hash_label.into(), hash);

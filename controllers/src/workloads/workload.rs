@@ -107,11 +107,17 @@ impl<'a> Workload<'a> {
         Write::new(self.key_in(C::COLLECTION, &child.metadata().name), Action::Create(child.json()))
     }
 
-    /// Tells the template from the others that the workload has had. Should two share a hash, the status counts a
-    /// collision, and that gives another.
-    pub(super) fn template_hash(&self, collisions: Option<i32>) -> String {
-        let text = format!("{}{}", self.shared.template, collisions.unwrap_or(0));
-        encode_suffix(crc32fast::hash(text.as_bytes()), 7)
+    /// The hash that tells the template from the others that the workload has had, and the name of the child that
+    /// holds it. If that name is taken, a collision is counted instead, which gives the next plan another hash.
+    pub(super) fn hash_and_name(&self, collection: &str, collisions: &mut Option<i32>) -> Option<(String, String)> {
+        let count = collisions.unwrap_or(0);
+        let hash = encode_suffix(crc32fast::hash(format!("{}{count}", self.shared.template).as_bytes()), 7);
+        let name = self.child_name(&hash, 253);
+        if self.is_taken(collection, &name) {
+            *collisions = Some(count.saturating_add(1));
+            return None;
+        }
+        Some((hash, name))
     }
 }
 

@@ -11,7 +11,7 @@ use super::{Rollout, strategy};
 use crate::Entry;
 use crate::framework::writes::{delete, edit_metadata, put};
 use crate::workloads::child::Child;
-use crate::workloads::counts::{clamp32, count, count_collision, length};
+use crate::workloads::counts::{clamp32, count, length};
 use crate::workloads::draft::MAX_BATCH;
 use crate::workloads::workload::SharedSpec;
 use crate::workloads::{Draft, Workload};
@@ -122,16 +122,11 @@ impl<'a, 'plan> Rollout<'a, 'plan> {
         if self.new.is_some() {
             return Some(());
         }
-        // The hash in the selector keeps it from counting the Pods of the others.
-        let workload = self.draft.workload;
-        let hash = workload.template_hash(self.deployment.status.collision_count);
-        let name = workload.child_name(&hash, 253);
-        if workload.is_taken(ReplicaSet::COLLECTION, &name) {
-            count_collision(&mut self.deployment.status.collision_count);
-            return None;
-        }
+        let (workload, collisions) = (self.draft.workload, &mut self.deployment.status.collision_count);
+        let (hash, name) = workload.hash_and_name(ReplicaSet::COLLECTION, collisions)?;
         let mut set = new_replica_set(workload);
         set.spec.replicas = Some(0);
+        // The hash in the selector keeps it from counting the Pods of the others.
         set.spec.selector.match_labels.insert(HASH_LABEL.into(), hash.clone());
         set.spec.template.metadata.labels.insert(HASH_LABEL.into(), hash);
         set.metadata.name = name.clone();

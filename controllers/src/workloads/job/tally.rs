@@ -61,7 +61,7 @@ impl Tally {
         let mut failed = Counter::new(status.failed, &uncounted.failed, &uids);
         let stored = [&status.completed_indexes, status.failed_indexes.as_deref().unwrap_or_default()]
             .map(|list| Indexes::read(job, list));
-        let [completed_indexes, failed_indexes] = update_indexes(job, tracked(), stored.clone());
+        let [completed_indexes, failed_indexes] = update_indexes(job, pods, stored.clone());
         let was_decided = |index| stored.iter().any(|indexes| indexes.contains(index));
         let attempts = latest_attempts(job, pods);
 
@@ -112,13 +112,9 @@ impl Tally {
 }
 
 /// The completed indexes and the failed ones.
-fn update_indexes<'a>(
-    job: &Job,
-    tracked: impl Iterator<Item = &'a OwnedPod<'a>>,
-    [mut completed, mut failed]: [Indexes; 2],
-) -> [Indexes; 2] {
+fn update_indexes(job: &Job, pods: &[OwnedPod], [mut completed, mut failed]: [Indexes; 2]) -> [Indexes; 2] {
     let limit = job.spec.backoff_limit_per_index.map(i64::from);
-    for pod in tracked {
+    for pod in pods.iter().filter(|pod| is_tracked(pod)) {
         let Some(index) = index_of(job, pod).filter(|it| !completed.contains(*it) && !failed.contains(*it)) else {
             continue;
         };
