@@ -5,18 +5,18 @@
 //! a plan is made from an old snapshot, its commit waits while others land, the power fails in the middle of a batch.
 //! Meanwhile one checker for each [`Guarantee`] compares what is seen with a plain log of what reached the disk.
 //!
-//! A history is a list of `step`s. The `world` takes them, on behalf of the cluster's parts and of its `clients`, and
+//! A history is a list of `step`s. The `world` takes them, on behalf of the cluster and of its `clients`, and
 //! calls the `checkers` as it goes.
 //!
-//! A checker that never fails proves nothing, so [`faulty`] holds parts with known bugs for them to find.
+//! A checker that never fails proves nothing, so [`faulty`] holds systems with known bugs for them to find.
 //!
 //! This crate is a part of `kicksled`, and its interface is not stable.
 
 mod checkers;
 mod clients;
 pub mod faulty;
-mod parts;
 mod step;
+mod system;
 mod world;
 
 use std::collections::BTreeSet;
@@ -25,8 +25,8 @@ use std::fmt;
 use fastrand::Rng;
 
 pub use checkers::{Guarantee, Violation};
-pub use parts::Parts;
 pub use step::Step;
+pub use system::System;
 use world::World;
 
 /// A history goes on until this many of its clients' writes to Services, Pods and Endpoints have landed.
@@ -74,8 +74,8 @@ pub struct Failure {
 }
 
 /// Makes up the history of a seed, and checks it.
-pub fn simulate(parts: Parts, seed: u64, keep_log: bool) -> Result<Summary, Failure> {
-    let (mut world, mut random, mut history) = (World::new(parts, seed), Rng::with_seed(!seed), Vec::new());
+pub fn simulate(system: System, seed: u64, keep_log: bool) -> Result<Summary, Failure> {
+    let (mut world, mut random, mut history) = (World::new(system, seed), Rng::with_seed(!seed), Vec::new());
     // Each history has odds of its own: in some the writer is slow, in others the controllers.
     let odds = step::Odds::random(&mut random);
     let mut ending = [Step::Settle, Step::QuotaRace(seed)].into_iter();
@@ -92,7 +92,7 @@ pub fn simulate(parts: Parts, seed: u64, keep_log: bool) -> Result<Summary, Fail
 
 impl Failure {
     /// Drops every step that the violation can do without: large runs of them first, then single ones.
-    pub fn shrink(mut self, parts: Parts) -> Self {
+    pub fn shrink(mut self, system: System) -> Self {
         let mut run = self.history.len().div_ceil(2);
         loop {
             let (before, mut start) = (self.history.len(), 0);
@@ -100,7 +100,7 @@ impl Failure {
             while start + 1 < self.history.len() {
                 let mut shorter = self.history.clone();
                 shorter.drain(start..(start + run).min(self.history.len() - 1));
-                match replay(parts, self.seed, shorter) {
+                match replay(system, self.seed, shorter) {
                     Some(failure) if failure.violation.guarantee == self.violation.guarantee => self = failure,
                     _ => start += run,
                 }
@@ -114,8 +114,8 @@ impl Failure {
 }
 
 /// Takes the given steps, up to the first violation.
-pub fn replay(parts: Parts, seed: u64, mut history: Vec<Step>) -> Option<Failure> {
-    let mut world = World::new(parts, seed);
+pub fn replay(system: System, seed: u64, mut history: Vec<Step>) -> Option<Failure> {
+    let mut world = World::new(system, seed);
     let (last, violation) =
         history.iter().enumerate().find_map(|(index, step)| Some((index, world.take(*step).err()?)))?;
     history.truncate(last + 1);

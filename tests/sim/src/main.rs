@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
 use kicksled_sim::faulty::FAULTS;
-use kicksled_sim::{Parts, Summary, simulate};
+use kicksled_sim::{Summary, System, simulate};
 
 /// Checks kicksled's guarantees on one seeded history after another, and stops at the first violation.
 #[derive(Parser)]
@@ -33,8 +33,10 @@ struct Flags {
 
 fn main() -> ExitCode {
     let flags = Flags::parse();
-    let parts =
-        FAULTS.iter().find(|fault| Some(fault.name) == flags.fault.as_deref()).map_or(Parts::REAL, |fault| fault.parts);
+    let system = FAULTS
+        .iter()
+        .find(|fault| Some(fault.name) == flags.fault.as_deref())
+        .map_or(System::REAL, |fault| fault.system);
     let (began, taken, failure) = (Instant::now(), AtomicU64::new(0), OnceLock::new());
 
     let next_seed = || {
@@ -45,12 +47,12 @@ fn main() -> ExitCode {
     let work = || {
         let mut total = Summary::default();
         while let Some(seed) = next_seed() {
-            match simulate(parts, seed, flags.log) {
+            match simulate(system, seed, flags.log) {
                 Ok(summary) => {
                     print!("{}", summary.log);
                     total.add(&summary);
                 }
-                Err(found) => drop(failure.get_or_init(|| found.shrink(parts))),
+                Err(found) => drop(failure.get_or_init(|| found.shrink(system))),
             }
         }
         total

@@ -3,7 +3,7 @@
 
 use fastrand::Rng;
 
-use crate::clients::{Edit, Favourites, Query, random_favourites};
+use crate::clients::{Edit, Favourites, Query, WORKLOADS, pick};
 
 /// Subscribers and readers are given by number, which wraps around.
 #[derive(Clone, Copy, Debug)]
@@ -12,121 +12,85 @@ pub enum Step {
     /// A client's request is prepared from the newest snapshot, and its commit joins the writer's queue.
     Write(Edit),
     /// The writer takes a batch from its queue, passing over the first few.
-    Commit {
-        skip: u8,
-        take: u8,
-    },
+    Commit { skip: u8, take: u8 },
     /// A subscriber takes the newest snapshot. For the proxy, that is all there is to do.
     Observe(u8),
     /// A controller plans some keys from the snapshot that it took, and their commits join the queue.
-    Plan {
-        subscriber: u8,
-        keys: u8,
-    },
+    Plan { subscriber: u8, keys: u8 },
     /// A subscriber ignores this many of its next steps.
-    Pause {
-        subscriber: u8,
-        steps: u8,
-    },
+    Pause { subscriber: u8, steps: u8 },
     /// A subscriber forgets everything. Its commits stay in the queue.
     Restart(u8),
     /// Some subscribers act this many times, so that the others fall far behind. `running` has a bit for each.
-    Rounds {
-        count: u8,
-        running: u64,
-    },
+    Rounds { count: u8, running: u64 },
     /// The proxy says that it cannot listen for one of the Services, or that it can again.
-    ProxyProblem {
-        service: u8,
-        is_over: bool,
-    },
+    ProxyProblem { service: u8, is_over: bool },
     /// A reader opens a watch, so many revisions behind the newest, or else with what exists.
-    Watch {
-        reader: u8,
-        query: Query,
-        behind: Option<u8>,
-    },
-    Read {
-        reader: u8,
-        events: u8,
-    },
+    Watch { reader: u8, query: Query, behind: Option<u8> },
+    /// A reader takes up to this many events from its watch.
+    Read { reader: u8, events: u8 },
     /// A watch is dropped, and opened again from the last revision that it was told.
     Resume(u8),
     /// A reader asks for the first page of a list.
-    List {
-        reader: u8,
-        query: Query,
-        limit: u8,
-    },
+    List { reader: u8, query: Query, limit: u8 },
+    /// A reader asks for the next page of its list.
     NextPage(u8),
-    Wait {
-        millis: u16,
-    },
+    /// The clock moves on.
+    Wait { millis: u16 },
     /// The power fails while the queue is being written, before or after the disk has it. Everything starts again.
-    PowerCut {
-        reaches_disk: bool,
-    },
+    PowerCut { reaches_disk: bool },
     /// Controllers race for a quota, on a store of their own, as this seed decides.
     QuotaRace(u64),
-    /// Clients hold still until nothing is left to do.
+    /// Clients stop writing until nothing is left to do.
     Settle,
 }
 
-type Maker = fn(&mut Rng) -> Step;
+type Maker = fn(&mut Rng, Favourites) -> Step;
 
-/// How often a client writes, beside the odds below.
-const WRITING: u32 = 100;
-
-/// Each other kind of step: how often it usually comes up, and how to make one.
-const KINDS: [(u32, Maker); 15] = [
-    (80, |random| Step::Commit { skip: random.u8(..8).saturating_sub(4), take: random.u8(1..8) }),
-    (300, |random| Step::Observe(random.u8(..))),
-    (300, |random| Step::Plan { subscriber: random.u8(..), keys: random.u8(1..5) }),
-    (10, |random| Step::Pause { subscriber: random.u8(..), steps: random.u8(..40) }),
-    (7, |random| Step::Restart(random.u8(..))),
-    (8, |random| Step::Rounds { count: random.u8(1..8), running: random.u64(..) }),
-    (2, |random| Step::ProxyProblem { service: random.u8(..), is_over: random.bool() }),
-    (8, |random| {
+/// Each kind of step: how often it usually comes up, and how to make one.
+const KINDS: [(u32, Maker); 16] = [
+    (100, |random, favourites| Step::Write(Edit::random(random, favourites))),
+    (80, |random, _| Step::Commit { skip: random.u8(..8).saturating_sub(4), take: random.u8(1..8) }),
+    (300, |random, _| Step::Observe(random.u8(..))),
+    (300, |random, _| Step::Plan { subscriber: random.u8(..), keys: random.u8(1..5) }),
+    (10, |random, _| Step::Pause { subscriber: random.u8(..), steps: random.u8(..40) }),
+    (7, |random, _| Step::Restart(random.u8(..))),
+    (8, |random, _| Step::Rounds { count: random.u8(1..8), running: random.u64(..) }),
+    (2, |random, _| Step::ProxyProblem { service: random.u8(..), is_over: random.bool() }),
+    (8, |random, _| {
         let behind = random.bool().then(|| random.u8(..40));
         Step::Watch { reader: random.u8(..3), query: Query::random(random), behind }
     }),
-    (40, |random| Step::Read { reader: random.u8(..3), events: random.u8(1..6) }),
-    (8, |random| Step::Resume(random.u8(..3))),
-    (5, |random| Step::List { reader: random.u8(..3), query: Query::random(random), limit: random.u8(1..4) }),
-    (10, |random| Step::NextPage(random.u8(..3))),
-    (5, |random| Step::Wait { millis: random.u16(..) }),
-    (1, |random| Step::PowerCut { reaches_disk: random.bool() }),
-    (2, |_| Step::Settle),
+    (40, |random, _| Step::Read { reader: random.u8(..3), events: random.u8(1..6) }),
+    (8, |random, _| Step::Resume(random.u8(..3))),
+    (5, |random, _| Step::List { reader: random.u8(..3), query: Query::random(random), limit: random.u8(1..4) }),
+    (10, |random, _| Step::NextPage(random.u8(..3))),
+    (5, |random, _| Step::Wait { millis: random.u16(..) }),
+    (1, |random, _| Step::PowerCut { reaches_disk: random.bool() }),
+    (2, |_, _| Step::Settle),
 ];
 
 /// How often each kind of step comes up in one history.
 pub(crate) struct Odds {
-    writing: u32,
-    others: [u32; KINDS.len()],
+    weights: [u32; KINDS.len()],
     favourites: Favourites,
 }
 
 impl Odds {
     pub(crate) fn random(random: &mut Rng) -> Self {
-        Self {
-            writing: WRITING * random.u32(1..=4),
-            others: KINDS.map(|(usual, _)| usual * random.u32(1..=4)),
-            favourites: random_favourites(random),
-        }
+        let weights = KINDS.map(|(usual, _)| usual * random.u32(1..=4));
+        Self { weights, favourites: std::array::from_fn(|_| pick(random, &WORKLOADS)) }
     }
 }
 
 impl Step {
-    pub(crate) fn random(random: &mut Rng, Odds { writing, others: odds, favourites }: &Odds) -> Self {
-        let Some(mut left) = random.u32(..writing + odds.iter().sum::<u32>()).checked_sub(*writing) else {
-            return Self::Write(Edit::random(random, *favourites));
-        };
-        let mut kind = 0;
-        while left >= odds[kind] {
-            left -= odds[kind];
+    pub(crate) fn random(random: &mut Rng, Odds { weights, favourites }: &Odds) -> Self {
+        let (mut left, mut kind) = (random.u32(..weights.iter().sum::<u32>()), 0);
+        while left >= weights[kind] {
+            left -= weights[kind];
             kind += 1;
         }
         let (_, make) = KINDS[kind];
-        make(random)
+        make(random, *favourites)
     }
 }

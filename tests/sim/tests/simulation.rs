@@ -2,14 +2,14 @@
 
 use kicksled_apiserver::DEFINITION_CONTROLLER;
 use kicksled_sim::faulty::FAULTS;
-use kicksled_sim::{Guarantee, Parts, Step, Summary, WRITES, replay, simulate};
+use kicksled_sim::{Guarantee, Step, Summary, System, WRITES, replay, simulate};
 
 #[test]
-fn the_real_parts_keep_every_guarantee_through_hostile_histories() {
+fn the_real_system_keeps_every_guarantee_through_hostile_histories() {
     let mut total = Summary::default();
     for seed in 0..9 {
         let summary =
-            simulate(Parts::REAL, seed, false).unwrap_or_else(|failure| panic!("{}", failure.shrink(Parts::REAL)));
+            simulate(System::REAL, seed, false).unwrap_or_else(|failure| panic!("{}", failure.shrink(System::REAL)));
         assert!(summary.client_writes >= WRITES);
         total.add(&summary);
     }
@@ -22,7 +22,7 @@ fn the_real_parts_keep_every_guarantee_through_hostile_histories() {
 
 #[test]
 fn one_seed_gives_one_log_to_the_byte() {
-    let log = |seed| simulate(Parts::REAL, seed, true).unwrap().log;
+    let log = |seed| simulate(System::REAL, seed, true).unwrap().log;
     let first = log(7);
 
     assert!(first.lines().count() > WRITES);
@@ -33,30 +33,30 @@ fn one_seed_gives_one_log_to_the_byte() {
 #[test]
 fn each_known_bug_is_caught_by_its_checker() {
     for fault in FAULTS {
-        let mut failures = (0..100).filter_map(|seed| simulate(fault.parts, seed, false).err());
+        let mut failures = (0..100).filter_map(|seed| simulate(fault.system, seed, false).err());
         let failure = failures.find(|failure| failure.violation.guarantee == fault.caught_by);
         let failure = failure.unwrap_or_else(|| panic!("{} was not caught", fault.name));
 
-        assert!(replay(Parts::REAL, failure.seed, failure.history).is_none(), "{} is not to blame", fault.name);
+        assert!(replay(System::REAL, failure.seed, failure.history).is_none(), "{} is not to blame", fault.name);
     }
 }
 
 #[test]
 fn a_race_for_a_quota_breaks_only_the_faulty_transactions() {
-    let race = |parts, seed| replay(parts, seed, vec![Step::QuotaRace(seed)]).map(|failure| failure.violation);
-    assert!((0..12).find_map(|seed| race(Parts::REAL, seed)).inspect(|found| println!("{found}")).is_none());
+    let race = |system, seed| replay(system, seed, vec![Step::QuotaRace(seed)]).map(|failure| failure.violation);
+    assert!((0..12).find_map(|seed| race(System::REAL, seed)).inspect(|found| println!("{found}")).is_none());
     for fault in FAULTS.iter().filter(|fault| matches!(fault.caught_by, Guarantee::Atomic | Guarantee::Bounded)) {
         let caught =
-            (0..12).filter_map(|seed| race(fault.parts, seed)).filter(|it| it.guarantee == fault.caught_by).count();
+            (0..12).filter_map(|seed| race(fault.system, seed)).filter(|it| it.guarantee == fault.caught_by).count();
         assert!(caught >= 3, "{} was caught in only {caught} races", fault.name);
     }
 }
 
 #[test]
 fn a_collector_that_reads_the_history_leaves_the_dependent_of_a_custom_object() {
-    let parts = FAULTS.iter().find(|fault| fault.name == "owners-from-history").unwrap().parts;
+    let system = FAULTS.iter().find(|fault| fault.name == "owners-from-history").unwrap().system;
 
-    let failure = (0..100).find_map(|seed| simulate(parts, seed, false).err()).unwrap();
+    let failure = (0..100).find_map(|seed| simulate(system, seed, false).err()).unwrap();
 
     assert!(failure.violation.evidence.contains(r#"has outlived its owner "w"#), "{}", failure.violation);
 }
@@ -76,11 +76,11 @@ fn each_checker_has_a_bug_to_catch_and_the_docs_say_which() {
 
 #[test]
 fn a_failure_shrinks_to_a_few_steps_and_prints_them_with_its_seed() {
-    let parts = FAULTS.iter().find(|fault| fault.name == "port-change").unwrap().parts;
-    let failure = (0..100).find_map(|seed| simulate(parts, seed, false).err()).unwrap();
+    let system = FAULTS.iter().find(|fault| fault.name == "port-change").unwrap().system;
+    let failure = (0..100).find_map(|seed| simulate(system, seed, false).err()).unwrap();
     let (seed, whole) = (failure.seed, failure.history.len());
 
-    let shrunk = failure.shrink(parts);
+    let shrunk = failure.shrink(system);
 
     assert!(shrunk.history.len() <= 8 && whole > 30, "from {whole} steps to {shrunk}");
     assert!(shrunk.to_string().starts_with(&format!("seed {seed} breaks convergent: the listeners")), "{shrunk}");

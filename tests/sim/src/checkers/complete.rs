@@ -13,37 +13,23 @@ use crate::clients::Query;
 type SeenEvent<'a> = (&'static str, &'a Key, Revision);
 
 /// The event must be the first one due after `seen`. Returns the revision of its change.
-pub(crate) fn event(
-    reference_log: &ReferenceLog,
-    query: &Query,
-    seen: Revision,
-    event: &Event,
-) -> Result<Revision, Violation> {
+pub(crate) fn event(log: &ReferenceLog, query: &Query, seen: Revision, event: &Event) -> Result<Revision, Violation> {
     let found = match event {
         Event::Added(entry) => Some(("added", &entry.key, entry.revision)),
         Event::Modified(entry) => Some(("modified", &entry.key, entry.revision)),
         Event::Deleted(entry, _) => Some(("deleted", &entry.key, entry.revision)),
         Event::InitialEventsEnd(_) => None,
     };
-    let due = first_due(reference_log, query, seen, reference_log.head());
-    Complete.expects(format_args!("the event after revision {seen}"), due.map(|(_, told)| told), found)?;
+    let due = first_due(log, query, seen);
+    Complete.expects(format_args!("the event after revision {seen}"), due.map(|(_, event_due)| event_due), found)?;
     Ok(due.map_or(seen, |(revision, _)| revision))
 }
 
-/// A watch that says it has nothing more must be at the head, and owe nothing. Returns where it now is.
-pub(crate) fn caught_up(
-    reference_log: &ReferenceLog,
-    query: &Query,
-    seen: Revision,
-    position: Revision,
-) -> Result<Revision, Violation> {
-    Complete.expects(format_args!("the position of an idle watch"), reference_log.head(), position)?;
-    Complete.expects(
-        format_args!("what an idle watch still owes"),
-        None,
-        first_due(reference_log, query, seen, position),
-    )?;
-    Ok(position)
+/// A watch that says it has nothing more must be at the head, and have no event left.
+pub(crate) fn caught_up(log: &ReferenceLog, query: &Query, seen: Revision, position: Revision) -> Checked {
+    Complete.expects(format_args!("the position of an idle watch"), log.head(), position)?;
+    let unsent = first_due(log, query, seen);
+    Complete.expects(format_args!("what an idle watch has yet to send"), None, unsent)
 }
 
 /// Answering 410 to everything would be complete too, and useless.
@@ -54,28 +40,23 @@ pub(crate) fn expiry(snapshot: &Snapshot<Object>, asked: Revision) -> Checked {
 }
 
 /// A watch that is open already may be ended only if compaction has taken a change of its own kind from it.
-pub(crate) fn overtaken(reference_log: &ReferenceLog, query: &Query, seen: Revision, oldest: Revision) -> Checked {
-    let mut lost = (seen.0 + 1..=oldest.0).filter_map(|revision| reference_log.line(Revision(revision)));
-    let has_missed = lost.any(|line| line.record.key.collection() == query.collection());
+pub(crate) fn overtaken(log: &ReferenceLog, query: &Query, seen: Revision, oldest: Revision) -> Checked {
+    let mut lost = (seen.0 + 1..=oldest.0).filter_map(|revision| log.line(Revision(revision)));
+    let has_missed = lost.any(|line| line.record.key.collection() == query.collection);
     Complete.requires(has_missed, format_args!("a watch at revision {seen} was ended, though it had missed nothing"))
 }
 
-fn first_due<'a>(
-    reference_log: &'a ReferenceLog,
-    query: &Query,
-    after: Revision,
-    through: Revision,
-) -> Option<(Revision, SeenEvent<'a>)> {
-    (after.0 + 1..=through.0).map(Revision).find_map(|revision| {
-        let key = &reference_log.line(revision)?.record.key;
-        let wanted = |version: &Revision| query.wants(reference_log, key, *version);
-        let before = reference_log.state(Revision(revision.0 - 1)).get(key).copied().filter(wanted);
-        let told = match (before, wanted(&revision)) {
+fn first_due<'a>(log: &'a ReferenceLog, query: &Query, after: Revision) -> Option<(Revision, SeenEvent<'a>)> {
+    (after.0 + 1..=log.head().0).map(Revision).find_map(|revision| {
+        let key = &log.line(revision)?.record.key;
+        let wanted = |version: &Revision| query.wants(log, key, *version);
+        let before = log.state(Revision(revision.0 - 1)).get(key).copied().filter(wanted);
+        let event_due = match (before, wanted(&revision)) {
             (None, true) => ("added", key, revision),
             (Some(_), true) => ("modified", key, revision),
             (Some(before), false) => ("deleted", key, before),
             (None, false) => return None,
         };
-        Some((revision, told))
+        Some((revision, event_due))
     })
 }

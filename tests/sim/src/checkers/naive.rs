@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, SocketAddr};
 
 use kicksled_lessons::faulty::{Socket, Sockets};
+pub(crate) use kicksled_model::json::text;
 use kicksled_proxy::{Listener, Protocol};
 use kicksled_store::Key;
 use serde_json::Value;
@@ -30,10 +31,6 @@ pub(crate) struct Target<'a> {
     pub terminating: bool,
 }
 
-pub(crate) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or("")
-}
-
 pub(crate) fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
@@ -52,8 +49,8 @@ pub(crate) fn is_waiting(object: &Value) -> bool {
     is_held_by(object, "foregroundDeletion")
 }
 
-pub(crate) fn is_ready(pod: &Value) -> bool {
-    items(&pod["status"]["conditions"]).iter().any(|it| it["type"] == "Ready" && it["status"] == "True")
+pub(crate) fn has_condition(object: &Value, r#type: &str) -> bool {
+    items(&object["status"]["conditions"]).iter().any(|it| it["type"] == r#type && it["status"] == "True")
 }
 
 pub(crate) fn is_finished(pod: &Value) -> bool {
@@ -64,27 +61,30 @@ pub(crate) fn has_selector(service: &Value) -> bool {
     service["spec"]["selector"].is_object()
 }
 
+pub(crate) fn load_balancers(service: &Value) -> impl Iterator<Item = &str> {
+    items(&service["status"]["loadBalancer"]["ingress"]).iter().map(|ingress| text(&ingress["ip"]))
+}
+
 /// Its name, protocol and number.
 pub(crate) fn port(port: &Value) -> (&str, &str, i64) {
     (text(&port["name"]), text(&port["protocol"]), port["port"].as_i64().unwrap_or(0))
 }
 
 /// What the Endpoints of a Service with a selector should list.
-pub(crate) fn endpoints<'a>(reference_log: &'a ReferenceLog, key: &Key, service: &'a Value) -> BTreeSet<Target<'a>> {
+pub(crate) fn endpoints<'a>(log: &'a ReferenceLog, key: &Key, service: &'a Value) -> BTreeSet<Target<'a>> {
     let publishes_all = service["spec"]["publishNotReadyAddresses"] == true;
-    let listed = selected(reference_log, key, service)
+    let listed = selected(log, key, service)
         .into_iter()
         .filter(|target| target.port.is_some() && (publishes_all || !target.terminating));
     listed.map(|target| Target { serving: false, terminating: false, ..target }).collect()
 }
 
 /// What a Service's slices should list.
-pub(crate) fn slices<'a>(reference_log: &'a ReferenceLog, key: &Key, service: &'a Value) -> BTreeSet<Target<'a>> {
+pub(crate) fn slices<'a>(log: &'a ReferenceLog, key: &Key, service: &'a Value) -> BTreeSet<Target<'a>> {
     if !has_selector(service) {
         // The API's own slice is not mirrored, and has no owner.
         let is_source = |endpoints: &&Value| !is_waiting(endpoints) || key.name() == "kubernetes";
-        let written =
-            reference_log.get(&key.in_collection("endpoints")).filter(is_source).map(listed_in).unwrap_or_default();
+        let written = log.get(&key.in_collection("endpoints")).filter(is_source).map(listed_in).unwrap_or_default();
         let is_overruled = |target: &Target| {
             !target.ready
                 && written.iter().any(|other| other.ready && Target { ready: false, ..other.clone() } == *target)
@@ -94,11 +94,11 @@ pub(crate) fn slices<'a>(reference_log: &'a ReferenceLog, key: &Key, service: &'
         return BTreeSet::new();
     }
     let publishes_all = service["spec"]["publishNotReadyAddresses"] == true;
-    let on_a_node = |target: Target<'a>| match reference_log.get(&Key::new("nodes", "", target.node)) {
+    let on_a_node = |target: Target<'a>| match log.get(&Key::new("nodes", "", target.node)) {
         Some(node) => Some(Target { zone: text(&node["metadata"]["labels"]["topology.kubernetes.io/zone"]), ..target }),
         None => publishes_all.then_some(target),
     };
-    selected(reference_log, key, service).into_iter().filter_map(on_a_node).collect()
+    selected(log, key, service).into_iter().filter_map(on_a_node).collect()
 }
 
 /// What an Endpoints object does list.
@@ -122,9 +122,9 @@ pub(crate) fn listed_in(endpoints: &Value) -> BTreeSet<Target<'_>> {
     targets
 }
 
-fn selected<'a>(reference_log: &'a ReferenceLog, key: &Key, service: &'a Value) -> Vec<Target<'a>> {
+fn selected<'a>(log: &'a ReferenceLog, key: &Key, service: &'a Value) -> Vec<Target<'a>> {
     let mut targets = Vec::new();
-    for (pod_key, pod) in reference_log.all("pods") {
+    for (pod_key, pod) in log.all("pods") {
         let (spec, status) = (&pod["spec"], &pod["status"]);
         let mut selector = service["spec"]["selector"].as_object().into_iter().flatten();
         let is_selected =
@@ -132,7 +132,7 @@ fn selected<'a>(reference_log: &'a ReferenceLog, key: &Key, service: &'a Value) 
         if !is_selected || status["podIP"].is_null() || is_finished(pod) {
             continue;
         }
-        let serving = is_ready(pod);
+        let serving = has_condition(pod, "Ready");
         let target = Target {
             ip: text(&status["podIP"]),
             pod: text(&pod["metadata"]["uid"]),
@@ -149,9 +149,8 @@ fn selected<'a>(reference_log: &'a ReferenceLog, key: &Key, service: &'a Value) 
             let named =
                 declared.find(|port| port["name"] == wanted["targetPort"] && port["protocol"] == wanted["protocol"]);
             let number = wanted["targetPort"].as_i64().or(named.and_then(|port| port["containerPort"].as_i64()));
-            targets.extend(
-                number.map(|number| Target { port: Some((port(wanted).0, port(wanted).1, number)), ..target.clone() }),
-            );
+            let (name, protocol, _) = port(wanted);
+            targets.extend(number.map(|number| Target { port: Some((name, protocol, number)), ..target.clone() }));
         }
         if targets.len() == before {
             targets.push(target);
@@ -195,10 +194,7 @@ pub(crate) fn sockets(service: &Value, targets: &BTreeSet<Target<'_>>) -> Socket
         for (node, ip) in node_addresses() {
             listen(ip, &wanted["nodePort"], protocol, forwards("externalTrafficPolicy", Some(node)));
         }
-        for ip in items(&service["status"]["loadBalancer"]["ingress"])
-            .iter()
-            .filter_map(|ingress| text(&ingress["ip"]).parse().ok())
-        {
+        for ip in load_balancers(service).filter_map(|ip| ip.parse().ok()) {
             listen(ip, &wanted["port"], protocol, forwards("externalTrafficPolicy", None));
         }
     }

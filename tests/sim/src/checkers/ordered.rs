@@ -7,18 +7,14 @@ use kicksled_store::{Revision, Snapshot};
 use super::reference_log::ReferenceLog;
 use super::{Checked, Guarantee::Ordered};
 
-pub(crate) fn record(reference_log: &ReferenceLog, record: &Record) -> Checked {
-    Ordered.expects(
-        format_args!("the revision of a change to {}", record.key),
-        reference_log.head().0 + 1,
-        record.revision.0,
-    )
+pub(crate) fn record(log: &ReferenceLog, record: &Record) -> Checked {
+    Ordered.expects(format_args!("the revision of a change to {}", record.key), log.head().0 + 1, record.revision.0)
 }
 
-/// `told` is the newest revision that was shown before the restart.
-pub(crate) fn restart(told: Revision, snapshot: &Snapshot<Object>) -> Checked {
+/// `shown` is the newest revision that was shown before the restart.
+pub(crate) fn restart(shown: Revision, snapshot: &Snapshot<Object>) -> Checked {
     let head = snapshot.revision();
-    Ordered.requires(head >= told, format_args!("a restart took the revision from {told} back to {head}"))
+    Ordered.requires(head >= shown, format_args!("a restart took the revision from {shown} back to {head}"))
 }
 
 /// An event must carry the revision of its own change.

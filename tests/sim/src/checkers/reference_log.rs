@@ -3,7 +3,6 @@
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
-use std::fmt::Write;
 
 use kicksled_store::disk::Record;
 use kicksled_store::{Key, Revision};
@@ -27,7 +26,7 @@ pub(crate) struct ReferenceLog {
 
 impl ReferenceLog {
     pub(crate) fn push(&mut self, record: Record) {
-        let mut state = self.state(self.head()).clone();
+        let mut state = self.current().clone();
         match record.value {
             Some(_) => state.insert(record.key.clone(), record.revision),
             None => state.remove(&record.key),
@@ -47,6 +46,10 @@ impl ReferenceLog {
         self.line(revision).map_or(&self.nothing, |line| &line.state)
     }
 
+    pub(crate) fn current(&self) -> &State {
+        self.state(self.head())
+    }
+
     /// The object that a revision wrote; null for a deletion.
     pub(crate) fn tree(&self, revision: Revision) -> &Value {
         self.line(revision).map_or(&Value::Null, |line| {
@@ -57,22 +60,20 @@ impl ReferenceLog {
 
     /// The objects of a collection as they are now.
     pub(crate) fn all<'a>(&'a self, collection: &'a str) -> impl Iterator<Item = (&'a Key, &'a Value)> {
-        let found = self.state(self.head()).iter().filter(move |(key, _)| key.collection() == collection);
+        let found = self.current().iter().filter(move |(key, _)| key.collection() == collection);
         found.map(|(key, revision)| (key, self.tree(*revision)))
     }
 
     pub(crate) fn get(&self, key: &Key) -> Option<&Value> {
-        self.state(self.head()).get(key).map(|revision| self.tree(*revision))
+        self.current().get(key).map(|revision| self.tree(*revision))
     }
 
     /// Every change, a line each.
     pub(crate) fn text(&self) -> String {
-        self.lines.iter().fold(String::new(), |mut text, Line { record, .. }| {
-            let Record { revision, key, origin, time, value } = record;
+        let describe = |Line { record: Record { revision, key, origin, time, value }, .. }: &Line| {
             let value = value.as_deref().map_or("deleted".into(), String::from_utf8_lossy);
-            // Writing to a String cannot fail.
-            let _ = writeln!(text, "{revision} {time:?} {} {:?} {key} {value}", origin.writer, origin.causes);
-            text
-        })
+            format!("{revision} {time:?} {} {:?} {key} {value}\n", origin.writer, origin.causes)
+        };
+        self.lines.iter().map(describe).collect()
     }
 }

@@ -6,7 +6,7 @@ use kicksled_model::{Object, index};
 use kicksled_store::Snapshot;
 use serde_json::Value;
 
-use super::naive::{items, text};
+use super::naive::{items, load_balancers, text};
 use super::reference_log::ReferenceLog;
 use super::{Checked, Guarantee::Unique};
 
@@ -17,25 +17,21 @@ pub(crate) struct Checker {
 }
 
 impl Checker {
-    pub(crate) fn check(&mut self, reference_log: &ReferenceLog, snapshot: &Snapshot<Object>) -> Checked {
+    pub(crate) fn check(&mut self, log: &ReferenceLog, snapshot: &Snapshot<Object>) -> Checked {
         let (mut holders, mut balancers) = (BTreeMap::new(), BTreeMap::new());
-        for (key, service) in reference_log.all("services") {
+        for (key, service) in log.all("services") {
             for unique_key in unique_keys(service) {
                 let other = holders.insert(unique_key.clone(), key).unwrap_or(key);
                 Unique.requires(other == key, format_args!("{other} and {key} both have {unique_key}"))?;
             }
-            for ip in items(&service["status"]["loadBalancer"]["ingress"]).iter().map(|ingress| text(&ingress["ip"])) {
+            for ip in load_balancers(service) {
                 let other = balancers.insert(ip, key).unwrap_or(key);
                 Unique.requires(other == key, format_args!("{other} and {key} both have the load balancer {ip}"))?;
             }
         }
         self.ever.extend(holders.keys().cloned());
-        self.ever.iter().try_for_each(|unique_key| {
-            Unique.expects(
-                format_args!("the holder of {unique_key}"),
-                holders.get(unique_key).copied(),
-                snapshot.holder(unique_key),
-            )
+        self.ever.iter().try_for_each(|it| {
+            Unique.expects(format_args!("the holder of {it}"), holders.get(it).copied(), snapshot.holder(it))
         })
     }
 }

@@ -2,129 +2,96 @@
 //! still makes sense once a history has been shrunk.
 
 use fastrand::Rng;
-use kicksled_apiserver::registry::{Action, DeleteOptions, Subresource, Write};
+use kicksled_apiserver::Catalog;
+use kicksled_apiserver::registry::{Action, DeleteOptions, NAMESPACES, Subresource, Write};
 use kicksled_model::Object;
 use kicksled_model::patch::Patch;
+use kicksled_model::well_known::CLUSTER_ROLES;
 use kicksled_store::{Guard, Prefix, Snapshot};
 use serde_json::{Value, json};
 
 use super::manifests::{labels, manifest};
-use super::{Favourites, Kind, OTHER_NAMESPACE, WIDGET_VERSION, pick};
+use super::{
+    CONFIG_MAPS, CRDS, CSRS, ENDPOINTS, Favourites, Kind, NODES, OTHER_NAMESPACE, PODS, SERVICES, SLICES,
+    WIDGET_VERSION, WIDGETS, pick,
+};
 
 /// Where an edit needs an object that exists, `nth` picks one of those that do.
 #[derive(Clone, Copy, Debug)]
 pub enum Edit {
     /// Creates or replaces. `variety` seeds the rest of the manifest.
-    Put {
-        kind: Kind,
-        name: u8,
-        variety: u16,
-    },
-    PodStatus {
-        nth: u8,
-        ip: u8,
-        ready: bool,
-        finished: bool,
-    },
-    Relabel {
-        nth: u8,
-        variety: u16,
-    },
+    Put { kind: Kind, name: u8, variety: u16 },
+    /// Writes a Pod's status, as a kubelet would.
+    PodStatus { nth: u8, ip: u8, ready: bool, finished: bool },
+    /// Gives a Pod other labels.
+    Relabel { nth: u8, variety: u16 },
     /// Renames a Service's ports, or gives them other numbers.
-    ChangePorts {
-        nth: u8,
-        rename: bool,
-    },
+    ChangePorts { nth: u8, rename: bool },
     /// Empties an EndpointSlice behind its controller's back.
-    Tamper {
-        nth: u8,
-    },
-    Delete {
-        kind: Kind,
-        nth: u8,
-        force: bool,
-        /// The `propagationPolicy`.
-        policy: Option<&'static str>,
-    },
+    Tamper { nth: u8 },
+    /// Deletes an object. `policy` is the `propagationPolicy`.
+    Delete { kind: Kind, nth: u8, force: bool, policy: Option<&'static str> },
     /// Gives an object one more owner, which may be itself, or in another namespace.
-    Own {
-        dependent: (Kind, u8),
-        owner: (Kind, u8),
-        blocks: bool,
-    },
+    Own { dependent: (Kind, u8), owner: (Kind, u8), blocks: bool },
     /// Creates a Secret that a Widget owns, as its operator would.
-    Operate {
-        widget: u8,
-    },
+    Operate { widget: u8 },
     /// Approves a CertificateSigningRequest.
-    Approve {
-        nth: u8,
-    },
+    Approve { nth: u8 },
     /// Removes an object's finalizers.
-    Release {
-        kind: Kind,
-        nth: u8,
-    },
+    Release { kind: Kind, nth: u8 },
 }
 
 impl Edit {
     pub(crate) fn random(random: &mut Rng, favourites: Favourites) -> Self {
-        use Kind::*;
         let (nth, variety) = (random.u8(..), random.u16(..));
         let policy = pick(random, &[None, None, None, Some("Background"), Some("Foreground"), Some("Orphan")]);
+        let put = |kind, name| Self::Put { kind, name, variety };
+        let delete = |kind| Self::Delete { kind, nth, force: false, policy };
         match random.u8(..148) {
-            0..18 => Self::Put { kind: Service, name: random.u8(..4), variety },
-            18..34 => Self::Put { kind: Pod, name: random.u8(..8), variety },
-            34..40 => Self::Put { kind: Endpoints, name: random.u8(..4), variety },
-            40..45 => Self::Put { kind: pick(random, &[Node, Node, Namespace]), name: random.u8(..2), variety },
+            0..18 => put(SERVICES, random.u8(..4)),
+            18..34 => put(PODS, random.u8(..8)),
+            34..40 => put(ENDPOINTS, random.u8(..4)),
+            40..45 => put(pick(random, &[NODES, NODES, NAMESPACES]), random.u8(..2)),
             45..64 => {
                 Self::PodStatus { nth, ip: random.u8(1..5), ready: random.u8(..4) > 0, finished: random.u8(..20) == 0 }
             }
             64..69 => Self::Relabel { nth, variety },
             69..75 => Self::ChangePorts { nth, rename: random.bool() },
             75..77 => Self::Tamper { nth },
-            77..92 => Self::Delete { kind: pick(random, &[Service, Pod, Pod]), nth, force: random.u8(..4) > 0, policy },
-            92..97 => {
-                let kind = pick(random, &[Endpoints, Endpoints, EndpointSlice, EndpointSlice, Node, Namespace]);
-                Self::Delete { kind, nth, force: false, policy }
+            77..92 => {
+                Self::Delete { kind: pick(random, &[SERVICES, PODS, PODS]), nth, force: random.u8(..4) > 0, policy }
             }
-            97..100 => Self::Release { kind: pick(random, &[Service, Pod, Widget]), nth },
-            100..106 => Self::Put { kind: pick(random, &favourites), name: 0, variety },
-            106..108 => Self::Delete { kind: pick(random, &favourites), nth, force: false, policy },
-            108..111 => Self::Put { kind: Definition, name: 0, variety },
-            111..119 => Self::Put { kind: Widget, name: random.u8(..4), variety },
-            119..122 => {
-                Self::Delete { kind: pick(random, &[Definition, Definition, Widget]), nth, force: false, policy }
-            }
+            92..97 => delete(pick(random, &[ENDPOINTS, ENDPOINTS, SLICES, SLICES, NODES, NAMESPACES])),
+            97..100 => Self::Release { kind: pick(random, &[SERVICES, PODS, WIDGETS]), nth },
+            100..106 => put(pick(random, &favourites), 0),
+            106..108 => delete(pick(random, &favourites)),
+            108..111 => put(CRDS, 0),
+            111..119 => put(WIDGETS, random.u8(..4)),
+            119..122 => delete(pick(random, &[CRDS, CRDS, WIDGETS])),
             122..127 => Self::Operate { widget: nth },
             127..131 => Self::Own {
-                dependent: (pick(random, &[Service, Pod, Widget]), nth),
-                owner: (Widget, random.u8(..)),
+                dependent: (pick(random, &[SERVICES, PODS, WIDGETS]), nth),
+                owner: (WIDGETS, random.u8(..)),
                 blocks: random.bool(),
             },
-            131..135 => Self::Put {
-                kind: pick(random, &[ClusterRole, ClusterRole, SigningRequest]),
-                name: random.u8(..3),
-                variety,
-            },
-            135..137 => Self::Delete { kind: pick(random, &[ClusterRole, SigningRequest]), nth, force: false, policy },
+            131..135 => put(pick(random, &[CLUSTER_ROLES, CLUSTER_ROLES, CSRS]), random.u8(..3)),
+            135..137 => delete(pick(random, &[CLUSTER_ROLES, CSRS])),
             137 => Self::Approve { nth },
-            138 => Self::Put { kind: ConfigMap, name: 0, variety },
-            139 => Self::Delete { kind: ConfigMap, nth, force: false, policy },
+            138 => put(CONFIG_MAPS, 0),
+            139 => delete(CONFIG_MAPS),
             _ => Self::Own {
-                dependent: (pick(random, &[Service, Service, Pod, Pod, Pod, Widget]), nth),
-                owner: (pick(random, &[Service, Service, Pod, Pod, Endpoints, Node]), random.u8(..)),
+                dependent: (pick(random, &[SERVICES, SERVICES, PODS, PODS, PODS, WIDGETS]), nth),
+                owner: (pick(random, &[SERVICES, SERVICES, PODS, PODS, ENDPOINTS, NODES]), random.u8(..)),
                 blocks: random.bool(),
             },
         }
     }
 
     /// The request, if there is anything to make it of.
-    pub(crate) fn write(self, cluster: &Snapshot<Object>) -> Option<Write> {
+    pub(crate) fn write(self, catalog: &Catalog, cluster: &Snapshot<Object>) -> Option<Write> {
         let existing = |kind: Kind, nth: u8| {
-            let all = cluster.under(&Prefix::collection(kind.collection()));
-            let all: Vec<_> =
-                all.filter(|entry| kind != Kind::Namespace || entry.key.name() == OTHER_NAMESPACE).collect();
+            let all = cluster.under(&Prefix::collection(kind));
+            let all: Vec<_> = all.filter(|entry| kind != NAMESPACES || entry.key.name() == OTHER_NAMESPACE).collect();
             all.get(usize::from(nth).checked_rem(all.len())?).copied()
         };
         let patch =
@@ -139,25 +106,25 @@ impl Edit {
                 let (ip, phase) = (format!("127.0.9.{ip}"), if finished { "Succeeded" } else { "Running" });
                 let conditions = json!([{"type": "Ready", "status": if ready { "True" } else { "False" }}]);
                 let status = json!({"phase": phase, "podIP": ip, "podIPs": [{"ip": ip}], "conditions": conditions});
-                patch(Kind::Pod, nth, json!({"status": status})).map(|write| write.to(Subresource::Status))
+                patch(PODS, nth, json!({"status": status})).map(|write| write.to(Subresource::Status))
             }
             Self::Relabel { nth, variety } => {
                 let mut labels = labels(&mut Rng::with_seed(variety.into()));
                 // An absent tier becomes an explicit null, which is how a merge patch removes one.
                 labels["tier"] = labels["tier"].take();
-                patch(Kind::Pod, nth, json!({"metadata": {"labels": labels}}))
+                patch(PODS, nth, json!({"metadata": {"labels": labels}}))
             }
             Self::ChangePorts { nth, rename } => {
-                let mut ports = existing(Kind::Service, nth)?.value.view::<Value>()["spec"]["ports"].take();
+                let mut ports = existing(SERVICES, nth)?.value.view::<Value>()["spec"]["ports"].take();
                 for port in ports.as_array_mut()? {
                     match (rename, port["name"].as_str()?) {
                         (true, name) => port["name"] = name.chars().rev().collect::<String>().into(),
                         (false, _) => port["port"] = (port["port"].as_i64()? ^ 1).into(),
                     }
                 }
-                patch(Kind::Service, nth, json!({"spec": {"ports": ports}}))
+                patch(SERVICES, nth, json!({"spec": {"ports": ports}}))
             }
-            Self::Tamper { nth } => patch(Kind::EndpointSlice, nth, json!({"endpoints": []})),
+            Self::Tamper { nth } => patch(SLICES, nth, json!({"endpoints": []})),
             Self::Delete { kind, nth, force, policy } => {
                 let (grace_period_seconds, propagation_policy) = (force.then_some(0), policy.map(str::to_owned));
                 let options = DeleteOptions { grace_period_seconds, propagation_policy, ..DeleteOptions::default() };
@@ -165,9 +132,9 @@ impl Edit {
             }
             Self::Own { dependent: (kind, nth), owner: (owner_kind, owner), blocks } => {
                 let owner = existing(owner_kind, owner)?;
-                let version = if owner_kind == Kind::Widget { WIDGET_VERSION } else { "v1" };
+                let r#type = catalog.at(cluster).by_collection(owner_kind)?;
                 let reference = json!({
-                    "apiVersion": version, "kind": format!("{owner_kind:?}"), "name": owner.key.name(),
+                    "apiVersion": r#type.resource.api_version(), "kind": r#type.resource.kind, "name": owner.key.name(),
                     "uid": owner.value.uid(), "blockOwnerDeletion": blocks,
                 });
                 // A custom kind takes no strategic merge patch.
@@ -179,7 +146,7 @@ impl Edit {
                 Some(write.guarded(Guard::unchanged(dependent)))
             }
             Self::Operate { widget } => {
-                let widget = existing(Kind::Widget, widget)?;
+                let widget = existing(WIDGETS, widget)?;
                 let (name, uid) = (widget.key.name(), widget.value.uid());
                 let owner = json!({"apiVersion": WIDGET_VERSION, "kind": "Widget", "name": name, "uid": uid});
                 let secret = json!({"metadata": {"name": name, "ownerReferences": [owner]}});
@@ -187,7 +154,7 @@ impl Edit {
             }
             Self::Approve { nth } => {
                 let approval = json!({"status": {"conditions": [{"type": "Approved", "status": "True"}]}});
-                patch(Kind::SigningRequest, nth, approval).map(|write| write.to(Subresource::Approval))
+                patch(CSRS, nth, approval).map(|write| write.to(Subresource::Approval))
             }
             Self::Release { kind, nth } => patch(kind, nth, json!({"metadata": {"finalizers": null}})),
         }

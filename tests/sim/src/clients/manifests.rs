@@ -1,10 +1,15 @@
 //! The objects that simulated clients put. Names, labels and addresses come from small pools, so that they collide.
 
 use fastrand::Rng;
+use kicksled_apiserver::registry::NAMESPACES;
+use kicksled_model::well_known::{CLUSTER_ROLES, VOLUMES};
 use kicksled_store::Key;
 use serde_json::{Value, json};
 
-use super::{Kind, OTHER_NAMESPACE, WIDGET_VERSION, WIDGETS, pick, workloads};
+use super::{
+    CONFIG_MAPS, CRDS, CSRS, ENDPOINTS, Kind, NODES, OTHER_NAMESPACE, PODS, SERVICES, SLICES, WIDGET_VERSION, WIDGETS,
+    pick, workloads,
+};
 
 const HOLD: &str = "example.test/hold";
 
@@ -14,30 +19,30 @@ const SETTINGS: &str = "settings";
 pub(super) fn manifest(kind: Kind, number: u8, random: &mut Rng) -> (Key, Value) {
     let namespace = if number % 4 == 3 { OTHER_NAMESPACE } else { "default" };
     let (namespace, name, mut manifest) = match kind {
-        Kind::Service => (namespace, format!("s{number}"), service(random)),
-        Kind::Endpoints | Kind::EndpointSlice => (namespace, format!("s{number}"), endpoints(random)),
-        Kind::Pod => (namespace, format!("p{number}"), pod(random)),
-        Kind::Node => {
+        SERVICES => (namespace, format!("s{number}"), service(random)),
+        ENDPOINTS | SLICES => (namespace, format!("s{number}"), endpoints(random)),
+        PODS => (namespace, format!("p{number}"), pod(random)),
+        NODES => {
             let zone = pick(random, &["east", "west"]);
             ("", format!("node-{number}"), json!({"metadata": {"labels": {"topology.kubernetes.io/zone": zone}}}))
         }
-        Kind::Namespace => ("", OTHER_NAMESPACE.to_owned(), json!({})),
-        Kind::ConfigMap => (namespace, SETTINGS.to_owned(), json!({})),
-        Kind::Definition => ("", WIDGETS.to_owned(), definition()),
-        Kind::Widget => (namespace, format!("w{number}"), json!({"apiVersion": WIDGET_VERSION, "kind": "Widget"})),
-        Kind::ClusterRole => ("", format!("r{number}"), cluster_role(random)),
-        Kind::SigningRequest => ("", format!("c{number}"), signing_request(random)),
+        NAMESPACES => ("", OTHER_NAMESPACE.to_owned(), json!({})),
+        CONFIG_MAPS => (namespace, SETTINGS.to_owned(), json!({})),
+        CRDS => ("", WIDGETS.to_owned(), definition()),
+        WIDGETS => (namespace, format!("w{number}"), json!({"apiVersion": WIDGET_VERSION, "kind": "Widget"})),
+        CLUSTER_ROLES => ("", format!("r{number}"), cluster_role(random)),
+        CSRS => ("", format!("c{number}"), signing_request(random)),
         _ => {
-            let name = format!("{kind:?}").to_lowercase();
+            let name = kind.split('.').next().unwrap_or(kind).trim_end_matches('s').to_owned();
             let spec = workloads::spec(kind, &name, random);
-            (if kind == Kind::PersistentVolume { "" } else { namespace }, name, json!({"spec": spec}))
+            (if kind == VOLUMES { "" } else { namespace }, name, json!({"spec": spec}))
         }
     };
     manifest["metadata"]["name"] = name.as_str().into();
-    if matches!(kind, Kind::Service | Kind::Pod | Kind::Widget) && random.u8(..10) == 0 {
+    if matches!(kind, SERVICES | PODS | WIDGETS) && random.u8(..10) == 0 {
         manifest["metadata"]["finalizers"] = json!([HOLD]);
     }
-    (Key::new(kind.collection(), namespace, &name), manifest)
+    (Key::new(kind, namespace, &name), manifest)
 }
 
 pub(super) fn labels(random: &mut Rng) -> Value {

@@ -4,21 +4,23 @@
 
 use fastrand::Rng;
 use kicksled_apiserver::OPERATING_SYSTEM;
+use kicksled_model::api::{CronJob, DaemonSet, Deployment, Job, ReplicaSet, ReplicationController, StatefulSet};
+use kicksled_model::well_known::{BUDGETS, CLAIMS, VOLUMES};
 use serde_json::{Value, json};
 
 use super::{Kind, pick};
 
-pub(super) const KINDS: [Kind; 10] = [
-    Kind::ReplicationController,
-    Kind::ReplicaSet,
-    Kind::Deployment,
-    Kind::StatefulSet,
-    Kind::DaemonSet,
-    Kind::Job,
-    Kind::CronJob,
-    Kind::PodDisruptionBudget,
-    Kind::PersistentVolumeClaim,
-    Kind::PersistentVolume,
+pub(crate) const WORKLOADS: [Kind; 10] = [
+    ReplicationController::COLLECTION,
+    ReplicaSet::COLLECTION,
+    Deployment::COLLECTION,
+    StatefulSet::COLLECTION,
+    DaemonSet::COLLECTION,
+    Job::COLLECTION,
+    CronJob::COLLECTION,
+    BUDGETS,
+    CLAIMS,
+    VOLUMES,
 ];
 
 /// The spec of the one object of its kind that is called `name`. Fields that cannot change follow from the name.
@@ -32,13 +34,13 @@ pub(super) fn spec(kind: Kind, name: &str, random: &mut Rng) -> Value {
         (random.u8(..3), json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}));
     let rolling = json!({"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}});
     let own = match kind {
-        Kind::ReplicationController => json!({"replicas": replicas, "selector": labels}),
-        Kind::Deployment => {
+        ReplicationController::COLLECTION => json!({"replicas": replicas, "selector": labels}),
+        Deployment::COLLECTION => {
             let strategy =
                 if random.bool() { rolling } else { json!({"type": pick(random, &["Recreate", "RollingUpdate"])}) };
             json!({"replicas": replicas, "strategy": strategy, "paused": random.u8(..5) == 0, "revisionHistoryLimit": 1})
         }
-        Kind::StatefulSet => {
+        StatefulSet::COLLECTION => {
             let mut policy = || pick(random, &["Retain", "Delete"]);
             json!({
                 "replicas": replicas, "revisionHistoryLimit": 1,
@@ -46,8 +48,8 @@ pub(super) fn spec(kind: Kind, name: &str, random: &mut Rng) -> Value {
                 "persistentVolumeClaimRetentionPolicy": {"whenScaled": policy(), "whenDeleted": policy()},
             })
         }
-        Kind::DaemonSet => json!({"updateStrategy": random.bool().then_some(rolling)}),
-        Kind::Job | Kind::CronJob => {
+        DaemonSet::COLLECTION => json!({"updateStrategy": random.bool().then_some(rolling)}),
+        Job::COLLECTION | CronJob::COLLECTION => {
             spec["template"]["spec"]["restartPolicy"] = "Never".into();
             let job = json!({
                 "template": spec["template"], "completions": replicas, "parallelism": 2,
@@ -56,13 +58,11 @@ pub(super) fn spec(kind: Kind, name: &str, random: &mut Rng) -> Value {
             });
             let cron =
                 json!({"schedule": "*/5 * * * *", "successfulJobsHistoryLimit": 1, "jobTemplate": {"spec": job}});
-            return if kind == Kind::Job { job } else { cron };
+            return if kind == Job::COLLECTION { job } else { cron };
         }
-        Kind::PodDisruptionBudget => {
-            return json!({"selector": {"matchLabels": {"app": "a"}}, "minAvailable": replicas});
-        }
-        Kind::PersistentVolumeClaim => return claim,
-        Kind::PersistentVolume => {
+        BUDGETS => return json!({"selector": {"matchLabels": {"app": "a"}}, "minAvailable": replicas}),
+        CLAIMS => return claim,
+        VOLUMES => {
             let (modes, source) = (&claim["accessModes"], json!({"path": "/data"}));
             return json!({"accessModes": modes, "capacity": {"storage": "1Gi"}, "storageClassName": "standard", "hostPath": source});
         }

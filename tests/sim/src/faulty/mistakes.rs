@@ -2,186 +2,98 @@
 
 use std::io;
 
-use kicksled_apiserver::registry::{Action, Event, ReadAt, Write};
+use kicksled_apiserver::ApiError;
+use kicksled_apiserver::registry::{Action, Event, Page, Paging, ReadAt, Selection, Watch, Write};
 use kicksled_controllers::Plan;
 use kicksled_model::Object;
 use kicksled_model::api::Endpoints;
 use kicksled_model::patch::Patch;
 use kicksled_store::disk::{Batch, Contents, Disk};
-use kicksled_store::{Commit, Guard, Revision, Transaction};
+use kicksled_store::{Commit, Guard, Key, OutOfRange, Revision, Snapshot, Transaction};
 use serde_json::json;
 
-use super::{Fault, spoil_endpoints};
-use crate::{Guarantee, Parts};
-
 /// A restart counts on from the newest record that has a value, forgetting the deletions after it.
-pub(super) const HEAD_FROM_RECORDS: Fault = Fault {
-    name: "head-from-records",
-    caught_by: Guarantee::Ordered,
-    parts: Parts {
-        recover: |Contents { mut records, compacted, .. }| {
-            while records.pop_if(|record| record.value.is_none()).is_some() {}
-            let head = records.last().map_or(compacted, |record| record.revision.max(compacted));
-            Contents { records, head, compacted }
-        },
-        ..Parts::REAL
-    },
-};
+pub(super) fn head_from_records(Contents { mut records, compacted, .. }: Contents) -> Contents {
+    while records.pop_if(|record| record.value.is_none()).is_some() {}
+    let head = records.last().map_or(compacted, |record| record.revision.max(compacted));
+    Contents { records, head, compacted }
+}
 
 /// Small batches are answered without being written.
-pub(super) const NO_SYNC: Fault = Fault {
-    name: "no-sync",
-    caught_by: Guarantee::Durable,
-    parts: Parts { disk: |real| Box::new(Lazy(real)), ..Parts::REAL },
-};
+pub(super) struct NoSync(pub Box<dyn Disk>);
 
-struct Lazy(Box<dyn Disk>);
-
-impl Disk for Lazy {
+impl Disk for NoSync {
     fn write(&mut self, batch: &Batch<'_>) -> io::Result<()> {
         if batch.append.len() > 1 { self.0.write(batch) } else { Ok(()) }
     }
 }
 
 /// A watch passes over deletions, as one would that went on from a compacted log.
-pub(super) const SKIPPED_DELETES: Fault = Fault {
-    name: "skipped-deletes",
-    caught_by: Guarantee::Complete,
-    parts: Parts {
-        next_event: |watch, snapshot| match watch.next(snapshot) {
-            Ok(Some(Event::Deleted(..))) => watch.next(snapshot),
-            other => other,
-        },
-        ..Parts::REAL
-    },
-};
+pub(super) fn skip_deletes(watch: &mut Watch, snapshot: &Snapshot<Object>) -> Result<Option<Event>, OutOfRange> {
+    match watch.next(snapshot) {
+        Ok(Some(Event::Deleted(..))) => watch.next(snapshot),
+        other => other,
+    }
+}
 
 /// Each page of a list is read from the newest state.
-pub(super) const PAGES_FROM_THE_NEWEST: Fault = Fault {
-    name: "pages-from-the-newest",
-    caught_by: Guarantee::Consistent,
-    parts: Parts {
-        page: |selection, snapshot, paging| {
-            let mut page = selection.page(snapshot, ReadAt::AtLeast(Revision(0)), paging)?;
-            page.items = page.items.iter().filter_map(|entry| snapshot.get(&entry.key)).cloned().collect();
-            Ok(page)
-        },
-        ..Parts::REAL
-    },
-};
+pub(super) fn page_from_the_newest(of: &Selection, newest: &Snapshot<Object>, at: &Paging) -> Result<Page, ApiError> {
+    let mut page = of.page(newest, ReadAt::AtLeast(Revision(0)), at)?;
+    page.items = page.items.iter().filter_map(|entry| newest.get(&entry.key)).cloned().collect();
+    Ok(page)
+}
 
 /// The writer is not told a Service's unique keys.
-pub(super) const UNCHECKED_UNIQUE_KEYS: Fault = Fault {
-    name: "unchecked-claims",
-    caught_by: Guarantee::Unique,
-    parts: Parts {
-        transaction: |it| each_write(it, |write| write.value.iter_mut().for_each(|value| value.unique_keys.clear())),
-        ..Parts::REAL
-    },
-};
+pub(super) fn drop_unique_keys(write: &mut Commit<Object>) {
+    write.value.iter_mut().for_each(|value| value.unique_keys.clear());
+}
 
 /// A controller notes on each Endpoints when it last looked, which makes it look again.
-pub(super) const HEARTBEAT: Fault = Fault {
-    name: "heartbeat",
-    caught_by: Guarantee::Quiet,
-    parts: Parts {
-        controller: |real| {
-            spoil_endpoints(real, |cluster, key, plan| match cluster.get(&key.in_collection(Endpoints::COLLECTION)) {
-                Some(endpoints) if plan.writes.is_empty() => {
-                    let note = json!({"metadata": {"annotations": {"seen": cluster.revision().to_string()}}});
-                    Plan::of([Write::new(endpoints.key.clone(), Action::Patch(Patch::Merge(note)))])
-                }
-                _ => plan,
-            })
-        },
-        ..Parts::REAL
-    },
-};
+pub(super) fn heartbeat(cluster: &Snapshot<Object>, key: &Key, plan: Plan) -> Plan {
+    let settled = cluster.get(&key.in_collection(Endpoints::COLLECTION)).filter(|_| plan.writes.is_empty());
+    let note = Patch::Merge(json!({"metadata": {"annotations": {"seen": cluster.revision().to_string()}}}));
+    settled.map_or(plan, |it| Plan::of([Write::new(it.key.clone(), Action::Patch(note))]))
+}
 
 /// A controller's writes land even if their Service has changed since the plan.
-pub(super) const UNGUARDED: Fault = Fault {
-    name: "unguarded",
-    caught_by: Guarantee::Consistent,
-    parts: Parts {
-        transaction: |it| {
-            each_write(it, |write| {
-                if write.key.collection() != "services" {
-                    write.guards.retain(|guard| {
-                    !matches!(guard, Guard::Absent(key) | Guard::Unchanged(key, _) if key.collection() == "services")
-                });
-                }
-            })
-        },
-        ..Parts::REAL
-    },
-};
+pub(super) fn drop_service_guards(write: &mut Commit<Object>) {
+    let is_service = |key: &Key| key.collection() == "services";
+    if !is_service(&write.key) {
+        write.guards.retain(|guard| !matches!(guard, Guard::Absent(key) | Guard::Unchanged(key, _) if is_service(key)));
+    }
+}
 
 /// Compaction drops every record that has been replaced, though the history still needs it as a previous value.
-pub(super) const LOST_PREDECESSORS: Fault = Fault {
-    name: "lost-predecessors",
-    caught_by: Guarantee::Durable,
-    parts: Parts {
-        recover: |mut contents| {
-            let (old, recent): (Vec<_>, Vec<_>) =
-                contents.records.into_iter().partition(|record| record.revision <= contents.compacted);
-            contents.records =
-                old.into_iter().filter(|old| recent.iter().all(|record| record.key != old.key)).collect();
-            contents.records.extend(recent);
-            contents
-        },
-        ..Parts::REAL
-    },
-};
+pub(super) fn lose_predecessors(Contents { records, head, compacted }: Contents) -> Contents {
+    let (mut old, recent): (Vec<_>, Vec<_>) = records.into_iter().partition(|record| record.revision <= compacted);
+    old.retain(|old| recent.iter().all(|record| record.key != old.key));
+    Contents { records: [old, recent].concat(), head, compacted }
+}
 
 /// A controller writes its output without comparing first. The registry hides that, at a cost.
-pub(super) const REWRITES: Fault = Fault {
-    name: "rewrites",
-    caught_by: Guarantee::Quiet,
-    parts: Parts {
-        controller: |real| {
-            spoil_endpoints(real, |cluster, key, plan| match cluster.get(&key.in_collection(Endpoints::COLLECTION)) {
-                Some(found) if plan.writes.is_empty() && cluster.get(key).is_some() => {
-                    let write = Write::new(found.key.clone(), Action::Replace(found.value.view()));
-                    Plan::of([write])
-                }
-                _ => plan,
-            })
-        },
-        ..Parts::REAL
-    },
-};
+pub(super) fn rewrite(cluster: &Snapshot<Object>, key: &Key, plan: Plan) -> Plan {
+    let is_settled = plan.writes.is_empty() && cluster.get(key).is_some();
+    let settled = cluster.get(&key.in_collection(Endpoints::COLLECTION)).filter(|_| is_settled);
+    settled.map_or(plan, |it| Plan::of([Write::new(it.key.clone(), Action::Replace(it.value.view()))]))
+}
 
 /// Each write of a transaction is committed by itself.
-pub(super) const SPLIT_TRANSACTIONS: Fault = Fault {
-    name: "split-transactions",
-    caught_by: Guarantee::Atomic,
-    parts: Parts { transaction: |it| it.writes.into_iter().map(Transaction::from).collect(), ..Parts::REAL },
-};
+pub(super) fn split(transaction: Transaction<Object>) -> Vec<Transaction<Object>> {
+    transaction.writes.into_iter().map(Transaction::from).collect()
+}
 
 /// A power cut loses the last write of a transaction.
-pub(super) const TORN_TRANSACTION: Fault = Fault {
-    name: "torn-transaction",
-    caught_by: Guarantee::Atomic,
-    parts: Parts {
-        recover: |mut contents| {
-            let lost = contents.records.pop_if(|last| &*last.origin.writer == "orders");
-            Contents { head: lost.map_or(contents.head, |lost| Revision(lost.revision.0 - 1)), ..contents }
-        },
-        ..Parts::REAL
-    },
-};
+pub(super) fn tear_transaction(mut contents: Contents) -> Contents {
+    let lost = contents.records.pop_if(|last| &*last.origin.writer == "orders");
+    Contents { head: lost.map_or(contents.head, |lost| Revision(lost.revision.0 - 1)), ..contents }
+}
 
 /// A limit is checked only against the snapshot that the plan was made from.
-pub(super) const UNBOUNDED_SUMS: Fault = Fault {
-    name: "unbounded-sums",
-    caught_by: Guarantee::Bounded,
-    parts: Parts {
-        transaction: |it| each_write(it, |write| write.guards.retain(|guard| !matches!(guard, Guard::AtMost(..)))),
-        ..Parts::REAL
-    },
-};
+pub(super) fn drop_limits(write: &mut Commit<Object>) {
+    write.guards.retain(|guard| !matches!(guard, Guard::AtMost(..)));
+}
 
-fn each_write(mut transaction: Transaction<Object>, spoil: fn(&mut Commit<Object>)) -> Vec<Transaction<Object>> {
-    transaction.writes.iter_mut().for_each(spoil);
-    vec![transaction]
+pub(super) fn each_write(mut all: Transaction<Object>, spoil: fn(&mut Commit<Object>)) -> Vec<Transaction<Object>> {
+    all.writes.iter_mut().for_each(spoil);
+    vec![all]
 }

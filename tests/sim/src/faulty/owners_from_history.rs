@@ -14,13 +14,9 @@ use kicksled_model::well_known::DEFINITION_CLEANUP;
 use kicksled_store::{Guard, Key, Prefix, Snapshot};
 use serde_json::{Value, json};
 
-use super::{Fault, Spoilt};
-use crate::{Guarantee, Parts};
+use super::Spoilt;
 
-pub(super) const FAULT: Fault =
-    Fault { name: "owners-from-history", caught_by: Guarantee::Convergent, parts: Parts { controller, ..Parts::REAL } };
-
-fn controller(real: Arc<dyn Controller>) -> Arc<dyn Controller> {
+pub(super) fn controller(real: Arc<dyn Controller>) -> Arc<dyn Controller> {
     match real.name() {
         DEFINITION_CONTROLLER => Arc::new(Spoilt { real, spoil: release_at_once }),
         "garbagecollector" => Arc::new(Spoilt { real, spoil: collect_by_history }),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use kicksled_store::disk::{Batch, Contents, Disk, Record};
@@ -25,28 +25,24 @@ struct FakeDisk {
 
 impl MemoryDisk {
     pub(super) fn cut_power_during_next_write(&self, arrives: bool) {
-        self.state().cut = Some(arrives);
+        lock(&self.0).cut = Some(arrives);
     }
 
     pub(super) fn take_fresh(&self) -> Vec<Record> {
-        std::mem::take(&mut self.state().fresh)
+        std::mem::take(&mut lock(&self.0).fresh)
     }
 
     /// What a restart finds.
     pub(super) fn power_on(&self) -> Contents {
-        let mut state = self.state();
+        let mut state = lock(&self.0);
         state.cut = None;
         Contents { records: state.records.values().cloned().collect(), head: state.head, compacted: state.compacted }
-    }
-
-    fn state(&self) -> MutexGuard<'_, FakeDisk> {
-        lock(&self.0)
     }
 }
 
 impl Disk for MemoryDisk {
     fn write(&mut self, batch: &Batch<'_>) -> io::Result<()> {
-        let mut state = self.state();
+        let mut state = lock(&self.0);
         if state.cut != Some(false) {
             for Record { revision, key, value, origin, time } in batch.append.iter().cloned() {
                 let record = Record { revision, key, value: value.map(Bytes::copy_from_slice), origin, time };

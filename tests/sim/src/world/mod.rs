@@ -1,4 +1,4 @@
-//! The cluster's parts, and in place of their async drivers, [`World::take`].
+//! The simulated cluster. [`World::take`] does the work of its async drivers, one step at a time.
 //!
 //! Whoever writes puts commits in a queue, and a later step hands some of the queue to the writer. That gap is where
 //! races are lost. The readers of the log are the [subscribers].
@@ -15,6 +15,7 @@ use std::time::UNIX_EPOCH;
 use fastrand::Rng;
 use ipnet::Ipv4Net;
 use jiff::{SignedDuration, Timestamp};
+use kicksled_apiserver::Stop;
 use kicksled_apiserver::registry::{Action, NAMESPACES, Registry, Request, Write, decode_stored};
 use kicksled_controllers::{Attempt, ProxyProblems};
 use kicksled_lessons::faulty::Proxy;
@@ -27,8 +28,7 @@ use self::subscribers::{SimulatedController, controllers, proxy};
 use crate::checkers::reference_log::ReferenceLog;
 use crate::checkers::{Checked, Guarantee, Violation, consistent, convergent, durable, ordered, quiet, unique};
 use crate::clients::{Context, OTHER_NAMESPACE, Reader};
-use crate::{Parts, Step, Summary};
-use kicksled_apiserver::Stop;
+use crate::{Step, Summary, System};
 
 /// The cluster's own nodes, by name and address.
 pub(crate) const NODES: [(&str, Ipv4Addr); 3] = [
@@ -46,7 +46,7 @@ const PODS: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(127, 240, 0, 0), 26);
 const MAX_ROUNDS_TO_SETTLE: usize = 200;
 
 pub(crate) struct World {
-    parts: Parts,
+    system: System,
     now: Timestamp,
     random: Rng,
     registry: Registry,
@@ -60,7 +60,7 @@ pub(crate) struct World {
     /// For each controller, and last for the proxy: how many more steps it ignores.
     pauses: Vec<u8>,
     readers: [Reader; 3],
-    reference_log: ReferenceLog,
+    log: ReferenceLog,
     unique: unique::Checker,
     pub summary: Summary,
 }
@@ -74,29 +74,29 @@ struct Message {
 enum Sender {
     Client(Box<Request>),
     /// Its index, its attempts, and the revision that they were planned at.
-    SimulatedController(usize, Vec<Attempt>, Revision),
+    Controller(usize, Vec<Attempt>, Revision),
     /// It has been restarted since.
     Nobody,
 }
 
 impl World {
-    pub(crate) fn new(parts: Parts, seed: u64) -> Self {
+    pub(crate) fn new(system: System, seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
         let retention = Retention { changes: random.u64(4..80), bytes: random.usize(4_000..60_000) };
         let (disk, registry) = (MemoryDisk::default(), Registry::new(SERVICES));
         let problems = ProxyProblems::default();
-        let controllers = controllers(&parts, &registry, &problems);
+        let controllers = controllers(&system, &registry, &problems);
         let mut world = Self {
-            writer: load(&parts, &disk, retention).expect("an empty disk loads"),
+            writer: load(&system, &disk, retention).expect("an empty disk loads"),
             pauses: vec![0; controllers.len() + 1],
-            proxy: proxy(&parts),
+            proxy: proxy(&system),
             now: Timestamp::constant(1_800_000_000, 0),
             queue: VecDeque::new(),
             readers: Default::default(),
-            reference_log: ReferenceLog::default(),
+            log: ReferenceLog::default(),
             unique: unique::Checker::default(),
             summary: Summary::default(),
-            parts,
+            system,
             random,
             registry,
             retention,
@@ -105,10 +105,8 @@ impl World {
             problems,
         };
         for name in ["default", "kube-system", OTHER_NAMESPACE] {
-            world.request(Write::new(
-                Key::new(NAMESPACES, "", name),
-                Action::Create(json!({"metadata": {"name": name}})),
-            ));
+            let namespace = json!({"metadata": {"name": name}});
+            world.request(Write::new(Key::new(NAMESPACES, "", name), Action::Create(namespace)));
         }
         world
     }
@@ -120,17 +118,19 @@ impl World {
     }
 
     fn take_unguarded(&mut self, step: Step) -> Checked {
-        if self.reference_log.head() == Revision(0) {
+        if self.log.head() == Revision(0) {
             self.commit(0, usize::MAX)?;
         }
-        self.wait(SignedDuration::from_micros(100));
+        self.now += SignedDuration::from_micros(100);
         match step {
-            Step::Write(edit) => edit.write(self.writer.snapshot()).into_iter().for_each(|write| self.request(write)),
+            Step::Write(edit) => edit
+                .write(self.registry.catalog(), self.writer.snapshot())
+                .into_iter()
+                .for_each(|write| self.request(write)),
             Step::Commit { skip, take } => self.commit(skip.into(), take.into())?,
-            Step::Observe(subscriber) => self.awake(subscriber).map_or(Ok(()), |index| self.observe(index))?,
-            Step::Plan { subscriber, keys } => {
-                self.awake(subscriber).map_or(Ok(()), |index| self.plan(index, keys.into()))?
-            }
+            Step::Observe(subscriber) | Step::Plan { subscriber, .. } if self.skips_step(subscriber) => {}
+            Step::Observe(subscriber) => self.observe(self.index_of(subscriber))?,
+            Step::Plan { subscriber, keys } => self.plan(self.index_of(subscriber), keys.into())?,
             Step::Pause { subscriber, steps } => self.pause(subscriber, steps),
             Step::Restart(subscriber) => self.restart(self.index_of(subscriber)),
             Step::Rounds { count, running } => (0..count).try_for_each(|_| self.round(running).map(drop))?,
@@ -138,19 +138,17 @@ impl World {
             Step::Watch { reader, query, behind } => {
                 let from =
                     behind.map(|behind| Revision(self.writer.snapshot().revision().0.saturating_sub(behind.into())));
-                self.with_reader(reader, |reader, context| reader.watch(context, query, from))?;
+                self.with_reader(reader, |it, cx| it.watch(cx, query, from))?;
             }
-            Step::Read { reader, events } => {
-                self.with_reader(reader, |reader, context| reader.read(context, events.into()))?
-            }
+            Step::Read { reader, events } => self.with_reader(reader, |it, cx| it.read(cx, events.into()))?,
             Step::Resume(reader) => self.with_reader(reader, Reader::resume)?,
             Step::List { reader, query, limit } => {
-                self.with_reader(reader, |reader, context| reader.list(context, query, limit.into()))?
+                self.with_reader(reader, |it, cx| it.list(cx, query, limit.into()))?
             }
             Step::NextPage(reader) => self.with_reader(reader, Reader::next_page)?,
-            Step::Wait { millis } => self.wait(SignedDuration::from_millis(millis.into())),
+            Step::Wait { millis } => self.now += SignedDuration::from_millis(millis.into()),
             Step::PowerCut { reaches_disk } => self.cut_power(reaches_disk)?,
-            Step::QuotaRace(seed) => quota::race(&self.parts, &self.registry, self.now, &mut Rng::with_seed(seed))?,
+            Step::QuotaRace(seed) => quota::race(&self.system, &self.registry, self.now, &mut Rng::with_seed(seed))?,
             Step::Settle => self.settle()?,
         }
         // A runner contains its controller's panics.
@@ -161,12 +159,8 @@ impl World {
     }
 
     pub(crate) fn finish(self, keep_log: bool) -> Summary {
-        let log = if keep_log { self.reference_log.text() } else { String::new() };
-        Summary { revisions: self.reference_log.head().0, log, ..self.summary }
-    }
-
-    fn wait(&mut self, time: SignedDuration) {
-        self.now = self.now.checked_add(time).unwrap_or(self.now);
+        let log = if keep_log { self.log.text() } else { String::new() };
+        Summary { revisions: self.log.head().0, log, ..self.summary }
     }
 
     fn request(&mut self, write: Write) {
@@ -194,20 +188,20 @@ impl World {
         let counts: Vec<usize> =
             messages.iter().map(|message| message.commits.iter().map(|it| it.writes.len()).sum()).collect();
         let commits =
-            messages.iter_mut().flat_map(|message| message.commits.drain(..)).flat_map(self.parts.transaction);
+            messages.iter_mut().flat_map(|message| message.commits.drain(..)).flat_map(self.system.transaction);
         let outcomes = self.writer.commit(commits.collect(), UNIX_EPOCH + self.now.as_duration().unsigned_abs());
 
         for record in self.disk.take_fresh() {
-            ordered::record(&self.reference_log, &record)?;
+            ordered::record(&self.log, &record)?;
             self.summary.writers.insert(record.origin.writer.to_string());
-            self.reference_log.push(record);
+            self.log.push(record);
         }
-        durable::shown(&self.reference_log, self.writer.snapshot(), &outcomes)?;
+        durable::shown(&self.log, self.writer.snapshot(), &outcomes)?;
         if self.writer.failure().is_some() {
             return Ok(());
         }
         if outcomes.iter().flatten().any(|change| change.key.collection() == "services") {
-            self.unique.check(&self.reference_log, self.writer.snapshot())?;
+            self.unique.check(&self.log, self.writer.snapshot())?;
         }
 
         self.summary.lost_races += outcomes.iter().filter(|outcome| outcome.is_err()).count();
@@ -220,10 +214,8 @@ impl World {
                     self.summary.client_writes += usize::from(is_counted);
                 }
                 Sender::Client(request) => self.submit(request),
-                Sender::SimulatedController(index, attempts, planned_at) => {
-                    own.iter()
-                        .flatten()
-                        .try_for_each(|change| consistent::landed(&self.reference_log, planned_at, change))?;
+                Sender::Controller(index, attempts, planned_at) => {
+                    own.iter().flatten().try_for_each(|change| consistent::landed(&self.log, planned_at, change))?;
                     self.controllers[index].runner.finish(attempts, own, self.now);
                     self.controllers[index].is_waiting = false;
                 }
@@ -234,9 +226,8 @@ impl World {
     }
 
     fn with_reader(&mut self, reader: u8, act: impl FnOnce(&mut Reader, &mut Context<'_>) -> Checked) -> Checked {
-        let Self { parts, registry, writer, reference_log, summary, readers, .. } = self;
-        let mut context =
-            Context { parts, catalog: registry.catalog(), snapshot: writer.snapshot(), reference_log, summary };
+        let Self { system, registry, writer, log, summary, readers, .. } = self;
+        let mut context = Context { system, catalog: registry.catalog(), snapshot: writer.snapshot(), log, summary };
         act(&mut readers[usize::from(reader) % readers.len()], &mut context)
     }
 
@@ -245,13 +236,14 @@ impl World {
         self.disk.cut_power_during_next_write(reaches_disk);
         self.commit(0, usize::MAX)?;
 
-        let told = self.writer.snapshot().revision();
-        self.writer = load(&self.parts, &self.disk, self.retention)?;
-        ordered::restart(told, self.writer.snapshot())?;
-        durable::recovered(&self.reference_log, self.writer.snapshot())?;
-        self.unique.check(&self.reference_log, self.writer.snapshot())?;
+        let shown = self.writer.snapshot().revision();
+        self.writer = load(&self.system, &self.disk, self.retention)?;
+        ordered::restart(shown, self.writer.snapshot())?;
+        durable::recovered(&self.log, self.writer.snapshot())?;
+        self.unique.check(&self.log, self.writer.snapshot())?;
         self.queue.clear();
-        (self.controllers, self.proxy) = (controllers(&self.parts, &self.registry, &self.problems), proxy(&self.parts));
+        (self.controllers, self.proxy) =
+            (controllers(&self.system, &self.registry, &self.problems), proxy(&self.system));
         (0..3).try_for_each(|reader| self.with_reader(reader, Reader::resume))
     }
 
@@ -260,16 +252,14 @@ impl World {
         let mut rounds = 0..MAX_ROUNDS_TO_SETTLE;
         while self.round(u64::MAX)? {
             if rounds.next().is_none() {
-                return quiet::never(
-                    &self.reference_log,
-                    self.controllers.iter().map(|simulated| (simulated.controller.name(), simulated.runner.activity())),
-                );
+                let activities = self.controllers.iter().map(|it| (it.controller.name(), it.runner.activity()));
+                return quiet::never(&self.log, activities);
             }
         }
-        (0..3).try_for_each(|reader| self.with_reader(reader, |reader, context| reader.read(context, usize::MAX)))?;
-        convergent::check(&self.reference_log, &self.proxy.sockets())?;
-        convergent::problems_are_told(&self.reference_log, &self.problems)?;
-        quiet::check(self.controllers.iter().map(|simulated| &*simulated.controller), self.writer.snapshot(), self.now)
+        (0..3).try_for_each(|reader| self.with_reader(reader, |it, cx| it.read(cx, usize::MAX)))?;
+        convergent::check(&self.log, &self.proxy.sockets())?;
+        convergent::problems_are_reported(&self.log, &self.problems)?;
+        self.controllers.iter().try_for_each(|it| quiet::check(&*it.controller, self.writer.snapshot(), self.now))
     }
 
     /// Lets each subscriber act once, if its bit is set. Says whether any had anything to do.
@@ -280,7 +270,7 @@ impl World {
             self.observe(index)?;
             match self.controllers.get(index).map(|simulated| simulated.runner.activity()) {
                 None | Some(Activity::Idle) => continue,
-                Some(Activity::Failing(_)) => self.wait(SignedDuration::from_secs(1)),
+                Some(Activity::Failing(_)) => self.now += SignedDuration::from_secs(1),
                 Some(_) => {}
             }
             is_busy = true;
@@ -290,7 +280,7 @@ impl World {
     }
 }
 
-fn load(parts: &Parts, disk: &MemoryDisk, retention: Retention) -> Result<Writer<Object>, Violation> {
-    Writer::load((parts.disk)(Box::new(disk.clone())), (parts.recover)(disk.power_on()), decode_stored, retention)
+fn load(system: &System, disk: &MemoryDisk, retention: Retention) -> Result<Writer<Object>, Violation> {
+    Writer::load((system.disk)(Box::new(disk.clone())), (system.recover)(disk.power_on()), decode_stored, retention)
         .map_err(|error| Guarantee::Durable.broken(format!("the disk {error}")))
 }

@@ -19,7 +19,7 @@ use serde_json::json;
 use super::disk::MemoryDisk;
 use crate::checkers::Checked;
 use crate::checkers::transactions::{self, ORDERS, QUOTA, RECEIPTS, SUM, size};
-use crate::{Guarantee, Parts};
+use crate::{Guarantee, System};
 
 const ROUNDS: usize = 8;
 
@@ -54,13 +54,13 @@ fn decode(key: &Key, bytes: Bytes) -> Result<Indexed<Object>, String> {
     decode_stored(key, bytes).map(|value| with_amount(key, value))
 }
 
-pub(super) fn race(parts: &Parts, registry: &Registry, now: Timestamp, random: &mut Rng) -> Checked {
+pub(super) fn race(system: &System, registry: &Registry, now: Timestamp, random: &mut Rng) -> Checked {
     let count = if random.u8(..4) == 0 { 256 } else { 16 };
     let keys = Vec::from_iter((0..count).map(|number| Key::new(ORDERS, "default", &number.to_string())));
     let (controller, disk) = (Arc::new(Orders(keys.clone())), MemoryDisk::default());
     let start = || {
         let writer =
-            Writer::load(Box::new(disk.clone()), (parts.recover)(disk.power_on()), decode, Retention::default());
+            Writer::load(Box::new(disk.clone()), (system.recover)(disk.power_on()), decode, Retention::default());
         let writer = writer.map_err(|error| Guarantee::Durable.broken(format!("the disk {error}")))?;
         Ok((writer, [(); 2].map(|()| Runner::new(controller.clone()))))
     };
@@ -69,7 +69,7 @@ pub(super) fn race(parts: &Parts, registry: &Registry, now: Timestamp, random: &
         for write in batch.iter_mut().flat_map(|transaction| &mut transaction.writes) {
             write.value = write.value.take().map(|value| with_amount(&write.key, value));
         }
-        writer.commit(batch.into_iter().flat_map(parts.transaction).collect(), UNIX_EPOCH)
+        writer.commit(batch.into_iter().flat_map(system.transaction).collect(), UNIX_EPOCH)
     };
 
     let (mut writer, mut runners) = start()?;

@@ -1,4 +1,4 @@
-//! Those who follow the log: each controller, and after the last of them the proxy.
+//! The subscribers to the log: each controller, and after the last of them the proxy.
 //!
 //! To observe and to plan are separate steps, so a controller may plan from a snapshot that is long out of date.
 
@@ -11,7 +11,7 @@ use kicksled_model::Object;
 use kicksled_store::{Prefix, Snapshot};
 
 use super::{LOAD_BALANCERS, Message, NODES, PODS, SERVICES, Sender, World};
-use crate::Parts;
+use crate::System;
 use crate::checkers::{Checked, consistent, convergent};
 
 /// A controller, with what its driver would hold.
@@ -35,13 +35,11 @@ impl World {
         self.pauses[index] = steps;
     }
 
-    /// The subscriber's index, unless it sleeps through this step.
-    pub(super) fn awake(&mut self, subscriber: u8) -> Option<usize> {
-        let index = self.index_of(subscriber);
-        let pause = &mut self.pauses[index];
-        let was_awake = *pause == 0;
-        *pause = pause.saturating_sub(1);
-        was_awake.then_some(index)
+    /// Whether the subscriber is paused. If so, this step counts towards the end of its pause.
+    pub(super) fn skips_step(&mut self, subscriber: u8) -> bool {
+        let steps = self.pauses[self.index_of(subscriber)];
+        self.pause(subscriber, steps.saturating_sub(1));
+        steps > 0
     }
 
     pub(super) fn observe(&mut self, index: usize) -> Checked {
@@ -49,7 +47,7 @@ impl World {
         match self.controllers.get_mut(index) {
             None => {
                 self.proxy.follow(snapshot);
-                convergent::health_checks_answer(&self.reference_log, &self.proxy.sockets())?;
+                convergent::health_checks_answer(&self.log, &self.proxy.sockets())?;
             }
             Some(simulated) if simulated.is_waiting => {}
             Some(simulated) => {
@@ -63,7 +61,7 @@ impl World {
     pub(super) fn plan(&mut self, index: usize, keys: usize) -> Checked {
         let Some(simulated) = self.controllers.get_mut(index) else { return Ok(()) };
         let Some(view) = simulated.view.take().filter(|_| simulated.runner.has_dirty_keys()) else { return Ok(()) };
-        consistent::snapshot(&self.reference_log, &view)?;
+        consistent::snapshot(&self.log, &view)?;
         let (mut attempts, mut commits) = (Vec::new(), Vec::new());
         while attempts.len() < keys
             && let Some((attempt, more)) = simulated.runner.plan(&self.registry, &view, self.now, &mut self.random)
@@ -73,8 +71,7 @@ impl World {
         }
         simulated.is_waiting = !commits.is_empty();
         if simulated.is_waiting {
-            self.queue
-                .push_back(Message { commits, sender: Sender::SimulatedController(index, attempts, view.revision()) });
+            self.queue.push_back(Message { commits, sender: Sender::Controller(index, attempts, view.revision()) });
         } else {
             simulated.runner.finish(attempts, &[], self.now);
         }
@@ -93,20 +90,20 @@ impl World {
     }
 
     pub(super) fn restart(&mut self, index: usize) {
-        let Some(fresh) = controllers(&self.parts, &self.registry, &self.problems).into_iter().nth(index) else {
-            self.proxy = proxy(&self.parts);
+        let Some(fresh) = controllers(&self.system, &self.registry, &self.problems).into_iter().nth(index) else {
+            self.proxy = proxy(&self.system);
             return;
         };
         self.controllers[index] = fresh;
         for message in &mut self.queue {
-            if matches!(message.sender, Sender::SimulatedController(sender, ..) if sender == index) {
+            if matches!(message.sender, Sender::Controller(sender, ..) if sender == index) {
                 message.sender = Sender::Nobody;
             }
         }
     }
 }
 
-pub(super) fn controllers(parts: &Parts, registry: &Registry, problems: &ProxyProblems) -> Vec<SimulatedController> {
+pub(super) fn controllers(system: &System, registry: &Registry, problems: &ProxyProblems) -> Vec<SimulatedController> {
     let nodes = NODES.map(|(name, address)| Node { name: name.to_owned(), address });
     let controllers = kicksled_controllers::all(&Settings {
         nodes: Nodes::new(nodes.into(), PODS),
@@ -122,9 +119,9 @@ pub(super) fn controllers(parts: &Parts, registry: &Registry, problems: &ProxyPr
         view: None,
         is_waiting: false,
     };
-    controllers.into_iter().map(parts.controller).map(simulated).collect()
+    controllers.into_iter().map(system.controller).map(simulated).collect()
 }
 
-pub(super) fn proxy(parts: &Parts) -> Box<dyn Proxy> {
-    (parts.proxy)(NODES.map(|(name, address)| kicksled_proxy::NodeAddress { name: name.to_owned(), address }).into())
+pub(super) fn proxy(system: &System) -> Box<dyn Proxy> {
+    (system.proxy)(NODES.map(|(name, address)| kicksled_proxy::NodeAddress { name: name.to_owned(), address }).into())
 }

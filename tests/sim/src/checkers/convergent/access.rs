@@ -2,19 +2,18 @@
 
 use std::collections::BTreeSet;
 
+use kicksled_model::well_known::CLUSTER_ROLES;
 use serde_json::Value;
 
 use super::{Checked, Convergent};
-use crate::checkers::naive::items;
+use crate::checkers::naive::{has_condition, items};
 use crate::checkers::reference_log::ReferenceLog;
-use crate::clients::SIGNING_REQUESTS;
+use crate::clients::CSRS;
 
-const ROLES: &str = "clusterroles.rbac.authorization.k8s.io";
-
-pub(super) fn check(reference_log: &ReferenceLog) -> Checked {
+pub(super) fn check(log: &ReferenceLog) -> Checked {
     let selector = |role: &Value| role["aggregationRule"]["clusterRoleSelectors"][0]["matchLabels"]["app"].clone();
     let rules = |role: &Value| BTreeSet::from_iter(items(&role["rules"]).iter().map(Value::to_string));
-    let roles = Vec::from_iter(reference_log.all(ROLES));
+    let roles = Vec::from_iter(log.all(CLUSTER_ROLES));
     for (key, role) in roles.iter().filter(|(_, role)| !selector(role).is_null()) {
         // No chain of roles is longer than their list.
         let (mut selected, mut wanted) = (vec![selector(role)], BTreeSet::new());
@@ -27,8 +26,8 @@ pub(super) fn check(reference_log: &ReferenceLog) -> Checked {
         }
         Convergent.expects(format_args!("the rules of {key}"), wanted, rules(role))?;
     }
-    reference_log.all(SIGNING_REQUESTS).try_for_each(|(key, request)| {
-        let is = |wanted: &str| items(&request["status"]["conditions"]).iter().any(|it| it["type"] == wanted);
+    log.all(CSRS).try_for_each(|(key, request)| {
+        let is = |wanted: &str| has_condition(request, wanted);
         let is_sound = request["spec"]["usages"][0] == "client auth";
         Convergent.expects(
             format_args!("whether {key} has a certificate, and whether it has failed"),

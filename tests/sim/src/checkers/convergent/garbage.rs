@@ -6,23 +6,18 @@ use kicksled_store::{Key, Revision};
 use serde_json::Value;
 
 use super::{Checked, Convergent, owners};
-use crate::checkers::naive::{is_deleted, is_held_by, is_waiting, items, text};
+use crate::checkers::naive::{has_condition, is_deleted, is_held_by, is_waiting, text};
 use crate::checkers::reference_log::ReferenceLog;
 use crate::clients::WIDGETS;
 
-pub(super) fn check(reference_log: &ReferenceLog) -> Checked {
-    definition_is_settled(reference_log)?;
-    let objects: Vec<_> = reference_log
-        .state(reference_log.head())
-        .keys()
-        .filter_map(|key| Some((key, reference_log.get(key)?)))
-        .collect();
+pub(super) fn check(log: &ReferenceLog) -> Checked {
+    definition_is_settled(log)?;
+    let objects: Vec<_> = log.state(log.head()).keys().filter_map(|key| Some((key, log.get(key)?))).collect();
     let by_uid: BTreeMap<_, _> = objects.iter().map(|found| (text(&found.1["metadata"]["uid"]), *found)).collect();
     // For each owner, the dependents that block its deletion.
     let mut blockers: BTreeMap<&Key, Vec<&Key>> = BTreeMap::new();
     for &(key, object) in &objects {
-        let is_left_alone =
-            is_deleted(object) || owners(object).iter().any(|it| is_unresolvable(reference_log, key, it));
+        let is_left_alone = is_deleted(object) || owners(object).iter().any(|it| is_unresolvable(log, key, it));
         for reference in owners(object) {
             let owner = by_uid.get(text(&reference["uid"]));
             let in_reach = owner.filter(|(owner, _)| owner.scope().is_empty() || owner.scope() == key.scope());
@@ -35,11 +30,8 @@ pub(super) fn check(reference_log: &ReferenceLog) -> Checked {
     }
     // An owner may wait only for something that, in the end, is held by more than the garbage collector.
     let mut waiting: BTreeSet<&Key> = objects.iter().filter(|found| is_waiting(found.1)).map(|found| found.0).collect();
-    while let Some(excused) = waiting
-        .iter()
-        .copied()
-        .find(|key| blockers.get(key).is_some_and(|all| all.iter().any(|it| !waiting.contains(it))))
-    {
+    let blockers_of = |owner| blockers.get(owner).into_iter().flatten();
+    while let Some(&excused) = waiting.iter().find(|owner| blockers_of(**owner).any(|it| !waiting.contains(it))) {
         waiting.remove(excused);
     }
     waiting.extend(objects.iter().filter(|found| is_held_by(found.1, "orphan")).map(|found| found.0));
@@ -50,30 +42,24 @@ fn definition_key() -> Key {
     Key::new("customresourcedefinitions.apiextensions.k8s.io", "", WIDGETS)
 }
 
-fn is_established(definition: &Value) -> bool {
-    items(&definition["status"]["conditions"]).iter().any(|it| it["type"] == "Established" && it["status"] == "True")
-}
-
-fn definition_is_settled(reference_log: &ReferenceLog) -> Checked {
-    let widgets = Vec::from_iter(reference_log.all(WIDGETS).map(|(_, widget)| is_deleted(widget)));
-    let (holds, what) = match reference_log.get(&definition_key()) {
+fn definition_is_settled(log: &ReferenceLog) -> Checked {
+    let widgets = Vec::from_iter(log.all(WIDGETS).map(|(_, widget)| is_deleted(widget)));
+    let (holds, what) = match log.get(&definition_key()) {
         None => (widgets.is_empty(), "has gone before its objects"),
         Some(definition) if is_deleted(definition) => {
             (!widgets.is_empty() && !widgets.contains(&false), "is deleted, and waits for nothing")
         }
-        Some(definition) => (is_established(definition), "is not established"),
+        Some(definition) => (has_condition(definition, "Established"), "is not established"),
     };
     Convergent.requires(holds, format_args!("the definition of {WIDGETS} {what}"))
 }
 
 /// A reference to a Widget that was written after the kind had gone says nothing about its owner, since the kind could
 /// be yet to come. One that was there while the kind was served must be followed.
-fn is_unresolvable(reference_log: &ReferenceLog, dependent: &Key, reference: &Value) -> bool {
-    let at = |revision, key| {
-        reference_log.state(revision).get(key).map_or(&Value::Null, |version| reference_log.tree(*version))
-    };
+fn is_unresolvable(log: &ReferenceLog, dependent: &Key, reference: &Value) -> bool {
+    let at = |revision, key| log.state(revision).get(key).map_or(&Value::Null, |version| log.tree(*version));
     let definition = definition_key();
     let last_served =
-        || (1..=reference_log.head().0).rev().map(Revision).find(|it| is_established(at(*it, &definition)));
+        || (1..=log.head().0).rev().map(Revision).find(|it| has_condition(at(*it, &definition), "Established"));
     reference["kind"] == "Widget" && last_served().is_none_or(|then| !owners(at(then, dependent)).contains(reference))
 }

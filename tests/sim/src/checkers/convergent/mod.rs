@@ -15,57 +15,49 @@ use serde_json::Value;
 use super::naive::{self, Target, has_selector, is_deleted, is_finished, items, text};
 use super::reference_log::ReferenceLog;
 use super::{Checked, Guarantee::Convergent};
+use crate::clients::SLICES;
 use crate::world::NODES;
 
-const SLICES: &str = "endpointslices.discovery.k8s.io";
-
-pub(crate) fn check(reference_log: &ReferenceLog, sockets: &Sockets) -> Checked {
+pub(crate) fn check(log: &ReferenceLog, sockets: &Sockets) -> Checked {
     let mut wanted_sockets = Sockets::new();
-    for (key, service) in reference_log.all("services") {
+    for (key, service) in log.all("services") {
         // Nothing is made for what a finalizer keeps in a deleted namespace.
-        let is_abandoned = reference_log.get(&Key::new("namespaces", "", key.scope())).is_none_or(is_deleted);
-        let targets = if is_abandoned { BTreeSet::new() } else { naive::slices(reference_log, key, service) };
+        let is_abandoned = !is_in_open_namespace(log, key);
+        let targets = if is_abandoned { BTreeSet::new() } else { naive::slices(log, key, service) };
         wanted_sockets.extend(naive::sockets(service, &targets));
 
-        let endpoints = reference_log.get(&key.in_collection("endpoints"));
+        let endpoints = log.get(&key.in_collection("endpoints"));
         if has_selector(service) {
             // Endpoints that are deleted, and wait for a dependent, are kept up to date until they go.
             let should_exist = !is_abandoned || endpoints.is_some_and(is_deleted);
-            let wanted = should_exist.then(|| naive::endpoints(reference_log, key, service));
+            let wanted = should_exist.then(|| naive::endpoints(log, key, service));
             Convergent.expects(format_args!("the Endpoints of {key}"), wanted, endpoints.map(naive::listed_in))?;
         }
-        let slices = reference_log.all(SLICES).filter(|(slice_key, slice)| service_of(slice_key, slice) == *key);
+        let slices = log.all(SLICES).filter(|(slice_key, slice)| service_of(slice_key, slice) == *key);
         let mut found: Vec<Target> = slices.flat_map(|(_, slice)| listed_in_slice(slice)).collect();
         found.sort();
         Convergent.expects(format_args!("the slices of {key}"), Vec::from_iter(targets), found)?;
 
-        let has_address = !service["status"]["loadBalancer"]["ingress"].is_null();
-        Convergent.expects(
-            format_args!("whether {key} has a load balancer"),
-            service["spec"]["type"] == "LoadBalancer",
-            has_address,
-        )?;
+        let (wanted, found) = (service["spec"]["type"] == "LoadBalancer", naive::load_balancers(service).count() > 0);
+        Convergent.expects(format_args!("whether {key} has a load balancer"), wanted, found)?;
     }
     let differences = |one: &Sockets, other: &Sockets| -> Vec<String> {
         let differing = one.iter().filter(|(listener, socket)| other.get(listener) != Some(socket));
         differing.map(|(listener, socket)| format!("{listener} {socket:?}")).collect()
     };
-    Convergent.expects(
-        format_args!("the listeners"),
-        differences(&wanted_sockets, sockets),
-        differences(sockets, &wanted_sockets),
-    )?;
-    nothing_is_left_over(reference_log)?;
-    garbage::check(reference_log)?;
-    access::check(reference_log)?;
-    namespaces_are_furnished(reference_log)?;
-    pods_run(reference_log)?;
-    workloads::check(reference_log)
+    let (missing, unwanted) = (differences(&wanted_sockets, sockets), differences(sockets, &wanted_sockets));
+    Convergent.expects(format_args!("the listeners"), missing, unwanted)?;
+    nothing_is_left_over(log)?;
+    garbage::check(log)?;
+    access::check(log)?;
+    namespaces_have_their_defaults(log)?;
+    pods_run(log)?;
+    workloads::check(log)
 }
 
 /// A health check must not be down even for a moment, so this holds whenever the proxy has looked, settled or not.
-pub(crate) fn health_checks_answer(reference_log: &ReferenceLog, sockets: &Sockets) -> Checked {
-    reference_log.all("services").try_for_each(|(key, service)| {
+pub(crate) fn health_checks_answer(log: &ReferenceLog, sockets: &Sockets) -> Checked {
+    log.all("services").try_for_each(|(key, service)| {
         let port = service["spec"]["healthCheckNodePort"].as_u64();
         let answers = port.is_none() || sockets.keys().any(|listener| Some(listener.address.port().into()) == port);
         Convergent.requires(answers, format_args!("the health check of {key} does not answer"))
@@ -73,83 +65,81 @@ pub(crate) fn health_checks_answer(reference_log: &ReferenceLog, sockets: &Socke
 }
 
 /// Each Service that the proxy has a problem with has an Event that says so.
-pub(crate) fn problems_are_told(reference_log: &ReferenceLog, problems: &ProxyProblems) -> Checked {
-    let is_open =
-        |key: &Key| reference_log.get(&Key::new("namespaces", "", key.scope())).is_some_and(|it| !is_deleted(it));
-    for (key, service) in reference_log.all("services").filter(|(key, _)| is_open(key)) {
+pub(crate) fn problems_are_reported(log: &ReferenceLog, problems: &ProxyProblems) -> Checked {
+    for (key, service) in log.all("services").filter(|(key, _)| is_in_open_namespace(log, key)) {
         for problem in problems.of(key) {
-            let mut events = reference_log.all("events").map(|(_, event)| event);
-            let is_told = events
+            let mut events = log.all("events").map(|(_, event)| event);
+            let is_reported = events
                 .any(|it| it["involvedObject"]["uid"] == service["metadata"]["uid"] && it["reason"] == problem.reason);
-            Convergent.requires(is_told, format_args!("no Event tells of the proxy's problem with {key}"))?;
+            Convergent.requires(is_reported, format_args!("no Event reports the proxy's problem with {key}"))?;
         }
     }
     Ok(())
 }
 
-fn nothing_is_left_over(reference_log: &ReferenceLog) -> Checked {
-    let owned = reference_log.all(SLICES).filter(|(_, slice)| !owners(slice).is_empty());
+fn nothing_is_left_over(log: &ReferenceLog) -> Checked {
+    let owned = log.all(SLICES).filter(|(_, slice)| !owners(slice).is_empty());
     let slices = owned.map(|(key, slice)| (key, service_of(key, slice)));
-    let derived = reference_log
+    let derived = log
         .all("endpoints")
         .filter(|(_, endpoints)| endpoints["metadata"]["labels"]["endpoints.kubernetes.io/managed-by"].is_string());
     for (key, service) in slices.chain(derived.map(|(key, _)| (key, key.in_collection("services")))) {
-        let may_stay = reference_log.get(&service).is_some() || reference_log.get(key).is_some_and(is_deleted);
+        let may_stay = log.get(&service).is_some() || log.get(key).is_some_and(is_deleted);
         Convergent.requires(may_stay, format_args!("{key} has outlived its Service"))?;
     }
-    for (key, _) in reference_log.state(reference_log.head()).iter().filter(|(key, _)| !key.scope().is_empty()) {
-        let namespace = reference_log.get(&Key::new("namespaces", "", key.scope()));
+    for (key, _) in log.current().iter().filter(|(key, _)| !key.scope().is_empty()) {
+        let namespace = log.get(&Key::new("namespaces", "", key.scope()));
         let may_stay =
-            namespace.is_some_and(|namespace| !is_deleted(namespace) || reference_log.get(key).is_some_and(is_deleted));
+            namespace.is_some_and(|namespace| !is_deleted(namespace) || log.get(key).is_some_and(is_deleted));
         Convergent.requires(may_stay, format_args!("{key} has outlived its namespace"))?;
     }
-    reference_log.all("namespaces").filter(|(_, namespace)| is_deleted(namespace)).try_for_each(|(key, _)| {
-        let is_held = reference_log.state(reference_log.head()).keys().any(|other| other.scope() == key.name());
+    log.all("namespaces").filter(|(_, namespace)| is_deleted(namespace)).try_for_each(|(key, _)| {
+        let is_held = log.current().keys().any(|other| other.scope() == key.name());
         Convergent.requires(is_held, format_args!("{key} is deleted and empty, and still there"))
     })
 }
 
-fn namespaces_are_furnished(reference_log: &ReferenceLog) -> Checked {
-    let open =
-        reference_log.all("namespaces").filter(|(_, namespace)| !is_deleted(namespace)).map(|(key, _)| key.name());
-    let furniture = open.flat_map(|name| {
+fn namespaces_have_their_defaults(log: &ReferenceLog) -> Checked {
+    let open = log.all("namespaces").filter(|(_, namespace)| !is_deleted(namespace)).map(|(key, _)| key.name());
+    let defaults = open.flat_map(|name| {
         [Key::new("serviceaccounts", name, "default"), Key::new("configmaps", name, "kube-root-ca.crt")]
     });
-    furniture
+    defaults
         .chain([Key::new("services", "default", "kubernetes")])
-        .try_for_each(|key| Convergent.requires(reference_log.get(&key).is_some(), format_args!("{key} is missing")))
+        .try_for_each(|key| Convergent.requires(log.get(&key).is_some(), format_args!("{key} is missing")))
+}
+
+fn is_in_open_namespace(log: &ReferenceLog, key: &Key) -> bool {
+    log.get(&Key::new("namespaces", "", key.scope())).is_some_and(|namespace| !is_deleted(namespace))
 }
 
 fn owners(object: &Value) -> &[Value] {
     items(&object["metadata"]["ownerReferences"])
 }
 
-fn pods_run(reference_log: &ReferenceLog) -> Checked {
+fn pods_run(log: &ReferenceLog) -> Checked {
     let mut addresses = BTreeSet::new();
-    for (key, pod) in reference_log.all("pods").filter(|(_, pod)| !is_finished(pod)) {
+    for (key, pod) in log.all("pods").filter(|(_, pod)| !is_finished(pod)) {
         let (node, ip) = (text(&pod["spec"]["nodeName"]), text(&pod["status"]["podIP"]));
         let is_unstarted = node.is_empty() || pod["status"]["phase"] == "Pending";
-        if is_unstarted && !is_deleted(pod) && lacks_a_volume(reference_log, key, pod) {
+        if is_unstarted && !is_deleted(pod) && lacks_a_volume(log, key, pod) {
             continue;
         }
         Convergent.requires(!node.is_empty() || is_deleted(pod), format_args!("{key} is not scheduled"))?;
         if NODES.iter().any(|(name, _)| node == *name) {
-            Convergent.requires(
-                pod["status"]["phase"] == "Running" && !is_deleted(pod),
-                format_args!("{key} is not running"),
-            )?;
-            Convergent
-                .requires(!ip.starts_with("127.240.") || addresses.insert(ip), format_args!("{key} shares {ip}"))?;
+            let is_running = pod["status"]["phase"] == "Running" && !is_deleted(pod);
+            Convergent.requires(is_running, format_args!("{key} is not running"))?;
+            let is_unique = !ip.starts_with("127.240.") || addresses.insert(ip);
+            Convergent.requires(is_unique, format_args!("{key} shares {ip}"))?;
         }
     }
     Ok(())
 }
 
 /// Whether a Pod names a ConfigMap that is missing, or a claim that is missing, deleted or not bound.
-fn lacks_a_volume(reference_log: &ReferenceLog, key: &Key, pod: &Value) -> bool {
+fn lacks_a_volume(log: &ReferenceLog, key: &Key, pod: &Value) -> bool {
     items(&pod["spec"]["volumes"]).iter().any(|volume| {
-        let find =
-            |collection, name: &Value| Some(reference_log.get(&Key::new(collection, key.scope(), name.as_str()?)));
+        let find = |collection, name: &Value| Some(log.get(&Key::new(collection, key.scope(), name.as_str()?)));
         let claim = find("persistentvolumeclaims", &volume["persistentVolumeClaim"]["claimName"]);
         claim.is_some_and(|found| found.is_none_or(|it| is_deleted(it) || it["status"]["phase"] != "Bound"))
             || find("configmaps", &volume["configMap"]["name"]) == Some(None)
@@ -166,11 +156,7 @@ fn listed_in_slice(slice: &Value) -> Vec<Target<'_>> {
         ports.push(None);
     }
     let pairs = items(&slice["endpoints"]).iter().flat_map(|endpoint| ports.iter().map(move |port| (endpoint, *port)));
-    pairs.map(|(endpoint, port)| target(endpoint, port)).collect()
-}
-
-fn target<'a>(endpoint: &'a Value, port: Option<(&'a str, &'a str, i64)>) -> Target<'a> {
-    Target {
+    let targets = pairs.map(|(endpoint, port)| Target {
         ip: text(&endpoint["addresses"][0]),
         port,
         pod: text(&endpoint["targetRef"]["uid"]),
@@ -180,5 +166,6 @@ fn target<'a>(endpoint: &'a Value, port: Option<(&'a str, &'a str, i64)>) -> Tar
         ready: endpoint["conditions"]["ready"] == true,
         serving: endpoint["conditions"]["serving"] == true,
         terminating: endpoint["conditions"]["terminating"] == true,
-    }
+    });
+    targets.collect()
 }

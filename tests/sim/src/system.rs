@@ -1,4 +1,4 @@
-//! The places where a history can be given a faulty part instead of the real one.
+//! The system under test. Each field is a place where a bug can be put in.
 
 use std::sync::Arc;
 
@@ -11,9 +11,9 @@ use kicksled_proxy::NodeAddress;
 use kicksled_store::disk::{Contents, Disk};
 use kicksled_store::{OutOfRange, Revision, Snapshot, Transaction};
 
-/// What a history runs: [`Parts::REAL`], or those of a [`Fault`](crate::faulty::Fault).
+/// What a history runs: [`System::REAL`], or that of a [`Fault`](crate::faulty::Fault).
 #[derive(Clone, Copy)]
-pub struct Parts {
+pub struct System {
     /// Wraps each controller.
     pub(crate) controller: fn(Arc<dyn Controller>) -> Arc<dyn Controller>,
     pub(crate) proxy: fn(Vec<NodeAddress>) -> Box<dyn Proxy>,
@@ -29,10 +29,10 @@ pub struct Parts {
     pub(crate) recover: fn(Contents) -> Contents,
 }
 
-impl Parts {
+impl System {
     pub const REAL: Self = Self::with(Components::REAL);
 
-    /// The real parts, but for the components that a lesson replaces.
+    /// The real system, but for the components that a lesson replaces.
     pub(crate) const fn with(Components { controller, proxy, revision_of }: Components) -> Self {
         Self {
             controller,
