@@ -151,7 +151,7 @@ impl Nodes<'_> {
                 (None, leaf) => capitalized(leaf),
             }
         };
-        let code = format!("Node {{ shape: Shape::{shape}, facts: Borrowed({}) }}", slice(facts));
+        let code = format!("SchemaNode {{ shape: Shape::{shape}, facts: Borrowed({}) }}", slice(facts));
         let id = self.ids.entry(code).or_insert_with_key(|code| {
             self.code.push(code.clone());
             self.code.len() - 1

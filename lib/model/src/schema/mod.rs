@@ -30,7 +30,7 @@ use table::{SchemaNode, Table};
 mod builtin {
     use std::borrow::Cow::Borrowed;
 
-    use super::table::{Fact, Field, NodeId, Presence, SchemaNode as Node, Shape, Struct, StructId, Table};
+    use super::table::{Fact, Field, NodeId, Presence, SchemaNode, Shape, Struct, StructId, Table};
 
     include!(concat!(env!("OUT_DIR"), "/types.rs"));
 }
