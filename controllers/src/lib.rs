@@ -34,8 +34,6 @@ use std::sync::Arc;
 use ipnet::Ipv4Net;
 use kicksled_apiserver::registry::Registry;
 
-use framework as machinery;
-
 pub use access::Signer;
 pub use endpoints::{
     Edit, EndpointsController, Mistake, PortOf, SKIP_MIRROR_LABEL, labelled_slices, pods_labelled, selected,

@@ -111,8 +111,9 @@ impl Cluster {
             let request =
                 Request::new(kind.clone(), Write::new(key, action.clone()).to(subresource), Origin::new("user"));
             let prepared = registry.prepare(self.writer.snapshot(), &request, self.now, &mut random(&self.writer));
-            let commit = prepared.map_err(|stop| format!("{stop:?}"))?.commit.ok_or("this changes nothing")?;
-            self.writer.commit(vec![commit], UNIX_EPOCH).remove(0)?;
+            let transaction =
+                prepared.map_err(|stop| format!("{stop:?}"))?.transaction.ok_or("this changes nothing")?;
+            self.writer.commit(vec![transaction], UNIX_EPOCH).remove(0)?;
         }
         Ok(())
     }

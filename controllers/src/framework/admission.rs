@@ -176,10 +176,10 @@ impl PlanAdmission {
             let answers = join_all(some.iter().map(|request| api.prepare(request))).await;
             for (request, answer) in some.into_iter().zip(answers) {
                 let write = &request.write;
-                let checked = answer.map(|it| mutation::check(&*self.controller, api, &self.key, request, it.commit));
-                let (why, is_mutation, has_failed) = match checked {
-                    Ok(Ok(commit)) => {
-                        admitted.accepted.push((write.key.clone(), commit));
+                let check = |admitted| mutation::check(&*self.controller, api, &self.key, request, admitted);
+                let (why, is_mutation, has_failed) = match answer.map(|prepared| check(prepared.transaction)) {
+                    Ok(Ok(transaction)) => {
+                        admitted.accepted.push((write.key.clone(), transaction));
                         continue;
                     }
                     Ok(Err(why)) => (why, true, false),

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use kicksled_apiserver::registry::{Action, NAMESPACES, Subresource, Write};
 use kicksled_model::Object;
 use kicksled_model::api::{Resource, Stored};
-use kicksled_store::{Commit, Guard, Key, Transaction};
+use kicksled_store::{Guard, Key, Transaction};
 
 use super::writes::put;
 use crate::{Entry, Snapshot, Watches};
@@ -112,15 +112,15 @@ impl Plan {
     }
 }
 
-/// The writes that the registry has accepted, each with the key that the plan gave it, and its commit unless it changes
-/// nothing.
-pub(super) type Accepted = Vec<(Key, Option<Commit<Object>>)>;
+/// The writes that the registry has accepted, each with the key that the plan gave it, and its transaction unless it
+/// changes nothing.
+pub(super) type Accepted = Vec<(Key, Option<Transaction<Object>>)>;
 
 /// One transaction for the writes that go together, if all of them were accepted, and one for each other write.
 pub(super) fn transactions(accepted: Accepted, together: &[Key]) -> Vec<Transaction<Object>> {
     let (joint, single): (Accepted, Accepted) = accepted.into_iter().partition(|(key, _)| together.contains(key));
     let is_whole = joint.len() >= together.len();
-    let writes = Vec::from_iter(joint.into_iter().filter_map(|(_, commit)| commit));
+    let writes = Vec::from_iter(joint.into_iter().filter_map(|(_, it)| it).flat_map(|it| it.writes));
     let joint = (is_whole && !writes.is_empty()).then_some(Transaction { writes });
-    joint.into_iter().chain(single.into_iter().filter_map(|(_, commit)| commit.map(Transaction::from))).collect()
+    joint.into_iter().chain(single.into_iter().filter_map(|(_, it)| it)).collect()
 }

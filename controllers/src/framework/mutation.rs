@@ -16,7 +16,7 @@ use kicksled_apiserver::registry::{Action, Request, Subresource};
 use kicksled_model::Object;
 use kicksled_model::json::text;
 use kicksled_model::well_known::MUTATING_WEBHOOKS;
-use kicksled_store::{Commit, Key, Prefix};
+use kicksled_store::{Key, Prefix, Transaction};
 use serde_json::Value;
 
 use crate::{Controller, Entry, Snapshot};
@@ -39,14 +39,14 @@ pub(super) fn explain(cluster: &Snapshot, what: &str) -> String {
     format!("a mutating webhook {what}; check the MutatingWebhookConfigurations ({names}{more})")
 }
 
-/// What to commit for one request of the plan for `key`, or why the commit that was `admitted` is of no use.
+/// What to commit for one request of the plan for `key`, or why the transaction that was `admitted` is of no use.
 pub(super) fn check(
     controller: &dyn Controller,
     api: &Api,
     key: &Key,
     request: &Request,
-    admitted: Option<Commit<Object>>,
-) -> Result<Option<Commit<Object>>, String> {
+    admitted: Option<Transaction<Object>>,
+) -> Result<Option<Transaction<Object>>, String> {
     let (cluster, write) = (api.store.snapshot(), &request.write);
     if !is_possible(&cluster) || matches!(write.action, Action::Delete(_)) {
         return Ok(admitted);
@@ -55,7 +55,7 @@ pub(super) fn check(
     unreviewed.write = unreviewed.write.without_webhooks();
     // If this is refused, another write came first, or only the webhooks make the object valid.
     let prepared = api.registry.prepare(&cluster, &unreviewed, Timestamp::now(), &mut Rng::new());
-    let Some(asked) = prepared.ok().and_then(|prepared| prepared.commit) else { return Ok(admitted) };
+    let Some(asked) = prepared.ok().and_then(|prepared| prepared.transaction) else { return Ok(admitted) };
 
     if let (Action::Create(body), Subresource::None) = (&write.action, write.subresource) {
         let entries = rehearse(&cluster, asked).zip(admitted.clone().and_then(|it| rehearse(&cluster, it)));
@@ -74,7 +74,7 @@ pub(super) fn check(
         return Err(explain(&cluster, &format!("changes {harm} of new {collection}, so each would be created again")));
     }
 
-    let tree = |commit: &Commit<Object>| commit.value.as_ref().map_or(Value::Null, |it| it.value.view());
+    let tree = |it: &Transaction<Object>| it.writes[0].value.as_ref().map_or(Value::Null, |it| it.value.view());
     let current: Value = cluster.get(&write.key).map(|entry| entry.value.view()).unwrap_or_default();
     let mut changes = Changes::default();
     changes.compare("", &current, &tree(&asked), admitted.as_ref().map(tree).as_ref().unwrap_or(&current));
@@ -89,8 +89,9 @@ pub(super) fn check(
     }
 }
 
-fn rehearse(cluster: &Snapshot, commit: Commit<Object>) -> Option<Arc<Entry>> {
-    cluster.clone().rehearse(commit).ok()?.pop()?.after.clone()
+/// The object that the request's own write would store.
+fn rehearse(cluster: &Snapshot, transaction: Transaction<Object>) -> Option<Arc<Entry>> {
+    cluster.clone().rehearse(transaction).ok()?.first()?.after.clone()
 }
 
 /// What has become of the changes that an update asks for.

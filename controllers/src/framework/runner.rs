@@ -185,7 +185,7 @@ impl Runner {
             }
             for request in &requests {
                 match registry.prepare(cluster, request, now, random) {
-                    Ok(prepared) => accepted.push((request.write.key.clone(), prepared.commit)),
+                    Ok(prepared) => accepted.push((request.write.key.clone(), prepared.transaction)),
                     Err(Stop::NeedsWebhooks(_)) => {
                         accepted.clear();
                         if mutation::is_possible(cluster) {

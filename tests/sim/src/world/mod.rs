@@ -175,8 +175,8 @@ impl World {
         let prepared = self.registry.prepare(self.writer.snapshot(), &request, self.now, &mut self.random);
         let has_failed = matches!(&prepared, Err(Stop::Denied(error)) if error.code() >= 500);
         assert!(!has_failed, "the registry failed: {prepared:?}");
-        if let Some(commit) = prepared.ok().and_then(|prepared| prepared.commit) {
-            self.queue.push_back(Message { commits: vec![commit.into()], sender: Sender::Client(request) });
+        if let Some(transaction) = prepared.ok().and_then(|prepared| prepared.transaction) {
+            self.queue.push_back(Message { commits: vec![transaction], sender: Sender::Client(request) });
         }
     }
 
