@@ -34,6 +34,13 @@ pub struct Indexed<V> {
     pub amounts: Vec<(Arc<str>, u64)>,
 }
 
+impl<V> Indexed<V> {
+    pub(crate) fn into_entry(self, key: Key, revision: Revision, born: Revision) -> Arc<Entry<V>> {
+        let (terms, unique_keys, amounts) = (self.terms.into(), self.unique_keys.into(), self.amounts.into());
+        Arc::new(Entry { key, revision, value: self.value, born, terms, unique_keys, amounts })
+    }
+}
+
 /// One version of the value at a key.
 #[derive(Debug)]
 pub struct Entry<V> {

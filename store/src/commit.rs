@@ -65,19 +65,19 @@ impl Guard {
     }
 
     /// The key is as `snapshot` shows it, present or not.
-    pub fn as_seen<V>(snapshot: &Snapshot<V>, key: &Key) -> Self {
+    pub fn as_seen<V: Clone>(snapshot: &Snapshot<V>, key: &Key) -> Self {
         snapshot.get(key).map_or_else(|| Self::Absent(key.clone()), |entry| Self::unchanged(entry))
     }
 
     /// Nothing under the prefix is added, changed or removed. Checking it reads every entry, so it suits small collections.
-    pub fn all_unchanged<V>(snapshot: &Snapshot<V>, prefix: Prefix) -> Self {
+    pub fn all_unchanged<V: Clone>(snapshot: &Snapshot<V>, prefix: Prefix) -> Self {
         let newest = snapshot.under(&prefix).map(|entry| entry.revision).max().unwrap_or_default();
         let count = snapshot.under(&prefix).count();
         Self::AllUnchanged(prefix, newest, count)
     }
 
     /// Whether it holds for a transaction that raises no sum.
-    pub fn holds<V>(&self, snapshot: &Snapshot<V>) -> bool {
+    pub fn holds<V: Clone>(&self, snapshot: &Snapshot<V>) -> bool {
         match self {
             Self::Absent(key) => snapshot.get(key).is_none(),
             Self::Unchanged(key, revision) => snapshot.get(key).is_some_and(|entry| entry.revision == *revision),
@@ -119,7 +119,7 @@ impl Refusal {
     }
 }
 
-impl<V> Transaction<V> {
+impl<V: Clone> Transaction<V> {
     /// Makes all of the writes, or leaves the snapshot as it was.
     pub(crate) fn apply(self, snapshot: &mut Snapshot<V>, now: SystemTime) -> Result<Vec<Arc<Change<V>>>, Refusal> {
         self.check_guards(snapshot)?;
@@ -167,7 +167,7 @@ impl<V> Transaction<V> {
     }
 }
 
-impl<V> Commit<V> {
+impl<V: Clone> Commit<V> {
     /// Whether there is something to delete, and no other entry holds one of its unique keys.
     fn check(&self, snapshot: &Snapshot<V>) -> Result<(), Refusal> {
         let Some(value) = &self.value else {

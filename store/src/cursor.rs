@@ -14,7 +14,7 @@ pub struct Cursor {
 
 impl Cursor {
     /// A cursor whose first change is the collection's first after `position`.
-    pub fn new<V>(snapshot: &Snapshot<V>, collection: &str, position: Revision) -> Result<Self, OutOfRange> {
+    pub fn new<V: Clone>(snapshot: &Snapshot<V>, collection: &str, position: Revision) -> Result<Self, OutOfRange> {
         snapshot.covers(position)?;
         Ok(Self { collection: collection.to_owned(), position })
     }
@@ -34,7 +34,7 @@ impl Cursor {
     /// Say that a cursor on Services sleeps at 10, while Pods churn and the log is compacted to 5,000. If the last
     /// Service change that compaction dropped is 7, the cursor has missed nothing, and goes on from 5,000. If it is
     /// 12, the cursor can never be complete again, and fails.
-    pub fn next<V>(&mut self, snapshot: &Snapshot<V>) -> Result<Option<Arc<Change<V>>>, OutOfRange> {
+    pub fn next<V: Clone>(&mut self, snapshot: &Snapshot<V>) -> Result<Option<Arc<Change<V>>>, OutOfRange> {
         if snapshot.last_compacted(&self.collection) <= self.position {
             self.position = self.position.max(snapshot.compacted());
         }

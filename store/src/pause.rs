@@ -1,7 +1,7 @@
 //! Pausing a subscriber, and stepping it one plan at a time.
 //!
 //! A paused subscriber goes on reading and planning, but carries nothing out. It offers the first thing that it would
-//! do as an [`Intent`], and offers it afresh whenever a change affects it. So whoever holds the [`PauseGate`] can show the plan
+//! do as a [`PlannedStep`], and offers it afresh whenever a change affects it. So whoever holds the [`PauseGate`] can show the plan
 //! before it happens, and a step never carries out a plan that has gone stale.
 
 use std::collections::VecDeque;
@@ -12,7 +12,7 @@ use tokio::sync::{Notify, oneshot, watch};
 use crate::{Change, Key, Revision};
 
 /// What a paused subscriber would do next or, after a step, what it did.
-pub struct Intent<V> {
+pub struct PlannedStep<V> {
     /// What it has been planning for.
     pub subjects: Vec<Key>,
     /// The changes that made it look.
@@ -24,6 +24,7 @@ pub struct Intent<V> {
 }
 
 /// Pauses one subscriber, and steps it. Cheap to clone.
+#[derive(Clone)]
 pub struct PauseGate<V> {
     state: watch::Sender<State<V>>,
     wake: Arc<Notify>,
@@ -33,16 +34,16 @@ struct State<V> {
     is_on: bool,
     /// What the subscriber found when it last looked, which it does only while it has nothing under way.
     was_on: bool,
-    intent: Option<Arc<Intent<V>>>,
+    planned_step: Option<Arc<PlannedStep<V>>>,
     steps: VecDeque<Permit<V>>,
 }
 
 /// Permission to carry out one plan.
-pub struct Permit<V>(oneshot::Sender<Intent<V>>);
+pub struct Permit<V>(oneshot::Sender<PlannedStep<V>>);
 
 impl<V> Permit<V> {
     /// Tells whoever asked for the step what came of it.
-    pub fn done(self, result: Intent<V>) {
+    pub fn done(self, result: PlannedStep<V>) {
         // Whoever asked for the step may have hung up.
         drop(self.0.send(result));
     }
@@ -50,7 +51,7 @@ impl<V> Permit<V> {
 
 impl<V> PauseGate<V> {
     pub(crate) fn new(wake: Arc<Notify>) -> Self {
-        let state = State { is_on: false, was_on: false, intent: None, steps: VecDeque::new() };
+        let state = State { is_on: false, was_on: false, planned_step: None, steps: VecDeque::new() };
         Self { state: watch::Sender::new(state), wake }
     }
 
@@ -71,12 +72,12 @@ impl<V> PauseGate<V> {
     }
 
     /// What the paused subscriber has offered to do.
-    pub fn intent(&self) -> Option<Arc<Intent<V>>> {
-        self.state.borrow().intent.clone()
+    pub fn planned_step(&self) -> Option<Arc<PlannedStep<V>>> {
+        self.state.borrow().planned_step.clone()
     }
 
     /// Lets one plan be carried out, and returns what came of it. `None` if there was none, or no pause.
-    pub async fn step(&self) -> Option<Intent<V>> {
+    pub async fn step(&self) -> Option<PlannedStep<V>> {
         let (reply, result) = oneshot::channel();
         self.state.send_modify(|state| state.steps.extend(state.is_on.then_some(Permit(reply))));
         self.wake.notify_one();
@@ -90,7 +91,7 @@ impl<V> PauseGate<V> {
             is_on = state.is_on;
             let has_changed = std::mem::replace(&mut state.was_on, is_on) != is_on;
             if has_changed {
-                state.intent = None;
+                state.planned_step = None;
                 on_change();
             }
             has_changed
@@ -100,23 +101,17 @@ impl<V> PauseGate<V> {
 
     pub(crate) fn is_offer_waiting(&self) -> bool {
         let state = self.state.borrow();
-        state.intent.is_some() && state.steps.is_empty()
+        state.planned_step.is_some() && state.steps.is_empty()
     }
 
-    pub(crate) fn offer(&self, intent: Option<Intent<V>>) -> Option<Permit<V>> {
+    pub(crate) fn offer(&self, planned_step: Option<PlannedStep<V>>) -> Option<Permit<V>> {
         let mut permit = None;
         self.state.send_modify(|state| {
             // A step that nobody waits for any more must not happen later, by surprise.
-            state.steps.retain(|step| intent.is_some() && !step.0.is_closed());
+            state.steps.retain(|step| planned_step.is_some() && !step.0.is_closed());
             permit = state.steps.pop_front();
-            state.intent = intent.filter(|_| permit.is_none()).map(Arc::new);
+            state.planned_step = planned_step.filter(|_| permit.is_none()).map(Arc::new);
         });
         permit
-    }
-}
-
-impl<V> Clone for PauseGate<V> {
-    fn clone(&self) -> Self {
-        Self { state: self.state.clone(), wake: self.wake.clone() }
     }
 }

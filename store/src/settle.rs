@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
 
-use crate::{Bookmark, Intent, Key, PauseGate, Permit, Revision, Snapshot};
+use crate::{Bookmark, Key, PauseGate, Permit, PlannedStep, Revision, Snapshot};
 
 /// What a subscriber is doing. A timer that has not fired is no work.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -82,7 +82,7 @@ pub struct Unsettled {
 }
 
 impl ProgressTracker {
-    pub(crate) fn join<V>(&self, name: &'static str, head: watch::Receiver<Snapshot<V>>) -> Subscriber<V> {
+    pub(crate) fn join<V: Clone>(&self, name: &'static str, head: watch::Receiver<Snapshot<V>>) -> Subscriber<V> {
         let (mut joined, wake, on_change) = <(Revision, Arc<Notify>, Arc<Notify>)>::default();
         self.update(name, |progress| {
             joined = head.borrow().revision();
@@ -121,19 +121,9 @@ impl ProgressTracker {
         });
     }
 
-    pub(crate) fn status<V>(
-        &self,
-        name: &'static str,
-        pause_gate: PauseGate<V>,
-        head: Revision,
-    ) -> Option<SubscriberStatus<V>> {
-        let all = self.0.borrow();
-        all.get(name).map(|progress| SubscriberStatus {
-            name,
-            activity: progress.activity.clone(),
-            read: progress.position(head),
-            pause_gate,
-        })
+    pub(crate) fn status<V>(&self, name: &'static str, pause_gate: PauseGate<V>, at: Revision) -> SubscriberStatus<V> {
+        let progress = &self.0.borrow()[name];
+        SubscriberStatus { name, activity: progress.activity.clone(), read: progress.position(at), pause_gate }
     }
 
     /// Changes whenever a subscriber reports.
@@ -191,7 +181,7 @@ pub struct Subscriber<V> {
     hints: Hints,
 }
 
-impl<V> Subscriber<V> {
+impl<V: Clone> Subscriber<V> {
     /// The newest revision when it subscribed.
     pub fn joined(&self) -> Revision {
         self.joined
@@ -208,8 +198,8 @@ impl<V> Subscriber<V> {
     }
 
     /// Shows what it would do next, if anything. With a permit it does that, and is busy until its next report.
-    pub fn offer(&self, intent: Option<Intent<V>>) -> Option<Permit<V>> {
-        self.pause_gate.offer(intent).inspect(|_| self.update(|progress| progress.activity = Activity::Busy))
+    pub fn offer(&self, planned_step: Option<PlannedStep<V>>) -> Option<Permit<V>> {
+        self.pause_gate.offer(planned_step).inspect(|_| self.update(|progress| progress.activity = Activity::Busy))
     }
 
     /// From now on, only changes to these collections wake it.
@@ -286,8 +276,9 @@ impl<V> Subscriber<V> {
 impl<V> Drop for Subscriber<V> {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            tracing::error!("{} has crashed, and does nothing more until a restart", self.hints.name);
-            self.update(|progress| progress.activity = Activity::Failing("it has crashed".to_owned()));
+            let Hints { name, tracker, .. } = &self.hints;
+            tracing::error!("{name} has crashed, and does nothing more until a restart");
+            tracker.update(name, |progress| progress.activity = Activity::Failing("it has crashed".to_owned()));
         }
     }
 }
@@ -304,9 +295,7 @@ pub struct Hints {
 impl Hints {
     /// Wakes the subscriber, which is not settled until it has taken the key.
     pub fn look_at(&self, key: Key) {
-        self.tracker.update(self.name, |progress| {
-            progress.hints.insert(key);
-        });
+        self.tracker.update(self.name, |progress| _ = progress.hints.insert(key));
         self.wake.notify_one();
     }
 }

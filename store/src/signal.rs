@@ -71,7 +71,7 @@ struct Watcher {
     unread: Option<Revision>,
 }
 
-impl<V> Signals<V> {
+impl<V: Clone> Signals<V> {
     pub(crate) fn new(head: Snapshot<V>) -> Self {
         Self { head, groups: HashMap::new(), count: 0 }
     }
@@ -102,7 +102,7 @@ pub struct Signal<V> {
     delayed_until: Option<Instant>,
 }
 
-impl<V> Signal<V> {
+impl<V: Clone> Signal<V> {
     pub(crate) fn new(signals: Arc<Mutex<Signals<V>>>, interest: Interest) -> Self {
         let interest = match interest {
             Interest::Under(prefix) => prefix.start().clone(),

@@ -12,8 +12,10 @@ use imbl::OrdMap;
 use crate::{Change, Entry, Indexed, Key, Origin, Prefix, Refusal, Revision, Transaction};
 
 /// The entries at one revision, and the history that led to them. Cheap to clone.
+#[derive(Clone)]
 pub struct Snapshot<V>(Arc<State<V>>);
 
+#[derive(Clone)]
 struct State<V> {
     revision: Revision,
     entries: OrdMap<Key, Arc<Entry<V>>>,
@@ -38,7 +40,7 @@ pub enum OutOfRange {
     Future { asked: Revision, newest: Revision },
 }
 
-impl<V> Snapshot<V> {
+impl<V: Clone> Snapshot<V> {
     pub fn revision(&self) -> Revision {
         self.0.revision
     }
@@ -209,7 +211,7 @@ impl<V> Snapshot<V> {
 
     /// Puts back an entry that is older than the history.
     pub(crate) fn restore(&mut self, key: Key, revision: Revision, value: Indexed<V>) {
-        let entry = entry(key.clone(), revision, revision, value);
+        let entry = value.into_entry(key.clone(), revision, revision);
         Arc::make_mut(&mut self.0).replace(&key, Some(entry));
     }
 
@@ -226,7 +228,7 @@ impl<V> Snapshot<V> {
         let before = state.entries.get(&key).cloned();
         // All versions share one copy of the key's text.
         let (key, born) = before.as_ref().map_or((key, revision), |before| (before.key.clone(), before.born));
-        let after = value.map(|value| entry(key.clone(), revision, born, value));
+        let after = value.map(|value| value.into_entry(key.clone(), revision, born));
         state.replace(&key, after.clone());
         let change = Arc::new(Change { revision, key, before, after, origin, time });
         state.log.insert(revision, change.clone());
@@ -244,24 +246,7 @@ impl<V> Snapshot<V> {
     }
 }
 
-fn entry<V>(
-    key: Key,
-    revision: Revision,
-    born: Revision,
-    Indexed { value, terms, unique_keys, amounts }: Indexed<V>,
-) -> Arc<Entry<V>> {
-    Arc::new(Entry {
-        key,
-        revision,
-        value,
-        born,
-        terms: terms.into(),
-        unique_keys: unique_keys.into(),
-        amounts: amounts.into(),
-    })
-}
-
-impl<V> State<V> {
+impl<V: Clone> State<V> {
     /// The only way in which entries change, so the index, the unique keys and the sums cannot disagree with them.
     fn replace(&mut self, key: &Key, new: Option<Arc<Entry<V>>>) {
         let old = match &new {
@@ -294,28 +279,6 @@ impl<V> State<V> {
         *sum += amount;
         if *sum == 0 {
             self.sums.remove(name);
-        }
-    }
-}
-
-// Deriving these would ask for `V: Clone`, though no value is ever copied.
-
-impl<V> Clone for Snapshot<V> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
-
-impl<V> Clone for State<V> {
-    fn clone(&self) -> Self {
-        Self {
-            entries: self.entries.clone(),
-            index: self.index.clone(),
-            unique_keys: self.unique_keys.clone(),
-            sums: self.sums.clone(),
-            log: self.log.clone(),
-            last_compacted: self.last_compacted.clone(),
-            ..*self
         }
     }
 }

@@ -26,6 +26,7 @@ const MAX_COMMITS_IN_A_BATCH: usize = 1024;
 const SHRINK_DELAY: Duration = Duration::from_secs(1);
 
 /// A handle to a running store. Cheap to clone.
+#[derive(Clone)]
 pub struct Store<V> {
     shared: Arc<Shared<V>>,
     queue: mpsc::Sender<Message<V>>,
@@ -45,7 +46,7 @@ enum Message<V> {
     Close,
 }
 
-impl<V: AsRef<[u8]> + Send + Sync + 'static> Store<V> {
+impl<V: Clone + AsRef<[u8]> + Send + Sync + 'static> Store<V> {
     pub fn start(writer: Writer<V>) -> io::Result<Self> {
         let (queue, messages) = mpsc::channel();
         let shared = Arc::new(Shared {
@@ -65,7 +66,7 @@ impl<V: AsRef<[u8]> + Send + Sync + 'static> Store<V> {
     }
 }
 
-impl<V> Store<V> {
+impl<V: Clone> Store<V> {
     /// The newest state. It holds every commit that has been answered.
     pub fn snapshot(&self) -> Snapshot<V> {
         self.shared.head.borrow().clone()
@@ -110,10 +111,7 @@ impl<V> Store<V> {
     /// Every subscriber, by name.
     pub fn subscriber_statuses(&self) -> Vec<SubscriberStatus<V>> {
         let (pause_gates, head) = (lock(&self.shared.pause_gates).clone(), self.snapshot().revision());
-        pause_gates
-            .into_iter()
-            .filter_map(|(name, pause_gate)| self.shared.tracker.status(name, pause_gate, head))
-            .collect()
+        pause_gates.into_iter().map(|(name, pause_gate)| self.shared.tracker.status(name, pause_gate, head)).collect()
     }
 
     /// Completes after the first change, or the first report of a subscriber's, that follows this call.
@@ -147,18 +145,16 @@ impl<V> Store<V> {
     }
 }
 
-impl<V> Clone for Store<V> {
-    fn clone(&self) -> Self {
-        Self { shared: self.shared.clone(), queue: self.queue.clone() }
-    }
-}
-
 fn count_writes<V>(transactions: &[Transaction<V>]) -> usize {
     transactions.iter().map(|transaction| transaction.writes.len()).sum()
 }
 
 /// The writer's thread: takes all that is waiting, commits it as one batch, and answers each sender.
-fn write<V: AsRef<[u8]> + Send>(mut writer: Writer<V>, messages: &mpsc::Receiver<Message<V>>, shared: &Shared<V>) {
+fn write<V: Clone + AsRef<[u8]> + Send>(
+    mut writer: Writer<V>,
+    messages: &mpsc::Receiver<Message<V>>,
+    shared: &Shared<V>,
+) {
     let (mut open, mut shrink_at) = (true, None::<Instant>);
     while open {
         if shrink_at.take_if(|time| *time <= Instant::now()).is_some() {
@@ -205,7 +201,7 @@ fn write<V: AsRef<[u8]> + Send>(mut writer: Writer<V>, messages: &mpsc::Receiver
     }
 }
 
-impl<V: AsRef<[u8]> + Send> Shared<V> {
+impl<V: Clone + AsRef<[u8]> + Send> Shared<V> {
     /// Notes how the work has failed, if it has. The thread outlives a panic, so that it can refuse every later write
     /// and keeps the directory locked; the writer, which may be half changed, is never used again.
     fn run_unless_failed<T>(
@@ -217,9 +213,8 @@ impl<V: AsRef<[u8]> + Send> Shared<V> {
             return Err(failure.clone());
         }
         let result = panic::catch_unwind(AssertUnwindSafe(|| work(writer))).map_err(|_| Refusal::WriterCrashed);
-        if let Some(failure) =
-            result.as_ref().inspect_err(|crash| tracing::error!("{crash}")).err().or(writer.failure())
-        {
+        let crash = result.as_ref().err().inspect(|crash| tracing::error!("{crash}"));
+        if let Some(failure) = crash.or(writer.failure()) {
             self.failure.get_or_init(|| failure.clone());
         }
         result

@@ -53,7 +53,7 @@ pub struct Writer<V> {
     failure: Option<Refusal>,
 }
 
-impl<V: AsRef<[u8]> + Send> Writer<V> {
+impl<V: Clone + AsRef<[u8]> + Send> Writer<V> {
     /// Takes up where `contents`, as read from `disk`, left off.
     pub fn load(
         disk: Box<dyn Disk>,

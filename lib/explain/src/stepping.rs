@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use kicksled_apiserver::{ApiError, StatusReason};
 use kicksled_model::Object;
-use kicksled_store::{Activity, Intent, SubscriberStatus};
+use kicksled_store::{Activity, PlannedStep, SubscriberStatus};
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
@@ -88,21 +88,18 @@ impl Explainer {
 
     pub(crate) fn subscribers(&self) -> Vec<Subscriber> {
         let describe = |SubscriberStatus { name, activity, read, pause_gate }: SubscriberStatus<Object>| {
-            let held_at = pause_gate.intent().and_then(|intent| intent.causes.iter().min().map(|cause| cause.0 - 1));
+            let held_at = pause_gate
+                .planned_step()
+                .and_then(|planned_step| planned_step.causes.iter().min().map(|cause| cause.0 - 1));
             let (state, failure) = match activity {
                 Activity::Idle => (SubscriberState::Idle, None),
                 Activity::Paused => (SubscriberState::Waiting, None),
                 Activity::Failing(why) => (SubscriberState::Failing, Some(why)),
                 _ => (SubscriberState::Busy, None),
             };
-            Subscriber {
-                name: name.to_owned(),
-                can_pause: self.parts.iter().any(|part| part.name == name),
-                is_paused: pause_gate.is_on(),
-                state,
-                position: held_at.unwrap_or(read.0),
-                failure,
-            }
+            let (can_pause, is_paused) = (self.parts.iter().any(|part| part.name == name), pause_gate.is_on());
+            let position = held_at.unwrap_or(read.0);
+            Subscriber { name: name.to_owned(), can_pause, is_paused, state, failure, position }
         };
         self.api.store.subscriber_statuses().into_iter().map(describe).collect()
     }
@@ -131,9 +128,9 @@ impl Explainer {
         }
         let _turn = self.stepping.lock().await;
         self.catch_up().await;
-        let Some((status, intent)) = oldest_plan(&chosen) else { return Ok(None) };
+        let Some((status, planned_step)) = oldest_plan(&chosen) else { return Ok(None) };
         if !carry_out {
-            return Ok(Some(self.describe(status.name, &intent, false)));
+            return Ok(Some(self.describe(status.name, &planned_step, false)));
         }
         let done = timeout(TIMEOUT, status.pause_gate.step()).await.map_err(|_| no_answer())?;
         self.catch_up().await;
@@ -143,7 +140,7 @@ impl Explainer {
     /// The plan that a step would carry out now.
     pub(crate) fn next_step(&self) -> Option<Step> {
         let all = self.chosen(&Targets::default()).ok()?;
-        oldest_plan(&all).map(|(status, intent)| self.describe(status.name, &intent, false))
+        oldest_plan(&all).map(|(status, planned_step)| self.describe(status.name, &planned_step, false))
     }
 
     /// Those that run, in the order of the parts.
@@ -167,21 +164,20 @@ impl Explainer {
         Ok(self.parts.iter().filter(is_meant).filter_map(take).collect())
     }
 
-    fn describe(&self, name: &str, intent: &Intent<Object>, is_done: bool) -> Step {
+    fn describe(&self, name: &str, planned_step: &PlannedStep<Object>, is_done: bool) -> Step {
         let (cluster, catalog) = (self.api.store.snapshot(), &self.api.catalog());
-        let Intent { subjects, causes, changes, acts } = intent;
+        let PlannedStep { subjects, causes, changes, acts } = planned_step;
         // A controller may have keys of its own making, which would mean nothing to a reader.
         let subjects = subjects.iter().filter(|key| catalog.by_collection(key.collection()).is_some());
         let mut changes = Vec::from_iter(changes);
         changes.sort_by_key(|change| change.key.collection() == "events");
         let writes = changes.iter().take(MAX_SHOWN).map(|change| Line::of(catalog, change, true));
+        let writes = writes.map(|line| if is_done { line } else { Line { revision: 0, time: String::new(), ..line } });
         Step {
             subscriber: name.to_owned(),
             subjects: subjects.take(MAX_SHOWN).map(|key| Name::of(catalog, key)).collect(),
             causes: Line::of_causes(catalog, &cluster, causes),
-            writes: writes
-                .map(|line| if is_done { line } else { Line { revision: 0, time: String::new(), ..line } })
-                .collect(),
+            writes: writes.collect(),
             moves: acts.iter().take(MAX_SHOWN).cloned().collect(),
             more: changes.len().saturating_sub(MAX_SHOWN) + acts.len().saturating_sub(MAX_SHOWN),
             is_done,
@@ -189,14 +185,12 @@ impl Explainer {
     }
 }
 
-fn oldest_plan(all: &[SubscriberStatus<Object>]) -> Option<(&SubscriberStatus<Object>, Arc<Intent<Object>>)> {
-    let offers = all.iter().filter_map(|status| Some((status, status.pause_gate.intent()?)));
-    offers.min_by_key(|(_, intent)| intent.causes.iter().min().copied())
+fn oldest_plan(all: &[SubscriberStatus<Object>]) -> Option<(&SubscriberStatus<Object>, Arc<PlannedStep<Object>>)> {
+    let offers = all.iter().filter_map(|status| Some((status, status.pause_gate.planned_step()?)));
+    offers.min_by_key(|(_, planned_step)| planned_step.causes.iter().min().copied())
 }
 
 fn no_answer() -> ApiError {
-    ApiError::new(
-        StatusReason::Timeout,
-        format!("a controller has not answered in {TIMEOUT:?}; `kicksled settle` names it"),
-    )
+    let why = format!("a controller has not answered in {TIMEOUT:?}; `kicksled settle` names it");
+    ApiError::new(StatusReason::Timeout, why)
 }

@@ -42,7 +42,7 @@ impl From<io::Error> for ArchiveError {
 
 /// `note` is whatever else the writer will need to know when it reads the file. If `attach` fails, no checksum is
 /// written, so the file cannot be taken for a whole one.
-pub fn write<V: AsRef<[u8]>>(
+pub fn write<V: Clone + AsRef<[u8]>>(
     output: impl Write,
     snapshot: &Snapshot<V>,
     note: &[u8],

@@ -22,8 +22,10 @@ const NO_MARK: &str =
 pub(super) struct Folder {
     path: PathBuf,
     mark: File,
-    marked: Revision,
-    is_new: bool,
+    /// As it was when the folder was opened.
+    pub marked: Revision,
+    /// Whether the folder's first opening has yet to finish.
+    pub is_new: bool,
     _lock: File,
 }
 
@@ -48,11 +50,6 @@ impl Folder {
         Ok(Self { path: path.to_owned(), mark: open_private(&path.join("mark"))?, marked, is_new, _lock: lock })
     }
 
-    /// Whether the folder's first opening has yet to finish.
-    pub(super) fn is_new(&self) -> bool {
-        self.is_new
-    }
-
     /// It is better to refuse at once than to start, and fail at the first write.
     pub(super) fn check_room(&self) -> io::Result<()> {
         let path = self.path.join("kicksled-space-check");
@@ -71,11 +68,6 @@ impl Folder {
         // The folder and its parent may both be new, and a file is only as durable as the names that lead to it.
         let path = self.path.canonicalize()?;
         path.ancestors().take(3).filter_map(|folder| File::open(folder).ok()).try_for_each(|folder| folder.sync_all())
-    }
-
-    /// As it was when the folder was opened.
-    pub(super) fn mark(&self) -> Revision {
-        self.marked
     }
 
     /// Not synced: the mark may lag the database, but must never lead it.

@@ -121,20 +121,13 @@ pub(super) fn decode_mark(mark: &[u8; 12]) -> Option<Revision> {
 }
 
 pub(super) fn seal(message: &impl Message) -> Vec<u8> {
-    with_checksum(message.encode_to_vec())
-}
-
-pub(super) fn unseal<M: Message + Default>(sealed: &[u8]) -> Option<M> {
-    M::decode(without_checksum(sealed)?).ok()
-}
-
-fn with_checksum(mut bytes: Vec<u8>) -> Vec<u8> {
+    let mut bytes = message.encode_to_vec();
     bytes.extend(crc32fast::hash(&bytes).to_be_bytes());
     bytes
 }
 
 /// `None` if the checksum at the end is not that of the rest.
-fn without_checksum(bytes: &[u8]) -> Option<&[u8]> {
-    let (content, checksum) = bytes.split_last_chunk()?;
-    (crc32fast::hash(content).to_be_bytes() == *checksum).then_some(content)
+pub(super) fn unseal<M: Message + Default>(sealed: &[u8]) -> Option<M> {
+    let (content, checksum) = sealed.split_last_chunk()?;
+    (crc32fast::hash(content).to_be_bytes() == *checksum).then(|| M::decode(content).ok())?
 }

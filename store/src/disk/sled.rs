@@ -70,7 +70,7 @@ pub fn open(path: &Path) -> Result<(Box<dyn Disk>, Contents), OpenError> {
     disk.folder.check_room()?;
     make_private(&path)?;
     File::open(&path)?.sync_all()?;
-    if disk.folder.is_new() {
+    if disk.folder.is_new {
         if head > Revision(0) {
             tracing::warn!("the file `format` was missing, so the log is taken as it is, up to revision {head}");
         }
@@ -190,10 +190,10 @@ fn read(path: &Path, folder: &Folder) -> Result<(sled::Db, Summary, Found), Open
     let found = scan(&db)?;
     let summary = match found.summary {
         Some(summary) => summary,
-        None if folder.is_new() => Summary::default(),
+        None if folder.is_new => Summary::default(),
         None => return Err(OpenError::Damaged("its log is gone".into())),
     };
-    let (head, mark) = (Revision(summary.head), folder.mark());
+    let (head, mark) = (Revision(summary.head), folder.marked);
     if !summary.describes(&found.records) {
         return Err(OpenError::Damaged("records are missing from its log, or deleted ones are back".into()));
     }

@@ -2,7 +2,7 @@ use std::pin::pin;
 use std::task::{Context, Waker};
 use std::time::Duration;
 
-use kicksled_store::{Activity, Intent, Retention, Revision, Store};
+use kicksled_store::{Activity, PlannedStep, Retention, Revision, Store};
 
 use crate::text::*;
 
@@ -98,7 +98,8 @@ async fn a_pause_waits_until_the_subscriber_has_noticed_it_and_a_step_nobody_awa
     let store = Store::start(in_memory(Retention::default())).unwrap();
     let subscriber = store.subscribe("controller");
     let pause_gate = store.subscriber_statuses().remove(0).pause_gate;
-    let intent = || Intent { subjects: vec![key("services/a")], causes: vec![], changes: vec![], acts: vec![] };
+    let planned_step =
+        || PlannedStep { subjects: vec![key("services/a")], causes: vec![], changes: vec![], acts: vec![] };
 
     let mut pause = pin!(pause_gate.set(true));
     assert!(is_waiting(pause.as_mut()));
@@ -106,14 +107,14 @@ async fn a_pause_waits_until_the_subscriber_has_noticed_it_and_a_step_nobody_awa
     pause.await;
 
     assert!(is_waiting(pin!(pause_gate.step())));
-    assert!(subscriber.offer(Some(intent())).is_none());
+    assert!(subscriber.offer(Some(planned_step())).is_none());
     subscriber.report(Revision(0), Activity::Paused);
     assert!(is_waiting(pin!(store.settled(TIMEOUT))));
     assert_eq!(store.at_rest(TIMEOUT).await.unwrap(), Revision(0));
 
     let mut step = pin!(pause_gate.step());
     assert!(is_waiting(step.as_mut()));
-    subscriber.offer(Some(intent())).unwrap().done(intent());
+    subscriber.offer(Some(planned_step())).unwrap().done(planned_step());
     assert_eq!(step.await.unwrap().subjects, [key("services/a")]);
     assert!(is_waiting(pin!(store.at_rest(TIMEOUT))));
 }
