@@ -11,8 +11,7 @@ use tokio::process::{Child, Command};
 
 use super::complain;
 use super::signals::Signals;
-use crate::Error;
-use crate::error::Context;
+use crate::error::{Context, Error};
 
 /// Passes signals on to it, and ends with its exit code. On Linux, neither it nor its descendants survive a `kill -9`
 /// of this process.

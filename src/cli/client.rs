@@ -22,10 +22,9 @@ use ureq::http::Request;
 use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig};
 use ureq::{Agent, BodyReader};
 
-use super::flags::default_data_dir;
-use super::names::namespace_name;
-use crate::Error;
-use crate::error::Context;
+use super::launch::default_data_dir;
+use crate::cluster::namespace_name;
+use crate::error::{Context, Error};
 
 /// How long a server may stay silent.
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -40,11 +39,9 @@ pub(super) struct ClientFlags {
 impl ClientFlags {
     pub(super) fn connect(self) -> Result<Client, Error> {
         let listed = std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty());
-        let (paths, if_missing) = match (self.kubeconfig, listed) {
+        let (paths, if_missing) = match (self.kubeconfig, listed.map(|list| std::env::split_paths(&list).collect())) {
             (Some(path), _) => (vec![path], "give the path that its cluster printed when it started"),
-            (None, Some(list)) => {
-                (std::env::split_paths(&list).collect(), "KUBECONFIG names it, so unset that, or give --kubeconfig")
-            }
+            (None, Some(paths)) => (paths, "KUBECONFIG names it, so unset that, or give --kubeconfig"),
             (None, None) => {
                 let advice = "start a cluster with `kicksled up`, or run the `export` line that yours printed";
                 (vec![default_data_dir()?.join("kubeconfig")], advice)
@@ -64,9 +61,10 @@ impl ClientFlags {
         let client = Client::of_current_context(&configs, kubeconfig).ok_or_else(foreign)?;
         let address = client.address;
         let (_, version) = client.request("GET", "/version", None, "").map_err(|error| {
+            let advice = "run its `kicksled up` again, with the same --data-dir if it had one";
             Error::new(match error.kind() {
                 ErrorKind::ConnectionRefused => {
-                    format!("the cluster of {location} is not running at {address}; run its `kicksled up` again, with the same --data-dir if it had one")
+                    format!("the cluster of {location} is not running at {address}; {advice}")
                 }
                 _ => format!("what listens at {address} does not answer as the cluster of {location}: {error}"),
             })
@@ -95,8 +93,8 @@ fn client_certificate(user: &Value, provider: &CryptoProvider) -> Option<ClientC
     let certificate = Certificate::from_pem(&pem("client-certificate-data")?).ok()?;
     let key = PrivateKey::from_pem(&pem("client-key-data")?).ok()?;
     // ureq panics on a key that does not match its certificate.
-    CertifiedKey::from_der(vec![certificate.der().to_vec().into()], key.der().to_vec().try_into().ok()?, provider)
-        .ok()?;
+    let (chain, der) = (vec![certificate.der().to_vec().into()], key.der().to_vec().try_into().ok()?);
+    CertifiedKey::from_der(chain, der, provider).ok()?;
     Some(ClientCert::new_with_certs(&[certificate], key))
 }
 
@@ -168,13 +166,11 @@ impl Client {
             return Ok(body);
         }
         let status: Value = serde_json::from_reader(body).unwrap_or_default();
-        let why = status["message"].as_str().map_or_else(|| format!("status {code}"), str::to_owned);
-        // Any other refusal is about the request, and needs no more context.
-        let is_about_the_caller = matches!(code, 401 | 403) || !status["message"].is_string();
-        Err(Error::new(if is_about_the_caller {
-            format!("the cluster at {} refuses: {why}", self.address)
-        } else {
-            why
+        Err(Error::new(match status["message"].as_str() {
+            // Such a refusal is about the request, and needs no more context.
+            Some(why) if !matches!(code, 401 | 403) => why.to_owned(),
+            Some(why) => format!("the cluster at {} refuses: {why}", self.address),
+            None => format!("the cluster at {} refuses: status {code}", self.address),
         }))
     }
 

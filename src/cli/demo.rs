@@ -1,16 +1,16 @@
 //! `kicksled demo`: a first look, with no file and no other program. Every line that it shows comes from a live cluster.
 
 use std::ffi::OsString;
-use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::Parser;
 use kicksled_lessons::get_body;
 use kicksled_model::manifest;
 
-use super::flags::{ClusterFlags, Started};
+use super::launch::Started;
 use super::output::{say, wrapped};
 use super::{Cli, carry_out, up};
+use crate::cluster::Options;
 use crate::error::Context;
 use crate::{Cluster, Error};
 
@@ -23,13 +23,13 @@ const SUGGESTED_COMMANDS: [&str; 3] = [
     "kicksled lesson              # failures from Kubernetes' history",
 ];
 
-pub(super) async fn demo(exits: bool) -> Result<ExitCode, Error> {
+pub(super) async fn demo(exits: bool) -> Result<(), Error> {
     let began = Instant::now();
-    let mut started = ClusterFlags::default().start().await?;
+    let mut started = Started::with(Options::default()).await?;
     narrate(1, &format!("A Kubernetes 1.34 cluster is ready, after {}. It keeps nothing.", since(began)));
     tour(&started).await?;
     if exits {
-        return Ok(ExitCode::SUCCESS);
+        return Ok(());
     }
 
     narrate(5, "The cluster is yours now. In another terminal, try:");
@@ -40,7 +40,7 @@ pub(super) async fn demo(exits: bool) -> Result<ExitCode, Error> {
     if say(lines) {
         started.signals.next().await;
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 async fn tour(started: &Started) -> Result<(), Error> {

@@ -9,8 +9,7 @@ use serde_json::Value;
 
 use super::client::{ClientFlags, query};
 use super::complain;
-use crate::Error;
-use crate::error::Context;
+use crate::error::{Context, Error};
 
 #[derive(Deserialize)]
 struct Export {

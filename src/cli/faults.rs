@@ -1,10 +1,8 @@
 //! `kicksled fault`: switch the API's misbehaviour on and off.
 
-use std::process::ExitCode;
-use std::time::Duration;
-
 use clap::{Args, Subcommand};
 use kicksled_model::json::{items, text};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::client::ClientFlags;
@@ -15,16 +13,15 @@ const PATH: &str = "/kicksled/v1/faults";
 const EFFECTS: [&str; 7] =
     ["delay-watch", "close-watch", "expire-watch", "conflict", "throttle", "error", "lose-reply"];
 
-#[derive(Args)]
-pub(super) struct FaultFlags {
-    #[command(subcommand)]
-    action: Action,
-}
-
 #[derive(Subcommand)]
-enum Action {
+pub(super) enum Action {
     /// Switch a fault on
-    Add(FaultTarget),
+    Add {
+        #[command(flatten)]
+        fault: FaultTarget,
+        #[command(flatten)]
+        output: Output,
+    },
     /// Show the faults that are on, and how often each has been triggered
     List(Output),
     /// Switch one fault off, or all
@@ -38,15 +35,16 @@ enum Action {
 }
 
 #[derive(Args)]
-struct Output {
+pub(super) struct Output {
     #[command(flatten)]
     flags: ClientFlags,
     #[command(flatten)]
     format: Format,
 }
 
-#[derive(Args)]
-struct FaultTarget {
+#[derive(Args, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct FaultTarget {
     /// What happens: to a watch, or to a write (409, 429, 500, or no answer to one that was made)
     #[arg(value_parser = EFFECTS)]
     effect: String,
@@ -69,25 +67,16 @@ struct FaultTarget {
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
     /// How late delay-watch makes each event, as in 500ms [default: until the fault is cleared]
-    #[arg(long, value_name = "TIME", value_parser = duration)]
-    delay: Option<Duration>,
-    #[command(flatten)]
-    output: Output,
+    #[arg(long = "delay", value_name = "TIME", value_parser = milliseconds)]
+    delay_millis: Option<u64>,
 }
 
-pub(super) fn fault(FaultFlags { action }: FaultFlags) -> Result<ExitCode, Error> {
+pub(super) fn fault(action: Action) -> Result<(), Error> {
     let (output, method, path, body) = match action {
-        Action::Add(FaultTarget { effect, client, kind, verbs, chance, times, seed, delay, output }) => {
-            let fault = json!({
-                "effect": effect, "client": client, "kind": kind, "verbs": verbs, "chance": chance, "times": times, "seed": seed,
-                "delayMillis": delay.map(|delay| u64::try_from(delay.as_millis()).unwrap_or(u64::MAX)),
-            });
-            (output, "POST", PATH.to_owned(), fault.to_string())
-        }
+        Action::Add { fault, output } => (output, "POST", PATH.to_owned(), json!(fault).to_string()),
         Action::List(output) => (output, "GET", PATH.to_owned(), String::new()),
-        Action::Clear { id, output } => {
-            (output, "DELETE", id.map_or(PATH.to_owned(), |id| format!("{PATH}/{id}")), String::new())
-        }
+        Action::Clear { id: None, output } => (output, "DELETE", PATH.to_owned(), String::new()),
+        Action::Clear { id: Some(id), output } => (output, "DELETE", format!("{PATH}/{id}"), String::new()),
     };
     let answer: Value = output.flags.connect()?.send(method, &path, &body)?;
     output.format.say(&answer, |answer| match answer.as_array().map_or(std::slice::from_ref(answer), Vec::as_slice) {
@@ -95,7 +84,7 @@ pub(super) fn fault(FaultFlags { action }: FaultFlags) -> Result<ExitCode, Error
         faults if method == "DELETE" => [vec!["Cleared:".to_owned()], lines(faults)].concat(),
         faults => lines(faults),
     });
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 pub(super) fn lines(faults: &[Value]) -> Vec<String> {
@@ -109,12 +98,8 @@ pub(super) fn lines(faults: &[Value]) -> Vec<String> {
         let struck = format!("{} of {}{most}", fault["struck"], fault["seen"]);
         [fault["id"].to_string(), effect.join(" "), or_any("client"), or_any("kind"), chance, struck]
     });
-    table(
-        [["FAULT", "EFFECT", "CLIENT", "KIND", "CHANCE", "STRUCK"].map(str::to_owned)]
-            .into_iter()
-            .chain(rows)
-            .collect(),
-    )
+    let heading = ["FAULT", "EFFECT", "CLIENT", "KIND", "CHANCE", "STRUCK"].map(str::to_owned);
+    table([heading].into_iter().chain(rows))
 }
 
 /// JSON has no way to write NaN, which would arrive as no chance at all.
@@ -122,7 +107,7 @@ fn chance(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|chance| (0.0..=1.0).contains(chance)).ok_or("give a number from 0 to 1")
 }
 
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    let time = text.parse::<jiff::SignedDuration>().ok().and_then(|time| time.try_into().ok());
-    time.ok_or("give a time such as 500ms or 2s")
+fn milliseconds(text: &str) -> Result<u64, &'static str> {
+    let time = text.parse::<jiff::SignedDuration>().ok().filter(|time| !time.is_negative());
+    time.map(|time| time.as_millis().try_into().unwrap_or(u64::MAX)).ok_or("give a time such as 500ms or 2s")
 }

@@ -1,17 +1,16 @@
 //! `kicksled log` and `kicksled trace`: the log in order of time, and as a tree of causes.
 
 use std::io::BufRead;
-use std::process::ExitCode;
 
 use clap::Args;
 use kicksled_explain::history::{Field, Line, Trace, TraceStep};
 use serde_json::Value;
 
 use super::client::{ClientFlags, query};
-use super::names::{NamespaceFlag, namespace_name};
+use super::names::NamespaceFlag;
 use super::output::{Format, complain, printable_json, say};
-use crate::Error;
-use crate::error::Context;
+use crate::cluster::namespace_name;
+use crate::error::{Context, Error};
 
 /// A deeper tree is drawn no further to the right.
 const MAX_INDENT: usize = 24;
@@ -66,7 +65,7 @@ fn revision(text: &str) -> Result<u64, &'static str> {
     text.trim_start_matches('#').parse().or(Err("give a revision, which is a number in the log's first column"))
 }
 
-pub(super) fn log(flags: LogFlags) -> Result<ExitCode, Error> {
+pub(super) fn log(flags: LogFlags) -> Result<(), Error> {
     let LogFlags { client, objects, follow, namespace, writer, since, tail, diff, format, .. } = flags;
     let mut pairs = vec![("follow", follow.to_string()), ("fields", diff.to_string())];
     pairs.extend(objects.into_iter().map(|object| ("object", object)));
@@ -92,13 +91,12 @@ pub(super) fn log(flags: LogFlags) -> Result<ExitCode, Error> {
             }
             Err(error) => {
                 let last: Value = text.parse().unwrap_or_default();
-                return Err(Error::new(
-                    last["message"].as_str().map_or(format!("the log has broken off: {error}"), str::to_owned),
-                ));
+                let why = last["message"].as_str().map(str::to_owned);
+                return Err(Error::new(why.unwrap_or(format!("the log has broken off: {error}"))));
             }
         };
         if !is_read {
-            return Ok(ExitCode::SUCCESS);
+            return Ok(());
         }
     }
     if follow {
@@ -106,14 +104,13 @@ pub(super) fn log(flags: LogFlags) -> Result<ExitCode, Error> {
     } else if is_empty {
         complain("no change in the log matches");
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
-pub(super) fn trace(TraceFlags { client, subject, namespace, format }: TraceFlags) -> Result<ExitCode, Error> {
+pub(super) fn trace(TraceFlags { client, subject, namespace, format }: TraceFlags) -> Result<(), Error> {
     let client = client.connect()?;
     let pairs = [("of", subject.join("/")), ("namespace", namespace.or_that_of(&client))];
-    format.say(&client.get(&format!("/kicksled/v1/trace?{}", query(pairs)))?, tree);
-    Ok(ExitCode::SUCCESS)
+    client.get(&format!("/kicksled/v1/trace?{}", query(pairs))).map(|trace| format.say(&trace, tree))
 }
 
 /// As in `update Service default/web: spec.type "ClusterIP" → "NodePort"`.
@@ -149,25 +146,21 @@ fn tree(Trace { origins, steps, more_steps, total_micros, waiting }: &Trace) -> 
         let branch =
             shown.split_last().map_or(String::new(), |(&last, above)| stem(above) + if last { "├ " } else { "└ " });
         let time = if *depth == 0 { String::new() } else { format!("+{}", duration(*micros)) };
-        let what = match (change, service) {
+        let what = match (change, moves.first()) {
             (Some(line), _) => told_in_full(line) + if *is_later { " (set off by a timer or a process)" } else { "" },
-            (None, service) => format!(
-                "proxy: {}",
-                moves.first().cloned().or(service.as_ref().map(ToString::to_string)).unwrap_or_default()
-            ),
+            (None, Some(first)) => format!("proxy: {first}"),
+            (None, None) => format!("proxy: {}", service.as_ref().map(ToString::to_string).unwrap_or_default()),
         };
         lines.push(format!("{time:>10}  {branch}{what}"));
         lines.extend(moves.iter().skip(1).map(|text| format!("{:10}  {}       {text}", "", stem(shown))));
     }
     lines.extend((*more_steps > 0).then(|| format!("{:10}  and {more_steps} more", "")));
     lines.push(String::new());
+    let total = duration(*total_micros);
     lines.push(match steps.len() {
         1 if waiting.is_empty() => "It caused nothing else.".to_owned(),
         1 => "It has caused nothing so far.".to_owned(),
-        _ => format!(
-            "The last of it came {} after the write. Each time is since the step's cause.",
-            duration(*total_micros)
-        ),
+        _ => format!("The last of it came {total} after the write. Each time is since the step's cause."),
     });
     lines.extend((!waiting.is_empty()).then(|| format!("More may follow from: {}.", waiting.join(", "))));
     lines

@@ -18,11 +18,10 @@ pub(super) fn start(verbosity: u8) {
     };
     // Libraries log what they send and receive, tokens included, so only their warnings are let through.
     let filter = Targets::new().with_target("kicksled", level).with_default(Level::WARN);
-    let lines =
-        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
     // Whatever a message quotes, it stays one line of plain text.
     let message = debug_fn(|line, _, value| line.write_str(&printable(&format!("{value:?}"))));
-    tracing_subscriber::registry().with(lines.fmt_fields(message)).with(filter).init();
+    tracing_subscriber::registry().with(lines.log_internal_errors(false).fmt_fields(message)).with(filter).init();
     filter_panics();
 }
 
@@ -35,9 +34,7 @@ fn filter_panics() {
         let is_sled = |folder: &str| folder == "sled" || folder.starts_with("sled-0.");
         match panic.location() {
             Some(place) if place.file().split('/').any(is_sled) => tracing::debug!("sled {panic}"),
-            Some(place) if !kicksled_store::lock(&shown).insert(place.to_string()) => {
-                tracing::debug!("{panic}");
-            }
+            Some(place) if !kicksled_store::lock(&shown).insert(place.to_string()) => tracing::debug!("{panic}"),
             _ => usual(panic),
         }
     }));

@@ -2,14 +2,13 @@
 
 mod child;
 mod client;
-mod completions;
 mod demo;
 mod envtest;
 mod export;
 mod faults;
-mod flags;
 mod history;
 mod isolate;
+mod launch;
 mod lesson;
 mod logging;
 mod names;
@@ -25,21 +24,21 @@ mod up;
 mod why;
 
 use std::ffi::OsString;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{ArgAction, Parser, Subcommand};
+use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 use kicksled_apiserver::KUBERNETES_VERSION;
 use kicksled_kubelet::TemporaryFolder;
 use kicksled_lessons::Lesson;
 
 use self::client::ClientFlags;
-use self::flags::ClusterFlags;
 use self::isolate::Isolation;
 use self::names::NamespaceFlag;
 use self::output::{Format, complain, say};
-use crate::Error;
-use crate::error::Context;
+use crate::cluster::Options;
+use crate::error::{Context, Error};
 
 /// A Kubernetes control plane in one small binary. It needs no root, Docker or etcd.
 #[derive(Parser)]
@@ -66,7 +65,7 @@ enum Command {
     /// It continues with the objects that it had last time. To start afresh, give --ephemeral, or delete the data directory.
     Up {
         #[command(flatten)]
-        flags: ClusterFlags,
+        flags: Options,
         /// Once it is ready, print only one line of JSON, with its addresses and the path of its kubeconfig
         #[arg(long)]
         json: bool,
@@ -74,7 +73,7 @@ enum Command {
     /// Start a cluster, run a command with KUBECONFIG set, and remove the cluster
     Run {
         #[command(flatten)]
-        flags: ClusterFlags,
+        flags: Options,
         /// Give the cluster and the command a private network, with port 80, real DNS and any Service range (Linux)
         #[arg(long, conflicts_with_all = ["data_dir", "dns_port"])]
         isolate: bool,
@@ -98,7 +97,8 @@ enum Command {
         file: PathBuf,
     },
     /// Make the API misbehave on purpose, to test your own controller
-    Fault(faults::FaultFlags),
+    #[command(subcommand)]
+    Fault(faults::Action),
     /// Show what is running, and the URL at which each Service answers
     Status {
         #[command(flatten)]
@@ -163,7 +163,8 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let outcome = envtest::play_part().or_else(play_supervisor).unwrap_or_else(|| {
+    let as_envtest = || envtest::act_as_called().map(|outcome| outcome.map(|()| ExitCode::SUCCESS));
+    let outcome = as_envtest().or_else(act_as_supervisor).unwrap_or_else(|| {
         let Cli { command, verbose } = Cli::parse();
         logging::start(verbose);
         carry_out(command)
@@ -175,48 +176,59 @@ pub fn main() -> ExitCode {
 }
 
 /// Only the binary itself asks for this, so it is kept out of the help, the suggestions and the completions.
-fn play_supervisor() -> Option<Result<ExitCode, Error>> {
+fn act_as_supervisor() -> Option<Result<ExitCode, Error>> {
     let words = Vec::from_iter(std::env::args_os().skip(1));
     let arguments = words.strip_prefix(&[kicksled_kubelet::SUPERVISE.into(), "--".into()])?;
     logging::start(0);
-    Some(block_on(async {
-        kicksled_kubelet::supervise(arguments).await.map(ExitCode::from).context("cannot supervise")
-    }))
+    let supervise = async { kicksled_kubelet::supervise(arguments).await.context("cannot supervise") };
+    Some(block_on(supervise).map(ExitCode::from))
 }
 
 fn carry_out(command: Command) -> Result<ExitCode, Error> {
     match command {
-        Command::Demo { exit } => block_on(demo::demo(exit)),
-        Command::Up { flags, json } => block_on(up::up(flags, json)),
+        // These choose their own exit codes.
         Command::Run { mut flags, isolate, command } => {
             let isolation = isolate.then(|| Isolation::enter(&mut flags)).transpose()?;
-            block_on(run::run(flags, &command, isolation))
+            return block_on(run::run(flags, &command, isolation));
         }
-        Command::Envtest { command } => envtest::envtest(&command),
-        Command::Snapshot { flags, file } => snapshot::snapshot(flags, &file),
-        Command::Fault(flags) => faults::fault(flags),
-        Command::Status { flags, format } => status::status(flags, format),
-        Command::Why(flags) => why::why(flags),
-        Command::Log(flags) => history::log(flags),
-        Command::Trace(flags) => history::trace(flags),
-        Command::Pause(targets) => stepping::set_paused(targets, true),
-        Command::Step(flags) => stepping::step(flags),
-        Command::Resume(targets) => stepping::set_paused(targets, false),
-        Command::Settle(flags) => stepping::settle(flags),
-        Command::Dashboard(flags) => status::dashboard(flags),
-        Command::Lesson { lesson, format } => lesson::lesson(lesson, format),
-        Command::Shell { flags, namespace, command } => shell::shell(flags, namespace, &command),
-        Command::Swap(flags) => block_on(swap::swap(flags)),
-        Command::Export { flags, namespace } => export::export(flags, &namespace.unwrap_or_default()),
-        Command::Completions { shell } => completions::completions(shell),
+        Command::Envtest { command } => return envtest::envtest(&command),
+        Command::Why(flags) => return why::why(flags),
+        Command::Shell { flags, namespace, command } => return shell::shell(flags, namespace, &command),
+        Command::Swap(flags) => return block_on(swap::swap(flags)),
+        Command::Export { flags, namespace } => return export::export(flags, &namespace.unwrap_or_default()),
+
+        Command::Demo { exit } => block_on(demo::demo(exit))?,
+        Command::Up { flags, json } => block_on(up::up(flags, json))?,
+        Command::Snapshot { flags, file } => snapshot::snapshot(flags, &file)?,
+        Command::Fault(action) => faults::fault(action)?,
+        Command::Status { flags, format } => status::status(flags, format)?,
+        Command::Log(flags) => history::log(flags)?,
+        Command::Trace(flags) => history::trace(flags)?,
+        Command::Pause(targets) => stepping::set_paused(targets, true)?,
+        Command::Step(flags) => stepping::step(flags)?,
+        Command::Resume(targets) => stepping::set_paused(targets, false)?,
+        Command::Settle(flags) => stepping::settle(flags)?,
+        Command::Dashboard(flags) => status::dashboard(flags)?,
+        Command::Lesson { lesson, format } => lesson::lesson(lesson, format)?,
+        Command::Completions { shell } => completions(shell)?,
         Command::Version => {
-            say([format!("kicksled {}, Kubernetes {KUBERNETES_VERSION}", env!("CARGO_PKG_VERSION"))]);
-            Ok(ExitCode::SUCCESS)
+            _ = say([format!("kicksled {}, Kubernetes {KUBERNETES_VERSION}", env!("CARGO_PKG_VERSION"))])
         }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<(), Error> {
+    // The generator panics if a write fails, so it is given one that cannot.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "kicksled", &mut script);
+    match io::stdout().write_all(&script) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write the script"),
     }
 }
 
-fn block_on(work: impl Future<Output = Result<ExitCode, Error>>) -> Result<ExitCode, Error> {
+fn block_on<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start")?.block_on(work)
 }
 

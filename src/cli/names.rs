@@ -5,6 +5,7 @@ use clap::{Args, CommandFactory};
 
 use super::Cli;
 use super::client::Client;
+use crate::cluster::namespace_name;
 
 #[derive(Args)]
 pub(super) struct NamespaceFlag {
@@ -35,15 +36,10 @@ impl ServiceWords {
     }
 }
 
-/// A Service's name takes the same form.
-pub(super) fn namespace_name(text: &str) -> Result<String, String> {
-    kicksled_model::names::dns_label(text).map(|()| text.to_owned()).map_err(str::to_owned)
-}
-
-fn service_name(text: &str) -> Result<String, String> {
+fn service_name(text: &str) -> Result<String, &'static str> {
     match Vec::from_iter(text.split('/'))[..] {
         [name] => namespace_name(name),
         [kind, name] if ["svc", "service", "services"].contains(&&*kind.to_lowercase()) => namespace_name(name),
-        _ => Err("give one Service, as in svc/web".to_owned()),
+        _ => Err("give one Service, as in svc/web"),
     }
 }

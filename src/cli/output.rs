@@ -62,11 +62,12 @@ fn escaped(text: &str, escape: impl Fn(char) -> String) -> String {
 }
 
 /// Columns as wide as their widest cells.
-pub(super) fn table<const N: usize>(rows: Vec<[String; N]>) -> Vec<String> {
+pub(super) fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Vec<String> {
+    let rows = Vec::from_iter(rows);
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
     let widths: [usize; N] = std::array::from_fn(width);
     let line =
-        |row: &[String; N]| String::from_iter(row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}   ")));
+        |row: &[String]| String::from_iter(row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}   ")));
     rows.iter().map(|row| line(row).trim_end().to_owned()).collect()
 }
 

@@ -9,20 +9,20 @@ use std::process::ExitCode;
 use tokio::process::Command;
 
 use super::child;
-use super::flags::ClusterFlags;
 use super::isolate::Isolation;
-use crate::Error;
-use crate::error::Context;
+use super::launch::Started;
+use crate::cluster::Options;
+use crate::error::{Context, Error};
 
 pub(super) async fn run(
-    mut flags: ClusterFlags,
+    mut flags: Options,
     command: &[OsString],
     isolation: Option<Isolation>,
 ) -> Result<ExitCode, Error> {
     let (program, arguments) = command.split_first().ok_or_else(|| Error::new("give a command after `--`"))?;
     let may_share_file = flags.kubeconfig.is_some() || flags.data_dir.is_some();
-    flags.has_command = true;
-    let mut started = flags.start().await?;
+    flags.internal.has_command = true;
+    let mut started = Started::with(flags).await?;
 
     // Another command may be using the file's current context.
     let own_text = started.cluster.kubeconfig();

@@ -21,9 +21,8 @@ pub(super) fn shell(flags: ClientFlags, namespace: NamespaceFlag, command: &[OsS
     let shell = std::env::var_os("SHELL").filter(|shell| !shell.is_empty()).unwrap_or_else(|| "/bin/sh".into());
     let (program, arguments) = command.split_first().unwrap_or((&shell, &[]));
     if command.is_empty() && std::io::stdin().is_terminal() {
-        complain(&format!(
-            "in this shell, kubectl uses the cluster and http://NAME is a Service of {namespace}; `exit` leaves"
-        ));
+        let hint = format!("in this shell, kubectl uses the cluster and http://NAME is a Service of {namespace}");
+        complain(&format!("{hint}; `exit` leaves"));
     }
     let variables = kicksled_kubelet::proxy_variables(gateway, &namespace);
     let error = Command::new(program).args(arguments).env("KUBECONFIG", &client.kubeconfig).envs(variables).exec();

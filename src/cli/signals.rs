@@ -3,8 +3,7 @@
 use rustix::process::Signal;
 use tokio::signal::unix::{self, SignalKind};
 
-use crate::Error;
-use crate::error::Context;
+use crate::error::{Context, Error};
 
 /// From the moment that this exists, they no longer kill the process, and wait to be read.
 pub(super) struct Signals {

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::path::Path;
-use std::process::ExitCode;
 use std::time::Duration;
 
 use kicksled_backup::PATH;
@@ -11,7 +10,7 @@ use super::client::ClientFlags;
 use super::output::say;
 use crate::Error;
 
-pub(super) fn snapshot(flags: ClientFlags, file: &Path) -> Result<ExitCode, Error> {
+pub(super) fn snapshot(flags: ClientFlags, file: &Path) -> Result<(), Error> {
     if file == "-" {
         return Err(Error::new(format!("give a file; for standard output, use `kubectl get --raw {PATH}`")));
     }
@@ -24,9 +23,7 @@ pub(super) fn snapshot(flags: ClientFlags, file: &Path) -> Result<ExitCode, Erro
         copied => copied.map(drop),
     })
     .map_err(Error::new)?;
-    say([format!(
-        "Saved. Start a copy with `kicksled up --from {}`.",
-        kicksled_explain::shell_word(&file.to_string_lossy())
-    )]);
-    Ok(ExitCode::SUCCESS)
+    let file = kicksled_explain::shell_word(&file.to_string_lossy());
+    say([format!("Saved. Start a copy with `kicksled up --from {file}`.")]);
+    Ok(())
 }

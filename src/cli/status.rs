@@ -1,28 +1,24 @@
 //! `kicksled status` and `kicksled dashboard`: what is running, and where each part of it answers.
 
-use std::process::ExitCode;
-
 use super::client::ClientFlags;
 use super::output::{Format, say, table};
 use crate::Error;
 use crate::cluster::overview::{self, Overview};
 
-pub(super) fn status(flags: ClientFlags, format: Format) -> Result<ExitCode, Error> {
-    let overview: Overview = flags.connect()?.get(overview::PATH)?;
-    format.say(&overview, lines);
-    Ok(ExitCode::SUCCESS)
+pub(super) fn status(flags: ClientFlags, format: Format) -> Result<(), Error> {
+    flags.connect()?.get(overview::PATH).map(|overview| format.say(&overview, lines))
 }
 
-pub(super) fn dashboard(flags: ClientFlags) -> Result<ExitCode, Error> {
+pub(super) fn dashboard(flags: ClientFlags) -> Result<(), Error> {
     let link: serde_json::Value = flags.connect()?.get(overview::DASHBOARD_PATH)?;
     say(link["url"].as_str());
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 fn lines(Overview { api, gateway, dns, nodes, pods, services, ingresses, faults }: &Overview) -> Vec<String> {
     let off = || "off, with the proxy".to_owned();
     let counts = Vec::from_iter(pods.iter().map(|(description, count)| format!("{count} {description}")));
-    let mut lines = table(vec![
+    let mut lines = table([
         ["API".into(), format!("https://{api}")],
         ["Gateway".into(), gateway.map_or_else(off, |gateway| format!("http://{gateway}"))],
         ["DNS".into(), dns.map_or_else(off, |dns| dns.to_string())],

@@ -1,6 +1,5 @@
 //! `kicksled pause`, `step`, `resume` and `settle`.
 
-use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Args;
@@ -51,10 +50,10 @@ impl Targets {
     }
 }
 
-pub(super) fn set_paused(targets: Targets, is_paused: bool) -> Result<ExitCode, Error> {
+pub(super) fn set_paused(targets: Targets, is_paused: bool) -> Result<(), Error> {
     let (is_everyone, (client, names)) = (targets.names.is_empty(), targets.connect()?);
-    let done: Vec<String> =
-        client.post(&format!("/kicksled/v1/{}?{names}", if is_paused { "pause" } else { "resume" }))?;
+    let verb = if is_paused { "pause" } else { "resume" };
+    let done: Vec<String> = client.post(&format!("/kicksled/v1/{verb}?{names}"))?;
     let who = if is_everyone && done.len() > 8 { "everything".to_owned() } else { done.join(", ") };
     let told = match (is_paused, done.is_empty()) {
         (true, true) => "No controller is running.".to_owned(),
@@ -65,18 +64,17 @@ pub(super) fn set_paused(targets: Targets, is_paused: bool) -> Result<ExitCode, 
         (false, false) => format!("Resumed {who}."),
     };
     say(wrapped("", &told));
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
-pub(super) fn step(StepFlags { targets, dry_run, diff, format }: StepFlags) -> Result<ExitCode, Error> {
+pub(super) fn step(StepFlags { targets, dry_run, diff, format }: StepFlags) -> Result<(), Error> {
     let (client, names) = targets.connect()?;
     let step: Option<Step> = client.post(&format!("/kicksled/v1/step?dryRun={dry_run}&{names}"))?;
     let all: Vec<Subscriber> = client.get("/kicksled/v1/subscribers")?;
     let waiting = all.iter().filter(|it| it.state == SubscriberState::Waiting);
     let waiting = Vec::from_iter(waiting.map(|it| &*it.name)).join(", ");
     format.say(&step, |step| {
-        let mut lines =
-            step.as_ref().map_or_else(|| vec!["There is no plan to carry out.".to_owned()], |step| plan(step, diff));
+        let mut lines = step.as_ref().map_or(vec!["There is no plan to carry out.".to_owned()], |it| plan(it, diff));
         lines.extend(all.iter().filter_map(|it| Some(format!("{} is failing: {}", it.name, it.failure.as_ref()?))));
         match &*waiting {
             "" if step.is_some() => lines.push("Nobody has more to do.".to_owned()),
@@ -85,7 +83,7 @@ pub(super) fn step(StepFlags { targets, dry_run, diff, format }: StepFlags) -> R
         }
         lines
     });
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 fn plan(Step { subscriber, subjects, causes, writes, moves, more, is_done }: &Step, with_fields: bool) -> Vec<String> {
@@ -112,17 +110,15 @@ fn plan(Step { subscriber, subjects, causes, writes, moves, more, is_done }: &St
     lines
 }
 
-pub(super) fn settle(SettleFlags { client, timeout }: SettleFlags) -> Result<ExitCode, Error> {
+pub(super) fn settle(SettleFlags { client, timeout }: SettleFlags) -> Result<(), Error> {
     let client = client.connect()?.with_extra_timeout(Some(Duration::from_secs(timeout.into())));
     let settled: Value = client.get(&format!("/kicksled/v1/settle?timeoutSeconds={timeout}"))?;
     let all: Vec<Subscriber> = client.get("/kicksled/v1/subscribers")?;
     let paused = Vec::from_iter(all.iter().filter(|it| it.is_paused).map(|it| &*it.name)).join(", ");
     let note = if paused.is_empty() { paused } else { format!(" Paused, with nothing to do: {paused}.") };
-    say(wrapped(
-        "",
-        &format!("Settled at revision {}.{note}", settled["resourceVersion"].as_str().unwrap_or_default()),
-    ));
-    Ok(ExitCode::SUCCESS)
+    let revision = settled["resourceVersion"].as_str().unwrap_or_default();
+    say(wrapped("", &format!("Settled at revision {revision}.{note}")));
+    Ok(())
 }
 
 /// A bare number is seconds. A part of one counts as one.

@@ -20,8 +20,7 @@ use super::client::{ClientFlags, query};
 use super::names::{NamespaceFlag, ServiceWords};
 use super::signals::Signals;
 use super::{child, complain};
-use crate::Error;
-use crate::error::Context;
+use crate::error::{Context, Error};
 
 /// After this long, a command that does not listen has probably chosen another port or address.
 const STARTUP_TIMEOUT: Duration = Duration::from_secs(10);
@@ -54,9 +53,8 @@ struct Caveat {
     caveat: String,
 }
 
-pub(super) async fn swap(
-    SwapFlags { client, service, namespace, port, command }: SwapFlags,
-) -> Result<ExitCode, Error> {
+pub(super) async fn swap(flags: SwapFlags) -> Result<ExitCode, Error> {
+    let SwapFlags { client, service, namespace, port, command } = flags;
     let (service, client) = (service.name(), client.connect()?);
     let namespace = namespace.or_that_of(&client);
     // The cluster connects to this listener, to learn whether it could reach the command.

@@ -1,17 +1,16 @@
 //! `kicksled up`: start, say how to use it, and serve until asked to stop.
 
-use std::process::ExitCode;
-
 use kicksled_explain::shell_word;
 use serde_json::{Value, json};
 
-use super::flags::{ClusterFlags, Started, default_data_dir};
+use super::launch::{Started, default_data_dir};
 use super::output::{complain, printable_json, say};
+use crate::cluster::Options;
 use crate::{Cluster, Error};
 
 const MAX_SERVICES_SHOWN: usize = 10;
 
-pub(super) async fn up(mut flags: ClusterFlags, is_json: bool) -> Result<ExitCode, Error> {
+pub(super) async fn up(mut flags: Options, is_json: bool) -> Result<(), Error> {
     if flags.data_dir.is_none() && !flags.ephemeral && flags.snapshot.is_none() {
         flags.data_dir = Some(default_data_dir()?);
     }
@@ -23,13 +22,12 @@ pub(super) async fn up(mut flags: ClusterFlags, is_json: bool) -> Result<ExitCod
         none if none.is_empty() => none,
         namespaces => format!(" In {namespaces}, it may ask to be a process instead."),
     };
-    let mut started = flags.start().await?;
+    let mut started = Started::with(flags).await?;
 
     let held_back = Vec::from_iter(started.cluster.status_reporter.held_back()).join(",");
     if !held_back.is_empty() {
-        complain(&format!(
-            "warning: some Pods ask to run processes, and will not start without --allow-processes {held_back}"
-        ));
+        let warning = "some Pods ask to run processes, and will not start without --allow-processes";
+        complain(&format!("warning: {warning} {held_back}"));
     }
 
     let mut lines = vec![
@@ -43,7 +41,7 @@ pub(super) async fn up(mut flags: ClusterFlags, is_json: bool) -> Result<ExitCod
     say(if is_json { vec![printable_json(&facts(&started).to_string())] } else { lines });
 
     started.signals.next().await;
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 pub(super) fn export_line(started: &Started) -> String {
@@ -60,13 +58,13 @@ fn facts(Started { cluster, kubeconfig, .. }: &Started) -> Value {
     let status_reporter = &cluster.status_reporter;
     json!({
         "url": cluster.url(), "kubeconfig": kubeconfig.to_string_lossy(), "dashboard": status_reporter.dashboard,
-        "gateway": status_reporter.gateway().map(|gateway| format!("http://{gateway}")), "dns": status_reporter.dns(),
+        "gateway": status_reporter.gateway.map(|gateway| format!("http://{gateway}")), "dns": status_reporter.dns,
     })
 }
 
 /// For each of the user's Services, a `curl` line that works, and whatever the proxy could not do for it.
 fn ways_in(cluster: &Cluster) -> Vec<String> {
-    let Some(gateway) = cluster.status_reporter.gateway() else { return vec![String::new()] };
+    let Some(gateway) = cluster.status_reporter.gateway else { return vec![String::new()] };
     // An HTTP proxy could not reach this machine's loopback.
     let has_proxy = ["http_proxy", "all_proxy", "ALL_PROXY"].iter().any(|name| std::env::var_os(name).is_some());
     let curl = if has_proxy { "curl --noproxy '*'" } else { "curl" };
@@ -74,17 +72,13 @@ fn ways_in(cluster: &Cluster) -> Vec<String> {
     let services = cluster.status_reporter.services(MAX_SERVICES_SHOWN + 1);
     let mut lines = Vec::new();
     for service in services.iter().take(MAX_SERVICES_SHOWN) {
-        let (name, tcp) =
-            (format!("Service {}", service.name), || service.ports.iter().filter(|it| it.protocol == "TCP"));
+        let (name, tcp) = (&service.name, || service.ports.iter().filter(|it| it.protocol == "TCP"));
         let direct = tcp().find_map(|port| port.address).map(|address| format!("http://{address}"));
         let url = direct.or_else(|| tcp().find_map(|port| port.url.clone()));
-        lines.extend(url.map(|url| format!("  {curl} {url}    # {name}")));
-        lines.extend(service.problems.iter().map(|problem| format!("  # {name}: {problem}")));
+        lines.extend(url.map(|url| format!("  {curl} {url}    # Service {name}")));
+        lines.extend(service.problems.iter().map(|problem| format!("  # Service {name}: {problem}")));
     }
-    lines.push(String::new());
-    lines.push(format!(
-        "Any Service answers at http://NAME.NAMESPACE.localhost:{}; `kicksled status` lists them.",
-        gateway.port()
-    ));
+    let url = format!("http://NAME.NAMESPACE.localhost:{}", gateway.port());
+    lines.extend([String::new(), format!("Any Service answers at {url}; `kicksled status` lists them.")]);
     lines
 }

@@ -18,8 +18,7 @@ use std::os::unix::net::UnixDatagram;
 use ipnet::Ipv4Net;
 use kicksled_controllers::Node;
 
-use crate::Error;
-use crate::error::Context;
+use crate::error::{Context, Error};
 
 pub(super) const SIMULATED_PODS: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(127, 240, 0, 0), 12);
 
@@ -28,7 +27,7 @@ const PERSISTENT: Range<u32> = 2..128;
 const EPHEMERAL: Range<u32> = 128..480;
 
 pub(super) struct Block {
-    range: Ipv4Net,
+    pub range: Ipv4Net,
     /// A socket named after the block. The kernel frees it however the process ends.
     _hold: Option<UnixDatagram>,
     /// Another, which also names the cluster. By this, a copy of its data directory knows that it is running.
@@ -89,14 +88,6 @@ impl Block {
         Ipv4Net::new_assert(range.network(), 18)
     }
 
-    pub(super) fn range(&self) -> Ipv4Net {
-        self.range
-    }
-
-    pub(super) fn services(&self) -> Ipv4Net {
-        Self::services_in(self.range)
-    }
-
     pub(super) fn load_balancers(&self) -> Ipv4Net {
         Ipv4Net::new_assert(self.at(64 << 8), 20)
     }
@@ -129,8 +120,8 @@ fn hold(_: &str) -> io::Result<UnixDatagram> {
 }
 
 pub(crate) fn parse_service_cidr(text: &str) -> Result<Ipv4Net, String> {
-    let range =
-        text.parse::<Ipv4Net>().map_err(|_| format!("{text:?} is not an IPv4 range such as 10.96.0.0/12"))?.trunc();
+    let range = text.parse::<Ipv4Net>().map(|range| range.trunc());
+    let range = range.map_err(|_| format!("{text:?} is not an IPv4 range such as 10.96.0.0/12"))?;
     if !(8..=30).contains(&range.prefix_len()) {
         return Err(format!("a Service range must be between a /8 and a /30, which {range} is not"));
     }

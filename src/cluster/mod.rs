@@ -7,6 +7,7 @@
 mod addresses;
 mod builder;
 mod data_dir;
+mod options;
 pub(crate) mod overview;
 mod port_forwarder;
 mod sockets;
@@ -31,11 +32,11 @@ use tokio::sync::watch;
 
 pub(crate) use self::addresses::parse_service_cidr;
 pub use self::builder::Builder;
+pub(crate) use self::options::{InternalOptions, Options, namespace_name};
 pub(crate) use self::sockets::cannot_listen;
 pub(crate) use self::switches::Switches;
 pub(crate) use self::wiring::LessonCluster;
-use crate::error::Context;
-use crate::{Error, ErrorKind};
+use crate::error::{Context, Error, ErrorKind};
 
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -48,7 +49,7 @@ pub struct Cluster {
     pub(crate) explainer: Arc<Explainer>,
     stop: watch::Sender<bool>,
     thread: Option<JoinHandle<()>>,
-    port_forwarder: Option<port_forwarder::PortForwarder>,
+    port_forwarder: port_forwarder::PortForwarder,
     saver: kicksled_backup::Saver,
     kubeconfig_file: Option<KubeconfigFile>,
     _block: addresses::Block,
@@ -106,21 +107,13 @@ impl Cluster {
     /// ```
     pub fn service_address(&self, namespace: &str, name: &str, port: u16) -> Result<SocketAddr, Error> {
         let (snapshot, key) = (self.api.store.snapshot(), Key::new(Service::COLLECTION, namespace, name));
-        let entry = snapshot
-            .get(&key)
-            .ok_or_else(|| ErrorKind::NotFound.error(format!("there is no Service {namespace}/{name}")))?;
+        let not_found = |why| ErrorKind::NotFound.error(why);
+        let entry = snapshot.get(&key).ok_or_else(|| not_found(format!("there is no Service {namespace}/{name}")))?;
         let ports = self.status_reporter.service(&snapshot, entry).ports;
         let found = ports.iter().find(|it| it.protocol == "TCP" && it.port == i32::from(port));
-        let found = found.ok_or_else(|| {
-            ErrorKind::NotFound.error(format!("the Service {namespace}/{name} has no TCP port {port}"))
-        })?;
-        match (found.address, &self.port_forwarder) {
-            (Some(address), _) => Ok(address),
-            (None, Some(port_forwarder)) => port_forwarder
-                .to(&key, port, &self.explainer.proxy_status)
-                .context(format!("cannot open a port for {namespace}/{name}")),
-            (None, None) => Err(Error::new("the cluster has not started")),
-        }
+        let found = found.ok_or_else(|| not_found(format!("the Service {namespace}/{name} has no TCP port {port}")))?;
+        let forward = || self.port_forwarder.to(&self.explainer, &key, port);
+        found.address.map_or_else(forward, Ok).context(format!("cannot open a port for {namespace}/{name}"))
     }
 
     /// Saves the objects as they are at one revision, in a file that only its owner can read. Any number of clusters

@@ -74,8 +74,9 @@ pub(crate) struct StatusReporter {
     pub(super) faults: Faults,
     pub(super) nodes: Nodes,
     pub(super) api: SocketAddrV4,
-    /// The gateway and DNS. They are there, as are the problems, unless the proxy is switched off.
-    pub(super) names: Option<(SocketAddrV4, SocketAddrV4)>,
+    /// These three are there unless the proxy is switched off.
+    pub(crate) gateway: Option<SocketAddrV4>,
+    pub(crate) dns: Option<SocketAddrV4>,
     pub(super) problems: Option<Arc<ProxyProblems>>,
     /// Its link, with the token.
     pub(crate) dashboard: String,
@@ -87,14 +88,6 @@ impl StatusReporter {
         Router::new()
             .route(DASHBOARD_PATH, get(async move || answer(&link)))
             .route(PATH, get(async move || answer(&self.overview())))
-    }
-
-    pub(crate) fn gateway(&self) -> Option<SocketAddrV4> {
-        self.names.map(|(gateway, _)| gateway)
-    }
-
-    pub(crate) fn dns(&self) -> Option<SocketAddrV4> {
-        self.names.map(|(_, dns)| dns)
     }
 
     fn overview(&self) -> Overview {
@@ -115,8 +108,8 @@ impl StatusReporter {
         });
         Overview {
             api: self.api,
-            gateway: self.gateway(),
-            dns: self.dns(),
+            gateway: self.gateway,
+            dns: self.dns,
             nodes: nodes.collect(),
             services: self.services(usize::MAX),
             ingresses: ingresses.collect(),
@@ -152,12 +145,12 @@ impl StatusReporter {
         unready.filter(|entry| Pod::read(&entry.value).is_process()).map(|it| it.key.scope().to_owned()).collect()
     }
 
-    /// The first so many of the users' Services.
-    pub(crate) fn services(&self, most: usize) -> Vec<ServiceLine> {
+    /// The first `limit` of the users' Services.
+    pub(crate) fn services(&self, limit: usize) -> Vec<ServiceLine> {
         let cluster = self.store.snapshot();
         let all = cluster.under(&Prefix::collection(Service::COLLECTION));
         let users = all.filter(|entry| entry.key != KubernetesService::key());
-        users.take(most).map(|entry| self.service(&cluster, entry)).collect()
+        users.take(limit).map(|entry| self.service(&cluster, entry)).collect()
     }
 
     pub(super) fn service(&self, cluster: &Snapshot<Object>, entry: &Entry<Object>) -> ServiceLine {
@@ -177,7 +170,7 @@ impl StatusReporter {
             PortLine {
                 port: number,
                 protocol: protocol.to_owned(),
-                url: self.gateway().filter(|_| is_tcp).map(|gateway| gateway_url(gateway, key, &service, number)),
+                url: self.gateway.filter(|_| is_tcp).map(|gateway| gateway_url(gateway, key, &service, number)),
                 address: service.cluster_ip().zip(port_number(number)).map(SocketAddr::from).filter(is_open),
                 backends: is_tcp.then(|| backends().map_or(0, |backends| backends.len())),
                 swapped,
@@ -185,8 +178,7 @@ impl StatusReporter {
         });
         let ports = ports.collect();
         // A low port that did not open is not reported, since the gateway serves it.
-        let reported =
-            problems.into_iter().flatten().filter(|it| it.address.is_none_or(|address| address.port() >= 1024));
+        let reported = problems.into_iter().flatten().filter(|it| it.address.is_none_or(|at| at.port() >= 1024));
         ServiceLine { name: full_name(entry), ports, problems: reported.map(|problem| problem.message).collect() }
     }
 }

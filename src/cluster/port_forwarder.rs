@@ -4,36 +4,31 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Mutex, OnceLock};
 
-use kicksled_model::Object;
-use kicksled_proxy::{Dialer, ExtraPorts, ProxyStatus};
-use kicksled_store::{Key, Store};
+use kicksled_explain::Explainer;
+use kicksled_proxy::ExtraPorts;
+use kicksled_store::Key;
 use tokio::runtime::Handle;
 
+#[derive(Default)]
 pub(super) struct PortForwarder {
-    runtime: Handle,
-    store: Store<Object>,
-    dialer: Dialer,
+    /// The cluster's, once it runs.
+    pub runtime: Option<Handle>,
     ports: OnceLock<ExtraPorts>,
     open: Mutex<BTreeMap<(Key, u16), SocketAddr>>,
 }
 
 impl PortForwarder {
-    pub(super) fn new(runtime: Handle, store: Store<Object>, dialer: Dialer) -> Self {
-        Self { runtime, store, dialer, ports: OnceLock::new(), open: Mutex::default() }
-    }
-
     /// It stays open for as long as the cluster runs.
-    pub(super) fn to(&self, service: &Key, port: u16, proxy_status: &Arc<ProxyStatus>) -> io::Result<SocketAddr> {
+    pub(super) fn to(&self, cluster: &Explainer, service: &Key, port: u16) -> io::Result<SocketAddr> {
         let mut open = kicksled_store::lock(&self.open);
         if let Some(address) = open.get(&(service.clone(), port)) {
             return Ok(*address);
         }
-        let _inside = self.runtime.enter();
-        let ports =
-            self.ports.get_or_init(|| ExtraPorts::new(self.store.clone(), self.dialer.clone(), proxy_status.clone()));
-        let address = ports.open(service.clone(), port)?;
+        let _inside = self.runtime.as_ref().map(Handle::enter);
+        let start = || ExtraPorts::new(cluster.api.store.clone(), cluster.dialer.clone(), cluster.proxy_status.clone());
+        let address = self.ports.get_or_init(start).open(service.clone(), port)?;
         Ok(*open.entry((service.clone(), port)).or_insert(address))
     }
 }

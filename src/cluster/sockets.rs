@@ -7,57 +7,45 @@ use tokio::net::TcpSocket;
 
 use crate::{Error, ErrorKind};
 
-/// How one of them gets its port.
-pub(super) struct PortChoice {
-    pub flag: &'static str,
-    /// This one or none. 0 is any that is free.
-    pub given: Option<u16>,
-    /// Failing that, this one if it is free.
-    pub preferred: Option<u16>,
-}
-
 pub(super) struct Bound<S> {
     pub address: SocketAddrV4,
     pub socket: S,
 }
 
-impl PortChoice {
-    pub(super) fn tcp(&self) -> Result<Bound<TcpListener>, Error> {
-        self.bind(listen)
+/// Takes the `given` port or fails, and 0 is any that is free. With none given, it tries the `preferred` one first.
+pub(super) fn bind<S>(
+    open: fn(u16) -> io::Result<S>,
+    flag: &str,
+    given: Option<u16>,
+    preferred: Option<u16>,
+) -> Result<S, Error> {
+    if let Some(Ok(bound)) = preferred.filter(|_| given.is_none()).map(open) {
+        return Ok(bound);
     }
+    let port = given.unwrap_or(0);
+    open(port).map_err(|error| cannot_listen(port, flag, &error))
+}
 
-    pub(super) fn tcp_and_udp(&self) -> Result<Bound<(TcpListener, UdpSocket)>, Error> {
-        let both = |port| {
-            let Bound { address, socket } = listen(port)?;
-            let udp = UdpSocket::bind(address)?;
-            udp.set_nonblocking(true).map(|()| Bound { address, socket: (socket, udp) })
-        };
-        // A port that is free for TCP may not be for UDP.
-        self.bind(|port| (0..8).filter(|_| port == 0).fold(both(port), |found, _| found.or_else(|_| both(0))))
-    }
-
-    fn bind<S>(&self, bind: impl Fn(u16) -> io::Result<S>) -> Result<S, Error> {
-        if let (None, Some(port)) = (self.given, self.preferred)
-            && let Ok(bound) = bind(port)
-        {
-            return Ok(bound);
-        }
-        let (port, flag) = (self.given.unwrap_or(0), self.flag);
-        bind(port).map_err(|error| cannot_listen(port, flag, &error))
-    }
+pub(super) fn tcp_and_udp(port: u16) -> io::Result<Bound<(TcpListener, UdpSocket)>> {
+    let both = || {
+        let Bound { address, socket } = tcp(port)?;
+        let udp = UdpSocket::bind(address)?;
+        udp.set_nonblocking(true).map(|()| Bound { address, socket: (socket, udp) })
+    };
+    // A port that is free for TCP may not be for UDP.
+    (0..8).filter(|_| port == 0).fold(both(), |found, _| found.or_else(|_| both()))
 }
 
 pub(crate) fn cannot_listen(port: u16, flag: &str, error: &io::Error) -> Error {
-    let why = match error.kind() {
-        io::ErrorKind::AddrInUse => "the port is in use".to_owned(),
-        io::ErrorKind::PermissionDenied => "permission denied, as a port below 1024 needs root".to_owned(),
-        _ => error.to_string(),
+    let (kind, why) = match error.kind() {
+        io::ErrorKind::AddrInUse => (ErrorKind::PortInUse, "the port is in use"),
+        io::ErrorKind::PermissionDenied => (ErrorKind::Other, "permission denied, as a port below 1024 needs root"),
+        _ => (ErrorKind::Other, &*error.to_string()),
     };
-    let kind = if error.kind() == io::ErrorKind::AddrInUse { ErrorKind::PortInUse } else { ErrorKind::Other };
     kind.error(format!("cannot listen on 127.0.0.1:{port}: {why}; choose another with {flag}, or {flag} 0 for any"))
 }
 
-fn listen(port: u16) -> io::Result<Bound<TcpListener>> {
+pub(super) fn tcp(port: u16) -> io::Result<Bound<TcpListener>> {
     let socket = TcpSocket::new_v4()?;
     socket.set_reuseaddr(true)?;
     socket.bind((Ipv4Addr::LOCALHOST, port).into())?;

@@ -21,12 +21,11 @@ use tokio::sync::watch;
 
 use super::addresses::{Block, SIMULATED_PODS};
 use super::data_dir::{self, Identity, Opened, TemporaryFolders};
-use super::sockets::{Bound, PortChoice};
+use super::sockets::{Bound, bind, tcp, tcp_and_udp};
 use super::wiring::{Names, Parts, Wiring};
-use super::{Builder, Cluster, Switches, parse_service_cidr};
-use crate::Error;
+use super::{Cluster, Options, Switches, parse_service_cidr};
 use crate::ErrorKind::{InvalidManifest, InvalidOption, InvalidSnapshot};
-use crate::error::Context;
+use crate::error::{Context, Error};
 
 /// A controller that cannot finish must not keep the user from the API, with which they could fix things.
 const START_TIMEOUT: Duration = Duration::from_secs(10);
@@ -40,8 +39,8 @@ const USUAL_DASHBOARD_PORT: u16 = 7090;
 /// Each has the next address in one /24.
 const MAX_NODES: u8 = 250;
 
-impl Builder {
-    pub(crate) async fn start_with(self, manifests: Vec<Manifest>) -> Result<Cluster, Error> {
+impl Options {
+    pub(crate) async fn start(self, manifests: Vec<Manifest>) -> Result<Cluster, Error> {
         // Usually it is 1,024, which would be used up by some dozens of clusters.
         if let Err(error) = kicksled_proxy::raise_descriptor_limit() {
             tracing::warn!("cannot raise the limit on open files, which bounds Services and connections: {error}");
@@ -53,42 +52,41 @@ impl Builder {
         let sweep = thread::Builder::new().spawn(TemporaryFolder::remove_abandoned).context("cannot start a thread")?;
         let backup = self.snapshot.as_deref().map(Backup::read).transpose().kind(InvalidSnapshot)?;
         let Opened { log, new_store, mut identity, mut block } =
-            data_dir::open(self.data_dir.as_deref(), self.is_for_test)?;
+            data_dir::open(self.data_dir.as_deref(), self.internal.is_for_test)?;
         let (listener, names) = self.listen(&mut identity, switches.is_on("proxy"))?;
-        let dashboard = self.open_dashboard()?;
+        let usual_port = self.data_dir.is_some().then_some(USUAL_DASHBOARD_PORT);
+        let page = bind(tcp, "--dashboard-port", self.dashboard_port, usual_port)?;
+        let dashboard = (Dashboard::new(page.address).context("cannot make the dashboard's token")?, page.socket);
 
         let former = backup.as_ref().map(|backup| &backup.setting);
         identity.nodes = node_count.or(former.map(|former| former.nodes.clamp(1, MAX_NODES))).or(identity.nodes);
         // A range outside loopback has no listeners, so copies can share it.
         let inherited = former.map(|former| former.services).filter(|range| !range.network().is_loopback());
         identity.service_cidr = service_cidr.or(inherited).or(identity.service_cidr);
-        let services = identity.service_cidr.unwrap_or(block.services());
+        let services = identity.service_cidr.unwrap_or(Block::services_in(block.range));
         let folders = match &self.data_dir {
             Some(path) => std::path::absolute(path).map(Folders::new).context("cannot find the working directory")?,
             None => Folders::temporary().context("cannot name a temporary folder")?,
         };
         let scratch = self.data_dir.is_none().then(|| TemporaryFolders(folders.clone()));
         let volumes = folders.volumes().to_string_lossy().into_owned();
-        let setting = Setting { block: block.range(), services, nodes: identity.nodes.unwrap_or(1), volumes };
+        let setting = Setting { block: block.range, services, nodes: identity.nodes.unwrap_or(1), volumes };
         identity.record_setting(&setting)?;
 
-        let (contents, files) =
-            backup.map(|backup| backup.moved_to(&setting)).transpose().kind(InvalidSnapshot)?.unzip();
-        let mut writer = match contents {
-            Some(contents) => log.load_from(contents)?,
-            None => log.load()?,
-        };
+        let moved = backup.map(|backup| backup.moved_to(&setting));
+        let (contents, files) = moved.transpose().kind(InvalidSnapshot)?.unzip();
+        let mut writer = log.load(contents)?;
         let mut dry_run = writer.snapshot().clone();
         let moves = relocation::plan(&mut dry_run, &identity.former, &setting).kind(InvalidOption)?;
         let registry = Registry::new(services)
-            .without_admission_plugins(&self.disabled_admission_plugins)
-            .propagating_deletion(!self.omits_deletion_finalizers);
+            .without_admission_plugins(&self.internal.disabled_admission_plugins)
+            .propagating_deletion(!self.internal.omits_deletion_finalizers);
         let plan = kicksled_manifests::plan(&registry, dry_run, manifests).kind(InvalidManifest)?;
         if let Some(new_store) = new_store {
             writer.move_to(new_store.finish()?);
         }
-        let reserve = |path: &PathBuf| KubeconfigFile::reserve(path, self.data_dir.as_deref(), self.has_command);
-        let kubeconfig_file = self.kubeconfig_file.as_ref().map(reserve).transpose().map_err(Error::new)?;
+        let reserve = |it: &PathBuf| KubeconfigFile::reserve(it, self.data_dir.as_deref(), self.internal.has_command);
+        let kubeconfig_file = self.kubeconfig.as_ref().map(reserve).transpose().map_err(Error::new)?;
         self.prepare_storage(&mut writer, &mut identity, moves, files, &folders)?;
         if self.data_dir.is_some() {
             let key = data_dir::cluster_uid_key();
@@ -106,19 +104,16 @@ impl Builder {
         let store = Store::start(writer).context("cannot start the store")?;
         let api = Api::new(Arc::new(registry), store);
         let url = format!("https://{}", listener.address);
-        let kubeconfig =
-            kicksled_kubeconfig::text(&url, &identity.credentials.authority_certificate, &identity.credentials.token);
+        let credentials = identity.credentials;
+        let kubeconfig = kicksled_kubeconfig::text(&url, &credentials.authority_certificate, &credentials.token);
         let stop = watch::Sender::new(false);
         let wiring = Wiring::new(Parts {
+            options: self,
             api: api.clone(),
             nodes,
-            credentials: identity.credentials,
+            credentials,
             load_balancers: block.load_balancers(),
-            allowed_endpoints: self.allowed_endpoints,
-            skips_simulated_webhooks: self.skips_simulated_webhooks,
-            is_isolated: self.is_isolated,
             folders,
-            given_tls: self.given_tls,
             setting,
             dashboard,
             stop: stop.subscribe(),
@@ -132,7 +127,7 @@ impl Builder {
             explainer: wiring.explainer.clone(),
             stop,
             thread: None,
-            port_forwarder: None,
+            port_forwarder: Default::default(),
             saver: wiring.saver(),
             _block: block,
             _scratch: scratch,
@@ -155,17 +150,13 @@ impl Builder {
         files: Option<BackupFiles>,
         folders: &Folders,
     ) -> Result<(), Error> {
-        let restore =
-            files.map(|files| files.restore(folders, self.data_dir.is_some())).transpose().map_err(Error::new)?;
+        let restore = files.map(|files| files.restore(folders, self.data_dir.is_some()));
+        let restore = restore.transpose().map_err(Error::new)?;
         if let Some(path) = &self.data_dir {
             let attempt = format!("cannot write to the data directory {}", path.display());
             if !moves.is_empty() {
                 identity.save(path)?;
-                writer
-                    .commit(moves, SystemTime::now())
-                    .into_iter()
-                    .try_for_each(|it| it.map(drop))
-                    .context(&attempt)?;
+                Result::<Vec<_>, _>::from_iter(writer.commit(moves, SystemTime::now())).context(&attempt)?;
             }
             identity.former.clear();
             identity.save(path)?;
@@ -179,30 +170,22 @@ impl Builder {
     /// Notes the ports that it got, for the next start.
     fn listen(&self, last: &mut Identity, has_proxy: bool) -> Result<(Bound<TcpListener>, Option<Names>), Error> {
         let [api, gateway, dns] = USUAL_PORTS.map(|port| self.data_dir.is_some().then_some(port));
-        let api = PortChoice { flag: "--port", given: self.port, preferred: last.port.or(api) }.tcp()?;
+        let api = bind(tcp, "--port", self.port, last.port.or(api))?;
         last.port = Some(api.address.port());
         if !has_proxy {
             return Ok((api, None));
         }
-        let gateway =
-            PortChoice { flag: "--gateway-port", given: self.gateway_port, preferred: last.gateway_port.or(gateway) };
-        let dns = PortChoice { flag: "--dns-port", given: self.dns_port, preferred: last.dns_port.or(dns) };
-        let names = Names { gateway: gateway.tcp()?, dns: dns.tcp_and_udp()? };
-        (last.gateway_port, last.dns_port) = (Some(names.gateway.address.port()), Some(names.dns.address.port()));
-        Ok((api, Some(names)))
-    }
-
-    fn open_dashboard(&self) -> Result<(Dashboard, TcpListener), Error> {
-        let preferred = self.data_dir.is_some().then_some(USUAL_DASHBOARD_PORT);
-        let page = PortChoice { flag: "--dashboard-port", given: self.dashboard_port, preferred }.tcp()?;
-        Ok((Dashboard::new(page.address).context("cannot make the dashboard's token")?, page.socket))
+        let gateway = bind(tcp, "--gateway-port", self.gateway_port, last.gateway_port.or(gateway))?;
+        let dns = bind(tcp_and_udp, "--dns-port", self.dns_port, last.dns_port.or(dns))?;
+        (last.gateway_port, last.dns_port) = (Some(gateway.address.port()), Some(dns.address.port()));
+        Ok((api, Some(Names { gateway, dns })))
     }
 
     fn describe_nodes(&self, block: &Block, count: u8) -> Nodes {
-        let processes = || Arc::new(Processes::new(self.process_namespaces.clone(), block.process_pods()));
+        let processes = || Arc::new(Processes::new(self.allow_processes.clone(), block.process_pods()));
         Nodes {
-            missing_images: self.missing_images.clone(),
-            processes: (!self.process_namespaces.is_empty()).then(processes),
+            missing_images: self.missing_image.clone(),
+            processes: (!self.allow_processes.is_empty()).then(processes),
             ..Nodes::new(block.nodes(count), SIMULATED_PODS)
         }
     }
@@ -214,23 +197,18 @@ fn node_count(wanted: usize) -> Result<u8, Error> {
 }
 
 /// Stores the first objects, sets every part going, and publishes the kubeconfig once they have acted.
-async fn launch(
-    wiring: Wiring,
-    mut cluster: Cluster,
-    api: &Api,
-    Plan { commits, deferred }: Plan,
-) -> Result<Cluster, Error> {
+async fn launch(wiring: Wiring, mut cluster: Cluster, api: &Api, plan: Plan) -> Result<Cluster, Error> {
     // Nobody else writes yet, so these land as they did in the dry run: all, in one batch, or on a failing disk none.
-    for outcome in api.store.commit_all(commits).await {
+    for outcome in api.store.commit_all(plan.commits).await {
         outcome.context("cannot store the first objects")?;
     }
     kicksled_kubelet::end_stale_swaps(api).await;
-    (cluster.thread, cluster.port_forwarder) = Some(wiring.start()?).unzip();
+    (cluster.thread, cluster.port_forwarder.runtime) = Some(wiring.start()?).unzip();
 
     if let Err(unsettled) = api.store.settled(START_TIMEOUT).await {
         tracing::warn!("{unsettled}");
     }
-    deferred.apply(&cluster.api, &cluster.explainer.dialer).await.kind(InvalidManifest)?;
+    plan.deferred.apply(&cluster.api, &cluster.explainer.dialer).await.kind(InvalidManifest)?;
     if let Some(file) = &mut cluster.kubeconfig_file {
         file.publish(&cluster.kubeconfig).map_err(Error::new)?;
     }

@@ -12,6 +12,8 @@ use kicksled_store::{Key, Store};
 const WORKAROUND: &str = "start kicksled with --skip-simulated-webhooks to pass such webhooks over, \
                          or put a real program behind the Service with `kicksled swap`";
 
+type Addresses = Result<Vec<SocketAddr>, Unreached>;
+
 pub(super) struct Webhooks {
     pub store: Store<Object>,
     pub dialer: Dialer,
@@ -37,7 +39,7 @@ impl Network for Webhooks {
 
 impl Webhooks {
     /// No name is looked up outside the cluster, since a manifest could then cause traffic to leave the machine.
-    fn addresses(&self, to: &Destination, aliases_left: usize) -> Result<Vec<SocketAddr>, Unreached> {
+    fn addresses(&self, to: &Destination, aliases_left: usize) -> Addresses {
         let (host, port) = match to {
             Destination::Service { namespace, name, port } => return self.behind(namespace, name, *port, aliases_left),
             Destination::Host { host, port } => (host.trim_end_matches('.'), *port),
@@ -53,13 +55,7 @@ impl Webhooks {
     }
 
     /// A Service's real endpoints, in random order. The errors begin with upstream's phrases.
-    fn behind(
-        &self,
-        namespace: &str,
-        name: &str,
-        port: u16,
-        aliases_left: usize,
-    ) -> Result<Vec<SocketAddr>, Unreached> {
+    fn behind(&self, namespace: &str, name: &str, port: u16, aliases_left: usize) -> Addresses {
         let (snapshot, key) = (self.store.snapshot(), Key::new(Service::COLLECTION, namespace, name));
         let missing = || Unreached::Because(format!("service {name:?} not found in the namespace {namespace}"));
         let service = Service::read(&snapshot.get(&key).ok_or_else(missing)?.value);

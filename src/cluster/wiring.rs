@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::{io, net};
 
-use ipnet::{IpNet, Ipv4Net};
+use ipnet::Ipv4Net;
 use kicksled_apiserver::registry::Registry;
-use kicksled_apiserver::{Api, Credentials, GivenTls, Server};
+use kicksled_apiserver::{Api, Credentials, Server};
 use kicksled_backup::{Saver, Setting};
 use kicksled_controllers::{Controller, KubernetesService, Nodes, ProxyProblems, Settings};
 use kicksled_explain::{Component, Dashboard, Explainer, PROXY, proxy_nodes};
@@ -16,31 +16,27 @@ use kicksled_model::Object;
 use kicksled_proxy::{Dialer, Problem, Reporter};
 use kicksled_store::{Hints, Key, Subscriber};
 use tokio::net::{TcpListener, UdpSocket};
+use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 use super::overview::StatusReporter;
-use super::port_forwarder::PortForwarder;
 use super::sockets::Bound;
 use super::webhooks::Webhooks;
-use super::{Cluster, Switches};
-use crate::Error;
-use crate::error::Context;
+use super::{Cluster, Options, Switches};
+use crate::error::{Context, Error};
 
 /// More threads than this only cost memory, above all where tests run many clusters.
 const MAX_WORKERS: usize = 8;
 
 /// What was decided and opened at start.
 pub(super) struct Parts {
+    pub options: Options,
     pub api: Api,
     pub credentials: Credentials,
-    pub given_tls: GivenTls,
     pub setting: Setting,
     pub switches: Switches,
     pub nodes: Nodes,
     pub load_balancers: Ipv4Net,
-    pub allowed_endpoints: Vec<IpNet>,
-    pub is_isolated: bool,
-    pub skips_simulated_webhooks: bool,
     pub folders: Folders,
     pub listener: Bound<net::TcpListener>,
     /// `None` if the proxy is switched off.
@@ -79,10 +75,10 @@ pub(super) struct Names {
 pub(super) struct Wiring {
     parts: Parts,
     pub explainer: Arc<Explainer>,
-    agent: Arc<Kubelet>,
+    kubelet: Arc<Kubelet>,
     controllers: Vec<(Arc<dyn Controller>, Subscriber<Object>)>,
-    /// The agent's, with the way to the kubelet; `None` if that is switched off.
-    node: Option<(Subscriber<Object>, Hints)>,
+    /// The subscriber that runs Pods, and its way to wake the kubelet's controller; `None` if that is switched off.
+    runtime: Option<(Subscriber<Object>, Hints)>,
     proxy: Option<(Subscriber<Object>, Arc<ProxyProblems>)>,
 }
 
@@ -92,9 +88,9 @@ impl Wiring {
         let logs = Logs::new(api.store.clone());
         let stand_ins = StandIns { store: api.store.clone(), nodes: nodes.clone(), logs: logs.clone() };
         let dialer = Dialer::new(nodes.simulated_range, Arc::new(stand_ins))
-            .allowing(&parts.allowed_endpoints)
-            .isolated(parts.is_isolated.then_some(parts.setting.services));
-        let skips_simulated = parts.skips_simulated_webhooks;
+            .allowing(&parts.options.allow_endpoints)
+            .isolated(parts.options.internal.is_isolated.then_some(parts.setting.services));
+        let skips_simulated = parts.options.skip_simulated_webhooks;
         let webhooks = Webhooks { store: api.store.clone(), dialer: dialer.clone(), skips_simulated };
         parts.api = api.clone().calling_through(Arc::new(webhooks));
 
@@ -119,10 +115,10 @@ impl Wiring {
         known.push(Component { name: PROXY, leader: PROXY, controller: None });
 
         let kubelet = controllers.iter().find(|(controller, _)| controller.name() == "kubelet");
-        let node = kubelet.map(|(_, kubelet)| (api.store.subscribe("agent"), kubelet.hints()));
+        let runtime = kubelet.map(|(_, kubelet)| (api.store.subscribe("kubelet-runtime"), kubelet.hints()));
         let proxy = names.is_some().then(|| (api.store.subscribe(PROXY), Arc::new(problems)));
 
-        let agent = Kubelet::new(kicksled_kubelet::Context {
+        let kubelet = Kubelet::new(kicksled_kubelet::Context {
             api: api.clone(),
             nodes: nodes.clone(),
             dialer: dialer.clone(),
@@ -142,7 +138,7 @@ impl Wiring {
             stepping: Default::default(),
             stop: parts.stop.clone(),
         });
-        Self { parts, explainer, agent, controllers, node, proxy }
+        Self { parts, explainer, kubelet, controllers, runtime, proxy }
     }
 
     pub(super) fn status_reporter(&self) -> StatusReporter {
@@ -151,76 +147,60 @@ impl Wiring {
             faults: self.parts.api.faults.clone(),
             nodes: self.parts.nodes.clone(),
             api: self.parts.listener.address,
-            names: self.parts.names.as_ref().map(|names| (names.gateway.address, names.dns.address)),
+            gateway: self.explainer.gateway,
+            dns: self.parts.names.as_ref().map(|names| names.dns.address),
             dashboard: self.parts.dashboard.0.link(),
             problems: self.proxy.as_ref().map(|(_, problems)| problems.clone()),
         }
     }
 
     pub(super) fn saver(&self) -> Saver {
-        Saver::new(self.parts.api.store.clone(), self.parts.setting.clone(), self.parts.folders.clone())
+        let Parts { api, setting, folders, .. } = &self.parts;
+        Saver { store: api.store.clone(), setting: setting.clone(), folders: folders.clone() }
     }
 
     /// Runs it all, with the API, until it is told to stop. When the thread has ended, so has every task and process.
-    pub(super) fn start(self) -> Result<(JoinHandle<()>, PortForwarder), Error> {
-        let server = Server::with_tls(self.parts.api.clone(), self.parts.credentials.clone(), &self.parts.given_tls);
-        let server =
-            server.context("cannot serve the API")?.with(self.agent.routes()).with(self.status_reporter().routes());
-        let server = server.with(self.explainer.routes()).with(self.saver().routes());
+    pub(super) fn start(self) -> Result<(JoinHandle<()>, Handle), Error> {
+        let Parts { api, credentials, options, .. } = &self.parts;
+        let server = Server::with_tls(api.clone(), credentials.clone(), &options.internal.given_tls);
+        let routes =
+            [self.kubelet.routes(), self.status_reporter().routes(), self.explainer.routes(), self.saver().routes()];
+        let server = routes.into_iter().fold(server.context("cannot serve the API")?, Server::with);
         let workers = thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_WORKERS));
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build();
-        let spawned = runtime.and_then(|runtime| {
-            let port_forwarder = PortForwarder::new(
-                runtime.handle().clone(),
-                self.parts.api.store.clone(),
-                self.explainer.dialer.clone(),
-            );
-            let thread = thread::Builder::new().name("cluster".into()).spawn(move || {
-                if let Err(error) = runtime.block_on(self.run(server)) {
-                    tracing::error!("the cluster failed: {error}");
-                }
-            });
-            Ok((thread?, port_forwarder))
+        let runtime = runtime.context("cannot start a thread")?;
+        let handle = runtime.handle().clone();
+        let thread = thread::Builder::new().name("cluster".into()).spawn(move || {
+            if let Err(error) = runtime.block_on(self.run(server)) {
+                tracing::error!("the cluster failed: {error}");
+            }
         });
-        spawned.context("cannot start a thread")
+        Ok((thread.context("cannot start a thread")?, handle))
     }
 
     async fn run(self, server: Server) -> io::Result<()> {
-        let Self {
-            parts: Parts { api, nodes, listener, names, dashboard, stop, .. },
-            explainer,
-            agent,
-            controllers,
-            node,
-            proxy,
-        } = self;
-        let (dialer, proxy_status) = (explainer.dialer.clone(), explainer.proxy_status.clone());
-        tokio::spawn(dashboard.0.serve(
-            TcpListener::from_std(dashboard.1)?,
-            explainer,
-            kicksled_lessons::routes::<LessonCluster>,
-        ));
-        for (controller, subscriber) in controllers {
+        let Parts { api, nodes, listener, names, dashboard: (dashboard, page), stop, .. } = self.parts;
+        let (dialer, proxy_status) = (self.explainer.dialer.clone(), self.explainer.proxy_status.clone());
+        let lessons = kicksled_lessons::routes::<LessonCluster>;
+        tokio::spawn(dashboard.serve(TcpListener::from_std(page)?, self.explainer, lessons));
+        for (controller, subscriber) in self.controllers {
             tokio::spawn(kicksled_controllers::run(controller, api.clone(), subscriber));
         }
         if let Some(Names { gateway, dns: Bound { socket: (tcp, udp), .. } }) = names {
             let (store, gateway) = (&api.store, TcpListener::from_std(gateway.socket)?);
             tokio::spawn(kicksled_proxy::gateway::serve(gateway, store.clone(), dialer.clone()));
-            tokio::spawn(kicksled_proxy::dns::serve(
-                UdpSocket::from_std(udp)?,
-                TcpListener::from_std(tcp)?,
-                store.clone(),
-            ));
+            let (udp, tcp) = (UdpSocket::from_std(udp)?, TcpListener::from_std(tcp)?);
+            tokio::spawn(kicksled_proxy::dns::serve(udp, tcp, store.clone()));
         }
-        if let Some((subscriber, problems)) = proxy {
+        if let Some((subscriber, problems)) = self.proxy {
             let (nodes, events) = (proxy_nodes(&nodes), Arc::new(Events(problems)));
             tokio::spawn(kicksled_proxy::run(subscriber, nodes, dialer, events, proxy_status, stopped(stop.clone())));
         }
-        let agent =
-            node.map(|(subscriber, kubelet)| tokio::spawn(agent.follow(subscriber, kubelet, stopped(stop.clone()))));
+        let follow = |(subscriber, hints)| tokio::spawn(self.kubelet.follow(subscriber, hints, stopped(stop.clone())));
+        let kubelet = self.runtime.map(follow);
         tokio::spawn(server.serve(TcpListener::from_std(listener.socket)?, Box::pin(stopped(stop)))).await?;
-        if let Some(agent) = agent {
-            agent.await?;
+        if let Some(kubelet) = kubelet {
+            kubelet.await?;
         }
         Ok(())
     }

@@ -40,16 +40,12 @@ const BUFFER_BYTES: usize = 64 << 10;
 
 #[derive(Clone)]
 pub struct Saver {
-    store: Store<Object>,
-    setting: Setting,
-    folders: Folders,
+    pub store: Store<Object>,
+    pub setting: Setting,
+    pub folders: Folders,
 }
 
 impl Saver {
-    pub fn new(store: Store<Object>, setting: Setting, folders: Folders) -> Self {
-        Self { store, setting, folders }
-    }
-
     pub fn write_to(&self, output: &mut dyn Write) -> io::Result<()> {
         let cluster = self.store.snapshot();
         let (note, volumes) = (serde_json::json!(self.setting).to_string(), self.volumes(&cluster));
@@ -68,9 +64,7 @@ impl Saver {
             // Once the answer has begun, it can only be cut off, with no reason given.
             let saver = self.clone();
             let checked = spawn_blocking(move || saver.volumes(&saver.store.snapshot()).check()).await;
-            checked
-                .unwrap_or_else(|error| Err(error.into()))
-                .map_err(|it| ApiError::new(StatusReason::InternalError, it))?;
+            checked.map_err(io::Error::from).flatten().map_err(|it| ApiError::new(StatusReason::InternalError, it))?;
 
             let (sender, mut chunks) = mpsc::channel(4);
             spawn_blocking(move || {
@@ -114,8 +108,8 @@ pub struct BackupFiles {
 
 impl Backup {
     pub fn read(path: &Path) -> Result<Self, String> {
-        let unreadable = format!("cannot read the snapshot {}", path.display());
-        let read = archive::read(open_seekable(path).map_err(|why| format!("{unreadable}: {why}"))?);
+        let unreadable = |why: io::Error| format!("cannot read the snapshot {}: {why}", path.display());
+        let read = archive::read(open_seekable(path).map_err(unreadable)?);
         let Archive { note, contents, mut attachment } = read.map_err(|why| format!("{} {why}", path.display()))?;
         let damaged = format!("{} is damaged", path.display());
         let setting = serde_json::from_slice(&note).map_err(|why| format!("{damaged}: {why}"))?;
@@ -125,10 +119,9 @@ impl Backup {
         if let Some(key) = volumes.find(|key| matches!(key.name(), "" | "." | "..") || key.name().contains('/')) {
             return Err(format!("{damaged}: {:?} cannot be the name of a volume", key.name()));
         }
-        let (start, length) =
-            (attachment.get_mut().stream_position().map_err(|why| format!("{unreadable}: {why}"))?, attachment.limit());
+        let (start, length) = (attachment.get_mut().stream_position().map_err(unreadable)?, attachment.limit());
         unpack::check(&mut attachment).map_err(|why| format!("{damaged}: {why}"))?;
-        attachment.get_mut().seek(SeekFrom::Start(start)).map_err(|why| format!("{unreadable}: {why}"))?;
+        attachment.get_mut().seek(SeekFrom::Start(start)).map_err(unreadable)?;
         attachment.set_limit(length);
         Ok(Self { setting, contents, files: BackupFiles { path: path.to_owned(), archive: attachment } })
     }

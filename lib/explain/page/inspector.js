@@ -12,7 +12,7 @@ import { keyOf } from "./picture.js";
 
 /** @type {Record<string, string>} */
 const MARKS = { ok: "✓", note: "!", broken: "✗", skipped: "" };
-const MOST_REPLIES = 3;
+const MAX_REPLIES = 3;
 
 /** @type {Row | undefined} */
 let service;
@@ -91,7 +91,7 @@ export async function sendRequest() {
   /** @type {Reply} */
   const reply = await ask("POST", `/page/request/${asked}`, { port: inputById("port").value });
   if (!service || keyOf(service) !== asked) return;
-  replies = [reply, ...replies].slice(0, MOST_REPLIES);
+  replies = [reply, ...replies].slice(0, MAX_REPLIES);
   const each = replies.map(({ url, backend, status, body, failure, micros }, index) =>
     h(
       index ? "div.reply.earlier" : "div.reply",

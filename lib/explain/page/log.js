@@ -5,7 +5,7 @@ import { button, count, h, set } from "./dom.js";
 /** @import {Line, Name, Subscriber} from "./api.js" */
 
 /** A mark names this many, and counts the rest. */
-const MOST_NAMED = 4;
+const MAX_NAMED = 4;
 /** Those that a class is most likely to be following. */
 const FIRST = ["proxy", "endpointslice", "kubelet", "scheduler"];
 
@@ -57,7 +57,7 @@ export function draw(lines, subscribers, newest, chosen, choose) {
 function mark(here, position, newest) {
   /** @param {Subscriber} it */
   const rank = (it) => (it.state === "idle" ? (FIRST.includes(it.name) ? FIRST.indexOf(it.name) : FIRST.length) : -1);
-  const shown = here.toSorted((a, b) => rank(a) - rank(b)).slice(0, MOST_NAMED);
+  const shown = here.toSorted((a, b) => rank(a) - rank(b)).slice(0, MAX_NAMED);
   const others = here.length - shown.length;
   const chips = shown.map(({ name, state }) => h(`span.chip.${state}`, name, state === "failing" && " (failing)"));
   const where = position >= newest ? "up to date" : `at ${position}, ${count(newest - position, "change")} behind`;

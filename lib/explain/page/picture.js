@@ -6,7 +6,7 @@ import { button, count, h, set } from "./dom.js";
 /** @import {Content} from "./dom.js" */
 
 /** More Pods than this are dots, and more addresses than this are counted. */
-const MOST_NAMED = 4;
+const MAX_NAMED = 4;
 
 /** @type {Record<string, string>} */
 const STATES = {
@@ -87,7 +87,7 @@ const arrow = (state) => h(`div.arrow.${state}`, h("span", ARROWS[state]));
 
 /** @param {Pods} pods @param {string} namespace */
 function pods({ count: all, shown }, namespace) {
-  if (all <= MOST_NAMED && shown.length === all) {
+  if (all <= MAX_NAMED && shown.length === all) {
     return shown.map(([name, state, address]) =>
       set(
         h(
@@ -116,7 +116,7 @@ function pods({ count: all, shown }, namespace) {
 /** @param {Slice[]} all @param {number} more */
 function slices(all, more) {
   if (!all.length) return "No slice";
-  const isBrief = all.length > 1 || all[0].count > MOST_NAMED;
+  const isBrief = all.length > 1 || all[0].count > MAX_NAMED;
   const each = all.map(({ name, ports, count: total, ready, shown }) => {
     if (isBrief) {
       const dot = h(ready === total ? "i.dot.ready" : ready ? "i.dot" : "i.dot.unready");

@@ -15,7 +15,7 @@
 
 mod dashboard;
 pub mod history;
-mod http_get;
+pub mod http;
 mod name;
 pub mod picture;
 mod pod_state;
@@ -24,18 +24,18 @@ mod routes;
 pub mod stepping;
 pub mod why;
 mod words;
+mod workload;
 
 use std::net::SocketAddrV4;
 use std::sync::Arc;
 
 use kicksled_apiserver::Api;
-use kicksled_controllers::{Controller, Nodes};
-use kicksled_proxy::{Dialer, ProxyStatus, Routes};
+use kicksled_controllers::{Controller, Node, Nodes};
+use kicksled_proxy::{Dialer, NodeAddress, ProxyStatus, Routes};
 use kicksled_store::Key;
 use tokio::sync::{Mutex, watch};
 
 pub use dashboard::Dashboard;
-pub use http_get::{HttpResponse, http_get};
 pub use name::Name;
 pub use request::gateway_url;
 pub use routes::answer;
@@ -86,10 +86,6 @@ impl Explainer {
 }
 
 /// The nodes, as the proxy knows them.
-pub fn proxy_nodes(nodes: &Nodes) -> Vec<kicksled_proxy::NodeAddress> {
-    nodes
-        .list
-        .iter()
-        .map(|node| kicksled_proxy::NodeAddress { name: node.name.clone(), address: node.address })
-        .collect()
+pub fn proxy_nodes(nodes: &Nodes) -> Vec<NodeAddress> {
+    nodes.list.iter().map(|Node { name, address }| NodeAddress { name: name.clone(), address: *address }).collect()
 }

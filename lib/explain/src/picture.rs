@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use kicksled_controllers::{KubernetesService, labelled_slices, selected};
-use kicksled_model::api::{EndpointSlice, Pod, Resource, Service, ServicePort};
+use kicksled_model::api::{EndpointSlice, Lookup, Pod, Resource, Service, ServicePort};
 use kicksled_proxy::{Listening, Role, Target};
 use kicksled_store::{Key, Prefix};
 use serde::{Deserialize, Serialize};
@@ -91,13 +91,12 @@ impl Explainer {
         if is_live {
             keys.extend(self.proxy_status.services());
         }
-        keys.retain(|key| {
-            *key != KubernetesService::key() && format!("{}/{}", key.scope(), key.name()).contains(search)
-        });
+        keys.remove(&KubernetesService::key());
+        keys.retain(|key| format!("{}/{}", key.scope(), key.name()).contains(search));
 
         let (mut pods_left, mut claimed) = (MAX_PODS, BTreeSet::new());
         let mut row = |key| {
-            let service = cluster.get(key).map(|entry| Service::read(&entry.value)).unwrap_or_default();
+            let service = cluster.read::<Service>(key).map(|it| it.object).unwrap_or_default();
             let selected = selected(&cluster, key, &service);
             claimed.extend(selected.iter().map(|pod| &pod.key));
             self.row(&cluster, key, service, pods(&selected, &mut pods_left), is_live)
@@ -112,11 +111,8 @@ impl Explainer {
 
     fn row(&self, cluster: &Snapshot, key: &Key, service: Service, pods: Pods, is_live: bool) -> Row {
         let wanted = self.wanted_routes(cluster, key);
-        let listening = if is_live {
-            self.proxy_status.of(key)
-        } else {
-            Listening { routes: wanted.clone(), ..Listening::default() }
-        };
+        let as_wanted = || Listening { routes: wanted.clone(), ..Listening::default() };
+        let listening = if is_live { self.proxy_status.of(key) } else { as_wanted() };
         let mut routes = Vec::from_iter(listening.routes.iter().filter(|(_, route)| route.role != Role::Localhost));
         routes.sort_by_key(|(_, route)| route.role);
         let listeners = routes.iter().take(MAX_ITEMS).map(|(listener, route)| {

@@ -11,7 +11,8 @@ use kicksled_proxy::{Listener, Protocol, Role};
 use kicksled_store::{Key, Prefix};
 use serde::Serialize;
 
-use crate::{Explainer, HttpResponse, Name, Snapshot, http_get};
+use crate::http::{self, HttpResponse};
+use crate::{Explainer, Name, Snapshot};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -81,16 +82,13 @@ impl Explainer {
                 answered.map(|answer| reply.body = String::from_utf8_lossy(&answer).into())
             }
         };
-        Reply {
-            failure: outcome.err().map(|error| error.kind().to_string()),
-            micros: began.elapsed().as_micros(),
-            ..reply
-        }
+        reply.failure = outcome.err().map(|error| error.kind().to_string());
+        Reply { micros: began.elapsed().as_micros(), ..reply }
     }
 
     async fn get(&self, entry_point: SocketAddr, reply: &mut Reply) -> io::Result<()> {
         let host = reply.url.trim_start_matches("http://");
-        let (backend, response) = self.dialer.call(entry_point, |stream| http_get(stream, host, TIMEOUT)).await?;
+        let (backend, response) = self.dialer.call(entry_point, |stream| http::get(stream, host, TIMEOUT)).await?;
         reply.backend = Some(self.backend_name(&self.api.store.snapshot(), backend));
         HttpResponse { status: reply.status, body: reply.body } = response.await?;
         Ok(())

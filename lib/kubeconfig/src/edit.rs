@@ -23,11 +23,9 @@ pub(super) fn rewrite(text: &str, wanted: &Value) -> io::Result<String> {
         Some(file.to_string())
     };
     // An edit could reach further than was meant, as through an anchor.
-    edit().filter(|edited| read(edited).as_ref() == Some(wanted)).ok_or_else(|| {
-        io::Error::other(
-            "its YAML cannot be edited without changing other entries; write it without anchors, or choose another path",
-        )
-    })
+    let why =
+        "its YAML cannot be edited without changing other entries; write it without anchors, or choose another path";
+    edit().filter(|edited| read(edited).as_ref() == Some(wanted)).ok_or_else(|| io::Error::other(why))
 }
 
 fn edit_mapping(mapping: &Mapping, found: &Map<String, Value>, wanted: &Map<String, Value>) -> Option<()> {

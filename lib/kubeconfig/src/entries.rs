@@ -64,9 +64,9 @@ pub(super) fn add(config: &mut Value, own: &Value, owner: &Owner, has_command: b
     let current_record = Record::of(config, current);
     let leaves_current = has_command && current_record.has_command && !current_record.is_abandoned();
     let mut record = match owner {
+        // A path that is not text could not be written.
         Owner::Persistent { data_dir, .. } => {
-            // A path that is not text could not be written.
-            Record { data_dir: data_dir.to_str().map(PathBuf::from), ..Record::default() }
+            Record { data_dir: data_dir.to_str().map(Into::into), ..Record::default() }
         }
         Owner::Ephemeral => {
             let previous_contexts = [current.to_owned()].into_iter().chain(current_record.previous_contexts).collect();

@@ -90,8 +90,7 @@ impl KubeconfigFile {
 
     /// Adds or updates the cluster's entries, and makes them current. `own_text` is a kubeconfig with only those.
     pub fn publish(&mut self, own_text: &str) -> Result<(), String> {
-        let own =
-            yaml::parse(own_text.as_bytes()).map_err(|why| format!("cannot read our own kubeconfig: {why}"))?.value;
+        let own = parse(own_text).map_err(|why| format!("cannot read our own kubeconfig: {why}"))?;
         let owner = match &self.data_dir {
             Some(path) => Owner::Persistent { data_dir: path, holds_the_file: self.path == path.join("kubeconfig") },
             None => Owner::Ephemeral,
@@ -99,7 +98,8 @@ impl KubeconfigFile {
         let mut is_new = false;
         let published = update(&self.path, |text| {
             is_new = text.is_none();
-            let (mut text, mut config) = (text.unwrap_or_default().to_owned(), parse(text.unwrap_or_default())?);
+            let mut text = text.unwrap_or_default().to_owned();
+            let mut config = parse(&text)?;
             let is_blank = config.is_null();
             entries::add(&mut config, &own, &owner, self.has_command);
             if is_blank {

@@ -102,10 +102,8 @@ pub struct Observed {
 impl Lesson {
     pub fn named(name: &str) -> Result<&'static Self, String> {
         let names = || Vec::from_iter(LESSONS.iter().map(|lesson| lesson.name)).join(", ");
-        LESSONS
-            .iter()
-            .find(|lesson| lesson.name == name)
-            .ok_or_else(|| format!("there is no lesson {name:?}; give one of {}", names()))
+        let unknown = || format!("there is no lesson {name:?}; give one of {}", names());
+        LESSONS.iter().find(|lesson| lesson.name == name).ok_or_else(unknown)
     }
 
     /// Blocks until the lesson's cluster has started and stopped.

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use kicksled_apiserver::registry::{Event, Selection, Start, Watch};
+use kicksled_explain::http;
 use kicksled_model::api::{Endpoints, Pod, Resource, Service};
 use kicksled_model::{Object, index};
 use kicksled_proxy::{Listener, Protocol};
@@ -38,26 +39,21 @@ impl Stage<'_> {
         let cluster = self.live.api.store.snapshot();
         let (question, [real, faulty]) = match *question {
             Question::Port(service, port) => {
-                let address =
-                    self.addresses.get(service).ok_or_else(|| Error::from(format!("{service} has no address")))?;
+                let address = self.addresses.get(service).ok_or(format!("{service} has no address"))?;
                 (format!("What is on port {port}?"), self.what_is_at(&cluster, (*address, port).into()).await?)
             }
             Question::HealthCheck(port) => {
-                let node = self.live.nodes.list.first().ok_or_else(|| Error::from("the cluster has no node"))?;
-                (
-                    "What does the health check say?".to_owned(),
-                    self.what_is_at(&cluster, (node.address, port).into()).await?,
-                )
+                let address = (self.live.nodes.list.first().ok_or("the cluster has no node")?.address, port).into();
+                ("What does the health check say?".to_owned(), self.what_is_at(&cluster, address).await?)
             }
-            Question::Endpoints(service) => (
-                "What do the Endpoints list?".to_owned(),
-                [&cluster, self.shadow.snapshot()].map(|it| listed(it, service)),
-            ),
+            Question::Endpoints(service) => {
+                ("What do the Endpoints list?".to_owned(), [&cluster, &self.shadow.own].map(|it| listed(it, service)))
+            }
             Question::DeleteEvent => {
                 let (last, told) = self.last_event(&cluster)?;
+                let own = revision_of_delete(&cluster, &last);
                 let said = |told: Revision| {
-                    let whose =
-                        if told == revision_of_delete(&cluster, &last) { "the delete's own" } else { "an older one" };
+                    let whose = if told == own { "the delete's own" } else { "an older one" };
                     (whose.to_owned(), format!("{} at revision {told}", describe(&last)))
                 };
                 ("Which revision does the delete event carry?".to_owned(), told.map(said))
@@ -97,7 +93,7 @@ impl Stage<'_> {
                 (answer, format!("{address}: {}", body.trim()))
             }
         };
-        let faulty = match self.shadow.socket(&listener) {
+        let faulty = match self.shadow.proxy.sockets().remove(&listener) {
             None => ("refuses".to_owned(), format!("its table has no {address}")),
             Some(Socket::CountsLocalEndpoints(count)) => {
                 (counts(&count), format!("its table has a health check at {address}"))
@@ -116,19 +112,16 @@ impl Stage<'_> {
 
     /// The last event of a watch that began with the lesson, and the revision that each side says it has.
     fn last_event(&self, cluster: &Snapshot<Object>) -> Result<(Event, [Revision; 2]), Error> {
-        let last =
-            self.events_after(cluster, self.start)?.pop().ok_or_else(|| Error::from("no Service has changed"))?;
-        let told = [last.revision(), self.shadow.revision_of(&last)];
+        let last = self.events_after(cluster, self.start)?.pop().ok_or("no Service has changed")?;
+        let told = [last.revision(), (self.shadow.components.revision_of)(&last)];
         Ok((last, told))
     }
 
     /// From the same watch that the API serves.
     fn events_after(&self, cluster: &Snapshot<Object>, revision: Revision) -> Result<Vec<Event>, Error> {
-        let kind = self.live.api.catalog().by_collection(Service::COLLECTION);
-        let kind = kind.ok_or_else(|| Error::from("Services are not served"))?;
-        let selection = Selection::new(kind, "default", "", "").map_err(Error::from)?;
-        let mut watch = Watch::open(cluster, selection, Start::After(revision)).map_err(Error::from)?;
-        std::iter::from_fn(|| watch.next(cluster).transpose()).collect::<Result<_, _>>().map_err(Error::from)
+        let kind = self.live.api.catalog().by_collection(Service::COLLECTION).ok_or("Services are not served")?;
+        let mut watch = Watch::open(cluster, Selection::new(kind, "default", "", "")?, Start::After(revision))?;
+        Ok(std::iter::from_fn(|| watch.next(cluster).transpose()).collect::<Result<_, _>>()?)
     }
 }
 
@@ -165,5 +158,5 @@ fn listed(cluster: &Snapshot<Object>, service: &str) -> AnswerAndSource {
 pub async fn get_body(address: SocketAddr) -> io::Result<String> {
     const TIMEOUT: Duration = Duration::from_secs(10);
     let stream = tokio::time::timeout(TIMEOUT, TcpStream::connect(address)).await??;
-    Ok(kicksled_explain::http_get(stream, &address.to_string(), TIMEOUT).await?.body)
+    Ok(http::get(stream, &address.to_string(), TIMEOUT).await?.body)
 }

@@ -9,11 +9,11 @@ use kicksled_apiserver::registry::{self, DeleteOptions, Request, Subresource, Wr
 use kicksled_explain::history::Line;
 use kicksled_explain::stepping::Targets;
 use kicksled_explain::{Explainer, proxy_nodes};
-use kicksled_model::api::{EndpointSlice, Endpoints, Pod, Resource, Service};
+use kicksled_model::api::{EndpointSlice, Endpoints, Lookup, Pod, Service};
 use kicksled_model::json::text;
 use kicksled_model::patch::Patch;
 use kicksled_model::{manifest, yaml};
-use kicksled_store::{Key, Origin, Prefix, Revision};
+use kicksled_store::{Key, Origin, Revision};
 
 use super::{Lesson, Scene};
 use crate::Error;
@@ -49,10 +49,10 @@ pub(super) struct Stage<'a> {
 
 pub(super) async fn play(lesson: &Lesson, live: &Explainer) -> Result<Vec<Scene>, Error> {
     let first = live.api.store.snapshot();
-    let node = proxy_nodes(&live.nodes).into_iter().next().ok_or_else(|| Error::from("the cluster has no node"))?;
+    let node = proxy_nodes(&live.nodes).into_iter().next().ok_or("the cluster has no node")?;
     let (start, shadow) = (first.revision(), Shadow::new(lesson.faulty, node, first));
-    let (mut stage, mut scenes) =
-        (Stage { live, shadow, start, addresses: BTreeMap::new(), is_paused: false }, Vec::new());
+    let mut stage = Stage { live, shadow, start, addresses: BTreeMap::new(), is_paused: false };
+    let mut scenes = Vec::new();
 
     for act in lesson.acts {
         let before = live.api.store.snapshot().revision();
@@ -97,11 +97,10 @@ impl Stage<'_> {
         let key = |collection: &str, name| Key::new(collection, "default", name);
         match action {
             Action::Apply(file) => {
-                for manifest::Document { value, .. } in
-                    manifest::parse(file.text.as_bytes()).map_err(|error| format!("{}: {error}", file.name))?
-                {
+                let documents = manifest::parse(file.text.as_bytes()).map_err(|why| format!("{}: {why}", file.name))?;
+                for manifest::Document { value, .. } in documents {
                     let kind = self.live.api.catalog().by_type(text(&value["apiVersion"]), text(&value["kind"]));
-                    let kind = kind.ok_or_else(|| Error::from(format!("{} has an unknown kind", file.name)))?;
+                    let kind = kind.ok_or(format!("{} has an unknown kind", file.name))?;
                     let key = kind.key("default", text(&value["metadata"]["name"]));
                     self.write(Write::new(key, registry::Action::Apply { config: value, force: true })).await?;
                 }
@@ -112,42 +111,34 @@ impl Stage<'_> {
                 self.write(Write::new(key(&format!("{kind}s"), name), registry::Action::Delete(at_once))).await
             }
             Action::SetStatus(name, file) => {
-                let patch = Patch::Merge(
-                    yaml::parse(file.text.as_bytes()).map_err(|error| format!("{}: {error}", file.name))?.value,
-                );
-                self.write(
-                    Write::new(key(Pod::COLLECTION, name), registry::Action::Patch(patch)).to(Subresource::Status),
-                )
-                .await
+                let status = yaml::parse(file.text.as_bytes()).map_err(|why| format!("{}: {why}", file.name))?.value;
+                let patch = registry::Action::Patch(Patch::Merge(status));
+                self.write(Write::new(key(Pod::COLLECTION, name), patch).to(Subresource::Status)).await
             }
             Action::PauseEndpoints | Action::ResumeEndpoints => {
                 self.is_paused = matches!(action, Action::PauseEndpoints);
-                self.live
-                    .set_paused(&Targets { names: vec!["endpoints"], alone: false }, self.is_paused)
-                    .await
-                    .map(drop)
-                    .map_err(Error::from)
+                let endpoints = Targets { names: vec!["endpoints"], alone: false };
+                Ok(self.live.set_paused(&endpoints, self.is_paused).await.map(drop)?)
             }
         }
     }
 
     async fn write(&self, write: Write) -> Result<(), Error> {
         let api = &self.live.api;
-        let kind = api.catalog().by_collection(write.key.collection());
-        let kind = kind.ok_or_else(|| Error::from(format!("{} is of no kind", write.key)))?;
-        api.write(&Request::new(kind, write, Origin::new("lesson"))).await.map(drop).map_err(Error::from)
+        let kind = api.catalog().by_collection(write.key.collection()).ok_or(format!("{} is of no kind", write.key))?;
+        Ok(api.write(&Request::new(kind, write, Origin::new("lesson"))).await.map(drop)?)
     }
 
     /// Lets the cluster react, and then the faulty part. Its controller sleeps for as long as the real one does.
     async fn follow(&mut self) -> Result<(), Error> {
-        self.live.api.store.at_rest(TIMEOUT).await.map_err(Error::from)?;
+        self.live.api.store.at_rest(TIMEOUT).await?;
         let cluster = self.live.api.store.snapshot();
-        self.shadow.follow(&cluster).map_err(Error::from)?;
+        self.shadow.follow(&cluster)?;
         if !self.is_paused {
             self.shadow.reconcile(&self.live.api.registry, Timestamp::now());
         }
-        for entry in cluster.under(&Prefix::scope(Service::COLLECTION, "default")) {
-            self.addresses.extend(Service::read(&entry.value).cluster_ip().map(|ip| (entry.key.name().to_owned(), ip)));
+        for service in cluster.list::<Service>(Some("default")) {
+            self.addresses.extend(service.cluster_ip().map(|ip| (service.metadata.name.clone(), ip)));
         }
         Ok(())
     }

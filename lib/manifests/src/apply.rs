@@ -48,9 +48,8 @@ pub async fn apply_now(api: &Api, mut manifests: Vec<Manifest>) -> Result<(), St
     for Manifest { location, value: mut config, .. } in manifests {
         let (kind, key) = identify(&api.catalog(), &config).map_err(|why| format!("{location}: {why}"))?;
         remove_server_fields(&mut config);
-        api.write(&request(&kind, Write::new(key, Action::Apply { config, force: true })))
-            .await
-            .map_err(|why| format!("{location}: {why}"))?;
+        let apply = request(&kind, Write::new(key, Action::Apply { config, force: true }));
+        api.write(&apply).await.map_err(|why| format!("{location}: {why}"))?;
     }
     Ok(())
 }
@@ -161,14 +160,12 @@ fn identify(catalog: &Catalog, manifest: &Value) -> Result<(Arc<Kind>, Key), Str
     let text = |pointer| text_at(manifest, pointer);
     let (api_version, name) = (text("/apiVersion").unwrap_or(""), text("/kind").unwrap_or(""));
     let kind = catalog.by_type(api_version, name).ok_or_else(|| {
-        match catalog.kinds().find(|kind| kind.resource.kind.eq_ignore_ascii_case(name)).map(|kind| kind.resource.clone()) {
-            Some(near) => format!(
-                "there is no kind {name:?} in {api_version:?}; write apiVersion: {} and kind: {}",
-                near.api_version(),
-                near.kind
-            ),
-            None => format!("kicksled does not serve the kind {name:?} of {api_version:?}; if it is a custom one, add its definition"),
-        }
+        let Some(near) = catalog.kinds().find(|kind| kind.resource.kind.eq_ignore_ascii_case(name)) else {
+            let advice = "if it is a custom one, add its definition";
+            return format!("kicksled does not serve the kind {name:?} of {api_version:?}; {advice}");
+        };
+        let advice = format!("write apiVersion: {} and kind: {}", near.resource.api_version(), near.resource.kind);
+        format!("there is no kind {name:?} in {api_version:?}; {advice}")
     })?;
     let name = text("/metadata/name").ok_or(format!("this {name} needs a metadata.name, as text"))?;
     Ok((kind.clone(), kind.key(text("/metadata/namespace").unwrap_or("default"), name)))

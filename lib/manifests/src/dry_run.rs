@@ -85,9 +85,9 @@ impl DryRun<'_> {
         let prepared = self.registry.prepare(&self.snapshot, attempt, Timestamp::now(), &mut Rng::new())?;
         let Answer { key, warnings, .. } = prepared.answer;
         self.warnings.extend(warnings);
-        if let Some(commit) = prepared.commit {
-            self.snapshot.rehearse(commit.clone())?;
-            self.commits.push(commit);
+        if let Some(transaction) = prepared.transaction {
+            self.snapshot.rehearse(transaction.clone())?;
+            self.commits.extend(transaction.writes);
         }
         let follow_up = establish(self.registry.catalog(), &self.snapshot, &key, Timestamp::now());
         let follow_up = follow_up.filter(|_| attempt.write.subresource == Subresource::None);

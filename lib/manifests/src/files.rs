@@ -12,15 +12,11 @@ use super::{Manifest, refuse};
 pub fn read(paths: &[PathBuf]) -> Result<Vec<Manifest>, String> {
     let (mut manifests, mut errors) = (Vec::new(), Vec::new());
     for path in paths {
-        match files_at(path) {
-            Err(error) => errors.push(format!("cannot read {}: {error}", path.display())),
-            Ok(files) => {
-                for file in files {
-                    match read_file(&file) {
-                        Ok(found) => manifests.extend(found),
-                        Err(error) => errors.push(error),
-                    }
-                }
+        let files = files_at(path).map_err(|error| errors.push(format!("cannot read {}: {error}", path.display())));
+        for file in files.unwrap_or_default() {
+            match read_file(&file) {
+                Ok(found) => manifests.extend(found),
+                Err(error) => errors.push(error),
             }
         }
     }

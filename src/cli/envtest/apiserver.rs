@@ -2,15 +2,13 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use kicksled_apiserver::{GivenTls, admission_plugins};
 
 use super::{Arguments, Journal, STARTED, etcd};
 use crate::cli::signals::Signals;
-use crate::cluster::Switches;
-use crate::error::Context;
-use crate::{Builder, Error};
+use crate::cluster::{InternalOptions, Options, Switches};
+use crate::error::{Context, Error};
 
 const CONTROLLERS: &str = "KICKSLED_CONTROLLERS";
 
@@ -37,14 +35,13 @@ const IGNORED_FLAGS: [&str; 19] = [
     "watch-cache",
 ];
 
-pub(super) async fn serve(arguments: Arguments, journal: &Journal) -> Result<ExitCode, Error> {
+pub(super) async fn serve(arguments: Arguments, journal: &Journal) -> Result<(), Error> {
     let mut signals = Signals::catch()?;
-    let builder =
-        describe(arguments, &|flag| journal.warn(&format!("kicksled does not support {flag}, and ignores it")))?;
-    let _cluster = builder.start().await?;
+    let unsupported = |flag: &str| journal.warn(&format!("kicksled does not support {flag}, and ignores it"));
+    let _cluster = describe(arguments, &unsupported)?.start(Vec::new()).await?;
     journal.note(STARTED);
     signals.next().await;
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 /// Upstream's API server keeps the Service `kubernetes` itself, so that one runs unless it is named otherwise.
@@ -57,7 +54,7 @@ pub(super) fn controllers() -> Result<String, Error> {
     list.parse::<Switches>().context(CONTROLLERS).map(|_| list)
 }
 
-fn describe(mut arguments: Arguments, unsupported: &dyn Fn(&str)) -> Result<Builder, Error> {
+fn describe(mut arguments: Arguments, unsupported: &dyn Fn(&str)) -> Result<Options, Error> {
     let data_dir = arguments.take_address("etcd-servers").ok().map(etcd::data_dir_of).transpose()?.flatten();
     if data_dir.is_none() {
         unsupported("a real etcd at --etcd-servers");
@@ -71,10 +68,7 @@ fn describe(mut arguments: Arguments, unsupported: &dyn Fn(&str)) -> Result<Buil
     only("advertise-address", &["127.0.0.1"]);
     only("endpoint-reconciler-type", &["lease", "master-count"]);
     only("authorization-mode", &["RBAC"]);
-    only(
-        "service-account-issuer",
-        &["127.0.0.1", "localhost"].map(|host| format!("https://{host}:{port}/")).each_ref().map(String::as_str),
-    );
+    only("service-account-issuer", &[&format!("https://127.0.0.1:{port}/"), &format!("https://localhost:{port}/")]);
     only("allow-privileged", &["true"]);
     only("anonymous-auth", &["false"]);
     only("enable-admission-plugins", &Vec::from_iter(admission_plugins()));
@@ -82,43 +76,36 @@ fn describe(mut arguments: Arguments, unsupported: &dyn Fn(&str)) -> Result<Buil
     let service_cidr = ranges.next();
     ranges.for_each(|range| unsupported(&format!("a second range, {range}, in --service-cluster-ip-range")));
 
-    let builder = Builder {
+    let options = Options {
         data_dir,
         service_cidr,
         port: Some(port.parse().context(format!("--secure-port={port}"))?),
         controllers: Some(controllers()?),
-        given_tls: tls(&mut arguments)?,
-        disabled_admission_plugins: arguments.take_list("disable-admission-plugins"),
-        omits_deletion_finalizers: arguments.take_switch("enable-garbage-collector")? == Some(false),
         // The usual ports are for the user's own cluster.
         gateway_port: Some(0),
         dns_port: Some(0),
         dashboard_port: Some(0),
-        is_for_test: true,
-        ..Builder::default()
+        internal: InternalOptions {
+            given_tls: tls(&mut arguments)?,
+            disabled_admission_plugins: arguments.take_list("disable-admission-plugins"),
+            omits_deletion_finalizers: arguments.take_switch("enable-garbage-collector")? == Some(false),
+            is_for_test: true,
+            ..InternalOptions::default()
+        },
+        ..Options::default()
     };
     let is_harmless =
         |name: &str| matches!(name, "v" | "vmodule") || IGNORED_FLAGS.iter().any(|start| name.starts_with(start));
     arguments.names_left().filter(|name| !is_harmless(name)).for_each(|name| unsupported(&format!("--{name}")));
-    Ok(builder)
+    Ok(options)
 }
 
 fn tls(arguments: &mut Arguments) -> Result<GivenTls, Error> {
     let read = |path: PathBuf| fs::read(&path).context(format!("cannot read {}", path.display()));
-    let folder = arguments.take("cert-dir").map(PathBuf::from).filter(|folder| folder.join("apiserver.crt").exists());
-    let [certificate, key] =
-        [("tls-cert-file", "apiserver.crt"), ("tls-private-key-file", "apiserver.key")].map(|(flag, usual)| {
-            arguments.take(flag).map(PathBuf::from).or(folder.as_ref().map(|folder| folder.join(usual)))
-        });
-    Ok(GivenTls {
-        server: certificate
-            .zip(key)
-            .map(|(certificate, key)| Ok::<_, Error>((read(certificate)?, read(key)?)))
-            .transpose()?,
-        client_authorities: arguments
-            .take("client-ca-file")
-            .map(|path| read(path.into()))
-            .transpose()?
-            .unwrap_or_default(),
-    })
+    let mut path = |flag| arguments.take(flag).map(PathBuf::from);
+    let folder = path("cert-dir").filter(|folder| folder.join("apiserver.crt").exists());
+    let certificate = path("tls-cert-file").or(folder.as_ref().map(|folder| folder.join("apiserver.crt")));
+    let key = path("tls-private-key-file").or(folder.map(|folder| folder.join("apiserver.key")));
+    let server = certificate.zip(key).map(|(certificate, key)| Ok((read(certificate)?, read(key)?))).transpose()?;
+    Ok(GivenTls { server, client_authorities: path("client-ca-file").map(read).transpose()?.unwrap_or_default() })
 }

@@ -1,7 +1,7 @@
 //! The flags that envtest and its users give to upstream's programs. There are hundreds, so they are read without a list.
 
 use std::ffi::OsString;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 
 use crate::Error;
 
@@ -11,8 +11,7 @@ pub(super) struct Arguments(Vec<(String, String)>);
 impl Arguments {
     /// Takes `--name=value`, `--name value`, and a bare `--name` for true.
     pub(super) fn parse(words: impl Iterator<Item = OsString>) -> Self {
-        let mut words =
-            words.map(|word| word.to_string_lossy().into_owned()).filter(|word| !word.is_empty()).peekable();
+        let mut words = words.map(|it| it.to_string_lossy().into_owned()).filter(|word| !word.is_empty()).peekable();
         let mut flags = Vec::new();
         while let Some(word) = words.next() {
             let (name, value) = match word.split_once('=') {
@@ -46,26 +45,20 @@ impl Arguments {
     /// A list may be given with commas, by repeating its flag, or both.
     pub(super) fn take_list(&mut self, name: &str) -> Vec<String> {
         let given = self.take_each(name);
-        given
-            .iter()
-            .flat_map(|list| list.split(','))
-            .map(str::trim)
-            .filter(|it| !it.is_empty())
-            .map(str::to_owned)
-            .collect()
+        let items = given.iter().flat_map(|list| list.split(',')).map(str::trim);
+        items.filter(|item| !item.is_empty()).map(str::to_owned).collect()
     }
 
     /// The first of a list of URLs, which must be plain HTTP on loopback.
     pub(super) fn take_address(&mut self, name: &str) -> Result<SocketAddr, Error> {
         let url = self.take_list(name).into_iter().next().ok_or_else(|| Error::new(format!("--{name} is needed")))?;
-        let host = url
-            .strip_prefix("http://")
-            .map(|rest| rest.trim_end_matches('/').replace("localhost", &Ipv4Addr::LOCALHOST.to_string()));
-        let address =
-            host.and_then(|host| host.parse::<SocketAddr>().ok()).filter(|address| address.ip().is_loopback());
-        address.ok_or_else(|| {
-            Error::new(format!("--{name} must be plain HTTP on loopback, such as http://127.0.0.1:2379, not {url:?}"))
-        })
+        let host = url.strip_prefix("http://").unwrap_or_default().trim_end_matches('/');
+        match host.replace("localhost", "127.0.0.1").parse::<SocketAddr>() {
+            Ok(address) if address.ip().is_loopback() => Ok(address),
+            _ => Err(Error::new(format!(
+                "--{name} must be plain HTTP on loopback, such as http://127.0.0.1:2379, not {url:?}"
+            ))),
+        }
     }
 
     pub(super) fn names_left(self) -> impl Iterator<Item = String> {

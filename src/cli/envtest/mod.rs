@@ -11,7 +11,7 @@ mod etcd;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
+use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -22,8 +22,7 @@ use self::arguments::Arguments;
 use super::output::{complain, say};
 use super::signals::Signals;
 use super::{block_on, child};
-use crate::Error;
-use crate::error::Context;
+use crate::error::{Context, Error};
 
 const ETCD: &str = "etcd";
 const APISERVER: &str = "kube-apiserver";
@@ -34,7 +33,7 @@ const JOURNAL: &str = "journal";
 const STARTED: &str = "started";
 
 /// If this binary was called by one of envtest's names, acts as that program.
-pub(super) fn play_part() -> Option<Result<ExitCode, Error>> {
+pub(super) fn act_as_called() -> Option<Result<(), Error>> {
     let mut words = std::env::args_os();
     let called = PathBuf::from(words.next()?);
     let name = [ETCD, APISERVER].into_iter().find(|name| called.ends_with(name))?;
@@ -42,7 +41,7 @@ pub(super) fn play_part() -> Option<Result<ExitCode, Error>> {
     // envtest searches this for flags that it might add, so none is listed.
     if arguments.wants_help() {
         say([format!("This is kicksled, standing in for {name} under envtest. See `kicksled envtest --help`.")]);
-        return Some(Ok(ExitCode::SUCCESS));
+        return Some(Ok(()));
     }
     super::logging::start(0);
     let journal = Journal(File::options().append(true).open(called.with_file_name(JOURNAL)).ok());
@@ -71,17 +70,16 @@ pub(super) fn envtest(command: &[OsString]) -> Result<ExitCode, Error> {
     apiserver::controllers()?;
     let binary = std::env::current_exe().context("cannot find this binary")?;
     let Some((program, arguments)) = command.split_first() else {
-        let folder = lasting_folder(&binary)?;
-        link(&folder, &binary).context(format!("cannot make the links in {}", folder.display()))?;
+        let folder = cache_folder(&binary)?;
+        link(&folder, &binary)?;
         say([folder.to_string_lossy()]);
         return Ok(ExitCode::SUCCESS);
     };
 
     let scratch = super::private_folder()?;
     let (folder, journal) = (scratch.path(), scratch.path().join(JOURNAL));
-    link(folder, &binary)
-        .and_then(|()| File::create(&journal))
-        .context(format!("cannot make the links in {}", folder.display()))?;
+    link(folder, &binary)?;
+    File::create(&journal).context(format!("cannot make {}", journal.display()))?;
     let mut command = Command::new(program);
     // A kubebuilder Makefile sets the first itself, and the other two outrank it.
     command.args(arguments).env("KUBEBUILDER_ASSETS", folder);
@@ -102,24 +100,24 @@ pub(super) fn envtest(command: &[OsString]) -> Result<ExitCode, Error> {
 }
 
 /// One for each binary, so that two releases do not take each other's links.
-fn lasting_folder(binary: &Path) -> Result<PathBuf, Error> {
+fn cache_folder(binary: &Path) -> Result<PathBuf, Error> {
     let cache = super::xdg_folder("XDG_CACHE_HOME", ".cache");
     let name = format!("kicksled/envtest/{:08x}", crc32fast::hash(binary.as_os_str().as_encoded_bytes()));
     cache.map(|cache| cache.join(name)).ok_or_else(|| Error::new("there is no home directory; set XDG_CACHE_HOME"))
 }
 
 /// envtest also offers its users the folder's kubectl, so one that is on `PATH` is linked too.
-fn link(folder: &Path, binary: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+fn link(folder: &Path, binary: &Path) -> Result<(), Error> {
+    let attempt = format!("cannot make the links in {}", folder.display());
+    DirBuilder::new().recursive(true).mode(0o700).create(folder).context(&attempt)?;
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let kubectl = std::env::split_paths(&path)
-        .filter(|it| it.is_absolute() && it != folder)
-        .map(|it| it.join("kubectl"))
-        .find(|it| it.is_file());
+    let searched = std::env::split_paths(&path).filter(|it| it.is_absolute() && it != folder);
+    let kubectl = searched.map(|it| it.join("kubectl")).find(|it| it.is_file());
     for (name, target) in [(ETCD, Some(binary)), (APISERVER, Some(binary)), ("kubectl", kubectl.as_deref())] {
         if let Some(target) = target.filter(|target| fs::read_link(folder.join(name)).ok().as_deref() != Some(target)) {
             // Others may be running the link, or making it too.
-            tempfile::Builder::new().make_in(folder, |draft| symlink(target, draft))?.persist(folder.join(name))?;
+            let draft = tempfile::Builder::new().make_in(folder, |draft| symlink(target, draft)).context(&attempt)?;
+            draft.persist(folder.join(name)).context(&attempt)?;
         }
     }
     Ok(())

@@ -13,9 +13,8 @@ use std::time::Duration;
 use tokio::io::{AsyncWriteExt, copy, copy_bidirectional};
 use tokio::net::TcpStream;
 
-use super::flags::ClusterFlags;
 use crate::Error;
-use crate::cluster::{cannot_listen, parse_service_cidr};
+use crate::cluster::{Options, cannot_listen, parse_service_cidr};
 
 /// What most real clusters have, and so what pinned ClusterIPs are mostly in.
 const USUAL_SERVICES: &str = "10.96.0.0/12";
@@ -26,7 +25,7 @@ pub(super) struct Isolation {
 
 impl Isolation {
     /// Moves this process, which must have only one thread yet, and fits the flags to its new place.
-    pub(super) fn enter(flags: &mut ClusterFlags) -> Result<Self, Error> {
+    pub(super) fn enter(flags: &mut Options) -> Result<Self, Error> {
         let listen = |port: &mut Option<u16>, flag| {
             let wanted = port.unwrap_or(0);
             let bound = TcpListener::bind((Ipv4Addr::LOCALHOST, wanted)).and_then(|it| Ok((it.local_addr()?, it)));
@@ -41,7 +40,7 @@ impl Isolation {
         ];
         let services = flags.service_cidr.get_or_insert_with(|| USUAL_SERVICES.to_owned());
         namespaces::enter(parse_service_cidr(services).map_err(Error::new)?)?;
-        (flags.dns_port, flags.is_isolated) = (Some(53), true);
+        (flags.dns_port, flags.internal.is_isolated) = (Some(53), true);
         Ok(Self { outside })
     }
 

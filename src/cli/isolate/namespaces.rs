@@ -13,8 +13,7 @@ use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketType};
 use rustix::process::{getegid, geteuid};
 use rustix::thread::UnshareFlags;
 
-use crate::Error;
-use crate::error::Context;
+use crate::error::{Context, Error};
 
 const RESOLV_CONF: &str =
     "nameserver 127.0.0.1\nsearch default.svc.cluster.local svc.cluster.local cluster.local\noptions ndots:5\n";
@@ -99,10 +98,8 @@ fn use_cluster_dns() -> io::Result<()> {
     // Some systems ask a daemon instead of DNS, and the daemon is outside.
     let Ok(sources) = fs::read_to_string("/etc/nsswitch.conf") else { return Ok(()) };
     let others = sources.lines().filter(|line| !line.trim_start().starts_with("hosts:"));
-    mount_over(
-        "/etc/nsswitch.conf",
-        &String::from_iter(others.chain(["hosts: files dns"]).flat_map(|line| [line, "\n"])),
-    )
+    let lines = others.chain(["hosts: files dns"]);
+    mount_over("/etc/nsswitch.conf", &String::from_iter(lines.flat_map(|line| [line, "\n"])))
 }
 
 /// The mount keeps the text alive, so no file is left behind.

@@ -14,8 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::refusal;
-use crate::error::Context;
-use crate::{Error, ErrorKind};
+use crate::error::{Context, Error, ErrorKind};
 
 pub(super) const IDENTITY_FILE: &str = "identity.json";
 

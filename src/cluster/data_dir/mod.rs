@@ -21,8 +21,7 @@ use serde_json::Value;
 use self::identity::IDENTITY_FILE;
 pub(super) use self::identity::Identity;
 use super::addresses::Block;
-use crate::error::Context;
-use crate::{Error, ErrorKind};
+use crate::error::{Context, Error, ErrorKind};
 
 const STORE: &str = "store";
 
@@ -50,16 +49,14 @@ pub(super) struct Log {
 
 /// Takes the directory's lock, and reads it. With no directory, a new cluster that keeps nothing.
 pub(super) fn open(path: Option<&Path>, is_for_test: bool) -> Result<Opened, Error> {
-    let mut new_store = None;
-    let opened = match path {
-        Some(path) if has_store(path)? => disk::open(&path.join(STORE)),
+    let (shown, mut new_store) = (path.unwrap_or(Path::new("")), None);
+    let (disk, contents): DiskAndContents = match path {
+        Some(path) if has_store(path)? => disk::open(&path.join(STORE)).map_err(|error| refusal(path, &error))?,
         _ => {
             new_store = path.map(NewStore::start).transpose()?;
-            Ok((Box::new(NullDisk) as Box<dyn Disk>, Contents::default()))
+            (Box::new(NullDisk), Contents::default())
         }
     };
-    let shown = path.unwrap_or(Path::new(""));
-    let (disk, contents) = opened.map_err(|error| refusal(shown, &error))?;
     let log = Log { path: shown.to_owned(), disk, contents };
 
     let old = path.filter(|_| new_store.is_none());
@@ -67,14 +64,11 @@ pub(super) fn open(path: Option<&Path>, is_for_test: bool) -> Result<Opened, Err
     let is_persistent = path.is_some() && !is_for_test;
     let Some(mut identity) = saved.map(Ok).or_else(|| log.infer_identity()).transpose()? else {
         let block = Block::any(is_persistent)?;
-        return Ok(Opened { log, new_store, identity: Identity::new(block.range())?, block });
+        return Ok(Opened { log, new_store, identity: Identity::new(block.range)?, block });
     };
     let uid = log.object(&cluster_uid_key());
     let uid = uid.as_ref().and_then(|namespace| namespace["metadata"]["uid"].as_str());
-    let block = match Block::again(identity.block, uid) {
-        Some(block) => block,
-        None => move_copy(&mut identity, shown, is_persistent)?,
-    };
+    let block = Block::again(identity.block, uid).map_or_else(|| move_copy(&mut identity, shown, is_persistent), Ok)?;
     Ok(Opened { log, new_store, identity, block })
 }
 
@@ -111,10 +105,10 @@ fn move_copy(identity: &mut Identity, directory: &Path, is_persistent: bool) -> 
     let (old, block) = (identity.block, Block::any(is_persistent)?);
     let services = identity.service_cidr.unwrap_or(Block::services_in(old));
     identity.former.push(Setting { block: old, services, nodes: 0, volumes: String::new() });
-    identity.block = block.range();
+    identity.block = block.range;
     // A range outside loopback has no listeners, so copies can share it.
     identity.service_cidr.take_if(|range| range.network().is_loopback());
-    let (directory, new) = (directory.display(), block.range());
+    let (directory, new) = (directory.display(), block.range);
     tracing::warn!("another copy of {directory} is running, so the addresses of this one move from {old} to {new}");
     Ok(block)
 }
@@ -145,20 +139,18 @@ impl Drop for NewStore {
 }
 
 impl Log {
-    pub(super) fn load(self) -> Result<Writer<Object>, Error> {
-        Writer::load(self.disk, self.contents, decode_stored, Retention::default())
-            .map_err(|error| refusal(&self.path, &error))
-    }
-
-    /// Starts from a snapshot instead. Nothing is on the disk until the writer is told to fill it.
-    pub(super) fn load_from(self, contents: Contents) -> Result<Writer<Object>, Error> {
+    /// If it starts from a snapshot, nothing is on the disk until the writer is told to fill it.
+    pub(super) fn load(self, snapshot: Option<Contents>) -> Result<Writer<Object>, Error> {
+        let load = |disk, contents| Writer::load(disk, contents, decode_stored, Retention::default());
+        let Some(snapshot) = snapshot else {
+            return load(self.disk, self.contents).map_err(|error| refusal(&self.path, &error));
+        };
         if self.has_objects() {
-            let advice = "start it without the snapshot, or choose a new directory";
-            return Err(ErrorKind::InvalidOption
-                .error(format!("the data directory {} holds a cluster already; {advice}", self.path.display())));
+            let (path, advice) = (self.path.display(), "start it without the snapshot, or choose a new directory");
+            let why = format!("the data directory {path} holds a cluster already; {advice}");
+            return Err(ErrorKind::InvalidOption.error(why));
         }
-        Writer::load(self.disk, contents, decode_stored, Retention::default())
-            .map_err(|error| ErrorKind::InvalidSnapshot.error(format!("the snapshot {error}")))
+        load(self.disk, snapshot).map_err(|error| ErrorKind::InvalidSnapshot.error(format!("the snapshot {error}")))
     }
 
     fn has_objects(&self) -> bool {
@@ -207,11 +199,9 @@ impl Drop for TemporaryFolders {
 }
 
 fn refusal(directory: &Path, error: &OpenError) -> Error {
+    let in_use = "; add to that one with `kubectl apply -f`, or start another with --ephemeral or --data-dir";
     let (kind, advice) = match error {
-        OpenError::InUse => (
-            ErrorKind::DataDirInUse,
-            "; add to that one with `kubectl apply -f`, or start another with --ephemeral or --data-dir",
-        ),
+        OpenError::InUse => (ErrorKind::DataDirInUse, in_use),
         OpenError::Damaged(_) => (ErrorKind::DataDirDamaged, ""),
         _ => (ErrorKind::Other, ""),
     };

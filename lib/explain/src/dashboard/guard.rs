@@ -49,13 +49,9 @@ pub(super) async fn require_own_origin(request: Request, next: Next) -> Response
     response
 }
 
-pub(super) async fn require_token(
-    dashboard: State<Dashboard>,
-    request: Request,
-    next: Next,
-) -> Result<Response, ApiError> {
+pub(super) async fn require_token(owner: State<Dashboard>, request: Request, next: Next) -> Result<Response, ApiError> {
     let given = request.headers().get(header::AUTHORIZATION).and_then(|it| it.as_bytes().strip_prefix(b"Bearer "));
-    if given.is_some_and(|given| given.ct_eq(dashboard.token.as_bytes()).into()) {
+    if given.is_some_and(|given| given.ct_eq(owner.token.as_bytes()).into()) {
         return Ok(next.run(request).await);
     }
     let why = "this link is not the running cluster's; `kicksled dashboard` prints the one that is";

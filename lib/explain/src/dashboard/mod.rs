@@ -10,43 +10,33 @@ mod live;
 use std::io;
 use std::net::SocketAddrV4;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use axum::{Router, middleware};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use hyper::server::conn::http1;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
 use kicksled_apiserver::{ApiError, StatusReason};
 use tokio::net::TcpListener;
 
-use crate::Explainer;
+use crate::{Explainer, http};
 
 const MAX_CONNECTIONS: usize = 256;
-/// How long a request's head may take to arrive, and so also how long an idle connection is kept.
-const TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_HEAD_BYTES: usize = 64 << 10;
+const SCRIPT: &str = "text/javascript; charset=utf-8";
 
-macro_rules! page {
-    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../page/", $name)))),*] };
-}
-
-/// None of these holds anything of the cluster's, so they need no token.
-const FILES: [(&str, &str); 10] = page!(
-    "index.html",
-    "style.css",
-    "icon.svg",
-    "main.js",
-    "dom.js",
-    "api.js",
-    "picture.js",
-    "log.js",
-    "inspector.js",
-    "lessons.js"
-);
+/// Each file's path, media type and text. None holds anything of the cluster's, so they need no token.
+const FILES: [(&str, &str, &str); 10] = [
+    ("/", "text/html; charset=utf-8", include_str!("../../page/index.html")),
+    ("/style.css", "text/css; charset=utf-8", include_str!("../../page/style.css")),
+    ("/icon.svg", "image/svg+xml", include_str!("../../page/icon.svg")),
+    ("/main.js", SCRIPT, include_str!("../../page/main.js")),
+    ("/dom.js", SCRIPT, include_str!("../../page/dom.js")),
+    ("/api.js", SCRIPT, include_str!("../../page/api.js")),
+    ("/picture.js", SCRIPT, include_str!("../../page/picture.js")),
+    ("/log.js", SCRIPT, include_str!("../../page/log.js")),
+    ("/inspector.js", SCRIPT, include_str!("../../page/inspector.js")),
+    ("/lessons.js", SCRIPT, include_str!("../../page/lessons.js")),
+];
 
 /// Where the page is served, and the token that opens it.
 #[derive(Clone)]
@@ -73,14 +63,7 @@ impl Dashboard {
         // Most clusters are never looked at, so they should not pay for this at their start.
         let router = OnceLock::new();
         kicksled_proxy::accept::each(listener, "the dashboard", MAX_CONNECTIONS, |client, _| {
-            let service = TowerToHyperService::new(router.get_or_init(|| self.router(&explainer, more())).clone());
-            async move {
-                let mut server = http1::Builder::new();
-                server.timer(TokioTimer::new()).header_read_timeout(TIMEOUT).max_buf_size(MAX_HEAD_BYTES);
-                if let Err(error) = server.serve_connection(TokioIo::new(client), service).await {
-                    tracing::debug!("a connection to the dashboard ended: {error}");
-                }
-            }
+            http::serve(client, router.get_or_init(|| self.router(&explainer, more())).clone())
         })
         .await;
     }
@@ -88,15 +71,8 @@ impl Dashboard {
     fn router(&self, explainer: &Arc<Explainer>, more: Router) -> Router {
         let private = explainer.routes().merge(live::routes(explainer)).merge(more);
         let private = private.route_layer(middleware::from_fn_with_state(self.clone(), guard::require_token));
-        let all = FILES.into_iter().fold(private, |router, (name, text)| {
-            let media_type = match name.rsplit('.').next() {
-                Some("html") => "text/html; charset=utf-8",
-                Some("css") => "text/css; charset=utf-8",
-                Some("svg") => "image/svg+xml",
-                _ => "text/javascript; charset=utf-8",
-            };
-            let path = format!("/{}", name.trim_start_matches("index.html"));
-            router.route(&path, get(async move || ([(CONTENT_TYPE, media_type)], text)))
+        let all = FILES.into_iter().fold(private, |router, (path, media_type, text)| {
+            router.route(path, get(([(CONTENT_TYPE, media_type)], text)))
         });
         all.fallback(async || ApiError::new(StatusReason::NotFound, "the dashboard has no such page"))
             .layer(middleware::from_fn(guard::require_own_origin))

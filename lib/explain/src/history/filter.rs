@@ -46,8 +46,7 @@ impl Filter {
 
     /// The revision after which the last `count` matching changes up to `until` come.
     pub(crate) fn start_of_tail(&self, cluster: &Snapshot, count: usize, until: Revision) -> Revision {
-        let mut newest_first =
-            cluster.history().rev().filter(|change| change.revision <= until && self.matches(change));
-        newest_first.nth(count).map_or(cluster.compacted(), |change| change.revision)
+        let matching = cluster.history().filter(|change| change.revision <= until && self.matches(change));
+        matching.rev().nth(count).map_or(cluster.compacted(), |change| change.revision)
     }
 }

@@ -90,9 +90,7 @@ impl Line {
 pub(crate) fn change_at(cluster: &Snapshot, revision: Revision) -> Result<&Change, ApiError> {
     cluster.change(revision).map(|change| &**change).ok_or_else(|| {
         let (first, last) = (cluster.compacted().0 + 1, cluster.revision());
-        ApiError::new(
-            StatusReason::NotFound,
-            format!("revision {revision} is not in the log, which has {first} to {last}"),
-        )
+        let why = format!("revision {revision} is not in the log, which has {first} to {last}");
+        ApiError::new(StatusReason::NotFound, why)
     })
 }

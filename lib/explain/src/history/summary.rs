@@ -6,7 +6,7 @@ use kicksled_model::api::{EndpointPort, EndpointSlice, Endpoints, Event, Pod, Re
 use super::Field;
 use crate::pod_state::PodState;
 use crate::words::{count, labels, shortened, some_of};
-use crate::{Change, Entry};
+use crate::{Change, Entry, workload};
 
 const MAX_FIELDS: usize = 2;
 const MAX_VALUE: usize = 40;
@@ -27,9 +27,8 @@ pub(super) fn summary(change: &Change, fields: &[Field]) -> String {
         (None, Some(new)) => describe(new).unwrap_or_default(),
         (Some(old), Some(new)) if new.value.is_deleting() && !old.value.is_deleting() => "marked for deletion".into(),
         (Some(old), Some(new)) => {
-            let is_state =
-                [Pod::COLLECTION, Endpoints::COLLECTION, EndpointSlice::COLLECTION].contains(&new.key.collection());
-            let now = is_state.then(|| describe(new)).flatten();
+            let described = [Pod::COLLECTION, Endpoints::COLLECTION, EndpointSlice::COLLECTION];
+            let now = described.contains(&new.key.collection()).then(|| describe(new)).flatten();
             now.filter(|now| describe(old).as_ref() != Some(now)).unwrap_or_else(|| telling(fields))
         }
         (_, None) => String::new(),
@@ -85,14 +84,11 @@ fn describe(entry: &Entry) -> Option<String> {
             let ready = slice.endpoints.iter().filter(|endpoint| endpoint.conditions.is_ready()).count();
             endpoints(ready, slice.endpoints.len(), &slice.ports)
         }
-        "events" => {
+        Event::COLLECTION => {
             let event = Event::read(&entry.value);
             format!("{}: {}", shortened(&event.reason, MAX_VALUE), shortened(&event.message, 120))
         }
-        "deployments.apps" | "replicasets.apps" | "statefulsets.apps" | "replicationcontrollers" => {
-            format!("wants {}", count(entry.value.field(&["spec", "replicas"])?.parse().ok()?, "Pod"))
-        }
-        _ => return None,
+        _ => format!("wants {}", count(workload::replicas(entry)?.try_into().ok()?, "Pod")),
     })
 }
 

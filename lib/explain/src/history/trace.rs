@@ -11,7 +11,7 @@ use kicksled_model::api::Pod;
 use kicksled_store::{Key, Revision};
 use serde::{Deserialize, Serialize};
 
-use super::tree::Tree;
+use super::tree::{Tree, TreeEntry};
 use super::{Line, change_at};
 use crate::stepping::SubscriberState;
 use crate::{Change, Explainer, Name, Snapshot, name};
@@ -52,8 +52,7 @@ impl Explainer {
     /// `subject` is a revision, or an object as kubectl names it.
     pub(crate) fn trace(&self, subject: &str, namespace: &str) -> Result<Trace, ApiError> {
         let (cluster, catalog) = (self.api.store.snapshot(), &self.api.catalog());
-        let subscribers =
-            BTreeSet::from_iter(self.api.store.subscriber_statuses().into_iter().map(|status| status.name));
+        let subscribers = BTreeSet::from_iter(self.api.store.subscriber_statuses().into_iter().map(|it| it.name));
         let is_controllers = |change: &Change| subscribers.contains(&*change.origin.writer);
         let root = match subject.trim_start_matches('#').parse() {
             Ok(number) => change_at(&cluster, Revision(number))?,
@@ -62,8 +61,8 @@ impl Explainer {
                 let lacks_name = || ApiError::bad_request(format!("give a revision, or a name as in {subject}/NAME"));
                 let key = kind.key(namespace, name.ok_or_else(lacks_name)?);
                 last_write(&cluster, &key, is_controllers).ok_or_else(|| {
-                    let why =
-                        if cluster.get(&key).is_some() { "is older than the history" } else { "is not in the log" };
+                    let exists = cluster.get(&key).is_some();
+                    let why = if exists { "is older than the history" } else { "is not in the log" };
                     ApiError::new(StatusReason::NotFound, format!("{} {why}", Name::of(catalog, &key)))
                 })?
             }
@@ -71,9 +70,9 @@ impl Explainer {
 
         let (mut tree, events) = (Tree::of(root), self.proxy_status.events());
         for change in cluster.changes_after(root.revision)?.filter(|change| is_controllers(change)) {
-            tree.add_change(change, &causes_of(change));
+            tree.add(&causes_of(change), TreeEntry::Change(change));
         }
-        events.iter().for_each(|event| tree.add_proxy_event(event));
+        events.iter().for_each(|event| tree.add(&event.causes, TreeEntry::ProxyEvent(event)));
 
         let origin_of = |change: &&Change| if is_controllers(change) { main_cause(&cluster, change) } else { None };
         let origins = std::iter::successors(origin_of(&root), origin_of).take(MAX_ORIGINS);

@@ -25,7 +25,7 @@ struct TreeNode<'a> {
     what: TreeEntry<'a>,
 }
 
-enum TreeEntry<'a> {
+pub(super) enum TreeEntry<'a> {
     Change(&'a Change),
     ProxyEvent(&'a ProxyEvent),
 }
@@ -34,14 +34,6 @@ impl<'a> Tree<'a> {
     pub(super) fn of(root: &'a Change) -> Self {
         let node = TreeNode { parent: 0, time: root.time, what: TreeEntry::Change(root) };
         Self { nodes: vec![node], places: [(root.revision, 0)].into() }
-    }
-
-    pub(super) fn add_change(&mut self, change: &'a Change, causes: &[Revision]) {
-        self.add(causes, change.time, Some(change.revision), TreeEntry::Change(change));
-    }
-
-    pub(super) fn add_proxy_event(&mut self, event: &'a ProxyEvent) {
-        self.add(&event.causes, event.time, None, TreeEntry::ProxyEvent(event));
     }
 
     pub(super) fn size(&self) -> usize {
@@ -58,17 +50,23 @@ impl<'a> Tree<'a> {
     }
 
     /// Does nothing unless one of the causes belongs to the tree.
-    fn add(&mut self, causes: &[Revision], time: SystemTime, own: Option<Revision>, what: TreeEntry<'a>) {
+    pub(super) fn add(&mut self, causes: &[Revision], what: TreeEntry<'a>) {
         let Some(&parent) = causes.iter().filter_map(|cause| self.places.get(cause)).max() else { return };
-        self.places.extend(own.map(|revision| (revision, self.nodes.len())));
+        let time = match what {
+            TreeEntry::Change(change) => {
+                self.places.insert(change.revision, self.nodes.len());
+                change.time
+            }
+            TreeEntry::ProxyEvent(event) => event.time,
+        };
         self.nodes.push(TreeNode { parent, time, what });
     }
 
     /// Chooses the nodes to show. The paths to the proxy's events come first, since a reader is looking for those.
     fn shown(&self) -> BTreeSet<usize> {
-        let is_deed = |place: &usize| matches!(self.nodes[*place].what, TreeEntry::ProxyEvent(_));
+        let is_event = |place: &usize| matches!(self.nodes[*place].what, TreeEntry::ProxyEvent(_));
         let (mut shown, all) = (BTreeSet::from([0]), 0..self.nodes.len());
-        for mut place in all.clone().rev().filter(is_deed).chain(all) {
+        for mut place in all.clone().rev().filter(is_event).chain(all) {
             if shown.len() >= MAX_STEPS {
                 break;
             }

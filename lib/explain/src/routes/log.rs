@@ -31,18 +31,12 @@ pub(super) async fn log(explainer: State, uri: Uri) -> Answer {
     let since = params.number("since")?.map_or(cluster.compacted(), Revision);
     if since < cluster.compacted() || since > cluster.revision() {
         let (first, last) = (cluster.compacted().0 + 1, cluster.revision());
-        return Err(ApiError::bad_request(format!(
-            "cannot read after revision {since}: the log has {first} to {last}"
-        )));
+        let why = format!("cannot read after revision {since}: the log has {first} to {last}");
+        return Err(ApiError::bad_request(why));
     }
     let tail = params.number("tail")?.map(|count| filter.start_of_tail(&cluster, count, cluster.revision()));
-    let reader = Reader {
-        with_fields: params.flag("fields") == Some(true),
-        position: Some(since.max(tail.unwrap_or_default())),
-        explainer: explainer.0,
-        filter,
-        until,
-    };
+    let (with_fields, position) = (params.flag("fields") == Some(true), Some(since.max(tail.unwrap_or_default())));
+    let reader = Reader { explainer: explainer.0, filter, with_fields, position, until };
     let lines = futures_util::stream::unfold(reader, async |reader| {
         reader.next().await.map(|(lines, reader)| (Ok::<_, Infallible>(lines), reader))
     });

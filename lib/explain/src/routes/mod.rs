@@ -30,8 +30,8 @@ impl Explainer {
             .route("/kicksled/v1/log", get(log::log))
             .route("/kicksled/v1/trace", get(trace))
             .route("/kicksled/v1/subscribers", get(async |it: State| answer(&it.subscribers())))
-            .route("/kicksled/v1/pause", post(async |it: State, uri: Uri| set_paused(&it, &uri, true).await))
-            .route("/kicksled/v1/resume", post(async |it: State, uri: Uri| set_paused(&it, &uri, false).await))
+            .route("/kicksled/v1/pause", post(|explainer, uri| set_paused(explainer, uri, true)))
+            .route("/kicksled/v1/resume", post(|explainer, uri| set_paused(explainer, uri, false)))
             .route("/kicksled/v1/step", post(step))
             .with_state(self.clone())
     }
@@ -76,9 +76,8 @@ fn targets(params: &Params) -> Targets<'_> {
     Targets { names: params.all("name").collect(), alone: params.flag("alone") == Some(true) }
 }
 
-async fn set_paused(explainer: &Explainer, uri: &Uri, is_paused: bool) -> Answer {
-    let params = Params::of(uri);
-    Ok(answer(&explainer.set_paused(&targets(&params), is_paused).await?))
+async fn set_paused(explainer: State, uri: Uri, is_paused: bool) -> Answer {
+    Ok(answer(&explainer.set_paused(&targets(&Params::of(&uri)), is_paused).await?))
 }
 
 async fn step(explainer: State, uri: Uri) -> Answer {

@@ -4,7 +4,7 @@
 use jiff::Timestamp;
 use kicksled_store::Activity;
 
-use super::{Diagnosis, Finding};
+use super::{Diagnosis, Finding, kubectl};
 use crate::words::count;
 use crate::{Entry, Explainer, Snapshot};
 
@@ -16,13 +16,12 @@ pub(crate) enum Blocker {
 
 impl Explainer {
     pub(crate) fn blocker(&self, name: &str) -> Option<Blocker> {
-        match self.api.store.subscriber_statuses().into_iter().find(|status| status.name == name) {
-            None => Some(Blocker::Off),
-            Some(status) if status.pause_gate.is_on() => Some(Blocker::Paused),
-            Some(status) => match status.activity {
-                Activity::Failing(why) => Some(Blocker::Failing(why)),
-                _ => None,
-            },
+        let all = self.api.store.subscriber_statuses();
+        let Some(status) = all.into_iter().find(|status| status.name == name) else { return Some(Blocker::Off) };
+        match status.activity {
+            _ if status.pause_gate.is_on() => Some(Blocker::Paused),
+            Activity::Failing(why) => Some(Blocker::Failing(why)),
+            _ => None,
         }
     }
 
@@ -50,7 +49,7 @@ impl Diagnosis<'_> {
         let title = title(name);
         let finding = match self.explainer.blocker(name) {
             Some(Blocker::Off) => Finding::broken("ControllerOff", format!("{title} is switched off"))
-                .fix(format!("start the cluster again with {name} among its --controllers, or without that flag"), []),
+                .advise(format!("start the cluster again with {name} among its --controllers, or without that flag")),
             Some(Blocker::Paused) => Finding::broken("ControllerPaused", format!("{title} is paused")).fix(
                 format!("resume it, or let it go on a plan at a time with `kicksled step {name}`"),
                 [format!("kicksled resume {name}")],
@@ -59,23 +58,18 @@ impl Diagnosis<'_> {
             None => Finding::broken("ControllerBusy", format!("{title} has not caught up yet"))
                 .fix("wait for the cluster to settle, and ask again", ["kicksled settle".to_owned()]),
         };
-        finding.with_evidence([work])
+        finding.because(work)
     }
 
     fn failing(&self, name: &str, why: String) -> Finding {
         let finding = Finding::broken("ControllerFailing", format!("{} is failing", title(name)));
         let is_named = |address: &str| !address.is_empty() && why.contains(&format!("{address:?}"));
-        let finding = match self.pods.iter().find(|candidate| is_named(&candidate.pod.status.pod_ip)) {
-            Some(culprit) => finding.fix(
-                format!(
-                    "the address that is refused is that of Pod {}; correct it, or delete the Pod",
-                    culprit.entry.key.name()
-                ),
-                [super::kubectl::on("delete", &culprit.entry.key, &["--force"])],
-            ),
-            None => finding.fix("remove the cause that it names; it tries again by itself", []),
+        let Some(culprit) = self.pods.iter().find(|candidate| is_named(&candidate.pod.status.pod_ip)) else {
+            return finding.because(why).advise("remove the cause that it names; it tries again by itself");
         };
-        finding.with_evidence([why])
+        let key = &culprit.entry.key;
+        let advice = format!("the refused address belongs to Pod {}; correct it, or delete the Pod", key.name());
+        finding.because(why).fix(advice, [kubectl::on("delete", key, &["--force"])])
     }
 }
 

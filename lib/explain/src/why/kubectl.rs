@@ -1,22 +1,13 @@
 //! The commands that a fix is made of. Every word that comes from an object is quoted for the shell.
 
 use kicksled_controllers::Edit;
-use kicksled_model::api::{IntOrString, ServicePort};
+use kicksled_model::api::{Deployment, IntOrString, ServicePort};
 use kicksled_store::Key;
 use serde_json::{Value, json};
 
 use super::{Candidate, Diagnosis};
 use crate::words::labels;
-use crate::{Entry, Snapshot, shell_word};
-
-/// The kinds whose Pods come from `spec.template`, each with its controller.
-pub(super) const WORKLOADS: [(&str, &str, &str); 5] = [
-    ("Deployment", "deployments.apps", "deployment"),
-    ("StatefulSet", "statefulsets.apps", "statefulset"),
-    ("DaemonSet", "daemonsets.apps", "daemonset"),
-    ("ReplicaSet", "replicasets.apps", "replicaset"),
-    ("ReplicationController", "replicationcontrollers", "replicationcontroller"),
-];
+use crate::{Entry, Snapshot, shell_word, workload};
 
 /// `verb` is given as it is typed, as in `set image`.
 pub(super) fn on(verb: &str, key: &Key, arguments: &[&str]) -> String {
@@ -54,7 +45,7 @@ pub(super) fn declaration(port: &ServicePort) -> Value {
 pub(super) fn source_of<'a>(cluster: &'a Snapshot, pod: &'a Entry) -> &'a Entry {
     let owner_of = |entry: &&'a Entry| {
         let owner = entry.value.owners().iter().find(|owner| owner.controller)?;
-        let (_, collection, _) = WORKLOADS.iter().find(|(kind, ..)| *kind == owner.kind)?;
+        let (_, collection) = workload::KINDS.iter().find(|(kind, _)| *kind == owner.kind)?;
         cluster.get(&Key::new(collection, pod.key.scope(), &owner.name)).map(|found| &**found)
     };
     // No more than a ReplicaSet and its Deployment, since owners may form a cycle.
@@ -75,8 +66,7 @@ impl Diagnosis<'_> {
         }
         // Only a Deployment replaces a Pod that is not ready by itself.
         let push = match source.key.collection() {
-            "deployments.apps" => (source.value.field(&["spec", "paused"]).as_deref() == Some("true"))
-                .then(|| on("rollout resume", &source.key, &[])),
+            Deployment::COLLECTION => workload::is_paused(source).then(|| on("rollout resume", &source.key, &[])),
             _ => Some(on("delete", pod, &["--ignore-not-found"])),
         };
         [change(&source.key)].into_iter().chain(push).collect()
@@ -86,14 +76,12 @@ impl Diagnosis<'_> {
     pub(super) fn run_a_pod(&self, image: &str) -> String {
         let is_free = |name: &String| self.cluster.get(&Key::new("pods", self.key.scope(), name)).is_none();
         let name = (1..).map(|number| format!("{}-{number}", self.key.name())).find(is_free).unwrap_or_default();
-        let (image_flag, labels) =
-            (format!("--image={image}"), format!("--labels={}", labels(&self.service.spec.selector)));
-        let ports = &self.service.spec.ports;
-        if !ports.iter().any(|port| matches!(port.target_port, IntOrString::String(_))) {
-            return within(self.key.scope(), "run", &[&name, &image_flag, &labels]);
-        }
-        let container = json!({"name": name, "image": image, "ports": Vec::from_iter(ports.iter().map(declaration))});
-        let overrides = format!("--overrides={}", json!({"spec": {"containers": [container]}}));
-        within(self.key.scope(), "run", &[&name, &image_flag, &labels, &overrides])
+        let (spec, image_flag) = (&self.service.spec, format!("--image={image}"));
+        let labels = format!("--labels={}", labels(&spec.selector));
+        let ports = Vec::from_iter(spec.ports.iter().map(declaration));
+        let overrides = json!({"spec": {"containers": [{"name": name, "image": image, "ports": ports}]}});
+        let has_named_port = spec.ports.iter().any(|port| matches!(port.target_port, IntOrString::String(_)));
+        let overrides = has_named_port.then(|| format!("--overrides={overrides}"));
+        within(self.key.scope(), "run", &[&[&*name, &image_flag, &labels], overrides.as_deref().as_slice()].concat())
     }
 }

@@ -16,14 +16,12 @@ pub(super) type PortListeners<'a> = Vec<(&'a Listener, &'a Route)>;
 impl Diagnosis<'_> {
     pub(super) fn listener(&self) -> Finding {
         if self.service.is_headless() {
-            return Finding::ok("a headless Service needs none: its name stands for its Pods' own addresses");
+            return Finding::ok("a headless Service needs none: its name resolves to its Pods' own addresses");
         } else if self.listening.routes != self.wanted {
             return self.behind(PROXY, "its listeners are not yet as the Service and its slices ask".to_owned());
         }
-        let each = self
-            .each_port()
-            .flat_map(|it| self.ways(it).into_iter().map(move |(role, way)| self.examine(it, role, &way)));
-        Finding::all(each)
+        let each = self.each_port().flat_map(|it| self.ways(it).into_iter().map(move |way| (it, way)));
+        Finding::all(each.map(|(it, (role, way))| self.examine(it, role, &way)))
     }
 
     /// Those that the Service wants for a port.
@@ -31,8 +29,8 @@ impl Diagnosis<'_> {
         let (port, mut ways) = (it.port(), BTreeMap::<_, Vec<_>>::new());
         for (listener, route) in &self.wanted {
             let number = if route.role == Role::NodePort { port.node_port } else { port.port };
-            let is_its =
-                i32::from(listener.address.port()) == number && listener.protocol == Protocol::named(&port.protocol);
+            let has_port = i32::from(listener.address.port()) == number;
+            let is_its = has_port && listener.protocol == Protocol::named(&port.protocol);
             if is_its && route.role != Role::Localhost && matches!(route.target, Target::Forward(_)) {
                 ways.entry(route.role).or_default().push((listener, route));
             }
@@ -41,53 +39,36 @@ impl Diagnosis<'_> {
     }
 
     fn examine(&self, it: PortOf<'_>, role: Role, way: &PortListeners<'_>) -> Finding {
-        let (served, unserved): (PortListeners<'_>, PortListeners<'_>) =
-            way.iter().partition(|(_, route)| !route.backends().is_empty());
-        if served.is_empty() && !endpoints_of(self.cluster, self.key, &self.service, it.port()).is_empty() {
+        let unserved = Vec::from_iter(way.iter().filter(|(_, route)| route.backends().is_empty()).map(|(it, _)| it));
+        let serves_any = unserved.len() < way.len();
+        if !serves_any && !endpoints_of(self.cluster, self.key, &self.service, it.port()).is_empty() {
             return self.not_local(role);
         }
-        let addresses = |way: &PortListeners<'_>| some_of(way.iter().map(|(listener, _)| listener));
-        let closed = way
-            .iter()
-            .filter_map(|(listener, _)| Some(self.closed(it, role, listener, self.listening.closed.get(listener)?)));
-        let open =
-            Vec::from_iter(way.iter().copied().filter(|(listener, _)| !self.listening.closed.contains_key(listener)));
-        let mut finding = if open.is_empty() {
-            Finding::skipped()
-        } else {
-            Finding::ok(format!("{role} open at {}", addresses(&open)))
-        };
-        if !served.is_empty() && !unserved.is_empty() {
-            let summary = format!(
-                "clients are refused at {}, as the Local policy asks of a node with no endpoint",
-                addresses(&unserved)
-            );
-            finding = finding.and(Finding::note("SomeNodesHaveNoEndpoint", summary));
-        }
-        closed.fold(finding, Finding::and)
+        let (listeners, closed) = (|| way.iter().map(|(listener, _)| *listener), &self.listening.closed);
+        let open = some_of(listeners().filter(|listener| !closed.contains_key(listener)));
+        let open = (!open.is_empty()).then(|| Finding::ok(format!("{role} open at {open}")));
+        let refusing = (serves_any && !unserved.is_empty()).then(|| {
+            let at = some_of(unserved);
+            let summary = format!("clients are refused at {at}, as the Local policy asks of a node with no endpoint");
+            Finding::note("SomeNodesHaveNoEndpoint", summary)
+        });
+        let closed = listeners().filter_map(|listener| Some(self.closed(it, role, listener, closed.get(listener)?)));
+        Finding::all(open.into_iter().chain(refusing).chain(closed))
     }
 
     fn not_local(&self, role: Role) -> Finding {
-        let nodes = &self.explainer.nodes.list;
+        let first = some_of(self.explainer.nodes.list.first().map(|node| &node.name));
         let (field, place) = match role {
-            Role::ClusterIp => (
-                "internalTrafficPolicy",
-                format!(
-                    "the node {}, where this machine's clients count as being",
-                    some_of(nodes.first().map(|it| &it.name))
-                ),
-            ),
+            Role::ClusterIp => ("internalTrafficPolicy", format!("the node {first}, which this machine's clients use")),
             _ => ("externalTrafficPolicy", format!("a node that takes its {role} traffic")),
         };
         let slices = slices_of(self.cluster, self.key);
         let ready = slices.iter().flat_map(|slice| &slice.endpoints).filter(|endpoint| endpoint.conditions.is_ready());
         let there = BTreeSet::from_iter(ready.map(|it| it.node_name.as_deref().unwrap_or("no node")));
+        let command = kubectl::merge(self.key, &json!({"spec": {field: "Cluster"}}));
         Finding::broken("NoLocalEndpoint", format!("its {field} is Local, and no ready endpoint is on {place}"))
-            .with_evidence([format!("the ready endpoints are on {}", some_of(there))])
-            .fix(
-                "run a Pod on that node, or let traffic cross nodes",
-                [kubectl::merge(self.key, &json!({"spec": {field: "Cluster"}}))],
-            )
+            .because(format!("the ready endpoints are on {}", some_of(there)))
+            .fix("run a Pod on that node, or let traffic cross nodes", [command])
     }
 
     fn closed(&self, it: PortOf<'_>, role: Role, listener: &Listener, closed: &Closed) -> Finding {
@@ -110,10 +91,9 @@ impl Diagnosis<'_> {
             (true, _) if !listener.address.ip().is_loopback() => Finding::broken("ListenFailed", summary)
                 .fix("reach it by a node port", [kubectl::merge(self.key, &json!({"spec": {"type": "NodePort"}}))]),
             _ => {
-                let (field, now) =
-                    if role == Role::NodePort { ("nodePort", port.node_port) } else { ("port", port.port) };
-                let is_free =
-                    |number: &i32| self.service.spec.ports.iter().all(|it| ![it.port, it.node_port].contains(number));
+                let field = if role == Role::NodePort { "nodePort" } else { "port" };
+                let (now, ports) = (i32::from(listener.address.port()), &self.service.spec.ports);
+                let is_free = |number: &i32| ports.iter().all(|it| ![it.port, it.node_port].contains(number));
                 let first_try = if now < 1024 { now + 8000 } else { now % 65535 + 1 };
                 let other = (first_try..).find(is_free).unwrap_or(now);
                 let advice = match closed.needs_privilege {

@@ -69,13 +69,12 @@ impl Explainer {
         // Without this wait, a change that is still being reconciled would be reported as the fault.
         self.catch_up().await;
         let (explainer, cluster) = (self.clone(), self.api.store.snapshot());
-        let mut report = Report::about(&asked, cluster.revision());
-        let (mut findings, connections) = run_blocking(move || explainer.examine(&cluster, &asked)).await?;
+        let (key, revision) = (asked.clone(), cluster.revision());
+        let (mut findings, connections) = run_blocking(move || explainer.examine(&cluster, &key)).await?;
         if let Some(connections) = connections {
             findings.push(connections.make(self).await);
         }
-        report.conclude(findings);
-        Ok(report)
+        Ok(Report::new(&asked, revision, findings))
     }
 
     /// The findings that need only the snapshot, and the connections to try, unless the walk ends at its first link.

@@ -3,30 +3,26 @@
 use std::collections::BTreeMap;
 
 use kicksled_controllers::{Obstacle, claim_obstacle, obstacles};
-use kicksled_model::api::{Event, Node, Pod, Resource};
-use kicksled_model::json::text;
+use kicksled_model::api::{DaemonSet, Event, Node, Pod, Resource};
 use kicksled_store::{Key, Prefix};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{Candidate, Diagnosis, Finding, kubectl};
-use crate::Entry;
 use crate::pod_state::PodState;
 use crate::words::{count, some_of};
+use crate::{Entry, workload};
 
 impl Diagnosis<'_> {
     pub(super) fn pods(&self) -> Finding {
         if !self.service.selects_pods() {
             return Finding::skipped();
         }
-        let running = self.pods.iter().filter(|candidate| self.is_listed(candidate)).count();
+        let (running, all) = (self.pods.iter().filter(|candidate| self.is_listed(candidate)).count(), self.pods.len());
         match (running, self.pods.first()) {
             (0, None) => self.never_made(),
-            (0, Some(nearest)) => self.not_running(nearest).with_evidence([self.census()]),
-            (all, _) if all == self.pods.len() => {
-                Finding::ok(format!("{} running, with an address", count(all, "Pod")))
-            }
-            (some, _) => Finding::note("SomePodsNotRunning", format!("{some} of {} are running", self.pods.len()))
-                .with_evidence([self.census()]),
+            (0, Some(nearest)) => self.not_running(nearest).because(self.census()),
+            _ if running == all => Finding::ok(format!("{} running, with an address", count(all, "Pod"))),
+            _ => Finding::note("SomePodsNotRunning", format!("{running} of {all} are running")).because(self.census()),
         }
     }
 
@@ -47,52 +43,46 @@ impl Diagnosis<'_> {
         Vec::from_iter(names.iter().map(|(state, names)| format!("{}: {}", state.words(), some_of(names)))).join("; ")
     }
 
-    /// The workloads whose Pods the Service would select, each with its controller. Owners come before what they own.
+    /// The workloads whose Pods the Service would select, each with its kind. Owners come before what they own.
     pub(super) fn workloads(&self) -> Vec<(&Entry, &'static str)> {
-        let fits = |entry: &&Entry| {
-            let label = |key: &str| entry.value.field(&["spec", "template", "metadata", "labels", key]);
-            self.service.spec.selector.iter().all(|(key, value)| label(key).as_ref() == Some(value))
-        };
-        let each = kubectl::WORKLOADS.iter().flat_map(|(_, collection, controller)| {
-            let all = self.cluster.under(&Prefix::scope(collection, self.key.scope())).map(|entry| &**entry);
-            all.filter(&fits).map(|entry| (entry, *controller))
+        let all = workload::KINDS.iter().flat_map(|(kind, collection)| {
+            self.cluster.under(&Prefix::scope(collection, self.key.scope())).map(|entry| (&**entry, *kind))
         });
-        each.collect()
+        let fits = |(entry, _): &(&Entry, &str)| {
+            let labels = workload::template(entry).metadata.labels;
+            self.service.spec.selector.iter().all(|(key, value)| labels.get(key) == Some(value))
+        };
+        all.filter(fits).collect()
     }
 
     fn never_made(&self) -> Finding {
         let workloads = self.workloads();
         let Some((first, _)) = workloads.first() else { return Finding::skipped() };
-        if let Some(finding) = workloads.iter().find_map(|(entry, controller)| self.blame(controller, entry)) {
+        if let Some(finding) = workloads.iter().find_map(|(entry, kind)| self.blame(&kind.to_lowercase(), entry)) {
             return finding;
         }
         let source = kubectl::source_of(self.cluster, first);
-        let (name, tree) = (self.name_of(source), source.value.view::<Value>());
-        let none = |why: &str| Finding::broken("NoPods", format!("{name} has no such Pods{why}"));
-        if tree["spec"]["replicas"] == 0 {
+        let none = |why: &str| Finding::broken("NoPods", format!("{} has no such Pods{why}", self.name_of(source)));
+        let fits_no_node = || DaemonSet::read(&source.value).status.desired_number_scheduled == 0;
+        if workload::replicas(source) == Some(0) {
             none(", since it is scaled to 0").fix("scale it up", [kubectl::on("scale", &source.key, &["--replicas=1"])])
-        } else if tree["spec"]["paused"] == true {
+        } else if workload::is_paused(source) {
             none(", since it is paused").fix("resume it", [kubectl::on("rollout resume", &source.key, &[])])
         } else if !workloads.iter().any(|(entry, _)| entry.key == source.key) {
             none(" any more, since its template has other labels now")
-                .fix("change the selector to the template's labels", [])
-        } else if source.key.collection() == "daemonsets.apps" && tree["status"]["desiredNumberScheduled"] == 0 {
-            let asked = tree["spec"]["template"]["spec"]["nodeSelector"].as_object().into_iter().flatten();
-            let asked = Vec::from_iter(asked.map(|(key, value)| format!("{key}={}", text(value))));
-            let label = |node: &kicksled_controllers::Node| {
-                kubectl::on("label", &node_key(&node.name), &Vec::from_iter(asked.iter().map(String::as_str)))
-            };
+                .advise("change the selector to the template's labels")
+        } else if source.key.collection() == DaemonSet::COLLECTION && fits_no_node() {
+            let asked = workload::template(source).spec.node_selector;
+            let asked = Vec::from_iter(asked.iter().map(|(key, value)| format!("{key}={value}")));
+            let labels = Vec::from_iter(asked.iter().map(String::as_str));
+            let node = self.explainer.nodes.list.first().filter(|_| !asked.is_empty());
+            let command = node.map(|node| kubectl::on("label", &node_key(&node.name), &labels));
             none(", since no node fits its template")
                 .with_evidence(asked.iter().map(|label| format!("its nodeSelector asks for {label}")))
-                .fix(
-                    "make a node fit, or change what the template asks for",
-                    self.explainer.nodes.list.first().filter(|_| !asked.is_empty()).map(label),
-                )
+                .fix("make a node fit, or change what the template asks for", command)
         } else {
-            let warnings = workloads.iter().flat_map(|(entry, _)| self.warnings_about(entry));
-            none("")
-                .with_evidence(warnings)
-                .fix("remove what keeps it from making them", [kubectl::on("describe", &source.key, &[])])
+            let finding = none("").with_evidence(workloads.iter().flat_map(|(entry, _)| self.warnings_about(entry)));
+            finding.fix("remove what keeps it from making them", [kubectl::on("describe", &source.key, &[])])
         }
     }
 
@@ -108,19 +98,13 @@ impl Diagnosis<'_> {
             }
             _ => {
                 let ours = some_of(self.explainer.nodes.list.iter().map(|node| &node.name));
-                let finding = match self.cluster.get(&node_key(node)) {
-                    None => Finding::broken(
-                        "NoSuchNode",
-                        format!("Pod {name} is bound to the node {node}, which does not exist"),
-                    ),
-                    Some(_) => Finding::broken(
-                        "PodNotStarted",
-                        format!("Pod {name} is bound to the node {node}, which kicksled does not run"),
-                    ),
+                let (reason, why) = match self.cluster.get(&node_key(node)) {
+                    None => ("NoSuchNode", "does not exist"),
+                    Some(_) => ("PodNotStarted", "kicksled does not run"),
                 };
                 let advice = "leave nodeName out, so that it is scheduled; or create that Node, and write the Pod's status yourself";
-                finding
-                    .with_evidence([format!("kicksled runs {ours}")])
+                Finding::broken(reason, format!("Pod {name} is bound to the node {node}, which {why}"))
+                    .because(format!("kicksled runs {ours}"))
                     .fix(advice, self.remake(candidate, json!({"nodeName": null})))
             }
         }
@@ -133,16 +117,14 @@ impl Diagnosis<'_> {
             let command = kubectl::merge(&entry.key, &json!({"spec": {"schedulingGates": null}}));
             return unscheduled("it has scheduling gates").fix("remove them", [command]);
         } else if pod.spec.scheduler_name != "default-scheduler" {
-            return unscheduled(&format!("it waits for the scheduler {:?}", pod.spec.scheduler_name)).fix(
-                "run that scheduler, or leave schedulerName out",
-                self.remake(candidate, json!({"schedulerName": null})),
-            );
+            let commands = self.remake(candidate, json!({"schedulerName": null}));
+            let finding = unscheduled(&format!("it waits for the scheduler {:?}", pod.spec.scheduler_name));
+            return finding.fix("run that scheduler, or leave schedulerName out", commands);
         } else if let Some(finding) = self.blame("node", entry).or_else(|| self.blame("scheduler", entry)) {
             return finding;
         } else if let Some(why) = claim_obstacle(self.cluster, entry) {
-            let advice =
-                "create its claim, and a volume or a StorageClass for it; the Pod starts once the claim is bound";
-            return unscheduled("it waits for a claim").with_evidence([why]).fix(advice, []);
+            let advice = "create its claim, and a volume or a StorageClass for it; the Pod starts once it is bound";
+            return unscheduled("it waits for a claim").because(why).advise(advice);
         }
         let nodes = self.explainer.nodes.list.iter().filter_map(|node| self.cluster.get(&node_key(&node.name)));
         let easiest = nodes.map(|node| (node, obstacles(entry, node))).min_by_key(|(_, obstacles)| obstacles.len());
@@ -161,43 +143,38 @@ impl Diagnosis<'_> {
                 Obstacle::Affinity => self.remake(candidate, json!({"affinity": null})),
             })
         });
-        unscheduled("none fits it")
-            .with_evidence(why_not(&Pod::read(&entry.value), "PodScheduled"))
-            .fix("make a node fit, or change what the Pod asks for", commands)
+        let finding = unscheduled("none fits it").with_evidence(why_not(pod, "PodScheduled"));
+        finding.fix("make a node fit, or change what the Pod asks for", commands)
     }
 
     fn ended(&self, Candidate { entry, pod, state }: &Candidate<'_>) -> Finding {
         let name = entry.key.name();
         let finding = if *state == PodState::Finished {
             Finding::broken("PodFinished", format!("Pod {name} has run to its end, and is {}", pod.status.phase))
-                .with_evidence([format!("its restartPolicy is {}", pod.spec.restart_policy)])
+                .because(format!("its restartPolicy is {}", pod.spec.restart_policy))
         } else {
             let held = match &pod.metadata.finalizers[..] {
                 [] => "it stays until its containers have stopped".to_owned(),
                 finalizers => format!("it stays only for its finalizers: {}", some_of(finalizers)),
             };
-            Finding::broken("PodTerminating", format!("Pod {name} has been deleted, and serves no more"))
-                .with_evidence([held])
+            Finding::broken("PodTerminating", format!("Pod {name} has been deleted, and serves no more")).because(held)
         };
         if !self.workloads().is_empty() {
             return self.never_made().and(finding);
         }
-        // A Job's image is there to do something else than serve.
-        let image =
-            pod.spec.containers.first().filter(|_| entry.value.owners().is_empty()).map_or("IMAGE", |it| &it.image);
+        // A Job's image is not a server's, so only the image of a Pod with no owner is suggested.
+        let container = pod.spec.containers.first().filter(|_| entry.value.owners().is_empty());
+        let image = container.map_or("IMAGE", |it| &it.image);
         finding.fix("start another; a Deployment would do that by itself", [self.run_a_pod(image)])
     }
 
     /// The Warning Events about an object, each as its reason and its message.
     pub(super) fn warnings_about(&self, entry: &Entry) -> Vec<String> {
-        let events = self.cluster.under(&Prefix::scope("events", entry.key.scope()));
+        let events = self.cluster.under(&Prefix::scope(Event::COLLECTION, entry.key.scope()));
         let named = events.filter(|event| event.key.name().starts_with(entry.key.name()));
         let is_own = |event: &Event| event.r#type == "Warning" && event.involved_object.uid == entry.value.uid();
-        named
-            .map(|it| Event::read(&it.value))
-            .filter(is_own)
-            .map(|it| format!("{}: {}", it.reason, it.message))
-            .collect()
+        let own = named.map(|it| Event::read(&it.value)).filter(is_own);
+        own.map(|it| format!("{}: {}", it.reason, it.message)).collect()
     }
 }
 

@@ -62,9 +62,8 @@ impl Diagnosis<'_> {
                 let index = containers.iter().position(|container| container.ports.is_empty());
                 let list = format!("/spec/template/spec/containers/{}/ports", index.unwrap_or(0));
                 let declared = kubectl::declaration(it.port());
-                let (pointer, value) =
-                    if index.is_some() { (list, json!([declared])) } else { (list + "/-", declared) };
-                kubectl::set(Edit { key: source.clone(), pointer, value })
+                let edit = |pointer, value| kubectl::set(Edit { key: source.clone(), pointer, value });
+                if index.is_some() { edit(list, json!([declared])) } else { edit(list + "/-", declared) }
             }),
         };
         Finding::broken(reason, message).fix(remedy, commands)

@@ -18,20 +18,17 @@ impl<'a> Diagnosis<'a> {
         let ready = listed.iter().filter(|candidate| candidate.state == PodState::Ready).count();
         let summary = format!("{ready} of {} ready", count(listed.len(), "Pod"));
         if let Some(finding) = self.only_unready_have_the_port() {
-            finding.with_evidence([self.census()])
+            finding.because(self.census())
         } else if ready == listed.len() {
             Finding::ok(summary)
         } else if self.service.spec.publish_not_ready_addresses {
             Finding::ok(format!("{summary}, and publishNotReadyAddresses sends traffic to all"))
         } else if ready > 0 {
-            Finding::note("SomePodsUnready", summary).with_evidence([self.census()])
+            Finding::note("SomePodsUnready", summary).because(self.census())
         } else if !self.taking_traffic().is_empty() {
-            Finding::note(
-                "OnlyTerminating",
-                "none is ready, so Pods that are terminating take the traffic until they stop",
-            )
+            Finding::note("OnlyTerminating", "none is ready, so terminating Pods take the traffic until they stop")
         } else {
-            self.blame("kubelet", first.entry).unwrap_or_else(|| self.unready(first)).with_evidence([self.census()])
+            self.blame("kubelet", first.entry).unwrap_or_else(|| self.unready(first)).because(self.census())
         }
     }
 
@@ -41,12 +38,12 @@ impl<'a> Diagnosis<'a> {
         let (port, candidate) = self.each_port().find_map(|it| {
             let serves = |found: &Candidate<'_>| it.is_served_by(found.entry, &found.pod, |_, pod| !pod.is_process());
             let mut coming =
-                self.pods.iter().filter(|found| found.state > PodState::Ready && found.state < PodState::Terminating);
+                self.pods.iter().filter(|it| it.state > PodState::Ready && it.state < PodState::Terminating);
             let found = coming.find(|found| serves(found) && !takers.iter().any(|taker| serves(taker)));
             Some((it.port(), found?))
         })?;
         let finding = if self.is_listed(candidate) { self.unready(candidate) } else { self.not_running(candidate) };
-        Some(finding.with_evidence([format!("the Pods that are ready lack what port {port} aims at")]))
+        Some(finding.because(format!("the Pods that are ready lack the targetPort of port {port}")))
     }
 
     /// The Pods that traffic would go to, if they have the port.
@@ -59,55 +56,43 @@ impl<'a> Diagnosis<'a> {
         let Candidate { entry, pod, .. } = candidate;
         let (key, source) = (&entry.key, &kubectl::source_of(self.cluster, entry).key);
         let containers = pod.container_statuses();
-        let waiting = || {
-            let each = containers.iter().map(|status| (&*status.name, status.waiting_for()));
-            each.filter(|(_, (reason, _))| !reason.is_empty())
-        };
-        let waits_for = |wanted: &str| waiting().find(|(_, (reason, _))| *reason == wanted).map(|(name, _)| name);
-        let finding =
-            Finding::broken("PodUnready", format!("Pod {} is not ready", key.name()))
-                .with_evidence(why_not(pod, "Ready"))
-                .with_evidence(waiting().map(|(name, (reason, why))| {
-                    format!("container {name} waits: {reason} {why}").trim_end().to_owned()
-                }))
-                .with_evidence(self.warnings_about(entry));
+        let waiting = containers.iter().map(|status| (&*status.name, status.waiting_for()));
+        let waiting = Vec::from_iter(waiting.filter(|(_, (reason, _))| !reason.is_empty()));
+        let waits_for = |wanted: &str| waiting.iter().find(|(_, (reason, _))| *reason == wanted).map(|(name, _)| name);
+        let waits = waiting.iter().map(|(name, (reason, why))| format!("container {name} waits: {reason} {why}"));
+        let finding = Finding::broken("PodUnready", format!("Pod {} is not ready", key.name()))
+            .with_evidence(why_not(pod, "Ready"))
+            .with_evidence(waits.map(|line| line.trim_end().to_owned()))
+            .with_evidence(self.warnings_about(entry));
 
-        let script =
-            Vec::from_iter(pod.metadata.annotations.iter().filter(|(name, _)| SCRIPTING.contains(&name.as_str())));
-        let closed =
-            Vec::from_iter(pod.spec.readiness_gates.iter().filter(|gate| !pod.has_condition(&gate.condition_type)));
+        let script = Vec::from_iter(pod.metadata.annotations.iter().filter(|(key, _)| SCRIPTING.contains(&&***key)));
+        let gates = pod.spec.readiness_gates.iter().map(|gate| &*gate.condition_type);
+        let closed = Vec::from_iter(gates.filter(|gate| !pod.has_condition(gate)));
         if self.explainer.nodes.of(entry).is_none() {
-            finding.fix(
-                format!(
-                    "the node {} is not kicksled's, so the Pod's Ready condition is yours to set",
-                    pod.spec.node_name
-                ),
-                [set_conditions(candidate, ["Ready"])],
-            )
+            let node = &pod.spec.node_name;
+            let advice = format!("the node {node} is not kicksled's, so the Pod's Ready condition is yours to set");
+            finding.fix(advice, [set_conditions(candidate, ["Ready"])])
         } else if let Some(container) = waits_for("ImagePullBackOff") {
             let set = |key: &Key| kubectl::on("set image", key, &[&format!("{container}=IMAGE")]);
-            finding.fix(
-                "use an image that can be pulled",
-                if source == key { vec![set(key)] } else { self.renew(candidate, set) },
-            )
+            let commands = if source == key { vec![set(key)] } else { self.renew(candidate, set) };
+            finding.fix("use an image that can be pulled", commands)
         } else if waits_for("CreateContainerConfigError").is_some()
-            || waiting().any(|(_, (_, why))| why.starts_with("MountVolume"))
+            || waiting.iter().any(|(_, (_, why))| why.starts_with("MountVolume"))
         {
-            finding.fix("give the container what it waits for; it starts by itself once that is there", [])
+            finding.advise("give the container what it waits for; it starts by itself once that is there")
         } else if waits_for("ProcessesNotAllowed").is_some() {
             let advice = format!("start the cluster with --allow-processes {}, or have the Pod simulated", key.scope());
             finding.fix(advice, self.remake(candidate, json!({"runtimeClassName": null})))
         } else if !closed.is_empty() && pod.has_condition("ContainersReady") {
-            let gates = closed.iter().map(|gate| &*gate.condition_type);
             let advice = "start whatever sets the conditions of its readiness gates, or set them yourself";
-            finding.fix(advice, [set_conditions(candidate, gates)])
+            finding.fix(advice, [set_conditions(candidate, closed)])
         } else if !script.is_empty() && !pod.is_process() {
             let removal = Map::from_iter(script.iter().map(|(name, _)| ((*name).clone(), Value::Null)));
             let patch = json!({"metadata": {"annotations": removal}});
             let in_template = |source: &Key| kubectl::merge(source, &json!({"spec": {"template": patch}}));
             let in_workload = if source == key { Vec::new() } else { self.renew(candidate, in_template) };
             finding
-                .with_evidence([format!("it is simulated, and its annotations ask for this: {}", labels(script))])
+                .because(format!("it is simulated, and its annotations ask for this: {}", labels(script)))
                 .fix("take those annotations off", [kubectl::merge(key, &patch)].into_iter().chain(in_workload))
         } else {
             let advice = "make its program stay up and pass its readiness probe, which goes to $POD_IP; its log may say why it does not";

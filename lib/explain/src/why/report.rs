@@ -78,6 +78,11 @@ impl Finding {
         Self::new(State::Broken, Some(reason), summary.into())
     }
 
+    /// Adds one line of evidence.
+    pub(super) fn because(self, evidence: String) -> Self {
+        self.with_evidence([evidence])
+    }
+
     pub(super) fn with_evidence(mut self, evidence: impl IntoIterator<Item = String>) -> Self {
         self.0.evidence.extend(evidence);
         self
@@ -88,14 +93,15 @@ impl Finding {
         self
     }
 
+    /// A fix for which there is no command.
+    pub(super) fn advise(self, advice: impl Into<String>) -> Self {
+        self.fix(advice, [])
+    }
+
     /// Lowers a broken link to a note, for when it does not keep traffic from flowing.
     pub(super) fn harmless(mut self) -> Self {
         self.0.state = self.0.state.min(State::Note);
         self
-    }
-
-    pub(super) fn is_broken(&self) -> bool {
-        self.0.state == State::Broken
     }
 
     /// Any number of findings about one link, joined by [`and`](Self::and). None at all is a skipped link.
@@ -112,33 +118,28 @@ impl Finding {
 }
 
 impl Report {
-    pub(super) fn about(key: &Key, revision: Revision) -> Self {
-        let (namespace, name) = (key.scope().to_owned(), key.name().to_owned());
-        Self { namespace, name, revision: revision.0, flows: false, verdict: String::new(), links: Vec::new() }
-    }
-
     /// Takes the findings in the order of the links, as far as the walk went. The last decides.
-    pub(super) fn conclude(&mut self, findings: Vec<Finding>) {
-        self.flows = findings.last().is_some_and(|last| !last.is_broken());
-        let (mut findings, mut is_cut) = (findings.into_iter(), false);
+    pub(super) fn new(key: &Key, revision: Revision, findings: Vec<Finding>) -> Self {
+        let flows = findings.last().is_some_and(|last| last.0.state != State::Broken);
+        let (mut findings, mut links, mut is_cut) = (findings.into_iter(), Vec::new(), false);
         for name in LINKS {
             let finding = findings.next().filter(|_| !is_cut).unwrap_or_else(Finding::skipped);
-            let Finding(mut link) = if self.flows { finding.harmless() } else { finding };
+            let Finding(mut link) = if flows { finding.harmless() } else { finding };
             is_cut |= link.state == State::Broken;
             if link.evidence.len() > MAX_EVIDENCE {
                 let more = link.evidence.drain(MAX_EVIDENCE..).count();
                 link.evidence.push(format!("and {more} more"));
             }
-            self.links.push(Link { name: name.to_owned(), ..*link });
+            links.push(Link { name: name.to_owned(), ..*link });
         }
-        let service = format!("Service {}/{}", self.namespace, self.name);
-        self.verdict = match (self.flows, self.links.last().map(|connection| connection.state)) {
-            (false, _) => format!("Traffic cannot flow to {service}."),
-            (true, Some(State::Skipped)) => {
-                format!("Nothing is wrong with {service}, but it cannot be tried from here.")
-            }
-            (true, _) => format!("Traffic can flow to {service}."),
+        let (namespace, name) = (key.scope().to_owned(), key.name().to_owned());
+        let service = format!("Service {namespace}/{name}");
+        let verdict = match links.last().map(|connection| connection.state) {
+            _ if !flows => format!("Traffic cannot flow to {service}."),
+            Some(State::Skipped) => format!("Nothing is wrong with {service}, but it cannot be tried from here."),
+            _ => format!("Traffic can flow to {service}."),
         };
+        Self { namespace, name, revision: revision.0, flows, verdict, links }
     }
 }
 
@@ -150,8 +151,8 @@ mod tests {
     /// The selector and the ports are broken, and the connection is as given.
     fn states(connection: Finding) -> (bool, Vec<State>) {
         let found = |name| if matches!(name, "selector" | "ports") { Finding::broken("", "") } else { Finding::ok("") };
-        let mut report = Report::about(&Key::new("services", "default", "web"), Revision(1));
-        report.conclude(LINKS.into_iter().take(7).map(found).chain([connection]).collect());
+        let findings = LINKS.into_iter().take(7).map(found).chain([connection]).collect();
+        let report = Report::new(&Key::new("services", "default", "web"), Revision(1), findings);
         (report.flows, report.links.iter().map(|link| link.state).collect())
     }
 

@@ -6,9 +6,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kicksled_controllers::{pods_labelled, selected, services_selecting};
-use kicksled_model::api::{Pod, Resource, Service};
+use kicksled_model::api::{Json, Lookup, Pod, Service, ServicePort};
 use kicksled_store::{Key, Prefix};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::similarity::{are_alike, is_typo};
 use super::{Diagnosis, Finding, kubectl};
@@ -29,6 +29,7 @@ type Labels<'a> = BTreeMap<&'a str, &'a str>;
 type Groups<'a> = BTreeMap<Labels<'a>, Vec<&'a Entry>>;
 
 /// How one set of Pods differs from the selector.
+#[derive(Default)]
 struct Mismatch<'a> {
     pods: Vec<&'a Entry>,
     has: Labels<'a>,
@@ -63,20 +64,16 @@ impl Diagnosis<'_> {
         });
         if !self.pods.is_empty() {
             // What is left of a Job, say, must not hide that the Pods which would serve are missed.
-            return best
-                .filter(|mismatch| mismatch.is_typo)
-                .map_or(selects, |mismatch| self.nearly(mismatch, &groups).with_evidence([self.census()]));
+            let typo = best.filter(|mismatch| mismatch.is_typo);
+            return typo.map_or(selects, |mismatch| self.nearly(mismatch, &groups).because(self.census()));
         }
         match (best, self.in_another_namespace()) {
             (Some(mismatch), elsewhere) if mismatch.is_typo || elsewhere.is_none() => self.nearly(mismatch, &groups),
             (_, Some(elsewhere)) => elsewhere,
             _ => {
                 let there = groups.iter().map(|(of, pods)| {
-                    format!(
-                        "{} labelled {}",
-                        have(pods),
-                        if of.is_empty() { "with nothing".into() } else { labels(of) }
-                    )
+                    let of = if of.is_empty() { "with nothing".into() } else { labels(of) };
+                    format!("{} labelled {of}", have(pods))
                 });
                 let none = groups.is_empty().then(|| format!("the namespace {} has no Pods", self.key.scope()));
                 Finding::broken("NothingSelected", format!("no Pod has the labels {selector}"))
@@ -100,20 +97,13 @@ impl Diagnosis<'_> {
     fn mismatch<'a>(&'a self, has: &Labels<'a>, pods: &[&'a Entry]) -> Mismatch<'a> {
         let (selector, name) = (&self.service.spec.selector, self.key.name());
         let is_namesake = has.values().any(|value| are_alike(value, name)) || pods[0].key.name().starts_with(name);
-        let mut mismatch = Mismatch {
-            pods: pods.to_vec(),
-            has: has.clone(),
-            reason: "",
-            is_typo: true,
-            is_related: false,
-            corrected: Labels::new(),
-            differences: Vec::new(),
-            is_namesake,
-        };
+        let pods = pods.to_vec();
+        let source = kubectl::source_of(self.cluster, pods[0]);
+        let mut mismatch = Mismatch { pods, has: has.clone(), is_typo: true, is_namesake, ..Mismatch::default() };
         for (key, value) in selector {
             let spare = || has.iter().filter(|(other, _)| !selector.contains_key(**other));
-            let under_another_key =
-                spare().filter(|(_, other)| *other == value).max_by_key(|(other, _)| are_alike(other, key));
+            let same_value = spare().filter(|(_, other)| *other == value);
+            let under_another_key = same_value.max_by_key(|(other, _)| are_alike(other, key));
             let (reason, found, is_small) = match (has.get_key_value(&**key), under_another_key) {
                 (Some(same), _) if same.1 == value => ("", Some(same), true),
                 (Some(other), _) => ("SelectorValue", Some(other), is_typo(other.1, value)),
@@ -129,20 +119,13 @@ impl Diagnosis<'_> {
             mismatch.is_related |= found.is_some();
             if !reason.is_empty() {
                 mismatch.reason = reason;
-                mismatch.differences.push(match found {
-                    Some((their_key, theirs)) => {
-                        format!("the selector says {key}={value}, but the Pods say {their_key}={theirs}")
-                    }
-                    None => format!("the selector says {key}={value}, but the Pods have no label {key}"),
-                });
+                let theirs = found.map_or(format!("have no label {key}"), |(key, value)| format!("say {key}={value}"));
+                mismatch.differences.push(format!("the selector says {key}={value}, but the Pods {theirs}"));
             }
         }
-        let source = kubectl::source_of(self.cluster, pods[0]);
         if selector.iter().all(|(key, value)| source.value.label(key) == Some(value)) {
-            mismatch.differences.push(format!(
-                "{} has the selector's labels itself, but its Pods have its template's",
-                self.name_of(source)
-            ));
+            let name = self.name_of(source);
+            mismatch.differences.push(format!("the selector's labels are on {name} itself, not on its Pod template"));
             mismatch.is_typo = true;
         }
         if mismatch.corrected.is_empty() {
@@ -153,15 +136,12 @@ impl Diagnosis<'_> {
 
     /// Whether those may be the Pods that were meant.
     fn is_plausible(&self, mismatch: &Mismatch<'_>) -> bool {
-        let is_spoken_for = || {
-            let selects = |key| {
-                let service = self.cluster.get(key).map(|entry| Service::read(&entry.value));
-                service.is_some_and(|it| {
-                    selected(self.cluster, key, &it).iter().any(|pod| pod.key == mismatch.pods[0].key)
-                })
-            };
-            services_selecting(self.cluster, mismatch.pods[0]).iter().any(selects)
+        let pod = mismatch.pods[0];
+        let selects = |key: &Key| {
+            let selected = self.cluster.read::<Service>(key).map(|service| selected(self.cluster, key, &service));
+            selected.iter().flatten().any(|other| other.key == pod.key)
         };
+        let is_spoken_for = || services_selecting(self.cluster, pod).iter().any(selects);
         let has_a_port = || self.each_port().any(|it| it.mistake_among(&mismatch.pods[..1], |_, _| true).is_none());
         let is_likely = || (mismatch.is_namesake || (mismatch.is_related && has_a_port())) && !is_spoken_for();
         !mismatch.corrected.is_empty() && (mismatch.is_typo || is_likely())
@@ -170,16 +150,14 @@ impl Diagnosis<'_> {
     fn nearly(&self, mut mismatch: Mismatch<'_>, groups: &Groups<'_>) -> Finding {
         let running = if self.pods.is_empty() { "" } else { " that still runs" };
         let summary = format!("no Pod{running} has the labels {}", labels(&self.service.spec.selector));
-        let would_select =
-            |other: &Labels<'_>| mismatch.corrected.iter().all(|(key, value)| other.get(key) == Some(value));
-        if mismatch.corrected.len() < self.service.spec.selector.len()
-            && groups.keys().filter(|it| would_select(it)).count() > 1
-        {
+        let selects = |of: &&Labels<'_>| mismatch.corrected.iter().all(|(key, value)| of.get(key) == Some(value));
+        let is_looser = mismatch.corrected.len() < self.service.spec.selector.len();
+        if is_looser && groups.keys().filter(selects).count() > 1 {
             mismatch.corrected = mismatch.has.clone();
         }
         let command = kubectl::on("set selector", self.key, &[&labels(&mismatch.corrected)]);
         Finding::broken(mismatch.reason, summary)
-            .with_evidence([format!("{} labelled {}", have(&mismatch.pods), labels(&mismatch.has))])
+            .because(format!("{} labelled {}", have(&mismatch.pods), labels(&mismatch.has)))
             .with_evidence(mismatch.differences)
             .fix(format!("if those are the Pods that you mean, select {}", labels(&mismatch.corrected)), [command])
     }
@@ -188,31 +166,25 @@ impl Diagnosis<'_> {
         let selector = &self.service.spec.selector;
         let pods = pods_labelled(self.cluster, &Prefix::collection(Pod::COLLECTION), selector);
         let namespaces = BTreeSet::from_iter(pods.iter().map(|pod| pod.key.scope()));
-        let (there, name) = (*namespaces.first()?, self.key.name());
+        let (here, there, name) = (self.key.scope(), *namespaces.first()?, self.key.name());
 
-        let mut ports = self.entry.value.view::<Value>()["spec"]["ports"].take();
-        for port in ports.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
-            port.remove("nodePort");
-        }
-        let mut spec = json!({"selector": selector, "ports": ports});
+        let ports = self.service.spec.ports.iter().map(|port| ServicePort { node_port: 0, ..port.clone() }.to_json());
+        let mut spec = json!({"selector": selector, "ports": Vec::from_iter(ports)});
         if self.service.is_headless() {
             spec["clusterIP"] = "None".into();
         }
         let twin = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name, "namespace": there}, "spec": spec});
         let exists = self.cluster.get(&Key::new(self.key.collection(), there, name)).is_some();
-        let summary = format!(
-            "no Pod in {} has the labels {}, and a Service selects only in its own namespace",
-            self.key.scope(),
-            labels(selector)
-        );
+        let labels = labels(selector);
+        let summary =
+            format!("no Pod in {here} has the labels {labels}, and a Service selects only in its own namespace");
         let advice = format!(
-            "use a Service in {there}, which clients elsewhere reach as {name}.{there}; or deploy the Pods in {}",
-            self.key.scope()
+            "use a Service in {there}, which clients elsewhere reach as {name}.{there}; or deploy the Pods in {here}"
         );
         let create = (!exists).then(|| kubectl::create(&twin));
         let commands = create.into_iter().chain([format!("kicksled why -n {there} svc/{name}")]);
         let evidence = format!("Pods with those labels are in {}", some_of(&namespaces));
-        Some(Finding::broken("SelectorNamespace", summary).with_evidence([evidence]).fix(advice, commands))
+        Some(Finding::broken("SelectorNamespace", summary).because(evidence).fix(advice, commands))
     }
 }
 

@@ -23,40 +23,24 @@ impl Diagnosis<'_> {
             .partition(|(_, it)| it.address_type == "IPv4");
         let endpoints = || slices.iter().flat_map(|(_, slice)| &slice.endpoints);
         let ready = endpoints().filter(|endpoint| endpoint.conditions.is_ready()).count();
-        let summary =
-            format!("{ready} of {} ready, in {}", count(endpoints().count(), "endpoint"), count(slices.len(), "slice"));
+        let (all, slice_count) = (count(endpoints().count(), "endpoint"), count(slices.len(), "slice"));
+        let summary = format!("{ready} of {all} ready, in {slice_count}");
 
         if !self.swaps.is_empty() {
-            Finding::note("Swapped", "`kicksled swap` sends a port's traffic to a program of yours")
-                .with_evidence([summary])
+            Finding::note("Swapped", "`kicksled swap` sends a port's traffic to a program of yours").because(summary)
         } else if ready > 0 || self.service.selects_pods() {
             Finding::ok(summary)
         } else if let Some((entry, slice)) = slices.iter().find(|(_, slice)| !slice.endpoints.is_empty()) {
             let is_mirrored = entry.value.owners().iter().any(|owner| owner.kind == "Endpoints");
-            let edit = Edit {
-                key: entry.key.clone(),
-                pointer: "/endpoints/0/conditions".into(),
-                value: json!({"ready": true}),
-            };
+            let (key, pointer) = (entry.key.clone(), "/endpoints/0/conditions".into());
+            let command = (!is_mirrored).then(|| kubectl::set(Edit { key, pointer, value: json!({"ready": true}) }));
             Finding::broken("NoReadyEndpoint", summary)
-                .with_evidence([format!(
-                    "not ready: {}",
-                    some_of(slice.endpoints.iter().flat_map(|it| it.addresses.first()))
-                )])
-                .fix(
-                    "mark one ready or, in an Endpoints, move it to `addresses`",
-                    (!is_mirrored).then(|| kubectl::set(edit)),
-                )
+                .because(format!("not ready: {}", some_of(slice.endpoints.iter().flat_map(|it| it.addresses.first()))))
+                .fix("mark one ready or, in an Endpoints, move it to `addresses`", command)
         } else if let Some((entry, slice)) = others.first() {
-            Finding::broken(
-                "AddressType",
-                format!(
-                    "the slice {} has {} addresses, and the proxy takes only IPv4",
-                    entry.key.name(),
-                    slice.address_type
-                ),
-            )
-            .fix("write a slice of IPv4 addresses", [self.write_a_slice()])
+            let (name, family) = (entry.key.name(), &slice.address_type);
+            let summary = format!("the slice {name} has {family} addresses, and the proxy takes only IPv4");
+            Finding::broken("AddressType", summary).fix("write a slice of IPv4 addresses", [self.write_a_slice()])
         } else {
             self.none_written()
         }

@@ -6,8 +6,7 @@ use std::sync::Arc;
 
 use kicksled_apiserver::registry::Action;
 use kicksled_controllers::Controller;
-use kicksled_model::json::{items, text};
-use serde_json::Value;
+use kicksled_model::api::{Endpoints, Json};
 
 use super::{Components, spoil_endpoints};
 
@@ -16,7 +15,7 @@ pub const ADDRESS_MOVE: Components = Components { controller, ..Components::REAL
 fn controller(real: Arc<dyn Controller>) -> Arc<dyn Controller> {
     spoil_endpoints(real, |cluster, _, mut plan| {
         plan.writes.retain(|write| match (&write.action, cluster.get(&write.key)) {
-            (Action::Replace(new), Some(old)) => is_valid(&old.value.view(), new),
+            (Action::Replace(new), Some(old)) => Json::from_json(new).is_ok_and(|new| is_valid(old.value.view(), new)),
             _ => true,
         });
         plan
@@ -24,16 +23,15 @@ fn controller(real: Arc<dyn Controller>) -> Arc<dyn Controller> {
 }
 
 /// The bug.
-fn is_valid(old: &Value, new: &Value) -> bool {
+fn is_valid(old: Endpoints, new: Endpoints) -> bool {
     let was = nodes_by_ip(old);
     nodes_by_ip(new).iter().all(|(ip, nodes)| was.get(ip).is_none_or(|before| !before.is_disjoint(nodes)))
 }
 
-fn nodes_by_ip(endpoints: &Value) -> BTreeMap<&str, BTreeSet<&str>> {
+fn nodes_by_ip(endpoints: Endpoints) -> BTreeMap<String, BTreeSet<Option<String>>> {
     let mut nodes: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-    let subsets = items(&endpoints["subsets"]);
-    for address in subsets.flat_map(|subset| items(&subset["addresses"]).chain(items(&subset["notReadyAddresses"]))) {
-        nodes.entry(text(&address["ip"])).or_default().insert(text(&address["nodeName"]));
+    for address in endpoints.subsets.into_iter().flat_map(|it| [it.addresses, it.not_ready_addresses]).flatten() {
+        nodes.entry(address.ip).or_default().insert(address.node_name);
     }
     nodes
 }

@@ -4,8 +4,8 @@
 use std::collections::BTreeMap;
 
 use kicksled_model::Object;
-use kicksled_model::api::Service;
-use kicksled_store::{Key, Prefix, Snapshot};
+use kicksled_model::api::{Lookup, Service};
+use kicksled_store::{Key, Snapshot};
 
 use super::Components;
 use super::proxy::{Proxy, RealProxy, Socket, Sockets};
@@ -29,11 +29,10 @@ impl Proxy for ByPortName {
     fn follow(&mut self, cluster: &Snapshot<Object>) {
         self.real.follow(cluster);
         let mut named = BTreeMap::new();
-        for entry in cluster.under(&Prefix::collection(Service::COLLECTION)) {
-            let spec = entry.value.view::<Service>().spec;
-            named.extend(
-                spec.ports.into_iter().map(|port| ((entry.key.clone(), port.name), spec.health_check_node_port)),
-            );
+        for service in cluster.list::<Service>(None) {
+            for port in &service.spec.ports {
+                named.insert((service.entry.key.clone(), port.name.clone()), service.spec.health_check_node_port);
+            }
         }
         for ((service, _), check) in named.iter().filter(|(port, check)| self.named.get(port) != Some(check)) {
             self.checks.insert(service.clone(), *check);

@@ -2,7 +2,7 @@
 //! still shows the Endpoints that the controller has just deleted. It sees nothing to do, and is never asked again.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use kicksled_controllers::{Controller, Plan};
 
@@ -14,7 +14,7 @@ fn controller(real: Arc<dyn Controller>) -> Arc<dyn Controller> {
     // The Services whose Endpoints it has deleted, which the cache has yet to hear of.
     let stale = Mutex::new(BTreeSet::new());
     spoil_endpoints(real, move |cluster, key, plan| {
-        let mut stale = stale.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut stale = kicksled_store::lock(&stale);
         if cluster.get(key).is_none() {
             stale.extend((!plan.writes.is_empty()).then(|| key.clone()));
             return plan;

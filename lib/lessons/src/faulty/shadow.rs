@@ -8,20 +8,22 @@ use std::sync::Arc;
 use bytes::Bytes;
 use fastrand::Rng;
 use jiff::Timestamp;
-use kicksled_apiserver::registry::{Event, Registry, decode_stored};
+use kicksled_apiserver::registry::{Registry, decode_stored};
 use kicksled_controllers::Runner;
 use kicksled_model::Object;
 use kicksled_model::api::Endpoints;
-use kicksled_proxy::{Listener, NodeAddress};
+use kicksled_proxy::NodeAddress;
 use kicksled_store::{Commit, Revision, Snapshot};
 
-use super::{Components, Proxy, Socket};
+use super::{Components, Proxy};
+use crate::Error;
 
 pub(crate) struct Shadow {
-    components: Components,
-    proxy: Box<dyn Proxy>,
+    pub components: Components,
+    pub proxy: Box<dyn Proxy>,
+    /// The cluster as it would be, with this Endpoints controller.
+    pub own: Snapshot<Object>,
     runner: Runner,
-    own: Snapshot<Object>,
     /// How far the real log has been read.
     read: Revision,
 }
@@ -34,14 +36,14 @@ impl Shadow {
     }
 
     /// Reads the real log on. The proxy sees each revision of it.
-    pub(crate) fn follow(&mut self, cluster: &Snapshot<Object>) -> Result<(), String> {
-        for change in cluster.changes_after(self.read).map_err(|error| error.to_string())? {
-            self.proxy.follow(&cluster.at(change.revision).map_err(|error| error.to_string())?);
+    pub(crate) fn follow(&mut self, cluster: &Snapshot<Object>) -> Result<(), Error> {
+        for change in cluster.changes_after(self.read)? {
+            self.proxy.follow(&cluster.at(change.revision)?);
             if change.key.collection() != Endpoints::COLLECTION {
                 let bytes = change.after.as_ref().map(|after| Bytes::copy_from_slice(after.value.as_ref()));
                 let value = bytes.map(|bytes| decode_stored(&change.key, bytes)).transpose()?;
                 let copy = Commit { key: change.key.clone(), value, guards: Vec::new(), origin: change.origin.clone() };
-                self.own.rehearse(copy).map_err(|refusal| refusal.to_string())?;
+                self.own.rehearse(copy)?;
             }
         }
         self.read = cluster.revision();
@@ -57,20 +59,5 @@ impl Shadow {
             let outcomes = Vec::from_iter(commits.into_iter().map(|commit| Ok(self.own.rehearse(commit)?.remove(0))));
             self.runner.finish(vec![attempt], &outcomes, now);
         }
-    }
-
-    /// What a client would find at a listener; `None` if it would be refused.
-    pub(crate) fn socket(&self, listener: &Listener) -> Option<Socket> {
-        self.proxy.sockets().remove(listener)
-    }
-
-    /// The cluster as it would be, with this Endpoints controller.
-    pub(crate) fn snapshot(&self) -> &Snapshot<Object> {
-        &self.own
-    }
-
-    /// The revision that a watcher would read in an event.
-    pub(crate) fn revision_of(&self, event: &Event) -> Revision {
-        (self.components.revision_of)(event)
     }
 }

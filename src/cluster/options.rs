@@ -1,19 +1,16 @@
-//! The flags that describe a cluster.
+//! The options that a cluster [starts](super::start) with. They are the flags of `up` and `run`, and a
+//! [`Builder`](super::Builder) sets some of them.
 
 use std::path::PathBuf;
 
-use clap::Args;
 use ipnet::IpNet;
-use kicksled_kubelet::TemporaryFolder;
+use kicksled_apiserver::GivenTls;
 
-use super::names::namespace_name;
-use super::signals::Signals;
-use crate::cluster::{Switches, parse_service_cidr};
-use crate::error::Context;
-use crate::{Builder, Cluster, Error};
+use super::Switches;
+use super::addresses::parse_service_cidr;
 
-#[derive(Args, Default)]
-pub(super) struct ClusterFlags {
+#[derive(clap::Args, Clone, Debug, Default)]
+pub(crate) struct Options {
     /// Where the cluster is kept [default for `up`: ~/.local/share/kicksled]
     #[arg(long, value_name = "DIR")]
     pub data_dir: Option<PathBuf>,
@@ -32,7 +29,7 @@ pub(super) struct ClusterFlags {
 
     /// Apply the manifests in a file, in a folder, or with `-` on standard input; may be repeated
     #[arg(short = 'f', long = "filename", value_name = "FILE|DIR")]
-    manifests: Vec<PathBuf>,
+    pub manifests: Vec<PathBuf>,
 
     /// Start as a copy of a snapshot, with addresses and credentials of its own; it keeps nothing unless given a new --data-dir
     #[arg(long = "from", value_name = "FILE")]
@@ -45,15 +42,15 @@ pub(super) struct ClusterFlags {
     /// Which controllers run, as in `*`, `none`, `endpoints,proxy` or `*,-node` [default: *]
     #[arg(long, value_name = "LIST", allow_hyphen_values = true)]
     #[arg(value_parser = |text: &str| text.parse::<Switches>().map(|_| text.to_owned()))]
-    controllers: Option<String>,
+    pub controllers: Option<String>,
 
     /// How many nodes there are, up to 250 [default: as many as last time, or 1]
     #[arg(long, value_name = "N")]
-    nodes: Option<usize>,
+    pub nodes: Option<usize>,
 
     /// Simulated Pods cannot pull the images that match, as in '*:broken'; may be repeated
     #[arg(long, value_name = "GLOB")]
-    missing_image: Vec<String>,
+    pub missing_image: Vec<String>,
 
     /// Run Pods with `runtimeClassName: process` in these namespaces. Whoever can create one there has your shell
     #[arg(long, value_name = "NAMESPACES", value_delimiter = ',', value_parser = namespace_name)]
@@ -61,11 +58,11 @@ pub(super) struct ClusterFlags {
 
     /// Send traffic to endpoints in these ranges too, besides loopback
     #[arg(long, value_name = "CIDRS", value_delimiter = ',')]
-    allow_endpoints: Vec<IpNet>,
+    pub allow_endpoints: Vec<IpNet>,
 
     /// Pass over webhooks whose Service has no ready endpoint but simulated Pods, as after installing an add-on
     #[arg(long)]
-    skip_simulated_webhooks: bool,
+    pub skip_simulated_webhooks: bool,
 
     /// The gateway's port on 127.0.0.1; 0 picks a free one [default: the last one, 7080, or any that is free]
     #[arg(long, value_name = "N")]
@@ -80,59 +77,26 @@ pub(super) struct ClusterFlags {
     pub dashboard_port: Option<u16>,
 
     #[arg(skip)]
-    pub is_isolated: bool,
+    pub internal: InternalOptions,
+}
 
-    #[arg(skip)]
+/// What a command sets for itself, with no flag.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct InternalOptions {
+    /// It has a data directory, but only for a test, and so must not take addresses that are for persistent clusters.
+    pub is_for_test: bool,
+    /// It runs for one command, which can be given a kubeconfig of its own.
     pub has_command: bool,
+    /// Whether the process is in a network namespace in which the Service range is local.
+    pub is_isolated: bool,
+    pub given_tls: GivenTls,
+    /// As under envtest, which disables `ServiceAccount` since no controller would make the accounts.
+    pub disabled_admission_plugins: Vec<String>,
+    /// As under envtest with `--enable-garbage-collector=false`.
+    pub omits_deletion_finalizers: bool,
 }
 
-/// A cluster whose kubeconfig is in a file.
-pub(super) struct Started {
-    pub cluster: Cluster,
-    pub kubeconfig: PathBuf,
-    pub signals: Signals,
-    _scratch: Option<TemporaryFolder>,
-}
-
-impl ClusterFlags {
-    pub(super) async fn start(self) -> Result<Started, Error> {
-        let Self { data_dir, kubeconfig, .. } = self;
-        // Before signals are caught, so that Ctrl-C still ends a wait for standard input.
-        let manifests = kicksled_manifests::read(&self.manifests).map_err(Error::new)?;
-        let signals = Signals::catch()?;
-
-        let (kubeconfig, scratch) = match kubeconfig.or_else(|| data_dir.as_ref().map(|dir| dir.join("kubeconfig"))) {
-            Some(path) => (path, None),
-            None => {
-                let scratch = super::private_folder()?;
-                (scratch.path().join("kubeconfig"), Some(scratch))
-            }
-        };
-        let kubeconfig = std::path::absolute(&kubeconfig).context(format!("cannot find {}", kubeconfig.display()))?;
-        let builder = Builder {
-            data_dir,
-            kubeconfig_file: Some(kubeconfig.clone()),
-            port: self.port,
-            service_cidr: self.service_cidr,
-            controllers: self.controllers,
-            nodes: self.nodes,
-            missing_images: self.missing_image,
-            gateway_port: self.gateway_port,
-            dns_port: self.dns_port,
-            dashboard_port: self.dashboard_port,
-            skips_simulated_webhooks: self.skip_simulated_webhooks,
-            allowed_endpoints: self.allow_endpoints,
-            process_namespaces: self.allow_processes,
-            is_isolated: self.is_isolated,
-            has_command: self.has_command,
-            snapshot: self.snapshot,
-            ..Builder::default()
-        };
-        Ok(Started { cluster: builder.start_with(manifests).await?, kubeconfig, signals, _scratch: scratch })
-    }
-}
-
-pub(super) fn default_data_dir() -> Result<PathBuf, Error> {
-    let base = super::xdg_folder("XDG_DATA_HOME", ".local/share");
-    base.map(|base| base.join("kicksled")).ok_or_else(|| Error::new("there is no home directory; give --data-dir"))
+/// Checks the name of a namespace. A Service's name takes the same form.
+pub(crate) fn namespace_name(text: &str) -> Result<String, &'static str> {
+    kicksled_model::names::dns_label(text).map(|()| text.to_owned())
 }

@@ -1,16 +1,41 @@
-//! `GET /`, with which the dashboard, the demo and the lessons show who answers at an address.
+//! Plain HTTP/1. The dashboard, the demo and the lessons send `GET /` to show who answers at an address.
 
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
+use axum::Router;
 use http_body_util::{BodyExt, Empty};
 use hyper::body::Bytes;
+use hyper::client::conn::http1::handshake;
 use hyper::{Request, Version};
-use hyper_util::rt::TokioIo;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
+/// How long a request's head may take to arrive, and so also how long an idle connection is kept.
+const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_HEAD_BYTES: usize = 64 << 10;
 const MAX_BODY_BYTES: usize = 8 << 10;
+
+/// Answers one client's requests.
+pub async fn serve(client: TcpStream, routes: Router) {
+    let mut server = hyper::server::conn::http1::Builder::new();
+    server.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(MAX_HEAD_BYTES);
+    if let Err(error) = server.serve_connection(TokioIo::new(client), TowerToHyperService::new(routes)).await {
+        tracing::debug!("an HTTP connection ended: {error}");
+    }
+}
+
+/// Asks a proxy for a tunnel to `host`, and returns once it has answered or hung up.
+pub(crate) async fn connect(proxy: TcpStream, host: &str) -> io::Result<()> {
+    let request = Request::connect(host).header("Host", host).body(Empty::<Bytes>::new()).map_err(io::Error::other)?;
+    let (mut sender, connection) = handshake(TokioIo::new(proxy)).await.map_err(io::Error::other)?;
+    tokio::select! {
+        response = sender.send_request(request) => response.map(drop).map_err(io::Error::other),
+        ended = connection => ended.map_err(io::Error::other),
+    }
+}
 
 #[derive(Debug, Default)]
 pub struct HttpResponse {
@@ -20,11 +45,10 @@ pub struct HttpResponse {
 }
 
 /// What has arrived within the time limit counts as the response, however the connection ends.
-pub async fn http_get(stream: TcpStream, host: &str, time_limit: Duration) -> io::Result<HttpResponse> {
+pub async fn get(stream: TcpStream, host: &str, time_limit: Duration) -> io::Result<HttpResponse> {
     let request = Request::get("/").version(Version::HTTP_10).header("Host", host).header("User-Agent", "kicksled");
     let request = request.body(Empty::<Bytes>::new()).map_err(io::Error::other)?;
-    let handshake = hyper::client::conn::http1::handshake(TokioIo::new(stream));
-    let (mut sender, mut connection) = handshake.await.map_err(io::Error::other)?;
+    let (mut sender, mut connection) = handshake(TokioIo::new(stream)).await.map_err(io::Error::other)?;
     let (mut status, mut body) = (None, Vec::new());
     let receive = async {
         let mut response = sender.send_request(request).await?;
@@ -66,7 +90,7 @@ mod tests {
             server.write_all(answer).await?;
             server.shutdown().await
         };
-        tokio::join!(http_get(client, "web", Duration::from_secs(30)), serve).0
+        tokio::join!(get(client, "web", Duration::from_secs(30)), serve).0
     }
 
     #[tokio::test]

@@ -1,0 +1,40 @@
+//! Starts the cluster of `up`, `run` or `demo`.
+
+use std::path::PathBuf;
+
+use kicksled_kubelet::TemporaryFolder;
+
+use super::signals::Signals;
+use crate::cluster::{Cluster, Options};
+use crate::error::{Context, Error};
+
+/// A cluster whose kubeconfig is in a file.
+pub(super) struct Started {
+    pub cluster: Cluster,
+    pub kubeconfig: PathBuf,
+    pub signals: Signals,
+    _scratch: Option<TemporaryFolder>,
+}
+
+impl Started {
+    pub(super) async fn with(mut options: Options) -> Result<Self, Error> {
+        // Before signals are caught, so that Ctrl-C still ends a wait for standard input.
+        let manifests = kicksled_manifests::read(&options.manifests).map_err(Error::new)?;
+        let signals = Signals::catch()?;
+
+        let mut scratch = None;
+        let kubeconfig = match (&options.kubeconfig, &options.data_dir) {
+            (Some(path), _) => path.clone(),
+            (None, Some(data_dir)) => data_dir.join("kubeconfig"),
+            (None, None) => scratch.insert(super::private_folder()?).path().join("kubeconfig"),
+        };
+        let kubeconfig = std::path::absolute(&kubeconfig).context(format!("cannot find {}", kubeconfig.display()))?;
+        options.kubeconfig = Some(kubeconfig.clone());
+        Ok(Self { cluster: options.start(manifests).await?, kubeconfig, signals, _scratch: scratch })
+    }
+}
+
+pub(super) fn default_data_dir() -> Result<PathBuf, Error> {
+    let base = super::xdg_folder("XDG_DATA_HOME", ".local/share");
+    base.map(|base| base.join("kicksled")).ok_or_else(|| Error::new("there is no home directory; give --data-dir"))
+}
