@@ -1,11 +1,12 @@
 //! A lean client for either cluster: JSON over HTTP/1.1 over TLS. It shares two cores with the server, so it reads an
 //! answer as bytes, and parses one only while the clock is stopped.
 
+use std::fs;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
-use std::{fs, io};
 
+use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
@@ -28,7 +29,6 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
 use crate::process::number;
-use crate::{ensure, failed};
 
 #[derive(Clone)]
 pub(crate) struct Api {
@@ -38,13 +38,13 @@ pub(crate) struct Api {
 }
 
 impl Api {
-    pub(crate) fn of(kubeconfig: &Path) -> io::Result<Self> {
-        let bytes = fs::read(kubeconfig).map_err(failed("read", kubeconfig))?;
-        let config = yaml::parse(&bytes).map_err(io::Error::other)?.value;
+    pub(crate) fn of(kubeconfig: &Path) -> Result<Self> {
+        let bytes = fs::read(kubeconfig).with_context(|| format!("cannot read {}", kubeconfig.display()))?;
+        let config = yaml::parse(&bytes)?.value;
         let cluster = &config["clusters"][0]["cluster"];
         let authority = match cluster["certificate-authority"].as_str() {
             Some(path) => fs::read(path)?,
-            None => STANDARD.decode(text(&cluster["certificate-authority-data"])).map_err(io::Error::other)?,
+            None => STANDARD.decode(text(&cluster["certificate-authority-data"]))?,
         };
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&authority).flatten());
@@ -54,27 +54,24 @@ impl Api {
         let (kx_groups, cipher_suites) =
             (vec![ring::kx_group::X25519], vec![ring::cipher_suite::TLS13_AES_128_GCM_SHA256]);
         let versions = ClientConfig::builder_with_provider(CryptoProvider { kx_groups, cipher_suites, ..usual }.into());
-        let settings = versions.with_safe_default_protocol_versions().map_err(io::Error::other)?;
-        let bearer = format!("Bearer {}", text(&config["users"][0]["user"]["token"]));
-        Ok(Self {
-            address: text(&cluster["server"]).trim_start_matches("https://").parse().map_err(io::Error::other)?,
-            tls: Arc::new(settings.with_root_certificates(roots).with_no_client_auth()).into(),
-            bearer: bearer.parse().map_err(io::Error::other)?,
-        })
+        let settings = versions.with_safe_default_protocol_versions()?;
+        let address = text(&cluster["server"]).trim_start_matches("https://").parse()?;
+        let tls = Arc::new(settings.with_root_certificates(roots).with_no_client_auth()).into();
+        Ok(Self { address, tls, bearer: format!("Bearer {}", text(&config["users"][0]["user"]["token"])).parse()? })
     }
 
-    pub(crate) async fn connect(&self) -> io::Result<Connection> {
+    pub(crate) async fn connect(&self) -> Result<Connection> {
         let socket = TcpStream::connect(self.address).await?;
         socket.set_nodelay(true)?;
         // rustls would read a few KiB at a time.
         let stream = self.tls.connect(self.address.ip().into(), BufReader::with_capacity(64 << 10, socket)).await?;
-        let (sender, conversation) = http1::handshake(TokioIo::new(stream)).await.map_err(io::Error::other)?;
+        let (sender, conversation) = http1::handshake(TokioIo::new(stream)).await?;
         tokio::spawn(conversation);
         Ok(Connection { sender, bearer: self.bearer.clone(), answer: Vec::new() })
     }
 
     /// Waits until a kicksled's controllers and proxy have acted on everything.
-    pub(crate) async fn settled(&self) -> io::Result<()> {
+    pub(crate) async fn settled(&self) -> Result<()> {
         self.connect().await?.get("/kicksled/v1/settle?timeoutSeconds=300").await.map(drop)
     }
 }
@@ -87,24 +84,24 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub(crate) async fn get(&mut self, path: &str) -> io::Result<Answer<'_>> {
+    pub(crate) async fn get(&mut self, path: &str) -> Result<Answer<'_>> {
         self.call(Method::GET, path, String::new()).await
     }
 
-    pub(crate) async fn create(&mut self, path: &str, object: String) -> io::Result<Answer<'_>> {
+    pub(crate) async fn create(&mut self, path: &str, object: String) -> Result<Answer<'_>> {
         self.call(Method::POST, path, object).await
     }
 
-    pub(crate) async fn patch(&mut self, path: &str, merge_patch: String) -> io::Result<Answer<'_>> {
+    pub(crate) async fn patch(&mut self, path: &str, merge_patch: String) -> Result<Answer<'_>> {
         self.call(Method::PATCH, path, merge_patch).await
     }
 
-    pub(crate) async fn delete(&mut self, path: &str) -> io::Result<Answer<'_>> {
+    pub(crate) async fn delete(&mut self, path: &str) -> Result<Answer<'_>> {
         self.call(Method::DELETE, path, String::new()).await
     }
 
     /// Checks that a list of objects which have no owners has so many, without keeping it.
-    pub(crate) async fn must_list(&mut self, path: &str, wanted: usize) -> io::Result<()> {
+    pub(crate) async fn must_list(&mut self, path: &str, wanted: usize) -> Result<()> {
         const MARK: &[u8] = br#""uid":""#;
         let (finder, mut found, mut seam) = (memmem::Finder::new(MARK), 0, Vec::new());
         let count = |piece: &[u8]| {
@@ -117,11 +114,12 @@ impl Connection {
             Ok(false)
         };
         read_until(self.open(Method::GET, path, String::new()).await?, count).await?;
-        ensure(found == wanted, || format!("{path} lists {found} objects, not {wanted}"))
+        ensure!(found == wanted, "{path} lists {found} objects, not {wanted}");
+        Ok(())
     }
 
     /// Returns when the answer has begun.
-    pub(crate) async fn open(&mut self, method: Method, path: &str, body: String) -> io::Result<Incoming> {
+    pub(crate) async fn open(&mut self, method: Method, path: &str, body: String) -> Result<Incoming> {
         let media_type = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
         let request = Request::builder()
             .method(&method)
@@ -131,17 +129,16 @@ impl Connection {
             .header(header::AUTHORIZATION, &self.bearer)
             .header(header::CONTENT_TYPE, HeaderValue::from_static(media_type))
             .body(body.into());
-        self.sender.ready().await.map_err(io::Error::other)?;
-        let response = self.sender.send_request(request.map_err(io::Error::other)?).await.map_err(io::Error::other)?;
+        self.sender.ready().await?;
+        let response = self.sender.send_request(request?).await?;
         let (status, body) = (response.status(), response.into_body());
-        if status.is_success() {
-            return Ok(body);
+        if !status.is_success() {
+            bail!("{method} {path} got {status}: {}", String::from_utf8_lossy(&body.collect().await?.to_bytes()));
         }
-        let why = body.collect().await.map_err(io::Error::other)?.to_bytes();
-        Err(io::Error::other(format!("{method} {path} got {status}: {}", String::from_utf8_lossy(&why))))
+        Ok(body)
     }
 
-    async fn call(&mut self, method: Method, path: &str, body: String) -> io::Result<Answer<'_>> {
+    async fn call(&mut self, method: Method, path: &str, body: String) -> Result<Answer<'_>> {
         let body = self.open(method, path, body).await?;
         self.answer.clear();
         let keep = |piece: &[u8]| {
@@ -156,10 +153,10 @@ impl Connection {
 /// Hands each piece of an answer to `has_had_enough`, until it says so or the answer ends. Tells which.
 pub(crate) async fn read_until(
     mut body: Incoming,
-    mut has_had_enough: impl FnMut(&[u8]) -> io::Result<bool>,
-) -> io::Result<bool> {
+    mut has_had_enough: impl FnMut(&[u8]) -> Result<bool>,
+) -> Result<bool> {
     while let Some(frame) = body.frame().await {
-        if has_had_enough(&frame.map_err(io::Error::other)?.into_data().unwrap_or_default())? {
+        if has_had_enough(&frame?.into_data().unwrap_or_default())? {
             return Ok(true);
         }
     }
@@ -170,10 +167,9 @@ pub(crate) async fn read_until(
 pub(crate) struct Answer<'a>(pub &'a [u8]);
 
 impl Answer<'_> {
-    pub(crate) fn must_hold(self, wanted: &str) -> io::Result<()> {
-        ensure(memmem::find(self.0, wanted.as_bytes()).is_some(), || {
-            format!("an answer lacks {wanted}: {}", String::from_utf8_lossy(self.0))
-        })
+    pub(crate) fn must_hold(self, wanted: &str) -> Result<()> {
+        let found = memmem::find(self.0, wanted.as_bytes()).map(drop);
+        found.with_context(|| format!("an answer lacks {wanted}: {}", String::from_utf8_lossy(self.0)))
     }
 
     pub(crate) fn count(self, wanted: &str) -> usize {
@@ -181,13 +177,13 @@ impl Answer<'_> {
     }
 
     /// The first `resourceVersion` in it.
-    pub(crate) fn revision(self) -> io::Result<u64> {
+    pub(crate) fn revision(self) -> Result<u64> {
         const KEY: &[u8] = br#""resourceVersion":""#;
         let rest = memmem::find(self.0, KEY).map_or(&[][..], |at| &self.0[at + KEY.len()..]);
         number(&String::from_utf8_lossy(rest.split(|&byte| byte == b'"').next().unwrap_or_default()))
     }
 
-    pub(crate) fn json(self) -> io::Result<Value> {
+    pub(crate) fn json(self) -> Result<Value> {
         Ok(serde_json::from_slice(self.0)?)
     }
 }

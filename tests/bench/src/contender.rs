@@ -1,10 +1,12 @@
 //! Starts either cluster on a new data directory, and stops it when it is dropped. Both sync every write.
 
+use std::any::Any;
+use std::fs;
 use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
-use std::{fs, io};
 
+use anyhow::Result;
 use tempfile::TempDir;
 
 use crate::Flags;
@@ -15,32 +17,28 @@ pub(crate) struct Running {
     pub time_to_ready: Duration,
     pub pids: Vec<u32>,
     pub api: Api,
-    processes: Processes,
+    /// Dropping this stops them.
+    processes: Box<dyn Any>,
     /// Last, so that it outlasts the processes.
     pub folder: TempDir,
 }
 
-enum Processes {
-    Kicksled {
-        _server: Server,
-    },
-    /// With the command that stops them.
-    Upstream(Command),
-}
+/// The command that stops upstream.
+struct StopOnDrop(Command);
 
 impl Running {
     /// It is ready when its kubeconfig appears, by when its controllers have settled.
-    pub(crate) fn kicksled(flags: &Flags) -> io::Result<Self> {
+    pub(crate) fn kicksled(flags: &Flags) -> Result<Self> {
         Self::kicksled_in(flags, TempDir::with_prefix_in("bench-", &flags.scratch)?)
     }
 
     /// Stops a kicksled, and starts it again on its data.
-    pub(crate) fn restarted(self, flags: &Flags) -> io::Result<Self> {
+    pub(crate) fn restarted(self, flags: &Flags) -> Result<Self> {
         drop(self.processes);
         Self::kicksled_in(flags, self.folder)
     }
 
-    fn kicksled_in(flags: &Flags, folder: TempDir) -> io::Result<Self> {
+    fn kicksled_in(flags: &Flags, folder: TempDir) -> Result<Self> {
         let data = folder.path().join("data");
         let kubeconfig = data.join("kubeconfig");
         if kubeconfig.exists() {
@@ -52,13 +50,12 @@ impl Running {
         let began = Instant::now();
         let server = Server::start(&mut command, || kubeconfig.exists())?;
         let (time_to_ready, pids) = (began.elapsed(), vec![server.pid()]);
-        let processes = Processes::Kicksled { _server: server };
-        Ok(Self { time_to_ready, pids, api: Api::of(&kubeconfig)?, processes, folder })
+        Ok(Self { time_to_ready, pids, api: Api::of(&kubeconfig)?, processes: Box::new(server), folder })
     }
 
     /// etcd, kube-apiserver and kube-controller-manager. They count as ready when `/readyz` answers, which is before
     /// the last of them has started.
-    pub(crate) fn upstream(flags: &Flags) -> io::Result<Self> {
+    pub(crate) fn upstream(flags: &Flags) -> Result<Self> {
         let folder = TempDir::with_prefix_in("bench-", &flags.scratch)?;
         let data = folder.path().join("data");
         let reference = |verb| {
@@ -67,22 +64,20 @@ impl Running {
             command
         };
         // First, since a start that fails may leave some of them running.
-        let processes = Processes::Upstream(reference("down"));
+        let processes = Box::new(StopOnDrop(reference("down")));
         let api = Api::of(Path::new(&output_of(&mut reference("up"))?))?;
 
         let read = |name| fs::read_to_string(data.join(name));
         let seconds = number(&read("seconds-to-ready")?)?;
-        let pids = read("pids")?.lines().map(number).collect::<io::Result<_>>()?;
+        let pids = read("pids")?.lines().map(number).collect::<Result<_>>()?;
         Ok(Self { time_to_ready: Duration::from_secs_f64(seconds), pids, api, processes, folder })
     }
 }
 
-impl Drop for Processes {
+impl Drop for StopOnDrop {
     fn drop(&mut self) {
-        if let Self::Upstream(stop) = self
-            && let Err(error) = output_of(stop)
-        {
-            eprintln!("bench: cannot stop upstream: {error}");
+        if let Err(error) = output_of(&mut self.0) {
+            eprintln!("bench: cannot stop upstream: {error:#}");
         }
     }
 }

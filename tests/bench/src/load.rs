@@ -1,9 +1,9 @@
 //! The load generator. Each connection makes its next call as soon as its last has been answered and checked.
 
 use std::cell::Cell;
-use std::io;
 use std::time::{Duration, Instant};
 
+use anyhow::Result;
 use futures_util::future::try_join_all;
 
 use crate::client::{Api, Connection};
@@ -35,8 +35,8 @@ impl Done {
 pub(crate) async fn drive<C>(
     connections: &mut [C],
     until: Until,
-    call: impl AsyncFn(&mut C, usize) -> io::Result<()>,
-) -> io::Result<Done> {
+    call: impl AsyncFn(&mut C, usize) -> Result<()>,
+) -> Result<Done> {
     let (began, next) = (Instant::now(), Cell::new(0));
     let is_over = || match until {
         Until::Count(count) => next.get() >= count,
@@ -49,7 +49,7 @@ pub(crate) async fn drive<C>(
             call(connection, number).await?;
             times.push(milliseconds_since(called));
         }
-        io::Result::Ok(times)
+        anyhow::Ok(times)
     };
     let milliseconds = try_join_all(connections.iter_mut().map(keep_calling)).await?.concat();
     Ok(Done { seconds: began.elapsed().as_secs_f64(), milliseconds })
@@ -62,9 +62,9 @@ pub(crate) fn milliseconds_since(moment: Instant) -> f64 {
 /// One round's two figures. The sides take turns to go first.
 pub(crate) async fn paired<T>(
     round: u32,
-    ours: impl Future<Output = io::Result<T>>,
-    theirs: impl Future<Output = io::Result<T>>,
-) -> io::Result<(T, T)> {
+    ours: impl Future<Output = Result<T>>,
+    theirs: impl Future<Output = Result<T>>,
+) -> Result<(T, T)> {
     if round.is_multiple_of(2) {
         Ok((ours.await?, theirs.await?))
     } else {
@@ -79,8 +79,8 @@ impl Api {
         &self,
         connections: usize,
         until: Until,
-        call: impl AsyncFn(&mut Connection, usize) -> io::Result<()>,
-    ) -> io::Result<Done> {
+        call: impl AsyncFn(&mut Connection, usize) -> Result<()>,
+    ) -> Result<Done> {
         drive(&mut try_join_all((0..connections).map(|_| self.connect())).await?, until, call).await
     }
 
@@ -88,8 +88,8 @@ impl Api {
     pub(crate) async fn each(
         &self,
         count: usize,
-        call: impl AsyncFn(&mut Connection, usize) -> io::Result<()>,
-    ) -> io::Result<Done> {
+        call: impl AsyncFn(&mut Connection, usize) -> Result<()>,
+    ) -> Result<Done> {
         self.load(CONNECTIONS, Until::Count(count), call).await
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! A machine's speed drifts, so figures from different runs do not compare. Each round therefore measures both sides,
 //! one after the other, taking turns to go first, and a ratio is only ever taken within a round.
+//! A wrong answer ends the run, since a figure for it would mean nothing.
 
 mod client;
 mod contender;
@@ -12,11 +13,11 @@ mod report;
 mod suites;
 mod watchers;
 
-use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
+use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum, value_parser};
 
 use crate::report::Table;
@@ -53,21 +54,11 @@ struct Flags {
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> ExitCode {
-    match measure(&Flags::parse()).await {
-        Ok(true) => ExitCode::SUCCESS,
-        Ok(false) => ExitCode::FAILURE,
-        Err(error) => {
-            eprintln!("bench: {error}");
-            ExitCode::FAILURE
-        }
-    }
-}
-
-/// Prints each suite's rows as it ends, and says whether all have passed.
-async fn measure(flags: &Flags) -> io::Result<bool> {
+async fn main() -> Result<ExitCode> {
+    let flags = &Flags::parse();
     check_is_on_disk(&flags.scratch)?;
-    process::raise_descriptor_limit()?;
+    // Thousands of watchers each have a connection.
+    kicksled_proxy::raise_descriptor_limit()?;
     if flags.left_network.is_none() {
         print!("{}", report::HEAD);
     }
@@ -79,24 +70,13 @@ async fn measure(flags: &Flags) -> io::Result<bool> {
         outcome??;
         have_passed &= table.passes();
     }
-    Ok(have_passed)
+    Ok(if have_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 /// Much of a write is syncing, which costs nothing in memory.
-fn check_is_on_disk(folder: &Path) -> io::Result<()> {
-    let file_system = rustix::fs::statfs(folder).map_err(io::Error::from).map_err(failed("use", folder))?;
+fn check_is_on_disk(folder: &Path) -> Result<()> {
+    let file_system = rustix::fs::statfs(folder).with_context(|| format!("cannot use {}", folder.display()))?;
     // The number that Linux gives to tmpfs.
-    ensure(file_system.f_type != 0x0102_1994, || {
-        format!("{} is in memory; choose a folder on a real disk", folder.display())
-    })
-}
-
-/// A wrong answer ends the run: a figure for it would mean nothing.
-fn ensure(is_right: bool, otherwise: impl FnOnce() -> String) -> io::Result<()> {
-    if is_right { Ok(()) } else { Err(io::Error::other(otherwise())) }
-}
-
-/// Puts what was being attempted in front of an error's own words.
-fn failed(attempt: &str, path: &Path) -> impl FnOnce(io::Error) -> io::Error {
-    move |error| io::Error::new(error.kind(), format!("cannot {attempt} {}: {error}", path.display()))
+    ensure!(file_system.f_type != 0x0102_1994, "{} is in memory; choose a folder on a real disk", folder.display());
+    Ok(())
 }

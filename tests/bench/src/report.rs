@@ -3,9 +3,9 @@
 use std::fmt;
 
 pub(crate) const HEAD: &str =
-    "| Work: median (least to most) | kicksled | Peer | Its figure | Lead | Goal |\n|---|---|---|---|---|---|\n";
+    "| Work: median (least to most) | kicksled | Peer | Its figure | Speed-up | Target |\n|---|---|---|---|---|---|\n";
 
-/// Pairing does not cancel all of a machine's drift. So a run reports any miss of a lead, but fails only beyond this.
+/// Pairing does not cancel all of a machine's drift. So a run reports any missed speed-up, but fails only beyond this.
 const DRIFT: f64 = 0.15;
 
 /// Something that is measured.
@@ -14,16 +14,16 @@ pub(crate) struct Work {
     name: String,
     peer: String,
     is_more_better: bool,
-    goal: Goal,
+    target: Target,
     /// What a run must reach, with no allowance for drift.
-    floor: Option<Goal>,
+    floor: Option<Target>,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Goal {
+pub(crate) enum Target {
     None,
     /// The median of how many times better kicksled is than its peer.
-    Lead(f64),
+    SpeedUp(f64),
     /// The median of kicksled's own figure.
     AtMost(f64),
     /// The same, in every round.
@@ -32,26 +32,26 @@ pub(crate) enum Goal {
 
 impl Work {
     /// Of which less is better.
-    pub(crate) fn cost(name: impl Into<String>, goal: Goal) -> Self {
-        Self { name: name.into(), peer: "upstream".to_owned(), is_more_better: false, goal, floor: None }
+    pub(crate) fn cost(name: impl Into<String>, target: Target) -> Self {
+        Self { name: name.into(), peer: "upstream".to_owned(), is_more_better: false, target, floor: None }
     }
 
     /// Of which more is better.
-    pub(crate) fn rate(name: impl Into<String>, goal: Goal) -> Self {
-        Self { is_more_better: true, ..Self::cost(name, goal) }
+    pub(crate) fn rate(name: impl Into<String>, target: Target) -> Self {
+        Self { is_more_better: true, ..Self::cost(name, target) }
     }
 
     pub(crate) fn against(self, peer: impl Into<String>) -> Self {
         Self { peer: peer.into(), ..self }
     }
 
-    /// For what does not drift, such as memory, or whose goal allows for drift already.
+    /// For what does not drift, such as memory, or whose target allows for drift already.
     pub(crate) fn exactly(self) -> Self {
-        Self { floor: Some(self.goal), ..self }
+        Self { floor: Some(self.target), ..self }
     }
 
-    /// For a goal that is not reached yet: the run fails only below this floor.
-    pub(crate) fn known_to_reach(self, floor: Goal) -> Self {
+    /// For a target that is not reached yet: the run fails only below this floor.
+    pub(crate) fn with_floor(self, floor: Target) -> Self {
         Self { floor: Some(floor), ..self }
     }
 }
@@ -90,18 +90,18 @@ impl Table {
 
 impl Row {
     fn passes(&self) -> bool {
-        self.reaches(match (self.work.floor, self.work.goal) {
-            (None, Goal::Lead(lead)) => Goal::Lead(lead * (1.0 - DRIFT)),
-            (floor, goal) => floor.unwrap_or(goal),
+        self.reaches(match (self.work.floor, self.work.target) {
+            (None, Target::SpeedUp(speed_up)) => Target::SpeedUp(speed_up * (1.0 - DRIFT)),
+            (floor, target) => floor.unwrap_or(target),
         })
     }
 
-    fn reaches(&self, goal: Goal) -> bool {
-        match goal {
-            Goal::None => true,
-            Goal::Lead(least) => self.lead().is_some_and(|lead| lead.median >= least),
-            Goal::AtMost(most) => self.ours().is_some_and(|ours| ours.median <= most),
-            Goal::NeverOver(most) => self.ours().is_some_and(|ours| ours.most <= most),
+    fn reaches(&self, target: Target) -> bool {
+        match target {
+            Target::None => true,
+            Target::SpeedUp(least) => self.speed_up().is_some_and(|speed_up| speed_up.median >= least),
+            Target::AtMost(most) => self.ours().is_some_and(|ours| ours.median <= most),
+            Target::NeverOver(most) => self.ours().is_some_and(|ours| ours.most <= most),
         }
     }
 
@@ -109,29 +109,31 @@ impl Row {
         Spread::of(self.rounds.iter().map(|&(ours, _)| ours))
     }
 
-    fn lead(&self) -> Option<Spread> {
-        let lead = |&(ours, theirs): &(f64, f64)| if self.work.is_more_better { ours / theirs } else { theirs / ours };
-        Spread::of(self.rounds.iter().map(lead))
+    fn speed_up(&self) -> Option<Spread> {
+        let speed_up =
+            |&(ours, theirs): &(f64, f64)| if self.work.is_more_better { ours / theirs } else { theirs / ours };
+        Spread::of(self.rounds.iter().map(speed_up))
     }
 }
 
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for row @ Row { work: Work { name, peer, goal, .. }, rounds } in &self.rows {
-            let [ours, theirs, lead] = [row.ours(), Spread::of(rounds.iter().map(|&(_, theirs)| theirs)), row.lead()]
-                .map(|spread| spread.map(|spread| spread.to_string()).unwrap_or_default());
-            let verdict = match (row.reaches(*goal), row.passes()) {
+        for row @ Row { work: Work { name, peer, target, .. }, rounds } in &self.rows {
+            let [ours, theirs, speed_up] =
+                [row.ours(), Spread::of(rounds.iter().map(|&(_, theirs)| theirs)), row.speed_up()]
+                    .map(|spread| spread.map(|spread| spread.to_string()).unwrap_or_default());
+            let verdict = match (row.reaches(*target), row.passes()) {
                 (true, _) => "met",
                 (false, true) => "**missed**",
                 (false, false) => "**missed, which fails the run**",
             };
-            let goal = match goal {
-                Goal::None => String::new(),
-                Goal::Lead(least) => format!("a lead of {}: {verdict}", (least * 100.0).round() / 100.0),
-                Goal::AtMost(most) => format!("at most {most}: {verdict}"),
-                Goal::NeverOver(most) => format!("never over {most}: {verdict}"),
+            let target = match target {
+                Target::None => String::new(),
+                Target::SpeedUp(least) => format!("a speed-up of {}: {verdict}", (least * 100.0).round() / 100.0),
+                Target::AtMost(most) => format!("at most {most}: {verdict}"),
+                Target::NeverOver(most) => format!("never over {most}: {verdict}"),
             };
-            writeln!(f, "| {name} | {ours} | {peer} | {theirs} | {lead} | {goal} |")?;
+            writeln!(f, "| {name} | {ours} | {peer} | {theirs} | {speed_up} | {target} |")?;
         }
         Ok(())
     }
@@ -181,14 +183,14 @@ mod tests {
 
     #[test]
     fn ratios_are_taken_within_each_round() {
-        let table = table(&Work::cost("start", Goal::Lead(200.0)), &[(30.0, 3000.0), (10.0, 4000.0)]);
+        let table = table(&Work::cost("start", Target::SpeedUp(200.0)), &[(30.0, 3000.0), (10.0, 4000.0)]);
         let figures = "20.0 (10.0 to 30.0) | upstream | 3500 (3000 to 4000) | 250 (100 to 400)";
-        assert_eq!(table.to_string(), format!("| start | {figures} | a lead of 200: met |\n"));
+        assert_eq!(table.to_string(), format!("| start | {figures} | a speed-up of 200: met |\n"));
     }
 
     #[test]
-    fn a_lead_that_is_missed_is_always_shown_and_fails_beyond_the_drift() {
-        let work = Work::rate("get", Goal::Lead(10.0));
+    fn a_speed_up_that_is_missed_is_always_shown_and_fails_beyond_the_drift() {
+        let work = Work::rate("get", Target::SpeedUp(10.0));
         let (near, far) = (table(&work, &[(900.0, 100.0)]), table(&work, &[(600.0, 100.0)]));
         assert!(near.passes() && near.to_string().contains("**missed**"));
         assert!(!far.passes());
@@ -196,7 +198,7 @@ mod tests {
 
     #[test]
     fn a_known_shortfall_is_still_a_miss_and_may_not_grow() {
-        let work = Work::cost("restart", Goal::AtMost(3.0)).known_to_reach(Goal::AtMost(5.0));
+        let work = Work::cost("restart", Target::AtMost(3.0)).with_floor(Target::AtMost(5.0));
         let (usual, worse) = (table(&work, &[(4.0, f64::NAN)]), table(&work, &[(6.0, f64::NAN)]));
         assert!(usual.passes() && usual.to_string().contains("at most 3: **missed**"));
         assert!(!worse.passes());
@@ -204,7 +206,7 @@ mod tests {
 
     #[test]
     fn a_bound_for_every_round_is_missed_by_one() {
-        let work = Work::cost("wake-ups", Goal::NeverOver(0.0));
+        let work = Work::cost("wake-ups", Target::NeverOver(0.0));
         assert!(!table(&work, &[(0.0, 200.0), (0.2, 200.0), (0.0, 200.0)]).passes());
     }
 }

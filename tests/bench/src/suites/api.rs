@@ -1,7 +1,8 @@
 //! The API under load, with ConfigMaps of 1 KB. Both clusters stay up throughout, and are loaded by turns.
 
-use std::io;
 use std::time::Duration;
+
+use anyhow::Result;
 
 use crate::Flags;
 use crate::client::Connection;
@@ -9,7 +10,7 @@ use crate::contender::Running;
 use crate::load::{CONNECTIONS, Until, paired};
 use crate::manifests::{create_config_map, new_namespace};
 use crate::process::cpu_seconds;
-use crate::report::{Goal, Table, Work};
+use crate::report::{Table, Target, Work};
 use crate::watchers::FanOut;
 
 const TURN: Until = Until::Elapsed(Duration::from_millis(1500));
@@ -29,14 +30,14 @@ enum Load {
     Create,
 }
 
-pub(super) async fn measure(flags: &Flags, table: &mut Table) -> io::Result<()> {
+pub(super) async fn measure(flags: &Flags, table: &mut Table) -> Result<()> {
     let (ours, theirs) = (Running::kicksled(flags)?, Running::upstream(flags)?);
     for Running { api, .. } in [&ours, &theirs] {
         new_namespace(api, "read").await?;
         api.each(LISTED, async |to, number| create_config_map(to, READ, number).await).await?;
     }
     let watch = |writers, writes| Load::Watch(FanOut { watchers: 200, writers, writes });
-    let work = |name, goal, floor| Work::rate(name, Goal::Lead(goal)).known_to_reach(Goal::Lead(floor));
+    let work = |name, target, floor| Work::rate(name, Target::SpeedUp(target)).with_floor(Target::SpeedUp(floor));
     let loads = [
         (work("gets per second, 32 connections", 15.0, 9.0), Load::Get),
         (work("lists of 3,000 per second, 4 connections", 15.0, 9.0), Load::List),
@@ -56,11 +57,11 @@ pub(super) async fn measure(flags: &Flags, table: &mut Table) -> io::Result<()> 
     let before = cpu_seconds(&own)?;
     rate(&ours, Load::Get, "").await?;
     let share = (cpu_seconds(&own)? - before) / (began.elapsed() - PAUSE).as_secs_f64();
-    table.alone(Work::cost("the generator's use of its core during gets (%)", Goal::AtMost(90.0)), share * 100.0);
+    table.alone(Work::cost("the generator's use of its core during gets (%)", Target::AtMost(90.0)), share * 100.0);
     Ok(())
 }
 
-async fn rate(cluster @ Running { api, .. }: &Running, load: Load, namespace: &str) -> io::Result<f64> {
+async fn rate(cluster @ Running { api, .. }: &Running, load: Load, namespace: &str) -> Result<f64> {
     tokio::time::sleep(PAUSE).await;
     let get = async |to: &mut Connection, number: usize| {
         let name = format!("c{}", number % LISTED);

@@ -9,12 +9,11 @@ mod proxy;
 mod scale;
 mod wakeups;
 
-use std::io;
-
+use anyhow::Result;
 use clap::ValueEnum;
 
 use crate::Flags;
-use crate::report::{Goal, Table, Work};
+use crate::report::{Table, Target, Work};
 
 #[derive(Clone, Copy, ValueEnum)]
 pub(crate) enum Suite {
@@ -33,7 +32,7 @@ pub(crate) enum Suite {
 }
 
 impl Suite {
-    pub(crate) async fn measure(self, flags: &Flags, table: &mut Table) -> io::Result<()> {
+    pub(crate) async fn measure(self, flags: &Flags, table: &mut Table) -> Result<()> {
         match self {
             Self::Idle => idle::measure(flags, table).await,
             Self::Api => api::measure(flags, table).await,
@@ -46,10 +45,10 @@ impl Suite {
 }
 
 /// Adds a round of one unit's cost at three sizes, each ten times the last. A cost that grew with the square of the
-/// work would give leads of 0.1, and one that only meets slower memory stays above a half.
+/// work would give speed-ups of 0.1, and one that only meets slower memory stays above a half.
 fn add_sizes(table: &mut Table, name: &str, sizes: [usize; 3], costs: [f64; 3]) {
     for step in 1..3 {
-        let work = Work::cost(name.replace("{}", &sizes[step].to_string()), Goal::Lead(0.5)).exactly();
+        let work = Work::cost(name.replace("{}", &sizes[step].to_string()), Target::SpeedUp(0.5)).exactly();
         table.pair(work.against(format!("itself at {}", sizes[step - 1])), (costs[step], costs[step - 1]));
     }
 }

@@ -3,19 +3,22 @@
 //! Upstream needs kube-proxy, which rewrites the kernel's rules. So the suite runs itself again through
 //! `with-kube-proxy`, in a network namespace that has no link to anywhere and owns every address used.
 
-use std::io::{self, Read, Write};
+use std::io::{Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::Flags;
 
 use crate::client::Api;
 use crate::contender::Running;
 use crate::load::{milliseconds_since, paired};
 use crate::manifests::{create_node, create_pod, create_service, new_namespace, set_ready};
-use crate::report::{Goal, Table, Work, quantile};
-use crate::{Flags, ensure, failed};
+use crate::report::{Table, Target, Work, quantile};
 
 const OWN_NETWORK: &str = "/proc/self/ns/net";
 
@@ -28,9 +31,9 @@ const TIMEOUT: Duration = Duration::from_secs(120);
 /// After the Pod has stopped answering, so that no work of that change is left to be timed with the next.
 const PAUSE: Duration = Duration::from_millis(50);
 
-pub(super) async fn measure(flags: &Flags, table: &mut Table) -> io::Result<()> {
+pub(super) async fn measure(flags: &Flags, table: &mut Table) -> Result<()> {
     let Some(left) = &flags.left_network else { return run_again_beside_kube_proxy(flags, table) };
-    ensure(*left != fs::read_link(OWN_NETWORK)?, || "this is not a network namespace of its own".to_owned())?;
+    ensure!(*left != fs::read_link(OWN_NETWORK)?, "this is not a network namespace of its own");
     let upstream = Api::of(Path::new(&env::var_os("KUBECONFIG").unwrap_or_default()))?;
     let (small, large) = (Running::kicksled(flags)?, Running::kicksled(flags)?);
 
@@ -42,8 +45,8 @@ pub(super) async fn measure(flags: &Flags, table: &mut Table) -> io::Result<()> 
     }
     for round in 0..flags.rounds {
         let times = paired(round, among_few.median_of(21), theirs.median_of(5)).await?;
-        let work = Work::cost("Pod ready to connection, 10 Services (ms)", Goal::Lead(30.0));
-        table.pair(work.known_to_reach(Goal::Lead(5.0)), times);
+        let work = Work::cost("Pod ready to connection, 10 Services (ms)", Target::SpeedUp(30.0));
+        table.pair(work.with_floor(Target::SpeedUp(5.0)), times);
     }
 
     for served in [&theirs, &among_many] {
@@ -54,32 +57,25 @@ pub(super) async fn measure(flags: &Flags, table: &mut Table) -> io::Result<()> 
     theirs.median_of(3).await?;
     for round in 0..flags.rounds {
         let times = paired(round, among_many.median_of(5), theirs.median_of(3)).await?;
-        table.pair(Work::cost("the same, 10,000 Services (ms)", Goal::None), times);
+        table.pair(Work::cost("the same, 10,000 Services (ms)", Target::None), times);
     }
     for round in 0..flags.rounds {
         let (many, few) = paired(round, among_many.median_of(21), among_few.median_of(21)).await?;
-        let work = Work::cost("the same, against its own figure (ms)", Goal::Lead(1.0 / 1.5));
+        let work = Work::cost("the same, against its own figure (ms)", Target::SpeedUp(1.0 / 1.5));
         table.pair(work.against("itself at 10"), (many, few));
     }
     Ok(())
 }
 
-fn run_again_beside_kube_proxy(flags: &Flags, table: &mut Table) -> io::Result<()> {
+fn run_again_beside_kube_proxy(flags: &Flags, table: &mut Table) -> Result<()> {
     let script = flags.reference.with_file_name("with-kube-proxy");
     let mut command = Command::new(&script);
     command.arg(env::current_exe()?).args(["pipeline", "--rounds", &flags.rounds.to_string()]);
-    let paths: [(&str, &PathBuf); 4] = [
-        ("--kicksled", &flags.kicksled),
-        ("--reference", &flags.reference),
-        ("--scratch", &flags.scratch),
-        ("--left-network", &fs::read_link(OWN_NETWORK)?),
-    ];
-    for (flag, path) in paths {
-        command.arg(flag).arg(path);
-    }
+    command.arg("--kicksled").arg(&flags.kicksled).arg("--reference").arg(&flags.reference);
+    command.arg("--scratch").arg(&flags.scratch).arg("--left-network").arg(fs::read_link(OWN_NETWORK)?);
     // By default kube-proxy waits a second between changes, which would flatter kicksled.
     command.env("PROXY_FLAGS", "--iptables-min-sync-period=0").env("TMPDIR", std::path::absolute(&flags.scratch)?);
-    table.has_failed_elsewhere = !command.status().map_err(failed("run", &script))?.success();
+    table.has_failed_elsewhere = !command.status().with_context(|| format!("cannot run {script:?}"))?.success();
     Ok(())
 }
 
@@ -92,7 +88,7 @@ struct Served<'a> {
 }
 
 impl<'a> Served<'a> {
-    async fn on(api: &'a Api, pod_address: Ipv4Addr) -> io::Result<Self> {
+    async fn on(api: &'a Api, pod_address: Ipv4Addr) -> Result<Self> {
         let backend = TcpListener::bind((pod_address, 0))?;
         let port = backend.local_addr()?.port();
         // A client that has given up needs no greeting.
@@ -106,13 +102,13 @@ impl<'a> Served<'a> {
         Ok(Self { api, namespace, pod, address })
     }
 
-    async fn add_neighbours(&self, numbers: std::ops::Range<usize>) -> io::Result<()> {
+    async fn add_neighbours(&self, numbers: std::ops::Range<usize>) -> Result<()> {
         let name = |number| format!("app-{}", numbers.start + number);
         let create = async |to: &mut _, number| create_service(to, &self.namespace, &name(number), 80).await.map(drop);
         self.api.each(numbers.len(), create).await.map(drop)
     }
 
-    async fn median_of(&self, count: usize) -> io::Result<f64> {
+    async fn median_of(&self, count: usize) -> Result<f64> {
         let (mut to, address, mut times) = (self.api.connect().await?, self.address, Vec::new());
         for _ in 0..count {
             set_ready(&mut to, &self.pod, false).await?;
@@ -129,14 +125,14 @@ impl<'a> Served<'a> {
 }
 
 /// Returns the milliseconds since `began`. It tries less and less often, so that it takes little of the CPU.
-fn until_answering_is(wanted: bool, address: SocketAddr, began: Instant) -> io::Result<f64> {
+fn until_answering_is(wanted: bool, address: SocketAddr, began: Instant) -> Result<f64> {
     let ask = || {
         let (mut connection, mut greeting) = (TcpStream::connect_timeout(&address, PAUSE)?, [0; GREETING.len()]);
         connection.set_read_timeout(Some(Duration::from_secs(1)))?;
         connection.read_exact(&mut greeting).map(|()| greeting)
     };
     while ask().is_ok_and(|greeting| greeting == *GREETING) != wanted {
-        ensure(began.elapsed() < TIMEOUT, || format!("{address} has not followed its Pod in {TIMEOUT:?}"))?;
+        ensure!(began.elapsed() < TIMEOUT, "{address} has not followed its Pod in {TIMEOUT:?}");
         thread::sleep((began.elapsed() / 50).max(Duration::from_micros(100)));
     }
     Ok(milliseconds_since(began))

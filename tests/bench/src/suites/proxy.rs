@@ -13,20 +13,21 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
-use std::{fs, io, net, thread};
+use std::{fs, net, thread};
 
+use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 use rustix::net::RecvFlags;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::{TcpListener, TcpStream};
 
+use crate::Flags;
 use crate::client::Api;
 use crate::contender::Running;
 use crate::load::{CONNECTIONS, Until, drive, paired};
 use crate::manifests::{create_node, create_pod, create_service, new_namespace};
 use crate::process::{Server, cpu_seconds};
-use crate::report::{Goal, Table, Work};
-use crate::{Flags, ensure};
+use crate::report::{Table, Target, Work};
 
 const TURN: Until = Until::Elapsed(Duration::from_millis(500));
 
@@ -55,14 +56,14 @@ impl Load {
     }
 }
 
-pub(super) async fn measure(flags: &Flags, table: &mut Table) -> io::Result<()> {
+pub(super) async fn measure(flags: &Flags, table: &mut Table) -> Result<()> {
     let kicksled = Running::kicksled(flags)?;
     create_node(&kicksled.api).await?;
     let (ours, backend) = serve(&kicksled.api).await?;
     let (haproxy, theirs) = start_haproxy(kicksled.folder.path(), backend)?;
     let their_pids = [haproxy.pid()];
 
-    for (load, connections, lead, rate, unit) in [
+    for (load, connections, speed_up, rate, unit) in [
         (Load::Small, CONNECTIONS, 1.0, "requests per second on 32 open connections", "request"),
         (Load::OnlyOne, CONNECTIONS, 1.0, "new connections per second, 32 at a time", "connection"),
         (Load::Bulk, 4, 1.3, "MiB per second on 4 connections", "MiB"),
@@ -70,8 +71,8 @@ pub(super) async fn measure(flags: &Flags, table: &mut Table) -> io::Result<()> 
         for round in 0..flags.rounds * TURNS_IN_A_ROUND {
             let turn = |address, pids| take_turn(load, connections, address, pids);
             let (ours, theirs) = paired(round, turn(ours, &kicksled.pids), turn(theirs, &their_pids)).await?;
-            table.pair(Work::rate(rate, Goal::Lead(lead)).against("HAProxy"), (ours.0, theirs.0));
-            let cost = Work::cost(format!("the proxy's CPU for each {unit} (µs)"), Goal::Lead(1.0 / 0.9));
+            table.pair(Work::rate(rate, Target::SpeedUp(speed_up)).against("HAProxy"), (ours.0, theirs.0));
+            let cost = Work::cost(format!("the proxy's CPU for each {unit} (µs)"), Target::SpeedUp(1.0 / 0.9));
             table.pair(cost.against("HAProxy"), (ours.1, theirs.1));
         }
     }
@@ -79,13 +80,13 @@ pub(super) async fn measure(flags: &Flags, table: &mut Table) -> io::Result<()> 
 }
 
 /// The calls per second, and the proxy's microseconds for each.
-async fn take_turn(load: Load, connections: usize, address: SocketAddr, pids: &[u32]) -> io::Result<(f64, f64)> {
+async fn take_turn(load: Load, connections: usize, address: SocketAddr, pids: &[u32]) -> Result<(f64, f64)> {
     let mut clients = try_join_all((0..connections).map(|_| Client::connect(address))).await?;
     let before = cpu_seconds(pids)?;
     let call = async |client: &mut Client, _| {
         client.ask(load).await?;
         if matches!(load, Load::OnlyOne) {
-            ensure(client.socket.read(&mut [0]).await? == 0, || "a reply is too long".to_owned())?;
+            ensure!(client.socket.read(&mut [0]).await? == 0, "a reply is too long");
             client.socket = connect(address).await?;
         }
         Ok(())
@@ -101,11 +102,11 @@ pub(super) struct Client {
 }
 
 impl Client {
-    pub(super) async fn connect(address: SocketAddr) -> io::Result<Self> {
+    pub(super) async fn connect(address: SocketAddr) -> Result<Self> {
         Ok(Self { socket: connect(address).await?, space: vec![0; REPLY.len()], asked: 0 })
     }
 
-    pub(super) async fn ask(&mut self, load: Load) -> io::Result<()> {
+    pub(super) async fn ask(&mut self, load: Load) -> Result<()> {
         self.socket.write_all(&[load as u8; REQUEST_BYTES]).await?;
         let mut due = load.reply();
         self.asked += 1;
@@ -113,25 +114,25 @@ impl Client {
             let (socket, space) = (&self.socket, &mut self.space[..due.len() - LAST_BYTES]);
             let discard = || Ok(rustix::net::recv(socket, &mut *space, RecvFlags::TRUNC)?.1);
             let length = socket.async_io(Interest::READABLE, discard).await?;
-            ensure(length > 0, || "a reply has been cut short".to_owned())?;
+            ensure!(length > 0, "a reply has been cut short");
             due = &due[length..];
         }
         while !due.is_empty() {
             let length = self.socket.read(&mut self.space).await?;
             let rest = due.strip_prefix(&self.space[..length]).filter(|_| length > 0);
-            due = rest.ok_or_else(|| io::Error::other("a reply has been changed or cut short"))?;
+            due = rest.context("a reply has been changed or cut short")?;
         }
         Ok(())
     }
 }
 
-async fn connect(address: SocketAddr) -> io::Result<TcpStream> {
+async fn connect(address: SocketAddr) -> std::io::Result<TcpStream> {
     let socket = TcpStream::connect(address).await?;
     socket.set_nodelay(true).map(|()| socket)
 }
 
 /// Starts a backend, and gives it a Service in a kicksled. Returns the addresses of the Service and of the backend.
-pub(super) async fn serve(api: &Api) -> io::Result<(SocketAddr, SocketAddr)> {
+pub(super) async fn serve(api: &Api) -> Result<(SocketAddr, SocketAddr)> {
     let listener = net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     listener.set_nonblocking(true)?;
     let (backend, runtime) =
@@ -146,7 +147,7 @@ pub(super) async fn serve(api: &Api) -> io::Result<(SocketAddr, SocketAddr)> {
     api.settled().await.map(|()| (service, backend))
 }
 
-async fn accept(listener: net::TcpListener) -> io::Result<std::convert::Infallible> {
+async fn accept(listener: net::TcpListener) -> Result<std::convert::Infallible> {
     let (listener, mut reply) = (TcpListener::from_std(listener)?, Arc::new(tempfile::tempfile()?));
     reply.write_all(&REPLY)?;
     loop {
@@ -155,13 +156,13 @@ async fn accept(listener: net::TcpListener) -> io::Result<std::convert::Infallib
 }
 
 /// A client that hangs up ends it, with an error that is no news.
-async fn answer(mut socket: TcpStream, reply: Arc<File>) -> io::Result<()> {
+async fn answer(mut socket: TcpStream, reply: Arc<File>) -> std::io::Result<()> {
     socket.set_nodelay(true)?;
     loop {
         let mut request = [0; 2 * REQUEST_BYTES];
         let length = socket.read(&mut request).await?;
         let load = Load::ALL.get(usize::from(request[0])).filter(|_| length == REQUEST_BYTES);
-        let load = load.ok_or(io::ErrorKind::InvalidData)?;
+        let load = load.ok_or(std::io::ErrorKind::InvalidData)?;
         let mut sent = 0;
         while matches!(load, Load::Bulk) && sent < REPLY.len() as u64 {
             let send = || Ok(rustix::fs::sendfile(&socket, &*reply, Some(&mut sent), REPLY.len())?);
@@ -174,7 +175,7 @@ async fn answer(mut socket: TcpStream, reply: Arc<File>) -> io::Result<()> {
     }
 }
 
-fn start_haproxy(folder: &Path, backend: SocketAddr) -> io::Result<(Server, SocketAddr)> {
+fn start_haproxy(folder: &Path, backend: SocketAddr) -> Result<(Server, SocketAddr)> {
     let address = net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
     let settings = format!(
         "global\n maxconn 1000\nlisten bench\n mode tcp\n option splice-request\n option splice-response\n \

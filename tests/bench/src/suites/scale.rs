@@ -1,12 +1,13 @@
 //! A cluster at upstream's published limits: 10,000 Services, each with 15 ready Pods, in 100 namespaces. Its
 //! controllers and its proxy run, so each Service has its Endpoints, its slice and its listener.
 
-use std::io;
 use std::ops::Range;
 
+use anyhow::{Result, ensure};
 use hyper::Method;
 
 use super::{add_sizes, bystander, proxy};
+use crate::Flags;
 use crate::client::{Api, Connection, read_until};
 use crate::contender::Running;
 use crate::load::Until;
@@ -14,8 +15,7 @@ use crate::manifests::{
     create_config_map, create_node, create_pod, create_service, new_namespace, set_ready, unused_address,
 };
 use crate::process::resident_mebibytes;
-use crate::report::{Goal, Table, Work, quantile};
-use crate::{Flags, ensure};
+use crate::report::{Table, Target, Work, quantile};
 
 const STAGES: [usize; 3] = [100, 1000, 10_000];
 const PODS_OF_A_SERVICE: usize = 15;
@@ -28,7 +28,7 @@ const CALLS: Until = Until::Count(1000);
 /// Each takes a copy of the data directory.
 const MAX_RESTARTS: u32 = 3;
 
-pub(super) async fn measure(flags: &Flags, table: &mut Table) -> io::Result<()> {
+pub(super) async fn measure(flags: &Flags, table: &mut Table) -> Result<()> {
     let mut cluster = Running::kicksled(flags)?;
     let api = &cluster.api;
     create_node(api).await?;
@@ -44,7 +44,7 @@ pub(super) async fn measure(flags: &Flags, table: &mut Table) -> io::Result<()> 
     }
 
     let json = json_mebibytes(api).await?;
-    let memory = |name| Work::cost(name, Goal::Lead(0.5)).against("its objects' JSON").exactly();
+    let memory = |name| Work::cost(name, Target::SpeedUp(0.5)).against("its objects' JSON").exactly();
     table.pair(memory("memory with 150,000 Pods (MiB)"), (resident_mebibytes(&cluster.pids)?, json));
 
     let (service, _) = proxy::serve(api).await?;
@@ -56,13 +56,11 @@ pub(super) async fn measure(flags: &Flags, table: &mut Table) -> io::Result<()> 
     let json = json_mebibytes(api).await?;
     for _ in 0..flags.rounds.min(MAX_RESTARTS) {
         cluster = cluster.restarted(flags)?;
-        let restart = Work::cost("a restart with 150,000 Pods, until settled (s)", Goal::AtMost(3.0));
-        table.alone(restart.known_to_reach(Goal::AtMost(9.0)), cluster.time_to_ready.as_secs_f64());
+        let restart = Work::cost("a restart with 150,000 Pods, until settled (s)", Target::AtMost(3.0));
+        table.alone(restart.with_floor(Target::AtMost(9.0)), cluster.time_to_ready.as_secs_f64());
         table.pair(memory("memory after it (MiB)"), (resident_mebibytes(&cluster.pids)?, json));
         // The revision in each list's head may have gained a digit, but the smallest object is far more than that.
-        ensure((json_mebibytes(&cluster.api).await? - json).abs() < 1e-4, || {
-            "a restart has changed the objects".to_owned()
-        })?;
+        ensure!((json_mebibytes(&cluster.api).await? - json).abs() < 1e-4, "a restart has changed the objects");
     }
     Ok(())
 }
@@ -71,7 +69,7 @@ fn namespace_of(service: usize) -> String {
     format!("/api/v1/namespaces/team-{}", service / SERVICES_IN_A_NAMESPACE)
 }
 
-async fn fill(api: &Api, services: Range<usize>) -> io::Result<()> {
+async fn fill(api: &Api, services: Range<usize>) -> Result<()> {
     for service in services.clone().step_by(SERVICES_IN_A_NAMESPACE) {
         new_namespace(api, &format!("team-{}", service / SERVICES_IN_A_NAMESPACE)).await?;
     }
@@ -87,51 +85,46 @@ async fn fill(api: &Api, services: Range<usize>) -> io::Result<()> {
     api.settled().await
 }
 
-async fn list_one_app(api: &Api) -> io::Result<f64> {
+async fn list_one_app(api: &Api) -> Result<f64> {
     let list = async |to: &mut Connection, number: usize| {
         to.must_list(&format!("/api/v1/pods?labelSelector=app=app-{number}"), PODS_OF_A_SERVICE).await
     };
     Ok(quantile(&api.load(1, Until::Count(STAGES[0]), list).await?.milliseconds, 0.5))
 }
 
-async fn single_calls(api: &Api, round: u32, table: &mut Table) -> io::Result<()> {
+async fn single_calls(api: &Api, round: u32, table: &mut Table) -> Result<()> {
     // A prime stride, to leap about the cluster.
     let pod = |number: usize| {
         let service = number * 7919 % STAGES[2];
         format!("{}/pods/app-{service}-{}", namespace_of(service), round as usize % PODS_OF_A_SERVICE)
     };
     let maps = namespace_of(0) + "/configmaps";
+    let delete =
+        async |to: &mut Connection, number| to.delete(&format!("{maps}/c{number}")).await?.must_hold("Success");
     let calls = [
         ("get", api.load(CALLERS, CALLS, async |to, number| to.get(&pod(number)).await?.must_hold("Running")).await?),
         ("patch", api.load(CALLERS, CALLS, async |to, number| set_ready(to, &pod(number), false).await).await?),
         ("create", api.load(CALLERS, CALLS, async |to, number| create_config_map(to, &maps, number).await).await?),
-        ("delete", {
-            let delete =
-                async |to: &mut Connection, it| to.delete(&format!("{maps}/c{it}")).await?.must_hold("Success");
-            api.load(CALLERS, CALLS, delete).await?
-        }),
+        ("delete", api.load(CALLERS, CALLS, delete).await?),
     ];
     for (verb, done) in calls {
-        let work = Work::cost(format!("a {verb} among 150,000 Pods: p99 (ms)"), Goal::AtMost(10.0));
-        let work = if verb == "patch" { work.known_to_reach(Goal::AtMost(25.0)) } else { work };
+        let work = Work::cost(format!("a {verb} among 150,000 Pods: p99 (ms)"), Target::AtMost(10.0));
+        let work = if verb == "patch" { work.with_floor(Target::AtMost(25.0)) } else { work };
         table.alone(work, quantile(&done.milliseconds, 0.99));
     }
     Ok(())
 }
 
 /// Two at once, which is one for each core: a whole list, and a field selector that no index can help.
-async fn read_all_pods(api: &Api) -> io::Result<()> {
-    let scan = async {
-        api.connect()
-            .await?
-            .must_list(&format!("/api/v1/pods?fieldSelector=status.podIP={}", unused_address(7)), 1)
-            .await
-    };
+async fn read_all_pods(api: &Api) -> Result<()> {
+    let one_pod = format!("/api/v1/pods?fieldSelector=status.podIP={}", unused_address(7));
+    let scan = async { api.connect().await?.must_list(&one_pod, 1).await };
     let (bytes, ()) = tokio::try_join!(length_of(api, "/api/v1/pods"), scan)?;
-    ensure(bytes > PODS * 1000, || format!("a list of {PODS} Pods has only {bytes} bytes"))
+    ensure!(bytes > PODS * 1000, "a list of {PODS} Pods has only {bytes} bytes");
+    Ok(())
 }
 
-async fn json_mebibytes(api: &Api) -> io::Result<f64> {
+async fn json_mebibytes(api: &Api) -> Result<f64> {
     let mut bytes = 0;
     for path in ["/api/v1/pods", "/api/v1/services", "/api/v1/endpoints", "/apis/discovery.k8s.io/v1/endpointslices"] {
         bytes += length_of(api, path).await?;
@@ -139,7 +132,7 @@ async fn json_mebibytes(api: &Api) -> io::Result<f64> {
     Ok(bytes as f64 / f64::from(1 << 20))
 }
 
-async fn length_of(api: &Api, path: &str) -> io::Result<usize> {
+async fn length_of(api: &Api, path: &str) -> Result<usize> {
     let (body, mut length) = (api.connect().await?.open(Method::GET, path, String::new()).await?, 0);
     let count = |piece: &[u8]| {
         length += piece.len();

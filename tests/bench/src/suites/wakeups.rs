@@ -5,8 +5,10 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::thread;
 use std::time::Duration;
-use std::{io, thread};
+
+use anyhow::Result;
 
 use crate::process::{Status, threads};
 
@@ -16,7 +18,7 @@ const WINDOW: Duration = Duration::from_secs(5);
 pub(super) const SLEDS_OWN: f64 = 7.0 + 7.0 / WINDOW.as_secs_f64();
 
 /// Of all threads, and of those that are not sled's.
-pub(super) fn per_second(pids: &[u32]) -> io::Result<[f64; 2]> {
+pub(super) fn per_second(pids: &[u32]) -> Result<[f64; 2]> {
     let before = switches(pids)?;
     thread::sleep(WINDOW);
     let after = switches(pids)?;
@@ -31,7 +33,7 @@ pub(super) fn per_second(pids: &[u32]) -> io::Result<[f64; 2]> {
 }
 
 /// Each thread's name, and its count so far.
-fn switches(pids: &[u32]) -> io::Result<BTreeMap<PathBuf, (String, u64)>> {
+fn switches(pids: &[u32]) -> Result<BTreeMap<PathBuf, (String, u64)>> {
     let mut counts = BTreeMap::new();
     for thread in threads(pids)? {
         let status = match Status::read(&thread) {
