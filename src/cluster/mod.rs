@@ -28,7 +28,6 @@ use kicksled_kubeconfig::KubeconfigFile;
 use kicksled_model::api::Service;
 use kicksled_store::Key;
 use serde::Serialize;
-use tokio::sync::watch;
 
 pub(crate) use self::addresses::parse_service_cidr;
 pub use self::builder::Builder;
@@ -47,7 +46,6 @@ pub struct Cluster {
     api: Api,
     pub(crate) status_reporter: overview::StatusReporter,
     pub(crate) explainer: Arc<Explainer>,
-    stop: watch::Sender<bool>,
     thread: Option<JoinHandle<()>>,
     port_forwarder: port_forwarder::PortForwarder,
     saver: kicksled_backup::Saver,
@@ -175,7 +173,7 @@ impl std::fmt::Debug for Cluster {
 
 impl Drop for Cluster {
     fn drop(&mut self) {
-        self.stop.send_replace(true);
+        self.explainer.stop.cancel();
         if self.thread.take().is_some_and(|thread| thread.join().is_err()) {
             tracing::error!("the cluster's thread had panicked");
         }

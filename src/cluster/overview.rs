@@ -6,12 +6,11 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::routing::get;
-use kicksled_apiserver::Faults;
-use kicksled_controllers::{KubernetesService, Nodes, ProxyProblems};
-use kicksled_explain::{answer, gateway_url};
+use kicksled_controllers::{KubernetesService, ProxyProblems};
+use kicksled_explain::{Explainer, answer, gateway_url};
 use kicksled_model::api::{Ingress, Pod, Resource, Service, ServicePort, port_number};
 use kicksled_model::{Object, index};
-use kicksled_store::{Entry, Prefix, Snapshot, Store};
+use kicksled_store::{Entry, Prefix, Snapshot};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -70,9 +69,7 @@ pub(crate) struct IngressLine {
 
 #[derive(Clone)]
 pub(crate) struct StatusReporter {
-    pub(super) store: Store<Object>,
-    pub(super) faults: Faults,
-    pub(super) nodes: Nodes,
+    pub(super) explainer: Arc<Explainer>,
     pub(super) api: SocketAddrV4,
     /// These three are there unless the proxy is switched off.
     pub(crate) gateway: Option<SocketAddrV4>,
@@ -91,12 +88,12 @@ impl StatusReporter {
     }
 
     fn overview(&self) -> Overview {
-        let (cluster, all_pods) = (self.store.snapshot(), Prefix::collection(Pod::COLLECTION));
+        let (cluster, all_pods) = (self.explainer.api.store.snapshot(), Prefix::collection(Pod::COLLECTION));
         let mut pods = BTreeMap::new();
         for pod in cluster.under(&all_pods) {
             *pods.entry(self.describe(pod)).or_default() += 1;
         }
-        let nodes = self.nodes.list.iter().map(|node| NodeLine {
+        let nodes = self.explainer.nodes.list.iter().map(|node| NodeLine {
             name: node.name.clone(),
             address: node.address,
             pods: cluster.with(&all_pods, &index::on_node(&node.name)).count(),
@@ -113,14 +110,14 @@ impl StatusReporter {
             nodes: nodes.collect(),
             services: self.services(usize::MAX),
             ingresses: ingresses.collect(),
-            faults: self.faults.list().iter().map(|fault| serde_json::json!(fault)).collect(),
+            faults: self.explainer.api.faults.list().iter().map(|fault| serde_json::json!(fault)).collect(),
             pods,
         }
     }
 
     fn describe(&self, entry: &Entry<Object>) -> String {
         let pod = Pod::read(&entry.value);
-        let sort = match self.nodes.of(entry) {
+        let sort = match self.explainer.nodes.of(entry) {
             None if pod.spec.node_name.is_empty() => return "not scheduled".to_owned(),
             None => return "on other nodes".to_owned(),
             Some(_) if pod.is_process() => "process",
@@ -136,8 +133,8 @@ impl StatusReporter {
 
     /// The namespaces in which Pods wait to run processes, and may not.
     pub(crate) fn held_back(&self) -> BTreeSet<String> {
-        let cluster = self.store.snapshot();
-        let is_allowed = |namespace| self.nodes.processes.as_ref().is_some_and(|it| it.are_allowed_in(namespace));
+        let cluster = self.explainer.api.store.snapshot();
+        let is_allowed = |name| self.explainer.nodes.processes.as_ref().is_some_and(|it| it.are_allowed_in(name));
         let unready = cluster.under(&Prefix::collection(Pod::COLLECTION)).filter(|entry| {
             let pod = entry.value.pod();
             !pod.is_ready && !pod.is_finished && !is_allowed(entry.key.scope())
@@ -147,7 +144,7 @@ impl StatusReporter {
 
     /// The first `limit` of the users' Services.
     pub(crate) fn services(&self, limit: usize) -> Vec<ServiceLine> {
-        let cluster = self.store.snapshot();
+        let cluster = self.explainer.api.store.snapshot();
         let all = cluster.under(&Prefix::collection(Service::COLLECTION));
         let users = all.filter(|entry| entry.key != KubernetesService::key());
         users.take(limit).map(|entry| self.service(&cluster, entry)).collect()

@@ -17,7 +17,6 @@ use kicksled_kubelet::{Folders, Reclaimer, TemporaryFolder};
 use kicksled_manifests::{Manifest, Plan};
 use kicksled_model::Object;
 use kicksled_store::{Commit, Entry, Store, Writer};
-use tokio::sync::watch;
 
 use super::addresses::{Block, SIMULATED_PODS};
 use super::data_dir::{self, Identity, Opened, TemporaryFolders};
@@ -106,7 +105,6 @@ impl Options {
         let url = format!("https://{}", listener.address);
         let credentials = identity.credentials;
         let kubeconfig = kicksled_kubeconfig::text(&url, &credentials.authority_certificate, &credentials.token);
-        let stop = watch::Sender::new(false);
         let wiring = Wiring::new(Parts {
             options: self,
             api: api.clone(),
@@ -116,7 +114,6 @@ impl Options {
             folders,
             setting,
             dashboard,
-            stop: stop.subscribe(),
             switches,
             listener,
             names,
@@ -125,7 +122,6 @@ impl Options {
             status_reporter: wiring.status_reporter(),
             api: wiring.explainer.api.clone(),
             explainer: wiring.explainer.clone(),
-            stop,
             thread: None,
             port_forwarder: Default::default(),
             saver: wiring.saver(),

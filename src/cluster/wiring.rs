@@ -17,7 +17,6 @@ use kicksled_proxy::{Dialer, Problem, Reporter};
 use kicksled_store::{Hints, Key, Subscriber};
 use tokio::net::{TcpListener, UdpSocket};
 use tokio::runtime::Handle;
-use tokio::sync::watch;
 
 use super::overview::StatusReporter;
 use super::sockets::Bound;
@@ -42,8 +41,6 @@ pub(super) struct Parts {
     /// `None` if the proxy is switched off.
     pub names: Option<Names>,
     pub dashboard: (Dashboard, net::TcpListener),
-    /// Turns true when it is all to end.
-    pub stop: watch::Receiver<bool>,
 }
 
 impl Parts {
@@ -136,16 +133,14 @@ impl Wiring {
             proxy_status: Arc::default(),
             gateway: names.is_some().then_some(gateway),
             stepping: Default::default(),
-            stop: parts.stop.clone(),
+            stop: Default::default(),
         });
         Self { parts, explainer, kubelet, controllers, runtime, proxy }
     }
 
     pub(super) fn status_reporter(&self) -> StatusReporter {
         StatusReporter {
-            store: self.parts.api.store.clone(),
-            faults: self.parts.api.faults.clone(),
-            nodes: self.parts.nodes.clone(),
+            explainer: self.explainer.clone(),
             api: self.parts.listener.address,
             gateway: self.explainer.gateway,
             dns: self.parts.names.as_ref().map(|names| names.dns.address),
@@ -179,8 +174,10 @@ impl Wiring {
     }
 
     async fn run(self, server: Server) -> io::Result<()> {
-        let Parts { api, nodes, listener, names, dashboard: (dashboard, page), stop, .. } = self.parts;
+        let Parts { api, nodes, listener, names, dashboard: (dashboard, page), .. } = self.parts;
         let (dialer, proxy_status) = (self.explainer.dialer.clone(), self.explainer.proxy_status.clone());
+        let stop = self.explainer.stop.clone();
+        let stopped = || stop.clone().cancelled_owned();
         let lessons = kicksled_lessons::routes::<LessonCluster>;
         tokio::spawn(dashboard.serve(TcpListener::from_std(page)?, self.explainer, lessons));
         for (controller, subscriber) in self.controllers {
@@ -194,21 +191,16 @@ impl Wiring {
         }
         if let Some((subscriber, problems)) = self.proxy {
             let (nodes, events) = (proxy_nodes(&nodes), Arc::new(Events(problems)));
-            tokio::spawn(kicksled_proxy::run(subscriber, nodes, dialer, events, proxy_status, stopped(stop.clone())));
+            tokio::spawn(kicksled_proxy::run(subscriber, nodes, dialer, events, proxy_status, stopped()));
         }
-        let follow = |(subscriber, hints)| tokio::spawn(self.kubelet.follow(subscriber, hints, stopped(stop.clone())));
+        let follow = |(subscriber, hints)| tokio::spawn(self.kubelet.follow(subscriber, hints, stopped()));
         let kubelet = self.runtime.map(follow);
-        tokio::spawn(server.serve(TcpListener::from_std(listener.socket)?, Box::pin(stopped(stop)))).await?;
+        tokio::spawn(server.serve(TcpListener::from_std(listener.socket)?, Box::pin(stopped()))).await?;
         if let Some(kubelet) = kubelet {
             kubelet.await?;
         }
         Ok(())
     }
-}
-
-async fn stopped(mut stop: watch::Receiver<bool>) {
-    // If the cluster has been dropped, that is a stop too.
-    drop(stop.wait_for(|stop| *stop).await);
 }
 
 /// Lets the proxy, which writes nothing, have Events written.

@@ -69,9 +69,9 @@ impl Progress {
     }
 }
 
-/// Every subscriber's progress, by name.
+/// Every subscriber's progress, by name. It changes whenever one of them reports.
 #[derive(Clone, Default)]
-pub(crate) struct ProgressTracker(watch::Sender<BTreeMap<&'static str, Progress>>);
+pub(crate) struct ProgressTracker(pub watch::Sender<BTreeMap<&'static str, Progress>>);
 
 /// Names who kept the store from settling in time.
 #[derive(Debug, thiserror::Error)]
@@ -124,12 +124,6 @@ impl ProgressTracker {
     pub(crate) fn status<V>(&self, name: &'static str, pause_gate: PauseGate<V>, at: Revision) -> SubscriberStatus<V> {
         let progress = &self.0.borrow()[name];
         SubscriberStatus { name, activity: progress.activity.clone(), read: progress.position(at), pause_gate }
-    }
-
-    /// Changes whenever a subscriber reports.
-    pub(crate) fn news(&self) -> impl Future<Output = ()> + use<> {
-        let mut updates = self.0.subscribe();
-        async move { drop(updates.changed().await) }
     }
 
     pub(crate) async fn settled(

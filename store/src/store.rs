@@ -116,11 +116,11 @@ impl<V: Clone> Store<V> {
 
     /// Completes after the first change, or the first report of a subscriber's, that follows this call.
     pub fn news(&self) -> impl Future<Output = ()> + use<V> {
-        let (mut head, report) = (self.shared.head.subscribe(), self.shared.tracker.news());
+        let (mut head, mut progress) = (self.shared.head.subscribe(), self.shared.tracker.0.subscribe());
         async move {
             tokio::select! {
                 _ = head.changed() => {}
-                () = report => {}
+                _ = progress.changed() => {}
             }
         }
     }

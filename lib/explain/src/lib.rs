@@ -33,7 +33,8 @@ use kicksled_apiserver::Api;
 use kicksled_controllers::{Controller, Node, Nodes};
 use kicksled_proxy::{Dialer, NodeAddress, ProxyStatus, Routes};
 use kicksled_store::Key;
-use tokio::sync::{Mutex, watch};
+use tokio::sync::Mutex;
+use tokio_util::sync::CancellationToken;
 
 pub use dashboard::Dashboard;
 pub use name::Name;
@@ -60,8 +61,8 @@ pub struct Explainer {
     pub gateway: Option<SocketAddrV4>,
     /// Held during a step, so that two concurrent steps carry out two different plans.
     pub stepping: Mutex<()>,
-    /// Turns true when the cluster stops.
-    pub stop: watch::Receiver<bool>,
+    /// Cancelled when the cluster stops.
+    pub stop: CancellationToken,
 }
 
 /// A controller, or the proxy: something that can be paused, or blamed.
@@ -77,11 +78,6 @@ impl Explainer {
     /// The listeners that the proxy should have for a Service.
     fn wanted_routes(&self, cluster: &Snapshot, service: &Key) -> Routes {
         kicksled_proxy::routes(cluster, service, &proxy_nodes(&self.nodes))
-    }
-
-    async fn stopped(&self) {
-        // If the sender has been dropped, the cluster has stopped too.
-        drop(self.stop.clone().wait_for(|stop| *stop).await);
     }
 }
 

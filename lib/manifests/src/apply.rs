@@ -10,14 +10,14 @@ use kicksled_apiserver::registry::{Action, DeleteOptions, NAMESPACES, Request, W
 use kicksled_apiserver::{Api, ApiError, Catalog, Kind, StatusReason, Stop};
 use kicksled_model::Object;
 use kicksled_model::api::{ObjectMeta, Pod};
-use kicksled_model::patch::Patch;
+use kicksled_model::patch::{Patch, drop_nulls};
 use kicksled_model::well_known::LAST_APPLIED;
 use kicksled_store::{Key, Origin, Snapshot};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::Manifest;
-use super::normalize::{as_patch, drop_nulls, normalize};
+use super::normalize::{as_patch, normalize};
 use super::order::rank;
 
 const WRITER: &str = "kicksled";
@@ -89,6 +89,7 @@ pub(super) async fn apply(to: &mut impl Target, manifest: &Manifest) -> Result<(
     normalize(&mut written);
     let mut config = written.clone();
     if manifest.is_from_file {
+        // As for kubectl, a field that is null is one that the manifest does not have.
         drop_nulls(&mut config);
     }
     let ask = |action| request(&kind, Write::new(key.clone(), action));

@@ -71,18 +71,12 @@ impl Target for &Api {
 /// Waits until each Service that a webhook names, and that selects a process Pod, takes a connection.
 async fn servers_listen(api: &Api, dialer: &Dialer) {
     for (service, port) in services_of_webhooks(&api.store.snapshot()) {
-        loop {
-            let snapshot = api.store.snapshot();
-            if !selects_a_process(&snapshot, &service) {
-                break;
+        while selects_a_process(&api.store.snapshot(), &service) {
+            let backends = gateway::backends(&api.store.snapshot(), &service, Some(&port)).unwrap_or_default();
+            match backends.first() {
+                Some(&backend) if dialer.connect(backend, Ipv4Addr::LOCALHOST.into()).await.is_ok() => break,
+                _ => sleep(RETRY_INTERVAL).await,
             }
-            let backend = gateway::backends(&snapshot, &service, Some(&port)).ok().and_then(|all| all.first().copied());
-            if let Some(backend) = backend
-                && dialer.connect(backend, Ipv4Addr::LOCALHOST.into()).await.is_ok()
-            {
-                break;
-            }
-            sleep(RETRY_INTERVAL).await;
         }
     }
 }

@@ -10,18 +10,6 @@ pub(super) fn normalize(manifest: &mut Value) {
     round_whole_numbers(manifest);
 }
 
-/// A field that is null is one that the manifest does not have.
-pub(super) fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Object(fields) => {
-            fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
-        }
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        _ => {}
-    }
-}
-
 /// The merge patch that sets a manifest's fields. A Deployment's strategy is one of several, so kubectl removes the
 /// settings of the former one, even if they were only defaults.
 pub(super) fn as_patch(mut manifest: Value) -> Value {

@@ -47,7 +47,7 @@ async fn view(explainer: State, uri: Uri) -> Answer {
     };
     tokio::select! {
         _ = tokio::time::timeout(MAX_WAIT, wait) => {}
-        () = explainer.stopped() => return Err(ApiError::new(StatusReason::ServiceUnavailable, "the cluster has stopped")),
+        () = explainer.stop.cancelled() => return Err(ApiError::new(StatusReason::ServiceUnavailable, "the cluster has stopped")),
     }
     Ok(answer(&run_blocking(move || explainer.view(&params)).await??))
 }

@@ -67,7 +67,7 @@ impl Reader {
                 tokio::select! {
                     () = news => {}
                     () = &mut heartbeat => break,
-                    () = self.explainer.stopped() => return None,
+                    () = self.explainer.stop.cancelled() => return None,
                 }
             }
         }

@@ -125,7 +125,9 @@ impl Diagnosis<'_> {
         }
         if selector.iter().all(|(key, value)| source.value.label(key) == Some(value)) {
             let name = self.name_of(source);
-            mismatch.differences.push(format!("the selector's labels are on {name} itself, not on its Pod template"));
+            mismatch
+                .differences
+                .push(format!("{name} has the selector's labels itself, but its Pod template lacks them"));
             mismatch.is_typo = true;
         }
         if mismatch.corrected.is_empty() {
