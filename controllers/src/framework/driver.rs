@@ -43,7 +43,7 @@ pub async fn run(controller: Arc<dyn Controller>, api: Api, mut subscriber: Subs
 
 async fn drive(controller: &Arc<dyn Controller>, api: &Api, subscriber: &mut Subscriber<Object>) -> Infallible {
     let runner = Runner::new(controller.clone()).with_causes_after(subscriber.joined());
-    if let Some(collections) = runner.collections() {
+    if let Some(collections) = controller.watches().collections() {
         // A change to a webhook's configuration ends every back-off.
         subscriber.watch_only(&[&collections[..], &[MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS]].concat());
     }

@@ -84,11 +84,6 @@ impl Runner {
         Self { read: Some(revision), ..self }
     }
 
-    /// The collections whose changes it must observe, or `None` for all.
-    pub(super) fn collections(&self) -> Option<Vec<&'static str>> {
-        self.controller.watches.collections()
-    }
-
     /// Passes over changes that it does not watch, so it does not matter if they have been compacted.
     pub(super) fn skip(&mut self, bookmark: Bookmark) {
         self.read = self.read.map(|read| bookmark.advance(read));

@@ -3,8 +3,10 @@
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
+use std::ops::Deref;
 
 use jiff::Timestamp;
+use kicksled_model::views::PodSummary;
 use serde::{Deserialize, Deserializer};
 
 use super::Draft;
@@ -76,6 +78,14 @@ fn moment<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Timestamp
     Ok(Option::<String>::deserialize(deserializer)?.and_then(|text| text.parse().ok()))
 }
 
+impl Deref for OwnedPod<'_> {
+    type Target = PodSummary;
+
+    fn deref(&self) -> &PodSummary {
+        self.entry.value.pod()
+    }
+}
+
 impl<'a> OwnedPod<'a> {
     pub(super) fn new(entry: &'a Entry) -> Self {
         Self { entry, fields: OnceCell::new() }
@@ -89,35 +99,18 @@ impl<'a> OwnedPod<'a> {
         &self.fields().status
     }
 
-    pub(super) fn node(&self) -> &'a str {
-        &self.entry.value.pod().node
-    }
-
     pub(super) fn is_deleting(&self) -> bool {
         self.entry.value.is_deleting()
     }
 
-    pub(super) fn is_finished(&self) -> bool {
-        self.entry.value.pod().is_finished
-    }
-
     /// Whether it has finished in this phase. The summary spares the others being parsed.
     pub(super) fn has_ended_as(&self, phase: &str) -> bool {
-        self.is_finished() && self.status().phase == phase
+        self.is_finished && self.status().phase == phase
     }
 
     /// Whether it is running, or will be.
     pub(super) fn is_active(&self) -> bool {
-        !self.is_finished() && !self.is_deleting()
-    }
-
-    pub(super) fn is_ready(&self) -> bool {
-        self.entry.value.pod().is_ready
-    }
-
-    /// When it last became ready, or stopped being so.
-    pub(super) fn readiness_changed(&self) -> Option<Timestamp> {
-        self.entry.value.pod().readiness_changed
+        !self.is_finished && !self.is_deleting()
     }
 
     pub(super) fn containers(&self) -> impl Iterator<Item = &Container> {
@@ -131,7 +124,7 @@ impl<'a> OwnedPod<'a> {
             "Unknown" => 1,
             _ => 0,
         };
-        (!self.node().is_empty(), phase, self.is_ready())
+        (!self.node.is_empty(), phase, self.is_ready)
     }
 
     fn fields(&self) -> &Fields {
@@ -143,7 +136,7 @@ impl Draft<'_> {
     /// Whether the Pod has been ready for `minReadySeconds`. If only time is lacking, there will be another plan then.
     pub(super) fn is_available(&mut self, pod: &OwnedPod) -> bool {
         let seconds = self.workload.shared.min_ready_seconds;
-        pod.is_ready()
-            && (seconds == 0 || pod.readiness_changed().is_some_and(|since| self.has_reached(after(since, seconds))))
+        pod.is_ready
+            && (seconds == 0 || pod.readiness_changed.is_some_and(|since| self.has_reached(after(since, seconds))))
     }
 }

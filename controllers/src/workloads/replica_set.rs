@@ -43,7 +43,7 @@ fn plan(
     status.observed_generation = metadata.generation;
     status.replicas = count32(&pods);
     status.fully_labeled_replicas = count32(pods.iter().filter(is_fully_labelled));
-    status.ready_replicas = count32(pods.iter().filter(|pod| pod.is_ready()));
+    status.ready_replicas = count32(pods.iter().filter(|pod| pod.is_ready));
     status.available_replicas = count32(pods.iter().filter(|pod| draft.is_available(pod)));
     if set.is_deleting() {
         return Some(());
@@ -82,11 +82,11 @@ fn own_pods<'a>(draft: &mut Draft<'a>) -> Option<Vec<&'a Entry>> {
 /// The Pods that are cheapest to lose come first, in upstream's order.
 fn sort_for_deletion(pods: &mut [OwnedPod]) {
     let mut pods_per_node: BTreeMap<&str, usize> = BTreeMap::new();
-    pods.iter().for_each(|pod| *pods_per_node.entry(pod.node()).or_default() += 1);
+    pods.iter().for_each(|pod| *pods_per_node.entry(&pod.entry.value.pod().node).or_default() += 1);
     pods.sort_by_cached_key(|pod| {
         let cost: i32 = pod.metadata().annotations.get(DELETION_COST).and_then(|cost| cost.parse().ok()).unwrap_or(0);
-        let on_same_node = pods_per_node.get(pod.node()).copied();
-        let ready_since = pod.readiness_changed().filter(|_| pod.is_ready());
+        let on_same_node = pods_per_node.get(&*pod.node).copied();
+        let ready_since = pod.readiness_changed.filter(|_| pod.is_ready);
         let restarts = pod.containers().map(|container| container.restart_count).max().unwrap_or(0);
         (pod.progress(), cost, Reverse((on_same_node, ready_since, restarts, pod.metadata().creation_timestamp)))
     });

@@ -85,8 +85,8 @@ fn pods_by_node<'a>(
     let mut nodes: BTreeMap<_, _> =
         entries.map(|node| (node.key.name().to_owned(), placement.node_state(node))).collect();
     let mut pods: Vec<_> = pods.iter().map(|pod| OwnedPod::new(pod)).collect();
-    pods.retain(|pod| !(pod.is_finished() && pod.is_deleting()));
-    pods.sort_by_key(|pod| (pod.node().is_empty(), pod.metadata().creation_timestamp));
+    pods.retain(|pod| !(pod.is_finished && pod.is_deleting()));
+    pods.sort_by_key(|pod| (pod.node.is_empty(), pod.metadata().creation_timestamp));
     for pod in pods {
         let Some(node) = placement::node_of(&pod) else { continue };
         let is_updated = pod.entry.value.label(REVISION_LABEL) == Some(hash);
@@ -105,7 +105,7 @@ impl<'a> NodeState<'a> {
         let mut kept = Vec::new();
         for Daemon { pod, is_updated, .. } in self.daemons.iter().filter(|daemon| !daemon.pod.is_deleting()) {
             let role = is_surging && self.should_start && *is_updated;
-            let should_delete = if pod.is_finished() {
+            let should_delete = if pod.is_finished {
                 // Otherwise a node that fails every Pod at once would be sent new ones as fast as they can be made.
                 pod.metadata().creation_timestamp.is_none_or(|created| draft.has_reached(after(created, 1)))
             } else {
@@ -128,7 +128,7 @@ fn report(DaemonSet { metadata, status, .. }: &mut DaemonSet, nodes: &BTreeMap<S
     status.current_number_scheduled = count32(daemons());
     status.updated_number_scheduled = count32(daemons().filter(|daemon| daemon.is_updated));
     status.number_misscheduled = count32(misscheduled);
-    status.number_ready = count32(daemons().filter(|daemon| daemon.pod.is_ready()));
+    status.number_ready = count32(daemons().filter(|daemon| daemon.pod.is_ready));
     status.number_available = count32(daemons().filter(|daemon| daemon.is_available));
     status.number_unavailable = status.desired_number_scheduled - status.number_available;
 }

@@ -68,8 +68,8 @@ impl Placement {
 
 /// The node that a Pod is on, or is meant for.
 pub(super) fn node_of(pod: &OwnedPod) -> Option<String> {
-    if !pod.node().is_empty() {
-        return Some(pod.node().to_owned());
+    if !pod.node.is_empty() {
+        return Some(pod.node.to_string());
     }
     let affinity = Pod::read(&pod.entry.value).spec.affinity.node_affinity;
     let terms = affinity.required_during_scheduling_ignored_during_execution?.node_selector_terms;

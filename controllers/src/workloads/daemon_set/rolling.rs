@@ -45,7 +45,7 @@ impl Bounds {
                     self.replace(node, old, changes);
                     allowed -= i64::from(!self.is_surging());
                 }
-                (Some(old), Some(new)) if new.is_available || !old.pod.is_ready() => changes.delete.push(old.pod.entry),
+                (Some(old), Some(new)) if new.is_available || !old.pod.is_ready => changes.delete.push(old.pod.entry),
                 (Some(_), Some(_)) => allowed -= 1,
                 (None, new) => allowed -= i64::from(!self.is_surging() && !new.is_some_and(|new| new.is_available)),
             }

@@ -34,7 +34,7 @@ pub(super) fn manage(job: &mut Job, pods: &[OwnedPod], tally: &Tally, draft: &mu
     surplus.take(MAX_BATCH).for_each(|pod| draft.write(untrack(pod.entry)));
 
     let occupies_slot =
-        |pod: &&OwnedPod| if policy::replaces_terminating(job) { pod.is_active() } else { !pod.is_finished() };
+        |pod: &&OwnedPod| if policy::replaces_terminating(job) { pod.is_active() } else { !pod.is_finished };
     let occupying: Vec<_> = pods.iter().filter(occupies_slot).collect();
     let missing = length(wanted - count(&occupying));
     let is_shared = job.spec.backoff_limit_per_index.is_none();

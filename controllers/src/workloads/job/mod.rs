@@ -45,9 +45,9 @@ fn plan(job: &mut Job, draft: &mut Draft) -> Option<()> {
     let owned = draft.adopt_and_release(Pod::COLLECTION, &mut |_| true)?;
     let pods: Vec<_> = owned.iter().map(|pod| OwnedPod::new(pod)).collect();
     let active = || pods.iter().filter(|pod| pod.is_active());
-    let terminating = count32(pods.iter().filter(|pod| pod.is_deleting() && !pod.is_finished()));
+    let terminating = count32(pods.iter().filter(|pod| pod.is_deleting() && !pod.is_finished));
     job.status.active = count32(active());
-    job.status.ready = Some(count32(active().filter(|pod| pod.is_ready())));
+    job.status.ready = Some(count32(active().filter(|pod| pod.is_ready)));
     job.status.terminating = Some(terminating);
 
     let outcome = Outcome::recorded(job);

@@ -101,7 +101,7 @@ fn interim_type(is_success: bool) -> &'static str {
 /// Under `OnFailure` it is the containers that are tried again, and no Pod ever fails.
 fn restarts(job: &Job, pods: &[OwnedPod]) -> i64 {
     let restarts_containers = job.spec.template.spec.restart_policy == "OnFailure";
-    let running = pods.iter().filter(|pod| restarts_containers && !pod.is_finished());
+    let running = pods.iter().filter(|pod| restarts_containers && !pod.is_finished);
     running.flat_map(OwnedPod::containers).map(|container| container.restart_count).sum()
 }
 

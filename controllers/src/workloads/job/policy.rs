@@ -33,7 +33,7 @@ pub(super) fn replaces_terminating(job: &Job) -> bool {
 }
 
 pub(super) fn has_failed(job: &Job, pod: &OwnedPod) -> bool {
-    pod.has_ended_as("Failed") || (pod.is_deleting() && !pod.is_finished() && replaces_terminating(job))
+    pod.has_ended_as("Failed") || (pod.is_deleting() && !pod.is_finished && replaces_terminating(job))
 }
 
 /// What `podFailurePolicy` says of a failed Pod: `Count`, `Ignore`, `FailIndex` or `FailJob`.
@@ -99,5 +99,5 @@ pub(super) fn back_off(since: Timestamp, failures: i64) -> Timestamp {
 /// When the Pod ended, as nearly as its status shows.
 pub(super) fn end_time(pod: &OwnedPod) -> Option<Timestamp> {
     let exits = pod.containers().filter_map(|container| container.state.terminated.as_ref()?.finished_at);
-    exits.max().or(pod.readiness_changed().filter(|_| !pod.is_ready())).or(pod.metadata().creation_timestamp)
+    exits.max().or(pod.readiness_changed.filter(|_| !pod.is_ready)).or(pod.metadata().creation_timestamp)
 }

@@ -103,7 +103,7 @@ impl Set<'_> {
 
     fn report(&self, status: &mut StatefulSetStatus, draft: &mut Draft) {
         let pods = || self.replicas.values().map(|replica| &replica.pod);
-        let ready = || pods().filter(|pod| pod.status().phase == "Running" && pod.is_ready());
+        let ready = || pods().filter(|pod| pod.status().phase == "Running" && pod.is_ready);
         let at = |revision: &Revision| {
             count32(self.replicas.values().filter(|it| !it.pod.is_deleting() && it.revision() == Some(revision.name())))
         };
@@ -132,7 +132,7 @@ impl Set<'_> {
         for ordinal in self.wanted.clone() {
             match self.replicas.get(&ordinal) {
                 Some(replica) if replica.is_healthy => continue,
-                Some(replica) if replica.pod.is_finished() => replica.delete(draft),
+                Some(replica) if replica.pod.is_finished => replica.delete(draft),
                 Some(replica) if replica.pod.status().phase == "Pending" && !replica.pod.is_deleting() => {
                     outcome = outcome.and(claims::create(self, ordinal, draft));
                 }
@@ -182,7 +182,7 @@ impl Set<'_> {
 
     fn roll(&self, draft: &mut Draft) -> Option<()> {
         for ordinal in (self.partition..self.wanted.end).rev().take_while(|_| self.is_rolling()) {
-            let replica = self.replicas.get(&ordinal).filter(|replica| !replica.pod.is_finished())?;
+            let replica = self.replicas.get(&ordinal).filter(|replica| !replica.pod.is_finished)?;
             if replica.revision() != Some(self.update.name()) {
                 replica.delete(draft);
                 return None;
