@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use kicksled_apiserver::Api;
 use kicksled_model::Object;
 use kicksled_model::well_known::{MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS};
-use kicksled_store::{Activity, Intent, Outcome, Revision, Subscriber, blocking_work};
+use kicksled_store::{Activity, Outcome, PlannedStep, Revision, Subscriber, blocking_work};
 use tokio::task::coop::consume_budget;
 use tokio::task::yield_now;
 
@@ -136,7 +136,8 @@ impl Driver<'_> {
             }
             let acts = attempt.awaiting.iter().map(|it| format!("write {}, if its webhooks agree", it.write.key));
             let (subjects, causes) = (vec![attempt.key.clone()], attempt.causes.clone());
-            let step = |changes, acts| Intent { subjects: subjects.clone(), causes: causes.clone(), changes, acts };
+            let step =
+                |changes, acts| PlannedStep { subjects: subjects.clone(), causes: causes.clone(), changes, acts };
             let mut rehearsal = cluster.clone();
             let rehearsed = commits.iter().filter_map(|commit| rehearsal.rehearse(commit.clone()).ok()).flatten();
             let Some(permit) = self.subscriber.offer(Some(step(rehearsed.collect(), acts.collect()))) else {
