@@ -23,7 +23,7 @@ use rustls::{RootCertStore, ServerConfig};
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 
-use super::x509::{self, ClientCertificate};
+use super::x509::{self, Request};
 
 const SERVER_NAMES: [&str; 6] = [
     "127.0.0.1",
@@ -33,6 +33,8 @@ const SERVER_NAMES: [&str; 6] = [
     "kubernetes.default.svc",
     "kubernetes.default.svc.cluster.local",
 ];
+
+type ChainAndKey = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
 
 /// Has no `Debug`, so that it cannot reach a log by accident.
 #[derive(Clone, Serialize, Deserialize)]
@@ -117,18 +119,13 @@ impl Credentials {
         validity: [Timestamp; 2],
     ) -> Result<String, CredentialsError> {
         let pem = pem::parse(request).map_err(|_| CredentialsError::InvalidRequest)?;
-        let request = read_request(&pem).ok_or(CredentialsError::InvalidRequest)?;
+        let request = Request::verified(pem.contents()).ok_or(CredentialsError::InvalidRequest)?;
         x509::user(request.subject).ok_or(CredentialsError::NamelessRequest)?;
 
         let (key, issuer) = (KeyPair::from_pem(&self.authority_key)?, self.authority_der()?);
-        let certificate = ClientCertificate {
-            request,
-            serial: random()?,
-            issuer: x509::subject(&issuer).ok_or(CredentialsError::DamagedAuthority)?,
-            issuer_key_identifier: authority().key_identifier(&key),
-            validity,
-        };
-        let pem = pem::Pem::new("CERTIFICATE", certificate.signed(&key)?);
+        let issuer = x509::subject(&issuer).ok_or(CredentialsError::DamagedAuthority)?;
+        let certificate = request.issue(issuer, &key, &authority().key_identifier(&key), validity)?;
+        let pem = pem::Pem::new("CERTIFICATE", certificate);
         Ok(pem::encode_config(&pem, pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF)))
     }
 
@@ -149,10 +146,7 @@ impl Credentials {
         Ok(pem.into_contents().into())
     }
 
-    fn server_certificate(
-        &self,
-        cluster_ip: Ipv4Addr,
-    ) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), CredentialsError> {
+    fn server_certificate(&self, cluster_ip: Ipv4Addr) -> Result<ChainAndKey, CredentialsError> {
         let mut server = CertificateParams::new(SERVER_NAMES.map(String::from))?;
         server.subject_alt_names.push(SanType::IpAddress(cluster_ip.into()));
         server.distinguished_name.push(DnType::CommonName, "kicksled");
@@ -187,16 +181,12 @@ impl Credentials {
 
 /// The user that a PEM certificate request names, if the request is valid.
 pub(crate) fn requested_user(request: &[u8]) -> Option<crate::User> {
-    x509::user(read_request(&pem::parse(request).ok()?)?.subject)
+    x509::user(Request::verified(pem::parse(request).ok()?.contents())?.subject)
 }
 
 fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, CredentialsError> {
     let all: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem).collect();
     all.ok().filter(|all| !all.is_empty()).ok_or(CredentialsError::NotPem)
-}
-
-fn read_request(request: &pem::Pem) -> Option<x509::Request<'_>> {
-    x509::Request::verified(request.contents(), &provider().signature_verification_algorithms)
 }
 
 pub(crate) fn provider() -> Arc<CryptoProvider> {
@@ -209,7 +199,7 @@ fn new_key() -> Result<KeyPair, rcgen::Error> {
     KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)
 }
 
-fn random<const N: usize>() -> Result<[u8; N], CredentialsError> {
+pub(super) fn random<const N: usize>() -> Result<[u8; N], CredentialsError> {
     let mut bytes = [0; N];
     SystemRandom::new().fill(&mut bytes).map_err(|_| CredentialsError::NoRandomness)?;
     Ok(bytes)

@@ -9,14 +9,13 @@ use der::oid::db::{rfc4519, rfc5280, rfc5912};
 use der::{DateTime, Decode, Encode, Sequence};
 use jiff::Timestamp;
 use rcgen::{KeyPair, PKCS_ECDSA_P384_SHA384, SigningKey};
-use rustls::crypto::WebPkiSupportedAlgorithms;
 use x509_cert::ext::pkix::{AuthorityKeyIdentifier, BasicConstraints, ExtendedKeyUsage, KeyUsage, KeyUsages};
 use x509_cert::ext::{Extension, ToExtension};
 use x509_cert::name::Name;
 use x509_cert::time::Time;
 use x509_cert::{AlgorithmIdentifier, Version};
 
-use super::credentials::CredentialsError;
+use super::credentials::{CredentialsError, provider, random};
 use crate::User;
 
 /// A certificate or a certificate request. The contents stay encoded, since the signature is over those exact bytes.
@@ -85,36 +84,31 @@ pub(crate) struct Request<'a> {
 
 impl<'a> Request<'a> {
     /// `None` unless it is well formed, and signed with the key that it presents.
-    pub(crate) fn verified(der: &'a [u8], algorithms: &WebPkiSupportedAlgorithms) -> Option<Self> {
+    pub(crate) fn verified(der: &'a [u8]) -> Option<Self> {
         let signed = Signed::from_der(der).ok()?;
         let (request, message) = (signed.contents.decode_as::<Self>().ok()?, signed.contents.to_der().ok()?);
         let (key, signature) = (request.key.bits.as_bytes()?, signed.signature.as_bytes()?);
-        let is_signed = algorithms.all.iter().any(|algorithm| {
+        let is_signed = provider().signature_verification_algorithms.all.iter().any(|algorithm| {
             *algorithm.public_key_alg_id() == *request.key.algorithm.value()
                 && *algorithm.signature_alg_id() == *signed.algorithm.value()
                 && algorithm.verify_signature(key, &message, signature).is_ok()
         });
         is_signed.then_some(request)
     }
-}
 
-/// A certificate that is valid only for client authentication.
-pub(crate) struct ClientCertificate<'a> {
-    pub request: Request<'a>,
-    pub serial: [u8; 16],
-    pub issuer: AnyRef<'a>,
-    pub issuer_key_identifier: Vec<u8>,
-    pub validity: [Timestamp; 2],
-}
-
-impl ClientCertificate<'_> {
-    /// Returns DER. An authority's key is on the curve P-256 or P-384.
-    pub(crate) fn signed(&self, key: &KeyPair) -> Result<Vec<u8>, CredentialsError> {
+    /// A certificate, as DER, that is valid only for client authentication. The issuer's key is on P-256 or P-384.
+    pub(crate) fn issue(
+        &self,
+        issuer: AnyRef<'_>,
+        key: &KeyPair,
+        key_identifier: &[u8],
+        validity: [Timestamp; 2],
+    ) -> Result<Vec<u8>, CredentialsError> {
         let is_p384 = key.algorithm() == &PKCS_ECDSA_P384_SHA384;
         let oid = if is_p384 { rfc5912::ECDSA_WITH_SHA_384 } else { rfc5912::ECDSA_WITH_SHA_256 };
         let algorithm = AlgorithmIdentifier { oid, parameters: None }.to_der()?;
-        let (algorithm, serial) = (AnyRef::from_der(&algorithm)?, u128::from_be_bytes(self.serial).to_der()?);
-        let [from, until] = self.validity.map(|time| {
+        let (algorithm, serial) = (AnyRef::from_der(&algorithm)?, u128::from_be_bytes(random()?).to_der()?);
+        let [from, until] = validity.map(|time| {
             let since_1970 = time.as_duration().try_into().unwrap_or_default();
             Time::from(DateTime::from_unix_duration(since_1970)?).to_der()
         });
@@ -122,28 +116,28 @@ impl ClientCertificate<'_> {
             version: Version::V3,
             serial: AnyRef::from_der(&serial)?,
             algorithm,
-            issuer: self.issuer,
+            issuer,
             validity: Validity { not_before: AnyRef::from_der(&from?)?, not_after: AnyRef::from_der(&until?)? },
-            subject: self.request.subject,
-            key: self.request.key,
+            subject: self.subject,
+            key: self.key,
             issuer_id: None,
             subject_id: None,
-            extensions: Some(self.extensions()?),
+            extensions: Some(client_extensions(key_identifier)?),
         }
         .to_der()?;
         let signature = key.sign(&contents)?;
         let (contents, signature) = (AnyRef::from_der(&contents)?, BitStringRef::from_bytes(&signature)?);
         Ok(Signed { contents, algorithm, signature }.to_der()?)
     }
+}
 
-    /// The flag before each says whether it is critical.
-    fn extensions(&self) -> der::Result<Vec<Extension>> {
-        let (name, key_identifier) = (&Name::default(), Some(OctetString::new(&*self.issuer_key_identifier)?));
-        Ok(vec![
-            (true, &KeyUsage(KeyUsages::DigitalSignature.into())).to_extension(name, &[])?,
-            (false, &ExtendedKeyUsage(vec![rfc5280::ID_KP_CLIENT_AUTH])).to_extension(name, &[])?,
-            (true, &BasicConstraints { ca: false, path_len_constraint: None }).to_extension(name, &[])?,
-            (false, &AuthorityKeyIdentifier { key_identifier, ..Default::default() }).to_extension(name, &[])?,
-        ])
-    }
+/// The flag before each says whether it is critical.
+fn client_extensions(issuer_key_identifier: &[u8]) -> der::Result<Vec<Extension>> {
+    let (name, key_identifier) = (&Name::default(), Some(OctetString::new(issuer_key_identifier)?));
+    Ok(vec![
+        (true, &KeyUsage(KeyUsages::DigitalSignature.into())).to_extension(name, &[])?,
+        (false, &ExtendedKeyUsage(vec![rfc5280::ID_KP_CLIENT_AUTH])).to_extension(name, &[])?,
+        (true, &BasicConstraints { ca: false, path_len_constraint: None }).to_extension(name, &[])?,
+        (false, &AuthorityKeyIdentifier { key_identifier, ..Default::default() }).to_extension(name, &[])?,
+    ])
 }

@@ -26,12 +26,7 @@ pub enum Operation {
 impl Operation {
     /// As a webhook's rules and reviews name it.
     pub(super) fn name(self) -> &'static str {
-        match self {
-            Self::Create => "CREATE",
-            Self::Update => "UPDATE",
-            Self::Delete => "DELETE",
-            Self::Connect => "CONNECT",
-        }
+        ["CREATE", "UPDATE", "DELETE", "CONNECT"][self as usize]
     }
 }
 

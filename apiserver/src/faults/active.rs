@@ -130,11 +130,8 @@ impl FaultInjector {
 
     /// Whether a fault applies to its watch, whose events must then be checked one by one.
     pub(crate) fn has_watch_faults(&self) -> bool {
-        self.changes
-            .borrow()
-            .active
-            .iter()
-            .any(|active| active.fault.effect.affects_watches() && self.is_matched_by(active))
+        let applies = |active: &ActiveFault| active.fault.effect.affects_watches() && self.is_matched_by(active);
+        self.changes.borrow().active.iter().any(applies)
     }
 
     pub(crate) fn at_event(&self, change: Revision) -> Option<Injection> {

@@ -22,15 +22,9 @@ type Proof = Result<HandshakeSignatureValid, Error>;
 
 /// A connection's certificate. Its peer holds the key, but it may be anyone's.
 pub(super) struct PeerCertificate {
-    certificate: CertificateDer<'static>,
+    pub certificate: CertificateDer<'static>,
     /// Checking a signature costs more than the rest of a request, and a verdict cannot change within a second.
-    verdict: Mutex<Option<(UnixTime, Option<User>)>>,
-}
-
-impl PeerCertificate {
-    pub(super) fn new(certificate: CertificateDer<'static>) -> Self {
-        Self { certificate, verdict: Mutex::default() }
-    }
+    pub verdict: Mutex<Option<(UnixTime, Option<User>)>>,
 }
 
 impl ClientCertificates {

@@ -2,7 +2,7 @@
 
 use std::pin::pin;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use axum::body::Body;
@@ -92,7 +92,8 @@ async fn serve_connection(
     socket.set_nodelay(true)?;
     let stream = timeout_at(deadline, tls.accept(socket)).await??;
     if let Some([certificate, ..]) = stream.get_ref().1.peer_certificates() {
-        peer.certificate.get_or_init(|| PeerCertificate::new(certificate.clone()));
+        peer.certificate
+            .get_or_init(|| PeerCertificate { certificate: certificate.clone(), verdict: Mutex::default() });
     }
 
     let budget = ReadBudget::new(stream.get_ref().1.alpn_protocol() == Some(b"h2"));

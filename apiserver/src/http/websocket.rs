@@ -48,9 +48,9 @@ pub enum MessageType {
     Text,
 }
 
-/// What one connection may cost.
-#[derive(Clone, Copy)]
-struct Limits {
+/// What one connection sends, and what it may cost.
+struct Settings {
+    sends: MessageType,
     message_bytes: usize,
     write_timeout: Duration,
 }
@@ -91,13 +91,13 @@ impl WebSocket {
     where
         F: Future<Output = ()> + Send,
     {
-        self.switch(sends, Limits { message_bytes: MAX_MESSAGE_BYTES, write_timeout: Duration::MAX }, session)
+        self.switch(Settings { sends, message_bytes: MAX_MESSAGE_BYTES, write_timeout: Duration::MAX }, session)
     }
 
     /// Sends messages until they end or the client leaves. One that stops reading is dropped, as it is over HTTP.
     pub fn send_all(self, sends: MessageType, messages: impl Stream<Item = Bytes> + Send + 'static) -> Response {
-        let limits = Limits { message_bytes: 64 << 10, write_timeout: stall::TIMEOUT };
-        self.switch(sends, limits, async |Wire { incoming, outgoing }| {
+        let settings = Settings { sends, message_bytes: 64 << 10, write_timeout: stall::TIMEOUT };
+        self.switch(settings, async |Wire { incoming, outgoing }| {
             drop(incoming);
             let mut messages = pin!(messages.take_until(outgoing.closed()));
             while let Some(message) = messages.next().await {
@@ -106,11 +106,11 @@ impl WebSocket {
         })
     }
 
-    fn switch<F>(self, sends: MessageType, limits: Limits, session: impl FnOnce(Wire) -> F + Send + 'static) -> Response
+    fn switch<F>(self, settings: Settings, session: impl FnOnce(Wire) -> F + Send + 'static) -> Response
     where
         F: Future<Output = ()> + Send,
     {
-        let carry = move |socket, received, to_send| carry_messages(socket, received, to_send, sends, limits);
+        let carry = move |socket, received, to_send| carry_messages(socket, received, to_send, settings);
         let mut response = self.upgrade.switch(session, carry);
         let headers = [(header::SEC_WEBSOCKET_ACCEPT, self.accept), (header::SEC_WEBSOCKET_PROTOCOL, self.chosen)];
         for (name, value) in headers {
@@ -126,8 +126,7 @@ async fn carry_messages(
     socket: Socket,
     received: mpsc::Sender<Bytes>,
     mut to_send: mpsc::Receiver<Bytes>,
-    sends: MessageType,
-    Limits { message_bytes, write_timeout }: Limits,
+    Settings { sends, message_bytes, write_timeout }: Settings,
 ) {
     let config = WebSocketConfig::default()
         .read_buffer_size(READ_BYTES)

@@ -4,27 +4,22 @@
 use std::sync::Arc;
 
 use kicksled_model::Object;
-use kicksled_store::{Guard, Snapshot};
+use kicksled_store::Snapshot;
 use serde_json::Value;
 
-use super::{Action, Preparation, Registry, Request, meta};
+use super::{Action, Preparation, Registry, meta};
 use crate::cursor::{FieldError, Reason};
 use crate::{ApiError, Kind};
 
 impl Registry {
     /// The request's kind as the snapshot has it, which for a built-in kind never changes.
-    pub(super) fn as_defined(
-        &self,
-        snapshot: &Snapshot<Object>,
-        request: &Request,
-        guards: &mut Vec<Guard>,
-    ) -> Result<Arc<Kind>, ApiError> {
-        let Some(custom) = request.kind.as_custom() else { return Ok(request.kind.clone()) };
-        guards.push(Guard::as_seen(snapshot, &custom.definition().key));
-        let mut versions = self.catalog.at(snapshot).views_of(&request.kind).into_iter();
-        let is_it = |kind: &Arc<Kind>| {
-            kind.api_version == request.kind.api_version && kind.resource.namespaced == request.kind.resource.namespaced
-        };
+    pub(super) fn as_defined(&self, snapshot: &Snapshot<Object>, asked: &Arc<Kind>) -> Result<Arc<Kind>, ApiError> {
+        if asked.as_custom().is_none() {
+            return Ok(asked.clone());
+        }
+        let mut versions = self.catalog.at(snapshot).views_of(asked).into_iter();
+        let is_it =
+            |it: &Arc<Kind>| it.api_version == asked.api_version && it.resource.namespaced == asked.resource.namespaced;
         versions.find(is_it).ok_or_else(ApiError::no_such_path)
     }
 }

@@ -142,7 +142,8 @@ impl Registry {
         if let Some(guard) = guards.iter().find(|guard| !guard.holds(snapshot)) {
             return Err(Refusal::Guard(guard.clone()).into());
         }
-        let kind = &self.as_defined(snapshot, request, &mut guards)?;
+        let kind = &self.as_defined(snapshot, &request.kind)?;
+        guards.extend(kind.as_custom().map(|custom| Guard::as_seen(snapshot, &custom.definition().key)));
         let preparation = Preparation {
             registry: self,
             snapshot,

@@ -99,7 +99,7 @@ impl Stepped {
         let kind = self.registry.catalog().by_collection(key.collection()).unwrap().clone();
         let request = Request::new(kind, Write::new(key, action), Origin::new("test"));
         let prepared = self.registry.prepare(self.writer.snapshot(), &request, self.now, &mut Rng::new()).unwrap();
-        self.writer.commit(Vec::from_iter(prepared.commit), clock(self.now)).remove(0).unwrap();
+        self.writer.commit(Vec::from_iter(prepared.transaction), clock(self.now)).remove(0).unwrap();
         self.settle();
     }
 

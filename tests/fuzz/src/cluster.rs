@@ -45,8 +45,8 @@ impl Cluster {
             Stop::Denied(error) => error,
             Stop::NeedsWebhooks(_) => ApiError::bad_request("no webhook can be called while fuzzing"),
         })?;
-        if let Some(commit) = prepared.commit {
-            self.snapshot.rehearse(commit).expect("nothing has changed since the commit was prepared");
+        if let Some(transaction) = prepared.transaction {
+            self.snapshot.rehearse(transaction).expect("nothing has changed since the commit was prepared");
         }
         Ok(prepared.answer)
     }

@@ -13,20 +13,15 @@ use x509_cert::ext::Extension;
 use x509_cert::ext::pkix::name::GeneralName;
 use x509_cert::ext::pkix::{ExtendedKeyUsage, KeyUsage, NameConstraints, PolicyConstraints, SubjectAltName};
 
-use crate::access::x509::{PublicKey, Signed, TbsCertificate};
+use crate::access::x509::{Signed, TbsCertificate};
 
 pub(super) struct Certificate<'a> {
     /// All that its signature covers.
     pub signed: Vec<u8>,
-    pub signature_algorithm: &'a [u8],
     pub signature: &'a [u8],
-    pub issuer: AnyRef<'a>,
-    pub subject: AnyRef<'a>,
-    pub key: PublicKey<'a>,
+    pub fields: TbsCertificate<'a>,
     pub not_before: Timestamp,
     pub not_after: Timestamp,
-    /// Before version 3 there were no extensions, so a certificate could not say whether it is an authority's.
-    pub is_version_3: bool,
     pub extensions: Extensions,
 }
 
@@ -56,24 +51,14 @@ impl<'a> Certificate<'a> {
     pub(super) fn parse(der: &'a [u8]) -> Option<Self> {
         let Signed { contents, algorithm, signature } = Signed::from_der(der).ok()?;
         let fields = contents.decode_as::<TbsCertificate<'a>>().ok().filter(|it| it.algorithm == algorithm)?;
-        let is_version_3 = fields.version == Version::V3;
         let (mut extensions, mut seen) = (Extensions::default(), BTreeSet::new());
-        for extension in fields.extensions.iter().flatten().filter(|_| is_version_3) {
+        for extension in fields.extensions.iter().flatten().filter(|_| fields.version == Version::V3) {
             seen.insert(extension.extn_id).then_some(())?;
             extensions.has_unknown_critical |= !extensions.read(extension)? && extension.critical;
         }
-        Some(Self {
-            signed: contents.to_der().ok()?,
-            signature_algorithm: algorithm.value(),
-            signature: signature.as_bytes()?,
-            issuer: fields.issuer,
-            subject: fields.subject,
-            key: fields.key,
-            not_before: time(fields.validity.not_before)?,
-            not_after: time(fields.validity.not_after)?,
-            is_version_3,
-            extensions,
-        })
+        let (not_before, not_after) = (time(fields.validity.not_before)?, time(fields.validity.not_after)?);
+        let (signed, signature) = (contents.to_der().ok()?, signature.as_bytes()?);
+        Some(Self { signed, signature, fields, not_before, not_after, extensions })
     }
 }
 

@@ -7,6 +7,7 @@ use std::net::IpAddr;
 
 use jiff::Timestamp;
 use url::Url;
+use x509_cert::Version;
 use x509_cert::ext::pkix::name::GeneralName::{self, DnsName, IpAddress, Rfc822Name, UniformResourceIdentifier};
 
 use super::certificate::{Certificate, Extensions};
@@ -48,7 +49,7 @@ impl<'a> Search<'a> {
         let roots = self.roots.iter().map(|root| (root, true));
         for (parent, is_root) in roots.chain(self.intermediates.iter().map(|intermediate| (intermediate, false))) {
             let child = chain[chain.len() - 1];
-            if parent.subject != child.issuer || chain.iter().any(|used| used.signed == parent.signed) {
+            if parent.fields.subject != child.fields.issuer || chain.iter().any(|used| used.signed == parent.signed) {
                 continue;
             }
             self.checks_left = self.checks_left.checked_sub(1).ok_or("signature check attempts limit reached")?;
@@ -81,10 +82,16 @@ fn check_usable(certificate: &Certificate<'_>, now: Timestamp) -> Result<(), Str
 }
 
 fn check_signer(parent: &Certificate<'_>, child: &Certificate<'_>, is_root: bool) -> Result<(), String> {
-    let why = if (parent.is_version_3 && !parent.extensions.is_authority) || parent.extensions.key_usage_forbids_signing
-    {
+    // Before version 3 there were no extensions, so a certificate could not say whether it is an authority's.
+    let is_no_authority = parent.fields.version == Version::V3 && !parent.extensions.is_authority;
+    let why = if is_no_authority || parent.extensions.key_usage_forbids_signing {
         "its issuer's certificate is not marked for signing certificates"
-    } else if !signature::of_certificate(child.signature_algorithm, parent.key, &child.signed, child.signature) {
+    } else if !signature::of_certificate(
+        child.fields.algorithm.value(),
+        parent.fields.key,
+        &child.signed,
+        child.signature,
+    ) {
         "another key has signed it, or it was signed with an insecure or unknown algorithm such as SHA-1"
     } else if !parent.extensions.is_authority && !is_root {
         return Err("certificate is not authorized to sign other certificates".to_owned());

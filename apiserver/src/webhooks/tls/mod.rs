@@ -106,7 +106,7 @@ impl ServerCertVerifier for Verifier {
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
         let leaf = Certificate::parse(leaf).ok_or(CertificateError::BadEncoding)?;
-        let is_valid = signature::of_handshake(signed.scheme, leaf.key, message, signed.signature());
+        let is_valid = signature::of_handshake(signed.scheme, leaf.fields.key, message, signed.signature());
         is_valid.then(HandshakeSignatureValid::assertion).ok_or(CertificateError::BadSignature.into())
     }
 
