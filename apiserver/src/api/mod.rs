@@ -63,7 +63,7 @@ impl Api {
     async fn commit(&self, request: &Request) -> Result<Answer, ApiError> {
         let mut retries = WebhookRetries::on(self);
         loop {
-            let Prepared { transaction, answer, .. } = retries.prepare(request).await?;
+            let Prepared { transaction, answer } = retries.prepare(request).await?;
             let Some(transaction) = transaction else { return Ok(answer) };
             match self.store.commit(transaction).await {
                 Err(refusal) if refusal.is_lost_race() => {}

@@ -61,8 +61,6 @@ pub struct Prepared {
     /// The request's own write, and then those that admission has added. `None` for a dry run, and for a request that
     /// changes nothing.
     pub transaction: Option<Transaction<Object>>,
-    /// The first write of the transaction.
-    pub commit: Option<Commit<Object>>,
     pub answer: Answer,
 }
 
@@ -250,9 +248,8 @@ impl<'a> Preparation<'a> {
             }
         }
         let revision = snapshot.get(&key).map(|current| current.revision);
-        let commit = writes.first().cloned();
         let transaction = (!writes.is_empty()).then_some(Transaction { writes });
-        Ok(Prepared { commit, transaction, answer: Answer { result, key, object, revision, warnings } })
+        Ok(Prepared { transaction, answer: Answer { result, key, object, revision, warnings } })
     }
 }
 

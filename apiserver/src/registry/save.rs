@@ -244,12 +244,10 @@ impl Preparation<'_> {
 }
 
 pub(super) fn refuse_patch(error: PatchError) -> ApiError {
-    if error.is_too_large() {
-        ApiError::too_large(error)
-    } else if error.is_malformed() {
-        ApiError::bad_request(error)
-    } else {
-        let why = format!("the server rejected our request due to an error in our request: {error}");
-        ApiError::new(StatusReason::Invalid, why)
+    let rejected = "the server rejected our request due to an error in our request";
+    match error {
+        PatchError::TooLarge { .. } => ApiError::too_large(error),
+        PatchError::Malformed { .. } => ApiError::bad_request(error),
+        _ => ApiError::new(StatusReason::Invalid, format!("{rejected}: {error}")),
     }
 }
