@@ -25,6 +25,30 @@ pub trait Json: Default + PartialEq {
     fn write_changes(&self, _before: &Self, tree: &mut Value) {
         *tree = self.to_json();
     }
+
+    /// Whether it is a string without text, which is what most fields are.
+    fn is_empty_string(&self) -> bool {
+        false
+    }
+}
+
+impl Json for String {
+    fn from_json<'de, D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
+        Self::deserialize(json)
+    }
+
+    fn to_json(&self) -> Value {
+        self.as_str().into()
+    }
+
+    fn is_empty_string(&self) -> bool {
+        self.is_empty()
+    }
+}
+
+/// An empty string has a dangling pointer, on which the AVX-512 `memcmp` of glibc is many times slower than usual.
+pub(super) fn are_equal<T: Json>(one: &T, other: &T) -> bool {
+    if one.is_empty_string() { other.is_empty_string() } else { one == other }
 }
 
 /// Implements [`Json`] for a type that JSON holds as one value of another type.
@@ -48,7 +72,6 @@ leaves! {
     bool: bool, Some, Clone::clone;
     i32: i32, Some, Clone::clone;
     i64: i64, Some, Clone::clone;
-    String: String, Some, Clone::clone;
     Value: Value, Some, Clone::clone;
     Timestamp: String, |text| Some(timestamp(&text)), |time| time::seconds(*time);
     MicroTime: String, |text| Some(Self(timestamp(&text))), |time| time::micros(time.0);
@@ -77,6 +100,8 @@ pub(super) struct OrEmpty<T>(pub(super) PhantomData<T>);
 impl<'de, T: Json> DeserializeSeed<'de> for OrEmpty<T> {
     type Value = T;
 
+    // Here and in `write_field`, a copy for each of a thousand fields would show in an idle cluster's memory.
+    #[inline(never)]
     fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<T, D::Error> {
         Ok(Option::<Item<T>>::deserialize(json)?.map(|item| item.0).unwrap_or_default())
     }
@@ -229,8 +254,9 @@ pub(super) fn fields_of(tree: &mut Value) -> &mut Map<String, Value> {
 }
 
 /// A field that has become empty is removed. The API server puts back the zero of one that is never left out.
+#[inline(never)]
 pub(super) fn write_field<T: Json>(fields: &mut Map<String, Value>, name: &str, after: &T, before: &T) {
-    if after == before {
+    if are_equal(after, before) {
         return;
     }
     if *after == T::default() {
@@ -243,9 +269,15 @@ pub(super) fn write_field<T: Json>(fields: &mut Map<String, Value>, name: &str, 
 /// Declares a struct. Serde's derives would take several times as long to compile.
 macro_rules! api_struct {
     ($(#[$derives:meta])? $name:ident { $($json:literal $field:ident: $type:ty,)* }) => {
-        #[derive(Clone, Debug, Default, PartialEq)]
+        #[derive(Clone, Debug, Default)]
         $(#[$derives])?
         pub struct $name { $(pub $field: $type,)* }
+
+        impl PartialEq for $name {
+            fn eq(&self, other: &Self) -> bool {
+                $(json::are_equal(&self.$field, &other.$field))&&*
+            }
+        }
 
         impl json::Fields for $name {
             fn read_field<'de, A: MapAccess<'de>>(&mut self, name: &str, json: &mut A) -> Result<(), A::Error> {
