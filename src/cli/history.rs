@@ -86,7 +86,7 @@ pub(super) fn log(flags: LogFlags) -> Result<(), Error> {
             Ok(_) if format.is_json() => say([printable_json(&text)]),
             Ok(line) => {
                 let time = line.time.get(11..23).unwrap_or_default();
-                let row = format!("{:>8}  {time}  {:25}  {}", line.revision, line.writer, told(&line));
+                let row = format!("{:>8}  {time}  {:25}  {}", line.revision, line.writer, describe(&line));
                 say([row].into_iter().chain(fields(&line, 12)))
             }
             Err(error) => {
@@ -114,13 +114,13 @@ pub(super) fn trace(TraceFlags { client, subject, namespace, format }: TraceFlag
 }
 
 /// As in `update Service default/web: spec.type "ClusterIP" → "NodePort"`.
-pub(super) fn told(Line { verb, object, summary, .. }: &Line) -> String {
+pub(super) fn describe(Line { verb, object, summary, .. }: &Line) -> String {
     format!("{verb} {object}{}{summary}", if summary.is_empty() { "" } else { ": " })
 }
 
 /// The same, after its revision and its writer.
-pub(super) fn told_in_full(line: &Line) -> String {
-    format!("#{} {}: {}", line.revision, line.writer, told(line))
+pub(super) fn describe_in_full(line: &Line) -> String {
+    format!("#{} {}: {}", line.revision, line.writer, describe(line))
 }
 
 pub(super) fn fields(line: &Line, indent: usize) -> Vec<String> {
@@ -134,7 +134,8 @@ pub(super) fn fields(line: &Line, indent: usize) -> Vec<String> {
 }
 
 fn tree(Trace { origins, steps, more_steps, total_micros, waiting }: &Trace) -> Vec<String> {
-    let mut lines = Vec::from_iter(origins.iter().map(|line| format!("{:>10}  {}", "because of", told_in_full(line))));
+    let mut lines =
+        Vec::from_iter(origins.iter().map(|line| format!("{:>10}  {}", "because of", describe_in_full(line))));
     // For each depth down to the current step, whether a later step hangs from the same parent.
     let mut goes_on = Vec::new();
     for (index, TraceStep { depth, micros, is_later, change, service, moves }) in steps.iter().enumerate() {
@@ -147,7 +148,9 @@ fn tree(Trace { origins, steps, more_steps, total_micros, waiting }: &Trace) -> 
             shown.split_last().map_or(String::new(), |(&last, above)| stem(above) + if last { "├ " } else { "└ " });
         let time = if *depth == 0 { String::new() } else { format!("+{}", duration(*micros)) };
         let what = match (change, moves.first()) {
-            (Some(line), _) => told_in_full(line) + if *is_later { " (set off by a timer or a process)" } else { "" },
+            (Some(line), _) => {
+                describe_in_full(line) + if *is_later { " (set off by a timer or a process)" } else { "" }
+            }
             (None, Some(first)) => format!("proxy: {first}"),
             (None, None) => format!("proxy: {}", service.as_ref().map(ToString::to_string).unwrap_or_default()),
         };

@@ -2,7 +2,7 @@
 
 use kicksled_lessons::{LESSONS, Lesson, Observation, Observed, Performance, Scene};
 
-use super::history::told_in_full;
+use super::history::describe_in_full;
 use super::output::{Format, table, wrapped};
 use crate::Error;
 use crate::cluster::LessonCluster;
@@ -34,7 +34,7 @@ fn lines(Performance { lesson, scenes }: &Performance) -> Vec<String> {
     for (Scene { narration, commands, lines, observations, .. }, number) in scenes.iter().zip(1..) {
         paragraphs.push(wrapped(&format!("{number}. "), narration));
         let typed = commands.iter().map(|(command, _)| format!("   $ {command}"));
-        paragraphs.push(typed.chain(lines.iter().map(|line| format!("     {}", told_in_full(line)))).collect());
+        paragraphs.push(typed.chain(lines.iter().map(|line| format!("     {}", describe_in_full(line)))).collect());
         for Observation { question, real, faulty } in observations {
             let row = |who: &str, Observed { answer, evidence, is_right }: &Observed| {
                 [format!("     {} {who}", if *is_right { '✓' } else { '✗' }), answer.clone(), format!("({evidence})")]

@@ -8,7 +8,7 @@ use kicksled_explain::stepping::{Step, Subscriber, SubscriberState};
 use serde_json::Value;
 
 use super::client::{Client, ClientFlags, query};
-use super::history::{fields, told, told_in_full};
+use super::history::{describe, describe_in_full, fields};
 use super::output::{Format, say, wrapped};
 use crate::Error;
 
@@ -92,9 +92,9 @@ fn plan(Step { subscriber, subjects, causes, writes, moves, more, is_done }: &St
         [only] => format!("{subscriber} plans for {only}:"),
         [first, ..] => format!("{subscriber} plans for {first} and others:"),
     }];
-    lines.extend(causes.iter().map(|cause| format!("  because of {}", told_in_full(cause))));
+    lines.extend(causes.iter().map(|cause| format!("  because of {}", describe_in_full(cause))));
     for write in writes {
-        lines.push(format!("  → {}", told(write)));
+        lines.push(format!("  → {}", describe(write)));
         lines.extend(if with_fields { fields(write, 6) } else { Vec::new() });
     }
     lines.extend(moves.iter().map(|text| format!("  → {text}")));

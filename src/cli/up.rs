@@ -24,10 +24,10 @@ pub(super) async fn up(mut flags: Options, is_json: bool) -> Result<(), Error> {
     };
     let mut started = Started::with(flags).await?;
 
-    let held_back = Vec::from_iter(started.cluster.status_reporter.held_back()).join(",");
-    if !held_back.is_empty() {
+    let namespaces = Vec::from_iter(started.cluster.status_reporter.disallowed_namespaces()).join(",");
+    if !namespaces.is_empty() {
         let warning = "some Pods ask to run processes, and will not start without --allow-processes";
-        complain(&format!("warning: {warning} {held_back}"));
+        complain(&format!("warning: {warning} {namespaces}"));
     }
 
     let mut lines = vec![
@@ -36,7 +36,7 @@ pub(super) async fn up(mut flags: Options, is_json: bool) -> Result<(), Error> {
         String::new(),
         export_line(&started),
     ];
-    lines.extend(ways_in(&started.cluster));
+    lines.extend(curl_lines(&started.cluster));
     lines.extend(last_lines(&started));
     say(if is_json { vec![printable_json(&facts(&started).to_string())] } else { lines });
 
@@ -63,7 +63,7 @@ fn facts(Started { cluster, kubeconfig, .. }: &Started) -> Value {
 }
 
 /// For each of the user's Services, a `curl` line that works, and whatever the proxy could not do for it.
-fn ways_in(cluster: &Cluster) -> Vec<String> {
+fn curl_lines(cluster: &Cluster) -> Vec<String> {
     let Some(gateway) = cluster.status_reporter.gateway else { return vec![String::new()] };
     // An HTTP proxy could not reach this machine's loopback.
     let has_proxy = ["http_proxy", "all_proxy", "ALL_PROXY"].iter().any(|name| std::env::var_os(name).is_some());

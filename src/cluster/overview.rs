@@ -132,7 +132,7 @@ impl StatusReporter {
     }
 
     /// The namespaces in which Pods wait to run processes, and may not.
-    pub(crate) fn held_back(&self) -> BTreeSet<String> {
+    pub(crate) fn disallowed_namespaces(&self) -> BTreeSet<String> {
         let cluster = self.explainer.api.store.snapshot();
         let is_allowed = |name| self.explainer.nodes.processes.as_ref().is_some_and(|it| it.are_allowed_in(name));
         let unready = cluster.under(&Prefix::collection(Pod::COLLECTION)).filter(|entry| {

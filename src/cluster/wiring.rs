@@ -106,10 +106,10 @@ impl Wiring {
                 _ => switches.is_on(name).then(|| api.store.subscribe(name)),
             };
             controllers.extend(subscriber.map(|subscriber| (controller.clone(), subscriber)));
-            known.push(Component { name, leader: controller.switch().unwrap_or(name), controller: Some(controller) });
+            known.push(Component { name, group: controller.switch().unwrap_or(name), controller: Some(controller) });
         }
         // Last, since plans that have the same cause are stepped in this order.
-        known.push(Component { name: PROXY, leader: PROXY, controller: None });
+        known.push(Component { name: PROXY, group: PROXY, controller: None });
 
         let kubelet = controllers.iter().find(|(controller, _)| controller.name() == "kubelet");
         let runtime = kubelet.map(|(_, kubelet)| (api.store.subscribe("kubelet-runtime"), kubelet.hints()));

@@ -108,4 +108,18 @@ mod tests {
         assert_eq!(get_from(b"").await.err().map(|error| error.kind()), Some(ErrorKind::UnexpectedEof));
         Ok(())
     }
+
+    #[tokio::test]
+    async fn a_tunnel_is_asked_for_by_host_and_a_refusal_ends_the_wait() -> io::Result<()> {
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let client = TcpStream::connect(listener.local_addr()?).await?;
+        let (mut server, mut request) = (listener.accept().await?.0, [0; 25]);
+        let refuse = async {
+            server.read_exact(&mut request).await?;
+            server.write_all(b"HTTP/1.1 503 Service Unavailable\r\nContent-Length: 0\r\n\r\n").await
+        };
+        tokio::try_join!(connect(client, "web:80"), refuse)?;
+        assert_eq!(&request, b"CONNECT web:80 HTTP/1.1\r\n");
+        Ok(())
+    }
 }

@@ -69,7 +69,7 @@ pub struct Explainer {
 pub struct Component {
     pub name: &'static str,
     /// The name of its group, as `endpoints` is for `endpointslice`. For most it is their own name.
-    pub leader: &'static str,
+    pub group: &'static str,
     /// `None` for the proxy.
     pub controller: Option<Arc<dyn Controller>>,
 }

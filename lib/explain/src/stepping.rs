@@ -34,7 +34,7 @@ pub struct Targets<'a> {
 
 impl Targets<'_> {
     fn means(&self, name: &str, part: &Component) -> bool {
-        name == part.name || (name == part.leader && !self.alone)
+        name == part.name || (name == part.group && !self.alone)
     }
 }
 

@@ -11,7 +11,7 @@ use nix::time::clock_getcpuclockid;
 use rustix::process::{Pid, Signal, kill_process};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
-const POLL: Duration = Duration::from_micros(100);
+const POLL_INTERVAL: Duration = Duration::from_micros(100);
 
 /// A child that is stopped when this is dropped.
 pub(crate) struct Server(Child);
@@ -24,7 +24,7 @@ impl Server {
         while !is_ready() {
             ensure!(server.0.try_wait()?.is_none(), "{program} ended before it was ready");
             ensure!(Instant::now() < deadline, "{program} was not ready in {TIMEOUT:?}");
-            thread::sleep(POLL);
+            thread::sleep(POLL_INTERVAL);
         }
         Ok(server)
     }

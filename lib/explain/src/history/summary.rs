@@ -1,5 +1,5 @@
 //! A change in a few words. The objects of the Service pipeline are described, since their changes run to many
-//! fields. For any other, the most telling fields are named.
+//! fields. For any other, the most notable fields are named.
 
 use kicksled_model::api::{EndpointPort, EndpointSlice, Endpoints, Event, Pod, Resource, Service};
 
@@ -29,13 +29,13 @@ pub(super) fn summary(change: &Change, fields: &[Field]) -> String {
         (Some(old), Some(new)) => {
             let described = [Pod::COLLECTION, Endpoints::COLLECTION, EndpointSlice::COLLECTION];
             let now = described.contains(&new.key.collection()).then(|| describe(new)).flatten();
-            now.filter(|now| describe(old).as_ref() != Some(now)).unwrap_or_else(|| telling(fields))
+            now.filter(|now| describe(old).as_ref() != Some(now)).unwrap_or_else(|| notable_fields(fields))
         }
         (_, None) => String::new(),
     }
 }
 
-fn telling(fields: &[Field]) -> String {
+fn notable_fields(fields: &[Field]) -> String {
     let is_bookkeeping = |field: &&Field| BOOKKEEPING.iter().any(|word| field.path.contains(word));
     let mut chosen = Vec::from_iter(fields.iter().filter(|field| !is_bookkeeping(field)));
     if chosen.is_empty() {

@@ -20,9 +20,10 @@ impl Diagnosis<'_> {
         let (running, all) = (self.pods.iter().filter(|candidate| self.is_listed(candidate)).count(), self.pods.len());
         match (running, self.pods.first()) {
             (0, None) => self.never_made(),
-            (0, Some(nearest)) => self.not_running(nearest).because(self.census()),
+            (0, Some(nearest)) => self.not_running(nearest).because(self.pods_by_state()),
             _ if running == all => Finding::ok(format!("{} running, with an address", count(all, "Pod"))),
-            _ => Finding::note("SomePodsNotRunning", format!("{running} of {all} are running")).because(self.census()),
+            _ => Finding::note("SomePodsNotRunning", format!("{running} of {all} are running"))
+                .because(self.pods_by_state()),
         }
     }
 
@@ -35,7 +36,7 @@ impl Diagnosis<'_> {
     }
 
     /// As in `ready: a, b; not scheduled: c`.
-    pub(super) fn census(&self) -> String {
+    pub(super) fn pods_by_state(&self) -> String {
         let mut names: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for candidate in &self.pods {
             names.entry(candidate.state).or_default().push(candidate.entry.key.name());

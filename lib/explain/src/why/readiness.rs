@@ -18,17 +18,17 @@ impl<'a> Diagnosis<'a> {
         let ready = listed.iter().filter(|candidate| candidate.state == PodState::Ready).count();
         let summary = format!("{ready} of {} ready", count(listed.len(), "Pod"));
         if let Some(finding) = self.only_unready_have_the_port() {
-            finding.because(self.census())
+            finding.because(self.pods_by_state())
         } else if ready == listed.len() {
             Finding::ok(summary)
         } else if self.service.spec.publish_not_ready_addresses {
             Finding::ok(format!("{summary}, and publishNotReadyAddresses sends traffic to all"))
         } else if ready > 0 {
-            Finding::note("SomePodsUnready", summary).because(self.census())
+            Finding::note("SomePodsUnready", summary).because(self.pods_by_state())
         } else if !self.taking_traffic().is_empty() {
             Finding::note("OnlyTerminating", "none is ready, so terminating Pods take the traffic until they stop")
         } else {
-            self.blame("kubelet", first.entry).unwrap_or_else(|| self.unready(first)).because(self.census())
+            self.blame("kubelet", first.entry).unwrap_or_else(|| self.unready(first)).because(self.pods_by_state())
         }
     }
 

@@ -65,7 +65,7 @@ impl Diagnosis<'_> {
         if !self.pods.is_empty() {
             // What is left of a Job, say, must not hide that the Pods which would serve are missed.
             let typo = best.filter(|mismatch| mismatch.is_typo);
-            return typo.map_or(selects, |mismatch| self.nearly(mismatch, &groups).because(self.census()));
+            return typo.map_or(selects, |mismatch| self.nearly(mismatch, &groups).because(self.pods_by_state()));
         }
         match (best, self.in_another_namespace()) {
             (Some(mismatch), elsewhere) if mismatch.is_typo || elsewhere.is_none() => self.nearly(mismatch, &groups),

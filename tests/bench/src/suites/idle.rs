@@ -14,7 +14,7 @@ use crate::process::{number, output_of, resident_mebibytes};
 use crate::report::{Table, Target, Work, quantile};
 
 /// Between being ready and counting as idle.
-const CALMING: Duration = Duration::from_secs(3);
+const IDLE_DELAY: Duration = Duration::from_secs(3);
 
 /// A start of kicksled's is so short that one slow sync would decide its round.
 const STARTS: usize = 21;
@@ -59,7 +59,7 @@ async fn of_upstream(flags: &Flags) -> Result<[f64; 5]> {
 
 /// `assets` prints the folder in which envtest finds its programs.
 async fn figures(start_seconds: f64, running: &Running, assets: &mut Command) -> Result<[f64; 5]> {
-    tokio::time::sleep(CALMING).await;
+    tokio::time::sleep(IDLE_DELAY).await;
     let memory = resident_mebibytes(&running.pids)?;
     let [wakeups, own_wakeups] = wakeups::per_second(&running.pids)?;
     // `tests/bench/run` has built `tests/envtest/start` under this name.
