@@ -13,7 +13,7 @@ use crate::registry::{Answer, Prepared, Registry, Request, WriteResult};
 use crate::webhooks::Network;
 use crate::{ApiError, Catalog, DEFINITION_CONTROLLER, Faults, StatusReason, establish};
 
-/// The way to write to a cluster, for clients and controllers alike. Cheap to clone.
+/// The way to write to a cluster. It retries a request whose guard has failed. Cheap to clone.
 #[derive(Clone)]
 pub struct Api {
     pub registry: Arc<Registry>,
