@@ -52,10 +52,6 @@ impl Cursor<'_> {
         self.record(Reason::Duplicate, Some(self.value()), why);
     }
 
-    pub(crate) fn not_found(self, why: impl Display) {
-        self.record(Reason::NotFound, Some(self.value()), why);
-    }
-
     pub(crate) fn unsupported(self, why: impl Display) {
         self.record(Reason::NotSupported, Some(self.value()), why);
     }
@@ -197,6 +193,11 @@ impl<'a> Cursor<'a> {
     /// The field is a duplicate unless it is the first with its key.
     pub(crate) fn unique(self, is_first: bool, why: impl Display) -> Self {
         self.unless(is_first, |field| field.duplicate(why))
+    }
+
+    /// The field names something else, which must exist.
+    pub(crate) fn resolves(self, exists: bool, why: impl Display) -> Self {
+        self.unless(exists, |field| field.record(Reason::NotFound, Some(field.value()), why))
     }
 
     /// The field must be as it was, which also rules out adding or removing it.

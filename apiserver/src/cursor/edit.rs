@@ -46,11 +46,8 @@ impl<'a> Edit<'a> {
     pub(crate) fn each<'b>(&'b mut self, name: &str) -> impl Iterator<Item = Edit<'b>> + use<'b> {
         let Edit { value, schema_check } = self.at(name);
         let schema_check = schema_check.items();
-        value
-            .and_then(Value::as_array_mut)
-            .into_iter()
-            .flatten()
-            .map(move |item| Edit { value: Some(item), schema_check })
+        let items = value.and_then(Value::as_array_mut).into_iter().flatten();
+        items.map(move |item| Edit { value: Some(item), schema_check })
     }
 
     /// Sets a field that is absent.

@@ -56,18 +56,16 @@ pub(super) fn check_binding(
 }
 
 fn check_held(rights: Rights<'_>, granted: &[Rule], namespace: &str) -> Result<(), String> {
-    match rights.lacking(granted, namespace) {
-        Ok(gaps) if gaps.is_empty() => Ok(()),
-        Ok(gaps) => {
-            let named = Vec::from_iter(gaps.iter().take(MAX_NAMED).map(as_rule)).join("\n");
-            let phrase = "is attempting to grant RBAC permissions not currently held";
-            Err(format!("user {:?} (groups=[{}]) {phrase}:\n{named}", rights.user.name, quoted(&rights.user.groups)))
-        }
-        Err(TooComplex) => Err(
-            "its rules are too many to compare with the user's own; split the role, or have the verb escalate or bind"
-                .into(),
-        ),
+    let gaps = rights.lacking(granted, namespace).map_err(|TooComplex| {
+        "its rules are too many to compare with the user's own; split the role, or have the verb escalate or bind"
+    })?;
+    if gaps.is_empty() {
+        return Ok(());
     }
+    let named = Vec::from_iter(gaps.iter().take(MAX_NAMED).map(as_rule)).join("\n");
+    let groups = Vec::from_iter(rights.user.groups.iter().map(|group| format!("{group:?}"))).join(" ");
+    let phrase = "is attempting to grant RBAC permissions not currently held";
+    Err(format!("user {:?} (groups=[{groups}]) {phrase}:\n{named}", rights.user.name))
 }
 
 /// A right that is lacking, in the form of upstream's refusal.
@@ -78,10 +76,6 @@ fn as_rule(gap: &Attributes) -> String {
     }
     let names = if name.is_empty() { String::new() } else { format!("ResourceNames:[{name:?}], ") };
     format!("{{APIGroups:[{group:?}], Resources:[{:?}], {names}Verbs:[{verb:?}]}}", gap.full_resource())
-}
-
-fn quoted(words: &[String]) -> String {
-    Vec::from_iter(words.iter().map(|word| format!("{word:?}"))).join(" ")
 }
 
 /// Whether only owners and finalizers differ, which a garbage collector must be able to edit without holding the rights.

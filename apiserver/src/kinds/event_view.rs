@@ -60,9 +60,8 @@ fn validate(event: Cursor, old: Option<Cursor>) {
     }
     if let Some(old) = old {
         // Only the series of an Event may change, which counts its repeats.
-        for field in
-            event.changed_fields(old).filter(|field| !matches!(*field, "apiVersion" | "kind" | "metadata" | "series"))
-        {
+        let is_fixed = |field: &&str| !matches!(*field, "apiVersion" | "kind" | "metadata" | "series");
+        for field in event.changed_fields(old).filter(is_fixed) {
             event.at(field).immutable(old.at(field));
         }
         return;

@@ -141,10 +141,8 @@ fn validate_class(class: Cursor, old: Option<Cursor>) {
 }
 
 fn domain_and_path(name: &str) -> Result<(), &'static str> {
-    match domain_before_path(name) {
-        Some(domain) if dns_subdomain(domain).is_ok() => Ok(()),
-        _ => Err("must be a domain and a path, such as example.com/ingress"),
-    }
+    let domain = domain_before_path(name).unwrap_or_default();
+    dns_subdomain(domain).map_err(|_| "must be a domain and a path, such as example.com/ingress")
 }
 
 /// The first three hosts, and a count of the rules if more follow them.

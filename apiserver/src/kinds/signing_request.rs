@@ -86,12 +86,9 @@ fn validate(request: Cursor, _: Option<Cursor>) {
 }
 
 fn signer_name(name: &str) -> Result<(), &'static str> {
-    match name.split_once('/') {
-        Some((domain, path)) if domain.contains('.') && dns_subdomain(domain).and(dns_subdomain(path)).is_ok() => {
-            Ok(())
-        }
-        _ => Err("must be a domain and a name, such as example.com/signer"),
-    }
+    let (domain, path) = name.split_once('/').unwrap_or_default();
+    let is_valid = domain.contains('.') && dns_subdomain(domain).and(dns_subdomain(path)).is_ok();
+    if is_valid { Ok(()) } else { Err("must be a domain and a name, such as example.com/signer") }
 }
 
 fn holds_pem<T: PemObject>(field: Cursor) -> bool {

@@ -15,7 +15,7 @@ use crate::webhooks::{REVIEW_VERSIONS, UNREADABLE_URL, parse_url};
 pub(super) const VALIDATING_STRATEGY: Strategy = Strategy {
     generation: Some(|new, old| new["webhooks"] != old["webhooks"]),
     default: |mut configuration| configuration.each("webhooks").for_each(default),
-    validate: |configuration, _| validate_all(configuration),
+    validate,
     columns: &[
         Column::NAME,
         Column::new("Webhooks", |configuration, _| configuration.at("webhooks").len().into()).integer(),
@@ -32,10 +32,9 @@ pub(super) const MUTATING_STRATEGY: Strategy = Strategy {
         }
     },
     validate: |configuration, _| {
-        validate_all(configuration);
-        configuration
-            .at("webhooks")
-            .each(|webhook| _ = webhook.at("reinvocationPolicy").one_of(&["IfNeeded", "Never"]));
+        validate(configuration, None);
+        let webhooks = configuration.at("webhooks");
+        webhooks.each(|webhook| _ = webhook.at("reinvocationPolicy").one_of(&["IfNeeded", "Never"]));
     },
     ..VALIDATING_STRATEGY
 };
@@ -55,7 +54,7 @@ pub(super) fn default_match(mut filter: Edit, lists: &[&str]) {
     }
 }
 
-fn validate_all(configuration: Cursor) {
+fn validate(configuration: Cursor, _: Option<Cursor>) {
     let mut names = HashSet::new();
     for webhook in configuration.at("webhooks").items() {
         let name = webhook.at("name").required().is(dns_subdomain).distinct(&mut names);

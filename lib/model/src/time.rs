@@ -74,9 +74,6 @@ pub(crate) fn parse(text: &str, precision: Precision) -> Option<DateTime> {
 
 /// Whether the text is the pattern, with any digit in place of each `0`.
 fn fits(text: &str, pattern: &str) -> bool {
-    text.len() == pattern.len()
-        && text
-            .bytes()
-            .zip(pattern.bytes())
-            .all(|(byte, wanted)| byte == wanted || wanted == b'0' && byte.is_ascii_digit())
+    let matches = |(byte, wanted): (u8, u8)| byte == wanted || wanted == b'0' && byte.is_ascii_digit();
+    text.len() == pattern.len() && text.bytes().zip(pattern.bytes()).all(matches)
 }

@@ -126,8 +126,8 @@ fn versions(definition: Cursor, old: Option<Cursor>) {
         warning.must(version.at("deprecated").is_true(), "can only be set for deprecated versions");
         warning.must(is_printable, "must be from 1 to 256 bytes of printable text");
     }
-    if let Some(first) = versions.items().next().map(|version| version.at("name").unless_empty()) {
-        first.under("spec.version", |name| _ = name.unless_empty().is(dns_1035_label));
+    if let Some(first) = versions.items().next() {
+        first.at("name").unless_empty().under("spec.version", |name| _ = name.is(dns_1035_label));
     }
     version::validate_all(versions, old.map(|old| old.at("spec").at("versions")));
 }
@@ -137,15 +137,13 @@ fn conversion(definition: Cursor) {
     let (client, versions) =
         (conversion.at("webhook").at("clientConfig"), conversion.at("webhook").at("conversionReviewVersions"));
     let has_webhook = conversion.at("strategy").required().one_of(&["None", "Webhook"]).str() == "Webhook";
-    let why = "may be given only if the strategy is Webhook";
-    client.under("spec.conversion.webhookClientConfig", |client| match has_webhook {
-        true => webhook_configuration::client(client),
-        false => _ = client.only_if(false, why),
-    });
-    versions.under("spec.conversion.conversionReviewVersions", |versions| match has_webhook {
-        true => webhook_configuration::review_versions(versions),
-        false => _ = versions.only_if(false, why),
-    });
+    let validate = |field: Cursor, rules: fn(Cursor)| match has_webhook {
+        true => rules(field),
+        false => _ = field.only_if(false, "may be given only if the strategy is Webhook"),
+    };
+    client.under("spec.conversion.webhookClientConfig", |it| validate(it, webhook_configuration::client));
+    versions
+        .under("spec.conversion.conversionReviewVersions", |it| validate(it, webhook_configuration::review_versions));
 }
 
 fn stored_versions(definition: Cursor) {

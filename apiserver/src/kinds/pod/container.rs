@@ -55,9 +55,7 @@ pub(super) fn validate_all<'a>(spec: Cursor<'a>, volumes: HashMap<&'a str, bool>
 /// No resources are reserved for an ephemeral container, and nothing depends on it.
 fn ephemeral(container: Cursor, targets: &HashSet<&str>) {
     let target = container.at("targetContainerName");
-    if target.is_set() && !targets.contains(target.str()) {
-        target.not_found("must name a container of the Pod");
-    }
+    target.resolves(targets.contains(target.str()), "must name a container of the Pod");
     let fields = ["ports", "resources", "resizePolicy", "lifecycle", "livenessProbe", "readinessProbe", "startupProbe"];
     let mounts = container.at("volumeMounts").items();
     let sub_paths = mounts.flat_map(|mount| [mount.at("subPath"), mount.at("subPathExpr")]);
@@ -113,12 +111,9 @@ fn requirements(requirements: Cursor, pod: &Pod) {
         }
         claim.at("request").is(dns_label);
         let requests = taken.entry(name).or_default();
-        if requests.contains("") || (request.is_empty() && !requests.is_empty()) || !requests.insert(request) {
-            claim.duplicate("this claim is taken already");
-        }
-        if !pod.claims.contains(name) {
-            claim.not_found("must name one of the Pod's resourceClaims");
-        }
+        let overlaps = requests.contains("") || (request.is_empty() && !requests.is_empty());
+        claim.unique(!overlaps && requests.insert(request), "this claim is taken already");
+        claim.resolves(pod.claims.contains(name), "must name one of the Pod's resourceClaims");
     }
 }
 
@@ -146,9 +141,7 @@ fn mounts(container: Cursor, pod: &Pod) {
     for mount in container.at("volumeMounts").items() {
         let (name, path) = (mount.at("name"), mount.at("mountPath"));
         name.required();
-        if !pod.volumes.contains_key(name.str()) {
-            name.not_found("must name a valid volume of the Pod");
-        }
+        name.resolves(pod.volumes.contains_key(name.str()), "must name a valid volume of the Pod");
         path.required();
         path.must(paths.insert(path.str()), "must be unique");
         mount.at("subPath").is(file_path::descending);
@@ -173,11 +166,9 @@ fn devices(container: Cursor, pod: &Pod) {
     for device in devices.items() {
         let name = device.at("name");
         name.required();
-        match pod.volumes.get(name.str()) {
-            Some(true) => {}
-            Some(false) => name.invalid("only a claim or an ephemeral volume can be a device"),
-            None => name.not_found("must name a valid volume of the Pod"),
-        }
+        let is_claim = pod.volumes.get(name.str());
+        name.resolves(is_claim.is_some(), "must name a valid volume of the Pod");
+        name.must(is_claim != Some(&false), "only a claim or an ephemeral volume can be a device");
         device.at("devicePath").required().is(file_path::without_backsteps);
     }
     for (of_device, of_mount) in [("name", "name"), ("devicePath", "mountPath")] {

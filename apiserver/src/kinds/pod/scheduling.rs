@@ -17,9 +17,7 @@ pub(super) fn validate(spec: Cursor) {
     spec.at("nodeName").is(dns_subdomain);
     spec.at("nodeSelector").with(labels::validate);
     spec.at("priorityClassName").is(dns_subdomain);
-    if spec.at("preemptionPolicy").is_set() {
-        spec.at("preemptionPolicy").required().one_of(&["PreemptLowerPriority", "Never"]);
-    }
+    spec.at("preemptionPolicy").with(|policy| _ = policy.required().one_of(&["PreemptLowerPriority", "Never"]));
     spec.at("tolerations").each(toleration);
     spec.at("topologySpreadConstraints").with(spread_constraints);
     spec.at("affinity").at("nodeAffinity").with(node_affinity);

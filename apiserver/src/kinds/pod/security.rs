@@ -31,9 +31,8 @@ pub(super) fn app_armor_annotations(pod: Cursor) {
             (None, _) => value.invalid_part(name, "the Pod has no such container"),
             (Some(container), Some(profile)) => {
                 let field = container.at("securityContext").at("appArmorProfile");
-                if let Some(part) =
-                    ["type", "localhostProfile"].into_iter().find(|it| profile[it] != *field.at(it).value())
-                {
+                let differs = |part: &&str| profile[part] != *field.at(part).value();
+                if let Some(part) = ["type", "localhostProfile"].into_iter().find(differs) {
                     field.at(part).only_if(false, format_args!("must agree with the annotation {key}"));
                 }
             }

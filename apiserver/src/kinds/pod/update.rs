@@ -6,9 +6,8 @@ use super::scheduling::REQUIRED;
 use crate::cursor::Cursor;
 
 pub(super) fn validate(spec: Cursor, old: Cursor) {
-    if let Some(list) =
-        ["containers", "initContainers"].into_iter().find(|list| spec.at(list).len() != old.at(list).len())
-    {
+    let is_resized = |list: &&str| spec.at(list).len() != old.at(list).len();
+    if let Some(list) = ["containers", "initContainers"].into_iter().find(is_resized) {
         return spec.at(list).forbidden("pod updates may not add or remove containers");
     }
     deadline_only_shortens(spec.at("activeDeadlineSeconds"), old.at("activeDeadlineSeconds"));

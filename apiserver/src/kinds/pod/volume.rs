@@ -16,7 +16,7 @@ pub(in crate::kinds) const SOURCES: [Member; 29] = [
     ("gitRepo", |source| _ = needs(source, &["repository"]).at("directory").is(file_path::descending)),
     ("gcePersistentDisk", |source| _ = needs(source, &["pdName"]).at("partition").in_range(0..=255)),
     ("awsElasticBlockStore", |source| _ = needs(source, &["volumeID"]).at("partition").in_range(0..=255)),
-    ("secret", |source| files(needs(source, &["secretName"]))),
+    ("secret", |source| files(needs(source, &["secretName"]), key_file)),
     ("nfs", nfs),
     ("iscsi", |source| _ = needs(source, &["targetPortal", "iqn"]).at("lun").in_range(0..=255)),
     ("glusterfs", |source| _ = needs(source, &["endpoints", "path"])),
@@ -26,10 +26,10 @@ pub(in crate::kinds) const SOURCES: [Member; 29] = [
     ("cinder", |source| _ = needs(source, &["volumeID"])),
     ("cephfs", |source| _ = needs(source, &["monitors"])),
     ("quobyte", |source| _ = needs(source, &["registry", "volume"])),
-    ("downwardAPI", downward_api),
+    ("downwardAPI", |source| files(source, downward_file)),
     ("fc", fibre_channel),
     ("flexVolume", |source| _ = needs(source, &["driver"])),
-    ("configMap", |source| files(needs(source, &["name"]))),
+    ("configMap", |source| files(needs(source, &["name"]), key_file)),
     ("azureFile", |source| _ = needs(source, &["secretName", "shareName"])),
     ("vsphereVolume", |source| _ = needs(source, &["volumePath"])),
     ("photonPersistentDisk", |source| _ = needs(source, &["pdID"])),
@@ -86,8 +86,8 @@ fn nfs(source: Cursor) {
 fn fibre_channel(source: Cursor) {
     let (targets, ids) = (source.at("targetWWNs"), source.at("wwids"));
     targets.required_if(ids.is_empty()).must(ids.is_empty(), "excludes wwids");
-    if targets.is_set() && !source.at("lun").in_range(0..=255).is_set() {
-        source.at("lun").missing("must be given with targetWWNs");
+    if targets.is_set() {
+        source.at("lun").in_range(0..=255).present("must be given with targetWWNs");
     }
 }
 
@@ -95,21 +95,16 @@ fn mode(mode: Cursor) {
     mode.must((0..=0o777).contains(&mode.int()), "must be a file mode, from 0 to 0777 in octal (511 in decimal)");
 }
 
-/// A ConfigMap or a Secret, as files.
-fn files(source: Cursor) {
+/// A source whose `items` are files.
+fn files(source: Cursor, file: fn(Cursor)) {
     source.at("defaultMode").with(mode);
-    source.at("items").each(key_file);
+    source.at("items").each(file);
 }
 
 fn key_file(file: Cursor) {
     file.at("key").required();
     file.at("path").required().is(file_path::projected);
     file.at("mode").with(mode);
-}
-
-fn downward_api(source: Cursor) {
-    source.at("defaultMode").with(mode);
-    source.at("items").each(downward_file);
 }
 
 fn downward_file(file: Cursor) {
@@ -148,9 +143,7 @@ fn projected(volume: Cursor) {
 
 fn csi(source: Cursor) {
     source.at("driver").required().max_bytes(63).is(|driver| dns_subdomain(&driver.to_ascii_lowercase()));
-    if let Some(secret) = source.at("nodePublishSecretRef").if_set() {
-        secret.at("name").required().is(dns_subdomain);
-    }
+    source.at("nodePublishSecretRef").with(|secret| _ = secret.at("name").required().is(dns_subdomain));
 }
 
 fn ephemeral(source: Cursor) {

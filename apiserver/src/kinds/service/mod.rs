@@ -178,13 +178,9 @@ fn drop_fields_of_the_old_type(spec: &mut Edit, old: Cursor) {
             }
         }
     }
-    if !may_have_node_ports(spec.read())
-        && may_have_node_ports(old)
-        && node_ports(spec.read()).is_subset(&node_ports(old))
-    {
-        for mut port in spec.each("ports") {
-            port.remove("nodePort");
-        }
+    let loses_node_ports = may_have_node_ports(old) && !may_have_node_ports(spec.read());
+    if loses_node_ports && node_ports(spec.read()).is_subset(&node_ports(old)) {
+        spec.each("ports").for_each(|mut port| _ = port.remove("nodePort"));
     }
 }
 

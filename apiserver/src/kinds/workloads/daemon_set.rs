@@ -33,7 +33,7 @@ pub(super) static STRATEGY: Strategy = Strategy {
 
 fn default(mut set: Edit) {
     let mut spec = set.make("spec");
-    template::default(spec.default("revisionHistoryLimit", 10));
+    pod::default_template(spec.default("revisionHistoryLimit", 10).make("template"));
     let mut strategy = spec.make("updateStrategy");
     if strategy.default("type", "RollingUpdate").get("type").str() == "RollingUpdate" {
         strategy.make("rollingUpdate").default("maxUnavailable", 1);

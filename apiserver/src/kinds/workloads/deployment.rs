@@ -3,7 +3,7 @@
 use super::columns::{self, reported};
 use super::{counts, template};
 use crate::cursor::{Cursor, Edit};
-use crate::kinds::{Column, Strategy, spec_changed};
+use crate::kinds::{Column, Strategy, pod, spec_changed};
 
 pub(super) static STRATEGY: Strategy = Strategy {
     // A Deployment's annotations are copied to its ReplicaSets, so they are part of what it asks for.
@@ -34,7 +34,7 @@ pub(super) static STRATEGY: Strategy = Strategy {
 fn default(mut deployment: Edit) {
     let mut spec = deployment.make("spec");
     spec.default("replicas", 1).default("revisionHistoryLimit", 10).default("progressDeadlineSeconds", 600);
-    template::default(&mut spec);
+    pod::default_template(spec.make("template"));
     let mut strategy = spec.make("strategy");
     if strategy.default("type", "RollingUpdate").get("type").str() == "RollingUpdate" {
         strategy.make("rollingUpdate").default("maxUnavailable", "25%").default("maxSurge", "25%");

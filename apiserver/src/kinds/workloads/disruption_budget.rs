@@ -8,8 +8,7 @@ use serde_json::Value;
 use super::columns::reported;
 use super::counts;
 use crate::cursor::Cursor;
-use crate::kinds::{Column, spec_changed};
-use crate::kinds::{Strategy, labels};
+use crate::kinds::{Column, Strategy, labels, spec_changed};
 
 pub(super) static STRATEGY: Strategy = Strategy {
     unconditional_update: false,

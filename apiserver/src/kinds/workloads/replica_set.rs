@@ -7,7 +7,7 @@ use crate::kinds::table::pairs;
 use crate::kinds::{Column, Propagation, Selectable, Strategy, pod, spec_changed};
 
 pub(super) static STRATEGY: Strategy = Strategy {
-    default: |mut set| template::default(set.make("spec").default("replicas", 1)),
+    default: |mut set| pod::default_template(set.make("spec").default("replicas", 1).make("template")),
     prepare_status: |mut set, _| _ = set.at("status").remove("terminatingReplicas"),
     validate,
     columns: &columns_with(columns::SELECTOR),
@@ -72,7 +72,7 @@ fn validate_controller(controller: Cursor, _: Option<Cursor>) {
     spec.at("template").required().with(|template| {
         let labels = template.at("metadata").at("labels");
         if !selector.entries().all(|(key, value)| labels.at(key).equals(value)) {
-            template::mismatch(labels);
+            labels.invalid(template::MISMATCH);
         }
         template::long_running(template);
     });

@@ -4,8 +4,7 @@ use kicksled_model::names::dns_label;
 
 use super::{columns, counts, template};
 use crate::cursor::{Cursor, Edit};
-use crate::kinds::{Column, spec_changed};
-use crate::kinds::{Strategy, claim, pod};
+use crate::kinds::{Column, Strategy, claim, pod, spec_changed};
 
 pub(super) static STRATEGY: Strategy = Strategy {
     generation: Some(spec_changed),
@@ -26,7 +25,7 @@ fn default(mut set: Edit) {
     let mut spec = set.make("spec");
     spec.default("replicas", 1).default("revisionHistoryLimit", 10).default("podManagementPolicy", "OrderedReady");
     spec.make("persistentVolumeClaimRetentionPolicy").default("whenDeleted", "Retain").default("whenScaled", "Retain");
-    template::default(&mut spec);
+    pod::default_template(spec.make("template"));
     for mut claim in spec.each("volumeClaimTemplates") {
         claim.set("apiVersion", "v1").set("kind", "PersistentVolumeClaim");
         claim::default_spec(claim.make("spec"));

@@ -2,16 +2,12 @@
 //!
 //! A workload whose selector missed its own Pods would make more of them for ever.
 
-use std::collections::HashSet;
-
 use kicksled_model::selector::LabelSelector;
 
 use crate::cursor::{Cursor, Edit};
 use crate::kinds::{labels, pod};
 
-pub(super) fn default(spec: &mut Edit) {
-    pod::default_template(spec.make("template"));
-}
+pub(super) const MISMATCH: &str = "`selector` does not match template `labels`";
 
 pub(super) fn prepare(mut workload: Edit, _: Option<Cursor>) {
     pod::prepare_template(workload.at("spec").at("template"));
@@ -44,13 +40,9 @@ pub(super) fn selects_own_pods(spec: Cursor) -> bool {
     let (selector, labels) = (spec.at("selector"), spec.at("template").at("metadata").at("labels"));
     let is_well_formed = selector.passes(labels::selector);
     if is_well_formed && !selects(selector, |key| labels.value().get(key)?.as_str()) {
-        mismatch(labels);
+        labels.invalid(MISMATCH);
     }
     is_well_formed
-}
-
-pub(super) fn mismatch(labels: Cursor) {
-    labels.invalid("`selector` does not match template `labels`");
 }
 
 /// An absent selector selects nothing, and an empty one everything.
@@ -67,8 +59,4 @@ pub(super) fn long_running(template: Cursor) {
 pub(super) fn never_ends(template: Cursor) {
     template.at("spec").at("restartPolicy").one_of(&["Always"]);
     template.at("spec").at("activeDeadlineSeconds").only_if(false, "only a Job's Pods may have a deadline");
-}
-
-pub(super) fn container_names(template: Cursor<'_>) -> HashSet<&str> {
-    pod::containers(template.at("spec")).map(|container| container.at("name").str()).collect()
 }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::compare::Changes;
 use super::set::FieldSet;
-use super::{Conflict, Manager, metadata_mut};
+use super::{Conflict, Manager};
 use crate::field_error::abridged;
 use crate::json;
 
@@ -80,7 +80,12 @@ impl ManagedFields {
 
     /// Appliers come first, and then the oldest. An owner that is left with nothing is forgotten.
     pub(super) fn write(self, object: &mut Value) {
-        let Some(metadata) = metadata_mut(object) else { return };
+        let Some(object) = object.as_object_mut() else { return };
+        let metadata = object.entry("metadata").or_insert(Value::Null);
+        if metadata.is_null() {
+            *metadata = Map::new().into();
+        }
+        let Some(metadata) = metadata.as_object_mut() else { return };
         let mut entries: Vec<_> = self.0.into_iter().filter(|(_, entry)| !entry.fields.is_empty()).collect();
         entries.sort_by(|(a, first), (b, second)| (a.operation, &first.time).cmp(&(b.operation, &second.time)));
         if entries.is_empty() {

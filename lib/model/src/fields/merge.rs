@@ -13,10 +13,8 @@ pub(super) fn merge(schema: Schema, live: Option<&Value>, config: &Value) -> Val
     match live.filter(|live| is_divisible(schema, live) && (config.is_null() || is_divisible(schema, config))) {
         Some(Value::Object(live)) if !live.is_empty() => {
             let unstated = live.iter().filter(|(name, _)| config.get(name).is_none());
-            let stated =
-                config.as_object().into_iter().flatten().filter_map(|(name, value)| {
-                    Some((name.clone(), merge(schema.field(name)?, live.get(name), value)))
-                });
+            let merged = |name: &String, value| Some((name.clone(), merge(schema.field(name)?, live.get(name), value)));
+            let stated = config.as_object().into_iter().flatten().filter_map(|(name, value)| merged(name, value));
             unstated.map(|(name, value)| (name.clone(), value.clone())).chain(stated).collect()
         }
         Some(live @ Value::Array(items)) if !items.is_empty() => {

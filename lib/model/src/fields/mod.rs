@@ -32,7 +32,7 @@ mod parts;
 mod set;
 
 use jiff::Timestamp;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use self::compare::{Changes, compare};
 use self::managed_fields::{ManagedFields, Operation, Owner};
@@ -260,13 +260,4 @@ fn drop_unowned(fields: &mut FieldSet) {
         UNOWNED_METADATA.iter().for_each(|name| metadata.cut(&[name]));
         fields.put("f:metadata".into(), metadata);
     }
-}
-
-/// An object's metadata, which is made if it is missing.
-fn metadata_mut(object: &mut Value) -> Option<&mut Map<String, Value>> {
-    let metadata = object.as_object_mut()?.entry("metadata").or_insert(Value::Null);
-    if metadata.is_null() {
-        *metadata = json!({});
-    }
-    metadata.as_object_mut()
 }

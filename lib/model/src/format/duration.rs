@@ -9,12 +9,7 @@ use super::take;
 
 /// What a string of the format `duration` means: Go's `1h30m` or `-1.5s`, or words such as `3 days`.
 pub fn duration(text: &str) -> Option<SignedDuration> {
-    go_nanoseconds(text).or_else(|| worded_nanoseconds(text)).map(SignedDuration::from_nanos)
-}
-
-/// A duration as Go reads one: `90s`, `1h30m` or `-1.5h`, of at most 292 years.
-pub fn go_duration(text: &str) -> Option<SignedDuration> {
-    go_nanoseconds(text).map(SignedDuration::from_nanos)
+    go_duration(text).or_else(|| worded_nanoseconds(text).map(SignedDuration::from_nanos))
 }
 
 const SECOND: i64 = 1_000_000_000;
@@ -31,10 +26,11 @@ const UNITS: [(&[&str], &str, i64); 8] = [
     (&["w", "wk"], "week", 7 * 24 * HOUR),
 ];
 
-fn go_nanoseconds(text: &str) -> Option<i64> {
+/// A duration as Go reads one: `90s`, `1h30m` or `-1.5h`, of at most 292 years.
+pub fn go_duration(text: &str) -> Option<SignedDuration> {
     let mut rest = text.strip_prefix(['-', '+']).unwrap_or(text);
     if rest == "0" {
-        return Some(0);
+        return Some(SignedDuration::ZERO);
     }
     let mut total = 0_i128;
     loop {
@@ -50,7 +46,9 @@ fn go_nanoseconds(text: &str) -> Option<i64> {
         let part = fraction.bytes().rev().fold(0, |part, digit| (part + i64::from(digit - b'0') * unit) / 10);
         total = total.checked_add(i128::from(whole) * i128::from(*unit) + i128::from(part))?;
         if rest.is_empty() {
-            return i64::try_from(if text.starts_with('-') { -total } else { total }).ok();
+            return i64::try_from(if text.starts_with('-') { -total } else { total })
+                .ok()
+                .map(SignedDuration::from_nanos);
         }
     }
 }

@@ -16,8 +16,7 @@ const NOTHING: &str = "[0&&1]";
 
 /// The pattern in Rust's syntax, and its size.
 pub(super) fn translate(source: &str) -> Result<(String, usize), String> {
-    Translator { rest: source, out: String::new(), flags: String::new(), is_lazy: false, unicode_classes: 0 }
-        .translate()
+    Translator { rest: source, ..Translator::default() }.translate()
 }
 
 /// What a part of a pattern comes to once its repetitions are written out.
@@ -46,6 +45,7 @@ enum Atom {
     Class(String, usize),
 }
 
+#[derive(Default)]
 struct Translator<'a> {
     rest: &'a str,
     out: String,

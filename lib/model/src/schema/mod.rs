@@ -51,10 +51,10 @@ impl Schema<'static> {
         Some(Schema::new(&builtin::TABLE, node))
     }
 
-    fn builtin_node(api_version: &str, kind: &str, field: &str) -> Option<NodeId> {
-        let schema = Self::builtin(api_version, kind)?;
+    fn metadata_node() -> Option<NodeId> {
+        let schema = Self::builtin("v1", "Secret")?;
         let Shape::Struct(id) = schema.shape() else { return None };
-        schema.find_field(id, field).map(|field| field.node)
+        schema.find_field(id, "metadata").map(|field| field.node)
     }
 }
 

@@ -56,21 +56,15 @@ fn required<'a>(collection: &'static str, name: &'a str, keys: Vec<&'a str>, opt
 
 fn environment_inputs(container: &Container) -> impl Iterator<Item = Input<'_>> {
     let whole = container.env_from.iter().flat_map(|source| {
-        [
-            source.config_map_ref.as_ref().and_then(|it| required(CONFIG_MAPS, &it.name, vec![], it.optional)),
-            source.secret_ref.as_ref().and_then(|it| required(SECRETS, &it.name, vec![], it.optional)),
-        ]
+        let map = source.config_map_ref.iter().flat_map(|it| required(CONFIG_MAPS, &it.name, vec![], it.optional));
+        map.chain(source.secret_ref.iter().flat_map(|it| required(SECRETS, &it.name, vec![], it.optional)))
     });
     let single = container.env.iter().flat_map(|variable| &variable.value_from).flat_map(|source| {
-        [
-            source
-                .config_map_key_ref
-                .as_ref()
-                .and_then(|it| required(CONFIG_MAPS, &it.name, vec![&it.key], it.optional)),
-            source.secret_key_ref.as_ref().and_then(|it| required(SECRETS, &it.name, vec![&it.key], it.optional)),
-        ]
+        let (map, secret) = (source.config_map_key_ref.iter(), source.secret_key_ref.iter());
+        let map = map.flat_map(|it| required(CONFIG_MAPS, &it.name, vec![&it.key], it.optional));
+        map.chain(secret.flat_map(|it| required(SECRETS, &it.name, vec![&it.key], it.optional)))
     });
-    whole.chain(single).flatten()
+    whole.chain(single)
 }
 
 fn volume_inputs(volume: &Volume) -> impl Iterator<Item = Input<'_>> {

@@ -96,7 +96,7 @@ struct Condition {
 
 impl From<Fields> for PodSummary {
     fn from(Fields { spec, status }: Fields) -> Self {
-        let readiness = || status.conditions.iter().filter(|condition| condition.r#type == "Ready");
+        let of_type = |wanted: &'static str| status.conditions.iter().filter(move |it| it.r#type == wanted);
         let sidecars = spec.init_containers.into_iter().filter(|container| is_sidecar(&container.restart_policy));
         let ports = spec.containers.into_iter().flatten().chain(sidecars).flat_map(|container| container.ports);
         Self {
@@ -104,13 +104,10 @@ impl From<Fields> for PodSummary {
             is_schedulable: spec.scheduler_name == Self::DEFAULT_SCHEDULER && spec.scheduling_gates.is_empty(),
             address: status.pod_ip.parse().ok(),
             is_finished: is_finished(&status.phase),
-            is_ready: readiness().any(|ready| ready.status == "True"),
+            is_ready: of_type("Ready").any(|ready| ready.status == "True"),
             // The API takes a few times that a `Timestamp` cannot hold.
-            readiness_changed: readiness().next().and_then(|it| it.last_transition_time.as_ref()?.parse().ok()),
-            has_unready_containers: status
-                .conditions
-                .iter()
-                .any(|it| it.r#type == "ContainersReady" && it.status != "True"),
+            readiness_changed: of_type("Ready").next().and_then(|it| it.last_transition_time.as_ref()?.parse().ok()),
+            has_unready_containers: of_type("ContainersReady").any(|ready| ready.status != "True"),
             hostname: spec.hostname,
             subdomain: spec.subdomain,
             named_ports: ports.filter(|port| !port.name.is_empty()).collect(),

@@ -14,8 +14,7 @@ use serde_json::Value;
 use super::{columns, counts, template};
 use crate::cursor::{Cursor, Edit};
 use crate::kinds::network::domain_before_path;
-use crate::kinds::{Column, Propagation, Selectable, spec_changed};
-use crate::kinds::{Strategy, pod};
+use crate::kinds::{Column, Propagation, Selectable, Strategy, pod, spec_changed};
 
 pub(super) static STRATEGY: Strategy = Strategy {
     propagation: Propagation::Orphan,
@@ -52,7 +51,7 @@ fn default(mut job: Edit) {
 
 /// The defaults that a Job's spec gets even inside a CronJob.
 pub(super) fn default_template(spec: &mut Edit) {
-    template::default(spec);
+    pod::default_template(spec.make("template"));
     for mut rule in spec.at("podFailurePolicy").each("rules") {
         rule.each("onPodConditions").for_each(|mut pattern| _ = pattern.default_if_empty("status", "True"));
     }

@@ -6,13 +6,13 @@ use kicksled_model::names::qualified_name;
 
 use super::indexes;
 use crate::cursor::Cursor;
-use crate::kinds::workloads::template;
+use crate::kinds::pod;
 
 const MAX_RULES: usize = 20;
 
 pub(super) fn validate(spec: Cursor) {
     let on_failure = spec.at("podFailurePolicy");
-    let containers = template::container_names(spec.at("template"));
+    let containers = pod::containers(spec.at("template").at("spec")).map(|it| it.at("name").str()).collect();
     on_failure.at("rules").max_items(MAX_RULES).each(|rule| failure_rule(rule, spec, &containers));
     // A Pod that is still terminating has no exit code to judge it by.
     let moments: &[_] = if on_failure.is_set() { &["Failed"] } else { &["Failed", "TerminatingOrFailed"] };

@@ -22,9 +22,8 @@ pub(super) fn validate(job: Cursor, old: Cursor) {
         counts::never_falls(status.at("succeeded"), before.at("succeeded"));
     }
     let mut uncounted = HashSet::new();
-    for uid in
-        ["succeeded", "failed"].into_iter().flat_map(|list| status.at("uncountedTerminatedPods").at(list).items())
-    {
+    let lists = ["succeeded", "failed"].map(|list| status.at("uncountedTerminatedPods").at(list));
+    for uid in lists.into_iter().flat_map(Cursor::items) {
         uid.expected().distinct(&mut uncounted);
     }
     let has_retries = spec.at("backoffLimitPerIndex").is_set();
@@ -48,10 +47,8 @@ fn conditions(job: Cursor, old: Cursor) {
     let (success, failure) = (["SuccessCriteriaMet", "Complete"], ["FailureTarget", "Failed"]);
     for [interim, end] in [success, failure] {
         conditions.must(!job.has_condition(end) || job.has_condition(interim), format_args!("{end} needs {interim}"));
-        for lost in
-            [interim, end].into_iter().filter(|condition| old.has_condition(condition) && !job.has_condition(condition))
-        {
-            conditions.invalid(format_args!("{lost} cannot be taken back"));
+        for condition in [interim, end].into_iter().filter(|it| old.has_condition(it) && !job.has_condition(it)) {
+            conditions.invalid(format_args!("{condition} cannot be taken back"));
         }
     }
     let is_both = [success, failure].iter().all(|outcome| outcome.iter().any(|condition| job.has_condition(condition)));

@@ -52,7 +52,7 @@ impl DeclaredSchema {
         let mut compiler = Compiler::default();
         compiler.push(Declared { is_nullable: true, others: Some(OPEN), ..Declared::default() }, Vec::new());
         compiler.push(Declared { is_nullable: true, ..Declared::default() }, Vec::new());
-        let metadata = Schema::builtin_node("v1", "Secret", "metadata").expect("a Secret has metadata");
+        let metadata = Schema::metadata_node().expect("a Secret has metadata");
         compiler.nodes.push(SchemaNode { shape: Shape::Builtin(metadata), facts: Cow::Borrowed(&[]) });
 
         let root = compiler.add(source, false);
