@@ -61,31 +61,17 @@ impl Cursor<'_> {
     }
 
     fn record(self, reason: Reason, shown: Option<&Value>, why: impl Display) {
-        if let Some(report) = self.report {
-            report.record(self, |path| FieldError::worded(path, reason, shown, &why as &dyn Display));
-        }
+        self.add_error(|path| FieldError::worded(path, reason, shown, &why as &dyn Display));
     }
 
     /// Records an error that was found elsewhere, and whose field is relative to this one.
     pub(crate) fn include(self, error: FieldError) {
-        if let Some(report) = self.report {
-            report.record(self, |path| error.within(&path));
-        }
+        self.add_error(|path| error.within(&path));
     }
 
     /// Applies rules to a field that upstream's errors know by another path.
     pub(crate) fn under(self, path: &str, rules: impl FnOnce(Self)) {
-        if let Some(report) = self.report {
-            report.renaming(self, |_| path.to_owned(), || rules(self));
-        }
-    }
-
-    /// The same, where only the last step differs.
-    pub(crate) fn renamed(self, name: &str, rules: impl FnOnce(Self)) {
-        let rename = |path: &str| format!("{}.{name}", path.rsplit_once('.').unwrap_or_default().0);
-        if let Some(report) = self.report {
-            report.renaming(self, rename, || rules(self));
-        }
+        self.renamed(|_| path.to_owned(), rules);
     }
 }
 

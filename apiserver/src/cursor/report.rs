@@ -36,35 +36,6 @@ impl<'a> Report<'a> {
         self.found.get()
     }
 
-    /// Each error costs a search of the object, so `error` is not called once there are enough.
-    pub(super) fn record(&self, place: Cursor<'_>, error: impl FnOnce(String) -> FieldError) {
-        self.found.set(self.found() + 1);
-        if self.found() > FieldError::MAX_REPORTED {
-            return;
-        }
-        let mut error = error(self.path_to(place));
-        // This is what upstream calls the object as a whole.
-        if error.field.is_empty() {
-            error.field = "[]".to_owned();
-        }
-        self.errors.borrow_mut().push(error);
-    }
-
-    /// Runs rules, and gives another name to `place` in what they find.
-    pub(super) fn renaming(&self, place: Cursor<'_>, name: impl FnOnce(&str) -> String, rules: impl FnOnce()) {
-        let before = self.errors.borrow().len();
-        rules();
-        let mut errors = self.errors.borrow_mut();
-        if errors.len() > before {
-            let path = self.path_to(place);
-            let name = name(&path);
-            for error in &mut errors[before..] {
-                error.field =
-                    error.field.strip_prefix(&path).map_or(error.field.clone(), |rest| format!("{name}{rest}"));
-            }
-        }
-    }
-
     fn path_to(&self, place: Cursor<'_>) -> String {
         let back = reverse_path(self.root, place.reached).unwrap_or_default();
         let steps = back.into_iter().rev().chain(place.beyond.into_iter().flatten().map(PathSegment::Name));
@@ -86,6 +57,38 @@ impl<'a> Report<'a> {
             schema = schema.map(|schema| schema.taken_by(value));
         }
         path
+    }
+}
+
+impl Cursor<'_> {
+    /// Each error costs a search of the object, so `error` is not called once there are enough.
+    pub(super) fn add_error(self, error: impl FnOnce(String) -> FieldError) {
+        let Some(report) = self.report else { return };
+        report.found.set(report.found() + 1);
+        if report.found() > FieldError::MAX_REPORTED {
+            return;
+        }
+        let mut error = error(report.path_to(self));
+        // This is what upstream calls the object as a whole.
+        if error.field.is_empty() {
+            error.field = "[]".to_owned();
+        }
+        report.errors.borrow_mut().push(error);
+    }
+
+    /// Applies rules, and rewrites this field's path in what they find.
+    pub(crate) fn renamed(self, rename: impl FnOnce(&str) -> String, rules: impl FnOnce(Self)) {
+        let Some(report) = self.report else { return };
+        let before = report.errors.borrow().len();
+        rules(self);
+        let mut errors = report.errors.borrow_mut();
+        if errors.len() > before {
+            let path = report.path_to(self);
+            let name = rename(&path);
+            for error in errors[before..].iter_mut().filter(|error| error.field.starts_with(&path)) {
+                error.field.replace_range(..path.len(), &name);
+            }
+        }
     }
 }
 

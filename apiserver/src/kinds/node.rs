@@ -20,7 +20,7 @@ pub(super) static STRATEGY: Strategy = Strategy {
     prepare_status: |mut node, _| _ = node.at("status").remove("config"),
     validate,
     validate_status,
-    selectable: &[Selectable::boolean("spec.unschedulable", &["spec", "unschedulable"])],
+    selectable: &[Selectable { name: "spec.unschedulable", path: &["spec", "unschedulable"], absent: "false" }],
     columns: &[
         Column::NAME,
         Column::new("Status", status),

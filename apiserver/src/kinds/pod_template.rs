@@ -1,6 +1,6 @@
 //! PodTemplate: the description of a Pod, with no Pod.
 
-use super::table::{Column, of_containers, pairs};
+use super::table::{Column, of_containers, selector};
 use super::{Strategy, pod};
 
 pub(super) static STRATEGY: Strategy = Strategy {
@@ -8,12 +8,12 @@ pub(super) static STRATEGY: Strategy = Strategy {
     generation: Some(|new, old| new["template"] != old["template"]),
     default: |mut object| pod::default_template(object.make("template")),
     prepare: |mut object, _| pod::prepare_template(object.at("template")),
-    validate: |object, _| pod::validate_template(object.at("template")),
+    validate: |object, _| pod::validate_template(object.at("template"), &[]),
     columns: &[
         Column::NAME,
         Column::new("Containers", |object, _| of_containers(object, "name")),
         Column::new("Images", |object, _| of_containers(object, "image")),
-        Column::new("Pod Labels", |object, _| pairs(object.at("template").at("metadata").at("labels"))),
+        Column::new("Pod Labels", |object, _| selector(object.at("template").at("metadata").at("labels"))),
     ],
     ..Strategy::NONE
 };

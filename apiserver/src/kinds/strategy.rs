@@ -122,10 +122,6 @@ impl Selectable {
     pub(super) const fn string(name: &'static str, path: &'static [&'static str]) -> Self {
         Self { name, path, absent: "" }
     }
-
-    pub(super) const fn boolean(name: &'static str, path: &'static [&'static str]) -> Self {
-        Self { name, path, absent: "false" }
-    }
 }
 
 /// What raises the generation of most kinds that have one.

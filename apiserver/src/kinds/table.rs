@@ -63,13 +63,7 @@ pub(super) fn abridged(mut items: impl Iterator<Item = impl Into<String>>, total
     if total > SHOWN { format!("{first} + {} more...", total - SHOWN) } else { first }
 }
 
-/// A map of labels as `a=1,b=2`.
-pub(super) fn pairs(labels: Cursor<'_>) -> Value {
-    let mut labels: Vec<_> = labels.entries().map(|(key, value)| (key, value.str())).collect();
-    labels.sort_unstable();
-    or(joined(labels.iter().map(|(key, value)| format!("{key}={value}"))), "<none>")
-}
-
+/// A label selector, or a bare map of labels, as `a=1,b=2`.
 pub(super) fn selector(selector: Cursor) -> Value {
     or(selector_text(selector.value()), "<none>")
 }

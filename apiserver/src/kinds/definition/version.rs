@@ -92,9 +92,10 @@ fn column(column: Cursor) {
     column.at("name").required();
     column.at("type").required().among(&["boolean", "date", "integer", "number", "string"]);
     column.at("format").among(&["byte", "date", "date-time", "double", "float", "int32", "int64", "password"]);
-    column.at("jsonPath").renamed("JSONPath", |path| {
+    let rules = |path: Cursor| {
         path.required().must(path.str().starts_with('.'), "must be a JSON path that begins with a dot");
-    });
+    };
+    column.at("jsonPath").renamed(|path| path.replace(".jsonPath", ".JSONPath"), rules);
 }
 
 fn selectable(fields: Cursor, root: Cursor) {

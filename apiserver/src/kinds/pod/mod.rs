@@ -49,7 +49,7 @@ pub(super) static STRATEGY: Strategy = Strategy {
         Selectable::string("spec.restartPolicy", &["spec", "restartPolicy"]),
         Selectable::string("spec.schedulerName", &["spec", "schedulerName"]),
         Selectable::string("spec.serviceAccountName", &["spec", "serviceAccountName"]),
-        Selectable::boolean("spec.hostNetwork", &["spec", "hostNetwork"]),
+        Selectable { name: "spec.hostNetwork", path: &["spec", "hostNetwork"], absent: "false" },
         Selectable::string("status.phase", &["status", "phase"]),
         Selectable::string("status.podIP", &["status", "podIP"]),
         // A list has no value to compare, so as upstream this is empty for every Pod.
@@ -103,12 +103,8 @@ pub(super) fn prepare_template(mut template: Edit) {
     defaults::drop_disabled(template.at("spec"));
 }
 
-pub(super) fn validate_template(template: Cursor) {
-    validate_template_with_claims(template, &[]);
-}
-
-/// For a template whose Pods will also get a volume for each of these claims.
-pub(super) fn validate_template_with_claims(template: Cursor, claims: &[&str]) {
+/// The template's Pods will also get a volume for each of the `claims`.
+pub(super) fn validate_template(template: Cursor, claims: &[&str]) {
     template.at("metadata").at("labels").with(labels::validate);
     template.at("metadata").at("annotations").with(metadata::annotations);
     template.at("spec").at("ephemeralContainers").only_if(false, "ephemeral containers are added to a running Pod");

@@ -14,8 +14,7 @@ use crate::kinds::resources;
 pub(super) fn validate(pod: Cursor, claimed: &[&str]) {
     let spec = pod.at("spec");
     annotations(pod.at("metadata").at("annotations"), spec);
-    let is_claim = |volume: Cursor| volume.at("persistentVolumeClaim").is_set() || volume.at("ephemeral").is_set();
-    let own = volume::validate_all(spec.at("volumes")).into_iter().map(|(name, volume)| (name, is_claim(volume)));
+    let own = volume::validate_all(spec.at("volumes")).into_iter();
     let volumes = own.chain(claimed.iter().map(|name| (*name, true))).collect();
     container::validate_all(spec, volumes, resource_claims(spec.at("resourceClaims")));
     scheduling::validate(spec);

@@ -42,8 +42,8 @@ pub(in crate::kinds) const SOURCES: [Member; 29] = [
     ("ephemeral", ephemeral),
 ];
 
-/// Returns the volumes that containers may mount, by name: the valid ones.
-pub(super) fn validate_all(volumes: Cursor<'_>) -> HashMap<&str, Cursor<'_>> {
+/// Returns the volumes that containers may mount, by name: the valid ones, each with whether it is a claim.
+pub(super) fn validate_all(volumes: Cursor<'_>) -> HashMap<&str, bool> {
     let mut valid = HashMap::new();
     for volume in volumes.items() {
         let name = volume.at("name");
@@ -53,7 +53,7 @@ pub(super) fn validate_all(volumes: Cursor<'_>) -> HashMap<&str, Cursor<'_>> {
             name.unique(!valid.contains_key(name.str()), "");
         });
         if is_valid {
-            valid.insert(name.str(), volume);
+            valid.insert(name.str(), volume.at("persistentVolumeClaim").is_set() || volume.at("ephemeral").is_set());
         }
     }
     valid

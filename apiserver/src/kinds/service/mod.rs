@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use kicksled_model::names::dns_1035_label;
 use serde_json::{Value, json};
 
-use super::table::{joined, load_balancer_addresses, or, pairs};
+use super::table::{joined, load_balancer_addresses, or, selector};
 use super::{Column, Selectable, Strategy};
 use crate::cursor::{Cursor, Edit};
 pub(crate) use allocate::{AllocationError, Allocator};
@@ -40,7 +40,7 @@ pub(super) static STRATEGY: Strategy = Strategy {
         Column::new("External-IP", external_ips),
         Column::new("Port(s)", ports),
         Column::AGE,
-        Column::new("Selector", |service, _| pairs(service.at("spec").at("selector"))).wide(),
+        Column::new("Selector", |service, _| selector(service.at("spec").at("selector"))).wide(),
     ],
     ..Strategy::NONE
 };

@@ -3,7 +3,7 @@
 use super::columns::{self, reported};
 use super::{counts, template};
 use crate::cursor::{Cursor, Edit};
-use crate::kinds::table::pairs;
+use crate::kinds::table::selector;
 use crate::kinds::{Column, Strategy, pod, spec_changed};
 
 /// Counts the changes to the template. It was a field in an older version of the API.
@@ -22,7 +22,7 @@ pub(super) static STRATEGY: Strategy = Strategy {
         Column::new("Ready", |set, _| reported(set, "numberReady")).integer(),
         Column::new("Up-to-date", |set, _| reported(set, "updatedNumberScheduled")).integer(),
         Column::new("Available", |set, _| reported(set, "numberAvailable")).integer(),
-        Column::new("Node Selector", |set, _| pairs(set.at("spec").at("template").at("spec").at("nodeSelector"))),
+        Column::new("Node Selector", |set, _| selector(set.at("spec").at("template").at("spec").at("nodeSelector"))),
         Column::AGE,
         columns::CONTAINERS,
         columns::IMAGES,

@@ -3,14 +3,12 @@
 use super::columns::{self, reported};
 use super::{counts, template};
 use crate::cursor::{Cursor, Edit};
-use crate::kinds::table::pairs;
 use crate::kinds::{Column, Propagation, Selectable, Strategy, pod, spec_changed};
 
 pub(super) static STRATEGY: Strategy = Strategy {
     default: |mut set| pod::default_template(set.make("spec").default("replicas", 1).make("template")),
     prepare_status: |mut set, _| _ = set.at("status").remove("terminatingReplicas"),
     validate,
-    columns: &columns_with(columns::SELECTOR),
     ..SHARED
 };
 
@@ -19,7 +17,6 @@ pub(super) static CONTROLLER_STRATEGY: Strategy = Strategy {
     default: default_controller,
     validate: validate_controller,
     selectable: &[Selectable { name: "status.replicas", path: &["status", "replicas"], absent: "0" }],
-    columns: &columns_with(Column::new("Selector", |set, _| pairs(set.at("spec").at("selector"))).wide()),
     ..SHARED
 };
 
@@ -30,11 +27,7 @@ const SHARED: Strategy = Strategy {
         counts::replicas(set.at("status"));
         counts::parts_of(set.at("status"), "replicas", &["fullyLabeledReplicas"]);
     },
-    ..Strategy::NONE
-};
-
-const fn columns_with(selector: Column) -> [Column; 8] {
-    [
+    columns: &[
         Column::NAME,
         Column::new("Desired", |set, _| set.at("spec").at("replicas").int().into()).integer(),
         Column::new("Current", |set, _| reported(set, "replicas")).integer(),
@@ -42,9 +35,10 @@ const fn columns_with(selector: Column) -> [Column; 8] {
         Column::AGE,
         columns::CONTAINERS,
         columns::IMAGES,
-        selector,
-    ]
-}
+        columns::SELECTOR,
+    ],
+    ..Strategy::NONE
+};
 
 fn validate(set: Cursor, old: Option<Cursor>) {
     let spec = set.at("spec");

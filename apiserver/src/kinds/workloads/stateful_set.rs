@@ -52,7 +52,7 @@ fn validate(set: Cursor, old: Option<Cursor>) {
     let claims = spec.at("volumeClaimTemplates").items();
     if template::required_selector(spec) {
         let names: Vec<_> = claims.clone().map(|claim| claim.at("metadata").at("name").str()).collect();
-        pod::validate_template_with_claims(spec.at("template"), &names);
+        pod::validate_template(spec.at("template"), &names);
     }
     template::never_ends(spec.at("template"));
 

@@ -52,7 +52,7 @@ pub(super) fn selects<'a>(selector: Cursor, label: impl Fn(&str) -> Option<&'a s
 
 /// The template of Pods that are meant to run until they are replaced.
 pub(super) fn long_running(template: Cursor) {
-    pod::validate_template(template);
+    pod::validate_template(template, &[]);
     never_ends(template);
 }
 

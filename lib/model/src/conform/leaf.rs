@@ -11,6 +11,7 @@ use crate::time::{self, Precision};
 /// Makes the value canonical. `None` if it is not of this shape.
 pub(super) fn conform(shape: Shape, value: &mut Value) -> Option<()> {
     match shape {
+        Shape::Json => Some(()),
         Shape::Bool => value.is_boolean().then_some(()),
         Shape::String => value.is_string().then_some(()),
         Shape::IntOrString if value.is_string() => Some(()),

@@ -66,16 +66,19 @@ impl Walk {
         }
         match (shape, value) {
             (_, Value::Null) => Ok(()),
-            (Shape::Json, value) => free_form(value, path),
             (Shape::Struct(id), Value::Object(object)) => self.structure(schema, id, object, path),
             (Shape::Union(id), value) => self.union(schema, id, value, path),
-            (Shape::Map(values), Value::Object(map)) => {
+            // Whatever is inside free-form JSON is free-form too.
+            (Shape::Map(_) | Shape::Json, Value::Object(map)) => {
                 path.check_keys(map)?;
                 map.sort_keys();
-                map.iter_mut().try_for_each(|(key, value)| self.value(schema.at(values), value, &path.key(key)))
+                let values = schema.field("").unwrap_or(schema);
+                map.iter_mut().try_for_each(|(key, value)| self.value(values, value, &path.key(key)))
             }
-            (Shape::List(items) | Shape::WrappedList(items), Value::Array(list)) => (list.iter_mut().enumerate())
-                .try_for_each(|(index, item)| self.value(schema.at(items), item, &path.index(index))),
+            (Shape::List(_) | Shape::WrappedList(_) | Shape::Json, Value::Array(list)) => {
+                let items = schema.items().unwrap_or(schema);
+                list.iter_mut().enumerate().try_for_each(|(index, item)| self.value(items, item, &path.index(index)))
+            }
             (_, value) => leaf::conform(shape, value).ok_or_else(|| path.error(expectation(shape))),
         }
     }
@@ -149,19 +152,6 @@ impl Walk {
             *value = Value::Null;
         }
         Ok(())
-    }
-}
-
-fn free_form(value: &mut Value, path: &Path) -> Result {
-    path.check_depth(value)?;
-    match value {
-        Value::Object(map) => {
-            path.check_keys(map)?;
-            map.sort_keys();
-            map.iter_mut().try_for_each(|(key, value)| free_form(value, &path.key(key)))
-        }
-        Value::Array(list) => list.iter_mut().enumerate().try_for_each(|(at, item)| free_form(item, &path.index(at))),
-        _ => Ok(()),
     }
 }
 

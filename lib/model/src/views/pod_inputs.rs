@@ -77,10 +77,8 @@ fn volume_inputs(volume: &Volume) -> impl Iterator<Item = Input<'_>> {
         volume.persistent_volume_claim.as_ref().and_then(|it| required(CLAIMS, &it.claim_name, vec![], false)),
     ];
     let projected = volume.projected.iter().flat_map(|projected| &projected.sources).flat_map(|source| {
-        [
-            source.config_map.as_ref().and_then(|it| required(CONFIG_MAPS, &it.name, keys(&it.items), it.optional)),
-            source.secret.as_ref().and_then(|it| required(SECRETS, &it.name, keys(&it.items), it.optional)),
-        ]
+        let map = source.config_map.iter().flat_map(|it| required(CONFIG_MAPS, &it.name, keys(&it.items), it.optional));
+        map.chain(source.secret.iter().flat_map(|it| required(SECRETS, &it.name, keys(&it.items), it.optional)))
     });
-    direct.into_iter().chain(projected).flatten()
+    direct.into_iter().flatten().chain(projected)
 }

@@ -99,7 +99,7 @@ pub(super) fn validate_template(spec: Cursor) {
     indexes::validate(spec);
     policies::validate(spec);
 
-    pod::validate_template(spec.at("template"));
+    pod::validate_template(spec.at("template"), &[]);
     let restart = spec.at("template").at("spec").at("restartPolicy");
     match restart.str() {
         // This is the default, so most likely the field was left out.
