@@ -1,11 +1,11 @@
 //! Running a user's command, as a shell would.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitCode, ExitStatus};
 
-use kicksled_kubelet::Mode;
+use kicksled_kubelet::{Mode, supervised};
 use rustix::process::{Pid, Signal, getpgrp, kill_process};
 use tokio::process::{Child, Command};
 
@@ -13,13 +13,19 @@ use super::complain;
 use super::signals::Signals;
 use crate::error::{Context, Error};
 
-/// Passes signals on to it, and ends with its exit code. On Linux, neither it nor its descendants survive a `kill -9`
-/// of this process.
-pub(super) async fn run(command: &mut Command, signals: &mut Signals) -> Result<ExitCode, Error> {
-    let spawned = if cfg!(target_os = "linux") { supervised(command.as_std()).spawn() } else { command.spawn() };
-    let mut child = match spawned {
+/// Runs a program with its arguments, passes signals on to it, and ends with its exit code. On Linux, neither it nor its
+/// descendants survive a `kill -9` of this process.
+pub(super) async fn run(
+    words: &[OsString],
+    set_variables: impl FnOnce(&mut Command),
+    signals: &mut Signals,
+) -> Result<ExitCode, Error> {
+    let (program, arguments) = words.split_first().ok_or_else(|| Error::new("give a command after `--`"))?;
+    let mut command = if cfg!(target_os = "linux") { supervised(&[program], Mode::Job) } else { Command::new(program) };
+    set_variables(command.args(arguments));
+    let mut child = match command.spawn() {
         Ok(child) => child,
-        Err(error) => return Ok(cannot_run(command.as_std().get_program(), &error)),
+        Err(error) => return Ok(cannot_run(program, &error)),
     };
     loop {
         tokio::select! {
@@ -27,19 +33,6 @@ pub(super) async fn run(command: &mut Command, signals: &mut Signals) -> Result<
             caught = signals.next() => if !has_reached_it(caught) { signal(&child, caught) },
         }
     }
-}
-
-/// The same program, arguments and variables, under a supervisor.
-fn supervised(command: &std::process::Command) -> Command {
-    let words = Vec::from_iter([command.get_program()].into_iter().chain(command.get_args()));
-    let mut supervised = kicksled_kubelet::supervised(&words, Mode::Job);
-    for (name, value) in command.get_envs() {
-        match value {
-            Some(value) => supervised.env(name, value),
-            None => supervised.env_remove(name),
-        };
-    }
-    supervised
 }
 
 pub(super) fn cannot_run(program: &OsStr, error: &io::Error) -> ExitCode {

@@ -23,6 +23,7 @@ use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig};
 use ureq::{Agent, BodyReader};
 
 use super::launch::default_data_dir;
+use super::output::Format;
 use crate::cluster::namespace_name;
 use crate::error::{Context, Error};
 
@@ -34,6 +35,14 @@ pub(super) struct ClientFlags {
     /// The cluster's kubeconfig [default: $KUBECONFIG, or the one in ~/.local/share/kicksled]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(super) struct ClientAndFormat {
+    #[command(flatten)]
+    pub client: ClientFlags,
+    #[command(flatten)]
+    pub format: Format,
 }
 
 impl ClientFlags {
@@ -145,10 +154,6 @@ impl Client {
 
     pub(super) fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
         self.send("GET", path, "")
-    }
-
-    pub(super) fn post<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
-        self.send("POST", path, "")
     }
 
     pub(super) fn send<T: DeserializeOwned>(&self, method: &str, path: &str, body: &str) -> Result<T, Error> {

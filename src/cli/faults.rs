@@ -5,8 +5,8 @@ use kicksled_model::json::{items, text};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::client::ClientFlags;
-use super::output::{Format, table};
+use super::client::ClientAndFormat;
+use super::output::table;
 use crate::Error;
 
 const PATH: &str = "/kicksled/v1/faults";
@@ -20,26 +20,18 @@ pub(super) enum Action {
         #[command(flatten)]
         fault: FaultTarget,
         #[command(flatten)]
-        output: Output,
+        output: ClientAndFormat,
     },
     /// Show the faults that are on, and how often each has been triggered
-    List(Output),
+    List(ClientAndFormat),
     /// Switch one fault off, or all
     Clear {
         /// Which one [default: all]
         #[arg(value_parser = |text: &str| text.parse::<u64>().or(Err("give a number from `fault list`, or none for all")))]
         id: Option<u64>,
         #[command(flatten)]
-        output: Output,
+        output: ClientAndFormat,
     },
-}
-
-#[derive(Args)]
-pub(super) struct Output {
-    #[command(flatten)]
-    flags: ClientFlags,
-    #[command(flatten)]
-    format: Format,
 }
 
 #[derive(Args, Serialize)]
@@ -78,7 +70,7 @@ pub(super) fn fault(action: Action) -> Result<(), Error> {
         Action::Clear { id: None, output } => (output, "DELETE", PATH.to_owned(), String::new()),
         Action::Clear { id: Some(id), output } => (output, "DELETE", format!("{PATH}/{id}"), String::new()),
     };
-    let answer: Value = output.flags.connect()?.send(method, &path, &body)?;
+    let answer: Value = output.client.connect()?.send(method, &path, &body)?;
     output.format.say(&answer, |answer| match answer.as_array().map_or(std::slice::from_ref(answer), Vec::as_slice) {
         [] => vec!["No fault is on.".to_owned()],
         faults if method == "DELETE" => [vec!["Cleared:".to_owned()], lines(faults)].concat(),

@@ -33,7 +33,7 @@ use kicksled_apiserver::KUBERNETES_VERSION;
 use kicksled_kubelet::TemporaryFolder;
 use kicksled_lessons::Lesson;
 
-use self::client::ClientFlags;
+use self::client::{ClientAndFormat, ClientFlags};
 use self::isolate::Isolation;
 use self::names::NamespaceFlag;
 use self::output::{Format, complain, say};
@@ -100,12 +100,7 @@ enum Command {
     #[command(subcommand)]
     Fault(faults::Action),
     /// Show what is running, and the URL at which each Service answers
-    Status {
-        #[command(flatten)]
-        flags: ClientFlags,
-        #[command(flatten)]
-        format: Format,
-    },
+    Status(ClientAndFormat),
     /// Say whether traffic can flow to a Service; if not, name the broken link and the fix, and exit 1
     Why(why::WhyFlags),
     /// Print the log: each change with its revision, its writer and what changed
@@ -201,7 +196,7 @@ fn carry_out(command: Command) -> Result<ExitCode, Error> {
         Command::Up { flags, json } => block_on(up::up(flags, json))?,
         Command::Snapshot { flags, file } => snapshot::snapshot(flags, &file)?,
         Command::Fault(action) => faults::fault(action)?,
-        Command::Status { flags, format } => status::status(flags, format)?,
+        Command::Status(flags) => status::status(flags)?,
         Command::Log(flags) => history::log(flags)?,
         Command::Trace(flags) => history::trace(flags)?,
         Command::Pause(targets) => stepping::set_paused(targets, true)?,

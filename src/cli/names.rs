@@ -4,7 +4,8 @@ use clap::error::ErrorKind;
 use clap::{Args, CommandFactory};
 
 use super::Cli;
-use super::client::Client;
+use super::client::{Client, ClientFlags};
+use crate::Error;
 use crate::cluster::namespace_name;
 
 #[derive(Args)]
@@ -21,18 +22,25 @@ impl NamespaceFlag {
 }
 
 #[derive(Args)]
-pub(super) struct ServiceWords {
+pub(super) struct ServiceFlags {
+    #[command(flatten)]
+    client: ClientFlags,
     /// One Service, as in `svc/web`, `service web` or `web`
     #[arg(value_name = "svc/NAME", required = true, num_args = 1..=2)]
     service: Vec<String>,
+    #[command(flatten)]
+    namespace: NamespaceFlag,
 }
 
-impl ServiceWords {
-    /// Words that name no Service end the program, as a flag that cannot be read does.
-    pub(super) fn name(&self) -> String {
-        service_name(&self.service.join("/")).unwrap_or_else(|why| {
+impl ServiceFlags {
+    /// Also returns the Service's namespace and name. Words that name no Service end the program, as a bad flag does.
+    pub(super) fn connect(self) -> Result<(Client, String, String), Error> {
+        let name = service_name(&self.service.join("/")).unwrap_or_else(|why| {
             Cli::command().error(ErrorKind::InvalidValue, format!("{:?}: {why}", self.service.join(" "))).exit()
-        })
+        });
+        let client = self.client.connect()?;
+        let namespace = self.namespace.or_that_of(&client);
+        Ok((client, namespace, name))
     }
 }
 

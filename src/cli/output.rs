@@ -5,25 +5,19 @@ use std::io::Write;
 use clap::Args;
 use serde::Serialize;
 
-#[derive(Args, Clone, Copy)]
+#[derive(Args)]
 pub(super) struct Format {
     /// How to print it
-    #[arg(short, long, value_name = "FORMAT", default_value = "text", value_enum)]
-    output: Output,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Output {
-    Text,
-    Json,
+    #[arg(short, long, value_name = "FORMAT", default_value = "text", value_parser = ["text", "json"])]
+    output: String,
 }
 
 impl Format {
-    pub(super) fn is_json(self) -> bool {
-        self.output == Output::Json
+    pub(super) fn is_json(&self) -> bool {
+        self.output == "json"
     }
 
-    pub(super) fn say<T: Serialize>(self, value: &T, as_text: impl FnOnce(&T) -> Vec<String>) {
+    pub(super) fn say<T: Serialize>(&self, value: &T, as_text: impl FnOnce(&T) -> Vec<String>) {
         if self.is_json() {
             say(format!("{:#}", serde_json::json!(value)).lines().map(printable_json));
         } else {

@@ -19,7 +19,6 @@ pub(super) async fn run(
     command: &[OsString],
     isolation: Option<Isolation>,
 ) -> Result<ExitCode, Error> {
-    let (program, arguments) = command.split_first().ok_or_else(|| Error::new("give a command after `--`"))?;
     let may_share_file = flags.kubeconfig.is_some() || flags.data_dir.is_some();
     flags.internal.has_command = true;
     let mut started = Started::with(flags).await?;
@@ -35,15 +34,15 @@ pub(super) async fn run(
             .context("cannot write the command's kubeconfig")?;
     }
 
-    let mut command = Command::new(program);
-    command.args(arguments).env("KUBECONFIG", &started.kubeconfig);
-    if let Some(isolation) = isolation {
-        isolation.let_outsiders_in().context("cannot serve clients outside the namespace")?;
-        // No proxy can be reached from in here, and none is needed.
-        for name in ["http_proxy", "https_proxy", "all_proxy"] {
+    let is_isolated = isolation.is_some();
+    isolation.map_or(Ok(()), Isolation::let_outsiders_in).context("cannot serve clients outside the namespace")?;
+    let set_variables = |command: &mut Command| {
+        command.env("KUBECONFIG", &started.kubeconfig);
+        // No proxy can be reached from a private network, and none is needed.
+        for name in ["http_proxy", "https_proxy", "all_proxy"].into_iter().filter(|_| is_isolated) {
             command.env_remove(name).env_remove(name.to_uppercase());
         }
-    }
+    };
     // The cluster stays up until the command has ended, since the command may need it to clean up.
-    child::run(&mut command, &mut started.signals).await
+    child::run(command, set_variables, &mut started.signals).await
 }

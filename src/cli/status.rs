@@ -1,12 +1,12 @@
 //! `kicksled status` and `kicksled dashboard`: what is running, and where each part of it answers.
 
-use super::client::ClientFlags;
-use super::output::{Format, say, table};
+use super::client::{ClientAndFormat, ClientFlags};
+use super::output::{say, table};
 use crate::Error;
 use crate::cluster::overview::{self, Overview};
 
-pub(super) fn status(flags: ClientFlags, format: Format) -> Result<(), Error> {
-    flags.connect()?.get(overview::PATH).map(|overview| format.say(&overview, lines))
+pub(super) fn status(ClientAndFormat { client, format }: ClientAndFormat) -> Result<(), Error> {
+    client.connect()?.get(overview::PATH).map(|overview| format.say(&overview, lines))
 }
 
 pub(super) fn dashboard(flags: ClientFlags) -> Result<(), Error> {

@@ -53,7 +53,7 @@ impl Targets {
 pub(super) fn set_paused(targets: Targets, is_paused: bool) -> Result<(), Error> {
     let (is_everyone, (client, names)) = (targets.names.is_empty(), targets.connect()?);
     let verb = if is_paused { "pause" } else { "resume" };
-    let done: Vec<String> = client.post(&format!("/kicksled/v1/{verb}?{names}"))?;
+    let done: Vec<String> = client.send("POST", &format!("/kicksled/v1/{verb}?{names}"), "")?;
     let who = if is_everyone && done.len() > 8 { "everything".to_owned() } else { done.join(", ") };
     let told = match (is_paused, done.is_empty()) {
         (true, true) => "No controller is running.".to_owned(),
@@ -69,7 +69,7 @@ pub(super) fn set_paused(targets: Targets, is_paused: bool) -> Result<(), Error>
 
 pub(super) fn step(StepFlags { targets, dry_run, diff, format }: StepFlags) -> Result<(), Error> {
     let (client, names) = targets.connect()?;
-    let step: Option<Step> = client.post(&format!("/kicksled/v1/step?dryRun={dry_run}&{names}"))?;
+    let step: Option<Step> = client.send("POST", &format!("/kicksled/v1/step?dryRun={dry_run}&{names}"), "")?;
     let all: Vec<Subscriber> = client.get("/kicksled/v1/subscribers")?;
     let waiting = all.iter().filter(|it| it.state == SubscriberState::Waiting);
     let waiting = Vec::from_iter(waiting.map(|it| &*it.name)).join(", ");

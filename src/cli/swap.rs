@@ -16,8 +16,8 @@ use rustix::process::Signal;
 use serde::Deserialize;
 use tokio::net::TcpSocket;
 
-use super::client::{ClientFlags, query};
-use super::names::{NamespaceFlag, ServiceWords};
+use super::client::query;
+use super::names::ServiceFlags;
 use super::signals::Signals;
 use super::{child, complain};
 use crate::error::{Context, Error};
@@ -28,11 +28,7 @@ const STARTUP_TIMEOUT: Duration = Duration::from_secs(10);
 #[derive(Args)]
 pub(super) struct SwapFlags {
     #[command(flatten)]
-    client: ClientFlags,
-    #[command(flatten)]
-    service: ServiceWords,
-    #[command(flatten)]
-    namespace: NamespaceFlag,
+    service: ServiceFlags,
     /// Which of the Service's ports, by number or name [default: 80, or else its first TCP port]
     #[arg(long, value_name = "PORT")]
     port: Option<String>,
@@ -53,10 +49,8 @@ struct Caveat {
     caveat: String,
 }
 
-pub(super) async fn swap(flags: SwapFlags) -> Result<ExitCode, Error> {
-    let SwapFlags { client, service, namespace, port, command } = flags;
-    let (service, client) = (service.name(), client.connect()?);
-    let namespace = namespace.or_that_of(&client);
+pub(super) async fn swap(SwapFlags { service, port, command }: SwapFlags) -> Result<ExitCode, Error> {
+    let (client, namespace, service) = service.connect()?;
     // The cluster connects to this listener, to learn whether it could reach the command.
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("cannot find a free port")?;
     let address = listener.local_addr().context("cannot find a free port")?;

@@ -5,26 +5,20 @@ use std::process::ExitCode;
 use clap::Args;
 use kicksled_explain::why::{Fix, Link, Report, State};
 
-use super::client::ClientFlags;
-use super::names::{NamespaceFlag, ServiceWords};
+use super::names::ServiceFlags;
 use super::output::{Format, wrapped};
 use crate::Error;
 
 #[derive(Args)]
 pub(super) struct WhyFlags {
     #[command(flatten)]
-    client: ClientFlags,
-    #[command(flatten)]
-    service: ServiceWords,
-    #[command(flatten)]
-    namespace: NamespaceFlag,
+    service: ServiceFlags,
     #[command(flatten)]
     format: Format,
 }
 
-pub(super) fn why(WhyFlags { client, service, namespace, format }: WhyFlags) -> Result<ExitCode, Error> {
-    let (service, client) = (service.name(), client.connect()?);
-    let namespace = namespace.or_that_of(&client);
+pub(super) fn why(WhyFlags { service, format }: WhyFlags) -> Result<ExitCode, Error> {
+    let (client, namespace, service) = service.connect()?;
     let report: Report = client.get(&format!("/kicksled/v1/namespaces/{namespace}/services/{service}/why"))?;
     format.say(&report, lines);
     Ok(if report.flows { ExitCode::SUCCESS } else { ExitCode::FAILURE })

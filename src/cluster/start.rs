@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use kicksled_apiserver::Api;
 use kicksled_apiserver::registry::Registry;
-use kicksled_backup::{Backup, BackupFiles, Setting, relocation};
+use kicksled_backup::{Backup, BackupFiles, Saver, Setting, relocation};
 use kicksled_controllers::{Nodes, Processes};
 use kicksled_explain::Dashboard;
 use kicksled_kubeconfig::KubeconfigFile;
@@ -101,6 +101,7 @@ impl Options {
         writer.set_hook(Box::new(Reclaimer::start(folders.clone(), writer.snapshot(), will_run)));
 
         let store = Store::start(writer).context("cannot start the store")?;
+        let saver = Saver { store: store.clone(), setting, folders };
         let api = Api::new(Arc::new(registry), store);
         let url = format!("https://{}", listener.address);
         let credentials = identity.credentials;
@@ -111,8 +112,7 @@ impl Options {
             nodes,
             credentials,
             load_balancers: block.load_balancers(),
-            folders,
-            setting,
+            saver: saver.clone(),
             dashboard,
             switches,
             listener,
@@ -124,7 +124,7 @@ impl Options {
             explainer: wiring.explainer.clone(),
             thread: None,
             port_forwarder: Default::default(),
-            saver: wiring.saver(),
+            saver,
             _block: block,
             _scratch: scratch,
             kubeconfig,

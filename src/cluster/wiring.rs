@@ -8,10 +8,10 @@ use std::{io, net};
 use ipnet::Ipv4Net;
 use kicksled_apiserver::registry::Registry;
 use kicksled_apiserver::{Api, Credentials, Server};
-use kicksled_backup::{Saver, Setting};
+use kicksled_backup::Saver;
 use kicksled_controllers::{Controller, KubernetesService, Nodes, ProxyProblems, Settings};
 use kicksled_explain::{Component, Dashboard, Explainer, PROXY, proxy_nodes};
-use kicksled_kubelet::{Folders, Kubelet, Logs, StandIns};
+use kicksled_kubelet::{Kubelet, Logs, StandIns};
 use kicksled_model::Object;
 use kicksled_proxy::{Dialer, Problem, Reporter};
 use kicksled_store::{Hints, Key, Subscriber};
@@ -32,11 +32,11 @@ pub(super) struct Parts {
     pub options: Options,
     pub api: Api,
     pub credentials: Credentials,
-    pub setting: Setting,
+    /// It holds the cluster's setting and folders, which other parts need too.
+    pub saver: Saver,
     pub switches: Switches,
     pub nodes: Nodes,
     pub load_balancers: Ipv4Net,
-    pub folders: Folders,
     pub listener: Bound<net::TcpListener>,
     /// `None` if the proxy is switched off.
     pub names: Option<Names>,
@@ -49,12 +49,12 @@ impl Parts {
         kicksled_controllers::all(&Settings {
             max_pods: Settings::MAX_PODS,
             nodes: self.nodes.clone(),
-            services: self.setting.services,
+            services: self.saver.setting.services,
             load_balancers: self.load_balancers,
             registry: Registry::clone(&self.api.registry),
             api: self.listener.address,
             gateway,
-            volumes: self.folders.volumes(),
+            volumes: self.saver.folders.volumes(),
             authority: self.credentials.authority_certificate.clone(),
             signer: Arc::new(self.credentials.clone()),
             proxy_problems,
@@ -86,12 +86,12 @@ impl Wiring {
         let stand_ins = StandIns { store: api.store.clone(), nodes: nodes.clone(), logs: logs.clone() };
         let dialer = Dialer::new(nodes.simulated_range, Arc::new(stand_ins))
             .allowing(&parts.options.allow_endpoints)
-            .isolated(parts.options.internal.is_isolated.then_some(parts.setting.services));
+            .isolated(parts.options.internal.is_isolated.then_some(parts.saver.setting.services));
         let skips_simulated = parts.options.skip_simulated_webhooks;
         let webhooks = Webhooks { store: api.store.clone(), dialer: dialer.clone(), skips_simulated };
         parts.api = api.clone().calling_through(Arc::new(webhooks));
 
-        let Parts { api, nodes, switches, folders, names, .. } = &parts;
+        let Parts { api, nodes, switches, saver, names, .. } = &parts;
         let gateway = names.as_ref().map_or(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0), |names| names.gateway.address);
         let mut proxy_events = names.is_some().then(|| api.store.subscribe(ProxyProblems::NAME));
         let problems = ProxyProblems::new(proxy_events.as_ref().map(Subscriber::hints).unwrap_or_default());
@@ -119,7 +119,7 @@ impl Wiring {
             api: api.clone(),
             nodes: nodes.clone(),
             dialer: dialer.clone(),
-            folders: folders.clone(),
+            folders: saver.folders.clone(),
             credentials: parts.credentials.clone(),
             api_address: parts.listener.address,
             logs,
@@ -149,17 +149,12 @@ impl Wiring {
         }
     }
 
-    pub(super) fn saver(&self) -> Saver {
-        let Parts { api, setting, folders, .. } = &self.parts;
-        Saver { store: api.store.clone(), setting: setting.clone(), folders: folders.clone() }
-    }
-
     /// Runs it all, with the API, until it is told to stop. When the thread has ended, so has every task and process.
     pub(super) fn start(self) -> Result<(JoinHandle<()>, Handle), Error> {
-        let Parts { api, credentials, options, .. } = &self.parts;
+        let Parts { api, credentials, options, saver, .. } = &self.parts;
         let server = Server::with_tls(api.clone(), credentials.clone(), &options.internal.given_tls);
         let routes =
-            [self.kubelet.routes(), self.status_reporter().routes(), self.explainer.routes(), self.saver().routes()];
+            [self.kubelet.routes(), self.status_reporter().routes(), self.explainer.routes(), saver.clone().routes()];
         let server = routes.into_iter().fold(server.context("cannot serve the API")?, Server::with);
         let workers = thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_WORKERS));
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build();

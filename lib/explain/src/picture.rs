@@ -126,7 +126,7 @@ impl Explainer {
         let slices = Vec::from_iter(labelled_slices(cluster, key));
         let writer = crate::why::slice_writer(&service);
         // In the live view a difference is about to be reconciled, unless something blocks that.
-        let may_be_stale = !is_live || self.blocker(writer).is_some();
+        let may_be_stale = !is_live || self.subscriber(writer).is_none_or(|it| it.is_paused || it.failure.is_some());
         let is_pending = |entry: &Entry| self.pending_writes(writer, cluster, entry) != Ok(0);
 
         let spec = service.spec;

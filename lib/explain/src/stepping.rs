@@ -88,9 +88,7 @@ impl Explainer {
 
     pub(crate) fn subscribers(&self) -> Vec<Subscriber> {
         let describe = |SubscriberStatus { name, activity, read, pause_gate }: SubscriberStatus<Object>| {
-            let held_at = pause_gate
-                .planned_step()
-                .and_then(|planned_step| planned_step.causes.iter().min().map(|cause| cause.0 - 1));
+            let held_at = pause_gate.planned_step().and_then(|plan| plan.causes.iter().min().map(|cause| cause.0 - 1));
             let (state, failure) = match activity {
                 Activity::Idle => (SubscriberState::Idle, None),
                 Activity::Paused => (SubscriberState::Waiting, None),

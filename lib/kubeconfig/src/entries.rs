@@ -3,7 +3,7 @@
 //! A cluster has a cluster, a user and a context, all of one name: `kicksled` or, where that is taken, `kicksled-2` and
 //! so on. An extension of the cluster entry, which kubectl keeps, records whose they are.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use kicksled_model::json::{items, text};
 use rustix::io::Errno;
@@ -11,19 +11,9 @@ use rustix::process::{Pid, test_kill_process};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::NAME;
+use super::{KubeconfigFile, NAME};
 
 const LISTS: [&str; 3] = ["clusters", "users", "contexts"];
-
-/// The cluster that is adding its entries.
-pub(super) enum Owner<'a> {
-    Persistent {
-        data_dir: &'a Path,
-        /// Whether the file is the data directory's own, in which the first name is always this cluster's.
-        holds_the_file: bool,
-    },
-    Ephemeral,
-}
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -59,21 +49,19 @@ impl Record {
 /// credentials are set, so that a namespace or whatever else the user has put there stays.
 ///
 /// Its context becomes current, unless it is for a command and that would send another's command to the wrong cluster.
-pub(super) fn add(config: &mut Value, own: &Value, owner: &Owner, has_command: bool) {
+pub(super) fn add(config: &mut Value, own: &Value, file: &KubeconfigFile) {
     let current = text(&config["current-context"]);
     let current_record = Record::of(config, current);
-    let leaves_current = has_command && current_record.has_command && !current_record.is_abandoned();
-    let mut record = match owner {
+    let leaves_current = file.has_command && current_record.has_command && !current_record.is_abandoned();
+    let mut record = match &file.data_dir {
         // A path that is not text could not be written.
-        Owner::Persistent { data_dir, .. } => {
-            Record { data_dir: data_dir.to_str().map(Into::into), ..Record::default() }
-        }
-        Owner::Ephemeral => {
+        Some(data_dir) => Record { data_dir: data_dir.to_str().map(Into::into), ..Record::default() },
+        None => {
             let previous_contexts = [current.to_owned()].into_iter().chain(current_record.previous_contexts).collect();
-            Record { pid: Some(std::process::id()), has_command, previous_contexts, data_dir: None }
+            Record { pid: Some(std::process::id()), has_command: file.has_command, previous_contexts, data_dir: None }
         }
     };
-    let name = name_in_use(config, own, owner).unwrap_or_else(|| free_name(config));
+    let name = name_in_use(config, own, file).unwrap_or_else(|| free_name(config));
     record.previous_contexts.retain(|previous| *previous != name);
 
     let cluster = &mut entry(&mut config["clusters"], &name)["cluster"];
@@ -107,9 +95,10 @@ pub(super) fn is_empty(config: &Value) -> bool {
 }
 
 /// The name of the entries that an earlier start of this cluster made.
-fn name_in_use(config: &Value, own: &Value, owner: &Owner) -> Option<String> {
-    let Owner::Persistent { data_dir, holds_the_file } = *owner else { return None };
-    if holds_the_file {
+fn name_in_use(config: &Value, own: &Value, file: &KubeconfigFile) -> Option<String> {
+    let data_dir = file.data_dir.as_deref()?;
+    // In the data directory's own file, the first name is always this cluster's.
+    if file.path == data_dir.join("kubeconfig") {
         return Some(NAME.to_owned());
     }
     names(config).find(|name| {

@@ -20,8 +20,6 @@ use kicksled_model::yaml;
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use self::entries::Owner;
-
 const NAME: &str = "kicksled";
 
 /// A kubeconfig for one cluster. `authority` is a PEM certificate.
@@ -91,17 +89,13 @@ impl KubeconfigFile {
     /// Adds or updates the cluster's entries, and makes them current. `own_text` is a kubeconfig with only those.
     pub fn publish(&mut self, own_text: &str) -> Result<(), String> {
         let own = parse(own_text).map_err(|why| format!("cannot read our own kubeconfig: {why}"))?;
-        let owner = match &self.data_dir {
-            Some(path) => Owner::Persistent { data_dir: path, holds_the_file: self.path == path.join("kubeconfig") },
-            None => Owner::Ephemeral,
-        };
         let mut is_new = false;
         let published = update(&self.path, |text| {
             is_new = text.is_none();
             let mut text = text.unwrap_or_default().to_owned();
             let mut config = parse(&text)?;
             let is_blank = config.is_null();
-            entries::add(&mut config, &own, &owner, self.has_command);
+            entries::add(&mut config, &own, self);
             if is_blank {
                 // It may hold comments.
                 text += if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };

@@ -54,8 +54,7 @@ fn read_file(path: &Path) -> Result<Vec<Manifest>, String> {
     } else {
         (path.display().to_string(), fs::read(path))
     };
-    let bytes = bytes.map_err(|error| format!("cannot read {name}: {error}"))?;
-    parse(&name, &bytes)
+    parse(&name, &bytes.map_err(|error| format!("cannot read {name}: {error}"))?)
 }
 
 pub(super) fn parse(name: &str, bytes: &[u8]) -> Result<Vec<Manifest>, String> {

@@ -69,22 +69,23 @@ impl Journal {
 pub(super) fn envtest(command: &[OsString]) -> Result<ExitCode, Error> {
     apiserver::controllers()?;
     let binary = std::env::current_exe().context("cannot find this binary")?;
-    let Some((program, arguments)) = command.split_first() else {
+    if command.is_empty() {
         let folder = cache_folder(&binary)?;
         link(&folder, &binary)?;
         say([folder.to_string_lossy()]);
         return Ok(ExitCode::SUCCESS);
-    };
+    }
 
     let scratch = super::private_folder()?;
     let (folder, journal) = (scratch.path(), scratch.path().join(JOURNAL));
     link(folder, &binary)?;
     File::create(&journal).context(format!("cannot make {}", journal.display()))?;
-    let mut command = Command::new(program);
-    // A kubebuilder Makefile sets the first itself, and the other two outrank it.
-    command.args(arguments).env("KUBEBUILDER_ASSETS", folder);
-    command.env("TEST_ASSET_ETCD", folder.join(ETCD)).env("TEST_ASSET_KUBE_APISERVER", folder.join(APISERVER));
-    let code = block_on(async { child::run(&mut command, &mut Signals::catch()?).await })?;
+    let set_variables = |command: &mut Command| {
+        // A kubebuilder Makefile sets the first itself, and the other two outrank it.
+        command.env("KUBEBUILDER_ASSETS", folder);
+        command.env("TEST_ASSET_ETCD", folder.join(ETCD)).env("TEST_ASSET_KUBE_APISERVER", folder.join(APISERVER));
+    };
+    let code = block_on(async { child::run(command, set_variables, &mut Signals::catch()?).await })?;
 
     let journal = fs::read_to_string(&journal).context(format!("cannot read {}", journal.display()))?;
     let mut notes = BTreeSet::from_iter(journal.lines());

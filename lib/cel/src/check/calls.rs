@@ -69,7 +69,7 @@ impl<'s> Checker<'s> {
             return Err(if is_known { no_overload(name, is_method, &types) } else { undeclared(name) });
         };
         if let ("format", [format, values]) = (name, &arguments[..])
-            && let (Some(Val::String(format)), Some(types)) = (format.constant(), &values.item_types)
+            && let (Op::Constant(Val::String(format)), Some(types)) = (&format.node, &values.item_types)
         {
             library::check_format(format, types)?;
         }

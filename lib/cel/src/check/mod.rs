@@ -98,10 +98,6 @@ impl<'s> Checked<'s> {
         Ok(Box::new(Self { node, ty, estimate, height: height + 1, item_types: None }))
     }
 
-    fn constant(&self) -> Option<&Val<'static>> {
-        if let Op::Constant(value) = &self.node { Some(value) } else { None }
-    }
-
     fn require(&self, wanted: &Type<'s>) -> Result<(), String> {
         self.ty.join(wanted).map(drop).ok_or_else(|| mismatch(wanted, &self.ty))
     }

@@ -24,12 +24,8 @@ pub(super) const TABLE: &[Function] = &[
     method("sum", "list<uint> -> uint", CostModel::Traverse, |call| sum(call, Val::Uint(0))),
     method("sum", "list<double> -> double", CostModel::Traverse, |call| sum(call, Val::Double(0.0))),
     method("sum", "list<duration> -> duration", CostModel::Traverse, |call| sum(call, Val::Duration(0))),
-    method("indexOf", "list<A>, A -> int", CostModel::Traverse, |call| {
-        position(call, &mut items(call)?.iter().zip(0..))
-    }),
-    method("lastIndexOf", "list<A>, A -> int", CostModel::Traverse, |call| {
-        position(call, &mut items(call)?.iter().enumerate().rev().map(|(index, item)| (item, index as i64)))
-    }),
+    method("indexOf", "list<A>, A -> int", CostModel::Traverse, |call| position(call, false)),
+    method("lastIndexOf", "list<A>, A -> int", CostModel::Traverse, |call| position(call, true)),
     method("first", "list<A> -> optional<A>", ONE, |call| Ok(Val::optional(call.list(0)?.get(0).transpose()?))),
     method("last", "list<A> -> optional<A>", ONE, |call| {
         let list = call.list(0)?;
@@ -68,10 +64,11 @@ fn sum<'a>(call: &Call<'a, '_>, zero: Val<'a>) -> Result<Val<'a>> {
     items.try_fold(first, |sum, item| arithmetic(&[sum, item], i128::checked_add, |a, b| a + b))
 }
 
-fn position<'a>(call: &Call<'a, '_>, items: &mut dyn Iterator<Item = (&Val<'a>, i64)>) -> Result<Val<'a>> {
-    for (item, index) in items {
+fn position<'a>(call: &Call<'a, '_>, backwards: bool) -> Result<Val<'a>> {
+    let mut items = items(call)?.into_iter().enumerate();
+    while let Some((index, item)) = if backwards { items.next_back() } else { items.next() } {
         if item.equals(&call.arguments[1], call.meter)? {
-            return Ok(index.into());
+            return Ok(Val::Int(index as i64));
         }
     }
     Ok(Val::Int(-1))

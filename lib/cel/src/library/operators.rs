@@ -17,7 +17,7 @@ const IN_OPTIONAL: &str = "optional<list<A>>, int -> optional<A>; optional<map<A
 pub(super) const TABLE: &[Function] = &[
     function("!_", "bool -> bool", ONE, |call| Ok((!call.arguments[0].truth()?).into())),
     function("-_", "int -> int; double -> double", ONE, |call| match call.arguments {
-        [Val::Int(number)] => Ok(number.checked_neg().ok_or("integer overflow")?.into()),
+        [Val::Int(number)] => Ok(Val::Int(number.checked_neg().ok_or("integer overflow")?)),
         [Val::Double(number)] => Ok(Val::Double(-number)),
         _ => Err(Error::NoOverload),
     }),

@@ -24,7 +24,7 @@ pub(super) const TABLE: &[Function] = &[
     }),
     method("isInteger", "Quantity -> bool", ONE, |call| Ok(amount(call, 0)?.integer().is_some().into())),
     method("asInteger", "Quantity -> int", ONE, |call| {
-        Ok(amount(call, 0)?.integer().ok_or("cannot convert value to integer")?.into())
+        Ok(Val::Int(amount(call, 0)?.integer().ok_or("cannot convert value to integer")?))
     }),
     method("asApproximateFloat", "Quantity -> double", ONE, |call| Ok(Val::Double(amount(call, 0)?.value.to_f64()))),
     method("add", SUM, ONE, |call| sum(call, i128::checked_add)),

@@ -16,9 +16,9 @@ pub(super) const TABLE: &[Function] = &[
     function("isSemver", "string -> bool; string, bool -> bool", CostModel::Read(1), |call| {
         Ok(read(call).is_some().into())
     }),
-    method("major", "Semver -> int", ONE, |call| Ok(version(call)?.major.cast_signed().into())),
-    method("minor", "Semver -> int", ONE, |call| Ok(version(call)?.minor.cast_signed().into())),
-    method("patch", "Semver -> int", ONE, |call| Ok(version(call)?.patch.cast_signed().into())),
+    method("major", "Semver -> int", ONE, |call| Ok(Val::Int(version(call)?.major.cast_signed()))),
+    method("minor", "Semver -> int", ONE, |call| Ok(Val::Int(version(call)?.minor.cast_signed()))),
+    method("patch", "Semver -> int", ONE, |call| Ok(Val::Int(version(call)?.patch.cast_signed()))),
 ];
 
 /// Upstream refuses a number that does not fit in 64 bits, in a pre-release too.

@@ -87,7 +87,7 @@ fn search<'a>(call: &Call<'a, '_>, backwards: bool) -> Result<Val<'a>> {
     let (text, wanted, size) = (call.text(0)?, call.text(1)?, call.arguments[0].size() as i64);
     call.meter.charge(scan(text.len() as u64))?;
     let start = match call.int(2) {
-        position if wanted.is_empty() => return Ok(position.unwrap_or(if backwards { size } else { 0 }).into()),
+        position if wanted.is_empty() => return Ok(Val::Int(position.unwrap_or(if backwards { size } else { 0 }))),
         Some(position) if position >= size => return Ok(Val::Int(-1)),
         Some(position) => text.len() - rest_from(call, position)?.len(),
         None if backwards => text.len(),
@@ -98,7 +98,7 @@ fn search<'a>(call: &Call<'a, '_>, backwards: bool) -> Result<Val<'a>> {
     } else {
         text[start..].find(wanted).map(|found| start + found)
     };
-    Ok(found.map_or(-1, |found| text[..found].chars().count() as i64).into())
+    Ok(Val::Int(found.map_or(-1, |found| text[..found].chars().count() as i64)))
 }
 
 fn split<'a>(call: &Call<'a, '_>) -> Result<Val<'a>> {

@@ -29,11 +29,11 @@ impl Rules {
     pub fn compile(schema: &Value) -> (Self, Vec<FieldError>) {
         let mut found = Findings::default();
         let around =
-            Inherited { path: String::new(), shape: None, repeats: Some(1), uncorrelated: None, takes_deerrors: true };
+            Inherited { path: String::new(), shape: None, repeats: Some(1), uncorrelated: None, takes_defaults: true };
         let root = found.tree(schema, &around);
         found.limit_total();
-        // As upstream, which compiles the rules only if the deerrors are valid.
-        let mut errors = if found.deerrors.errors.is_empty() { found.compilation } else { found.deerrors.errors };
+        // As upstream, which compiles the rules only if the defaults are valid.
+        let mut errors = if found.defaults.errors.is_empty() { found.compilation } else { found.defaults.errors };
         errors.extend(found.wording);
         (Self(root), errors)
     }
@@ -42,7 +42,7 @@ impl Rules {
 /// The errors so far, grouped by the stage at which upstream would find them.
 #[derive(Default)]
 struct Findings {
-    deerrors: Walk,
+    defaults: Walk,
     wording: Vec<FieldError>,
     compilation: Vec<FieldError>,
     /// Of each expression, with its field.
@@ -57,7 +57,7 @@ struct Inherited<'a> {
     repeats: Option<u64>,
     /// The outermost list around it whose items have no keys, so that a new item cannot be paired with an old one.
     uncorrelated: Option<&'a str>,
-    takes_deerrors: bool,
+    takes_defaults: bool,
 }
 
 impl Findings {
@@ -80,8 +80,8 @@ impl Findings {
         }
         let rules = shape.as_ref().map_or_else(Vec::new, |shape| self.rules(schema, shape, around, earlier_errors));
         let tree = RuleTree { type_name: text(schema, "type").to_owned(), shape, rules, properties, element, identity };
-        if around.takes_deerrors && !schema["default"].is_null() {
-            self.deerrors.check_default(&tree, &child(&around.path, "default"), &schema["default"]);
+        if around.takes_defaults && !schema["default"].is_null() {
+            self.defaults.check_default(&tree, &child(&around.path, "default"), &schema["default"]);
         }
         Some(tree)
     }
@@ -102,7 +102,7 @@ impl Findings {
             shape: shape.and_then(Shape::element),
             repeats: around.repeats.zip(bound(schema, limit)).map(|(outer, own)| outer.saturating_mul(own)),
             uncorrelated: around.uncorrelated.or(has_no_keys.then_some(&around.path)),
-            takes_deerrors: around.takes_deerrors && is_list,
+            takes_defaults: around.takes_defaults && is_list,
         };
         self.tree(element, &around).map(Box::new)
     }

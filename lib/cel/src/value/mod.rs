@@ -232,12 +232,6 @@ impl From<bool> for Val<'_> {
     }
 }
 
-impl From<i64> for Val<'_> {
-    fn from(number: i64) -> Self {
-        Self::Int(number)
-    }
-}
-
 impl From<&str> for Val<'_> {
     fn from(text: &str) -> Self {
         Self::String(Text::Made(text.into()))

@@ -73,11 +73,7 @@ impl Explainer {
         (self.api.store.snapshot().revision(), self.proxy_status.last_moved(), self.subscribers()).hash(&mut hasher);
         for status in self.api.store.subscriber_statuses() {
             // A new plan is allocated while the last still exists, so its address is different.
-            status
-                .pause_gate
-                .planned_step()
-                .map(|planned_step| (status.read, Arc::as_ptr(&planned_step)))
-                .hash(&mut hasher);
+            status.pause_gate.planned_step().map(|plan| (status.read, Arc::as_ptr(&plan))).hash(&mut hasher);
         }
         hasher.finish().to_string()
     }

@@ -44,9 +44,9 @@ impl Filter {
             && (key.as_str().contains(&self.text) || origin.writer.to_lowercase().contains(&self.text))
     }
 
-    /// The revision after which the last `count` matching changes up to `until` come.
-    pub(crate) fn start_of_tail(&self, cluster: &Snapshot, count: usize, until: Revision) -> Revision {
-        let matching = cluster.history().filter(|change| change.revision <= until && self.matches(change));
+    /// The revision after which the last `count` matching changes come.
+    pub(crate) fn start_of_tail(&self, cluster: &Snapshot, count: usize) -> Revision {
+        let matching = cluster.history().filter(|change| self.matches(change));
         matching.rev().nth(count).map_or(cluster.compacted(), |change| change.revision)
     }
 }

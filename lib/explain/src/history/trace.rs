@@ -86,14 +86,7 @@ impl Explainer {
             SubscriberState::Busy | SubscriberState::Waiting => it.position < last.0,
             SubscriberState::Failing => true,
         });
-        let steps = tree.steps(catalog);
-        Ok(Trace {
-            origins,
-            more_steps: tree.size() - steps.len(),
-            total_micros: tree.total_micros(),
-            waiting: behind.into_iter().map(|subscriber| subscriber.name).collect(),
-            steps,
-        })
+        Ok(tree.into_trace(catalog, origins, behind.into_iter().map(|subscriber| subscriber.name).collect()))
     }
 }
 

@@ -7,7 +7,7 @@ use kicksled_apiserver::Catalog;
 use kicksled_proxy::ProxyEvent;
 use kicksled_store::Revision;
 
-use super::{Line, TraceStep};
+use super::{Line, Trace, TraceStep};
 use crate::{Change, Name};
 
 const MAX_STEPS: usize = 300;
@@ -36,17 +36,14 @@ impl<'a> Tree<'a> {
         Self { nodes: vec![node], places: [(root.revision, 0)].into() }
     }
 
-    pub(super) fn size(&self) -> usize {
-        self.nodes.len()
-    }
-
     pub(super) fn last_revision(&self) -> Option<Revision> {
         self.places.keys().next_back().copied()
     }
 
-    /// From the write to the last thing that it caused.
-    pub(super) fn total_micros(&self) -> u64 {
-        self.nodes.iter().map(|node| micros(self.nodes[0].time, node.time)).max().unwrap_or(0)
+    pub(super) fn into_trace(self, catalog: &Catalog, origins: Vec<Line>, waiting: Vec<String>) -> Trace {
+        let total_micros = self.nodes.iter().map(|node| micros(self.nodes[0].time, node.time)).max().unwrap_or(0);
+        let steps = self.steps(catalog);
+        Trace { origins, more_steps: self.nodes.len() - steps.len(), steps, total_micros, waiting }
     }
 
     /// Does nothing unless one of the causes belongs to the tree.
@@ -78,7 +75,7 @@ impl<'a> Tree<'a> {
     }
 
     /// The nodes that are shown, depth first, and siblings in the order of time.
-    pub(super) fn steps(&self, catalog: &Catalog) -> Vec<TraceStep> {
+    fn steps(&self, catalog: &Catalog) -> Vec<TraceStep> {
         let mut children: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
         for place in self.shown().into_iter().skip(1) {
             children.entry(self.nodes[place].parent).or_default().push(place);

@@ -34,7 +34,7 @@ pub(super) async fn log(explainer: State, uri: Uri) -> Answer {
         let why = format!("cannot read after revision {since}: the log has {first} to {last}");
         return Err(ApiError::bad_request(why));
     }
-    let tail = params.number("tail")?.map(|count| filter.start_of_tail(&cluster, count, cluster.revision()));
+    let tail = params.number("tail")?.map(|count| filter.start_of_tail(&cluster, count));
     let (with_fields, position) = (params.flag("fields") == Some(true), Some(since.max(tail.unwrap_or_default())));
     let reader = Reader { explainer: explainer.0, filter, with_fields, position, until };
     let lines = futures_util::stream::unfold(reader, async |reader| {

@@ -2,27 +2,16 @@
 //! One that is paused or off, but would do nothing anyway, is not.
 
 use jiff::Timestamp;
-use kicksled_store::Activity;
 
 use super::{Diagnosis, Finding, kubectl};
+use crate::stepping::Subscriber;
 use crate::words::count;
 use crate::{Entry, Explainer, Snapshot};
 
-pub(crate) enum Blocker {
-    Off,
-    Paused,
-    Failing(String),
-}
-
 impl Explainer {
-    pub(crate) fn blocker(&self, name: &str) -> Option<Blocker> {
-        let all = self.api.store.subscriber_statuses();
-        let Some(status) = all.into_iter().find(|status| status.name == name) else { return Some(Blocker::Off) };
-        match status.activity {
-            _ if status.pause_gate.is_on() => Some(Blocker::Paused),
-            Activity::Failing(why) => Some(Blocker::Failing(why)),
-            _ => None,
-        }
+    /// `None` if it is switched off.
+    pub(crate) fn subscriber(&self, name: &str) -> Option<Subscriber> {
+        self.subscribers().into_iter().find(|subscriber| subscriber.name == name)
     }
 
     /// How many writes a controller has pending for an object, or why they are refused.
@@ -47,15 +36,15 @@ impl Diagnosis<'_> {
     /// A controller, or the proxy, has not done `work`.
     pub(super) fn behind(&self, name: &str, work: String) -> Finding {
         let title = title(name);
-        let finding = match self.explainer.blocker(name) {
-            Some(Blocker::Off) => Finding::broken("ControllerOff", format!("{title} is switched off"))
+        let finding = match self.explainer.subscriber(name) {
+            None => Finding::broken("ControllerOff", format!("{title} is switched off"))
                 .advise(format!("start the cluster again with {name} among its --controllers, or without that flag")),
-            Some(Blocker::Paused) => Finding::broken("ControllerPaused", format!("{title} is paused")).fix(
+            Some(it) if it.is_paused => Finding::broken("ControllerPaused", format!("{title} is paused")).fix(
                 format!("resume it, or let it go on a plan at a time with `kicksled step {name}`"),
                 [format!("kicksled resume {name}")],
             ),
-            Some(Blocker::Failing(why)) => self.failing(name, why),
-            None => Finding::broken("ControllerBusy", format!("{title} has not caught up yet"))
+            Some(Subscriber { failure: Some(why), .. }) => self.failing(name, why),
+            Some(_) => Finding::broken("ControllerBusy", format!("{title} has not caught up yet"))
                 .fix("wait for the cluster to settle, and ask again", ["kicksled settle".to_owned()]),
         };
         finding.because(work)
