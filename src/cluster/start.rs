@@ -89,7 +89,8 @@ impl Options {
         self.prepare_storage(&mut writer, &mut identity, moves, files, &folders)?;
         if self.data_dir.is_some() {
             let key = data_dir::cluster_uid_key();
-            let made = plan.commits.iter().find(|commit| commit.key == key).and_then(|commit| commit.value.as_ref());
+            let mut writes = plan.commits.iter().flat_map(|transaction| &transaction.writes);
+            let made = writes.find(|commit| commit.key == key).and_then(|commit| commit.value.as_ref());
             let holder = writer.snapshot().get(&key).map(|entry| &entry.value).or(made.map(|made| &made.value));
             holder.inspect(|holder| _ = block.reserve_for(holder.uid()));
         }

@@ -11,7 +11,7 @@ use kicksled_apiserver::registry::{
 use kicksled_apiserver::{Catalog, Stop, establish};
 use kicksled_model::Object;
 use kicksled_model::well_known::SYSTEM_PRIORITIES;
-use kicksled_store::{Commit, Key, Snapshot};
+use kicksled_store::{Key, Snapshot, Transaction};
 use serde_json::{Value, json};
 
 use super::apply::{Target, apply, identity, request};
@@ -22,7 +22,7 @@ use super::{Manifest, refuse};
 /// What a start is to write.
 pub struct Plan {
     /// They give the cluster its built-in objects and the manifests' objects, if made next.
-    pub commits: Vec<Commit<Object>>,
+    pub commits: Vec<Transaction<Object>>,
     pub deferred: Deferred,
 }
 
@@ -64,7 +64,7 @@ pub fn plan(registry: &Registry, snapshot: Snapshot<Object>, mut manifests: Vec<
 struct DryRun<'a> {
     registry: &'a Registry,
     snapshot: Snapshot<Object>,
-    commits: Vec<Commit<Object>>,
+    commits: Vec<Transaction<Object>>,
     warnings: BTreeSet<String>,
 }
 
@@ -87,7 +87,7 @@ impl DryRun<'_> {
         self.warnings.extend(warnings);
         if let Some(transaction) = prepared.transaction {
             self.snapshot.rehearse(transaction.clone())?;
-            self.commits.extend(transaction.writes);
+            self.commits.push(transaction);
         }
         let follow_up = establish(self.registry.catalog(), &self.snapshot, &key, Timestamp::now());
         let follow_up = follow_up.filter(|_| attempt.write.subresource == Subresource::None);
