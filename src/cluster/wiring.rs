@@ -43,25 +43,6 @@ pub(super) struct Parts {
     pub dashboard: (Dashboard, net::TcpListener),
 }
 
-impl Parts {
-    /// Every controller, whether it is on or off.
-    fn controllers(&self, gateway: SocketAddrV4, proxy_problems: ProxyProblems) -> Vec<Arc<dyn Controller>> {
-        kicksled_controllers::all(&Settings {
-            max_pods: Settings::MAX_PODS,
-            nodes: self.nodes.clone(),
-            services: self.saver.setting.services,
-            load_balancers: self.load_balancers,
-            registry: Registry::clone(&self.api.registry),
-            api: self.listener.address,
-            gateway,
-            volumes: self.saver.folders.volumes(),
-            authority: self.credentials.authority_certificate.clone(),
-            signer: Arc::new(self.credentials.clone()),
-            proxy_problems,
-        })
-    }
-}
-
 /// The two ways to reach a Service by its name.
 pub(super) struct Names {
     pub gateway: Bound<net::TcpListener>,
@@ -96,7 +77,20 @@ impl Wiring {
         let mut proxy_events = names.is_some().then(|| api.store.subscribe(ProxyProblems::NAME));
         let problems = ProxyProblems::new(proxy_events.as_ref().map(Subscriber::hints).unwrap_or_default());
         let (mut known, mut controllers) = (Vec::new(), Vec::new());
-        for controller in parts.controllers(gateway, problems.clone()) {
+        let settings = Settings {
+            max_pods: Settings::MAX_PODS,
+            nodes: nodes.clone(),
+            services: saver.setting.services,
+            load_balancers: parts.load_balancers,
+            registry: Registry::clone(&api.registry),
+            api: parts.listener.address,
+            gateway,
+            volumes: saver.folders.volumes(),
+            authority: parts.credentials.authority_certificate.clone(),
+            signer: Arc::new(parts.credentials.clone()),
+            proxy_problems: problems.clone(),
+        };
+        for controller in kicksled_controllers::all(&settings) {
             let name = controller.name();
             let subscriber = match name {
                 ProxyProblems::NAME if names.is_none() => continue,

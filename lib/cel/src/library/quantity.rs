@@ -14,7 +14,9 @@ const BILLION: i128 = 1_000_000_000;
 const SUM: &str = "Quantity, Quantity -> Quantity; Quantity, int -> Quantity";
 
 pub(super) const TABLE: &[Function] = &[
-    function("quantity", "string -> Quantity", CostModel::Read(1), |call| Ok(Amount::parse(call.text(0)?)?.into())),
+    function("quantity", "string -> Quantity", CostModel::Read(1), |call| {
+        Ok(Val::Quantity(Arc::new(Amount::parse(call.text(0)?)?)))
+    }),
     function("isQuantity", "string -> bool", CostModel::Read(1), |call| {
         Ok(Amount::parse(call.text(0)?).is_ok().into())
     }),
@@ -49,12 +51,6 @@ impl Amount {
     }
 }
 
-impl From<Amount> for Val<'_> {
-    fn from(amount: Amount) -> Self {
-        Self::Quantity(Arc::new(amount))
-    }
-}
-
 fn amount<'c>(call: &Call<'_, 'c>, index: usize) -> Result<&'c Amount> {
     if let Val::Quantity(amount) = &call.arguments[index] { Ok(amount) } else { Err(Error::NoOverload) }
 }
@@ -68,5 +64,6 @@ fn sum<'a>(call: &Call<'a, '_>, operation: fn(i128, i128) -> Option<i128>) -> Re
     let ((a, a_is_whole), (b, b_is_whole)) = term(0).zip(term(1)).ok_or(too_large)?;
     // Adding zero leaves the other term held as it was.
     let is_held_whole = (a_is_whole || a == 0 && b != 0) && (b_is_whole || b == 0);
-    Ok(Amount { is_held_whole, ..Amount::parse(&format!("{}n", operation(a, b).ok_or(too_large)?))? }.into())
+    let sum = Amount::parse(&format!("{}n", operation(a, b).ok_or(too_large)?))?;
+    Ok(Val::Quantity(Arc::new(Amount { is_held_whole, ..sum })))
 }
