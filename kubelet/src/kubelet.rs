@@ -13,7 +13,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::context::Context;
 use crate::process::supervised::Launcher;
-use crate::process::{ProcessRuntime, sources};
+use crate::process::{Launchers, ProcessRuntime, sources};
 use crate::worker::{Inbox, Worker};
 use crate::{Entry, Snapshot};
 
@@ -23,7 +23,7 @@ const WATCHED: [&str; 5] = [Pod::COLLECTION, "configmaps", "secrets", "serviceac
 pub struct Kubelet {
     pub(crate) context: Arc<Context>,
     /// By the key of the Pod.
-    workers: Mutex<BTreeMap<Key, Arc<Worker>>>,
+    workers: Mutex<BTreeMap<Key, (Arc<Worker>, Launchers)>>,
     tasks: TaskTracker,
     shutdown: CancellationToken,
 }
@@ -52,7 +52,8 @@ impl Kubelet {
                     self.update_worker(&cluster, &key, &controller);
                 } else {
                     let workers = lock(&self.workers);
-                    workers.values().filter(|it| it.inputs.contains(&key)).for_each(|it| it.inbox.changed(&key));
+                    let readers = workers.values().filter(|(worker, _)| worker.inputs.contains(&key));
+                    readers.for_each(|(worker, _)| worker.inbox.changed(&key));
                 }
             }
             read = Some(cluster.revision());
@@ -70,7 +71,8 @@ impl Kubelet {
 
     /// How to start another process in a running container.
     pub(crate) fn launcher(&self, pod: &Key, container: &str) -> Option<Launcher> {
-        lock(&lock(&self.workers).get(pod)?.launchers).get(container).cloned()
+        let (_, launchers) = lock(&self.workers).get(pod)?.clone();
+        lock(&launchers).get(container).cloned()
     }
 
     /// The Pods, and the objects that Pods read, that may have changed. If the log does not go back so far, all may.
@@ -78,7 +80,7 @@ impl Kubelet {
         if let Some(changes) = read.and_then(|read| cluster.changes_after(read).ok()) {
             return changes.filter(|it| WATCHED.contains(&it.key.collection())).map(|it| it.key.clone()).collect();
         }
-        let known = Vec::from_iter(lock(&self.workers).values().flat_map(|worker| worker.inputs.iter().cloned()));
+        let known = Vec::from_iter(lock(&self.workers).values().flat_map(|(it, _)| it.inputs.iter().cloned()));
         let pods = cluster.under(&Prefix::collection(Pod::COLLECTION));
         let candidates = pods.filter(|pod| self.may_run(&pod.key)).map(|pod| pod.key.clone());
         candidates.chain(known).chain(self.context.logs.keys()).collect()
@@ -90,7 +92,7 @@ impl Kubelet {
 
     fn update_worker(&self, cluster: &Snapshot, key: &Key, controller: &Hints) {
         let (mut workers, entry) = (lock(&self.workers), cluster.get(key));
-        if let Some(worker) = workers.get(key) {
+        if let Some((worker, _)) = workers.get(key) {
             worker.inbox.changed(key);
             if entry.is_some_and(|entry| entry.value.uid() == worker.entry.value.uid()) {
                 return;
@@ -102,7 +104,7 @@ impl Kubelet {
     }
 
     /// Chooses the runtime, by the Pod's RuntimeClass. `None` if it is simulated, or has no address yet.
-    fn start_worker(&self, entry: &Arc<Entry>, controller: &Hints) -> Option<Arc<Worker>> {
+    fn start_worker(&self, entry: &Arc<Entry>, controller: &Hints) -> Option<(Arc<Worker>, Launchers)> {
         let address = entry.value.pod().address?;
         let (pod, inbox) = (Pod::read(&entry.value), Arc::<Inbox>::default());
         let runtime = match &*pod.spec.runtime_class_name {
@@ -114,12 +116,12 @@ impl Kubelet {
             entry: entry.clone(),
             inputs: sources::of_pod(entry, &pod),
             inbox,
-            launchers: runtime.launchers.clone(),
             statuses: self.context.nodes.processes.clone()?,
             controller: controller.clone(),
             shutdown: self.shutdown.clone(),
         });
+        let launchers = runtime.launchers.clone();
         self.tasks.spawn(worker.clone().run(pod, runtime));
-        Some(worker)
+        Some((worker, launchers))
     }
 }

@@ -99,10 +99,8 @@ impl Logs {
             }
             pods.insert(pod.key.clone(), PodLogs { uid: uid.to_owned(), runs: BTreeMap::new() });
         }
-        match pods.get_mut(&pod.key) {
-            Some(logs) => act(logs.runs.entry(container.to_owned()).or_default()),
-            None => act(&mut Vec::new()),
-        }
+        let logs = pods.get_mut(&pod.key).expect("it was there, or has just been added");
+        act(logs.runs.entry(container.to_owned()).or_default())
     }
 
     pub(crate) fn keys(&self) -> Vec<Key> {

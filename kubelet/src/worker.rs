@@ -16,7 +16,6 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use crate::Entry;
-use crate::process::Launchers;
 
 /// The longest grace period, once a Pod has gone or the cluster is stopping.
 const MAX_FINAL_GRACE_SECONDS: i64 = 3;
@@ -40,7 +39,7 @@ pub(crate) trait HostRuntime: Runtime {
 #[derive(Default)]
 pub(crate) struct Inbox {
     changed: Mutex<BTreeSet<Key>>,
-    events: Mutex<VecDeque<(usize, Event)>>,
+    pub events: Mutex<VecDeque<(usize, Event)>>,
     wake: Notify,
 }
 
@@ -55,10 +54,6 @@ impl Inbox {
         lock(&self.events).push_back((index, event));
         self.wake.notify_one();
     }
-
-    pub(crate) fn next_event(&self) -> Option<(usize, Event)> {
-        lock(&self.events).pop_front()
-    }
 }
 
 pub(crate) struct Worker {
@@ -67,7 +62,6 @@ pub(crate) struct Worker {
     /// The keys of all the objects that the Pod reads.
     pub inputs: BTreeSet<Key>,
     pub inbox: Arc<Inbox>,
-    pub launchers: Launchers,
     pub statuses: Arc<Processes>,
     pub controller: Hints,
     pub shutdown: CancellationToken,

@@ -170,14 +170,14 @@ impl Drop for InputWriter {
 impl Output {
     /// To a client that has gone, nothing is sent. [`Output::abandoned`] reports that.
     pub(super) async fn send(&self, bytes: &[u8]) {
-        self.send_message(match self.id {
+        let message = match self.id {
             Id::Binary(number) => [&[number], bytes].concat().into(),
             Id::Base64(number) => {
                 format!("{}{}", char::from(number.wrapping_add(b'0')), BASE64_STANDARD.encode(bytes)).into()
             }
             Id::Spdy(stream) => spdy::data(stream, bytes, false),
-        })
-        .await;
+        };
+        self.send_message(message).await;
     }
 
     pub(super) async fn copy_from(&self, mut reader: impl AsyncRead + Unpin) {

@@ -181,17 +181,11 @@ impl Exec {
         sizes: Option<DuplexStream>,
     ) -> io::Result<i32> {
         let (master, slave) = terminal::open()?;
-        let mut process = {
-            let mut command = self.launcher.command(&self.words, Mode::Terminal);
-            Process(
-                command
-                    .env("TERM", "xterm")
-                    .stdin(slave.try_clone()?)
-                    .stdout(slave.try_clone()?)
-                    .stderr(slave)
-                    .spawn()?,
-            )
-        };
+        let mut command = self.launcher.command(&self.words, Mode::Terminal);
+        command.env("TERM", "xterm").stdin(slave.try_clone()?).stdout(slave.try_clone()?).stderr(slave);
+        let mut process = Process(command.spawn()?);
+        // It holds the slave end, and the output ends only once that is closed.
+        drop(command);
         rustix::fs::fcntl_setfl(&master, OFlags::NONBLOCK)?;
         let screen = pipe::Receiver::from_owned_fd_unchecked(master.try_clone()?)?;
         let typing = fill(stdin, Some(pipe::Sender::from_owned_fd_unchecked(master.try_clone()?)?));

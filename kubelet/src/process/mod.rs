@@ -119,7 +119,7 @@ impl Runtime for ProcessRuntime {
     }
 
     fn poll(&mut self) -> Option<(usize, Event)> {
-        let (index, event) = self.inbox.next_event()?;
+        let (index, event) = lock(&self.inbox.events).pop_front()?;
         if matches!(event, Event::Exited { .. })
             && let Some(running) = self.running.remove(&index)
         {

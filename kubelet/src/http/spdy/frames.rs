@@ -43,9 +43,7 @@ pub(super) enum Frame {
         bytes: Bytes,
         is_last: bool,
     },
-    Reset {
-        stream: u32,
-    },
+    Reset(u32),
     SendBack(Bytes),
     Nothing,
     /// The client is leaving, or has sent a malformed frame.
@@ -98,7 +96,7 @@ impl Codec {
                 self.read_headers(&payload)?;
                 Frame::Data { stream, bytes: Bytes::new(), is_last }
             }
-            RESET => Frame::Reset { stream: payload.try_get_u32().ok()? },
+            RESET => Frame::Reset(payload.try_get_u32().ok()?),
             // A client's own have odd numbers, and the others are its answers.
             PING if payload.last().is_some_and(|number| number % 2 == 1) => Frame::SendBack(frame(PING, 0, &payload)),
             GO_AWAY => Frame::End,

@@ -69,7 +69,7 @@ async fn feed(Wire { mut incoming, outgoing }: Wire, purpose: Purpose, opened: m
                 writers.remove(&stream);
                 frames::reset(stream)
             }
-            Frame::Reset { stream } => {
+            Frame::Reset(stream) => {
                 writers.remove(&stream);
                 continue;
             }
