@@ -12,7 +12,9 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use kicksled_model::api::{Endpoint, EndpointPort, EndpointSlice, Pod, Resource, Service};
 use kicksled_model::{Object, index};
-use kicksled_store::{Key, Prefix, Snapshot};
+use kicksled_store::{Key, Prefix};
+
+use crate::Snapshot;
 
 pub(crate) const DOMAIN: [&str; 2] = ["cluster", "local"];
 
@@ -35,7 +37,7 @@ pub(crate) struct Member {
 }
 
 /// `labels` are in lower case, and leave out the domain.
-pub(crate) fn look_up(snapshot: &Snapshot<Object>, labels: &[&str]) -> Option<Named> {
+pub(crate) fn look_up(snapshot: &Snapshot, labels: &[&str]) -> Option<Named> {
     let hosts = match *labels {
         [name, namespace, "svc"] => {
             let key = service_key(namespace, name);
@@ -52,7 +54,7 @@ pub(crate) fn look_up(snapshot: &Snapshot<Object>, labels: &[&str]) -> Option<Na
 }
 
 /// Whether a name under `cluster.local` stands for anything. `labels` leave out the domain.
-pub fn is_name(snapshot: &Snapshot<Object>, labels: &[&str]) -> bool {
+pub fn is_name(snapshot: &Snapshot, labels: &[&str]) -> bool {
     look_up(snapshot, labels).is_some()
 }
 
@@ -61,39 +63,35 @@ pub(crate) fn service_key(namespace: &str, name: &str) -> Key {
 }
 
 /// A Pod that has finished still shows its address, but no longer has it.
-pub(crate) fn has_pod_at(snapshot: &Snapshot<Object>, among: &Prefix, address: Ipv4Addr) -> bool {
+pub(crate) fn has_pod_at(snapshot: &Snapshot, among: &Prefix, address: Ipv4Addr) -> bool {
     snapshot.with(among, &index::at_address(address)).any(|entry| !entry.value.pod().is_finished)
 }
 
 /// All of a Service's IPv4 slices, even those that a proxy is told to ignore, as a headless Service's are.
-pub fn slices_of(snapshot: &Snapshot<Object>, service: &Key) -> Vec<EndpointSlice> {
+pub fn slices_of(snapshot: &Snapshot, service: &Key) -> Vec<EndpointSlice> {
     slices_where(snapshot, service, |_| true)
 }
 
 /// The ports whose traffic `kicksled swap` takes from a Service.
-pub fn swapped_ports(snapshot: &Snapshot<Object>, service: &Key) -> Vec<EndpointPort> {
+pub fn swapped_ports(snapshot: &Snapshot, service: &Key) -> Vec<EndpointPort> {
     let is_swap = |slice: &Object| slice.label(EndpointSlice::MANAGER_LABEL) == Some(EndpointSlice::SWAP_MANAGER);
     slices_where(snapshot, service, is_swap).into_iter().flat_map(|slice| slice.ports).collect()
 }
 
 /// Those of a Service's IPv4 slices that pass a test, which is made before they are decoded.
-pub(crate) fn slices_where(
-    snapshot: &Snapshot<Object>,
-    service: &Key,
-    is_wanted: fn(&Object) -> bool,
-) -> Vec<EndpointSlice> {
+pub(crate) fn slices_where(snapshot: &Snapshot, service: &Key, is_wanted: fn(&Object) -> bool) -> Vec<EndpointSlice> {
     let slices = stored_slices(snapshot, service).filter(|slice| is_wanted(slice)).map(EndpointSlice::read);
     slices.filter(|slice| slice.address_type == "IPv4").collect()
 }
 
-fn stored_slices<'a>(snapshot: &'a Snapshot<Object>, service: &Key) -> impl Iterator<Item = &'a Object> {
+fn stored_slices<'a>(snapshot: &'a Snapshot, service: &Key) -> impl Iterator<Item = &'a Object> {
     let namespace = Prefix::scope(EndpointSlice::COLLECTION, service.scope());
     snapshot.with(&namespace, &index::labelled(EndpointSlice::SERVICE_LABEL, service.name())).map(|entry| &entry.value)
 }
 
 /// The endpoints that are ready, or all of them if the Service asks for that. Two slices may list the same one. A
 /// program that is swapped in is none, since it listens on another port than the Pods'.
-pub(crate) fn members(snapshot: &Snapshot<Object>, key: &Key, service: &Service) -> Vec<Member> {
+pub(crate) fn members(snapshot: &Snapshot, key: &Key, service: &Service) -> Vec<Member> {
     let mut members = Vec::new();
     for slice in stored_slices(snapshot, key).map(EndpointSlice::read) {
         if slice.is_swap() || slice.address_type == "FQDN" {
@@ -111,7 +109,7 @@ pub(crate) fn members(snapshot: &Snapshot<Object>, key: &Key, service: &Service)
 }
 
 /// Those of a Service's members that have `host` as their hostname, or as their address with dashes.
-pub(crate) fn members_named(snapshot: &Snapshot<Object>, host: &str, key: &Key) -> Vec<Member> {
+pub(crate) fn members_named(snapshot: &Snapshot, host: &str, key: &Key) -> Vec<Member> {
     let mut all = snapshot.get(key).map_or_else(Vec::new, |entry| members(snapshot, key, &Service::read(&entry.value)));
     let spelt = undashed(host);
     all.retain(|member| member.label == host || Some(member.address) == spelt);
@@ -119,7 +117,7 @@ pub(crate) fn members_named(snapshot: &Snapshot<Object>, host: &str, key: &Key) 
 }
 
 /// What the name of a headless Service stands for.
-pub fn addresses_of(snapshot: &Snapshot<Object>, key: &Key, service: &Service) -> Vec<Ipv4Addr> {
+pub fn addresses_of(snapshot: &Snapshot, key: &Key, service: &Service) -> Vec<Ipv4Addr> {
     ipv4_addresses(&members(snapshot, key, service))
 }
 

@@ -39,3 +39,5 @@ pub use extra_port::ExtraPorts;
 pub use routes::route::{Affinity, Forwarding, Listener, Protocol, Role, Route, Routes, Target};
 pub use routes::table::{RouteChanges, RouteTable};
 pub use routes::{NodeAddress, OTHER_PROXY_LABEL, endpoints_of, routes};
+
+type Snapshot = kicksled_store::Snapshot<kicksled_model::Object>;

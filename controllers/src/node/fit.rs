@@ -8,6 +8,7 @@ use kicksled_model::api::{
 };
 use serde::Deserialize;
 
+use super::SpecOnly;
 use crate::Entry;
 
 /// A cordon keeps Pods off as this taint would, so a Pod that tolerates it may come all the same.
@@ -53,12 +54,7 @@ pub(crate) struct Needs {
 
 impl Needs {
     pub(crate) fn of_pod(pod: &Entry) -> Self {
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Pod {
-            spec: Needs,
-        }
-        pod.value.view::<Pod>().spec
+        pod.value.view::<SpecOnly<Self>>().spec
     }
 
     /// The first thing that keeps a new Pod off this node.

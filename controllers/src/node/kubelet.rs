@@ -6,14 +6,13 @@ use kicksled_model::api::{self, NodeSpec, Pod, PodIP, Resource};
 use kicksled_model::index;
 use kicksled_model::well_known::PROCESS_RUNTIME;
 use kicksled_store::{Guard, Key, Prefix};
-use serde::Deserialize;
 
 use super::fit::Needs;
 use super::inputs::{self, Inputs};
 use super::pod_lifecycle::{BACKING_OFF, CONFIG_ERROR};
 use super::simulated::{IMAGE_MISSING, Script, TEST_DID_NOT_RUN, after, remove_handlers, simulate};
 use super::status::Report;
-use super::{Node, Nodes, Processes};
+use super::{Node, Nodes, Processes, SpecOnly};
 use crate::framework::addresses;
 use crate::framework::events::Event;
 use crate::framework::references::controller;
@@ -195,14 +194,8 @@ fn is_chart_test(cluster: &Snapshot, entry: &Entry, pod: &Pod) -> bool {
 
 /// Deletes a Pod that does not tolerate one of its node's `NoExecute` taints.
 fn evict(cluster: &Snapshot, node: &Node, pod: &Entry) -> Option<Write> {
-    /// This is read at each plan, so the Node's large status is skipped.
-    #[derive(Deserialize)]
-    struct SpecOnly {
-        #[serde(default)]
-        spec: NodeSpec,
-    }
     let entry = cluster.get(&node.key()).filter(|_| !pod.value.is_deleting())?;
-    let taints = entry.value.view::<SpecOnly>().spec.taints;
+    let taints = entry.value.view::<SpecOnly<NodeSpec>>().spec.taints;
     taints.iter().find(|taint| taint.effect == "NoExecute" && !Needs::of_pod(pod).tolerates(taint))?;
     Some(delete(pod).guarded(Guard::unchanged(entry)))
 }

@@ -32,6 +32,13 @@ pub(crate) use self::simulated::TEST_DID_NOT_RUN;
 pub use self::status::DEBUGGER_DID_NOT_RUN;
 use crate::Entry;
 
+/// A view for what is read at each plan. It skips the object's large status.
+#[derive(Default, serde::Deserialize)]
+#[serde(default)]
+struct SpecOnly<T: Default> {
+    spec: T,
+}
+
 /// One of the cluster's own nodes.
 #[derive(Clone, Debug)]
 pub struct Node {

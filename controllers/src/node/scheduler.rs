@@ -146,11 +146,7 @@ fn refuse(cluster: &Snapshot, pod: &Entry, nodes: usize, missing: Missing, now: 
     else {
         return Vec::new();
     };
-    let event = Event {
-        r#type: "Warning",
-        reason: "FailedScheduling",
-        message: &message,
-        source: PodSummary::DEFAULT_SCHEDULER,
-    };
+    let source = PodSummary::DEFAULT_SCHEDULER;
+    let event = Event { r#type: "Warning", reason: "FailedScheduling", message: &message, source };
     [write].into_iter().chain(event.once(cluster, "Pod", pod, now).filter(|_| !missing.is_expected)).collect()
 }

@@ -68,7 +68,7 @@ impl Dialer {
         let is_allowed = !is_link_local
             && !ip.to_canonical().is_unspecified()
             && self.allowed.iter().any(|range| range.contains(&ip));
-        self.is_local(ip) || is_allowed || self.stand_ins_at(ip).is_some()
+        self.is_local(ip) || is_allowed || self.is_stand_in(ip)
     }
 
     /// Whether only this machine can reach an address, so that it is safe to listen on.

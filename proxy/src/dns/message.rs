@@ -9,10 +9,9 @@ use hickory_proto::ProtoError;
 use hickory_proto::op::{Edns, Header, Message, MessageType, Metadata, OpCode, Query, ResponseCode};
 use hickory_proto::rr::{DNSClass, RData, Record, RecordType};
 use hickory_proto::serialize::binary::{BinDecodable, BinEncodable, BinEncoder};
-use kicksled_model::Object;
-use kicksled_store::Snapshot;
 
 use super::zone::{self, Found, TTL};
+use crate::Snapshot;
 use crate::directory::MAX_ALIASES;
 
 /// A reply of this size crosses any network unfragmented, so it is the limit even if a client accepts more.
@@ -25,7 +24,7 @@ pub(super) enum Transport {
 }
 
 /// Returns `None` if the message is not a query. Answering a reply could keep two servers talking for ever.
-pub(super) fn reply(snapshot: &Snapshot<Object>, query: &[u8], transport: Transport) -> Option<Vec<u8>> {
+pub(super) fn reply(snapshot: &Snapshot, query: &[u8], transport: Transport) -> Option<Vec<u8>> {
     let asked = Header::from_bytes(query).ok().filter(|header| header.metadata.message_type == MessageType::Query)?;
     let mut reply = Message::response(asked.metadata.id, asked.metadata.op_code);
     reply.metadata = Metadata::response_from_request(&asked.metadata);
@@ -57,7 +56,7 @@ pub(super) fn reply(snapshot: &Snapshot<Object>, query: &[u8], transport: Transp
 }
 
 /// Fills in the reply's records.
-fn answer(snapshot: &Snapshot<Object>, question: &Query, reply: &mut Message) -> Result<ResponseCode, ProtoError> {
+fn answer(snapshot: &Snapshot, question: &Query, reply: &mut Message) -> Result<ResponseCode, ProtoError> {
     let wanted = question.query_type;
     if question.query_class != DNSClass::IN || matches!(wanted, RecordType::AXFR | RecordType::IXFR) {
         return Ok(ResponseCode::Refused);

@@ -10,9 +10,10 @@ use hickory_proto::ProtoError;
 use hickory_proto::rr::rdata::{CNAME, NS, PTR, SOA, SRV, TXT};
 use hickory_proto::rr::{Name, RData, Record, RecordType};
 use kicksled_model::api::{EndpointPort, EndpointSlice, Resource, Service, port_number};
-use kicksled_model::{Object, index};
-use kicksled_store::{Key, Prefix, Snapshot};
+use kicksled_model::index;
+use kicksled_store::{Key, Prefix};
 
+use crate::Snapshot;
 use crate::directory::{self, DOMAIN, Member};
 
 /// In seconds. Asking again costs little, and a stale answer during a rollout costs a request.
@@ -39,7 +40,7 @@ pub(super) struct Found {
 }
 
 /// `None` for a name outside the cluster's zones. Records of other types than `wanted` may be left out.
-pub(super) fn find(snapshot: &Snapshot<Object>, name: &Name, wanted: RecordType) -> Result<Option<Found>, ProtoError> {
+pub(super) fn find(snapshot: &Snapshot, name: &Name, wanted: RecordType) -> Result<Option<Found>, ProtoError> {
     // A dot within a label is legal, and must not pass for the one between two.
     let lower = |label| String::from_utf8_lossy(label).to_ascii_lowercase().replace('.', "?");
     let labels: Vec<String> = name.iter().map(lower).collect();
@@ -84,7 +85,7 @@ pub(super) fn find(snapshot: &Snapshot<Object>, name: &Name, wanted: RecordType)
 
 /// The records at a name under `cluster.local`, or `None` if there is no such name. `labels` leave out the domain.
 fn forward(
-    snapshot: &Snapshot<Object>,
+    snapshot: &Snapshot,
     labels: &[&str],
     wanted: RecordType,
     glue: &mut Vec<Record>,
@@ -155,7 +156,7 @@ fn address_records(members: &[Member]) -> Vec<RData> {
 }
 
 /// The Service itself, as a member whose label is empty. If it is headless, its members instead.
-fn hosts(snapshot: &Snapshot<Object>, key: &Key, service: &Service) -> Vec<Member> {
+fn hosts(snapshot: &Snapshot, key: &Key, service: &Service) -> Vec<Member> {
     let Some(address) = service.cluster_ip() else { return directory::members(snapshot, key, service) };
     let ports = service.spec.ports.iter().cloned();
     let ports =
@@ -165,7 +166,7 @@ fn hosts(snapshot: &Snapshot<Object>, key: &Key, service: &Service) -> Vec<Membe
 
 /// The PTR records of a ClusterIP, or of an endpoint. Programs take the first as the host's name, so other Services
 /// count only if no headless one has the address.
-fn pointers(snapshot: &Snapshot<Object>, address: IpAddr) -> Result<Option<Vec<RData>>, ProtoError> {
+fn pointers(snapshot: &Snapshot, address: IpAddr) -> Result<Option<Vec<RData>>, ProtoError> {
     let mut names = BTreeSet::new();
     if let IpAddr::V4(address) = address
         && let Some(key) = snapshot.holder(&index::cluster_ip_key(address))
@@ -196,7 +197,7 @@ fn octet(label: &str) -> Option<u8> {
 
 /// Nothing indexes endpoints by address, and this is asked too seldom to make every write pay for it. So it searches
 /// the text of every slice, which is far quicker than to decode them.
-fn services_mentioning(snapshot: &Snapshot<Object>, address: IpAddr) -> BTreeSet<Key> {
+fn services_mentioning(snapshot: &Snapshot, address: IpAddr) -> BTreeSet<Key> {
     let (quoted, mut json) = (format!("\"{address}\""), Vec::new());
     let slices = snapshot.under(&Prefix::collection(EndpointSlice::COLLECTION)).filter(|slice| {
         json.clear();

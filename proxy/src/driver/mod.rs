@@ -17,13 +17,15 @@ use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 use kicksled_model::Object;
-use kicksled_store::{Activity, Intent, Key, Origin, Revision, Snapshot, Subscriber};
+use kicksled_store::{Activity, Key, Origin, PlannedStep, Revision, Subscriber};
 use tokio::time::{Instant, sleep_until};
 
 use self::listeners::Listeners;
 use crate::routes::table::touched_by;
 use crate::traffic::Traffic;
-use crate::{Dialer, Listener, NodeAddress, Problem, ProxyStatus, Reporter, RouteChanges, RouteTable, Routes};
+use crate::{
+    Dialer, Listener, NodeAddress, Problem, ProxyStatus, Reporter, RouteChanges, RouteTable, Routes, Snapshot,
+};
 
 const MIN_RETRY_DELAY: Duration = Duration::from_millis(100);
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(10);
@@ -92,7 +94,7 @@ struct Driver {
 
 impl Driver {
     /// While it is paused, it offers its plan and needs a permit.
-    async fn follow(&mut self, snapshot: &Snapshot<Object>, paused: Option<&Subscriber<Object>>) -> Activity {
+    async fn follow(&mut self, snapshot: &Snapshot, paused: Option<&Subscriber<Object>>) -> Activity {
         let later_changes = snapshot.changes_after(std::mem::replace(&mut self.seen, snapshot.revision()));
         let is_offer_current = paused.is_some_and(Subscriber::is_offer_waiting)
             && later_changes.is_ok_and(|mut changes| changes.all(|change| touched_by(change).is_empty()));
@@ -103,8 +105,8 @@ impl Driver {
         let causes = if plan.is_empty() { Causes::new() } else { self.causes(snapshot) };
         let mut permitted = None;
         if let Some(subscriber) = paused {
-            match subscriber.offer((!plan.is_empty()).then(|| self.intent(&plan, &causes))) {
-                Some(permit) => permitted = Some((permit, self.intent(&plan, &causes))),
+            match subscriber.offer((!plan.is_empty()).then(|| self.planned_step(&plan, &causes))) {
+                Some(permit) => permitted = Some((permit, self.planned_step(&plan, &causes))),
                 None if plan.is_empty() => {}
                 None => return Activity::Paused,
             }
@@ -112,13 +114,13 @@ impl Driver {
         self.acted = snapshot.revision();
         let difference = self.table.take(plan, self.acted);
         let acts = self.carry_out(difference, causes).await;
-        if let Some((permit, intent)) = permitted {
-            permit.done(Intent { acts, ..intent });
+        if let Some((permit, step)) = permitted {
+            permit.done(PlannedStep { acts, ..step });
         }
         Activity::Idle
     }
 
-    fn causes(&self, snapshot: &Snapshot<Object>) -> Causes {
+    fn causes(&self, snapshot: &Snapshot) -> Causes {
         let mut causes = Causes::new();
         for change in snapshot.changes_after(self.acted).into_iter().flatten() {
             for service in touched_by(change) {
@@ -128,7 +130,7 @@ impl Driver {
         causes
     }
 
-    fn intent(&self, plan: &[(Key, Routes)], causes: &Causes) -> Intent<Object> {
+    fn planned_step(&self, plan: &[(Key, Routes)], causes: &Causes) -> PlannedStep<Object> {
         let moves = |(service, routes): &(Key, Routes)| {
             let now = self.proxy_status.of(service);
             now.moves_to(routes, &now.closed)
@@ -137,7 +139,7 @@ impl Driver {
         for &cause in plan.iter().filter_map(|(service, _)| causes.get(service)).flatten() {
             Origin::note(&mut all, cause);
         }
-        Intent {
+        PlannedStep {
             subjects: plan.iter().map(|(service, _)| service.clone()).collect(),
             causes: all,
             changes: Vec::new(),
@@ -198,17 +200,13 @@ impl Driver {
         for service in services {
             let (now, problems) = problem::inspect(&service, &self.table, &self.listeners);
             moves.extend(self.proxy_status.post(&service, now, causes.remove(&service).unwrap_or_default()));
-            self.report(service, problems);
+            if self.reported.remove(&service).unwrap_or_default() != problems {
+                self.reporter.report(&service, problems.clone());
+            }
+            if !problems.is_empty() {
+                self.reported.insert(service, problems);
+            }
         }
         moves
-    }
-
-    fn report(&mut self, service: Key, problems: Vec<Problem>) {
-        if self.reported.remove(&service).unwrap_or_default() != problems {
-            self.reporter.report(&service, problems.clone());
-        }
-        if !problems.is_empty() {
-            self.reported.insert(service, problems);
-        }
     }
 }

@@ -5,13 +5,12 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use kicksled_model::Object;
 use kicksled_model::api::{Resource, Service, ServicePort, port_number};
-use kicksled_store::{Key, Snapshot};
+use kicksled_store::Key;
 
 use super::refusal::Refusal;
 use crate::directory::{self, DOMAIN, MAX_ALIASES, Named};
-use crate::{Affinity, Forwarding, Listener, Protocol, endpoints_of};
+use crate::{Affinity, Forwarding, Listener, Protocol, Snapshot, endpoints_of};
 
 pub(super) const HTTP_PORT: u16 = 80;
 
@@ -25,7 +24,7 @@ pub(super) struct Backends {
 /// The addresses behind one of a Service's TCP ports, sorted, and at least one. `port` is a name or a number; without
 /// it, the port is 80 or else the first. An ExternalName is followed within the cluster.
 pub fn backends(
-    snapshot: &Snapshot<Object>,
+    snapshot: &Snapshot,
     service: &Key,
     port: Option<&str>,
 ) -> Result<Vec<SocketAddr>, impl Display + use<>> {
@@ -33,7 +32,7 @@ pub fn backends(
 }
 
 /// The same, with the Service's affinity. It has no backends where that would be an error.
-pub(crate) fn forwarding(snapshot: &Snapshot<Object>, service: &Key, port: u16) -> Forwarding {
+pub(crate) fn forwarding(snapshot: &Snapshot, service: &Key, port: u16) -> Forwarding {
     let found = Backends::of(snapshot, Named::Service(service.clone()), Some(&port.to_string()));
     found.map(|found| found.forwarding).unwrap_or_default()
 }
@@ -41,7 +40,7 @@ pub(crate) fn forwarding(snapshot: &Snapshot<Object>, service: &Key, port: u16) 
 impl Backends {
     /// An Ingress connects to an ExternalName's `targetPort`, as ingress-nginx does. For other clients the Service is
     /// only an alias in DNS, which cannot change a port.
-    pub(super) fn of_ingress(snapshot: &Snapshot<Object>, key: Key, port: &str) -> Result<Self, Refusal> {
+    pub(super) fn of_ingress(snapshot: &Snapshot, key: Key, port: &str) -> Result<Self, Refusal> {
         let service = snapshot.get(&key).map(|entry| Service::read(&entry.value));
         let alias = service.as_ref().filter(|service| directory::alias(service).is_some());
         let target = alias.and_then(|alias| Some((alias, choose_port(alias, Some(port))?.likely_target())));
@@ -49,7 +48,7 @@ impl Backends {
         Self::of(snapshot, follow(snapshot, &key, alias)?, Some(&target.to_string()))
     }
 
-    pub(super) fn of(snapshot: &Snapshot<Object>, mut named: Named, port: Option<&str>) -> Result<Self, Refusal> {
+    pub(super) fn of(snapshot: &Snapshot, mut named: Named, port: Option<&str>) -> Result<Self, Refusal> {
         let (mut port, mut aliases) = (port.map(str::to_owned), Vec::new());
         loop {
             let key = match named {
@@ -74,12 +73,7 @@ impl Backends {
         }
     }
 
-    fn of_service(
-        snapshot: &Snapshot<Object>,
-        key: &Key,
-        service: &Service,
-        wanted: Option<&str>,
-    ) -> Result<Self, Refusal> {
+    fn of_service(snapshot: &Snapshot, key: &Key, service: &Service, wanted: Option<&str>) -> Result<Self, Refusal> {
         let (number, backends) = if let Some(port) = choose_port(service, wanted) {
             (port_number(port.port), endpoints_of(snapshot, key, service, port))
         } else if service.is_headless()
@@ -105,7 +99,7 @@ impl Backends {
 }
 
 /// What an ExternalName stands for.
-fn follow(snapshot: &Snapshot<Object>, key: &Key, alias: &Service) -> Result<Named, Refusal> {
+fn follow(snapshot: &Snapshot, key: &Key, alias: &Service) -> Result<Named, Refusal> {
     let target = directory::alias(alias).unwrap_or_default();
     let within = target.strip_suffix(&DOMAIN).and_then(|labels| directory::look_up(snapshot, labels));
     within.ok_or_else(|| Refusal::LeadsOutside { service: title(key), target: target.join(".") })

@@ -16,13 +16,14 @@ use hyper::header::{HOST, HeaderMap, PROXY_AUTHORIZATION};
 use hyper::http::request::Parts;
 use hyper::http::uri::Authority;
 use kicksled_model::api::{Pod, Service};
+use kicksled_model::index;
 use kicksled_model::names::dns_label;
-use kicksled_model::{Object, index};
-use kicksled_store::{Prefix, Snapshot};
+use kicksled_store::Prefix;
 
 use super::backends::{Backends, HTTP_PORT};
 use super::ingress::Ingresses;
 use super::refusal::Refusal;
+use crate::Snapshot;
 use crate::directory::{self, DOMAIN, Named};
 
 const DEFAULT_NAMESPACE: &str = "default";
@@ -61,7 +62,7 @@ impl RequestTarget {
         Ok(Self { authority, port, host, path: head.uri.path().into(), namespace, gateway })
     }
 
-    pub(super) fn backends(&self, snapshot: &Snapshot<Object>) -> Result<Backends, Refusal> {
+    pub(super) fn backends(&self, snapshot: &Snapshot) -> Result<Backends, Refusal> {
         let Some(namespace) = &self.namespace else { return self.as_web_server(snapshot, &Ingresses::of(snapshot)) };
         if let Some(named) = self.in_cluster(snapshot) {
             return Backends::of(snapshot, named, Some(&self.port.to_string()));
@@ -79,7 +80,7 @@ impl RequestTarget {
     }
 
     /// Whether a proxy's client has named the gateway's own web server, where each request finds its own way.
-    pub(super) fn is_routed_by_path(&self, snapshot: &Snapshot<Object>) -> bool {
+    pub(super) fn is_routed_by_path(&self, snapshot: &Snapshot) -> bool {
         self.in_cluster(snapshot).is_none() && self.is_for_web_server(&Ingresses::of(snapshot))
     }
 
@@ -90,7 +91,7 @@ impl RequestTarget {
         (is_named && self.port == HTTP_PORT) || ((is_named || is_own_host) && self.port == self.gateway.port())
     }
 
-    fn as_web_server(&self, snapshot: &Snapshot<Object>, ingresses: &Ingresses) -> Result<Backends, Refusal> {
+    fn as_web_server(&self, snapshot: &Snapshot, ingresses: &Ingresses) -> Result<Backends, Refusal> {
         let (host, port) = (self.host.clone(), self.gateway.port());
         if let Some(choice) = ingresses.for_host(&host, &self.path) {
             return choice.backends(snapshot);
@@ -109,7 +110,7 @@ impl RequestTarget {
     }
 
     /// The Service and the port in `[PORT.]SERVICE[.NAMESPACE].localhost`.
-    fn under_localhost(&self, snapshot: &Snapshot<Object>) -> Option<(Named, Option<&str>)> {
+    fn under_localhost(&self, snapshot: &Snapshot) -> Option<(Named, Option<&str>)> {
         let find = |port, name, namespace| Some((directory::look_up(snapshot, &[name, namespace, "svc"])?, port));
         match self.host.split('.').collect::<Vec<_>>()[..] {
             [name, "localhost"] => find(None, name, DEFAULT_NAMESPACE),
@@ -121,7 +122,7 @@ impl RequestTarget {
         }
     }
 
-    fn in_cluster(&self, snapshot: &Snapshot<Object>) -> Option<Named> {
+    fn in_cluster(&self, snapshot: &Snapshot) -> Option<Named> {
         match self.address() {
             Some(address) if (address, self.port) == (self.gateway.ip(), self.gateway.port()) => return None,
             Some(IpAddr::V4(address)) => return at_address(snapshot, address),
@@ -147,7 +148,7 @@ impl RequestTarget {
 }
 
 /// The Service that has an address as its ClusterIP or its load balancer, or else the Pod that has it.
-fn at_address(snapshot: &Snapshot<Object>, address: Ipv4Addr) -> Option<Named> {
+fn at_address(snapshot: &Snapshot, address: Ipv4Addr) -> Option<Named> {
     let mut balancers = snapshot.with(&Prefix::collection(Service::COLLECTION), &index::at_address(address));
     let holder = snapshot.holder(&index::cluster_ip_key(address));
     if let Some(service) = holder.or_else(|| balancers.next().map(|entry| &entry.key)) {

@@ -7,14 +7,13 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
-use kicksled_model::Object;
 use kicksled_model::api::{HTTPIngressPath, Ingress, IngressBackend, Resource};
-use kicksled_store::{Key, Prefix, Snapshot};
+use kicksled_store::{Key, Prefix};
 use percent_encoding::percent_decode_str;
 
 use super::backends::{Backends, title};
 use super::refusal::Refusal;
-use crate::directory;
+use crate::{Snapshot, directory};
 
 /// Oldest first.
 pub(super) struct Ingresses(Vec<(Key, Ingress)>);
@@ -23,10 +22,9 @@ pub(super) struct Ingresses(Vec<(Key, Ingress)>);
 pub(super) struct Choice<'a>(&'a Key, &'a IngressBackend);
 
 impl Ingresses {
-    pub(super) fn of(snapshot: &Snapshot<Object>) -> Self {
+    pub(super) fn of(snapshot: &Snapshot) -> Self {
         let entries = snapshot.under(&Prefix::collection(Ingress::COLLECTION));
-        let mut all: Vec<(Key, Ingress)> =
-            entries.map(|entry| (entry.key.clone(), Ingress::read(&entry.value))).collect();
+        let mut all = Vec::from_iter(entries.map(|entry| (entry.key.clone(), Ingress::read(&entry.value))));
         all.sort_by_key(|(_, ingress)| ingress.metadata.creation_timestamp);
         Self(all)
     }
@@ -73,7 +71,7 @@ impl Ingresses {
 }
 
 impl Choice<'_> {
-    pub(super) fn backends(&self, snapshot: &Snapshot<Object>) -> Result<Backends, Refusal> {
+    pub(super) fn backends(&self, snapshot: &Snapshot) -> Result<Backends, Refusal> {
         let Self(ingress, backend) = self;
         let (name, port) = backend.service().ok_or_else(|| Refusal::NotAService(title(ingress)))?;
         Backends::of_ingress(snapshot, directory::service_key(ingress.scope(), name), &port)

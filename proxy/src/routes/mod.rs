@@ -16,11 +16,11 @@ use std::time::Duration;
 use ipnet::IpNet;
 use kicksled_model::Object;
 use kicksled_model::api::{Endpoint, EndpointSlice, Resource, Service, ServicePort, port_number};
-use kicksled_store::{Key, Snapshot};
+use kicksled_store::Key;
 
 use self::pairing::Pairing;
 use self::route::{Affinity, Forwarding, Listener, Protocol, Role, Route, Routes, Target};
-use crate::directory;
+use crate::{Snapshot, directory};
 
 /// Names the proxy that is to serve a Service, if that is not the usual one.
 pub const OTHER_PROXY_LABEL: &str = "service.kubernetes.io/service-proxy-name";
@@ -39,7 +39,7 @@ pub struct NodeAddress {
 }
 
 /// The listeners that the Service at `key` wants; none if there is no such Service.
-pub fn routes(snapshot: &Snapshot<Object>, key: &Key, nodes: &[NodeAddress]) -> Routes {
+pub fn routes(snapshot: &Snapshot, key: &Key, nodes: &[NodeAddress]) -> Routes {
     let Some(here) = nodes.first() else { return Routes::new() };
     let Some(entry) = snapshot.get(key).filter(|entry| is_for_this_proxy(&entry.value)) else { return Routes::new() };
     let service = Service::read(&entry.value);
@@ -116,12 +116,7 @@ fn is_for_this_proxy(object: &Object) -> bool {
 }
 
 /// Where one of a Service's ports leads, whatever its traffic policies, and though it be headless.
-pub fn endpoints_of(
-    snapshot: &Snapshot<Object>,
-    key: &Key,
-    service: &Service,
-    port: &ServicePort,
-) -> Arc<[SocketAddr]> {
+pub fn endpoints_of(snapshot: &Snapshot, key: &Key, service: &Service, port: &ServicePort) -> Arc<[SocketAddr]> {
     backends(&Pairing::of_each(&directory::slices_of(snapshot, key), service), port, None)
 }
 

@@ -1,8 +1,8 @@
 //! Which port of a slice a Service's port leads to: the one that has its name.
 //!
 //! For a moment after a rename there is none, since the controller has yet to follow, and clients would be turned away.
-//! So in a slice made from Pods, a port whose name the Service has dropped stands in, where only one can be meant. In a
-//! slice that a user wrote, the wrong name is a mistake, and as upstream it leads nowhere.
+//! So in a slice made from Pods, a port whose name the Service has dropped is used instead, where only one can be meant.
+//! In a slice that a user wrote, the wrong name is a mistake, and as upstream it leads nowhere.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,10 +12,11 @@ use kicksled_model::api::{Endpoint, EndpointSlice, IntOrString, Service, Service
 #[derive(Default)]
 pub(super) struct Pairing<'a> {
     pub endpoints: &'a [Endpoint],
+    /// Whether `kicksled swap` made it.
     pub is_swap: bool,
     /// By protocol and name.
     named: BTreeMap<(&'a str, &'a str), i32>,
-    /// Those that may stand in: by protocol and number, and again by protocol alone.
+    /// Those that may be used instead: by protocol and number, and again by protocol alone.
     dropped: BTreeMap<(&'a str, Option<i32>), Vec<i32>>,
 }
 

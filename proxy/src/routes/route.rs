@@ -10,7 +10,6 @@ use ipnet::IpNet;
 use kicksled_store::Key;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
 pub enum Protocol {
     Tcp,
     Udp,
@@ -27,7 +26,6 @@ pub struct Listener {
 /// Why a Service wants a listener. If there are two reasons, the earlier variant wins: what the cluster has allocated
 /// to one Service cannot be taken by writing it into another's `externalIPs`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
 pub enum Role {
     ClusterIp,
     NodePort,
@@ -50,7 +48,6 @@ pub struct Route {
 
 /// What becomes of a listener's clients.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Target {
     Forward(Forwarding),
     /// They are told how many ready endpoints the Service has on this node.

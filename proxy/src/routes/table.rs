@@ -11,9 +11,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kicksled_model::Object;
 use kicksled_model::api::{EndpointSlice, Service};
-use kicksled_store::{Bookmark, Change, Key, Prefix, Revision, Snapshot, blocking_work};
+use kicksled_store::{Bookmark, Change, Key, Prefix, Revision, blocking_work};
 
-use crate::{Listener, NodeAddress, Role, Route, Routes, routes};
+use crate::{Listener, NodeAddress, Role, Route, Routes, Snapshot, routes};
 
 /// Every listener that should be open, and whose it is.
 #[derive(Default)]
@@ -53,12 +53,12 @@ impl RouteTable {
     }
 
     /// Catches up with a snapshot, at a cost that follows what has changed.
-    pub fn step(&mut self, snapshot: &Snapshot<Object>) -> RouteChanges {
+    pub fn step(&mut self, snapshot: &Snapshot) -> RouteChanges {
         self.take(self.plan(snapshot), snapshot.revision())
     }
 
     /// The Services that want other routes than they have, with those routes.
-    pub(crate) fn plan(&self, snapshot: &Snapshot<Object>) -> Vec<(Key, Routes)> {
+    pub(crate) fn plan(&self, snapshot: &Snapshot) -> Vec<(Key, Routes)> {
         let dirty = blocking_work(snapshot.backlog(self.position), || self.dirty(snapshot));
         let max_reads = if dirty.is_empty() { 0 } else { snapshot.size() };
         let wanted = dirty.into_iter().map(|service| {
@@ -124,7 +124,7 @@ impl RouteTable {
     }
 
     /// The Services to look at again.
-    fn dirty(&self, snapshot: &Snapshot<Object>) -> BTreeSet<Key> {
+    fn dirty(&self, snapshot: &Snapshot) -> BTreeSet<Key> {
         let Some(changes) = self.position.and_then(|position| snapshot.changes_after(position).ok()) else {
             let existing = snapshot.under(&Prefix::collection(Service::COLLECTION)).map(|entry| &entry.key);
             return existing.chain(self.services.keys()).cloned().collect();

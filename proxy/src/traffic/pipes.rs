@@ -6,7 +6,7 @@
 //! None outlasts the connections that have carried bulk.
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
@@ -68,7 +68,7 @@ impl Pipes {
         if failed_at.is_some_and(|then| then.elapsed() < RETRY_DELAY) {
             return None;
         }
-        let made = kernel::pipe().and_then(|(read, write)| Ok((read, self.budget.admit(write, Purpose::Client)?)));
+        let made = pipe().and_then(|(read, write)| Ok((read, self.budget.admit(write, Purpose::Client)?)));
         let made = made.inspect_err(|error| tracing::debug!("copying, for lack of a pipe: {error}"));
         *failed_at = made.is_err().then(Instant::now);
         made.ok()
@@ -78,7 +78,7 @@ impl Pipes {
 impl Pipe<'_> {
     /// Takes what has arrived, without waiting. Says how much that was.
     pub(super) fn fill(&mut self, from: &TcpStream) -> io::Result<usize> {
-        self.held = match from.try_io(Interest::READABLE, || kernel::splice(from, &self.ends.1, PIPE_BYTES)) {
+        self.held = match from.try_io(Interest::READABLE, || splice(from, &self.ends.1, PIPE_BYTES)) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => 0,
             moved => moved?,
         };
@@ -87,7 +87,7 @@ impl Pipe<'_> {
 
     pub(super) async fn empty(&mut self, to: &TcpStream) -> io::Result<()> {
         while self.held > 0 {
-            self.held -= to.async_io(Interest::WRITABLE, || kernel::splice(&self.ends.0, to, self.held)).await?;
+            self.held -= to.async_io(Interest::WRITABLE, || splice(&self.ends.0, to, self.held)).await?;
         }
         Ok(())
     }
@@ -101,33 +101,24 @@ impl Pipe<'_> {
 }
 
 #[cfg(target_os = "linux")]
-mod kernel {
-    use std::io;
-    use std::os::fd::{AsFd, OwnedFd};
+fn pipe() -> io::Result<(OwnedFd, OwnedFd)> {
+    use rustix::pipe::PipeFlags;
+    let ends = rustix::pipe::pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?;
+    rustix::pipe::fcntl_setpipe_size(&ends.0, PIPE_BYTES)?;
+    Ok(ends)
+}
 
-    use rustix::pipe::{PipeFlags, SpliceFlags};
-
-    pub(super) fn pipe() -> io::Result<(OwnedFd, OwnedFd)> {
-        let ends = rustix::pipe::pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?;
-        rustix::pipe::fcntl_setpipe_size(&ends.0, super::PIPE_BYTES)?;
-        Ok(ends)
-    }
-
-    pub(super) fn splice(from: impl AsFd, to: impl AsFd, max: usize) -> io::Result<usize> {
-        Ok(rustix::pipe::splice(from, None, to, None, max, SpliceFlags::NONBLOCK)?)
-    }
+#[cfg(target_os = "linux")]
+fn splice(from: impl AsFd, to: impl AsFd, max: usize) -> io::Result<usize> {
+    Ok(rustix::pipe::splice(from, None, to, None, max, rustix::pipe::SpliceFlags::NONBLOCK)?)
 }
 
 #[cfg(not(target_os = "linux"))]
-mod kernel {
-    use std::io;
-    use std::os::fd::{AsFd, OwnedFd};
+fn pipe() -> io::Result<(OwnedFd, OwnedFd)> {
+    Err(io::ErrorKind::Unsupported.into())
+}
 
-    pub(super) fn pipe() -> io::Result<(OwnedFd, OwnedFd)> {
-        Err(io::ErrorKind::Unsupported.into())
-    }
-
-    pub(super) fn splice(_: impl AsFd, _: impl AsFd, _: usize) -> io::Result<usize> {
-        Err(io::ErrorKind::Unsupported.into())
-    }
+#[cfg(not(target_os = "linux"))]
+fn splice(_: impl AsFd, _: impl AsFd, _: usize) -> io::Result<usize> {
+    Err(io::ErrorKind::Unsupported.into())
 }

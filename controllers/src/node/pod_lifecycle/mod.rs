@@ -43,10 +43,12 @@ pub fn sync(spec: &PodSpec, state: &mut PodState, runtime: &mut impl Runtime, no
                     runtime.run(index, handler);
                 }
                 Action::Signal(signal) => {
-                    state.record_signal(index, signal, now);
+                    state.containers[index].run.last_signal = Some((signal, now));
                     runtime.signal(index, signal);
                 }
-                Action::Abandon => state.abandon(index, now),
+                Action::Abandon => {
+                    state.containers[index].status.terminate(137, "it was not running when its Pod ended", now);
+                }
             }
         }
     }

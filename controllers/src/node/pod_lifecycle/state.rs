@@ -140,14 +140,6 @@ impl PodState {
         }
     }
 
-    pub(super) fn record_signal(&mut self, index: usize, signal: Signal, now: Timestamp) {
-        self.containers[index].run.last_signal = Some((signal, now));
-    }
-
-    pub(super) fn abandon(&mut self, index: usize, now: Timestamp) {
-        self.containers[index].status.terminate(137, "it was not running when its Pod ended", now);
-    }
-
     pub(super) fn observe(&mut self, spec: &PodSpec, index: usize, event: Event, now: Timestamp) {
         let (container, run) = (container_at(spec, index), &mut self.containers[index].run);
         let name = &container.name;

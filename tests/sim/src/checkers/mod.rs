@@ -18,7 +18,6 @@ pub(crate) type Checked = Result<(), Violation>;
 
 /// What a cluster promises. The module of the same name states each, and checks it; `transactions` has the last two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Guarantee {
     Ordered,
     Durable,
