@@ -88,7 +88,12 @@ pub(crate) fn edit_owners_or_finalizers(entry: &Entry, change: impl FnOnce(&mut 
     let mut tree = entry.value.view();
     edit_metadata(&mut tree, change);
     let lists = Value::from_iter(["ownerReferences", "finalizers"].map(|name| (name, tree["metadata"][name].take())));
-    let patch = Patch::Merge(json!({"metadata": lists}));
+    patch_metadata(entry, lists)
+}
+
+/// Merges fields into the metadata of the version that the plan saw.
+pub(crate) fn patch_metadata(entry: &Entry, fields: Value) -> Write {
+    let patch = Patch::Merge(json!({"metadata": fields}));
     Write::new(entry.key.clone(), Action::Patch(patch)).guarded(Guard::unchanged(entry))
 }
 

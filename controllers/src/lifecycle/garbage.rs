@@ -19,16 +19,17 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use kicksled_apiserver::Catalog;
 use kicksled_apiserver::registry::{FOREGROUND_FINALIZER, ORPHAN_FINALIZER, Write};
-use kicksled_model::api::{ObjectMeta, OwnerReference};
+use kicksled_model::api::OwnerReference;
 use kicksled_model::index;
 use kicksled_model::views::{Definition, PartialObjectMetadata};
 use kicksled_model::well_known::CONTROLLER_MANAGER;
 use kicksled_store::{Guard, Key, Prefix};
+use serde_json::{Value, json};
 
 use super::owners::OwnerStatus::{self, Gone, Orphaning, Present, Unresolvable, Waiting};
 use super::owners::{Owners, dependent_terms, finalizing};
 use crate::framework::events::Event;
-use crate::framework::writes::{delete_propagating, edit_owners_or_finalizers, remove_finalizer};
+use crate::framework::writes::{delete_propagating, edit_owners_or_finalizers, patch_metadata, remove_finalizer};
 use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 pub(crate) struct GarbageCollector {
@@ -102,15 +103,21 @@ fn finish_deletion(cluster: &Snapshot, owners: &Owners, entry: &Entry) -> Option
         references.any(|it| it.uid == entry.value.uid() && holds_up(it)) && owners.is_collectable(dependent)
     });
     if is_held_up {
-        let unblock =
-            |it: &mut ObjectMeta| it.owner_references.iter_mut().for_each(|it| it.block_owner_deletion = false);
-        return waits_for_itself(cluster, entry).then(|| edit_owners_or_finalizers(entry, unblock));
+        return waits_for_itself(cluster, entry).then(|| unblock_owners(entry));
     }
     // Otherwise a dependent that is created just now would be deleted, though it should be orphaned.
     let mut write = remove_finalizer(entry, finalizer);
     let has_none = Guard::NothingWith(Prefix::everything(), index::owned_by(entry.value.uid()));
     write.guards.extend(has_none.holds(cluster).then_some(has_none));
     Some(write)
+}
+
+/// Edits the JSON, since upstream stores `false`, and a typed write would leave the field out.
+fn unblock_owners(entry: &Entry) -> Write {
+    let mut references = entry.value.view::<Value>()["metadata"]["ownerReferences"].take();
+    let flags = references.as_array_mut().into_iter().flatten().filter_map(|it| it.get_mut("blockOwnerDeletion"));
+    flags.for_each(|blocks| *blocks = false.into());
+    patch_metadata(entry, json!({"ownerReferences": references}))
 }
 
 /// Whether it is in a cycle of owners, each of which waits for the next to go.
