@@ -96,7 +96,8 @@ impl Settings {
     pub const MAX_PODS: usize = 150_000;
 }
 
-/// Every controller. A new one is registered here alone: clusters, `--controllers` and the simulation all use this list.
+/// Every controller. Clusters, `--controllers` and the simulation all use this list, so a new controller is registered
+/// only here or, if it manages a workload, in `workloads::all`.
 pub fn all(settings: &Settings) -> Vec<Arc<dyn Controller>> {
     let catalog = settings.registry.catalog();
     let mut all: Vec<Arc<dyn Controller>> = vec![

@@ -34,7 +34,7 @@ pub use change::{Change, Entry, Indexed, Origin, Revision};
 pub use commit::{Commit, Guard, Refusal, Transaction};
 pub use cursor::Cursor;
 pub use key::{Key, Prefix};
-pub use pause::{PauseGate, Permit, PlannedStep as Intent, PlannedStep};
+pub use pause::{PauseGate, Permit, PlannedStep};
 pub use settle::{Activity, Hints, Subscriber, SubscriberStatus, Unsettled};
 pub use signal::{Bookmark, Interest, Signal};
 pub use snapshot::{OutOfRange, Snapshot};

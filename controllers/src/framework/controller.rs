@@ -50,7 +50,6 @@ pub struct Refused {
 /// Writes to different objects. Each lands or is refused by itself, unless it was added [together](Plan::and_together)
 /// with others. Those that land become visible at once.
 #[derive(Debug, Default)]
-#[non_exhaustive]
 pub struct Plan {
     pub writes: Vec<Write>,
     /// When to plan again, even if nothing has changed.

@@ -33,10 +33,8 @@ impl Creation {
         let mut status = cluster.get(key).map(|entry| entry.value.view::<Value>()["status"].take()).unwrap_or_default();
         // They hold times.
         status["conditions"] = Value::Null;
-        Some(Self {
-            fingerprint: crc32fast::hash(format!("{body}{status}").as_bytes()),
-            planned_at: cluster.revision(),
-        })
+        let fingerprint = crc32fast::hash(format!("{body}{status}").as_bytes());
+        Some(Self { fingerprint, planned_at: cluster.revision() })
     }
 }
 

@@ -59,7 +59,7 @@ impl Watches {
     }
 
     /// The last watch's objects are also mapped at start. The watches that are marked so must between them reach every
-    /// key that can need a plan, which debug builds check. The others spare a large cluster thirty looks at every Pod.
+    /// key that can need a plan, which debug builds check. Leaving the others unmarked saves time at start.
     pub fn listed_at_start(mut self) -> Self {
         self.watches.last_mut().into_iter().for_each(|last| last.is_listed_at_start = true);
         self

@@ -139,13 +139,11 @@ impl Connection {
     }
 
     async fn call(&mut self, method: Method, path: &str, body: String) -> Result<Answer<'_>> {
-        let body = self.open(method, path, body).await?;
+        let mut body = self.open(method, path, body).await?;
         self.answer.clear();
-        let keep = |piece: &[u8]| {
-            self.answer.extend_from_slice(piece);
-            Ok(false)
-        };
-        read_until(body, keep).await?;
+        while let Some(frame) = body.frame().await {
+            self.answer.extend_from_slice(&frame?.into_data().unwrap_or_default());
+        }
         Ok(Answer(&self.answer))
     }
 }

@@ -34,7 +34,6 @@ pub const WRITES: usize = 200;
 
 /// What histories that kept every guarantee went through.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Summary {
     pub histories: usize,
     pub steps: usize,

@@ -33,10 +33,8 @@ struct Flags {
 
 fn main() -> ExitCode {
     let flags = Flags::parse();
-    let system = FAULTS
-        .iter()
-        .find(|fault| Some(fault.name) == flags.fault.as_deref())
-        .map_or(System::REAL, |fault| fault.system);
+    let fault = FAULTS.iter().find(|fault| Some(fault.name) == flags.fault.as_deref());
+    let system = fault.map_or(System::REAL, |fault| fault.system);
     let (began, taken, failure) = (Instant::now(), AtomicU64::new(0), OnceLock::new());
 
     let next_seed = || {

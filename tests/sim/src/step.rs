@@ -7,7 +7,6 @@ use crate::clients::{Edit, Favourites, Query, WORKLOADS, pick};
 
 /// Subscribers and readers are given by number, which wraps around.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub enum Step {
     /// A client's request is prepared from the newest snapshot, and its commit joins the writer's queue.
     Write(Edit),

@@ -183,8 +183,7 @@ impl World {
     /// Has the writer commit a part of its queue, checks what that did, and answers the senders.
     fn commit(&mut self, skip: usize, take: usize) -> Checked {
         let skip = skip.min(self.queue.len().saturating_sub(1));
-        let mut messages: Vec<Message> =
-            self.queue.drain(skip..self.queue.len().min(skip.saturating_add(take))).collect();
+        let mut messages = Vec::from_iter(self.queue.drain(skip..self.queue.len().min(skip.saturating_add(take))));
         let counts: Vec<usize> =
             messages.iter().map(|message| message.commits.iter().map(|it| it.writes.len()).sum()).collect();
         let commits =
