@@ -10,12 +10,13 @@ use std::time::{Duration, SystemTime};
 use kicksled_apiserver::Api;
 use kicksled_apiserver::registry::Registry;
 use kicksled_backup::{Backup, BackupFiles, Saver, Setting, relocation};
-use kicksled_controllers::{Nodes, Processes};
+use kicksled_controllers::{Nodes, ProcessPods, Processes};
 use kicksled_explain::Dashboard;
 use kicksled_kubeconfig::KubeconfigFile;
 use kicksled_kubelet::{Folders, Reclaimer, TemporaryFolder};
 use kicksled_manifests::{Manifest, Plan};
 use kicksled_model::Object;
+use kicksled_model::api::{Pod, Resource};
 use kicksled_store::{Commit, Entry, Store, Writer};
 
 use super::addresses::{Block, SIMULATED_PODS};
@@ -96,8 +97,7 @@ impl Options {
         }
         let nodes = self.describe_nodes(&block, setting.nodes);
         let will_run = |pod: &Entry<Object>| {
-            let is_allowed = nodes.processes.as_ref().is_some_and(|it| it.are_allowed_in(pod.key.scope()));
-            is_allowed && switches.is_on("kubelet") && nodes.of(pod).is_some()
+            switches.is_on("kubelet") && nodes.of(pod).is_some() && nodes.has_worker(&Pod::read(&pod.value))
         };
         writer.set_hook(Box::new(Reclaimer::start(folders.clone(), writer.snapshot(), will_run)));
 
@@ -179,11 +179,14 @@ impl Options {
     }
 
     fn describe_nodes(&self, block: &Block, count: u8) -> Nodes {
-        let processes = || Arc::new(Processes::new(self.allow_processes.clone(), block.process_pods()));
+        let processes =
+            || Arc::new(ProcessPods { namespaces: self.allow_processes.clone(), range: block.process_pods() });
+        let nodes = Nodes::new(block.nodes(count), SIMULATED_PODS);
         Nodes {
             missing_images: self.missing_image.clone(),
-            processes: (!self.allow_processes.is_empty()).then(processes),
-            ..Nodes::new(block.nodes(count), SIMULATED_PODS)
+            process_pods: (!self.allow_processes.is_empty()).then(processes),
+            processes: Some(Arc::new(Processes(self.allow_processes.clone(), nodes.reports.clone()))),
+            ..nodes
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Gives a Pod the overhead, node selector and tolerations of its RuntimeClass.
 
 use kicksled_model::json::items;
-use kicksled_model::well_known::PROCESS_RUNTIME;
+use kicksled_model::well_known::BUILT_IN_RUNTIMES;
 use kicksled_store::Key;
 use serde_json::Value;
 
@@ -24,7 +24,7 @@ fn apply_class(spec: &mut Value, cx: &mut Context<'_>) -> Result<(), String> {
     let class: Value = match spec["runtimeClassName"].as_str() {
         Some(name) => match cx.get(&Key::new("runtimeclasses.node.k8s.io", "", name)) {
             Some(class) => class.value.view(),
-            None if name == PROCESS_RUNTIME => Value::Null,
+            None if BUILT_IN_RUNTIMES.contains(&name) => Value::Null,
             None => return Err(format!("RuntimeClass {name:?} not found; create it first")),
         },
         None => Value::Null,

@@ -13,6 +13,16 @@ use crate::{Entry, Plan, Snapshot};
 /// A free address, and the guard that keeps it so until it is written. The search starts at a place that follows from
 /// the object's uid, so plans made from one snapshot seldom pick the same one.
 pub(crate) fn pick(cluster: &Snapshot, range: Ipv4Net, entry: &Entry) -> Option<(Ipv4Addr, Guard)> {
+    pick_except(cluster, range, entry, |_| false)
+}
+
+/// The same, where some addresses are reserved although no object has them.
+pub(crate) fn pick_except(
+    cluster: &Snapshot,
+    range: Ipv4Net,
+    entry: &Entry,
+    is_reserved: impl Fn(Ipv4Addr) -> bool,
+) -> Option<(Ipv4Addr, Guard)> {
     let (first, mask) = (range.network().to_bits(), range.hostmask().to_bits());
     let start = crc32fast::hash(entry.value.uid().as_bytes());
     (0..=mask)
@@ -22,7 +32,7 @@ pub(crate) fn pick(cluster: &Snapshot, range: Ipv4Net, entry: &Entry) -> Option<
         .map(|address| {
             (address, Guard::NothingWith(Prefix::collection(entry.key.collection()), index::at_address(address)))
         })
-        .find(|(_, guard)| guard.holds(cluster))
+        .find(|(address, guard)| guard.holds(cluster) && !is_reserved(*address))
 }
 
 /// Tells an object of some kind that the range is full, and looks again in a while.

@@ -1,10 +1,12 @@
 //! Gives each Pod on the cluster's nodes an address, keeps its status true, and removes it once it has stopped.
 
+use std::net::Ipv4Addr;
+
+use ipnet::Ipv4Net;
 use jiff::{SignedDuration, Timestamp};
 use kicksled_apiserver::registry::Write;
 use kicksled_model::api::{self, NodeSpec, Pod, PodIP, Resource};
 use kicksled_model::index;
-use kicksled_model::well_known::PROCESS_RUNTIME;
 use kicksled_store::{Guard, Key, Prefix};
 
 use super::fit::Needs;
@@ -12,7 +14,7 @@ use super::inputs::{self, Inputs};
 use super::pod_lifecycle::{BACKING_OFF, CONFIG_ERROR};
 use super::simulated::{IMAGE_MISSING, Script, TEST_DID_NOT_RUN, after, remove_handlers, simulate};
 use super::status::Report;
-use super::{Node, Nodes, Processes, SpecOnly};
+use super::{CONTAINER_PODS, CONTAINERS_UNAVAILABLE, HUB_ADDRESS, Node, Nodes, PodRuntime, SpecOnly};
 use crate::framework::addresses;
 use crate::framework::events::Event;
 use crate::framework::references::controller;
@@ -24,19 +26,10 @@ const NAME: &str = "kubelet";
 const EVICTION_DELAY: SignedDuration = SignedDuration::from_secs(5);
 const DEADLINE_EXCEEDED: (&str, &str) =
     ("DeadlineExceeded", "The Pod has run for longer than its activeDeadlineSeconds");
+const NO_BINARY: &str = "containers cannot run here: the library was not given the kicksled binary. Call \
+    Builder::containers with its path, or simulate the Pod with runtimeClassName: simulated";
 
 pub(crate) struct Kubelet(pub Nodes);
-
-/// Who runs a Pod's containers.
-#[derive(Clone, Copy)]
-enum RuntimeClass<'a> {
-    /// The plan itself does.
-    Simulated,
-    /// A worker in the `kubelet` crate does, and reports here.
-    Process(&'a Processes),
-    /// It asks for processes in a namespace that may not run any.
-    NotAllowed,
-}
 
 impl Controller for Kubelet {
     fn name(&self) -> &'static str {
@@ -84,22 +77,19 @@ impl Controller for Kubelet {
             return Plan::of(is_deleted.then(|| delete_at_once(entry)));
         }
         remove_handlers(&mut pod.spec);
-        let runtime = self.runtime_of(&pod);
+        let runtime = self.0.runtime_of(&pod);
         let Some(mut report) = self.report(cluster, entry, &pod, runtime, now) else { return Plan::nothing() };
         let needs_address = report.has_sandbox && !has_address;
-        let (name, range, notice) = match runtime {
-            RuntimeClass::Simulated => ("simulated", self.0.simulated_range, Some(simulation_notice(&pod))),
-            RuntimeClass::Process(processes) => ("process", processes.range, None),
-            RuntimeClass::NotAllowed => ("process", self.0.simulated_range, None),
-        };
-        let mut status = report.take_status(&pod, node, name, now);
+        let mut status = report.take_status(&pod, node, runtime, now);
         let mut guard = None;
         if needs_address {
-            let Some((address, is_free)) = addresses::pick(cluster, range, entry) else {
-                return addresses::none_left(cluster, range, ("Pod", entry), NAME, now);
+            let address;
+            (address, guard) = match self.address_for(cluster, entry, &pod, node) {
+                Ok(found) => found,
+                Err(range) => return addresses::none_left(cluster, range, ("Pod", entry), NAME, now),
             };
             (status.pod_ip, status.pod_ips) = (address.to_string(), vec![PodIP { ip: address.to_string() }]);
-            guard = Some(is_free);
+            report.notices.extend((runtime == PodRuntime::Simulated).then(|| simulation_notice(&pod)));
         }
         // Only the statuses are compared, which spares a copy of the rest.
         let [before, after] = [pod.status, status].map(|status| Pod { status, ..Pod::default() });
@@ -107,20 +97,33 @@ impl Controller for Kubelet {
         let write = write.map(|write| guard.into_iter().fold(write, Write::guarded));
 
         let events =
-            report.warnings.iter().map(|(reason, message)| Event { r#type: "Warning", reason, message, source: NAME });
-        let events = notice.filter(|_| needs_address).into_iter().chain(events);
+            [("Normal", &report.notices), ("Warning", &report.warnings)].into_iter().flat_map(|(r#type, all)| {
+                all.iter().map(move |(reason, message)| Event { r#type, reason, message, source: NAME })
+            });
         let events = events.filter_map(|event| event.once(cluster, "Pod", entry, now));
         Plan { requeue_at: report.changes_at, ..Plan::of(write.into_iter().chain(events)) }
     }
 }
 
 impl Kubelet {
-    fn runtime_of(&self, pod: &Pod) -> RuntimeClass<'_> {
-        let processes = self.0.processes.as_deref().filter(|it| it.are_allowed_in(&pod.metadata.namespace));
-        match &*pod.spec.runtime_class_name {
-            PROCESS_RUNTIME => processes.map_or(RuntimeClass::NotAllowed, RuntimeClass::Process),
-            _ => RuntimeClass::Simulated,
-        }
+    /// With the guard that keeps it free. The error is the range that is full.
+    fn address_for(
+        &self,
+        cluster: &Snapshot,
+        entry: &Entry,
+        pod: &Pod,
+        node: &Node,
+    ) -> Result<(Ipv4Addr, Option<Guard>), Ipv4Net> {
+        let range = match (self.0.runtime_of(pod), &self.0.process_pods) {
+            (PodRuntime::Container, _) if pod.spec.host_network => return Ok((node.address, None)),
+            (PodRuntime::Container, _) => CONTAINER_PODS,
+            (PodRuntime::Process, Some(processes)) => processes.range,
+            _ => self.0.simulated_range,
+        };
+        let is_reserved =
+            |address| range == CONTAINER_PODS && (address == HUB_ADDRESS || self.0.reports.holds(address));
+        let (address, is_free) = addresses::pick_except(cluster, range, entry, is_reserved).ok_or(range)?;
+        Ok((address, Some(is_free)))
     }
 
     /// `None` if the Pod's worker has yet to report.
@@ -129,30 +132,30 @@ impl Kubelet {
         cluster: &Snapshot,
         entry: &Entry,
         pod: &Pod,
-        runtime: RuntimeClass,
+        runtime: PodRuntime,
         now: Timestamp,
     ) -> Option<Report> {
         let has_address = !pod.status.pod_ip.is_empty();
         let mut report = Report { containers: pod.container_statuses(), has_sandbox: has_address, ..Report::default() };
         let inputs = Inputs::of(cluster, pod);
+        let has_worker = self.0.has_worker(pod);
         match runtime {
-            RuntimeClass::Process(processes) if has_address => {
-                (report.containers, report.warnings) = processes.of(entry.value.uid())?;
+            _ if has_worker && has_address => {
+                let posted = self.0.reports.of(entry.value.uid())?;
+                (report.containers, report.ephemeral_containers) = (posted.containers, posted.ephemeral_containers);
+                (report.notices, report.warnings) = (posted.notices, posted.warnings);
             }
             // No real container runs, so there is none to wait for.
             _ if entry.value.is_deleting() => simulate(pod, &Script::default(), &[], &inputs, &mut report, now),
-            RuntimeClass::NotAllowed => {
-                let message = format!(
-                    "This Pod asks to run a process, which needs a cluster started with --allow-processes {}",
-                    entry.key.scope()
-                );
-                let unfinished = report.containers.iter_mut().filter(|status| status.exit_code().is_none());
-                unfinished.for_each(|status| status.wait("ProcessesNotAllowed", &message));
-                report.warnings.push(("ProcessesNotAllowed", message));
-            }
             // Its worker starts once it has an address.
-            RuntimeClass::Process(_) => report.create_sandbox(&inputs),
-            RuntimeClass::Simulated => {
+            _ if has_worker => report.create_sandbox(&inputs),
+            PodRuntime::Process => {
+                let flag = format!("--allow-processes {}", entry.key.scope());
+                let message = format!("This Pod asks to run a process, which needs a cluster started with {flag}");
+                report.refuse("ProcessesNotAllowed", message);
+            }
+            PodRuntime::Container => report.refuse(CONTAINERS_UNAVAILABLE, NO_BINARY.to_owned()),
+            PodRuntime::Simulated => {
                 let script = Script::of(&pod.metadata.annotations, &mut report.warnings);
                 report.create_sandbox(&inputs);
                 if report.has_sandbox && script.exit_code.is_none() && is_chart_test(cluster, entry, pod) {
@@ -171,7 +174,8 @@ impl Kubelet {
         report.warnings.extend(report.failure.map(|(reason, message)| (reason, message.to_owned())));
         report.warnings.extend(report.containers.iter().filter_map(|status| match status.waiting_for() {
             (BACKING_OFF, _) => Some(("BackOff", format!("Container {} keeps exiting", status.name))),
-            (IMAGE_MISSING, why) => Some(("BackOff", format!("Container {} {why}", status.name))),
+            (IMAGE_MISSING, why) if !has_worker => Some(("BackOff", format!("Container {} {why}", status.name))),
+            (CONTAINERS_UNAVAILABLE, why) if has_worker => Some((CONTAINERS_UNAVAILABLE, why.to_owned())),
             (CONFIG_ERROR, why) => Some(("Failed", format!("Error: {why}"))),
             _ => None,
         }));
@@ -200,10 +204,10 @@ fn evict(cluster: &Snapshot, node: &Node, pod: &Entry) -> Option<Write> {
     Some(delete(pod).guarded(Guard::unchanged(entry)))
 }
 
-fn simulation_notice(pod: &Pod) -> Event<'static> {
+fn simulation_notice(pod: &Pod) -> (&'static str, String) {
     let message = match &*pod.spec.restart_policy {
         "Always" => "This Pod is simulated: its image does not run, and a stand-in answers HTTP on its ports",
         _ => "This Pod is simulated: it ends by itself, and nothing ran",
     };
-    Event { r#type: "Normal", reason: "Simulated", message, source: NAME }
+    ("Simulated", message.to_owned())
 }

@@ -1,9 +1,9 @@
 //! The cluster's own nodes. Upstream's three programs are three controllers here: [`Registration`] keeps the Node
 //! objects, the [`Scheduler`] binds Pods to them, and the [`Kubelet`] reports how those Pods are doing.
 //!
-//! A Pod is *simulated* unless it asks to be a *process*. Both follow the rules of [`pod_lifecycle`], a simulated Pod
-//! within a plan, and a process Pod in a worker that reports to [`Processes`]. Pods that are bound to any other node
-//! are left entirely to whoever bound them.
+//! A Pod runs as containers or as processes, or is simulated: see [`Nodes::runtime_of`]. All follow the rules of
+//! [`pod_lifecycle`], a simulated Pod within a plan, and the others in a worker that posts to [`Reports`]. Pods that are
+//! bound to any other node are left entirely to whoever bound them.
 
 pub(crate) mod fit;
 mod inputs;
@@ -11,6 +11,8 @@ mod kubelet;
 pub mod pod_lifecycle;
 mod processes;
 mod registration;
+mod reports;
+mod runtime;
 mod scheduler;
 mod simulated;
 mod status;
@@ -27,6 +29,10 @@ pub use self::inputs::{Inputs, claim_obstacle};
 pub(crate) use self::kubelet::Kubelet;
 pub use self::processes::Processes;
 pub(crate) use self::registration::Registration;
+pub use self::reports::{PodReport, Reports};
+pub use self::runtime::{
+    CONTAINER_PODS, CONTAINERS_UNAVAILABLE, HUB_ADDRESS, PodRuntime, ProcessPods, containers_unavailable,
+};
 pub(crate) use self::scheduler::Scheduler;
 pub(crate) use self::simulated::TEST_DID_NOT_RUN;
 pub use self::status::DEBUGGER_DID_NOT_RUN;
@@ -55,13 +61,28 @@ pub struct Nodes {
     /// Patterns of the images that cannot be pulled.
     pub missing_images: Vec<String>,
     /// `None` if no namespace may run any.
+    pub process_pods: Option<Arc<ProcessPods>>,
     pub processes: Option<Arc<Processes>>,
+    /// For a Pod whose class names none.
+    pub default_runtime: PodRuntime,
+    /// Whether the cluster has the binary that containers are started with. The machine may still refuse them.
+    pub runs_containers: bool,
+    pub reports: Arc<Reports>,
 }
 
 impl Nodes {
     /// Nodes on which every Pod is simulated, and every image is there.
     pub fn new(list: Vec<Node>, simulated_range: Ipv4Net) -> Self {
-        Self { list, simulated_range, missing_images: Vec::new(), processes: None }
+        Self {
+            list,
+            simulated_range,
+            missing_images: Vec::new(),
+            processes: None,
+            process_pods: None,
+            default_runtime: PodRuntime::Simulated,
+            runs_containers: false,
+            reports: Arc::default(),
+        }
     }
 
     /// The one that a Pod is bound to, if it is one of these.
@@ -72,7 +93,7 @@ impl Nodes {
 
     /// Whether a stand-in answers for the Pod, on the ports that it declares.
     pub fn simulates(&self, entry: &Entry, pod: &api::Pod) -> bool {
-        self.of(entry).is_some() && !pod.is_process()
+        self.of(entry).is_some() && self.runtime_of(pod) == PodRuntime::Simulated
     }
 
     /// The one whose Node object has this key.

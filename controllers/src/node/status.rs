@@ -3,25 +3,27 @@
 use jiff::Timestamp;
 use kicksled_model::api::{Conditions, ContainerStatus, HostIP, Pod, PodStatus};
 
-use super::Node;
 use super::inputs::Inputs;
 use super::pod_lifecycle::Warning;
+use super::{Node, PodRuntime};
 
-/// The message of each ephemeral container.
+/// The message of an ephemeral container in a Pod that is not made of containers.
 pub const DEBUGGER_DID_NOT_RUN: &str =
-    "kicksled runs no images, so this container did not run; try `kubectl exec` or `kicksled shell`";
+    "this Pod runs no images, so this container did not run; try `kubectl exec` or `kicksled shell`";
 
 /// What the kubelet has found out about a Pod.
 #[derive(Default)]
 pub(super) struct Report {
     /// With the init containers first.
     pub containers: Vec<ContainerStatus>,
+    pub ephemeral_containers: Vec<ContainerStatus>,
     /// Whether its volumes can be mounted, so that it has an address or is to be given one.
     pub has_sandbox: bool,
     /// A reason and a message, if the Pod as a whole has failed.
     pub failure: Option<(&'static str, &'static str)>,
     /// When it will next change by itself.
     pub changes_at: Option<Timestamp>,
+    pub notices: Vec<(&'static str, String)>,
     pub warnings: Vec<Warning>,
 }
 
@@ -39,6 +41,13 @@ impl Report {
         self.warnings.extend(missing.filter(|it| !it.is_expected).map(|it| ("FailedMount", it.message)));
     }
 
+    /// Says why this cluster does not start the Pod's containers.
+    pub(super) fn refuse(&mut self, reason: &'static str, message: String) {
+        let unfinished = self.containers.iter_mut().filter(|status| status.exit_code().is_none());
+        unfinished.for_each(|status| status.wait(reason, &message));
+        self.warnings.push((reason, message));
+    }
+
     /// Fails the whole Pod, and ends each container that has not ended.
     pub(super) fn fail(&mut self, code: i32, why: (&'static str, &'static str), now: Timestamp) {
         for status in self.containers.iter_mut().filter(|status| status.exit_code().is_none()) {
@@ -47,8 +56,8 @@ impl Report {
         self.failure = Some(why);
     }
 
-    /// Moves the containers into the Pod's new status. `runtime` is the scheme of their IDs.
-    pub(super) fn take_status(&mut self, pod: &Pod, node: &Node, runtime: &str, now: Timestamp) -> PodStatus {
+    /// Moves the containers into the Pod's new status.
+    pub(super) fn take_status(&mut self, pod: &Pod, node: &Node, runtime: PodRuntime, now: Timestamp) -> PodStatus {
         let mut status = pod.status.clone();
         status.phase = self.phase(pod).into();
         if let Some((reason, message)) = self.failure {
@@ -60,18 +69,25 @@ impl Report {
         self.set_conditions(pod, &mut status.conditions, now);
 
         for (container, status) in pod.spec.all_containers().zip(&mut self.containers) {
-            (status.image, status.resources) = (container.image.clone(), Some(container.resources.clone()));
-            if status.has_ever_started() {
-                status.container_id = format!("{runtime}://{}/{}", pod.metadata.uid, container.name);
-            }
+            status.resources = Some(container.resources.clone());
+            identify(status, &container.image, pod, runtime);
         }
         status.container_statuses = self.containers.split_off(pod.spec.init_containers.len());
         status.init_container_statuses = std::mem::take(&mut self.containers);
-        // A debugger fails at once, so that `kubectl debug` does not wait for it.
+        for (container, status) in pod.spec.ephemeral_containers.iter().zip(&mut self.ephemeral_containers) {
+            identify(status, &container.image, pod, runtime);
+        }
+        if !self.ephemeral_containers.is_empty() {
+            status.ephemeral_container_statuses = std::mem::take(&mut self.ephemeral_containers);
+        }
         for container in pod.spec.ephemeral_containers.iter().skip(status.ephemeral_container_statuses.len()) {
             let (name, image) = (container.name.clone(), container.image.clone());
             let mut debugger = ContainerStatus { name, image, ..ContainerStatus::default() };
-            debugger.terminate(128, DEBUGGER_DID_NOT_RUN, now).reason = "StartError".into();
+            match runtime {
+                PodRuntime::Container => debugger.wait("ContainerCreating", ""),
+                // It fails at once, so that `kubectl debug` does not wait for it.
+                _ => debugger.terminate(128, DEBUGGER_DID_NOT_RUN, now).reason = "StartError".into(),
+            }
             status.ephemeral_container_statuses.push(debugger);
         }
         status.start_time.get_or_insert(now);
@@ -127,5 +143,17 @@ impl Report {
         ] {
             conditions.set(r#type, why_not.is_none(), why_not, now);
         }
+    }
+}
+
+/// Fills in a container's image and ID. The worker of real containers knows better which image is running, and may
+/// give each run an ID of its own.
+fn identify(status: &mut ContainerStatus, image: &str, pod: &Pod, runtime: PodRuntime) {
+    let is_real = runtime == PodRuntime::Container;
+    if !(is_real && status.is_running()) || status.image.is_empty() {
+        status.image = image.to_owned();
+    }
+    if status.has_ever_started() && (!is_real || status.container_id.is_empty()) {
+        status.container_id = format!("{}://{}/{}", runtime.scheme(), pod.metadata.uid, status.name);
     }
 }

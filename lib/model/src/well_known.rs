@@ -56,8 +56,11 @@ pub const MOUNTED_TOKEN_SECONDS: i64 = 3607;
 /// How the name of the volume with a Pod's credentials begins.
 pub const TOKEN_VOLUME_PREFIX: &str = "kube-api-access-";
 
-/// The RuntimeClass by which a Pod asks to run as processes of the host. It is kicksled's own, and needs no object.
+// kicksled's own RuntimeClasses, which need no object.
+pub const CONTAINERS_RUNTIME: &str = "containers";
 pub const PROCESS_RUNTIME: &str = "process";
+pub const SIMULATED_RUNTIME: &str = "simulated";
+pub const BUILT_IN_RUNTIMES: [&str; 3] = [CONTAINERS_RUNTIME, PROCESS_RUNTIME, SIMULATED_RUNTIME];
 
 pub const JOB_UID_LABEL: &str = "batch.kubernetes.io/controller-uid";
 

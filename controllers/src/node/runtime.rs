@@ -1,0 +1,95 @@
+//! Which runtime runs a Pod. Every part of a cluster asks here, so they agree.
+
+use std::net::Ipv4Addr;
+
+use ipnet::Ipv4Net;
+use kicksled_model::api::Pod;
+use kicksled_model::well_known::{CONTAINERS_RUNTIME, PROCESS_RUNTIME, SIMULATED_RUNTIME};
+
+use super::Nodes;
+
+/// Where Pods of containers get their addresses. Each cluster has its own network, so all can use the same range.
+pub const CONTAINER_PODS: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 244, 0, 0), 16);
+/// The gateway of those Pods, which none of them is given.
+pub const HUB_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 244, 0, 1);
+
+/// The reason for which a container waits where this machine, or this cluster, cannot run any.
+pub const CONTAINERS_UNAVAILABLE: &str = "ContainersUnavailable";
+
+/// The message that goes with [`CONTAINERS_UNAVAILABLE`]: the cause, and both ways forward.
+pub fn containers_unavailable(cause: &str) -> String {
+    format!(
+        "containers cannot run here: {cause}. Run `kicksled doctor` for the fix, or simulate Pods with \
+         --runtime simulated or runtimeClassName: simulated"
+    )
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PodRuntime {
+    /// Nothing runs, and a stand-in answers.
+    Simulated,
+    /// Its commands run as processes of the host.
+    Process,
+    /// Its images run.
+    Container,
+}
+
+/// The processes that Pods may run on the host.
+#[derive(Debug)]
+pub struct ProcessPods {
+    pub namespaces: Vec<String>,
+    /// Where they get their addresses.
+    pub range: Ipv4Net,
+}
+
+impl PodRuntime {
+    /// How the IDs of its containers begin.
+    pub(super) fn scheme(self) -> &'static str {
+        match self {
+            Self::Simulated => "simulated",
+            Self::Process => "process",
+            Self::Container => "kicksled",
+        }
+    }
+}
+
+impl Nodes {
+    /// A Pod's class decides, or else the cluster's default. A Pod that has started keeps its runtime when the
+    /// cluster is started again with another default.
+    pub fn runtime_of(&self, pod: &Pod) -> PodRuntime {
+        match &*pod.spec.runtime_class_name {
+            SIMULATED_RUNTIME => PodRuntime::Simulated,
+            PROCESS_RUNTIME => PodRuntime::Process,
+            CONTAINERS_RUNTIME => PodRuntime::Container,
+            _ => self.runtime_so_far(pod).unwrap_or(self.default_runtime),
+        }
+    }
+
+    /// The IDs of its containers tell, or its address until one has started.
+    fn runtime_so_far(&self, Pod { spec, status, .. }: &Pod) -> Option<PodRuntime> {
+        let mut statuses = status.init_container_statuses.iter().chain(&status.container_statuses);
+        if let Some((scheme, _)) = statuses.find_map(|status| status.container_id.split_once("://")) {
+            return [PodRuntime::Simulated, PodRuntime::Container].into_iter().find(|it| it.scheme() == scheme);
+        }
+        let address: Ipv4Addr = status.pod_ip.parse().ok()?;
+        if self.simulated_range.contains(&address) {
+            return Some(PodRuntime::Simulated);
+        }
+        let is_on_host_network = spec.host_network && status.pod_ip == status.host_ip;
+        (is_on_host_network || CONTAINER_PODS.contains(&address)).then_some(PodRuntime::Container)
+    }
+
+    /// Whether the Pods of a namespace may run processes of the host.
+    pub fn allows_processes_in(&self, namespace: &str) -> bool {
+        self.process_pods.as_ref().is_some_and(|it| it.namespaces.iter().any(|allowed| allowed == namespace))
+    }
+
+    /// Whether a worker runs this Pod, once it has an address on one of these nodes.
+    pub fn has_worker(&self, pod: &Pod) -> bool {
+        match self.runtime_of(pod) {
+            PodRuntime::Simulated => false,
+            PodRuntime::Process => self.allows_processes_in(&pod.metadata.namespace),
+            PodRuntime::Container => self.runs_containers,
+        }
+    }
+}
