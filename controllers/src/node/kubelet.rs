@@ -26,6 +26,8 @@ const NAME: &str = "kubelet";
 const EVICTION_DELAY: SignedDuration = SignedDuration::from_secs(5);
 const DEADLINE_EXCEEDED: (&str, &str) =
     ("DeadlineExceeded", "The Pod has run for longer than its activeDeadlineSeconds");
+/// An Event with any other reason is a Warning.
+const NORMAL_REASONS: [&str; 6] = ["Simulated", "Pulling", "Pulled", "Created", "Started", "Killing"];
 const NO_BINARY: &str = "containers cannot run here: the library was not given the kicksled binary. Call \
     Builder::containers with its path, or simulate the Pod with runtimeClassName: simulated";
 
@@ -89,17 +91,17 @@ impl Controller for Kubelet {
                 Err(range) => return addresses::none_left(cluster, range, ("Pod", entry), NAME, now),
             };
             (status.pod_ip, status.pod_ips) = (address.to_string(), vec![PodIP { ip: address.to_string() }]);
-            report.notices.extend((runtime == PodRuntime::Simulated).then(|| simulation_notice(&pod)));
+            report.warnings.extend((runtime == PodRuntime::Simulated).then(|| simulation_notice(&pod)));
         }
         // Only the statuses are compared, which spares a copy of the rest.
         let [before, after] = [pod.status, status].map(|status| Pod { status, ..Pod::default() });
         let write = write_status(entry, &before, &after);
         let write = write.map(|write| guard.into_iter().fold(write, Write::guarded));
 
-        let events =
-            [("Normal", &report.notices), ("Warning", &report.warnings)].into_iter().flat_map(|(r#type, all)| {
-                all.iter().map(move |(reason, message)| Event { r#type, reason, message, source: NAME })
-            });
+        let events = report.warnings.iter().map(|(reason, message)| {
+            let r#type = if NORMAL_REASONS.contains(reason) { "Normal" } else { "Warning" };
+            Event { r#type, reason, message, source: NAME }
+        });
         let events = events.filter_map(|event| event.once(cluster, "Pod", entry, now));
         Plan { requeue_at: report.changes_at, ..Plan::of(write.into_iter().chain(events)) }
     }
@@ -141,9 +143,9 @@ impl Kubelet {
         let has_worker = self.0.has_worker(pod);
         match runtime {
             _ if has_worker && has_address => {
-                let posted = self.0.reports.of(entry.value.uid())?;
-                (report.containers, report.ephemeral_containers) = (posted.containers, posted.ephemeral_containers);
-                (report.notices, report.warnings) = (posted.notices, posted.warnings);
+                let count = report.containers.len();
+                (report.containers, report.warnings) = self.0.reports.of(entry.value.uid())?;
+                report.ephemeral_containers = report.containers.split_off(count.min(report.containers.len()));
             }
             // No real container runs, so there is none to wait for.
             _ if entry.value.is_deleting() => simulate(pod, &Script::default(), &[], &inputs, &mut report, now),

@@ -68,8 +68,10 @@ impl Nodes {
     /// The IDs of its containers tell, or its address until one has started.
     fn runtime_so_far(&self, Pod { spec, status, .. }: &Pod) -> Option<PodRuntime> {
         let mut statuses = status.init_container_statuses.iter().chain(&status.container_statuses);
-        if let Some((scheme, _)) = statuses.find_map(|status| status.container_id.split_once("://")) {
-            return [PodRuntime::Simulated, PodRuntime::Container].into_iter().find(|it| it.scheme() == scheme);
+        let scheme = statuses.find_map(|status| Some(status.container_id.split_once("://")?.0));
+        let named = [PodRuntime::Simulated, PodRuntime::Container].into_iter().find(|it| Some(it.scheme()) == scheme);
+        if named.is_some() {
+            return named;
         }
         let address: Ipv4Addr = status.pod_ip.parse().ok()?;
         if self.simulated_range.contains(&address) {

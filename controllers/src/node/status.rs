@@ -23,7 +23,7 @@ pub(super) struct Report {
     pub failure: Option<(&'static str, &'static str)>,
     /// When it will next change by itself.
     pub changes_at: Option<Timestamp>,
-    pub notices: Vec<(&'static str, String)>,
+    /// The Events to write, of which most are warnings.
     pub warnings: Vec<Warning>,
 }
 
@@ -150,7 +150,7 @@ impl Report {
 /// give each run an ID of its own.
 fn identify(status: &mut ContainerStatus, image: &str, pod: &Pod, runtime: PodRuntime) {
     let is_real = runtime == PodRuntime::Container;
-    if !(is_real && status.is_running()) || status.image.is_empty() {
+    if !(is_real && status.has_ever_started()) || status.image.is_empty() {
         status.image = image.to_owned();
     }
     if status.has_ever_started() && (!is_real || status.container_id.is_empty()) {
