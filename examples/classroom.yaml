@@ -11,6 +11,7 @@ spec:
     metadata:
       labels: { app: web }
     spec:
+      runtimeClassName: simulated
       containers:
         - name: web
           image: nginx:1.29
@@ -30,6 +31,7 @@ metadata:
   name: ingress-1
   labels: { app: nginx-ingress }
 spec:
+  runtimeClassName: simulated
   containers:
     - name: nginx
       image: nginx:1.29
@@ -48,6 +50,7 @@ metadata:
   name: prices-1
   labels: { app: prices }
 spec:
+  runtimeClassName: simulated
   containers:
     - name: prices
       image: prices:2

@@ -1,4 +1,4 @@
-# A Service with two Pods behind it. Images do not run: a stand-in answers for each Pod.
+# A Service with two Pods behind it. They ask to be simulated, so a stand-in answers for each, and no image is pulled.
 apiVersion: v1
 kind: Service
 metadata:
@@ -18,6 +18,7 @@ metadata:
   labels:
     app: hello
 spec:
+  runtimeClassName: simulated
   containers:
     - name: web
       image: nginx:1.29
@@ -32,6 +33,7 @@ metadata:
   labels:
     app: hello
 spec:
+  runtimeClassName: simulated
   containers:
     - name: web
       image: nginx:1.29

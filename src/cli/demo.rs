@@ -10,7 +10,7 @@ use kicksled_model::manifest;
 use super::launch::Started;
 use super::output::{say, wrapped};
 use super::{Cli, carry_out, up};
-use crate::cluster::Options;
+use crate::cluster::{Options, Runtime};
 use crate::error::Context;
 use crate::{Cluster, Error};
 
@@ -25,7 +25,7 @@ const SUGGESTED_COMMANDS: [&str; 3] = [
 
 pub(super) async fn demo(exits: bool) -> Result<(), Error> {
     let began = Instant::now();
-    let mut started = Started::with(Options::default()).await?;
+    let mut started = Started::with(Options { runtime: Some(Runtime::Simulated), ..Options::default() }).await?;
     narrate(1, &format!("A Kubernetes 1.34 cluster is ready, after {}. It keeps nothing.", since(began)));
     tour(&started).await?;
     if exits {
@@ -53,7 +53,7 @@ async fn tour(started: &Started) -> Result<(), Error> {
     cluster.apply(&objects).await?;
     cluster.settled().await?;
     let applied = "Apply three Services. Behind `web` is a Deployment of two Pods, and it carries traffic";
-    narrate(2, &format!("{applied} after {}. Images do not run: a stand-in answers for each Pod.", since(began)));
+    narrate(2, &format!("{applied} after {}. Here the Pods are simulated: a stand-in answers for each.", since(began)));
     ask_web(cluster, 2).await?;
 
     objects[0]["spec"]["replicas"] = 3.into();

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
+use clap::ValueEnum;
 use kicksled_kubelet::TemporaryFolder;
 
 use super::signals::Signals;
-use crate::cluster::{Cluster, Options};
+use crate::cluster::{Cluster, Options, Runtime};
 use crate::error::{Context, Error};
 
 /// A cluster whose kubeconfig is in a file.
@@ -18,6 +19,8 @@ pub(super) struct Started {
 
 impl Started {
     pub(super) async fn with(mut options: Options) -> Result<Self, Error> {
+        options.runtime = options.runtime.map_or_else(runtime_from_environment, |runtime| Ok(Some(runtime)))?;
+        options.internal.binary = Some(own_binary()?);
         // Before signals are caught, so that Ctrl-C still ends a wait for standard input.
         let manifests = kicksled_manifests::read(&options.manifests).map_err(Error::new)?;
         let signals = Signals::catch()?;
@@ -31,6 +34,20 @@ impl Started {
         let kubeconfig = std::path::absolute(&kubeconfig).context(format!("cannot find {}", kubeconfig.display()))?;
         options.kubeconfig = Some(kubeconfig.clone());
         Ok(Self { cluster: options.start(manifests).await?, kubeconfig, signals, _scratch: scratch })
+    }
+}
+
+fn runtime_from_environment() -> Result<Option<Runtime>, Error> {
+    let Some(name) = std::env::var_os("KICKSLED_RUNTIME").filter(|name| !name.is_empty()) else { return Ok(None) };
+    let refusal = |_| Error::new(format!("KICKSLED_RUNTIME is {name:?}, but must be `containers` or `simulated`"));
+    Runtime::from_str(&name.to_string_lossy(), false).map(Some).map_err(refusal)
+}
+
+/// On Linux this stays the running program, even once its file has been replaced.
+pub(super) fn own_binary() -> Result<PathBuf, Error> {
+    match cfg!(target_os = "linux") {
+        true => Ok("/proc/self/exe".into()),
+        false => std::env::current_exe().context("cannot find kicksled's own binary"),
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Cluster, Options};
+use super::{Cluster, Options, Runtime};
 use crate::error::{Context, Error, ErrorKind};
 
 /// Says how a [`Cluster`] should be.
@@ -64,6 +64,19 @@ impl Builder {
         self.with(|options| options.nodes = Some(count))
     }
 
+    /// Runs the Pods' images in containers, which needs the path of the `kicksled` program of this same version.
+    /// Otherwise every Pod is simulated.
+    pub fn containers(self, binary: impl Into<PathBuf>) -> Self {
+        self.with(|options| {
+            (options.runtime, options.internal.binary) = (Some(Runtime::Containers), Some(binary.into()))
+        })
+    }
+
+    /// Lets the `hostPath` volumes of [containers](Self::containers) reach this folder. May be given many times.
+    pub fn allow_host_paths(self, folder: impl Into<PathBuf>) -> Self {
+        self.with(|options| options.allow_host_paths.push(folder.into()))
+    }
+
     /// Simulated Pods cannot pull the images that match a pattern, such as `*:broken`. May be given many times.
     pub fn missing_image(self, pattern: impl Into<String>) -> Self {
         self.with(|options| options.missing_image.push(pattern.into()))
@@ -75,7 +88,12 @@ impl Builder {
     }
 
     /// Returns once the API answers, and the controllers and the proxy have acted on what is there.
-    pub async fn start(self) -> Result<Cluster, Error> {
+    pub async fn start(mut self) -> Result<Cluster, Error> {
+        if let Some(binary) = &mut self.options.internal.binary {
+            let refusal =
+                |why| ErrorKind::InvalidOption.error(format!("cannot find the binary {}: {why}", binary.display()));
+            *binary = binary.canonicalize().map_err(refusal)?;
+        }
         let mut manifests = kicksled_manifests::read(&self.options.manifests).kind(ErrorKind::InvalidManifest)?;
         for (object, number) in self.objects.into_iter().zip(1..) {
             let found = kicksled_manifests::of_value(&format!("object {number}"), object);

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 
 use ipnet::IpNet;
 use kicksled_apiserver::GivenTls;
+use kicksled_images::Mirror;
 
-use super::Switches;
 use super::addresses::parse_service_cidr;
+use super::{Runtime, Switches};
 
 #[derive(clap::Args, Clone, Debug, Default)]
 pub(crate) struct Options {
@@ -48,6 +49,18 @@ pub(crate) struct Options {
     #[arg(long, value_name = "N")]
     pub nodes: Option<usize>,
 
+    /// Whether Pods run their images, unless their runtimeClassName says [default: $KICKSLED_RUNTIME, the last one, or containers]
+    #[arg(long)]
+    pub runtime: Option<Runtime>,
+
+    /// Let hostPath volumes reach this folder of your machine; may be repeated. Whoever can create a Pod can change its files
+    #[arg(long, value_name = "DIR")]
+    pub allow_host_paths: Vec<PathBuf>,
+
+    /// Pull a registry's images from a mirror; may be repeated [default: $KICKSLED_REGISTRY_MIRRORS]
+    #[arg(long, value_name = "REGISTRY=URL")]
+    pub registry_mirror: Vec<Mirror>,
+
     /// Simulated Pods cannot pull the images that match, as in '*:broken'; may be repeated
     #[arg(long, value_name = "GLOB")]
     pub missing_image: Vec<String>,
@@ -83,6 +96,8 @@ pub(crate) struct Options {
 /// What a command sets for itself, with no flag.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct InternalOptions {
+    /// The `kicksled` program, which containers are started with. Without it, every Pod is simulated.
+    pub binary: Option<PathBuf>,
     /// It has a data directory, but only for a test, and so must not take addresses that are for persistent clusters.
     pub is_for_test: bool,
     /// It runs for one command, which can be given a kubeconfig of its own.

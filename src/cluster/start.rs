@@ -12,6 +12,7 @@ use kicksled_apiserver::registry::Registry;
 use kicksled_backup::{Backup, BackupFiles, Saver, Setting, relocation};
 use kicksled_controllers::{Nodes, ProcessPods, Processes};
 use kicksled_explain::Dashboard;
+use kicksled_images::Mirror;
 use kicksled_kubeconfig::KubeconfigFile;
 use kicksled_kubelet::{Folders, Reclaimer, TemporaryFolder};
 use kicksled_manifests::{Manifest, Plan};
@@ -23,7 +24,7 @@ use super::addresses::{Block, SIMULATED_PODS};
 use super::data_dir::{self, Identity, Opened, TemporaryFolders};
 use super::sockets::{Bound, bind, tcp, tcp_and_udp};
 use super::wiring::{Names, Parts, Wiring};
-use super::{Cluster, Options, Switches, parse_service_cidr};
+use super::{Cluster, Options, Runtime, Switches, parse_service_cidr};
 use crate::ErrorKind::{InvalidManifest, InvalidOption, InvalidSnapshot};
 use crate::error::{Context, Error};
 
@@ -40,7 +41,7 @@ const USUAL_DASHBOARD_PORT: u16 = 7090;
 const MAX_NODES: u8 = 250;
 
 impl Options {
-    pub(crate) async fn start(self, manifests: Vec<Manifest>) -> Result<Cluster, Error> {
+    pub(crate) async fn start(mut self, manifests: Vec<Manifest>) -> Result<Cluster, Error> {
         // Usually it is 1,024, which would be used up by some dozens of clusters.
         if let Err(error) = kicksled_proxy::raise_descriptor_limit() {
             tracing::warn!("cannot raise the limit on open files, which bounds Services and connections: {error}");
@@ -48,6 +49,10 @@ impl Options {
         let switches: Switches = self.controllers.as_deref().unwrap_or("*").parse().kind(InvalidOption)?;
         let service_cidr = self.service_cidr.as_deref().map(parse_service_cidr).transpose().kind(InvalidOption)?;
         let node_count = self.nodes.map(node_count).transpose()?;
+        self.allow_host_paths = self.host_paths()?;
+        if self.registry_mirror.is_empty() && self.internal.binary.is_some() {
+            self.registry_mirror = Mirror::from_environment().kind(InvalidOption)?;
+        }
 
         let sweep = thread::Builder::new().spawn(TemporaryFolder::remove_abandoned).context("cannot start a thread")?;
         let backup = self.snapshot.as_deref().map(Backup::read).transpose().kind(InvalidSnapshot)?;
@@ -64,13 +69,20 @@ impl Options {
         let inherited = former.map(|former| former.services).filter(|range| !range.network().is_loopback());
         identity.service_cidr = service_cidr.or(inherited).or(identity.service_cidr);
         let services = identity.service_cidr.unwrap_or(Block::services_in(block.range));
+        let remembered =
+            former.map(|former| Runtime::new(serde_json::json!(former)["runsContainers"] == true)).or(identity.runtime);
+        let runtime = self.choose_runtime(remembered, services)?;
+        // A start that had no choice does not change what the directory remembers.
+        identity.runtime = remembered.filter(|_| self.internal.binary.is_none()).or(Some(runtime));
         let folders = match &self.data_dir {
             Some(path) => std::path::absolute(path).map(Folders::new).context("cannot find the working directory")?,
             None => Folders::temporary().context("cannot name a temporary folder")?,
         };
         let scratch = self.data_dir.is_none().then(|| TemporaryFolders(folders.clone()));
         let volumes = folders.volumes().to_string_lossy().into_owned();
-        let setting = Setting { block: block.range, services, nodes: identity.nodes.unwrap_or(1), volumes };
+        let setting = serde_json::json!({"block": block.range, "services": services, "nodes": identity.nodes.unwrap_or(1),
+            "volumes": volumes, "runsContainers": runtime == Runtime::Containers});
+        let setting: Setting = serde_json::from_value(setting).map_err(Error::new)?;
         identity.record_setting(&setting)?;
 
         let moved = backup.map(|backup| backup.moved_to(&setting));
@@ -95,7 +107,7 @@ impl Options {
             let holder = writer.snapshot().get(&key).map(|entry| &entry.value).or(made.map(|made| &made.value));
             holder.inspect(|holder| _ = block.reserve_for(holder.uid()));
         }
-        let nodes = self.describe_nodes(&block, setting.nodes);
+        let nodes = self.describe_nodes(&block, &setting, runtime);
         let will_run = |pod: &Entry<Object>| {
             switches.is_on("kubelet") && nodes.of(pod).is_some() && nodes.has_worker(&Pod::read(&pod.value))
         };
@@ -178,14 +190,16 @@ impl Options {
         Ok((api, Some(Names { gateway, dns })))
     }
 
-    fn describe_nodes(&self, block: &Block, count: u8) -> Nodes {
+    fn describe_nodes(&self, block: &Block, setting: &Setting, runtime: Runtime) -> Nodes {
         let processes =
             || Arc::new(ProcessPods { namespaces: self.allow_processes.clone(), range: block.process_pods() });
-        let nodes = Nodes::new(block.nodes(count), SIMULATED_PODS);
+        let nodes = Nodes::new(block.nodes(setting.nodes), SIMULATED_PODS);
         Nodes {
             missing_images: self.missing_image.clone(),
             process_pods: (!self.allow_processes.is_empty()).then(processes),
             processes: Some(Arc::new(Processes(self.allow_processes.clone(), nodes.reports.clone()))),
+            default_runtime: runtime.into(),
+            container_obstacle: self.container_obstacle(setting.services),
             ..nodes
         }
     }

@@ -19,7 +19,7 @@ class CommandTest(unittest.TestCase):
     def setUp(self):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         # The clients keep their caches at home.
-        self.environment = {"HOME": str(self.folder), "PATH": os.environ["PATH"]}
+        self.environment = {"HOME": str(self.folder), "PATH": os.environ["PATH"], "KICKSLED_RUNTIME": "simulated"}
 
     def command(self, line, stdin="", code=0):
         """What the command printed, with its complaints if it is meant to fail. It must exit with this code."""

@@ -105,7 +105,7 @@ fn authorize(rights: Rights<'_>, info: &RequestInfo, headers: &HeaderMap) -> Res
     if would_post
         && asked.verb == "get"
         && asked.group.is_empty()
-        && ["exec", "portforward"].contains(&&*asked.subresource)
+        && ["attach", "exec", "portforward"].contains(&&*asked.subresource)
     {
         return rights.require(&asked).or_else(|_| rights.require(&Attributes { verb: "create".to_owned(), ..asked }));
     }

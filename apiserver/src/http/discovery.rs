@@ -48,7 +48,7 @@ const GROUP_ORDER: [&str; 21] = [
 ];
 
 /// The subresources of upstream's that are not served.
-const UNSERVED: [(&str, &str); 2] = [("nodes", "proxy"), ("pods", "attach")];
+const UNSERVED: [(&str, &str); 1] = [("nodes", "proxy")];
 
 pub(super) async fn paths(shared: State) -> Response {
     let fixed =

@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use ipnet::Ipv4Net;
 use jiff::{SignedDuration, Timestamp};
 use kicksled_apiserver::registry::Write;
-use kicksled_model::api::{self, NodeSpec, Pod, PodIP, Resource};
+use kicksled_model::api::{self, ContainerStatus, NodeSpec, Pod, PodIP, Resource};
 use kicksled_model::index;
 use kicksled_store::{Guard, Key, Prefix};
 
@@ -28,8 +28,6 @@ const DEADLINE_EXCEEDED: (&str, &str) =
     ("DeadlineExceeded", "The Pod has run for longer than its activeDeadlineSeconds");
 /// An Event with any other reason is a Warning.
 const NORMAL_REASONS: [&str; 6] = ["Simulated", "Pulling", "Pulled", "Created", "Started", "Killing"];
-const NO_BINARY: &str = "containers cannot run here: the library was not given the kicksled binary. Call \
-    Builder::containers with its path, or simulate the Pod with runtimeClassName: simulated";
 
 pub(crate) struct Kubelet(pub Nodes);
 
@@ -81,7 +79,7 @@ impl Controller for Kubelet {
         remove_handlers(&mut pod.spec);
         let runtime = self.0.runtime_of(&pod);
         let Some(mut report) = self.report(cluster, entry, &pod, runtime, now) else { return Plan::nothing() };
-        let needs_address = report.has_sandbox && !has_address;
+        let needs_address = report.has_sandbox && (!has_address || self.has_become_simulated(&pod, runtime, node));
         let mut status = report.take_status(&pod, node, runtime, now);
         let mut guard = None;
         if needs_address {
@@ -108,6 +106,16 @@ impl Controller for Kubelet {
 }
 
 impl Kubelet {
+    /// Whether it still has the address for containers that never started.
+    fn has_become_simulated(&self, pod: &Pod, runtime: PodRuntime, node: &Node) -> bool {
+        let is_for_containers = |address: Ipv4Addr| {
+            !self.0.simulated_range.contains(&address) && (CONTAINER_PODS.contains(&address) || address == node.address)
+        };
+        runtime == PodRuntime::Simulated
+            && pod.status.pod_ip.parse().is_ok_and(is_for_containers)
+            && !pod.container_statuses().iter().any(ContainerStatus::has_ever_started)
+    }
+
     /// With the guard that keeps it free. The error is the range that is full.
     fn address_for(
         &self,
@@ -156,7 +164,11 @@ impl Kubelet {
                 let message = format!("This Pod asks to run a process, which needs a cluster started with {flag}");
                 report.refuse("ProcessesNotAllowed", message);
             }
-            PodRuntime::Container => report.refuse(CONTAINERS_UNAVAILABLE, NO_BINARY.to_owned()),
+            PodRuntime::Container => {
+                let why = self.0.container_obstacle.as_deref().unwrap_or_default();
+                let message = format!("containers cannot run here: {why}. Or give the Pod runtimeClassName: simulated");
+                report.refuse(CONTAINERS_UNAVAILABLE, message);
+            }
             PodRuntime::Simulated => {
                 let script = Script::of(&pod.metadata.annotations, &mut report.warnings);
                 report.create_sandbox(&inputs);

@@ -65,8 +65,8 @@ pub struct Nodes {
     pub processes: Option<Arc<Processes>>,
     /// For a Pod whose class names none.
     pub default_runtime: PodRuntime,
-    /// Whether the cluster has the binary that containers are started with. The machine may still refuse them.
-    pub runs_containers: bool,
+    /// Why the cluster's own settings rule containers out, if they do. The machine may refuse them too.
+    pub container_obstacle: Option<String>,
     pub reports: Arc<Reports>,
 }
 
@@ -80,7 +80,7 @@ impl Nodes {
             processes: None,
             process_pods: None,
             default_runtime: PodRuntime::Simulated,
-            runs_containers: false,
+            container_obstacle: Some("this cluster only simulates".to_owned()),
             reports: Arc::default(),
         }
     }

@@ -6,7 +6,7 @@ use kicksled_model::api::{self, NodeAddress, NodeStatus, Pod, Resource};
 use kicksled_model::index;
 use kicksled_store::{Key, Prefix};
 
-use super::{Node, Nodes};
+use super::{Node, Nodes, PodRuntime};
 use crate::framework::writes::{create, delete_at_once, edit_status};
 use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
@@ -35,10 +35,10 @@ impl Controller for Registration {
             let capacity = [("cpu", "1k"), ("memory", "1Ti"), ("pods", "1M")];
             let capacity = capacity.map(|(name, amount)| (name.into(), amount.parse().expect("it is a quantity")));
             (node.status.capacity, node.status.allocatable) = (capacity.clone().into(), capacity.into());
-            ours.report(&mut node.status, now);
+            ours.report(&mut node.status, self.0.default_runtime, now);
             return Plan::of([create(key, &node)]);
         };
-        Plan::of(edit_status(entry, |node: &mut api::Node| ours.report(&mut node.status, now)))
+        Plan::of(edit_status(entry, |node: &mut api::Node| ours.report(&mut node.status, self.0.default_runtime, now)))
     }
 }
 
@@ -60,16 +60,20 @@ fn remove_unused(cluster: &Snapshot, key: &Key) -> Plan {
 }
 
 impl Node {
-    fn report(&self, status: &mut NodeStatus, now: Timestamp) {
+    fn report(&self, status: &mut NodeStatus, runtime: PodRuntime, now: Timestamp) {
         let addresses = [("InternalIP", self.address.to_string()), ("Hostname", self.name.clone())];
         status.addresses = addresses.map(|(r#type, address)| NodeAddress { r#type: r#type.into(), address }).into();
         let info = &mut status.node_info;
         info.kubelet_version = KUBERNETES_VERSION.into();
-        info.container_runtime_version = concat!("simulated://", env!("CARGO_PKG_VERSION")).into();
+        info.container_runtime_version = format!("{}://{}", runtime.scheme(), env!("CARGO_PKG_VERSION"));
         (info.operating_system, info.architecture) = (OPERATING_SYSTEM.into(), ARCHITECTURE.into());
         for pressure in ["MemoryPressure", "DiskPressure", "PIDPressure"] {
             status.conditions.set(pressure, false, None, now);
         }
-        status.conditions.set("Ready", true, Some(("KubeletReady", "Pods on this node are simulated")), now);
+        let message = match runtime {
+            PodRuntime::Container => "Pods on this node run in containers",
+            _ => "Pods on this node are simulated",
+        };
+        status.conditions.set("Ready", true, Some(("KubeletReady", message)), now);
     }
 }

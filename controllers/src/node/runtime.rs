@@ -65,20 +65,14 @@ impl Nodes {
         }
     }
 
-    /// The IDs of its containers tell, or its address until one has started.
-    fn runtime_so_far(&self, Pod { spec, status, .. }: &Pod) -> Option<PodRuntime> {
+    /// The IDs of its containers tell, or a simulated address. A Pod whose real containers have never started is free
+    /// to change, so that `--runtime simulated` helps where they cannot.
+    fn runtime_so_far(&self, Pod { status, .. }: &Pod) -> Option<PodRuntime> {
         let mut statuses = status.init_container_statuses.iter().chain(&status.container_statuses);
         let scheme = statuses.find_map(|status| Some(status.container_id.split_once("://")?.0));
         let named = [PodRuntime::Simulated, PodRuntime::Container].into_iter().find(|it| Some(it.scheme()) == scheme);
-        if named.is_some() {
-            return named;
-        }
-        let address: Ipv4Addr = status.pod_ip.parse().ok()?;
-        if self.simulated_range.contains(&address) {
-            return Some(PodRuntime::Simulated);
-        }
-        let is_on_host_network = spec.host_network && status.pod_ip == status.host_ip;
-        (is_on_host_network || CONTAINER_PODS.contains(&address)).then_some(PodRuntime::Container)
+        let is_simulated = || status.pod_ip.parse().is_ok_and(|it: Ipv4Addr| self.simulated_range.contains(&it));
+        named.or_else(|| is_simulated().then_some(PodRuntime::Simulated))
     }
 
     /// Whether the Pods of a namespace may run processes of the host.
@@ -91,7 +85,7 @@ impl Nodes {
         match self.runtime_of(pod) {
             PodRuntime::Simulated => false,
             PodRuntime::Process => self.allows_processes_in(&pod.metadata.namespace),
-            PodRuntime::Container => self.runs_containers,
+            PodRuntime::Container => self.container_obstacle.is_none(),
         }
     }
 }

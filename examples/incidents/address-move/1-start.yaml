@@ -28,6 +28,7 @@ metadata:
     app: web
 spec:
   nodeName: node-a
+  runtimeClassName: simulated
   containers:
     - name: web
       image: nginx:1.29

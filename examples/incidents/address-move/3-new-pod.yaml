@@ -7,6 +7,7 @@ metadata:
     app: web
 spec:
   nodeName: node-b
+  runtimeClassName: simulated
   containers:
     - name: web
       image: nginx:1.29

@@ -17,6 +17,7 @@ metadata:
   labels:
     app: web
 spec:
+  runtimeClassName: simulated
   containers:
     - name: web
       image: nginx:1.29

@@ -28,6 +28,7 @@ metadata:
   labels:
     app: mongo
 spec:
+  runtimeClassName: simulated
   containers:
     - name: mongo
       image: mongo:8

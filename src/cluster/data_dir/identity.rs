@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::refusal;
+use crate::cluster::Runtime;
 use crate::error::{Context, Error, ErrorKind};
 
 pub(super) const IDENTITY_FILE: &str = "identity.json";
@@ -35,6 +36,9 @@ pub(in crate::cluster) struct Identity {
     pub gateway_port: Option<u16>,
     pub dns_port: Option<u16>,
     pub nodes: Option<u8>,
+    /// `None` if it has never started.
+    #[serde(default = "simulated")]
+    pub runtime: Option<Runtime>,
     /// Where the volumes' folders were at the last start.
     pub(super) volumes: Option<String>,
     /// The settings that some objects may still be in. It is emptied once they have been moved.
@@ -46,7 +50,18 @@ impl Identity {
     pub(super) fn new(block: Ipv4Net) -> Result<Self, Error> {
         let credentials = Credentials::generate().map_err(Error::new)?;
         let (service_cidr, port, gateway_port, dns_port, nodes, volumes, former) = Default::default();
-        Ok(Self { credentials, block, service_cidr, port, gateway_port, dns_port, nodes, volumes, former })
+        Ok(Self {
+            credentials,
+            block,
+            service_cidr,
+            port,
+            gateway_port,
+            dns_port,
+            nodes,
+            runtime: None,
+            volumes,
+            former,
+        })
     }
 
     /// `None` if there is neither the file nor a sound copy of its settings.
@@ -118,6 +133,11 @@ impl Identity {
         };
         save().map_err(|error| refusal(directory, &error.into()))
     }
+}
+
+/// A directory that does not name its runtime was written when Pods could only be simulated.
+fn simulated() -> Option<Runtime> {
+    Some(Runtime::Simulated)
 }
 
 fn decode(json: &[u8]) -> Option<Value> {

@@ -20,6 +20,7 @@ use serde_json::Value;
 
 use self::identity::IDENTITY_FILE;
 pub(super) use self::identity::Identity;
+use super::Runtime;
 use super::addresses::Block;
 use crate::error::{Context, Error, ErrorKind};
 
@@ -104,7 +105,8 @@ fn has_store(directory: &Path) -> Result<bool, Error> {
 fn move_copy(identity: &mut Identity, directory: &Path, is_persistent: bool) -> Result<Block, Error> {
     let (old, block) = (identity.block, Block::any(is_persistent)?);
     let services = identity.service_cidr.unwrap_or(Block::services_in(old));
-    identity.former.push(Setting { block: old, services, nodes: 0, volumes: String::new() });
+    let former = serde_json::json!({"block": old, "services": services, "nodes": 0, "volumes": ""});
+    identity.former.push(serde_json::from_value::<Setting>(former).map_err(Error::new)?);
     identity.block = block.range;
     // A range outside loopback has no listeners, so copies can share it.
     identity.service_cidr.take_if(|range| range.network().is_loopback());
@@ -162,7 +164,8 @@ impl Log {
         serde_json::from_slice(newest.value.as_ref()?).ok()
     }
 
-    /// Where no settings have been kept, the objects show the block, the Service range, the nodes and the API's port.
+    /// Where no settings have been kept, the objects show the block, the Service range, the nodes, their runtime and the
+    /// API's port.
     fn infer_identity(&self) -> Option<Result<Identity, Error>> {
         let field = |key: &Key, path: &str| self.object(key)?.pointer_mut(path).map(Value::take);
         let block = |key: &Key, path: &str| Block::around(field(key, path)?.as_str()?.parse().ok()?);
@@ -173,7 +176,9 @@ impl Log {
         let port = field(&service.in_collection("endpoints"), "/subsets/0/ports/0/port");
         let port = port.and_then(|port| port.as_u64()?.try_into().ok());
         let service_cidr = self.infer_service_cidr().filter(|range| *range != Block::services_in(block));
-        Some(Identity::new(block).map(|identity| Identity { nodes, port, service_cidr, ..identity }))
+        let version = field(&node("kicksled"), "/status/nodeInfo/containerRuntimeVersion").unwrap_or_default();
+        let runtime = Some(Runtime::new(version.as_str().is_some_and(|it| it.starts_with("kicksled://"))));
+        Some(Identity::new(block).map(|identity| Identity { nodes, port, service_cidr, runtime, ..identity }))
     }
 
     /// The API's Service has the first address. The range is taken to be of the default size, or as near to that as

@@ -88,6 +88,8 @@ impl Machine {
         command.args(line.split_whitespace()).current_dir(self.path("")).env_clear();
         command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         command.envs([("HOME", "home"), ("XDG_DATA_HOME", "data"), ("TMPDIR", "tmp")].map(|(k, v)| (k, self.path(v))));
+        // These tests must need neither user namespaces nor a registry.
+        command.env("KICKSLED_RUNTIME", "simulated");
         command
     }
 

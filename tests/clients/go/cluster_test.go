@@ -37,7 +37,7 @@ func newCluster(t *testing.T) *cluster {
 }
 
 func (c *cluster) start(flags ...string) {
-	c.process = exec.Command("kicksled", append([]string{"up", "--data-dir", c.dataDir}, flags...)...)
+	c.process = exec.Command("kicksled", append([]string{"up", "--runtime", "simulated", "--data-dir", c.dataDir}, flags...)...)
 	c.process.Stderr = os.Stderr
 	banner, err := c.process.StdoutPipe()
 	check(c.t, err)

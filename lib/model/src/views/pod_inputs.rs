@@ -46,7 +46,8 @@ impl PodSpec {
 
     /// What each container's environment is made from, with the container's name.
     pub fn environment_inputs(&self) -> impl Iterator<Item = (&str, Input<'_>)> {
-        self.all_containers().flat_map(|container| environment_inputs(container).map(|input| (&*container.name, input)))
+        let containers = self.all_containers().chain(&self.ephemeral_containers);
+        containers.flat_map(|container| environment_inputs(container).map(|input| (&*container.name, input)))
     }
 }
 

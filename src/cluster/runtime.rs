@@ -1,0 +1,91 @@
+//! Whether a cluster's Pods run their images, and what it needs to run them.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use ipnet::Ipv4Net;
+use kicksled_controllers::{CONTAINER_PODS, PodRuntime};
+use serde::{Deserialize, Serialize};
+
+use super::Options;
+use crate::ErrorKind::InvalidOption;
+use crate::error::Error;
+
+/// How the Pods run whose RuntimeClass does not say.
+#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Runtime {
+    Containers,
+    Simulated,
+}
+
+impl Runtime {
+    pub(super) fn new(runs_containers: bool) -> Self {
+        if runs_containers { Self::Containers } else { Self::Simulated }
+    }
+}
+
+impl From<Runtime> for PodRuntime {
+    fn from(runtime: Runtime) -> Self {
+        match runtime {
+            Runtime::Containers => Self::Container,
+            Runtime::Simulated => Self::Simulated,
+        }
+    }
+}
+
+impl Options {
+    /// What was asked for outranks what a data directory or a snapshot remembers. Without the binary there is no choice.
+    pub(super) fn choose_runtime(&self, remembered: Option<Runtime>, services: Ipv4Net) -> Result<Runtime, Error> {
+        if self.internal.binary.is_none() {
+            if remembered == Some(Runtime::Containers) {
+                tracing::warn!(
+                    "this cluster ran containers before, but new Pods are simulated without Builder::containers"
+                );
+            }
+            return Ok(Runtime::Simulated);
+        }
+        match (self.runtime.or(remembered).unwrap_or(Runtime::Containers), overlap(services)) {
+            (Runtime::Containers, Some(why)) => Err(InvalidOption.error(format!("{why}, or --runtime simulated"))),
+            (runtime, _) => Ok(runtime),
+        }
+    }
+
+    /// Why no Pod of this cluster can run containers, whatever the machine allows, and what to do about it.
+    pub(super) fn container_obstacle(&self, services: Ipv4Net) -> Option<String> {
+        match (&self.internal.binary, kicksled_images::Store::default_folder()) {
+            (None, _) => Some("this cluster only simulates; use `kicksled up`, or Builder::containers".to_owned()),
+            (_, None) => Some("there is no home directory to keep images in; set XDG_CACHE_HOME".to_owned()),
+            _ => overlap(services),
+        }
+    }
+
+    /// The folders of `--allow-host-paths`. A Pod may name each as it was given, or by its real path.
+    pub(super) fn host_paths(&self) -> Result<Vec<PathBuf>, Error> {
+        let mut paths = Vec::new();
+        for path in &self.allow_host_paths {
+            let refusal = |error| InvalidOption.error(format!("--allow-host-paths {}: {error}", path.display()));
+            paths.extend(names_of_folder(path).map_err(refusal)?);
+        }
+        paths.dedup();
+        Ok(paths)
+    }
+}
+
+fn overlap(services: Ipv4Net) -> Option<String> {
+    (services.contains(&CONTAINER_PODS) || CONTAINER_PODS.contains(&services)).then(|| {
+        format!(
+            "the Service range {services} overlaps {CONTAINER_PODS}, which containers use; give another --service-cidr"
+        )
+    })
+}
+
+fn names_of_folder(path: &Path) -> io::Result<[PathBuf; 2]> {
+    let real = path.canonicalize()?;
+    if !real.is_dir() {
+        return Err(io::ErrorKind::NotADirectory.into());
+    }
+    // No hostPath may have a `..` in it.
+    let given = if path.iter().any(|part| part == "..") { real.clone() } else { std::path::absolute(path)? };
+    Ok([real, given])
+}
