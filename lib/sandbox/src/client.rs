@@ -1,7 +1,6 @@
 //! The server's handle on the node process.
 
 use std::io;
-use std::net::Ipv4Addr;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -14,9 +13,7 @@ use tokio::task::spawn_blocking;
 
 use crate::inside::READY;
 use crate::protocol::{Channel, Program, Request, Setup};
-use crate::{
-    ContainerSpec, Context, Error, Folders, Inside, Process, Protocol, SandboxSpec, Stdio, Streams, VolumeFile, net,
-};
+use crate::{ContainerSpec, Context, Error, Folders, Inside, Process, SandboxSpec, Stdio, Streams, VolumeFile, net};
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -101,9 +98,9 @@ impl NodeProcess {
         self.run(Program::Container(Box::new(spec)), stdio).await
     }
 
-    /// A new, unbound socket of the network namespace that has the address, or else of the hub.
-    pub async fn socket(&self, namespace: Option<Ipv4Addr>, protocol: Protocol) -> io::Result<OwnedFd> {
-        let mut fds = self.call(Request::Socket(namespace, protocol)).await.map_err(io::Error::other)?;
+    /// A descriptor from inside the Pod network, such as a new socket of a Pod.
+    pub async fn open(&self, request: net::Request) -> io::Result<OwnedFd> {
+        let mut fds = self.call(Request::Open(request)).await.map_err(io::Error::other)?;
         fds.pop().ok_or_else(|| rustix::io::Errno::MFILE.into())
     }
 

@@ -78,7 +78,9 @@ impl Inside {
         match answer[..] {
             [READY] => Ok(()),
             [] => Err(io::Error::other(format!("{} is not this version of kicksled", self.binary.display()))),
-            _ => output.take(1000).read_to_end(&mut answer).and(Err(io::Error::other(String::from_utf8_lossy(&answer)))),
+            _ => {
+                output.take(1000).read_to_end(&mut answer).and(Err(io::Error::other(String::from_utf8_lossy(&answer))))
+            }
         }
     }
 }
@@ -102,9 +104,10 @@ pub fn task() -> Option<io::Result<(String, Vec<OsString>)>> {
 }
 
 fn enter(folder: Option<&Path>) -> io::Result<()> {
-    // The machine's root loses its right to walk through other users' folders along with its namespace.
     let go_to = |path: &Path| env::set_current_dir(path).context(format_args!("cannot open {}", path.display()));
-    let unshared = folder.map_or(Ok(()), go_to).and_then(|()| platform::unshare_user());
+    // The machine's root can enter other users' folders only before this, and a user those of subordinate ids only after.
+    let is_there = folder.is_some_and(|path| go_to(path).is_ok());
+    let unshared = platform::unshare_user();
     let answer = unshared.as_ref().map_or_else(|error| error.to_string().into_bytes(), |()| vec![READY]);
     // Neither stream is buffered here, since the rest of both belongs to the task.
     rustix::io::write(io::stdout(), &answer)?;
@@ -112,7 +115,10 @@ fn enter(folder: Option<&Path>) -> io::Result<()> {
         // The parent has the cause, or is gone.
         std::process::exit(1);
     }
-    if folder.is_some() {
+    if let Some(path) = folder {
+        if !is_there {
+            go_to(path)?;
+        }
         std::os::unix::fs::chroot(".").context("cannot change the root folder")?;
         platform::become_root()?;
     }

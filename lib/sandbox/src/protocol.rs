@@ -4,15 +4,14 @@
 //! child can answer for itself, and the end of the node process ends every wait.
 
 use std::io;
-use std::net::Ipv4Addr;
 use std::os::fd::OwnedFd;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
+use tokio::net::UnixStream;
 
-use crate::{ContainerSpec, Error, Folders, Protocol, SandboxSpec, Stdio, VolumeFile, net, platform};
+use crate::{ContainerSpec, Error, Folders, SandboxSpec, Stdio, VolumeFile, net, platform};
 
 /// The server chooses it, so that it can end a process whose start it no longer waits for.
 pub(crate) type ProcessId = u64;
@@ -29,13 +28,17 @@ pub(crate) struct Setup {
 pub(crate) enum Request {
     CreateSandbox(SandboxSpec),
     RemoveSandbox(String),
-    WriteVolume { sandbox: String, name: String, files: Vec<VolumeFile> },
+    WriteVolume {
+        sandbox: String,
+        name: String,
+        files: Vec<VolumeFile>,
+    },
     /// Brings a second socket, for the [`Exit`](crate::Exit). The answer has the streams. After it, the first socket
     /// closes as the command is run, or else carries an error.
     Start(ProcessId, Program),
     /// Has no answer.
     Signal(ProcessId, i32),
-    Socket(Option<Ipv4Addr>, Protocol),
+    Open(net::Request),
 }
 
 #[derive(Deserialize, Serialize)]
@@ -44,25 +47,25 @@ pub(crate) enum Program {
     Exec { container: ProcessId, command: Vec<String>, stdio: Stdio },
 }
 
-/// The server's end of a socket to the node process.
+/// The server's end of a socket to the node process. The stream serves only to wait until it is ready.
 #[derive(Debug)]
-pub(crate) struct Channel(AsyncFd<OwnedFd>);
+pub(crate) struct Channel(UnixStream);
 
 impl Channel {
     /// Also returns the other end.
     pub(crate) fn new() -> io::Result<(Self, OwnedFd)> {
         let (ours, theirs) = platform::socket_pair()?;
         rustix::io::ioctl_fionbio(&ours, true)?;
-        Ok((Self(AsyncFd::new(ours)?), theirs))
+        Ok((Self(UnixStream::from_std(ours.into())?), theirs))
     }
 
     pub(crate) async fn send(&self, message: &impl Serialize, fds: &[OwnedFd]) -> io::Result<()> {
-        self.0.async_io(Interest::WRITABLE, |socket| platform::send(socket, message, fds)).await
+        self.0.async_io(Interest::WRITABLE, || platform::send(&self.0, message, fds)).await
     }
 
     /// Returns [`Error::Ended`] if the other end has closed.
     pub(crate) async fn answer<T: DeserializeOwned>(&self) -> Result<(T, Vec<OwnedFd>), Error> {
-        let received = self.0.async_io(Interest::READABLE, platform::receive::<Result<T, Error>>).await?;
+        let received = self.0.async_io(Interest::READABLE, || platform::receive::<Result<T, Error>>(&self.0)).await?;
         let (answer, fds) = received.ok_or(Error::Ended)?;
         Ok((answer?, fds))
     }

@@ -168,7 +168,11 @@ pub enum Stdio {
 /// The server's ends of a process's streams. They are in blocking mode.
 #[derive(Debug)]
 pub enum Streams {
-    Pipes { stdin: Option<OwnedFd>, stdout: OwnedFd, stderr: OwnedFd },
+    Pipes {
+        stdin: Option<OwnedFd>,
+        stdout: OwnedFd,
+        stderr: OwnedFd,
+    },
     /// The master side.
     Terminal(OwnedFd),
 }
@@ -181,12 +185,6 @@ pub struct Exit {
     pub oom_killed: bool,
     /// The end of a container's termination message file.
     pub message: String,
-}
-
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
-pub enum Protocol {
-    Tcp,
-    Udp,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize, thiserror::Error)]

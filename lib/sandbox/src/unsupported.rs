@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
 use crate::{Finding, Status};
@@ -34,10 +34,10 @@ pub(crate) fn socket_pair() -> io::Result<(OwnedFd, OwnedFd)> {
     unsupported()
 }
 
-pub(crate) fn send(_: &OwnedFd, _: &impl serde::Serialize, _: &[OwnedFd]) -> io::Result<()> {
+pub(crate) fn send(_: &impl AsFd, _: &impl serde::Serialize, _: &[OwnedFd]) -> io::Result<()> {
     unsupported()
 }
 
-pub(crate) fn receive<T>(_: &OwnedFd) -> io::Result<Option<(T, Vec<OwnedFd>)>> {
+pub(crate) fn receive<T>(_: &impl AsFd) -> io::Result<Option<(T, Vec<OwnedFd>)>> {
     unsupported()
 }

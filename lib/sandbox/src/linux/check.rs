@@ -8,7 +8,8 @@ use crate::{Finding, Inside, Status};
 
 /// It blocks while a helper runs.
 pub fn check(binary: &Path) -> Vec<Finding> {
-    let tried = Inside::new(binary).and_then(|it| it.spawn("check", &[], Path::new("/"))).and_then(Child::wait_with_output);
+    let tried =
+        Inside::new(binary).and_then(|it| it.spawn("check", &[], Path::new("/"))).and_then(Child::wait_with_output);
     let status = match tried {
         Err(_) => Status::Failed,
         Ok(_) if has_map_programs() => Status::Ok,

@@ -24,7 +24,7 @@ pub(crate) fn socket_pair() -> io::Result<(OwnedFd, OwnedFd)> {
     Ok(socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?)
 }
 
-pub(crate) fn send(socket: &OwnedFd, message: &impl Serialize, fds: &[OwnedFd]) -> io::Result<()> {
+pub(crate) fn send(socket: &impl AsFd, message: &impl Serialize, fds: &[OwnedFd]) -> io::Result<()> {
     let (mut packet, mut file) = (serde_json::to_vec(message)?, None);
     if packet.len() > MAX_PACKET {
         file.insert(File::from(memfd_create("message", MemfdFlags::CLOEXEC)?)).write_all(&packet)?;
@@ -39,7 +39,7 @@ pub(crate) fn send(socket: &OwnedFd, message: &impl Serialize, fds: &[OwnedFd]) 
 }
 
 /// `None` once the other end has closed.
-pub(crate) fn receive<T: DeserializeOwned>(socket: &OwnedFd) -> io::Result<Option<(T, Vec<OwnedFd>)>> {
+pub(crate) fn receive<T: DeserializeOwned>(socket: &impl AsFd) -> io::Result<Option<(T, Vec<OwnedFd>)>> {
     let (mut packet, mut space) = ([0; MAX_PACKET], [MaybeUninit::uninit(); CONTROL_SIZE]);
     let mut control = RecvAncillaryBuffer::new(&mut space);
     let read = || recvmsg(socket, &mut [IoSliceMut::new(&mut packet)], &mut control, RecvFlags::CMSG_CLOEXEC);
