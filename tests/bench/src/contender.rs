@@ -1,6 +1,7 @@
 //! Starts either cluster on a new data directory, and stops it when it is dropped. Both sync every write.
 
 use std::any::Any;
+use std::ffi::OsStr;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -12,6 +13,8 @@ use tempfile::TempDir;
 use crate::Flags;
 use crate::client::Api;
 use crate::process::{Server, number, output_of};
+
+const SIMULATED: (&str, &str) = ("KICKSLED_RUNTIME", "simulated");
 
 pub(crate) struct Running {
     pub time_to_ready: Duration,
@@ -27,25 +30,36 @@ pub(crate) struct Running {
 struct StopOnDrop(Command);
 
 impl Running {
-    /// It is ready when its kubeconfig appears, by when its controllers have settled.
+    /// One whose Pods are simulated.
     pub(crate) fn kicksled(flags: &Flags) -> Result<Self> {
-        Self::kicksled_in(flags, TempDir::with_prefix_in("bench-", &flags.scratch)?)
+        Self::kicksled_in(flags, TempDir::with_prefix_in("bench-", &flags.scratch)?, [SIMULATED])
+    }
+
+    /// One whose Pods run their images, from the store in that cache folder.
+    pub(crate) fn kicksled_by_default(flags: &Flags, cache: Option<&Path>) -> Result<Self> {
+        let cache = cache.map(|cache| ("XDG_CACHE_HOME", cache));
+        Self::kicksled_in(flags, TempDir::with_prefix_in("bench-", &flags.scratch)?, cache)
     }
 
     /// Stops a kicksled, and starts it again on its data.
     pub(crate) fn restarted(self, flags: &Flags) -> Result<Self> {
         drop(self.processes);
-        Self::kicksled_in(flags, self.folder)
+        Self::kicksled_in(flags, self.folder, [SIMULATED])
     }
 
-    fn kicksled_in(flags: &Flags, folder: TempDir) -> Result<Self> {
+    /// It is ready when its kubeconfig appears, by when its controllers have settled.
+    fn kicksled_in(
+        flags: &Flags,
+        folder: TempDir,
+        variables: impl IntoIterator<Item = (&'static str, impl AsRef<OsStr>)>,
+    ) -> Result<Self> {
         let data = folder.path().join("data");
         let kubeconfig = data.join("kubeconfig");
         if kubeconfig.exists() {
             fs::remove_file(&kubeconfig)?;
         }
         let mut command = Command::new(&flags.kicksled);
-        command.args(["up", "--port", "0", "--data-dir"]).arg(&data);
+        command.args(["up", "--port", "0", "--data-dir"]).arg(&data).env_remove(SIMULATED.0).envs(variables);
 
         let began = Instant::now();
         let server = Server::start(&mut command, || kubeconfig.exists())?;

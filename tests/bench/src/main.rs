@@ -14,17 +14,21 @@ mod suites;
 mod watchers;
 
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 use std::time::Duration;
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum, value_parser};
 
+use crate::client::Api;
 use crate::report::Table;
 use crate::suites::Suite;
 
 /// For one suite. An answer that never comes must not hang the run.
 const TIMEOUT: Duration = Duration::from_secs(30 * 60);
+
+const OWN_NETWORK: &str = "/proc/self/ns/net";
 
 /// Measures kicksled beside upstream Kubernetes and HAProxy, and fails if it has fallen behind
 #[derive(Parser)]
@@ -36,13 +40,17 @@ struct Flags {
     #[arg(long, value_name = "FILE")]
     kicksled: PathBuf,
 
-    /// The script that starts and stops upstream, with `with-kube-proxy` beside it
+    /// The script that starts and stops upstream, with `with-kube-proxy` and `with-kubelet` beside it
     #[arg(long, value_name = "FILE")]
     reference: PathBuf,
 
     /// Where to make the data directories, on a real disk
     #[arg(long, value_name = "DIR")]
     scratch: PathBuf,
+
+    /// The archive of the image `busybox`
+    #[arg(long, value_name = "FILE")]
+    image: PathBuf,
 
     /// How often to measure each side
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = value_parser!(u32).range(1..))]
@@ -51,6 +59,24 @@ struct Flags {
     /// The network namespace that this run has left for one of its own
     #[arg(long, hide = true)]
     left_network: Option<PathBuf>,
+}
+
+impl Flags {
+    /// Has a script that makes a network namespace run this program again in it.
+    fn pass_to(&self, script: &mut Command, suite: &str) -> Result<()> {
+        script.arg(env::current_exe()?).args([suite, "--rounds", &self.rounds.to_string()]);
+        script.arg("--kicksled").arg(&self.kicksled).arg("--reference").arg(&self.reference);
+        script.arg("--image").arg(&self.image).arg("--scratch").arg(&self.scratch);
+        script.arg("--left-network").arg(fs::read_link(OWN_NETWORK)?);
+        Ok(())
+    }
+
+    /// The upstream that such a script has started, if this is the second run.
+    fn upstream_beside(&self) -> Result<Option<Api>> {
+        let Some(left) = &self.left_network else { return Ok(None) };
+        ensure!(*left != fs::read_link(OWN_NETWORK)?, "this is not a network namespace of its own");
+        Api::of(Path::new(&env::var_os("KUBECONFIG").unwrap_or_default())).map(Some)
+    }
 }
 
 #[tokio::main(flavor = "current_thread")]

@@ -71,6 +71,18 @@ pub(crate) fn threads(pids: &[u32]) -> Result<Vec<PathBuf>> {
     tasks.collect::<Result<Vec<_>>>()?.into_iter().flatten().map(|thread| Ok(thread?.path())).collect()
 }
 
+/// A process, its children, and theirs.
+pub(crate) fn with_descendants(pid: u32) -> Result<Vec<u32>> {
+    let mut all = vec![pid];
+    for thread in threads(&[pid])? {
+        // A thread that has just ended has no children.
+        for child in fs::read_to_string(thread.join("children")).unwrap_or_default().split_whitespace() {
+            all.extend(with_descendants(number(child)?)?);
+        }
+    }
+    Ok(all)
+}
+
 /// The `status` file of a process or a thread.
 pub(crate) struct Status(String);
 

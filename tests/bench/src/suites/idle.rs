@@ -41,13 +41,13 @@ pub(super) async fn measure(flags: &Flags, table: &mut Table) -> Result<()> {
 async fn of_kicksled(flags: &Flags) -> Result<[f64; 5]> {
     let mut starts = Vec::new();
     for _ in 0..STARTS {
-        let started = Running::kicksled(flags)?;
+        let started = Running::kicksled_by_default(flags, None)?;
         let mut to = started.api.connect().await?;
         to.get("/api/v1/namespaces/default/serviceaccounts/default").await?.must_hold("uid")?;
         starts.push(started.time_to_ready.as_secs_f64());
     }
     let start = quantile(&starts, 0.5);
-    let running = Running::kicksled(flags)?;
+    let running = Running::kicksled_by_default(flags, None)?;
     let cache = std::path::absolute(running.folder.path())?;
     figures(start, &running, Command::new(&flags.kicksled).arg("envtest").env("XDG_CACHE_HOME", cache)).await
 }

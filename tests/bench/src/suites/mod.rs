@@ -2,6 +2,7 @@
 
 mod api;
 mod bystander;
+mod containers;
 mod growth;
 mod idle;
 mod pipeline;
@@ -25,6 +26,8 @@ pub(crate) enum Suite {
     Pipeline,
     /// Traffic through a ClusterIP
     Proxy,
+    /// Starting Pods that run an image; needs root, for upstream's kubelet
+    Containers,
     /// The same work at one, ten and a hundred times the usual size
     Growth,
     /// 10,000 Services and 150,000 Pods
@@ -38,6 +41,7 @@ impl Suite {
             Self::Api => api::measure(flags, table).await,
             Self::Pipeline => pipeline::measure(flags, table).await,
             Self::Proxy => proxy::measure(flags, table).await,
+            Self::Containers => containers::measure(flags, table).await,
             Self::Growth => growth::measure(flags, table).await,
             Self::Scale => scale::measure(flags, table).await,
         }

@@ -5,10 +5,9 @@
 
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
-use std::path::Path;
 use std::process::Command;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{env, fs, thread};
 
 use anyhow::{Context, Result, ensure};
 
@@ -20,8 +19,6 @@ use crate::load::{milliseconds_since, paired};
 use crate::manifests::{create_node, create_pod, create_service, new_namespace, set_ready};
 use crate::report::{Table, Target, Work, quantile};
 
-const OWN_NETWORK: &str = "/proc/self/ns/net";
-
 /// `with-kube-proxy` makes this address local. Upstream refuses a backend on loopback.
 const UPSTREAM_POD: Ipv4Addr = Ipv4Addr::new(10, 244, 1, 1);
 
@@ -32,9 +29,7 @@ const TIMEOUT: Duration = Duration::from_secs(120);
 const PAUSE: Duration = Duration::from_millis(50);
 
 pub(super) async fn measure(flags: &Flags, table: &mut Table) -> Result<()> {
-    let Some(left) = &flags.left_network else { return run_again_beside_kube_proxy(flags, table) };
-    ensure!(*left != fs::read_link(OWN_NETWORK)?, "this is not a network namespace of its own");
-    let upstream = Api::of(Path::new(&env::var_os("KUBECONFIG").unwrap_or_default()))?;
+    let Some(upstream) = flags.upstream_beside()? else { return run_again_beside_kube_proxy(flags, table) };
     let (small, large) = (Running::kicksled(flags)?, Running::kicksled(flags)?);
 
     let theirs = Served::on(&upstream, UPSTREAM_POD).await?;
@@ -70,9 +65,7 @@ pub(super) async fn measure(flags: &Flags, table: &mut Table) -> Result<()> {
 fn run_again_beside_kube_proxy(flags: &Flags, table: &mut Table) -> Result<()> {
     let script = flags.reference.with_file_name("with-kube-proxy");
     let mut command = Command::new(&script);
-    command.arg(env::current_exe()?).args(["pipeline", "--rounds", &flags.rounds.to_string()]);
-    command.arg("--kicksled").arg(&flags.kicksled).arg("--reference").arg(&flags.reference);
-    command.arg("--scratch").arg(&flags.scratch).arg("--left-network").arg(fs::read_link(OWN_NETWORK)?);
+    flags.pass_to(&mut command, "pipeline")?;
     // By default kube-proxy waits a second between changes, which would flatter kicksled.
     command.env("PROXY_FLAGS", "--iptables-min-sync-period=0").env("TMPDIR", std::path::absolute(&flags.scratch)?);
     table.has_failed_elsewhere = !command.status().with_context(|| format!("cannot run {script:?}"))?.success();
