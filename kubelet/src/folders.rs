@@ -3,14 +3,17 @@
 //!
 //! ```text
 //! pods/UID/volumes/NAME        an emptyDir, or the files of a ConfigMap or a Secret
-//! pods/UID/containers/NAME     stands for a container's `/`, with a link at each mount path
+//! pods/UID/containers/NAME     stands for a process's `/`, with a link at each mount path
 //! volumes/NAME                 a PersistentVolume
 //! store/folders/volumes/NAME   says that kicksled made that folder, and whether it goes with its volume
+//! store/folders/mounted/NAME   says that a container has mounted that volume
+//! store/folders/nodes/NAME     a node's own files, which are what a container's `hostPath` means
 //! store/folders/trash          folders that are being removed
 //! ```
 //!
 //! The user may keep files of their own anywhere among these, and only what kicksled made is ever [removed](reclaim).
 
+mod containers;
 mod links;
 mod reclaim;
 mod temporary;
@@ -18,12 +21,13 @@ mod temporary;
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use kicksled_store::lock;
 
+use self::containers::remove_tree;
 pub(crate) use self::links::{Link, LinkUser, Links};
 pub use self::reclaim::{Reclaimer, Restore, is_provisioned};
 pub use self::temporary::TemporaryFolder;
@@ -37,6 +41,8 @@ pub struct Folders {
     /// Of each PersistentVolume, as of the newest write.
     policies: Arc<Mutex<BTreeMap<String, Policy>>>,
     pub(crate) links: Links,
+    /// kicksled's own, which is run again to work on [containers'](containers) files.
+    binary: Option<PathBuf>,
 }
 
 /// What becomes of a folder when its volume has gone.
@@ -55,7 +61,12 @@ impl Folders {
 
     /// `root` must be absolute.
     pub fn new(root: PathBuf) -> Self {
-        Self { root, temporary: None, policies: Arc::default(), links: Links::default() }
+        Self { root, temporary: None, policies: Arc::default(), links: Links::default(), binary: None }
+    }
+
+    /// Without it, files that belong to a container's users can be neither removed nor saved.
+    pub fn with_binary(self, binary: Option<PathBuf>) -> Self {
+        Self { binary, ..self }
     }
 
     /// For a cluster that keeps nothing.
@@ -86,7 +97,7 @@ impl Folders {
     pub(crate) fn make_root(&self) -> io::Result<()> {
         if let Some(mut root) = self.temporary.as_deref().map(lock).filter(|root| root.is_none()) {
             self.root.parent().map_or(Ok(()), make)?;
-            *root = Some(TemporaryFolder::at(self.root.clone())?);
+            *root = Some(TemporaryFolder::at(self.root.clone(), self.binary.clone())?);
         }
         Ok(())
     }
@@ -108,8 +119,14 @@ impl Folders {
             return Err(ErrorKind::AlreadyExists.into());
         }
         self.make_root()?;
+        self.unmark_container_ids(name)?;
         self.mark(name, policy)?;
         make(&folder).map(|()| folder)
+    }
+
+    /// It is not beside the others, where a user may already have a folder of that name.
+    fn nodes(&self) -> PathBuf {
+        self.root.join("store/folders/nodes")
     }
 
     fn markers(&self) -> PathBuf {
@@ -150,22 +167,15 @@ pub(crate) fn make(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
+/// For a folder that no container has written to.
 pub(crate) fn remove(folder: &Path) {
-    let removed = fs::remove_dir_all(folder).or_else(|_| unlock(folder).and_then(|()| fs::remove_dir_all(folder)));
-    if let Err(error) = removed
-        && folder.exists()
-    {
-        tracing::warn!("cannot remove {}: {error}", folder.display());
-    }
+    warn_unless_removed(folder, remove_tree(folder, None));
 }
 
-/// Some programs make their folders read-only, as Go does its module cache. Links are not followed.
-fn unlock(path: &Path) -> io::Result<()> {
-    if !fs::symlink_metadata(path)?.is_dir() {
-        return Ok(());
+fn warn_unless_removed(folder: &Path, removed: io::Result<()>) {
+    if let Err(error) = removed {
+        tracing::warn!("cannot remove {}: {error}", folder.display());
     }
-    fs::set_permissions(path, PermissionsExt::from_mode(0o700))?;
-    fs::read_dir(path)?.try_for_each(|entry| unlock(&entry?.path()))
 }
 
 /// The names in a folder that may not be there.

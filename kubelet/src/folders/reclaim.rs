@@ -15,7 +15,8 @@ use kicksled_model::api::{PersistentVolume, Pod, Resource};
 use kicksled_model::well_known::{FOLDER_PROVISIONER, PROVISIONED_BY, VOLUMES};
 use kicksled_store::{Change, CommitHook, Key, Prefix, lock};
 
-use super::{Folders, Policy, is_numbered, make, names_in, remove};
+use super::containers::{give, make_for_containers};
+use super::{Folders, Policy, is_numbered, make, names_in, remove_tree};
 use crate::{Entry, Snapshot};
 
 /// With 16 hexadecimal digits, the name of a folder that is being removed.
@@ -34,12 +35,8 @@ impl Reclaimer {
     /// Makes the folders agree with the snapshot. `will_run` says whether the kubelet will run a process Pod.
     pub fn start(folders: Folders, cluster: &Snapshot, will_run: impl Fn(&Entry) -> bool) -> Self {
         let mut new = Self::new(folders);
-        let (trash, pods) = (new.folders.trash(), new.folders.pods());
-        names_in(&trash).for_each(|name| new.remove_later(trash.join(name)));
-        for parent in [new.folders.volumes(), pods.clone()] {
-            let is_trash = |name: &String| is_numbered(name, TRASH_PREFIX, 16);
-            names_in(&parent).filter(is_trash).for_each(|name| new.remove_later(parent.join(name)));
-        }
+        let pods = new.folders.pods();
+        new.folders.left_in_trash().into_iter().for_each(|folder| new.remove_later(folder));
 
         let volumes = cluster.under(&Prefix::collection(VOLUMES)).map(|volume| volume.key.name().to_owned());
         for name in BTreeSet::from_iter(volumes.chain(new.folders.made_volumes())) {
@@ -68,12 +65,12 @@ impl Reclaimer {
             let Some(volume) = volume else {
                 policies.remove(name);
                 // A link that has taken the folder's place is the user's.
-                let is_folder = || fs::symlink_metadata(&folder).is_ok_and(|found| found.is_dir());
-                if marker == Some(Policy::Delete) && is_folder() {
+                if marker == Some(Policy::Delete) && is_folder(&folder) {
                     self.discard(&folder);
                 }
-                let is_stale = marker.is_some() && !is_folder();
-                return if is_stale { fs::remove_file(folders.markers().join(name)) } else { Ok(()) };
+                let is_stale = marker.is_some() && !is_folder(&folder);
+                let forget = || folders.unmark_container_ids(name).and(fs::remove_file(folders.markers().join(name)));
+                return if is_stale { forget() } else { Ok(()) };
             };
             let policy = policy(volume);
             policies.insert(name.to_owned(), policy);
@@ -100,18 +97,18 @@ impl Reclaimer {
         let moved = make(&trash).and_then(|()| move_to(trash.join(&name)));
         match moved.or_else(|_| move_to(folder.with_file_name(&name))) {
             Ok(moved) => self.remove_later(moved),
-            Err(_) => remove(folder),
+            Err(_) => self.folders.remove(folder),
         }
     }
 
     fn remove_later(&mut self, folder: PathBuf) {
         if self.remover.is_none() {
-            let (sender, folders) = mpsc::channel::<PathBuf>();
-            let thread = thread::Builder::new().spawn(move || folders.iter().for_each(|folder| remove(&folder)));
+            let ((sender, trash), folders) = (mpsc::channel::<PathBuf>(), self.folders.clone());
+            let thread = thread::Builder::new().spawn(move || trash.iter().for_each(|folder| folders.remove(&folder)));
             self.remover = thread.ok().map(|thread| (sender, thread));
         }
         if self.remover.as_ref().is_none_or(|(sender, _)| sender.send(folder.clone()).is_err()) {
-            remove(&folder);
+            self.folders.remove(&folder);
         }
     }
 }
@@ -151,6 +148,37 @@ impl Drop for Reclaimer {
     }
 }
 
+impl Folders {
+    /// Removes every folder that kicksled made, whatever its reclaim policy. The cluster must not be running.
+    pub fn remove_all(&self) -> io::Result<()> {
+        let (pods, volumes) = (self.pods(), self.volumes());
+        let made = names_in(&pods).filter(|name| is_pod_folder(&pods, name)).map(|name| pods.join(name));
+        // A link that has taken a folder's place is the user's.
+        let made = made.chain(self.made_volumes().map(|name| volumes.join(name)).filter(|it| is_folder(it)));
+        // The markers go last, since only they say whose the volumes are.
+        let own = [self.nodes(), self.trash(), self.container_markers(), self.markers()];
+        for folder in Vec::from_iter(made.chain(self.left_in_trash()).chain(own)) {
+            let failed = |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", folder.display()));
+            remove_tree(&folder, self.binary.as_deref()).map_err(failed)?;
+        }
+        // Each stays if the user has something in it.
+        for folder in [pods, volumes, self.root.join("store/folders")] {
+            _ = fs::remove_dir(folder);
+        }
+        Ok(())
+    }
+
+    /// The folders whose removal a stop has interrupted.
+    fn left_in_trash(&self) -> Vec<PathBuf> {
+        let mut found = Vec::from_iter(names_in(&self.trash()).map(|name| self.trash().join(name)));
+        for parent in [self.volumes(), self.pods()] {
+            let is_trash = |name: &String| is_numbered(name, TRASH_PREFIX, 16);
+            found.extend(names_in(&parent).filter(is_trash).map(|name| parent.join(name)));
+        }
+        found
+    }
+}
+
 /// The folders that a snapshot's files are unpacked into, in a cluster that has no objects yet. They are marked
 /// `Delete`, so unless they are [kept](Self::keep), they go when this is dropped, or after a kill at the next start.
 pub struct Restore {
@@ -168,6 +196,16 @@ impl Restore {
 
     pub fn make_volume(&self, name: &str) -> io::Result<PathBuf> {
         self.folders.make_volume(name, Policy::Delete)
+    }
+
+    /// The folder of all the volumes, made ready for a helper that has the containers' ids.
+    pub fn volumes_for_helper(&self) -> io::Result<PathBuf> {
+        make_for_containers(&self.folders.volumes()).map(|()| self.folders.volumes())
+    }
+
+    /// Hands a new volume to that helper.
+    pub fn give_to_containers(&self, name: &str) -> io::Result<()> {
+        give(&self.folders.volumes().join(name)).and_then(|()| self.folders.mark_container_ids(name))
     }
 
     /// To be called once the objects are durable. A folder that has no volume among them had been retained.
@@ -207,6 +245,10 @@ fn policy(volume: &Object) -> Policy {
 fn is_pod_folder(pods: &Path, name: &str) -> bool {
     let folder = pods.join(name);
     (is_uid(name) || is_numbered(name, "swap-", 16)) && !folder.is_symlink() && folder.join("containers").is_dir()
+}
+
+fn is_folder(path: &Path) -> bool {
+    fs::symlink_metadata(path).is_ok_and(|found| found.is_dir())
 }
 
 fn is_uid(text: &str) -> bool {

@@ -10,7 +10,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use super::{is_numbered, names_in, remove};
+use super::{is_numbered, names_in, remove_tree, warn_unless_removed};
 
 /// It is followed by 32 random hexadecimal digits, so no user's own folder has such a name.
 const PREFIX: &str = "kicksled-tmp-";
@@ -18,13 +18,17 @@ const PREFIX: &str = "kicksled-tmp-";
 /// A folder that only its owner can enter. Dropping it removes it.
 pub struct TemporaryFolder {
     path: PathBuf,
+    binary: Option<PathBuf>,
     remover: Option<Child>,
     _lock: File,
 }
 
 impl TemporaryFolder {
+    /// The hidden argument that makes the binary [remove abandoned folders](Self::remove_abandoned_with), and exit.
+    pub const SWEEP: &str = "remove-abandoned-folders";
+
     pub fn new() -> io::Result<Self> {
-        Self::at(Self::new_path()?)
+        Self::at(Self::new_path()?, None)
     }
 
     pub fn path(&self) -> &Path {
@@ -33,6 +37,11 @@ impl TemporaryFolder {
 
     /// Removes those of this user's whose owner has died.
     pub fn remove_abandoned() {
+        Self::remove_abandoned_with(None);
+    }
+
+    /// Removes those of this user's whose owner has died. With kicksled's binary, containers' files go too.
+    pub fn remove_abandoned_with(binary: Option<&Path>) {
         let (parent, user) = (std::env::temp_dir(), rustix::process::geteuid().as_raw());
         for name in names_in(&parent).filter(|name| is_numbered(name, PREFIX, 32)) {
             let path = parent.join(name);
@@ -40,7 +49,7 @@ impl TemporaryFolder {
                 && let Ok(folder) = File::open(&path)
                 && folder.try_lock().is_ok()
             {
-                remove(&path);
+                warn_unless_removed(&path, remove_tree(&path, binary));
             }
         }
     }
@@ -51,7 +60,7 @@ impl TemporaryFolder {
         std::path::absolute(std::env::temp_dir().join(format!("{PREFIX}{:032x}", u128::from_ne_bytes(random))))
     }
 
-    pub(super) fn at(path: PathBuf) -> io::Result<Self> {
+    pub(super) fn at(path: PathBuf, binary: Option<PathBuf>) -> io::Result<Self> {
         // Until it is locked, another start may take it for abandoned.
         let lock = loop {
             DirBuilder::new().mode(0o700).create(&path)?;
@@ -67,14 +76,15 @@ impl TemporaryFolder {
                 break folder;
             }
         };
-        let remover = start_remover(&path).inspect_err(|error| tracing::debug!("cannot start /bin/sh: {error}"));
-        Ok(Self { path, remover: remover.ok(), _lock: lock })
+        let remover = start_remover(&path, binary.as_deref())
+            .inspect_err(|error| tracing::debug!("cannot start /bin/sh: {error}"));
+        Ok(Self { path, binary, remover: remover.ok(), _lock: lock })
     }
 }
 
 impl Drop for TemporaryFolder {
     fn drop(&mut self) {
-        remove(&self.path);
+        warn_unless_removed(&self.path, remove_tree(&self.path, self.binary.as_deref()));
         if let Some(Err(error)) = self.remover.as_mut().map(|remover| remover.kill().and_then(|()| remover.wait())) {
             tracing::debug!("cannot end the shell that waits to remove {}: {error}", self.path.display());
         }
@@ -82,14 +92,19 @@ impl Drop for TemporaryFolder {
 }
 
 /// Its input ends when this process does. It has a group of its own, so that a signal to this one's spares it.
-fn start_remover(path: &Path) -> io::Result<Child> {
-    // Folders may be read-only, and a process that has not been killed yet may still add files.
+fn start_remover(path: &Path, binary: Option<&Path>) -> io::Result<Child> {
+    // Folders may be read-only, and a process that has not been killed yet may still add files. Only the binary
+    // can remove what belongs to a container's users.
     const SCRIPT: &str = r#"read -r line
         for attempt in 1 2 3; do
             command -p rm -rf -- "$FOLDER" && exit
             command -p find "$FOLDER" -type d ! -perm -700 -exec /bin/sh -c 'command -p chmod u+rwx "$0"' {} ';'
+            [ -x "$BINARY" ] && TMPDIR="${FOLDER%/*}/" "$BINARY" "$SWEEP"
         done"#;
     let mut shell = Command::new("/bin/sh");
-    shell.args(["-c", SCRIPT]).env_clear().env("FOLDER", path);
+    shell.args(["-c", SCRIPT]).env_clear().env("FOLDER", path).env("SWEEP", TemporaryFolder::SWEEP);
+    // For the shell, `/proc/self/exe` would be the shell. The helper finds `newuidmap` on the PATH.
+    shell.env("BINARY", binary.and_then(|binary| binary.canonicalize().ok()).unwrap_or_default());
+    shell.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
     shell.current_dir("/").process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
 }
