@@ -6,13 +6,15 @@
 //! This crate is a part of `kicksled`, and its interface is not stable.
 
 mod file;
+mod helper;
 mod pack;
 pub mod relocation;
 mod unpack;
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{self, BufReader, BufWriter, Seek, SeekFrom, Take, Write};
+use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use axum::Router;
@@ -31,6 +33,7 @@ use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 
 pub use self::file::write;
+pub use self::helper::run_task;
 use self::pack::Volumes;
 pub use self::relocation::Setting;
 
@@ -56,7 +59,7 @@ impl Saver {
     fn volumes(&self, cluster: &Snapshot<Object>) -> Volumes {
         let names = cluster.under(&Prefix::collection(VOLUMES)).map(|volume| volume.key.name().to_owned());
         let names = BTreeSet::from_iter(names.chain(self.folders.made_volumes()));
-        Volumes { root: self.folders.volumes(), names: names.into_iter().collect() }
+        Volumes { folders: self.folders.clone(), names }
     }
 
     pub fn routes(self) -> Router {
@@ -103,7 +106,11 @@ pub struct Backup {
 
 pub struct BackupFiles {
     path: PathBuf,
-    archive: Take<BufReader<File>>,
+    /// The name of each, and whether it has the containers' ids.
+    volumes: Vec<(String, bool)>,
+    input: BufReader<File>,
+    /// Where the tar archive is in the input.
+    archive: Range<u64>,
 }
 
 impl Backup {
@@ -120,10 +127,9 @@ impl Backup {
             return Err(format!("{damaged}: {:?} cannot be the name of a volume", key.name()));
         }
         let (start, length) = (attachment.get_mut().stream_position().map_err(unreadable)?, attachment.limit());
-        unpack::check(&mut attachment).map_err(|why| format!("{damaged}: {why}"))?;
-        attachment.get_mut().seek(SeekFrom::Start(start)).map_err(unreadable)?;
-        attachment.set_limit(length);
-        Ok(Self { setting, contents, files: BackupFiles { path: path.to_owned(), archive: attachment } })
+        let volumes = unpack::check(&mut attachment).map_err(|why| format!("{damaged}: {why}"))?;
+        let (input, archive) = (attachment.into_inner(), start..start + length);
+        Ok(Self { setting, contents, files: BackupFiles { path: path.to_owned(), volumes, input, archive } })
     }
 
     /// The objects, as they must be in another setting, and the files.
@@ -142,11 +148,34 @@ impl Backup {
 
 impl BackupFiles {
     /// The folders go again unless the result is kept.
-    pub fn restore(self, folders: &Folders, is_durable: bool) -> Result<Restore, String> {
+    pub fn restore(mut self, folders: &Folders, is_durable: bool) -> Result<Restore, String> {
         let (restore, root) = (Restore::begin(folders.clone()), folders.volumes());
-        let unpacked = unpack::unpack(self.archive, &root, &restore);
+        let unpacked = self.unpack(folders, &restore);
         let synced = unpacked.and_then(|()| if is_durable && root.exists() { sync_files(&root) } else { Ok(()) });
         synced.map_err(|why| format!("cannot restore the volumes of {}: {why}", self.path.display())).map(|()| restore)
+    }
+
+    fn unpack(&mut self, folders: &Folders, restore: &Restore) -> io::Result<()> {
+        let root = folders.volumes();
+        for (name, _) in &self.volumes {
+            restore.make_volume(name).map_err(unpack::at(name.as_ref()))?;
+        }
+        let for_containers = Vec::from_iter(self.volumes.iter().filter(|(_, is)| *is).map(|(name, _)| name));
+        let start_helper = || helper::start_unpacking(&folders.inside()?, &restore.volumes_for_helper()?);
+        // A machine that cannot run containers can still open the snapshot, and read the files.
+        let warn = |why| tracing::warn!("the containers' files cannot keep their owners: {why}");
+        let helper = (!for_containers.is_empty()).then(start_helper).and_then(|helper| helper.map_err(warn).ok());
+        let has_helper = helper.is_some();
+        if let Some(helper) = helper {
+            for_containers.iter().try_for_each(|name| restore.give_to_containers(name))?;
+            helper::unpack(helper, self.read_archive()?)?;
+        }
+        unpack::unpack_outside(self.read_archive()?, &root, has_helper)
+    }
+
+    fn read_archive(&mut self) -> io::Result<impl Read> {
+        self.input.seek(SeekFrom::Start(self.archive.start))?;
+        Ok(self.input.by_ref().take(self.archive.end - self.archive.start))
     }
 }
 

@@ -3,17 +3,22 @@
 //! Processes may be writing meanwhile. A file is saved up to the length that it had when it was opened, and one that has
 //! gone is left out. Sockets and devices hold no data, and are left out too.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind, Read, Seek, Write};
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use kicksled_kubelet::Folders;
+use kicksled_sandbox::Inside;
 use rustix::fs::{Mode, OFlags, SeekFrom, seek};
 use rustix::io::Errno;
 use tar::{Builder, EntryType, Header};
+
+use super::helper;
 
 /// A sparse file is saved empty, and followed by an entry of this type for each part that is not a hole. Its link is the
 /// offset.
@@ -26,40 +31,85 @@ pub(super) const LENGTH: u8 = b'T';
 /// The pax record with a time of modification, as `SECONDS.NANOSECONDS`.
 pub(super) const MODIFIED: &str = "mtime";
 
-/// Some of the folders in `root`.
+/// The pax record on a volume's own folder that says that its owners are the containers' ids, and not the host's.
+pub(super) const CONTAINER_IDS: &str = "KICKSLED.container-ids";
+
 pub(super) struct Volumes {
-    pub root: PathBuf,
+    pub folders: Folders,
     /// In order.
-    pub names: Vec<String>,
+    pub names: BTreeSet<String>,
 }
 
 impl Volumes {
     /// Fails if a file cannot be read. A backup that lacked it would be found out too late.
     pub(super) fn check(&self) -> io::Result<()> {
-        self.walk(|_, _, _| Ok(()))
+        self.for_each(|volume, inside| inside.map_or_else(|| volume.check(), |inside| helper::check(inside, volume)))
     }
 
     pub(super) fn pack(&self, output: &mut dyn Write) -> io::Result<()> {
-        let mut packer = Packer { archive: Builder::new(output), linked: HashMap::new() };
-        self.walk(|path, metadata, contents| packer.add(path, metadata, contents))?;
+        let mut packer = Packer::new(output);
+        self.for_each(|volume, inside| match inside {
+            Some(inside) => helper::pack(inside, volume, packer.archive.get_mut()),
+            None => packer.add_volume(volume),
+        })?;
         packer.archive.finish()
     }
 
+    /// Gives `Inside` with each volume that needs a helper.
+    fn for_each(&self, mut visit: impl FnMut(&Volume, Option<&Inside>) -> io::Result<()>) -> io::Result<()> {
+        let mut inside = None;
+        for name in &self.names {
+            let folder = self.folders.volumes().join(name);
+            let has_container_ids = self.folders.has_container_ids(name) && folder.is_dir();
+            if has_container_ids && inside.is_none() {
+                let failed =
+                    |why| io::Error::other(format!("cannot save {folder:?}, which containers have used: {why}"));
+                inside = Some(self.folders.inside().map_err(failed)?);
+            }
+            let volume = Volume { name: name.into(), shown: folder.clone(), folder, has_container_ids };
+            visit(&volume, inside.as_ref().filter(|_| has_container_ids))?;
+        }
+        Ok(())
+    }
+}
+
+pub(super) struct Volume {
+    pub name: PathBuf,
+    pub folder: PathBuf,
+    /// Where the user finds the folder. For a helper, the folder itself is `/`.
+    pub shown: PathBuf,
+    pub has_container_ids: bool,
+}
+
+impl Volume {
+    pub(super) fn check(&self) -> io::Result<()> {
+        self.walk(|_, _, _| Ok(()))
+    }
+
+    /// Leaves out the end of the archive, since other volumes may follow.
+    pub(super) fn pack_alone(&self, output: &mut dyn Write) -> io::Result<()> {
+        // Dropping a `Builder` would write that end.
+        ManuallyDrop::new(Packer::new(output)).add_volume(self)
+    }
+
+    /// Visits each file with its path in the archive.
     fn walk(&self, mut visit: impl FnMut(&Path, &Metadata, Contents) -> io::Result<()>) -> io::Result<()> {
-        let mut pending = Vec::from_iter(self.names.iter().rev().map(PathBuf::from));
+        let mut pending = vec![PathBuf::new()];
         while let Some(path) = pending.pop() {
-            let whole = self.root.join(&path);
-            let visited = match open(&whole, path.iter().count() == 1) {
+            // `join` would add a slash for the empty path.
+            let within = |folder: &Path| PathBuf::from_iter(folder.iter().chain(&path));
+            let visited = match open(&within(&self.folder), path.as_os_str().is_empty()) {
                 Ok(Some((metadata, contents))) => {
                     if let Contents::Folder(names) = &contents {
                         pending.extend(names.iter().rev().map(|name| path.join(name)));
                     }
-                    visit(&path, &metadata, contents)
+                    visit(&within(&self.name), &metadata, contents)
                 }
                 Err(error) if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Err(error),
                 _ => Ok(()),
             };
-            visited.map_err(|error| io::Error::new(error.kind(), format!("cannot save {whole:?}: {error}")))?;
+            let failed = |error: io::Error| format!("cannot save {:?}: {error}", within(&self.shown));
+            visited.map_err(|error| io::Error::new(error.kind(), failed(error)))?;
         }
         Ok(())
     }
@@ -104,7 +154,21 @@ struct Packer<'a> {
     linked: HashMap<(u64, u64), PathBuf>,
 }
 
-impl Packer<'_> {
+impl<'a> Packer<'a> {
+    fn new(output: &'a mut dyn Write) -> Self {
+        Self { archive: Builder::new(output), linked: HashMap::new() }
+    }
+
+    fn add_volume(&mut self, volume: &Volume) -> io::Result<()> {
+        volume.walk(|path, metadata, contents| {
+            if !volume.has_container_ids || path != volume.name {
+                return self.add(path, metadata, contents);
+            }
+            self.archive.append_pax_extensions([(MODIFIED, modified(metadata).as_bytes()), (CONTAINER_IDS, b"1")])?;
+            self.archive.append_data(&mut header(EntryType::Directory, metadata), path, io::empty())
+        })
+    }
+
     fn add(&mut self, path: &Path, metadata: &Metadata, contents: Contents) -> io::Result<()> {
         let header = |kind| header(kind, metadata);
         if !metadata.is_dir() && metadata.nlink() > 1 {
@@ -131,8 +195,7 @@ impl Packer<'_> {
 
     /// Of the entry that follows.
     fn add_time(&mut self, metadata: &Metadata) -> io::Result<()> {
-        let modified = format!("{}.{:09}", metadata.mtime(), metadata.mtime_nsec());
-        self.archive.append_pax_extensions([(MODIFIED, modified.as_bytes())])
+        self.archive.append_pax_extensions([(MODIFIED, modified(metadata).as_bytes())])
     }
 
     fn add_file(&mut self, path: &Path, metadata: &Metadata, mut file: &File) -> io::Result<()> {
@@ -157,6 +220,10 @@ impl Packer<'_> {
         self.add_time(metadata)?;
         self.archive.append_link(&mut header(EntryType::new(LENGTH), metadata), path, true_length.to_string())
     }
+}
+
+fn modified(metadata: &Metadata) -> String {
+    format!("{}.{:09}", metadata.mtime(), metadata.mtime_nsec())
 }
 
 fn header(kind: EntryType, metadata: &Metadata) -> Header {

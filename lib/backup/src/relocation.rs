@@ -34,6 +34,9 @@ pub struct Setting {
     pub nodes: u8,
     /// The folder of its provisioned volumes.
     pub volumes: String,
+    /// Whether a Pod with no RuntimeClass runs its images. Snapshots that do not say so simulate.
+    #[serde(default)]
+    pub runs_containers: bool,
 }
 
 /// The commits that move a data directory's objects from its former settings. They are also applied to `cluster`.
