@@ -33,7 +33,7 @@ impl StandIns {
         let (SocketAddr::V4(at), cluster) = (at, self.store.snapshot()) else { return None };
         let mut pods = cluster.with(&Prefix::collection(Pod::COLLECTION), &index::at_address(*at.ip()));
         let entry = pods.find(|entry| self.nodes.of(entry).is_some())?;
-        let pod = Some(Pod::read(&entry.value)).filter(|pod| !pod.is_finished() && !pod.is_process())?;
+        let pod = Some(Pod::read(&entry.value)).filter(|pod| !pod.is_finished() && self.nodes.simulates(entry, pod))?;
 
         let container = pod.container_at(at.port().into(), protocol)?;
         if !pod.is_ready() {

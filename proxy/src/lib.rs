@@ -12,6 +12,7 @@
 //! change, and a proxy that has run for a year wants what one started now would.
 //!
 //! Beside them, [`dns`] and the [`gateway`] let a Service be reached by name. Each answers from the newest snapshot.
+//! Real containers have a network of their own, and all that they need beyond the above is in [`pods`].
 //!
 //! This crate is a part of `kicksled`, and its interface is not stable.
 
@@ -23,6 +24,7 @@ pub mod dns;
 mod driver;
 mod extra_port;
 pub mod gateway;
+pub mod pods;
 mod routes;
 mod socket;
 mod traffic;

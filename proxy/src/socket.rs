@@ -78,7 +78,10 @@ pub(crate) fn listen(Listener { address, protocol }: Listener, dialer: &Dialer) 
 
 /// Accepted connections inherit the listener's options.
 pub(crate) fn listen_tcp(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = tcp(address)?;
+    listen_on(tcp(address)?, address)
+}
+
+pub(crate) fn listen_on(socket: TcpSocket, address: SocketAddr) -> io::Result<TcpListener> {
     // Otherwise the connections that outlive a listener would keep its successor from binding.
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
@@ -87,7 +90,10 @@ pub(crate) fn listen_tcp(address: SocketAddr) -> io::Result<TcpListener> {
 
 /// An unbound socket of an address's family.
 pub(crate) fn tcp(address: SocketAddr) -> io::Result<TcpSocket> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    with_options(if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?)
+}
+
+pub(crate) fn with_options(socket: TcpSocket) -> io::Result<TcpSocket> {
     // The sender has already chosen when to send. Holding its bytes back a second time only adds delay.
     socket.set_nodelay(true)?;
     // On loopback too: nothing else tells a peer that has closed from one that has only finished sending.

@@ -10,7 +10,7 @@ use axum::response::Response;
 use futures_util::future::join_all;
 use kicksled_apiserver::{ApiError, Params, Wire};
 use kicksled_model::api::{Pod, Resource};
-use kicksled_proxy::Dialer;
+use kicksled_proxy::{Connection, Dialer};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
@@ -99,9 +99,17 @@ impl Target {
         while_feeding(feeding, async { drop(join_all(connections).await) }).await;
     }
 
+    /// As under containerd, a container's port is one of its own localhost, so it need not be open to other Pods.
+    async fn connect(&self, port: u16) -> io::Result<Connection> {
+        match self.dialer.connect_within(self.address, port).await {
+            Some(connected) => connected.map(Connection::Left),
+            None => self.dialer.connect((self.address, port).into(), Ipv4Addr::LOCALHOST.into()).await,
+        }
+    }
+
     async fn carry(self, port: u16, Channel { input, output }: Channel, errors: Output) {
         let connected = tokio::select! {
-            connected = self.dialer.connect((self.address, port).into(), Ipv4Addr::LOCALHOST.into()) => connected,
+            connected = self.connect(port) => connected,
             () = given_up(&output) => Err(io::ErrorKind::TimedOut.into()),
         };
         match connected {

@@ -2,7 +2,8 @@
 //!
 //! Manifests are full of addresses that were meant for some other cluster, and here they would be somebody's machine.
 //! So only loopback is dialled, and the ranges that the user has allowed by name; never a link-local address or 0.0.0.0.
-//! A simulated Pod has an address but no socket: its connections never leave the process.
+//! A simulated Pod has an address but no socket: its connections never leave the process. A container Pod is
+//! reached with a socket of [its own network](crate::pods).
 
 mod probe;
 
@@ -17,6 +18,7 @@ use tokio_util::either::Either;
 
 use self::probe::{PROBE_ADDRESS, ProbeTracker};
 use crate::descriptors::{Budget, Purpose, RETRY_INTERVAL, is_shortage};
+use crate::pods::{Addresses, Containers};
 use crate::socket;
 
 /// Answers for the simulated Pods.
@@ -36,6 +38,7 @@ pub struct Dialer {
     allowed: Arc<[IpNet]>,
     private: Option<Ipv4Net>,
     probe_tracker: Arc<ProbeTracker>,
+    pub(crate) containers: Option<Arc<Containers>>,
     pub(crate) budget: Budget,
 }
 
@@ -45,8 +48,8 @@ pub type Connection = Either<TcpStream, DuplexStream>;
 impl Dialer {
     /// Addresses in `simulated` are handed to the stand-ins.
     pub fn new(simulated: Ipv4Net, stand_ins: Arc<dyn StandIns>) -> Self {
-        let (allowed, private, probe_tracker) = Default::default();
-        Self { simulated, stand_ins, allowed, private, probe_tracker, budget: Budget::new() }
+        let (allowed, private, probe_tracker, containers) = Default::default();
+        Self { simulated, stand_ins, allowed, private, probe_tracker, containers, budget: Budget::new() }
     }
 
     /// Ranges beyond loopback that may be dialled too.
@@ -59,16 +62,28 @@ impl Dialer {
         Self { private: range, ..self }
     }
 
+    /// Whether the cluster is in such a namespace.
+    pub fn is_isolated(&self) -> bool {
+        self.private.is_some()
+    }
+
+    /// For a cluster that can run containers.
+    pub fn with_containers(self, addresses: Addresses) -> Self {
+        Self { containers: Some(Arc::new(Containers::new(addresses))), ..self }
+    }
+
     /// Whether it would try to reach an address.
     pub fn permits(&self, ip: IpAddr) -> bool {
+        let is_container = || self.containers.as_ref().is_some_and(|containers| containers.is_pod(ip));
+        self.is_local(ip) || self.is_allowed(ip) || self.is_stand_in(ip) || is_container()
+    }
+
+    pub(crate) fn is_allowed(&self, ip: IpAddr) -> bool {
         let is_link_local = match ip.to_canonical() {
             IpAddr::V4(ip) => ip.is_link_local(),
             IpAddr::V6(ip) => ip.is_unicast_link_local(),
         };
-        let is_allowed = !is_link_local
-            && !ip.to_canonical().is_unspecified()
-            && self.allowed.iter().any(|range| range.contains(&ip));
-        self.is_local(ip) || is_allowed || self.is_stand_in(ip)
+        !is_link_local && !ip.to_canonical().is_unspecified() && self.allowed.iter().any(|range| range.contains(&ip))
     }
 
     /// Whether only this machine can reach an address, so that it is safe to listen on.
@@ -87,14 +102,18 @@ impl Dialer {
 
     /// Connects on behalf of `client`, whom a stand-in is told of. It sets no time limit.
     pub async fn connect(&self, backend: SocketAddr, client: IpAddr) -> io::Result<Connection> {
-        self.connect_from(async { socket::tcp(backend) }, backend, client).await
+        self.connect_from(self.tcp_socket(backend, client), backend, client).await
     }
 
     /// The same for a client that has shown no credentials. It waits while descriptors are short.
     pub(crate) async fn connect_within_budget(&self, backend: SocketAddr, client: IpAddr) -> io::Result<Connection> {
         let socket = async {
             loop {
-                match socket::tcp(backend).and_then(|socket| self.budget.admit(socket, Purpose::Backend)) {
+                match self
+                    .tcp_socket(backend, client)
+                    .await
+                    .and_then(|socket| self.budget.admit(socket, Purpose::Backend))
+                {
                     // Boxed, so that other connections set aside no room for a timer.
                     Err(error) if is_shortage(&error) => Box::pin(tokio::time::sleep(RETRY_INTERVAL)).await,
                     opened => return opened,
@@ -102,6 +121,13 @@ impl Dialer {
             }
         };
         self.connect_from(socket, backend, client).await
+    }
+
+    async fn tcp_socket(&self, backend: SocketAddr, client: IpAddr) -> io::Result<TcpSocket> {
+        match self.containers_at(backend.ip()) {
+            Some(containers) => Box::pin(containers.tcp(client)).await,
+            None => socket::tcp(backend),
+        }
     }
 
     async fn connect_from(
@@ -123,7 +149,7 @@ impl Dialer {
     }
 
     /// A socket that exchanges datagrams with one backend, which is not a stand-in.
-    pub(crate) fn connect_udp(&self, backend: SocketAddr) -> io::Result<UdpSocket> {
+    pub(crate) async fn connect_udp(&self, backend: SocketAddr, client: IpAddr) -> io::Result<UdpSocket> {
         self.require_permission(backend)?;
         let source: IpAddr = match backend.ip() {
             IpAddr::V4(ip) if ip.is_loopback() => Ipv4Addr::LOCALHOST.into(),
@@ -131,7 +157,10 @@ impl Dialer {
             IpAddr::V6(ip) if ip.is_loopback() => ip.into(),
             IpAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
         };
-        let socket = socket::udp((source, 0).into())?;
+        let socket = match self.containers_at(backend.ip()) {
+            Some(containers) => Box::pin(containers.udp(client)).await?,
+            None => socket::udp((source, 0).into())?,
+        };
         rustix::net::connect(&socket, &backend)?;
         Ok(socket)
     }

@@ -68,7 +68,7 @@ impl Dialer {
 
     /// Sends one datagram to one of the cluster's own listeners, and returns the reply.
     pub async fn exchange(&self, listener: SocketAddr, datagram: &[u8]) -> io::Result<Vec<u8>> {
-        let (socket, mut reply) = (self.connect_udp(listener)?, Vec::with_capacity(MAX_REPLY));
+        let (socket, mut reply) = (self.connect_udp(listener, PROBE_ADDRESS).await?, Vec::with_capacity(MAX_REPLY));
         socket.send(datagram).await?;
         timeout(TIMEOUT, socket.recv_buf(&mut reply)).await??;
         Ok(reply)
@@ -82,7 +82,7 @@ impl Dialer {
                 stand_ins.answer(address, PROBE_ADDRESS).map(drop).ok_or(ErrorKind::ConnectionRefused.into())
             }
             (Protocol::Udp, None) => {
-                let socket = self.connect_udp(address)?;
+                let socket = self.connect_udp(address, PROBE_ADDRESS).await?;
                 socket.send(&[]).await?;
                 drop(timeout(REFUSAL_TIMEOUT, socket.ready(Interest::READABLE | Interest::ERROR)).await);
                 socket.take_error()?.map_or(Ok(()), Err)

@@ -23,14 +23,42 @@ pub(super) enum Transport {
     Tcp,
 }
 
+/// A reply that has all that the cluster knows.
+pub(super) struct Reply {
+    message: Message,
+    /// How long it may be.
+    room: u16,
+    /// What another server must be asked, before the reply is complete.
+    pub outside: Option<Message>,
+}
+
+impl Reply {
+    /// Adds what the other server has said, if it has answered.
+    pub(super) fn complete(&mut self, outside: Option<Message>) {
+        let Some(outside) = outside else {
+            self.message.answers.clear();
+            self.message.metadata.response_code = ResponseCode::ServFail;
+            return;
+        };
+        self.message.metadata.response_code = outside.metadata.response_code;
+        self.message.add_answers(outside.answers).add_authorities(outside.authorities);
+        self.message.add_additionals(outside.additionals);
+    }
+
+    pub(super) fn encode(self) -> Option<Vec<u8>> {
+        encode(self.message, self.room)
+    }
+}
+
 /// Returns `None` if the message is not a query. Answering a reply could keep two servers talking for ever.
-pub(super) fn reply(snapshot: &Snapshot, query: &[u8], transport: Transport) -> Option<Vec<u8>> {
+pub(super) fn reply(snapshot: &Snapshot, query: &[u8], transport: Transport, may_forward: bool) -> Option<Reply> {
     let asked = Header::from_bytes(query).ok().filter(|header| header.metadata.message_type == MessageType::Query)?;
     let mut reply = Message::response(asked.metadata.id, asked.metadata.op_code);
     reply.metadata = Metadata::response_from_request(&asked.metadata);
+    reply.metadata.recursion_available = may_forward;
     let Ok(query) = Message::from_vec(query) else {
         reply.metadata.response_code = ResponseCode::FormErr;
-        return encode(reply, MAX_DATAGRAM_BYTES);
+        return Some(Reply { message: reply, room: MAX_DATAGRAM_BYTES, outside: None });
     };
     if let Some(asked) = &query.edns {
         reply.edns.insert(Edns::new()).set_max_payload(MAX_DATAGRAM_BYTES).set_dnssec_ok(asked.flags().dnssec_ok);
@@ -38,10 +66,11 @@ pub(super) fn reply(snapshot: &Snapshot, query: &[u8], transport: Transport) -> 
     if let [question] = &query.queries[..] {
         reply.add_query(question.clone());
     }
+    let mut outside = None;
     reply.metadata.response_code = match &query.queries[..] {
         _ if query.metadata.op_code != OpCode::Query => ResponseCode::NotImp,
         _ if query.version() > 0 => ResponseCode::BADVERS,
-        [question] => answer(snapshot, question, &mut reply).unwrap_or_else(|error| {
+        [question] => answer(snapshot, question, &mut reply, &mut outside).unwrap_or_else(|error| {
             tracing::debug!("DNS has no answer to {question}: {error}");
             reply.answers.clear();
             ResponseCode::ServFail
@@ -52,11 +81,22 @@ pub(super) fn reply(snapshot: &Snapshot, query: &[u8], transport: Transport) -> 
         Transport::Udp => query.max_payload().min(MAX_DATAGRAM_BYTES),
         Transport::Tcp => u16::MAX,
     };
-    encode(reply, room)
+    let outside = outside.filter(|_| may_forward).map(|question| {
+        let mut onward = Message::new(query.metadata.id, MessageType::Query, OpCode::Query);
+        onward.metadata.recursion_desired = true;
+        onward.add_query(question).edns.insert(Edns::new()).set_max_payload(MAX_DATAGRAM_BYTES);
+        onward
+    });
+    Some(Reply { message: reply, room, outside })
 }
 
-/// Fills in the reply's records.
-fn answer(snapshot: &Snapshot, question: &Query, reply: &mut Message) -> Result<ResponseCode, ProtoError> {
+/// Fills in the reply's records. If the name or an alias leads out of the cluster, `outside` is the question that is left.
+fn answer(
+    snapshot: &Snapshot,
+    question: &Query,
+    reply: &mut Message,
+    outside: &mut Option<Query>,
+) -> Result<ResponseCode, ProtoError> {
     let wanted = question.query_type;
     if question.query_class != DNSClass::IN || matches!(wanted, RecordType::AXFR | RecordType::IXFR) {
         return Ok(ResponseCode::Refused);
@@ -65,7 +105,8 @@ fn answer(snapshot: &Snapshot, question: &Query, reply: &mut Message) -> Result<
     let mut name = question.name.clone();
     for _ in 0..=MAX_ALIASES {
         let Some(Found { soa, records, glue }) = zone::find(snapshot, &name, wanted)? else {
-            // Where an alias leads out of the cluster, the client must follow it elsewhere.
+            // Unless that is asked for it, the client must look elsewhere.
+            outside.insert(question.clone()).name = name;
             return Ok(if reply.answers.is_empty() { ResponseCode::Refused } else { ResponseCode::NoError });
         };
         reply.metadata.authoritative = true;

@@ -6,11 +6,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tokio::task::JoinHandle;
-
 use crate::socket::{self, CannotListen, Socket};
-use crate::traffic::balancer::Balancer;
-use crate::traffic::{self, Traffic, tcp, udp};
+use crate::traffic::{self, Serving, Traffic};
 use crate::{Forwarding, Listener, Protocol, Route, Target};
 
 /// Each wanted listener is in one of the three maps.
@@ -19,11 +16,6 @@ pub(super) struct Listeners {
     bound: BTreeMap<Listener, Socket>,
     serving: BTreeMap<Listener, Serving>,
     failed: BTreeMap<Listener, CannotListen>,
-}
-
-struct Serving {
-    balancer: Arc<Balancer>,
-    task: JoinHandle<()>,
 }
 
 /// Why a backend gets no traffic.
@@ -67,12 +59,7 @@ impl Listeners {
         if let Some(serving) = self.serving.get(&listener) {
             serving.balancer.follow(route);
         } else if let Some(socket) = self.bound.remove(&listener) {
-            let (traffic, balancer) = (&self.traffic, Arc::new(Balancer::new(listener, route)));
-            let task = match socket {
-                Socket::Tcp(socket) => traffic.spawn(tcp::serve(socket, balancer.clone(), traffic.clone())),
-                Socket::Udp(socket) => traffic.spawn(udp::serve(socket, balancer.clone(), traffic.clone())),
-            };
-            self.serving.insert(listener, Serving { balancer, task });
+            self.serving.insert(listener, self.traffic.serve(socket, listener, route));
         }
     }
 

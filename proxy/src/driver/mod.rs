@@ -21,6 +21,7 @@ use kicksled_store::{Activity, Key, Origin, PlannedStep, Revision, Subscriber};
 use tokio::time::{Instant, sleep_until};
 
 use self::listeners::Listeners;
+use crate::pods::listeners::HubListeners;
 use crate::routes::table::touched_by;
 use crate::traffic::Traffic;
 use crate::{
@@ -47,6 +48,7 @@ pub async fn run(
     let mut driver = Driver {
         table: RouteTable::new(nodes),
         listeners: Listeners::new(traffic.clone()),
+        hub: HubListeners::new(traffic.clone()),
         reporter,
         proxy_status,
         acted: subscriber.joined(),
@@ -64,6 +66,7 @@ pub async fn run(
         (driver.acted, driver.seen) = (bookmark.advance(driver.acted), bookmark.advance(driver.seen));
         driver.table.skip(bookmark);
         let activity = driver.follow(&snapshot, is_paused.then_some(&subscriber)).await;
+        driver.hub.follow(&driver.table, |forwarding, protocol| driver.listeners.usable(forwarding, protocol)).await;
         subscriber.report(snapshot.revision(), activity);
         // Holding the snapshot while waiting would keep objects in memory that the store has since dropped.
         drop(snapshot);
@@ -71,6 +74,7 @@ pub async fn run(
         tokio::select! {
             () = &mut shutdown => break,
             () = subscriber.changed() => {}
+            () = driver.hub.changed() => {}
             Some(()) = OptionFuture::from(driver.retry_at.map(sleep_until)) => driver.try_again(),
         }
     }
@@ -80,6 +84,8 @@ pub async fn run(
 struct Driver {
     table: RouteTable,
     listeners: Listeners,
+    /// The same again, for containers.
+    hub: HubListeners,
     reporter: Arc<dyn Reporter>,
     reported: BTreeMap<Key, Vec<Problem>>,
     proxy_status: Arc<ProxyStatus>,
@@ -192,6 +198,7 @@ impl Driver {
             services.insert(sender.clone());
         }
         for listener in stale.iter().chain(toggled) {
+            self.hub.note(*listener);
             if let Some(route) = self.table.route(listener) {
                 self.listeners.serve(*listener, route.clone());
             }

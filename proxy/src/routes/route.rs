@@ -81,6 +81,12 @@ impl Forwarding {
 }
 
 impl Route {
+    /// For a listener that is no Service's, and has one backend.
+    pub(crate) fn to(backend: SocketAddr) -> Self {
+        let target = Target::Forward(Forwarding { backends: [backend].into(), ..Forwarding::default() });
+        Self { service: Key::new("", "", ""), role: Role::ExternalIp, target }
+    }
+
     /// None for a health check.
     pub fn backends(&self) -> &[SocketAddr] {
         match &self.target {

@@ -7,7 +7,7 @@
 pub(crate) mod balancer;
 mod health;
 mod pipes;
-mod relay;
+pub(crate) mod relay;
 pub(crate) mod tcp;
 pub(crate) mod udp;
 
@@ -17,10 +17,11 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
-use self::balancer::StickyClients;
+use self::balancer::{Balancer, StickyClients};
 use self::pipes::Pipes;
 use self::udp::Flows;
-use crate::Dialer;
+use crate::socket::Socket;
+use crate::{Dialer, Listener, Route};
 
 pub(crate) struct Traffic {
     pub(crate) dialer: Dialer,
@@ -31,6 +32,12 @@ pub(crate) struct Traffic {
     stopping: CancellationToken,
 }
 
+/// A listener that is open.
+pub(crate) struct Serving {
+    pub(crate) balancer: Arc<Balancer>,
+    pub(crate) task: JoinHandle<()>,
+}
+
 impl Traffic {
     /// Dropping the guard stops every task.
     pub(crate) fn start(dialer: Dialer, sticky: Arc<StickyClients>) -> (Arc<Self>, DropGuard) {
@@ -38,6 +45,15 @@ impl Traffic {
         let guard = stopping.clone().drop_guard();
         let (flows, pipes) = (Flows::new(), Pipes::new(dialer.budget));
         (Arc::new(Self { dialer, sticky, flows, pipes, tasks: TaskTracker::new(), stopping }), guard)
+    }
+
+    pub(crate) fn serve(self: &Arc<Self>, socket: Socket, listener: Listener, route: Route) -> Serving {
+        let balancer = Arc::new(Balancer::new(listener, route));
+        let task = match socket {
+            Socket::Tcp(socket) => self.spawn(tcp::serve(socket, balancer.clone(), self.clone())),
+            Socket::Udp(socket) => self.spawn(udp::serve(socket, balancer.clone(), self.clone())),
+        };
+        Serving { balancer, task }
     }
 
     pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {

@@ -44,7 +44,7 @@ pub(super) async fn relay(mut client: TcpStream, mut backend: Connection, pipes:
 }
 
 /// Closes a connection so that its peer sees a failure, and not an end.
-pub(super) fn reset(socket: TcpStream) {
+pub(crate) fn reset(socket: TcpStream) {
     if let Err(error) = socket.set_zero_linger() {
         tracing::debug!("closing a connection that cannot be reset: {error}");
     }

@@ -28,11 +28,16 @@ use crate::{Forwarding, Listener, Target, descriptors, lock};
 
 /// As long as Linux remembers a UDP exchange.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
-const MAX_FLOWS: usize = 4096;
-const MAX_DATAGRAM_BYTES: usize = 65_535;
+pub(crate) const MAX_FLOWS: usize = 4096;
+pub(crate) const MAX_DATAGRAM_BYTES: usize = 65_535;
 
 /// All the flows of one proxy.
-pub(crate) struct Flows(Mutex<LruCache<FlowKey, Flow>>);
+pub(crate) struct Flows(Mutex<Table>);
+
+type Table = LruCache<FlowKey, Flow>;
+
+/// A flow's backend, and its socket toward that.
+type Path = (SocketAddr, Option<Arc<UdpSocket>>);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct FlowKey {
@@ -62,6 +67,22 @@ impl Flows {
         Self(Mutex::new(LruCache::sparse(max)))
     }
 
+    /// Keeps a flow from expiring, if there is one that the route still allows.
+    fn renew(&self, key: &FlowKey, forwarding: &Forwarding) -> Option<Path> {
+        let (mut table, now) = (lock(&self.0), Instant::now());
+        let flow = table.get_mut(key).filter(|flow| flow.expires > now && forwarding.admits(key.client.ip()))?;
+        forwarding.backends.binary_search(&flow.backend).ok()?;
+        flow.expires = now + IDLE_TIMEOUT;
+        Some((flow.backend, flow.link.as_ref().map(|link| link.to_backend.clone())))
+    }
+
+    /// Ends the flow that an edit takes out of the table. Waiting keeps a flood from opening sockets faster than old ones
+    /// close.
+    async fn end(&self, edit: impl FnOnce(&mut Table) -> Option<Flow>) {
+        let ended = edit(&mut lock(&self.0));
+        stop(Vec::from_iter(ended.and_then(Flow::end))).await;
+    }
+
     /// `closed` is sorted.
     pub(crate) fn end_at(&self, closed: &[Listener]) {
         if closed.is_empty() {
@@ -85,69 +106,71 @@ impl Flow {
 pub(crate) async fn serve(socket: UdpSocket, balancer: Arc<Balancer>, traffic: Arc<Traffic>) {
     let listener = UdpListener { socket: Arc::new(socket), balancer, traffic };
     loop {
-        let mut ended = Vec::new();
-        let received = receive(&listener.socket).await;
-        if let Err(error) = received.and_then(|(datagram, client)| listener.forward(&datagram, client, &mut ended)) {
+        let forwarded = match receive(&listener.socket).await {
+            Ok((datagram, client)) => listener.forward(&datagram, client).await,
+            Err(error) => Err(error),
+        };
+        if let Err(error) = forwarded {
             tracing::debug!("{} dropped a datagram: {error}", listener.balancer.listener);
         }
-        // Waiting keeps a flood from opening sockets faster than old ones close.
-        stop(ended.into_iter().filter_map(Flow::end).collect()).await;
     }
 }
 
 /// A listener, as its own task sees it.
-struct UdpListener {
-    socket: Arc<UdpSocket>,
-    balancer: Arc<Balancer>,
-    traffic: Arc<Traffic>,
+pub(crate) struct UdpListener {
+    pub(crate) socket: Arc<UdpSocket>,
+    pub(crate) balancer: Arc<Balancer>,
+    pub(crate) traffic: Arc<Traffic>,
 }
 
 impl UdpListener {
-    /// Sends a client's datagram along its flow. Flows that this puts an end to are added to `ended`.
-    fn forward(&self, datagram: &[u8], client: SocketAddr, ended: &mut Vec<Flow>) -> io::Result<()> {
+    /// Sends a client's datagram along its flow.
+    pub(crate) async fn forward(&self, datagram: &[u8], client: SocketAddr) -> io::Result<()> {
         let route = self.balancer.route();
         let Target::Forward(forwarding) = &route.target else { return Ok(()) };
-        let key = FlowKey { listener: self.balancer.listener, client };
-        let (flows, now) = (&self.traffic.flows, Instant::now());
-
-        let mut table = lock(&flows.0);
-        let is_current = |flow: &Flow| flow.expires > now && forwarding.backends.binary_search(&flow.backend).is_ok();
-        if !(forwarding.admits(client.ip()) && table.peek(&key).is_some_and(is_current)) {
-            ended.extend(table.pop(&key));
-            let begun = self.begin(key, forwarding);
-            // This datagram is lost, but a descriptor will be free for the next.
-            if begun.as_ref().is_err_and(descriptors::is_shortage) {
-                ended.extend(table.pop_lru().map(|(_, flow)| flow));
-            }
-            ended.extend(table.push(key, begun?).map(|(_, evicted)| evicted));
-        }
-        let Some(flow) = table.get_mut(&key) else { return Ok(()) };
-        flow.expires = now + IDLE_TIMEOUT;
-        let (backend, socket) = (flow.backend, flow.link.as_ref().map(|link| link.to_backend.clone()));
-        drop(table);
-
+        let (key, flows) = (FlowKey { listener: self.balancer.listener, client }, &self.traffic.flows);
+        let (backend, socket) = match flows.renew(&key, forwarding) {
+            Some(current) => current,
+            // Boxed, so that a listener sets aside no room for it while it waits.
+            None => Box::pin(self.begin(key, forwarding)).await?,
+        };
         let sent = match socket {
             Some(socket) => rustix::net::send(&socket, datagram, SendFlags::empty()).map(drop).map_err(Into::into),
             None => self.ask_stand_in(backend, client),
         };
         if sent.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused) {
-            ended.extend(lock(&flows.0).pop(&key));
+            flows.end(|table| table.pop(&key)).await;
         }
         sent
     }
 
-    /// The table must be locked until the flow is in it, or the flow's task could miss it.
-    fn begin(&self, key: FlowKey, forwarding: &Forwarding) -> io::Result<Flow> {
-        let Traffic { dialer, sticky, .. } = &*self.traffic;
+    /// Gives a client a new flow, in place of any that it has.
+    async fn begin(&self, key: FlowKey, forwarding: &Forwarding) -> io::Result<Path> {
+        let Traffic { dialer, sticky, flows, .. } = &*self.traffic;
+        flows.end(|table| table.pop(&key)).await;
         let chosen = sticky.order(forwarding, key.client.ip(), || self.balancer.take_turn()).next();
         let backend = chosen.ok_or_else(|| io::Error::other("there is no backend for this client"))?;
-        let mut flow = Flow { backend, expires: Instant::now() + IDLE_TIMEOUT, link: None };
+        let mut socket = None;
         if !dialer.is_stand_in(backend.ip()) {
-            let to_backend = Arc::new(dialer.budget.admit(dialer.connect_udp(backend)?, Purpose::Client)?);
-            let task = self.traffic.spawn(return_replies(key, to_backend.clone(), flow.expires, self.traffic.clone()));
-            flow.link = Some(Link { to_client: self.socket.clone(), to_backend, task });
+            let opened = dialer.connect_udp(backend, key.client.ip()).await;
+            let opened = opened.and_then(|socket| dialer.budget.admit(socket, Purpose::Client));
+            // This datagram is lost, but a descriptor will be free for the next.
+            if opened.as_ref().is_err_and(descriptors::is_shortage) {
+                flows.end(|table| table.pop_lru().map(|(_, flow)| flow)).await;
+            }
+            socket = Some(Arc::new(opened?));
         }
-        Ok(flow)
+        let expires = Instant::now() + IDLE_TIMEOUT;
+        // The table must be locked from before the task starts until the flow is in it, or the task could miss it.
+        let add = |table: &mut Table| {
+            let link = socket.clone().map(|to_backend| {
+                let task = self.traffic.spawn(return_replies(key, to_backend.clone(), expires, self.traffic.clone()));
+                Link { to_client: self.socket.clone(), to_backend, task }
+            });
+            table.push(key, Flow { backend, expires, link }).map(|(_, evicted)| evicted)
+        };
+        flows.end(add).await;
+        Ok((backend, socket))
     }
 
     fn ask_stand_in(&self, pod: SocketAddr, client: SocketAddr) -> io::Result<()> {

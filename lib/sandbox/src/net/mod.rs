@@ -16,6 +16,8 @@ mod hub;
 mod intercept;
 #[cfg(target_os = "linux")]
 mod links;
+#[cfg(not(target_os = "linux"))]
+mod unsupported;
 
 use std::net::{Ipv4Addr, SocketAddrV4};
 
@@ -28,6 +30,9 @@ pub use self::{
     intercept::receive_intercepted,
     links::raise_loopback,
 };
+
+#[cfg(not(target_os = "linux"))]
+pub use self::unsupported::{connect_to_hub, raise_loopback, receive_intercepted};
 
 /// Where in the hub the server listens for intercepted traffic.
 pub const INTERCEPTOR: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 1);

@@ -1,0 +1,87 @@
+//! Asks the host's name servers about a name outside the cluster, on a Pod's behalf. Nothing is cached.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use hickory_proto::op::{Message, MessageType, ResponseCode};
+use tokio::io::AsyncWriteExt;
+use tokio::time::timeout;
+
+use super::DNS_PORT;
+use crate::descriptors::{Budget, Purpose};
+use crate::{dns, socket};
+
+/// For each server. Clients ask again after five seconds, and by then a second server must have had its turn.
+const TIMEOUT: Duration = Duration::from_secs(2);
+/// As many as the C library uses.
+const MAX_SERVERS: usize = 3;
+const MAX_REPLY_BYTES: usize = 4096;
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub(crate) struct Resolver {
+    servers: Arc<dyn Fn() -> Vec<SocketAddr> + Send + Sync>,
+    budget: Budget,
+}
+
+impl Resolver {
+    /// The file is read for each question, since a laptop changes networks while its cluster runs.
+    pub(super) fn of_host() -> Self {
+        let servers = || servers_in(&std::fs::read_to_string("/etc/resolv.conf").unwrap_or_default());
+        Self { servers: Arc::new(servers), budget: Budget::new() }
+    }
+
+    /// The reply of the first server that can say whether the name exists.
+    pub(crate) async fn ask(&self, query: &Message) -> Option<Message> {
+        for server in (self.servers)() {
+            match timeout(TIMEOUT, self.ask_one(server, query)).await.unwrap_or_else(|elapsed| Err(elapsed.into())) {
+                Ok(reply) if matches!(reply.metadata.response_code, ResponseCode::NoError | ResponseCode::NXDomain) => {
+                    return Some(reply);
+                }
+                Ok(reply) => tracing::debug!("the name server {server} says {}", reply.metadata.response_code),
+                Err(error) => tracing::debug!("the name server {server} does not answer: {error}"),
+            }
+        }
+        None
+    }
+
+    async fn ask_one(&self, server: SocketAddr, query: &Message) -> io::Result<Message> {
+        let bytes = query.to_vec().map_err(io::Error::other)?;
+        let as_reply = |bytes: &[u8]| {
+            Message::from_vec(bytes).ok().filter(|reply| {
+                let header = &reply.metadata;
+                (header.id, header.message_type) == (query.metadata.id, MessageType::Response)
+                    && reply.queries == query.queries
+            })
+        };
+        let any: IpAddr = if server.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+        let udp = self.budget.admit(socket::udp((any, 0).into())?, Purpose::Backend)?;
+        udp.connect(server).await?;
+        udp.send(&bytes).await?;
+        let mut space = vec![0; MAX_REPLY_BYTES];
+        loop {
+            let length = udp.recv(&mut space).await?;
+            match as_reply(&space[..length]) {
+                Some(reply) if reply.metadata.truncation => break,
+                Some(reply) => return Ok(reply),
+                None => {}
+            }
+        }
+        drop(udp);
+        let mut tcp = self.budget.admit(socket::tcp(server)?, Purpose::Backend)?.connect(server).await?;
+        tcp.write_all(&dns::framed(&bytes)?).await?;
+        as_reply(&dns::read_framed(&mut tcp).await?).ok_or_else(|| io::ErrorKind::InvalidData.into())
+    }
+}
+
+/// With none listed, it is the machine itself, as for the C library.
+fn servers_in(resolv_conf: &str) -> Vec<SocketAddr> {
+    let listed = resolv_conf.lines().filter_map(|line| match Vec::from_iter(line.split_whitespace())[..] {
+        ["nameserver", address, ..] => address.parse::<IpAddr>().ok(),
+        _ => None,
+    });
+    let servers = Vec::from_iter(listed.take(MAX_SERVERS).map(|ip| SocketAddr::new(ip, DNS_PORT)));
+    if servers.is_empty() { vec![(Ipv4Addr::LOCALHOST, DNS_PORT).into()] } else { servers }
+}
