@@ -29,10 +29,11 @@ pub(crate) fn config(Context { dialer, nodes, .. }: &Context) -> io::Result<Conf
 
 /// No container may start until this has returned, or its first connections would be refused.
 pub(crate) async fn join(context: &Context, node: NodeProcess) -> io::Result<Joined> {
+    let config = config(context)?;
     if context.dialer.is_isolated() {
-        net::connect_to_hub(node.open(Request::Hub).await?.as_fd(), &config(context)?)?;
+        net::connect_to_hub(node.open(Request::Hub).await?.as_fd(), &config)?;
     }
-    context.dialer.join(Arc::new(Sockets(node)), context.api.store.clone()).await
+    context.dialer.join(Arc::new(Sockets { node, hub: config.hub() }), context.api.store.clone()).await
 }
 
 /// Opens the ports that the Pod at an address asks of its node.
@@ -55,7 +56,10 @@ pub(crate) async fn host_ports(
     HostPorts::open(&context.dialer, address, node, &ports).await.map_err(|error| format!("cannot open the {error}"))
 }
 
-struct Sockets(NodeProcess);
+struct Sockets {
+    node: NodeProcess,
+    hub: Ipv4Addr,
+}
 
 impl PodNetwork for Sockets {
     fn socket(&self, namespace: Option<Ipv4Addr>, kind: SocketKind) -> BoxFuture<'_, io::Result<OwnedFd>> {
@@ -65,7 +69,11 @@ impl PodNetwork for Sockets {
             SocketKind::Udp | SocketKind::UdpListener => net::SocketKind::Udp,
             SocketKind::Tcp6 => net::SocketKind::Tcp6,
         };
-        Box::pin(self.0.open(Request::Socket { namespace, kind, is_listener }))
+        Box::pin(self.node.open(Request::Socket { namespace, kind, is_listener }))
+    }
+
+    fn name_server(&self) -> SocketAddrV4 {
+        SocketAddrV4::new(self.hub, 53)
     }
 
     fn interceptor(&self) -> SocketAddrV4 {

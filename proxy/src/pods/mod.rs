@@ -19,7 +19,7 @@ pub(crate) mod resolver;
 mod sockets;
 
 use std::io;
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
@@ -35,12 +35,18 @@ use self::resolver::Resolver;
 use crate::traffic::Traffic;
 use crate::{Dialer, dns};
 
-const DNS_PORT: u16 = 53;
-
 /// Makes sockets in the Pods' network.
 pub trait PodNetwork: Send + Sync {
     /// An unbound, non-blocking socket of the Pod or node that has an address, or of the hub.
     fn socket(&self, namespace: Option<Ipv4Addr>, kind: SocketKind) -> BoxFuture<'_, io::Result<OwnedFd>>;
+
+    /// Where in the hub Pods ask about names.
+    fn name_server(&self) -> SocketAddrV4;
+
+    /// Who is asked in turn about names outside the cluster.
+    fn outside_name_servers(&self) -> Vec<SocketAddr> {
+        resolver::servers_of_host()
+    }
 
     /// Where in the hub a listener gets all that Pods send to addresses outside their network.
     fn interceptor(&self) -> SocketAddrV4;
@@ -61,7 +67,7 @@ pub enum SocketKind {
 /// What a cluster that can run containers tells the proxy of itself.
 #[derive(Clone, Debug)]
 pub struct Addresses {
-    /// The hub has the first address of this range, and containers have later ones.
+    /// The range of container Pods.
     pub pods: Ipv4Net,
     pub nodes: Vec<Ipv4Addr>,
     /// The ranges of ClusterIPs and of load balancers.
@@ -111,13 +117,12 @@ impl Dialer {
     /// Starts to serve a network. When this returns, a Pod in it has DNS, Services and a way out.
     pub async fn join(&self, network: Arc<dyn PodNetwork>, store: Store<Object>) -> io::Result<Joined> {
         let containers = self.containers.clone().ok_or_else(|| io::Error::other("this cluster runs no containers"))?;
-        let hub = Ipv4Addr::from_bits(containers.addresses.pods.network().to_bits() + 1);
-        let udp = sockets::listen_udp(&*network, None, (hub, DNS_PORT).into()).await?;
-        let tcp = sockets::listen_tcp(&*network, None, (hub, DNS_PORT).into()).await?;
+        let udp = sockets::listen_udp(&*network, None, network.name_server().into()).await?;
+        let tcp = sockets::listen_tcp(&*network, None, network.name_server().into()).await?;
 
         // Egress decides for itself where it may go. It has its own table of flows, so that it cannot crowd out Services'.
         let (traffic, guard) = Traffic::start(self.clone().allowing(&[Ipv4Net::default().into()]), Arc::default());
-        traffic.spawn(dns::serve_with(udp, tcp, store.clone(), Some(Resolver::of_host())));
+        traffic.spawn(dns::serve_with(udp, tcp, store.clone(), Some(Resolver::new(network.clone()))));
         egress::start(network.clone(), containers.addresses.clone(), store, traffic).await?;
 
         let mut generation = 0;

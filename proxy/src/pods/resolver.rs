@@ -9,10 +9,11 @@ use hickory_proto::op::{Message, MessageType, ResponseCode};
 use tokio::io::AsyncWriteExt;
 use tokio::time::timeout;
 
-use super::DNS_PORT;
+use super::PodNetwork;
 use crate::descriptors::{Budget, Purpose};
 use crate::{dns, socket};
 
+const DNS_PORT: u16 = 53;
 /// For each server. Clients ask again after five seconds, and by then a second server must have had its turn.
 const TIMEOUT: Duration = Duration::from_secs(2);
 /// As many as the C library uses.
@@ -22,20 +23,18 @@ const MAX_REPLY_BYTES: usize = 4096;
 /// Cheap to clone.
 #[derive(Clone)]
 pub(crate) struct Resolver {
-    servers: Arc<dyn Fn() -> Vec<SocketAddr> + Send + Sync>,
+    network: Arc<dyn PodNetwork>,
     budget: Budget,
 }
 
 impl Resolver {
-    /// The file is read for each question, since a laptop changes networks while its cluster runs.
-    pub(super) fn of_host() -> Self {
-        let servers = || servers_in(&std::fs::read_to_string("/etc/resolv.conf").unwrap_or_default());
-        Self { servers: Arc::new(servers), budget: Budget::new() }
+    pub(super) fn new(network: Arc<dyn PodNetwork>) -> Self {
+        Self { network, budget: Budget::new() }
     }
 
     /// The reply of the first server that can say whether the name exists.
     pub(crate) async fn ask(&self, query: &Message) -> Option<Message> {
-        for server in (self.servers)() {
+        for server in self.network.outside_name_servers() {
             match timeout(TIMEOUT, self.ask_one(server, query)).await.unwrap_or_else(|elapsed| Err(elapsed.into())) {
                 Ok(reply) if matches!(reply.metadata.response_code, ResponseCode::NoError | ResponseCode::NXDomain) => {
                     return Some(reply);
@@ -76,6 +75,11 @@ impl Resolver {
     }
 }
 
+/// The file is read for each question, since a laptop changes networks while its cluster runs.
+pub(super) fn servers_of_host() -> Vec<SocketAddr> {
+    servers_in(&std::fs::read_to_string("/etc/resolv.conf").unwrap_or_default())
+}
+
 /// With none listed, it is the machine itself, as for the C library.
 fn servers_in(resolv_conf: &str) -> Vec<SocketAddr> {
     let listed = resolv_conf.lines().filter_map(|line| match Vec::from_iter(line.split_whitespace())[..] {
@@ -84,4 +88,18 @@ fn servers_in(resolv_conf: &str) -> Vec<SocketAddr> {
     });
     let servers = Vec::from_iter(listed.take(MAX_SERVERS).map(|ip| SocketAddr::new(ip, DNS_PORT)));
     if servers.is_empty() { vec![(Ipv4Addr::LOCALHOST, DNS_PORT).into()] } else { servers }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::servers_in;
+
+    #[test]
+    fn the_first_three_name_servers_are_read_as_the_c_library_reads_them() {
+        let read = |text| Vec::from_iter(servers_in(text).iter().map(ToString::to_string)).join(" ");
+        let file = "# nameserver 192.0.2.9\nsearch example\nnameserver 192.0.2.1 # first\nnameserver\t2001:db8::1\n\
+                    nameserver nonsense\nnameserver 127.0.0.53\nnameserver 192.0.2.4\n";
+        assert_eq!(read(file), "192.0.2.1:53 [2001:db8::1]:53 127.0.0.53:53");
+        assert_eq!(read("options ndots:2"), "127.0.0.1:53");
+    }
 }
