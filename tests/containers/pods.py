@@ -101,7 +101,7 @@ class PodTest(cluster.OwnClusterTest):
     def delete(self):
         """Containers leave files of subordinate ids, which only kicksled can remove."""
         for data in self.folder.glob("*/kubeconfig"):
-            self.command(f"kicksled delete --data-dir {data.parent}")
+            self.command(f"kicksled delete --yes --data-dir {data.parent}")
         if (self.folder / "cache").exists():
             self.command("kicksled image prune --all")
 

@@ -42,6 +42,16 @@ class Shop(PodTest):
         self.command("kicksled settle")
         self.assertEqual(self.visit("ed"), ["2", "ada", "bob", "cy", "di", "ed"])
 
+    def test_its_rows_come_back_from_a_snapshot(self):
+        self.await_pods()
+        self.visit("ada")
+        self.command("kicksled snapshot saved")
+        self.stop()
+        self.delete()
+        self.up("--from saved")
+        self.await_pods(restarts=1)
+        self.assertEqual(self.visit("bob"), ["1", "ada", "bob"])
+
 
 class Workloads(PodTest):
     def test_a_rolling_update_drops_no_request(self):

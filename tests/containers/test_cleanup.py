@@ -1,5 +1,6 @@
 """Nothing is left, and nothing lost."""
 
+import json
 import os
 import select
 import signal
@@ -25,18 +26,21 @@ class Cleanup(PodTest):
         script = f"{WRITE}; setsid sleep inf & touch /tmp/done; exec sleep inf"
         self.start(claim("data"), with_claim("writer", script, readinessProbe=probe))
 
+    def assert_ends_whole(self, cluster, ending):
+        processes = {pid: os.pidfd_open(pid) for pid in descendants(cluster.pid)}
+        self.assertGreaterEqual(len(processes), 3)
+        cluster.send_signal(ending)
+        cluster.wait(TIMEOUT)
+        for pid, descriptor in processes.items():
+            self.assertTrue(select.select([descriptor], [], [], TIMEOUT)[0], f"process {pid} is left")
+            os.close(descriptor)
+
     def end_with(self, ending):
         mounts = Path("/proc/self/mountinfo").read_text()
         self.up()
         self.start_writer()
-        processes = {pid: os.pidfd_open(pid) for pid in descendants(self.cluster.pid)}
-        self.assertGreaterEqual(len(processes), 3)
-        self.cluster.send_signal(ending)
-        for pid, descriptor in processes.items():
-            self.assertTrue(select.select([descriptor], [], [], TIMEOUT)[0], f"process {pid} is left")
-            os.close(descriptor)
+        self.assert_ends_whole(self.cluster, ending)
         self.assertEqual(Path("/proc/self/mountinfo").read_text(), mounts)
-        self.cluster.wait()
         self.up()
         self.assertEqual(self.output_of(with_claim("reader", "cat /data/own/file")), ["kept"])
 
@@ -64,11 +68,13 @@ class Cleanup(PodTest):
         self.up("--from saved")
         self.assertEqual(self.output_of(with_claim("reader", look)), before)
 
-    def test_an_ephemeral_cluster_removes_all_its_files(self):
-        script = "kubectl apply -f - && kubectl wait --for jsonpath={.status.phase}=Succeeded pod/writer"
-        objects = {"apiVersion": "v1", "kind": "List", "items": [claim("data"), with_claim("writer", WRITE)]}
-        self.command(f"kicksled run -- sh -c '{script}'", stdin=objects)
-        self.assertEqual([it.name for it in self.folder.iterdir() if it.name != ".kube"], [])
+    def test_an_ephemeral_cluster_removes_all_its_files_even_when_it_is_killed(self):
+        for ending in (signal.SIGTERM, signal.SIGKILL):
+            cluster = self.spawn("kicksled up --ephemeral --json")
+            self.environment["KUBECONFIG"] = json.loads(cluster.stdout.readline())["kubeconfig"]
+            self.start_writer()
+            self.assert_ends_whole(cluster, ending)
+            self.assertEqual([it.name for it in self.folder.iterdir() if it.name != ".kube"], [], ending)
 
     def test_a_user_can_remove_all_that_was_written(self):
         self.use_own_store()
