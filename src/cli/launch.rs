@@ -1,6 +1,7 @@
 //! Starts the cluster of `up`, `run` or `demo`.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::ValueEnum;
 use kicksled_kubelet::TemporaryFolder;
@@ -8,6 +9,9 @@ use kicksled_kubelet::TemporaryFolder;
 use super::signals::Signals;
 use crate::cluster::{Cluster, Options, Runtime};
 use crate::error::{Context, Error};
+
+/// How long a start goes on after a signal.
+const INTERRUPT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// A cluster whose kubeconfig is in a file.
 pub(super) struct Started {
@@ -33,7 +37,15 @@ impl Started {
         };
         let kubeconfig = std::path::absolute(&kubeconfig).context(format!("cannot find {}", kubeconfig.display()))?;
         options.kubeconfig = Some(kubeconfig.clone());
-        Ok(Self { cluster: options.start(manifests).await?, kubeconfig, signals, _scratch: scratch })
+        // A start may wait long for a webhook's image. A quick one is let finish, and then stopped as usual.
+        let mut interrupts = Signals::catch()?;
+        let cluster = tokio::select! {
+            started = options.start(manifests) => started?,
+            () = async { interrupts.next().await; tokio::time::sleep(INTERRUPT_TIMEOUT).await } => {
+                return Err(Error::new("interrupted before the cluster had started"));
+            }
+        };
+        Ok(Self { cluster, kubeconfig, signals, _scratch: scratch })
     }
 }
 

@@ -2,10 +2,13 @@
 
 mod child;
 mod client;
+mod delete;
 mod demo;
+mod doctor;
 mod envtest;
 mod export;
 mod faults;
+mod helpers;
 mod history;
 mod isolate;
 mod launch;
@@ -62,7 +65,7 @@ enum Command {
     },
     /// Start a cluster, and serve until interrupted
     ///
-    /// It continues with the objects that it had last time. To start afresh, give --ephemeral, or delete the data directory.
+    /// It continues with the objects that it had last time. To start afresh, give --ephemeral, or run `kicksled delete`.
     Up {
         #[command(flatten)]
         flags: Options,
@@ -96,6 +99,10 @@ enum Command {
         /// Where to save it; only an earlier snapshot is overwritten
         file: PathBuf,
     },
+    /// Delete a stopped cluster's data directory, with its volumes; files of your own in it stay
+    Delete(delete::DeleteFlags),
+    /// Check whether this machine can run containers; if not, print each fix, and exit 1
+    Doctor,
     /// Make the API misbehave on purpose, to test your own controller
     #[command(subcommand)]
     Fault(faults::Action),
@@ -158,8 +165,11 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    if let Some(code) = helpers::act_as_helper() {
+        return code;
+    }
     let as_envtest = || envtest::act_as_called().map(|outcome| outcome.map(|()| ExitCode::SUCCESS));
-    let outcome = as_envtest().or_else(act_as_supervisor).unwrap_or_else(|| {
+    let outcome = as_envtest().or_else(act_as_supervisor).or_else(delete::act_as_sweeper).unwrap_or_else(|| {
         let Cli { command, verbose } = Cli::parse();
         logging::start(verbose);
         carry_out(command)
@@ -187,6 +197,7 @@ fn carry_out(command: Command) -> Result<ExitCode, Error> {
             return block_on(run::run(flags, &command, isolation));
         }
         Command::Envtest { command } => return envtest::envtest(&command),
+        Command::Doctor => return doctor::doctor(),
         Command::Why(flags) => return why::why(flags),
         Command::Shell { flags, namespace, command } => return shell::shell(flags, namespace, &command),
         Command::Swap(flags) => return block_on(swap::swap(flags)),
@@ -195,6 +206,7 @@ fn carry_out(command: Command) -> Result<ExitCode, Error> {
         Command::Demo { exit } => block_on(demo::demo(exit))?,
         Command::Up { flags, json } => block_on(up::up(flags, json))?,
         Command::Snapshot { flags, file } => snapshot::snapshot(flags, &file)?,
+        Command::Delete(flags) => delete::delete(flags)?,
         Command::Fault(action) => faults::fault(action)?,
         Command::Status(flags) => status::status(flags)?,
         Command::Log(flags) => history::log(flags)?,

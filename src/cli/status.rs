@@ -15,13 +15,14 @@ pub(super) fn dashboard(flags: ClientFlags) -> Result<(), Error> {
     Ok(())
 }
 
-fn lines(Overview { api, gateway, dns, nodes, pods, services, ingresses, faults }: &Overview) -> Vec<String> {
+fn lines(Overview { api, gateway, dns, runtime, nodes, pods, services, ingresses, faults }: &Overview) -> Vec<String> {
     let off = || "off, with the proxy".to_owned();
     let counts = Vec::from_iter(pods.iter().map(|(description, count)| format!("{count} {description}")));
     let mut lines = table([
         ["API".into(), format!("https://{api}")],
         ["Gateway".into(), gateway.map_or_else(off, |gateway| format!("http://{gateway}"))],
         ["DNS".into(), dns.map_or_else(off, |dns| dns.to_string())],
+        ["Runtime".into(), format!("{runtime:?}").to_lowercase()],
         ["Pods".into(), if counts.is_empty() { "none".into() } else { counts.join("; ") }],
     ]);
 

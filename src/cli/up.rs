@@ -1,11 +1,12 @@
 //! `kicksled up`: start, say how to use it, and serve until asked to stop.
 
+use kicksled_controllers::containers_unavailable;
 use kicksled_explain::shell_word;
 use serde_json::{Value, json};
 
 use super::launch::{Started, default_data_dir};
 use super::output::{complain, printable_json, say};
-use crate::cluster::Options;
+use crate::cluster::{Options, Runtime};
 use crate::{Cluster, Error};
 
 const MAX_SERVICES_SHOWN: usize = 10;
@@ -20,8 +21,9 @@ pub(super) async fn up(mut flags: Options, is_json: bool) -> Result<(), Error> {
     };
     let processes = match flags.allow_processes.join(", ") {
         none if none.is_empty() => none,
-        namespaces => format!(" In {namespaces}, it may ask to be a process instead."),
+        namespaces => format!(" In {namespaces}, a Pod may ask to be a process instead."),
     };
+    flags.internal.checks_machine = true;
     let mut started = Started::with(flags).await?;
 
     let namespaces = Vec::from_iter(started.cluster.status_reporter.disallowed_namespaces()).join(",");
@@ -30,15 +32,28 @@ pub(super) async fn up(mut flags: Options, is_json: bool) -> Result<(), Error> {
         complain(&format!("warning: {warning} {namespaces}"));
     }
 
-    let mut lines = vec![
-        format!("Kubernetes 1.34 is ready at {}. {keeping}", started.cluster.url()),
-        format!("Images do not run: each Pod is simulated, and a stand-in answers HTTP for it.{processes}"),
-        String::new(),
-        export_line(&started),
-    ];
-    lines.extend(curl_lines(&started.cluster));
-    lines.extend(last_lines(&started));
-    say(if is_json { vec![printable_json(&facts(&started).to_string())] } else { lines });
+    // A program that waits for the JSON is not kept waiting for the check.
+    if is_json {
+        say([printable_json(&facts(&started).to_string())]);
+    }
+    let cause = started.cluster.machine_check.take().and_then(|check| check.join().ok()?);
+    let obstacle = cause.map(|cause| containers_unavailable(&cause));
+    if is_json {
+        obstacle.inspect(|why| complain(&format!("warning: {why}")));
+    } else {
+        let runtime = match (obstacle, started.cluster.status_reporter.runtime()) {
+            (Some(why), _) => format!("Pods that need their images will wait, since {why}."),
+            (None, Runtime::Containers) => "Pods run their images, unless they say runtimeClassName: simulated.".to_owned(),
+            (None, Runtime::Simulated) => {
+                "Images do not run: each Pod is simulated, and a stand-in answers HTTP for it. To run them, give --runtime containers.".to_owned()
+            }
+        };
+        let ready = format!("Kubernetes 1.34 is ready at {}. {keeping}", started.cluster.url());
+        let mut lines = vec![ready, runtime + &processes, String::new(), export_line(&started)];
+        lines.extend(curl_lines(&started.cluster));
+        lines.extend(last_lines(&started));
+        say(lines);
+    }
 
     started.signals.next().await;
     Ok(())
@@ -59,6 +74,7 @@ fn facts(Started { cluster, kubeconfig, .. }: &Started) -> Value {
     json!({
         "url": cluster.url(), "kubeconfig": kubeconfig.to_string_lossy(), "dashboard": status_reporter.dashboard,
         "gateway": status_reporter.gateway.map(|gateway| format!("http://{gateway}")), "dns": status_reporter.dns,
+        "runtime": status_reporter.runtime(),
     })
 }
 

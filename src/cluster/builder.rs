@@ -49,7 +49,7 @@ impl Builder {
         self.with(|options| options.snapshot = Some(path.into()))
     }
 
-    /// The range of ClusterIPs, such as `10.96.0.0/12`. Only loopback addresses carry traffic.
+    /// The range of ClusterIPs, such as `10.96.0.0/12`. Outside loopback, only containers reach them.
     pub fn service_cidr(self, cidr: impl Into<String>) -> Self {
         self.with(|options| options.service_cidr = Some(cidr.into()))
     }

@@ -36,7 +36,7 @@ pub(crate) struct Options {
     #[arg(long = "from", value_name = "FILE")]
     pub snapshot: Option<PathBuf>,
 
-    /// The range of ClusterIPs; only loopback carries traffic [default: the last one, or a block in 127.0.0.0/8]
+    /// The range of ClusterIPs; outside loopback, only containers reach them [default: the last one, or a block in 127.0.0.0/8]
     #[arg(long, value_name = "CIDR", value_parser = |text: &str| parse_service_cidr(text).map(|_| text.to_owned()))]
     pub service_cidr: Option<String>,
 
@@ -100,6 +100,8 @@ pub(crate) struct InternalOptions {
     pub binary: Option<PathBuf>,
     /// It has a data directory, but only for a test, and so must not take addresses that are for persistent clusters.
     pub is_for_test: bool,
+    /// Its banner will say whether the machine can run containers.
+    pub checks_machine: bool,
     /// It runs for one command, which can be given a kubeconfig of its own.
     pub has_command: bool,
     /// Whether the process is in a network namespace in which the Service range is local.

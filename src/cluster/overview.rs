@@ -6,13 +6,15 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::routing::get;
-use kicksled_controllers::{KubernetesService, ProxyProblems};
+use kicksled_controllers::{KubernetesService, PodRuntime, ProxyProblems};
 use kicksled_explain::{Explainer, answer, gateway_url};
 use kicksled_model::api::{Ingress, Pod, Resource, Service, ServicePort, port_number};
 use kicksled_model::{Object, index};
 use kicksled_store::{Entry, Prefix, Snapshot};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use super::Runtime;
 
 pub(crate) const PATH: &str = "/kicksled/v1/status";
 /// Apart from the status, which people paste into reports.
@@ -23,6 +25,8 @@ pub(crate) struct Overview {
     pub api: SocketAddrV4,
     pub gateway: Option<SocketAddrV4>,
     pub dns: Option<SocketAddrV4>,
+    /// Of the Pods whose class names none.
+    pub runtime: Runtime,
     pub nodes: Vec<NodeLine>,
     /// How many there are, by a description such as `simulated, ready`.
     pub pods: BTreeMap<String, usize>,
@@ -107,6 +111,7 @@ impl StatusReporter {
             api: self.api,
             gateway: self.gateway,
             dns: self.dns,
+            runtime: self.runtime(),
             nodes: nodes.collect(),
             services: self.services(usize::MAX),
             ingresses: ingresses.collect(),
@@ -115,13 +120,16 @@ impl StatusReporter {
         }
     }
 
+    pub(crate) fn runtime(&self) -> Runtime {
+        Runtime::new(self.explainer.nodes.default_runtime == PodRuntime::Container)
+    }
+
     fn describe(&self, entry: &Entry<Object>) -> String {
         let pod = Pod::read(&entry.value);
         let sort = match self.explainer.nodes.of(entry) {
             None if pod.spec.node_name.is_empty() => return "not scheduled".to_owned(),
             None => return "on other nodes".to_owned(),
-            Some(_) if pod.is_process() => "process",
-            Some(_) => "simulated",
+            Some(_) => self.explainer.nodes.runtime_of(&pod).adjective(),
         };
         let state = match pod.is_ready() {
             _ if pod.is_finished() => "finished",
@@ -134,12 +142,15 @@ impl StatusReporter {
     /// The namespaces in which Pods wait to run processes, and may not.
     pub(crate) fn disallowed_namespaces(&self) -> BTreeSet<String> {
         let cluster = self.explainer.api.store.snapshot();
-        let is_allowed = |name| self.explainer.nodes.processes.as_ref().is_some_and(|it| it.are_allowed_in(name));
+        let nodes = &self.explainer.nodes;
         let unready = cluster.under(&Prefix::collection(Pod::COLLECTION)).filter(|entry| {
             let pod = entry.value.pod();
-            !pod.is_ready && !pod.is_finished && !is_allowed(entry.key.scope())
+            !pod.is_ready && !pod.is_finished && !nodes.allows_processes_in(entry.key.scope())
         });
-        unready.filter(|entry| Pod::read(&entry.value).is_process()).map(|it| it.key.scope().to_owned()).collect()
+        unready
+            .filter(|entry| nodes.runtime_of(&Pod::read(&entry.value)) == PodRuntime::Process)
+            .map(|it| it.key.scope().to_owned())
+            .collect()
     }
 
     /// The first `limit` of the users' Services.

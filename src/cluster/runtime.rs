@@ -38,11 +38,6 @@ impl Options {
     /// What was asked for outranks what a data directory or a snapshot remembers. Without the binary there is no choice.
     pub(super) fn choose_runtime(&self, remembered: Option<Runtime>, services: Ipv4Net) -> Result<Runtime, Error> {
         if self.internal.binary.is_none() {
-            if remembered == Some(Runtime::Containers) {
-                tracing::warn!(
-                    "this cluster ran containers before, but new Pods are simulated without Builder::containers"
-                );
-            }
             return Ok(Runtime::Simulated);
         }
         match (self.runtime.or(remembered).unwrap_or(Runtime::Containers), overlap(services)) {
@@ -88,4 +83,23 @@ fn names_of_folder(path: &Path) -> io::Result<[PathBuf; 2]> {
     // No hostPath may have a `..` in it.
     let given = if path.iter().any(|part| part == "..") { real.clone() } else { std::path::absolute(path)? };
     Ok([real, given])
+}
+
+/// Why this machine cannot run containers, if it cannot. It blocks while a helper process tries.
+pub(super) fn check_machine(binary: &Path) -> Option<String> {
+    let mut findings = kicksled_sandbox::check(binary).into_iter();
+    findings.find(|it| it.status == kicksled_sandbox::Status::Failed).map(|it| it.detail)
+}
+
+/// The machine's cores, and its bytes of memory.
+#[cfg(target_os = "linux")]
+pub(super) fn machine_size() -> Option<(usize, u64)> {
+    let memory = rustix::system::sysinfo();
+    let bytes = u128::from(memory.totalram) * u128::from(memory.mem_unit);
+    Some((std::thread::available_parallelism().ok()?.get(), bytes.try_into().ok()?))
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn machine_size() -> Option<(usize, u64)> {
+    None
 }

@@ -22,6 +22,7 @@ use kicksled_store::{Commit, Entry, Store, Writer};
 
 use super::addresses::{Block, SIMULATED_PODS};
 use super::data_dir::{self, Identity, Opened, TemporaryFolders};
+use super::runtime::{check_machine, machine_size};
 use super::sockets::{Bound, bind, tcp, tcp_and_udp};
 use super::wiring::{Names, Parts, Wiring};
 use super::{Cluster, Options, Runtime, Switches, parse_service_cidr};
@@ -54,7 +55,9 @@ impl Options {
             self.registry_mirror = Mirror::from_environment().kind(InvalidOption)?;
         }
 
-        let sweep = thread::Builder::new().spawn(TemporaryFolder::remove_abandoned).context("cannot start a thread")?;
+        let binary = self.internal.binary.clone();
+        let sweep = thread::Builder::new().spawn(move || TemporaryFolder::remove_abandoned_with(binary.as_deref()));
+        let sweep = sweep.context("cannot start a thread")?;
         let backup = self.snapshot.as_deref().map(Backup::read).transpose().kind(InvalidSnapshot)?;
         let Opened { log, new_store, mut identity, mut block } =
             data_dir::open(self.data_dir.as_deref(), self.internal.is_for_test)?;
@@ -69,25 +72,32 @@ impl Options {
         let inherited = former.map(|former| former.services).filter(|range| !range.network().is_loopback());
         identity.service_cidr = service_cidr.or(inherited).or(identity.service_cidr);
         let services = identity.service_cidr.unwrap_or(Block::services_in(block.range));
-        let remembered =
-            former.map(|former| Runtime::new(serde_json::json!(former)["runsContainers"] == true)).or(identity.runtime);
+        let remembered = former.map(|former| Runtime::new(former.runs_containers)).or(identity.runtime);
         let runtime = self.choose_runtime(remembered, services)?;
         // A start that had no choice does not change what the directory remembers.
         identity.runtime = remembered.filter(|_| self.internal.binary.is_none()).or(Some(runtime));
+        let checked =
+            self.internal.binary.clone().filter(|_| self.internal.checks_machine && runtime == Runtime::Containers);
+        let machine_check = checked.map(|binary| thread::Builder::new().spawn(move || check_machine(&binary)));
+        let machine_check = machine_check.transpose().context("cannot start a thread")?;
         let folders = match &self.data_dir {
             Some(path) => std::path::absolute(path).map(Folders::new).context("cannot find the working directory")?,
             None => Folders::temporary().context("cannot name a temporary folder")?,
         };
+        let folders = folders.with_binary(self.internal.binary.clone());
         let scratch = self.data_dir.is_none().then(|| TemporaryFolders(folders.clone()));
         let volumes = folders.volumes().to_string_lossy().into_owned();
-        let setting = serde_json::json!({"block": block.range, "services": services, "nodes": identity.nodes.unwrap_or(1),
-            "volumes": volumes, "runsContainers": runtime == Runtime::Containers});
-        let setting: Setting = serde_json::from_value(setting).map_err(Error::new)?;
+        let (nodes, runs_containers) = (identity.nodes.unwrap_or(1), runtime == Runtime::Containers);
+        let setting = Setting { block: block.range, services, nodes, volumes, runs_containers };
         identity.record_setting(&setting)?;
 
         let moved = backup.map(|backup| backup.moved_to(&setting));
         let (contents, files) = moved.transpose().kind(InvalidSnapshot)?.unzip();
         let mut writer = log.load(contents)?;
+        if remembered.is_some_and(|former| former != runtime) && writer.snapshot().count(Pod::COLLECTION) > 0 {
+            let now = if runtime == Runtime::Containers { "run their images" } else { "are simulated" };
+            tracing::warn!("new Pods {now}, but those that have started keep their runtime until they are replaced");
+        }
         let mut dry_run = writer.snapshot().clone();
         let moves = relocation::plan(&mut dry_run, &identity.former, &setting).kind(InvalidOption)?;
         let registry = Registry::new(services)
@@ -136,6 +146,7 @@ impl Options {
             api: wiring.explainer.api.clone(),
             explainer: wiring.explainer.clone(),
             thread: None,
+            machine_check,
             port_forwarder: Default::default(),
             saver,
             _block: block,
@@ -200,6 +211,7 @@ impl Options {
             processes: Some(Arc::new(Processes(self.allow_processes.clone(), nodes.reports.clone()))),
             default_runtime: runtime.into(),
             container_obstacle: self.container_obstacle(setting.services),
+            machine: (runtime == Runtime::Containers).then(machine_size).flatten(),
             ..nodes
         }
     }
@@ -222,7 +234,10 @@ async fn launch(wiring: Wiring, mut cluster: Cluster, api: &Api, plan: Plan) -> 
     if let Err(unsettled) = api.store.settled(START_TIMEOUT).await {
         tracing::warn!("{unsettled}");
     }
-    plan.deferred.apply(&cluster.api, &cluster.explainer.dialer).await.kind(InvalidManifest)?;
+    plan.deferred
+        .apply(&cluster.api, &cluster.explainer.dialer, &cluster.explainer.nodes)
+        .await
+        .kind(InvalidManifest)?;
     if let Some(file) = &mut cluster.kubeconfig_file {
         file.publish(&cluster.kubeconfig).map_err(Error::new)?;
     }

@@ -1,11 +1,13 @@
 //! Connects the API server to webhooks, through the cluster's own Services and the proxy's dialer.
 
+use std::fmt::Display;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use futures_util::future::BoxFuture;
 use kicksled_apiserver::{Connection, Destination, Network, Unreached};
+use kicksled_controllers::{Nodes, PodRuntime, selected};
 use kicksled_model::Object;
-use kicksled_model::api::{Resource, Service};
+use kicksled_model::api::{ContainerStatus, Pod, Resource, Service};
 use kicksled_proxy::{Dialer, MAX_ALIASES, gateway};
 use kicksled_store::{Key, Store};
 
@@ -17,6 +19,7 @@ type Addresses = Result<Vec<SocketAddr>, Unreached>;
 pub(super) struct Webhooks {
     pub store: Store<Object>,
     pub dialer: Dialer,
+    pub nodes: Nodes,
     pub skips_simulated: bool,
 }
 
@@ -65,19 +68,36 @@ impl Webhooks {
             return self.addresses(&Destination::Host { host: alias.to_owned(), port }, aliases_left - 1);
         }
         let backends = gateway::backends(&snapshot, &key, Some(&port.to_string()));
-        let why = match backends.map_err(|why| format!("no endpoints available for service {name:?}: {why}")) {
-            Err(why) if !service.selects_pods() => return Err(Unreached::Because(why)),
+        let mut real =
+            Vec::from_iter(backends.iter().flatten().copied().filter(|it| !self.dialer.is_stand_in(it.ip())));
+        if !real.is_empty() {
+            fastrand::shuffle(&mut real);
+            return Ok(real);
+        }
+        let none = |why: &dyn Display| format!("no endpoints available for service {name:?}: {why}");
+        let pods = selected(&snapshot, &key, &service).into_iter().map(|entry| Pod::read(&entry.value));
+        let pods = Vec::from_iter(pods.filter(|pod| !pod.is_finished()));
+        if let Some(pod) = pods.iter().find(|pod| self.nodes.runtime_of(pod) != PodRuntime::Simulated) {
+            let why = waiting_container(pod).or(backends.err().map(|why| why.to_string()));
+            return Err(Unreached::Because(none(&why.unwrap_or_else(|| "only simulated Pods are ready".to_owned()))));
+        }
+        let would_be_simulated = !pods.is_empty() || self.nodes.default_runtime == PodRuntime::Simulated;
+        let why = match backends {
+            Err(why) if !service.selects_pods() || !would_be_simulated => return Err(Unreached::Because(none(&why))),
             // An add-on's Pods may never become ready here: they wait for a certificate that only a real one would issue.
-            Err(why) => format!("{why}. If its Pods are simulated"),
-            Ok(mut backends) => {
-                backends.retain(|backend| !self.dialer.is_stand_in(backend.ip()));
-                fastrand::shuffle(&mut backends);
-                if !backends.is_empty() {
-                    return Ok(backends);
-                }
+            Err(why) => format!("{}. If its Pods are simulated", none(&why)),
+            Ok(_) => {
                 format!("the Service {namespace}/{name} leads to a simulated Pod, whose image does not run. To go on")
             }
         };
         Err(if self.skips_simulated { Unreached::Skipped } else { Unreached::Because(format!("{why}, {WORKAROUND}")) })
     }
+}
+
+/// What keeps a Pod from running, if its status says.
+fn waiting_container(pod: &Pod) -> Option<String> {
+    let statuses = pod.container_statuses();
+    let (reason, message) =
+        statuses.iter().map(ContainerStatus::waiting_for).find(|(_, message)| !message.is_empty())?;
+    Some(format!("its Pod {} waits: {reason}: {message}", pod.metadata.name))
 }

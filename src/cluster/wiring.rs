@@ -9,10 +9,11 @@ use ipnet::Ipv4Net;
 use kicksled_apiserver::registry::Registry;
 use kicksled_apiserver::{Api, Credentials, Server};
 use kicksled_backup::Saver;
-use kicksled_controllers::{Controller, KubernetesService, Nodes, ProxyProblems, Settings};
+use kicksled_controllers::{CONTAINER_PODS, Controller, KubernetesService, Nodes, ProxyProblems, Settings};
 use kicksled_explain::{Component, Dashboard, Explainer, PROXY, proxy_nodes};
 use kicksled_kubelet::{Kubelet, Logs, StandIns};
 use kicksled_model::Object;
+use kicksled_proxy::pods::Addresses;
 use kicksled_proxy::{Dialer, Problem, Reporter};
 use kicksled_store::{Hints, Key, Subscriber};
 use tokio::net::{TcpListener, UdpSocket};
@@ -65,11 +66,21 @@ impl Wiring {
         let Parts { api, nodes, .. } = &parts;
         let logs = Logs::new(api.store.clone());
         let stand_ins = StandIns { store: api.store.clone(), nodes: nodes.clone(), logs: logs.clone() };
-        let dialer = Dialer::new(nodes.simulated_range, Arc::new(stand_ins))
+        let mut dialer = Dialer::new(nodes.simulated_range, Arc::new(stand_ins))
             .allowing(&parts.options.allow_endpoints)
             .isolated(parts.options.internal.is_isolated.then_some(parts.saver.setting.services));
+        if nodes.container_obstacle.is_none() {
+            dialer = dialer.with_containers(Addresses {
+                pods: CONTAINER_PODS,
+                nodes: nodes.list.iter().map(|node| node.address).collect(),
+                services: vec![parts.saver.setting.services, parts.load_balancers],
+                processes: nodes.process_pods.as_ref().map(|it| it.range),
+                has_proxy: parts.names.is_some(),
+            });
+        }
         let skips_simulated = parts.options.skip_simulated_webhooks;
-        let webhooks = Webhooks { store: api.store.clone(), dialer: dialer.clone(), skips_simulated };
+        let webhooks =
+            Webhooks { store: api.store.clone(), dialer: dialer.clone(), nodes: nodes.clone(), skips_simulated };
         parts.api = api.clone().calling_through(Arc::new(webhooks));
 
         let Parts { api, nodes, switches, saver, names, .. } = &parts;

@@ -11,7 +11,7 @@ use std::net::IpAddr;
 use kicksled_model::Object;
 use kicksled_model::api::{EndpointSlice, OwnerReference};
 use kicksled_model::json::items;
-use kicksled_model::well_known::{FOLDER_PROVISIONER, PROVISIONED_BY, ROOT_CA, STANDARD_CLASS};
+use kicksled_model::well_known::{BUILT_IN_RUNTIMES, FOLDER_PROVISIONER, PROVISIONED_BY, ROOT_CA, STANDARD_CLASS};
 use kicksled_store::{Entry, Key, Snapshot};
 use serde_json::Value;
 
@@ -114,6 +114,13 @@ impl Export {
         {
             warnings.push(format!("will be refused until its ServiceAccount, {name}, is made again"));
         }
+        if let Some(class) = own_runtime_class(kind, &manifest)
+            && snapshot.get(&Key::new("runtimeclasses.node.k8s.io", "", class)).is_none()
+        {
+            warnings.push(format!(
+                "has runtimeClassName: {class}, which only kicksled knows; remove that for any other cluster"
+            ));
+        }
         if !is_unmodified_default(kind, entry.key.name(), &manifest) {
             self.items.push(manifest);
         }
@@ -192,6 +199,19 @@ fn controller<'a>(
 /// Whether any cluster is known to run its controller.
 fn is_workload(owner: &OwnerReference) -> bool {
     matches!(&*owner.api_version, "apps/v1" | "batch/v1") || &*owner.kind == "ReplicationController"
+}
+
+/// The class of a Pod or of a workload's Pods, if it is one of kicksled's. It stays in the manifest, since without it
+/// another kicksled would run an image that was never meant to run.
+fn own_runtime_class(kind: &Kind, manifest: &Value) -> Option<&'static str> {
+    let spec = match builtin_name(kind) {
+        "" => return None,
+        "Pod" => &manifest["spec"],
+        "PodTemplate" => &manifest["template"]["spec"],
+        "CronJob" => &manifest["spec"]["jobTemplate"]["spec"]["template"]["spec"],
+        _ => &manifest["spec"]["template"]["spec"],
+    };
+    BUILT_IN_RUNTIMES.into_iter().find(|class| spec["runtimeClassName"] == *class)
 }
 
 fn loopback_endpoint(manifest: &Value) -> Option<IpAddr> {

@@ -261,5 +261,6 @@ pub fn decode_stored(key: &Key, bytes: Bytes) -> Result<Indexed<Object>, String>
 fn indexed(key: &Key, object: Object) -> Indexed<Object> {
     let (terms, unique_keys) = index::terms_and_unique_keys(key.collection(), &object);
     let shared = |texts: Vec<String>| texts.into_iter().map(Arc::from).collect();
-    Indexed { value: object, terms: shared(terms), unique_keys: shared(unique_keys), amounts: Vec::new() }
+    let amounts = Vec::from_iter(index::counted_in(key.collection(), &object).map(|sum| (sum.into(), 1)));
+    Indexed { value: object, terms: shared(terms), unique_keys: shared(unique_keys), amounts }
 }

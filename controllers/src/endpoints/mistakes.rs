@@ -16,7 +16,7 @@ use kicksled_store::Key;
 use serde_json::{Value, json};
 
 use super::{backends, labelled_slices, mirroring};
-use crate::{Entry, Snapshot};
+use crate::{Entry, Nodes, PodRuntime, Snapshot};
 
 /// A message names at most this many of the ports that there are.
 const MAX_NAMED: usize = 6;
@@ -67,7 +67,12 @@ impl<'a> PortOf<'a> {
     }
 
     /// What is wrong, if some of the Pods have not finished, and the port is [served by](Self::is_served_by) none.
-    pub fn mistake_among(self, pods: &[&Entry], only_declared: impl Fn(&Entry, &Pod) -> bool) -> Option<Mistake> {
+    pub fn mistake_among(
+        self,
+        pods: &[&Entry],
+        nodes: &Nodes,
+        only_declared: impl Fn(&Entry, &Pod) -> bool,
+    ) -> Option<Mistake> {
         let live = pods.iter().filter(|entry| !entry.value.pod().is_finished);
         let mut live = live.map(|entry| (entry, Pod::read(&entry.value)));
         let (first, example) = live.next()?;
@@ -83,7 +88,8 @@ impl<'a> PortOf<'a> {
             Some(found) => ("ProtocolMismatch", format!("which the Pods declare only for {}", found.protocol)),
             None => {
                 let has = listed(declared.iter().map(|found| found.to_string()));
-                let is_simulated = matches!(target, IntOrString::Int(_)) && !example.is_process();
+                let is_simulated =
+                    matches!(target, IntOrString::Int(_)) && nodes.runtime_of(&example) == PodRuntime::Simulated;
                 let rule = if is_simulated { ", and a simulated Pod answers on no others" } else { "" };
                 ("NoSuchTargetPort", format!("which no selected Pod has; they declare {has}{rule}"))
             }

@@ -61,7 +61,7 @@ impl ServiceWarnings {
         }
         let pods = backends::selected(cluster, &entry.key, &service);
         let mistakes = PortOf::each(&entry.key, &service).filter_map(|port| match service.selects_pods() {
-            true => port.mistake_among(&pods, |entry, pod| self.0.simulates(entry, pod)),
+            true => port.mistake_among(&pods, &self.0, |entry, pod| self.0.simulates(entry, pod)),
             false => port.mistake_in_written_endpoints(cluster),
         });
         mistakes.take(MAX_WARNINGS).collect()

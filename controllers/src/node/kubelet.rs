@@ -14,7 +14,7 @@ use super::inputs::{self, Inputs};
 use super::pod_lifecycle::{BACKING_OFF, CONFIG_ERROR};
 use super::simulated::{IMAGE_MISSING, Script, TEST_DID_NOT_RUN, after, remove_handlers, simulate};
 use super::status::Report;
-use super::{CONTAINER_PODS, CONTAINERS_UNAVAILABLE, HUB_ADDRESS, Node, Nodes, PodRuntime, SpecOnly};
+use super::{CONTAINER_PODS, CONTAINERS_UNAVAILABLE, HUB_ADDRESS, Node, Nodes, PodRuntime, SpecOnly, room};
 use crate::framework::addresses;
 use crate::framework::events::Event;
 use crate::framework::references::controller;
@@ -55,6 +55,7 @@ impl Controller for Kubelet {
         Watches::default()
             .map(Pod::COLLECTION, pods.clone())
             .listed_at_start()
+            .map(Pod::COLLECTION, room::next_in_line)
             .map(api::Node::COLLECTION, pods.clone())
             .map_each(&inputs::COLLECTIONS, pods)
     }
@@ -94,7 +95,8 @@ impl Controller for Kubelet {
         // Only the statuses are compared, which spares a copy of the rest.
         let [before, after] = [pod.status, status].map(|status| Pod { status, ..Pod::default() });
         let write = write_status(entry, &before, &after);
-        let write = write.map(|write| guard.into_iter().fold(write, Write::guarded));
+        let has_room = (needs_address && runtime == PodRuntime::Container).then(room::guard);
+        let write = write.map(|write| guard.into_iter().chain(has_room).fold(write, Write::guarded));
 
         let events = report.warnings.iter().map(|(reason, message)| {
             let r#type = if NORMAL_REASONS.contains(reason) { "Normal" } else { "Warning" };
@@ -158,7 +160,10 @@ impl Kubelet {
             // No real container runs, so there is none to wait for.
             _ if entry.value.is_deleting() => simulate(pod, &Script::default(), &[], &inputs, &mut report, now),
             // Its worker starts once it has an address.
-            _ if has_worker => report.create_sandbox(&inputs),
+            _ if has_worker => {
+                report.create_sandbox(&inputs);
+                report.wait_for_room(pod, runtime == PodRuntime::Container && room::left(cluster) == 0);
+            }
             PodRuntime::Process => {
                 let flag = format!("--allow-processes {}", entry.key.scope());
                 let message = format!("This Pod asks to run a process, which needs a cluster started with {flag}");

@@ -12,6 +12,7 @@ pub mod pod_lifecycle;
 mod processes;
 mod registration;
 mod reports;
+mod room;
 mod runtime;
 mod scheduler;
 mod simulated;
@@ -22,6 +23,7 @@ use std::sync::Arc;
 
 use ipnet::Ipv4Net;
 use kicksled_model::api;
+pub use kicksled_model::well_known::CONTAINER_PODS;
 use kicksled_store::Key;
 
 pub use self::fit::{Obstacle, obstacles};
@@ -30,9 +32,8 @@ pub(crate) use self::kubelet::Kubelet;
 pub use self::processes::Processes;
 pub(crate) use self::registration::Registration;
 pub use self::reports::{PodReport, Reports};
-pub use self::runtime::{
-    CONTAINER_PODS, CONTAINERS_UNAVAILABLE, HUB_ADDRESS, PodRuntime, ProcessPods, containers_unavailable,
-};
+pub use self::room::MAX_CONTAINER_PODS;
+pub use self::runtime::{CONTAINERS_UNAVAILABLE, HUB_ADDRESS, PodRuntime, ProcessPods, containers_unavailable};
 pub(crate) use self::scheduler::Scheduler;
 pub(crate) use self::simulated::TEST_DID_NOT_RUN;
 pub use self::status::DEBUGGER_DID_NOT_RUN;
@@ -67,6 +68,8 @@ pub struct Nodes {
     pub default_runtime: PodRuntime,
     /// Why the cluster's own settings rule containers out, if they do. The machine may refuse them too.
     pub container_obstacle: Option<String>,
+    /// The machine's cores and its bytes of memory, which a node reports if it runs containers.
+    pub machine: Option<(usize, u64)>,
     pub reports: Arc<Reports>,
 }
 
@@ -81,6 +84,7 @@ impl Nodes {
             process_pods: None,
             default_runtime: PodRuntime::Simulated,
             container_obstacle: Some("this cluster only simulates".to_owned()),
+            machine: None,
             reports: Arc::default(),
         }
     }

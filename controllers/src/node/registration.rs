@@ -6,7 +6,7 @@ use kicksled_model::api::{self, NodeAddress, NodeStatus, Pod, Resource};
 use kicksled_model::index;
 use kicksled_store::{Key, Prefix};
 
-use super::{Node, Nodes, PodRuntime};
+use super::{MAX_CONTAINER_PODS, Node, Nodes, PodRuntime};
 use crate::framework::writes::{create, delete_at_once, edit_status};
 use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
@@ -31,14 +31,10 @@ impl Controller for Registration {
             let labels = [("hostname", &*ours.name), ("os", OPERATING_SYSTEM), ("arch", ARCHITECTURE)];
             node.metadata.labels = labels.map(|(name, value)| (format!("kubernetes.io/{name}"), value.into())).into();
             node.metadata.annotations.insert(OURS.into(), ours.name.clone());
-            // Nominal, since a simulated Pod uses nothing.
-            let capacity = [("cpu", "1k"), ("memory", "1Ti"), ("pods", "1M")];
-            let capacity = capacity.map(|(name, amount)| (name.into(), amount.parse().expect("it is a quantity")));
-            (node.status.capacity, node.status.allocatable) = (capacity.clone().into(), capacity.into());
-            ours.report(&mut node.status, self.0.default_runtime, now);
+            ours.report(&mut node.status, &self.0, now);
             return Plan::of([create(key, &node)]);
         };
-        Plan::of(edit_status(entry, |node: &mut api::Node| ours.report(&mut node.status, self.0.default_runtime, now)))
+        Plan::of(edit_status(entry, |node: &mut api::Node| ours.report(&mut node.status, &self.0, now)))
     }
 }
 
@@ -60,10 +56,25 @@ fn remove_unused(cluster: &Snapshot, key: &Key) -> Plan {
 }
 
 impl Node {
-    fn report(&self, status: &mut NodeStatus, runtime: PodRuntime, now: Timestamp) {
+    fn report(&self, status: &mut NodeStatus, nodes: &Nodes, now: Timestamp) {
         let addresses = [("InternalIP", self.address.to_string()), ("Hostname", self.name.clone())];
         status.addresses = addresses.map(|(r#type, address)| NodeAddress { r#type: r#type.into(), address }).into();
-        let info = &mut status.node_info;
+        let (info, runtime) = (&mut status.node_info, nodes.default_runtime);
+        // Users may edit the capacity, so it is only set for a new node, or a new runtime.
+        if !info.container_runtime_version.starts_with(runtime.scheme()) {
+            let capacity = match nodes.machine {
+                Some((cores, bytes)) => {
+                    [cores.to_string(), format!("{}Ki", bytes >> 10), MAX_CONTAINER_PODS.to_string()]
+                }
+                // Nominal, since a simulated Pod uses nothing.
+                None => ["1k", "1Ti", "1M"].map(String::from),
+            };
+            for (name, amount) in ["cpu", "memory", "pods"].into_iter().zip(capacity) {
+                for amounts in [&mut status.capacity, &mut status.allocatable] {
+                    amounts.insert(name.into(), amount.parse().expect("it is a quantity"));
+                }
+            }
+        }
         info.kubelet_version = KUBERNETES_VERSION.into();
         info.container_runtime_version = format!("{}://{}", runtime.scheme(), env!("CARGO_PKG_VERSION"));
         (info.operating_system, info.architecture) = (OPERATING_SYSTEM.into(), ARCHITECTURE.into());

@@ -8,9 +8,7 @@ use kicksled_model::well_known::{CONTAINERS_RUNTIME, PROCESS_RUNTIME, SIMULATED_
 
 use super::Nodes;
 
-/// Where Pods of containers get their addresses. Each cluster has its own network, so all can use the same range.
-pub const CONTAINER_PODS: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 244, 0, 0), 16);
-/// The gateway of those Pods, which none of them is given.
+/// The gateway of the Pods of containers, which none of them is given.
 pub const HUB_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 244, 0, 1);
 
 /// The reason for which a container waits where this machine, or this cluster, cannot run any.
@@ -43,13 +41,18 @@ pub struct ProcessPods {
 }
 
 impl PodRuntime {
-    /// How the IDs of its containers begin.
-    pub(super) fn scheme(self) -> &'static str {
+    /// As in "a simulated Pod".
+    pub fn adjective(self) -> &'static str {
         match self {
             Self::Simulated => "simulated",
             Self::Process => "process",
-            Self::Container => "kicksled",
+            Self::Container => "container",
         }
+    }
+
+    /// How the IDs of its containers begin.
+    pub(super) fn scheme(self) -> &'static str {
+        if self == Self::Container { "kicksled" } else { self.adjective() }
     }
 }
 

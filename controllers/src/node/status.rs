@@ -2,10 +2,11 @@
 
 use jiff::Timestamp;
 use kicksled_model::api::{Conditions, ContainerStatus, HostIP, Pod, PodStatus};
+use kicksled_model::well_known::TOO_MANY_PODS;
 
 use super::inputs::Inputs;
 use super::pod_lifecycle::Warning;
-use super::{Node, PodRuntime};
+use super::{Node, PodRuntime, room};
 
 /// The message of an ephemeral container in a Pod that is not made of containers.
 pub const DEBUGGER_DID_NOT_RUN: &str =
@@ -39,6 +40,16 @@ impl Report {
         }
         self.has_sandbox = missing.is_none();
         self.warnings.extend(missing.filter(|it| !it.is_expected).map(|it| ("FailedMount", it.message)));
+    }
+
+    /// Takes back a new sandbox if the cluster is full, or else stops saying that it is.
+    pub(super) fn wait_for_room(&mut self, pod: &Pod, is_full: bool) {
+        if is_full && self.has_sandbox {
+            self.has_sandbox = false;
+            return self.refuse(TOO_MANY_PODS, room::message());
+        }
+        let waiting = self.containers.iter_mut().filter_map(|status| status.state.waiting.as_mut());
+        waiting.filter(|it| it.reason == TOO_MANY_PODS).for_each(|it| it.reason = pod.spec.creating_reason().into());
     }
 
     /// Says why this cluster does not start the Pod's containers.
@@ -134,7 +145,9 @@ impl Report {
         let unready = ended.or((!names.is_empty()).then_some(("ContainersNotReady", &*message)));
         let gated = (!pod.gates_are_open()).then_some(("ReadinessGatesNotReady", "a readiness gate is not True"));
 
-        conditions.set("PodReadyToStartContainers", self.has_sandbox && ended.is_none(), None, now);
+        let no_room =
+            self.containers.iter().map(ContainerStatus::waiting_for).find(|(reason, _)| *reason == TOO_MANY_PODS);
+        conditions.set("PodReadyToStartContainers", self.has_sandbox && ended.is_none(), no_room, now);
         for (r#type, why_not) in [
             ("Initialized", uninitialized),
             ("Ready", unready.or(gated)),

@@ -13,7 +13,8 @@ from kubernetes import config
 @pytest.fixture(scope="session")
 def snapshot(tmp_path_factory):
     file = tmp_path_factory.mktemp("kicksled") / "shop.snapshot"
-    with up("--ephemeral", "-f", Path(__file__).with_name("shop.yaml")) as cluster:
+    # The snapshot remembers the runtime, so its copies simulate their Pods too.
+    with up("--ephemeral", "--runtime", "simulated", "-f", Path(__file__).with_name("shop.yaml")) as cluster:
         # Whatever is costly goes here, such as installing charts or loading data.
         cluster.settle()
         subprocess.run(["kicksled", "snapshot", file, "--kubeconfig", cluster.kubeconfig], check=True)

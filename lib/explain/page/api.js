@@ -10,7 +10,7 @@ import { byId } from "./dom.js";
  */
 /** @typedef {{name: string, canPause: boolean, isPaused: boolean, state: string, failure: string?, position: number}} Subscriber */
 /** @typedef {{subscriber: string, subjects: Name[], causes: Line[], writes: Line[], moves: string[], more: number}} Step */
-/** @typedef {{count: number, shown: [string, string, string][]}} Pods */
+/** @typedef {{count: number, shown: [string, string, string, string][]}} Pods */
 /** @typedef {{name: string, ports: string[], count: number, ready: number, shown: [string, string | null, boolean][]}} Slice */
 /** @typedef {{address: string, role: string, backends: number, whyClosed: string?}} ListenerState */
 /**

@@ -85,10 +85,13 @@ const ARROWS = { flows: "", idle: "", unused: "", cut: "no match", portless: "no
 /** @param {keyof typeof ARROWS} state */
 const arrow = (state) => h(`div.arrow.${state}`, h("span", ARROWS[state]));
 
+/** @param {string} name @param {string} runtime */
+const titleOf = (name, runtime) => (runtime ? `${name} (${runtime} Pod)` : name);
+
 /** @param {Pods} pods @param {string} namespace */
 function pods({ count: all, shown }, namespace) {
   if (all <= MAX_NAMED && shown.length === all) {
-    return shown.map(([name, state, address]) =>
+    return shown.map(([name, state, address, runtime]) =>
       set(
         h(
           "span.item",
@@ -96,7 +99,7 @@ function pods({ count: all, shown }, namespace) {
           h("span.name", name),
           h("small", state === "ready" ? address : STATES[state]),
         ),
-        { "data-pod": `Pod ${namespace}/${name}`, title: name },
+        { "data-pod": `Pod ${namespace}/${name}`, title: titleOf(name, runtime) },
       ),
     );
   }
@@ -104,8 +107,11 @@ function pods({ count: all, shown }, namespace) {
     const number = shown.filter((pod) => pod[1] === state).length;
     return number ? [`${number.toLocaleString("en")} ${words}`] : [];
   });
-  const dots = shown.map(([name, state]) =>
-    set(h(`i.dot.${state}`), { "data-pod": `Pod ${namespace}/${name}`, title: `${name}: ${STATES[state]}` }),
+  const dots = shown.map(([name, state, , runtime]) =>
+    set(h(`i.dot.${state}`), {
+      "data-pod": `Pod ${namespace}/${name}`,
+      title: `${titleOf(name, runtime)}: ${STATES[state]}`,
+    }),
   );
   return [
     h("span", h("strong", count(all, "Pod")), shown.length === all && h("small", ` ${tally.join(", ")}`)),

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use kicksled_controllers::{KubernetesService, labelled_slices, selected};
+use kicksled_controllers::{KubernetesService, Nodes, labelled_slices, selected};
 use kicksled_model::api::{EndpointSlice, Lookup, Pod, Resource, Service, ServicePort};
 use kicksled_proxy::{Listening, Role, Target};
 use kicksled_store::{Key, Prefix};
@@ -56,8 +56,8 @@ pub struct Row {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Pods {
     pub count: usize,
-    /// Each a name, a state and an address.
-    pub shown: Vec<(String, PodState, String)>,
+    /// Each a name, a state, an address and a runtime. The last is empty unless it is on one of the cluster's nodes.
+    pub shown: Vec<(String, PodState, String, String)>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -99,12 +99,12 @@ impl Explainer {
             let service = cluster.read::<Service>(key).map(|it| it.object).unwrap_or_default();
             let selected = selected(&cluster, key, &service);
             claimed.extend(selected.iter().map(|pod| &pod.key));
-            self.row(&cluster, key, service, pods(&selected, &mut pods_left), is_live)
+            self.row(&cluster, key, service, pods(&self.nodes, &selected, &mut pods_left), is_live)
         };
         let rows = Vec::from_iter(keys.iter().take(MAX_ROWS).map(&mut row));
         let other_pods = (search.is_empty() && keys.len() == rows.len()).then(|| {
             let all = cluster.under(&Prefix::collection(Pod::COLLECTION)).map(|entry| &**entry);
-            pods(&Vec::from_iter(all.filter(|pod| !claimed.contains(&pod.key))), &mut pods_left)
+            pods(&self.nodes, &Vec::from_iter(all.filter(|pod| !claimed.contains(&pod.key))), &mut pods_left)
         });
         Picture { revision: cluster.revision().0, more_rows: keys.len() - rows.len(), rows, other_pods }
     }
@@ -151,10 +151,11 @@ impl Explainer {
     }
 }
 
-fn pods(entries: &[&Entry], pods_left: &mut usize) -> Pods {
+fn pods(nodes: &Nodes, entries: &[&Entry], pods_left: &mut usize) -> Pods {
     let shown = Vec::from_iter(entries.iter().take(*pods_left).map(|entry| {
         let pod = Pod::read(&entry.value);
-        (entry.key.name().to_owned(), PodState::of(entry, &pod), pod.status.pod_ip)
+        let runtime = nodes.of(entry).map_or("", |_| nodes.runtime_of(&pod).adjective());
+        (entry.key.name().to_owned(), PodState::of(entry, &pod), pod.status.pod_ip, runtime.to_owned())
     }));
     *pods_left -= shown.len();
     Pods { count: entries.len(), shown }

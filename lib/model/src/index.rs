@@ -24,6 +24,17 @@ pub const BROAD_SELECTOR: &str = "selector .";
 /// ClusterRoles that gather the rules of others.
 pub const AGGREGATING: &str = "aggregating";
 
+/// Pods that wait until fewer Pods of containers run.
+pub const WAITING_FOR_ROOM: &str = "waiting for room";
+
+/// The sum that counts the Pods of containers.
+pub const CONTAINER_PODS_SUM: &str = "container pods";
+
+/// The sum to which an object in a collection adds one, if any.
+pub fn counted_in(collection: &str, object: &Object) -> Option<&'static str> {
+    (collection == Pod::COLLECTION && object.pod().runs_containers).then_some(CONTAINER_PODS_SUM)
+}
+
 /// The index terms and the unique keys of an object in a collection.
 pub fn terms_and_unique_keys(collection: &str, object: &Object) -> (Vec<String>, Vec<String>) {
     let mut terms: Vec<String> = object.labels().map(|(key, value)| labelled(key, value)).collect();
@@ -41,6 +52,7 @@ pub fn terms_and_unique_keys(collection: &str, object: &Object) -> (Vec<String>,
             let pod = object.pod();
             terms.push(on_node(&pod.node));
             terms.extend(pod.address.map(at_address));
+            terms.extend(pod.waits_for_room.then(|| WAITING_FOR_ROOM.to_owned()));
             if pod.has_claims {
                 terms.extend(Pod::read(object).claims_in_use().map(|name| using_claim(&name)));
             }

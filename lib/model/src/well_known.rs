@@ -1,5 +1,8 @@
 //! Names and values that Kubernetes fixes, and that more than one part of a cluster must agree on.
 
+use std::net::Ipv4Addr;
+
+use ipnet::Ipv4Net;
 use serde_json::{Value, json};
 
 // The store's collections for kinds that have no view.
@@ -61,6 +64,12 @@ pub const CONTAINERS_RUNTIME: &str = "containers";
 pub const PROCESS_RUNTIME: &str = "process";
 pub const SIMULATED_RUNTIME: &str = "simulated";
 pub const BUILT_IN_RUNTIMES: [&str; 3] = [CONTAINERS_RUNTIME, PROCESS_RUNTIME, SIMULATED_RUNTIME];
+
+/// Where Pods of containers get their addresses. Each cluster has its own network, so all can use the same range.
+pub const CONTAINER_PODS: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 244, 0, 0), 16);
+
+/// The reason for which a Pod waits while the cluster runs as many Pods of containers as it may.
+pub const TOO_MANY_PODS: &str = "TooManyPods";
 
 pub const JOB_UID_LABEL: &str = "batch.kubernetes.io/controller-uid";
 

@@ -105,8 +105,7 @@ fn has_store(directory: &Path) -> Result<bool, Error> {
 fn move_copy(identity: &mut Identity, directory: &Path, is_persistent: bool) -> Result<Block, Error> {
     let (old, block) = (identity.block, Block::any(is_persistent)?);
     let services = identity.service_cidr.unwrap_or(Block::services_in(old));
-    let former = serde_json::json!({"block": old, "services": services, "nodes": 0, "volumes": ""});
-    identity.former.push(serde_json::from_value::<Setting>(former).map_err(Error::new)?);
+    identity.former.push(Setting { block: old, services, nodes: 0, volumes: String::new(), runs_containers: false });
     identity.block = block.range;
     // A range outside loopback has no listeners, so copies can share it.
     identity.service_cidr.take_if(|range| range.network().is_loopback());

@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use kicksled_controllers::PortOf;
+use kicksled_controllers::{PodRuntime, PortOf};
 use kicksled_proxy::{Listener, Protocol, Role, Target, endpoints_of};
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
@@ -121,8 +121,11 @@ impl Diagnosis<'_> {
             // A program need not declare its ports. But it has refused, so the declared one is worth a try.
             finding
         } else {
-            let advice = match takers.first() {
-                Some(it) if it.pod.is_process() => "have its program listen on $POD_IP, at the targetPort".to_owned(),
+            let advice = match takers.first().map(|taker| self.explainer.nodes.runtime_of(&taker.pod)) {
+                Some(PodRuntime::Process) => "have its program listen on $POD_IP, at the targetPort".to_owned(),
+                Some(PodRuntime::Container) => {
+                    "have its program listen on 0.0.0.0, not localhost, at the targetPort".to_owned()
+                }
                 None if backends.iter().all(|backend| dialer.is_stand_in(backend.ip())) => {
                     "its endpoints are simulated Pods that have gone, or lack that port; give it a selector".to_owned()
                 }

@@ -2,6 +2,7 @@
 
 use kicksled_controllers::Edit;
 use kicksled_model::api::{Deployment, IntOrString, ServicePort};
+use kicksled_model::well_known::SIMULATED_RUNTIME;
 use kicksled_store::Key;
 use serde_json::{Value, json};
 
@@ -55,6 +56,9 @@ pub(super) fn source_of<'a>(cluster: &'a Snapshot, pod: &'a Entry) -> &'a Entry 
 impl Diagnosis<'_> {
     /// Commands that make a Pod again with another spec, which cannot be changed in place. `patch` is to that.
     pub(super) fn remake(&self, candidate: &Candidate<'_>, patch: Value) -> Vec<String> {
+        if source_of(self.cluster, candidate.entry).key == candidate.entry.key {
+            return vec![self.run_another(candidate, patch["runtimeClassName"] == SIMULATED_RUNTIME)];
+        }
         self.renew(candidate, |source| merge(source, &json!({"spec": {"template": {"spec": patch}}})))
     }
 
@@ -62,7 +66,7 @@ impl Diagnosis<'_> {
     pub(super) fn renew(&self, candidate: &Candidate<'_>, change: impl FnOnce(&Key) -> String) -> Vec<String> {
         let (pod, source) = (&candidate.entry.key, source_of(self.cluster, candidate.entry));
         if source.key == *pod {
-            return vec![self.run_a_pod(candidate.pod.spec.containers.first().map_or("IMAGE", |it| &it.image))];
+            return vec![self.run_another(candidate, false)];
         }
         // Only a Deployment replaces a Pod that is not ready by itself.
         let push = match source.key.collection() {
@@ -72,16 +76,25 @@ impl Diagnosis<'_> {
         [change(&source.key)].into_iter().chain(push).collect()
     }
 
+    /// Starts a Pod with the same image. It is simulated if that is asked for, here or by the first Pod.
+    fn run_another(&self, Candidate { pod, .. }: &Candidate<'_>, is_simulated: bool) -> String {
+        let image = pod.spec.containers.first().map_or("IMAGE", |it| &it.image);
+        self.run_a_pod(image, is_simulated || pod.spec.runtime_class_name == SIMULATED_RUNTIME)
+    }
+
     /// Starts a Pod that the Service would select and reach.
-    pub(super) fn run_a_pod(&self, image: &str) -> String {
+    pub(super) fn run_a_pod(&self, image: &str, is_simulated: bool) -> String {
         let is_free = |name: &String| self.cluster.get(&Key::new("pods", self.key.scope(), name)).is_none();
         let name = (1..).map(|number| format!("{}-{number}", self.key.name())).find(is_free).unwrap_or_default();
         let (spec, image_flag) = (&self.service.spec, format!("--image={image}"));
         let labels = format!("--labels={}", labels(&spec.selector));
         let ports = Vec::from_iter(spec.ports.iter().map(declaration));
-        let overrides = json!({"spec": {"containers": [{"name": name, "image": image, "ports": ports}]}});
+        let mut overrides = json!({"spec": {"containers": [{"name": name, "image": image, "ports": ports}]}});
         let has_named_port = spec.ports.iter().any(|port| matches!(port.target_port, IntOrString::String(_)));
-        let overrides = has_named_port.then(|| format!("--overrides={overrides}"));
+        if is_simulated {
+            overrides["spec"]["runtimeClassName"] = SIMULATED_RUNTIME.into();
+        }
+        let overrides = (has_named_port || is_simulated).then(|| format!("--overrides={overrides}"));
         within(self.key.scope(), "run", &[&[&*name, &image_flag, &labels], overrides.as_deref().as_slice()].concat())
     }
 }

@@ -166,7 +166,7 @@ impl Diagnosis<'_> {
         // A Job's image is not a server's, so only the image of a Pod with no owner is suggested.
         let container = pod.spec.containers.first().filter(|_| entry.value.owners().is_empty());
         let image = container.map_or("IMAGE", |it| &it.image);
-        finding.fix("start another; a Deployment would do that by itself", [self.run_a_pod(image)])
+        finding.fix("start another; a Deployment would do that by itself", [self.run_a_pod(image, false)])
     }
 
     /// The Warning Events about an object, each as its reason and its message.

@@ -50,7 +50,7 @@ impl Diagnosis<'_> {
     /// What is wrong with a port, among the Pods that take traffic.
     pub(super) fn mistake(&self, it: PortOf<'_>, only_declared: impl Fn(&Entry, &Pod) -> bool) -> Option<Finding> {
         let pods = Vec::from_iter(self.taking_traffic().iter().map(|candidate| candidate.entry));
-        Some(self.suggest_fix(it, it.mistake_among(&pods, only_declared)?))
+        Some(self.suggest_fix(it, it.mistake_among(&pods, &self.explainer.nodes, only_declared)?))
     }
 
     /// Where no edit of the Service would do, the Pods must declare the port.

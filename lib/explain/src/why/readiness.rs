@@ -1,5 +1,8 @@
 //! Some running Pod is ready. If none is, the kubelet's own account of the first says why.
 
+use kicksled_controllers::{CONTAINERS_UNAVAILABLE, PodRuntime};
+use kicksled_model::api::{ContainerStatus, Pod};
+use kicksled_model::well_known::{SIMULATED_RUNTIME, TOO_MANY_PODS};
 use kicksled_store::Key;
 use serde_json::{Map, Value, json};
 
@@ -36,7 +39,8 @@ impl<'a> Diagnosis<'a> {
     fn only_unready_have_the_port(&self) -> Option<Finding> {
         let takers = Some(self.taking_traffic()).filter(|takers| !takers.is_empty() && !self.service.is_headless())?;
         let (port, candidate) = self.each_port().find_map(|it| {
-            let serves = |found: &Candidate<'_>| it.is_served_by(found.entry, &found.pod, |_, pod| !pod.is_process());
+            let serves =
+                |found: &Candidate<'_>| it.is_served_by(found.entry, &found.pod, |_, pod| self.is_simulated(pod));
             let mut coming =
                 self.pods.iter().filter(|it| it.state > PodState::Ready && it.state < PodState::Terminating);
             let found = coming.find(|found| serves(found) && !takers.iter().any(|taker| serves(taker)));
@@ -44,6 +48,10 @@ impl<'a> Diagnosis<'a> {
         })?;
         let finding = if self.is_listed(candidate) { self.unready(candidate) } else { self.not_running(candidate) };
         Some(finding.because(format!("the Pods that are ready lack the targetPort of port {port}")))
+    }
+
+    fn is_simulated(&self, pod: &Pod) -> bool {
+        self.explainer.nodes.runtime_of(pod) == PodRuntime::Simulated
     }
 
     /// The Pods that traffic would go to, if they have the port.
@@ -68,25 +76,41 @@ impl<'a> Diagnosis<'a> {
         let script = Vec::from_iter(pod.metadata.annotations.iter().filter(|(key, _)| SCRIPTING.contains(&&***key)));
         let gates = pod.spec.readiness_gates.iter().map(|gate| &*gate.condition_type);
         let closed = Vec::from_iter(gates.filter(|gate| !pod.has_condition(gate)));
+        let simulated = || self.remake(candidate, json!({"runtimeClassName": SIMULATED_RUNTIME}));
         if self.explainer.nodes.of(entry).is_none() {
             let node = &pod.spec.node_name;
             let advice = format!("the node {node} is not kicksled's, so the Pod's Ready condition is yours to set");
             finding.fix(advice, [set_conditions(candidate, ["Ready"])])
-        } else if let Some(container) = waits_for("ImagePullBackOff") {
-            let set = |key: &Key| kubectl::on("set image", key, &[&format!("{container}=IMAGE")]);
+        } else if waits_for(CONTAINERS_UNAVAILABLE).is_some() {
+            let advice = "run `kicksled doctor` and make the fix that it prints; or have the Pod simulated, as --runtime simulated does for all";
+            finding.fix(advice, simulated())
+        } else if waits_for(TOO_MANY_PODS).is_some() {
+            finding.fix("ask for fewer Pods, or have these simulated", simulated())
+        } else if let Some((container, _)) = pod.spec.all_containers().zip(&containers).find(|(_, it)| it.lacks_image())
+        {
+            let set = |key: &Key| kubectl::on("set image", key, &[&format!("{}=IMAGE", container.name)]);
             let commands = if source == key { vec![set(key)] } else { self.renew(candidate, set) };
-            finding.fix("use an image that can be pulled", commands)
+            let other_ways = match self.is_simulated(pod) {
+                true => "",
+                false => {
+                    "; a private one needs imagePullSecrets, and one of your own needs `kicksled image load`, and a tag or an imagePullPolicy that does not always pull"
+                }
+            };
+            let finding = finding.because(format!("the image {} cannot be pulled", container.image));
+            finding.fix(format!("use an image that can be pulled{other_ways}"), commands)
+        } else if containers.iter().any(ContainerStatus::is_pulling) {
+            finding.advise("wait until its image has been pulled")
         } else if waits_for("CreateContainerConfigError").is_some()
             || waiting.iter().any(|(_, (_, why))| why.starts_with("MountVolume"))
         {
             finding.advise("give the container what it waits for; it starts by itself once that is there")
         } else if waits_for("ProcessesNotAllowed").is_some() {
             let advice = format!("start the cluster with --allow-processes {}, or have the Pod simulated", key.scope());
-            finding.fix(advice, self.remake(candidate, json!({"runtimeClassName": null})))
+            finding.fix(advice, simulated())
         } else if !closed.is_empty() && pod.has_condition("ContainersReady") {
             let advice = "start whatever sets the conditions of its readiness gates, or set them yourself";
             finding.fix(advice, [set_conditions(candidate, closed)])
-        } else if !script.is_empty() && !pod.is_process() {
+        } else if !script.is_empty() && self.is_simulated(pod) {
             let removal = Map::from_iter(script.iter().map(|(name, _)| ((*name).clone(), Value::Null)));
             let patch = json!({"metadata": {"annotations": removal}});
             let in_template = |source: &Key| kubectl::merge(source, &json!({"spec": {"template": patch}}));
@@ -95,7 +119,7 @@ impl<'a> Diagnosis<'a> {
                 .because(format!("it is simulated, and its annotations ask for this: {}", labels(script)))
                 .fix("take those annotations off", [kubectl::merge(key, &patch)].into_iter().chain(in_workload))
         } else {
-            let advice = "make its program stay up and pass its readiness probe, which goes to $POD_IP; its log may say why it does not";
+            let advice = "make its program stay up and pass its readiness probe, which goes to the Pod's address; its log may say why it does not";
             finding.fix(advice, [kubectl::on("logs", key, &["--all-containers"])])
         }
     }

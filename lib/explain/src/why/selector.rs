@@ -78,7 +78,7 @@ impl Diagnosis<'_> {
                 let none = groups.is_empty().then(|| format!("the namespace {} has no Pods", self.key.scope()));
                 Finding::broken("NothingSelected", format!("no Pod has the labels {selector}"))
                     .with_evidence(there.chain(none))
-                    .fix("start Pods with those labels, or correct the selector", [self.run_a_pod("IMAGE")])
+                    .fix("start Pods with those labels, or correct the selector", [self.run_a_pod("IMAGE", false)])
             }
         }
     }
@@ -144,7 +144,10 @@ impl Diagnosis<'_> {
             selected.iter().flatten().any(|other| other.key == pod.key)
         };
         let is_spoken_for = || services_selecting(self.cluster, pod).iter().any(selects);
-        let has_a_port = || self.each_port().any(|it| it.mistake_among(&mismatch.pods[..1], |_, _| true).is_none());
+        let has_a_port = || {
+            self.each_port()
+                .any(|it| it.mistake_among(&mismatch.pods[..1], &self.explainer.nodes, |_, _| true).is_none())
+        };
         let is_likely = || (mismatch.is_namesake || (mismatch.is_related && has_a_port())) && !is_spoken_for();
         !mismatch.corrected.is_empty() && (mismatch.is_typo || is_likely())
     }

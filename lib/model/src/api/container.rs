@@ -40,6 +40,16 @@ impl Pod {
 }
 
 impl ContainerStatus {
+    /// Whether it waits because its image could not be had.
+    pub fn lacks_image(&self) -> bool {
+        matches!(self.waiting_for().0, "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName")
+    }
+
+    /// Whether it waits while its image is being pulled.
+    pub fn is_pulling(&self) -> bool {
+        !self.lacks_image() && self.waiting_for().1.get(..7).is_some_and(|word| word.eq_ignore_ascii_case("pulling"))
+    }
+
     pub fn wait(&mut self, reason: &str, message: &str) {
         let waiting = ContainerStateWaiting { reason: reason.into(), message: message.into() };
         self.enter(ContainerState { waiting: Some(waiting), ..ContainerState::default() });

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::api::{ContainerPort, is_finished, is_sidecar};
+use crate::well_known::{CONTAINER_PODS, TOO_MANY_PODS};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "Fields")]
@@ -31,6 +32,10 @@ pub struct PodSummary {
     pub has_claims: bool,
     /// Whether its kubelet has reported that some container is not ready.
     pub has_unready_containers: bool,
+    /// Whether it has not finished, and has the address of a Pod of containers on one of the cluster's own nodes.
+    pub runs_containers: bool,
+    /// Whether it is held back by the limit on those.
+    pub waits_for_room: bool,
 }
 
 impl PodSummary {
@@ -83,6 +88,8 @@ struct Status {
     phase: String,
     #[serde(rename = "podIP")]
     pod_ip: String,
+    #[serde(rename = "hostIP")]
+    host_ip: String,
     conditions: Vec<Condition>,
 }
 
@@ -91,6 +98,7 @@ struct Status {
 struct Condition {
     r#type: String,
     status: String,
+    reason: Option<String>,
     last_transition_time: Option<String>,
 }
 
@@ -99,11 +107,17 @@ impl From<Fields> for PodSummary {
         let of_type = |wanted: &'static str| status.conditions.iter().filter(move |it| it.r#type == wanted);
         let sidecars = spec.init_containers.into_iter().filter(|container| is_sidecar(&container.restart_policy));
         let ports = spec.containers.into_iter().flatten().chain(sidecars).flat_map(|container| container.ports);
+        let (address, is_finished) = (status.pod_ip.parse::<Ipv4Addr>().ok(), is_finished(&status.phase));
+        let has_container_address =
+            address.is_some_and(|it| CONTAINER_PODS.contains(&it) || status.pod_ip == status.host_ip);
+        let lacks_room = |condition: &Condition| condition.reason.as_deref() == Some(TOO_MANY_PODS);
         Self {
+            runs_containers: !is_finished && has_container_address && status.host_ip.starts_with("127."),
+            waits_for_room: !is_finished && of_type("PodReadyToStartContainers").any(lacks_room),
             node: spec.node_name,
             is_schedulable: spec.scheduler_name == Self::DEFAULT_SCHEDULER && spec.scheduling_gates.is_empty(),
-            address: status.pod_ip.parse().ok(),
-            is_finished: is_finished(&status.phase),
+            address,
+            is_finished,
             is_ready: of_type("Ready").any(|ready| ready.status == "True"),
             // The API takes a few times that a `Timestamp` cannot hold.
             readiness_changed: of_type("Ready").next().and_then(|it| it.last_transition_time.as_ref()?.parse().ok()),
