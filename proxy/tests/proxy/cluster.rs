@@ -29,6 +29,7 @@ thread_local! {
 
 pub(crate) struct Cluster {
     pub(crate) node: Ipv4Addr,
+    pub(crate) dialer: Dialer,
     pub(crate) proxy: JoinHandle<()>,
     pub(crate) store: Store<Object>,
     reports: Arc<Reports>,
@@ -66,6 +67,11 @@ pub(crate) fn dialer() -> Dialer {
 
 impl Cluster {
     pub(crate) fn start() -> Self {
+        Self::start_with(|_| dialer())
+    }
+
+    /// The dialer is made from the node's address.
+    pub(crate) fn start_with(dialer: impl FnOnce(Ipv4Addr) -> Dialer) -> Self {
         BLOCK.take();
         let sockets = SOCKETS.read().unwrap();
         // Whoever holds a socket on a block's first address has the block.
@@ -76,15 +82,16 @@ impl Cluster {
         let (reports, (shutdown, asked)) = (Arc::<Reports>::default(), oneshot::channel());
         let here = vec![NodeAddress { name: "here".into(), address: node }];
         let asked = async { drop(asked.await) };
+        let dialer = dialer(node);
         let proxy = tokio::spawn(kicksled_proxy::run(
             store.subscribe("proxy"),
             here,
-            dialer(),
+            dialer.clone(),
             reports.clone(),
             Arc::default(),
             asked,
         ));
-        Self { node, proxy, store, reports, shutdown: Some(shutdown), last_host: Cell::new(1) }
+        Self { node, dialer, proxy, store, reports, shutdown: Some(shutdown), last_host: Cell::new(1) }
     }
 
     /// An address that nobody has yet.

@@ -15,6 +15,7 @@ mod http;
 mod ingress;
 mod listeners;
 mod manifests;
+mod pods;
 mod routes;
 mod table;
 mod tcp;

@@ -16,6 +16,8 @@ mod hub;
 mod intercept;
 #[cfg(target_os = "linux")]
 mod links;
+#[cfg(all(test, target_os = "linux"))]
+mod tests;
 #[cfg(not(target_os = "linux"))]
 mod unsupported;
 
