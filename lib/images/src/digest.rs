@@ -7,7 +7,8 @@ use std::str::FromStr;
 use ring::digest::{Algorithm, Context, SHA256, SHA384, SHA512};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, ErrorKind};
+use crate::Error;
+use crate::error::invalid;
 
 const ALGORITHMS: [(&str, &Algorithm); 3] = [("sha256", &SHA256), ("sha384", &SHA384), ("sha512", &SHA512)];
 
@@ -85,7 +86,7 @@ impl<R: Read> Read for Verified<R> {
             let (actual, expected) = (hex(self.context.clone().finish()), &self.expected);
             if actual != expected.hex() {
                 let message = format!("the content is damaged: its digest is {actual}, and should be {expected}");
-                return Err(ErrorKind::InvalidImage.error(message).into());
+                return Err(invalid(message).into());
             }
         }
         Ok(count)

@@ -25,6 +25,8 @@ pub enum ErrorKind {
     InvalidImage,
     /// A container uses the image.
     InUse,
+    /// The image is stored, but this machine cannot unpack it, since it cannot run containers.
+    Unsupported,
     /// The store cannot be read or written.
     Store,
 }
@@ -63,4 +65,8 @@ impl From<Error> for std::io::Error {
     fn from(error: Error) -> Self {
         Self::other(error)
     }
+}
+
+pub(crate) fn invalid(message: impl Display) -> Error {
+    ErrorKind::InvalidImage.error(message)
 }
