@@ -5,6 +5,8 @@
 //! ask for A and AAAA together, and NXDOMAIN for one could cancel the other. Both carry an SOA, which says how long to
 //! believe it.
 
+use std::net::Ipv4Addr;
+
 use hickory_proto::ProtoError;
 use hickory_proto::op::{Edns, Header, Message, MessageType, Metadata, OpCode, Query, ResponseCode};
 use hickory_proto::rr::{DNSClass, RData, Record, RecordType};
@@ -51,11 +53,12 @@ impl Reply {
 }
 
 /// Returns `None` if the message is not a query. Answering a reply could keep two servers talking for ever.
-pub(super) fn reply(snapshot: &Snapshot, query: &[u8], transport: Transport, may_forward: bool) -> Option<Reply> {
+/// `hub` is the server's address, if it is the one that containers ask.
+pub(super) fn reply(snapshot: &Snapshot, query: &[u8], transport: Transport, hub: Option<Ipv4Addr>) -> Option<Reply> {
     let asked = Header::from_bytes(query).ok().filter(|header| header.metadata.message_type == MessageType::Query)?;
     let mut reply = Message::response(asked.metadata.id, asked.metadata.op_code);
     reply.metadata = Metadata::response_from_request(&asked.metadata);
-    reply.metadata.recursion_available = may_forward;
+    reply.metadata.recursion_available = hub.is_some();
     let Ok(query) = Message::from_vec(query) else {
         reply.metadata.response_code = ResponseCode::FormErr;
         return Some(Reply { message: reply, room: MAX_DATAGRAM_BYTES, outside: None });
@@ -70,7 +73,7 @@ pub(super) fn reply(snapshot: &Snapshot, query: &[u8], transport: Transport, may
     reply.metadata.response_code = match &query.queries[..] {
         _ if query.metadata.op_code != OpCode::Query => ResponseCode::NotImp,
         _ if query.version() > 0 => ResponseCode::BADVERS,
-        [question] => answer(snapshot, question, &mut reply, &mut outside).unwrap_or_else(|error| {
+        [question] => answer(snapshot, question, hub, &mut reply, &mut outside).unwrap_or_else(|error| {
             tracing::debug!("DNS has no answer to {question}: {error}");
             reply.answers.clear();
             ResponseCode::ServFail
@@ -81,7 +84,7 @@ pub(super) fn reply(snapshot: &Snapshot, query: &[u8], transport: Transport, may
         Transport::Udp => query.max_payload().min(MAX_DATAGRAM_BYTES),
         Transport::Tcp => u16::MAX,
     };
-    let outside = outside.filter(|_| may_forward).map(|question| {
+    let outside = outside.filter(|_| hub.is_some()).map(|question| {
         let mut onward = Message::new(query.metadata.id, MessageType::Query, OpCode::Query);
         onward.metadata.recursion_desired = true;
         onward.add_query(question).edns.insert(Edns::new()).set_max_payload(MAX_DATAGRAM_BYTES);
@@ -94,6 +97,7 @@ pub(super) fn reply(snapshot: &Snapshot, query: &[u8], transport: Transport, may
 fn answer(
     snapshot: &Snapshot,
     question: &Query,
+    hub: Option<Ipv4Addr>,
     reply: &mut Message,
     outside: &mut Option<Query>,
 ) -> Result<ResponseCode, ProtoError> {
@@ -104,7 +108,7 @@ fn answer(
     let is_wanted = |data: &RData| wanted == RecordType::ANY || data.record_type() == wanted;
     let mut name = question.name.clone();
     for _ in 0..=MAX_ALIASES {
-        let Some(Found { soa, records, glue }) = zone::find(snapshot, &name, wanted)? else {
+        let Some(Found { soa, records, glue }) = zone::find(snapshot, &name, wanted, hub)? else {
             // Unless that is asked for it, the client must look elsewhere.
             outside.insert(question.clone()).name = name;
             return Ok(if reply.answers.is_empty() { ResponseCode::Refused } else { ResponseCode::NoError });

@@ -55,7 +55,8 @@ struct Server {
 
 impl Server {
     fn draft(&self, query: &[u8], transport: Transport) -> io::Result<Reply> {
-        let reply = message::reply(&self.store.snapshot(), query, transport, self.resolver.is_some());
+        let reply =
+            message::reply(&self.store.snapshot(), query, transport, self.resolver.as_ref().map(Resolver::address));
         Ok(reply.ok_or(io::ErrorKind::InvalidData)?)
     }
 

@@ -26,7 +26,8 @@ const REVERSE_IPV6: [&str; 2] = ["ip6", "arpa"];
 const SCHEMA_VERSION: &str = "1.1.0";
 
 const NAME_SERVER: [&str; 2] = ["ns", "dns"];
-const NAME_SERVER_ADDRESS: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
+/// Charts give nginx this name as its resolver.
+const KUBE_DNS: [&str; 3] = ["kube-dns", "kube-system", "svc"];
 
 const NAMESPACES: &str = "namespaces";
 
@@ -40,15 +41,24 @@ pub(super) struct Found {
 }
 
 /// `None` for a name outside the cluster's zones. Records of other types than `wanted` may be left out.
-pub(super) fn find(snapshot: &Snapshot, name: &Name, wanted: RecordType) -> Result<Option<Found>, ProtoError> {
+pub(super) fn find(
+    snapshot: &Snapshot,
+    name: &Name,
+    wanted: RecordType,
+    hub: Option<Ipv4Addr>,
+) -> Result<Option<Found>, ProtoError> {
     // A dot within a label is legal, and must not pass for the one between two.
     let lower = |label| String::from_utf8_lossy(label).to_ascii_lowercase().replace('.', "?");
     let labels: Vec<String> = name.iter().map(lower).collect();
     let labels: Vec<&str> = labels.iter().map(String::as_str).collect();
 
-    let mut glue = Vec::new();
+    let (mut glue, own_address) = (Vec::new(), RData::from(IpAddr::V4(hub.unwrap_or(Ipv4Addr::LOCALHOST))));
     let (depth, mut records) = if let Some(within) = labels.strip_suffix(&DOMAIN) {
-        (DOMAIN.len(), forward(snapshot, within, wanted, &mut glue)?)
+        let is_own = within == NAME_SERVER || (within == KUBE_DNS && hub.is_some());
+        (
+            DOMAIN.len(),
+            forward(snapshot, within, wanted, &mut glue)?.or_else(|| is_own.then(|| vec![own_address.clone()])),
+        )
     } else if let Some(within) = labels.strip_suffix(&REVERSE) {
         let octets: Vec<u8> = within.iter().rev().map_while(|label| octet(label)).collect();
         let records = match octets[..] {
@@ -77,7 +87,7 @@ pub(super) fn find(snapshot: &Snapshot, name: &Name, wanted: RecordType) -> Resu
     if labels.len() == depth {
         records.get_or_insert_default().extend([soa.clone(), RData::NS(NS(in_domain(&NAME_SERVER)?))]);
         if wanted == RecordType::NS {
-            glue.push(Record::from_rdata(in_domain(&NAME_SERVER)?, TTL, NAME_SERVER_ADDRESS.into()));
+            glue.push(Record::from_rdata(in_domain(&NAME_SERVER)?, TTL, own_address));
         }
     }
     Ok(Some(Found { soa: Record::from_rdata(name.trim_to(depth), TTL, soa), records, glue }))
@@ -97,7 +107,6 @@ fn forward(
             let text = TXT::try_new([SCHEMA_VERSION.as_bytes()].into_iter()).map_err(|error| error.to_string())?;
             return Ok(Some(vec![RData::TXT(text)]));
         }
-        _ if labels == NAME_SERVER => return Ok(Some(vec![NAME_SERVER_ADDRESS.into()])),
         [namespace, "svc" | "pod"] => return Ok(exists(namespace).then(Vec::new)),
         // The specification asks for this whether or not a Pod has the address.
         [host, namespace, "pod"] => {

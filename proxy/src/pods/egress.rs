@@ -10,8 +10,8 @@ use std::num::NonZeroUsize;
 use std::os::fd::AsFd;
 use std::sync::{Arc, Weak};
 
-use kicksled_model::Object;
-use kicksled_model::api::Pod;
+use kicksled_model::api::{Pod, Resource};
+use kicksled_model::{Object, index};
 use kicksled_store::{Prefix, Store};
 use lru::LruCache;
 use tokio::io::Interest;
@@ -22,31 +22,51 @@ use crate::descriptors::{self, Purpose};
 use crate::traffic::balancer::Balancer;
 use crate::traffic::udp::{MAX_DATAGRAM_BYTES, MAX_FLOWS, UdpListener};
 use crate::traffic::{Traffic, relay, tcp};
-use crate::{Listener, Protocol, Route, accept, directory};
+use crate::{Listener, Protocol, Route, Snapshot, accept, socket};
 
 const MAX_CONNECTIONS: usize = 16_384;
+/// A port cannot be bound here if some program has it on every address.
+const UNUSED_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 78);
 
 /// Where a Pod's traffic is going, as far as the address alone tells.
 #[derive(Debug, PartialEq, Eq)]
 enum Destination {
-    /// Allowed if such a Pod exists. The host's own programs can listen at these addresses too.
-    PodOnHost,
+    /// The host's own programs can listen at these addresses too.
+    ProcessPod,
     Outside,
     Forbidden,
 }
 
 impl Destination {
-    fn of(ip: Ipv4Addr, is_stand_in: bool, cluster: &Addresses) -> Self {
+    fn of(ip: Ipv4Addr, cluster: &Addresses) -> Self {
         // These are 0.0.0.0/8, which Linux takes for the host, and multicast, reserved and broadcast addresses.
         let is_special = matches!(ip.octets(), [0 | 224..=255, ..]);
         let is_in_cluster = cluster.services.iter().chain([&cluster.pods]).any(|range| range.contains(&ip));
-        if is_stand_in || cluster.processes.is_some_and(|range| range.contains(&ip)) {
-            Self::PodOnHost
+        if cluster.processes.is_some_and(|range| range.contains(&ip)) {
+            Self::ProcessPod
         } else if ip.is_loopback() || ip.is_link_local() || is_special || is_in_cluster {
             Self::Forbidden
         } else {
             Self::Outside
         }
+    }
+}
+
+/// Whether a port is a process Pod's. A program that listens on 0.0.0.0 answers at every Pod's address, and would take
+/// the container for a client on loopback. So such a program is reached only if the Pod declares its port.
+fn is_process_pods(snapshot: &Snapshot, ip: Ipv4Addr, Listener { address, protocol }: Listener) -> bool {
+    let mut pods = snapshot.with(&Prefix::collection(Pod::COLLECTION), &index::at_address(ip));
+    let Some(pod) = pods.find(|entry| !entry.value.pod().is_finished).map(|entry| Pod::read(&entry.value)) else {
+        return false;
+    };
+    let mut declared = pod.serving_containers().flat_map(|container| &container.ports);
+    if declared.any(|it| it.container_port == i32::from(address.port()) && Protocol::named(&it.protocol) == protocol) {
+        return true;
+    }
+    let elsewhere = SocketAddr::from((UNUSED_ADDRESS, address.port()));
+    match protocol {
+        Protocol::Udp => std::net::UdpSocket::bind(elsewhere).is_ok(),
+        _ => socket::tcp(elsewhere).and_then(|it| it.set_reuseaddr(true).and_then(|()| it.bind(elsewhere))).is_ok(),
     }
 }
 
@@ -75,16 +95,16 @@ pub(super) async fn start(
 impl Egress {
     /// A balancer whose one backend is the destination, if Pods may reach that.
     fn admit(&self, address: SocketAddr, protocol: Protocol) -> io::Result<Arc<Balancer>> {
-        let is_allowed = |ip| match Destination::of(ip, self.traffic.dialer.is_stand_in(ip.into()), &self.addresses) {
-            Destination::PodOnHost => {
-                directory::has_pod_at(&self.store.snapshot(), &Prefix::collection(Pod::COLLECTION), ip)
-            }
+        let listener = Listener { address, protocol };
+        let is_allowed = |ip| match Destination::of(ip, &self.addresses) {
+            _ if self.traffic.dialer.is_stand_in(ip.into()) => true,
+            Destination::ProcessPod => is_process_pods(&self.store.snapshot(), ip, listener),
             other => other == Destination::Outside,
         };
         if !matches!(address.ip(), IpAddr::V4(ip) if is_allowed(ip)) {
             return Err(io::Error::new(io::ErrorKind::PermissionDenied, format!("Pods may not reach {address}")));
         }
-        Ok(Arc::new(Balancer::new(Listener { address, protocol }, Route::to(address))))
+        Ok(Arc::new(Balancer::new(listener, Route::to(address))))
     }
 
     async fn serve_connections(self: Arc<Self>, socket: TcpListener) {
@@ -143,7 +163,7 @@ impl Egress {
 
 #[cfg(test)]
 mod tests {
-    use super::Destination::{Forbidden, Outside, PodOnHost};
+    use super::Destination::{Forbidden, Outside, ProcessPod};
     use super::*;
 
     #[test]
@@ -156,7 +176,7 @@ mod tests {
             processes: Some(range("127.64.96.0/19")),
             has_proxy: true,
         };
-        let of = |text: &str| Destination::of(text.parse().expect("it is an address"), false, &cluster);
+        let of = |text: &str| Destination::of(text.parse().expect("it is an address"), &cluster);
         for address in ["192.0.2.1", "10.0.0.1", "10.245.0.1", "192.168.1.1", "223.255.255.255", "169.253.0.1"] {
             assert_eq!(of(address), Outside, "{address}");
         }
@@ -166,7 +186,6 @@ mod tests {
         for address in on_host.into_iter().chain(others) {
             assert_eq!(of(address), Forbidden, "{address}");
         }
-        assert_eq!(of("127.64.96.1"), PodOnHost);
-        assert_eq!(Destination::of(Ipv4Addr::new(127, 240, 0, 1), true, &cluster), PodOnHost);
+        assert_eq!(of("127.64.96.1"), ProcessPod);
     }
 }

@@ -32,6 +32,11 @@ impl Resolver {
         Self { network, budget: Budget::new() }
     }
 
+    /// Where Pods ask.
+    pub(crate) fn address(&self) -> Ipv4Addr {
+        *self.network.name_server().ip()
+    }
+
     /// The reply of the first server that can say whether the name exists.
     pub(crate) async fn ask(&self, query: &Message) -> Option<Message> {
         for server in self.network.outside_name_servers() {

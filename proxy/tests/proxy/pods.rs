@@ -223,6 +223,8 @@ async fn pods_get_outside_names_from_the_hosts_servers_and_aliases_are_followed_
     let big = dns.reply(&query("big.test.", RecordType::A)).await;
     assert_eq!((big.answers.len(), big.metadata.recursion_available), (20, true));
 
+    assert_eq!(dns.ask("kube-dns.kube-system~", RecordType::A).await, format!("NoError, {}", network.hub));
+
     network.outside_name_servers.lock().unwrap().pop();
     assert_eq!(dns.ask("a.test.", RecordType::A).await, "ServFail");
     assert_eq!(dns.ask("missing.default~", RecordType::A).await, "NXDomain, SOA cluster.local.");
