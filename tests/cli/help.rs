@@ -47,7 +47,7 @@ async fn bash_completes_commands_flags_and_values_and_offers_nothing_hidden() {
         .unwrap()
     };
 
-    assert_eq!(offers("kicksled de"), "demo\n");
+    assert_eq!(offers("kicksled dem"), "demo\n");
     assert_eq!(offers("kicksled up --eph"), "--ephemeral\n");
     assert_eq!(offers("kicksled fault add thr"), "throttle\n");
     assert_eq!(offers("kicksled su"), "\n");

@@ -10,6 +10,7 @@ mod api;
 mod crashes;
 mod damage;
 mod dashboard;
+mod delete;
 mod demo;
 mod descriptors;
 mod envtest;

@@ -165,6 +165,35 @@ async fn an_archive_that_leads_outside_is_refused_before_anything_is_written() {
     }
 }
 
+/// Outside a user namespace, a container's root would be the host's.
+#[tokio::test]
+async fn without_containers_their_files_are_restored_as_the_users_and_lend_no_rights() {
+    let (folder, file) = save(&TestCluster::bare().await);
+    let whole = fs::read(&file).unwrap();
+    let mut archive = tar::Builder::new(whole[..whole.len() - 1024 - 4].to_vec());
+    archive.append_pax_extensions([("KICKSLED.container-ids", &b"1"[..])]).unwrap();
+    let entries =
+        [(EntryType::Directory, "v", 999), (EntryType::Regular, "v/rows", 999), (EntryType::Regular, "v/su", 0)];
+    for (kind, path, owner) in entries {
+        let mut header = Header::new_gnu();
+        header.set_metadata(&fs::metadata(folder.path()).unwrap());
+        header.set_entry_type(kind);
+        header.set_mode(if kind.is_dir() { 0o700 } else { 0o6750 });
+        header.set_uid(owner);
+        header.set_gid(owner);
+        archive.append_data(&mut header, path, io::empty()).unwrap();
+    }
+    let bytes = archive.into_inner().unwrap();
+    fs::write(&file, [&bytes[..], &crc32fast::hash(&bytes).to_be_bytes()].concat()).unwrap();
+
+    let _copy = TestCluster::of(from(&file).data_dir(folder.path().join("restored")).port(0)).await;
+
+    for name in ["rows", "su"] {
+        let found = fs::metadata(folder.path().join("restored/volumes/v").join(name)).unwrap();
+        assert_eq!((found.uid(), found.mode() & 0o7777), (rustix::process::geteuid().as_raw(), 0o750), "{name}");
+    }
+}
+
 /// `tests/data/README.md` says what is in it.
 #[tokio::test]
 async fn a_snapshot_of_format_2_starts_with_its_objects_and_files() {
