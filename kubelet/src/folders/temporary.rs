@@ -35,11 +35,6 @@ impl TemporaryFolder {
         &self.path
     }
 
-    /// Removes those of this user's whose owner has died.
-    pub fn remove_abandoned() {
-        Self::remove_abandoned_with(None);
-    }
-
     /// Removes those of this user's whose owner has died. With kicksled's binary, containers' files go too.
     pub fn remove_abandoned_with(binary: Option<&Path>) {
         let (parent, user) = (std::env::temp_dir(), rustix::process::geteuid().as_raw());
