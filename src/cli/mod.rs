@@ -10,6 +10,7 @@ mod export;
 mod faults;
 mod helpers;
 mod history;
+mod image;
 mod isolate;
 mod launch;
 mod lesson;
@@ -101,6 +102,9 @@ enum Command {
     },
     /// Delete a stopped cluster's data directory, with its volumes; files of your own in it stay
     Delete(delete::DeleteFlags),
+    /// Pull, load, list and remove container images; it needs no cluster
+    #[command(subcommand)]
+    Image(image::Action),
     /// Check whether this machine can run containers; if not, print each fix, and exit 1
     Doctor,
     /// Make the API misbehave on purpose, to test your own controller
@@ -207,6 +211,7 @@ fn carry_out(command: Command) -> Result<ExitCode, Error> {
         Command::Up { flags, json } => block_on(up::up(flags, json))?,
         Command::Snapshot { flags, file } => snapshot::snapshot(flags, &file)?,
         Command::Delete(flags) => delete::delete(flags)?,
+        Command::Image(action) => block_on(image::image(action))?,
         Command::Fault(action) => faults::fault(action)?,
         Command::Status(flags) => status::status(flags)?,
         Command::Log(flags) => history::log(flags)?,

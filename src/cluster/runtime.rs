@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use ipnet::Ipv4Net;
 use kicksled_controllers::{CONTAINER_PODS, PodRuntime};
+use kicksled_images::Store;
 use serde::{Deserialize, Serialize};
 
 use super::Options;
@@ -48,11 +49,11 @@ impl Options {
 
     /// Why no Pod of this cluster can run containers, whatever the machine allows, and what to do about it.
     pub(super) fn container_obstacle(&self, services: Ipv4Net) -> Option<String> {
-        match (&self.internal.binary, kicksled_images::Store::default_folder()) {
-            (None, _) => Some("this cluster only simulates; use `kicksled up`, or Builder::containers".to_owned()),
-            (_, None) => Some("there is no home directory to keep images in; set XDG_CACHE_HOME".to_owned()),
-            _ => overlap(services),
+        if self.internal.binary.is_none() {
+            return Some("this cluster only simulates; use `kicksled up`, or Builder::containers".to_owned());
         }
+        let no_home = "there is no home directory to keep images in; set XDG_CACHE_HOME";
+        overlap(services).or_else(|| Store::default_folder().is_none().then(|| no_home.to_owned()))
     }
 
     /// The folders of `--allow-host-paths`. A Pod may name each as it was given, or by its real path.

@@ -12,6 +12,9 @@ use crate::machine::hardship::files_in;
 /// The revision of the first ConfigMap.
 const FIRST: u64 = 19;
 
+/// Held while that directory's cluster runs. A second copy of it would move to other addresses.
+pub(crate) static ADDRESSES: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+
 fn with_format_1() -> Machine {
     Machine::with_files("mine", &files_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/format-1")))
 }
@@ -19,6 +22,7 @@ fn with_format_1() -> Machine {
 #[tokio::test]
 async fn a_directory_of_format_1_opens_with_its_objects_revisions_and_history() {
     let machine = with_format_1();
+    let _addresses = ADDRESSES.lock().await;
     let identity: serde_json::Value = serde_json::from_str(&machine.read("mine/identity.json")).unwrap();
     let up = machine.up("--port 0 --data-dir mine --controllers none").await;
 

@@ -1,5 +1,7 @@
 //! `kicksled up`: the README's first minutes, restarts, and logs.
 
+mod runtimes;
+
 use std::io::ErrorKind;
 use std::net::SocketAddr;
 

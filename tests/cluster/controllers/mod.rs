@@ -1,5 +1,6 @@
 //! What the controllers make of what users write.
 
+mod containers;
 mod endpoints;
 mod event_expiry;
 mod event_messages;

@@ -1,5 +1,6 @@
 //! A cluster whose runners are stepped by hand, so that a test can choose the time.
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use fastrand::Rng;
@@ -9,13 +10,15 @@ use kicksled_controllers::{Node, Nodes, Runner, Settings};
 use kicksled_model::Object;
 use kicksled_model::patch::Patch;
 use kicksled_store::disk::{Contents, NullDisk};
-use kicksled_store::{Activity, Key, Origin, Prefix, Retention, Writer};
+use kicksled_store::{Activity, Entry, Key, Origin, Prefix, Retention, Writer};
 use serde_json::{Value, json};
 
 use crate::harness::{name, named};
 
 /// Second 0 is a Friday, 2027-01-15T08:00:00Z.
 pub(super) const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
+
+const RANGE: &str = "10.96.0.0/24";
 
 pub(super) struct Stepped {
     registry: Registry,
@@ -28,6 +31,19 @@ fn clock(time: Timestamp) -> SystemTime {
     SystemTime::UNIX_EPOCH + time.as_duration().unsigned_abs()
 }
 
+fn runners(nodes: Nodes, registry: &Registry, is_on: fn(&str) -> bool) -> Vec<Runner> {
+    let all = kicksled_controllers::all(&Settings {
+        nodes,
+        services: RANGE.parse().unwrap(),
+        load_balancers: RANGE.parse().unwrap(),
+        registry: registry.clone(),
+        // Enough for one workload to reach its own limit first.
+        max_pods: 12_000,
+        ..Settings::default()
+    });
+    all.into_iter().filter(|controller| is_on(controller.name())).map(Runner::new).collect()
+}
+
 impl Stepped {
     pub(super) fn new() -> Self {
         Self::with(|_| true)
@@ -38,23 +54,31 @@ impl Stepped {
     }
 
     pub(super) fn keeping(history: Retention, is_on: fn(&str) -> bool) -> Self {
-        let range = "10.96.0.0/24".parse().unwrap();
-        let registry = Registry::new(range);
         let node = Node { name: "node".into(), address: [127, 0, 0, 1].into() };
-        let all = kicksled_controllers::all(&Settings {
-            nodes: Nodes::new(vec![node], range),
-            services: range,
-            load_balancers: range,
-            registry: registry.clone(),
-            // Enough for one workload to reach its own limit first.
-            max_pods: 12_000,
-            ..Settings::default()
-        });
-        let runners = all.into_iter().filter(|controller| is_on(controller.name())).map(Runner::new).collect();
+        Self::start(Nodes::new(vec![node], RANGE.parse().unwrap()), history, is_on)
+    }
+
+    pub(super) fn on(nodes: Nodes) -> Self {
+        Self::start(nodes, Retention::default(), |_| true)
+    }
+
+    /// Keeps the objects, and starts every controller anew.
+    pub(super) fn restart_on(&mut self, nodes: Nodes) {
+        self.runners = runners(nodes, &self.registry, |_| true);
+        self.settle();
+    }
+
+    fn start(nodes: Nodes, history: Retention, is_on: fn(&str) -> bool) -> Self {
+        let registry = Registry::new(RANGE.parse().unwrap());
+        let runners = runners(nodes, &registry, is_on);
         let writer = Writer::load(Box::new(NullDisk), Contents::default(), decode_stored, history).unwrap();
         let mut stepped = Self { registry, writer, runners, now: START };
         stepped.write(Key::new("namespaces", "", "default"), Action::Create(named("default")));
         stepped
+    }
+
+    pub(super) fn entry(&self, key: &Key) -> Arc<Entry<Object>> {
+        self.writer.snapshot().get(key).unwrap().clone()
     }
 
     pub(super) fn create(&mut self, collection: &str, manifest: Value) {

@@ -26,7 +26,7 @@ pub(super) struct Connections {
 }
 
 struct Attempt {
-    /// `None` for a headless Service, whose clients go straight to a backend.
+    /// `None` to go straight to a backend, as the clients of a headless Service do.
     entry_point: Option<SocketAddr>,
     /// What to ask the gateway for, if that is the entry point.
     tunnel_to: Option<String>,
@@ -79,8 +79,13 @@ impl Diagnosis<'_> {
             };
             let by = |entry_point| self.attempt(it, Some(entry_point), forwarding.backends.clone());
             if needs_privilege {
-                // It cannot open without privileges, so the gateway is tried in its place, or nothing is.
-                let Some(gateway) = gateway else { continue };
+                // It cannot open without privileges, so the gateway is tried in its place, or the backends are.
+                let Some(gateway) = gateway else {
+                    attempts.extend(
+                        self.has_container_clients().then(|| self.attempt(it, None, forwarding.backends.clone())),
+                    );
+                    continue;
+                };
                 let host = format!("{}.{}.svc.cluster.local:{}", self.key.name(), self.key.scope(), port.port);
                 attempts.push(Attempt { tunnel_to: Some(host), ..by(gateway.into()) });
             } else if forwarding.admits_probes() {

@@ -77,7 +77,7 @@ impl Diagnosis<'_> {
     }
 
     /// Starts a Pod with the same image. It is simulated if that is asked for, here or by the first Pod.
-    fn run_another(&self, Candidate { pod, .. }: &Candidate<'_>, is_simulated: bool) -> String {
+    pub(super) fn run_another(&self, Candidate { pod, .. }: &Candidate<'_>, is_simulated: bool) -> String {
         let image = pod.spec.containers.first().map_or("IMAGE", |it| &it.image);
         self.run_a_pod(image, is_simulated || pod.spec.runtime_class_name == SIMULATED_RUNTIME)
     }

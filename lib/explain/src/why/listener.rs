@@ -56,6 +56,11 @@ impl Diagnosis<'_> {
         Finding::all(open.into_iter().chain(refusing).chain(closed))
     }
 
+    /// Containers have listeners of their own, which need no privilege.
+    pub(super) fn has_container_clients(&self) -> bool {
+        self.pods.iter().any(|candidate| candidate.entry.value.pod().runs_containers)
+    }
+
     fn not_local(&self, role: Role) -> Finding {
         let first = some_of(self.explainer.nodes.list.first().map(|node| &node.name));
         let (field, place) = match role {
@@ -84,6 +89,10 @@ impl Diagnosis<'_> {
                 };
                 Finding::note("ThroughGateway", format!("use {way}, since {summary}"))
             }
+            (true, _) if self.has_container_clients() => Finding::note(
+                "OnlyFromContainers",
+                format!("only containers reach it, since on this machine {summary}"),
+            ),
             (true, _) if has_other_way => Finding::note("ListenFailed", summary),
             _ if listener.protocol == Protocol::Sctp => {
                 Finding::broken("ListenFailed", summary).fix("use TCP", [kubectl::set(it.edit("protocol", "TCP"))])

@@ -148,7 +148,7 @@ impl Diagnosis<'_> {
         finding.fix("make a node fit, or change what the Pod asks for", commands)
     }
 
-    fn ended(&self, Candidate { entry, pod, state }: &Candidate<'_>) -> Finding {
+    fn ended(&self, candidate @ Candidate { entry, pod, state }: &Candidate<'_>) -> Finding {
         let name = entry.key.name();
         let finding = if *state == PodState::Finished {
             Finding::broken("PodFinished", format!("Pod {name} has run to its end, and is {}", pod.status.phase))
@@ -164,9 +164,9 @@ impl Diagnosis<'_> {
             return self.never_made().and(finding);
         }
         // A Job's image is not a server's, so only the image of a Pod with no owner is suggested.
-        let container = pod.spec.containers.first().filter(|_| entry.value.owners().is_empty());
-        let image = container.map_or("IMAGE", |it| &it.image);
-        finding.fix("start another; a Deployment would do that by itself", [self.run_a_pod(image, false)])
+        let is_bare = entry.value.owners().is_empty();
+        let command = if is_bare { self.run_another(candidate, false) } else { self.run_a_pod("IMAGE", false) };
+        finding.fix("start another; a Deployment would do that by itself", [command])
     }
 
     /// The Warning Events about an object, each as its reason and its message.
