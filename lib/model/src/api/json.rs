@@ -16,6 +16,7 @@ use crate::{Quantity, time};
 
 /// An API type, or the type of one of its fields.
 pub trait Json: Default + PartialEq {
+    /// Other crates use `Deserialize` instead, which is compiled only once.
     fn from_json<'de, D: Deserializer<'de>>(json: D) -> Result<Self, D::Error>;
 
     /// Leaves out the fields that are empty.
@@ -307,7 +308,16 @@ macro_rules! api_struct {
 
         impl<'de> Deserialize<'de> for $name {
             fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
-                Self::from_json(json)
+                let text = Box::<serde_json::value::RawValue>::deserialize(json)?;
+                Self::parse(text.get()).map_err(serde::de::Error::custom)
+            }
+        }
+
+        impl $name {
+            /// All reading comes here, so that the binary has one parser for the type, and not one for each caller.
+            #[inline(never)]
+            fn parse(text: &str) -> serde_json::Result<Self> {
+                Self::from_json(&mut serde_json::Deserializer::from_str(text))
             }
         }
     };

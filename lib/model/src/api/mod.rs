@@ -23,7 +23,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use jiff::Timestamp;
-use serde::de::{IgnoredAny, MapAccess};
+use serde::de::{DeserializeOwned, IgnoredAny, MapAccess};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
@@ -35,7 +35,7 @@ pub(crate) use self::pod::{is_finished, is_sidecar};
 use crate::{Object, Quantity};
 
 /// A kind of object that the store holds.
-pub trait Resource: Json + Clone {
+pub trait Resource: Json + Clone + DeserializeOwned {
     const API_VERSION: &'static str;
     const KIND: &'static str;
     /// Where the store keeps the kind: its plural, and its group if it has one.
@@ -65,10 +65,9 @@ macro_rules! api_resource {
             const KIND: &'static str = stringify!($name);
             const COLLECTION: &'static str = $collection;
 
-            // Not inlined, so that the binary has one parser for each kind, and not one in each crate.
-            #[inline(never)]
             fn read(object: &Object) -> Self {
-                object.view()
+                let read = str::from_utf8(object.as_ref()).ok().and_then(|text| Self::parse(text).ok());
+                read.expect("a stored object conforms to its schema")
             }
 
             fn metadata(&self) -> &ObjectMeta {
