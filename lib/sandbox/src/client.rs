@@ -146,9 +146,12 @@ fn spawn(Config { binary, mut folders, network }: Config, control: OwnedFd) -> i
         *folder = folder.canonicalize()?;
         inside.ids().give(folder)?;
     }
+    for path in &mut folders.host_paths {
+        *path = std::path::absolute(&path)?;
+    }
     // In a group of its own, it does not get the terminal's Ctrl-C before the server has stopped the Pods.
     let child = inside.start(inside.command("node", Path::new("")).stdin(control).process_group(0))?;
-    Ok((child, Setup { folders, network, id_count: inside.ids().count() }))
+    Ok((child, Setup { folders, network, id_count: inside.ids().count(), is_root: inside.ids().is_root() }))
 }
 
 async fn set_up(control: &Channel, setup: &Setup) -> Result<bool, Error> {

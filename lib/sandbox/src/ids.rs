@@ -33,11 +33,13 @@ impl Mapping {
         [[0, self.root, 1]].into_iter().chain(self.others.map(|it| [1, it.start, it.count])).collect()
     }
 
-    fn text(&self) -> String {
-        self.lines().iter().map(|[inside, outside, count]| format!("{inside} {outside} {count}\n")).collect()
+    /// The lines of a map in which the same ids, and one more, stand for themselves.
+    fn unchanged_lines(&self, own: u32) -> Vec<[u32; 3]> {
+        let lines = self.lines().into_iter().map(|[_, outside, count]| [outside, outside, count]);
+        lines.chain((own != self.root).then_some([own, own, 1])).collect()
     }
 
-    /// Recognises what [`Self::text`] wrote.
+    /// Recognises a map of [`Self::lines`].
     fn parse(text: &str) -> Option<Self> {
         match text.split_whitespace().map(|word| word.parse().ok()).collect::<Option<Vec<u32>>>()?[..] {
             [0, root, 1] => Some(Self { root, others: None }),
@@ -92,8 +94,11 @@ impl Ids {
             return Self { users: whole(users), groups: whole(groups), caller: Caller::Root };
         }
         // In a namespace that maps only the user, the range does not exist.
-        let is_alone = read("/proc/self/uid_map").split_whitespace().skip(2).eq(["1"]);
-        let (users, groups) = ranges.filter(|_| !is_alone && has_map_programs()).unzip();
+        let map = read("/proc/self/uid_map");
+        let is_alone = map.split_whitespace().skip(2).eq(["1"]);
+        // In one that has no root, as under --isolate, setuid programs have no privileges.
+        let has_root = map.split_whitespace().step_by(3).any(|first| first == "0");
+        let (users, groups) = ranges.filter(|_| !is_alone && (may_map() || has_root && has_map_programs())).unzip();
         let (users, groups) = (Mapping { root: uid, others: users }, Mapping { root: gid, others: groups });
         Self { users, groups, caller: Caller::User }
     }
@@ -109,9 +114,19 @@ impl Ids {
         self.users.count().min(self.groups.count())
     }
 
+    /// A mapping that needs no program to write it.
+    pub(crate) fn fewest(self) -> Self {
+        let [users, groups] = [self.users, self.groups].map(|mapping| Mapping { others: None, ..mapping });
+        if self.caller == Caller::User { Self { users, groups, ..self } } else { self }
+    }
+
+    pub(crate) fn is_root(&self) -> bool {
+        self.caller == Caller::Root
+    }
+
     /// Hands a file or folder that this process made to the containers' root.
     pub fn give(&self, path: &Path) -> io::Result<()> {
-        if self.caller != Caller::Root {
+        if !self.is_root() {
             return Ok(());
         }
         std::os::unix::fs::lchown(path, Some(self.users.root), Some(self.groups.root))
@@ -120,25 +135,42 @@ impl Ids {
 
     /// Writes the mapping for a process that has just made a user namespace.
     pub fn map(&self, pid: u32) -> io::Result<()> {
-        let (users, groups) = match self.caller {
-            Caller::User if self.count() > 1 => return self.map_with_programs(pid),
+        let (users, groups) = self.as_seen();
+        self.write_maps(pid, users.lines(), groups.lines())
+    }
+
+    /// The same, for a namespace in which the caller stays who it is, and which can hold containers' namespaces.
+    pub(crate) fn map_unchanged(&self, pid: u32) -> io::Result<()> {
+        let (users, groups) = self.as_seen();
+        self.write_maps(pid, users.unchanged_lines(geteuid().as_raw()), groups.unchanged_lines(getegid().as_raw()))
+    }
+
+    /// In the caller's own namespace.
+    fn as_seen(&self) -> (Mapping, Mapping) {
+        match self.caller {
             Caller::Mapped => (self.users.nested(), self.groups.nested()),
             _ => (self.users, self.groups),
-        };
+        }
+    }
+
+    fn write_maps(&self, pid: u32, users: Vec<[u32; 3]>, groups: Vec<[u32; 3]>) -> io::Result<()> {
+        if self.caller == Caller::User && self.count() > 1 && !may_map() {
+            return Self::map_with_programs(pid, users, groups);
+        }
         let write = |file, text: &str| {
             fs::write(format!("/proc/{pid}/{file}"), text).context(format_args!("cannot write a namespace's {file}"))
         };
         if self.count() == 1 {
             write("setgroups", "deny")?;
         }
-        write("uid_map", &users.text()).and_then(|()| write("gid_map", &groups.text()))
+        write("uid_map", &text(&users)).and_then(|()| write("gid_map", &text(&groups)))
     }
 
     /// Only the system's setuid programs may map subordinate ids.
-    fn map_with_programs(&self, pid: u32) -> io::Result<()> {
-        let started = [("newuidmap", self.users), ("newgidmap", self.groups)].map(|(program, mapping)| {
+    fn map_with_programs(pid: u32, users: Vec<[u32; 3]>, groups: Vec<[u32; 3]>) -> io::Result<()> {
+        let started = [("newuidmap", users), ("newgidmap", groups)].map(|(program, lines)| {
             let mut command = Command::new(program);
-            command.arg(pid.to_string()).args(mapping.lines().concat().iter().map(u32::to_string));
+            command.arg(pid.to_string()).args(lines.concat().iter().map(u32::to_string));
             (program, command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn())
         });
         let results = started.map(|(program, child)| {
@@ -149,6 +181,19 @@ impl Ids {
         });
         results.into_iter().collect()
     }
+}
+
+fn text(lines: &[[u32; 3]]) -> String {
+    lines.iter().map(|[inside, outside, count]| format!("{inside} {outside} {count}\n")).collect()
+}
+
+/// Whether this process may map any ids itself, as a cluster under --isolate may.
+fn may_map() -> bool {
+    #[cfg(target_os = "linux")]
+    return rustix::thread::capabilities(None)
+        .is_ok_and(|it| it.effective.contains(rustix::thread::CapabilitySet::SETUID));
+    #[cfg(not(target_os = "linux"))]
+    false
 }
 
 pub(crate) fn has_map_programs() -> bool {
@@ -188,8 +233,9 @@ mod tests {
     #[test]
     fn recognises_its_own_mapping_and_not_the_machines() {
         let mapping = Mapping { root: 1000, others: Some(Range { start: 100_000, count: 65536 }) };
-        assert_eq!(Mapping::parse(&mapping.text()), Some(mapping));
-        assert_eq!(mapping.nested().text(), "0 0 1\n1 1 65536\n");
+        assert_eq!(Mapping::parse(&text(&mapping.lines())), Some(mapping));
+        assert_eq!(text(&mapping.nested().lines()), "0 0 1\n1 1 65536\n");
+        assert_eq!(mapping.unchanged_lines(1000), [[1000, 1000, 1], [100_000, 100_000, 65536]]);
         assert_eq!(Mapping::parse("0 0 4294967295"), None);
     }
 }

@@ -30,6 +30,10 @@ impl Inside {
         Ok(Self { binary: binary.into(), ids: Ids::detect() })
     }
 
+    pub(crate) fn with_fewest_ids(self) -> Self {
+        Self { ids: self.ids.fewest(), ..self }
+    }
+
     pub fn ids(&self) -> &Ids {
         &self.ids
     }
@@ -54,6 +58,18 @@ impl Inside {
         let output = self.spawn("remove", &[name], parent).and_then(Child::wait_with_output).context(&step)?;
         let failed = || io::Error::other(format!("{step}: {}", String::from_utf8_lossy(&output.stderr).trim()));
         output.status.success().then_some(()).ok_or_else(failed)
+    }
+
+    /// Moves this process, which must have one thread, into a new user namespace. It keeps its ids there, and can still
+    /// give containers all of theirs. Only a process outside can write such a map, so a helper makes the namespace.
+    #[cfg(target_os = "linux")]
+    pub fn enter_unchanged(&self) -> io::Result<()> {
+        let mut child = self.command("check", Path::new("")).stdin(Stdio::piped()).spawn()?;
+        let mapped = self.await_namespace(&mut child).and_then(|()| self.ids.map_unchanged(child.id()));
+        let namespace = mapped.and_then(|()| fs::File::open(format!("/proc/{}/ns/user", child.id())));
+        // This closes its input, at which it exits.
+        child.wait()?;
+        Ok(nix::sched::setns(namespace?, nix::sched::CloneFlags::CLONE_NEWUSER)?)
     }
 
     /// With an empty `folder`, the task only gets its namespace, and does the rest itself.

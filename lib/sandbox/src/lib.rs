@@ -14,15 +14,16 @@
 mod client;
 mod ids;
 mod inside;
+#[cfg(target_os = "linux")]
+mod linux;
 pub mod net;
-#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
-#[cfg_attr(not(target_os = "linux"), path = "unsupported.rs")]
-mod platform;
 mod process;
 mod protocol;
 mod spec;
 #[cfg(target_os = "linux")]
 mod sys;
+#[cfg(not(target_os = "linux"))]
+mod unsupported;
 
 use std::fmt::Display;
 use std::io;
@@ -30,9 +31,13 @@ use std::io;
 pub use self::client::{Config, NodeProcess};
 pub use self::ids::Ids;
 pub use self::inside::{Inside, run_task, task};
-pub use self::platform::check;
+#[cfg(target_os = "linux")]
+use self::linux as platform;
+pub use self::platform::{check, quick_check};
 pub use self::process::{Process, signal_number};
 pub use self::spec::*;
+#[cfg(not(target_os = "linux"))]
+use self::unsupported as platform;
 
 /// Says which step failed, since the system's error alone rarely does.
 trait Context<T> {

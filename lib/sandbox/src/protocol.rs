@@ -22,6 +22,8 @@ pub(crate) struct Setup {
     pub folders: Folders,
     pub network: net::Config,
     pub id_count: u32,
+    /// Whether the server is the machine's root.
+    pub is_root: bool,
 }
 
 #[derive(Deserialize, Serialize)]

@@ -45,7 +45,7 @@ pub struct SandboxSpec {
 }
 
 /// A file of a projected volume.
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[derive(Clone, Debug, Deserialize, Hash, PartialEq, Serialize)]
 pub struct VolumeFile {
     /// Relative to the volume.
     pub path: String,

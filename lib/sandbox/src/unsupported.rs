@@ -18,6 +18,10 @@ pub fn check(_: &Path) -> Vec<Finding> {
     vec![Finding { subject: "user namespaces".to_owned(), status: Status::Failed, detail: CAUSE.to_owned(), fix }]
 }
 
+pub fn quick_check(_: &Path) -> Result<(), String> {
+    Err(CAUSE.to_owned())
+}
+
 pub(crate) fn unshare_user() -> io::Result<()> {
     unsupported()
 }

@@ -1,6 +1,10 @@
 //! Everything that only Linux has: the node process, and the containers that it forks.
 
+mod cgroup;
 mod check;
+mod container;
+mod files;
+mod node;
 mod wire;
 
 use std::ffi::OsString;
@@ -10,7 +14,7 @@ use rustix::io::Errno;
 use rustix::process::{Gid, Uid};
 use rustix::thread::{UnshareFlags, set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 
-pub use self::check::check;
+pub use self::check::{check, quick_check};
 pub(crate) use self::wire::{receive, send, socket_pair};
 use crate::{Context, sys};
 
@@ -32,7 +36,9 @@ pub(crate) fn become_root() -> io::Result<()> {
 
 pub(crate) fn run_task(name: &str, args: &[OsString]) -> Option<io::Result<()>> {
     match (name, args) {
-        ("check", []) => Some(Ok(())),
+        ("check", []) => Some(check::run()),
+        ("quick-check", []) => Some(check::run_quickly()),
+        ("node", []) => Some(node::run()),
         _ => None,
     }
 }
