@@ -86,12 +86,6 @@ fn names_of_folder(path: &Path) -> io::Result<[PathBuf; 2]> {
     Ok([real, given])
 }
 
-/// Why this machine cannot run containers, if it cannot. It blocks while a helper process tries.
-pub(super) fn check_machine(binary: &Path) -> Option<String> {
-    let mut findings = kicksled_sandbox::check(binary).into_iter();
-    findings.find(|it| it.status == kicksled_sandbox::Status::Failed).map(|it| it.detail)
-}
-
 /// The machine's cores, and its bytes of memory.
 #[cfg(target_os = "linux")]
 pub(super) fn machine_size() -> Option<(usize, u64)> {

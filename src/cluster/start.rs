@@ -22,7 +22,7 @@ use kicksled_store::{Commit, Entry, Store, Writer};
 
 use super::addresses::{Block, SIMULATED_PODS};
 use super::data_dir::{self, Identity, Opened, TemporaryFolders};
-use super::runtime::{check_machine, machine_size};
+use super::runtime::machine_size;
 use super::sockets::{Bound, bind, tcp, tcp_and_udp};
 use super::wiring::{Names, Parts, Wiring};
 use super::{Cluster, Options, Runtime, Switches, parse_service_cidr};
@@ -78,7 +78,8 @@ impl Options {
         identity.runtime = remembered.filter(|_| self.internal.binary.is_none()).or(Some(runtime));
         let checked =
             self.internal.binary.clone().filter(|_| self.internal.checks_machine && runtime == Runtime::Containers);
-        let machine_check = checked.map(|binary| thread::Builder::new().spawn(move || check_machine(&binary)));
+        let machine_check =
+            checked.map(|binary| thread::Builder::new().spawn(move || kicksled_sandbox::quick_check(&binary).err()));
         let machine_check = machine_check.transpose().context("cannot start a thread")?;
         let folders = match &self.data_dir {
             Some(path) => std::path::absolute(path).map(Folders::new).context("cannot find the working directory")?,

@@ -8,6 +8,7 @@ use kicksled_apiserver::registry::{Action, DeleteOptions, Subresource, Write};
 use kicksled_model::api::{Json, ObjectMeta, Resource};
 use kicksled_model::patch::Patch;
 use kicksled_store::{Guard, Key};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::Entry;
@@ -99,7 +100,7 @@ pub(crate) fn patch_metadata(entry: &Entry, fields: Value) -> Write {
 
 /// Changes the metadata in the JSON of an object or a template, and leaves the rest exactly as it is.
 pub(crate) fn edit_metadata(tree: &mut Value, change: impl FnOnce(&mut ObjectMeta)) {
-    let before = ObjectMeta::from_json(&tree["metadata"]).unwrap_or_default();
+    let before = ObjectMeta::deserialize(&tree["metadata"]).unwrap_or_default();
     let mut after = before.clone();
     change(&mut after);
     after.write_changes(&before, &mut tree["metadata"]);

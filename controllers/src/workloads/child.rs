@@ -17,7 +17,7 @@ pub(super) struct Child<T> {
 
 impl<T: Resource> Child<T> {
     pub(super) fn new(template: Value) -> Self {
-        let object = T::from_json(&template).expect("a stored template conforms to the schema of its children");
+        let object = T::deserialize(&template).expect("a stored template conforms to the schema of its children");
         Self { template: Rc::new((template, object.clone())), object }
     }
 

@@ -5,10 +5,11 @@
 
 use std::collections::BTreeSet;
 
-use kicksled_model::api::{Conditions, ControllerRevision, Json, ObjectMeta, PodTemplateSpec, Resource};
+use kicksled_model::api::{Conditions, ControllerRevision, ObjectMeta, PodTemplateSpec, Resource};
 use kicksled_model::conform;
 use kicksled_model::schema::Schema;
 use kicksled_model::views::PartialObjectMetadata;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Draft;
@@ -83,7 +84,7 @@ impl<'a> Draft<'a> {
         let workload = self.workload;
         let Some((hash, name)) = workload.hash_and_name(REVISIONS, collisions) else { return Ok(()) };
         let mut template = workload.shared.template.clone();
-        let mut labels = PodTemplateSpec::from_json(&template).unwrap_or_default().metadata.labels;
+        let mut labels = PodTemplateSpec::deserialize(&template).unwrap_or_default().metadata.labels;
         labels.insert(hash_label.into(), hash);
         template["$patch"] = "replace".into();
         let mut child = Child::<ControllerRevision>::new(json!({"data": {"spec": {"template": template}}}));

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use kicksled_apiserver::registry::Action;
 use kicksled_controllers::Controller;
-use kicksled_model::api::{Endpoints, Json};
+use kicksled_model::api::Endpoints;
+use serde::Deserialize;
 
 use super::{Components, spoil_endpoints};
 
@@ -15,7 +16,9 @@ pub const ADDRESS_MOVE: Components = Components { controller, ..Components::REAL
 fn controller(real: Arc<dyn Controller>) -> Arc<dyn Controller> {
     spoil_endpoints(real, |cluster, _, mut plan| {
         plan.writes.retain(|write| match (&write.action, cluster.get(&write.key)) {
-            (Action::Replace(new), Some(old)) => Json::from_json(new).is_ok_and(|new| is_valid(old.value.view(), new)),
+            (Action::Replace(new), Some(old)) => {
+                Endpoints::deserialize(new).is_ok_and(|new| is_valid(old.value.view(), new))
+            }
             _ => true,
         });
         plan
