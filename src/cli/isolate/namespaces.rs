@@ -4,12 +4,9 @@ use std::io::Write;
 use std::{fs, io};
 
 use ipnet::Ipv4Net;
-use netlink_packet_core::{NLM_F_ACK, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
-use netlink_packet_route::RouteNetlinkMessage;
-use netlink_packet_route::address::{AddressAttribute, AddressMessage};
-use netlink_packet_route::link::{LinkFlags, LinkMessage};
+use kicksled_sandbox::Inside;
+use kicksled_sandbox::net::raise_loopback;
 use rustix::mount::{MountPropagationFlags, mount_bind, mount_change};
-use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketType};
 use rustix::process::{getegid, geteuid};
 use rustix::thread::UnshareFlags;
 
@@ -51,45 +48,20 @@ fn advice() -> String {
 }
 
 fn unshare() -> io::Result<()> {
-    let (user, group) = (geteuid().as_raw(), getegid().as_raw());
+    let inside = Inside::new("/proc/self/exe")?;
     #[allow(deprecated, reason = "it is unsound only with the flag that unshares descriptors")]
-    rustix::thread::unshare(UnshareFlags::NEWUSER | UnshareFlags::NEWNET | UnshareFlags::NEWNS)?;
+    let unshare = |more| rustix::thread::unshare(UnshareFlags::NEWNET | UnshareFlags::NEWNS | more);
+    if inside.ids().count() > 1 {
+        match inside.enter_unchanged() {
+            Ok(()) => return Ok(unshare(UnshareFlags::empty())?),
+            Err(error) => tracing::warn!("under --isolate, containers cannot have their usual ids: {error}"),
+        }
+    }
+    let (user, group) = (geteuid().as_raw(), getegid().as_raw());
+    unshare(UnshareFlags::NEWUSER)?;
     fs::write("/proc/self/setgroups", "deny")?;
     fs::write("/proc/self/uid_map", format!("{user} {user} 1"))?;
     fs::write("/proc/self/gid_map", format!("{group} {group} 1"))
-}
-
-/// As `ip link set lo up; ip address add RANGE dev lo`. All of a range that `lo` has an address in is local.
-fn raise_loopback(services: Ipv4Net) -> io::Result<()> {
-    const LOOPBACK_INDEX: u32 = 1;
-    let mut link = LinkMessage::default();
-    (link.header.index, link.header.flags, link.header.change_mask) = (LOOPBACK_INDEX, LinkFlags::Up, LinkFlags::Up);
-    netlink_request(RouteNetlinkMessage::SetLink(link))?;
-
-    let first = services.hosts().next().unwrap_or(services.network());
-    if first.is_loopback() {
-        return Ok(());
-    }
-    let mut address = AddressMessage::default();
-    address.header.family = netlink_packet_route::AddressFamily::Inet;
-    (address.header.index, address.header.prefix_len) = (LOOPBACK_INDEX, services.prefix_len());
-    address.attributes.push(AddressAttribute::Local(first.into()));
-    netlink_request(RouteNetlinkMessage::NewAddress(address))
-}
-
-/// Sends one request to the kernel, and waits for its acknowledgement.
-fn netlink_request(request: RouteNetlinkMessage) -> io::Result<()> {
-    let (mut message, mut buffer) = (NetlinkMessage::from(request), [0; 1024]);
-    message.header.flags = NLM_F_REQUEST | NLM_F_ACK;
-    message.finalize();
-    message.serialize(&mut buffer);
-    let socket = rustix::net::socket(AddressFamily::NETLINK, SocketType::RAW, None)?;
-    rustix::net::send(&socket, &buffer[..message.buffer_len()], SendFlags::empty())?;
-    rustix::net::recv(&socket, &mut buffer, RecvFlags::empty())?;
-    match NetlinkMessage::<RouteNetlinkMessage>::deserialize(&buffer).map_err(io::Error::other)?.payload {
-        NetlinkPayload::Error(error) if error.code.is_some() => Err(error.to_io()),
-        _ => Ok(()),
-    }
 }
 
 fn use_cluster_dns() -> io::Result<()> {
