@@ -5,9 +5,9 @@
 //! pods/UID/volumes/NAME        an emptyDir, or the files of a ConfigMap or a Secret
 //! pods/UID/containers/NAME     stands for a process's `/`, with a link at each mount path
 //! volumes/NAME                 a PersistentVolume
+//! volumes/.nodes/NAME          a node's own files, which are what a container's `hostPath` means
 //! store/folders/volumes/NAME   says that kicksled made that folder, and whether it goes with its volume
 //! store/folders/mounted/NAME   says that a container has mounted that volume
-//! store/folders/nodes/NAME     a node's own files, which are what a container's `hostPath` means
 //! store/folders/trash          folders that are being removed
 //! ```
 //!
@@ -106,7 +106,11 @@ impl Folders {
     pub(crate) fn volume(&self, name: &str) -> io::Result<PathBuf> {
         let policies = lock(&self.policies);
         let policy = policies.get(name).ok_or_else(|| io::Error::other("there is no such PersistentVolume"))?;
-        match self.make_volume(name, *policy) {
+        self.ensure_volume(name, *policy)
+    }
+
+    fn ensure_volume(&self, name: &str, policy: Policy) -> io::Result<PathBuf> {
+        match self.make_volume(name, policy) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(self.volumes().join(name)),
             made => made,
         }
@@ -122,11 +126,6 @@ impl Folders {
         self.unmark_container_ids(name)?;
         self.mark(name, policy)?;
         make(&folder).map(|()| folder)
-    }
-
-    /// It is not beside the others, where a user may already have a folder of that name.
-    fn nodes(&self) -> PathBuf {
-        self.root.join("store/folders/nodes")
     }
 
     fn markers(&self) -> PathBuf {

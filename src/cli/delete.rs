@@ -49,7 +49,7 @@ pub(super) fn delete(flags: DeleteFlags) -> Result<(), Error> {
     let _lock = lock(&directory)?;
     let (folders, shown) = (Folders::new(directory.clone()).with_binary(Some(own_binary()?)), directory.display());
     if !flags.yes {
-        confirm(&directory, folders.made_volumes().count())?;
+        confirm(&directory)?;
     }
     folders.remove_all().and_then(|()| remove_files(&directory)).context(format!("cannot delete all of {shown}"))?;
 
@@ -82,13 +82,9 @@ fn lock(directory: &Path) -> Result<File, Error> {
     }
 }
 
-fn confirm(directory: &Path, volumes: usize) -> Result<(), Error> {
-    let volumes = match volumes {
-        0 => String::new(),
-        1 => " and the files of 1 volume".to_owned(),
-        count => format!(" and the files of {count} volumes"),
-    };
-    let question = format!("Delete the cluster in {}, with its objects{volumes}? [y/N] ", directory.display());
+fn confirm(directory: &Path) -> Result<(), Error> {
+    let question =
+        format!("Delete the cluster in {}, with its objects and all its volumes? [y/N] ", directory.display());
     let mut answer = String::new();
     let asked = write!(io::stderr(), "{}", printable(&question)).and_then(|()| io::stdin().read_line(&mut answer));
     asked.context("cannot ask whether to delete the cluster; give --yes")?;

@@ -28,10 +28,9 @@ async fn nothing_is_left_of_a_cluster_and_its_volumes() {
     machine.write("dir/volumes/kept/locked/rows", "1");
     fs::set_permissions(machine.path("dir/volumes/kept/locked"), PermissionsExt::from_mode(0o500)).unwrap();
     machine.write("dir/pods/0a0a0a0a-0a0a-0a0a-0a0a-0a0a0a0a0a0a/containers/app/file", "1");
-    machine.write("dir/store/folders/nodes/kicksled/var/log/file", "1");
 
     let ended = machine.spawn("delete --data-dir dir").feed("y\n").await.wait().await;
-    assert!(ended.status.success() && ended.stderr.contains("the files of 2 volumes? [y/N]"), "{ended:?}");
+    assert!(ended.status.success() && ended.stderr.contains("all its volumes? [y/N]"), "{ended:?}");
     assert_eq!(machine.list(""), ["home", "tmp"]);
 }
 

@@ -11,7 +11,11 @@ use std::path::{Path, PathBuf};
 
 use kicksled_sandbox::{Ids, Inside};
 
-use super::{Folders, make};
+use super::{Folders, Policy, make};
+
+/// The nodes' own files may be a PersistentVolume's data. So their folder is kept, saved and deleted like that of a
+/// retained volume, under a name that no volume can have.
+const NODES: &str = ".nodes";
 
 /// What the node process opens when it starts.
 pub(crate) struct NodeFolders {
@@ -24,9 +28,9 @@ pub(crate) struct NodeFolders {
 impl Folders {
     /// Makes the folders, which only the containers' root may enter.
     pub(crate) fn for_node_process(&self) -> io::Result<NodeFolders> {
-        self.make_root()?;
-        let (pods, volumes, nodes) = (self.pods(), self.volumes(), self.nodes());
+        let (pods, volumes, nodes) = (self.pods(), self.volumes(), self.ensure_volume(NODES, Policy::Retain)?);
         [&pods, &volumes, &nodes].into_iter().try_for_each(|folder| make_for_containers(folder))?;
+        self.mark_container_ids(NODES)?;
         Ok(NodeFolders { pods, volumes, nodes })
     }
 

@@ -156,7 +156,7 @@ impl Folders {
         // A link that has taken a folder's place is the user's.
         let made = made.chain(self.made_volumes().map(|name| volumes.join(name)).filter(|it| is_folder(it)));
         // The markers go last, since only they say whose the volumes are.
-        let own = [self.nodes(), self.trash(), self.container_markers(), self.markers()];
+        let own = [self.trash(), self.container_markers(), self.markers()];
         for folder in Vec::from_iter(made.chain(self.left_in_trash()).chain(own)) {
             let failed = |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", folder.display()));
             remove_tree(&folder, self.binary.as_deref()).map_err(failed)?;
