@@ -36,7 +36,10 @@ async fn a_container_has_its_own_names_and_reports_its_exit(it: &Fixture) {
 async fn a_failed_start_names_its_cause(it: &Fixture) {
     it.write("layers/base/orphan", b"#!/bin/nope\n", 0o755);
     it.write("layers/base/text", b"echo\n", 0o755);
+    it.write("layers/base/runtime", b"#! /proc/self/exe --version\n", 0o755);
     for (command, cause) in [
+        ("/proc/self/exe", "it leads out of the container"),
+        ("/runtime", "it leads out of the container"),
         ("nope", "executable file not found in $PATH"),
         ("/nope", "no such file or directory"),
         ("/etc/passwd", "permission denied"),

@@ -34,6 +34,9 @@ pub(super) const NAMESPACES: UnshareFlags = UnshareFlags::NEWNS
     .union(UnshareFlags::NEWIPC)
     .union(UnshareFlags::NEWUTS);
 
+/// Containers inherit this limit, and some programs allocate memory in proportion to it.
+const MAX_DESCRIPTORS: u64 = 1 << 20;
+
 struct Node {
     hub: Hub,
     home: Home,
@@ -77,7 +80,8 @@ fn serve(setup: Setup) -> io::Result<()> {
     send(&control, &node.as_ref().map(|node| node.applies_limits), &[])?;
     let Ok(mut node) = node else { return Ok(()) };
     let result = node.serve(&control);
-    // The kernel would kill them anyway, but a cgroup can be removed only once it is empty.
+    // The kernel would kill them anyway, but a cgroup can be removed only once it is empty. This is `kill -1`,
+    // which reaches no further than this PID namespace.
     _ = process::kill_process_group(Pid::INIT, Signal::KILL);
     while process::wait(WaitOptions::empty()).is_ok() {}
     result
@@ -92,7 +96,7 @@ impl Node {
     fn new(Setup { folders, network, id_count, is_root }: Setup) -> io::Result<Self> {
         process::umask(Mode::empty());
         process::setsid()?;
-        let most = process::getrlimit(Resource::Nofile).maximum;
+        let most = process::getrlimit(Resource::Nofile).maximum.map(|allowed| allowed.min(MAX_DESCRIPTORS));
         process::setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
         // Where the machine's root runs the cluster, nothing is delegated to the ids that this process takes.
         let cgroups = cgroup::delegated(0).filter(|_| !is_root);
@@ -142,8 +146,12 @@ impl Node {
                 self.reap();
             }
             if !ready[0].is_empty() {
-                let Some((request, sockets)) = receive(control)? else { return Ok(()) };
-                self.handle(request, sockets);
+                match receive(control) {
+                    Ok(Some((request, sockets))) => self.handle(request, sockets),
+                    Ok(None) => return Ok(()),
+                    // Its sockets are closed, so that request fails, and the containers run on.
+                    Err(error) => eprintln!("kicksled: the node process cannot read a request: {error}"),
+                }
             }
             self.finish_removals();
         }

@@ -70,6 +70,8 @@ impl Home {
     fn share_pids(&self) -> io::Result<Rc<SharedPids>> {
         let (pid, namespace) = self.fork(None, || {
             sys::ignore_children();
+            // The containers can see this process, so it keeps nothing of the node process's.
+            _ = (std::os::unix::fs::chroot(root::EMPTY), std::env::set_current_dir("/"));
             _ = (sys::close_all_but(&[]), rustix::thread::set_name(c"pause"));
             loop {
                 rustix::event::pause();
