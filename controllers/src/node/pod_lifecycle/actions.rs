@@ -5,6 +5,7 @@ use kicksled_model::api::PodSpec;
 
 use super::prober::plus_seconds;
 use super::runtime::{Handler, ProbeKind, Signal};
+use super::starts::Start;
 use super::state::{Hook, PodState, Run};
 
 /// As upstream, SIGKILL follows SIGTERM no sooner than this, even if the grace period has been used up.
@@ -13,6 +14,7 @@ const MIN_GRACE_SECONDS: i64 = 2;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Action {
     Start,
+    CancelStart,
     Run(Handler),
     Signal(Signal),
     /// Reports a waiting container as terminated, because its Pod has ended.
@@ -29,12 +31,14 @@ pub struct Next {
 
 pub fn next_actions(spec: &PodSpec, observed: &PodState, now: Timestamp) -> Next {
     let (mut actions, mut clock) = (Vec::new(), Clock { now, due_at: None });
-    let last_running = observed.containers.iter().rposition(|container| container.status.is_running());
+    let last_running = observed.containers.iter().rposition(|container| container.is_active());
     let is_initialized = observed.initialized == spec.init_containers.len();
     // As upstream, a postStart hook holds up the containers after its own.
     let mut awaits_hook = false;
+    let first_ephemeral = spec.init_containers.len() + spec.containers.len();
+    let containers = spec.all_containers().chain(&spec.ephemeral_containers);
 
-    for (index, (container, state)) in spec.all_containers().zip(&observed.containers).enumerate() {
+    for (index, (container, state)) in containers.zip(&observed.containers).enumerate() {
         let (status, run) = (&state.status, &state.run);
         let mut act = |action| actions.push((index, action));
         if status.is_running() {
@@ -59,18 +63,23 @@ pub fn next_actions(spec: &PodSpec, observed: &PodState, now: Timestamp) -> Next
                     act(Action::Run(Handler::Probe(kind)));
                 }
             }
+        } else if state.is_active() {
+            if state.start == Start::InProgress && (observed.kill_at.is_some() || state.has_other_image(container)) {
+                act(Action::CancelStart);
+            }
+            awaits_hook |= container.lifecycle.post_start.is_some();
         } else if status.exit_code().is_some() || observed.has_failed_to_initialize {
             // As upstream, the containers after a failed init container are shown as waiting for ever.
         } else if observed.kill_at.is_some() {
             if last_running.is_none() {
                 act(Action::Abandon);
             }
-        } else if (is_initialized || index <= observed.initialized)
-            && !(awaits_hook || state.cannot_start)
-            && state.restart_at().is_none_or(|due| clock.has_reached(due))
+        } else if (index >= first_ephemeral || ((is_initialized || index <= observed.initialized) && !awaits_hook))
+            && !state.cannot_start
+            && state.restart_at().max(state.retry_at()).is_none_or(|due| clock.has_reached(due))
         {
             act(Action::Start);
-            awaits_hook = container.lifecycle.post_start.is_some();
+            awaits_hook |= container.lifecycle.post_start.is_some();
         }
     }
     Next { actions, due_at: clock.due_at }

@@ -2,13 +2,22 @@
 
 use kicksled_model::api::{Container, ContainerStateWaiting, Probe};
 
+use super::state::Warning;
+
 /// The reason of a container whose environment or mounts cannot be made.
 pub const CONFIG_ERROR: &str = "CreateContainerConfigError";
 
 /// Runs the containers of one Pod, and decides nothing. No method waits: what takes time ends in an [`Event`].
 pub trait Runtime {
+    /// Whether containers are made from their images. Then a start takes time and ends in an event, a changed image
+    /// restarts its container, and ephemeral containers run.
+    const RUNS_IMAGES: bool = false;
+
     /// An error says what the container is waiting for. It is tried again at the next [`sync`](super::sync).
     fn start(&mut self, index: usize) -> Result<(), ContainerStateWaiting>;
+
+    /// Gives up a start that has not ended. It still ends in an event, which may be that the container has started.
+    fn cancel_start(&mut self, _index: usize) {}
 
     /// Begins a hook or a probe of a running container. A probe fails once its `timeoutSeconds` have passed.
     fn run(&mut self, index: usize, handler: Handler);
@@ -21,12 +30,29 @@ pub trait Runtime {
 
 #[derive(Debug)]
 pub enum Event {
+    /// How far a start has come, such as the progress of a pull.
+    Progress(String),
+    /// A start has ended, and the container runs.
+    Started(Created),
+    /// A start has ended with a container whose command could not be run. That counts as a run that failed.
+    StartError(Created, String),
+    /// A start has ended with no container, and is tried again later.
+    NotStarted(ContainerStateWaiting),
+    /// Something for the Pod's Events.
+    Notice(Warning),
     Exited {
         code: i32,
         message: String,
     },
     /// A hook or a probe has passed, or says why it failed.
     Finished(Handler, Result<(), String>),
+}
+
+/// What one run of a container was made from, as its status shows it.
+#[derive(Clone, Debug, Default)]
+pub struct Created {
+    pub container_id: String,
+    pub image_id: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -4,10 +4,11 @@
 use std::mem::take;
 
 use jiff::{SignedDuration, Timestamp};
-use kicksled_model::api::{Container, ContainerStateWaiting, ContainerStatus, PodSpec};
+use kicksled_model::api::{Container, ContainerStatus, PodSpec};
 
 use super::prober::{Prober, plus_seconds};
 use super::runtime::{Event, Handler, ProbeKind, Signal};
+use super::starts::{Start, start_again};
 
 pub(crate) const BACKING_OFF: &str = "CrashLoopBackOff";
 const MAX_BACK_OFF_SECONDS: i64 = 300;
@@ -15,10 +16,14 @@ const MAX_BACK_OFF_SECONDS: i64 = 300;
 const BACK_OFF_RESET: SignedDuration = SignedDuration::from_mins(10);
 /// A status has no field for the back-off. So its seconds follow this, as the ID of the run in `lastState`.
 const BACK_OFF_ID: &str = "back-off://";
-const MAX_WARNINGS: usize = 8;
+const MAX_WARNINGS: usize = 32;
 
-/// The reason and the message of a Warning Event.
+/// The reason and the message of an Event, which is a Warning unless [`event_type`] says otherwise.
 pub type Warning = (&'static str, String);
+
+pub fn event_type(reason: &str) -> &'static str {
+    if matches!(reason, "Pulling" | "Pulled" | "Created" | "Started" | "Killing") { "Normal" } else { "Warning" }
+}
 
 #[derive(Default)]
 pub struct PodState {
@@ -37,6 +42,11 @@ pub(super) struct ContainerState {
     pub status: ContainerStatus,
     /// Whether the runtime has refused to start it during this sync.
     pub cannot_start: bool,
+    pub start: Start,
+    /// How many starts in a row have ended with no container.
+    pub failed_starts: u32,
+    /// What its latest start was given, if the runtime runs images.
+    pub image: Option<String>,
     pub run: Run,
 }
 
@@ -47,9 +57,11 @@ pub(super) struct Run {
     pub pre_stop: Hook,
     /// By [`ProbeKind`].
     pub probers: [Prober; 3],
-    /// The end of the grace period, once a probe or a hook has failed and this container alone is stopping.
+    /// The end of the grace period, once this container alone is stopping, as when a probe or a hook has failed.
     pub kill_at: Option<Timestamp>,
     has_failed_probe: bool,
+    /// Whether it is being stopped because its image has changed.
+    pub is_outdated: bool,
     pub last_signal: Option<(Signal, Timestamp)>,
 }
 
@@ -68,19 +80,6 @@ impl PodState {
         let mut state = Self { containers: containers.collect(), ..Self::default() };
         state.advance(spec, now);
         state
-    }
-
-    /// The same for real containers: those that the statuses call running ended with the cluster that started them.
-    /// That was no fault of theirs, so they do not back off.
-    pub fn recovered(spec: &PodSpec, mut statuses: Vec<ContainerStatus>, now: Timestamp) -> Self {
-        for (index, status) in statuses.iter_mut().enumerate().filter(|(_, status)| status.is_running()) {
-            status.terminate(137, "the cluster stopped", now);
-            if is_restarted(spec, index, true) {
-                status.last_state = take(&mut status.state);
-                status.wait("ContainerCreating", "");
-            }
-        }
-        Self::new(spec, statuses, now)
     }
 
     pub fn statuses(&self) -> impl Iterator<Item = &ContainerStatus> {
@@ -105,18 +104,13 @@ impl PodState {
         self.containers.iter().any(|container| container.cannot_start)
     }
 
-    pub(super) fn record_start(
-        &mut self,
-        spec: &PodSpec,
-        index: usize,
-        result: Result<(), ContainerStateWaiting>,
-        now: Timestamp,
-    ) {
+    /// Whether any container runs, or is being started.
+    pub fn is_active(&self) -> bool {
+        self.containers.iter().any(ContainerState::is_active)
+    }
+
+    pub(super) fn record_start(&mut self, spec: &PodSpec, index: usize, now: Timestamp) {
         let (container, state) = (container_at(spec, index), &mut self.containers[index]);
-        if let Err(waiting) = result {
-            state.cannot_start = true;
-            return state.status.wait(&waiting.reason, &waiting.message);
-        }
         let hook = |exists| if exists { Hook::Pending } else { Hook::Done };
         let kinds = [ProbeKind::Startup, ProbeKind::Liveness, ProbeKind::Readiness];
         state.status.start(now);
@@ -144,6 +138,11 @@ impl PodState {
         let (container, run) = (container_at(spec, index), &mut self.containers[index].run);
         let name = &container.name;
         match event {
+            Event::Progress(message) => self.containers[index].status.wait(spec.creating_reason(), &message),
+            Event::Started(created) => self.record_created(spec, index, created, None, now),
+            Event::StartError(created, why) => self.record_created(spec, index, created, Some(why), now),
+            Event::NotStarted(waiting) => self.record_failed_start(index, &waiting, now),
+            Event::Notice((reason, message)) => self.warn(reason, message),
             Event::Exited { code, message } => self.record_exit(spec, index, code, &message, now),
             Event::Finished(Handler::Probe(kind), result) => self.record_probe(spec, index, kind, result, now),
             Event::Finished(Handler::PostStart, Ok(())) => {
@@ -197,23 +196,29 @@ impl PodState {
 
     fn mark_started(&mut self, spec: &PodSpec, index: usize, now: Timestamp) {
         let status = &mut self.containers[index].status;
-        status.started = Some(true);
-        status.ready = !must_complete(spec, index) && container_at(spec, index).readiness_probe.is_none();
+        let serves = !(must_complete(spec, index) || is_ephemeral(spec, index));
+        (status.started, status.ready) = (Some(true), serves && container_at(spec, index).readiness_probe.is_none());
         self.advance(spec, now);
     }
 
-    fn record_exit(&mut self, spec: &PodSpec, index: usize, code: i32, message: &str, now: Timestamp) {
+    pub(super) fn record_exit(&mut self, spec: &PodSpec, index: usize, code: i32, message: &str, now: Timestamp) {
         let ContainerState { status, run, .. } = &mut self.containers[index];
         // As upstream, a failed probe counts as a failure whatever the exit code is, but a failed hook does not.
-        let has_failed = take(run).has_failed_probe || code != 0;
+        let run = take(run);
+        let has_failed = run.has_failed_probe || code != 0;
         let has_run_long = status.running_since().is_some_and(|since| now.duration_since(since) >= BACK_OFF_RESET);
         let seconds = if has_run_long { 1 } else { (2 * back_off_seconds(status)).clamp(1, MAX_BACK_OFF_SECONDS) };
-        if self.kill_at.is_none() && is_restarted(spec, index, has_failed) {
+        let id = status.container_id.clone();
+        if self.kill_at.is_none() && run.is_outdated {
+            // As upstream, whatever its restart policy is.
+            status.terminate(code, message, now).container_id = id;
+            start_again(status, "ContainerCreating");
+        } else if self.kill_at.is_none() && is_restarted(spec, index, has_failed) {
             status.terminate(code, message, now).container_id = format!("{BACK_OFF_ID}{seconds}");
             status.last_state = take(&mut status.state);
             status.wait(BACKING_OFF, &format!("it exited with {code}, and is restarted after {seconds}s"));
         } else {
-            status.terminate(code, message, now);
+            status.terminate(code, message, now).container_id = id;
             status.ready = code == 0 && must_complete(spec, index);
         }
         self.advance(spec, now);
@@ -221,7 +226,8 @@ impl PodState {
 
     /// Moves past the init containers that are done, and stops the Pod once only sidecars are left to run.
     fn advance(&mut self, spec: &PodSpec, now: Timestamp) {
-        let (init, main) = self.containers.split_at(spec.init_containers.len());
+        let (init, rest) = self.containers.split_at(spec.init_containers.len());
+        let mut main = rest.iter().take(spec.containers.len());
         let mut has_failed = false;
         for (container, state) in spec.init_containers.iter().zip(init).skip(self.initialized) {
             let (is_sidecar, code) = (container.is_sidecar(), state.status.exit_code());
@@ -231,13 +237,13 @@ impl PodState {
             }
             self.initialized += 1;
         }
-        if !self.is_stopping() && (has_failed || main.iter().all(|state| state.status.exit_code().is_some())) {
+        if !self.is_stopping() && (has_failed || main.all(|state| state.status.exit_code().is_some())) {
             self.has_failed_to_initialize = has_failed;
             self.stop(grace_seconds(spec), now);
         }
     }
 
-    fn warn(&mut self, reason: &'static str, message: String) {
+    pub(super) fn warn(&mut self, reason: &'static str, message: String) {
         if !self.warnings.iter().any(|(_, known)| *known == message) {
             self.warnings.drain(..self.warnings.len().saturating_sub(MAX_WARNINGS - 1));
             self.warnings.push((reason, message));
@@ -259,8 +265,9 @@ fn back_off_seconds(status: &ContainerStatus) -> i64 {
     last.and_then(|seconds| seconds.parse::<u16>().ok()).map_or(0, i64::from)
 }
 
-fn is_restarted(spec: &PodSpec, index: usize, has_failed: bool) -> bool {
+pub(super) fn is_restarted(spec: &PodSpec, index: usize, has_failed: bool) -> bool {
     match &*spec.restart_policy {
+        _ if is_ephemeral(spec, index) => false,
         _ if container_at(spec, index).is_sidecar() => true,
         "Always" => has_failed || !must_complete(spec, index),
         policy => has_failed && policy == "OnFailure",
@@ -268,14 +275,19 @@ fn is_restarted(spec: &PodSpec, index: usize, has_failed: bool) -> bool {
 }
 
 /// Whether it is an init container that must exit before the next one starts.
-fn must_complete(spec: &PodSpec, index: usize) -> bool {
+pub(super) fn must_complete(spec: &PodSpec, index: usize) -> bool {
     spec.init_containers.get(index).is_some_and(|container| !container.is_sidecar())
 }
 
-fn container_at(spec: &PodSpec, index: usize) -> &Container {
-    spec.init_containers.get(index).unwrap_or_else(|| &spec.containers[index - spec.init_containers.len()])
+fn is_ephemeral(spec: &PodSpec, index: usize) -> bool {
+    index >= spec.init_containers.len() + spec.containers.len()
 }
 
-fn grace_seconds(spec: &PodSpec) -> i64 {
+pub fn container_at(spec: &PodSpec, index: usize) -> &Container {
+    let mut all = spec.all_containers().chain(&spec.ephemeral_containers);
+    all.nth(index).expect("no container is ever removed from a Pod")
+}
+
+pub(super) fn grace_seconds(spec: &PodSpec) -> i64 {
     spec.termination_grace_period_seconds.unwrap_or(0)
 }
