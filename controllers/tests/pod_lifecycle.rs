@@ -18,7 +18,7 @@ use std::collections::VecDeque;
 use std::{env, fs};
 
 use jiff::{SignedDuration, Timestamp};
-use kicksled_controllers::pod_lifecycle::{Created, Event, Handler, PodState, Runtime, Signal, event_type, sync};
+use kicksled_controllers::pod_lifecycle::{Created, Event, Handler, PodState, Runtime, Signal, sync};
 use kicksled_model::api::{ContainerStateWaiting, ContainerStatus, Pod};
 use kicksled_model::yaml;
 
@@ -125,8 +125,7 @@ impl<const RUNS_IMAGES: bool> Player<RUNS_IMAGES> {
         let due_at = sync(spec, state, runtime, *now);
         let calls = runtime.calls.drain(..).map(|(index, call)| format!("{call} {}", names[index]));
         let mut output = Vec::from_iter(calls.chain(state.statuses().map(describe).filter(|it| !before.contains(it))));
-        let events = state.warnings.drain(..);
-        output.extend(events.map(|(reason, message)| format!("{} {reason}: {message}", event_type(reason))));
+        output.extend(state.warnings.drain(..).map(|(reason, message)| format!("Event {reason}: {message}")));
         output.extend(due_at.map(|time| format!("more is due in {:#}", time.duration_since(*now))));
         Some(output)
     }

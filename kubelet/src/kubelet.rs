@@ -1,20 +1,24 @@
 //! Follows the store's log, starts a worker for each Pod whose containers are real, and tells it what has changed.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv4Addr;
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
 
+use kicksled_controllers::PodRuntime;
 use kicksled_model::Object;
 use kicksled_model::api::{Pod, Resource};
-use kicksled_model::well_known::{CLAIMS, PROCESS_RUNTIME};
+use kicksled_model::well_known::CLAIMS;
 use kicksled_store::{Activity, Hints, Key, Prefix, Revision, Subscriber, lock};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::container::{ContainerRuntime, ContainerSettings, Node};
 use crate::context::Context;
-use crate::process::supervised::Launcher;
-use crate::process::{Launchers, ProcessRuntime, sources};
-use crate::worker::{Inbox, Worker};
+use crate::pod::sources;
+use crate::process::ProcessRuntime;
+use crate::run::{RunningPod, Runs};
+use crate::worker::Worker;
 use crate::{Entry, Snapshot};
 
 const WATCHED: [&str; 5] = [Pod::COLLECTION, "configmaps", "secrets", "serviceaccounts", CLAIMS];
@@ -22,16 +26,23 @@ const WATCHED: [&str; 5] = [Pod::COLLECTION, "configmaps", "secrets", "serviceac
 /// One serves all of a cluster's nodes.
 pub struct Kubelet {
     pub(crate) context: Arc<Context>,
+    /// `None` if the cluster cannot run containers.
+    node: Option<Arc<Node>>,
     /// By the key of the Pod.
-    workers: Mutex<BTreeMap<Key, (Arc<Worker>, Launchers)>>,
+    workers: Mutex<BTreeMap<Key, Arc<Worker>>>,
     tasks: TaskTracker,
     shutdown: CancellationToken,
 }
 
 impl Kubelet {
     pub fn new(context: Context) -> Arc<Self> {
-        let (tasks, shutdown) = Default::default();
-        Arc::new(Self { context: Arc::new(context), workers: Mutex::default(), tasks, shutdown })
+        Self::with_containers(context, None)
+    }
+
+    pub fn with_containers(context: Context, containers: Option<ContainerSettings>) -> Arc<Self> {
+        let (context, (tasks, shutdown)) = (Arc::new(context), Default::default());
+        let node = containers.map(|settings| Arc::new(Node::new(context.clone(), settings)));
+        Arc::new(Self { context, node, workers: Mutex::default(), tasks, shutdown })
     }
 
     /// Runs until `shutdown` completes, and then until every process has ended. `controller` is told of their progress.
@@ -52,8 +63,8 @@ impl Kubelet {
                     self.update_worker(&cluster, &key, &controller);
                 } else {
                     let workers = lock(&self.workers);
-                    let readers = workers.values().filter(|(worker, _)| worker.inputs.contains(&key));
-                    readers.for_each(|(worker, _)| worker.inbox.changed(&key));
+                    let readers = workers.values().filter(|worker| worker.inputs.contains(&key));
+                    readers.for_each(|worker| worker.pod.inbox.changed(&key));
                 }
             }
             read = Some(cluster.revision());
@@ -67,12 +78,13 @@ impl Kubelet {
         self.shutdown.cancel();
         self.tasks.close();
         self.tasks.wait().await;
+        if let Some(node) = &self.node {
+            node.stop().await;
+        }
     }
 
-    /// How to start another process in a running container.
-    pub(crate) fn launcher(&self, pod: &Key, container: &str) -> Option<Launcher> {
-        let (_, launchers) = lock(&self.workers).get(pod)?.clone();
-        lock(&launchers).get(container).cloned()
+    pub(crate) fn running_pod(&self, pod: &Key) -> Option<Arc<RunningPod>> {
+        lock(&self.workers).get(pod).map(|worker| worker.pod.clone())
     }
 
     /// The Pods, and the objects that Pods read, that may have changed. If the log does not go back so far, all may.
@@ -80,48 +92,48 @@ impl Kubelet {
         if let Some(changes) = read.and_then(|read| cluster.changes_after(read).ok()) {
             return changes.filter(|it| WATCHED.contains(&it.key.collection())).map(|it| it.key.clone()).collect();
         }
-        let known = Vec::from_iter(lock(&self.workers).values().flat_map(|(it, _)| it.inputs.iter().cloned()));
+        let known = Vec::from_iter(lock(&self.workers).values().flat_map(|it| it.inputs.iter().cloned()));
         let pods = cluster.under(&Prefix::collection(Pod::COLLECTION));
-        let candidates = pods.filter(|pod| self.may_run(&pod.key)).map(|pod| pod.key.clone());
+        let candidates = pods.filter(|pod| self.real_address(pod).is_some()).map(|pod| pod.key.clone());
         candidates.chain(known).chain(self.context.logs.keys()).collect()
     }
 
-    fn may_run(&self, pod: &Key) -> bool {
-        self.context.nodes.processes.as_ref().is_some_and(|processes| processes.are_allowed_in(pod.scope()))
+    /// Tells simulated Pods from the others without parsing them. `None` also if it has no address yet.
+    fn real_address(&self, pod: &Entry) -> Option<Ipv4Addr> {
+        let nodes = &self.context.nodes;
+        pod.value.pod().address.filter(|address| !nodes.simulated_range.contains(address) && nodes.of(pod).is_some())
     }
 
     fn update_worker(&self, cluster: &Snapshot, key: &Key, controller: &Hints) {
         let (mut workers, entry) = (lock(&self.workers), cluster.get(key));
-        if let Some((worker, _)) = workers.get(key) {
-            worker.inbox.changed(key);
-            if entry.is_some_and(|entry| entry.value.uid() == worker.entry.value.uid()) {
+        if let Some(worker) = workers.get(key) {
+            worker.pod.inbox.changed(key);
+            if entry.is_some_and(|entry| entry.value.uid() == worker.pod.entry.value.uid()) {
                 return;
             }
             workers.remove(key);
         }
-        let entry = entry.filter(|entry| self.may_run(key) && self.context.nodes.of(entry).is_some());
         workers.extend(entry.and_then(|entry| self.start_worker(entry, controller)).map(|new| (key.clone(), new)));
     }
 
-    /// Chooses the runtime, by the Pod's RuntimeClass. `None` if it is simulated, or has no address yet.
-    fn start_worker(&self, entry: &Arc<Entry>, controller: &Hints) -> Option<(Arc<Worker>, Launchers)> {
-        let address = entry.value.pod().address?;
-        let (pod, inbox) = (Pod::read(&entry.value), Arc::<Inbox>::default());
-        let runtime = match &*pod.spec.runtime_class_name {
-            PROCESS_RUNTIME => ProcessRuntime::new(self.context.clone(), entry.clone(), address, inbox.clone()),
-            _ => return None,
-        };
+    /// `None` if nothing of the Pod is to run here.
+    fn start_worker(&self, entry: &Arc<Entry>, controller: &Hints) -> Option<Arc<Worker>> {
+        let (address, nodes) = (self.real_address(entry)?, &self.context.nodes);
+        let pod = Some(Pod::read(&entry.value)).filter(|pod| nodes.has_worker(pod))?;
         let worker = Arc::new(Worker {
-            store: self.context.api.store.clone(),
-            entry: entry.clone(),
+            pod: Arc::new(RunningPod::new(self.context.clone(), entry.clone(), address)),
             inputs: sources::of_pod(entry, &pod),
-            inbox,
-            statuses: self.context.nodes.processes.clone()?,
             controller: controller.clone(),
             shutdown: self.shutdown.clone(),
         });
-        let launchers = runtime.launchers.clone();
-        self.tasks.spawn(worker.clone().run(pod, runtime));
-        Some((worker, launchers))
+        let runs = Runs::new(worker.pod.clone());
+        match nodes.runtime_of(&pod) {
+            PodRuntime::Simulated => return None,
+            PodRuntime::Process => self.tasks.spawn(worker.clone().run(pod, ProcessRuntime::new(runs))),
+            PodRuntime::Container => {
+                self.tasks.spawn(worker.clone().run(pod, ContainerRuntime::new(runs, self.node.clone()?)))
+            }
+        };
+        Some(worker)
     }
 }

@@ -4,23 +4,28 @@
 //! `kicksled_controllers`, since they are pure. What a Pod does besides having a status happens here:
 //!
 //! - a simulated Pod has a [stand-in](StandIns) that answers for it;
-//! - a process Pod has a worker, which the [`Kubelet`] starts, and which applies those rules to a runtime;
-//! - both have logs, and can be reached through the API's [streaming routes](Kubelet::routes).
+//! - any other Pod has a worker, which the [`Kubelet`] starts, and which applies those rules to a runtime;
+//! - all have logs, and can be reached through the API's [streaming routes](Kubelet::routes).
 //!
-//! Another runtime goes beside `process`. It implements `Runtime` and `HostRuntime`, and is chosen in `kubelet.rs`.
+//! The runtimes are `container` and `process`. They share `pod`, which makes variables and files from the cluster's
+//! objects, and `run`, which follows a container from its start to its exit.
 //!
 //! This crate is a part of `kicksled`, and its interface is not stable.
 
+mod container;
 mod context;
 mod folders;
 mod http;
 mod kubelet;
 mod logs;
+mod pod;
 mod probes;
 mod process;
+mod run;
 mod stand_in;
 mod worker;
 
+pub use container::ContainerSettings;
 pub use context::Context;
 pub use folders::{Folders, Reclaimer, Restore, TemporaryFolder, is_provisioned};
 pub use http::end_stale_swaps;

@@ -51,7 +51,7 @@ struct Ring {
     is_closed: bool,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Query {
     pub follow: bool,
     pub timestamps: bool,
@@ -145,11 +145,20 @@ impl Log {
     }
 
     pub(crate) fn write(&self, bytes: &[u8]) {
-        self.0.send_modify(|ring| ring.write(bytes, Timestamp::now()));
+        if !bytes.is_empty() {
+            self.0.send_modify(|ring| ring.write(bytes, Timestamp::now()));
+        }
     }
 
     pub(crate) fn close(&self) {
         self.0.send_modify(|ring| ring.is_closed = true);
+    }
+
+    /// Its last lines, cut to their last bytes.
+    pub(crate) fn tail(&self, lines: usize, max_bytes: usize) -> String {
+        let ring = self.0.borrow();
+        let start = ring.start(Query { tail_lines: Some(lines), ..Query::default() });
+        String::from_utf8_lossy(&ring.text_from(start.max(ring.end().saturating_sub(max_bytes)), false)).into_owned()
     }
 
     /// A follower that falls behind by more than is kept skips to the oldest that is.

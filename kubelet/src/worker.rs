@@ -8,14 +8,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use kicksled_controllers::pod_lifecycle::{Event, PodState, Runtime, sync};
-use kicksled_controllers::{Processes, sleep_until};
-use kicksled_model::Object;
-use kicksled_model::api::{ContainerStatus, Pod, Resource};
-use kicksled_store::{Hints, Key, Store, lock};
+use kicksled_controllers::sleep_until;
+use kicksled_model::api::{Pod, Resource};
+use kicksled_store::{Hints, Key, lock};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use crate::Entry;
+use crate::run::RunningPod;
 
 /// The longest grace period, once a Pod has gone or the cluster is stopping.
 const MAX_FINAL_GRACE_SECONDS: i64 = 3;
@@ -31,15 +31,20 @@ pub(crate) trait HostRuntime: Runtime {
     /// Brings the volumes that are made from these objects up to date.
     fn refresh(&mut self, changed: &BTreeSet<Key>);
 
+    /// Frees what only running containers need, once the Pod has ended. It may be called more than once.
+    fn release(&mut self) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+
     /// Removes all that it kept for a Pod that has gone.
-    fn remove(self);
+    fn remove(&mut self) -> impl Future<Output = ()> + Send;
 }
 
 /// What has happened since a worker last looked.
 #[derive(Default)]
 pub(crate) struct Inbox {
     changed: Mutex<BTreeSet<Key>>,
-    pub events: Mutex<VecDeque<(usize, Event)>>,
+    events: Mutex<VecDeque<(usize, Event)>>,
     wake: Notify,
 }
 
@@ -51,35 +56,45 @@ impl Inbox {
     }
 
     pub(crate) fn report(&self, index: usize, event: Event) {
-        lock(&self.events).push_back((index, event));
+        self.report_later(index, event);
         self.wake.notify_one();
+    }
+
+    /// For what can wait until the next event, so that it causes no write of its own while a container starts.
+    pub(crate) fn report_later(&self, index: usize, event: Event) {
+        lock(&self.events).push_back((index, event));
+    }
+
+    pub(crate) fn next_event(&self) -> Option<(usize, Event)> {
+        lock(&self.events).pop_front()
     }
 }
 
 pub(crate) struct Worker {
-    pub store: Store<Object>,
-    pub entry: Arc<Entry>,
+    pub pod: Arc<RunningPod>,
     /// The keys of all the objects that the Pod reads.
     pub inputs: BTreeSet<Key>,
-    pub inbox: Arc<Inbox>,
-    pub statuses: Arc<Processes>,
     pub controller: Hints,
     pub shutdown: CancellationToken,
 }
 
 impl Worker {
     /// Runs until the containers have ended, and either the Pod has gone or the cluster is stopping.
-    pub(crate) async fn run(self: Arc<Self>, pod: Pod, mut runtime: impl HostRuntime) {
-        let (key, uid) = (&self.entry.key, self.entry.value.uid());
-        let mut state = PodState::recovered(&pod.spec, pod.container_statuses(), Timestamp::now());
+    pub(crate) async fn run<R: HostRuntime>(self: Arc<Self>, mut pod: Pod, mut runtime: R) {
+        let RunningPod { context, entry, inbox, .. } = &*self.pod;
+        let (key, uid, store, reports) = (&entry.key, entry.value.uid(), &context.api.store, &context.nodes.reports);
+        let mut state = recover::<R>(&pod);
         let (mut refresh_at, mut is_running) = (Timestamp::now() + REFRESH_INTERVAL, false);
         loop {
-            let mut changed = take(&mut *lock(&self.inbox.changed));
-            let current = self.store.snapshot().get(key).filter(|current| current.value.uid() == uid).cloned();
+            let mut changed = take(&mut *lock(&inbox.changed));
+            let current = store.snapshot().get(key).filter(|current| current.value.uid() == uid).cloned();
+            if let Some(current) = current.as_ref().filter(|_| R::RUNS_IMAGES && changed.contains(key)) {
+                pod = Pod::read(&current.value);
+            }
             let is_shutting_down = self.shutdown.is_cancelled();
             if let Some(seconds) = grace_seconds(current.as_deref()) {
                 if is_running && !state.is_stopping() {
-                    drop(self.store.settled(DRAIN_TIMEOUT).await);
+                    drop(store.settled(DRAIN_TIMEOUT).await);
                 }
                 state.stop(seconds, Timestamp::now());
             }
@@ -94,29 +109,44 @@ impl Worker {
                 runtime.refresh(&changed);
             }
             let due_at = sync(&pod.spec, &mut state, &mut runtime, now);
-            is_running = state.statuses().any(ContainerStatus::is_running);
+            is_running = state.is_active();
             // How containers end at a shutdown says nothing about the Pod, which carries on at the next start.
             if !self.shutdown.is_cancelled()
-                && self.statuses.post(uid, (state.statuses().cloned().collect(), state.warnings.clone()))
+                && reports.post(entry, (state.statuses().cloned().collect(), state.warnings.clone()))
             {
                 self.controller.look_at(key.clone());
             }
+            if !is_running && state.is_stopping() && (!is_shutting_down || current.is_none()) {
+                runtime.release().await;
+            }
             if !is_running && (is_shutting_down || current.is_none()) {
-                self.statuses.forget(uid);
                 if current.is_none() {
-                    runtime.remove();
+                    runtime.remove().await;
                 }
-                return;
+                return reports.forget(uid);
             }
             let timers = [due_at, is_running.then_some(refresh_at), state.is_blocked().then(|| now + RETRY_INTERVAL)];
             let timer = timers.into_iter().flatten().min();
             tokio::select! {
-                () = self.inbox.wake.notified() => {}
+                () = inbox.wake.notified() => {}
                 () = self.shutdown.cancelled(), if !is_shutting_down => {}
                 () = sleep_until(timer.unwrap_or(now)), if timer.is_some() => {}
             }
         }
     }
+}
+
+/// The state of a Pod that is new, or that was running when the cluster last stopped.
+fn recover<R: Runtime>(pod: &Pod) -> PodState {
+    let mut statuses = pod.container_statuses();
+    if R::RUNS_IMAGES {
+        statuses.extend_from_slice(&pod.status.ephemeral_container_statuses);
+    }
+    let mut state = PodState::recovered(&pod.spec, statuses, Timestamp::now());
+    if R::RUNS_IMAGES {
+        state.initialize_again(&pod.spec);
+    }
+    state
 }
 
 /// How long a Pod has to stop in. `None` unless it is deleted, finished or gone.

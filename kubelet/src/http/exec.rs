@@ -1,212 +1,122 @@
-//! `kubectl exec`: another process, with a container's variables and folder.
+//! `kubectl exec`, which runs another process in a container, and `kubectl attach`, which joins the container's own.
 
 use std::io;
-use std::process::Stdio;
-use std::time::Duration;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
 
 use axum::http::request::Parts;
 use axum::response::Response;
-use futures_util::future::{OptionFuture, join, select_all};
-use kicksled_apiserver::{ApiError, Params, Wire};
-use kicksled_model::Status;
-use rustix::fs::OFlags;
-use serde_json::{Value, json};
-use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
+use futures_util::future::join;
+use kicksled_apiserver::{ApiError, Params};
+use kicksled_sandbox::Stdio;
+use tokio::io::{AsyncRead, DuplexStream};
 use tokio::net::unix::pipe;
-use tokio::time::{sleep, timeout};
 
-use super::channel::{self, Channel, DRAIN_TIMEOUT, Output, Purpose, while_feeding};
-use super::upgrade::Framing::{Base64, Binary, Spdy};
-use super::upgrade::{Protocol, Protocols, upgrade};
-use super::{Path, PodContainer, State, spdy, terminal};
-use crate::process::supervised::{Launcher, Mode, Process};
-
-/// Version 3 added a terminal's size to SPDY, 4 the Status with the exit code, and 5 the end of the input to WebSockets.
-const PROTOCOLS: Protocols = Protocols {
-    websocket: &[
-        ("v5.channel.k8s.io", Binary.version(5)),
-        ("v4.channel.k8s.io", Binary.version(4)),
-        ("v4.base64.channel.k8s.io", Base64.version(4)),
-        ("channel.k8s.io", Binary.version(1)),
-        ("base64.channel.k8s.io", Base64.version(1)),
-        ("", Binary.version(1)),
-    ],
-    spdy: &[
-        ("v4.channel.k8s.io", Spdy.version(4)),
-        ("v3.channel.k8s.io", Spdy.version(3)),
-        ("v2.channel.k8s.io", Spdy.version(2)),
-        ("channel.k8s.io", Spdy.version(1)),
-    ],
-};
-
-/// In the order of their numbers, by their names in SPDY.
-const CHANNELS: [&str; 5] = ["stdin", "stdout", "stderr", "error", "resize"];
-
-/// For a SPDY client to open its streams.
-const STREAM_CREATION_TIMEOUT: Duration = Duration::from_secs(30);
-
-/// A command, and how the client wants to be connected to it.
-struct Exec {
-    launcher: Launcher,
-    words: Vec<String>,
-    protocol: Protocol,
-    has_terminal: bool,
-    /// Which of the [`CHANNELS`].
-    wanted: [bool; 5],
-}
+use super::channel::{Output, while_feeding};
+use super::remote_command::{Client, Command, serve};
+use super::resize::resize;
+use super::{Path, PodContainer, State};
+use crate::run::{Console, Handle, Launcher};
 
 pub(super) async fn exec(kubelet: State, path: Path, head: Parts) -> Result<Response, ApiError> {
     let params = Params::of(&head.uri);
-    let PodContainer { entry, status, is_process } = kubelet.container(&path, params.text("container"))?;
-    if !is_process {
+    let (Handle { launcher, console }, not_running) = find(&kubelet, &path, &params)?;
+    let launcher = launcher.ok_or(not_running)?;
+    let words = Vec::from_iter(params.all("command").map(str::to_owned));
+    if words.is_empty() {
+        return Err(ApiError::bad_request("give a command to run"));
+    }
+    serve(&head, Exec { launcher, console, words })
+}
+
+pub(super) async fn attach(kubelet: State, path: Path, head: Parts) -> Result<Response, ApiError> {
+    let (Handle { launcher, console }, not_running) = find(&kubelet, &path, &Params::of(&head.uri))?;
+    // A short command can exit before `kubectl run -i` has attached to it.
+    if launcher.is_none() && !console.awaits_first_client() {
+        return Err(not_running);
+    }
+    serve(&head, Attach(console))
+}
+
+/// A container's latest run, and the error to give if that has ended.
+fn find(kubelet: &State, path: &Path, params: &Params) -> Result<(Handle, ApiError), ApiError> {
+    let PodContainer { entry, status, is_simulated } = kubelet.container(path, params.text("container"))?;
+    if is_simulated {
         return Err(ApiError::bad_request(format!(
             "pod {:?} is simulated, so there is no container to run a command in; \
              `kicksled shell` opens a shell in which Services can be reached by name",
             path.1
         )));
     }
-    let running = kubelet.launcher(&entry.key, &status.name);
-    let launcher = running
-        .ok_or_else(|| ApiError::bad_request(format!("container not found ({:?}): it is not running", status.name)))?;
-    let words = Vec::from_iter(params.all("command").map(str::to_owned));
-    if words.is_empty() {
-        return Err(ApiError::bad_request("give a command to run"));
-    }
-    let asks = |name| params.flag(name) == Some(true);
-    let has_terminal = asks("tty");
-    let [stdin, stdout, stderr] = [asks("stdin"), asks("stdout"), asks("stderr") && !has_terminal];
-    upgrade(&head, &PROTOCOLS, |protocol| {
-        if !(stdin || stdout || stderr) {
-            return Err(ApiError::bad_request("you must specify at least 1 of stdin, stdout, stderr"));
-        }
-        let resize = has_terminal && (protocol.framing != Spdy || protocol.version >= 3);
-        let exec = Exec { launcher, words, protocol, has_terminal, wanted: [stdin, stdout, stderr, true, resize] };
-        Ok(async move |wire| match protocol.framing {
-            Spdy => exec.over_spdy(wire).await,
-            Binary | Base64 => exec.over_numbered(wire).await,
-        })
-    })
-}
-
-impl Exec {
-    async fn over_spdy(&self, wire: Wire) {
-        let (mut streams, feeding) = spdy::accept(wire, Purpose::Single);
-        let opening = async move {
-            let mut channels = [const { None }; 5];
-            while channels.iter().zip(self.wanted).any(|(channel, is_wanted)| is_wanted && channel.is_none()) {
-                let stream = streams.recv().await?;
-                let number = CHANNELS.iter().position(|name| *name == stream.header("streamtype"))?;
-                channels[number] = Some(stream.channel);
-            }
-            Some(channels)
-        };
-        let session = async {
-            let Ok(Some(channels)) = timeout(STREAM_CREATION_TIMEOUT, opening).await else { return };
-            // A client of the first version never closes its input, and expects the server to close its own half.
-            if let Some(stdin) = channels[0].as_ref().filter(|_| self.protocol.version == 1) {
-                stdin.output.finish().await;
-            }
-            self.run(channels).await;
-        };
-        while_feeding(feeding, session).await;
-    }
-
-    async fn over_numbered(&self, wire: Wire) {
-        let (all, feeding) = channel::numbered(wire, self.protocol, 5, Purpose::Single);
-        let mut all = all.into_iter();
-        let channels = self.wanted.map(|is_wanted| all.next().filter(|_| is_wanted));
-        // Clients take an empty message to mean that they are connected.
-        if let Some(lowest) = channels[1..].iter().flatten().next() {
-            lowest.output.send(&[]).await;
-        }
-        while_feeding(feeding, self.run(channels)).await;
-    }
-
-    /// The command is killed if the client leaves first.
-    async fn run(&self, channels: [Option<Channel>; 5]) {
-        // Each output is kept to the end, even one that is never written, since its channel lasts only as long.
-        let [stdin, stdout, stderr, Some(error), resize] = channels else { return };
-        let ((stdin, _stdin), (sizes, _resize)) = (halves(stdin), halves(resize));
-        let (stdout, stderr, error) = (halves(stdout).1, halves(stderr).1, error.output);
-        let (stdout, stderr, reads_pipe) = (stdout.as_ref(), stderr.as_ref(), stdin.is_some() && !self.has_terminal);
-        let running = async {
-            match self.has_terminal {
-                true => self.on_terminal(stdin, stdout, sizes).await,
-                false => self.on_pipes(stdin, stdout, stderr).await,
-            }
-        };
-        let client_left = async {
-            select_all([stdout, stderr, Some(&error)].into_iter().flatten().map(|it| Box::pin(it.abandoned()))).await;
-            // Before version 5, to leave is the only way to end the input of a command such as `tar x`.
-            if reads_pipe {
-                sleep(DRAIN_TIMEOUT).await;
-            }
-        };
-        let outcome = tokio::select! {
-            outcome = running => outcome,
-            () = self.launcher.ended.cancelled() => Ok(137),
-            () = client_left => return,
-        };
-        let status = exit_status(outcome);
-        if self.protocol.version >= 4 {
-            error.send(Status(status).to_string().as_bytes()).await;
-        } else if let Some(message) = status["message"].as_str() {
-            error.send(message.as_bytes()).await;
-        }
-        error.finish().await;
-    }
-
-    async fn on_pipes(
-        &self,
-        stdin: Option<DuplexStream>,
-        stdout: Option<&Output>,
-        stderr: Option<&Output>,
-    ) -> io::Result<i32> {
-        let pipe = |is_wanted| if is_wanted { Stdio::piped() } else { Stdio::null() };
-        let mut command = self.launcher.command(&self.words, Mode::Detached);
-        command.stdin(pipe(stdin.is_some())).stdout(pipe(stdout.is_some())).stderr(pipe(stderr.is_some()));
-        let mut process = Process(command.spawn()?);
-        let typing = fill(stdin, process.0.stdin.take());
-        let running = async {
-            join(drain(process.0.stdout.take(), stdout), drain(process.0.stderr.take(), stderr)).await;
-            process.wait().await
-        };
-        while_feeding(typing, running).await
-    }
-
-    async fn on_terminal(
-        &self,
-        stdin: Option<DuplexStream>,
-        stdout: Option<&Output>,
-        sizes: Option<DuplexStream>,
-    ) -> io::Result<i32> {
-        let (master, slave) = terminal::open()?;
-        let mut command = self.launcher.command(&self.words, Mode::Terminal);
-        command.env("TERM", "xterm").stdin(slave.try_clone()?).stdout(slave.try_clone()?).stderr(slave);
-        let mut process = Process(command.spawn()?);
-        // It holds the slave end, and the output ends only once that is closed.
-        drop(command);
-        rustix::fs::fcntl_setfl(&master, OFlags::NONBLOCK)?;
-        let screen = pipe::Receiver::from_owned_fd_unchecked(master.try_clone()?)?;
-        let typing = fill(stdin, Some(pipe::Sender::from_owned_fd_unchecked(master.try_clone()?)?));
-        let resizing = OptionFuture::from(sizes.map(|sizes| terminal::resize(&master, sizes)));
-        let running = async {
-            drain(Some(screen), stdout).await;
-            process.wait().await
-        };
-        while_feeding(join(typing, resizing), running).await
+    let not_running = ApiError::bad_request(format!("container not found ({:?}): it is not running", status.name));
+    match kubelet.running_pod(&entry.key).and_then(|pod| pod.handle(&status.name)) {
+        Some(handle) => Ok((handle, not_running)),
+        None => Err(not_running),
     }
 }
 
-fn halves(channel: Option<Channel>) -> (Option<DuplexStream>, Option<Output>) {
-    channel.map(|Channel { input, output }| (input, output)).unzip()
+struct Exec {
+    launcher: Launcher,
+    console: Arc<Console>,
+    words: Vec<String>,
 }
 
-/// Until the client has sent all, or the command takes no more.
-async fn fill(input: Option<DuplexStream>, writer: Option<impl AsyncWrite + Unpin>) {
-    if let Some((mut input, mut writer)) = input.zip(writer) {
+impl Command for Exec {
+    /// The command is killed if the client leaves, or the container ends.
+    async fn run(&self, client: Client<'_>) -> io::Result<i32> {
+        let stdio = match (client.has_terminal, &client.stdin) {
+            (true, _) => Stdio::Terminal,
+            (false, Some(_)) => Stdio::InputAndOutput,
+            (false, None) => Stdio::Output,
+        };
+        let (mut process, pipes) = self.launcher.exec(&self.words, stdio).await?;
+        let typing = join(fill(client.stdin, pipes.stdin), follow_size(client.sizes, pipes.terminal.as_ref()));
+        let running = async {
+            join(drain(Some(pipes.stdout), client.stdout), drain(pipes.stderr, client.stderr)).await;
+            process.wait().await.code
+        };
+        Ok(self.console.ended.run_until_cancelled(while_feeding(typing, running)).await.unwrap_or(137))
+    }
+}
+
+struct Attach(Arc<Console>);
+
+impl Command for Attach {
+    /// As upstream, the exit code is left to the Pod's status.
+    async fn run(&self, client: Client<'_>) -> io::Result<i32> {
+        let console = &self.0;
+        let input = if client.stdin.is_some() { console.input()? } else { None };
+        // As upstream, a client whose input ends is detached, unless that ends the container's input too.
+        let detaches = input.is_some() && !console.closes_input;
+        let typing = async {
+            fill(client.stdin, input).await;
+            if !detaches {
+                std::future::pending().await
+            }
+        };
+        let [stdout, stderr] = console.outputs();
+        let showing = join(drain(Some(stdout), client.stdout), drain(Some(stderr), client.stderr));
+        tokio::select! {
+            _ = while_feeding(follow_size(client.sizes, console.terminal.as_ref()), showing) => {}
+            () = typing => {}
+        }
+        Ok(0)
+    }
+}
+
+async fn follow_size(sizes: Option<DuplexStream>, terminal: Option<&OwnedFd>) {
+    if let Some((terminal, sizes)) = terminal.zip(sizes) {
+        resize(terminal, sizes).await;
+    }
+}
+
+/// Until the client has sent all. What the command no longer takes is dropped.
+async fn fill(input: Option<DuplexStream>, writer: Option<OwnedFd>) {
+    let Some(mut input) = input else { return };
+    if let Some(Ok(mut writer)) = writer.map(pipe::Sender::from_owned_fd_unchecked) {
         drop(tokio::io::copy(&mut input, &mut writer).await);
     }
+    drop(tokio::io::copy(&mut input, &mut tokio::io::sink()).await);
 }
 
 /// What the client has not asked for is read all the same, or the command would wait for room.
@@ -218,20 +128,5 @@ async fn drain(reader: Option<impl AsyncRead + Unpin>, output: Option<&Output>) 
         }
         (Some(mut reader), None) => drop(tokio::io::copy(&mut reader, &mut tokio::io::sink()).await),
         (None, _) => {}
-    }
-}
-
-/// The Status from which a client reads the exit code.
-fn exit_status(outcome: io::Result<i32>) -> Value {
-    match outcome {
-        Ok(0) => json!({"metadata": {}, "status": "Success"}),
-        Ok(code) => json!({
-            "metadata": {}, "status": "Failure", "reason": "NonZeroExitCode",
-            "message": format!("command terminated with non-zero exit code: {code}"),
-            "details": {"causes": [{"reason": "ExitCode", "message": code.to_string()}]},
-        }),
-        Err(error) => {
-            json!({"metadata": {}, "status": "Failure", "message": format!("cannot run the command: {error}")})
-        }
     }
 }

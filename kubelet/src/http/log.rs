@@ -24,7 +24,7 @@ const MAX_MESSAGE_BYTES: usize = 16 << 10;
 
 pub(super) async fn log(kubelet: State, path: Path, head: Parts) -> Result<Response, ApiError> {
     let params = Params::of(&head.uri);
-    let PodContainer { entry, status, is_process } = kubelet.container(&path, params.text("container"))?;
+    let PodContainer { entry, status, is_simulated } = kubelet.container(&path, params.text("container"))?;
     let refuse = |why: &str| ApiError::bad_request(format!("container {:?} in pod {:?} {why}", status.name, path.1));
     let previous = params.flag("previous") == Some(true);
     let (waiting_for, _) = status.waiting_for();
@@ -35,7 +35,7 @@ pub(super) async fn log(kubelet: State, path: Path, head: Parts) -> Result<Respo
     }
 
     let (logs, mut query) = (&kubelet.context.logs, query(&params)?);
-    let log = if is_process {
+    let log = if !is_simulated {
         // Between two runs, the newest is the previous one too.
         let runs_back = usize::from(previous && waiting_for.is_empty());
         let log = logs.of_process(&entry, &status.name, runs_back);

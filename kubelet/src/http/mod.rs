@@ -7,9 +7,10 @@ mod exec;
 mod log;
 mod port_forward;
 mod proxy;
+mod remote_command;
+mod resize;
 mod spdy;
 mod swap;
-mod terminal;
 mod upgrade;
 
 use std::sync::Arc;
@@ -17,7 +18,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::routing::{any, get, post};
 use kicksled_apiserver::{ApiError, StatusReason};
-use kicksled_controllers::DEBUGGER_DID_NOT_RUN;
+use kicksled_controllers::{DEBUGGER_DID_NOT_RUN, PodRuntime};
 use kicksled_model::api::{ContainerStatus, Pod, Resource};
 use kicksled_store::Key;
 
@@ -36,6 +37,7 @@ impl Kubelet {
         let mut router = Router::new()
             .route(&pod("log"), get(log::log))
             .route(&pod("exec"), any(exec::exec))
+            .route(&pod("attach"), any(exec::attach))
             .route(&pod("portforward"), any(port_forward::port_forward))
             .route("/kicksled/v1/namespaces/{namespace}/services/{name}/swap", post(swap::swap));
         for plural in ["pods", "services"] {
@@ -67,22 +69,25 @@ impl Kubelet {
                 node => format!("pod {name:?} is on node {node:?}, which kicksled does not run"),
             }));
         }
-        if pod.spec.ephemeral_containers.iter().any(|container| Some(&*container.name) == wanted) {
+        let runtime = self.context.nodes.runtime_of(&pod);
+        let is_debugger = pod.spec.ephemeral_containers.iter().any(|container| Some(&*container.name) == wanted);
+        if is_debugger && runtime != PodRuntime::Container {
             return Err(ApiError::bad_request(DEBUGGER_DID_NOT_RUN));
         }
         let containers = pod.container_statuses();
         let status = match (wanted, &containers[pod.spec.init_containers.len()..]) {
             (None, [only]) => Some(only),
-            _ => containers.iter().find(|status| Some(&*status.name) == wanted),
+            _ => containers.iter().chain(&pod.status.ephemeral_container_statuses).find(|status| Some(&*status.name) == wanted),
         };
         let Some(status) = status.cloned() else {
             let names = Vec::from_iter(containers.iter().map(|status| &*status.name)).join(" ");
             return Err(ApiError::bad_request(match wanted {
                 None => format!("a container name must be specified for pod {name}, choose one of: [{names}]"),
+                Some(wanted) if is_debugger => format!("container {wanted:?} in pod {name:?} is waiting to start"),
                 Some(wanted) => format!("container {wanted} is not valid for pod {name}"),
             }));
         };
-        Ok(PodContainer { is_process: pod.is_process(), entry, status })
+        Ok(PodContainer { is_simulated: runtime == PodRuntime::Simulated, entry, status })
     }
 }
 
@@ -90,7 +95,7 @@ impl Kubelet {
 struct PodContainer {
     entry: Arc<Entry>,
     status: ContainerStatus,
-    is_process: bool,
+    is_simulated: bool,
 }
 
 fn unavailable(message: impl ToString) -> ApiError {

@@ -24,8 +24,9 @@ use tokio::net::TcpStream;
 
 use super::{Path, State};
 use crate::kubelet::Kubelet;
-use crate::process::environment::{self, Variables};
-use crate::process::sources::Sources;
+use crate::pod::environment::{Variables, of_container};
+use crate::pod::sources::Sources;
+use crate::process::environment;
 use crate::process::volumes::Mounts;
 use crate::{Entry, folders};
 
@@ -120,7 +121,7 @@ fn variables_of_pods(
     let mounts = active.mounts.insert(Mounts::new(container, active.folder.clone()));
     let mut given = environment::of_network(Ipv4Addr::LOCALHOST, kubelet.context.gateway, namespace);
     given.insert(environment::ROOT.to_owned(), mounts.root().to_string_lossy().into_owned());
-    let mut variables = environment::of_container(&sources, container, given)?;
+    let mut variables = of_container(&sources, container, given)?;
     let warning = mounts.missing(&sources).or_else(|| mounts.mount(&sources, &variables).err());
     variables.extend(mounts.kubeconfig_variable().filter(|_| warning.is_none()));
     // These say where things are in an image, and the developer's program needs the developer's own.

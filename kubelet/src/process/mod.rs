@@ -1,129 +1,97 @@
 //! The runtime of process Pods: each container is a process of the host, with the rights of whoever started the cluster.
 
-mod container;
 pub(crate) mod environment;
-mod handlers;
 mod identity;
 mod projection;
-pub(crate) mod sources;
 pub(crate) mod supervised;
 pub(crate) mod supervisor;
 pub(crate) mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::Ipv4Addr;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
 
 use kicksled_controllers::pod_lifecycle::{CONFIG_ERROR, Event, Handler, Runtime, Signal};
 use kicksled_model::api::{Container, ContainerStateWaiting};
-use kicksled_store::{Key, lock};
-use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
-use tokio_util::sync::CancellationToken;
+use kicksled_store::Key;
 
-use self::container::{ContainerTask, Request};
-use self::environment::expand;
-use self::sources::Sources;
-use self::supervised::Launcher;
+use self::supervised::Host;
 use self::volumes::Mounts;
-use crate::Entry;
-use crate::context::Context;
 use crate::folders;
-use crate::worker::{HostRuntime, Inbox};
-
-/// How to start another process in each running container, by the container's name.
-pub(crate) type Launchers = Arc<Mutex<BTreeMap<String, Launcher>>>;
+use crate::pod::environment::{expand, of_container};
+use crate::pod::sources::Sources;
+use crate::run::{Launcher, Process, Request, Runs, waiting};
+use crate::worker::HostRuntime;
 
 pub(crate) struct ProcessRuntime {
-    context: Arc<Context>,
-    /// The Pod, as it was when it got its address.
-    entry: Arc<Entry>,
-    address: Ipv4Addr,
-    inbox: Arc<Inbox>,
-    /// By the container's index.
-    running: BTreeMap<usize, Running>,
-    pub launchers: Launchers,
-}
-
-struct Running {
-    requests: UnboundedSender<Request>,
-    mounts: Mounts,
+    runs: Runs,
+    /// Of the running containers, by index.
+    mounts: BTreeMap<usize, Mounts>,
 }
 
 impl ProcessRuntime {
-    pub(crate) fn new(context: Arc<Context>, entry: Arc<Entry>, address: Ipv4Addr, inbox: Arc<Inbox>) -> Self {
-        Self { context, entry, address, inbox, running: BTreeMap::new(), launchers: Launchers::default() }
+    pub(crate) fn new(runs: Runs) -> Self {
+        Self { runs, mounts: BTreeMap::new() }
     }
 
     fn folder(&self) -> PathBuf {
-        self.context.folders.pods().join(self.entry.value.uid())
+        self.runs.pod.context.folders.pods().join(self.runs.pod.entry.value.uid())
     }
 
     /// Makes a container's environment, mounts and command line.
-    fn prepare(&self, sources: &Sources, container: &Container, mounts: &mut Mounts) -> Result<ContainerTask, String> {
+    fn prepare(&self, sources: &Sources, container: &Container, mounts: &mut Mounts) -> Result<(Host, Vec<String>), String> {
         if container.command.is_empty() {
             return Err("a process Pod's container needs a `command`, since there is no image to supply one".to_owned());
         }
-        let (context, key, root) = (&self.context, &self.entry.key, mounts.root());
-        let mut variables = environment::of_host(&root, key.name());
-        variables.extend(environment::of_network(self.address, context.gateway, key.scope()));
+        let (pod, root) = (&self.runs.pod, mounts.root());
+        let mut variables = environment::of_host(&root, pod.entry.key.name());
+        variables.extend(environment::of_network(pod.address, pod.context.gateway, pod.entry.key.scope()));
         variables.extend(mounts.kubeconfig_variable());
-        let variables = environment::of_container(sources, container, variables)?;
+        let variables = of_container(sources, container, variables)?;
         mounts.mount(sources, &variables)?;
 
         let words = container.command.iter().chain(&container.args).map(|word| expand(word, &variables));
+        let words = words.collect::<Result<_, _>>()?;
         let folder = match &*container.working_dir {
             "" => root,
             path => volumes::working_folder(&root, &expand(path, &variables)?)?,
         };
-        Ok(ContainerTask {
-            container: container.clone(),
-            words: words.collect::<Result<_, _>>()?,
-            launcher: Launcher { variables, folder, ended: CancellationToken::new() },
-            log: context.logs.begin(&self.entry, &container.name),
-            dialer: context.dialer.clone(),
-            address: self.address,
-        })
-    }
-
-    fn request(&self, index: usize, request: Request) {
-        // This fails only if the process has exited, and then its task reports that.
-        _ = self.running.get(&index).map(|running| running.requests.send(request));
+        Ok((Host { variables, folder }, words))
     }
 }
 
 impl Runtime for ProcessRuntime {
     fn start(&mut self, index: usize) -> Result<(), ContainerStateWaiting> {
-        let cluster = self.context.api.store.snapshot();
-        let sources = Sources::new(&self.context, &cluster, &self.entry);
+        let pod = self.runs.pod.clone();
+        let cluster = pod.context.api.store.snapshot();
+        let sources = Sources::new(&pod.context, &cluster, &pod.entry);
         let container = sources.pod.spec.all_containers().nth(index).expect("a Pod's containers never change");
-        let waiting = |reason: &str, message| ContainerStateWaiting { reason: reason.into(), message };
         let mut mounts = Mounts::new(container, self.folder());
         if let Some(why) = mounts.missing(&sources) {
             return Err(waiting(sources.pod.spec.creating_reason(), why));
         }
-        let task = self.prepare(&sources, container, &mut mounts).map_err(|why| waiting(CONFIG_ERROR, why))?;
-        lock(&self.launchers).insert(container.name.clone(), task.launcher.clone());
-        let ((requests, receiver), inbox) = (unbounded_channel(), self.inbox.clone());
-        tokio::spawn(task.run(receiver, move |event| inbox.report(index, event)));
-        self.running.insert(index, Running { requests, mounts });
+        let (host, words) = self.prepare(&sources, container, &mut mounts).map_err(|why| waiting(CONFIG_ERROR, why))?;
+        let run = self.runs.add(index, container);
+        match host.start(&words) {
+            Ok((process, pipes)) => drop(tokio::spawn(run.follow(Process::Host(process), pipes, Launcher::Host(host)))),
+            // It does not quote the command, into which a Secret's value may have been expanded.
+            Err(error) => run.fail(Event::Exited { code: 128, message: format!("cannot start its command: {error}") }),
+        }
+        self.mounts.insert(index, mounts);
         Ok(())
     }
 
     fn run(&mut self, index: usize, handler: Handler) {
-        self.request(index, Request::Run(handler));
+        self.runs.request(index, Request::Run(handler));
     }
 
     fn signal(&mut self, index: usize, signal: Signal) {
-        self.request(index, Request::Signal(signal));
+        self.runs.request(index, Request::Signal(signal));
     }
 
     fn poll(&mut self) -> Option<(usize, Event)> {
-        let (index, event) = lock(&self.inbox.events).pop_front()?;
-        if matches!(event, Event::Exited { .. })
-            && let Some(running) = self.running.remove(&index)
-        {
-            lock(&self.launchers).remove(&running.mounts.container);
+        let (index, event) = self.runs.pod.inbox.next_event()?;
+        if matches!(event, Event::Exited { .. }) {
+            self.mounts.remove(&index);
         }
         Some((index, event))
     }
@@ -131,16 +99,17 @@ impl Runtime for ProcessRuntime {
 
 impl HostRuntime for ProcessRuntime {
     fn refresh(&mut self, changed: &BTreeSet<Key>) {
-        let cluster = self.context.api.store.snapshot();
-        let sources = Sources::new(&self.context, &cluster, &self.entry);
-        for Running { mounts, .. } in self.running.values_mut() {
+        let pod = &self.runs.pod;
+        let cluster = pod.context.api.store.snapshot();
+        let sources = Sources::new(&pod.context, &cluster, &pod.entry);
+        for mounts in self.mounts.values_mut() {
             if let Err(why) = mounts.refresh(&sources, changed) {
-                tracing::debug!("the volumes of {} stay as they were: {why}", self.entry.key);
+                tracing::debug!("the volumes of {} stay as they were: {why}", pod.entry.key);
             }
         }
     }
 
-    fn remove(self) {
+    async fn remove(&mut self) {
         folders::remove(&self.folder());
     }
 }

@@ -9,10 +9,10 @@ use kicksled_model::api::{Container, PersistentVolumeClaim, Volume, VolumeMount}
 use kicksled_model::well_known::TOKEN_PATH;
 use kicksled_store::Key;
 
-use super::environment::{Variables, expand_sub_path};
-use super::identity;
-use super::projection::{self, Files, within};
-use super::sources::{self, Sources};
+use super::{identity, projection};
+use crate::pod::environment::{Variables, sub_path_of};
+use crate::pod::projection::{Files, files, within};
+use crate::pod::sources::{self, Sources};
 use crate::folders::{self, Link, LinkUser};
 
 const KUBECONFIG_FILE: &str = "config";
@@ -20,7 +20,7 @@ const KUBECONFIG_FILE: &str = "config";
 /// The mounts of one run of a container. Dropping it unmounts them.
 #[derive(Default)]
 pub(crate) struct Mounts {
-    pub container: String,
+    container: String,
     /// The Pod's own folder.
     pod: PathBuf,
     specs: Vec<VolumeMount>,
@@ -69,11 +69,8 @@ impl Mounts {
         let root = self.root();
         sources.context.folders.make_root().and_then(|()| folders::make(&root)).map_err(cannot_write(&root))?;
         for (index, spec) in self.specs.iter().enumerate() {
-            let sub_path = match &*spec.sub_path_expr {
-                "" => spec.sub_path.clone(),
-                expression => expand_sub_path(expression, variables)?,
-            };
-            let volume = volume_of(sources, spec).ok_or_else(|| format!("there is no volume {:?}", spec.name))?;
+            let sub_path = sub_path_of(spec, variables)?;
+            let volume = sources.volume(&spec.name)?;
             let (mut folder, is_projected) = (self.fill(sources, volume)?, volume.projections().is_some());
             if !is_projected {
                 self.shared.push(sources.context.folders.links.remove_stale(&folder).map_err(cannot_write(&folder))?);
@@ -96,7 +93,7 @@ impl Mounts {
     pub(super) fn refresh(&mut self, sources: &Sources, changed: &BTreeSet<Key>) -> Result<(), String> {
         let is_stale =
             |volume: &&Volume| sources::of_volume(&sources.pod, volume).iter().any(|it| changed.contains(it));
-        let stale = Vec::from_iter(self.specs.iter().filter_map(|spec| volume_of(sources, spec)).filter(is_stale));
+        let stale = Vec::from_iter(self.specs.iter().filter_map(|spec| sources.volume(&spec.name).ok()).filter(is_stale));
         // One that fails must not hold up the others.
         let failures = Vec::from_iter(stale.iter().filter_map(|volume| self.fill(sources, volume).err()));
         if !stale.is_empty() {
@@ -115,7 +112,7 @@ impl Mounts {
         let (name, folder) = (&volume.name, self.pod.join("volumes").join(&volume.name));
         let files = match volume.projections() {
             Some(_) if sources.inputs().volume_failure(name).is_some() => None,
-            Some((projections, mode)) => Some(projection::files(sources, &projections, mode, &folder)?),
+            Some((projections, mode)) => Some(files(sources, &projections, mode, &folder)?),
             None if volume.empty_dir.is_some() || volume.ephemeral.is_some() => None,
             None => {
                 return Err(format!(
@@ -166,10 +163,6 @@ impl Mounts {
         let files = Files::from([(folder.join(KUBECONFIG_FILE), (text.into(), 0o600))]);
         folders::make(&folder).and_then(|()| projection::write(&folder, &files)).map_err(cannot_write(&folder))
     }
-}
-
-fn volume_of<'a>(sources: &'a Sources, mount: &VolumeMount) -> Option<&'a Volume> {
-    sources.pod.spec.volumes.iter().find(|volume| volume.name == mount.name)
 }
 
 /// As upstream, a subPath that does not exist becomes a folder, and none may lead out of its volume through a link.

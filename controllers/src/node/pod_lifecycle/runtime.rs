@@ -40,6 +40,8 @@ pub enum Event {
     NotStarted(ContainerStateWaiting),
     /// Something for the Pod's Events.
     Notice(Warning),
+    /// The exit that follows was the kernel's doing, at the container's memory limit.
+    OutOfMemory,
     Exited {
         code: i32,
         message: String,

@@ -139,12 +139,10 @@ impl PodState {
             return self.record_start(spec, index, now);
         };
         self.warn("Failed", format!("Error: {error}"));
-        self.containers[index].status.start(now);
+        let state = &mut self.containers[index];
+        state.status.start(now);
+        state.run.exit_reason = Some("StartError");
         self.record_exit(spec, index, 128, &error, now);
-        let ContainerStatus { state, last_state, .. } = &mut self.containers[index].status;
-        if let Some(terminated) = state.terminated.as_mut().or(last_state.terminated.as_mut()) {
-            terminated.reason = "StartError".into();
-        }
     }
 }
 

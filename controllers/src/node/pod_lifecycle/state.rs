@@ -18,12 +18,8 @@ const BACK_OFF_RESET: SignedDuration = SignedDuration::from_mins(10);
 const BACK_OFF_ID: &str = "back-off://";
 const MAX_WARNINGS: usize = 32;
 
-/// The reason and the message of an Event, which is a Warning unless [`event_type`] says otherwise.
+/// The reason and the message of an Event. Its reason tells whether it is Normal or a Warning.
 pub type Warning = (&'static str, String);
-
-pub fn event_type(reason: &str) -> &'static str {
-    if matches!(reason, "Pulling" | "Pulled" | "Created" | "Started" | "Killing") { "Normal" } else { "Warning" }
-}
 
 #[derive(Default)]
 pub struct PodState {
@@ -62,6 +58,8 @@ pub(super) struct Run {
     has_failed_probe: bool,
     /// Whether it is being stopped because its image has changed.
     pub is_outdated: bool,
+    /// If its exit code does not say all.
+    pub exit_reason: Option<&'static str>,
     pub last_signal: Option<(Signal, Timestamp)>,
 }
 
@@ -143,6 +141,7 @@ impl PodState {
             Event::StartError(created, why) => self.record_created(spec, index, created, Some(why), now),
             Event::NotStarted(waiting) => self.record_failed_start(index, &waiting, now),
             Event::Notice((reason, message)) => self.warn(reason, message),
+            Event::OutOfMemory => run.exit_reason = Some("OOMKilled"),
             Event::Exited { code, message } => self.record_exit(spec, index, code, &message, now),
             Event::Finished(Handler::Probe(kind), result) => self.record_probe(spec, index, kind, result, now),
             Event::Finished(Handler::PostStart, Ok(())) => {
@@ -208,17 +207,20 @@ impl PodState {
         let has_failed = run.has_failed_probe || code != 0;
         let has_run_long = status.running_since().is_some_and(|since| now.duration_since(since) >= BACK_OFF_RESET);
         let seconds = if has_run_long { 1 } else { (2 * back_off_seconds(status)).clamp(1, MAX_BACK_OFF_SECONDS) };
-        let id = status.container_id.clone();
-        if self.kill_at.is_none() && run.is_outdated {
-            // As upstream, whatever its restart policy is.
-            status.terminate(code, message, now).container_id = id;
-            start_again(status, "ContainerCreating");
-        } else if self.kill_at.is_none() && is_restarted(spec, index, has_failed) {
-            status.terminate(code, message, now).container_id = format!("{BACK_OFF_ID}{seconds}");
+        let backs_off = self.kill_at.is_none() && !run.is_outdated && is_restarted(spec, index, has_failed);
+        let id = if backs_off { format!("{BACK_OFF_ID}{seconds}") } else { status.container_id.clone() };
+        let terminated = status.terminate(code, message, now);
+        terminated.container_id = id;
+        if let Some(reason) = run.exit_reason {
+            terminated.reason = reason.into();
+        }
+        if backs_off {
             status.last_state = take(&mut status.state);
             status.wait(BACKING_OFF, &format!("it exited with {code}, and is restarted after {seconds}s"));
+        } else if self.kill_at.is_none() && run.is_outdated {
+            // As upstream, whatever its restart policy is.
+            start_again(status, "ContainerCreating");
         } else {
-            status.terminate(code, message, now).container_id = id;
             status.ready = code == 0 && must_complete(spec, index);
         }
         self.advance(spec, now);
@@ -283,7 +285,7 @@ fn is_ephemeral(spec: &PodSpec, index: usize) -> bool {
     index >= spec.init_containers.len() + spec.containers.len()
 }
 
-pub fn container_at(spec: &PodSpec, index: usize) -> &Container {
+pub(super) fn container_at(spec: &PodSpec, index: usize) -> &Container {
     let mut all = spec.all_containers().chain(&spec.ephemeral_containers);
     all.nth(index).expect("no container is ever removed from a Pod")
 }

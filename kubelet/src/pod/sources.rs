@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use kicksled_controllers::Inputs;
 use kicksled_model::Quantity;
 use kicksled_model::api::{
-    ConfigMap, Container, Lookup, ObjectFieldSelector, Pod, Resource, ResourceFieldSelector, Secret, ServiceAccount,
+    ConfigMap, Container, DownwardAPIVolumeFile, Lookup, ObjectFieldSelector, Pod, Resource, ResourceFieldSelector, Secret, ServiceAccount,
     Volume,
 };
 use kicksled_store::Key;
@@ -29,17 +29,22 @@ pub(crate) fn of_pod(entry: &Entry, pod: &Pod) -> BTreeSet<Key> {
 }
 
 /// The keys of the objects that a volume's files are made from.
-pub(super) fn of_volume(pod: &Pod, volume: &Volume) -> Vec<Key> {
+pub(crate) fn of_volume(pod: &Pod, volume: &Volume) -> Vec<Key> {
     let sources = volume.projections().map(|(sources, _)| sources).unwrap_or_default();
     let names = sources.iter().flat_map(|source| {
         [
             source.config_map.as_ref().map(|it| (ConfigMap::COLLECTION, &it.name)),
             source.secret.as_ref().map(|it| (Secret::COLLECTION, &it.name)),
-            source.downward_api.as_ref().map(|_| (Pod::COLLECTION, &pod.metadata.name)),
+            source.downward_api.as_ref().filter(|it| it.items.iter().any(can_change)).map(|_| (Pod::COLLECTION, &pod.metadata.name)),
             source.service_account_token.as_ref().map(|_| (ServiceAccount::COLLECTION, &pod.spec.service_account_name)),
         ]
     });
     names.flatten().map(|(collection, name)| Key::new(collection, &pod.metadata.namespace, name)).collect()
+}
+
+/// Most Pods' only such file holds their namespace, and is not worth a look at each change of their status.
+fn can_change(file: &DownwardAPIVolumeFile) -> bool {
+    file.field_ref.as_ref().is_none_or(|field| field.field_path != "metadata.namespace")
 }
 
 impl<'a> Sources<'a> {
@@ -50,30 +55,35 @@ impl<'a> Sources<'a> {
     }
 
     /// Says what is missing. The other methods read that as empty.
-    pub(super) fn inputs(&self) -> Inputs<'_> {
+    pub(crate) fn inputs(&self) -> Inputs<'_> {
         Inputs::of(self.cluster, &self.pod)
     }
 
-    pub(super) fn namespace(&self) -> &str {
+    pub(crate) fn namespace(&self) -> &str {
         &self.pod.metadata.namespace
     }
 
     /// An object in the Pod's namespace, which is empty if it is missing.
-    pub(super) fn get<T: Resource>(&self, name: &str) -> T {
+    pub(crate) fn get<T: Resource>(&self, name: &str) -> T {
         self.cluster.find(self.namespace(), name).map(|found| found.object).unwrap_or_default()
     }
 
-    pub(super) fn config_map(&self, name: &str) -> Data {
+    pub(crate) fn volume(&self, name: &str) -> Result<&Volume, String> {
+        let found = self.pod.spec.volumes.iter().find(|volume| volume.name == name);
+        found.ok_or_else(|| format!("there is no volume {name:?}"))
+    }
+
+    pub(crate) fn config_map(&self, name: &str) -> Data {
         let ConfigMap { data, binary_data, .. } = self.get(name);
         let binary = binary_data.into_iter().map(|(key, value)| (key, value.0));
         data.into_iter().map(|(key, value)| (key, value.into())).chain(binary).collect()
     }
 
-    pub(super) fn secret(&self, name: &str) -> Data {
+    pub(crate) fn secret(&self, name: &str) -> Data {
         self.get::<Secret>(name).data.into_iter().map(|(key, value)| (key, value.0)).collect()
     }
 
-    pub(super) fn field(&self, selector: &ObjectFieldSelector) -> String {
+    pub(crate) fn field(&self, selector: &ObjectFieldSelector) -> String {
         let Pod { metadata, spec, status } = &self.pod;
         let path = &*selector.field_path;
         let subscript = path.strip_suffix("']").and_then(|path| path.split_once("['"));
@@ -96,7 +106,7 @@ impl<'a> Sources<'a> {
     }
 
     /// `own` is the container that is meant if the selector names none.
-    pub(super) fn resource(&self, selector: &ResourceFieldSelector, own: Option<&Container>) -> Result<String, String> {
+    pub(crate) fn resource(&self, selector: &ResourceFieldSelector, own: Option<&Container>) -> Result<String, String> {
         let container = self.pod.spec.all_containers().find(|other| other.name == selector.container_name).or(own);
         let (side, name) = selector.resource.split_once('.').unwrap_or_default();
         let amounts = container.map(|it| if side == "limits" { &it.resources.limits } else { &it.resources.requests });

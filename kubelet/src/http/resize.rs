@@ -1,7 +1,5 @@
-//! The pseudo-terminal behind `kubectl exec -t`. The kubelet reads and writes its master end, and the command uses the
-//! slave end as its terminal.
+//! The size of the terminal behind `kubectl exec -t` and `kubectl attach -t`.
 
-use std::io;
 use std::os::fd::OwnedFd;
 
 use rustix::termios::{Winsize, tcsetwinsize};
@@ -10,25 +8,6 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 
 /// Far more than `{"Width":80,"Height":24}` takes.
 const MAX_SIZE_BYTES: u64 = 1024;
-
-/// The master end and the slave end. No other process that is started meanwhile inherits either.
-#[cfg(target_os = "linux")]
-pub(super) fn open() -> io::Result<(OwnedFd, OwnedFd)> {
-    use rustix::fs::{Mode, OFlags};
-    use rustix::pty::{self, OpenptFlags};
-
-    let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC)?;
-    pty::grantpt(&master)?;
-    pty::unlockpt(&master)?;
-    let name = pty::ptsname(&master, Vec::new())?;
-    let slave = rustix::fs::open(name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty())?;
-    Ok((master, slave))
-}
-
-#[cfg(not(target_os = "linux"))]
-pub(super) fn open() -> io::Result<(OwnedFd, OwnedFd)> {
-    Err(io::Error::other("kicksled opens terminals only on Linux"))
-}
 
 /// Keeps a terminal as large as the client says that its window is.
 pub(super) async fn resize(terminal: &OwnedFd, sizes: impl AsyncRead + Unpin) {
