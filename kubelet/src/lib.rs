@@ -18,6 +18,7 @@ mod folders;
 mod http;
 mod kubelet;
 mod logs;
+mod network;
 mod pod;
 mod probes;
 mod process;

@@ -94,7 +94,7 @@ impl Target<'_> {
     }
 
     async fn connect(&self, address: SocketAddr) -> Result<kicksled_proxy::Connection, Failure> {
-        let connection = self.dialer.connect(address, self.address.into()).await;
+        let connection = self.dialer.connect(address, Ipv4Addr::LOCALHOST.into()).await;
         connection.map_err(|error| format!("cannot connect to {address}: {error}").into())
     }
 

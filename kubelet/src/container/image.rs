@@ -69,7 +69,12 @@ impl Images {
         self.pull(run, &reference, secrets).await
     }
 
-    async fn pull(&self, run: &Run, reference: &Reference, secrets: &[Vec<u8>]) -> Result<Image, ContainerStateWaiting> {
+    async fn pull(
+        &self,
+        run: &Run,
+        reference: &Reference,
+        secrets: &[Vec<u8>],
+    ) -> Result<Image, ContainerStateWaiting> {
         let (name, began) = (&run.container.image, Instant::now());
         run.report(Event::Notice(("Pulling", format!("Pulling image {name:?}"))));
         let reported_at = Mutex::new(began);

@@ -29,9 +29,10 @@ fn full_name(pod: &Pod) -> Option<String> {
 pub(super) fn hostname(pod: &Pod) -> Result<String, String> {
     match full_name(pod).filter(|_| pod.spec.set_hostname_as_fqdn == Some(true)) {
         _ if pod.spec.host_network => Ok(pod.spec.node_name.clone()),
-        Some(name) if name.len() > MAX_HOSTNAME_BYTES => {
-            Err(format!("FQDN {name} is too long ({MAX_HOSTNAME_BYTES} characters is the max, {} requested)", name.len()))
-        }
+        Some(name) if name.len() > MAX_HOSTNAME_BYTES => Err(format!(
+            "FQDN {name} is too long ({MAX_HOSTNAME_BYTES} characters is the max, {} requested)",
+            name.len()
+        )),
         name => Ok(name.unwrap_or_else(|| short_name(pod).to_owned())),
     }
 }
@@ -69,7 +70,11 @@ pub(super) fn resolv_conf(pod: &Pod, nameserver: Ipv4Addr) -> String {
     let mut lines = vec![("search", merge(searches, &config.searches).join(" "))];
     lines.extend(servers.into_iter().take(MAX_NAMESERVERS).map(|server| ("nameserver", server)));
     lines.push(("options", Vec::from_iter(options.into_values()).join(" ")));
-    lines.into_iter().filter(|(_, values)| !values.is_empty()).map(|(key, values)| format!("{key} {values}\n")).collect()
+    lines
+        .into_iter()
+        .filter(|(_, values)| !values.is_empty())
+        .map(|(key, values)| format!("{key} {values}\n"))
+        .collect()
 }
 
 /// In order, and without repeats.

@@ -2,6 +2,7 @@
 //! and again if it has ended.
 
 use std::error::Error;
+use std::mem::replace;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -51,8 +52,9 @@ impl Node {
             match &*state {
                 State::Running { process, .. } if !process.has_ended() => return Ok(process.clone()),
                 State::Failed { message, retry_at } if Instant::now() < *retry_at => return Err(message.clone()),
-                _ => *state = State::Stopped,
+                _ => {}
             }
+            let has_failed_before = matches!(replace(&mut *state, State::Stopped), State::Failed { .. });
             match self.start().await {
                 Ok((process, network)) => {
                     *state = State::Running { process: process.clone(), _network: network };
@@ -60,6 +62,9 @@ impl Node {
                 }
                 Err(error) => {
                     let message = containers_unavailable(&self.failed_check().await.unwrap_or(error.to_string()));
+                    if !has_failed_before {
+                        tracing::warn!("{message}");
+                    }
                     *state = State::Failed { message, retry_at: Instant::now() + RETRY_INTERVAL };
                 }
             }
@@ -92,7 +97,7 @@ impl Node {
 
     /// Returns once nothing of it is left.
     pub(crate) async fn stop(&self) {
-        let state = std::mem::replace(&mut *self.state.lock().await, State::Stopped);
+        let state = replace(&mut *self.state.lock().await, State::Stopped);
         if let State::Running { process, .. } = state {
             process.stop().await;
         }

@@ -80,7 +80,8 @@ pub(super) fn files(sources: &Sources, name: &str) -> Result<Vec<VolumeFile>, St
         return Err(why);
     }
     let (projections, mode) = sources.volume(name)?.projections().unwrap_or_default();
-    let files = projection::files(sources, &projections, mode, Path::new("")).map_err(|why| mount_failure(name, why))?;
+    let files =
+        projection::files(sources, &projections, mode, Path::new("")).map_err(|why| mount_failure(name, why))?;
     let tokens = Vec::from_iter(projections.iter().flat_map(|source| &source.service_account_token));
     let (user, has_group) = (only_user(&sources.pod.spec), sources.pod.spec.security_context.fs_group.is_some());
     let files = files.into_iter().map(|(path, (content, mode))| {
@@ -94,7 +95,8 @@ pub(super) fn files(sources: &Sources, name: &str) -> Result<Vec<VolumeFile>, St
 
 /// The user that all of a Pod's containers run as, if it names one.
 fn only_user(spec: &PodSpec) -> Option<u32> {
-    let mut users = spec.all_containers().map(|it| it.security_context.run_as_user.or(spec.security_context.run_as_user));
+    let mut users =
+        spec.all_containers().map(|it| it.security_context.run_as_user.or(spec.security_context.run_as_user));
     let first = users.next()?;
     first.filter(|_| users.all(|user| user == first)).map(id)
 }

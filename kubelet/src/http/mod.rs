@@ -77,7 +77,10 @@ impl Kubelet {
         let containers = pod.container_statuses();
         let status = match (wanted, &containers[pod.spec.init_containers.len()..]) {
             (None, [only]) => Some(only),
-            _ => containers.iter().chain(&pod.status.ephemeral_container_statuses).find(|status| Some(&*status.name) == wanted),
+            _ => containers
+                .iter()
+                .chain(&pod.status.ephemeral_container_statuses)
+                .find(|status| Some(&*status.name) == wanted),
         };
         let Some(status) = status.cloned() else {
             let names = Vec::from_iter(containers.iter().map(|status| &*status.name)).join(" ");

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use kicksled_controllers::Inputs;
 use kicksled_model::Quantity;
 use kicksled_model::api::{
-    ConfigMap, Container, DownwardAPIVolumeFile, Lookup, ObjectFieldSelector, Pod, Resource, ResourceFieldSelector, Secret, ServiceAccount,
-    Volume,
+    ConfigMap, Container, DownwardAPIVolumeFile, Lookup, ObjectFieldSelector, Pod, Resource, ResourceFieldSelector,
+    Secret, ServiceAccount, Volume,
 };
 use kicksled_store::Key;
 use serde_json::Value;
@@ -35,7 +35,11 @@ pub(crate) fn of_volume(pod: &Pod, volume: &Volume) -> Vec<Key> {
         [
             source.config_map.as_ref().map(|it| (ConfigMap::COLLECTION, &it.name)),
             source.secret.as_ref().map(|it| (Secret::COLLECTION, &it.name)),
-            source.downward_api.as_ref().filter(|it| it.items.iter().any(can_change)).map(|_| (Pod::COLLECTION, &pod.metadata.name)),
+            source
+                .downward_api
+                .as_ref()
+                .filter(|it| it.items.iter().any(can_change))
+                .map(|_| (Pod::COLLECTION, &pod.metadata.name)),
             source.service_account_token.as_ref().map(|_| (ServiceAccount::COLLECTION, &pod.spec.service_account_name)),
         ]
     });

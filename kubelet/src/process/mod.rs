@@ -38,7 +38,12 @@ impl ProcessRuntime {
     }
 
     /// Makes a container's environment, mounts and command line.
-    fn prepare(&self, sources: &Sources, container: &Container, mounts: &mut Mounts) -> Result<(Host, Vec<String>), String> {
+    fn prepare(
+        &self,
+        sources: &Sources,
+        container: &Container,
+        mounts: &mut Mounts,
+    ) -> Result<(Host, Vec<String>), String> {
         if container.command.is_empty() {
             return Err("a process Pod's container needs a `command`, since there is no image to supply one".to_owned());
         }

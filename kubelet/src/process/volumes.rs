@@ -10,10 +10,10 @@ use kicksled_model::well_known::TOKEN_PATH;
 use kicksled_store::Key;
 
 use super::{identity, projection};
+use crate::folders::{self, Link, LinkUser};
 use crate::pod::environment::{Variables, sub_path_of};
 use crate::pod::projection::{Files, files, within};
 use crate::pod::sources::{self, Sources};
-use crate::folders::{self, Link, LinkUser};
 
 const KUBECONFIG_FILE: &str = "config";
 
@@ -93,7 +93,8 @@ impl Mounts {
     pub(super) fn refresh(&mut self, sources: &Sources, changed: &BTreeSet<Key>) -> Result<(), String> {
         let is_stale =
             |volume: &&Volume| sources::of_volume(&sources.pod, volume).iter().any(|it| changed.contains(it));
-        let stale = Vec::from_iter(self.specs.iter().filter_map(|spec| sources.volume(&spec.name).ok()).filter(is_stale));
+        let stale =
+            Vec::from_iter(self.specs.iter().filter_map(|spec| sources.volume(&spec.name).ok()).filter(is_stale));
         // One that fails must not hold up the others.
         let failures = Vec::from_iter(stale.iter().filter_map(|volume| self.fill(sources, volume).err()));
         if !stale.is_empty() {

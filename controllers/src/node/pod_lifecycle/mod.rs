@@ -22,8 +22,8 @@ use kicksled_model::api::PodSpec;
 pub use self::actions::{Action, Next, next_actions};
 pub use self::runtime::{CONFIG_ERROR, Created, Event, Handler, ProbeKind, Runtime, Signal};
 use self::starts::Start;
-use self::state::container_at;
 pub(super) use self::state::BACKING_OFF;
+use self::state::container_at;
 pub use self::state::{PodState, Warning};
 
 /// Takes in what the runtime has seen, and does all that is due. Returns the time at which more is due. It must also
