@@ -1,11 +1,12 @@
 """Pulling, loading and keeping images. Each test starts with an empty store."""
 
 import base64
+import gzip
 import json
 import shlex
 
 import registry
-from images.recipes import Layer, write_image
+from images.recipes import Layer, digest, write_image
 from pods import LIBRARY, ROOT, PodTest, container, pod, statuses
 
 PRIVATE = f"{registry.PRIVATE}/library/busybox"
@@ -29,9 +30,10 @@ class Images(PodTest):
     def test_the_readmes_first_image_runs(self):
         self.environment["KICKSLED_REGISTRY_MIRRORS"] = f"docker.io=http://{registry.OPEN}"
         self.up()
-        self.kubectl("create deployment web --image nginx")
-        self.kubectl("expose deployment web --port 80")
-        self.roll_out("deployment/web")
+        self.command("kubectl create deployment web --image nginx")
+        self.command("kubectl expose deployment web --port 80")
+        self.command("kubectl rollout status deployment/web")
+        self.command("kicksled settle")
         # With no probe, a Pod is ready before its server listens.
         self.assertTrue(any("start worker" in line for line in self.spawn("kubectl logs -f deployment/web").stdout))
         self.assertEqual(self.command("kicksled shell -- curl -sS http://web"), "Welcome to nginx!\n")
@@ -116,6 +118,25 @@ class Images(PodTest):
         self.start(pod("box", container("exec sleep inf", "nginx")))
         self.command("kicksled image prune --all")
         self.assertEqual(self.inside("box", "cat /usr/share/nginx/html/index.html"), "Welcome to nginx!")
+
+    def test_a_damaged_layer_is_refused_and_not_kept(self):
+        layer = Layer(None).add("word", b"right")
+        self.publish("damaged", layer)
+        name = digest(gzip.compress(layer.tar(), 1, mtime=0)).removeprefix("sha256:")
+        (blob,) = ROOT.glob(f"registry/docker/registry/v2/blobs/sha256/*/{name}/data")
+        whole = blob.read_bytes()
+        blob.write_bytes(gzip.compress(Layer(None).add("word", b"wrong").tar()).ljust(len(whole), b"\0"))
+        self.assertIn(name[:12], self.command(f"kicksled image pull {LIBRARY}/damaged", code=1))
+        self.assertNotIn("damaged", self.command("kicksled image list"))
+        blob.write_bytes(whole)
+        self.up()
+        self.assertEqual(self.output_of(pod("box", container("busybox cat /word", "damaged"))), ["right"])
+
+    def test_a_pull_that_fills_the_disk_gives_the_space_back(self):
+        self.environment["XDG_CACHE_HOME"] = str(ROOT / "small-disk/cache")
+        self.assertIn("No space left", self.command(f"kicksled image pull {LIBRARY}/postgres", code=1))
+        self.up()
+        self.assertEqual(self.output_of(pod("box", container("echo fits"))), ["fits"])
 
     def test_pulls_side_by_side_and_after_a_kill_leave_a_store_that_works(self):
         killed = self.spawn(f"sh -c 'exec kicksled image pull {LIBRARY}/postgres 2>&1'")
