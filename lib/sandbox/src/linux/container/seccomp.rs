@@ -1,7 +1,8 @@
 //! The default seccomp filter. It refuses the parts of the kernel that Docker's and containerd's defaults refuse.
 //!
 //! A filter is a small program that the kernel runs at each system call. Ours is a list of rules, of which the first
-//! that matches decides.
+//! that matches decides. The crate `seccompiler` cannot build it: that has one action for a whole filter, cannot notify
+//! a listener or compare a call's number with a bound, and kills a 32-bit program rather than return an error.
 
 use std::io;
 

@@ -81,8 +81,10 @@ fn serve(setup: Setup) -> io::Result<()> {
     let Ok(mut node) = node else { return Ok(()) };
     let result = node.serve(&control);
     // The kernel would kill them anyway, but a cgroup can be removed only once it is empty. This is `kill -1`,
-    // which reaches no further than this PID namespace.
-    _ = process::kill_process_group(Pid::INIT, Signal::KILL);
+    // which is safe only for process 1 of a PID namespace of its own.
+    if process::getpid().is_init() {
+        _ = process::kill_process_group(Pid::INIT, Signal::KILL);
+    }
     while process::wait(WaitOptions::empty()).is_ok() {}
     result
 }
