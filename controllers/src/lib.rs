@@ -44,8 +44,8 @@ pub use lifecycle::Definitions;
 pub use network::{KubernetesService, Problem, ProxyProblems};
 pub use node::{
     CONTAINER_PODS, CONTAINERS_UNAVAILABLE, DEBUGGER_DID_NOT_RUN, HUB_ADDRESS, Inputs, MAX_CONTAINER_PODS, Node, Nodes,
-    Obstacle, PodReport, PodRuntime, ProcessPods, Processes, Reports, claim_obstacle, containers_unavailable,
-    obstacles, pod_lifecycle,
+    Obstacle, PodReport, PodRuntime, ProcessPods, Reports, claim_obstacle, containers_unavailable, obstacles,
+    pod_lifecycle,
 };
 
 type Snapshot = kicksled_store::Snapshot<kicksled_model::Object>;

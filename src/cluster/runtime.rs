@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use ipnet::Ipv4Net;
 use kicksled_controllers::{CONTAINER_PODS, PodRuntime};
 use kicksled_images::Store;
+use kicksled_kubelet::ContainerSettings;
 use serde::{Deserialize, Serialize};
 
 use super::Options;
@@ -54,6 +55,13 @@ impl Options {
         }
         let no_home = "there is no home directory to keep images in; set XDG_CACHE_HOME";
         overlap(services).or_else(|| Store::default_folder().is_none().then(|| no_home.to_owned()))
+    }
+
+    /// Nothing is opened or started until the first container.
+    pub(super) fn container_settings(&self) -> Option<ContainerSettings> {
+        let binary = self.internal.binary.clone()?;
+        let images = Store::open(Store::default_folder()?, binary.clone()).with_mirrors(self.registry_mirror.clone());
+        Some(ContainerSettings { binary, images, host_paths: self.allow_host_paths.clone() })
     }
 
     /// The folders of `--allow-host-paths`. A Pod may name each as it was given, or by its real path.

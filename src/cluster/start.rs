@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 use kicksled_apiserver::Api;
 use kicksled_apiserver::registry::Registry;
 use kicksled_backup::{Backup, BackupFiles, Saver, Setting, relocation};
-use kicksled_controllers::{Nodes, ProcessPods, Processes};
+use kicksled_controllers::{Nodes, ProcessPods};
 use kicksled_explain::Dashboard;
 use kicksled_images::Mirror;
 use kicksled_kubeconfig::KubeconfigFile;
@@ -205,15 +205,13 @@ impl Options {
     fn describe_nodes(&self, block: &Block, setting: &Setting, runtime: Runtime) -> Nodes {
         let processes =
             || Arc::new(ProcessPods { namespaces: self.allow_processes.clone(), range: block.process_pods() });
-        let nodes = Nodes::new(block.nodes(setting.nodes), SIMULATED_PODS);
         Nodes {
             missing_images: self.missing_image.clone(),
             process_pods: (!self.allow_processes.is_empty()).then(processes),
-            processes: Some(Arc::new(Processes(self.allow_processes.clone(), nodes.reports.clone()))),
             default_runtime: runtime.into(),
             container_obstacle: self.container_obstacle(setting.services),
             machine: (runtime == Runtime::Containers).then(machine_size).flatten(),
-            ..nodes
+            ..Nodes::new(block.nodes(setting.nodes), SIMULATED_PODS)
         }
     }
 }

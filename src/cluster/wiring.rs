@@ -120,7 +120,7 @@ impl Wiring {
         let runtime = kubelet.map(|(_, kubelet)| (api.store.subscribe("kubelet-runtime"), kubelet.hints()));
         let proxy = names.is_some().then(|| (api.store.subscribe(PROXY), Arc::new(problems)));
 
-        let kubelet = Kubelet::new(kicksled_kubelet::Context {
+        let context = kicksled_kubelet::Context {
             api: api.clone(),
             nodes: nodes.clone(),
             dialer: dialer.clone(),
@@ -129,7 +129,8 @@ impl Wiring {
             api_address: parts.listener.address,
             logs,
             gateway,
-        });
+        };
+        let kubelet = Kubelet::with_containers(context, parts.options.container_settings());
         let explainer = Arc::new(Explainer {
             api: api.clone(),
             nodes: nodes.clone(),

@@ -9,7 +9,6 @@ pub(crate) mod fit;
 mod inputs;
 mod kubelet;
 pub mod pod_lifecycle;
-mod processes;
 mod registration;
 mod reports;
 mod room;
@@ -29,7 +28,6 @@ use kicksled_store::Key;
 pub use self::fit::{Obstacle, obstacles};
 pub use self::inputs::{Inputs, claim_obstacle};
 pub(crate) use self::kubelet::Kubelet;
-pub use self::processes::Processes;
 pub(crate) use self::registration::Registration;
 pub use self::reports::{PodReport, Reports};
 pub use self::room::MAX_CONTAINER_PODS;
@@ -63,7 +61,6 @@ pub struct Nodes {
     pub missing_images: Vec<String>,
     /// `None` if no namespace may run any.
     pub process_pods: Option<Arc<ProcessPods>>,
-    pub processes: Option<Arc<Processes>>,
     /// For a Pod whose class names none.
     pub default_runtime: PodRuntime,
     /// Why the cluster's own settings rule containers out, if they do. The machine may refuse them too.
@@ -80,7 +77,6 @@ impl Nodes {
             list,
             simulated_range,
             missing_images: Vec::new(),
-            processes: None,
             process_pods: None,
             default_runtime: PodRuntime::Simulated,
             container_obstacle: Some("this cluster only simulates".to_owned()),

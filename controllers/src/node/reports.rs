@@ -30,10 +30,7 @@ struct State {
 impl Reports {
     /// Returns whether anything changed, in which case the caller must wake the kubelet's controller.
     pub fn post(&self, pod: &Entry, report: PodReport) -> bool {
-        self.post_at(pod.value.uid(), pod.value.pod().address, report)
-    }
-
-    pub(super) fn post_at(&self, uid: &str, address: Option<Ipv4Addr>, report: PodReport) -> bool {
+        let (uid, address) = (pod.value.uid(), pod.value.pod().address);
         let pods = &mut lock(&self.0).pods;
         let has_changed = pods.get(uid).is_none_or(|(_, before)| *before != report);
         if has_changed {

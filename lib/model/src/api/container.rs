@@ -42,7 +42,8 @@ impl Pod {
 impl ContainerStatus {
     /// Whether it waits because its image could not be had.
     pub fn lacks_image(&self) -> bool {
-        matches!(self.waiting_for().0, "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName")
+        ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError"]
+            .contains(&self.waiting_for().0)
     }
 
     /// Whether it waits while its image is being pulled.

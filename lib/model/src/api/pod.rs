@@ -4,16 +4,10 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use super::{Container, ContainerPort, Pod, write_port};
-use crate::well_known::PROCESS_RUNTIME;
 
 impl Pod {
     pub fn has_condition(&self, r#type: &str) -> bool {
         self.status.conditions.is_true(r#type)
-    }
-
-    /// Whether it asks to run as processes of the host.
-    pub fn is_process(&self) -> bool {
-        self.spec.runtime_class_name == PROCESS_RUNTIME
     }
 
     pub fn is_ready(&self) -> bool {
