@@ -35,10 +35,6 @@ pub struct Kubelet {
 }
 
 impl Kubelet {
-    pub fn new(context: Context) -> Arc<Self> {
-        Self::with_containers(context, None)
-    }
-
     pub fn with_containers(context: Context, containers: Option<ContainerSettings>) -> Arc<Self> {
         let (context, (tasks, shutdown)) = (Arc::new(context), Default::default());
         let node = containers.map(|settings| Arc::new(Node::new(context.clone(), settings)));

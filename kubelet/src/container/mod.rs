@@ -9,6 +9,8 @@ mod node;
 mod sandbox;
 mod spec;
 mod start;
+#[cfg(test)]
+mod tests;
 mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet};
