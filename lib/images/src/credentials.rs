@@ -13,6 +13,8 @@ use wildmatch::WildMatch;
 use crate::Reference;
 use crate::reference::{DOCKER_HUB, split_port};
 
+/// By Docker's convention, this user's password is an OAuth refresh token.
+const TOKEN_USER: &str = "<token>";
 /// Long enough to unlock a keyring.
 const HELPER_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -29,7 +31,11 @@ impl fmt::Debug for Credential {
 }
 
 impl Credential {
-    /// A server may quote a request in its error, and errors reach a Pod's status.
+    pub(crate) fn identity_token(&self) -> Option<&str> {
+        (self.username == TOKEN_USER).then_some(&self.password)
+    }
+
+    /// Takes the password out of a text.
     pub(crate) fn redact(&self, text: &str) -> String {
         let Self { username, password } = self;
         let text = text.replace(&STANDARD.encode(format!("{username}:{password}")), "***");
@@ -112,9 +118,9 @@ pub(crate) async fn from_docker(host: &str) -> Result<Option<Credential>, String
     };
     match answer {
         Ok(DockerCredential::UsernamePassword(username, password)) => Ok(Some(Credential { username, password })),
-        // Azure's registries, which issue these, take one as this user's password.
+
         Ok(DockerCredential::IdentityToken(password)) => {
-            Ok(Some(Credential { username: "00000000-0000-0000-0000-000000000000".to_owned(), password }))
+            Ok(Some(Credential { username: TOKEN_USER.to_owned(), password }))
         }
         // What a helper prints may be secret.
         Err(CredentialRetrievalError::HelperFailure { helper, .. }) => Err(format!("{helper} gave no credentials")),

@@ -1,6 +1,7 @@
 //! Why an image could not be found, pulled, loaded or removed.
 
 use std::fmt::Display;
+use std::time::Duration;
 
 /// Its text gives the cause, and never a credential.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -8,6 +9,8 @@ use std::fmt::Display;
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    /// If trying again may help: how long the server asks to be left alone.
+    pub(crate) retry_after: Option<Duration>,
 }
 
 /// The cause of an [`Error`], for a program to act on.
@@ -44,13 +47,17 @@ impl Error {
 
     /// Puts what was being attempted in front of the text.
     pub(crate) fn context(self, attempt: impl Display) -> Self {
-        self.kind.error(format!("{attempt}: {self}"))
+        Self { message: format!("{attempt}: {self}"), ..self }
+    }
+
+    pub(crate) fn retry_after(self, pause: Duration) -> Self {
+        Self { retry_after: Some(pause), ..self }
     }
 }
 
 impl ErrorKind {
     pub(crate) fn error(self, message: impl Display) -> Error {
-        Error { kind: self, message: message.to_string() }
+        Error { kind: self, message: message.to_string(), retry_after: None }
     }
 }
 

@@ -9,8 +9,10 @@
 mod archive;
 mod credentials;
 mod digest;
+mod download;
 mod error;
 mod helper;
+mod http;
 mod layers;
 mod load;
 mod locks;
@@ -21,6 +23,10 @@ mod reference;
 mod registry;
 mod remove;
 mod store;
+#[cfg(test)]
+#[cfg(target_os = "linux")]
+mod tests;
+mod tls;
 #[cfg(target_os = "linux")]
 mod unpack;
 

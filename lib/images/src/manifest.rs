@@ -128,7 +128,7 @@ impl ConfigFile {
 }
 
 /// The architectures and variants that this machine runs, by Go's names, the best first.
-fn architectures() -> &'static [(&'static str, &'static str)] {
+pub(crate) fn architectures() -> &'static [(&'static str, &'static str)] {
     match std::env::consts::ARCH {
         "x86_64" => &[("amd64", ""), ("amd64", "v1"), ("amd64", "v2"), ("386", "")],
         "aarch64" => &[("arm64", ""), ("arm64", "v8")],

@@ -79,7 +79,7 @@ pub(crate) fn endpoints(mirrors: &[Mirror], reference: &Reference) -> Vec<Endpoi
     mirrors.chain([Endpoint { host, repository: repository.clone(), is_tls, origin: None }]).collect()
 }
 
-fn is_loopback(host: &str) -> bool {
+pub(crate) fn is_loopback(host: &str) -> bool {
     let (name, _) = split_port(host);
     name == "localhost" || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }

@@ -5,13 +5,11 @@
 //! folders make the second wait, and then find that there is nothing to fetch.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::Read;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use bytes::{Buf, Bytes};
-use futures_util::future::{join, try_join_all};
-use tokio::sync::{OnceCell, Semaphore, mpsc};
+use futures_util::future::try_join_all;
+use tokio::sync::{OnceCell, Semaphore};
 
 use crate::archive::{self, MAX_ARCHIVE_BYTES};
 use crate::digest::Digest;
@@ -22,10 +20,7 @@ use crate::mirror::{Endpoint, endpoints};
 use crate::reference::Version;
 use crate::registry::Registry;
 use crate::store::{Lease, Record};
-use crate::{Credential, Error, ErrorKind, Image, MAX_PARALLEL_LAYERS, Reference, Store, credentials};
-
-/// How far a download may be ahead of its unpacking.
-const MAX_WAITING_CHUNKS: usize = 16;
+use crate::{Credential, Error, ErrorKind, Image, MAX_PARALLEL_LAYERS, Reference, Store, credentials, http};
 
 /// How far a pull is with the layers that the store lacked.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -73,13 +68,20 @@ impl Store {
         self.blocking(|store| store.create().and_then(|()| store.remove_leftovers())).await?;
         let name = format!("name-{}", Digest::of(reference.to_string().as_bytes()).hex());
         let work = Arc::new(WorkFolder::wait_for(self, &name).await?);
-        let pull = Pull { store: self, reference, work, report, progress: Mutex::default() };
+        let client = self.blocking(|_| http::client()).await?;
+        let pull = Pull { store: self, client, reference, work, report, progress: Mutex::default() };
         let mut failures = Vec::new();
         for endpoint in endpoints(&self.mirrors, reference) {
             match pull.try_endpoint(&endpoint, credentials).await {
                 Err(error) if !matches!(error.kind(), ErrorKind::Store | ErrorKind::Unsupported) => {
-                    let role = if endpoint.origin.is_some() { "the mirror " } else { "" };
-                    failures.push(error.context(format!("{role}{}", endpoint.host)));
+                    let is_mirror = endpoint.origin.is_some();
+                    failures.push(if is_mirror {
+                        error.context(format!("the mirror {}", endpoint.host))
+                    } else if failures.is_empty() {
+                        error
+                    } else {
+                        error.context("the registry itself")
+                    });
                 }
                 result => return result,
             }
@@ -90,6 +92,7 @@ impl Store {
 
 struct Pull<'a> {
     store: &'a Store,
+    client: reqwest::Client,
     reference: &'a Reference,
     work: Arc<WorkFolder>,
     report: &'a (dyn Fn(Progress) + Sync),
@@ -131,7 +134,7 @@ impl Pull<'_> {
         credential: Option<&Credential>,
         refusal: &mut Option<Error>,
     ) -> Result<Option<Image>, Error> {
-        match async { self.fetch(&Registry::connect(endpoint, credential).await?).await }.await {
+        match async { self.fetch(&Registry::connect(&self.client, endpoint, credential).await?).await }.await {
             // Some registries hide a private repository from those who may not read it.
             Err(error) if matches!(error.kind(), ErrorKind::Denied | ErrorKind::NotFound) => {
                 refusal.get_or_insert(error);
@@ -167,7 +170,7 @@ impl Pull<'_> {
             return Ok(None);
         };
         // If this fails, so does the request for the manifest, whose answer has a body that says why.
-        let digest = registry.digest(&self.reference.version).await.ok().and_then(|digest| digest.parse().ok());
+        let digest = registry.digest(&self.reference.version).await;
         let current = digest.map(|digest| self.reference.at(&digest).to_string());
         Ok((current.is_some() && current == stored.0.repo_digest).then_some(stored))
     }
@@ -200,7 +203,7 @@ impl Pull<'_> {
             reader.read_to_end(&mut bytes)?;
             store.add_config(&work, &bytes, layers)
         };
-        self.download(registry, config, |_| {}, add).await
+        self.store.download(registry, config, |_| {}, add).await
     }
 
     async fn fetch_layers(
@@ -221,87 +224,19 @@ impl Pull<'_> {
         for (diff_id, layer) in layers {
             fetches.push(async {
                 let _permit = permits.acquire().await;
-                let fetched = self.fetch_layer(registry, diff_id.clone(), layer).await;
-                fetched.map_err(|error| error.context(format!("layer {}", layer.digest)))
+                let advance = |bytes| self.update(|progress| progress.bytes += bytes);
+                let fetched = self.store.download_layer(registry, layer, diff_id.clone(), advance).await;
+                fetched
+                    .inspect(|()| self.update(|progress| progress.layers += 1))
+                    .map_err(|error| error.context(format!("layer {}", layer.digest)))
             });
         }
         try_join_all(fetches).await.map(drop)
-    }
-
-    async fn fetch_layer(&self, registry: &Registry<'_>, diff_id: Digest, layer: &Descriptor) -> Result<(), Error> {
-        let work = WorkFolder::wait_for(self.store, diff_id.hex()).await?;
-        let advance = |bytes| self.update(|progress| progress.bytes += bytes);
-        if self.store.blob_path(&diff_id).exists() {
-            advance(layer.size);
-        } else {
-            let add = move |store: &Store, reader: &mut dyn Read| {
-                let path = work.path.join("blob");
-                let mut saved = Saved { reader, file: File::create(&path)?, failure: None };
-                let added = store.add_layer(&work, &diff_id, &mut saved, &path);
-                saved.failure.map_or(added, Err)
-            };
-            self.download(registry, layer, advance, add).await?;
-        }
-        self.update(|progress| progress.layers += 1);
-        Ok(())
-    }
-
-    /// Downloads a blob while `consume` reads it on another thread. The reader fails at its end if the digest is wrong.
-    async fn download<T: Send + 'static>(
-        &self,
-        registry: &Registry<'_>,
-        blob: &Descriptor,
-        progress: impl Fn(u64),
-        consume: impl FnOnce(&Store, &mut dyn Read) -> Result<T, Error> + Send + 'static,
-    ) -> Result<T, Error> {
-        let (sender, chunks) = mpsc::channel(MAX_WAITING_CHUNKS);
-        let mut reader = blob.digest.verify(Received { chunks, current: Bytes::new() });
-        let consumed = self.store.blocking(move |store| match consume(store, &mut reader) {
-            // A wrong digest is the real cause of whatever else seems wrong with the content.
-            Err(error) if error.kind() == ErrorKind::InvalidImage => {
-                Err(io::copy(&mut reader, &mut io::sink()).map_or_else(Error::from, |_| error))
-            }
-            result => result,
-        });
-        let (downloaded, consumed) = join(registry.download(blob, sender, progress), consumed).await;
-        downloaded.and(consumed)
     }
 
     fn update(&self, change: impl FnOnce(&mut Progress)) {
         let mut progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
         change(&mut progress);
         (self.report)(*progress);
-    }
-}
-
-/// A download, as a blocking reader.
-struct Received {
-    chunks: mpsc::Receiver<Bytes>,
-    current: Bytes,
-}
-
-impl Read for Received {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.current.is_empty() {
-            let Some(chunk) = self.chunks.blocking_recv() else { return Ok(0) };
-            self.current = chunk;
-        }
-        (&mut self.current).reader().read(buffer)
-    }
-}
-
-/// Writes to a file all that is read through it.
-struct Saved<'a> {
-    reader: &'a mut dyn Read,
-    file: File,
-    /// A decompressor would report a full disk as damaged input.
-    failure: Option<Error>,
-}
-
-impl Read for Saved<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.reader.read(buffer)?;
-        self.file.write_all(&buffer[..count]).map_err(|error| self.failure.insert(error.into()).clone())?;
-        Ok(count)
     }
 }

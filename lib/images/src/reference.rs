@@ -1,6 +1,4 @@
 //! Images' names, read as Docker reads them: `nginx` means `docker.io/library/nginx:latest`.
-//!
-//! The registry client has a parser too, but it first compiles a regular expression, which takes longer than a Pod's start.
 
 use std::fmt::{self, Display};
 use std::net::Ipv6Addr;

@@ -226,7 +226,7 @@ struct Attributes {
 impl Attributes {
     fn of(entry: &mut Entry) -> Result<Self, Error> {
         let mut extended = Vec::new();
-        // The tar crate cannot parse a value that has a newline byte, and goes on with the next record.
+        // The tar crate cannot parse a value that has a newline byte, so such an attribute is left out.
         for record in entry.pax_extensions().map_err(damaged)?.into_iter().flatten().flatten() {
             let name = record.key().unwrap_or_default().strip_prefix("SCHILY.xattr.").unwrap_or_default();
             // With overlayfs' own attributes, an image could make one file stand for another.
