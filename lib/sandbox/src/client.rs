@@ -8,6 +8,8 @@ use std::process::Child;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use rustix::io::retry_on_intr;
+use rustix::process::{Pid, WaitOptions, waitpgid};
 use tokio::sync::{mpsc, watch};
 use tokio::task::spawn_blocking;
 
@@ -50,8 +52,12 @@ impl NodeProcess {
                 Err(error) => return drop(report.send(Err(error.into()))),
             };
             _ = report.send(set_up(&control, &setup).await);
+            // The helper exits at once, and leaves the node process as the only member of its group.
+            let group = Pid::from_child(&child);
+            let helper = spawn_blocking(move || child.wait());
             forward(control, queue).await;
-            _ = spawn_blocking(move || child.wait()).await;
+            _ = helper.await;
+            _ = spawn_blocking(move || retry_on_intr(|| waitpgid(group, WaitOptions::empty()))).await;
             drop(is_running);
         });
         let applies_limits = outcome.await.unwrap_or(Err(Error::Ended))?;

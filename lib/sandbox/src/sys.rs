@@ -25,10 +25,21 @@ pub(crate) fn unshare(namespaces: UnshareFlags) -> io::Result<()> {
 /// Runs `child` in a copy of this process, which exits with the code that it returns.
 pub(crate) fn fork(child: impl FnOnce() -> i32) -> io::Result<Pid> {
     // SAFETY: With one thread, the copy holds no lock that another thread would have released.
-    match Pid::from_raw(checked(unsafe { libc::fork() })? as i32) {
+    after_fork(checked(unsafe { libc::fork() })?, child)
+}
+
+/// The same, but the copy is a child of this process's parent.
+pub(crate) fn fork_sibling(sibling: impl FnOnce() -> i32) -> io::Result<Pid> {
+    let (flags, none) = (c_long::from(libc::CLONE_PARENT | libc::SIGCHLD), ptr::null::<u8>());
+    // SAFETY: As above. Nothing is shared, and with no new stack the copy goes on from here, as after `fork`.
+    after_fork(checked(unsafe { syscall(libc::SYS_clone, flags, none, none, none, none) })?, sibling)
+}
+
+fn after_fork(result: c_long, copy: impl FnOnce() -> i32) -> io::Result<Pid> {
+    match Pid::from_raw(result as i32) {
         Some(pid) => Ok(pid),
-        // SAFETY: It ends the process, so the child never returns into its parent's code.
-        None => unsafe { libc::_exit(catch_unwind(AssertUnwindSafe(child)).unwrap_or(128)) },
+        // SAFETY: It ends the process, so the copy never returns into the original's code.
+        None => unsafe { libc::_exit(catch_unwind(AssertUnwindSafe(copy)).unwrap_or(128)) },
     }
 }
 

@@ -63,6 +63,8 @@ impl Fixture {
 
     pub(crate) async fn finish(self) {
         self.node.stop().await;
+        let left = rustix::process::wait(rustix::process::WaitOptions::NOHANG);
+        assert_eq!(left.err(), Some(rustix::io::Errno::CHILD));
         Inside::new("/proc/self/exe").unwrap().remove(&self.folder).unwrap();
         assert!(!self.folder.exists());
     }

@@ -146,8 +146,8 @@ async fn fifty_pods_start_at_once_and_leave_nothing(it: &Fixture) {
 async fn the_end_of_the_node_process_ends_its_containers(it: &Fixture) {
     let (process, streams) = it.node.start_container(script("sleep 100")).await.unwrap();
     let children = std::fs::read_dir("/proc/self/task").unwrap().map(|it| it.unwrap().path().join("children"));
-    let helper = String::from_iter(children.flat_map(std::fs::read_to_string)).trim().parse().unwrap();
-    rustix::process::kill_process(rustix::process::Pid::from_raw(helper).unwrap(), rustix::process::Signal::KILL)
+    let node = String::from_iter(children.flat_map(std::fs::read_to_string)).trim().parse().unwrap();
+    rustix::process::kill_process(rustix::process::Pid::from_raw(node).unwrap(), rustix::process::Signal::KILL)
         .unwrap();
     assert_eq!(process.wait().await, Exit { code: 137, oom_killed: false, message: Error::Ended.to_string() });
     assert_eq!(output((process, streams)).await, "");

@@ -53,25 +53,17 @@ struct Node {
     reports: (OwnedFd, OwnedFd),
 }
 
-/// The helper's task. Only its child can be process 1 of the new PID namespace, so it just waits for that.
+/// The helper's task. Only a new process can be process 1 of the new PID namespace, so the helper makes one, as the
+/// server's child, and exits.
 pub(super) fn run() -> io::Result<()> {
     sys::close_all_but(&[])?;
     sys::reset_signals();
     let Some((setup, _)) = receive::<Setup>(&io::stdin())? else { return Ok(()) };
-    let started = sys::unshare(NAMESPACES).context("cannot make namespaces").and_then(|()| {
-        std::env::set_current_dir("/")?;
-        sys::fork(|| {
-            serve(setup).inspect_err(|error| eprintln!("kicksled: the node process failed: {error}")).map_or(1, |()| 0)
-        })
-    });
-    match started {
-        Ok(node) => {
-            // The server must see the socket close when the child ends.
-            rustix::stdio::dup2_stdin(io::stdout())?;
-            Ok(retry_on_intr(|| process::waitpid(Some(node), WaitOptions::empty())).map(drop)?)
-        }
-        Err(error) => send(&io::stdin(), &Err::<bool, _>(Error::from(error)), &[]),
-    }
+    let report = |error: &io::Error| eprintln!("kicksled: the node process failed: {error}");
+    let started = sys::unshare(NAMESPACES)
+        .context("cannot make namespaces")
+        .and_then(|()| sys::fork_sibling(|| serve(setup).inspect_err(report).map_or(1, |()| 0)));
+    started.map(drop).or_else(|error| send(&io::stdin(), &Err::<bool, _>(Error::from(error)), &[]))
 }
 
 fn serve(setup: Setup) -> io::Result<()> {
@@ -97,7 +89,6 @@ fn answer(socket: &OwnedFd, result: Result<Vec<OwnedFd>, Error>) {
 impl Node {
     fn new(Setup { folders, network, id_count, is_root }: Setup) -> io::Result<Self> {
         process::umask(Mode::empty());
-        process::setsid()?;
         let most = process::getrlimit(Resource::Nofile).maximum.map(|allowed| allowed.min(MAX_DESCRIPTORS));
         process::setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
         // Where the machine's root runs the cluster, nothing is delegated to the ids that this process takes.
@@ -105,7 +96,6 @@ impl Node {
         root::enter(&folders, cgroups.as_deref())?;
         rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
         sys::leave_session_keyring();
-        process::set_parent_process_death_signal(Some(Signal::KILL))?;
         // No container, however privileged, can now trace this process or a fork of it, or look at it through /proc.
         // That would take a capability in the namespace in which it was executed, which is the server's.
         process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
