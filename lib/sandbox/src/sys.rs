@@ -99,10 +99,18 @@ pub(crate) fn leave_session_keyring() {
 
 /// Affects one mount, and not those below it.
 pub(crate) fn make_read_only(mount: impl AsFd) -> io::Result<()> {
+    set_read_only(mount, libc::AT_EMPTY_PATH)
+}
+
+pub(crate) fn make_tree_read_only(mount: impl AsFd) -> io::Result<()> {
+    set_read_only(mount, libc::AT_EMPTY_PATH | libc::AT_RECURSIVE)
+}
+
+fn set_read_only(mount: impl AsFd, flags: libc::c_int) -> io::Result<()> {
     let change = libc::mount_attr { attr_set: libc::MOUNT_ATTR_RDONLY, attr_clr: 0, propagation: 0, userns_fd: 0 };
     let (fd, size) = (mount.as_fd().as_raw_fd(), size_of_val(&change));
     // SAFETY: The path and the structure outlive the call, which is told the structure's size.
-    checked(unsafe { syscall(libc::SYS_mount_setattr, fd, c"".as_ptr(), libc::AT_EMPTY_PATH, &change, size) }).map(drop)
+    checked(unsafe { syscall(libc::SYS_mount_setattr, fd, c"".as_ptr(), flags, &change, size) }).map(drop)
 }
 
 /// Adds a seccomp filter. With `listen`, it returns the descriptor on which the filter's notifications arrive.

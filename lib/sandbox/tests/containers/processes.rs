@@ -120,6 +120,7 @@ async fn sysctls_stay_in_the_sandbox(it: &Fixture) {
         assert_eq!(it.output(script_in(id, &read)).await, "1");
         assert_ne!(it.output(script(&read)).await, "1");
     }
+    assert_eq!(it.output(script("cat /proc/sys/net/ipv4/ping_group_range")).await, format!("0 {}", it.ids.count() - 1));
     for name in ["user.nope", "net/../user/nope", "net.nope"] {
         assert!(matches!(it.node.create_sandbox(with("c", name)).await, Err(Error::Config(_))), "{name}");
     }

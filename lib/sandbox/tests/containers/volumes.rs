@@ -51,6 +51,10 @@ async fn a_read_only_root_leaves_volumes_writable(it: &Fixture) {
     (spec.security.read_only_root, spec.image_volumes) = (true, vec!["/image".into()]);
     assert_eq!(it.output(spec).await, "/image /claim /dev/shm");
     assert!(it.folder.join("volumes/claim/a").exists());
+
+    let mounts = vec![Mount { read_only: true, ..claim("/sealed") }, claim("/sealed/new")];
+    assert!(it.failure(ContainerSpec { mounts, ..script("") }).await.to_string().contains("Read-only file system"));
+    assert!(!it.folder.join("volumes/claim/new").exists());
 }
 
 async fn no_link_or_sub_path_leads_outside(it: &Fixture) {

@@ -10,13 +10,21 @@ use super::{Container, IdRange};
 use crate::linux::files::{self, Confined, file_name};
 use crate::linux::node::root::{HOST, LINKED_VOLUMES, NODES, VOLUMES};
 use crate::linux::node::sandbox::Sandbox;
-use crate::{Context, Error, HostPathKind, Mount, Source};
+use crate::{Context, Error, HostPathKind, Mount, Source, sys};
 
 /// A file or folder that is open, and where it is to appear.
 struct Bind<'a> {
     source: OwnedFd,
     target: &'a Path,
-    read_only: bool,
+    access: Access,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Access {
+    Writable,
+    ReadOnly,
+    /// As upstream, a projected volume takes the mounts of other volumes, whose places must first be made in it.
+    ReadOnlyLater,
 }
 
 /// Returns the mounts that the caller has yet to make read-only.
@@ -32,29 +40,34 @@ pub(super) fn mount_all(
     for path in &spec.image_volumes {
         let folder = root.make(path.as_ref(), true).context(format_args!("cannot make the image's volume {path}"))?;
         if is_sealed && !spec.mounts.iter().any(|mount| Path::new(path).starts_with(&mount.target)) {
-            binds.push(Bind { source: folder, target: path.as_ref(), read_only: false });
+            binds.push(Bind { source: folder, target: path.as_ref(), access: Access::Writable });
         }
     }
+    let like_root = if is_sealed { Access::ReadOnly } else { Access::Writable };
     let mut shared = vec![
-        (sandbox.shm.clone(), "/dev/shm", false),
-        (sandbox.in_memory().join("hosts"), "/etc/hosts", false),
-        (sandbox.in_memory().join("hostname"), "/etc/hostname", is_sealed),
-        (sandbox.in_memory().join("resolv.conf"), "/etc/resolv.conf", is_sealed),
+        (sandbox.shm.clone(), "/dev/shm", Access::Writable),
+        (sandbox.in_memory().join("hosts"), "/etc/hosts", Access::Writable),
+        (sandbox.in_memory().join("hostname"), "/etc/hostname", like_root),
+        (sandbox.in_memory().join("resolv.conf"), "/etc/resolv.conf", like_root),
     ];
     if let Some(path) = &spec.termination_message_path {
         files::write(container.termination_message(), b"", 0o666)?;
-        shared.push((container.termination_message(), path, false));
+        shared.push((container.termination_message(), path, Access::Writable));
     }
-    for (source, target, read_only) in shared {
+    for (source, target, access) in shared {
         if spec.mounts.iter().all(|mount| Path::new("/").join(&mount.target) != Path::new(target)) {
-            binds.push(Bind { source: files::open_path(source)?, target: target.as_ref(), read_only });
+            binds.push(Bind { source: files::open_path(source)?, target: target.as_ref(), access });
         }
     }
     for mount in &spec.mounts {
         let source = open(mount, sandbox, ids, host_paths)
             .map_err(|error| Error::Volume(format!("cannot prepare the volume for {}: {error}", mount.target)))?;
-        let read_only = mount.read_only || matches!(mount.source, Source::Projected(_));
-        binds.push(Bind { source, target: mount.target.as_ref(), read_only });
+        let access = match mount.source {
+            Source::Projected(_) => Access::ReadOnlyLater,
+            _ if mount.read_only => Access::ReadOnly,
+            _ => Access::Writable,
+        };
+        binds.push(Bind { source, target: mount.target.as_ref(), access });
     }
 
     // A mount comes after those above it, which would hide it.
@@ -62,7 +75,7 @@ pub(super) fn mount_all(
     let mut read_only = Vec::new();
     for bind in binds {
         let mount = attach(root, &bind).context(format_args!("cannot mount {}", bind.target.display()))?;
-        read_only.extend(bind.read_only.then_some(mount));
+        read_only.extend((bind.access == Access::ReadOnlyLater).then_some(mount));
     }
     Ok(read_only)
 }
@@ -79,6 +92,9 @@ fn attach(root: &Confined, bind: &Bind) -> io::Result<OwnedFd> {
         return Err(io::Error::other(format!("the volume is a {volume}, but the container has a {image} there")));
     }
     let mount = files::clone_mount(&bind.source)?;
+    if bind.access == Access::ReadOnly {
+        sys::make_tree_read_only(&mount)?;
+    }
     files::attach(&mount, target).map(|()| mount)
 }
 

@@ -16,6 +16,7 @@ use rustix::thread::{UnshareFlags, move_into_link_name_space};
 
 use super::{Node, answer, root};
 use crate::inside::remove_tree;
+use crate::linux::container::IdRange;
 use crate::linux::files::{self, file_name};
 use crate::{Context, Error, SandboxSpec, net, sys};
 
@@ -109,7 +110,7 @@ impl Sandbox {
     }
 
     /// Moves the node process into the sandbox's namespaces. The caller must move it back.
-    fn new(spec: SandboxSpec, network: net::Namespace, node: Option<&Self>) -> Result<Self, Error> {
+    fn new(spec: SandboxSpec, network: net::Namespace, node: Option<&Self>, ids: IdRange) -> Result<Self, Error> {
         let namespace = |kind, flag, of_node: Option<&Rc<OwnedFd>>| match of_node {
             Some(shared) => Ok(shared.clone()),
             None => sys::unshare(flag).context("cannot make a namespace").and(current_namespace(kind)).map(Rc::new),
@@ -123,6 +124,8 @@ impl Sandbox {
                 .context(format_args!("cannot set the host name {hostname:?}"))?;
         }
         join(&network)?;
+        // As under containerd, any user may ping.
+        fs::write("/proc/sys/net/ipv4/ping_group_range", format!("0 {}", ids.0 - 1)).context("cannot allow pings")?;
         spec.sysctls.iter().try_for_each(|(name, value)| set_sysctl(&spec, name, value))?;
 
         let folder = Path::new(root::RUN).join(&spec.id);
@@ -202,7 +205,7 @@ impl Node {
 
     fn new_sandbox(&self, spec: SandboxSpec, node: Option<&Sandbox>) -> Result<Sandbox, Error> {
         let network = self.hub.attach(spec.address.unwrap_or(spec.node_address)).context("cannot make a network")?;
-        let sandbox = Sandbox::new(spec, network, node);
+        let sandbox = Sandbox::new(spec, network, node, self.ids);
         self.home.others.iter().try_for_each(join)?;
         sandbox
     }
