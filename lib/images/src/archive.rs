@@ -141,6 +141,12 @@ pub(crate) fn for_each_entry(
     Ok(())
 }
 
+/// Before tar had a type for folders, it marked them with a slash.
+pub(crate) fn is_folder(entry: &Entry) -> bool {
+    let kind = entry.header().entry_type();
+    kind.is_dir() || (kind.is_file() && entry.path_bytes().ends_with(b"/"))
+}
+
 /// Takes an absolute path to start at the archive's root, and refuses one that climbs above that.
 pub(crate) fn normalize(path: &Path) -> Result<PathBuf, Error> {
     if path.as_os_str().len() > MAX_PATH_BYTES || path.components().count() > MAX_PATH_DEPTH {

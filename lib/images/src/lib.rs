@@ -13,6 +13,7 @@ mod download;
 mod error;
 mod helper;
 mod http;
+mod implied;
 mod layers;
 mod load;
 mod locks;

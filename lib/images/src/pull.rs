@@ -9,7 +9,7 @@ use std::io::Read;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use futures_util::future::try_join_all;
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::{OnceCell, Semaphore, watch};
 
 use crate::archive::{self, MAX_ARCHIVE_BYTES};
 use crate::digest::Digest;
@@ -31,10 +31,15 @@ pub struct Progress {
     pub total_layers: usize,
 }
 
-type Outcome = OnceCell<Result<Image, Error>>;
+/// What equal pulls share.
+#[derive(Default)]
+pub(crate) struct Shared {
+    result: OnceCell<Result<Image, Error>>,
+    progress: watch::Sender<Progress>,
+}
 
 /// The pulls that are under way. Credentials are part of the key, so that no Pod gains by another's.
-pub(crate) type Pulls = Mutex<HashMap<(Reference, Vec<Credential>), Weak<Outcome>>>;
+pub(crate) type Pulls = Mutex<HashMap<(Reference, Vec<Credential>), Weak<Shared>>>;
 
 impl Store {
     /// Asks the registry what the name means now, and fetches whatever of that the store lacks. The user's own
@@ -45,17 +50,27 @@ impl Store {
         credentials: &[Credential],
         progress: impl Fn(Progress) + Send + Sync,
     ) -> Result<Image, Error> {
-        let outcome = {
+        let shared = {
             let mut pulls = self.pulls.lock().unwrap_or_else(PoisonError::into_inner);
-            pulls.retain(|_, outcome| outcome.upgrade().is_some_and(|outcome| !outcome.initialized()));
-            let shared = pulls.entry((reference.clone(), credentials.to_vec())).or_default();
-            let outcome = shared.upgrade().unwrap_or_default();
-            *shared = Arc::downgrade(&outcome);
-            outcome
+            pulls.retain(|_, shared| shared.upgrade().is_some_and(|shared| !shared.result.initialized()));
+            let entry = pulls.entry((reference.clone(), credentials.to_vec())).or_default();
+            let shared = entry.upgrade().unwrap_or_default();
+            *entry = Arc::downgrade(&shared);
+            shared
         };
         // It is boxed so that a caller who never pulls does not carry its state.
-        let pull = || Box::pin(self.pull_from_any(reference, credentials, &progress));
-        let result = outcome.get_or_init(pull).await.clone();
+        let pull = || Box::pin(self.pull_from_any(reference, credentials, &shared.progress));
+        let (mut result, mut updates) = (std::pin::pin!(shared.result.get_or_init(pull)), shared.progress.subscribe());
+        let result = loop {
+            tokio::select! {
+                biased;
+                _ = updates.changed() => {
+                    let now = *updates.borrow_and_update();
+                    progress(now);
+                }
+                result = &mut result => break result.clone(),
+            }
+        };
         result.map_err(|error| error.context(format!("failed to pull and unpack image \"{reference}\"")))
     }
 
@@ -63,13 +78,13 @@ impl Store {
         &self,
         reference: &Reference,
         credentials: &[Credential],
-        report: &(dyn Fn(Progress) + Sync),
+        progress: &watch::Sender<Progress>,
     ) -> Result<Image, Error> {
         self.blocking(|store| store.create().and_then(|()| store.remove_leftovers())).await?;
         let name = format!("name-{}", Digest::of(reference.to_string().as_bytes()).hex());
         let work = Arc::new(WorkFolder::wait_for(self, &name).await?);
         let client = self.blocking(|_| http::client()).await?;
-        let pull = Pull { store: self, client, reference, work, report, progress: Mutex::default() };
+        let pull = Pull { store: self, client, reference, work, progress };
         let mut failures = Vec::new();
         for endpoint in endpoints(&self.mirrors, reference) {
             match pull.try_endpoint(&endpoint, credentials).await {
@@ -95,8 +110,7 @@ struct Pull<'a> {
     client: reqwest::Client,
     reference: &'a Reference,
     work: Arc<WorkFolder>,
-    report: &'a (dyn Fn(Progress) + Sync),
-    progress: Mutex<Progress>,
+    progress: &'a watch::Sender<Progress>,
 }
 
 impl Pull<'_> {
@@ -216,7 +230,7 @@ impl Pull<'_> {
             return Err(archive::too_large().context("a layer"));
         }
         let (total_bytes, total_layers) = (layers.values().map(|layer| layer.size).sum(), layers.len());
-        self.update(|progress| *progress = Progress { total_bytes, total_layers, ..Progress::default() });
+        self.progress.send_modify(|progress| *progress = Progress { total_bytes, total_layers, ..Progress::default() });
         // The largest start first, since the pull is not done before they are.
         let (mut layers, permits) = (Vec::from_iter(layers), Semaphore::new(MAX_PARALLEL_LAYERS));
         layers.sort_by_key(|(_, layer)| std::cmp::Reverse(layer.size));
@@ -224,19 +238,13 @@ impl Pull<'_> {
         for (diff_id, layer) in layers {
             fetches.push(async {
                 let _permit = permits.acquire().await;
-                let advance = |bytes| self.update(|progress| progress.bytes += bytes);
+                let advance = |bytes| self.progress.send_modify(|progress| progress.bytes += bytes);
                 let fetched = self.store.download_layer(registry, layer, diff_id.clone(), advance).await;
                 fetched
-                    .inspect(|()| self.update(|progress| progress.layers += 1))
+                    .inspect(|()| self.progress.send_modify(|progress| progress.layers += 1))
                     .map_err(|error| error.context(format!("layer {}", layer.digest)))
             });
         }
         try_join_all(fetches).await.map(drop)
-    }
-
-    fn update(&self, change: impl FnOnce(&mut Progress)) {
-        let mut progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
-        change(&mut progress);
-        (self.report)(*progress);
     }
 }

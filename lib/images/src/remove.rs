@@ -98,7 +98,8 @@ impl Store {
         let mut needed = BTreeSet::new();
         for id in self.ids()? {
             let layers = self.lease(&id)?.into_iter().flat_map(|lease| lease.file.rootfs.diff_ids);
-            needed.extend(layers.map(|layer| layer.hex().to_owned()));
+            // An image's extra top layer has its ID for a name.
+            needed.extend(layers.chain([id]).map(|layer| layer.hex().to_owned()));
         }
         let unneeded = |folder: PathBuf| {
             children(&folder).map(|paths| paths.into_iter().filter(|path| !needed.contains(&name_of(path))))

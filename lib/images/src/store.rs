@@ -100,7 +100,7 @@ impl Store {
 
     pub(crate) fn image(&self, lease: Lease, repo_digest: Option<String>) -> Result<Image, Error> {
         let Lease { id, file, lock } = lease;
-        let (layers, size) = (self.stack(&file.rootfs.diff_ids)?, self.size(&file).unwrap_or_default());
+        let (layers, size) = (self.stack(&id, &file.rootfs.diff_ids)?, self.size(&file).unwrap_or_default());
         Ok(Image { id: id.to_string(), repo_digest, config: file.config, layers, size, _lease: Arc::new(lock) })
     }
 

@@ -21,7 +21,7 @@ use tar::EntryType;
 use crate::Error;
 use crate::archive::{self, Entry, damaged};
 use crate::error::invalid;
-use crate::layers::OPAQUE;
+use crate::layers::{IMPLIES_FOLDERS, OPAQUE};
 
 const NO_FOLLOW: AtFlags = AtFlags::SYMLINK_NOFOLLOW;
 const FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::CLOEXEC);
@@ -54,8 +54,7 @@ impl Layer {
             None => {}
         }
         let attributes = Attributes::of(entry)?;
-        // Before tar had a type for folders, it marked them with a slash.
-        if kind.is_dir() || (kind.is_file() && entry.path_bytes().ends_with(b"/")) {
+        if archive::is_folder(entry) {
             let folder = make_folder(&parent, name)?;
             let mode = attributes.set_owner(&parent, name)?;
             attributes.set_extended(&folder)?;
@@ -120,6 +119,7 @@ impl Layer {
                 return Err(invalid(format!("{name:?} is not a folder of this layer")).into());
             }
             folder = make_folder(&folder, name)?;
+            fs::fsetxattr(&self.root, IMPLIES_FOLDERS, b"y", XattrFlags::empty())?;
         }
         Ok(folder)
     }

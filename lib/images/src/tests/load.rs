@@ -95,3 +95,23 @@ fn an_image_that_cannot_be_unpacked_yet_is_kept_for_later() {
     assert_fails(store.find_blocking(&"app".parse().unwrap()), Unsupported, "kicksled doctor");
     assert_eq!(contents(&later, &find(&later, "app").unwrap()), ["a"]);
 }
+
+#[test]
+fn a_folder_that_a_higher_layer_only_implies_keeps_its_mode() {
+    use std::os::unix::fs::MetadataExt;
+    let (_folder, store) = new_store();
+    let lower =
+        ["a", "a/kept", "a/untouched", "gone", "hidden", "hidden/inner"].into_iter().fold(Tar::default(), Tar::folder);
+    let middle = Tar::default().file("a/kept/file", "").file("gone/file", "").file("hidden/inner/file", "");
+    let upper = Tar::default().folder("a").file(".wh.gone", "").folder("hidden").file("hidden/.wh..wh..opq", "");
+    store.load(&docker_archive(&["app"], &[lower, middle, upper].map(Tar::finish))[..], None).unwrap();
+    let top = store.layers_folder().unwrap().join(&find(&store, "app").unwrap().layers[3]);
+    store.prune(false).unwrap();
+    let mode = |path| top.join(path).metadata().ok().map(|found| found.mode() & 0o7777);
+    assert_eq!(
+        ["a", "a/kept", "a/untouched", "gone", "hidden"].map(mode),
+        [Some(0o750), Some(0o750), None, None, None]
+    );
+    store.prune(true).unwrap();
+    assert_eq!(counts(&store), [0, 0, 0]);
+}

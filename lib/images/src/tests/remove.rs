@@ -85,3 +85,14 @@ fn loads_and_prunes_side_by_side_never_give_half_an_image() {
     store.prune(true).unwrap();
     assert_eq!(counts(&store), [0, 0, 0]);
 }
+
+#[test]
+fn a_layer_that_the_user_has_half_removed_is_unpacked_anew() {
+    let (_folder, store) = new_store();
+    load(&store, &["app"], &["a"]);
+    let unpacked = store.layers_folder().unwrap().join(&find(&store, "app").unwrap().layers[0]);
+    std::fs::remove_file(unpacked.join("content")).and(std::fs::remove_dir_all(store.folder.join("blobs"))).unwrap();
+    assert!(find(&store, "app").is_none());
+    load(&store, &["app"], &["a"]);
+    assert_eq!(contents(&store, &find(&store, "app").unwrap()), ["a"]);
+}
