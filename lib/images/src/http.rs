@@ -2,6 +2,9 @@
 //!
 //! A server answers a request that lacks authorization with 401 and a *challenge*. That asks either for the password
 //! itself, or for a token from another server, the *realm*, which takes the password. The request is then sent again.
+//!
+//! The crate `oci-client` does all this, but it leaves redirects to reqwest, which sends the password to another host
+//! if that host redirects a second time. It also reads a manifest of any size.
 
 use std::collections::HashMap;
 use std::error::Error as _;
@@ -32,7 +35,6 @@ pub(crate) fn client() -> Result<Client, Error> {
         .user_agent(concat!("kicksled/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_TIMEOUT)
         .read_timeout(STALL_TIMEOUT)
-        // reqwest drops the Authorization header on the way to another host, but sends it again if that host redirects.
         .redirect(redirect::Policy::none())
         // A program that embeds kicksled may have enabled these, and a digest covers the bytes as they are sent.
         .no_gzip()

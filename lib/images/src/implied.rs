@@ -20,7 +20,10 @@ use crate::archive::{self, is_folder};
 pub(crate) struct Folders(BTreeMap<PathBuf, Folder>);
 
 struct Folder {
-    header: Box<Header>,
+    owner: u64,
+    group: u64,
+    mode: u32,
+    time: u64,
     is_implied_above: bool,
 }
 
@@ -34,7 +37,10 @@ impl Folders {
                 Some(b".wh..opq") => self.remove(parent, |inner| inner != parent),
                 Some(hidden) => self.remove(&parent.join(OsStr::from_bytes(hidden)), |_| true),
                 None if is_folder(entry) => {
-                    let folder = Folder { header: Box::new(entry.header().clone()), is_implied_above: false };
+                    let header = entry.header();
+                    let [owner, group, time] = [header.uid(), header.gid(), header.mtime()].map(|it| it.unwrap_or(0));
+                    let folder =
+                        Folder { owner, group, mode: header.mode().unwrap_or(0), time, is_implied_above: false };
                     listed.insert(path.to_owned(), folder);
                 }
                 None => {
@@ -67,11 +73,11 @@ impl Folders {
         let paths = BTreeSet::from_iter(implied.flat_map(|(path, _)| path.ancestors()));
         let mut layer = tar::Builder::new(Vec::new());
         for (path, folder) in paths.into_iter().filter_map(|path| self.0.get_key_value(path)) {
-            let (listed, mut header) = (&folder.header, Header::new_gnu());
-            header.set_uid(listed.uid().unwrap_or(0));
-            header.set_gid(listed.gid().unwrap_or(0));
-            header.set_mode(listed.mode().unwrap_or(0));
-            header.set_mtime(listed.mtime().unwrap_or(0));
+            let mut header = Header::new_gnu();
+            header.set_uid(folder.owner);
+            header.set_gid(folder.group);
+            header.set_mode(folder.mode);
+            header.set_mtime(folder.time);
             header.set_entry_type(EntryType::Directory);
             header.set_size(0);
             layer.append_data(&mut header, path, std::io::empty())?;
