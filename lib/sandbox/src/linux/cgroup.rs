@@ -21,8 +21,11 @@ fn find(tree: &Path, membership: &str, uid: u32) -> Option<PathBuf> {
     let own = Path::new(membership.lines().find_map(|line| line.strip_prefix("0::/"))?);
     let is_delegated = |folder: &PathBuf| {
         let controllers = fs::read_to_string(folder.join("cgroup.controllers")).unwrap_or_default();
+        let members = folder.join("cgroup.procs");
         ["cpu", "memory"].iter().all(|wanted| controllers.split_whitespace().any(|it| it == *wanted))
-            && fs::metadata(folder.join("cgroup.procs")).is_ok_and(|file| file.uid() == uid)
+            && fs::metadata(&members).is_ok_and(|file| file.uid() == uid)
+            && rustix::fs::access(&members, rustix::fs::Access::WRITE_OK).is_ok()
+            && fs::read(&members).is_ok_and(|list| list.is_empty())
     };
     own.ancestors().skip(1).map(|path| tree.join(path)).find(is_delegated)
 }
@@ -88,6 +91,8 @@ mod tests {
         assert_eq!(find(tree.path(), "1:cpu:/\n0::/user/app/a\n", uid), Some(tree.path().join("user")));
         assert_eq!(find(tree.path(), "0::/user/app/a\n", uid + 1), None);
         assert_eq!(find(tree.path(), "0::/\n", uid), None);
+        fs::write(tree.path().join("user/cgroup.procs"), "7\n").unwrap();
+        assert_eq!(find(tree.path(), "0::/user/app/a\n", uid), None);
     }
 
     #[test]

@@ -30,11 +30,10 @@ async fn the_defaults_are_restrictive(it: &Fixture) {
 
 async fn a_privileged_container_sees_nothing_of_the_node_process(it: &Fixture) {
     it.node.create_sandbox(SandboxSpec { host_pid: true, ..sandbox("host", 3) }).await.unwrap();
-    let tries =
-        "mount -t tmpfs x /etc && echo mounted; ls /proc/1/root/ /proc/1/fd/ /../layers 2>/dev/null; cat /proc/1/comm";
+    let tries = "mount -t tmpfs x /etc && echo mounted; for p in /proc/1/root /proc/1/exe /proc/1/fd/2 /../layers; do test -e $p && echo $p; done; cat /proc/1/comm";
     let mut spec = script_in("host", tries);
     spec.security.privileged = true;
-    assert_eq!(it.output(spec).await.replace("/proc/1/fd/: ", ""), "mounted pause");
+    assert_eq!(it.output(spec).await, "mounted pause");
 }
 
 async fn any_user_can_be_asked_for(it: &Fixture) {
