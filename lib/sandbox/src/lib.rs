@@ -11,6 +11,8 @@
 //!
 //! This crate is a part of `kicksled`, and its interface is not stable.
 
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "some parts serve only Linux's"))]
+
 mod client;
 mod ids;
 mod inside;
