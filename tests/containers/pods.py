@@ -91,6 +91,7 @@ class PodTest(cluster.OwnClusterTest):
     def setUp(self):
         super().setUp()
         self.environment |= {"XDG_CACHE_HOME": os.environ["HOME"] + "/cache", "TMPDIR": str(self.folder)}
+        self.environment.pop("KICKSLED_RUNTIME", None)
         self.addCleanup(self.delete)
         if self.flags is not None:
             self.banner = self.up(self.flags)

@@ -7,6 +7,12 @@ from pods import LIBRARY, PodTest, container, fetch, has_ended, pod, server, sta
 
 
 class Kubectl(PodTest):
+    def answer_to(self, line, command):
+        """Keeps the input open, since its end would detach from a container that others may attach to later."""
+        attached = self.spawn(f"kubectl {command}")
+        print(line, file=attached.stdin, flush=True)
+        return attached.stdout.read()
+
     def test_logs_have_both_streams_can_be_followed_and_keep_the_last_run(self):
         script = "echo out; echo err >/dev/stderr; mkfifo /tmp/next; echo ready; cat /tmp/next; exit 7"
         self.start(pod("talker", container(script), restartPolicy="Always"))
@@ -28,7 +34,7 @@ class Kubectl(PodTest):
 
     def test_attach_joins_the_main_process(self):
         self.start(pod("echo", container('read line; echo "got $line"', stdin=True)))
-        self.assertIn("got this\n", self.kubectl("attach -i echo", stdin="this\n"))
+        self.assertIn("got this\n", self.answer_to("this", "attach -i echo"))
         self.assertEqual(self.until("echo", has_ended)["status"]["phase"], "Succeeded")
 
     def test_run_passes_input_and_the_exit_code(self):
@@ -57,7 +63,7 @@ class Kubectl(PodTest):
     def test_debug_sees_the_processes_and_the_network_of_its_target(self):
         self.start(server("web"))
         script = "read x; ps; curl -sS localhost"
-        seen = self.kubectl(f"debug web -i --target main --image {LIBRARY}/app -- sh -c '{script}'", stdin="\n")
+        seen = self.answer_to("go", f"debug web -i --target main --image {LIBRARY}/app -- sh -c '{script}'")
         self.assertRegex(seen, r"(?s) 1 root +httpd.*\nweb\n")
 
     def test_port_forward_reaches_a_server_on_the_pods_localhost(self):

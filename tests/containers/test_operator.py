@@ -34,7 +34,7 @@ class Operator(PodTest):
 
     def test_it_defaults_and_refuses_websites_and_runs_their_images(self):
         self.install()
-        self.apply(self.website("blog"))
+        self.kubectl("apply -f -", stdin=self.website("blog"))
         self.wait("website/blog", "condition=Ready")
         host = self.get("website/blog")["spec"]["host"]
         self.assertEqual(host, "blog.default.example.com")

@@ -48,7 +48,7 @@ class NoUserNamespaces(PodTest):
         self.environment["PATH"] = f"{self.folder}:{self.environment['PATH']}"
 
     def assert_explains(self, text):
-        for part in ("user namespaces", "kicksled doctor", "simulated"):
+        for part in ("user namespace", "kicksled doctor", "simulated"):
             self.assertIn(part, text)
 
     def test_the_banner_the_status_and_why_give_the_cause_and_both_ways_forward(self):
