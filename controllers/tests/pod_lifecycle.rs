@@ -5,6 +5,7 @@
 //! | `pod` | a new Pod has the spec in the indented YAML below |
 //! | `pod with images` | the same, on a runtime that runs images, whose starts take time |
 //! | `started CONTAINER`, `not-started CONTAINER REASON`, `start-error CONTAINER` | its start ends so |
+//! | `lose-sandbox` | its runtime finds that its sandbox has gone |
 //! | `change` | the Pod's spec becomes the YAML below |
 //! | `exit CONTAINER CODE` | its process exits |
 //! | `pass CONTAINER HANDLER`, `fail CONTAINER HANDLER` | a hook or a probe that was running ends so |
@@ -98,6 +99,7 @@ impl<const RUNS_IMAGES: bool> Player<RUNS_IMAGES> {
                 let waiting = ContainerStateWaiting { reason: reason.into(), message: String::new() };
                 runtime.events.push_back((index_of(name)?, Event::NotStarted(waiting)));
             }
+            ["lose-sandbox"] => runtime.events.push_back((0, Event::SandboxLost)),
             ["start-error", name] => {
                 let event = Event::StartError(Created::default(), "no such command".into());
                 runtime.events.push_back((index_of(name)?, event));

@@ -1,6 +1,7 @@
 //! The probes and hooks that connect to a Pod: TCP, HTTP, HTTPS and gRPC. They are the same for every real runtime.
 
 use std::error::Error;
+use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
@@ -10,11 +11,15 @@ use hyper::{Request, StatusCode};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use kicksled_model::api::{Container, GRPCAction, HTTPGetAction, IntOrString, TCPSocketAction, port_number};
 use kicksled_proxy::{Dialer, gateway};
+use kicksled_sandbox::NodeProcess;
+use kicksled_sandbox::net::{self, SocketKind};
 use prost::Message;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
+use tokio::net::{TcpSocket, TcpStream};
 use tokio_rustls::TlsConnector;
+use tokio_util::either::Either;
 use tokio_util::task::AbortOnDropHandle;
 use url::{Position, Url};
 
@@ -30,6 +35,8 @@ pub(crate) struct Target<'a> {
     pub dialer: &'a Dialer,
     pub address: Ipv4Addr,
     pub container: &'a Container,
+    /// For a container of an image: the node process, and its node's address.
+    pub node: Option<(&'a NodeProcess, Ipv4Addr)>,
 }
 
 impl Target<'_> {
@@ -94,12 +101,16 @@ impl Target<'_> {
     }
 
     async fn connect(&self, address: SocketAddr) -> Result<kicksled_proxy::Connection, Failure> {
-        let connection = self.dialer.connect(address, Ipv4Addr::LOCALHOST.into()).await;
+        let connection = match self.node.filter(|_| address.ip() != self.address) {
+            Some((process, node)) => connect_from_node(process, node, address).await.map(Either::Left),
+            None => self.dialer.connect(address, Ipv4Addr::LOCALHOST.into()).await,
+        };
         connection.map_err(|error| format!("cannot connect to {address}: {error}").into())
     }
 
     fn resolve(&self, host: &str, port: &IntOrString) -> Result<SocketAddr, Failure> {
         let host: IpAddr = match host {
+            "localhost" if self.node.is_some() => Ipv4Addr::LOCALHOST.into(),
             "" | "localhost" => self.address.into(),
             host => host.parse().map_err(|_| format!("its host, {host:?}, is not an IP address"))?,
         };
@@ -111,6 +122,14 @@ impl Target<'_> {
         };
         Ok((host, number.and_then(port_number).ok_or_else(|| format!("the container has no port {port}"))?).into())
     }
+}
+
+/// A `host` of the Pod's choosing is dialled from its node's network, so that 127.0.0.1 is the node's, as upstream, and
+/// a probe reaches nothing on this machine that the container could not.
+async fn connect_from_node(process: &NodeProcess, node: Ipv4Addr, address: SocketAddr) -> io::Result<TcpStream> {
+    let kind = if address.is_ipv4() { SocketKind::Tcp } else { SocketKind::Tcp6 };
+    let socket = process.open(net::Request::Socket { namespace: Some(node), kind, is_listener: false }).await?;
+    TcpSocket::from_std_stream(socket.into()).connect(address).await
 }
 
 fn tls() -> Result<TlsConnector, rustls::Error> {

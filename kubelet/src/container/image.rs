@@ -49,7 +49,8 @@ impl Images {
         };
         let invalid = |error| format!("Failed to apply default image tag {name:?}: {error}");
         let reference = name.parse().map_err(|error| refuse("InspectFailed", "InvalidImageName", invalid(error)))?;
-        if policy != "Always" {
+        // No registry can be asked from a private network, so the store's copy is the newest there is.
+        if policy != "Always" || run.pod.context.dialer.is_isolated() {
             let unreadable = |error| format!("Failed to inspect image {name:?}: {error}");
             let found = self.store.find(&reference).await;
             if let Some(image) = found.map_err(|it| refuse("InspectFailed", "ImageInspectError", unreadable(it)))? {
@@ -77,6 +78,7 @@ impl Images {
     ) -> Result<Image, ContainerStateWaiting> {
         let (name, began) = (&run.container.image, Instant::now());
         run.report(Event::Notice(("Pulling", format!("Pulling image {name:?}"))));
+        run.report(Event::Progress(format!("Pulling image {name:?}")));
         let reported_at = Mutex::new(began);
         let show = |progress| {
             let mut reported_at = lock(&reported_at);
@@ -98,6 +100,9 @@ impl Images {
         // The tag `latest` makes the policy Always, which surprises whoever has just loaded such an image.
         let cause = match self.store.find(reference).await {
             Ok(Some(_)) => format!("{error}; to use the copy on this machine, set imagePullPolicy: IfNotPresent"),
+            _ if run.pod.context.dialer.is_isolated() => {
+                format!("{error}; --isolate has no way out, so run `kicksled image pull {name}` first")
+            }
             _ => error.to_string(),
         };
         run.report(Event::Notice(("Failed", format!("Failed to pull image {name:?}: {cause}"))));

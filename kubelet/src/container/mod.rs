@@ -88,7 +88,7 @@ impl Runtime for ContainerRuntime {
     }
 
     fn poll(&mut self) -> Option<(usize, Event)> {
-        self.runs.pod.inbox.next_event()
+        self.runs.pod.inbox.next_event().or_else(|| self.sandbox.is_newly_lost().then_some((0, Event::SandboxLost)))
     }
 }
 

@@ -24,6 +24,8 @@ pub(super) struct Sandbox {
     node: Arc<Node>,
     /// Locked through each change, so that an older version of a volume is never written after a newer one.
     created: tokio::sync::Mutex<Option<Created>>,
+    /// The node process that has the sandbox, until [`is_newly_lost`](Self::is_newly_lost) has told of its end.
+    watched: Mutex<Option<NodeProcess>>,
     /// What each projected volume holds, by its name.
     volumes: Mutex<BTreeMap<String, Vec<VolumeFile>>>,
 }
@@ -35,11 +37,15 @@ struct Created {
 
 impl Sandbox {
     pub(super) fn new(pod: Arc<RunningPod>, node: Arc<Node>) -> Self {
-        Self { pod, node, created: tokio::sync::Mutex::default(), volumes: Mutex::default() }
+        Self { pod, node, created: tokio::sync::Mutex::default(), watched: Mutex::default(), volumes: Mutex::default() }
     }
 
     fn id(&self) -> &str {
         self.pod.entry.value.uid()
+    }
+
+    pub(super) fn is_newly_lost(&self) -> bool {
+        lock(&self.watched).take_if(|process| process.has_ended()).is_some()
     }
 
     pub(super) fn has_volume(&self, name: &str) -> bool {
@@ -59,6 +65,7 @@ impl Sandbox {
                 let process = self.node.process().await.map_err(|why| (CONTAINERS_UNAVAILABLE, why))?;
                 let failed = |why| ("FailedCreatePodSandBox", format!("Failed to create pod sandbox: {why}"));
                 let host_ports = self.create(pod, &process).await.map_err(failed)?;
+                *lock(&self.watched) = Some(process.clone());
                 created.insert(Created { process, host_ports }).process.clone()
             }
         };

@@ -57,7 +57,8 @@ impl Start {
         let started = node.start_container(ContainerSpec { layers, mounts, ..spec }).await;
         match started.and_then(|(process, streams)| Ok((process, Pipes::new(streams)?))) {
             Ok((process, pipes)) => {
-                let launcher = Launcher::Container { process: process.clone(), variables: Arc::new(self.variables) };
+                let launcher =
+                    Launcher::Container { process: process.clone(), variables: Arc::new(self.variables), node };
                 let stop_signal = signal_number(&image.config.stop_signal);
                 let (pod, index) = (run.pod.clone(), run.index);
                 let following = run.follow(Process::Container { process, stop_signal }, pipes, launcher);

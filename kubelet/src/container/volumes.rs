@@ -19,9 +19,12 @@ pub(super) fn mounts(sources: &Sources, container: &Container, variables: &Varia
     }
     let mounts = container.volume_mounts.iter().map(|mount| {
         let volume = sources.volume(&mount.name)?;
+        let sub_path = sub_path_of(mount, variables)?;
+        // A variable may have brought in the `..` that validation refuses.
+        projection::within(Path::new(""), &sub_path)?;
         Ok(Mount {
             source: source(sources, volume)?,
-            sub_path: sub_path_of(mount, variables)?,
+            sub_path,
             target: Path::new("/").join(&mount.mount_path).to_string_lossy().into_owned(),
             read_only: mount.read_only || volume.persistent_volume_claim.as_ref().is_some_and(|claim| claim.read_only),
         })

@@ -3,6 +3,7 @@
 use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::http::request::Parts;
 use axum::response::Response;
@@ -11,12 +12,16 @@ use kicksled_apiserver::{ApiError, Params};
 use kicksled_sandbox::Stdio;
 use tokio::io::{AsyncRead, DuplexStream};
 use tokio::net::unix::pipe;
+use tokio::time::sleep;
 
 use super::channel::{Output, while_feeding};
 use super::remote_command::{Client, Command, serve};
 use super::resize::resize;
 use super::{Path, PodContainer, State};
 use crate::run::{Console, Handle, Launcher};
+
+/// A client whose input has ended stays attached for this long, so that it sees the answer to its last line.
+const DETACH_DELAY: Duration = Duration::from_millis(500);
 
 pub(super) async fn exec(kubelet: State, path: Path, head: Parts) -> Result<Response, ApiError> {
     let params = Params::of(&head.uri);
@@ -93,6 +98,7 @@ impl Command for Attach {
             if !detaches {
                 std::future::pending().await
             }
+            sleep(DETACH_DELAY).await;
         };
         let [stdout, stderr] = console.outputs();
         let showing = join(drain(Some(stdout), client.stdout), drain(Some(stderr), client.stderr));

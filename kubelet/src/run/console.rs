@@ -54,7 +54,7 @@ impl Console {
         let (shared, by_line) = (console.clone(), stderr.is_some());
         let copying = async move {
             let [output, errors] = &shared.outputs;
-            tokio::join!(copy(Some(stdout), output, &log, by_line), copy(stderr, errors, &log, by_line));
+            tokio::join!(biased; copy(Some(stdout), output, &log, by_line), copy(stderr, errors, &log, by_line));
         };
         (console, copying)
     }

@@ -5,7 +5,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use kicksled_controllers::pod_lifecycle::Signal;
-use kicksled_sandbox::{Exit, Stdio, Streams};
+use kicksled_sandbox::{Exit, NodeProcess, Stdio, Streams};
 use rustix::process::Signal as Number;
 use tokio::net::unix::pipe;
 
@@ -45,7 +45,7 @@ impl Process {
 #[derive(Clone)]
 pub(crate) enum Launcher {
     Host(Host),
-    Container { process: kicksled_sandbox::Process, variables: Arc<Variables> },
+    Container { process: kicksled_sandbox::Process, variables: Arc<Variables>, node: NodeProcess },
 }
 
 impl Launcher {

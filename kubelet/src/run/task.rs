@@ -73,7 +73,12 @@ impl Run {
 
     async fn until_exit(&mut self, mut process: Process, launcher: Launcher) -> Exit {
         let Self { pod, index, container, requests } = self;
-        let (target, launcher) = (&Target { dialer: &pod.context.dialer, address: pod.address, container }, &launcher);
+        let node = match &launcher {
+            Launcher::Container { node, .. } => pod.context.nodes.of(&pod.entry).map(|own| (node, own.address)),
+            Launcher::Host(_) => None,
+        };
+        let (target, launcher) =
+            (&Target { dialer: &pod.context.dialer, address: pod.address, container, node }, &launcher);
         let (mut handlers, mut left_by_hooks) = (FuturesUnordered::new(), Vec::new());
         loop {
             tokio::select! {

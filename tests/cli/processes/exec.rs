@@ -148,3 +148,20 @@ async fn a_command_ends_when_its_client_has_gone_but_first_gets_what_was_sent() 
     has_gone(id.trim()).await;
     up.stop().await;
 }
+
+#[tokio::test]
+async fn attach_carries_what_the_process_writes_from_then_on_and_ends_with_it() {
+    let machine = Machine::new();
+    let up = machine.up(FLAGS).await;
+    up.create("pods", simple("a", "Never", "until [ -e stop ]; do echo tick; sleep 0.01; done; echo last")).await;
+    up.api.pod_once("a", |pod| main_status(pod)["state"]["running"].is_object()).await;
+    let mut attached = up.api.websocket("pods/a/attach?stdout=1", "v5.channel.k8s.io").await.unwrap();
+    while !attached.receive().await.unwrap().1.ends_with(b"tick\n") {}
+
+    channels(&mut up.api.websocket(&exec("touch stop", "stdout=1"), "v5.channel.k8s.io").await.unwrap()).await;
+    let [_, output, _, outcome, _] = channels(&mut attached).await;
+    assert_eq!(output.trim_start_matches("tick\n"), "last\n");
+    assert_eq!(outcome.parse::<Value>().unwrap()["status"], "Success");
+    assert_eq!(up.api.websocket("pods/a/attach?stdout=1", "v5.channel.k8s.io").await.err(), Some(400));
+    up.stop().await;
+}

@@ -38,6 +38,8 @@ pub enum Event {
     StartError(Created, String),
     /// A start has ended with no container, and is tried again later.
     NotStarted(ContainerStateWaiting),
+    /// The Pod's namespaces and its volumes in memory have gone. This is about no container in particular.
+    SandboxLost,
     /// Something for the Pod's Events.
     Notice(Warning),
     /// The exit that follows was the kernel's doing, at the container's memory limit.

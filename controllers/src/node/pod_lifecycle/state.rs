@@ -140,6 +140,7 @@ impl PodState {
             Event::Started(created) => self.record_created(spec, index, created, None, now),
             Event::StartError(created, why) => self.record_created(spec, index, created, Some(why), now),
             Event::NotStarted(waiting) => self.record_failed_start(index, &waiting, now),
+            Event::SandboxLost => self.initialize_again(spec),
             Event::Notice((reason, message)) => self.warn(reason, message),
             Event::OutOfMemory => run.exit_reason = Some("OOMKilled"),
             Event::Exited { code, message } => self.record_exit(spec, index, code, &message, now),
