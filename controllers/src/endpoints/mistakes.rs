@@ -84,20 +84,23 @@ impl<'a> PortOf<'a> {
         let (port, target) = (self.port(), &self.port().target_port);
         let declared = Vec::from_iter(example.serving_containers().flat_map(|container| &container.ports));
         let same_target = declared.iter().find(|found| is_target_of(target, found));
+        let is_number = matches!(target, IntOrString::Int(_));
+        let is_simulated = nodes.runtime_of(&example) == PodRuntime::Simulated;
         let (reason, message) = match same_target {
             Some(found) => ("ProtocolMismatch", format!("which the Pods declare only for {}", found.protocol)),
             None => {
                 let has = listed(declared.iter().map(|found| found.to_string()));
-                let is_simulated =
-                    matches!(target, IntOrString::Int(_)) && nodes.runtime_of(&example) == PodRuntime::Simulated;
-                let rule = if is_simulated { ", and a simulated Pod answers on no others" } else { "" };
+                let rule = if is_number && is_simulated { ", and a simulated Pod answers on no others" } else { "" };
                 ("NoSuchTargetPort", format!("which no selected Pod has; they declare {has}{rule}"))
             }
         };
 
         let has_twin =
             |protocol: &str| self.service.spec.ports.iter().any(|it| it.port == port.port && it.protocol == protocol);
-        let declare = format!("declare {target} for {} in the container's ports", port.protocol);
+        let declare = match is_number && !is_simulated {
+            true => format!("have the program listen on {target} for {}", port.protocol),
+            false => format!("declare {target} for {} in the container's ports", port.protocol),
+        };
         let (remedy, edits) = if let Some(found) = same_target.filter(|it| self.is_spare(it) && !has_twin(&it.protocol))
         {
             let remedy = format!("set the port's protocol to {}, or {declare}", found.protocol);

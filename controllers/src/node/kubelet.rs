@@ -11,7 +11,7 @@ use kicksled_store::{Guard, Key, Prefix};
 
 use super::fit::Needs;
 use super::inputs::{self, Inputs};
-use super::pod_lifecycle::{BACKING_OFF, CONFIG_ERROR};
+use super::pod_lifecycle::{BACKING_OFF, CONFIG_ERROR, Warning};
 use super::simulated::{IMAGE_MISSING, Script, TEST_DID_NOT_RUN, after, remove_handlers, simulate};
 use super::status::Report;
 use super::{CONTAINER_PODS, CONTAINERS_UNAVAILABLE, HUB_ADDRESS, Node, Nodes, PodRuntime, SpecOnly, room};
@@ -90,7 +90,7 @@ impl Controller for Kubelet {
                 Err(range) => return addresses::none_left(cluster, range, ("Pod", entry), NAME, now),
             };
             (status.pod_ip, status.pod_ips) = (address.to_string(), vec![PodIP { ip: address.to_string() }]);
-            report.warnings.extend((runtime == PodRuntime::Simulated).then(|| simulation_notice(&pod)));
+            report.warnings.extend(runtime_notice(&pod, runtime));
         }
         // Only the statuses are compared, which spares a copy of the rest.
         let [before, after] = [pod.status, status].map(|status| Pod { status, ..Pod::default() });
@@ -223,10 +223,19 @@ fn evict(cluster: &Snapshot, node: &Node, pod: &Entry) -> Option<Write> {
     Some(delete(pod).guarded(Guard::unchanged(entry)))
 }
 
-fn simulation_notice(pod: &Pod) -> (&'static str, String) {
-    let message = match &*pod.spec.restart_policy {
-        "Always" => "This Pod is simulated: its image does not run, and a stand-in answers HTTP on its ports",
-        _ => "This Pod is simulated: it ends by itself, and nothing ran",
+/// Says that a Pod is simulated, or that it is not although its annotations expect that.
+fn runtime_notice(pod: &Pod, runtime: PodRuntime) -> Option<Warning> {
+    let is_scripted = || Script::of(&pod.metadata.annotations, &mut Vec::new()) != Script::default();
+    let (reason, message) = match (runtime, &*pod.spec.restart_policy) {
+        (PodRuntime::Simulated, "Always") => {
+            ("Simulated", "This Pod is simulated: its image does not run, and a stand-in answers HTTP on its ports")
+        }
+        (PodRuntime::Simulated, _) => ("Simulated", "This Pod is simulated: it ends by itself, and nothing ran"),
+        (PodRuntime::Container, _) if is_scripted() => (
+            "BadAnnotation",
+            "This Pod runs its images, so its kicksled/ annotations are ignored; they need runtimeClassName: simulated",
+        ),
+        _ => return None,
     };
-    ("Simulated", message.to_owned())
+    Some((reason, message.to_owned()))
 }

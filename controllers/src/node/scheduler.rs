@@ -9,15 +9,15 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use kicksled_apiserver::registry::{Action, Subresource, Write};
 use kicksled_model::api::{Node, Pod, Resource};
-use kicksled_model::index;
+use kicksled_model::index::{self, host_ports};
 use kicksled_model::views::PodSummary;
 use kicksled_model::well_known::STORAGE_CLASSES;
 use kicksled_store::{Guard, Key, Prefix};
 use serde_json::json;
 
-use super::Nodes;
 use super::fit::Needs;
 use super::inputs::{self, Inputs, Missing};
+use super::{Nodes, PodRuntime};
 use crate::framework::events::Event;
 use crate::framework::references::controller;
 use crate::framework::writes::edit_status;
@@ -51,8 +51,11 @@ impl Controller for Scheduler {
                 let waiting = cluster.with(&Prefix::collection(Pod::COLLECTION), &index::on_node(""));
                 return waiting.map(|pod| group(pod)).collect();
             }
-            let pods = inputs::waiting_for(cluster, entry).into_iter().chain([entry]);
-            pods.filter(|pod| is_waiting(pod)).map(group).collect()
+            let mut pods = Vec::from_iter(inputs::waiting_for(cluster, entry).into_iter().chain([entry]));
+            if holds_host_ports(entry) {
+                pods.extend(cluster.with(&Prefix::collection(Pod::COLLECTION), host_ports::WAITING).map(|pod| &**pod));
+            }
+            pods.into_iter().filter(|pod| is_waiting(pod)).map(group).collect()
         };
         Watches::default()
             .map(Node::COLLECTION, groups.clone())
@@ -86,7 +89,8 @@ impl Controller for Scheduler {
         candidates.rotate_left(turn);
 
         let waiting = waiting.into_iter().filter(|pod| is_waiting(pod));
-        let writes = waiting.map(|pod| place(cluster, pod, &mut candidates, now)).filter(|writes| !writes.is_empty());
+        let writes =
+            waiting.map(|pod| place(cluster, &self.0, pod, &mut candidates, now)).filter(|writes| !writes.is_empty());
         Plan::of(writes.take(MAX_PODS_PER_PLAN).flatten())
     }
 }
@@ -101,8 +105,27 @@ fn is_waiting(entry: &Entry) -> bool {
     pod.is_some_and(|pod| pod.node.is_empty() && pod.is_schedulable && !pod.is_finished)
 }
 
+fn holds_host_ports(entry: &Entry) -> bool {
+    let pod = (entry.key.collection() == Pod::COLLECTION).then(|| entry.value.pod());
+    pod.is_some_and(|pod| pod.has_host_ports && !pod.node.is_empty())
+}
+
+/// Each of a Pod's host ports, with a guard that it is free on a node. Only containers really take one.
+fn free_host_ports(nodes: &Nodes, pod: &Entry, node: &Entry) -> Vec<(i32, Guard)> {
+    let pod = pod.value.pod().has_host_ports.then(|| Pod::read(&pod.value));
+    let Some(pod) = pod.filter(|pod| nodes.runtime_of(pod) == PodRuntime::Container) else { return Vec::new() };
+    let terms = host_ports::conflicting(&pod, node.key.name());
+    terms.map(|(port, term)| (port, Guard::NothingWith(Prefix::collection(Pod::COLLECTION), term))).collect()
+}
+
 /// Binds a Pod to the emptiest node that it fits, or says what keeps it off each.
-fn place(cluster: &Snapshot, pod: &Entry, candidates: &mut [Candidate<'_>], now: Timestamp) -> Vec<Write> {
+fn place(
+    cluster: &Snapshot,
+    nodes: &Nodes,
+    pod: &Entry,
+    candidates: &mut [Candidate<'_>],
+    now: Timestamp,
+) -> Vec<Write> {
     let total = candidates.len();
     if pod.value.pod().has_claims
         && let Some(missing) = Inputs::of(cluster, &Pod::read(&pod.value)).claim_obstacle()
@@ -114,9 +137,12 @@ fn place(cluster: &Snapshot, pod: &Entry, candidates: &mut [Candidate<'_>], now:
     let mut fitting = Vec::new();
     for candidate in candidates {
         let (entry, node) = (candidate.entry, &candidate.node);
-        match needs.obstacles_on(entry, node).first() {
+        let taken = free_host_ports(nodes, pod, entry).into_iter().find(|(_, is_free)| !is_free.holds(cluster));
+        let taken =
+            taken.map(|(port, _)| format!("has no free ports for the Pod, since another has its hostPort {port}"));
+        match needs.obstacles_on(entry, node).first().map(ToString::to_string).or(taken) {
             _ if !node.is_ready() => obstacles.entry("is not Ready".to_owned()).or_default().push(entry.key.name()),
-            Some(obstacle) => obstacles.entry(obstacle.to_string()).or_default().push(entry.key.name()),
+            Some(obstacle) => obstacles.entry(obstacle).or_default().push(entry.key.name()),
             None => fitting.push(candidate),
         }
     }
@@ -128,6 +154,7 @@ fn place(cluster: &Snapshot, pod: &Entry, candidates: &mut [Candidate<'_>], now:
         let binding =
             json!({"metadata": {"name": pod.key.name()}, "target": {"kind": "Node", "name": node.key.name()}});
         let bind = Write::new(pod.key.clone(), Action::Create(binding)).to(Subresource::Binding);
+        let bind = free_host_ports(nodes, pod, node).into_iter().fold(bind, |bind, (_, is_free)| bind.guarded(is_free));
         return vec![bind.guarded(Guard::unchanged(pod)).guarded(Guard::unchanged(node))];
     }
 

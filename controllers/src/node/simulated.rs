@@ -21,7 +21,7 @@ pub(crate) const TEST_DID_NOT_RUN: (&str, &str) = (
 );
 
 /// What a Pod's annotations ask for.
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub(super) struct Script {
     start_delay: Option<SignedDuration>,
     run_for: Option<SignedDuration>,

@@ -4,6 +4,7 @@
 //! start. So there is no cache to go stale and no allocator to leak: an address is taken exactly while a Service
 //! names it.
 
+pub mod host_ports;
 pub mod storage;
 
 use std::collections::BTreeMap;
@@ -53,6 +54,9 @@ pub fn terms_and_unique_keys(collection: &str, object: &Object) -> (Vec<String>,
             terms.push(on_node(&pod.node));
             terms.extend(pod.address.map(at_address));
             terms.extend(pod.waits_for_room.then(|| WAITING_FOR_ROOM.to_owned()));
+            if pod.has_host_ports && !pod.is_finished {
+                terms.extend(host_ports::of_pod(&Pod::read(object)));
+            }
             if pod.has_claims {
                 terms.extend(Pod::read(object).claims_in_use().map(|name| using_claim(&name)));
             }

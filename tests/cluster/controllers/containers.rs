@@ -123,6 +123,59 @@ fn pods_beyond_the_limit_wait_until_another_has_ended() {
     assert!(admitted.iter().all(|pod| reason(pod) == "ContainerCreating"));
 }
 
+#[test]
+fn a_pod_waits_while_another_has_its_host_port() {
+    let nodes = nodes(PodRuntime::Container);
+    let mut cluster = Stepped::on(nodes.clone());
+    let is_placed = |cluster: &Stepped, name| address(&status(cluster, name)).is_some();
+    for (name, ip, protocol, class, fits) in [
+        ("first", "127.0.0.1", "TCP", "containers", true),
+        ("other-protocol", "", "UDP", "containers", true),
+        ("other-address", "127.0.0.2", "TCP", "containers", true),
+        ("same", "127.0.0.1", "TCP", "containers", false),
+        ("every-address", "", "TCP", "containers", false),
+        ("under-every-address", "127.0.0.3", "UDP", "containers", false),
+        ("stand-in", "", "UDP", "simulated", true),
+    ] {
+        let mut pod = pod(name, json!({"runtimeClassName": class, "restartPolicy": "Never"}));
+        let port = json!({"containerPort": 80, "hostPort": 8080, "hostIP": ip, "protocol": protocol});
+        pod["spec"]["containers"][0]["ports"] = json!([port]);
+        cluster.create("pods", pod);
+        assert_eq!(is_placed(&cluster, name), fits, "{name}");
+    }
+
+    report(&mut cluster, &nodes, "first", Some(0));
+    assert!(is_placed(&cluster, "same") && !is_placed(&cluster, "every-address"));
+}
+
+#[test]
+fn a_real_pod_is_told_that_it_cannot_be_scripted() {
+    let (mut cluster, mut pod) = (Stepped::on(nodes(PodRuntime::Container)), pod("real", json!({})));
+    pod["metadata"]["annotations"] = json!({"kicksled/exit-code": "1"});
+    cluster.create("pods", pod);
+    assert_eq!(cluster.first("events")["reason"], "BadAnnotation");
+}
+
+#[tokio::test]
+#[ignore = "needs user namespaces, and the image busybox in the store"]
+async fn with_the_binary_the_library_runs_images() {
+    let binary = std::env::var("KICKSLED").unwrap_or_else(|_| env!("CARGO_BIN_EXE_kicksled").to_owned());
+    let cluster = TestCluster::of(kicksled::Cluster::builder().containers(binary)).await;
+    let main =
+        json!({"name": "main", "image": "busybox", "imagePullPolicy": "Never", "command": ["sh", "-c", "exit 3"]});
+    let mut pods = cluster.pods().watch("").await;
+    let spec = json!({"restartPolicy": "Never", "containers": [main]});
+    cluster.pods().create(json!({"metadata": {"name": "real"}, "spec": spec})).await;
+
+    let state = loop {
+        let state = pods.next().await.object["status"]["containerStatuses"][0]["state"].take();
+        if !state["terminated"].is_null() || !state["waiting"]["message"].is_null() {
+            break state;
+        }
+    };
+    assert_eq!(state["terminated"]["exitCode"], 3, "{state}");
+}
+
 #[tokio::test]
 async fn without_the_binary_the_library_simulates_and_tells_a_pod_that_asks_for_more() {
     let cluster = TestCluster::start().await;

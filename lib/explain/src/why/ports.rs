@@ -1,7 +1,7 @@
 //! Each of the Service's ports aims at one that its backends have.
 
 use kicksled_controllers::{Edit, Mistake, PortOf};
-use kicksled_model::api::Pod;
+use kicksled_model::api::{IntOrString, Pod};
 use kicksled_proxy::endpoints_of;
 use serde_json::json;
 
@@ -57,6 +57,10 @@ impl Diagnosis<'_> {
     fn suggest_fix(&self, it: PortOf<'_>, Mistake { reason, message, remedy, edits }: Mistake) -> Finding {
         let commands = match self.taking_traffic().first().filter(|_| edits.is_empty()) {
             None => edits.into_iter().map(kubectl::set).collect(),
+            // A real program does not listen on a port because it is declared.
+            Some(taker) if !self.is_simulated(&taker.pod) && matches!(it.port().target_port, IntOrString::Int(_)) => {
+                vec![kubectl::on("logs", &taker.entry.key, &["--all-containers"])]
+            }
             Some(taker) => self.renew(taker, |source| {
                 let containers = &taker.pod.spec.containers;
                 let index = containers.iter().position(|container| container.ports.is_empty());

@@ -50,7 +50,7 @@ impl<'a> Diagnosis<'a> {
         Some(finding.because(format!("the Pods that are ready lack the targetPort of port {port}")))
     }
 
-    fn is_simulated(&self, pod: &Pod) -> bool {
+    pub(super) fn is_simulated(&self, pod: &Pod) -> bool {
         self.explainer.nodes.runtime_of(pod) == PodRuntime::Simulated
     }
 
@@ -71,7 +71,7 @@ impl<'a> Diagnosis<'a> {
         let finding = Finding::broken("PodUnready", format!("Pod {} is not ready", key.name()))
             .with_evidence(why_not(pod, "Ready"))
             .with_evidence(waits.map(|line| line.trim_end().to_owned()))
-            .with_evidence(self.warnings_about(entry));
+            .with_evidence(self.warnings_about(entry).into_iter().filter(|it| !it.starts_with(CONTAINERS_UNAVAILABLE)));
 
         let script = Vec::from_iter(pod.metadata.annotations.iter().filter(|(key, _)| SCRIPTING.contains(&&***key)));
         let gates = pod.spec.readiness_gates.iter().map(|gate| &*gate.condition_type);
@@ -107,6 +107,11 @@ impl<'a> Diagnosis<'a> {
         } else if waits_for("ProcessesNotAllowed").is_some() {
             let advice = format!("start the cluster with --allow-processes {}, or have the Pod simulated", key.scope());
             finding.fix(advice, simulated())
+        } else if !self.is_simulated(pod) && waits_for("ContainerCreating").is_some() {
+            finding.fix(
+                "wait while its container is created; its Events say how far that is",
+                [kubectl::on("describe", key, &[])],
+            )
         } else if !closed.is_empty() && pod.has_condition("ContainersReady") {
             let advice = "start whatever sets the conditions of its readiness gates, or set them yourself";
             finding.fix(advice, [set_conditions(candidate, closed)])

@@ -28,6 +28,8 @@ pub struct PodSummary {
     pub subdomain: Box<str>,
     /// Those of the containers that run for as long as the Pod does.
     pub named_ports: Box<[ContainerPort]>,
+    /// Whether one of those containers takes a port of its node.
+    pub has_host_ports: bool,
     /// Whether a volume is a PersistentVolumeClaim.
     pub has_claims: bool,
     /// Whether its kubelet has reported that some container is not ready.
@@ -107,6 +109,9 @@ impl From<Fields> for PodSummary {
         let of_type = |wanted: &'static str| status.conditions.iter().filter(move |it| it.r#type == wanted);
         let sidecars = spec.init_containers.into_iter().filter(|container| is_sidecar(&container.restart_policy));
         let ports = spec.containers.into_iter().flatten().chain(sidecars).flat_map(|container| container.ports);
+        let mut has_host_ports = false;
+        let named_ports =
+            ports.inspect(|port| has_host_ports |= port.host_port > 0).filter(|port| !port.name.is_empty()).collect();
         let (address, is_finished) = (status.pod_ip.parse::<Ipv4Addr>().ok(), is_finished(&status.phase));
         let has_container_address =
             address.is_some_and(|it| CONTAINER_PODS.contains(&it) || status.pod_ip == status.host_ip);
@@ -124,7 +129,8 @@ impl From<Fields> for PodSummary {
             has_unready_containers: of_type("ContainersReady").any(|ready| ready.status != "True"),
             hostname: spec.hostname,
             subdomain: spec.subdomain,
-            named_ports: ports.filter(|port| !port.name.is_empty()).collect(),
+            named_ports,
+            has_host_ports,
             has_claims: spec.volumes.iter().any(|it| it.persistent_volume_claim.or(it.ephemeral).is_some()),
         }
     }
