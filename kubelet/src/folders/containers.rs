@@ -95,9 +95,7 @@ pub(super) fn remove_tree(folder: &Path, binary: Option<&Path>) -> io::Result<()
     let removed = fs::remove_dir_all(folder).or_else(|_| unlock(folder).and_then(|()| fs::remove_dir_all(folder)));
     match (removed, binary) {
         (Err(_), _) if !folder.exists() => Ok(()),
-        (Err(error), Some(binary)) if error.kind() == ErrorKind::PermissionDenied => {
-            Inside::new(binary)?.remove(folder)
-        }
+        (Err(_), Some(binary)) => Inside::new(binary)?.remove(folder),
         (removed, _) => removed,
     }
 }

@@ -101,5 +101,28 @@ fn start_remover(path: &Path, binary: Option<&Path>) -> io::Result<Child> {
     // For the shell, `/proc/self/exe` would be the shell. The helper finds `newuidmap` on the PATH.
     shell.env("BINARY", binary.and_then(|binary| binary.canonicalize().ok()).unwrap_or_default());
     shell.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-    shell.current_dir("/").process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
+    shell.current_dir("/").process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    spawn_with_file_rights(&mut shell)
+}
+
+/// Under `--isolate`, this process may remove containers' files, but a program that it runs would lose that right, and
+/// could not start a helper either. Capabilities belong to a thread, so one is made to pass them on.
+#[cfg(target_os = "linux")]
+fn spawn_with_file_rights(command: &mut Command) -> io::Result<Child> {
+    use rustix::thread::{self, CapabilitySet, CapabilitySets};
+    let (held, wanted) = (thread::capabilities(None)?, CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER);
+    if rustix::process::geteuid().is_root() || !held.permitted.contains(wanted) {
+        return command.spawn();
+    }
+    let spawn = || {
+        thread::set_capabilities(None, CapabilitySets { inheritable: wanted, ..held })?;
+        wanted.iter().try_for_each(|capability| thread::configure_capability_in_ambient_set(capability, true))?;
+        command.spawn()
+    };
+    std::thread::scope(|scope| scope.spawn(spawn).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn spawn_with_file_rights(command: &mut Command) -> io::Result<Child> {
+    command.spawn()
 }
