@@ -61,7 +61,7 @@ pub(super) fn delete(flags: DeleteFlags) -> Result<(), Error> {
     let mut left = Vec::from_iter(left.map(|entry| entry.file_name().to_string_lossy().into_owned()));
     left.sort();
     say([format!("Deleted the cluster in {shown}.")]);
-    say((!left.is_empty()).then(|| format!("These stay, since they hold more than kicksled made: {}", left.join(", "))));
+    say((!left.is_empty()).then(|| format!("These stay, since they may hold files of yours: {}", left.join(", "))));
     Ok(())
 }
 
