@@ -19,6 +19,7 @@ mod format;
 mod full_disk;
 mod help;
 mod history;
+mod image;
 mod kubeconfig;
 mod lessons;
 mod machine;
