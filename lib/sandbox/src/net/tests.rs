@@ -1,6 +1,9 @@
 //! The hub on a real kernel. Each test makes its own network, with no link out, and so must be root of a user namespace:
 //! `unshare --user --map-root-user cargo test -p kicksled-sandbox net:: -- --ignored`.
 
+// Clippy excuses `unwrap` inside a test, but not in the functions that tests share.
+#![allow(clippy::unwrap_used)]
+
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, TcpListener, TcpStream, UdpSocket};
 use std::os::fd::{AsFd, OwnedFd};
