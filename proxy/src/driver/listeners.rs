@@ -76,6 +76,11 @@ impl Listeners {
         (self.serving.contains_key(&backend) || self.bound.contains_key(&backend)).then_some(Skipped::Loops)
     }
 
+    /// Whether they have twins in the Pods' network, where no privilege is needed.
+    pub(super) fn serve_containers(&self) -> bool {
+        self.traffic.dialer.containers.is_some()
+    }
+
     pub(super) fn failure(&self, listener: &Listener) -> Option<&CannotListen> {
         self.failed.get(listener)
     }

@@ -9,6 +9,7 @@ use kicksled_store::Key;
 
 use super::listeners::{Listeners, Skipped};
 use crate::routes::MAX_LISTENERS;
+use crate::socket::CannotListen;
 use crate::{Closed, Listener, Listening, Protocol, Role, RouteTable, Target};
 
 /// What a Warning Event about a Service is to say.
@@ -53,7 +54,13 @@ pub(super) fn inspect(service: &Key, table: &RouteTable, listeners: &Listeners) 
             _ => {}
         }
         if let Some((reason, Closed { why, .. })) = closed {
-            let message = format!("cannot listen on {listener}: {why}");
+            let mut message = format!("cannot listen on {listener}: {why}");
+            if failure.is_some_and(CannotListen::needs_privilege)
+                && listener.address.is_ipv4()
+                && listeners.serve_containers()
+            {
+                message += ". Containers reach it all the same";
+            }
             problems.push(Problem { reason, message, listener: Some(listener) });
         }
         for &address in route.backends() {

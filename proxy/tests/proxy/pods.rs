@@ -113,6 +113,13 @@ async fn a_listener_in_the_hub_is_open_only_while_its_service_has_a_backend() {
 }
 
 #[tokio::test]
+async fn a_listener_that_the_host_cannot_have_is_reported_as_no_loss_to_containers() {
+    let cluster = start();
+    cluster.apply([service("web", Ipv4Addr::new(10, 96, 0, 10))]).await;
+    assert!(cluster.complaint().ends_with("Containers reach it all the same"), "{}", cluster.complaint());
+}
+
+#[tokio::test]
 async fn a_new_network_takes_the_place_of_a_lost_one() {
     let cluster = start();
     let backend = wire::serve("a", at(pod(cluster.node, 2), 18_080)).await;

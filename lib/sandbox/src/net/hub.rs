@@ -123,7 +123,7 @@ impl Hub {
         let (namespace, mut pod) = prepared?;
 
         let (mut hub, device) = (Links::new(), self.next_device.fetch_add(1, Ordering::Relaxed));
-        hub.add_veth(device, POD_DEVICE, namespace.as_fd())?;
+        hub.add_veth(device, POD_DEVICE, namespace.as_fd(), address)?;
         let gateway = Route::Gateway { device: POD_DEVICE, gateway: self.config.hub(), source: address };
         pod.raise(POD_DEVICE)?;
         pod.add_address(POD_DEVICE, address.into())?;
@@ -150,7 +150,7 @@ pub fn connect_to_hub(hub_namespace: BorrowedFd<'_>, config: &Config) -> io::Res
     let (mut own, address) = (Links::new(), config.pods.network());
     // The link to an earlier hub may not have gone yet.
     own.remove(CALLER_DEVICE)?;
-    own.add_veth(CALLER_DEVICE, CALLER_DEVICE, hub_namespace)?;
+    own.add_veth(CALLER_DEVICE, CALLER_DEVICE, hub_namespace, address)?;
     own.add_address(CALLER_DEVICE, address.into())?;
     visit(hub_namespace, current()?.as_fd(), || {
         let mut hub = Links::new();

@@ -13,9 +13,8 @@ use netlink_socket2::{NetlinkSocket, ReplyError};
 
 /// Nothing on these links meets a real network, and fewer packets are faster.
 const MTU: u32 = 65_520;
-/// Both ends of every link have this address, so a packet is addressed correctly without ARP. That saves a round trip,
+/// Both ends of a link have one MAC address, so a packet is addressed correctly without ARP. That saves a round trip,
 /// and keeps many Pods from filling the table of neighbours, which all namespaces share with the host.
-const MAC_ADDRESS: [u8; 6] = [0x02, 0, 0, 0, 0, 1];
 const UP_WITHOUT_ARP: u32 = (libc::IFF_UP | libc::IFF_NOARP) as u32;
 const INET: u8 = libc::AF_INET as u8;
 
@@ -70,16 +69,24 @@ impl Links {
         self.send("bring up a veth", &rt_link::Request::new().op_setlink_do(&link(device, UP_WITHOUT_ARP)))
     }
 
-    /// Makes a pair of devices. This end is up, and the other is `eth0` in another namespace.
-    pub(super) fn add_veth(&mut self, device: u32, peer: u32, namespace: BorrowedFd<'_>) -> io::Result<()> {
+    /// Makes a pair of devices. This end is up, and the other is `eth0` in another namespace. Programs derive unique ids
+    /// from their MAC address, so that is made from the IP address that the link is for.
+    pub(super) fn add_veth(
+        &mut self,
+        device: u32,
+        peer: u32,
+        namespace: BorrowedFd<'_>,
+        address: Ipv4Addr,
+    ) -> io::Result<()> {
         let mut request = rt_link::Request::new().set_create().set_excl().op_newlink_do(&link(device, UP_WITHOUT_ARP));
-        let attributes = end_of_veth(request.encode(), &format!("veth{device}"));
+        let attributes = end_of_veth(request.encode(), &format!("veth{device}"), address);
         let mut info = attributes.nested_linkinfo().push_kind(c"veth");
         // The kernel's specification, from which the bindings are made, does not describe a veth's peer.
         let bytes = info.as_vec_mut();
         let nests = [push_nested_header(bytes, libc::IFLA_INFO_DATA), push_nested_header(bytes, VETH_INFO_PEER)];
         bytes.extend(link(peer, 0).as_slice());
-        end_of_veth(PushLinkAttrs::new(&mut *bytes), "eth0").push_net_ns_fd(namespace.as_raw_fd().unsigned_abs());
+        end_of_veth(PushLinkAttrs::new(&mut *bytes), "eth0", address)
+            .push_net_ns_fd(namespace.as_raw_fd().unsigned_abs());
         nests.into_iter().rev().for_each(|nest| finalize_nested_header(bytes, nest));
         drop(info.end_nested());
         self.send("make a veth", &request)
@@ -161,8 +168,9 @@ fn link(device: u32, flags: u32) -> Ifinfomsg {
 }
 
 /// By default, a veth sets aside a queue for each processor.
-fn end_of_veth<P: Pusher>(attributes: PushLinkAttrs<P>, name: &str) -> PushLinkAttrs<P> {
-    let attributes = attributes.push_ifname_bytes(name.as_bytes()).push_address(&MAC_ADDRESS).push_mtu(MTU);
+fn end_of_veth<P: Pusher>(attributes: PushLinkAttrs<P>, name: &str, address: Ipv4Addr) -> PushLinkAttrs<P> {
+    let mac_address = [&[0x02, 0][..], &address.octets()].concat();
+    let attributes = attributes.push_ifname_bytes(name.as_bytes()).push_address(&mac_address).push_mtu(MTU);
     attributes.push_num_tx_queues(1).push_num_rx_queues(1)
 }
 
