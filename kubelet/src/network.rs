@@ -12,8 +12,12 @@ use kicksled_proxy::pods::{HostPort, PodNetwork, SocketKind};
 pub(crate) use kicksled_proxy::pods::{HostPorts, Joined};
 use kicksled_sandbox::NodeProcess;
 use kicksled_sandbox::net::{self, Config, Request};
+use tokio::sync::Semaphore;
 
 use crate::context::Context;
+
+/// A request for a socket takes two descriptors while it waits. A burst of clients must not use up the API's that way.
+const MAX_PENDING_SOCKETS: usize = 16;
 
 /// What the node process must know to make the network.
 pub(crate) fn config(Context { dialer, nodes, .. }: &Context) -> io::Result<Config> {
@@ -33,7 +37,8 @@ pub(crate) async fn join(context: &Context, node: NodeProcess) -> io::Result<Joi
     if context.dialer.is_isolated() {
         net::connect_to_hub(node.open(Request::Hub).await?.as_fd(), &config)?;
     }
-    context.dialer.join(Arc::new(Sockets { node, hub: config.hub() }), context.api.store.clone()).await
+    let sockets = Sockets { node, hub: config.hub(), pending: Semaphore::new(MAX_PENDING_SOCKETS) };
+    context.dialer.join(Arc::new(sockets), context.api.store.clone()).await
 }
 
 /// Opens the ports that the Pod at an address asks of its node.
@@ -59,6 +64,7 @@ pub(crate) async fn host_ports(
 struct Sockets {
     node: NodeProcess,
     hub: Ipv4Addr,
+    pending: Semaphore,
 }
 
 impl PodNetwork for Sockets {
@@ -69,7 +75,10 @@ impl PodNetwork for Sockets {
             SocketKind::Udp | SocketKind::UdpListener => net::SocketKind::Udp,
             SocketKind::Tcp6 => net::SocketKind::Tcp6,
         };
-        Box::pin(self.node.open(Request::Socket { namespace, kind, is_listener }))
+        Box::pin(async move {
+            let _permit = self.pending.acquire().await.map_err(io::Error::other)?;
+            self.node.open(Request::Socket { namespace, kind, is_listener }).await
+        })
     }
 
     fn name_server(&self) -> SocketAddrV4 {
