@@ -168,7 +168,7 @@ async fn with_the_binary_the_library_runs_images() {
     cluster.pods().create(json!({"metadata": {"name": "real"}, "spec": spec})).await;
 
     let state = loop {
-        let state = pods.next().await.object["status"]["containerStatuses"][0]["state"].take();
+        let state = pods.next().await.object["status"]["containerStatuses"][0]["state"].clone();
         if !state["terminated"].is_null() || !state["waiting"]["message"].is_null() {
             break state;
         }
