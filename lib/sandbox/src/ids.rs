@@ -39,10 +39,13 @@ impl Mapping {
         lines.chain((own != self.root).then_some([own, own, 1])).collect()
     }
 
-    /// Recognises a map of [`Self::lines`].
+    /// Recognises a map of [`Self::lines`], or the single range of a system container such as LXC's.
     fn parse(text: &str) -> Option<Self> {
         match text.split_whitespace().map(|word| word.parse().ok()).collect::<Option<Vec<u32>>>()?[..] {
             [0, root, 1] => Some(Self { root, others: None }),
+            [0, root, count] if root > 0 => {
+                Some(Self { root, others: Some(Range { start: root.checked_add(1)?, count: count.checked_sub(1)? }) })
+            }
             [0, root, 1, 1, start, count] => Some(Self { root, others: Some(Range { start, count }) }),
             _ => None,
         }
@@ -79,7 +82,7 @@ impl Ids {
     pub fn detect() -> Self {
         let read = |path| fs::read_to_string(path).unwrap_or_default();
         let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
-        let current = |path| Mapping::parse(&read(path)).filter(|mapping| mapping.root != 0);
+        let current = |path| Mapping::parse(&read(path)).filter(|mapping| uid == 0 && mapping.root != 0);
         if let Some((users, groups)) = current("/proc/self/uid_map").zip(current("/proc/self/gid_map")) {
             return Self { users, groups, caller: Caller::Mapped };
         }
@@ -236,6 +239,7 @@ mod tests {
         assert_eq!(Mapping::parse(&text(&mapping.lines())), Some(mapping));
         assert_eq!(text(&mapping.nested().lines()), "0 0 1\n1 1 65536\n");
         assert_eq!(mapping.unchanged_lines(1000), [[1000, 1000, 1], [100_000, 100_000, 65536]]);
+        assert_eq!(text(&Mapping::parse("0 100000 65536").unwrap().nested().lines()), "0 0 1\n1 1 65535\n");
         assert_eq!(Mapping::parse("0 0 4294967295"), None);
     }
 }

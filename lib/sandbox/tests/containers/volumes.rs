@@ -85,9 +85,16 @@ async fn host_paths_are_the_nodes_unless_allowed(it: &Fixture) {
     };
     assert_eq!(it.output(with("real", HostPathKind::Directory)).await, "real");
     assert!(matches!(it.failure(with("private", HostPathKind::Directory)).await, Error::Volume(_)));
-    for path in ["private", "real/link", "real/../private"] {
-        assert_eq!(it.output(with(path, HostPathKind::Any)).await, "none");
+    assert_eq!(it.output(with("private", HostPathKind::Any)).await, "none");
+    for path in ["real/link", "real/../private"] {
+        let refusal = it.failure(with(path, HostPathKind::Any)).await;
+        assert!(refusal.to_string().contains("leads out of --allow-host-paths"), "{refusal}");
     }
+
+    let of_node = |path: &str| mount(Source::HostPath { path: path.into(), kind: HostPathKind::File }, path);
+    let mounts = vec![of_node("/etc/localtime"), of_node("/etc/machine-id")];
+    let look = script("wc -c </etc/localtime; date +%Z%z; wc -c </etc/machine-id");
+    assert_eq!(it.output(ContainerSpec { mounts, ..look }).await, "114 UTC+0000 33");
 }
 
 async fn fs_group_is_given_the_volumes(it: &Fixture) {
@@ -99,5 +106,10 @@ async fn fs_group_is_given_the_volumes(it: &Fixture) {
     spec.mounts = vec![mount(Source::Projected("secret".into()), "/s"), mount(Source::Claim("claim".into()), "/c")];
     spec.user.of_image = "web".into();
     let group = if it.ids.count() > 1 { 2000 } else { 998 };
-    assert_eq!(it.output(spec).await, format!("secret claim 440:{group} 660:{group} 644:{group}"));
+    assert_eq!(it.output(spec.clone()).await, format!("secret claim 440:{group} 660:{group} 644:{group}"));
+
+    // What one container of the Pod sets, the next one finds.
+    spec.user = User::default();
+    it.output(ContainerSpec { command: shell("chmod 400 /c/new; chmod 700 /c; chmod g-s /c"), ..spec.clone() }).await;
+    assert_eq!(it.output(ContainerSpec { command: shell("stat -c %a /c /c/new"), ..spec }).await, "700 400");
 }

@@ -5,6 +5,7 @@
 
 mod capabilities;
 mod command;
+mod host_path;
 pub(super) mod one_id;
 pub(super) mod rootfs;
 mod seccomp;

@@ -1,16 +1,17 @@
 //! Mounts a container's volumes, and the files that it shares with its sandbox.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{self, AtFlags, FileType, Gid, Mode, OFlags};
 
-use super::{Container, IdRange};
+use super::{Container, IdRange, host_path};
 use crate::linux::files::{self, Confined, file_name};
-use crate::linux::node::root::{HOST, LINKED_VOLUMES, NODES, VOLUMES};
+use crate::linux::node::root::{LINKED_VOLUMES, VOLUMES};
 use crate::linux::node::sandbox::Sandbox;
-use crate::{Context, Error, HostPathKind, Mount, Source, sys};
+use crate::{Context, Error, Mount, Source, sys};
 
 /// A file or folder that is open, and where it is to appear.
 struct Bind<'a> {
@@ -99,11 +100,12 @@ fn attach(root: &Confined, bind: &Bind) -> io::Result<OwnedFd> {
 }
 
 fn open(mount: &Mount, sandbox: &Sandbox, ids: IdRange, host_paths: &[PathBuf]) -> io::Result<OwnedFd> {
+    let is_read_only_claim = mount.read_only && matches!(mount.source, Source::Claim(_));
     let writable = |folder: PathBuf| {
         files::make_folder(&folder, 0o777)?;
         let folder = fs::open(folder, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
-        if let Some(group) = sandbox.spec.fs_group.filter(|_| !mount.read_only) {
-            give_to_group(&folder, ids.outer(group)).context("cannot apply fsGroup")?;
+        if let Some(group) = sandbox.spec.fs_group.filter(|_| !is_read_only_claim) {
+            give_to_group(&folder, ids.outer(group), &sandbox.in_memory()).context("cannot apply fsGroup")?;
         }
         io::Result::Ok(folder)
     };
@@ -112,7 +114,7 @@ fn open(mount: &Mount, sandbox: &Sandbox, ids: IdRange, host_paths: &[PathBuf]) 
         Source::Memory { name, .. } => writable(sandbox.in_memory().join("memory").join(file_name(name)?)),
         Source::EmptyDir(name) => writable(sandbox.on_disk().join("volumes").join(file_name(name)?)),
         Source::Claim(name) => writable(claim_folder(file_name(name)?)?),
-        Source::HostPath { path, kind } => open_host_path(path.as_ref(), *kind, sandbox, host_paths),
+        Source::HostPath { path, kind } => host_path::open(path.as_ref(), *kind, &sandbox.spec, host_paths),
     }?;
     match &*mount.sub_path {
         "" => Ok(volume),
@@ -131,10 +133,18 @@ fn claim_folder(name: &str) -> io::Result<PathBuf> {
     }
 }
 
-/// Follows upstream's policy `OnRootMismatch`: a folder that has the group already is not walked again.
-fn give_to_group(folder: &OwnedFd, group: u32) -> io::Result<()> {
+/// As upstream, this happens once for a Pod, and then owners and modes are its containers' business. As under the
+/// policy `OnRootMismatch`, a folder that has the group already is not walked at all.
+fn give_to_group(folder: &OwnedFd, group: u32, markers: &Path) -> io::Result<()> {
     let found = fs::fstat(folder)?;
-    if found.st_gid == group && found.st_mode & 0o2000 != 0 { Ok(()) } else { give_tree(folder, group) }
+    let marker = markers.join(format!("group-{}-{}", found.st_dev, found.st_ino));
+    let mut marker = File::options().write(true).create(true).truncate(false).open(marker)?;
+    // Containers start side by side, and none may run before the walk is over.
+    marker.lock()?;
+    if marker.metadata()?.len() == 0 && (found.st_gid != group || found.st_mode & 0o2000 == 0) {
+        give_tree(folder, group)?;
+    }
+    marker.write_all(b".")
 }
 
 /// Another container may be changing the tree, so it is walked by descriptors, and no link is followed.
@@ -156,36 +166,4 @@ fn give_tree(file: &OwnedFd, group: u32) -> io::Result<()> {
     }
     fs::chownat(file, "", None, Some(Gid::from_raw(group)), AtFlags::EMPTY_PATH)?;
     Ok(fs::chmod(path, Mode::from_raw_mode(mode | added))?)
-}
-
-fn open_host_path(path: &Path, kind: HostPathKind, sandbox: &Sandbox, allowed: &[PathBuf]) -> io::Result<OwnedFd> {
-    let is_real = allowed.iter().any(|folder| path.starts_with(folder));
-    let root = if is_real { PathBuf::from(HOST) } else { Path::new(NODES).join(file_name(&sandbox.spec.node_name)?) };
-    files::make_folder(&root, 0o755)?;
-    let root = Confined::as_root(root)?;
-    if !is_real {
-        // Pods expect these of any machine. Each step fails if it has been done before.
-        _ = fs::mkdirat(&root.folder, "tmp", Mode::from(0o1777));
-        _ = add_setting(&root, "hosts", b"127.0.0.1\tlocalhost\n::1\tlocalhost\n");
-        _ = add_setting(&root, "resolv.conf", sandbox.spec.resolv_conf.as_bytes());
-    }
-    let (found, wanted, name) = match kind {
-        HostPathKind::Any => return root.make(path, true),
-        HostPathKind::DirectoryOrCreate => (root.make(path, true), FileType::Directory, "directory"),
-        HostPathKind::FileOrCreate => (root.make(path, false), FileType::RegularFile, "file"),
-        HostPathKind::Directory => (root.open(path, OFlags::PATH), FileType::Directory, "directory"),
-        HostPathKind::File => (root.open(path, OFlags::PATH), FileType::RegularFile, "file"),
-        HostPathKind::Socket => (root.open(path, OFlags::PATH), FileType::Socket, "socket file"),
-        HostPathKind::CharDevice => (root.open(path, OFlags::PATH), FileType::CharacterDevice, "character device"),
-        HostPathKind::BlockDevice => (root.open(path, OFlags::PATH), FileType::BlockDevice, "block device"),
-    };
-    found.ok().filter(|found| files::type_of(found).is_ok_and(|it| it == wanted)).ok_or_else(|| {
-        let hint = if is_real { "" } else { " in the node's own folder; a real one needs --allow-host-paths" };
-        io::Error::other(format!("hostPath type check failed: {} is not a {name}{hint}", path.display()))
-    })
-}
-
-fn add_setting(node: &Confined, name: &str, text: &[u8]) -> io::Result<usize> {
-    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    Ok(rustix::io::write(fs::openat(node.make("etc".as_ref(), true)?, name, flags, Mode::from(0o644))?, text)?)
 }

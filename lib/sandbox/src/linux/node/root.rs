@@ -10,7 +10,7 @@ use rustix::fs::FileType;
 use rustix::mount::{MountFlags, MountPropagationFlags, mount_change};
 
 use crate::linux::files::{self, Confined};
-use crate::{Context, Folders};
+use crate::{Context, Folders, sys};
 
 pub(in crate::linux) const LAYERS: &str = "/layers";
 pub(in crate::linux) const PODS: &str = "/pods";
@@ -54,12 +54,16 @@ pub(super) fn enter(folders: &Folders, cgroups: Option<&Path>) -> io::Result<()>
     files::mount_new("tmpfs", "/dev", MountFlags::empty(), "mode=755")?;
     std::env::set_current_dir("/dev")?;
     let root = Confined::as_root(".")?;
-    for folder in [HOST, RUN, NEW_ROOT, EMPTY] {
+    for folder in [RUN, NEW_ROOT, EMPTY] {
         root.make(folder.as_ref(), true)?;
     }
+    files::mount_new("tmpfs", &HOST[1..], MountFlags::empty(), "mode=755")?;
+    let around_host_paths = files::open_path(&HOST[1..])?;
     for (mount, target) in mounts {
         files::attach(&mount, root.make(&target, files::type_of(&mount)? == FileType::Directory)?)?;
     }
+    // Otherwise a link out of an allowed folder would lead to a new one here, whose files would be lost at the stop.
+    sys::make_read_only(around_host_paths).context("cannot make a mount read-only, which needs Linux 5.12")?;
     files::mount_kernel_files("proc", MountFlags::empty())?;
     files::mount_kernel_files("sys", MountFlags::empty())?;
     files::pivot_root()
