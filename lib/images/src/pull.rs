@@ -61,16 +61,20 @@ impl Store {
         // It is boxed so that a caller who never pulls does not carry its state.
         let pull = || Box::pin(self.pull_from_any(reference, credentials, &shared.progress));
         let (mut result, mut updates) = (std::pin::pin!(shared.result.get_or_init(pull)), shared.progress.subscribe());
+        let report = |updates: &mut watch::Receiver<Progress>| {
+            let now = *updates.borrow_and_update();
+            progress(now);
+        };
         let result = loop {
             tokio::select! {
-                biased;
-                _ = updates.changed() => {
-                    let now = *updates.borrow_and_update();
-                    progress(now);
-                }
+                _ = updates.changed() => report(&mut updates),
                 result = &mut result => break result.clone(),
             }
         };
+        // The last update may have come together with the result.
+        if updates.has_changed().unwrap_or_default() {
+            report(&mut updates);
+        }
         result.map_err(|error| error.context(format!("failed to pull and unpack image \"{reference}\"")))
     }
 

@@ -76,7 +76,10 @@ impl Store {
     /// Removes the work folders of processes that were killed.
     pub(crate) fn remove_leftovers(&self) -> Result<(), Error> {
         for path in children(&self.work_folders())? {
-            drop(WorkFolder::try_new(self, &name_of(&path))?);
+            // Dropping it removes it. One that cannot be removed must not stop all other work.
+            if let Err(error) = WorkFolder::try_new(self, &name_of(&path)) {
+                tracing::warn!("cannot remove {}: {error}", path.display());
+            }
         }
         Ok(())
     }

@@ -161,10 +161,14 @@ impl Store {
 
     /// Makes the store's folders. They are private, since a layer may have a setuid program that belongs to the user.
     pub(crate) fn create(&self) -> Result<(), Error> {
-        let make = |name| DirBuilder::new().recursive(true).mode(0o700).create(self.folder.join(name));
+        let make = |name| {
+            let path = self.folder.join(name);
+            DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
+            io::Result::Ok(rustix::fs::access(path, rustix::fs::Access::WRITE_OK)?)
+        };
         ["names", "configs", "blobs", "layers", "work"].into_iter().try_for_each(make).map_err(|error| {
             let folder = self.folder.display();
-            ErrorKind::Store.error(format!("cannot make the image store {folder}: {error}; set XDG_CACHE_HOME"))
+            ErrorKind::Store.error(format!("cannot write in the image store {folder}: {error}; set XDG_CACHE_HOME"))
         })
     }
 
