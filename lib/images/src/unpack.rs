@@ -23,6 +23,8 @@ use crate::archive::{self, Entry, damaged};
 use crate::error::invalid;
 use crate::layers::{IMPLIES_FOLDERS, OPAQUE};
 
+/// The id that a container runs as when its own is beyond the user namespace's.
+const SPARE_ID: u32 = 65533;
 const NO_FOLLOW: AtFlags = AtFlags::SYMLINK_NOFOLLOW;
 const FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::CLOEXEC);
 
@@ -247,7 +249,8 @@ impl Attributes {
         })
     }
 
-    /// Returns the mode to set. An id that the user namespace lacks is left as root, and its setuid or setgid bit is dropped.
+    /// Returns the mode to set. An id that the user namespace lacks becomes the spare one, or root if there is only one
+    /// id, and its setuid or setgid bit is dropped.
     fn set_owner(&self, parent: &OwnedFd, name: &OsStr) -> io::Result<Mode> {
         let set = |owner: Option<Uid>, group: Option<Gid>| match fs::chownat(parent, name, owner, group, NO_FOLLOW) {
             Err(Errno::INVAL | Errno::PERM) => Ok(false),
@@ -255,9 +258,11 @@ impl Attributes {
         };
         let mut mode = self.mode;
         if !set(self.owner, None)? {
+            set(Some(Uid::from_raw(SPARE_ID)), None)?;
             mode.remove(Mode::SUID);
         }
         if !set(None, self.group)? {
+            set(None, Some(Gid::from_raw(SPARE_ID)))?;
             mode.remove(Mode::SGID);
         }
         Ok(mode)
