@@ -14,8 +14,8 @@ use kicksled_sandbox::Inside;
 use super::pack::Volume;
 use super::{BUFFER_BYTES, unpack};
 
-const CHECK: &str = "check-volume";
-const PACK: &str = "pack-volume";
+pub(super) const CHECK: &str = "check-volume";
+pub(super) const PACK: &str = "pack-volume";
 const UNPACK: &str = "unpack-volumes";
 
 /// Carries out a helper's task, if it is one of this crate's.
@@ -39,13 +39,12 @@ fn report(error: io::Error) -> ExitCode {
     ExitCode::FAILURE
 }
 
-pub(super) fn check(inside: &Inside, volume: &Volume) -> io::Result<()> {
-    finish(start(inside, CHECK, volume)?)
+pub(super) fn start(inside: &Inside, task: &str, volume: &Volume) -> io::Result<Child> {
+    inside.spawn(task, &[volume.name.as_os_str(), volume.shown.as_os_str()], &volume.folder)
 }
 
 /// Writes the volume's entries, and not the end of the archive.
-pub(super) fn pack(inside: &Inside, volume: &Volume, output: &mut dyn Write) -> io::Result<()> {
-    let mut helper = start(inside, PACK, volume)?;
+pub(super) fn pack(mut helper: Child, output: &mut dyn Write) -> io::Result<()> {
     let copied = helper.stdout.take().map_or(Ok(0), |mut entries| io::copy(&mut entries, output));
     let finished = finish(helper);
     copied.and(finished)
@@ -62,12 +61,7 @@ pub(super) fn unpack(mut helper: Child, mut archive: impl Read) -> io::Result<()
     finish(helper).and(copied.map(drop).or_else(|it| if it.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(it) }))
 }
 
-fn start(inside: &Inside, task: &str, volume: &Volume) -> io::Result<Child> {
-    let started = inside.spawn(task, &[volume.name.as_os_str(), volume.shown.as_os_str()], &volume.folder);
-    started.map_err(|error| io::Error::new(error.kind(), format!("cannot save {:?}: {error}", volume.shown)))
-}
-
-fn finish(helper: Child) -> io::Result<()> {
+pub(super) fn finish(helper: Child) -> io::Result<()> {
     let output = helper.wait_with_output()?;
     match String::from_utf8_lossy(&output.stderr).trim() {
         _ if output.status.success() => Ok(()),

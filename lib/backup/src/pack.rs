@@ -11,9 +11,9 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::process::Child;
 
 use kicksled_kubelet::Folders;
-use kicksled_sandbox::Inside;
 use rustix::fs::{Mode, OFlags, SeekFrom, seek};
 use rustix::io::Errno;
 use tar::{Builder, EntryType, Header};
@@ -43,31 +43,29 @@ pub(super) struct Volumes {
 impl Volumes {
     /// Fails if a file cannot be read. A backup that lacked it would be found out too late.
     pub(super) fn check(&self) -> io::Result<()> {
-        self.for_each(|volume, inside| inside.map_or_else(|| volume.check(), |inside| helper::check(inside, volume)))
+        self.for_each(helper::CHECK, |volume, helper| helper.map_or_else(|| volume.check(), helper::finish))
     }
 
     pub(super) fn pack(&self, output: &mut dyn Write) -> io::Result<()> {
         let mut packer = Packer::new(output);
-        self.for_each(|volume, inside| match inside {
-            Some(inside) => helper::pack(inside, volume, packer.archive.get_mut()),
+        self.for_each(helper::PACK, |volume, helper| match helper {
+            Some(helper) => helper::pack(helper, packer.archive.get_mut()),
             None => packer.add_volume(volume),
         })?;
         packer.archive.finish()
     }
 
-    /// Gives `Inside` with each volume that needs a helper.
-    fn for_each(&self, mut visit: impl FnMut(&Volume, Option<&Inside>) -> io::Result<()>) -> io::Result<()> {
-        let mut inside = None;
+    /// A volume that has the containers' ids comes with a helper that is doing the task.
+    fn for_each(&self, task: &str, mut visit: impl FnMut(&Volume, Option<Child>) -> io::Result<()>) -> io::Result<()> {
         for name in &self.names {
             let folder = self.folders.volumes().join(name);
-            let has_container_ids = self.folders.has_container_ids(name) && folder.is_dir();
-            if has_container_ids && inside.is_none() {
-                let failed =
-                    |why| io::Error::other(format!("cannot save {folder:?}, which containers have used: {why}"));
-                inside = Some(self.folders.inside().map_err(failed)?);
+            let needs_helper = self.folders.has_container_ids(name) && folder.is_dir();
+            let volume = Volume { name: name.into(), shown: folder.clone(), folder, has_container_ids: false };
+            match needs_helper.then(|| helper::start(&self.folders.inside()?, task, &volume)).transpose() {
+                Ok(helper) => visit(&volume, helper)?,
+                // Where containers cannot run, the volume may only have been made ready for one. No owner is lost then.
+                Err(why) => volume.check_is_users(&why).and_then(|()| visit(&volume, None))?,
             }
-            let volume = Volume { name: name.into(), shown: folder.clone(), folder, has_container_ids };
-            visit(&volume, inside.as_ref().filter(|_| has_container_ids))?;
         }
         Ok(())
     }
@@ -84,6 +82,14 @@ pub(super) struct Volume {
 impl Volume {
     pub(super) fn check(&self) -> io::Result<()> {
         self.walk(|_, _, _| Ok(()))
+    }
+
+    fn check_is_users(&self, why: &io::Error) -> io::Result<()> {
+        let user = rustix::process::geteuid().as_raw();
+        self.walk(|_, metadata, _| match metadata.uid() == user {
+            true => Ok(()),
+            false => Err(io::Error::other(format!("it belongs to a container's user: {why}"))),
+        })
     }
 
     /// Leaves out the end of the archive, since other volumes may follow.

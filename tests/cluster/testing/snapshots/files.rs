@@ -165,6 +165,22 @@ async fn an_archive_that_leads_outside_is_refused_before_anything_is_written() {
     }
 }
 
+/// A volume is marked for containers before it is known whether they can run.
+#[tokio::test]
+async fn without_containers_a_volume_that_was_made_ready_for_them_is_saved() {
+    let first = TestCluster::start().await;
+    let volume = first.claim_a_folder("data").await;
+    fs::write(volume.join("rows"), "42").unwrap();
+    let markers = volume.join("../../store/folders/mounted");
+    fs::create_dir(&markers).unwrap();
+    fs::write(markers.join(volume.file_name().unwrap()), "").unwrap();
+
+    let (_folder, file) = save(&first);
+
+    let copy = TestCluster::of(from(&file)).await;
+    assert_eq!(describe(&copy.folder_of("data").await), describe(&volume));
+}
+
 /// Outside a user namespace, a container's root would be the host's.
 #[tokio::test]
 async fn without_containers_their_files_are_restored_as_the_users_and_lend_no_rights() {
