@@ -1,7 +1,7 @@
 //! Asks the host's name servers about a name outside the cluster, on a Pod's behalf. Nothing is cached.
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -88,11 +88,21 @@ pub(super) fn servers_of_host() -> Vec<SocketAddr> {
 /// With none listed, it is the machine itself, as for the C library.
 fn servers_in(resolv_conf: &str) -> Vec<SocketAddr> {
     let listed = resolv_conf.lines().filter_map(|line| match Vec::from_iter(line.split_whitespace())[..] {
-        ["nameserver", address, ..] => address.parse::<IpAddr>().ok(),
+        ["nameserver", address, ..] => server_at(address),
         _ => None,
     });
-    let servers = Vec::from_iter(listed.take(MAX_SERVERS).map(|ip| SocketAddr::new(ip, DNS_PORT)));
+    let servers = Vec::from_iter(listed.take(MAX_SERVERS));
     if servers.is_empty() { vec![(Ipv4Addr::LOCALHOST, DNS_PORT).into()] } else { servers }
+}
+
+/// A link-local address is followed by its device's name or index, as in `fe80::1%wlan0`.
+fn server_at(address: &str) -> Option<SocketAddr> {
+    let Some((ip, device)) = address.split_once('%') else {
+        return Some(SocketAddr::new(address.parse().ok()?, DNS_PORT));
+    };
+    let index = std::fs::read_to_string(format!("/sys/class/net/{device}/ifindex"));
+    let index = index.as_deref().unwrap_or(device).trim().parse().ok()?;
+    Some(SocketAddrV6::new(ip.parse().ok()?, DNS_PORT, 0, index).into())
 }
 
 #[cfg(test)]
@@ -105,6 +115,9 @@ mod tests {
         let file = "# nameserver 192.0.2.9\nsearch example\nnameserver 192.0.2.1 # first\nnameserver\t2001:db8::1\n\
                     nameserver nonsense\nnameserver 127.0.0.53\nnameserver 192.0.2.4\n";
         assert_eq!(read(file), "192.0.2.1:53 [2001:db8::1]:53 127.0.0.53:53");
+        assert_eq!(read("nameserver fe80::1%7"), "[fe80::1%7]:53");
+        #[cfg(target_os = "linux")]
+        assert_eq!(read("nameserver fe80::1%lo"), "[fe80::1%1]:53");
         assert_eq!(read("options ndots:2"), "127.0.0.1:53");
     }
 }
