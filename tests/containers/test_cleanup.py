@@ -76,6 +76,14 @@ class Cleanup(PodTest):
             self.assert_ends_whole(cluster, ending)
             self.assertEqual([it.name for it in self.folder.iterdir() if it.name != ".kube"], [], ending)
 
+    def test_an_isolated_cluster_that_is_killed_removes_all_its_files(self):
+        self.command(f"kicksled image pull {container()['image']}")
+        cluster = self.spawn("kicksled run --isolate -- sh -c 'echo $KUBECONFIG; exec sleep inf'")
+        self.environment["KUBECONFIG"] = cluster.stdout.readline().strip()
+        self.start_writer()
+        self.assert_ends_whole(cluster, signal.SIGKILL)
+        self.assertEqual([it.name for it in self.folder.iterdir() if it.name != ".kube"], [])
+
     def test_a_user_can_remove_all_that_was_written(self):
         self.use_own_store()
         self.up()

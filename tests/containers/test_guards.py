@@ -55,7 +55,8 @@ class Guards(PodTest):
 
         def outcome(pod):
             state = statuses(pod)[-1]["state"] if statuses(pod) else {}
-            return state.get("terminated", {}).get("reason") or state.get("waiting", {}).get("message")
+            message = state.get("waiting", {}).get("message", "")
+            return state.get("terminated", {}).get("reason") or (not message.startswith("Pulling") and message)
 
         self.apply(reader)
         self.assertNotEqual(outcome(self.until(reader["metadata"]["name"], outcome)), "Completed")

@@ -139,13 +139,13 @@ class Images(PodTest):
         self.assertEqual(self.output_of(pod("box", container("echo fits"))), ["fits"])
 
     def test_pulls_side_by_side_and_after_a_kill_leave_a_store_that_works(self):
-        killed = self.spawn(f"sh -c 'exec kicksled image pull {LIBRARY}/postgres 2>&1'")
+        killed = self.spawn(f"sh -c 'exec kicksled image pull {LIBRARY}/redis 2>&1'")
         killed.stdout.readline()
         killed.kill()
-        pulls = [self.spawn(f"sh -c 'kicksled image pull {LIBRARY}/postgres 2>&1'") for _ in range(3)]
+        pulls = [self.spawn(f"sh -c 'kicksled image pull {LIBRARY}/redis 2>&1'") for _ in range(3)]
         for pull in pulls:
             said = pull.stdout.read()
             self.assertEqual(pull.wait(), 0, said)
         self.up()
-        lines = self.output_of(pod("box", container("postgres --version", "postgres", imagePullPolicy="Never")))
-        self.assertIn("PostgreSQL", lines[0])
+        lines = self.output_of(pod("box", container("redis-server --version", "redis", imagePullPolicy="Never")))
+        self.assertIn("Redis server", lines[0])

@@ -18,7 +18,8 @@ class Kubectl(PodTest):
         self.start(pod("talker", container(script), restartPolicy="Always"))
         follower = self.spawn("kubectl logs --follow talker")
         self.assertEqual({follower.stdout.readline() for _ in range(3)}, {"out\n", "err\n", "ready\n"})
-        self.kubectl("exec talker -- sh -c 'echo last >/tmp/next' ")
+        # This ends the container, which may kill the command before it has exited.
+        self.spawn("kubectl exec talker -- sh -c 'echo last >/tmp/next'")
         self.assertEqual(follower.stdout.read(), "last\n")
         restarted = self.until("talker", lambda it: statuses(it)[0]["restartCount"] == 1)
         self.assertEqual(statuses(restarted)[0]["lastState"]["terminated"]["exitCode"], 7)
