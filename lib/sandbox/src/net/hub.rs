@@ -65,8 +65,9 @@ impl Hub {
         let mut links = Links::new();
         links.raise_loopback()?;
         links.add_address(Links::LOOPBACK, config.hub().into())?;
+        // This covers the address of a Pod that has gone too. Its clients get a reset at once, whereas the kernel would say
+        // "unreachable" only once a second.
         links.add_route(Ipv4Net::default(), Route::Local)?;
-        links.add_route(config.pods, Route::Unreachable)?;
         intercept::add_rules(config)?;
 
         let nodes = config.nodes.iter().map(|&node| node.into());

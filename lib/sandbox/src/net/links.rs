@@ -30,7 +30,6 @@ pub(super) struct Links(NetlinkSocket);
 pub(super) enum Route {
     /// They are for this namespace's own sockets.
     Local,
-    Unreachable,
     Device {
         device: u32,
         source: Ipv4Addr,
@@ -130,7 +129,6 @@ impl Links {
     fn add_to_table(&mut self, rtm_table: u8, range: Ipv4Net, route: Route) -> io::Result<()> {
         let (rtm_type, rtm_scope, rtm_flags) = match route {
             Route::Local => (libc::RTN_LOCAL, libc::RT_SCOPE_HOST, 0),
-            Route::Unreachable => (libc::RTN_UNREACHABLE, libc::RT_SCOPE_UNIVERSE, 0),
             Route::Device { .. } => (libc::RTN_UNICAST, libc::RT_SCOPE_LINK, 0),
             Route::Gateway { .. } => (libc::RTN_UNICAST, libc::RT_SCOPE_UNIVERSE, RTNH_F_ONLINK),
         };
@@ -148,7 +146,6 @@ impl Links {
         let attributes = request.encode().push_dst(range.network().into());
         drop(match route {
             Route::Local => attributes.push_oif(Self::LOOPBACK),
-            Route::Unreachable => attributes,
             Route::Device { device, source } => attributes.push_oif(device).push_prefsrc(source.into()),
             Route::Gateway { device, gateway, source } => {
                 attributes.push_oif(device).push_gateway(gateway.into()).push_prefsrc(source.into())

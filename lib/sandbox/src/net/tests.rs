@@ -73,7 +73,9 @@ fn pods_nodes_and_the_hub_reach_one_another_from_their_own_addresses() {
         assert_reaches(&hub, from, "127.64.80.1:80", &node);
     }
     assert_eq!(connect(&hub, A, "127.0.0.1:80").err(), Some(ErrorKind::ConnectionRefused));
-    assert_eq!(connect(&hub, A, "10.244.0.9:80").err(), Some(ErrorKind::HostUnreachable));
+    for from in [A, HUB].repeat(50) {
+        assert_eq!(connect(&hub, from, "10.244.0.9:80").err(), Some(ErrorKind::ConnectionRefused));
+    }
 }
 
 #[test]
