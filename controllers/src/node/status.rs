@@ -61,7 +61,8 @@ impl Report {
 
     /// Fails the whole Pod, and ends each container that has not ended.
     pub(super) fn fail(&mut self, code: i32, why: (&'static str, &'static str), now: Timestamp) {
-        for status in self.containers.iter_mut().filter(|status| status.exit_code().is_none()) {
+        let all = self.containers.iter_mut().chain(&mut self.ephemeral_containers);
+        for status in all.filter(|status| status.exit_code().is_none()) {
             status.terminate(code, why.1, now);
         }
         self.failure = Some(why);
@@ -117,7 +118,8 @@ impl Report {
 
     fn phase(&self, pod: &Pod) -> &'static str {
         let has_failed = |status: &ContainerStatus| status.exit_code().is_some_and(|code| code != 0);
-        let has_stopped = !self.containers.iter().any(ContainerStatus::is_running);
+        // A finished Pod's status is written no more, so it must wait for the end of a debugger too.
+        let has_stopped = !self.containers.iter().chain(&self.ephemeral_containers).any(ContainerStatus::is_running);
         if self.failure.is_some() || (has_stopped && self.init(pod, false).any(has_failed)) {
             "Failed"
         } else if has_stopped && self.main(pod).all(|status| status.exit_code().is_some()) {

@@ -80,6 +80,24 @@ fn a_workers_report_gives_the_status_and_the_events() {
 }
 
 #[test]
+fn a_pod_finishes_only_once_its_debugger_has_stopped() {
+    let nodes = nodes(PodRuntime::Container);
+    let mut cluster = Stepped::on(nodes.clone());
+    cluster.create("pods", pod("job", json!({"restartPolicy": "Never"})));
+    let [mut main, mut debugger] =
+        ["main", "debugger"].map(|name| ContainerStatus { name: name.into(), ..Default::default() });
+    main.terminate(0, "", START);
+    debugger.start(START);
+
+    for phase in ["Running", "Succeeded"] {
+        nodes.reports.post(&cluster.entry(&key("job")), (vec![main.clone(), debugger.clone()], Vec::new()));
+        cluster.write(key("job"), Action::Patch(Patch::Merge(json!({"metadata": {"labels": {"phase": phase}}}))));
+        assert_eq!(status(&cluster, "job")["phase"], phase);
+        debugger.terminate(137, "", START);
+    }
+}
+
+#[test]
 fn with_another_default_only_pods_that_have_never_started_change_their_runtime() {
     let before = nodes(PodRuntime::Container);
     let mut cluster = Stepped::on(before.clone());
