@@ -155,6 +155,8 @@ fn grace_seconds(pod: Option<&Entry>) -> Option<i64> {
         Some(pod) if !pod.value.pod().is_finished => {
             pod.value.is_deleting().then(|| Pod::read(&pod.value).metadata.deletion_grace_period_seconds.unwrap_or(0))
         }
-        _ => Some(MAX_FINAL_GRACE_SECONDS),
+        // Its containers may still run, as when it has failed by its deadline.
+        Some(pod) => Some(Pod::read(&pod.value).spec.termination_grace_period_seconds.unwrap_or(0)),
+        None => Some(MAX_FINAL_GRACE_SECONDS),
     }
 }

@@ -1,7 +1,7 @@
 //! A container's volumes: where each mount comes from, and which files a projected volume has.
 
 use std::fmt::Display;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use kicksled_model::api::{Container, PersistentVolume, PersistentVolumeClaim, PodSpec, Resource, Volume};
 use kicksled_sandbox::{HostPathKind, Mount, Source, VolumeFile};
@@ -19,12 +19,15 @@ pub(super) fn mounts(sources: &Sources, container: &Container, variables: &Varia
     }
     let mounts = container.volume_mounts.iter().map(|mount| {
         let volume = sources.volume(&mount.name)?;
-        let sub_path = sub_path_of(mount, variables)?;
+        let (source, within) = match &volume.persistent_volume_claim {
+            Some(claim) => of_claim(sources, &claim.claim_name)?,
+            None => (source(volume)?, PathBuf::new()),
+        };
         // A variable may have brought in the `..` that validation refuses.
-        projection::within(Path::new(""), &sub_path)?;
+        let sub_path = projection::within(&within, &sub_path_of(mount, variables)?)?;
         Ok(Mount {
-            source: source(sources, volume)?,
-            sub_path,
+            source,
+            sub_path: sub_path.to_string_lossy().into_owned(),
             target: Path::new("/").join(&mount.mount_path).to_string_lossy().into_owned(),
             read_only: mount.read_only || volume.persistent_volume_claim.as_ref().is_some_and(|claim| claim.read_only),
         })
@@ -32,10 +35,9 @@ pub(super) fn mounts(sources: &Sources, container: &Container, variables: &Varia
     mounts.collect()
 }
 
-fn source(sources: &Sources, volume: &Volume) -> Result<Source, String> {
+fn source(volume: &Volume) -> Result<Source, String> {
     let name = volume.name.clone();
     match volume {
-        Volume { persistent_volume_claim: Some(claim), .. } => of_claim(sources, &claim.claim_name),
         Volume { host_path: Some(source), .. } => Ok(host_path(&source.path, &source.r#type)),
         Volume { empty_dir: Some(source), .. } if source.medium == "Memory" => {
             Ok(Source::Memory { name, size_bytes: source.size_limit.as_ref().and_then(|size| units(size, "1")) })
@@ -46,22 +48,28 @@ fn source(sources: &Sources, volume: &Volume) -> Result<Source, String> {
     }
 }
 
-/// A PersistentVolume that names a path of the node is that path. Any other is a folder of the cluster's own.
-fn of_claim(sources: &Sources, claim: &str) -> Result<Source, String> {
+/// With the path within it. A PersistentVolume is a folder of the cluster's own, unless it names some other path.
+fn of_claim(sources: &Sources, claim: &str) -> Result<(Source, PathBuf), String> {
     let (name, folders) = (sources.get::<PersistentVolumeClaim>(claim).spec.volume_name, &sources.context.folders);
-    let entry = sources.cluster.get(&Key::new(PersistentVolume::COLLECTION, "", &name));
-    let foreign = entry.filter(|entry| !is_provisioned(&name, &entry.value));
+    let find = |name: &str| sources.cluster.get(&Key::new(PersistentVolume::COLLECTION, "", name));
+    let foreign = find(&name).filter(|entry| !is_provisioned(&name, &entry.value));
     let spec = foreign.map(|entry| PersistentVolume::read(&entry.value).spec).unwrap_or_default();
-    match (spec.host_path, spec.local) {
-        (Some(source), _) if folders.volumes().join(&name) != Path::new(&source.path) => {
-            Ok(host_path(&source.path, &source.r#type))
+    let named = spec.host_path.map(|it| (it.path, it.r#type)).or(spec.local.map(|it| (it.path, String::new())));
+    let (mut folder, mut within) = (name.clone(), PathBuf::new());
+    if let Some((path, r#type)) = named {
+        let mut parts = Path::new(&path).strip_prefix(folders.volumes()).unwrap_or(Path::new("")).iter();
+        // Naming another volume's folder is how the data of a retained volume is used again.
+        let first = parts.next().and_then(|first| first.to_str());
+        match first.filter(|first| *first == name || folders.made_volumes().any(|made| made == *first)) {
+            Some(first) => (folder, within) = (first.to_owned(), parts.collect()),
+            None => return Ok((host_path(&path, &r#type), within)),
         }
-        (_, Some(source)) => Ok(host_path(&source.path, "")),
-        _ => match folders.volume_for_containers(&name) {
-            Ok(_) => Ok(Source::Claim(name)),
-            Err(error) => Err(format!("cannot make the folder of {name}: {error}")),
-        },
     }
+    // A retained folder is there already, and may have outlived its own PersistentVolume.
+    if folder == name || find(&folder).is_some() {
+        folders.volume_for_containers(&folder).map_err(|error| format!("cannot make the folder of {name}: {error}"))?;
+    }
+    Ok((Source::Claim(folder), within))
 }
 
 fn host_path(path: &str, r#type: &str) -> Source {

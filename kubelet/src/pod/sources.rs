@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use kicksled_controllers::Inputs;
 use kicksled_model::Quantity;
 use kicksled_model::api::{
-    ConfigMap, Container, DownwardAPIVolumeFile, Lookup, ObjectFieldSelector, Pod, Resource, ResourceFieldSelector,
-    Secret, ServiceAccount, Volume,
+    ConfigMap, Container, DownwardAPIVolumeFile, Lookup, Node, ObjectFieldSelector, Pod, Resource,
+    ResourceFieldSelector, Secret, ServiceAccount, Volume,
 };
 use kicksled_store::Key;
 use serde_json::Value;
@@ -116,12 +116,15 @@ impl<'a> Sources<'a> {
         let amounts = container.map(|it| if side == "limits" { &it.resources.limits } else { &it.resources.requests });
         // Without a limit, a process may use all of the machine.
         let cores = std::thread::available_parallelism().map_or(1, usize::from).to_string();
-        let default = match (side, name) {
-            ("requests", _) => "0",
-            (_, "cpu") => &cores,
-            _ => "1Ti",
+        let default = || match (side, name) {
+            ("requests", _) => "0".parse().ok(),
+            (_, "cpu") => cores.parse().ok(),
+            _ => {
+                let node = self.cluster.find::<Node>("", &self.pod.spec.node_name);
+                node.and_then(|mut node| node.object.status.allocatable.remove(name)).or_else(|| "1Ti".parse().ok())
+            }
         };
-        let amount = amounts.and_then(|amounts| amounts.get(name).cloned()).or_else(|| default.parse().ok());
+        let amount = amounts.and_then(|amounts| amounts.get(name).cloned()).or_else(default);
         let divisor =
             Some(selector.divisor.clone()).filter(|it| *it != Quantity::default()).or_else(|| "1".parse().ok());
         let units = amount.zip(divisor).and_then(|(amount, divisor)| amount.in_units_of(&divisor));

@@ -62,7 +62,9 @@ impl PodState {
     /// For a Pod whose sandbox has been lost. As upstream, its init containers run again, since what they prepared may
     /// have been in the sandbox's network or in its memory.
     pub fn initialize_again(&mut self, spec: &PodSpec) {
-        if self.is_stopping() || spec.restart_policy == "Never" {
+        let mut main = self.containers.iter().skip(spec.init_containers.len()).take(spec.containers.len());
+        let will_start = spec.restart_policy != "Never" || main.any(|state| !state.status.has_ever_started());
+        if self.is_stopping() || !will_start {
             return;
         }
         self.initialized = 0;
