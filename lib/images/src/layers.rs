@@ -45,6 +45,7 @@ impl Store {
             Err(error) if error.kind() == ErrorKind::Unsupported => _ = archive::copy(&mut content, |_| Ok(()))?,
             unpacked => unpacked?,
         }
+        File::open(file)?.sync_all()?;
         Ok(fs::rename(file, self.blob_path(diff_id))?)
     }
 
@@ -55,6 +56,9 @@ impl Store {
         let folder = tempfile::tempdir_in(&work.path)?.keep();
         open_to_containers(&folder)?;
         self.unpacker().unpack(content, &folder)?;
+        // Otherwise a power cut could leave empty files under the layer's name. One call is quicker than one for each file.
+        #[cfg(target_os = "linux")]
+        rustix::fs::syncfs(File::open(&work.path)?).map_err(std::io::Error::from)?;
         // A layer that has lost its blob may have lost more: `rm -r` removes only the files that the user owns.
         if_found(fs::rename(&target, folder.with_extension("old")))?;
         Ok(fs::rename(folder, target)?)

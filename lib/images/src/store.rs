@@ -209,6 +209,7 @@ pub(crate) fn read_record(path: &Path) -> Result<Option<Record>, Error> {
 fn write_whole(work: &WorkFolder, path: &Path, bytes: &[u8]) -> Result<(), Error> {
     let mut file = tempfile::NamedTempFile::new_in(&work.path)?;
     file.as_file_mut().write_all(bytes)?;
+    file.as_file().sync_all()?;
     Ok(file.persist(path).map(drop).map_err(io::Error::from)?)
 }
 
