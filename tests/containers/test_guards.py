@@ -1,11 +1,12 @@
 """What a container is kept from by default. Each file and server that it must not reach is the test's own."""
 
 import os
+import socket
 import threading
 from pathlib import Path
 
 import outside
-from pods import PodTest, container, descendants, fetch, idle, pod, statuses
+from pods import TIMEOUT, PodTest, container, descendants, fetch, idle, pod, statuses
 
 # `machine` gives this address to the tests' own network namespace.
 LINK_LOCAL = "169.254.7.7"
@@ -73,6 +74,15 @@ class Guards(PodTest):
                 answer = self.inside(name, f"curl -s --max-time 5 {address}:{port} || echo refused")
                 self.assertEqual(answer, "refused", f"{name} to {address}")
         self.assertNotIn("unittest", self.inside("node", "ps"))
+
+    def test_a_probe_that_names_a_host_is_not_sent_to_the_hosts_loopback(self):
+        listener = self.enterContext(socket.create_server(("127.0.0.1", 0)))
+        probe = {"httpGet": {"host": "127.0.0.1", "port": listener.getsockname()[1]}, "periodSeconds": 1}
+        self.apply(pod("box", container("exec sleep inf", readinessProbe=probe)))
+        events = self.spawn(f"kubectl get --raw /api/v1/events?watch=true&timeoutSeconds={TIMEOUT}")
+        self.assertTrue(any("Unhealthy" in line for line in events.stdout))
+        listener.setblocking(False)
+        self.assertRaises(BlockingIOError, listener.accept)
 
     def test_a_containers_root_is_not_the_hosts(self):
         probe = {"exec": {"command": ["pidof", "sleep"]}}
