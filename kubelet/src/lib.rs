@@ -33,8 +33,8 @@ pub use http::end_stale_swaps;
 pub use kubelet::Kubelet;
 pub use logs::Logs;
 pub use process::environment::proxy_variables;
-pub use process::supervised::supervised;
-pub use process::supervisor::{Mode, SUPERVISE, is_ignored, supervise};
+pub use run::supervised::supervised;
+pub use run::supervisor::{Mode, SUPERVISE, is_ignored, supervise};
 pub use stand_in::StandIns;
 
 type Snapshot = kicksled_store::Snapshot<kicksled_model::Object>;

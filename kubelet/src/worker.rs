@@ -1,17 +1,15 @@
 //! One task for each Pod whose containers are real. It calls [`sync`] whenever something has happened or is due, and
 //! posts the result for the kubelet's controller to write into the Pod's status.
 
-use std::collections::{BTreeSet, VecDeque};
-use std::mem::take;
-use std::sync::{Arc, Mutex};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kicksled_controllers::pod_lifecycle::{Event, PodState, Runtime, sync};
+use kicksled_controllers::pod_lifecycle::{PodState, Runtime, sync};
 use kicksled_controllers::sleep_until;
 use kicksled_model::api::{Pod, Resource};
-use kicksled_store::{Hints, Key, lock};
-use tokio::sync::Notify;
+use kicksled_store::{Hints, Key};
 use tokio_util::sync::CancellationToken;
 
 use crate::Entry;
@@ -40,36 +38,6 @@ pub(crate) trait HostRuntime: Runtime {
     fn remove(&mut self) -> impl Future<Output = ()> + Send;
 }
 
-/// What has happened since a worker last looked.
-#[derive(Default)]
-pub(crate) struct Inbox {
-    changed: Mutex<BTreeSet<Key>>,
-    events: Mutex<VecDeque<(usize, Event)>>,
-    wake: Notify,
-}
-
-impl Inbox {
-    /// The Pod has changed, or an object that it reads has.
-    pub(crate) fn changed(&self, key: &Key) {
-        lock(&self.changed).insert(key.clone());
-        self.wake.notify_one();
-    }
-
-    pub(crate) fn report(&self, index: usize, event: Event) {
-        self.report_later(index, event);
-        self.wake.notify_one();
-    }
-
-    /// For what can wait until the next event, so that it causes no write of its own while a container starts.
-    pub(crate) fn report_later(&self, index: usize, event: Event) {
-        lock(&self.events).push_back((index, event));
-    }
-
-    pub(crate) fn next_event(&self) -> Option<(usize, Event)> {
-        lock(&self.events).pop_front()
-    }
-}
-
 pub(crate) struct Worker {
     pub pod: Arc<RunningPod>,
     /// The keys of all the objects that the Pod reads.
@@ -86,7 +54,7 @@ impl Worker {
         let mut state = recover::<R>(&pod);
         let (mut refresh_at, mut is_running) = (Timestamp::now() + REFRESH_INTERVAL, false);
         loop {
-            let mut changed = take(&mut *lock(&inbox.changed));
+            let mut changed = inbox.take_changed();
             let current = store.snapshot().get(key).filter(|current| current.value.uid() == uid).cloned();
             if let Some(current) = current.as_ref().filter(|_| R::RUNS_IMAGES && changed.contains(key)) {
                 pod = Pod::read(&current.value);
@@ -128,7 +96,7 @@ impl Worker {
             let timers = [due_at, is_running.then_some(refresh_at), state.is_blocked().then(|| now + RETRY_INTERVAL)];
             let timer = timers.into_iter().flatten().min();
             tokio::select! {
-                () = inbox.wake.notified() => {}
+                () = inbox.notified() => {}
                 () = self.shutdown.cancelled(), if !is_shutting_down => {}
                 () = sleep_until(timer.unwrap_or(now)), if timer.is_some() => {}
             }

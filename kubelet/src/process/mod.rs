@@ -3,8 +3,6 @@
 pub(crate) mod environment;
 mod identity;
 mod projection;
-pub(crate) mod supervised;
-pub(crate) mod supervisor;
 pub(crate) mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,11 +12,11 @@ use kicksled_controllers::pod_lifecycle::{CONFIG_ERROR, Event, Handler, Runtime,
 use kicksled_model::api::{Container, ContainerStateWaiting};
 use kicksled_store::Key;
 
-use self::supervised::Host;
 use self::volumes::Mounts;
 use crate::folders;
 use crate::pod::environment::{expand, of_container};
 use crate::pod::sources::Sources;
+use crate::run::supervised::Host;
 use crate::run::{Launcher, Process, Request, Runs, waiting};
 use crate::worker::HostRuntime;
 

@@ -3,7 +3,10 @@
 
 mod console;
 mod handlers;
+mod inbox;
 mod process;
+pub(crate) mod supervised;
+pub(crate) mod supervisor;
 mod task;
 
 use std::collections::BTreeMap;
@@ -15,11 +18,11 @@ use kicksled_store::lock;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 pub(crate) use self::console::Console;
+use self::inbox::Inbox;
 pub(crate) use self::process::{Launcher, Pipes, Process};
 pub(crate) use self::task::{Request, Run};
 use crate::Entry;
 use crate::context::Context;
-use crate::worker::Inbox;
 
 /// What a Pod's worker, its containers' tasks and the API's routes share.
 pub(crate) struct RunningPod {

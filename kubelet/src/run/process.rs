@@ -9,8 +9,8 @@ use kicksled_sandbox::{Exit, NodeProcess, Stdio, Streams};
 use rustix::process::Signal as Number;
 use tokio::net::unix::pipe;
 
+use super::supervised::{self, Host};
 use crate::pod::environment::Variables;
-use crate::process::supervised::{self, Host};
 
 /// Dropping it kills it.
 pub(crate) enum Process {

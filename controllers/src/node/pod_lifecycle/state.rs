@@ -183,12 +183,12 @@ impl PodState {
         match (kind, result) {
             (ProbeKind::Startup, Ok(())) => self.mark_started(spec, index, now),
             (ProbeKind::Readiness, Err(why)) if !prober.is_early(probe) => {
-                self.warn("Unhealthy", format!("Readiness probe of {name} failed: {why}"));
+                self.warn("Unhealthy", format!("Readiness probe failed: container {name}: {why}"));
             }
             (ProbeKind::Startup | ProbeKind::Liveness, Err(why)) if is_decided && self.kill_at.is_none() => {
                 let grace = probe.termination_grace_period_seconds.unwrap_or(grace_seconds(spec));
                 (run.kill_at, run.has_failed_probe) = (Some(plus_seconds(now, grace)), true);
-                self.warn("Unhealthy", format!("{kind:?} probe of {name} failed, so it is stopped: {why}"));
+                self.warn("Unhealthy", format!("{kind:?} probe failed: container {name} is stopped: {why}"));
             }
             _ => {}
         }

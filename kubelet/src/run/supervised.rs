@@ -13,9 +13,9 @@ use rustix::process::{Pid, Signal};
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, Command};
 
+use super::process::Pipes;
 use super::supervisor::{KILL_ALL, Mode, SUPERVISE, send};
 use crate::pod::environment::Variables;
-use crate::run::Pipes;
 
 /// Runs a program and its arguments under a supervisor, which passes on what the caller sets: variables, folder and
 /// standard streams.
@@ -56,7 +56,7 @@ impl Host {
     }
 
     /// The container's own process. Its output and its errors share a pipe, which keeps their order.
-    pub(super) fn start(&self, words: &[String]) -> io::Result<(Process, Pipes)> {
+    pub(crate) fn start(&self, words: &[String]) -> io::Result<(Process, Pipes)> {
         let (output, input) = io::pipe()?;
         let child = self.command(words, Mode::Detached).stdout(input.try_clone()?).stderr(input).spawn()?;
         Ok((Process(child), Pipes::of_output(output.into())?))
