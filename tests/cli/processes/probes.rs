@@ -83,8 +83,10 @@ async fn a_probe_speaks_its_protocol_and_follows_redirects_on_its_own_host() {
 
     tokio::spawn(serve(TcpListener::bind((pod["status"]["podIP"].as_str().unwrap(), port)).await.unwrap()));
 
-    let failures =
-        cases.iter().enumerate().filter_map(|(index, (_, why))| Some(format!("c{index} failed: {}", (*why)?)));
+    let failures = cases
+        .iter()
+        .enumerate()
+        .filter_map(|(index, (_, why))| Some(format!("failed: container c{index}: {}", (*why)?)));
     let mut awaited = Vec::from_iter(failures);
     while !awaited.is_empty() {
         let event = events.next().await.unwrap();
