@@ -16,6 +16,7 @@ use crate::digest::Digest;
 use crate::error::invalid;
 use crate::locks::WorkFolder;
 use crate::manifest::{self, Descriptor, MAX_INDEX_DEPTH, Manifest, nullable};
+use crate::reference::Version;
 use crate::store::Record;
 use crate::{Error, MAX_PARALLEL_LAYERS, Reference, Store, archive};
 
@@ -86,6 +87,9 @@ fn named(mut images: Vec<Listed>, name: Option<&Reference>) -> Result<Vec<Listed
     match (name, images.first_mut()) {
         (_, None) => return Err(invalid("the archive lists no image")),
         (Some(_), _) if !is_one => return Err(invalid("the archive has several images, and --name can name only one")),
+        (Some(Reference { version: Version::Digest(_), .. }), _) => {
+            return Err(invalid("--name takes a tag, since a digest follows from the image itself"));
+        }
         (Some(name), Some(image)) => {
             image.repo_tags = vec![name.to_string()];
             images.truncate(1);

@@ -52,6 +52,8 @@ fn an_archive_with_no_name_needs_one() {
     for archive in [only_a_tag, docker_archive(&[], &[layer("a")])] {
         let (_folder, store) = new_store();
         assert_fails(store.load(&archive[..], None), InvalidImage, "--name");
+        let pinned = format!("app@sha256:{:064}", 0).parse().unwrap();
+        assert_fails(store.load(&archive[..], Some(&pinned)), InvalidImage, "takes a tag");
         assert_eq!(store.load(&archive[..], Some(&"a.io/b:1".parse().unwrap())).unwrap(), ["a.io/b:1"]);
     }
 }
