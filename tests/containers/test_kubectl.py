@@ -23,6 +23,7 @@ class Kubectl(PodTest):
         self.assertEqual(follower.stdout.read(), "last\n")
         restarted = self.until("talker", lambda it: statuses(it)[0]["restartCount"] == 1)
         self.assertEqual(statuses(restarted)[0]["lastState"]["terminated"]["exitCode"], 7)
+        self.assertRegex(statuses(restarted)[0]["lastState"]["terminated"]["containerID"], "^kicksled://")
         self.assertEqual(self.kubectl("logs talker --previous --tail 1"), "last\n")
 
     def test_exec_has_the_containers_files_user_and_variables_and_gives_the_exit_code(self):

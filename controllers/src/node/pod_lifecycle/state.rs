@@ -14,7 +14,8 @@ pub(crate) const BACKING_OFF: &str = "CrashLoopBackOff";
 const MAX_BACK_OFF_SECONDS: i64 = 300;
 /// A container that has run for this long is restarted as promptly as the first time.
 const BACK_OFF_RESET: SignedDuration = SignedDuration::from_mins(10);
-/// A status has no field for the back-off. So its seconds follow this, as the ID of the run in `lastState`.
+/// A simulated Pod has only its status, which has no field for the back-off. So where a run has no ID of its own,
+/// `lastState` has this in its place, followed by the seconds.
 const BACK_OFF_ID: &str = "back-off://";
 const MAX_WARNINGS: usize = 32;
 
@@ -43,6 +44,8 @@ pub(super) struct ContainerState {
     pub failed_starts: u32,
     /// What its latest start was given, if the runtime runs images.
     pub image: Option<String>,
+    /// The seconds of back-off that followed its last run, unless only its status knows them.
+    pub back_off: Option<i64>,
     pub run: Run,
 }
 
@@ -202,20 +205,23 @@ impl PodState {
     }
 
     pub(super) fn record_exit(&mut self, spec: &PodSpec, index: usize, code: i32, message: &str, now: Timestamp) {
-        let ContainerState { status, run, .. } = &mut self.containers[index];
+        let last_back_off = self.containers[index].back_off_seconds();
+        let ContainerState { status, run, image, back_off, .. } = &mut self.containers[index];
         // As upstream, a failed probe counts as a failure whatever the exit code is, but a failed hook does not.
         let run = take(run);
         let has_failed = run.has_failed_probe || code != 0;
         let has_run_long = status.running_since().is_some_and(|since| now.duration_since(since) >= BACK_OFF_RESET);
-        let seconds = if has_run_long { 1 } else { (2 * back_off_seconds(status)).clamp(1, MAX_BACK_OFF_SECONDS) };
+        let seconds = if has_run_long { 1 } else { (2 * last_back_off).clamp(1, MAX_BACK_OFF_SECONDS) };
         let backs_off = self.kill_at.is_none() && !run.is_outdated && is_restarted(spec, index, has_failed);
-        let id = if backs_off { format!("{BACK_OFF_ID}{seconds}") } else { status.container_id.clone() };
+        let id =
+            if backs_off && image.is_none() { format!("{BACK_OFF_ID}{seconds}") } else { status.container_id.clone() };
         let terminated = status.terminate(code, message, now);
         terminated.container_id = id;
         if let Some(reason) = run.exit_reason {
             terminated.reason = reason.into();
         }
         if backs_off {
+            *back_off = Some(seconds);
             status.last_state = take(&mut status.state);
             status.wait(BACKING_OFF, &format!("it exited with {code}, and is restarted after {seconds}s"));
         } else if self.kill_at.is_none() && run.is_outdated {
@@ -258,14 +264,14 @@ impl ContainerState {
     /// The end of its back-off, if it is in one.
     pub(super) fn restart_at(&self) -> Option<Timestamp> {
         let last = self.status.last_state.terminated.as_ref().filter(|_| self.status.waiting_for().0 == BACKING_OFF)?;
-        Some(plus_seconds(last.finished_at?, back_off_seconds(&self.status)))
+        Some(plus_seconds(last.finished_at?, self.back_off_seconds()))
     }
-}
 
-/// The back-off that followed a container's last run.
-fn back_off_seconds(status: &ContainerStatus) -> i64 {
-    let last = status.last_state.terminated.as_ref().and_then(|last| last.container_id.strip_prefix(BACK_OFF_ID));
-    last.and_then(|seconds| seconds.parse::<u16>().ok()).map_or(0, i64::from)
+    fn back_off_seconds(&self) -> i64 {
+        let last = self.status.last_state.terminated.as_ref();
+        let written = || last?.container_id.strip_prefix(BACK_OFF_ID)?.parse::<u16>().ok().map(i64::from);
+        self.back_off.or_else(written).unwrap_or(0)
+    }
 }
 
 pub(super) fn is_restarted(spec: &PodSpec, index: usize, has_failed: bool) -> bool {
