@@ -52,6 +52,14 @@ class Volumes(PodTest):
         self.assertEqual(statuses(self.until("box", has_ended))[0]["restartCount"], 1)
         self.assertEqual(self.kubectl("logs box"), "/bin/vi\n")
 
+    def test_the_nodes_proc_and_sys_are_the_kernels_and_stay_masked(self):
+        volumes = [{"name": it, "hostPath": {"path": f"/{it}", "type": "Directory"}} for it in ("proc", "sys")]
+        script = "stat -fc %T /host/proc /host/sys; cat /host/proc/1/comm; wc -c </host/proc/interrupts"
+        main = container(script, volumeMounts=[mount(it["name"], "/host/" + it["name"]) for it in volumes])
+        self.assertEqual(
+            self.output_of(pod("box", main, volumes=volumes, hostPID=True)), ["proc", "sysfs", "pause", "0"]
+        )
+
     def test_the_account_hosts_and_resolver_are_where_clients_look(self):
         (client,) = self.start(idle(hostAliases=[{"ip": "192.0.2.9", "hostnames": ["alias"]}]))
         hosts = self.inside("client", "cat /etc/hosts")

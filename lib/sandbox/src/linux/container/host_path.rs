@@ -8,12 +8,17 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{self, FileType, Mode, OFlags};
 
 use crate::linux::files::{self, Confined, file_name};
-use crate::linux::node::root::{HOST, NODES};
+use crate::linux::node::root::{HOST, NEW_ROOT, NODES};
 use crate::{HostPathKind, SandboxSpec};
 
 pub(super) fn open(path: &Path, kind: HostPathKind, sandbox: &SandboxSpec, allowed: &[PathBuf]) -> io::Result<OwnedFd> {
     let is_real = allowed.iter().any(|folder| path.starts_with(folder));
-    let root = if is_real { Confined::as_root(HOST) } else { node_folder(sandbox) }?;
+    let root = match is_real {
+        true => Confined::as_root(HOST),
+        // The container's own, with their masks. Under `hostPID` and `hostNetwork`, they show the node's namespaces.
+        false if path.starts_with("/proc") || path.starts_with("/sys") => Confined::as_root(NEW_ROOT),
+        false => node_folder(sandbox),
+    }?;
     let make = |is_folder| {
         root.make(path, is_folder).map_err(|error| match error.kind() {
             ErrorKind::ReadOnlyFilesystem if is_real => {
