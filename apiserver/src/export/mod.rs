@@ -6,14 +6,17 @@
 
 mod fields;
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use kicksled_model::Object;
 use kicksled_model::api::{EndpointSlice, OwnerReference};
 use kicksled_model::json::items;
-use kicksled_model::well_known::{BUILT_IN_RUNTIMES, FOLDER_PROVISIONER, PROVISIONED_BY, ROOT_CA, STANDARD_CLASS};
+use kicksled_model::well_known::{
+    BUILT_IN_RUNTIMES, FOLDER_PROVISIONER, PROCESS_RUNTIME, PROVISIONED_BY, ROOT_CA, STANDARD_CLASS,
+};
 use kicksled_store::{Entry, Key, Snapshot};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::registry::{NAMESPACES, SYSTEM_NAMESPACES};
 use crate::{ApiError, Catalog, KUBERNETES_VERSION, Kind, StatusReason, default_roles};
@@ -55,6 +58,9 @@ pub(crate) struct Export {
     items: Vec<Value>,
     /// Where the manifests fall short of the objects, or will not work everywhere.
     warnings: Vec<String>,
+    /// The built-in RuntimeClasses that the manifests name, and that Kubernetes needs an object for.
+    #[serde(skip)]
+    classes: BTreeSet<&'static str>,
 }
 
 /// One namespace and what is in it or, with an empty name, everything.
@@ -90,6 +96,8 @@ pub(crate) fn export(catalog: &Catalog, snapshot: &Snapshot<Object>, namespace: 
             export.warnings.extend(warnings.iter().map(|text| format!("{about} {text}")));
         }
     }
+    let class = |name| json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": name}, "handler": "runc"});
+    export.items.splice(..0, export.classes.iter().map(class));
     Ok(export)
 }
 
@@ -117,9 +125,13 @@ impl Export {
         if let Some(class) = own_runtime_class(kind, &manifest)
             && snapshot.get(&Key::new("runtimeclasses.node.k8s.io", "", class)).is_none()
         {
-            warnings.push(format!(
-                "has runtimeClassName: {class}, which only kicksled knows; remove that for any other cluster"
-            ));
+            let advice = if class == PROCESS_RUNTIME {
+                "remove that for any other cluster"
+            } else {
+                self.classes.insert(class);
+                "the export defines it with the handler runc, so that Kubernetes runs the image"
+            };
+            warnings.push(format!("has runtimeClassName: {class}, which only kicksled knows; {advice}"));
         }
         if !is_unmodified_default(kind, entry.key.name(), &manifest) {
             self.items.push(manifest);

@@ -92,6 +92,7 @@ async fn the_first_example_is_simulated_whatever_the_default_is_and_export_says_
     assert_eq!(up.api.get("/kicksled/v1/status").await["pods"], json!({"simulated, ready": 2}));
     let exported = machine.run("export").await;
     assert_eq!(exported.stdout.matches("runtimeClassName: simulated").count(), 2, "{exported:?}");
+    assert_eq!(exported.stdout.matches("kind: RuntimeClass").count(), 1, "{exported:?}");
     assert!(exported.stderr.contains("Pod default/hello-1 has runtimeClassName: simulated, which only kicksled knows"));
     up.stop().await;
     assert_eq!(machine.list("home"), [""; 0], "no image store is made");
