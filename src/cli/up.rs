@@ -4,7 +4,7 @@ use kicksled_controllers::containers_unavailable;
 use kicksled_explain::shell_word;
 use serde_json::{Value, json};
 
-use super::launch::{Started, default_data_dir};
+use super::launch::{Started, default_data_dir, own_binary};
 use super::output::{complain, printable_json, say};
 use crate::cluster::{Options, Runtime};
 use crate::{Cluster, Error};
@@ -23,7 +23,6 @@ pub(super) async fn up(mut flags: Options, is_json: bool) -> Result<(), Error> {
         none if none.is_empty() => none,
         namespaces => format!(" In {namespaces}, a Pod may ask to be a process instead."),
     };
-    flags.internal.checks_machine = true;
     let mut started = Started::with(flags).await?;
 
     let namespaces = Vec::from_iter(started.cluster.status_reporter.disallowed_namespaces()).join(",");
@@ -32,24 +31,23 @@ pub(super) async fn up(mut flags: Options, is_json: bool) -> Result<(), Error> {
         complain(&format!("warning: {warning} {namespaces}"));
     }
 
-    // A program that waits for the JSON is not kept waiting for the check.
-    if is_json {
-        say([printable_json(&facts(&started).to_string())]);
-    }
-    let cause = started.cluster.machine_check.take().and_then(|check| check.join().ok()?);
+    let ready = || format!("Kubernetes 1.34 is ready at {}. {keeping}", started.cluster.url());
+    say([if is_json { printable_json(&facts(&started).to_string()) } else { ready() }]);
+    // The check takes a few milliseconds, so it comes after the line that programs wait for.
+    let runtime = started.cluster.status_reporter.runtime();
+    let cause = if runtime == Runtime::Containers { kicksled_sandbox::quick_check(&own_binary()?).err() } else { None };
     let obstacle = cause.map(|cause| containers_unavailable(&cause));
     if is_json {
         obstacle.inspect(|why| complain(&format!("warning: {why}")));
     } else {
-        let runtime = match (obstacle, started.cluster.status_reporter.runtime()) {
+        let runtime = match (obstacle, runtime) {
             (Some(why), _) => format!("Pods that need their images will wait, since {why}."),
             (None, Runtime::Containers) => "Pods run their images, unless they say runtimeClassName: simulated.".to_owned(),
             (None, Runtime::Simulated) => {
                 "Images do not run: each Pod is simulated, and a stand-in answers HTTP for it. To run them, give --runtime containers.".to_owned()
             }
         };
-        let ready = format!("Kubernetes 1.34 is ready at {}. {keeping}", started.cluster.url());
-        let mut lines = vec![ready, runtime + &processes, String::new(), export_line(&started)];
+        let mut lines = vec![runtime + &processes, String::new(), export_line(&started)];
         lines.extend(curl_lines(&started.cluster));
         lines.extend(last_lines(&started));
         say(lines);

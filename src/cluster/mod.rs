@@ -49,8 +49,6 @@ pub struct Cluster {
     pub(crate) status_reporter: overview::StatusReporter,
     pub(crate) explainer: Arc<Explainer>,
     thread: Option<JoinHandle<()>>,
-    /// Gives the cause if this machine cannot run containers. It runs beside the start, so as not to delay that.
-    pub(crate) machine_check: Option<JoinHandle<Option<String>>>,
     port_forwarder: port_forwarder::PortForwarder,
     saver: kicksled_backup::Saver,
     kubeconfig_file: Option<KubeconfigFile>,

@@ -100,8 +100,6 @@ pub(crate) struct InternalOptions {
     pub binary: Option<PathBuf>,
     /// It has a data directory, but only for a test, and so must not take addresses that are for persistent clusters.
     pub is_for_test: bool,
-    /// Its banner will say whether the machine can run containers.
-    pub checks_machine: bool,
     /// It runs for one command, which can be given a kubeconfig of its own.
     pub has_command: bool,
     /// Whether the process is in a network namespace in which the Service range is local.

@@ -76,11 +76,6 @@ impl Options {
         let runtime = self.choose_runtime(remembered, services)?;
         // A start that had no choice does not change what the directory remembers.
         identity.runtime = remembered.filter(|_| self.internal.binary.is_none()).or(Some(runtime));
-        let checked =
-            self.internal.binary.clone().filter(|_| self.internal.checks_machine && runtime == Runtime::Containers);
-        let machine_check =
-            checked.map(|binary| thread::Builder::new().spawn(move || kicksled_sandbox::quick_check(&binary).err()));
-        let machine_check = machine_check.transpose().context("cannot start a thread")?;
         let folders = match &self.data_dir {
             Some(path) => std::path::absolute(path).map(Folders::new).context("cannot find the working directory")?,
             None => Folders::temporary().context("cannot name a temporary folder")?,
@@ -147,7 +142,6 @@ impl Options {
             api: wiring.explainer.api.clone(),
             explainer: wiring.explainer.clone(),
             thread: None,
-            machine_check,
             port_forwarder: Default::default(),
             saver,
             _block: block,
