@@ -7,10 +7,11 @@ use crate::{Line, blocks};
 /// The collections whose kinds get a type. Add one here when a controller needs it.
 const COLLECTIONS: &str = "certificatesigningrequests.certificates.k8s.io clusterroles.rbac.authorization.k8s.io \
     configmaps controllerrevisions.apps cronjobs.batch daemonsets.apps deployments.apps endpoints \
-    endpointslices.discovery.k8s.io events ingresses.networking.k8s.io jobs.batch leases.coordination.k8s.io \
-    namespaces nodes persistentvolumeclaims persistentvolumes poddisruptionbudgets.policy pods replicasets.apps \
-    replicationcontrollers rolebindings.rbac.authorization.k8s.io secrets \
-    serviceaccounts services statefulsets.apps storageclasses.storage.k8s.io";
+    endpointslices.discovery.k8s.io events ingresses.networking.k8s.io ipaddresses.networking.k8s.io jobs.batch \
+    leases.coordination.k8s.io limitranges namespaces networkpolicies.networking.k8s.io nodes persistentvolumeclaims \
+    persistentvolumes poddisruptionbudgets.policy pods priorityclasses.scheduling.k8s.io replicasets.apps \
+    replicationcontrollers resourcequotas rolebindings.rbac.authorization.k8s.io secrets serviceaccounts \
+    servicecidrs.networking.k8s.io services statefulsets.apps storageclasses.storage.k8s.io";
 
 /// Optional fields whose absence means the same as their empty value, so that they need no `Option`.
 const EMPTY_IF_ABSENT: &str = "affinity nodeAffinity securityContext lifecycle dnsConfig rollingUpdate ordinals \
