@@ -1,6 +1,8 @@
 //! Events that a plan can ask for as often as it likes. An Event's name is derived from its object, reason and message,
 //! so the same Event is always the same object, and is written once.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use kicksled_apiserver::Catalog;
 use kicksled_apiserver::registry::Write;
@@ -16,6 +18,11 @@ pub(crate) const EVENTS: &str = api::Event::COLLECTION;
 /// The Service that an Event would be about, going by the start of its name. A Service's name has no dot.
 pub(crate) fn service_of(event: &Entry) -> Option<Key> {
     Some(Key::new(api::Service::COLLECTION, event.key.scope(), event.key.name().split_once('.')?.0))
+}
+
+/// The time to give a plan's Event at this position, so that its Events are listed in the order that it gave them.
+pub(crate) fn at_position(now: Timestamp, position: usize) -> Timestamp {
+    now.checked_add(Duration::from_nanos(position as u64)).unwrap_or(now)
 }
 
 pub(crate) struct Event<'a> {
@@ -76,6 +83,11 @@ impl Event<'_> {
             ..api::Event::default()
         };
         create(&self.key(about), &event)
+    }
+
+    /// Whether a stored Event is this one.
+    pub(crate) fn is(&self, about: &Entry, stored: &Entry) -> bool {
+        self.key(about) == stored.key
     }
 
     /// The object's name, cut short enough to leave room for a digest of the reason and the message.
