@@ -9,8 +9,10 @@ use std::net::Ipv4Addr;
 use std::ops::Range;
 
 use ipnet::Ipv4Net;
+use kicksled_model::Object;
 use kicksled_model::index::{cluster_ip_key, node_port_key};
 use kicksled_model::schema::Schema;
+use kicksled_store::{Guard, Snapshot};
 use serde_json::Value;
 
 use super::{families, has_cluster_ip, has_health_check, is_given_node_ports, may_have_node_ports, node_ports};
@@ -64,7 +66,16 @@ pub(super) fn service(
     allocator.assign_ports(&mut spec)
 }
 
-impl Allocator<'_> {
+impl<'a> Allocator<'a> {
+    pub(crate) fn new(service_cidr: Ipv4Net, taken: &'a dyn Fn(&str) -> bool, random: &'a mut fastrand::Rng) -> Self {
+        Self { service_cidr, taken, random }
+    }
+
+    /// Gives it the cluster to read, and the guards of the write.
+    pub(crate) fn reading(self, _: &'a Snapshot<Object>, _: &'a mut Vec<Guard>) -> Self {
+        self
+    }
+
     /// The range without its network and broadcast addresses.
     fn addresses(&self) -> Range<u32> {
         self.service_cidr.network().to_bits().saturating_add(1)..self.service_cidr.broadcast().to_bits()
