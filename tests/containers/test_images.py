@@ -6,7 +6,7 @@ import json
 import shlex
 
 import registry
-from images.recipes import Layer, digest, write_image
+from images.layers import Layer, digest, write_image
 from pods import LIBRARY, ROOT, PodTest, container, pod, statuses
 
 PRIVATE = f"{registry.PRIVATE}/library/busybox"
