@@ -45,8 +45,7 @@ impl Controller for ServiceWarnings {
         let describe = |it: Mistake| (it.reason, format!("{}. To mend it, {}.", it.message, it.remedy));
         let texts = Vec::from_iter(self.mistakes(cluster, entry).into_iter().map(describe));
         let due = || texts.iter().map(|(reason, message)| Event { r#type: "Warning", reason, message, source: NAME });
-        let outdated =
-            warnings_about(cluster, key).filter(|warning| due().all(|event| event.key(entry) != warning.key));
+        let outdated = warnings_about(cluster, key).filter(|warning| !due().any(|event| event.is(entry, warning)));
         let writes = due().filter_map(|event| event.once(cluster, "Service", entry, now));
         Plan::of(writes.chain(outdated.map(delete))).provided(&Guard::unchanged(entry))
     }
