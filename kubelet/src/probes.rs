@@ -132,7 +132,7 @@ async fn connect_from_node(process: &NodeProcess, node: Ipv4Addr, address: Socke
     TcpSocket::from_std_stream(socket.into()).connect(address).await
 }
 
-fn tls() -> Result<TlsConnector, rustls::Error> {
+pub(crate) fn tls() -> Result<TlsConnector, rustls::Error> {
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, which loopback does not need")]
     let provider = rustls::crypto::ring::default_provider();
     let verifier = AnyCertificate(provider.signature_verification_algorithms.supported_schemes());
