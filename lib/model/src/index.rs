@@ -5,12 +5,13 @@
 //! names it.
 
 pub mod host_ports;
+pub mod scheduling;
 pub mod storage;
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
-use crate::api::{ClusterRole, PersistentVolume, PersistentVolumeClaim, Pod, Resource, RoleBinding, Service};
+use crate::api::{ClusterRole, Node, PersistentVolume, PersistentVolumeClaim, Pod, Resource, RoleBinding, Service};
 use crate::selector::LabelSelector;
 use crate::views::{Definition, PartialObjectMetadata, PodInputs};
 use crate::well_known::{BUDGETS, CLAIMS, CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, VOLUMES};
@@ -36,6 +37,16 @@ pub fn counted_in(collection: &str, object: &Object) -> Option<&'static str> {
     (collection == Pod::COLLECTION && object.pod().runs_containers).then_some(CONTAINER_PODS_SUM)
 }
 
+/// What an object in a collection adds to each sum.
+pub fn amounts(collection: &str, object: &Object) -> Vec<(String, u64)> {
+    if collection != Pod::COLLECTION {
+        return Vec::new();
+    }
+    let mut amounts = scheduling::amounts(object.pod());
+    amounts.extend(object.pod().runs_containers.then(|| (CONTAINER_PODS_SUM.to_owned(), 1)));
+    amounts
+}
+
 /// The index terms and the unique keys of an object in a collection.
 pub fn terms_and_unique_keys(collection: &str, object: &Object) -> (Vec<String>, Vec<String>) {
     let mut terms: Vec<String> = object.labels().map(|(key, value)| labelled(key, value)).collect();
@@ -52,11 +63,13 @@ pub fn terms_and_unique_keys(collection: &str, object: &Object) -> (Vec<String>,
         Pod::COLLECTION => {
             let pod = object.pod();
             terms.push(on_node(&pod.node));
+            terms.extend(scheduling::terms(object));
             terms.extend(pod.address.map(at_address));
             terms.extend(pod.waits_for_room.then(|| WAITING_FOR_ROOM.to_owned()));
-            if pod.has_host_ports && !pod.is_finished {
-                terms.extend(host_ports::of_pod(&Pod::read(object)));
+            if pod.has_host_ports && pod.occupies_node() {
+                terms.extend(host_ports::held(&Pod::read(object), &pod.node));
             }
+            terms.extend((pod.has_host_ports && pod.node.is_empty()).then(|| host_ports::WAITING.to_owned()));
             if pod.has_claims {
                 terms.extend(Pod::read(object).claims_in_use().map(|name| using_claim(&name)));
             }
@@ -64,6 +77,9 @@ pub fn terms_and_unique_keys(collection: &str, object: &Object) -> (Vec<String>,
             if !pod.is_finished && (pod.has_unready_containers || (pod.has_claims && pod.node.is_empty())) {
                 terms.extend(object.view::<PodInputs>().all().map(|input| needing(input.collection, input.name)));
             }
+        }
+        Node::COLLECTION => {
+            terms.extend(Node::read(object).has_evicting_taint().then(|| scheduling::EVICTING.to_owned()))
         }
         Service::COLLECTION => {
             let service = Service::read(object);
@@ -95,6 +111,11 @@ pub fn terms_and_unique_keys(collection: &str, object: &Object) -> (Vec<String>,
             terms.extend(storage::of_volume(&volume));
             let claim = volume.spec.claim_ref.unwrap_or_default();
             terms.push(reserved_for(&claim.namespace, &claim.name));
+        }
+        "resourcequotas" => {
+            // All of a quota but its usage, so that a write can be guarded by its limits while others add to that.
+            let quota: serde_json::Value = object.view();
+            terms.push(format!("quota {} {} {}", object.uid(), quota["spec"], quota["status"]["hard"]));
         }
         Definition::COLLECTION => terms.extend(object.view::<Definition>().terms()),
         CLUSTER_ROLES => terms.extend(ClusterRole::read(object).aggregation_rule.map(|_| AGGREGATING.to_owned())),

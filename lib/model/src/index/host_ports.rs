@@ -10,12 +10,8 @@ const EVERY_ADDRESS: &str = "0.0.0.0";
 /// Every holder of a port also has a term with this in the place of its address.
 const ANY_ADDRESS: &str = "any";
 
-/// The terms of a Pod that has host ports, and has not finished.
-pub(super) fn of_pod(pod: &Pod) -> Vec<String> {
-    let node = &pod.spec.node_name;
-    if node.is_empty() {
-        return vec![WAITING.to_owned()];
-    }
+/// The terms that a Pod has while it is on a node.
+pub fn held(pod: &Pod, node: &str) -> Vec<String> {
     let mut terms =
         Vec::from_iter(ports(pod).flat_map(|port| [address(port), ANY_ADDRESS].map(|at| term(node, port, at))));
     terms.sort();

@@ -5,13 +5,15 @@
 
 mod definition;
 mod pod_inputs;
+mod pod_requests;
 mod pod_summary;
 
 use serde::Deserialize;
 
 pub use self::definition::{DefinedVersion, Definition, KindNames};
 pub use self::pod_inputs::{Input, PodInputs};
-pub use self::pod_summary::PodSummary;
+pub use self::pod_requests::resource_amount;
+pub use self::pod_summary::{Digest, PodSummary};
 use crate::api::ObjectMeta;
 
 /// An object of any kind.
