@@ -23,10 +23,6 @@ pub(super) static STRATEGY: Strategy = Strategy {
     name: dns_label,
     returns_deleted_object: true,
     permanent: &["default", "kube-system", "kube-public"],
-    warning: |namespace| {
-        let level = namespace.at("metadata").at("labels").at("pod-security.kubernetes.io/enforce").str();
-        matches!(level, "baseline" | "restricted").then_some("kicksled does not enforce Pod security standards")
-    },
     default,
     prepare,
     validate,
