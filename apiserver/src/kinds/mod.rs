@@ -12,6 +12,7 @@
 //! - Where upstream names a field that does not exist, such as `spec.LoadBalancerSourceRanges`, the error names the
 //!   field that was meant.
 
+mod admission_policy;
 mod claim;
 mod config_map;
 mod custom_object;
@@ -49,6 +50,8 @@ mod tests;
 mod webhook_configuration;
 mod workloads;
 
+pub use admission_policy::ADMISSION_POLICIES;
+pub(crate) use admission_policy::ADMISSION_POLICY_BINDINGS;
 pub(crate) use custom_object::{STRATEGY as CUSTOM_STRATEGY, embedded_errors, label_error};
 pub(crate) use definition::API_APPROVAL;
 pub(crate) use labels::{selector_text, values_suit_operator};
@@ -76,6 +79,8 @@ pub(crate) fn strategy(group: &str, version: &str, plural: &str) -> Option<&'sta
         ("", "serviceaccounts") => &service_account::STRATEGY,
         ("", "services") => &service::STRATEGY,
         ("admissionregistration.k8s.io", "mutatingwebhookconfigurations") => &webhook_configuration::MUTATING_STRATEGY,
+        ("admissionregistration.k8s.io", "validatingadmissionpolicies") => &admission_policy::STRATEGY,
+        ("admissionregistration.k8s.io", "validatingadmissionpolicybindings") => &admission_policy::BINDING_STRATEGY,
         ("admissionregistration.k8s.io", "validatingwebhookconfigurations") => {
             &webhook_configuration::VALIDATING_STRATEGY
         }

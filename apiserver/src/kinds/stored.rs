@@ -8,7 +8,6 @@ use serde_json::Value;
 
 use super::network::ip;
 use super::table::joined;
-use super::webhook_configuration::default_match;
 use super::{Column, Selectable, Strategy, resources, spec_changed};
 use crate::cursor::{Cursor, Edit};
 
@@ -16,8 +15,6 @@ pub(super) fn strategy(group: &str, plural: &str) -> Option<&'static Strategy> {
     Some(match (group, plural) {
         ("", "limitranges") => &LIMIT_RANGE,
         ("", "resourcequotas") => &RESOURCE_QUOTA,
-        ("admissionregistration.k8s.io", "validatingadmissionpolicies") => &ADMISSION_POLICY,
-        ("admissionregistration.k8s.io", "validatingadmissionpolicybindings") => &ADMISSION_POLICY_BINDING,
         ("apiregistration.k8s.io", "apiservices") => &API_SERVICE,
         ("flowcontrol.apiserver.k8s.io", "flowschemas") => &FLOW_SCHEMA,
         ("flowcontrol.apiserver.k8s.io", "prioritylevelconfigurations") => &PRIORITY_LEVEL,
@@ -60,15 +57,6 @@ const RESOURCE_QUOTA: Strategy = Strategy {
     ],
     ..Strategy::NONE
 };
-
-const ADMISSION_POLICY: Strategy = Strategy {
-    warning: |_| Some("kicksled stores a ValidatingAdmissionPolicy, but it is not enforced"),
-    default: |mut policy| default_resources(policy.at("spec").default("failurePolicy", "Fail").at("matchConstraints")),
-    ..EXTENSION
-};
-
-const ADMISSION_POLICY_BINDING: Strategy =
-    Strategy { default: |mut binding| default_resources(binding.at("spec").at("matchResources")), ..ADMISSION_POLICY };
 
 const API_SERVICE: Strategy = Strategy {
     name: path_segment,
@@ -198,10 +186,6 @@ fn default_limit(mut limit: Edit) {
             }
         }
     }
-}
-
-fn default_resources(resources: Edit) {
-    default_match(resources, &["resourceRules", "excludeResourceRules"]);
 }
 
 fn default_driver(mut driver: Edit) {

@@ -36,7 +36,7 @@ impl Kind {
         self.strategy.default(&mut object, self.schema);
         self.strategy.prepare(&mut object, None, self.schema);
         let (service_cidr, taken) = (self.service_cidr.parse().unwrap(), &|claim: &str| self.taken.contains(claim));
-        let mut allocator = Allocator { service_cidr, taken, random: &mut self.random };
+        let mut allocator = Allocator::new(service_cidr, taken, &mut self.random);
         self.strategy.allocate(&mut object, None, self.schema, &mut allocator).map_err(|error| match error {
             AllocationError::Invalid(errors) => lines(errors),
             AllocationError::Exhausted(why) => vec![why],

@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 
-use kicksled_cel::Condition;
+use kicksled_cel::{Compiler, Purpose};
 use kicksled_model::names::{dns_1035_label, dns_subdomain, qualified_name};
 use serde_json::json;
 
+use super::admission_policy::expression;
 use super::stored::EXTENSION;
 use super::table::Column;
 use super::{Strategy, labels};
@@ -67,7 +68,7 @@ fn validate(configuration: Cursor, _: Option<Cursor>) {
         webhook.at("namespaceSelector").with(labels::selector);
         webhook.at("objectSelector").with(labels::selector);
         webhook.at("rules").each(rule);
-        conditions(webhook.at("matchConditions"));
+        webhook.at("matchConditions").with(|list| conditions(list, &Compiler::new(false)));
         review_versions(webhook.at("admissionReviewVersions"));
         client(webhook.at("clientConfig"));
     }
@@ -101,7 +102,7 @@ pub(super) fn client(config: Cursor) {
     path.must(path.str() == "/" || path.str().strip_prefix('/').is_some_and(is_sound), why);
 }
 
-fn rule(rule: Cursor) {
+pub(super) fn rule(rule: Cursor) {
     for list in ["operations", "apiGroups", "apiVersions"].map(|name| rule.at(name)) {
         list.required().must(list.len() == 1 || list.strs().all(|it| it != "*"), "may have nothing else beside \"*\"");
     }
@@ -123,15 +124,10 @@ fn rule(rule: Cursor) {
     resources.must(!seen.contains("*/*") || resources.len() == 1, "may have nothing else beside \"*/*\"");
 }
 
-fn conditions(conditions: Cursor) {
+pub(super) fn conditions(conditions: Cursor, compiler: &Compiler) {
     let mut names = HashSet::new();
     for condition in conditions.max_items(64).items() {
         condition.at("name").required().is(qualified_name).distinct(&mut names);
-        let expression = condition.at("expression");
-        if expression.str().trim().is_empty() {
-            expression.missing("");
-        } else if let Err(why) = Condition::compile(expression.str()) {
-            expression.invalid(why);
-        }
+        expression(condition.at("expression"), |source| compiler.compile(source, Purpose::MatchCondition).map(drop));
     }
 }

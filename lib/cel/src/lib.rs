@@ -1,5 +1,5 @@
-//! Kubernetes' dialect of the Common Expression Language, as custom resources' [`Rules`] and webhooks' [`Condition`]s
-//! use it.
+//! Kubernetes' dialect of the Common Expression Language, as custom resources' [`Rules`] and the [`Expression`]s
+//! of admission policies and webhooks use it.
 //!
 //! An expression comes from a client and runs inside the API server, so it is refused early and runs on a meter:
 //!
@@ -16,11 +16,11 @@
 //! This crate is a part of `kicksled`, and its interface is not stable.
 
 mod check;
-mod condition;
 mod cost;
 mod estimate;
 mod library;
 mod meter;
+mod policy;
 mod program;
 mod rules;
 mod shape;
@@ -28,5 +28,5 @@ mod syntax;
 mod types;
 mod value;
 
-pub use condition::{Condition, Facts};
+pub use policy::{Compiler, Evaluation, Expression, Facts, Failure, Purpose, is_identifier};
 pub use rules::Rules;

@@ -27,6 +27,8 @@ impl<'s> Type<'s> {
     pub(crate) const BOOL: Self = Self::Named("bool");
     pub(crate) const INT: Self = Self::Named("int");
     pub(crate) const STRING: Self = Self::Named("string");
+    /// Of a policy's `variables`, whose fields the checker resolves.
+    pub(crate) const VARIABLES: Self = Self::Named("kubernetes.variables");
 
     pub(crate) fn list(item: Self) -> Self {
         Self::Of("list", vec![item])
@@ -55,6 +57,19 @@ impl<'s> Type<'s> {
         match self {
             Self::Of(name, parts) if *name == container => parts.last(),
             _ => None,
+        }
+    }
+
+    /// The type of a policy's variable. As upstream, it keeps only scalars, lists and maps.
+    pub(crate) fn without_schema(&self) -> Type<'static> {
+        match self {
+            Self::Named(
+                name @ ("bool" | "int" | "uint" | "double" | "string" | "bytes" | "timestamp" | "duration"),
+            ) => Type::Named(name),
+            Self::Of(name @ ("list" | "map"), parts) => {
+                Type::Of(name, parts.iter().map(Self::without_schema).collect())
+            }
+            _ => Type::Dyn,
         }
     }
 

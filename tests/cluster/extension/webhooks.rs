@@ -298,18 +298,6 @@ async fn a_webhook_can_deny_a_token_request() {
     assert!(token.await.unwrap().message().ends_with("denied the request: no tokens"));
 }
 
-#[tokio::test]
-async fn creating_an_admission_policy_warns_that_it_is_not_enforced() {
-    let cluster = TestCluster::bare().await;
-
-    let reply = cluster
-        .call("POST", "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies")
-        .json(named("a"))
-        .await;
-
-    assert!(reply.warnings()[0].contains("not enforced"), "{:?}", reply.warnings());
-}
-
 /// Gives each ConfigMap a Secret and a ServiceAccount, either both or neither.
 struct Pair;
 

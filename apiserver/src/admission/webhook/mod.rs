@@ -1,6 +1,7 @@
 //! What the two webhook plugins share: which webhooks match a request, the review that each is sent, and what its
 //! answer means.
 
+mod filter;
 mod hook;
 
 use std::sync::Arc;
@@ -9,14 +10,15 @@ use kicksled_cel::Facts;
 use kicksled_model::Object;
 use kicksled_model::json::{items, text};
 use kicksled_model::well_known::{MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS};
-use kicksled_store::{Key, Prefix, Snapshot};
+use kicksled_store::{Prefix, Snapshot};
 use serde_json::{Value, json};
 
+pub(super) use self::filter::{Conditions, Filter, View};
 pub(super) use self::hook::Hook;
 use super::{Attributes, Context, Operation};
 use crate::access::Rights;
 use crate::derived::Derived;
-use crate::kinds::NAMESPACES;
+use crate::kinds::{ADMISSION_POLICY_BINDINGS, NAMESPACES};
 use crate::webhooks::{Call, Reply, review};
 use crate::{ApiError, Kind, Stop, User};
 
@@ -25,37 +27,32 @@ pub(super) type Hooks = Derived<Arc<Hook>>;
 
 /// A webhook that is to be called, in some version of the request's kind.
 pub(super) struct Invocation {
-    /// `None` for the request's own.
-    pub view: Option<Arc<Kind>>,
+    pub view: View,
     pub call: Call,
 }
 
-/// Whether any webhook might see a request about this kind. The kinds that configure admission are exempt, so that a
-/// broken webhook can always be removed.
+/// Whether the cluster has any webhook or policy that might see a request about this kind.
 pub(crate) fn allows_webhooks(snapshot: &Snapshot<Object>, kind: &Kind) -> bool {
-    snapshot.count(MUTATING_WEBHOOKS) + snapshot.count(VALIDATING_WEBHOOKS) > 0
-        && kind.resource.group != "admissionregistration.k8s.io"
+    snapshot.count(ADMISSION_POLICY_BINDINGS) > 0
+        || snapshot.count(MUTATING_WEBHOOKS) + snapshot.count(VALIDATING_WEBHOOKS) > 0 && !is_exempt(kind)
+}
+
+/// No webhook sees the kinds that configure admission, so that a broken one can always be removed.
+fn is_exempt(kind: &Kind) -> bool {
+    kind.resource.group == "admissionregistration.k8s.io"
 }
 
 impl Attributes<'_> {
     /// `None` if the request is not for this webhook.
     pub(super) fn invocation(&self, hook: &Hook, object: &Value, cx: &Context<'_>) -> Result<Option<Invocation>, Stop> {
-        if !hook.selects_either([object, self.old]) || !self.is_in_its_namespaces(hook, object, cx.unguarded) {
+        let Some(view) = hook.filter.select(self, object, cx).filter(|_| !is_exempt(self.kind)) else {
             return Ok(None);
-        }
-        let is_named = |kind: &Kind| hook.names(self.operation, &kind.resource, self.subresource);
-        let equivalent = || cx.catalog.at(cx.unguarded).views_of(self.kind).into_iter().find(|view| is_named(view));
-        let view = if is_named(self.kind) {
-            None
-        } else {
-            let Some(view) = hook.takes_equivalents.then(equivalent).flatten() else { return Ok(None) };
-            Some(view)
         };
         let request = self.review(object, view.as_deref(), cx)?;
         let authorize = |spec: &Value| Rights::review(cx.unguarded, spec).is_ok_and(|reason| reason.is_some());
         let (new, old_object) = (&request["object"], &request["oldObject"]);
         let facts = Facts { object: new, old_object, request: &request, authorize: &authorize };
-        match hook.conditions_hold(&facts) {
+        match hook.conditions_hold(facts) {
             Ok(true) => Ok(Some(Invocation { call: Call::new(&hook.endpoint, request), view })),
             Err(why) if !hook.fails_open => {
                 Err(ApiError::forbidden(&self.kind.resource, self.name(object), &why).into())
@@ -65,17 +62,8 @@ impl Attributes<'_> {
         }
     }
 
-    /// A Namespace is in itself, and other objects that have none are in all.
-    fn is_in_its_namespaces(&self, hook: &Hook, object: &Value, snapshot: &Snapshot<Object>) -> bool {
-        if self.kind.collection() == NAMESPACES && self.subresource.is_empty() && !object.is_null() {
-            return hook.namespaces.matches(|key| object["metadata"]["labels"][key].as_str());
-        }
-        let namespace = snapshot.get(&Key::new(NAMESPACES, "", self.namespace(object)));
-        namespace.is_none_or(|namespace| hook.namespaces.matches(|key| namespace.value.label(key)))
-    }
-
     /// The `request` of an AdmissionReview.
-    fn review(&self, object: &Value, view: Option<&Kind>, cx: &Context<'_>) -> Result<Value, Stop> {
+    pub(super) fn review(&self, object: &Value, view: Option<&Kind>, cx: &Context<'_>) -> Result<Value, Stop> {
         let shown = |tree: &Value| match view {
             Some(view) if self.is_own(tree) => view.reshape(self.kind, tree.clone(), cx.replies),
             _ => Ok(tree.clone()),
@@ -109,12 +97,12 @@ impl Attributes<'_> {
         tree["apiVersion"] == self.kind.api_version && tree["kind"] == *self.kind.resource.kind
     }
 
-    fn name<'a>(&'a self, object: &'a Value) -> &'a str {
+    pub(super) fn name<'a>(&'a self, object: &'a Value) -> &'a str {
         let is_new = self.operation == Operation::Create && self.subresource.is_empty();
         object["metadata"]["name"].as_str().unwrap_or(if is_new { "" } else { self.key.name() })
     }
 
-    fn namespace<'a>(&'a self, object: &'a Value) -> &'a str {
+    pub(super) fn namespace<'a>(&'a self, object: &'a Value) -> &'a str {
         if self.kind.collection() == NAMESPACES { self.name(object) } else { self.key.scope() }
     }
 }

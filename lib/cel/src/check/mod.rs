@@ -11,7 +11,7 @@ use cel::common::ast::{EntryExpr, Expr, ListExpr, LiteralValue, MapExpr};
 
 use crate::estimate::{Estimate, PathSegment, SchemaPath};
 use crate::library;
-use crate::program::{Element, NEW_LIST, NEW_MAP, Op, Selection};
+use crate::program::{Definition, Element, NEW_LIST, NEW_MAP, Op, Selection};
 use crate::shape::{Shape, unescape};
 use crate::syntax::{self, MAX_HEIGHT, TOO_DEEP};
 use crate::types::Type;
@@ -23,6 +23,7 @@ pub(crate) struct Program {
     pub(crate) max_cost: u64,
     /// Whether each of the declared variables is read.
     pub(crate) reads: Vec<bool>,
+    pub(crate) height: usize,
 }
 
 pub(crate) enum Refusal {
@@ -38,22 +39,31 @@ pub(crate) fn compile<'s>(
     root: &'s Shape,
     result: &str,
 ) -> Result<Program, Refusal> {
-    let syntax = syntax::parse(source).map_err(Refusal::Invalid)?;
+    let (program, ty) = infer(source, variables, &[], root).map_err(Refusal::Invalid)?;
+    if ty.is(result) { Ok(program) } else { Err(Refusal::Gives(ty.to_string())) }
+}
+
+/// For an expression of any type. `definitions` are the fields of a policy's `variables`.
+pub(crate) fn infer<'s>(
+    source: &str,
+    variables: &[(&'static str, Type<'s>)],
+    definitions: &'s [Definition],
+    root: &'s Shape,
+) -> Result<(Program, Type<'s>), String> {
     let declare = |(name, ty): &(&'static str, Type<'s>)| {
         Variable::new(name, ty.clone(), Estimate::at(1, SchemaPath::At(root)), 0)
     };
-    let mut checker = Checker { variables: variables.iter().map(declare).collect(), root, depth: 0, may_mix: false };
-    let checked = checker.check(&syntax).map_err(Refusal::Invalid)?;
-    if !checked.ty.is(result) {
-        return Err(Refusal::Gives(checked.ty.to_string()));
-    }
+    let variables = variables.iter().map(declare).collect();
+    let mut checker = Checker { variables, definitions, root, depth: 0, may_mix: false };
+    let Checked { node, ty, estimate, height, .. } = *checker.check(&syntax::parse(source)?)?;
     let reads = checker.variables.iter().map(|variable| variable.is_read).collect();
-    Ok(Program { node: checked.node, max_cost: checked.estimate.cost, reads })
+    Ok((Program { node, max_cost: estimate.cost, reads, height }, ty))
 }
 
 struct Checker<'s> {
     /// The declared ones, then those of the loops around. The same stack exists when the expression runs.
     variables: Vec<Variable<'s>>,
+    definitions: &'s [Definition],
     root: &'s Shape,
     depth: usize,
     /// Whether a list or map may hold several types, as it may only in the arguments of `format`.
@@ -143,6 +153,9 @@ impl<'s> Checker<'s> {
     }
 
     fn select(&self, operand: Checked<'s>, field: &str, selection: Selection) -> Outcome<'s> {
+        if operand.ty.name() == Type::VARIABLES.name() {
+            return self.defined(field, selection);
+        }
         let content = operand.ty.inside("optional");
         let ty = match content.unwrap_or(&operand.ty) {
             Type::Object(shape) => {
@@ -161,6 +174,18 @@ impl<'s> Checker<'s> {
         };
         let node = Op::Select(Box::new(operand.node), field.into(), selection);
         Checked::above(operand.height, node, ty, estimate.plus(operand.estimate.cost))
+    }
+
+    fn defined(&self, name: &str, selection: Selection) -> Outcome<'s> {
+        let index = self.definitions.iter().rposition(|definition| definition.name == name);
+        let index = index.ok_or_else(|| format!("undefined field '{name}'"))?;
+        let Definition { ty, height, .. } = &self.definitions[index];
+        let ty = match selection {
+            Selection::Value => ty.clone(),
+            Selection::Optional => Type::optional(ty.clone()),
+            Selection::Presence => Type::BOOL,
+        };
+        Checked::above(*height, Op::Defined(index, selection), ty, Estimate::at(2, SchemaPath::Computed))
     }
 
     fn list(&mut self, list: &ListExpr) -> Outcome<'s> {

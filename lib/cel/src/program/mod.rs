@@ -3,6 +3,7 @@
 //! Names have been resolved. A variable is an index into a stack, and a call holds the few overloads that its arguments
 //! can fit.
 
+mod defined;
 mod loops;
 mod run;
 
@@ -10,6 +11,7 @@ use std::collections::BTreeSet;
 
 use kicksled_model::pattern::Pattern;
 
+pub(crate) use self::defined::Definition;
 pub(crate) use self::run::Run;
 use crate::library::Function;
 use crate::value::Val;
@@ -21,6 +23,8 @@ pub(crate) const NEW_MAP: u64 = 30;
 pub(crate) enum Op {
     Constant(Val<'static>),
     Variable(usize),
+    /// One of a policy's `variables`.
+    Defined(usize, Selection),
     Select(Box<Op>, Val<'static>, Selection),
     List(Vec<Element>),
     Map(Vec<(Op, Element)>),

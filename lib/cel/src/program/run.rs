@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use super::defined::Defined;
 use super::{Element, Invocation, NEW_LIST, NEW_MAP, Op, Overload, Selection};
 use crate::library::{Call, no_such_key};
 use crate::meter::{Error, Meter, Result};
@@ -21,11 +22,12 @@ pub(crate) struct Run<'a> {
     pub(crate) variables: Vec<Result<Val<'a>>>,
     pub(crate) meter: Meter,
     pub(crate) authorize: &'a dyn Fn(&Value) -> bool,
+    pub(crate) defined: Defined<'a>,
 }
 
 impl<'a> Run<'a> {
     pub(crate) fn new(variables: Vec<Result<Val<'a>>>) -> Self {
-        Self { variables, meter: Meter::default(), authorize: &|_| false }
+        Self { variables, meter: Meter::default(), authorize: &|_| false, defined: Defined::default() }
     }
 
     pub(crate) fn value(&mut self, node: &'a Op) -> Result<Val<'a>> {
@@ -33,6 +35,11 @@ impl<'a> Run<'a> {
         match node {
             Op::Constant(value) => Ok(value.clone()),
             Op::Variable(index) => self.meter.charge(1).and_then(|()| self.variables[*index].clone()),
+            Op::Defined(index, selection) => self.defined_value(*index).map(|value| match selection {
+                Selection::Value => value,
+                Selection::Optional => Val::optional(Some(value)),
+                Selection::Presence => true.into(),
+            }),
             Op::Select(operand, field, selection) => {
                 self.value(operand).and_then(|operand| select(&operand, field, *selection, &self.meter))
             }

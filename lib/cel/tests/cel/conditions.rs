@@ -1,6 +1,6 @@
 use std::cell::RefCell;
 
-use kicksled_cel::{Condition, Facts};
+use kicksled_cel::{Compiler, Evaluation, Facts, Purpose};
 use serde_json::{Value, json};
 
 /// The answer, and the reviews that it took. Only `get` is allowed.
@@ -18,7 +18,10 @@ fn ask(source: &str) -> (Result<bool, String>, Vec<Value>) {
     };
     let object = json!({"spec": {"replicas": 2, "a__b": 0.5}});
     let facts = Facts { object: &object, old_object: &Value::Null, request: &request, authorize: &authorize };
-    (Condition::compile(source).and_then(|condition| condition.holds(&facts)), reviews.take())
+    let answer = Compiler::new(false).compile(source, Purpose::MatchCondition).and_then(|condition| {
+        Evaluation::of_match_conditions(facts, &Value::Null).holds(&condition).map_err(|why| why.to_string())
+    });
+    (answer, reviews.take())
 }
 
 #[test]

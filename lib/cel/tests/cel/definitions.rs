@@ -1,4 +1,4 @@
-use kicksled_cel::{Condition, Rules};
+use kicksled_cel::{Compiler, Expression, Rules};
 use kicksled_model::field_error::Reason;
 use serde_json::json;
 
@@ -44,5 +44,5 @@ fn a_schema_that_is_not_structural_gets_faults_and_no_panic() {
 #[test]
 fn what_is_compiled_can_be_shared_between_threads() {
     fn shared<T: Send + Sync>() {}
-    shared::<(Rules, Condition)>();
+    shared::<(Rules, Compiler, Expression)>();
 }
