@@ -117,6 +117,7 @@ pub fn terms_and_unique_keys(collection: &str, object: &Object) -> (Vec<String>,
             let quota: serde_json::Value = object.view();
             terms.push(format!("quota {} {} {}", object.uid(), quota["spec"], quota["status"]["hard"]));
         }
+        "events" => terms.extend(object.field(&["metadata", "name"]).and_then(|name| same_event(&name))),
         Definition::COLLECTION => terms.extend(object.view::<Definition>().terms()),
         CLUSTER_ROLES => terms.extend(ClusterRole::read(object).aggregation_rule.map(|_| AGGREGATING.to_owned())),
         ROLE_BINDINGS | CLUSTER_ROLE_BINDINGS => {
@@ -153,6 +154,12 @@ pub fn owned_by_kind(api_version: &str, kind: &str) -> String {
 /// The object with this UID, if it has been deleted and waits for a finalizer.
 pub fn finalizing(uid: &str) -> String {
     format!("finalizing {uid}")
+}
+
+/// Events whose names differ from this one only in the time. A controller names an Event `OBJECT.TIME-DIGEST`.
+pub fn same_event(name: &str) -> Option<String> {
+    let (object, rest) = name.rsplit_once('.')?;
+    Some(format!("event {object} {}", rest.split_once('-')?.1))
 }
 
 /// Bindings that name a `User` or a `Group`.
