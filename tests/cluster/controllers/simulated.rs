@@ -103,7 +103,7 @@ async fn the_api_proxies_to_a_stand_in_which_logs_what_it_answered() {
     cluster.service("web").await;
     cluster.settled().await;
 
-    for (objects, path) in [(cluster.pods(), "/web-1:99/proxy/a/?b=c"), (cluster.services(), "/http:web:8765/proxy")] {
+    for (objects, path) in [(cluster.pods(), "/web-1:99/proxy/a/?b=c"), (cluster.services(), "/http:web:8765/proxy/")] {
         assert!(objects.call("GET", path).await.bytes.starts_with(b"web-1 "), "{path}");
     }
 
