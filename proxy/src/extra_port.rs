@@ -59,10 +59,10 @@ impl Shared {
     /// headless Services and ExternalNames too.
     fn route(&self, service: &Key, port: u16) -> Route {
         let of_gateway = || gateway::forwarding(&self.store.snapshot(), service, port);
-        let mut forwarding = self.proxy_status.unopened_forwarding(service, port).unwrap_or_else(of_gateway);
+        let forwarding = self.proxy_status.unopened_forwarding(service, port).unwrap_or_else(of_gateway);
         // An endpoint that is one of these ports could make traffic loop.
         let own = lock(&self.addresses);
-        forwarding.backends = forwarding.backends.iter().copied().filter(|backend| !own.contains(backend)).collect();
+        let forwarding = forwarding.keeping(|backend| !own.contains(&backend));
         Route { service: service.clone(), role: Role::ClusterIp, target: Target::Forward(forwarding) }
     }
 }

@@ -6,6 +6,7 @@
 
 mod backends;
 mod controller;
+mod hints;
 mod mirroring;
 mod mistakes;
 mod packing;

@@ -144,6 +144,11 @@ impl<'a> Wanted<'a> {
         }
     }
 
+    /// In no particular order.
+    pub(super) fn endpoints_mut(&mut self) -> impl Iterator<Item = &mut Endpoint> {
+        self.endpoints.values_mut().flat_map(HashMap::values_mut)
+    }
+
     /// Takes out the wanted endpoints that a slice has already.
     fn keep(&mut self, slice: &'a Entry) -> Draft<'a> {
         let found = EndpointSlice::read(&slice.value);

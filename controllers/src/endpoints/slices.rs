@@ -8,8 +8,8 @@ use kicksled_model::index;
 use kicksled_store::{Guard, Key, Prefix};
 
 use super::backends::{self, Backend};
-use super::inherited_labels;
 use super::packing::{self, Wanted};
+use super::{hints, inherited_labels};
 use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 const MANAGER: &str = EndpointSlice::CONTROLLER;
@@ -32,6 +32,8 @@ impl Controller for EndpointSlices {
             .map(Pod::COLLECTION, backends::services_selecting)
             .map(Node::COLLECTION, services_on_node)
             .when(|old, new| zone(old) != zone(new))
+            .map(Node::COLLECTION, hints::services_sharing_by_cpu)
+            .when(|old, new| hints::Capacity::of(old) != hints::Capacity::of(new))
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, _: Timestamp) -> Plan {
@@ -54,6 +56,7 @@ fn wanted_for<'a>(cluster: &'a Snapshot, entry: &'a Entry, service: &Service) ->
         let endpoints = alike.iter().filter_map(|it| endpoint(service, it, it.node_name.and_then(&mut node_named)));
         wanted.add("IPv4", alike[0].ports.to_vec(), endpoints);
     }
+    hints::add(cluster, service, wanted.endpoints_mut());
     wanted
 }
 
@@ -75,7 +78,7 @@ fn endpoint(service: &Service, backend: &Backend, node: Option<&Entry>) -> Optio
     })
 }
 
-fn zone(node: &Entry) -> Option<&str> {
+pub(super) fn zone(node: &Entry) -> Option<&str> {
     node.value.label(Node::ZONE_LABEL).filter(|zone| !zone.is_empty())
 }
 

@@ -126,7 +126,7 @@ impl Dialer {
     async fn tcp_socket(&self, backend: SocketAddr, client: IpAddr) -> io::Result<TcpSocket> {
         match self.containers_at(backend.ip()) {
             Some(containers) => Box::pin(containers.tcp(client)).await,
-            None => socket::tcp(backend),
+            None => socket::tcp(backend).inspect(|socket| keep_address(socket, backend, client)),
         }
     }
 
@@ -152,6 +152,7 @@ impl Dialer {
     pub(crate) async fn connect_udp(&self, backend: SocketAddr, client: IpAddr) -> io::Result<UdpSocket> {
         self.require_permission(backend)?;
         let source: IpAddr = match backend.ip() {
+            _ if can_keep_address(backend, client) => client,
             IpAddr::V4(ip) if ip.is_loopback() => Ipv4Addr::LOCALHOST.into(),
             IpAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
             IpAddr::V6(ip) if ip.is_loopback() => ip.into(),
@@ -171,5 +172,20 @@ impl Dialer {
         }
         let why = format!("{backend} is outside loopback and --allow-endpoints, so it is not dialled");
         Err(io::Error::new(io::ErrorKind::PermissionDenied, why))
+    }
+}
+
+/// Whether a backend on this machine can be shown its client's own address, where that is not the usual 127.0.0.1.
+fn can_keep_address(backend: SocketAddr, client: IpAddr) -> bool {
+    let is_on_loopback = |ip: IpAddr| ip.is_ipv4() && ip.is_loopback();
+    client != Ipv4Addr::LOCALHOST && is_on_loopback(client) && is_on_loopback(backend.ip())
+}
+
+/// If the client's address has no port left, a connection from 127.0.0.1 is better than none.
+fn keep_address(socket: &TcpSocket, backend: SocketAddr, client: IpAddr) {
+    if can_keep_address(backend, client)
+        && let Err(error) = socket.bind((client, 0).into())
+    {
+        tracing::debug!("{backend} cannot be shown the address of its client {client}: {error}");
     }
 }

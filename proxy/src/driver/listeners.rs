@@ -65,8 +65,7 @@ impl Listeners {
 
     /// Without the backends that are skipped.
     pub(super) fn usable(&self, forwarding: &Forwarding, protocol: Protocol) -> Forwarding {
-        let is_usable = |&address: &_| self.skips(Listener { address, protocol }).is_none();
-        Forwarding { backends: forwarding.backends.iter().copied().filter(is_usable).collect(), ..forwarding.clone() }
+        forwarding.keeping(|address| self.skips(Listener { address, protocol }).is_none())
     }
 
     pub(super) fn skips(&self, backend: Listener) -> Option<Skipped> {

@@ -22,7 +22,7 @@ use tokio::time::{Instant, sleep_until};
 
 use self::listeners::Listeners;
 use crate::pods::listeners::HubListeners;
-use crate::routes::table::touched_by;
+use crate::routes::table::{changes_a_zone, touched_by};
 use crate::traffic::Traffic;
 use crate::{
     Dialer, Listener, NodeAddress, Problem, ProxyStatus, Reporter, RouteChanges, RouteTable, Routes, Snapshot,
@@ -103,7 +103,8 @@ impl Driver {
     async fn follow(&mut self, snapshot: &Snapshot, paused: Option<&Subscriber<Object>>) -> Activity {
         let later_changes = snapshot.changes_after(std::mem::replace(&mut self.seen, snapshot.revision()));
         let is_offer_current = paused.is_some_and(Subscriber::is_offer_waiting)
-            && later_changes.is_ok_and(|mut changes| changes.all(|change| touched_by(change).is_empty()));
+            && later_changes
+                .is_ok_and(|mut changes| changes.all(|it| touched_by(it).is_empty() && !changes_a_zone(it)));
         if is_offer_current {
             return Activity::Paused;
         }

@@ -63,7 +63,7 @@ pub(super) fn inspect(service: &Key, table: &RouteTable, listeners: &Listeners) 
             }
             problems.push(Problem { reason, message, listener: Some(listener) });
         }
-        for &address in route.backends() {
+        for address in route.all_backends() {
             match listeners.skips(Listener { address, protocol: listener.protocol }) {
                 Some(Skipped::Forbidden) => forbidden.insert(address.ip()),
                 Some(Skipped::Loops) => looping.insert(address),

@@ -36,7 +36,7 @@ pub(super) struct Attempts<'a> {
 
 impl<'a> Attempts<'a> {
     pub(super) fn new(gateway: &'a Gateway, asked: &'a RequestTarget, client: IpAddr) -> Result<Self, Refusal> {
-        let backends = asked.backends(&gateway.store.snapshot())?;
+        let backends = admitted(gateway, asked, client)?;
         let left = gateway.sticky.order(&backends.forwarding, client, || gateway.take_turn(&backends)).rev().collect();
         Ok(Self { gateway, asked, client, backends, left, failures: Vec::new(), repeats: 0, rereadings: 0 })
     }
@@ -84,7 +84,7 @@ impl<'a> Attempts<'a> {
     fn reread(&mut self) -> Result<(), Refusal> {
         self.rereadings += 1;
         if self.rereadings <= MAX_REREADINGS {
-            self.backends = self.asked.backends(&self.gateway.store.snapshot())?;
+            self.backends = admitted(self.gateway, self.asked, self.client)?;
             let is_new = |backend: &SocketAddr| self.failures.iter().all(|(failed, _)| failed != backend);
             self.left = self.backends.forwarding.backends.iter().copied().filter(is_new).collect();
         }
@@ -99,4 +99,13 @@ impl<'a> Attempts<'a> {
         }
         Refusal::Unanswered { name: self.backends.name.clone(), failures: failures.join("; ") }
     }
+}
+
+/// The backends as they are now, if this client may reach them.
+fn admitted(gateway: &Gateway, asked: &RequestTarget, client: IpAddr) -> Result<Backends, Refusal> {
+    let backends = asked.backends(&gateway.store.snapshot())?;
+    if !backends.forwarding.admits(client) {
+        return Err(Refusal::OutsideSourceRanges { name: backends.name, client });
+    }
+    Ok(backends)
 }

@@ -94,7 +94,7 @@ impl Backends {
     }
 
     fn new(name: String, backends: Arc<[SocketAddr]>, affinity: Option<Affinity>) -> Self {
-        Self { name, forwarding: Forwarding { backends, affinity, source_ranges: None } }
+        Self { name, forwarding: Forwarding { backends, affinity, ..Forwarding::default() } }
     }
 }
 

@@ -8,6 +8,7 @@
 //! whatever a Pod could: a cluster name, completed as a Pod's resolver would, or an address in the cluster.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -15,7 +16,8 @@ use hyper::Method;
 use hyper::header::{HOST, HeaderMap, PROXY_AUTHORIZATION};
 use hyper::http::request::Parts;
 use hyper::http::uri::Authority;
-use kicksled_model::api::{Pod, Service};
+use ipnet::IpNet;
+use kicksled_model::api::{Lookup, Pod, Service};
 use kicksled_model::index;
 use kicksled_model::names::dns_label;
 use kicksled_store::Prefix;
@@ -25,6 +27,7 @@ use super::ingress::Ingresses;
 use super::refusal::Refusal;
 use crate::Snapshot;
 use crate::directory::{self, DOMAIN, Named};
+use crate::routes::source_ranges;
 
 const DEFAULT_NAMESPACE: &str = "default";
 
@@ -65,7 +68,10 @@ impl RequestTarget {
     pub(super) fn backends(&self, snapshot: &Snapshot) -> Result<Backends, Refusal> {
         let Some(namespace) = &self.namespace else { return self.as_web_server(snapshot, &Ingresses::of(snapshot)) };
         if let Some(named) = self.in_cluster(snapshot) {
-            return Backends::of(snapshot, named, Some(&self.port.to_string()));
+            let source_ranges = self.source_ranges(snapshot, &named);
+            let mut backends = Backends::of(snapshot, named, Some(&self.port.to_string()))?;
+            backends.forwarding.source_ranges = source_ranges;
+            return Ok(backends);
         }
         let (ingresses, host) = (Ingresses::of(snapshot), self.host.clone());
         if self.is_for_web_server(&ingresses) {
@@ -77,6 +83,13 @@ impl RequestTarget {
         } else {
             Err(Refusal::UnknownName { host, namespace: namespace.clone() })
         }
+    }
+
+    /// As for any other client, a Service's source ranges guard the address of its load balancer, and no other.
+    fn source_ranges(&self, snapshot: &Snapshot, named: &Named) -> Option<Arc<[IpNet]>> {
+        let (Some(address), Named::Service(key)) = (self.address(), named) else { return None };
+        let service = snapshot.read::<Service>(key).filter(|it| it.cluster_ip().map(IpAddr::V4) != Some(address))?;
+        source_ranges(&service)
     }
 
     /// Whether a proxy's client has named the gateway's own web server, where each request finds its own way.

@@ -50,6 +50,8 @@ pub(super) enum Refusal {
     Circle(String),
     #[error("the Service {0} has no ready endpoint; `kubectl get pods,endpointslices` shows what is behind it")]
     NoEndpoint(String),
+    #[error("the load balancer of {name} does not serve {client}; add that to its loadBalancerSourceRanges")]
+    OutsideSourceRanges { name: String, client: std::net::IpAddr },
     #[error("{name} did not answer: {failures}")]
     Unanswered { name: String, failures: String },
     #[error("the request keeps coming back to the gateway; point the Service's endpoints at something else")]
@@ -77,6 +79,7 @@ impl Refusal {
             Self::UnknownName { .. } | Self::NoRule { .. } | Self::NoService(_) | Self::NoPort { .. } => {
                 StatusCode::NOT_FOUND
             }
+            Self::OutsideSourceRanges { .. } => StatusCode::FORBIDDEN,
             Self::Unanswered { .. } => StatusCode::BAD_GATEWAY,
             Self::NoEndpoint(_) | Self::NotAService(_) | Self::BrokenIngress { .. } => StatusCode::SERVICE_UNAVAILABLE,
             Self::Circle(_) | Self::Loop => StatusCode::LOOP_DETECTED,

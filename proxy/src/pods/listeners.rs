@@ -140,11 +140,11 @@ fn wanted(
     }
     if let Target::Forward(forwarding) = &mut route.target {
         // A node port may be open here though it is not on the host, and traffic to it could loop.
-        let loops = |&address: &std::net::SocketAddr| {
+        let loops = |address: std::net::SocketAddr| {
             containers.as_node(address.ip()).is_some() && table.route(&Listener { address, protocol }).is_some()
         };
-        forwarding.backends = usable(forwarding, protocol).backends.iter().copied().filter(|it| !loops(it)).collect();
-        forwarding.backends.first()?;
+        *forwarding = usable(forwarding, protocol).keeping(|backend| !loops(backend));
+        forwarding.all_backends().next()?;
     }
     Some(route)
 }

@@ -19,21 +19,22 @@ pub(crate) mod resolver;
 mod sockets;
 
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use ipnet::Ipv4Net;
-use kicksled_model::Object;
-use kicksled_store::Store;
+use kicksled_model::api::Pod;
+use kicksled_model::{Object, index};
+use kicksled_store::{Prefix, Store};
 use tokio::sync::watch;
 use tokio_util::sync::DropGuard;
 
 pub use self::host_ports::{HostPort, HostPorts};
 use self::resolver::Resolver;
 use crate::traffic::Traffic;
-use crate::{Dialer, dns};
+use crate::{Dialer, Snapshot, dns};
 
 /// Makes sockets in the Pods' network.
 pub trait PodNetwork: Send + Sync {
@@ -92,12 +93,25 @@ struct Current {
     /// How many have been joined.
     generation: u64,
     network: Option<Arc<dyn PodNetwork>>,
+    store: Option<Store<Object>>,
 }
 
 impl Containers {
     pub(crate) fn new(addresses: Addresses) -> Self {
         let listening = watch::Sender::new(if addresses.has_proxy { 0 } else { u64::MAX });
         Self { addresses, current: watch::Sender::default(), listening }
+    }
+
+    /// The newest state of the cluster, once there has been a network.
+    pub(crate) fn snapshot(&self) -> Option<Snapshot> {
+        self.current.borrow().store.as_ref().map(Store::snapshot)
+    }
+
+    /// The name of the node that the Pod at an address is on.
+    pub(crate) fn node_of(&self, client: IpAddr) -> Option<Box<str>> {
+        let (address, snapshot) = (self.as_namespace(client).filter(|_| self.is_pod(client))?, self.snapshot()?);
+        let pods = snapshot.with(&Prefix::collection(Pod::COLLECTION), &index::at_address(address));
+        pods.map(|entry| entry.value.pod()).find(|pod| !pod.is_finished).map(|pod| pod.node.clone())
     }
 }
 
@@ -123,12 +137,12 @@ impl Dialer {
         // Egress decides for itself where it may go. It has its own table of flows, so that it cannot crowd out Services'.
         let (traffic, guard) = Traffic::start(self.clone().allowing(&[Ipv4Net::default().into()]), Arc::default());
         traffic.spawn(dns::serve_with(udp, tcp, store.clone(), Some(Resolver::new(network.clone()))));
-        egress::start(network.clone(), containers.addresses.clone(), store, traffic).await?;
+        egress::start(network.clone(), containers.addresses.clone(), store.clone(), traffic).await?;
 
         let mut generation = 0;
         containers.current.send_modify(|current| {
             generation = current.generation + 1;
-            *current = Current { generation, network: Some(network) };
+            *current = Current { generation, network: Some(network), store: Some(store) };
         });
         let joined = Joined { containers, generation, _stop_when_dropped: guard };
         let mut listening = joined.containers.listening.subscribe();

@@ -1,9 +1,10 @@
 //! What one Service asks of the proxy, as a function of one snapshot.
 //!
 //! A port's name does one thing: it pairs a Service's port with the ports of its slices. It is no part of the result,
-//! so renaming a port can close nothing. Backends are gathered into sets, so neither the order of the slices nor an
+//! so renaming a port can close nothing. Backends are sorted and listed once, so neither the order of the slices nor an
 //! address that two of them list can change the answer.
 
+mod candidates;
 mod pairing;
 pub(crate) mod route;
 pub(crate) mod table;
@@ -18,8 +19,9 @@ use kicksled_model::Object;
 use kicksled_model::api::{Endpoint, EndpointSlice, Resource, Service, ServicePort, port_number};
 use kicksled_store::Key;
 
+use self::candidates::Candidates;
 use self::pairing::Pairing;
-use self::route::{Affinity, Forwarding, Listener, Protocol, Role, Route, Routes, Target};
+use self::route::{Affinity, Backends, Forwarding, Listener, Protocol, Role, Route, Routes, Target};
 use crate::{Snapshot, directory};
 
 /// Names the proxy that is to serve a Service, if that is not the usual one.
@@ -28,11 +30,14 @@ pub const OTHER_PROXY_LABEL: &str = "service.kubernetes.io/service-proxy-name";
 /// A Service or a slice with one of these labels is not for this proxy.
 const IGNORED_LABELS: [&str; 2] = [OTHER_PROXY_LABEL, "service.kubernetes.io/headless"];
 
+/// Holds source ranges, separated by commas, for a Service whose spec has none.
+const SOURCE_RANGES_ANNOTATION: &str = "service.beta.kubernetes.io/load-balancer-source-ranges";
+
 /// A Service wants each of its ports at each of its addresses, so a small manifest could ask for millions.
 pub(crate) const MAX_LISTENERS: usize = 10_000;
 
-/// A node that the proxy listens for. Clients of a ClusterIP or of 127.0.0.1 count as on the first.
-#[derive(Clone, Debug)]
+/// A node that the proxy listens for. This machine's clients of a ClusterIP or of 127.0.0.1 count as on the first.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeAddress {
     pub name: String,
     pub address: Ipv4Addr,
@@ -59,9 +64,7 @@ pub fn routes(snapshot: &Snapshot, key: &Key, nodes: &[NodeAddress]) -> Routes {
     };
     let node_addresses = nodes.iter().map(|node| (Role::NodePort, node.address.into(), node));
     let node_addresses = node_addresses.chain([(Role::Localhost, Ipv4Addr::LOCALHOST.into(), here)]);
-    let ranges = &spec.load_balancer_source_ranges;
-    let source_ranges: Option<Arc<[IpNet]>> =
-        (!ranges.is_empty()).then(|| ranges.iter().filter_map(|range| range.trim().parse().ok()).collect());
+    let source_ranges = source_ranges(&service);
 
     let external_ips: BTreeSet<IpAddr> = spec.external_ips.iter().filter_map(|ip| ip.parse().ok()).collect();
     let balancer_ips: BTreeSet<IpAddr> = service.load_balancer_vips().filter_map(|ip| ip.parse().ok()).collect();
@@ -76,27 +79,40 @@ pub fn routes(snapshot: &Snapshot, key: &Key, nodes: &[NodeAddress]) -> Routes {
             port: Listener { address: (cluster_ip, number).into(), protocol },
             timeout: Duration::from_secs(seconds),
         });
-        let forward = |policy: &str, node: Option<&NodeAddress>, source_ranges| {
-            let backends = backends(&pairings, port, node.filter(|_| policy == "Local"));
-            Target::Forward(Forwarding { backends, affinity, source_ranges })
+        let candidates = Candidates::of(&pairings, port);
+        let under = |policy: &str, node: &NodeAddress| match policy {
+            "Local" => candidates.local_to(node),
+            _ => candidates.hinted_for(node, snapshot),
+        };
+        // The clients on `nodes` follow `policy`, each for its own node. All others get `backends`.
+        let forward = |backends: Backends, policy: &str, nodes: &[NodeAddress]| {
+            let are_alike =
+                policy != "Local" && !candidates.has_hints() && Arc::ptr_eq(&backends, &candidates.anywhere);
+            let each = nodes.iter().take_while(|_| !are_alike).map(|node| (node.clone(), under(policy, node)));
+            let on_nodes = each.filter(|(_, own)| *own != backends).collect();
+            Forwarding { backends, on_nodes, affinity, source_ranges: None }
         };
 
-        let internal = forward(&spec.internal_traffic_policy, Some(here), None);
+        let policy = &spec.internal_traffic_policy;
+        let internal = Target::Forward(forward(under(policy, here), policy, nodes));
         add(&mut routes, Role::ClusterIp, cluster_ip.into(), port.port, protocol, &internal);
         if spec.r#type == "ClusterIP" && spec.external_ips.is_empty() {
             continue;
         }
+        // As upstream, the external policy does not apply to traffic that starts on the node that forwards it.
         let policy = &spec.external_traffic_policy;
-        let external = forward(policy, Some(here), None);
         for (role, ip, node) in node_addresses.clone() {
-            let own = (policy == "Local" && node.name != here.name).then(|| forward(policy, Some(node), None));
-            add(&mut routes, role, ip, port.node_port, protocol, own.as_ref().unwrap_or(&external));
+            let own = Target::Forward(forward(under(policy, node), "Cluster", std::slice::from_ref(node)));
+            add(&mut routes, role, ip, port.node_port, protocol, &own);
         }
+        let external = Target::Forward(forward(under(policy, here), "Cluster", nodes));
         for &ip in &external_ips {
             add(&mut routes, Role::ExternalIp, ip, port.port, protocol, &external);
         }
         // A load balancer sends traffic to whichever nodes pass their health checks.
-        let guarded = forward(policy, Some(here).filter(|_| nodes.len() == 1), source_ranges.clone());
+        let balanced = if nodes.len() == 1 { under(policy, here) } else { candidates.anywhere.clone() };
+        let source_ranges = source_ranges.clone();
+        let guarded = Target::Forward(Forwarding { source_ranges, ..forward(balanced, "Cluster", nodes) });
         for &ip in &balancer_ips {
             add(&mut routes, Role::LoadBalancer, ip, port.port, protocol, &guarded);
         }
@@ -115,31 +131,19 @@ fn is_for_this_proxy(object: &Object) -> bool {
     IGNORED_LABELS.iter().all(|label| object.label(label).is_none())
 }
 
-/// Where one of a Service's ports leads, whatever its traffic policies, and though it be headless.
+/// Where one of a Service's ports leads, whatever its traffic policies and hints, and though it be headless.
 pub fn endpoints_of(snapshot: &Snapshot, key: &Key, service: &Service, port: &ServicePort) -> Arc<[SocketAddr]> {
-    backends(&Pairing::of_each(&directory::slices_of(snapshot, key), service), port, None)
+    Candidates::of(&Pairing::of_each(&directory::slices_of(snapshot, key), service), port).anywhere
 }
 
-/// A port's ready endpoints or, as a last resort, those that are terminating but still serve. While a program has
-/// been swapped in for the port, it is the only one, on every node.
-fn backends(pairings: &[Pairing<'_>], port: &ServicePort, only_on: Option<&NodeAddress>) -> Arc<[SocketAddr]> {
-    let swap = pairings.iter().find(|pairing| pairing.is_swap && pairing.number_for(port).is_some());
-    let (pairings, only_on) = swap.map_or((pairings, only_on), |swap| (std::slice::from_ref(swap), None));
-    let (mut ready, mut terminating) = (BTreeSet::new(), BTreeSet::new());
-    for pairing in pairings {
-        let Some(number) = pairing.number_for(port).and_then(port_number) else { continue };
-        for endpoint in pairing.endpoints.iter().filter(|endpoint| only_on.is_none_or(|node| is_on(node, endpoint))) {
-            let backend = address(endpoint).map(|ip| SocketAddr::from((ip, number)));
-            let conditions = &endpoint.conditions;
-            if conditions.is_ready() {
-                ready.extend(backend);
-            } else if conditions.is_serving() && conditions.is_terminating() {
-                terminating.extend(backend);
-            }
-        }
+/// The only clients that a Service's load balancer serves, if it does not serve all.
+pub(crate) fn source_ranges(service: &Service) -> Option<Arc<[IpNet]>> {
+    let mut ranges = Vec::from_iter(service.spec.load_balancer_source_ranges.iter().map(String::as_str));
+    if ranges.is_empty() {
+        let list = service.metadata.annotations.get(SOURCE_RANGES_ANNOTATION).filter(|list| !list.trim().is_empty())?;
+        ranges.extend(list.split(','));
     }
-    let chosen = if ready.is_empty() { terminating } else { ready };
-    chosen.into_iter().collect()
+    Some(ranges.iter().filter_map(|range| range.trim().parse().ok()).collect())
 }
 
 /// Port names play no part, so the count holds while a Service and its slices disagree about one. Terminating

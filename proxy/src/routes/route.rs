@@ -9,6 +9,8 @@ use std::time::Duration;
 use ipnet::IpNet;
 use kicksled_store::Key;
 
+use super::NodeAddress;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Protocol {
     Tcp,
@@ -56,11 +58,15 @@ pub enum Target {
     },
 }
 
+/// Sorted, and each once.
+pub(crate) type Backends = Arc<[SocketAddr]>;
+
 /// Where clients are sent, and which of them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Forwarding {
-    /// Sorted, and each once.
-    pub backends: Arc<[SocketAddr]>,
+    pub backends: Backends,
+    /// The nodes whose own clients get other backends, because of a traffic policy or of hints.
+    pub on_nodes: Arc<[(NodeAddress, Backends)]>,
     pub affinity: Option<Affinity>,
     /// The only clients that are served, if not all are.
     pub source_ranges: Option<Arc<[IpNet]>>,
@@ -78,6 +84,18 @@ impl Forwarding {
     pub(crate) fn admits(&self, client: IpAddr) -> bool {
         self.source_ranges.as_ref().is_none_or(|ranges| ranges.iter().any(|range| range.contains(&client)))
     }
+
+    /// Those that any client may get. One may come more than once.
+    pub(crate) fn all_backends(&self) -> impl Iterator<Item = SocketAddr> {
+        self.backends.iter().chain(self.on_nodes.iter().flat_map(|(_, backends)| backends.iter())).copied()
+    }
+
+    /// The same, with only the backends that pass a test.
+    pub(crate) fn keeping(&self, is_kept: impl Fn(SocketAddr) -> bool) -> Self {
+        let kept = |backends: &Backends| backends.iter().copied().filter(|&backend| is_kept(backend)).collect();
+        let on_nodes = self.on_nodes.iter().map(|(node, backends)| (node.clone(), kept(backends))).collect();
+        Self { backends: kept(&self.backends), on_nodes, ..self.clone() }
+    }
 }
 
 impl Route {
@@ -87,7 +105,13 @@ impl Route {
         Self { service: Key::new("", "", ""), role: Role::ExternalIp, target }
     }
 
-    /// None for a health check.
+    /// Those that any client may get, on whichever node it is. One may come more than once.
+    pub fn all_backends(&self) -> impl Iterator<Item = SocketAddr> {
+        let forwarding = if let Target::Forward(forwarding) = &self.target { Some(forwarding) } else { None };
+        forwarding.into_iter().flat_map(Forwarding::all_backends)
+    }
+
+    /// Those for clients on this machine. None for a health check.
     pub fn backends(&self) -> &[SocketAddr] {
         match &self.target {
             Target::Forward(forwarding) => &forwarding.backends,

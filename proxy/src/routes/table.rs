@@ -10,7 +10,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kicksled_model::Object;
-use kicksled_model::api::{EndpointSlice, Service};
+use kicksled_model::api::{EndpointSlice, Node, Service};
 use kicksled_store::{Bookmark, Change, Key, Prefix, Revision, blocking_work};
 
 use crate::{Listener, NodeAddress, Role, Route, Routes, Snapshot, routes};
@@ -41,7 +41,7 @@ pub struct RouteChanges {
 
 impl RouteTable {
     /// Only changes to these can change a route.
-    pub(crate) const COLLECTIONS: [&str; 2] = [Service::COLLECTION, EndpointSlice::COLLECTION];
+    pub(crate) const COLLECTIONS: [&str; 3] = [Service::COLLECTION, EndpointSlice::COLLECTION, Node::COLLECTION];
 
     pub fn new(nodes: Vec<NodeAddress>) -> Self {
         Self { nodes, ..Self::default() }
@@ -125,7 +125,9 @@ impl RouteTable {
 
     /// The Services to look at again.
     fn dirty(&self, snapshot: &Snapshot) -> BTreeSet<Key> {
-        let Some(changes) = self.position.and_then(|position| snapshot.changes_after(position).ok()) else {
+        let changes = || self.position.and_then(|position| snapshot.changes_after(position).ok());
+        let has_same_zones = changes().is_some_and(|mut changes| !changes.any(|change| changes_a_zone(change)));
+        let Some(changes) = changes().filter(|_| has_same_zones) else {
             let existing = snapshot.under(&Prefix::collection(Service::COLLECTION)).map(|entry| &entry.key);
             return existing.chain(self.services.keys()).cloned().collect();
         };
@@ -156,7 +158,13 @@ impl RouteTable {
     }
 }
 
-/// The Services whose routes a change may alter.
+/// A node's zone decides which hints it follows, so such a change may alter any Service's routes.
+pub(crate) fn changes_a_zone(change: &Change<Object>) -> bool {
+    let zones = || [&change.before, &change.after].map(|node| node.as_ref()?.value.label(Node::ZONE_LABEL));
+    change.key.collection() == Node::COLLECTION && zones()[0] != zones()[1]
+}
+
+/// The Services whose routes any other change may alter.
 pub(crate) fn touched_by(change: &Change<Object>) -> BTreeSet<Key> {
     match change.key.collection() {
         Service::COLLECTION => [change.key.clone()].into(),
@@ -171,6 +179,6 @@ pub(crate) fn touched_by(change: &Change<Object>) -> BTreeSet<Key> {
 
 fn backends_of(routes: &Routes) -> impl Iterator<Item = Listener> {
     routes.iter().flat_map(|(listener, route)| {
-        route.backends().iter().map(|&address| Listener { address, protocol: listener.protocol })
+        route.all_backends().map(|address| Listener { address, protocol: listener.protocol })
     })
 }

@@ -11,6 +11,8 @@ pub(crate) mod relay;
 pub(crate) mod tcp;
 pub(crate) mod udp;
 
+use std::borrow::Cow;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use tokio::task::JoinHandle;
@@ -21,7 +23,7 @@ use self::balancer::{Balancer, StickyClients};
 use self::pipes::Pipes;
 use self::udp::Flows;
 use crate::socket::Socket;
-use crate::{Dialer, Listener, Route};
+use crate::{Dialer, Forwarding, Listener, Route};
 
 pub(crate) struct Traffic {
     pub(crate) dialer: Dialer,
@@ -54,6 +56,17 @@ impl Traffic {
             Socket::Udp(socket) => self.spawn(udp::serve(socket, balancer.clone(), self.clone())),
         };
         Serving { balancer, task }
+    }
+
+    /// A route as it is for one client. A client is on a node if it has that node's address, or is a container there.
+    fn for_client<'a>(&self, forwarding: &'a Forwarding, client: IpAddr) -> Cow<'a, Forwarding> {
+        let containers = self.dialer.containers.as_ref().filter(|_| !forwarding.on_nodes.is_empty());
+        let name = containers.and_then(|containers| containers.node_of(client));
+        let mut on_nodes = forwarding.on_nodes.iter();
+        match on_nodes.find(|(node, _)| node.address == client || name.as_deref() == Some(&node.name)) {
+            Some((_, backends)) => Cow::Owned(Forwarding { backends: backends.clone(), ..forwarding.clone() }),
+            None => Cow::Borrowed(forwarding),
+        }
     }
 
     pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {

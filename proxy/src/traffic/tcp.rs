@@ -24,7 +24,7 @@ pub(crate) async fn serve(socket: TcpListener, balancer: Arc<Balancer>, traffic:
 pub(crate) async fn serve_client(client: TcpStream, from: IpAddr, balancer: Arc<Balancer>, traffic: Arc<Traffic>) {
     let route = balancer.route();
     let backend = match &route.target {
-        Target::Forward(forwarding) => connect(forwarding, from, &balancer, &traffic).await,
+        Target::Forward(forwarding) => connect(&traffic.for_client(forwarding, from), from, &balancer, &traffic).await,
         // Boxed, so that the other connections do not each set aside room for an HTTP server.
         Target::HealthCheck { local_endpoints } => {
             return Box::pin(health::answer(client, &route.service, *local_endpoints)).await;

@@ -128,6 +128,7 @@ impl UdpListener {
     pub(crate) async fn forward(&self, datagram: &[u8], client: SocketAddr) -> io::Result<()> {
         let route = self.balancer.route();
         let Target::Forward(forwarding) = &route.target else { return Ok(()) };
+        let forwarding = &*self.traffic.for_client(forwarding, client.ip());
         let (key, flows) = (FlowKey { listener: self.balancer.listener, client }, &self.traffic.flows);
         let (backend, socket) = match flows.renew(&key, forwarding) {
             Some(current) => current,
