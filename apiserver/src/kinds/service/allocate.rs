@@ -3,6 +3,9 @@
 //! There is no allocator to keep in step with the Services, and so nothing to leak. An address is taken exactly while a
 //! stored Service has it: this module picks one that is free in a snapshot, the store refuses the commit if another
 //! write got there first, and the registry tries again.
+//!
+//! Addresses come from the cluster's own range, and then from those of any further ServiceCIDRs. An IPAddress that a
+//! user has created keeps its address from being given out.
 
 use std::collections::{HashMap, HashSet};
 use std::net::Ipv4Addr;
@@ -10,6 +13,7 @@ use std::ops::Range;
 
 use ipnet::Ipv4Net;
 use kicksled_model::Object;
+use kicksled_model::api::{IPAddress, Lookup, ServiceCIDR};
 use kicksled_model::index::{cluster_ip_key, node_port_key};
 use kicksled_model::schema::Schema;
 use kicksled_store::{Guard, Snapshot};
@@ -22,11 +26,17 @@ const NODE_PORTS: Range<u32> = 30_000..32_768;
 
 /// What allocation needs to know of the cluster.
 pub(crate) struct Allocator<'a> {
-    pub(crate) service_cidr: Ipv4Net,
+    service_cidr: Ipv4Net,
     /// Whether another object holds this unique key.
-    pub(crate) taken: &'a dyn Fn(&str) -> bool,
-    pub(crate) random: &'a mut fastrand::Rng,
+    taken: &'a dyn Fn(&str) -> bool,
+    random: &'a mut fastrand::Rng,
+    /// Without it, there are no ServiceCIDRs and no IPAddresses.
+    pub(super) cluster: Option<&'a Snapshot<Object>>,
+    guards: Option<&'a mut Vec<Guard>>,
 }
+
+/// A range that addresses may come from, and the guard that it still is one.
+type OpenRange = (Ipv4Net, Option<Guard>);
 
 #[derive(Debug)]
 pub(crate) enum AllocationError {
@@ -54,60 +64,92 @@ pub(super) fn service(
     families::default_policy(&mut Edit::new(service, schema).at("spec"), old);
     check(service, &families::validate)?;
     // An address that the Service already has is not asked for, and validation refuses any change to it.
-    if !old.is_some_and(has_cluster_ip) {
-        check(service, &|spec| allocator.check_cluster_ip(spec.at("clusterIPs")))?;
+    let ranges = (!old.is_some_and(has_cluster_ip)).then(|| allocator.open_ranges());
+    if let Some(ranges) = &ranges {
+        check(service, &|spec| allocator.check_cluster_ip(spec.at("clusterIPs"), ranges))?;
     }
     check(service, &|spec| allocator.check_ports(spec, old.is_none()))?;
 
     let mut service = Edit::new(service, schema);
     let mut spec = service.at("spec");
     families::assign(&mut spec);
-    allocator.assign_cluster_ip(&mut spec)?;
+    if let Some(ranges) = &ranges {
+        allocator.assign_cluster_ip(&mut spec, ranges)?;
+    }
     allocator.assign_ports(&mut spec)
 }
 
 impl<'a> Allocator<'a> {
     pub(crate) fn new(service_cidr: Ipv4Net, taken: &'a dyn Fn(&str) -> bool, random: &'a mut fastrand::Rng) -> Self {
-        Self { service_cidr, taken, random }
+        Self { service_cidr, taken, random, cluster: None, guards: None }
     }
 
     /// Gives it the cluster to read, and the guards of the write.
-    pub(crate) fn reading(self, _: &'a Snapshot<Object>, _: &'a mut Vec<Guard>) -> Self {
-        self
+    pub(crate) fn reading(self, cluster: &'a Snapshot<Object>, guards: &'a mut Vec<Guard>) -> Self {
+        Self { cluster: Some(cluster), guards: Some(guards), ..self }
     }
 
-    /// The range without its network and broadcast addresses.
-    fn addresses(&self) -> Range<u32> {
-        self.service_cidr.network().to_bits().saturating_add(1)..self.service_cidr.broadcast().to_bits()
+    /// The cluster's own range comes first. It needs no ServiceCIDR, but is closed while the default one is not ready.
+    fn open_ranges(&self) -> Vec<OpenRange> {
+        let (mut own, mut further) = (Some((self.service_cidr, None)), Vec::new());
+        for cidr in self.cluster.iter().flat_map(|cluster| cluster.list::<ServiceCIDR>(None)) {
+            let open = cidr.ipv4_range().filter(|_| cidr.is_open());
+            let open = open.map(|range| (range, Some(Guard::unchanged(cidr.entry))));
+            if cidr.entry.key.name() != ServiceCIDR::DEFAULT {
+                further.extend(open);
+            } else if cidr.ipv4_range() == Some(self.service_cidr) {
+                own = open;
+            }
+        }
+        own.into_iter().chain(further).collect()
     }
 
-    fn check_cluster_ip(&self, asked: Cursor) {
+    fn is_address_free(&self, address: Ipv4Addr) -> bool {
+        let reservation =
+            || self.cluster?.read::<IPAddress>(&IPAddress::key(address)).filter(|it| !it.is_for_service());
+        !(self.taken)(&cluster_ip_key(address)) && reservation().is_none()
+    }
+
+    fn check_cluster_ip(&self, asked: Cursor, ranges: &[OpenRange]) {
         let Some(Ok(address)) = asked.strs().next().map(str::parse::<Ipv4Addr>) else { return };
-        let range = self.service_cidr;
         let failure = format!("failed to allocate IP {address}");
         let why = format_args!(
-            "{failure}: the provided network does not match the current range, {range}; \
-             leave clusterIP out, or change --service-cidr"
+            "{failure}: the provided network does not match the current range, {}; \
+             leave clusterIP out, create a ServiceCIDR for it, or change --service-cidr",
+            listed(ranges)
         );
-        asked.must(self.addresses().contains(&address.to_bits()), why);
-        asked
-            .must(!(self.taken)(&cluster_ip_key(address)), format_args!("{failure}: provided IP is already allocated"));
+        asked.must(ranges.iter().any(|(range, _)| hosts(*range).contains(&address.to_bits())), why);
+        asked.must(self.is_address_free(address), format_args!("{failure}: provided IP is already allocated"));
     }
 
-    fn assign_cluster_ip(&mut self, spec: &mut Edit) -> Result<(), AllocationError> {
-        if spec.get("clusterIP").is_set() {
-            return Ok(());
+    /// Gives the Service an address unless it has asked for one, and guards what made that address available.
+    fn assign_cluster_ip(&mut self, spec: &mut Edit, ranges: &[OpenRange]) -> Result<(), AllocationError> {
+        if !spec.get("clusterIP").is_set() {
+            let advice = "delete a Service, create a ServiceCIDR, or use a larger --service-cidr than";
+            let full = || format!("failed to allocate a serviceIP: range is full; {advice} {}", listed(ranges));
+            let address = ranges.iter().find_map(|(range, _)| self.pick_address(*range));
+            let address = address.ok_or_else(|| AllocationError::Exhausted(full()))?.to_string();
+            spec.set("clusterIP", address.as_str()).set("clusterIPs", [address]);
         }
-        let (range, taken) = (self.service_cidr, self.taken);
-        // The first address is that of the `kubernetes` Service.
-        let addresses = self.addresses().start.saturating_add(1)..self.addresses().end;
-        let reserved = (addresses.len() / 16).clamp(16, 256);
-        let address = pick(addresses, reserved, self.random, |bits| !taken(&cluster_ip_key(bits.into())));
-        let advice = "delete a Service, or use a larger --service-cidr than";
-        let full = || format!("failed to allocate a serviceIP: range is full; {advice} {range}");
-        let address = Ipv4Addr::from(address.ok_or_else(|| AllocationError::Exhausted(full()))?).to_string();
-        spec.set("clusterIP", address.as_str()).set("clusterIPs", [address]);
+        if let (Ok(address), Some(cluster), Some(guards)) =
+            (spec.get("clusterIP").str().parse::<Ipv4Addr>(), self.cluster, &mut self.guards)
+        {
+            guards.extend(ranges.iter().find(|(range, _)| range.contains(&address)).and_then(|(_, it)| it.clone()));
+            // The IPAddress of a deleted Service may be there still, and nobody needs to wait for its removal.
+            let key = IPAddress::key(address);
+            guards.extend(cluster.get(&key).is_none().then_some(Guard::Absent(key)));
+        }
         Ok(())
+    }
+
+    fn pick_address(&mut self, range: Ipv4Net) -> Option<Ipv4Addr> {
+        // The first address of the cluster's own range is that of the `kubernetes` Service.
+        let (mut addresses, of_api) = (hosts(range), hosts(self.service_cidr).start);
+        addresses.start = addresses.start.saturating_add((addresses.start == of_api).into());
+        let (reserved, mut random) = ((addresses.len() / 16).clamp(16, 256), self.random.clone());
+        let picked = pick(addresses, reserved, &mut random, |it| it != of_api && self.is_address_free(it.into()));
+        *self.random = random;
+        picked.map(Ipv4Addr::from)
     }
 
     fn check_ports(&self, spec: Cursor, is_new: bool) {
@@ -163,6 +205,18 @@ impl<'a> Allocator<'a> {
         }
         Ok(())
     }
+}
+
+/// A range without its network and broadcast addresses.
+fn hosts(range: Ipv4Net) -> Range<u32> {
+    range.network().to_bits().saturating_add(1)..range.broadcast().to_bits()
+}
+
+fn listed(ranges: &[OpenRange]) -> String {
+    if ranges.is_empty() {
+        return "none, since no ServiceCIDR is ready".into();
+    }
+    Vec::from_iter(ranges.iter().map(|(range, _)| range.to_string())).join(" or ")
 }
 
 fn is_free(port: u32, taken: &dyn Fn(&str) -> bool) -> bool {

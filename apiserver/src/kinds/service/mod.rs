@@ -6,7 +6,9 @@
 //! manifest leaves it out, and to drop it when the type no longer needs it, though a patch leaves it in.
 
 mod allocate;
+pub(super) mod cidr;
 mod families;
+pub(super) mod ip_address;
 mod validate;
 
 use std::collections::{HashMap, HashSet};

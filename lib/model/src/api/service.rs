@@ -1,10 +1,14 @@
-//! What is often asked of a Service, and of the Ingress backend that names one.
+//! What is often asked of a Service, of the ranges and records of its address, and of an Ingress backend that names it.
 
 use std::fmt;
 use std::net::Ipv4Addr;
 
+use ipnet::Ipv4Net;
+use kicksled_store::Key;
+
 use super::{
-    EndpointPort, IngressBackend, IngressServiceBackend, IntOrString, Service, ServicePort, port_number, write_port,
+    EndpointPort, IPAddress, IngressBackend, IngressServiceBackend, IntOrString, Service, ServiceCIDR, ServicePort,
+    port_number, write_port,
 };
 
 impl ServicePort {
@@ -64,6 +68,35 @@ impl Service {
     pub fn load_balancer_vips(&self) -> impl Iterator<Item = &str> {
         let all = self.status.load_balancer.ingress.iter();
         all.filter(|ingress| ingress.ip_mode != "Proxy").map(|ingress| &*ingress.ip).filter(|ip| !ip.is_empty())
+    }
+}
+
+impl ServiceCIDR {
+    /// The name of the one that shows the cluster's own range.
+    pub const DEFAULT: &str = "kubernetes";
+
+    pub fn ipv4_range(&self) -> Option<Ipv4Net> {
+        self.spec.cidrs.iter().find_map(|range| range.parse().ok()).map(|range: Ipv4Net| range.trunc())
+    }
+
+    /// Whether new Services may get its addresses. As upstream, it need not wait for its `Ready` condition.
+    pub fn is_open(&self) -> bool {
+        self.metadata.deletion_timestamp.is_none()
+            && self.status.conditions.get("Ready").is_none_or(|ready| ready.status == "True")
+    }
+}
+
+impl IPAddress {
+    /// The label of those that show a Service's ClusterIP, and its value.
+    pub const FOR_SERVICE: (&str, &str) = ("ipaddress.kubernetes.io/managed-by", "ipallocator.k8s.io");
+
+    pub fn key(address: Ipv4Addr) -> Key {
+        Key::new(Self::COLLECTION, "", &address.to_string())
+    }
+
+    /// Whether it only shows a Service's ClusterIP. Any other reserves its address.
+    pub fn is_for_service(&self) -> bool {
+        self.metadata.labels.get(Self::FOR_SERVICE.0).is_some_and(|manager| manager == Self::FOR_SERVICE.1)
     }
 }
 
