@@ -1,9 +1,14 @@
 //! A write, as a client, a controller or an admission plugin asks for it.
 
+use std::sync::Arc;
+
+use kicksled_model::Object;
 use kicksled_model::patch::Patch;
-use kicksled_store::{Guard, Key};
+use kicksled_store::{Guard, Key, Rebase, Snapshot};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::registry::indexed;
 
 /// What should happen to one object.
 #[derive(Clone, Debug)]
@@ -17,11 +22,20 @@ pub struct Write {
     /// Who comes to own the fields that it sets, if not the request's writer.
     pub manager: Option<&'static str>,
     pub(crate) skips_webhooks: bool,
+    pub(crate) rebase: Option<Rebase<Object>>,
 }
 
 impl Write {
     pub fn new(key: Key, action: Action) -> Self {
-        Self { key, subresource: Subresource::None, action, guards: Vec::new(), manager: None, skips_webhooks: false }
+        Self {
+            key,
+            subresource: Subresource::None,
+            action,
+            guards: Vec::new(),
+            manager: None,
+            skips_webhooks: false,
+            rebase: None,
+        }
     }
 
     /// Addresses it to a subresource.
@@ -32,6 +46,18 @@ impl Write {
     /// No admission webhook is called for it.
     pub fn without_webhooks(self) -> Self {
         Self { skips_webhooks: true, ..self }
+    }
+
+    /// It does not lose races for its object. What is stored is what `edit` makes of the version that the commit finds,
+    /// with no further checks. If `edit` returns `None`, the writer decides again.
+    pub fn rebased(self, edit: impl Fn(&Snapshot<Object>, &mut Value) -> Option<()> + Send + Sync + 'static) -> Self {
+        let key = self.key.clone();
+        let rebase = move |snapshot: &Snapshot<Object>| {
+            let mut tree = snapshot.get(&key)?.value.view();
+            edit(snapshot, &mut tree)?;
+            Some(indexed(&key, Object::from_tree(tree).ok()?))
+        };
+        Self { rebase: Some(Rebase(Arc::new(rebase))), ..self }
     }
 
     /// Adds to its [`guards`](Self::guards).

@@ -5,6 +5,7 @@
 //! `Guard::Absent(service)`, and cannot land after the Service has been created again.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -18,6 +19,27 @@ pub struct Commit<V> {
     pub value: Option<Indexed<V>>,
     pub guards: Vec<Guard>,
     pub origin: Origin,
+    pub rebase: Option<Rebase<V>>,
+}
+
+/// Computes a commit's value again, from the state in which it is numbered. `None` refuses it as a lost race.
+///
+/// This is for a counter that many writers add to. If each were guarded by the version that it saw, only one of those
+/// that race could land. It holds up all other writes while it runs.
+pub struct Rebase<V>(pub Arc<RebaseFn<V>>);
+
+type RebaseFn<V> = dyn Fn(&Snapshot<V>) -> Option<Indexed<V>> + Send + Sync;
+
+impl<V> Clone for Rebase<V> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<V> fmt::Debug for Rebase<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Rebase")
+    }
 }
 
 /// Writes to different keys, of which all are made or none, even if the power fails. One [`Commit`] converts into one.
@@ -47,6 +69,8 @@ pub enum Guard {
     NothingUnder(Prefix),
     /// The prefix still has this newest revision, and this many entries. See [`Guard::all_unchanged`].
     AllUnchanged(Prefix, Revision, usize),
+    /// The entries under the prefix still have these index terms. See [`Guard::same_terms`].
+    SameTerms(Prefix, Vec<Arc<str>>),
     /// No entry under the prefix has this index term.
     NothingWith(Prefix, String),
     /// The transaction does not raise this [sum](Snapshot::sum) above the limit. It may lower one that is above it.
@@ -76,6 +100,12 @@ impl Guard {
         Self::AllUnchanged(prefix, newest, count)
     }
 
+    /// The entries under the prefix change only in ways that their index terms do not show. It suits small collections.
+    pub fn same_terms<V: Clone>(snapshot: &Snapshot<V>, prefix: Prefix) -> Self {
+        let terms = snapshot.under(&prefix).flat_map(|entry| entry.terms.iter().cloned()).collect();
+        Self::SameTerms(prefix, terms)
+    }
+
     /// Whether it holds for a transaction that raises no sum.
     pub fn holds<V: Clone>(&self, snapshot: &Snapshot<V>) -> bool {
         match self {
@@ -84,6 +114,7 @@ impl Guard {
             Self::Same(key, born) => snapshot.get(key).is_some_and(|entry| entry.born == *born),
             Self::NothingUnder(prefix) => snapshot.under(prefix).next().is_none(),
             Self::AllUnchanged(prefix, ..) => *self == Self::all_unchanged(snapshot, prefix.clone()),
+            Self::SameTerms(prefix, terms) => snapshot.under(prefix).flat_map(|entry| &entry.terms).eq(terms),
             Self::NothingWith(prefix, term) => snapshot.with(prefix, term).next().is_none(),
             Self::AtMost(..) => true,
         }
@@ -96,6 +127,8 @@ impl Guard {
 pub enum Refusal {
     #[error("another write came first: {0:?} no longer holds")]
     Guard(Guard),
+    #[error("another write came first: the change to {0} no longer applies")]
+    Rebase(Key),
     #[error("{0} does not exist")]
     NothingToDelete(Key),
     #[error("{unique_key} is held by {holder}")]
@@ -115,7 +148,7 @@ pub enum Refusal {
 impl Refusal {
     /// Whether deciding again, from a newer snapshot, could succeed.
     pub fn is_lost_race(&self) -> bool {
-        matches!(self, Self::Guard(_) | Self::NothingToDelete(_) | Self::Taken { .. })
+        matches!(self, Self::Guard(_) | Self::Rebase(_) | Self::NothingToDelete(_) | Self::Taken { .. })
     }
 }
 
@@ -126,8 +159,10 @@ impl<V: Clone> Transaction<V> {
         // Keeping the old snapshot makes the next write copy tree nodes. A single write has nothing to roll back.
         let before = (self.writes.len() > 1).then(|| snapshot.clone());
         let mut written = BTreeSet::new();
-        let changes = self.writes.into_iter().map(|write| {
-            if before.is_some() && !written.insert(write.key.clone()) {
+        let changes = self.writes.into_iter().map(|mut write| {
+            if let Some(Rebase(rebase)) = &write.rebase {
+                write.value = Some(rebase(snapshot).ok_or_else(|| Refusal::Rebase(write.key.clone()))?);
+            } else if before.is_some() && !written.insert(write.key.clone()) {
                 return Err(Refusal::WrittenTwice(write.key));
             }
             write.check(snapshot).map(|()| snapshot.append(write.key, write.value, write.origin, now))

@@ -31,7 +31,7 @@ mod writer;
 
 pub use blocking::blocking_work;
 pub use change::{Change, Entry, Indexed, Origin, Revision};
-pub use commit::{Commit, Guard, Refusal, Transaction};
+pub use commit::{Commit, Guard, Rebase, Refusal, Transaction};
 pub use cursor::Cursor;
 pub use key::{Key, Prefix};
 pub use pause::{PauseGate, Permit, PlannedStep};

@@ -201,6 +201,11 @@ impl<V: Clone> Subscriber<V> {
         self.update(|progress| progress.watched = Some(collections.to_vec()));
     }
 
+    /// From now on, every change wakes it.
+    pub fn watch_all(&self) {
+        self.update(|progress| progress.watched = None);
+    }
+
     /// The newest state. Only a later change wakes [`Self::changed`].
     pub fn snapshot(&mut self) -> Snapshot<V> {
         let mut first_unseen = None;

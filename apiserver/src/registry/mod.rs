@@ -237,9 +237,10 @@ impl<'a> Preparation<'a> {
         let Self { registry, snapshot, replies, request, mut guards, warnings, .. } = self;
         let mut writes = Vec::new();
         if result != WriteResult::Unchanged && !self.dry_run {
-            guards.push(Guard::as_seen(snapshot, &key));
+            let rebase = request.write.rebase.clone();
+            guards.extend(rebase.is_none().then(|| Guard::as_seen(snapshot, &key)));
             let value = (result != WriteResult::Removed).then(|| indexed(&key, object.clone()));
-            writes.push(Commit { key: key.clone(), value, guards, origin: request.origin.clone() });
+            writes.push(Commit { key: key.clone(), value, guards, origin: request.origin.clone(), rebase });
             for write in self.added.into_values() {
                 let kind = registry.catalog.at(snapshot).by_collection(write.key.collection());
                 let added = Request::new(kind.ok_or_else(ApiError::no_such_path)?, write, request.origin.clone());
@@ -258,7 +259,7 @@ pub fn decode_stored(key: &Key, bytes: Bytes) -> Result<Indexed<Object>, String>
     Object::from_stored(bytes).map(|object| indexed(key, object)).map_err(|error| error.to_string())
 }
 
-fn indexed(key: &Key, object: Object) -> Indexed<Object> {
+pub(crate) fn indexed(key: &Key, object: Object) -> Indexed<Object> {
     let (terms, unique_keys) = index::terms_and_unique_keys(key.collection(), &object);
     let shared = |texts: Vec<String>| texts.into_iter().map(Arc::from).collect();
     let amounts = Vec::from_iter(index::counted_in(key.collection(), &object).map(|sum| (sum.into(), 1)));

@@ -51,7 +51,13 @@ pub fn plan(cluster: &mut Snapshot<Object>, former: &[Setting], new: &Setting) -
                 continue;
             };
             let value = Some(decode_stored(&entry.key, bytes.into()).map_err(|why| failed(&why))?);
-            let commit = Commit { key: entry.key.clone(), value, guards: Vec::new(), origin: Origin::new("kicksled") };
+            let commit = Commit {
+                key: entry.key.clone(),
+                value,
+                guards: Vec::new(),
+                origin: Origin::new("kicksled"),
+                rebase: None,
+            };
             cluster.rehearse(commit.clone()).map_err(|why| failed(&why))?;
             commits.push(commit);
         }

@@ -122,7 +122,7 @@ impl Manifest {
 }
 
 pub(crate) fn deletion(key: Key) -> Commit<Object> {
-    Commit { key, value: None, guards: Vec::new(), origin: Origin::new("test") }
+    Commit { key, value: None, guards: Vec::new(), origin: Origin::new("test"), rebase: None }
 }
 
 fn indexed(key: &Key, value: Object) -> Indexed<Object> {

@@ -30,7 +30,7 @@ pub(crate) fn put(at: &str, text: &str) -> Commit<String> {
 }
 
 pub(crate) fn delete(at: &str) -> Commit<String> {
-    Commit { key: key(at), value: None, guards: Vec::new(), origin: Origin::new("test") }
+    Commit { key: key(at), value: None, guards: Vec::new(), origin: Origin::new("test"), rebase: None }
 }
 
 pub(crate) fn guarded(commit: Commit<String>, guard: Guard) -> Commit<String> {

@@ -105,7 +105,13 @@ async fn a_definition_that_was_only_stored_is_served_if_it_can_be_and_says_why_i
             json!({"acceptedNames": {"kind": "", "plural": ""}, "conditions": null, "storedVersions": ["v1"]});
         let value = decode_stored(&key(name), Object::from_tree(stored).unwrap().as_ref().to_vec().into()).unwrap();
         api.store
-            .commit(Commit { key: key(name), value: Some(value), guards: vec![], origin: Origin::new("a") })
+            .commit(Commit {
+                key: key(name),
+                value: Some(value),
+                guards: vec![],
+                origin: Origin::new("a"),
+                rebase: None,
+            })
             .await
             .unwrap();
     }

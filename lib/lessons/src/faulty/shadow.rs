@@ -42,7 +42,13 @@ impl Shadow {
             if change.key.collection() != Endpoints::COLLECTION {
                 let bytes = change.after.as_ref().map(|after| Bytes::copy_from_slice(after.value.as_ref()));
                 let value = bytes.map(|bytes| decode_stored(&change.key, bytes)).transpose()?;
-                let copy = Commit { key: change.key.clone(), value, guards: Vec::new(), origin: change.origin.clone() };
+                let copy = Commit {
+                    key: change.key.clone(),
+                    value,
+                    guards: Vec::new(),
+                    origin: change.origin.clone(),
+                    rebase: None,
+                };
                 self.own.rehearse(copy)?;
             }
         }

@@ -64,7 +64,7 @@ pub(super) fn race(system: &System, registry: &Registry, now: Timestamp, random:
         let writer = writer.map_err(|error| Guarantee::Durable.broken(format!("the disk {error}")))?;
         Ok((writer, [(); 2].map(|()| Runner::new(controller.clone()))))
     };
-    let client = |key, value| Commit { key, value, guards: Vec::new(), origin: Origin::new("client") };
+    let client = |key, value| Commit { key, value, guards: Vec::new(), origin: Origin::new("client"), rebase: None };
     let commit = |writer: &mut Writer<Object>, mut batch: Vec<Transaction<Object>>| {
         for write in batch.iter_mut().flat_map(|transaction| &mut transaction.writes) {
             write.value = write.value.take().map(|value| with_amount(&write.key, value));
