@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::v2::{self, PRESERVES_UNKNOWN};
-use super::{Kind, Version};
+use super::{Kind, Version, descriptions};
 use crate::json::items;
 use crate::schema::{Fact, Schema, Shape, StructId, api_version};
 
@@ -25,7 +25,9 @@ impl Components {
         let schema = Schema::builtin(&api_version(kind.group, kind.version), kind.kind);
         let Some((schema, Shape::Struct(id))) = schema.map(|schema| (schema, schema.shape())) else { return json!({}) };
         let reference = self.structure(schema, id);
-        self.schemas[&*schema.structure(id).name]["x-kubernetes-group-version-kind"] = json!([kind.to_json()]);
+        let described = &mut self.schemas[&*schema.structure(id).name];
+        described["x-kubernetes-group-version-kind"] = json!([kind.to_json()]);
+        describe_root(described);
         reference
     }
 
@@ -138,6 +140,9 @@ impl Components {
                 Some(inlined) => self.add_fields(schema, inlined, described, required),
                 None => described["properties"][&*field.name] = self.describe(schema.at(field.node)),
             }
+            if let Some(text) = descriptions::of(&schema.structure(id).name, &field.name) {
+                described["properties"][&*field.name]["description"] = text.into();
+            }
             if field.required {
                 required.push(&field.name);
             }
@@ -161,6 +166,16 @@ fn complete(schema: &mut Value, metadata: &Value) {
         schema["properties"][name] = json!({"type": "string"});
     }
     schema["properties"]["metadata"] = metadata.clone();
+    describe_root(schema);
+}
+
+fn describe_root(schema: &mut Value) {
+    let is_list = schema["properties"]["metadata"].to_string().contains(".ListMeta");
+    for (name, field) in schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten() {
+        if let Some(text) = descriptions::of_root(name, is_list) {
+            field["description"] = text.into();
+        }
+    }
 }
 
 fn complete_embedded(schema: &mut Value, metadata: &Value, version: Version) {

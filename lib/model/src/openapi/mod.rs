@@ -3,10 +3,11 @@
 //! Clients do more with this than show it. `kubectl apply` looks for a kind's PATCH operation to learn that the server
 //! checks fields and takes strategic merge patches, and then computes its patch from the schema's
 //! `x-kubernetes-patch-*` extensions. `kubectl explain` finds a resource's kind through its path. The document is
-//! written from the same schemas that the server itself uses, so the two cannot disagree. Only custom kinds have
-//! descriptions.
+//! written from the same schemas that the server itself uses, so the two cannot disagree. Of the built-in fields,
+//! only those that every kind has are described.
 
 mod components;
+mod descriptions;
 mod gnostic;
 mod v2;
 
