@@ -1,12 +1,23 @@
 //! The `Accept` header, in which a client lists the forms of answer that it takes.
 
+use axum::extract::Request;
 use axum::http::{HeaderMap, header};
 
 use super::{JSON, PROTOBUF};
+use crate::{ApiError, StatusReason};
 
 pub(super) fn takes_only_protobuf(headers: &HeaderMap) -> bool {
     choices(headers).any(|choice| choice.media_type() == PROTOBUF)
         && !choices(headers).any(|choice| choice.takes_json())
+}
+
+/// For the routes whose answers have no other form than the whole object, such as a Table.
+pub(super) async fn require_whole_object(request: Request) -> Result<Request, ApiError> {
+    if choices(request.headers()).any(|choice| choice.parameter("as").is_none()) {
+        return Ok(request);
+    }
+    super::body::discard(request.into_body());
+    Err(ApiError::new(StatusReason::NotAcceptable, "this resource can be shown only as a whole object"))
 }
 
 /// One entry of an `Accept` header, such as `application/json;as=Table;v=v1;g=meta.k8s.io`.

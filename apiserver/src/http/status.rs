@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use kicksled_store::Refusal;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Info, State, ok};
 use crate::{ApiError, KUBERNETES_VERSION, StatusReason};
@@ -33,13 +33,10 @@ pub(super) async fn health(shared: State, info: Info) -> Response {
     let (params, path) = (&info.params, info.non_resource_path.as_deref().unwrap_or_default().trim_start_matches('/'));
     let is_wanted = |check: &&str| match path.split_once('/') {
         Some((_, only)) => *check == only,
-        // A server whose store has failed is still alive: it answers reads, and can say what went wrong.
-        None => (path == "readyz" || *check != "etcd") && !params.all("exclude").any(|excluded| excluded == *check),
+        None => has_check(path, check) && !params.all("exclude").any(|excluded| excluded == *check),
     };
     let checks: Vec<&str> = CHECKS.into_iter().filter(is_wanted).collect();
-    // But only a restart repairs a writer that has crashed, so that fails every check.
-    let is_reported = |failure: &&Refusal| checks.contains(&"etcd") || **failure == Refusal::WriterCrashed;
-    match shared.api.store.failure().filter(is_reported) {
+    match shared.api.store.failure().filter(|failure| checks.iter().any(|check| fails(check, failure))) {
         Some(failure) => (StatusCode::INTERNAL_SERVER_ERROR, format!("[-]store failed: {failure}\n")).into_response(),
         None if params.all("verbose").next().is_some() => {
             format!("[+]{} ok\n{path} check passed\n", checks.join(" ok\n[+]")).into_response()
@@ -48,9 +45,30 @@ pub(super) async fn health(shared: State, info: Info) -> Response {
     }
 }
 
-/// Python's client needs every field, even those that mean nothing here.
+/// Each probe with each of its checks, and whether that passes.
+pub(super) fn check_results(failure: Option<&Refusal>) -> impl Iterator<Item = (&'static str, &'static str, bool)> {
+    let pairs = PROBES.into_iter().flat_map(|probe| CHECKS.map(|check| (probe, check)));
+    let result = move |(probe, check)| (probe, check, !failure.is_some_and(|failure| fails(check, failure)));
+    pairs.filter(|(probe, check)| has_check(probe, check)).map(result)
+}
+
+/// A server whose store has failed is still alive: it answers reads, and can say what went wrong.
+fn has_check(probe: &str, check: &str) -> bool {
+    probe == "readyz" || check != "etcd"
+}
+
+/// Only a restart repairs a writer that has crashed, so that fails every check.
+fn fails(check: &str, failure: &Refusal) -> bool {
+    check == "etcd" || *failure == Refusal::WriterCrashed
+}
+
 pub(super) async fn version() -> Response {
-    ok(&json!({
+    ok(&version_info())
+}
+
+/// Python's client needs every field, even those that mean nothing here.
+pub(super) fn version_info() -> Value {
+    json!({
         "major": "1",
         "minor": "34",
         "gitVersion": KUBERNETES_VERSION,
@@ -60,7 +78,7 @@ pub(super) async fn version() -> Response {
         "goVersion": "",
         "compiler": "rustc",
         "platform": format!("{}/{}", crate::OPERATING_SYSTEM, crate::ARCHITECTURE),
-    }))
+    })
 }
 
 /// Answers once the controllers and the proxy have acted on everything so far.
