@@ -1,8 +1,9 @@
 //! What rules find, and where they found it.
 
 use std::cell::{Cell, RefCell};
+use std::fmt::{self, Display};
 
-use kicksled_model::field_error::{FieldError, abridged};
+use kicksled_model::field_error::{FieldError, Reason, abridged};
 use kicksled_model::schema::Schema;
 use serde_json::Value;
 
@@ -89,6 +90,44 @@ impl Cursor<'_> {
                 error.field.replace_range(..path.len(), &name);
             }
         }
+    }
+}
+
+/// Rules that warn are written like rules that refuse. A warning reads `FIELD: MESSAGE`.
+impl<'a> Cursor<'a> {
+    /// Runs rules on an object, and returns their warnings.
+    pub(crate) fn warnings(object: &Value, schema: Schema<'_>, rules: impl FnOnce(Cursor<'_>)) -> Vec<String> {
+        let text =
+            |FieldError { field, message, .. }| if field == "[]" { message } else { format!("{field}: {message}") };
+        Cursor::check(object, schema, rules).into_iter().map(text).collect()
+    }
+
+    /// On the object as a whole, the warning is only the message.
+    pub(crate) fn warn(self, message: impl Display) {
+        self.add_error(|field| FieldError::new(field, Reason::Invalid, message.to_string()));
+    }
+
+    pub(crate) fn warn_if_set(self, message: impl Display) {
+        if self.is_set() {
+            self.warn(message);
+        }
+    }
+
+    pub(crate) fn warn_without_path(self, message: impl Display) {
+        self.add_error(|_| FieldError::new("", Reason::Invalid, message.to_string()));
+    }
+
+    /// This field's path, which is searched for only if it is displayed.
+    pub(crate) fn path(self) -> impl Display + use<'a> {
+        FieldPath(self)
+    }
+}
+
+struct FieldPath<'a>(Cursor<'a>);
+
+impl Display for FieldPath<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.report.map(|report| report.path_to(self.0)).unwrap_or_default())
     }
 }
 

@@ -21,6 +21,11 @@ impl Custom {
         entry.revision > self.definition().revision && self.is_version_of(&entry.value)
     }
 
+    /// Without one, a conversion changes only `apiVersion`.
+    pub(crate) fn has_conversion_webhook(&self) -> bool {
+        self.shared.converter.is_some()
+    }
+
     pub(crate) fn is_version_of(&self, object: &Object) -> bool {
         self.is_named(object.api_version().unwrap_or_default())
     }

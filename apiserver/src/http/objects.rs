@@ -7,6 +7,7 @@ use axum::http::request::Parts;
 use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::future::join_all;
+use jiff::Timestamp;
 use kicksled_model::{Object, Status, append_json};
 use kicksled_store::{Key, Origin, Revision, blocking_work};
 use serde::Deserialize;
@@ -23,8 +24,8 @@ use crate::admission::meta;
 use crate::api::WebhookRetries;
 use crate::cursor::Reason;
 use crate::registry::{
-    Action, Answer, DeleteOptions, FieldValidation, Page, Request, Subresource, Write, WriteResult, has_replicas,
-    not_older_than, scale_of,
+    Action, Answer, DeleteOptions, FieldValidation, Page, Request, Subresource, Write, WriteResult, deletion_warning,
+    deprecation, has_replicas, not_older_than, record_of_expiry, scale_of,
 };
 use crate::{Api, ApiError, StatusReason, User, error};
 
@@ -47,7 +48,7 @@ pub(super) async fn handle(
     let params = &target.info.params;
     let presenter = Presenter::negotiate(target.kind.clone(), &head.headers, params)?;
     let verb = target.verb()?;
-    let deprecation = target.kind.as_custom().and_then(|custom| custom.deprecation());
+    let deprecation = deprecation(&target.kind);
     let fault = faults::at_write(api, &head, &target);
     let exchange = Exchange { api, head: &head, target, params, presenter };
     let response = match verb {
@@ -87,8 +88,17 @@ impl Exchange<'_> {
     async fn page(&self) -> Result<Page, ApiError> {
         let (at, paging) = self.params.list()?;
         let selection = &self.params.selection(&self.target)?;
-        let snapshot = self.api.store.snapshot();
-        let mut page = blocking_work(selection.max_scanned(&snapshot), || selection.page(&snapshot, at, &paging))?;
+        let (snapshot, now) = (self.api.store.snapshot(), Timestamp::now());
+        let page =
+            blocking_work(selection.max_scanned(&snapshot), || selection.page_at_time(&snapshot, at, &paging, now));
+        if paging.resume.is_some()
+            && page.as_ref().is_err_and(|error| error.reason() == StatusReason::Expired)
+            && let Some(record) = record_of_expiry(self.api.registry.catalog(), &snapshot, now)
+            && let Err(error) = self.api.write(&record).await
+        {
+            tracing::warn!("the expiry of a continue token was not recorded: {error}");
+        }
+        let mut page = page?;
         if selection.kind.as_custom().is_some() {
             self.api.serve(&selection.kind, &mut page.items).await?;
             page.items.retain(|entry| selection.has_fields(entry));
@@ -108,6 +118,7 @@ impl Exchange<'_> {
             // A busy cluster's answer is not held up for long, and is no less true.
             drop(self.api.store.at_rest(REPLACEMENT_TIMEOUT).await);
         }
+        answer.warnings.extend(deletion_warning(&request));
         Ok(warn(self.present(&request.write.action, &answer), &answer.warnings))
     }
 
@@ -130,7 +141,7 @@ impl Exchange<'_> {
                 return Err(error);
             }
         }
-        Ok(respond(StatusCode::OK, self.presenter.list(page)))
+        Ok(warn(respond(StatusCode::OK, self.presenter.list(page)), deletion_warning(&pattern).as_slice()))
     }
 
     fn request(&self, payload: &Payload) -> Result<Request, ApiError> {

@@ -10,10 +10,11 @@ use kicksled_model::schema::Resource;
 use serde_json::{Value, json};
 
 use super::subresources::scale::with_replicas;
+use super::versions::Converter;
 use super::{Action, Preparation, Prepared, Subresource, meta};
 use crate::{ApiError, StatusReason, Stop};
 
-impl<'a> Preparation<'a> {
+impl Preparation<'_> {
     pub(super) fn apply(mut self, config: &Value, force: bool) -> Result<Prepared, Stop> {
         let (api_version, kind) = (&*self.kind.api_version, &*self.kind.resource.kind);
         if config["apiVersion"] != api_version || config["kind"] != kind {
@@ -37,8 +38,8 @@ impl<'a> Preparation<'a> {
         let old = current.map(|current| self.read(current)).transpose()?;
         // The cluster's own applies are of manifests, which kubectl would have sent as creates or patches.
         let apply = if self.request.user.is_some() { fields::apply } else { fields::apply_allowing_repeats };
-        let merged = apply(self.kind.schema(), old.as_ref(), config, &self.manager(), force)
-            .map_err(|error| self.refuse_apply(config, error))?;
+        let merged = self.as_manager(|manager| apply(self.kind.schema(), old.as_ref(), config, manager, force))?;
+        let merged = merged.map_err(|error| self.refuse_apply(config, error))?;
         let new = self.decode(merged).map_err(ApiError::bad_request)?;
         self.check_name(&new)?;
         match current.zip(old) {
@@ -48,13 +49,14 @@ impl<'a> Preparation<'a> {
     }
 
     /// The workload's `managedFields` after a Scale is applied to it, which states at most its count of replicas.
-    pub(super) fn apply_scale(&self, workload: &Value, scale: &Value, force: bool) -> Result<Value, ApiError> {
+    pub(super) fn apply_scale(&self, workload: &Value, scale: &Value, force: bool) -> Result<Value, Stop> {
         let config = match &scale["spec"]["replicas"] {
             Value::Null => json!({}),
             replicas => with_replicas(self.kind, replicas.clone()),
         };
-        let merged = fields::apply(self.kind.schema(), Some(workload), &config, &self.manager(), force)
-            .map_err(|error| self.refuse_apply(scale, error))?;
+        let merged =
+            self.as_manager(|manager| fields::apply(self.kind.schema(), Some(workload), &config, manager, force))?;
+        let merged = merged.map_err(|error| self.refuse_apply(scale, error))?;
         Ok(merged["metadata"]["managedFields"].clone())
     }
 
@@ -62,21 +64,33 @@ impl<'a> Preparation<'a> {
     ///
     /// What the cluster creates for itself is not tracked until somebody applies it. Nobody shares those objects, and
     /// the record would double their size.
-    pub(super) fn record_fields(&self, old: Option<&Value>, new: &mut Value) {
+    pub(super) fn record_fields(&self, old: Option<&Value>, new: &mut Value) -> Result<(), Stop> {
         let is_applied = matches!(self.request.write.action, Action::Apply { .. });
-        if !is_applied && (old.is_some() || self.request.user.is_some()) {
-            fields::record_update(self.kind.schema(), old, new, &self.manager());
+        if is_applied || (old.is_none() && self.request.user.is_none()) {
+            return Ok(());
+        }
+        match self.as_manager(|manager| fields::record_update(self.kind.schema(), old, new, manager)) {
+            // The record is not worth failing an update for. Fields that were not converted are matched by name.
+            Err(Stop::Denied(error)) => {
+                tracing::warn!("the managed fields of {} may be out of date: {error}", self.key());
+                Ok(())
+            }
+            outcome => outcome,
         }
     }
 
-    fn manager(&self) -> Manager<'a> {
-        Manager {
+    /// The work's result is dropped if it needed a conversion that has failed, or has yet to be asked for.
+    fn as_manager<T>(&self, work: impl FnOnce(&Manager<'_>) -> T) -> Result<T, Stop> {
+        let converter = Converter::new(self);
+        let result = work(&Manager {
             name: self.request.write.manager.unwrap_or(&self.request.origin.writer),
             api_version: &self.kind.api_version,
             subresource: self.subresource().name(),
             now: self.now,
             ignored: self.ignored_fields(),
-        }
+            versions: converter.may_rename().then_some(&converter),
+        });
+        converter.into_stop().map_or(Ok(result), Err)
     }
 
     /// The client is at fault, but this is upstream's code for a configuration that does not fit its schema.

@@ -1,12 +1,14 @@
 //! Lists: which objects a read is about, and their pages.
 //!
 //! The server remembers nothing between pages. A continue token names a revision and the last key sent, and the next
-//! page is read from the snapshot as it was then.
+//! page is read from the snapshot as it was then. A token expires when its revision leaves the history, or five minutes
+//! after the first page. The refusal then carries another token, which reads the rest from the newest snapshot.
 
 use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use jiff::{SignedDuration, Timestamp};
 use kicksled_model::selector::{FieldSelector, LabelSelector};
 use kicksled_model::{Object, index};
 use kicksled_store::{Entry, Interest, Key, OutOfRange, Prefix, Revision, Snapshot};
@@ -14,6 +16,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{ApiError, Kind, StatusReason};
+
+/// Upstream compacts its history at this interval, so clients expect no token to last longer.
+pub(super) const CONTINUE_TIMEOUT: SignedDuration = SignedDuration::from_mins(5);
 
 /// The objects of one kind that a namespace and two selectors let through.
 #[derive(Clone)]
@@ -155,9 +160,26 @@ impl Selection {
         candidates.filter(|entry| self.narrows_to(entry))
     }
 
-    /// The revision in a continue token goes before `at`.
+    /// A page for a reader that has no clock, whose tokens last as long as their revision.
     pub fn page(&self, newest: &Snapshot<Object>, at: ReadAt, paging: &Paging) -> Result<Page, ApiError> {
+        self.page_at_time(newest, at, paging, Timestamp::UNIX_EPOCH)
+    }
+
+    /// The revision in a continue token goes before `at`.
+    pub(crate) fn page_at_time(
+        &self,
+        newest: &Snapshot<Object>,
+        at: ReadAt,
+        paging: &Paging,
+        now: Timestamp,
+    ) -> Result<Page, ApiError> {
         let token = paging.resume.as_deref().map(ContinueToken::decode).transpose()?;
+        let began = token.as_ref().and_then(|token| token.began).unwrap_or(now.as_second());
+        if let Some(token) = &token
+            && now.as_second().saturating_sub(began) > CONTINUE_TIMEOUT.as_secs()
+        {
+            return Err(token.expired());
+        }
         let snapshot = match token.as_ref().map_or(at, ContinueToken::read_at) {
             ReadAt::AtLeast(revision) => not_older_than(newest, revision).map(|()| newest.clone())?,
             ReadAt::Exactly(revision) => newest.at(revision).map_err(|error| refuse_revision(error, token.as_ref()))?,
@@ -171,12 +193,13 @@ impl Selection {
             return Ok(Page { revision, items, resume: None, remaining: None });
         };
         // Counted for the first page only; the token carries the count on.
-        let remaining = match token {
-            Some(token) => token.remaining.map(|before| before.saturating_sub(items.len())),
+        let remaining = match token.and_then(|token| token.remaining) {
+            Some(before) => Some(before.saturating_sub(items.len())),
             None => (self.labels.is_empty() && self.fields.is_empty()).then(|| rest.count()),
         };
         let (namespace, name) = (last.key.scope().to_owned(), last.key.name().to_owned());
-        let resume = Some(ContinueToken { revision: revision.0, namespace, name, remaining }.encode());
+        let resume =
+            Some(ContinueToken { revision: revision.0, namespace, name, remaining, began: Some(began) }.encode());
         Ok(Page { revision, items, resume, remaining })
     }
 }
@@ -189,12 +212,7 @@ pub(crate) fn not_older_than(newest: &Snapshot<Object>, asked: Revision) -> Resu
 
 fn refuse_revision(error: OutOfRange, token: Option<&ContinueToken>) -> ApiError {
     match (error, token) {
-        (OutOfRange::Compacted { .. }, Some(token)) => {
-            let resume = ContinueToken { revision: 0, remaining: None, ..token.clone() }.encode();
-            let why = "The provided continue parameter is too old to display a consistent list result. List again from \
-                       the start, or go on with the token in this answer, which shows the rest as it is now.";
-            ApiError::new(StatusReason::Expired, why).with("metadata", json!({"continue": resume}))
-        }
+        (OutOfRange::Compacted { .. }, Some(token)) => token.expired(),
         (OutOfRange::Compacted { .. }, None) => {
             ApiError::new(StatusReason::Expired, "The resourceVersion for the provided list is too old.")
         }
@@ -209,9 +227,18 @@ struct ContinueToken {
     namespace: String,
     name: String,
     remaining: Option<usize>,
+    /// When the first page of this revision was read, in seconds.
+    began: Option<i64>,
 }
 
 impl ContinueToken {
+    fn expired(&self) -> ApiError {
+        let resume = Self { revision: 0, remaining: None, began: None, ..self.clone() }.encode();
+        let why = "The provided continue parameter is too old to display a consistent list result. List again from \
+                   the start, or go on with the token in this answer, which shows the rest as it is now.";
+        ApiError::new(StatusReason::Expired, why).with("metadata", json!({"continue": resume}))
+    }
+
     fn read_at(&self) -> ReadAt {
         let revision = Revision(self.revision);
         if self.revision == 0 { ReadAt::AtLeast(revision) } else { ReadAt::Exactly(revision) }

@@ -11,11 +11,14 @@ mod apply;
 mod decode;
 mod definition;
 mod delete;
+mod expiry;
 mod list;
 mod request;
 mod save;
 mod selectors;
 mod subresources;
+mod versions;
+mod warnings;
 mod watch;
 
 use std::collections::BTreeMap;
@@ -31,11 +34,13 @@ use serde_json::Value;
 
 pub(crate) use self::decode::{builtin_schema, decode_body, set_namespace};
 pub use self::delete::{FOREGROUND_FINALIZER, ORPHAN_FINALIZER};
+pub(crate) use self::expiry::record_of_expiry;
 pub(crate) use self::list::not_older_than;
 pub use self::list::{Page, Paging, ReadAt, Selection};
 pub use self::request::{FieldValidation, Request};
 pub use self::selectors::{may_select, selected};
 pub(crate) use self::subresources::scale::{has_replicas, scale_of};
+pub(crate) use self::warnings::{deletion_warning, deprecation};
 pub use self::watch::{Event, Start, Watch};
 pub use crate::admission::default_storage_class;
 use crate::admission::{Chain, Plugin, meta};

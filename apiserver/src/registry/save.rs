@@ -73,7 +73,7 @@ impl Preparation<'_> {
     fn create(mut self, mut new: Value) -> Result<Prepared, Stop> {
         let kind = self.kind;
         self.check_still_defined(meta(&new, "name"))?;
-        self.record_fields(None, &mut new);
+        self.record_fields(None, &mut new)?;
         let wipe = |new: &mut Value| SERVER_SET.iter().for_each(|field| new["metadata"][field] = Value::Null);
         wipe(&mut new);
         if self.mutate_admission(&mut new, None)? {
@@ -97,6 +97,7 @@ impl Preparation<'_> {
         self.prune(&mut new)?;
         // Some defaults follow from what has only just been set, such as a generated name.
         kind.strategy.default(&mut new, kind.schema());
+        self.warn_of_input(&new, true);
         kind.strategy.prepare(&mut new, None, kind.schema());
 
         self.allocate(&key, &mut new, None)?;
@@ -113,7 +114,7 @@ impl Preparation<'_> {
             let prefix = if other.value.is_deleting() { "object is being deleted: " } else { "" };
             return Err(ApiError::already_exists(&kind.resource, key.name()).prefixed(prefix).into());
         }
-        self.warnings.extend(kind.strategy.warning(&new, None, kind.schema()).map(str::to_owned));
+        self.warn_of_result(&new, None);
         self.store(key, new)
     }
 
@@ -124,7 +125,7 @@ impl Preparation<'_> {
         let (sent, mut version) = (needs_admission.then(|| new.clone()), meta(&new, "resourceVersion").to_owned());
         let mut new = self.restore(new, old)?;
         self.check_rights(&new, Some(old))?;
-        self.record_fields(Some(old), &mut new);
+        self.record_fields(Some(old), &mut new)?;
         if let Some(mut sent) = sent {
             sent["metadata"]["managedFields"] = new["metadata"]["managedFields"].take();
             self.mutate_admission(&mut sent, Some(old))?;
@@ -136,6 +137,7 @@ impl Preparation<'_> {
 
         match subresource {
             Subresource::None => {
+                self.warn_of_input(&new, false);
                 kind.strategy.prepare(&mut new, Some(old), kind.schema());
                 self.allocate(key, &mut new, Some(old))?;
             }
@@ -151,7 +153,7 @@ impl Preparation<'_> {
         if needs_admission {
             self.validate_admission(&new, Some(old))?;
         }
-        self.warnings.extend(kind.strategy.warning(&new, Some(old), kind.schema()).map(str::to_owned));
+        self.warn_of_result(&new, Some(old));
         fields::keep_times_if_unchanged(old, &mut new);
 
         if self.can_be_removed(&new) { self.remove(new) } else { self.store(key.clone(), new) }

@@ -1,8 +1,9 @@
 //! Selectors, and the *consistent* guarantee: all pages of a list show one revision.
 
-use serde_json::json;
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD as URL_SAFE_NO_PAD, Engine};
+use serde_json::{Value, json};
 
-use crate::harness::{TestCluster, each, items, named, revision};
+use crate::harness::{TestCluster, each, items, named, revision, text};
 
 #[tokio::test]
 async fn selectors_choose_by_label_and_by_field() {
@@ -71,4 +72,30 @@ async fn a_list_can_show_an_older_revision_but_not_a_future_one() {
     let future = maps.call("GET", &format!("?resourceVersion={}", then + 100)).await;
     assert_eq!(future.refusal(), (504, "Timeout"));
     assert_eq!(each(&future.json, "details.causes.reason"), ["ResourceVersionTooLarge"]);
+}
+
+/// The token as it would be had the first page been read this many seconds earlier.
+fn aged(token: &Value, seconds: i64) -> String {
+    let mut inside: Value = serde_json::from_slice(&URL_SAFE_NO_PAD.decode(text(token)).unwrap()).unwrap();
+    inside["began"] = (inside["began"].as_i64().unwrap() - seconds).into();
+    URL_SAFE_NO_PAD.encode(inside.to_string())
+}
+
+#[tokio::test]
+async fn a_token_expires_after_five_minutes_and_its_refusal_continues_the_list_as_it_is_now() {
+    let cluster = TestCluster::bare().await;
+    let maps = cluster.config_maps();
+    for name in ["a", "b", "c"] {
+        maps.create(named(name)).await;
+    }
+    let token = &maps.list("limit=1").await["metadata"]["continue"];
+    let newest = revision(&maps.create(named("d")).await);
+    assert_eq!(maps.names(&format!("continue={}", aged(token, 240))).await, ["b", "c"]);
+
+    let refused = maps.call("GET", &format!("?continue={}", aged(token, 301))).await;
+
+    assert_eq!(refused.refusal(), (410, "Expired"));
+    let page = maps.list(&format!("limit=1&continue={}", text(&refused.json["metadata"]["continue"]))).await;
+    assert_eq!((revision(&page), &page["metadata"]["remainingItemCount"]), (newest, &json!(2)));
+    assert_eq!(maps.names(&format!("continue={}", text(&page["metadata"]["continue"]))).await, ["c", "d"]);
 }

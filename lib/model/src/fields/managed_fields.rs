@@ -5,8 +5,8 @@ use std::fmt;
 
 use serde_json::{Map, Value};
 
-use super::compare::Changes;
 use super::set::FieldSet;
+use super::versions::VersionedChanges;
 use super::{Conflict, Manager};
 use crate::field_error::abridged;
 use crate::json;
@@ -41,7 +41,8 @@ pub(super) struct Entry {
     pub(super) fields: FieldSet,
     /// When the owner last changed the object. All times are spelt alike, so they sort as text.
     pub(super) time: Option<String>,
-    api_version: String,
+    /// The version whose names the fields have.
+    pub(super) api_version: String,
 }
 
 impl Owner {
@@ -114,18 +115,32 @@ impl ManagedFields {
         all
     }
 
-    pub(super) fn conflicts(&self, contested: &FieldSet) -> Vec<Conflict> {
+    /// All that is owned in each of the chosen versions.
+    pub(super) fn fields_by_version(&self, is_chosen: impl Fn(&str) -> bool) -> BTreeMap<&str, FieldSet> {
+        let mut all: BTreeMap<&str, FieldSet> = BTreeMap::new();
+        for entry in self.0.values().filter(|entry| is_chosen(&entry.api_version)) {
+            all.entry(&entry.api_version).or_default().add(&entry.fields);
+        }
+        all
+    }
+
+    /// The owned fields that the changes write to, except those that are `handed_over`.
+    pub(super) fn conflicts(&self, changes: &VersionedChanges, handed_over: &FieldSet) -> Vec<Conflict> {
         let mut conflicts = Vec::new();
         for (owner, entry) in &self.0 {
-            let fields = entry.fields.shared_paths(contested, MAX_CONFLICTS - conflicts.len());
+            let mut held = entry.fields.clone();
+            held.subtract(handed_over);
+            let fields =
+                held.shared_paths(&changes.seen_by(&entry.api_version).written, MAX_CONFLICTS - conflicts.len());
             conflicts.extend(fields.into_iter().map(|field| Conflict { field, manager: owner.to_string() }));
         }
         conflicts
     }
 
     /// Takes from every owner the fields that no longer have the value that it gave them.
-    pub(super) fn release(&mut self, changes: &Changes) {
+    pub(super) fn release(&mut self, changes: &VersionedChanges) {
         self.0.retain(|_, entry| {
+            let changes = changes.seen_by(&entry.api_version);
             entry.fields.subtract(&changes.written);
             entry.fields.subtract(&changes.removed);
             !entry.fields.is_empty()

@@ -7,7 +7,8 @@
 //! - To change a field that another manager owns is a conflict. Force takes the field away from the other.
 //! - A field that the manager stated last time, and no longer does, is removed unless somebody else owns it.
 //!
-//! The record travels in the object, as `metadata.managedFields`, so all of this is a function of two trees.
+//! The record travels in the object, as `metadata.managedFields`, so all of this is a function of two trees. Where a
+//! kind's [`Versions`] name a field differently, those trees are converted for each manager.
 //!
 //! ```
 //! use kicksled_model::fields::{Manager, apply};
@@ -15,7 +16,7 @@
 //! use serde_json::json;
 //!
 //! let schema = Schema::builtin("v1", "ConfigMap").unwrap();
-//! let by = |name| Manager { name, api_version: "v1", subresource: "", now: Default::default(), ignored: &[] };
+//! let by = |name| Manager { name, api_version: "v1", ..Manager::default() };
 //!
 //! let map = apply(schema, None, &json!({"data": {"a": "1", "b": "1"}}), &by("one"), false).unwrap();
 //! let map = apply(schema, Some(&map), &json!({"data": {"b": "1"}}), &by("two"), false).unwrap();
@@ -30,14 +31,17 @@ mod managed_fields;
 mod merge;
 mod parts;
 mod set;
+mod versions;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use self::compare::{Changes, compare};
-use self::managed_fields::{ManagedFields, Operation, Owner};
+use self::compare::Changes;
+use self::managed_fields::{Entry, ManagedFields, Operation, Owner};
 use self::parts::Keys;
 use self::set::FieldSet;
+use self::versions::VersionedChanges;
+pub use self::versions::Versions;
 use crate::schema::Schema;
 use crate::{conform, time};
 
@@ -46,7 +50,7 @@ const UNOWNED_METADATA: [&str; 8] =
     ["name", "namespace", "uid", "resourceVersion", "generation", "creationTimestamp", "selfLink", "managedFields"];
 
 /// Who makes a write, and through what.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Default)]
 pub struct Manager<'a> {
     pub name: &'a str,
     pub api_version: &'a str,
@@ -56,6 +60,8 @@ pub struct Manager<'a> {
     /// Fields that this write cannot change, and so never owns or conflicts on: `status` for the main resource of a
     /// kind that has one, `spec` for its status. A dot leads further in, as in `metadata.labels`.
     pub ignored: &'a [&'a str],
+    /// `None` if all the kind's versions name their fields alike.
+    pub versions: Option<&'a dyn Versions>,
 }
 
 impl Manager<'_> {
@@ -93,9 +99,9 @@ pub fn record_update(schema: Schema<'_>, live: Option<&Value>, new: &mut Value, 
     let given = if manager.subresource.is_empty() { ManagedFields::read(new) } else { None };
     let mut managed = given.or_else(|| ManagedFields::read(live?)).unwrap_or_default();
     match live {
-        None => note_update(&mut managed, compare(schema, &blank(schema), new), manager),
+        None => note_update(&mut managed, schema, &blank(schema), new, &Manager { versions: None, ..*manager }),
         Some(_) if managed.is_empty() => {}
-        Some(live) => note_update(&mut managed, compare(schema, live, new), manager),
+        Some(live) => note_update(&mut managed, schema, live, new, manager),
     }
     managed.write(new);
 }
@@ -148,22 +154,18 @@ fn apply_with(
     let mut managed = ManagedFields::read(live).unwrap_or_default();
     if managed.is_empty() {
         let unknown = Manager { name: "before-first-apply", ..*manager };
-        note_update(&mut managed, compare(schema, &blank, live), &unknown);
+        note_update(&mut managed, schema, &blank, live, &unknown);
     }
 
     let owner = Owner::new(manager, Operation::Apply);
     let previous = managed.take(&owner);
-    let mut wanted = managed.all_fields();
-    wanted.add(&stated);
-    let mut kept = live.clone();
-    merge::prune(schema, &mut kept, &previous.fields, &wanted);
-    let mut merged = merge::merge(schema, Some(&kept), config);
+    managed.grant(owner.clone(), &stated, manager.api_version, None);
+    let mut merged = merge_and_prune(schema, live, config, &previous, &managed, manager);
+    managed.take(&owner);
 
-    let changes = ownable(compare(schema, live, &merged), manager);
+    let changes = VersionedChanges::new(schema, live, &merged, &managed, manager);
     if !force {
-        let mut contested = changes.written.clone();
-        contested.subtract(&last_applied::handed_over(schema, live, manager));
-        let conflicts = managed.conflicts(&contested);
+        let conflicts = managed.conflicts(&changes, &last_applied::handed_over(schema, live, manager));
         if !conflicts.is_empty() {
             return Err(ApplyError::Conflicts(conflicts));
         }
@@ -175,6 +177,27 @@ fn apply_with(
     managed.write(&mut merged);
     last_applied::keep_current(&mut merged, config, manager);
     Ok(merged)
+}
+
+/// The object with the configuration, and without what its applier had before and nobody in `managed` has now.
+fn merge_and_prune(
+    schema: Schema<'_>,
+    live: &Value,
+    config: &Value,
+    previous: &Entry,
+    managed: &ManagedFields,
+    manager: &Manager<'_>,
+) -> Value {
+    let is_foreign = |version: &str| versions::is_foreign(version, manager);
+    if !previous.fields.is_empty()
+        && (is_foreign(&previous.api_version) || !managed.fields_by_version(is_foreign).is_empty())
+    {
+        let merged = merge::merge(schema, Some(live), config);
+        return versions::prune(&merged, previous, managed, manager).unwrap_or(merged);
+    }
+    let mut kept = live.clone();
+    merge::prune(schema, &mut kept, &previous.fields, &managed.all_fields());
+    merge::merge(schema, Some(&kept), config)
 }
 
 /// Whether an object either has no `managedFields`, or has valid ones.
@@ -228,11 +251,16 @@ fn blank(schema: Schema) -> Value {
     conform(schema, &mut blank).map_or_else(|_| json!({}), |_| blank)
 }
 
-fn note_update(managed: &mut ManagedFields, changes: Changes, manager: &Manager) {
-    let changes = ownable(changes, manager);
+fn note_update(managed: &mut ManagedFields, schema: Schema, old: &Value, new: &Value, manager: &Manager) {
+    let changes = VersionedChanges::new(schema, old, new, managed, manager);
     managed.release(&changes);
-    if !changes.written.is_empty() {
-        managed.grant(Owner::new(manager, Operation::Update), &changes.written, manager.api_version, manager.time());
+    if !changes.own.written.is_empty() {
+        managed.grant(
+            Owner::new(manager, Operation::Update),
+            &changes.own.written,
+            manager.api_version,
+            manager.time(),
+        );
     }
     managed.fold_oldest_updates();
 }

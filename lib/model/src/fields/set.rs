@@ -27,6 +27,10 @@ impl FieldSet {
         self.children.get(step)
     }
 
+    pub(super) fn steps(&self) -> impl Iterator<Item = &str> {
+        self.children.keys().map(String::as_str)
+    }
+
     pub(super) fn take(&mut self, step: &str) -> Option<Self> {
         self.children.remove(step)
     }

@@ -14,7 +14,7 @@ const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 fn manager(name: &str, second: i64) -> Manager<'_> {
     let now = Timestamp::from_second(second).unwrap();
-    Manager { name, api_version: "v1", subresource: "", now, ignored: &["status"] }
+    Manager { name, api_version: "v1", subresource: "", now, ignored: &["status"], versions: None }
 }
 
 /// One object, written as the registry would write it, a second apart.
