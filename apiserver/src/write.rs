@@ -90,6 +90,10 @@ pub struct DeleteOptions {
     pub preconditions: Option<Preconditions>,
     pub propagation_policy: Option<String>,
     pub orphan_dependents: Option<bool>,
+    /// The reason and the message of a `DisruptionTarget` condition that a Pod gets with its deletion. No client can
+    /// give this.
+    #[serde(skip)]
+    pub disruption: Option<(String, String)>,
 }
 
 /// What the object must still have, or its delete is a conflict.

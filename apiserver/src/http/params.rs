@@ -124,6 +124,7 @@ impl Params {
             ["uid", "resourceVersion", "propagationPolicy"].map(|name| self.text(name).map(str::to_owned));
         let has_preconditions = uid.is_some() || resource_version.is_some();
         Ok(DeleteOptions {
+            disruption: None,
             grace_period_seconds: self.number("gracePeriodSeconds")?,
             preconditions: has_preconditions.then_some(Preconditions { uid, resource_version }),
             propagation_policy,

@@ -5,7 +5,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use kicksled_model::field_error::abridged;
-use kicksled_model::time;
+use kicksled_model::{conditions, time};
 use serde_json::Value;
 
 use super::{DeleteOptions, Preconditions, Preparation, Prepared, meta};
@@ -44,6 +44,10 @@ impl Preparation<'_> {
         }
         self.mark(&mut object, requested);
         if !current.value.is_deleting() {
+            if let Some((reason, message)) = &options.disruption {
+                // A Job's failure policy can tell by this that the Pod was not to blame.
+                conditions::set(&mut object["status"], "DisruptionTarget", true, Some((reason, message)), self.now);
+            }
             (self.kind.strategy.prepare_deletion)(&mut object, self.now);
             self.prune(&mut object)?;
         }

@@ -267,6 +267,6 @@ pub fn decode_stored(key: &Key, bytes: Bytes) -> Result<Indexed<Object>, String>
 pub(crate) fn indexed(key: &Key, object: Object) -> Indexed<Object> {
     let (terms, unique_keys) = index::terms_and_unique_keys(key.collection(), &object);
     let shared = |texts: Vec<String>| texts.into_iter().map(Arc::from).collect();
-    let amounts = Vec::from_iter(index::counted_in(key.collection(), &object).map(|sum| (sum.into(), 1)));
+    let amounts = Vec::from_iter(index::amounts(key.collection(), &object).into_iter().map(|(sum, n)| (sum.into(), n)));
     Indexed { value: object, terms: shared(terms), unique_keys: shared(unique_keys), amounts }
 }

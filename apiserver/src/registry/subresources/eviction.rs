@@ -4,11 +4,11 @@
 //! Here it is one commit. It names as many healthy Pods as the budget demands, and lands only if none of them has
 //! changed. So of two evictions that each rely on the other's Pod, one loses the race and is decided again.
 
+use kicksled_model::Object;
 use kicksled_model::api::{Pod, Resource};
 use kicksled_model::json::{items, text};
 use kicksled_model::selector::LabelSelector;
 use kicksled_model::well_known::BUDGETS;
-use kicksled_model::{Object, conditions};
 use kicksled_store::{Entry, Guard, Prefix};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -45,15 +45,10 @@ impl Preparation<'_> {
 
         let current = self.current()?;
         self.check_budget(current)?;
-        let mut pod = self.read(current)?;
-        if !current.value.is_deleting() {
-            // A Job's failure policy can tell by this that the Pod was not to blame.
-            let why = ("EvictionByEvictionAPI", "Eviction API: evicting");
-            conditions::set(&mut pod["status"], "DisruptionTarget", true, Some(why), self.now);
-            self.prune(&mut pod)?;
-        }
+        let pod = self.read(current)?;
+        let disruption = Some(("EvictionByEvictionAPI".into(), "Eviction API: evicting".into()));
         self.check_delete_preconditions(&options)?;
-        self.delete_as(pod, &options)
+        self.delete_as(pod, &DeleteOptions { disruption, ..options })
     }
 
     fn check_budget(&mut self, entry: &Entry<Object>) -> Result<(), ApiError> {
