@@ -6,8 +6,6 @@
 use kicksled_model::names::path_segment;
 use serde_json::Value;
 
-use super::network::ip;
-use super::table::joined;
 use super::{Column, Selectable, Strategy, resources, spec_changed};
 use crate::cursor::{Cursor, Edit};
 
@@ -18,8 +16,6 @@ pub(super) fn strategy(group: &str, plural: &str) -> Option<&'static Strategy> {
         ("apiregistration.k8s.io", "apiservices") => &API_SERVICE,
         ("flowcontrol.apiserver.k8s.io", "flowschemas") => &FLOW_SCHEMA,
         ("flowcontrol.apiserver.k8s.io", "prioritylevelconfigurations") => &PRIORITY_LEVEL,
-        ("networking.k8s.io", "ipaddresses") => &IP_ADDRESS,
-        ("networking.k8s.io", "servicecidrs") => &SERVICE_CIDR,
         ("node.k8s.io", "runtimeclasses") => &RUNTIME_CLASS,
         ("resource.k8s.io", "deviceclasses") => &DEVICE_CLASS,
         ("resource.k8s.io", "resourceclaims" | "resourceclaimtemplates") => &DEVICE_CLAIM,
@@ -87,22 +83,6 @@ const PRIORITY_LEVEL: Strategy = Strategy {
 const FLOW_SCHEMA: Strategy = Strategy {
     default: |mut schema| _ = schema.at("spec").default_if_empty("matchingPrecedence", 1000),
     ..PRIORITY_LEVEL
-};
-
-const IP_ADDRESS: Strategy = Strategy {
-    name: ip,
-    warning: |_| Some("an IPAddress reserves nothing in kicksled, so a Service may still be given this address"),
-    ..Strategy::NONE
-};
-
-const SERVICE_CIDR: Strategy = Strategy {
-    warning: |_| Some("kicksled gives Services addresses only from the range that it was started with"),
-    columns: &[
-        Column::NAME,
-        Column::new("CIDRs", |range, _| joined(range.at("spec").at("cidrs").strs()).into()),
-        Column::AGE,
-    ],
-    ..Strategy::NONE
 };
 
 const RUNTIME_CLASS: Strategy = Strategy {
