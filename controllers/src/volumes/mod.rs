@@ -14,7 +14,7 @@
 //! No folder is touched here. The kubelet creates and removes them as these volumes come and go.
 
 mod claim;
-mod matching;
+pub(crate) mod matching;
 mod protection;
 mod standard;
 mod volume;
