@@ -17,8 +17,9 @@ use nix::sched::{CloneFlags, setns, unshare};
 use nix::sys::socket::{setsockopt, sockopt};
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
+use super::firewall::Firewall;
 use super::links::{Links, Route};
-use super::{Config, Request, SocketKind, intercept};
+use super::{Config, Request, Rule, SocketKind, intercept};
 
 /// The index of every Pod's `eth0`. Lower ones may be taken by tunnel devices that the kernel gives each namespace.
 const POD_DEVICE: u32 = 100;
@@ -55,6 +56,7 @@ pub struct Hub {
     next_device: AtomicU32,
     pods: Mutex<BTreeMap<Ipv4Addr, Weak<OwnedFd>>>,
     nodes: Mutex<BTreeMap<Ipv4Addr, Namespace>>,
+    firewall: Mutex<Firewall>,
 }
 
 impl Hub {
@@ -79,6 +81,7 @@ impl Hub {
             next_device: AtomicU32::new(CALLER_DEVICE + 1),
             pods: Mutex::default(),
             nodes: Mutex::default(),
+            firewall: Mutex::default(),
         })
     }
 
@@ -104,6 +107,12 @@ impl Hub {
             None => open(),
             Some(address) => visit(self.find(address)?.as_fd(), self.namespace.as_fd(), open),
         }
+    }
+
+    /// Replaces the firewall's rules. A new connection must get through every list, and in each the first rule that
+    /// matches decides. What matches none is allowed, and so is all that the hub's own sockets send.
+    pub fn set_firewall(&self, lists: &[Vec<Rule>]) -> io::Result<()> {
+        lock(&self.firewall).replace(lists)
     }
 
     fn find(&self, address: Ipv4Addr) -> io::Result<Namespace> {

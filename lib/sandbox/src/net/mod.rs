@@ -8,20 +8,26 @@
 //!
 //! No link leads from the hub to the host. Traffic between Pods stays in the kernel. Every other address is the hub's
 //! own, so such a packet either finds a socket that the server holds, or is refused. `hub` makes the namespaces and
-//! their sockets, `links` their devices and routes, and `intercept` the rules that catch what is bound for outside.
+//! their sockets, `links` their devices and routes, `intercept` the rules that catch what is bound for outside, and
+//! `firewall` those that refuse connections.
 
+#[cfg(target_os = "linux")]
+mod firewall;
 #[cfg(target_os = "linux")]
 mod hub;
 #[cfg(target_os = "linux")]
 mod intercept;
 #[cfg(target_os = "linux")]
 mod links;
+#[cfg(target_os = "linux")]
+mod nftables;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
 #[cfg(not(target_os = "linux"))]
 mod unsupported;
 
 use std::net::{Ipv4Addr, SocketAddrV4};
+use std::ops::RangeInclusive;
 
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
@@ -59,6 +65,16 @@ impl Config {
     pub fn hub(&self) -> Ipv4Addr {
         Ipv4Addr::from_bits(self.pods.network().to_bits() + 1)
     }
+}
+
+/// One rule of the hub's firewall. Each list of ranges is sorted, and they do not overlap.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Rule {
+    pub sources: Vec<RangeInclusive<Ipv4Addr>>,
+    pub destinations: Vec<RangeInclusive<Ipv4Addr>>,
+    /// The number of an IP protocol, and the destination's ports. `None` stands for any packet.
+    pub ports: Option<(u8, RangeInclusive<u16>)>,
+    pub is_allowed: bool,
 }
 
 /// A descriptor that the server asks the node process for.
