@@ -12,7 +12,6 @@ const DIRECTIONS: [(&str, &str); 2] = [("ingress", "from"), ("egress", "to")];
 
 pub(super) static STRATEGY: Strategy = Strategy {
     generation: Some(spec_changed),
-    warning: |_| Some("kicksled does not enforce a NetworkPolicy, so all traffic is still allowed"),
     default,
     validate,
     columns: &[
