@@ -116,6 +116,8 @@ pub fn all(settings: &Settings) -> Vec<Arc<dyn Controller>> {
         Arc::new(lifecycle::DefaultServiceAccounts),
         Arc::new(lifecycle::RootCaPublisher { certificate: settings.authority.clone() }),
         Arc::new(KubernetesService::new(settings.services, settings.api)),
+        Arc::new(network::ServiceCidrs { default_range: settings.services }),
+        Arc::new(network::IpAddresses),
         Arc::new(lifecycle::EventExpiry),
         Arc::new(volumes::ClaimProtection),
         Arc::new(volumes::VolumeProtection),
