@@ -97,7 +97,7 @@ impl Nodes {
     }
 
     /// The one whose Node object has this key.
-    fn at(&self, key: &Key) -> Option<&Node> {
+    pub(crate) fn at(&self, key: &Key) -> Option<&Node> {
         self.list.iter().find(|node| key.collection() == api::Node::COLLECTION && node.name == key.name())
     }
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use kicksled_apiserver::{ARCHITECTURE, KUBERNETES_VERSION, OPERATING_SYSTEM};
 use kicksled_model::api::{self, NodeAddress, NodeStatus, Pod, Resource};
-use kicksled_model::index;
+use kicksled_model::{Quantity, index};
 use kicksled_store::{Key, Prefix};
 
 use super::{MAX_CONTAINER_PODS, Node, Nodes, PodRuntime};
@@ -12,6 +12,12 @@ use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 /// Marks the Nodes that a cluster made for itself.
 const OURS: &str = "kicksled/node";
+
+/// A node that only simulates has room for as many ordinary Pods as a cluster can hold.
+const NOMINAL: [(&str, &str); 4] = [("cpu", "100k"), ("memory", "1Pi"), ("pods", "1M"), ("ephemeral-storage", "1Pi")];
+
+/// What a data directory may hold as the nominal capacity. Ten thousand ordinary Pods would not fit in it.
+const TOO_SMALL: [(&str, &str); 2] = [("cpu", "1k"), ("memory", "1Ti")];
 
 pub(crate) struct Registration(pub Nodes);
 
@@ -59,22 +65,8 @@ impl Node {
     fn report(&self, status: &mut NodeStatus, nodes: &Nodes, now: Timestamp) {
         let addresses = [("InternalIP", self.address.to_string()), ("Hostname", self.name.clone())];
         status.addresses = addresses.map(|(r#type, address)| NodeAddress { r#type: r#type.into(), address }).into();
+        report_capacity(status, nodes);
         let (info, runtime) = (&mut status.node_info, nodes.default_runtime);
-        // Users may edit the capacity, so it is only set for a new node, or a new runtime.
-        if !info.container_runtime_version.starts_with(runtime.scheme()) {
-            let capacity = match nodes.machine {
-                Some((cores, bytes)) => {
-                    [cores.to_string(), format!("{}Ki", bytes >> 10), MAX_CONTAINER_PODS.to_string()]
-                }
-                // Nominal, since a simulated Pod uses nothing.
-                None => ["1k", "1Ti", "1M"].map(String::from),
-            };
-            for (name, amount) in ["cpu", "memory", "pods"].into_iter().zip(capacity) {
-                for amounts in [&mut status.capacity, &mut status.allocatable] {
-                    amounts.insert(name.into(), amount.parse().expect("it is a quantity"));
-                }
-            }
-        }
         info.kubelet_version = KUBERNETES_VERSION.into();
         info.container_runtime_version = format!("{}://{}", runtime.scheme(), env!("CARGO_PKG_VERSION"));
         (info.operating_system, info.architecture) = (OPERATING_SYSTEM.into(), ARCHITECTURE.into());
@@ -86,5 +78,33 @@ impl Node {
             _ => "Pods on this node are simulated",
         };
         status.conditions.set("Ready", true, Some(("KubeletReady", message)), now);
+    }
+}
+
+/// Users may edit the capacity, so it is only set for a new node, or a new runtime. As under a kubelet, what is
+/// allocatable follows it.
+fn report_capacity(status: &mut NodeStatus, nodes: &Nodes) {
+    let quantity = |text: &str| text.parse::<Quantity>().expect("it is a quantity");
+    let mut defaults = NOMINAL.map(|(name, amount)| (name, quantity(amount)));
+    if let Some((cores, bytes)) = nodes.machine {
+        let real = [cores.to_string(), format!("{}Ki", bytes >> 10), MAX_CONTAINER_PODS.to_string()];
+        defaults.iter_mut().zip(real).for_each(|((_, amount), real)| *amount = quantity(&real));
+    }
+    let is_new = !status.node_info.container_runtime_version.starts_with(nodes.default_runtime.scheme());
+    let NodeStatus { capacity, allocatable, .. } = status;
+    let is_outdated = !capacity.contains_key("ephemeral-storage")
+        && TOO_SMALL.iter().all(|(name, amount)| capacity.get(*name) == Some(&quantity(amount)));
+    for (name, amount) in defaults {
+        if is_new || is_outdated || !capacity.contains_key(name) {
+            capacity.insert(name.into(), amount);
+            allocatable.remove(name);
+        }
+    }
+    allocatable.retain(|name, _| capacity.contains_key(name));
+    for (name, amount) in &*capacity {
+        // A user may hold back some of a resource, as a kubelet's settings would, but not of an extended one.
+        if name.contains('/') || allocatable.get(name).is_none_or(|it| it > amount) {
+            allocatable.insert(name.clone(), amount.clone());
+        }
     }
 }

@@ -140,7 +140,7 @@ fn place(
         let taken = free_host_ports(nodes, pod, entry).into_iter().find(|(_, is_free)| !is_free.holds(cluster));
         let taken =
             taken.map(|(port, _)| format!("has no free ports for the Pod, since another has its hostPort {port}"));
-        match needs.obstacles_on(entry, node).first().map(ToString::to_string).or(taken) {
+        match needs.obstacles_on(entry, &node.spec).next().map(|it| it.to_string()).or(taken) {
             _ if !node.is_ready() => obstacles.entry("is not Ready".to_owned()).or_default().push(entry.key.name()),
             Some(obstacle) => obstacles.entry(obstacle).or_default().push(entry.key.name()),
             None => fitting.push(candidate),

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use kicksled_apiserver::registry::Write;
-use kicksled_model::api::{Json, PersistentVolumeClaim};
+use kicksled_model::api::{Json, Node, PersistentVolume, PersistentVolumeClaim, Pod, Resource};
 use kicksled_model::index;
 use kicksled_model::index::storage::{self, MODE_SETS, access_modes, free_group, size};
 use kicksled_model::selector::LabelSelector;
@@ -15,7 +15,11 @@ use kicksled_model::well_known::{STORAGE_CLASSES, VOLUMES};
 use kicksled_store::{Key, Prefix};
 
 use super::claim::{Claim, is_unused, waits_for_consumer};
+use crate::node::fit::is_selected_by;
 use crate::{Entry, Snapshot};
+
+/// The annotation by which the scheduler tells a claim's provisioner where the volume is needed.
+pub(crate) const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 
 /// If no more volumes than this have a label that a claim selects, it looks only at those.
 const MAX_RARELY_LABELLED: usize = 16;
@@ -49,10 +53,10 @@ pub(super) fn bind_class(cluster: &Snapshot, class: &Key, now: Timestamp) -> Vec
 
 /// The free volumes of a snapshot, without those that one plan has given out. It must be asked for the smaller claims
 /// first.
-pub(super) struct FreeVolumes<'a> {
+pub(crate) struct FreeVolumes<'a> {
     cluster: &'a Snapshot,
     taken: BTreeSet<&'a Key>,
-    /// By group and selector, the last volume that was taken. No later claim can use one that comes before it.
+    /// By group, and by selector and node, the last volume that was taken. No later claim can use one that comes before it.
     positions: BTreeMap<(String, String), (&'a str, &'a Key)>,
 }
 
@@ -64,16 +68,21 @@ struct Candidate<'a> {
 }
 
 impl<'a> FreeVolumes<'a> {
-    pub(super) fn new(cluster: &'a Snapshot) -> Self {
+    pub(crate) fn new(cluster: &'a Snapshot) -> Self {
         Self { cluster, taken: BTreeSet::new(), positions: BTreeMap::new() }
     }
 
-    pub(super) fn take_best(&mut self, claim: &PersistentVolumeClaim) -> Option<&'a Entry> {
+    pub(crate) fn take_best(&mut self, claim: &PersistentVolumeClaim) -> Option<&'a Entry> {
         let (cluster, spec, selector) = (self.cluster, &claim.spec, claim.spec.selector.to_json());
-        let (selector_text, least) = (selector.to_string(), size(&spec.resources.requests));
+        let node = node_of(cluster, claim);
+        let selector_text = format!("{selector} {}", node.map_or("", |node| node.key.name()));
+        let least = size(&spec.resources.requests);
         let selector = LabelSelector::from_field(&selector).unwrap_or_default();
-        let is_usable =
-            |volume: &Entry| selector.matches(|key| volume.value.label(key)) && !self.taken.contains(&volume.key);
+        let is_usable = |volume: &Entry| {
+            selector.matches(|key| volume.value.label(key))
+                && !self.taken.contains(&volume.key)
+                && node.is_none_or(|node| is_reachable(volume, node))
+        };
         let labelled = |(key, value)| cluster.with(&Prefix::collection(VOLUMES), &index::labelled(key, value));
         let rare = selector.equalities().find(|label| labelled(*label).nth(MAX_RARELY_LABELLED).is_none());
 
@@ -101,4 +110,17 @@ impl<'a> FreeVolumes<'a> {
         self.positions.insert((best.group, selector_text), (best.term, &best.volume.key));
         Some(best.volume)
     }
+}
+
+/// The node on which a claim is needed, if one has been chosen for it or for a Pod that uses it.
+fn node_of<'a>(cluster: &'a Snapshot, claim: &PersistentVolumeClaim) -> Option<&'a Entry> {
+    let pods = Prefix::scope(Pod::COLLECTION, &claim.metadata.namespace);
+    let of_pod = || Some(&*cluster.with(&pods, &index::using_claim(&claim.metadata.name)).next()?.value.pod().node);
+    let name = claim.metadata.annotations.get(SELECTED_NODE).map(String::as_str).or_else(of_pod)?;
+    cluster.get(&Key::new(Node::COLLECTION, "", name)).map(|node| &**node)
+}
+
+fn is_reachable(volume: &Entry, node: &Entry) -> bool {
+    let affinity = PersistentVolume::read(&volume.value).spec.node_affinity.required;
+    affinity.is_none_or(|selector| is_selected_by(&selector, node))
 }

@@ -1,9 +1,8 @@
 //! Which nodes a DaemonSet's Pods belong on, and how each is tied to its own.
 
 use kicksled_model::api::{
-    DaemonSet, Json, NodeSelector, NodeSelectorRequirement, NodeSelectorTerm, Pod, PodSpec, Resource, Toleration,
+    DaemonSet, NodeSelector, NodeSelectorRequirement, NodeSelectorTerm, Pod, PodSpec, Resource, Toleration,
 };
-use serde::Deserialize;
 
 use super::NodeState;
 use crate::Entry;
@@ -42,9 +41,7 @@ impl Placement {
         }
         let mut lenient = spec.clone();
         tolerate(&mut lenient, "", "NoSchedule");
-        let needs =
-            |spec: &PodSpec| Needs::deserialize(spec.to_json()).expect("a view fits whatever the schema allows");
-        Self { to_start: needs(spec), to_stay: needs(&lenient), pod }
+        Self { to_start: Needs::of_spec(spec), to_stay: Needs::of_spec(&lenient), pod }
     }
 
     /// Whether the DaemonSet's Pods may start and stay on the node. None of them is listed yet.

@@ -127,7 +127,8 @@ impl Diagnosis<'_> {
             let advice = "create its claim, and a volume or a StorageClass for it; the Pod starts once it is bound";
             return unscheduled("it waits for a claim").because(why).advise(advice);
         }
-        let nodes = self.explainer.nodes.list.iter().filter_map(|node| self.cluster.get(&node_key(&node.name)));
+        let nodes = self.cluster.under(&Prefix::collection(Node::COLLECTION));
+        let nodes = nodes.filter(|node| Node::read(&node.value).is_ready());
         let easiest = nodes.map(|node| (node, obstacles(entry, node))).min_by_key(|(_, obstacles)| obstacles.len());
         let commands = easiest.iter().flat_map(|(node, obstacles)| {
             obstacles.iter().flat_map(|obstacle| match obstacle {

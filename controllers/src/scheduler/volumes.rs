@@ -1,0 +1,200 @@
+//! What a Pod's claims require of its node.
+//!
+//! A bound claim's volume may be reachable from only some nodes. A claim that waits for its first consumer needs a free
+//! volume that the node can reach, or a class that can make one there. That choice is written with the Pod's binding.
+
+use std::collections::BTreeSet;
+
+use kicksled_apiserver::registry::Write;
+use kicksled_model::api::{
+    Lookup, NodeSelector, PersistentVolume, PersistentVolumeClaim, Pod, Resource, StorageClass, Stored,
+    TopologySelectorTerm,
+};
+use kicksled_model::index;
+use kicksled_model::well_known::{BOUND_BY_CONTROLLER, FOLDER_PROVISIONER, VOLUMES};
+use kicksled_store::{Guard, Key, Prefix};
+
+use crate::framework::references::{controller, reference_to};
+use crate::framework::writes::edit;
+use crate::node::fit::is_selected_by;
+use crate::volumes::matching::{FreeVolumes, SELECTED_NODE};
+use crate::{Entry, Snapshot};
+
+const NO_PROVISIONER: &str = "kubernetes.io/no-provisioner";
+
+/// Why a Pod cannot be given any node yet.
+pub(super) struct Obstacle {
+    pub message: String,
+    /// Whether kicksled is about to remove it, so that it is no cause for a warning.
+    pub is_expected: bool,
+}
+
+/// What about its claims keeps a Pod from being given any node.
+pub fn claim_obstacle(cluster: &Snapshot, pod: &Entry) -> Option<String> {
+    Claims::of(cluster, &Pod::read(&pod.value), &BTreeSet::new()).err().map(|obstacle| obstacle.message)
+}
+
+/// The names of a Pod's claims, each with whether it is that of an ephemeral volume.
+pub(super) fn claim_names(pod: &Pod) -> impl Iterator<Item = (String, bool)> {
+    pod.spec.volumes.iter().filter_map(|volume| match &volume.persistent_volume_claim {
+        Some(source) => Some((source.claim_name.clone(), false)),
+        None => volume.ephemeral.as_ref().map(|_| (format!("{}-{}", pod.metadata.name, volume.name), true)),
+    })
+}
+
+#[derive(Default)]
+pub(super) struct Claims<'a> {
+    /// The names of those that only one Pod may use.
+    pub exclusive: Vec<&'a str>,
+    /// The node affinity of each volume that has been chosen already.
+    affinities: Vec<NodeSelector>,
+    unbound: Vec<Unbound<'a>>,
+}
+
+/// A claim that waits for its first consumer.
+struct Unbound<'a> {
+    claim: Stored<'a, PersistentVolumeClaim>,
+    class: StorageClass,
+    /// The free volumes that fit, best first, with their node affinity.
+    volumes: Vec<(&'a Entry, Option<NodeSelector>)>,
+}
+
+impl<'a> Claims<'a> {
+    /// `taken` has the volumes that the plan has given out.
+    pub(super) fn of(cluster: &'a Snapshot, pod: &Pod, taken: &BTreeSet<Key>) -> Result<Self, Obstacle> {
+        let mut claims = Self::default();
+        let fail = |message, is_expected| Err(Obstacle { message, is_expected });
+        for (name, is_ephemeral) in BTreeSet::from_iter(claim_names(pod)) {
+            let claim = match cluster.find::<PersistentVolumeClaim>(&pod.metadata.namespace, &name) {
+                Some(claim) => claim,
+                None if is_ephemeral => {
+                    let controller = "ephemeral volume controller";
+                    return fail(
+                        format!("waiting for {controller} to create the persistentvolumeclaim {name:?}"),
+                        true,
+                    );
+                }
+                None => return fail(format!("persistentvolumeclaim {name:?} not found"), false),
+            };
+            if claim.entry.value.is_deleting() {
+                return fail(format!("persistentvolumeclaim {name:?} is being deleted"), false);
+            } else if is_ephemeral && controller(claim.entry).is_none_or(|owner| owner.uid != pod.metadata.uid) {
+                let (namespace, pod) = (&pod.metadata.namespace, &pod.metadata.name);
+                let why =
+                    format!("PVC {namespace}/{name} was not created for pod {namespace}/{pod} (pod is not owner)");
+                return fail(why, false);
+            }
+            let is_exclusive = claim.spec.access_modes.iter().any(|mode| mode == "ReadWriteOncePod");
+            claims.exclusive.extend(is_exclusive.then(|| claim.entry.key.name()));
+
+            let class = cluster.find::<StorageClass>("", claim.class()).map(|it| it.object).unwrap_or_default();
+            let is_delayed = class.volume_binding_mode == "WaitForFirstConsumer" && claim.spec.volume_name.is_empty();
+            if claim.status.phase != "Bound" && !is_delayed {
+                let is_expected = class.provisioner == FOLDER_PROVISIONER;
+                return fail(format!("pod has unbound immediate PersistentVolumeClaims: {name}"), is_expected);
+            }
+            match volume_of(cluster, &claim) {
+                Some(volume) => claims.affinities.extend(node_affinity(volume)),
+                None if is_delayed => claims.unbound.push(Unbound::new(cluster, claim, class, taken)),
+                None => {}
+            }
+        }
+        // The smaller claims choose first, so that they leave the larger volumes.
+        claims.unbound.sort_by_key(|it| it.claim.spec.resources.requests.get("storage").cloned());
+        Ok(claims)
+    }
+
+    /// The keys of the claims that are still to get a volume.
+    pub(super) fn unbound(&self) -> impl Iterator<Item = &'a Key> {
+        self.unbound.iter().map(|it| &it.claim.entry.key)
+    }
+
+    /// The volume that each unbound claim would get on this node, or `None` where one would be provisioned.
+    pub(super) fn volumes_on(&self, node: &Entry) -> Result<Vec<Option<&'a Entry>>, &'static str> {
+        if !self.affinities.iter().all(|affinity| is_selected_by(affinity, node)) {
+            return Err("node(s) didn't match PersistentVolume's node affinity");
+        }
+        let mut chosen: Vec<Option<&Entry>> = Vec::new();
+        for unbound in &self.unbound {
+            let free = unbound.volumes.iter().find(|(volume, affinity)| {
+                affinity.as_ref().is_none_or(|it| is_selected_by(it, node))
+                    && !chosen.iter().flatten().any(|other| other.key == volume.key)
+            });
+            if free.is_none() && !unbound.can_be_provisioned_on(node) {
+                return Err("node(s) didn't find available persistent volumes to bind");
+            }
+            chosen.push(free.map(|(volume, _)| *volume));
+        }
+        Ok(chosen)
+    }
+
+    /// Gives each unbound claim its volume, or tells its provisioner the node.
+    pub(super) fn writes(&self, node: &Entry) -> Vec<Write> {
+        let choices = self.unbound.iter().zip(self.volumes_on(node).unwrap_or_default());
+        let writes = choices.filter_map(|(Unbound { claim, .. }, volume)| match volume {
+            Some(volume) => {
+                let write = edit(volume, |volume: &mut PersistentVolume| {
+                    volume.spec.claim_ref = Some(reference_to::<PersistentVolumeClaim>(claim.entry));
+                    volume.metadata.annotations.insert(BOUND_BY_CONTROLLER.into(), "yes".into());
+                });
+                let held = index::storage::held_by(claim.entry.value.uid());
+                let holds_none = Guard::NothingWith(Prefix::collection(VOLUMES), held);
+                Some(write.guarded(Guard::unchanged(claim.entry)).guarded(holds_none))
+            }
+            None if claim.metadata.annotations.contains_key(SELECTED_NODE) => None,
+            None => Some(edit(claim.entry, |claim: &mut PersistentVolumeClaim| {
+                claim.metadata.annotations.insert(SELECTED_NODE.into(), node.key.name().into());
+            })),
+        });
+        writes.collect()
+    }
+}
+
+impl<'a> Unbound<'a> {
+    fn new(
+        cluster: &'a Snapshot,
+        claim: Stored<'a, PersistentVolumeClaim>,
+        class: StorageClass,
+        taken: &BTreeSet<Key>,
+    ) -> Self {
+        // A Pod has few claims, so this many volumes that every node can reach are enough for all of them.
+        const MAX_UNRESTRICTED: usize = 16;
+        let (mut free, mut volumes, mut unrestricted) = (FreeVolumes::new(cluster), Vec::new(), 0);
+        while unrestricted < MAX_UNRESTRICTED
+            && !claim.metadata.annotations.contains_key(SELECTED_NODE)
+            && let Some(volume) = free.take_best(&claim)
+        {
+            if !taken.contains(&volume.key) {
+                let affinity = node_affinity(PersistentVolume::read(&volume.value));
+                unrestricted += usize::from(affinity.is_none());
+                volumes.push((volume, affinity));
+            }
+        }
+        Self { claim, class, volumes }
+    }
+
+    fn can_be_provisioned_on(&self, node: &Entry) -> bool {
+        let allows = |term: &TopologySelectorTerm| {
+            let mut wanted = term.match_label_expressions.iter();
+            wanted.all(|it| it.values.iter().any(|value| node.value.label(&it.key) == Some(value)))
+        };
+        self.class.provisioner != NO_PROVISIONER
+            && self.claim.metadata.annotations.get(SELECTED_NODE).is_none_or(|name| name == node.key.name())
+            && (self.class.allowed_topologies.is_empty() || self.class.allowed_topologies.iter().any(allows))
+    }
+}
+
+/// The volume that a claim names, or else one that names the claim.
+fn volume_of(cluster: &Snapshot, claim: &Stored<PersistentVolumeClaim>) -> Option<PersistentVolume> {
+    if !claim.spec.volume_name.is_empty() {
+        return cluster.find("", &claim.spec.volume_name).map(|volume| volume.object);
+    }
+    let reserved = index::reserved_for(&claim.metadata.namespace, &claim.metadata.name);
+    let is_for_it = |uid: &str| uid.is_empty() || uid == claim.metadata.uid;
+    let mut volumes = cluster.with(&Prefix::collection(VOLUMES), &reserved).map(|it| PersistentVolume::read(&it.value));
+    volumes.find(|volume| volume.spec.claim_ref.iter().all(|it| is_for_it(&it.uid)))
+}
+
+fn node_affinity(volume: PersistentVolume) -> Option<NodeSelector> {
+    volume.spec.node_affinity.required
+}
