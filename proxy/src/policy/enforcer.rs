@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use futures_util::future::{BoxFuture, OptionFuture};
 use kicksled_model::Object;
-use kicksled_model::api::{EndpointSlice, Namespace, NetworkPolicy, Pod, Service};
+use kicksled_model::api::{EndpointSlice, Namespace, NetworkPolicy, Node, Pod, Service};
 use kicksled_store::{Activity, Change, Revision, Store, Subscriber, blocking_work};
 
 use super::{Firewall, Policies};
@@ -20,8 +20,14 @@ const NAME: &str = "network-policy";
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 /// While there is no policy, only the first is watched.
-const WATCHED: [&str; 5] =
-    [NetworkPolicy::COLLECTION, Pod::COLLECTION, Namespace::COLLECTION, Service::COLLECTION, EndpointSlice::COLLECTION];
+const WATCHED: [&str; 6] = [
+    NetworkPolicy::COLLECTION,
+    Pod::COLLECTION,
+    Namespace::COLLECTION,
+    Service::COLLECTION,
+    EndpointSlice::COLLECTION,
+    Node::COLLECTION,
+];
 
 /// The hub's kernel.
 pub trait PacketFilter: Send + Sync {

@@ -5,14 +5,14 @@
 //! may reach none of the backends. If it may reach only some, the proxy skips the others.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr};
 
 use kicksled_model::api::{ContainerPort, Pod, Resource, port_number};
 use kicksled_model::well_known::CONTAINER_PODS;
 
 use super::resolve::Pods;
 use super::{AddressSet, Direction, HUB, Policies, Traffic};
-use crate::{Listener, Protocol, RouteTable, Target};
+use crate::{Forwarding, Listener, Protocol, Route, RouteTable, Target};
 
 /// A new connection must get through both lists. In each, the first rule that includes it decides; if none does, it passes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -76,16 +76,15 @@ impl Policies {
 
     /// Listeners on the same port that refuse the same clients share their rules.
     fn listener_rules(&self, routes: &RouteTable) -> Vec<Rule> {
-        let services = routes.listeners().filter(|(_, route)| matches!(route.target, Target::Forward(_)));
-        let services = services.map(|(listener, route)| (listener, route.backends()));
-        let host_ports = self.host_ports.iter().map(|(listener, pod)| (listener, std::slice::from_ref(pod)));
+        let host_ports = self.host_ports.iter().map(|(listener, route)| (listener, route));
         let mut groups = BTreeMap::<_, Vec<Ipv4Addr>>::new();
-        for (&Listener { address, protocol }, backends) in services.chain(host_ports) {
+        for (&Listener { address, protocol }, route) in routes.listeners().chain(host_ports) {
             // An external IP cannot take a Pod's address.
             if let IpAddr::V4(ip) = address.ip()
                 && !CONTAINER_PODS.contains(&ip)
+                && let Target::Forward(forwarding) = &route.target
             {
-                groups.entry((protocol, address.port(), self.refused_by(backends, protocol))).or_default().push(ip);
+                groups.entry((protocol, address.port(), self.refused_by(forwarding, protocol))).or_default().push(ip);
             }
         }
         let rules = groups.into_iter().flat_map(|((protocol, port, refused), addresses)| {
@@ -96,22 +95,26 @@ impl Policies {
         rules.collect()
     }
 
-    /// The clients that may reach none of these backends.
-    fn refused_by(&self, backends: &[SocketAddr], protocol: Protocol) -> AddressSet {
-        let is_denied =
-            |client: Ipv4Addr, address| self.denying(client.into(), Listener { address, protocol }).is_some();
-        self.clients.addresses().filter(|&client| backends.iter().all(|&backend| is_denied(client, backend))).collect()
+    /// The clients that may reach none of the backends that their node has.
+    fn refused_by(&self, forwarding: &Forwarding, protocol: Protocol) -> AddressSet {
+        let is_refused = |client: &Ipv4Addr| {
+            let own_node = self.node_of.get(client).unwrap_or(client);
+            let on_node = forwarding.on_nodes.iter().find(|(node, _)| node.address == *own_node);
+            let mut backends = on_node.map_or(&forwarding.backends, |(_, backends)| backends).iter();
+            backends.all(|&address| self.denying((*client).into(), Listener { address, protocol }).is_some())
+        };
+        self.clients.addresses().filter(is_refused).collect()
     }
 }
 
-pub(super) fn host_ports(pods: &Pods<'_>, node_of: &BTreeMap<Ipv4Addr, Ipv4Addr>) -> Vec<(Listener, SocketAddr)> {
+pub(super) fn host_ports(pods: &Pods<'_>, node_of: &BTreeMap<Ipv4Addr, Ipv4Addr>) -> Vec<(Listener, Route)> {
     let mut all = Vec::new();
     for (pod, object) in pods.all().filter(|(pod, object)| object.pod().has_host_ports && CONTAINER_PODS.contains(pod))
     {
         let route = |port: &ContainerPort| {
             let address = (*node_of.get(&pod)?, port_number(port.host_port)?).into();
             let listener = Listener { address, protocol: Protocol::named(&port.protocol) };
-            Some((listener, (pod, port_number(port.container_port)?).into()))
+            Some((listener, Route::to((pod, port_number(port.container_port)?).into())))
         };
         all.extend(Pod::read(object).serving_containers().flat_map(|container| &container.ports).filter_map(route));
     }

@@ -27,7 +27,7 @@ pub(crate) use self::enforcer::Enforcer;
 pub use self::enforcer::PacketFilter;
 pub use self::firewall::{Firewall, Rule, Verdict};
 use self::resolve::Pods;
-use crate::{Listener, NodeAddress, Protocol, Snapshot};
+use crate::{Listener, NodeAddress, Protocol, Route, Snapshot};
 
 /// The containers' name server, and the address from which the host's clients come.
 const HUB: Ipv4Addr = Ipv4Addr::from_bits(CONTAINER_PODS.addr().to_bits() + 1);
@@ -76,7 +76,7 @@ pub struct Policies {
     /// The address of each Pod's node.
     node_of: BTreeMap<Ipv4Addr, Ipv4Addr>,
     /// Each `hostPort`, and where it leads.
-    host_ports: Vec<(Listener, SocketAddr)>,
+    host_ports: Vec<(Listener, Route)>,
     api: Option<SocketAddr>,
 }
 
