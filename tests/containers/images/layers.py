@@ -19,16 +19,18 @@ def output(*command, **options):
     return subprocess.check_output(command, text=True, **options)
 
 
+def apt(root, *words):
+    """Runs apt-get with lists of packages of its own, so that it needs no root."""
+    (root / "lists/partial").mkdir(parents=True, exist_ok=True)
+    settings = [f"Dir::State::Lists={root}/lists", f"Dir::Cache={root}", "APT::Sandbox::User=root"]
+    return output("apt-get", *(f"--option={setting}" for setting in settings), *words, cwd=root)
+
+
 def unpack_packages(root, packages):
     """Unpacks the packages, and those of their dependencies that this machine lacks."""
-    # With a list of packages of its own, apt needs no root.
-    (root / "lists/partial").mkdir(parents=True)
-    settings = [f"Dir::State::Lists={root}/lists", f"Dir::Cache={root}", "APT::Sandbox::User=root"]
-    apt = ["apt-get", *(f"--option={setting}" for setting in settings)]
-    output(*apt, "update", "-qq")
-    planned = output(*apt, "install", "--simulate", "--no-install-recommends", *packages)
-    names = {*packages, *re.findall(r"^Inst (lib\S+)", planned, re.MULTILINE)}
-    output(*apt, "download", "-qq", *names, cwd=root)
+    apt(root, "update", "-qq")
+    planned = apt(root, "install", "--simulate", "--no-install-recommends", *packages)
+    apt(root, "download", "-qq", *{*packages, *re.findall(r"^Inst (lib\S+)", planned, re.MULTILINE)})
     for package in root.glob("*.deb"):
         output("dpkg-deb", "--extract", package, root)
 
