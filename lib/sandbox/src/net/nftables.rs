@@ -12,6 +12,7 @@ use netlink_bindings::nftables::{
     Request, VerdictCode,
 };
 use netlink_bindings::traits::Pusher;
+use netlink_bindings::utils::push_header;
 use netlink_socket2::NetlinkSocket;
 
 use super::links::failed;
@@ -23,6 +24,7 @@ pub(super) const DESTINATION_OFFSET: u32 = 16;
 
 /// The kernel answers each request, and all the answers to a batch must fit in the socket's buffer.
 const MAX_REQUESTS: u32 = 128;
+const NFTA_LOOKUP_SREG: u16 = 2;
 const VALUE: u32 = Registers::Reg1 as u32;
 const PORT: u32 = Registers::Reg2 as u32;
 
@@ -149,7 +151,12 @@ impl Expressions {
     }
 
     pub(super) fn look_up(self, set: &CStr) -> Self {
-        self.with(|it| _ = it.nested_data_lookup().push_sreg(VALUE).push_set(set))
+        self.with(|it| {
+            let mut lookup = it.nested_data_lookup().push_set(set);
+            // The bindings' `push_sreg` has the number of another attribute.
+            push_header(lookup.as_vec_mut(), NFTA_LOOKUP_SREG, 4);
+            lookup.as_vec_mut().extend(VALUE.to_be_bytes());
+        })
     }
 
     /// Gives the packet to the listener at the address that was last loaded, and at the packet's own port.

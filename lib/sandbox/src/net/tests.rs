@@ -12,7 +12,7 @@ use std::time::Duration;
 use nix::sched::{CloneFlags, unshare};
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 
-use super::{Config, Hub, INTERCEPTOR, Request, SocketKind, connect_to_hub, receive_intercepted};
+use super::{Config, Hub, INTERCEPTOR, Request, Rule, SocketKind, connect_to_hub, receive_intercepted};
 
 const A: Option<Ipv4Addr> = Some(Ipv4Addr::new(10, 244, 0, 2));
 const B: Option<Ipv4Addr> = Some(Ipv4Addr::new(10, 244, 0, 3));
@@ -142,4 +142,39 @@ fn an_isolated_hub_has_no_way_out_and_its_owners_network_reaches_the_pods() {
         TcpStream::connect_timeout(&"10.244.0.2:80".parse().unwrap(), Duration::from_secs(5)).unwrap();
         assert_eq!(pod.accept().unwrap().1.ip().to_string(), "10.244.0.0");
     }
+}
+
+#[test]
+#[ignore = "needs a user namespace"]
+fn the_firewall_refuses_at_once_by_the_first_rule_that_matches_however_many_there_are() {
+    let (hub, _pods) = hub(true);
+    let listeners = ["0.0.0.0:80", "0.0.0.0:81"].map(|address| listen(&hub, B, address));
+    let one = |address: Ipv4Addr| address..=address;
+    let rule = |sources, ports, is_allowed| Rule { sources, destinations: vec![one(B.unwrap())], ports, is_allowed };
+    // These take many batches.
+    let scattered = |start: u32, count| Vec::from_iter((0..count).map(|it| one(Ipv4Addr::from_bits(start + 2 * it))));
+    let mut rules = Vec::from_iter((0..500).map(|start| rule(scattered(start, 2), None, true)));
+    rules.push(rule([scattered(0, 10_000), vec![one(A.unwrap())]].concat(), Some((6, 79..=80)), true));
+    rules.push(rule(vec![Ipv4Addr::UNSPECIFIED..=Ipv4Addr::BROADCAST], None, false));
+    let assert_enforced = || {
+        assert_reaches(&hub, A, "10.244.0.3:80", &listeners[0]);
+        assert_reaches(&hub, HUB, "10.244.0.3:81", &listeners[1]);
+        for (from, to) in [(A, "10.244.0.3:81"), (NODE, "10.244.0.3:80")] {
+            assert_eq!(connect(&hub, from, to).err(), Some(ErrorKind::ConnectionRefused));
+        }
+    };
+    for _ in 0..3 {
+        hub.set_firewall(&[Vec::new(), rules.clone()]).unwrap();
+        assert_enforced();
+    }
+
+    let overlapping = vec![Ipv4Addr::new(1, 0, 0, 0)..=Ipv4Addr::new(3, 0, 0, 0), one(Ipv4Addr::new(2, 0, 0, 0))];
+    let allow_all = rule(vec![Ipv4Addr::UNSPECIFIED..=Ipv4Addr::BROADCAST], None, true);
+    hub.set_firewall(&[vec![allow_all], [&rules[..], &[rule(overlapping, None, true)]].concat()]).unwrap_err();
+    assert_enforced();
+    hub.set_firewall(&[rules.clone()]).unwrap();
+    assert_enforced();
+
+    hub.set_firewall(&[]).unwrap();
+    assert_reaches(&hub, A, "10.244.0.3:81", &listeners[1]);
 }
