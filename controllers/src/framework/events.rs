@@ -1,5 +1,6 @@
-//! Events that a plan can ask for as often as it likes. An Event's name is derived from its object, reason and message,
-//! so the same Event is always the same object, and is written once.
+//! Events that a plan can ask for as often as it likes. An Event is named `OBJECT.TIME-DIGEST`. The time lists Events
+//! in the order in which they happened, which kubectl keeps for those of the same second. The digest is of the reason
+//! and the message, and the index finds an Event by it, so the same Event is written once.
 
 use std::time::Duration;
 
@@ -7,7 +8,8 @@ use jiff::Timestamp;
 use kicksled_apiserver::Catalog;
 use kicksled_apiserver::registry::Write;
 use kicksled_model::api::{self, EventSource};
-use kicksled_store::Key;
+use kicksled_model::index;
+use kicksled_store::{Guard, Key, Prefix};
 
 use super::references::object_reference;
 use super::writes::{create, edit};
@@ -44,20 +46,19 @@ impl Event<'_> {
         now: Timestamp,
     ) -> Option<Write> {
         let kind = catalog.at(cluster).by_collection(about.key.collection())?;
-        let is_new = cluster.get(&self.key(about)).is_none();
+        let is_new = self.find(cluster, about).is_none();
         is_new.then(|| self.create(&kind.resource.api_version(), &kind.resource.kind, about, now))
     }
 
     /// Records the Event about an object of this kind, unless it exists.
     pub(crate) fn once(&self, cluster: &Snapshot, kind: &str, about: &Entry, now: Timestamp) -> Option<Write> {
-        cluster.get(&self.key(about)).is_none().then(|| self.again(cluster, kind, about, now))
+        self.find(cluster, about).is_none().then(|| self.again(cluster, kind, about, now))
     }
 
     /// Records the Event, or adds one to its count. Only for a plan that changes something else as well, since
     /// this always writes.
     pub(crate) fn again(&self, cluster: &Snapshot, kind: &str, about: &Entry, now: Timestamp) -> Write {
-        let key = self.key(about);
-        if let Some(recorded) = cluster.get(&key) {
+        if let Some(recorded) = self.find(cluster, about) {
             return edit(recorded, |event: &mut api::Event| {
                 (event.count, event.last_timestamp) = (event.count.saturating_add(1), Some(now));
             });
@@ -82,21 +83,33 @@ impl Event<'_> {
             last_timestamp: Some(now),
             ..api::Event::default()
         };
-        create(&self.key(about), &event)
+        create(&self.key(about, now), &event)
+            .guarded(Guard::NothingWith(Prefix::scope(EVENTS, namespace(about)), self.term(about)))
     }
 
     /// Whether a stored Event is this one.
     pub(crate) fn is(&self, about: &Entry, stored: &Entry) -> bool {
-        self.key(about) == stored.key
+        index::same_event(stored.key.name()) == Some(self.term(about))
     }
 
-    /// The object's name, cut short enough to leave room for a digest of the reason and the message.
-    pub(crate) fn key(&self, about: &Entry) -> Key {
+    fn find<'a>(&self, cluster: &'a Snapshot, about: &Entry) -> Option<&'a Entry> {
+        cluster.with(&Prefix::scope(EVENTS, namespace(about)), &self.term(about)).next().map(|event| &**event)
+    }
+
+    fn term(&self, about: &Entry) -> String {
+        index::same_event(self.key(about, Timestamp::UNIX_EPOCH).name()).unwrap_or_default()
+    }
+
+    /// The object's name is cut short enough to leave room for the rest. The time is written as upstream writes it.
+    fn key(&self, about: &Entry, now: Timestamp) -> Key {
         let digest = crc32fast::hash([about.value.uid(), self.reason, self.message].join("\n").as_bytes());
         let name = about.key.name();
-        let stem = name.get(..240).unwrap_or(name).trim_end_matches(['.', '-']);
-        // A cluster-scoped object has its Events in `default`.
-        let namespace = if about.key.scope().is_empty() { "default" } else { about.key.scope() };
-        Key::new(EVENTS, namespace, &format!("{stem}.{digest:08x}"))
+        let stem = name.get(..224).unwrap_or(name).trim_end_matches(['.', '-']);
+        Key::new(EVENTS, namespace(about), &format!("{stem}.{:016x}-{digest:08x}", now.as_nanosecond().max(0)))
     }
+}
+
+/// A cluster-scoped object has its Events in `default`.
+fn namespace(about: &Entry) -> &str {
+    if about.key.scope().is_empty() { "default" } else { about.key.scope() }
 }

@@ -10,7 +10,7 @@ use kicksled_model::well_known::CONTROLLER_MANAGER;
 use kicksled_store::Guard;
 
 use super::{Manager, Workload};
-use crate::framework::events::Event;
+use crate::framework::events::{Event, at_position};
 use crate::framework::writes::{delete_propagating, write_status};
 use crate::{Entry, Plan, Refused};
 
@@ -90,6 +90,7 @@ impl<'a> Draft<'a> {
     pub(super) fn record_event_once(&mut self, r#type: &str, reason: &str, message: &str) {
         let Workload { kind, cluster, entry, now, .. } = *self.workload;
         let event = Event { r#type, reason, message, source: &self.source() };
+        let now = at_position(now, self.plan.writes.len());
         event.once(cluster, kind.type_name, entry, now).into_iter().for_each(|write| self.write(write));
     }
 
@@ -135,6 +136,7 @@ impl<'a> Draft<'a> {
 
     fn event(&self, r#type: &str, reason: &str, message: &str) -> Write {
         let Workload { kind, cluster, entry, now, .. } = *self.workload;
+        let now = at_position(now, self.plan.writes.len());
         Event { r#type, reason, message, source: &self.source() }.again(cluster, kind.type_name, entry, now)
     }
 
