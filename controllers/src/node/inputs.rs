@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kicksled_model::api::{PersistentVolumeClaim, Pod, PodSpec, Resource, StorageClass};
+use kicksled_model::api::{PersistentVolumeClaim, Pod, Resource, StorageClass, Volume};
 use kicksled_model::index;
 use kicksled_model::views::Input;
 use kicksled_model::well_known::{CLAIMS, FOLDER_PROVISIONER, ROOT_CA, STORAGE_CLASSES};
@@ -10,10 +10,11 @@ use kicksled_store::{Key, Prefix};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use crate::volumes::ephemeral;
 use crate::{Entry, Snapshot};
 
 /// Why a Pod must wait.
-pub(super) struct Missing {
+pub(crate) struct Missing {
     pub message: String,
     /// It is a claim that kicksled is about to give a volume, which is no cause for a warning.
     pub is_expected: bool,
@@ -35,7 +36,12 @@ pub(super) fn waiting_for<'a>(cluster: &'a Snapshot, entry: &Entry) -> Vec<&'a E
         return Vec::new();
     }
     let pods = Prefix::scope(Pod::COLLECTION, scope);
-    cluster.with(&pods, &index::needing(collection, entry.key.name())).map(|pod| &**pod).collect()
+    let mut found =
+        Vec::from_iter(cluster.with(&pods, &index::needing(collection, entry.key.name())).map(|pod| &**pod));
+    if collection == CLAIMS {
+        found.extend(ephemeral::possible_owners(cluster, &entry.key));
+    }
+    found
 }
 
 /// What about its claims keeps a Pod from being given any node.
@@ -47,7 +53,7 @@ pub fn claim_obstacle(cluster: &Snapshot, pod: &Entry) -> Option<String> {
 pub struct Inputs<'a> {
     cluster: &'a Snapshot,
     namespace: &'a str,
-    spec: &'a PodSpec,
+    pod: &'a Pod,
 }
 
 /// The keys of a ConfigMap or a Secret.
@@ -60,13 +66,23 @@ struct Keys {
 
 impl<'a> Inputs<'a> {
     pub fn of(cluster: &'a Snapshot, pod: &'a Pod) -> Self {
-        Self { cluster, namespace: &pod.metadata.namespace, spec: &pod.spec }
+        Self { cluster, namespace: &pod.metadata.namespace, pod }
+    }
+
+    /// The name of the claim behind a volume, if it has one.
+    pub fn claim_name(&self, volume: &Volume) -> Option<String> {
+        let named = volume.persistent_volume_claim.as_ref().map(|source| source.claim_name.clone());
+        named.or_else(|| ephemeral::claim_name(self.pod, volume))
     }
 
     /// Why the Pod cannot be given a node. A claim that waits for its first consumer is bound only after that.
-    pub(super) fn claim_obstacle(&self) -> Option<Missing> {
-        self.spec.inputs().filter(|input| input.collection == CLAIMS).find_map(|input| {
-            let name = input.name;
+    pub(crate) fn claim_obstacle(&self) -> Option<Missing> {
+        self.pod.spec.volumes.iter().find_map(|volume| {
+            let name = &self.claim_name(volume)?;
+            let input = Input { collection: CLAIMS, name, keys: Vec::new() };
+            if let Some(missing) = self.lacks_own_claim(volume, &input) {
+                return Some(missing);
+            }
             let Some(claim) = self.get(&input) else { return Some(not_found(&input).into()) };
             if claim.value.is_deleting() {
                 return Some(format!("persistentvolumeclaim {name:?} is being deleted").into());
@@ -79,15 +95,36 @@ impl<'a> Inputs<'a> {
 
     /// Why a volume cannot be mounted. Until all are, the Pod has no address.
     pub(super) fn mount_failure(&self) -> Option<Missing> {
+        let spec = &self.pod.spec;
         // Every Pod mounts the authority's certificate, and starts even if the controller that publishes it is off.
-        let mut needed = self.spec.mount_inputs().filter(|(_, it)| (it.collection, it.name) != ("configmaps", ROOT_CA));
-        needed.find_map(|(volume, input)| self.failure(volume, &input))
+        let mut needed = spec.mount_inputs().filter(|(_, it)| (it.collection, it.name) != ("configmaps", ROOT_CA));
+        let failure = needed.find_map(|(volume, input)| self.failure(volume, &input));
+        failure.or_else(|| spec.volumes.iter().find_map(|volume| self.ephemeral_failure(volume)))
     }
 
     /// Why one volume cannot be mounted, or brought up to date.
     pub fn volume_failure(&self, name: &str) -> Option<String> {
-        let mut needed = self.spec.mount_inputs().filter(|(volume, _)| *volume == name);
-        needed.find_map(|(volume, input)| self.failure(volume, &input)).map(|missing| missing.message)
+        let spec = &self.pod.spec;
+        let mut needed = spec.mount_inputs().filter(|(volume, _)| *volume == name);
+        let failure = needed.find_map(|(volume, input)| self.failure(volume, &input));
+        let of_ephemeral = || self.ephemeral_failure(spec.volumes.iter().find(|volume| volume.name == name)?);
+        failure.or_else(of_ephemeral).map(|missing| missing.message)
+    }
+
+    fn ephemeral_failure(&self, volume: &Volume) -> Option<Missing> {
+        let input = Input { collection: CLAIMS, name: &ephemeral::claim_name(self.pod, volume)?, keys: Vec::new() };
+        self.lacks_own_claim(volume, &input).or_else(|| self.failure(&volume.name, &input))
+    }
+
+    /// An ephemeral volume can use only the claim that was made for it.
+    fn lacks_own_claim(&self, volume: &Volume, input: &Input) -> Option<Missing> {
+        volume.ephemeral.as_ref()?;
+        if let Some(claim) = self.get(input) {
+            return ephemeral::not_owned(claim, self.pod).map(Missing::from);
+        }
+        let message =
+            format!("waiting for ephemeral volume controller to create the persistentvolumeclaim {:?}", input.name);
+        Some(Missing { message, is_expected: true })
     }
 
     fn failure(&self, volume: &str, input: &Input) -> Option<Missing> {
@@ -113,7 +150,7 @@ impl<'a> Inputs<'a> {
     /// For each container whose environment cannot be made, why not.
     pub fn config_errors(&self) -> BTreeMap<&str, String> {
         let (mut errors, mut read) = (BTreeMap::new(), BTreeMap::new());
-        for (container, input) in self.spec.environment_inputs() {
+        for (container, input) in self.pod.spec.environment_inputs() {
             let error = match self.get(&input) {
                 None => Some(not_found(&input)),
                 Some(holder) => input.keys.first().and_then(|key| {

@@ -14,6 +14,7 @@
 //! No folder is touched here. The kubelet creates and removes them as these volumes come and go.
 
 mod claim;
+pub(crate) mod ephemeral;
 pub(crate) mod matching;
 mod protection;
 mod standard;
@@ -27,6 +28,7 @@ use kicksled_model::index;
 use kicksled_model::well_known::{CLAIMS, CONTROLLER_MANAGER, STORAGE_CLASSES, VOLUMES};
 use kicksled_store::{Key, Prefix};
 
+pub(crate) use self::ephemeral::EphemeralVolumes;
 pub(crate) use self::protection::{ClaimProtection, VolumeProtection};
 pub(crate) use self::standard::StandardClass;
 use crate::{Controller, Entry, Plan, Snapshot, Watches};

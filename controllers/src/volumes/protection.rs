@@ -7,9 +7,9 @@ use kicksled_model::index;
 use kicksled_model::well_known::{CLAIM_PROTECTION, CLAIMS, VOLUME_PROTECTION, VOLUMES};
 use kicksled_store::{Guard, Key, Prefix};
 
-use super::claims_used_by;
+use super::{claims_used_by, ephemeral};
 use crate::framework::writes::{edit, remove_finalizer};
-use crate::{Controller, Plan, Snapshot, Watches};
+use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 /// A claim is needed by the Pods that use it, and could be running.
 pub(crate) struct ClaimProtection;
@@ -25,10 +25,19 @@ impl Controller for ClaimProtection {
 
     fn plan(&self, cluster: &Snapshot, key: &Key, _: Timestamp) -> Plan {
         let Some(claim) = cluster.read::<PersistentVolumeClaim>(key) else { return Plan::nothing() };
-        let is_unused = Guard::NothingWith(Prefix::scope(Pod::COLLECTION, key.scope()), index::using_claim(key.name()));
-        let plan = protect(&claim, CLAIM_PROTECTION, !is_unused.holds(cluster));
-        if claim.entry.value.is_deleting() { plan.provided(&is_unused) } else { plan }
+        let (pods, term) = (Prefix::scope(Pod::COLLECTION, key.scope()), index::using_claim(key.name()));
+        let is_deleting = claim.entry.value.is_deleting();
+        let is_needed =
+            is_deleting && cluster.with(&pods, &term).any(|pod| may_use(&Pod::read(&pod.value), claim.entry));
+        let (plan, is_unused) = (protect(&claim, CLAIM_PROTECTION, is_needed), Guard::NothingWith(pods, term));
+        if is_deleting && is_unused.holds(cluster) { plan.provided(&is_unused) } else { plan }
     }
+}
+
+/// A Pod whose ephemeral volume finds its name taken by another's claim is waiting for that claim to go.
+fn may_use(pod: &Pod, claim: &Entry) -> bool {
+    let mut named = pod.spec.volumes.iter().flat_map(|volume| &volume.persistent_volume_claim);
+    named.any(|source| source.claim_name == claim.key.name()) || ephemeral::not_owned(claim, pod).is_none()
 }
 
 /// A volume is needed while it is bound to a claim.

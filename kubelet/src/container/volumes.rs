@@ -19,8 +19,8 @@ pub(super) fn mounts(sources: &Sources, container: &Container, variables: &Varia
     }
     let mounts = container.volume_mounts.iter().map(|mount| {
         let volume = sources.volume(&mount.name)?;
-        let (source, within) = match &volume.persistent_volume_claim {
-            Some(claim) => of_claim(sources, &claim.claim_name)?,
+        let (source, within) = match sources.inputs().claim_name(volume) {
+            Some(claim) => of_claim(sources, &claim)?,
             None => (source(volume)?, PathBuf::new()),
         };
         // A variable may have brought in the `..` that validation refuses.
@@ -42,7 +42,7 @@ fn source(volume: &Volume) -> Result<Source, String> {
         Volume { empty_dir: Some(source), .. } if source.medium == "Memory" => {
             Ok(Source::Memory { name, size_bytes: source.size_limit.as_ref().and_then(|size| units(size, "1")) })
         }
-        Volume { empty_dir: Some(_), .. } | Volume { ephemeral: Some(_), .. } => Ok(Source::EmptyDir(name)),
+        Volume { empty_dir: Some(_), .. } => Ok(Source::EmptyDir(name)),
         _ if volume.projections().is_some() => Ok(Source::Projected(name)),
         _ => Err(format!("volume {name:?} is of a type that needs a storage driver; use a claim or an emptyDir")),
     }

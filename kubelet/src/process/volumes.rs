@@ -105,8 +105,8 @@ impl Mounts {
 
     /// Makes a volume's folder, with the files that it should have.
     fn fill(&self, sources: &Sources, volume: &Volume) -> Result<PathBuf, String> {
-        if let Some(source) = &volume.persistent_volume_claim {
-            let name = sources.get::<PersistentVolumeClaim>(&source.claim_name).spec.volume_name;
+        if let Some(claim) = sources.inputs().claim_name(volume) {
+            let name = sources.get::<PersistentVolumeClaim>(&claim).spec.volume_name;
             let folder = sources.context.folders.volume(&name);
             return folder.map_err(|error| format!("cannot make the folder of {name}: {error}"));
         }
@@ -114,7 +114,7 @@ impl Mounts {
         let files = match volume.projections() {
             Some(_) if sources.inputs().volume_failure(name).is_some() => None,
             Some((projections, mode)) => Some(files(sources, &projections, mode, &folder)?),
-            None if volume.empty_dir.is_some() || volume.ephemeral.is_some() => None,
+            None if volume.empty_dir.is_some() => None,
             None => {
                 return Err(format!(
                     "volume {name:?} is of a type that a process Pod cannot have; use a claim or an emptyDir"
