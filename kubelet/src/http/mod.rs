@@ -5,6 +5,7 @@
 mod channel;
 mod exec;
 mod log;
+mod node;
 mod port_forward;
 mod proxy;
 mod remote_command;
@@ -45,6 +46,9 @@ impl Kubelet {
                 let path = format!("/api/v1/namespaces/{{namespace}}/{plural}/{{name}}/proxy{rest}");
                 router = router.route(&path, any(proxy::proxy));
             }
+        }
+        for rest in ["", "/{*rest}"] {
+            router = router.route(&format!("/api/v1/nodes/{{name}}/proxy{rest}"), get(node::proxy));
         }
         router.with_state(self.clone())
     }
