@@ -1,7 +1,8 @@
 //! `kubectl exec`, which runs another process in a container, and `kubectl attach`, which joins the container's own.
 
-use std::io;
-use std::os::fd::OwnedFd;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,9 +11,10 @@ use axum::response::Response;
 use futures_util::future::join;
 use kicksled_apiserver::{ApiError, Params};
 use kicksled_sandbox::Stdio;
-use tokio::io::{AsyncRead, DuplexStream};
+use tokio::io::{AsyncRead, AsyncReadExt, DuplexStream};
 use tokio::net::unix::pipe;
 use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
 
 use super::channel::{Output, while_feeding};
 use super::remote_command::{Client, Command, serve};
@@ -22,6 +24,10 @@ use crate::run::{Console, Handle, Launcher};
 
 /// A client whose input has ended stays attached for this long, so that it sees the answer to its last line.
 const DETACH_DELAY: Duration = Duration::from_millis(500);
+/// How long the children that a command has left behind may add to its output.
+const OUTPUT_TIMEOUT: Duration = Duration::from_secs(1);
+/// The most that Linux lets a pipe hold.
+const MAX_PIPE_BYTES: u64 = 1 << 20;
 
 pub(super) async fn exec(kubelet: State, path: Path, head: Parts) -> Result<Response, ApiError> {
     let params = Params::of(&head.uri);
@@ -77,7 +83,14 @@ impl Command for Exec {
         let (mut process, pipes) = self.launcher.exec(&self.words, stdio).await?;
         let typing = join(fill(client.stdin, pipes.stdin), follow_size(client.sizes, pipes.terminal.as_ref()));
         let running = async {
-            join(drain(Some(pipes.stdout), client.stdout), drain(pipes.stderr, client.stderr)).await;
+            let is_over = CancellationToken::new();
+            let exit = async {
+                process.wait().await;
+                sleep(OUTPUT_TIMEOUT).await;
+                is_over.cancel();
+            };
+            let stdout = drain_until(&is_over, Some(pipes.stdout), client.stdout);
+            while_feeding(exit, join(stdout, drain_until(&is_over, pipes.stderr, client.stderr))).await;
             process.wait().await.code
         };
         Ok(self.console.ended.run_until_cancelled(while_feeding(typing, running)).await.unwrap_or(137))
@@ -135,4 +148,22 @@ async fn drain(reader: Option<impl AsyncRead + Unpin>, output: Option<&Output>) 
         (Some(mut reader), None) => drop(tokio::io::copy(&mut reader, &mut tokio::io::sink()).await),
         (None, _) => {}
     }
+}
+
+/// Like [`drain`], for a pipe that a command's children may keep open. However slow the client is, it gets all that
+/// was written by the time that `is_over` is cancelled.
+async fn drain_until(is_over: &CancellationToken, reader: Option<pipe::Receiver>, output: Option<&Output>) {
+    let Some(mut reader) = reader else { return };
+    let mut buffer = vec![0; 32 << 10];
+    while let Some(Ok(length @ 1..)) = is_over.run_until_cancelled(reader.read(&mut buffer)).await {
+        if let Some(output) = output {
+            output.send(&buffer[..length]).await;
+        }
+    }
+    let mut unread = Vec::new();
+    // This fails as soon as the pipe is empty, since it does not block.
+    _ = reader.as_fd().try_clone_to_owned().and_then(|it| File::from(it).take(MAX_PIPE_BYTES).read_to_end(&mut unread));
+    drain(Some(&unread[..]), output).await;
+    // A child that writes to a closed pipe would be killed.
+    tokio::spawn(drain(Some(reader), None));
 }
