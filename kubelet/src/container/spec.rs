@@ -10,6 +10,7 @@ use kicksled_sandbox::{ContainerSpec, Limits, SandboxSpec, Security, Stdio, User
 
 use super::names;
 use crate::pod::environment::{Variables, expand};
+use crate::pod::sources;
 
 pub(super) fn sandbox(pod: &Pod, address: Ipv4Addr, node: &Node, nameserver: Ipv4Addr) -> Result<SandboxSpec, String> {
     let (spec, security) = (&pod.spec, &pod.spec.security_context);
@@ -26,6 +27,7 @@ pub(super) fn sandbox(pod: &Pod, address: Ipv4Addr, node: &Node, nameserver: Ipv
         hosts: names::hosts(pod, address),
         resolv_conf: names::resolv_conf(pod, nameserver),
         fs_group: security.fs_group.map(id),
+        skips_matching_volumes: security.fs_group_change_policy == "OnRootMismatch",
     })
 }
 
@@ -48,7 +50,7 @@ pub(super) fn container(
     variables: &Variables,
 ) -> Result<ContainerSpec, String> {
     let (of_pod, own) = (&pod.spec.security_context, &container.security_context);
-    let limit = |name, unit| container.resources.limits.get(name).and_then(|amount| units(amount, unit));
+    let limit = |name, unit| sources::limit(&pod.spec, container, name).and_then(|amount| units(amount, unit));
     let unless_empty = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
     Ok(ContainerSpec {
         sandbox: pod.metadata.uid.clone(),

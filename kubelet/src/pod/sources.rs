@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use kicksled_controllers::Inputs;
 use kicksled_model::Quantity;
 use kicksled_model::api::{
-    ConfigMap, Container, DownwardAPIVolumeFile, Lookup, Node, ObjectFieldSelector, Pod, Resource,
+    ConfigMap, Container, DownwardAPIVolumeFile, Lookup, Node, ObjectFieldSelector, Pod, PodSpec, Resource,
     ResourceFieldSelector, Secret, ServiceAccount, Volume,
 };
 use kicksled_store::Key;
@@ -49,6 +49,12 @@ pub(crate) fn of_volume(pod: &Pod, volume: &Volume) -> Vec<Key> {
 /// Most Pods' only such file holds their namespace, and is not worth a look at each change of their status.
 fn can_change(file: &DownwardAPIVolumeFile) -> bool {
     file.field_ref.as_ref().is_none_or(|field| field.field_path != "metadata.namespace")
+}
+
+/// A container's own limit on a resource, or else its Pod's. Zero is no limit.
+pub(crate) fn limit<'a>(spec: &'a PodSpec, container: &'a Container, name: &str) -> Option<&'a Quantity> {
+    let mut all = [&container.resources].into_iter().chain(&spec.resources);
+    all.find_map(|resources| resources.limits.get(name).filter(|amount| **amount != Quantity::default()))
 }
 
 impl<'a> Sources<'a> {
@@ -113,18 +119,18 @@ impl<'a> Sources<'a> {
     pub(crate) fn resource(&self, selector: &ResourceFieldSelector, own: Option<&Container>) -> Result<String, String> {
         let container = self.pod.spec.all_containers().find(|other| other.name == selector.container_name).or(own);
         let (side, name) = selector.resource.split_once('.').unwrap_or_default();
-        let amounts = container.map(|it| if side == "limits" { &it.resources.limits } else { &it.resources.requests });
-        // Without a limit, a process may use all of the machine.
-        let cores = std::thread::available_parallelism().map_or(1, usize::from).to_string();
-        let default = || match (side, name) {
-            ("requests", _) => "0".parse().ok(),
-            (_, "cpu") => cores.parse().ok(),
-            _ => {
-                let node = self.cluster.find::<Node>("", &self.pod.spec.node_name);
-                node.and_then(|mut node| node.object.status.allocatable.remove(name)).or_else(|| "1Ti".parse().ok())
+        let allocatable =
+            || self.cluster.find::<Node>("", &self.pod.spec.node_name)?.object.status.allocatable.remove(name);
+        let amount = match side {
+            "requests" => {
+                container.and_then(|it| it.resources.requests.get(name).cloned()).or_else(|| "0".parse().ok())
             }
+            // Without a limit, a process may use all of the machine.
+            _ => container.and_then(|it| limit(&self.pod.spec, it, name).cloned()).or_else(|| match name {
+                "cpu" => std::thread::available_parallelism().map_or(1, usize::from).to_string().parse().ok(),
+                _ => allocatable().or_else(|| "1Ti".parse().ok()),
+            }),
         };
-        let amount = amounts.and_then(|amounts| amounts.get(name).cloned()).or_else(default);
         let divisor =
             Some(selector.divisor.clone()).filter(|it| *it != Quantity::default()).or_else(|| "1".parse().ok());
         let units = amount.zip(divisor).and_then(|(amount, divisor)| amount.in_units_of(&divisor));

@@ -42,6 +42,8 @@ pub struct SandboxSpec {
     pub resolv_conf: String,
     /// The group that is given every volume, except host paths. Every container belongs to it.
     pub fs_group: Option<u32>,
+    /// Whether a volume whose top folder has that group already is left as it is.
+    pub skips_matching_volumes: bool,
 }
 
 /// A file of a projected volume.

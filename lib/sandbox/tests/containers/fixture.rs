@@ -84,6 +84,7 @@ pub(crate) fn sandbox(id: &str, number: u8) -> SandboxSpec {
         hosts: "10.0.0.1 known\n".into(),
         resolv_conf: "nameserver 10.244.0.1\n".into(),
         fs_group: None,
+        skips_matching_volumes: false,
     }
 }
 

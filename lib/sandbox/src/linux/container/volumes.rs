@@ -92,11 +92,19 @@ fn attach(root: &Confined, bind: &Bind) -> io::Result<OwnedFd> {
         let (volume, image) = if is_folder { ("folder", "file") } else { ("file", "folder") };
         return Err(io::Error::other(format!("the volume is a {volume}, but the container has a {image} there")));
     }
+    let target = if is_folder { target } else { link_of_key(root, bind.target).unwrap_or(target) };
     let mount = files::clone_mount(&bind.source)?;
     if bind.access == Access::ReadOnly {
         sys::make_tree_read_only(&mount)?;
     }
     files::attach(&mount, target).map(|()| mount)
+}
+
+/// A key of a projected volume is a link to a file that each update replaces. A mount over the key must cover the link,
+/// or it would go with that file.
+fn link_of_key(root: &Confined, path: &Path) -> Option<OwnedFd> {
+    let link = root.open(path, OFlags::PATH | OFlags::NOFOLLOW).ok()?;
+    fs::readlinkat(&link, "", Vec::new()).ok()?.as_bytes().starts_with(b"..data/").then_some(link)
 }
 
 fn open(mount: &Mount, sandbox: &Sandbox, ids: IdRange, host_paths: &[PathBuf]) -> io::Result<OwnedFd> {
@@ -105,7 +113,7 @@ fn open(mount: &Mount, sandbox: &Sandbox, ids: IdRange, host_paths: &[PathBuf]) 
         files::make_folder(&folder, 0o777)?;
         let folder = fs::open(folder, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
         if let Some(group) = sandbox.spec.fs_group.filter(|_| !is_read_only_claim) {
-            give_to_group(&folder, ids.outer(group), &sandbox.in_memory()).context("cannot apply fsGroup")?;
+            give_to_group(&folder, ids.outer(group), sandbox).context("cannot apply fsGroup")?;
         }
         io::Result::Ok(folder)
     };
@@ -133,15 +141,15 @@ fn claim_folder(name: &str) -> io::Result<PathBuf> {
     }
 }
 
-/// As upstream, this happens once for a Pod, and then owners and modes are its containers' business. As under the
-/// policy `OnRootMismatch`, a folder that has the group already is not walked at all.
-fn give_to_group(folder: &OwnedFd, group: u32, markers: &Path) -> io::Result<()> {
+/// As upstream, this happens once for a Pod, and then owners and modes are its containers' business.
+fn give_to_group(folder: &OwnedFd, group: u32, sandbox: &Sandbox) -> io::Result<()> {
     let found = fs::fstat(folder)?;
-    let marker = markers.join(format!("group-{}-{}", found.st_dev, found.st_ino));
+    let marker = sandbox.in_memory().join(format!("group-{}-{}", found.st_dev, found.st_ino));
     let mut marker = File::options().write(true).create(true).truncate(false).open(marker)?;
     // Containers start side by side, and none may run before the walk is over.
     marker.lock()?;
-    if marker.metadata()?.len() == 0 && (found.st_gid != group || found.st_mode & 0o2000 == 0) {
+    let is_skipped = sandbox.spec.skips_matching_volumes && found.st_gid == group && found.st_mode & 0o2770 == 0o2770;
+    if marker.metadata()?.len() == 0 && !is_skipped {
         give_tree(folder, group)?;
     }
     marker.write_all(b".")
