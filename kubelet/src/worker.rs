@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kicksled_controllers::pod_lifecycle::{PodState, Runtime, sync};
+use kicksled_controllers::pod_lifecycle::{PodState, Runtime, active_deadline, sync};
 use kicksled_controllers::sleep_until;
 use kicksled_model::api::{Pod, Resource};
 use kicksled_store::{Hints, Key};
@@ -53,11 +53,16 @@ impl Worker {
         let (key, uid, store, reports) = (&entry.key, entry.value.uid(), &context.api.store, &context.nodes.reports);
         let mut state = recover::<R>(&pod);
         let (mut refresh_at, mut is_running) = (Timestamp::now() + REFRESH_INTERVAL, false);
+        let mut deadline = active_deadline(&pod, Timestamp::now());
         loop {
             let mut changed = inbox.take_changed();
             let current = store.snapshot().get(key).filter(|current| current.value.uid() == uid).cloned();
-            if let Some(current) = current.as_ref().filter(|_| R::RUNS_IMAGES && changed.contains(key)) {
-                pod = Pod::read(&current.value);
+            if let Some(current) = current.as_ref().filter(|_| changed.contains(key)) {
+                let newest = Pod::read(&current.value);
+                deadline = active_deadline(&newest, Timestamp::now());
+                if R::RUNS_IMAGES {
+                    pod = newest;
+                }
             }
             let is_shutting_down = self.shutdown.is_cancelled();
             if let Some(seconds) = grace_seconds(current.as_deref()) {
@@ -67,6 +72,9 @@ impl Worker {
                 state.stop(seconds, Timestamp::now());
             }
             let now = Timestamp::now();
+            if deadline.take_if(|deadline| *deadline <= now).is_some() {
+                state.stop(pod.spec.termination_grace_period_seconds.unwrap_or(0), now);
+            }
             if is_shutting_down {
                 state.stop(pod.spec.termination_grace_period_seconds.unwrap_or(0).min(MAX_FINAL_GRACE_SECONDS), now);
             }
@@ -94,7 +102,7 @@ impl Worker {
                 return reports.forget(uid);
             }
             let timers = [due_at, is_running.then_some(refresh_at), state.is_blocked().then(|| now + RETRY_INTERVAL)];
-            let timer = timers.into_iter().flatten().min();
+            let timer = timers.into_iter().flatten().chain(deadline).min();
             tokio::select! {
                 () = inbox.notified() => {}
                 () = self.shutdown.cancelled(), if !is_shutting_down => {}
@@ -123,7 +131,7 @@ fn grace_seconds(pod: Option<&Entry>) -> Option<i64> {
         Some(pod) if !pod.value.pod().is_finished => {
             pod.value.is_deleting().then(|| Pod::read(&pod.value).metadata.deletion_grace_period_seconds.unwrap_or(0))
         }
-        // Its containers may still run, as when it has failed by its deadline.
+        // Its containers may still run, as when a client has written its phase.
         Some(pod) => Some(Pod::read(&pod.value).spec.termination_grace_period_seconds.unwrap_or(0)),
         None => Some(MAX_FINAL_GRACE_SECONDS),
     }

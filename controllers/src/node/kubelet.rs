@@ -11,12 +11,12 @@ use kicksled_store::{Guard, Key, Prefix};
 
 use super::fit::Needs;
 use super::inputs::{self, Inputs};
-use super::pod_lifecycle::{BACKING_OFF, CONFIG_ERROR, Warning};
+use super::pod_lifecycle::{BACKING_OFF, CONFIG_ERROR, Warning, active_deadline};
 use super::simulated::{IMAGE_MISSING, Script, TEST_DID_NOT_RUN, after, remove_handlers, simulate};
 use super::status::Report;
 use super::{CONTAINER_PODS, CONTAINERS_UNAVAILABLE, HUB_ADDRESS, Node, Nodes, PodRuntime, SpecOnly, room};
 use crate::framework::addresses;
-use crate::framework::events::Event;
+use crate::framework::events::{Event, at_position};
 use crate::framework::references::controller;
 use crate::framework::writes::{delete, delete_at_once, write_status};
 use crate::{Controller, Entry, Plan, Snapshot, Watches};
@@ -25,7 +25,7 @@ const NAME: &str = "kubelet";
 /// How long a Pod that has not started is left on a node that evicts it.
 const EVICTION_DELAY: SignedDuration = SignedDuration::from_secs(5);
 const DEADLINE_EXCEEDED: (&str, &str) =
-    ("DeadlineExceeded", "The Pod has run for longer than its activeDeadlineSeconds");
+    ("DeadlineExceeded", "Pod was active on the node longer than the specified deadline");
 /// An Event with any other reason is a Warning.
 const NORMAL_REASONS: [&str; 6] = ["Simulated", "Pulling", "Pulled", "Created", "Started", "Killing"];
 
@@ -90,7 +90,7 @@ impl Controller for Kubelet {
                 Err(range) => return addresses::none_left(cluster, range, ("Pod", entry), NAME, now),
             };
             (status.pod_ip, status.pod_ips) = (address.to_string(), vec![PodIP { ip: address.to_string() }]);
-            report.warnings.extend(runtime_notice(&pod, runtime));
+            report.warnings.splice(..0, runtime_notice(&pod, runtime));
         }
         // Only the statuses are compared, which spares a copy of the rest.
         let [before, after] = [pod.status, status].map(|status| Pod { status, ..Pod::default() });
@@ -102,7 +102,8 @@ impl Controller for Kubelet {
             let r#type = if NORMAL_REASONS.contains(reason) { "Normal" } else { "Warning" };
             Event { r#type, reason, message, source: NAME }
         });
-        let events = events.filter_map(|event| event.once(cluster, "Pod", entry, now));
+        let events =
+            events.enumerate().filter_map(|(at, event)| event.once(cluster, "Pod", entry, at_position(now, at)));
         Plan { requeue_at: report.changes_at, ..Plan::of(write.into_iter().chain(events)) }
     }
 }
@@ -184,15 +185,19 @@ impl Kubelet {
                 }
             }
         }
-        let started = pod.status.start_time.unwrap_or(now);
-        match pod.spec.active_deadline_seconds.map(|it| after(started, SignedDuration::from_secs(it))) {
-            // A worker stops the containers of a Pod that has finished.
+        match active_deadline(pod, now) {
+            // Its worker is stopping the containers, and the Pod has not failed until they have exited.
+            Some(deadline) if deadline <= now && has_worker && has_address && report.is_running() => {
+                report.warnings.push((DEADLINE_EXCEEDED.0, DEADLINE_EXCEEDED.1.to_owned()));
+            }
             Some(deadline) if deadline <= now => report.fail(137, DEADLINE_EXCEEDED, now),
             deadline => report.changes_at = report.changes_at.into_iter().chain(deadline).min(),
         }
         report.warnings.extend(report.failure.map(|(reason, message)| (reason, message.to_owned())));
         report.warnings.extend(report.containers.iter().filter_map(|status| match status.waiting_for() {
-            (BACKING_OFF, _) => Some(("BackOff", format!("Container {} keeps exiting", status.name))),
+            (BACKING_OFF, _) => {
+                Some(("BackOff", format!("Back-off restarting failed container {}, which keeps exiting", status.name)))
+            }
             (IMAGE_MISSING, why) if !has_worker => Some(("BackOff", format!("Container {} {why}", status.name))),
             (CONTAINERS_UNAVAILABLE, why) if has_worker => Some((CONTAINERS_UNAVAILABLE, why.to_owned())),
             (CONFIG_ERROR, why) => Some(("Failed", format!("Error: {why}"))),

@@ -1,7 +1,7 @@
 //! A Pod's phase and conditions, which follow from the state of its containers.
 
 use jiff::Timestamp;
-use kicksled_model::api::{Conditions, ContainerStatus, HostIP, Pod, PodStatus};
+use kicksled_model::api::{Conditions, ContainerStatus, HostIP, Pod, PodStatus, VolumeMount, VolumeMountStatus};
 use kicksled_model::well_known::TOO_MANY_PODS;
 
 use super::inputs::Inputs;
@@ -68,6 +68,10 @@ impl Report {
         self.failure = Some(why);
     }
 
+    pub(super) fn is_running(&self) -> bool {
+        self.containers.iter().chain(&self.ephemeral_containers).any(ContainerStatus::is_running)
+    }
+
     /// Moves the containers into the Pod's new status.
     pub(super) fn take_status(&mut self, pod: &Pod, node: &Node, runtime: PodRuntime, now: Timestamp) -> PodStatus {
         let mut status = pod.status.clone();
@@ -82,6 +86,10 @@ impl Report {
 
         for (container, status) in pod.spec.all_containers().zip(&mut self.containers) {
             status.resources = Some(container.resources.clone());
+            status.allocated_resources = container.resources.requests.clone();
+            if runtime == PodRuntime::Container {
+                status.volume_mounts = container.volume_mounts.iter().map(mount_status).collect();
+            }
             identify(status, &container.image, pod, runtime);
         }
         status.container_statuses = self.containers.split_off(pod.spec.init_containers.len());
@@ -119,7 +127,7 @@ impl Report {
     fn phase(&self, pod: &Pod) -> &'static str {
         let has_failed = |status: &ContainerStatus| status.exit_code().is_some_and(|code| code != 0);
         // A finished Pod's status is written no more, so it must wait for the end of a debugger too.
-        let has_stopped = !self.containers.iter().chain(&self.ephemeral_containers).any(ContainerStatus::is_running);
+        let has_stopped = !self.is_running();
         if self.failure.is_some() || (has_stopped && self.init(pod, false).any(has_failed)) {
             "Failed"
         } else if has_stopped && self.main(pod).all(|status| status.exit_code().is_some()) {
@@ -137,10 +145,17 @@ impl Report {
             "Failed" => Some(("PodFailed", "a container has failed")),
             _ => None,
         };
-        let awaits_sidecar = self.init(pod, true).any(|status| status.started != Some(true))
-            && !self.main(pod).any(ContainerStatus::has_ever_started);
-        let uninitialized = (awaits_sidecar || self.init(pod, false).any(|status| status.exit_code() != Some(0)))
-            .then_some(("ContainersNotInitialized", "an init container has not completed"));
+        let has_main_started = self.main(pod).any(ContainerStatus::has_ever_started);
+        let incomplete = pod.spec.init_containers.iter().zip(&self.containers).filter(|(spec, status)| {
+            if spec.is_sidecar() {
+                status.started != Some(true) && !has_main_started
+            } else {
+                status.exit_code() != Some(0)
+            }
+        });
+        let names = Vec::from_iter(incomplete.map(|(spec, _)| &*spec.name));
+        let message = format!("containers with incomplete status: [{}]", names.join(" "));
+        let uninitialized = (!names.is_empty()).then_some(("ContainersNotInitialized", &*message));
         let unready = self.init(pod, true).chain(self.main(pod)).filter(|status| !status.ready);
         let names = Vec::from_iter(unready.map(|status| &*status.name));
         let message = format!("containers with unready status: [{}]", names.join(" "));
@@ -149,14 +164,17 @@ impl Report {
 
         let no_room =
             self.containers.iter().map(ContainerStatus::waiting_for).find(|(reason, _)| *reason == TOO_MANY_PODS);
-        conditions.set("PodReadyToStartContainers", self.has_sandbox && ended.is_none(), no_room, now);
+        let mut set = |r#type, holds, why| {
+            conditions.set(r#type, holds, why, now).observed_generation = pod.metadata.generation;
+        };
+        set("PodReadyToStartContainers", self.has_sandbox && ended.is_none(), no_room);
         for (r#type, why_not) in [
             ("Initialized", uninitialized),
             ("Ready", unready.or(gated)),
             ("ContainersReady", unready),
             ("PodScheduled", None),
         ] {
-            conditions.set(r#type, why_not.is_none(), why_not, now);
+            set(r#type, why_not.is_none(), why_not);
         }
     }
 }
@@ -170,5 +188,15 @@ fn identify(status: &mut ContainerStatus, image: &str, pod: &Pod, runtime: PodRu
     }
     if status.has_ever_started() && (!is_real || status.container_id.is_empty()) {
         status.container_id = format!("{}://{}/{}", runtime.scheme(), pod.metadata.uid, status.name);
+    }
+}
+
+fn mount_status(mount: &VolumeMount) -> VolumeMountStatus {
+    let is_recursive = matches!(mount.recursive_read_only.as_deref(), Some("Enabled" | "IfPossible"));
+    VolumeMountStatus {
+        name: mount.name.clone(),
+        mount_path: mount.mount_path.clone(),
+        read_only: mount.read_only,
+        recursive_read_only: mount.read_only.then(|| if is_recursive { "Enabled" } else { "Disabled" }.to_owned()),
     }
 }

@@ -7,6 +7,7 @@ mod event_messages;
 mod garbage;
 mod ingress;
 mod inputs;
+mod kubelet;
 mod kubernetes_service;
 mod mirroring;
 mod namespaces;

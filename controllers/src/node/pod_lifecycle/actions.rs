@@ -42,7 +42,8 @@ pub fn next_actions(spec: &PodSpec, observed: &PodState, now: Timestamp) -> Next
         let (status, run) = (&state.status, &state.run);
         let mut act = |action| actions.push((index, action));
         if status.is_running() {
-            let kill_at = observed.kill_at.into_iter().chain(run.kill_at).min();
+            let own_kill_at = run.kill_at.filter(|_| run.stop_at.is_none_or(|time| clock.has_reached(time)));
+            let kill_at = observed.kill_at.into_iter().chain(own_kill_at).min();
             if let Some(kill_at) = kill_at {
                 // Sidecars stop last, in the reverse of their order, so that each outlives whatever relies on it.
                 let is_needed = container.is_sidecar() && observed.kill_at.is_some() && last_running > Some(index);

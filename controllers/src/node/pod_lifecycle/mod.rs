@@ -16,8 +16,8 @@ mod runtime;
 mod starts;
 mod state;
 
-use jiff::Timestamp;
-use kicksled_model::api::PodSpec;
+use jiff::{SignedDuration, Timestamp};
+use kicksled_model::api::{Pod, PodSpec};
 
 pub use self::actions::{Action, Next, next_actions};
 pub use self::runtime::{CONFIG_ERROR, Created, Event, Handler, ProbeKind, Runtime, Signal};
@@ -25,6 +25,13 @@ use self::starts::Start;
 pub(super) use self::state::BACKING_OFF;
 use self::state::container_at;
 pub use self::state::{PodState, Warning};
+use super::simulated::after;
+
+/// When a Pod is stopped for having run for its `activeDeadlineSeconds`.
+pub fn active_deadline(pod: &Pod, now: Timestamp) -> Option<Timestamp> {
+    let length = SignedDuration::from_secs(pod.spec.active_deadline_seconds?);
+    Some(after(pod.status.start_time.unwrap_or(now), length))
+}
 
 /// Takes in what the runtime has seen, and does all that is due. Returns the time at which more is due. It must also
 /// be called when the runtime has an event, or when a container that could not start may now be able to.

@@ -1,5 +1,5 @@
 //! The rules for starts that take time, and for what makes a container start again besides its own exit: a new image,
-//! or a restart of the cluster.
+//! a resize, or a restart of the cluster.
 
 use std::mem::take;
 
@@ -13,6 +13,10 @@ use super::state::{BACKING_OFF, ContainerState, PodState, container_at, grace_se
 /// The pause after a failed start doubles up to this. A pull has a longer back-off of its own, which does not keep a
 /// start from finding an image that has been loaded meanwhile.
 const MAX_RETRY_SECONDS: i64 = 8;
+
+/// A container runs on for this long after its spec has changed. Upstream takes about as long to report the restart,
+/// and clients that change a Pod and read it back rely on finding it as it was.
+const OUTDATED_SECONDS: i64 = 2;
 
 /// How far a waiting container's start has come.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -39,6 +43,15 @@ impl ContainerState {
 
     pub(super) fn has_other_image(&self, container: &Container) -> bool {
         self.image.as_ref().is_some_and(|image| *image != container.image)
+    }
+
+    /// Whether an amount has changed that its `resizePolicy` says it cannot take while it runs.
+    fn must_restart_to_resize(&self, container: &Container) -> bool {
+        let (old, new) = (&self.resources, &container.resources);
+        let strict = container.resize_policy.iter().filter(|policy| policy.restart_policy == "RestartContainer");
+        let mut names = strict.map(|policy| &policy.resource_name);
+        self.status.is_running()
+            && names.any(|it| old.limits.get(it) != new.limits.get(it) || old.requests.get(it) != new.requests.get(it))
     }
 
     pub(super) fn retry_at(&self) -> Option<Timestamp> {
@@ -75,7 +88,7 @@ impl PodState {
         }
     }
 
-    /// Takes in the two changes that a Pod's containers allow: a new ephemeral container, and a new image.
+    /// Takes in the changes that a Pod's containers allow: a new ephemeral container, a new image, and a resize.
     pub(super) fn follow_spec(&mut self, spec: &PodSpec, now: Timestamp) {
         let containers = spec.all_containers().chain(&spec.ephemeral_containers);
         for (index, container) in containers.enumerate() {
@@ -83,7 +96,8 @@ impl PodState {
                 self.containers.push(ContainerState::waiting(spec, container));
                 continue;
             };
-            if !state.has_other_image(container) || self.kill_at.is_some() {
+            if !(state.has_other_image(container) || state.must_restart_to_resize(container)) || self.kill_at.is_some()
+            {
                 continue;
             }
             if !state.is_active() {
@@ -94,7 +108,11 @@ impl PodState {
                 }
             } else if state.status.is_running() && !state.run.is_outdated {
                 state.run.is_outdated = true;
-                state.run.kill_at.get_or_insert(plus_seconds(now, grace_seconds(spec)));
+                if state.run.kill_at.is_none() {
+                    let stop_at = plus_seconds(now, OUTDATED_SECONDS);
+                    (state.run.stop_at, state.run.kill_at) =
+                        (Some(stop_at), Some(plus_seconds(stop_at, grace_seconds(spec))));
+                }
                 self.warn("Killing", format!("Container {} definition changed, will be restarted", container.name));
             }
         }
@@ -108,8 +126,9 @@ impl PodState {
 
     /// The status stays as it is, so that a start that takes milliseconds costs no write.
     pub(super) fn record_starting(&mut self, spec: &PodSpec, index: usize) {
-        let state = &mut self.containers[index];
-        (state.start, state.image) = (Start::InProgress, Some(container_at(spec, index).image.clone()));
+        let (container, state) = (container_at(spec, index), &mut self.containers[index]);
+        (state.start, state.image) = (Start::InProgress, Some(container.image.clone()));
+        state.resources = container.resources.clone();
     }
 
     pub(super) fn record_failed_start(&mut self, index: usize, waiting: &ContainerStateWaiting, now: Timestamp) {

@@ -4,7 +4,7 @@
 use std::mem::take;
 
 use jiff::{SignedDuration, Timestamp};
-use kicksled_model::api::{Container, ContainerStatus, PodSpec};
+use kicksled_model::api::{Container, ContainerStatus, PodSpec, ResourceRequirements};
 
 use super::prober::{Prober, plus_seconds};
 use super::runtime::{Event, Handler, ProbeKind, Signal};
@@ -44,6 +44,7 @@ pub(super) struct ContainerState {
     pub failed_starts: u32,
     /// What its latest start was given, if the runtime runs images.
     pub image: Option<String>,
+    pub resources: ResourceRequirements,
     /// The seconds of back-off that followed its last run, unless only its status knows them.
     pub back_off: Option<i64>,
     pub run: Run,
@@ -58,8 +59,10 @@ pub(super) struct Run {
     pub probers: [Prober; 3],
     /// The end of the grace period, once this container alone is stopping, as when a probe or a hook has failed.
     pub kill_at: Option<Timestamp>,
+    /// The start of that grace period, unless it starts at once.
+    pub stop_at: Option<Timestamp>,
     has_failed_probe: bool,
-    /// Whether it is being stopped because its image has changed.
+    /// Whether it is being stopped because its spec has changed.
     pub is_outdated: bool,
     /// If its exit code does not say all.
     pub exit_reason: Option<&'static str>,
@@ -223,7 +226,9 @@ impl PodState {
         if backs_off {
             *back_off = Some(seconds);
             status.last_state = take(&mut status.state);
-            status.wait(BACKING_OFF, &format!("it exited with {code}, and is restarted after {seconds}s"));
+            let name = &status.name;
+            let message = format!("back-off {seconds}s restarting failed container={name}, which exited with {code}");
+            status.wait(BACKING_OFF, &message);
         } else if self.kill_at.is_none() && run.is_outdated {
             // As upstream, whatever its restart policy is.
             start_again(status, "ContainerCreating");
