@@ -110,6 +110,11 @@ impl NodeProcess {
         fds.pop().ok_or_else(|| rustix::io::Errno::MFILE.into())
     }
 
+    /// Replaces the rules by which the hub refuses connections, all at once.
+    pub async fn set_firewall(&self, lists: Vec<Vec<net::Rule>>) -> Result<(), Error> {
+        self.call(Request::SetFirewall(lists)).await.map(drop)
+    }
+
     pub(crate) async fn run(&self, program: Program, stdio: Stdio) -> Result<(Process, Streams), Error> {
         let ((start, their_start), (exit, their_exit)) = (Channel::new()?, Channel::new()?);
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);

@@ -41,6 +41,7 @@ pub(crate) enum Request {
     /// Has no answer.
     Signal(ProcessId, i32),
     Open(net::Request),
+    SetFirewall(Vec<Vec<net::Rule>>),
 }
 
 #[derive(Deserialize, Serialize)]

@@ -157,6 +157,9 @@ impl Node {
             (Request::Open(what), Some(socket), _) => {
                 answer(&socket, self.hub.open(what).map(|fd| vec![fd]).map_err(Error::from));
             }
+            (Request::SetFirewall(lists), Some(socket), _) => {
+                answer(&socket, done(self.hub.set_firewall(&lists).map_err(Error::from)));
+            }
             (Request::CreateSandbox(spec), Some(socket), _) => answer(&socket, done(self.create_sandbox(spec))),
             (Request::RemoveSandbox(id), Some(socket), _) => self.remove_sandbox(id, socket),
             (Request::WriteVolume { sandbox, name, files }, Some(socket), _) => {
