@@ -1,9 +1,11 @@
 //! The order of a Pod's Events, its ephemeral volumes, and the API's proxy to its node.
 
+use kicksled_apiserver::registry::Action;
+use kicksled_store::Key;
 use serde_json::{Value, json};
 
 use super::stepped::Stepped;
-use crate::harness::{TestCluster, name, text};
+use crate::harness::{TestCluster, name, named, text};
 
 fn pod(name: &str) -> Value {
     json!({"metadata": {"name": name}, "spec": {"containers": [{"name": "a", "image": "a"}]}})
@@ -29,6 +31,8 @@ fn events_are_listed_in_the_order_in_which_they_happened_and_written_once() {
 #[test]
 fn an_ephemeral_volume_is_provisioned_for_its_pod_and_goes_with_it() {
     let (mut cluster, mut manifest) = (Stepped::new(), pod("web"));
+    // The default StorageClass comes with this namespace.
+    cluster.write(Key::new("namespaces", "", "kube-system"), Action::Create(named("kube-system")));
     let claim = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
     manifest["spec"]["volumes"] = json!([{"name": "data", "ephemeral": {"volumeClaimTemplate": {"spec": claim}}}]);
     manifest["spec"]["containers"][0]["volumeMounts"] = json!([{"name": "data", "mountPath": "/data"}]);
@@ -39,8 +43,7 @@ fn an_ephemeral_volume_is_provisioned_for_its_pod_and_goes_with_it() {
     assert_eq!(cluster.first("pods")["status"]["phase"], "Running");
     assert!(cluster.all("events").iter().all(|event| event["type"] == "Normal"), "{:#?}", cluster.all("events"));
 
-    let delete = kicksled_apiserver::registry::Action::Delete(Default::default());
-    cluster.write(kicksled_store::Key::new("pods", "default", "web"), delete);
+    cluster.write(Key::new("pods", "default", "web"), Action::Delete(Default::default()));
     assert_eq!(["pods", "persistentvolumeclaims", "persistentvolumes"].map(|it| cluster.all(it).len()), [0; 3]);
 }
 
