@@ -37,9 +37,8 @@ class Images(PodTest):
         # With no probe, a Pod is ready before its server listens.
         self.assertTrue(any("start worker" in line for line in self.spawn("kubectl logs -f deployment/web").stdout))
         self.assertEqual(self.command("kicksled shell -- curl -sS http://web"), "Welcome to nginx!\n")
-        events = self.kubectl("events")
-        self.assertIn('Pulling image "nginx"', events)
-        self.assertIn('Successfully pulled image "nginx"', events)
+        in_order = r'(?s)Pulling image "nginx".*Successfully pulled image "nginx".*Created container.*Started container'
+        self.assertRegex(self.kubectl("events"), in_order)
 
     def test_the_policies_follow_a_moved_tag_or_do_not_and_a_digest_never_moves(self):
         def says(name, policy, image="moving"):
