@@ -35,5 +35,5 @@ fn check(input: &[u8]) {
 }
 
 fn by(name: &str) -> Manager<'_> {
-    Manager { name, api_version: "v1", subresource: "", now: Default::default(), ignored: &[] }
+    Manager { name, api_version: "v1", ..Manager::default() }
 }
