@@ -15,6 +15,7 @@
 mod admission_policy;
 mod claim;
 mod config_map;
+mod csi;
 mod custom_object;
 mod definition;
 mod endpoint_slice;
@@ -23,6 +24,7 @@ mod escalation;
 mod event;
 mod event_view;
 mod file_path;
+mod flow_control;
 mod ingress;
 mod labels;
 mod lease;
@@ -35,8 +37,10 @@ mod persistent_volume;
 mod pod;
 mod pod_template;
 mod priority_class;
+mod ratchet;
 mod rbac;
 mod resources;
+mod runtime_class;
 mod secret;
 mod service;
 mod service_account;
@@ -89,17 +93,25 @@ pub(crate) fn strategy(group: &str, version: &str, plural: &str) -> Option<&'sta
         ("coordination.k8s.io", "leases") => &lease::STRATEGY,
         ("discovery.k8s.io", "endpointslices") => &endpoint_slice::STRATEGY,
         ("events.k8s.io", "events") => &event_view::STRATEGY,
+        ("flowcontrol.apiserver.k8s.io", "flowschemas") => &flow_control::SCHEMA_STRATEGY,
+        ("flowcontrol.apiserver.k8s.io", "prioritylevelconfigurations") => &flow_control::LEVEL_STRATEGY,
         ("networking.k8s.io", "ingressclasses") => &ingress::CLASS_STRATEGY,
         ("networking.k8s.io", "ingresses") => &ingress::STRATEGY,
         ("networking.k8s.io", "ipaddresses") => &service::ip_address::STRATEGY,
         ("networking.k8s.io", "networkpolicies") => &network_policy::STRATEGY,
         ("networking.k8s.io", "servicecidrs") => &service::cidr::STRATEGY,
+        ("node.k8s.io", "runtimeclasses") => &runtime_class::STRATEGY,
         ("rbac.authorization.k8s.io", "clusterrolebindings") => &rbac::CLUSTER_BINDING_STRATEGY,
         ("rbac.authorization.k8s.io", "clusterroles") => &rbac::CLUSTER_ROLE_STRATEGY,
         ("rbac.authorization.k8s.io", "rolebindings") => &rbac::BINDING_STRATEGY,
         ("rbac.authorization.k8s.io", "roles") => &rbac::ROLE_STRATEGY,
         ("scheduling.k8s.io", "priorityclasses") => &priority_class::STRATEGY,
+        ("storage.k8s.io", "csidrivers") => &csi::DRIVER_STRATEGY,
+        ("storage.k8s.io", "csinodes") => &csi::NODE_STRATEGY,
+        ("storage.k8s.io", "csistoragecapacities") => &csi::CAPACITY_STRATEGY,
         ("storage.k8s.io", "storageclasses") => &storage_class::STRATEGY,
+        ("storage.k8s.io", "volumeattachments") => &csi::ATTACHMENT_STRATEGY,
+        ("storage.k8s.io", "volumeattributesclasses") => &csi::ATTRIBUTES_CLASS_STRATEGY,
         _ => return workloads::strategy(group, version, plural).or_else(|| stored::strategy(group, plural)),
     })
 }

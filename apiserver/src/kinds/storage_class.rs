@@ -51,7 +51,7 @@ fn validate(class: Cursor, old: Option<Cursor>) {
     class.at("volumeBindingMode").immutable(old.at("volumeBindingMode"));
 }
 
-fn parameters(parameters: Cursor) {
+pub(super) fn parameters(parameters: Cursor) {
     let bytes: usize = parameters.entries().map(|(key, value)| key.len() + value.str().len()).sum();
     if parameters.len() > MAX_PARAMETERS || bytes > MAX_PARAMETER_BYTES {
         parameters.too_long(MAX_PARAMETER_BYTES);

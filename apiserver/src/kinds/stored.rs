@@ -14,17 +14,9 @@ pub(super) fn strategy(group: &str, plural: &str) -> Option<&'static Strategy> {
         ("", "limitranges") => &LIMIT_RANGE,
         ("", "resourcequotas") => &RESOURCE_QUOTA,
         ("apiregistration.k8s.io", "apiservices") => &API_SERVICE,
-        ("flowcontrol.apiserver.k8s.io", "flowschemas") => &FLOW_SCHEMA,
-        ("flowcontrol.apiserver.k8s.io", "prioritylevelconfigurations") => &PRIORITY_LEVEL,
-        ("node.k8s.io", "runtimeclasses") => &RUNTIME_CLASS,
         ("resource.k8s.io", "deviceclasses") => &DEVICE_CLASS,
         ("resource.k8s.io", "resourceclaims" | "resourceclaimtemplates") => &DEVICE_CLAIM,
         ("resource.k8s.io", "resourceslices") => &RESOURCE_SLICE,
-        ("storage.k8s.io", "csidrivers") => &CSI_DRIVER,
-        ("storage.k8s.io", "csinodes") => &CSI_NODE,
-        ("storage.k8s.io", "csistoragecapacities") => &CSI_CAPACITY,
-        ("storage.k8s.io", "volumeattachments") => &VOLUME_ATTACHMENT,
-        ("storage.k8s.io", "volumeattributesclasses") => &ATTRIBUTES_CLASS,
         _ => return None,
     })
 }
@@ -74,25 +66,6 @@ const API_SERVICE: Strategy = Strategy {
     ..EXTENSION
 };
 
-const PRIORITY_LEVEL: Strategy = Strategy {
-    generation: Some(spec_changed),
-    warning: |_| Some("kicksled does not sort requests into flows or priority levels"),
-    ..Strategy::NONE
-};
-
-const FLOW_SCHEMA: Strategy = Strategy {
-    default: |mut schema| _ = schema.at("spec").default_if_empty("matchingPrecedence", 1000),
-    ..PRIORITY_LEVEL
-};
-
-const RUNTIME_CLASS: Strategy = Strategy {
-    creates_on_update: true,
-    unconditional_update: false,
-    bare_finalizers: true,
-    columns: &[Column::NAME, Column::new("Handler", |class, _| class.at("handler").into()), Column::AGE],
-    ..Strategy::NONE
-};
-
 const DEVICE_CLASS: Strategy =
     Strategy { returns_deleted_object: true, generation: Some(spec_changed), ..Strategy::NONE };
 
@@ -117,42 +90,6 @@ const RESOURCE_SLICE: Strategy = Strategy {
     ..DEVICE_CLASS
 };
 
-/// What the kinds that storage drivers write have in common.
-const CSI: Strategy = Strategy { unconditional_update: false, returns_deleted_object: true, ..Strategy::NONE };
-
-const CSI_DRIVER: Strategy = Strategy { default: default_driver, ..CSI };
-
-const CSI_NODE: Strategy = Strategy {
-    columns: &[
-        Column::NAME,
-        Column::new("Drivers", |node, _| node.at("spec").at("drivers").len().into()).integer(),
-        Column::AGE,
-    ],
-    ..CSI
-};
-
-const CSI_CAPACITY: Strategy =
-    Strategy { returns_deleted_object: false, columns: &[Column::NAME, Column::CREATED_AT], ..CSI };
-
-const VOLUME_ATTACHMENT: Strategy = Strategy {
-    warning: |_| Some("kicksled does not attach volumes"),
-    columns: &[
-        Column::NAME,
-        Column::new("Attacher", |attachment, _| attachment.at("spec").at("attacher").into()),
-        Column::new("PV", |attachment, _| attachment.at("spec").at("source").at("persistentVolumeName").str().into()),
-        Column::new("Node", |attachment, _| attachment.at("spec").at("nodeName").into()),
-        Column::new("Attached", |attachment, _| attachment.at("status").at("attached").into()).boolean(),
-        Column::AGE,
-    ],
-    ..CSI
-};
-
-const ATTRIBUTES_CLASS: Strategy = Strategy {
-    unconditional_update: true,
-    columns: &[Column::NAME, Column::new("DriverName", |class, _| class.at("driverName").into()), Column::AGE],
-    ..CSI
-};
-
 /// A container's default limit falls back on the maximum, and its default request on that limit or else the minimum.
 fn default_limit(mut limit: Edit) {
     for list in ["max", "min", "default", "defaultRequest", "maxLimitRequestRatio"] {
@@ -165,15 +102,6 @@ fn default_limit(mut limit: Edit) {
                 limit.make(list).default(&name, amount);
             }
         }
-    }
-}
-
-fn default_driver(mut driver: Edit) {
-    let mut spec = driver.at("spec");
-    spec.default("attachRequired", true).default("fsGroupPolicy", "ReadWriteOnceWithFSType");
-    spec.default("volumeLifecycleModes", ["Persistent"]);
-    for flag in ["podInfoOnMount", "storageCapacity", "requiresRepublish", "seLinuxMount"] {
-        spec.default(flag, false);
     }
 }
 

@@ -25,7 +25,11 @@ use super::{Strategy, labels, metadata};
 use crate::cursor::{Cursor, Edit};
 
 // What a PersistentVolume has in common with a Pod.
-pub(super) use {defaults::storage as default_storage, scheduling::node_selector, volume::SOURCES as VOLUME_SOURCES};
+pub(super) use {
+    defaults::storage as default_storage,
+    scheduling::{node_selector, toleration},
+    volume::SOURCES as VOLUME_SOURCES,
+};
 
 /// The lists of a spec that hold containers.
 const CONTAINER_LISTS: [&str; 3] = ["containers", "initContainers", "ephemeralContainers"];

@@ -36,7 +36,7 @@ pub(super) fn validate(spec: Cursor) {
     }
 }
 
-fn toleration(toleration: Cursor) {
+pub(in crate::kinds) fn toleration(toleration: Cursor) {
     let (operator, value, effect) = (toleration.at("operator"), toleration.at("value"), toleration.at("effect"));
     operator.one_of(&["Equal", "Exists"]);
     effect.one_of(TAINT_EFFECTS);

@@ -6,6 +6,7 @@ use kicksled_model::names::{dns_label, dns_subdomain};
 
 use super::env::{FILE_FIELDS, field_reference, resource_reference};
 use crate::cursor::{Cursor, Member};
+use crate::kinds::csi::driver_name;
 use crate::kinds::{claim, file_path, labels, metadata};
 
 /// In upstream's order, which decides the source that is blamed when there are two. Of the drivers for particular
@@ -142,7 +143,7 @@ fn projected(volume: Cursor) {
 }
 
 fn csi(source: Cursor) {
-    source.at("driver").required().max_bytes(63).is(|driver| dns_subdomain(&driver.to_ascii_lowercase()));
+    driver_name(source.at("driver"));
     source.at("nodePublishSecretRef").with(|secret| _ = secret.at("name").required().is(dns_subdomain));
 }
 
