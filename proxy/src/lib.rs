@@ -13,6 +13,7 @@
 //!
 //! Beside them, [`dns`] and the [`gateway`] let a Service be reached by name. Each answers from the newest snapshot.
 //! Real containers have a network of their own, and all that they need beyond the above is in [`pods`].
+//! What NetworkPolicies allow them is in [`policy`].
 //!
 //! This crate is a part of `kicksled`, and its interface is not stable.
 
@@ -25,6 +26,7 @@ mod driver;
 mod extra_port;
 pub mod gateway;
 pub mod pods;
+pub mod policy;
 mod routes;
 mod socket;
 mod traffic;

@@ -136,6 +136,9 @@ impl Dialer {
         backend: SocketAddr,
         client: IpAddr,
     ) -> io::Result<Connection> {
+        if !self.policies_allow(client, backend, crate::Protocol::Tcp) {
+            return Err(io::Error::new(io::ErrorKind::PermissionDenied, "a NetworkPolicy denies the connection"));
+        }
         let connection = if let Some(stand_ins) = self.stand_ins_at(backend.ip()) {
             Either::Right(stand_ins.connect(backend, client).ok_or(io::ErrorKind::ConnectionRefused)?)
         } else {

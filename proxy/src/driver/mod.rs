@@ -66,6 +66,8 @@ pub async fn run(
         (driver.acted, driver.seen) = (bookmark.advance(driver.acted), bookmark.advance(driver.seen));
         driver.table.skip(bookmark);
         let activity = driver.follow(&snapshot, is_paused.then_some(&subscriber)).await;
+        // A listener must refuse the clients that are denied from its first moment. The enforcer reports its own failures.
+        _ = traffic.dialer.enforce_policies().await;
         driver.hub.follow(&driver.table, |forwarding, protocol| driver.listeners.usable(forwarding, protocol)).await;
         subscriber.report(snapshot.revision(), activity);
         // Holding the snapshot while waiting would keep objects in memory that the store has since dropped.

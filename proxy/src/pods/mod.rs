@@ -33,6 +33,7 @@ use tokio_util::sync::DropGuard;
 
 pub use self::host_ports::{HostPort, HostPorts};
 use self::resolver::Resolver;
+use crate::policy::Enforcer;
 use crate::traffic::Traffic;
 use crate::{Dialer, Snapshot, dns};
 
@@ -85,6 +86,7 @@ pub(crate) struct Containers {
     current: watch::Sender<Current>,
     /// The latest generation in which the Services' listeners are open.
     listening: watch::Sender<u64>,
+    pub(crate) enforcer: Enforcer,
 }
 
 /// If the network is lost, another takes its place.
@@ -99,7 +101,7 @@ struct Current {
 impl Containers {
     pub(crate) fn new(addresses: Addresses) -> Self {
         let listening = watch::Sender::new(if addresses.has_proxy { 0 } else { u64::MAX });
-        Self { addresses, current: watch::Sender::default(), listening }
+        Self { addresses, current: watch::Sender::default(), listening, enforcer: Enforcer::default() }
     }
 
     /// The newest state of the cluster, once there has been a network.

@@ -16,6 +16,7 @@ mod ingress;
 mod listeners;
 mod manifests;
 mod pods;
+mod policy;
 mod routes;
 mod table;
 mod tcp;
