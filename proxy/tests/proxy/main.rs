@@ -20,5 +20,6 @@ mod policy;
 mod routes;
 mod table;
 mod tcp;
+mod topology;
 mod udp;
 mod wire;
