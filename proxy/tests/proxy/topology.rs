@@ -119,7 +119,7 @@ async fn source_ranges_guard_a_load_balancers_address_at_the_gateway_too() {
     let fetch = async |ip: Ipv4Addr| gateway.ask(&format!("GET http://{ip}:{PORT}/ HTTP/1.1\nHost: web")).await;
 
     let annotation = json!({"service.beta.kubernetes.io/load-balancer-source-ranges": "10.0.0.0/8, 192.0.2.0/24"});
-    let web = web.with("metadata.annotations", annotation);
+    let web = web.with("spec.type", "LoadBalancer").with("metadata.annotations", annotation);
     gateway.cluster.apply([web.clone(), slice]).await;
     assert_refused(&fetch(balancer).await, 403, "does not serve 127.0.0.1");
     assert_eq!(ask(at(balancer, PORT)).await, "reset");
