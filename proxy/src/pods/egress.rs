@@ -10,7 +10,7 @@ use std::num::NonZeroUsize;
 use std::os::fd::AsFd;
 use std::sync::{Arc, Weak};
 
-use kicksled_model::api::{Pod, Resource};
+use kicksled_model::api::{Pod, Resource, ServiceCIDR};
 use kicksled_model::{Object, index};
 use kicksled_store::{Prefix, Store};
 use lru::LruCache;
@@ -70,6 +70,15 @@ fn is_process_pods(snapshot: &Snapshot, ip: Ipv4Addr, Listener { address, protoc
     }
 }
 
+/// A Service's listener is closed while it has no backend, and its traffic must not leave the machine instead.
+fn is_for_services(snapshot: &Snapshot, ip: Ipv4Addr) -> bool {
+    // The default one is known without reading it.
+    let all = snapshot.under(&Prefix::collection(ServiceCIDR::COLLECTION));
+    let mut ranges = all.filter(|it| it.key.name() != ServiceCIDR::DEFAULT).map(|it| ServiceCIDR::read(&it.value));
+    snapshot.holder(&index::cluster_ip_key(ip)).is_some()
+        || ranges.any(|it| it.ipv4_range().is_some_and(|range| range.contains(&ip)))
+}
+
 struct Egress {
     network: Arc<dyn PodNetwork>,
     addresses: Addresses,
@@ -99,7 +108,8 @@ impl Egress {
         let is_allowed = |ip| match Destination::of(ip, &self.addresses) {
             _ if self.traffic.dialer.is_stand_in(ip.into()) => true,
             Destination::ProcessPod => is_process_pods(&self.store.snapshot(), ip, listener),
-            other => other == Destination::Outside,
+            Destination::Outside => !is_for_services(&self.store.snapshot(), ip),
+            Destination::Forbidden => false,
         };
         if !matches!(address.ip(), IpAddr::V4(ip) if is_allowed(ip)) {
             return Err(io::Error::new(io::ErrorKind::PermissionDenied, format!("Pods may not reach {address}")));
