@@ -13,6 +13,7 @@ use kicksled_model::{protobuf, yaml};
 use tokio::time::timeout;
 
 use super::{JSON, PROTOBUF};
+use crate::registry::BodyText;
 use crate::{ApiError, MAX_BYTES, StatusReason};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -70,6 +71,15 @@ impl Payload {
                 Ok(Parsed { value, duplicates: Vec::new() })
             }
             _ => Err(self.unsupported(&[JSON, YAML, PROTOBUF])),
+        }
+    }
+
+    /// Upstream decodes a custom object whole before it looks for unknown fields, so their order in JSON is lost.
+    pub(super) fn text(&self, is_custom: bool) -> BodyText {
+        match &*self.media_type {
+            "" | JSON if !is_custom => BodyText::Json(self.bytes.clone()),
+            YAML | APPLY_PATCH => BodyText::Yaml(self.bytes.clone()),
+            _ => BodyText::Ignored,
         }
     }
 

@@ -176,6 +176,7 @@ impl Exchange<'_> {
             dry_run: Request::asks_for_dry_run(options, &dry_runs)?,
             field_validation,
             duplicates,
+            text: payload.text(self.target.kind.as_custom().is_some()),
             options: ["fieldManager", "fieldValidation"]
                 .into_iter()
                 .filter(|_| self.head.method != Method::DELETE)

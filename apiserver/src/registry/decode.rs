@@ -5,7 +5,7 @@ use kicksled_model::schema::Schema;
 use kicksled_model::{ConformError, conform};
 use serde_json::{Map, Value};
 
-use super::{Action, FieldValidation, Preparation, Request, meta};
+use super::{Action, BodyText, FieldValidation, Preparation, Request, meta};
 use crate::ApiError;
 
 impl Preparation<'_> {
@@ -39,8 +39,8 @@ impl Preparation<'_> {
         schema: Schema<'_>,
         body: &mut Value,
     ) -> Result<(), String> {
-        let Request { field_validation, duplicates, .. } = self.request;
-        let warnings = decode_body([api_version, kind], schema, body, *field_validation, duplicates);
+        let Request { field_validation, duplicates, text, .. } = self.request;
+        let warnings = decode_text([api_version, kind], schema, body, *field_validation, duplicates, text);
         warnings.map(|warnings| self.warnings = warnings).map_err(|why| {
             // What a patch comes to is not what its client sent, and no program reads what a manifest file is told.
             if self.request.user.is_none() || matches!(self.request.write.action, Action::Patch(_)) {
@@ -75,11 +75,22 @@ impl Preparation<'_> {
 
 /// Checks that a body is of a type, and prunes it to that type's schema. Returns the warnings about its fields.
 pub(crate) fn decode_body(
+    types: [&str; 2],
+    schema: Schema<'_>,
+    body: &mut Value,
+    validation: FieldValidation,
+    duplicates: &[String],
+) -> Result<Vec<String>, String> {
+    decode_text(types, schema, body, validation, duplicates, &BodyText::Ignored)
+}
+
+fn decode_text(
     [api_version, kind]: [&str; 2],
     schema: Schema<'_>,
     body: &mut Value,
     validation: FieldValidation,
     duplicates: &[String],
+    text: &BodyText,
 ) -> Result<Vec<String>, String> {
     if !body.is_object() {
         return Err(format!("a {kind} must be an object"));
@@ -92,8 +103,7 @@ pub(crate) fn decode_body(
     }
     let unknown = conform(schema, body).map_err(undecodable)?;
 
-    let duplicate = duplicates.iter().map(|path| format!("duplicate field {path:?}"));
-    let problems = Vec::from_iter(duplicate.chain(unknown.iter().map(|path| format!("unknown field {path:?}"))));
+    let problems = text.describe(duplicates, &unknown);
     match validation {
         FieldValidation::Strict if !problems.is_empty() => {
             Err(format!("strict decoding error: {}", problems.join(", ")))

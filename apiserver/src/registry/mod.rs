@@ -8,6 +8,7 @@
 
 mod admit;
 mod apply;
+mod body_text;
 mod decode;
 mod definition;
 mod delete;
@@ -32,6 +33,7 @@ use kicksled_model::{Object, index};
 use kicksled_store::{Commit, Entry, Guard, Indexed, Key, Refusal, Revision, Snapshot, Transaction};
 use serde_json::Value;
 
+pub(crate) use self::body_text::BodyText;
 pub(crate) use self::decode::{builtin_schema, decode_body, set_namespace};
 pub use self::delete::{FOREGROUND_FINALIZER, ORPHAN_FINALIZER};
 pub(crate) use self::expiry::record_of_expiry;

@@ -6,7 +6,7 @@ use kicksled_store::Origin;
 use serde::Serialize;
 use serde_json::json;
 
-use super::Write;
+use super::{BodyText, Write};
 use crate::{ApiError, Kind, User};
 
 /// A write, with who asks for it and how.
@@ -22,6 +22,7 @@ pub struct Request {
     pub field_validation: FieldValidation,
     /// The fields that the body's text gave twice, which its tree no longer shows.
     pub duplicates: Vec<String>,
+    pub(crate) text: BodyText,
     /// The parameters that webhooks are told of, as the client gave them.
     pub(crate) options: Vec<(&'static str, String)>,
 }
@@ -37,6 +38,7 @@ impl Request {
             dry_run: false,
             field_validation: FieldValidation::Strict,
             duplicates: Vec::new(),
+            text: BodyText::Ignored,
             options: Vec::new(),
         }
     }

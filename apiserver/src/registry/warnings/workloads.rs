@@ -68,7 +68,10 @@ fn stateful_set(spec: Cursor, is_changed: bool) {
     if is_changed {
         template(spec.at("template"));
     }
-    spec.at("volumeClaimTemplates").items().for_each(|claim| volumes::claim_spec(claim.at("spec")));
+    for claim in spec.at("volumeClaimTemplates").items() {
+        // Upstream's path leaves this step out.
+        claim.at("spec").renamed(|path| path.trim_end_matches(".spec").to_owned(), volumes::claim_spec);
+    }
     if spec.at("revisionHistoryLimit").int() < 0 {
         spec.at("revisionHistoryLimit")
             .warn("a negative value retains all historical revisions; a value >= 0 is recommended");

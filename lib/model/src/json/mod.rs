@@ -19,7 +19,7 @@ use crate::conform::Path;
 pub const MAX_DEPTH: usize = 100;
 
 /// This keeps the report from outgrowing the document, since each path repeats the keys above it.
-const MAX_DUPLICATES: usize = 100;
+pub(crate) const MAX_DUPLICATES: usize = 100;
 
 /// Like Go's decoder, this ignores what the last character holds beyond the last byte.
 const LENIENT_BASE64: GeneralPurpose =

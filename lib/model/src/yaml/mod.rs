@@ -17,7 +17,8 @@ use serde_saphyr::granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle,
 
 pub(crate) use self::repair::repair;
 use crate::conform::Path;
-use crate::json::{Duplicates, MAX_DEPTH, ParseError, Parsed, too_deep};
+use crate::field_error::abridged;
+use crate::json::{Duplicates, MAX_DEPTH, MAX_DUPLICATES, ParseError, Parsed, too_deep};
 
 /// How much the anchors and aliases of one text may copy, in all.
 const MAX_ALIAS_BYTES: usize = 16 << 20;
@@ -42,6 +43,13 @@ pub fn parse(bytes: &[u8]) -> Result<Parsed, ParseError> {
         }
     }
     Ok(only)
+}
+
+/// The first keys that a document gives twice, each with the line of its later value.
+pub fn duplicate_keys(bytes: &[u8]) -> Vec<(usize, String)> {
+    let mut reader = Reader::new(text(bytes).unwrap_or_default());
+    while let Ok(Some(_)) = reader.document() {}
+    reader.duplicate_keys
 }
 
 /// Writes one document that [`parse`] reads back as the same value.
@@ -71,6 +79,7 @@ pub(crate) struct Reader<'a> {
     /// Where the latest event starts.
     at: Marker,
     duplicates: Duplicates,
+    duplicate_keys: Vec<(usize, String)>,
     anchors: BTreeMap<usize, ParsedValue>,
     copied_bytes: usize,
 }
@@ -88,7 +97,15 @@ impl<'a> Reader<'a> {
     pub(crate) fn new(text: &'a str) -> Self {
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
         let (parser, at) = (Parser::new_from_str(text), Marker::new(0, 1, 0));
-        Self { text, parser, at, duplicates: Duplicates::default(), anchors: BTreeMap::new(), copied_bytes: 0 }
+        Self {
+            text,
+            parser,
+            at,
+            duplicates: Duplicates::default(),
+            duplicate_keys: Vec::new(),
+            anchors: BTreeMap::new(),
+            copied_bytes: 0,
+        }
     }
 
     /// The next document, and the line on which its content starts.
@@ -165,6 +182,7 @@ impl<'a> Reader<'a> {
             let (key_at, merges) = (self.at, matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. }))));
             let key = self.key(event, path)?;
             let event = self.event()?.ok_or_else(|| self.error("a key has no value"))?;
+            let line = self.at.line();
             let field = self.node(event, &path.long_key(&key))?;
             (bytes, height) = (bytes + VALUE_BYTES + key.len() + field.bytes, height.max(field.height));
             if merges {
@@ -172,6 +190,9 @@ impl<'a> Reader<'a> {
             } else {
                 if !written.insert(key.clone()) {
                     self.duplicates.note(&path.long_key(&key));
+                    if self.duplicate_keys.len() < MAX_DUPLICATES {
+                        self.duplicate_keys.push((line, abridged(&key)));
+                    }
                 }
                 fields.insert(key, field.value);
             }
