@@ -48,14 +48,14 @@ async fn requests_objects_and_watches_are_counted() {
 #[tokio::test]
 async fn a_path_that_is_not_served_is_counted_without_its_words() {
     let cluster = TestCluster::bare().await;
-    for path in ["/odd", "/api/v1/odd", "/apis/odd/v1/pods", "/api/v1/nodes/a/odd%22%0a", "/api/v1%20nodes%20odd/a"] {
+    for path in ["/zzz", "/api/v1/zzz", "/apis/zzz/v1/pods", "/api/v1/nodes/a/zzz%22%0a", "/api/v1%20nodes%20zzz/a"] {
         assert_eq!(cluster.call("GET", path).await.code, 404);
     }
 
     let text = scrape(&cluster, "/metrics").await;
 
     assert_eq!(values(&text, &[r#"apiserver_request_total{code="404""#]).iter().sum::<f64>(), 5.0);
-    assert!(!text.contains("odd"));
+    assert!(!text.contains("zzz"));
 }
 
 #[tokio::test]
