@@ -5,6 +5,7 @@
 //! - [`admission`] is the chain of plugins that may change or refuse a request.
 //! - `access` says who is calling and what they may do: certificates, tokens and RBAC.
 //! - `custom` has the kinds that users define, `establish` grants their names, and `webhooks` calls their servers.
+//! - `aggregation` passes the requests for some groups to other API servers.
 //! - [`Api`] commits what the registry prepares.
 //! - `http` has the [`Server`], which speaks HTTP over TLS.
 //! - `faults` injects failures on request, and `export` turns the cluster back into manifests.
@@ -13,6 +14,7 @@
 
 mod access;
 pub mod admission;
+mod aggregation;
 mod api;
 mod catalog;
 mod cursor;
@@ -29,11 +31,14 @@ pub mod registry;
 mod webhooks;
 mod write;
 
-pub use access::credentials::{Credentials, CredentialsError, GivenTls};
+pub use access::credentials::{Credentials, CredentialsError, FRONT_PROXY_NAME, GivenTls};
 pub use access::default_roles;
 pub use access::token::Token;
 pub(crate) use access::user::User;
 pub use admission::admission_plugins;
+pub use aggregation::{
+    AGGREGATOR, API_SERVICES, AggregatedKind, Check, Discovery, Extension, ExtensionNetwork, Extensions,
+};
 pub use api::Api;
 pub use catalog::Catalog;
 pub use error::{ApiError, StatusReason};

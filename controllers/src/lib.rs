@@ -14,7 +14,7 @@
 //! | `node` | placing Pods, and reporting how they do |
 //! | `volumes` | claims and volumes |
 //! | `lifecycle` | what comes and goes with an owner, a namespace or a definition |
-//! | `access` | aggregated roles and client certificates |
+//! | `access` | aggregated roles, client certificates and token Secrets |
 //!
 //! This crate is a part of `kicksled`, and its interface is not stable.
 
@@ -40,7 +40,7 @@ pub use endpoints::{
     services_selecting,
 };
 pub use framework::{Attempt, Controller, Plan, Refused, Runner, Watches, pending_writes, run, sleep_until};
-pub use lifecycle::Definitions;
+pub use lifecycle::{AggregatedObjects, Aggregator, Definitions};
 pub use network::{KubernetesService, Problem, ProxyProblems};
 pub use node::{
     CONTAINER_PODS, CONTAINERS_UNAVAILABLE, DEBUGGER_DID_NOT_RUN, HUB_ADDRESS, Inputs, MAX_CONTAINER_PODS, Node, Nodes,
@@ -66,6 +66,10 @@ pub struct Settings {
     pub volumes: PathBuf,
     /// The certificate that the API's own is signed with, as PEM.
     pub authority: String,
+    /// The certificate that the API shows to extension API servers, as PEM.
+    pub front_proxy: String,
+    /// Where the aggregator posts what it has found in extension API servers.
+    pub aggregated: AggregatedObjects,
     /// No workload makes a Pod in a cluster that has this many.
     pub max_pods: usize,
     pub signer: Arc<dyn Signer>,
@@ -86,6 +90,8 @@ impl Default for Settings {
             gateway: SocketAddrV4::new(Ipv4Addr::LOCALHOST, 7080),
             volumes: "/volumes".into(),
             authority: "a certificate".to_owned(),
+            front_proxy: "another certificate".to_owned(),
+            aggregated: AggregatedObjects::default(),
             max_pods: Self::MAX_PODS,
             signer: Arc::new(access::FixedSigner),
             proxy_problems: ProxyProblems::default(),
@@ -111,10 +117,13 @@ pub fn all(settings: &Settings) -> Vec<Arc<dyn Controller>> {
         Arc::new(node::Kubelet(settings.nodes.clone())),
         Arc::new(network::LoadBalancers { range: settings.load_balancers }),
         Arc::new(network::IngressStatus { gateway: settings.gateway }),
-        Arc::new(lifecycle::Namespaces { catalog: catalog.clone() }),
-        Arc::new(lifecycle::GarbageCollector { catalog: catalog.clone() }),
+        Arc::new(lifecycle::Namespaces { catalog: catalog.clone(), aggregated: settings.aggregated.clone() }),
+        Arc::new(lifecycle::GarbageCollector { catalog: catalog.clone(), aggregated: settings.aggregated.clone() }),
         Arc::new(lifecycle::DefaultServiceAccounts),
-        Arc::new(lifecycle::RootCaPublisher { certificate: settings.authority.clone() }),
+        Arc::new(lifecycle::RootCaPublisher {
+            certificate: settings.authority.clone(),
+            front_proxy: settings.front_proxy.clone(),
+        }),
         Arc::new(KubernetesService::new(settings.services, settings.api)),
         Arc::new(network::ServiceCidrs { default_range: settings.services }),
         Arc::new(network::IpAddresses),
@@ -126,6 +135,7 @@ pub fn all(settings: &Settings) -> Vec<Arc<dyn Controller>> {
         Arc::new(access::RoleAggregation),
         Arc::new(endpoints::ServiceWarnings(settings.nodes.clone())),
         Arc::new(access::CsrSigning(settings.signer.clone())),
+        Arc::new(access::TokenSecrets { signer: settings.signer.clone(), authority: settings.authority.clone() }),
         Arc::new(Definitions(catalog.clone())),
         Arc::new(settings.proxy_problems.clone()),
     ];

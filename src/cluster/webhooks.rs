@@ -1,10 +1,12 @@
-//! Connects the API server to webhooks, through the cluster's own Services and the proxy's dialer.
+//! Connects the API server to webhooks and extension API servers, through the cluster's own Services and the proxy's dialer.
 
 use std::fmt::Display;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
+use axum::body::Body;
+use axum::http::{Request, Response};
 use futures_util::future::BoxFuture;
-use kicksled_apiserver::{Connection, Destination, Network, Unreached};
+use kicksled_apiserver::{Connection, Destination, ExtensionNetwork, Network, Unreached};
 use kicksled_controllers::{Nodes, PodRuntime, selected};
 use kicksled_model::Object;
 use kicksled_model::api::{ContainerStatus, Pod, Resource, Service};
@@ -37,6 +39,26 @@ impl Network for Webhooks {
             }
             Err(Unreached::Because(failures.join("; ")))
         })
+    }
+}
+
+impl ExtensionNetwork for Webhooks {
+    fn forward(
+        &self,
+        request: Request<Body>,
+        to: Box<dyn Connection>,
+    ) -> BoxFuture<'_, Result<Response<Body>, axum::Error>> {
+        Box::pin(async { Ok(gateway::forward(request, to).await.map_err(axum::Error::new)?.map(Body::new)) })
+    }
+
+    fn is_simulated(&self, to: &Destination) -> bool {
+        let Destination::Service { namespace, name, .. } = to else { return false };
+        let (snapshot, key) = (self.store.snapshot(), Key::new(Service::COLLECTION, namespace, name));
+        let Some(service) = snapshot.get(&key).map(|entry| Service::read(&entry.value)) else { return false };
+        let pods = selected(&snapshot, &key, &service);
+        !pods.is_empty()
+            && pods.iter().all(|pod| self.nodes.runtime_of(&Pod::read(&pod.value)) == PodRuntime::Simulated)
+            && self.addresses(to, MAX_ALIASES).is_err()
     }
 }
 

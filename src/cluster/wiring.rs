@@ -7,9 +7,9 @@ use std::{io, net};
 
 use ipnet::Ipv4Net;
 use kicksled_apiserver::registry::Registry;
-use kicksled_apiserver::{Api, Credentials, Server};
+use kicksled_apiserver::{AGGREGATOR, Api, Credentials, Extensions, Server};
 use kicksled_backup::Saver;
-use kicksled_controllers::{CONTAINER_PODS, Controller, KubernetesService, Nodes, ProxyProblems, Settings};
+use kicksled_controllers::{Aggregator, CONTAINER_PODS, Controller, KubernetesService, Nodes, ProxyProblems, Settings};
 use kicksled_explain::{Component, Dashboard, Explainer, PROXY, proxy_nodes};
 use kicksled_kubelet::{Kubelet, Logs, StandIns};
 use kicksled_model::Object;
@@ -58,6 +58,7 @@ pub(super) struct Wiring {
     controllers: Vec<(Arc<dyn Controller>, Subscriber<Object>)>,
     /// The subscriber that runs Pods, and its way to wake the kubelet's controller; `None` if that is switched off.
     runtime: Option<(Subscriber<Object>, Hints)>,
+    aggregator: (Aggregator, Subscriber<Object>),
     proxy: Option<(Subscriber<Object>, Arc<ProxyProblems>)>,
 }
 
@@ -81,7 +82,10 @@ impl Wiring {
         let skips_simulated = parts.options.skip_simulated_webhooks;
         let webhooks =
             Webhooks { store: api.store.clone(), dialer: dialer.clone(), nodes: nodes.clone(), skips_simulated };
-        parts.api = api.clone().calling_through(Arc::new(webhooks));
+        let webhooks = Arc::new(webhooks);
+        let extensions = Extensions::new(webhooks.clone(), parts.credentials.clone());
+        parts.api = api.clone().calling_through(webhooks);
+        parts.api.extensions = Some(extensions.clone());
 
         let Parts { api, nodes, switches, saver, names, .. } = &parts;
         let gateway = names.as_ref().map_or(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0), |names| names.gateway.address);
@@ -98,6 +102,8 @@ impl Wiring {
             gateway,
             volumes: saver.folders.volumes(),
             authority: parts.credentials.authority_certificate.clone(),
+            front_proxy: parts.credentials.front_proxy_certificate.clone(),
+            aggregated: Default::default(),
             signer: Arc::new(parts.credentials.clone()),
             proxy_problems: problems.clone(),
         };
@@ -116,8 +122,17 @@ impl Wiring {
         // Last, since plans that have the same cause are stepped in this order.
         known.push(Component { name: PROXY, group: PROXY, controller: None });
 
-        let kubelet = controllers.iter().find(|(controller, _)| controller.name() == "kubelet");
-        let runtime = kubelet.map(|(_, kubelet)| (api.store.subscribe("kubelet-runtime"), kubelet.hints()));
+        let hints =
+            |name| controllers.iter().find(|(it, _)| it.name() == name).map(|(_, subscriber)| subscriber.hints());
+        let runtime = hints("kubelet").map(|hints| (api.store.subscribe("kubelet-runtime"), hints));
+        let aggregator = Aggregator {
+            api: api.clone(),
+            extensions,
+            posted: settings.aggregated.clone(),
+            namespace_controller: hints("namespace"),
+            garbage_collector: hints("garbagecollector"),
+        };
+        let aggregator = (aggregator, api.store.subscribe(AGGREGATOR));
         let proxy = names.is_some().then(|| (api.store.subscribe(PROXY), Arc::new(problems)));
 
         let context = kicksled_kubelet::Context {
@@ -141,7 +156,7 @@ impl Wiring {
             stepping: Default::default(),
             stop: Default::default(),
         });
-        Self { parts, explainer, kubelet, controllers, runtime, proxy }
+        Self { parts, explainer, kubelet, controllers, runtime, aggregator, proxy }
     }
 
     pub(super) fn status_reporter(&self) -> StatusReporter {
@@ -184,6 +199,8 @@ impl Wiring {
         for (controller, subscriber) in self.controllers {
             tokio::spawn(kicksled_controllers::run(controller, api.clone(), subscriber));
         }
+        let (aggregator, subscriber) = self.aggregator;
+        tokio::spawn(aggregator.run(subscriber));
         if let Some(Names { gateway, dns: Bound { socket: (tcp, udp), .. } }) = names {
             let (store, gateway) = (&api.store, TcpListener::from_std(gateway.socket)?);
             tokio::spawn(kicksled_proxy::gateway::serve(gateway, store.clone(), dialer.clone()));

@@ -1,9 +1,10 @@
-//! How clients and the server know each other: an authority that signs their certificates, and a bearer token.
+//! How clients and the server know each other: an authority that signs their certificates, a bearer token, the key that
+//! signs ServiceAccounts' tokens, and the certificate that the server shows to extension API servers.
 //!
-//! Only those two are kept. The server's own certificate is made anew at each start, so it never needs renewing.
+//! Only those are kept. The server's own certificate is made anew at each start, so it never needs renewing.
 
 use std::net::Ipv4Addr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -12,7 +13,6 @@ use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
     PKCS_ECDSA_P256_SHA256, SanType,
 };
-use ring::hmac;
 use ring::rand::{SecureRandom, SystemRandom};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
@@ -23,6 +23,7 @@ use rustls::{RootCertStore, ServerConfig};
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 
+use super::issuer::{self, DEFAULT_ISSUER};
 use super::x509::{self, Request};
 
 const SERVER_NAMES: [&str; 6] = [
@@ -34,7 +35,10 @@ const SERVER_NAMES: [&str; 6] = [
     "kubernetes.default.svc.cluster.local",
 ];
 
-type ChainAndKey = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
+/// The common name of the certificate that extension API servers are shown.
+pub const FRONT_PROXY_NAME: &str = "front-proxy-client";
+
+pub(crate) type ChainAndKey = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
 
 /// Has no `Debug`, so that it cannot reach a log by accident.
 #[derive(Clone, Serialize, Deserialize)]
@@ -45,6 +49,17 @@ pub struct Credentials {
     authority_key: String,
     /// Whoever shows it is the cluster's admin.
     pub token: String,
+    #[serde(default)]
+    token_key: String,
+    /// PEM. An extension API server believes whoever shows it about who is calling. So it signs itself: the authority signs
+    /// whatever name an approved request asks for.
+    #[serde(default)]
+    pub front_proxy_certificate: String,
+    #[serde(default)]
+    front_proxy_key: String,
+    /// Made from `token_key` when it is first needed, unless one has been given.
+    #[serde(skip)]
+    issuer: Arc<OnceLock<issuer::Issuer>>,
 }
 
 /// Certificates that somebody else has made for the server, all as PEM.
@@ -75,6 +90,8 @@ pub enum CredentialsError {
     Tls(#[from] rustls::Error),
     #[error("the certificates and the key that were given must be PEM")]
     NotPem,
+    #[error("the key that signs tokens must be PEM: RSA of 2048 to 4096 bits, or P-256 as PKCS #8")]
+    UnusableTokenKey,
     #[error("the system gave no random numbers")]
     NoRandomness,
     #[error("the authority's certificate cannot be read")]
@@ -88,15 +105,44 @@ pub enum CredentialsError {
 }
 
 impl Credentials {
-    /// A new authority and a new token.
+    /// All new.
     pub fn generate() -> Result<Self, CredentialsError> {
         let key = new_key()?;
         let token: [u8; 32] = random()?;
-        Ok(Self {
+        Self {
             authority_certificate: authority().self_signed(&key)?.pem(),
             authority_key: key.serialize_pem(),
             token: URL_SAFE_NO_PAD.encode(token),
-        })
+            token_key: String::new(),
+            front_proxy_certificate: String::new(),
+            front_proxy_key: String::new(),
+            issuer: Arc::default(),
+        }
+        .completed()
+    }
+
+    /// With new keys in the place of those that are missing. A data directory may hold only the authority and the token.
+    pub fn completed(mut self) -> Result<Self, CredentialsError> {
+        if self.token_key.is_empty() {
+            self.token_key = new_key()?.serialize_pem();
+        }
+        if self.front_proxy_key.is_empty() {
+            let (mut params, key) = (CertificateParams::default(), new_key()?);
+            params.distinguished_name.push(DnType::CommonName, FRONT_PROXY_NAME);
+            params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
+            (self.front_proxy_certificate, self.front_proxy_key) =
+                (params.self_signed(&key)?.pem(), key.serialize_pem());
+        }
+        Ok(self)
+    }
+
+    /// Issues ServiceAccounts' tokens under another name, or with another key, which is PEM. Neither is kept.
+    pub fn issuing_tokens_as(self, url: Option<&str>, key: Option<&[u8]>) -> Result<Self, CredentialsError> {
+        if url.is_none() && key.is_none() {
+            return Ok(self);
+        }
+        let issuer = issuer::Issuer::new(url.unwrap_or(DEFAULT_ISSUER), key.unwrap_or(self.token_key.as_bytes()))?;
+        Ok(Self { issuer: Arc::new(issuer.into()), ..self })
     }
 
     /// Takes the same time wherever the first wrong byte is.
@@ -104,11 +150,23 @@ impl Credentials {
         !token.is_empty() && bool::from(self.token.as_bytes().ct_eq(token))
     }
 
-    /// What signs the tokens of ServiceAccounts. It follows from the authority's key, so it lasts as long, and need not
-    /// be kept.
-    pub(crate) fn token_key(&self) -> hmac::Key {
-        let secret = hmac::Key::new(hmac::HMAC_SHA256, self.authority_key.as_bytes());
-        hmac::Key::new(hmac::HMAC_SHA256, hmac::sign(&secret, b"service account tokens").as_ref())
+    pub(crate) fn issuer(&self) -> Result<&issuer::Issuer, CredentialsError> {
+        if let Some(issuer) = self.issuer.get() {
+            return Ok(issuer);
+        }
+        let issuer = issuer::Issuer::new(DEFAULT_ISSUER, self.token_key.as_bytes())?;
+        Ok(self.issuer.get_or_init(|| issuer))
+    }
+
+    pub(crate) fn front_proxy(&self) -> Result<ChainAndKey, CredentialsError> {
+        let key =
+            PrivateKeyDer::from_pem_slice(self.front_proxy_key.as_bytes()).map_err(|_| CredentialsError::NotPem)?;
+        Ok((certificates(self.front_proxy_certificate.as_bytes())?, key))
+    }
+
+    /// The `iss` of bound tokens, and this server's audience.
+    pub(crate) fn issuer_url(&self) -> &str {
+        self.issuer.get().map_or(DEFAULT_ISSUER, |issuer| &issuer.url)
     }
 
     /// Answers a PEM certificate request with a PEM certificate that is good for client authentication alone, from the

@@ -44,6 +44,8 @@ const EVERYDAY: [(&str, &str, &str); 9] = [
 ];
 
 const HEALTH: &str = "/healthz /livez /readyz /version /version/";
+const OPENID: &str =
+    "/.well-known/openid-configuration /.well-known/openid-configuration/ /openid/v1/jwks /openid/v1/jwks/";
 
 /// Each role and binding, with the key that it is stored at.
 pub fn default_roles() -> impl Iterator<Item = (Key, Value)> {
@@ -92,6 +94,7 @@ pub fn default_roles() -> impl Iterator<Item = (Key, Value)> {
             None,
             "system:authenticated",
         ),
+        ("system:service-account-issuer-discovery", with(&get(OPENID)), None, "system:serviceaccounts"),
         ("system:public-info-viewer", with(&get(HEALTH)), None, "system:authenticated system:unauthenticated"),
     ];
 

@@ -10,6 +10,7 @@
 mod coverage;
 pub(crate) mod credentials;
 mod defaults;
+pub(crate) mod issuer;
 mod rule;
 pub(crate) mod token;
 pub(crate) mod user;

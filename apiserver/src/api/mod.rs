@@ -11,7 +11,7 @@ use kicksled_store::{Origin, Store};
 pub(crate) use self::webhook_retries::WebhookRetries;
 use crate::registry::{Answer, Prepared, Registry, Request, WriteResult};
 use crate::webhooks::Network;
-use crate::{ApiError, Catalog, DEFINITION_CONTROLLER, Faults, StatusReason, establish};
+use crate::{ApiError, Catalog, DEFINITION_CONTROLLER, Extensions, Faults, StatusReason, establish};
 
 /// The way to write to a cluster. It retries a request whose guard has failed. Cheap to clone.
 #[derive(Clone)]
@@ -21,6 +21,8 @@ pub struct Api {
     /// They affect only requests over HTTP.
     pub faults: Faults,
     pub(crate) network: Option<Arc<dyn Network>>,
+    /// `None` if it cannot reach extension API servers.
+    pub extensions: Option<Arc<Extensions>>,
     /// Held while the OpenAPI v2 document is built, which takes tens of megabytes.
     pub(crate) openapi_lock: Arc<tokio::sync::Mutex<()>>,
 }
@@ -28,7 +30,14 @@ pub struct Api {
 impl Api {
     /// An API that cannot call webhooks.
     pub fn new(registry: Arc<Registry>, store: Store<Object>) -> Self {
-        Self { registry, store, faults: Faults::default(), network: None, openapi_lock: Arc::default() }
+        Self {
+            registry,
+            store,
+            faults: Faults::default(),
+            network: None,
+            extensions: None,
+            openapi_lock: Arc::default(),
+        }
     }
 
     /// Lets it call webhooks over this network.

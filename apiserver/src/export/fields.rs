@@ -25,6 +25,7 @@ const SERVER_ANNOTATIONS: [&str; 9] = [
 pub(super) fn strip(kind: &str, object: &mut Value) -> Option<String> {
     let written = Written::of(object);
     let was_matched = !object["metadata"]["annotations"][BOUND_BY_CONTROLLER].is_null();
+    let is_token = object["type"] == "kubernetes.io/service-account-token";
     remove(object, &["status"]);
     retain_fields(object, "metadata", |name| {
         ["name", "namespace", "labels", "annotations", "finalizers"].contains(&name)
@@ -58,6 +59,10 @@ pub(super) fn strip(kind: &str, object: &mut Value) -> Option<String> {
             retain_fields(spec, "claimRef", |name| !["uid", "resourceVersion"].contains(&name));
         }
         ("CertificateSigningRequest", Some(spec)) => remove(spec, &["username", "groups", "uid", "extra"]),
+        // Another cluster fills it in with a token of its own.
+        ("Secret", _) if is_token => {
+            retain_fields(object, "data", |name| !["token", "ca.crt", "namespace"].contains(&name))
+        }
         ("Namespace", _) => {
             remove(object, &["spec"]);
             retain_fields(&mut object["metadata"], "labels", |name| name != "kubernetes.io/metadata.name");

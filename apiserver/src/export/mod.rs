@@ -185,7 +185,9 @@ fn is_built_in(kind: &Kind, entry: &Entry<Object>) -> bool {
         "Role" | "ClusterRole" | "ClusterRoleBinding" => default_roles().any(|(key, _)| key == entry.key),
         "Node" => object.field(&["status", "nodeInfo", "kubeletVersion"]).as_deref() == Some(KUBERNETES_VERSION),
         "PriorityClass" => name.starts_with("system-"),
-        "ConfigMap" => name == ROOT_CA,
+        "ConfigMap" => {
+            name == ROOT_CA || (entry.key.scope(), name) == ("kube-system", "extension-apiserver-authentication")
+        }
         "StorageClass" => name == STANDARD_CLASS && is_folder(object.field(&["provisioner"])),
         "PersistentVolume" => is_folder(object.field(&["metadata", "annotations", PROVISIONED_BY])),
         _ => false,

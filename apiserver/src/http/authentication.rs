@@ -12,7 +12,7 @@ use super::Shared;
 use super::connections::Peer;
 use super::upgrade::{asks_for, header_items};
 use super::websocket::{SUBPROTOCOLS, UPGRADE};
-use crate::access::token::{self, AUDIENCE};
+use crate::access::token;
 use crate::{ApiError, StatusReason, User};
 
 /// A browser cannot give a WebSocket a header, so it offers its token as a subprotocol that begins so.
@@ -39,7 +39,7 @@ pub(super) fn authenticate(
     ];
     let by_certificate = peer.certificate.get().map(|certificate| shared.certificates.user(certificate));
     let by_tokens = tokens.into_iter().flatten().map(|token| {
-        let found = token.and_then(|token| token::identify(&shared.credentials, snapshot, token, &[AUDIENCE]));
+        let found = token.and_then(|token| token::identify(&shared.credentials, snapshot, token, &[]));
         found.inspect_err(|why| tracing::debug!("a token is refused: {why}")).ok().map(|(user, _)| user)
     });
     let mut outcomes = by_certificate.into_iter().chain(by_tokens).peekable();

@@ -1,4 +1,4 @@
-//! How clients learn what is served. Every answer is derived from the catalog when it is asked for.
+//! How clients learn what is served. Every answer is derived from the catalog and the APIServices when it is asked for.
 //!
 //! It comes in two forms. The older takes a request for each group version. The *aggregated* form says the same in two
 //! answers, at `/api` and `/apis`, to clients that ask for it in `Accept`.
@@ -12,9 +12,9 @@ use kicksled_store::blocking_work;
 use serde_json::{Map, Value, json};
 
 use super::accept::{Choice, choices};
+use super::discovery_groups::{GroupVersion, Source};
 use super::{JSON, State, ok};
-use crate::custom::precedence;
-use crate::{ApiError, Catalog, KUBERNETES_VERSION, StatusReason};
+use crate::{ApiError, Catalog, Discovery, KUBERNETES_VERSION, StatusReason};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
@@ -22,38 +22,13 @@ const OPENAPI_PROTOBUF: &str = "application/com.github.proto-openapi.spec.v2.v1.
 /// What client-go asks for. It is no valid media type, so the answer has the other.
 const OLDER_OPENAPI_PROTOBUF: &str = "application/com.github.proto-openapi.spec.v2@v1.0+protobuf";
 
-/// By the first word of their names, as upstream ranks them. Of two kinds with one name, kubectl takes the first.
-const GROUP_ORDER: [&str; 21] = [
-    "",
-    "apiregistration",
-    "apps",
-    "events",
-    "authentication",
-    "authorization",
-    "autoscaling",
-    "batch",
-    "certificates",
-    "networking",
-    "policy",
-    "rbac",
-    "storage",
-    "admissionregistration",
-    "apiextensions",
-    "scheduling",
-    "coordination",
-    "node",
-    "discovery",
-    "resource",
-    "flowcontrol",
-];
-
 /// The subresources of upstream's that are not served.
 const UNSERVED: [(&str, &str); 1] = [("nodes", "proxy")];
 
 pub(super) async fn paths(shared: State) -> Response {
     let fixed =
         ["/api", "/apis", "/healthz", "/livez", "/openapi/v2", "/openapi/v3", "/readyz", "/version"].map(String::from);
-    let mut paths: Vec<String> = versions(&served(&shared)).map(|version| format!("/{}", path(&version[0]))).collect();
+    let mut paths: Vec<String> = GroupVersion::all(&shared.api).iter().map(|it| format!("/{}", it.path())).collect();
     paths.extend(fixed);
     paths.sort();
     ok(&json!({"paths": paths}))
@@ -88,10 +63,9 @@ pub(super) async fn resources(
     shared: State,
     Path((group, version)): Path<(String, String)>,
 ) -> Result<Response, ApiError> {
-    let found: Vec<_> =
-        served(&shared).into_iter().filter(|resource| resource.group == group && resource.version == version).collect();
-    let api_version = found.first().ok_or_else(ApiError::no_such_path)?.api_version();
-    let all: Value = found.iter().flat_map(describe).collect();
+    let found = GroupVersion::all(&shared.api).into_iter().find(|it| it.group == group && it.version == version);
+    let found = found.ok_or_else(ApiError::no_such_path)?;
+    let (api_version, all) = (found.api_version(), Value::from_iter(found.local_resources().iter().flat_map(describe)));
     Ok(ok(&json!({"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": api_version, "resources": all})))
 }
 
@@ -106,7 +80,8 @@ pub(super) async fn openapi_v2(shared: State, headers: HeaderMap) -> Result<Resp
     let media_type = chosen.ok_or_else(refusal)?;
     let _one_at_a_time = shared.api.openapi_lock.lock().await;
     let body = blocking_work(usize::MAX, || {
-        let (catalog, resources) = (shared.api.catalog(), served(&shared));
+        let (catalog, versions) = (shared.api.catalog(), GroupVersion::all(&shared.api));
+        let resources = Vec::from_iter(versions.iter().flat_map(GroupVersion::local_resources).cloned());
         let document = openapi::document_v2(KUBERNETES_VERSION, declared(&catalog, &resources));
         if media_type == JSON { document.to_string().into_bytes() } else { openapi::to_protobuf(&document) }
     });
@@ -119,23 +94,24 @@ pub(super) async fn openapi_index(shared: State) -> Response {
         Some(catalog.by_path(group, version, plural)?.as_custom()?.definition().revision.0)
     };
     // Clients tell by its address that a document has changed.
-    let link = |resources: &[Resource]| {
-        let revisions = Vec::from_iter(resources.iter().filter_map(revision).flat_map(u64::to_be_bytes));
-        let query =
-            if revisions.is_empty() { String::new() } else { format!("?hash={:08X}", crc32fast::hash(&revisions)) };
-        (path(&resources[0]), json!({"serverRelativeURL": format!("/openapi/v3/{}{query}", path(&resources[0]))}))
+    let link = |version: &GroupVersion| {
+        let revisions =
+            Vec::from_iter(version.local_resources().iter().filter_map(revision).flat_map(u64::to_be_bytes));
+        let query = match &version.source {
+            Source::Extension(check) => check.as_ref()?.openapi_query.clone()?,
+            Source::Local(_) if revisions.is_empty() => String::new(),
+            Source::Local(_) => format!("?hash={:08X}", crc32fast::hash(&revisions)),
+        };
+        Some((version.path(), json!({"serverRelativeURL": format!("/openapi/v3/{}{query}", version.path())})))
     };
-    let links: Map<_, _> = versions(&served(&shared)).map(link).collect();
+    let links: Map<_, _> = GroupVersion::all(&shared.api).iter().filter_map(link).collect();
     ok(&json!({"paths": links}))
 }
 
 pub(super) async fn openapi(shared: State, Path(wanted): Path<String>) -> Result<Response, ApiError> {
     let catalog = shared.api.catalog();
-    let resources = Vec::from_iter(served(&shared).into_iter().filter(|resource| path(resource) == wanted));
-    if resources.is_empty() {
-        return Err(ApiError::no_such_path());
-    }
-    Ok(ok(&openapi::document(declared(&catalog, &resources))))
+    let found = GroupVersion::all(&shared.api).into_iter().find(|version| version.path() == wanted);
+    Ok(ok(&openapi::document(declared(&catalog, found.ok_or_else(ApiError::no_such_path)?.local_resources()))))
 }
 
 /// Each resource, with what its definition says if it is a custom one.
@@ -149,40 +125,13 @@ fn declared<'a>(
     })
 }
 
-/// In order of preference: by group, and then with the best version first.
-fn served(shared: &State) -> Vec<Resource> {
-    let catalog = shared.api.catalog();
-    // What cannot be watched is never stored, and is answered without a kind in the catalog.
-    let is_served = |resource: &&Resource| {
-        !resource.verbs.contains(&"watch")
-            || catalog.by_path(&resource.group, &resource.version, &resource.plural).is_some()
-    };
-    let custom = catalog.kinds().filter_map(|kind| Some(kind.as_custom()?.advertised()));
-    let mut served = Vec::from_iter(RESOURCES.iter().filter(is_served).cloned().chain(custom));
-    served.sort_by_cached_key(|Resource { group, version, .. }| {
-        let is_builtin = RESOURCES.iter().any(|resource| resource.group == *group);
-        let rank = GROUP_ORDER.iter().position(|word| is_builtin && group.split('.').next() == Some(word));
-        (rank.unwrap_or(GROUP_ORDER.len()), group.clone(), precedence(version))
-    });
-    served
-}
-
-/// The resources of each group version. None is empty.
-fn versions(resources: &[Resource]) -> impl Iterator<Item = &[Resource]> {
-    resources.chunk_by(|a, b| (&a.group, &a.version) == (&b.group, &b.version))
-}
-
-fn path(resource: &Resource) -> String {
-    format!("{}/{}", if resource.group.is_empty() { "api" } else { "apis" }, resource.api_version())
-}
-
 fn named_groups(shared: &State) -> Vec<Value> {
-    let version = |all: &[Resource]| json!({"groupVersion": all[0].api_version(), "version": all[0].version});
-    served(shared)
+    let version = |it: &GroupVersion| json!({"groupVersion": it.api_version(), "version": it.version});
+    GroupVersion::all(&shared.api)
         .chunk_by(|a, b| a.group == b.group)
         .filter(|group| !group[0].group.is_empty())
         .map(|group| {
-            let versions: Vec<Value> = versions(group).map(version).collect();
+            let versions: Vec<Value> = group.iter().map(version).collect();
             json!({"name": group[0].group, "preferredVersion": versions[0], "versions": versions})
         })
         .collect()
@@ -232,16 +181,22 @@ fn wants_aggregated(headers: &HeaderMap) -> bool {
 }
 
 fn aggregated(shared: &State, headers: &HeaderMap, is_wanted: fn(&str) -> bool) -> Response {
-    let version = |all: &[Resource]| {
-        let resources: Value = all.iter().map(describe_aggregated).collect();
-        json!({"version": all[0].version, "resources": resources, "freshness": "Current"})
+    let version = |it: &GroupVersion| {
+        let (resources, freshness) = match &it.source {
+            Source::Local(resources) => (resources.iter().map(describe_aggregated).collect(), "Current"),
+            Source::Extension(Some(check)) if check.discovery == Discovery::Current => {
+                (it.aggregate(&check.resources).into_iter().map(without_blanks).collect(), "Current")
+            }
+            Source::Extension(_) => (Vec::new(), "Stale"),
+        };
+        without_blanks(json!({"version": it.version, "resources": resources, "freshness": freshness}))
     };
-    let groups: Value = served(shared)
+    let groups: Value = GroupVersion::all(&shared.api)
         .chunk_by(|a, b| a.group == b.group)
         .filter(|group| is_wanted(&group[0].group))
         .map(|group| {
             let metadata = without_blanks(json!({"name": group[0].group}));
-            json!({"metadata": metadata, "versions": versions(group).map(version).collect::<Value>()})
+            json!({"metadata": metadata, "versions": group.iter().map(version).collect::<Value>()})
         })
         .collect();
     let list = json!({"kind": "APIGroupDiscoveryList", "apiVersion": "apidiscovery.k8s.io/v2", "metadata": {}, "items": groups}).to_string();

@@ -15,7 +15,7 @@ use tracing::Level;
 use super::connections::Peer;
 use super::request_info::RequestInfo;
 use super::target::Target;
-use super::{PROTOBUF, Shared, accept, authorization, body, objects};
+use super::{PROTOBUF, Shared, accept, aggregated, authorization, body, objects};
 use crate::ApiError;
 
 pub(super) struct HandlerChain {
@@ -53,7 +53,13 @@ impl HandlerChain {
             body::discard(request.into_body());
             return refusal.into_response();
         }
-        let no_target = match Target::resolve(&self.shared.api.catalog(), &info) {
+        let target = Target::resolve(&self.shared.api.catalog(), &info);
+        if !target.as_ref().is_ok_and(|target| target.kind.as_custom().is_none())
+            && let Some(extension) = aggregated::extension_for(&self.shared, &info)
+        {
+            return Box::pin(aggregated::forward(&self.shared, extension, &info, request)).await.into_response();
+        }
+        let no_target = match target {
             Ok(target) => return objects::handle(&self.shared, target, request).await.into_response(),
             Err(no_target) => no_target,
         };

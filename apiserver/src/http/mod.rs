@@ -1,20 +1,23 @@
 //! The API over HTTP: paths, parameters, media types and status codes. What a request *means* is the registry's.
 //!
 //! The [`handler_chain`] leads a request through [`authorization`] to [`objects::handle`], for any kind at all, or else
-//! to one of a few fixed routes.
+//! to an [extension API server](aggregated) or one of a few fixed routes.
 
 mod accept;
 mod admission;
+mod aggregated;
 mod authentication;
 mod authorization;
 mod body;
 mod certificates;
 mod connections;
 mod discovery;
+mod discovery_groups;
 mod faults;
 mod handler_chain;
 mod listener;
 mod objects;
+mod openid;
 mod params;
 mod present;
 mod request_info;
@@ -104,6 +107,7 @@ fn routes(shared: Arc<Shared>) -> Router {
     let health = status::health_paths().fold(Router::new(), |router, path| router.route(&path, get(status::health)));
     let open = health.route("/version", get(status::version));
     unstored::routes()
+        .merge(openid::routes())
         .route("/", get(discovery::paths))
         .route("/api", get(discovery::core_versions))
         .route("/api/v1", get(discovery::core_resources))

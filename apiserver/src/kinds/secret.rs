@@ -9,10 +9,6 @@ use super::{Column, Selectable, Strategy};
 use crate::cursor::{Cursor, Edit};
 
 pub(super) static STRATEGY: Strategy = Strategy {
-    warning: |secret| {
-        let awaits_token = secret.at("type").str() == "kubernetes.io/service-account-token";
-        awaits_token.then_some("kicksled does not fill in such a Secret; get a token with `kubectl create token`")
-    },
     default,
     validate,
     selectable: &[Selectable::string("type", &["type"])],

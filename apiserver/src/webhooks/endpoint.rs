@@ -64,7 +64,7 @@ impl Endpoint {
 
 impl Destination {
     /// The name that its certificate must have, and its port.
-    pub(super) fn host_and_port(&self) -> (String, u16) {
+    pub(crate) fn host_and_port(&self) -> (String, u16) {
         match self {
             Self::Service { namespace, name, port } => (format!("{name}.{namespace}.svc"), *port),
             Self::Host { host, port } => (host.clone(), *port),

@@ -10,7 +10,7 @@
 mod client;
 mod endpoint;
 pub(crate) mod review;
-mod tls;
+pub(crate) mod tls;
 mod transport;
 
 use std::sync::Arc;
@@ -22,6 +22,8 @@ pub(crate) use self::client::make_call;
 pub use self::client::{Connection, Network, Unreached};
 pub use self::endpoint::Destination;
 pub(crate) use self::endpoint::{Endpoint, REVIEW_VERSIONS, UNREADABLE_URL, parse_url};
+pub(crate) use self::tls::Trust;
+pub(crate) use self::transport::lacks_close_notify;
 use crate::ApiError;
 
 /// Why the registry has not prepared a request.

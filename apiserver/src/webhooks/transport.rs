@@ -16,7 +16,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use percent_encoding::{percent_decode_str, percent_encode_byte};
 use url::{Position, Url};
 
-use super::tls::{self, HTTP_1, HTTP_2};
+use super::tls::{self, HTTP_1, HTTP_2, Trust};
 use super::{Connection, Destination, Endpoint};
 use crate::MAX_BYTES;
 
@@ -77,7 +77,7 @@ impl Target {
             // Upstream offers HTTP/2 only to a webhook on its own machine.
             let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
             let protocols: &[_] = if is_local { &[HTTP_2, HTTP_1] } else { &[HTTP_1] };
-            let secure = tls::connect(connection, &host, &endpoint.authorities, protocols).await?;
+            let secure = tls::connect(connection, &host, Trust::Bundle(&endpoint.authorities), None, protocols).await?;
             is_http2 = secure.get_ref().1.alpn_protocol() == Some(HTTP_2);
             connection = Box::new(secure);
         }
@@ -184,7 +184,7 @@ async fn read(answer: Response<Incoming>, max_bytes: usize) -> Result<Response<B
 }
 
 /// Many servers, Python's among them, close the socket without ending TLS first.
-fn lacks_close_notify(error: &hyper::Error) -> bool {
-    let cause = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
-    cause.is_some_and(|cause| cause.kind() == io::ErrorKind::UnexpectedEof)
+pub(crate) fn lacks_close_notify(error: &(dyn Error + 'static)) -> bool {
+    let mut causes = std::iter::successors(error.source(), |&cause| cause.source());
+    causes.any(|cause| cause.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::UnexpectedEof))
 }

@@ -5,10 +5,10 @@
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use kicksled_apiserver::Credentials;
 use kicksled_model::api::{ByteString, CertificateSigningRequest, CertificateSigningRequestSpec, Lookup};
 use kicksled_store::Key;
 
+use super::Signer;
 use crate::framework::writes::edit_status;
 use crate::{Controller, Plan, Snapshot, Watches};
 
@@ -19,27 +19,6 @@ const MAX_SECONDS: i64 = 365 * 24 * 60 * 60;
 
 /// A certificate is valid from a little before it is made, for the sake of slow clocks.
 const BACKDATING: SignedDuration = SignedDuration::from_mins(5);
-
-/// Holds the authority's key. Real signatures are random, so the simulation has a signer of its own.
-pub trait Signer: Send + Sync {
-    /// Answers a PEM request with a PEM certificate that is valid from the first time until the second.
-    fn sign(&self, request: &[u8], validity: [Timestamp; 2]) -> Result<String, String>;
-}
-
-impl Signer for Credentials {
-    fn sign(&self, request: &[u8], validity: [Timestamp; 2]) -> Result<String, String> {
-        self.issue_client_certificate(request, validity).map_err(|error| error.to_string())
-    }
-}
-
-/// Gives the same certificate each time, so that one seed gives one log.
-pub(crate) struct FixedSigner;
-
-impl Signer for FixedSigner {
-    fn sign(&self, _: &[u8], _: [Timestamp; 2]) -> Result<String, String> {
-        Ok("-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n".to_owned())
-    }
-}
 
 pub(crate) struct CsrSigning(pub Arc<dyn Signer>);
 

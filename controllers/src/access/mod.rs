@@ -2,7 +2,11 @@
 
 mod aggregation;
 mod csr_signing;
+mod signer;
+mod token_secrets;
 
 pub(crate) use aggregation::RoleAggregation;
-pub use csr_signing::Signer;
-pub(crate) use csr_signing::{CsrSigning, FixedSigner};
+pub(crate) use csr_signing::CsrSigning;
+pub(crate) use signer::FixedSigner;
+pub use signer::Signer;
+pub(crate) use token_secrets::TokenSecrets;

@@ -26,6 +26,7 @@ use kicksled_model::well_known::CONTROLLER_MANAGER;
 use kicksled_store::{Guard, Key, Prefix};
 use serde_json::{Value, json};
 
+use super::AggregatedObjects;
 use super::owners::OwnerStatus::{self, Gone, Orphaning, Present, Unresolvable, Waiting};
 use super::owners::{Owners, dependent_terms, finalizing};
 use crate::framework::events::Event;
@@ -34,6 +35,7 @@ use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 pub(crate) struct GarbageCollector {
     pub catalog: Catalog,
+    pub aggregated: AggregatedObjects,
 }
 
 impl Controller for GarbageCollector {
@@ -53,16 +55,14 @@ impl Controller for GarbageCollector {
         let owners = Owners::new(&self.catalog, cluster);
         let Some(entry) = cluster.get(key).filter(|entry| owners.is_collectable(entry)) else { return Plan::nothing() };
         let references = entry.value.owners();
-        let statuses = Vec::from_iter(references.iter().map(|reference| owners.status(entry, reference)));
-        let write =
-            follow_owners(cluster, &owners, entry, &statuses).or_else(|| finish_deletion(cluster, &owners, entry));
+        let write = self.write_for(cluster, entry, &|_| false);
 
-        let misplaced = references.iter().zip(&statuses).find(|(reference, status)| {
-            matches!(status, Gone | Unresolvable)
+        let misplaced = references.iter().find(|reference| {
+            matches!(owners.status(entry, reference), Gone | Unresolvable)
                 && !entry.value.is_deleting()
                 && owners.is_in_another_namespace(entry, reference)
         });
-        let warning = misplaced.and_then(|(OwnerReference { api_version, kind, name, uid, .. }, _)| {
+        let warning = misplaced.and_then(|OwnerReference { api_version, kind, name, uid, .. }| {
             let (namespace, source) = (key.scope(), "garbage-collector-controller");
             let owner = format!("[{api_version}/{kind}, namespace: {namespace}, name: {name}, uid: {uid}]");
             let message = &format!("ownerRef {owner} does not exist in namespace {namespace:?}");
@@ -73,15 +73,43 @@ impl Controller for GarbageCollector {
     }
 }
 
+impl GarbageCollector {
+    /// `is_aggregated` tells which objects have been added to the snapshot from extension API servers.
+    pub(super) fn write_for(
+        &self,
+        cluster: &Snapshot,
+        entry: &Entry,
+        is_aggregated: &dyn Fn(&Entry) -> bool,
+    ) -> Option<Write> {
+        let owners = Owners::new(&self.catalog, cluster);
+        let status = |reference| match owners.status(entry, reference) {
+            Unresolvable => self.aggregated.owner_status(entry, reference).unwrap_or(Unresolvable),
+            status => status,
+        };
+        let statuses = Vec::from_iter(entry.value.owners().iter().map(status));
+        let has_dependents = || referring_to(cluster, entry).next().is_some() || self.aggregated.depend_on(entry);
+        follow_owners(cluster, &owners, entry, &statuses, has_dependents).or_else(|| {
+            let write = finish_deletion(cluster, entry, |it| is_aggregated(it) || owners.is_collectable(it));
+            write.filter(|_| !self.aggregated.hold_up(cluster, entry))
+        })
+    }
+}
+
 /// `statuses` has one for each of the dependent's references.
-fn follow_owners(cluster: &Snapshot, owners: &Owners, entry: &Entry, statuses: &[OwnerStatus]) -> Option<Write> {
+fn follow_owners(
+    cluster: &Snapshot,
+    owners: &Owners,
+    entry: &Entry,
+    statuses: &[OwnerStatus],
+    has_dependents: impl Fn() -> bool,
+) -> Option<Write> {
     let is_left_alone = entry.value.is_deleting() || statuses.contains(&Unresolvable);
     let is_dropped = |status: &OwnerStatus| *status == Orphaning || (*status != Present && !is_left_alone);
     if !statuses.iter().any(is_dropped) {
         return None;
     }
     let write = if statuses.iter().all(|status| matches!(status, Waiting | Gone)) {
-        let is_awaited = statuses.contains(&Waiting) && referring_to(cluster, entry).next().is_some();
+        let is_awaited = statuses.contains(&Waiting) && has_dependents();
         let policy = if is_awaited { "Foreground" } else { own_policy(entry) };
         delete_propagating(entry, policy)
     } else {
@@ -92,7 +120,7 @@ fn follow_owners(cluster: &Snapshot, owners: &Owners, entry: &Entry, statuses: &
     Some(keys.fold(write, |write, owner| write.guarded(Guard::as_seen(cluster, &owner))))
 }
 
-fn finish_deletion(cluster: &Snapshot, owners: &Owners, entry: &Entry) -> Option<Write> {
+fn finish_deletion(cluster: &Snapshot, entry: &Entry, is_collectable: impl Fn(&Entry) -> bool) -> Option<Write> {
     let (finalizer, holds_up): (_, fn(&OwnerReference) -> bool) = match OwnerStatus::of(entry) {
         Orphaning => (ORPHAN_FINALIZER, |_| true),
         Waiting => (FOREGROUND_FINALIZER, |reference| reference.block_owner_deletion),
@@ -100,7 +128,7 @@ fn finish_deletion(cluster: &Snapshot, owners: &Owners, entry: &Entry) -> Option
     };
     let is_held_up = referring_to(cluster, entry).any(|dependent| {
         let mut references = dependent.value.owners().iter();
-        references.any(|it| it.uid == entry.value.uid() && holds_up(it)) && owners.is_collectable(dependent)
+        references.any(|it| it.uid == entry.value.uid() && holds_up(it)) && is_collectable(dependent)
     });
     if is_held_up {
         return waits_for_itself(cluster, entry).then(|| unblock_owners(entry));

@@ -1,8 +1,10 @@
 //! The controllers that make objects come and go with others, whatever they are for.
 //!
 //! A new namespace gets its [defaults](namespace_defaults). An object goes with its [owners](garbage), its [namespace] or its
-//! kind's [definition](definitions), and an Event goes [with time](event_expiry).
+//! kind's [definition](definitions), and an Event goes [with time](event_expiry). The objects of extension API servers
+//! [take part](aggregated) too.
 
+mod aggregated;
 mod definitions;
 mod event_expiry;
 mod garbage;
@@ -13,6 +15,7 @@ mod owners;
 use kicksled_store::Key;
 
 use crate::Snapshot;
+pub use aggregated::{AggregatedObjects, Aggregator};
 pub use definitions::Definitions;
 pub(crate) use event_expiry::EventExpiry;
 pub(crate) use garbage::GarbageCollector;

@@ -4,13 +4,14 @@
 //! |---|---|
 //! | has the UID of an object that is being deleted with `orphan`, whatever else it says | orphaning |
 //! | names a version or a kind that is not served | unresolvable |
+//! | names an aggregated kind | unresolvable, unless [its server has been asked](super::aggregated) |
 //! | names a namespaced kind, though the dependent has no namespace | unresolvable |
 //! | finds nothing under its name in the dependent's namespace, or an object with another UID | gone |
 
 use std::sync::Arc;
 
 use kicksled_apiserver::registry::{FOREGROUND_FINALIZER, NAMESPACES, ORPHAN_FINALIZER};
-use kicksled_apiserver::{Catalog, Kind};
+use kicksled_apiserver::{Catalog, Extension, Kind};
 use kicksled_model::api::OwnerReference;
 use kicksled_model::index;
 use kicksled_model::views::Definition;
@@ -24,7 +25,7 @@ use crate::{Entry, Snapshot};
 const MAX_NAMESPACES_SEARCHED: usize = 256;
 
 /// What an owner means for its dependents.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum OwnerStatus {
     Present,
     Orphaning,
@@ -101,6 +102,7 @@ impl<'a> Owners<'a> {
             .by_type(api_version, kind)
             .or_else(in_lower_case)
             .filter(|it| it.resource.verbs.contains(&"delete"))
+            .filter(|it| Extension::serving(self.cluster, &it.resource.group, &it.resource.version).is_none())
     }
 }
 

@@ -27,11 +27,7 @@ pub(super) fn token(sources: &Sources, projection: &ServiceAccountTokenProjectio
     let now = Timestamp::now().as_second();
     let start = now - now % (life / 4);
     let audiences = Vec::from_iter(Some(projection.audience.clone()).filter(|audience| !audience.is_empty()));
-    Ok(Token {
-        account: (&account.key, account.value.uid()),
-        bound_to: Some((&pod.key, pod.value.uid())),
-        audiences,
-        validity: [start, start.saturating_add(life)],
-    }
-    .signed(&sources.context.credentials))
+    let validity = [start, start.saturating_add(life)];
+    let token = Token { account, bound_to: Some(pod), audiences, validity, seed: 0 };
+    token.signed(&sources.context.credentials, &sources.cluster).map_err(|error| format!("its token: {error}"))
 }

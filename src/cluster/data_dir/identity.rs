@@ -80,10 +80,11 @@ impl Identity {
             read => {
                 let fields = decode(&read.context(format!("cannot read {}", path.display()))?);
                 // No reason is given, since serde's could quote a secret.
-                fields.and_then(|fields| serde_json::from_value(fields).ok()).map(Some).ok_or_else(|| {
+                let saved: Self = fields.and_then(|fields| serde_json::from_value(fields).ok()).ok_or_else(|| {
                     let advice = "restore it from a backup, or delete it to get new credentials and keep the objects";
                     ErrorKind::DataDirDamaged.error(format!("{} is damaged; {advice}", path.display()))
-                })
+                })?;
+                Ok(Some(Self { credentials: saved.credentials.completed().map_err(Error::new)?, ..saved }))
             }
         }
     }

@@ -169,13 +169,19 @@ async fn a_token_is_good_until_its_time_and_only_from_its_own_cluster() {
     let (key, now) =
         (kicksled_store::Key::new("serviceaccounts", "default", "app"), jiff::Timestamp::now().as_second());
 
+    let bytes = json!({"metadata": stored["metadata"]}).to_string();
+    let value = Some(kicksled_apiserver::registry::decode_stored(&key, bytes.into()).unwrap());
+    let mut snapshot = crate::harness::empty_api().store.snapshot();
+    let origin = kicksled_store::Origin::new("test");
+    snapshot.rehearse(kicksled_store::Commit { key: key.clone(), value, guards: Vec::new(), origin }).unwrap();
+
     // The API gives none for under ten minutes, so these are signed here.
     let strangers = Credentials::generate().unwrap();
     for (signer, end, code) in [(&credentials, now + 600, 200), (&credentials, now, 401), (&strangers, now + 600, 401)]
     {
-        let account = (&key, text(&stored["metadata"]["uid"]));
-        let token = Token { account, bound_to: None, audiences: Vec::new(), validity: [now - 600, end] };
-        let token = token.signed(signer);
+        let account = snapshot.get(&key).unwrap();
+        let token = Token { account, bound_to: None, audiences: Vec::new(), validity: [now - 600, end], seed: 0 };
+        let token = token.signed(signer, &snapshot).unwrap();
         for path in ["/apis", "/version", "/readyz"] {
             assert_eq!(call(&cluster, &token, "GET", path).await.code, code, "{path}");
         }

@@ -40,8 +40,11 @@ async fn a_cluster_runs_every_registered_controller() {
     let cluster = TestCluster::start().await;
     let subscribers = cluster.call("GET", "/kicksled/v1/subscribers").await.ok();
 
-    let mut registered =
-        Vec::from_iter(all(&Settings::default()).iter().map(|it| it.name()).chain(["proxy", "kubelet-runtime"]));
+    let mut registered = Vec::from_iter(all(&Settings::default()).iter().map(|it| it.name()).chain([
+        "proxy",
+        "kubelet-runtime",
+        "aggregator",
+    ]));
     registered.sort_unstable();
     assert_eq!(each(&subscribers, "name"), registered);
 }

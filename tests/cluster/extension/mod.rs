@@ -1,12 +1,14 @@
 //! Custom kinds and webhooks, where kicksled has something of its own to get right. What they mean is held against
 //! upstream by the parity groups.
 
+mod aggregation;
 mod definitions;
 mod hook;
 mod manifests;
 mod mutations;
 mod namesakes;
 mod removal;
+mod tokens;
 mod webhooks;
 
 use serde_json::{Value, json};

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::{Payload, created, decode};
 use crate::access::Rights;
-use crate::access::token::{self, AUDIENCE};
+use crate::access::token;
 use crate::cursor::Cursor;
 use crate::http::{Info, State};
 use crate::kinds::values_suit_operator;
@@ -62,8 +62,7 @@ pub(super) async fn answer(
 
 fn token_status(shared: &State, token: &str, audiences: &Value) -> Value {
     let asked = Vec::from_iter(items(audiences).map(text));
-    let asked = if asked.is_empty() { &[AUDIENCE][..] } else { &asked };
-    match token::identify(&shared.credentials, &shared.api.store.snapshot(), token.as_bytes(), asked) {
+    match token::identify(&shared.credentials, &shared.api.store.snapshot(), token.as_bytes(), &asked) {
         Ok((user, audiences)) => json!({"authenticated": true, "user": user, "audiences": audiences}),
         Err(why) => json!({"error": why}),
     }

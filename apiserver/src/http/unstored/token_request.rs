@@ -9,7 +9,7 @@ use kicksled_store::{Entry, Key, Snapshot};
 use serde_json::{Value, json};
 
 use super::{Payload, created, decode};
-use crate::access::token::{AUDIENCE, Token};
+use crate::access::token::Token;
 use crate::admission::Operation;
 use crate::cursor::Cursor;
 use crate::http::{Info, State, admission};
@@ -43,7 +43,7 @@ pub(super) async fn answer(
         return Err(ApiError::invalid_fields("authentication.k8s.io", KIND, "", &errors));
     }
     if items(&request["spec"]["audiences"]).len() == 0 {
-        request["spec"]["audiences"] = json!([AUDIENCE]);
+        request["spec"]["audiences"] = json!([shared.credentials.issuer_url()]);
     }
     let reference = Some(&request["spec"]["boundObjectRef"]).filter(|reference| !reference.is_null());
     let bound_to = reference.map(|reference| bound(&shared.api, &snapshot, account, reference)).transpose()?;
@@ -51,10 +51,8 @@ pub(super) async fn answer(
     let now = Timestamp::now();
     let (audiences, end) =
         (items(&request["spec"]["audiences"]).map(|it| text(it).to_owned()).collect(), now.as_second() + seconds);
-    let bound_to = bound_to.map(|entry| (&entry.key, entry.value.uid()));
-    let token =
-        Token { account: (&account.key, account.value.uid()), bound_to, audiences, validity: [now.as_second(), end] }
-            .signed(&shared.credentials);
+    let token = Token { account, bound_to, audiences, validity: [now.as_second(), end], seed: fastrand::u64(..) };
+    let token = token.signed(&shared.credentials, &snapshot).map_err(ApiError::internal)?;
     let end = time::seconds(Timestamp::from_second(end).map_err(ApiError::internal)?);
     request["metadata"] = json!({"name": name, "namespace": namespace, "uid": account.value.uid(), "creationTimestamp": time::seconds(now)});
     request["status"] = json!({"token": token, "expirationTimestamp": end});

@@ -1,4 +1,4 @@
-//! TLS toward a webhook, which trusts the certificates that Go trusts.
+//! TLS toward a webhook or an extension API server, which trusts the certificates that Go trusts.
 //!
 //! rustls checks certificates by the rules of the public web. A webhook's are made by a script or a chart, and often
 //! break those: `openssl req -x509` marks even a server's certificate as an authority's. So rustls does the handshake,
@@ -20,10 +20,10 @@ use tokio_rustls::client::TlsStream;
 
 use self::certificate::Certificate;
 use super::Connection;
-use crate::access::credentials::provider;
+use crate::access::credentials::{ChainAndKey, provider};
 
 pub(super) const HTTP_2: &[u8] = b"h2";
-pub(super) const HTTP_1: &[u8] = b"http/1.1";
+pub(crate) const HTTP_1: &[u8] = b"http/1.1";
 
 /// For a webhook that has no `caBundle`. They are read when the first such webhook is called.
 static SYSTEM_ROOTS: LazyLock<Arc<[CertificateDer<'static>]>> = LazyLock::new(|| {
@@ -34,20 +34,32 @@ static SYSTEM_ROOTS: LazyLock<Arc<[CertificateDer<'static>]>> = LazyLock::new(||
     found.certs.into()
 });
 
-/// Makes the TLS handshake with the server `host`. `bundle` is PEM, and `protocols` are offered by ALPN.
-pub(super) async fn connect<C: Connection>(
+/// Which servers' certificates are accepted.
+pub(crate) enum Trust<'a> {
+    /// Those that these authorities have signed, given as PEM. If there are none, the machine's count.
+    Bundle(&'a [u8]),
+    Anyone,
+}
+
+/// Makes the TLS handshake with the server `host`. `identity` is a client certificate, and `protocols` are offered by ALPN.
+pub(crate) async fn connect<C: Connection>(
     connection: C,
     host: &str,
-    bundle: &[u8],
+    trust: Trust<'_>,
+    identity: Option<ChainAndKey>,
     protocols: &[&[u8]],
 ) -> Result<TlsStream<C>, String> {
     let name = ServerName::try_from(host.to_owned()).map_err(|error| format!("its host: {error}"))?;
-    let mut settings = ClientConfig::builder_with_provider(provider())
+    let roots = if let Trust::Bundle(bundle) = trust { Some(roots(bundle)?) } else { None };
+    let builder = ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
         .map_err(|error| error.to_string())?
         .dangerous()
-        .with_custom_certificate_verifier(Arc::new(Verifier { roots: roots(bundle)? }))
-        .with_no_client_auth();
+        .with_custom_certificate_verifier(Arc::new(Verifier { roots }));
+    let mut settings = match identity {
+        Some((chain, key)) => builder.with_client_auth_cert(chain, key).map_err(|error| error.to_string())?,
+        None => builder.with_no_client_auth(),
+    };
     settings.alpn_protocols = protocols.iter().map(|protocol| protocol.to_vec()).collect();
     TlsConnector::from(Arc::new(settings)).connect(name, connection).await.map_err(|error| {
         match error.get_ref().and_then(|inner| inner.downcast_ref()) {
@@ -77,7 +89,8 @@ fn parse_all<'a>(certificates: &'a [CertificateDer<'_>]) -> Vec<Certificate<'a>>
 
 #[derive(Debug)]
 struct Verifier {
-    roots: Arc<[CertificateDer<'static>]>,
+    /// `None` accepts any certificate.
+    roots: Option<Arc<[CertificateDer<'static>]>>,
 }
 
 impl ServerCertVerifier for Verifier {
@@ -89,12 +102,13 @@ impl ServerCertVerifier for Verifier {
         _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
+        let Some(roots) = &self.roots else { return Ok(ServerCertVerified::assertion()) };
         let parse = |der| Certificate::parse(der).ok_or(CertificateError::BadEncoding);
         let (leaf, intermediates) =
             (parse(leaf)?, intermediates.iter().map(|der| parse(der)).collect::<Result<Vec<_>, _>>()?);
         let now = i64::try_from(now.as_secs()).ok().and_then(|seconds| Timestamp::from_second(seconds).ok());
         let now = now.ok_or(Error::FailedToGetCurrentTime)?;
-        chain::verify(&leaf, &intermediates, &parse_all(&self.roots), &name.to_str(), now)
+        chain::verify(&leaf, &intermediates, &parse_all(roots), &name.to_str(), now)
             .map(|()| ServerCertVerified::assertion())
             .map_err(|why| CertificateError::Other(OtherError(Arc::new(std::io::Error::other(why)))).into())
     }
