@@ -44,6 +44,7 @@ const EVERYDAY: [(&str, &str, &str); 9] = [
 ];
 
 const HEALTH: &str = "/healthz /livez /readyz /version /version/";
+const MONITORING: &str = "/healthz /healthz/* /livez /livez/* /metrics /metrics/slis /readyz /readyz/*";
 const OPENID: &str =
     "/.well-known/openid-configuration /.well-known/openid-configuration/ /openid/v1/jwks /openid/v1/jwks/";
 
@@ -94,6 +95,7 @@ pub fn default_roles() -> impl Iterator<Item = (Key, Value)> {
             None,
             "system:authenticated",
         ),
+        ("system:monitoring", with(&get(MONITORING)), None, "system:monitoring"),
         ("system:service-account-issuer-discovery", with(&get(OPENID)), None, "system:serviceaccounts"),
         ("system:public-info-viewer", with(&get(HEALTH)), None, "system:authenticated system:unauthenticated"),
     ];

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use kicksled_model::Object;
-use kicksled_model::api::{EndpointSlice, OwnerReference};
+use kicksled_model::api::{EndpointSlice, IPAddress, OwnerReference, Resource, ServiceCIDR};
 use kicksled_model::json::items;
 use kicksled_model::well_known::{
     BUILT_IN_RUNTIMES, FOLDER_PROVISIONER, PROCESS_RUNTIME, PROVISIONED_BY, ROOT_CA, STANDARD_CLASS,
@@ -22,7 +22,7 @@ use crate::registry::{NAMESPACES, SYSTEM_NAMESPACES};
 use crate::{ApiError, Catalog, KUBERNETES_VERSION, Kind, StatusReason, default_roles};
 
 /// What other objects refer to, and are refused or treated differently without.
-const FIRST: [&str; 14] = [
+const FIRST: [&str; 15] = [
     "Namespace",
     "CustomResourceDefinition",
     "PriorityClass",
@@ -36,6 +36,7 @@ const FIRST: [&str; 14] = [
     "ConfigMap",
     "PersistentVolume",
     "PersistentVolumeClaim",
+    "ServiceCIDR",
     "Service",
 ];
 
@@ -182,6 +183,8 @@ fn is_built_in(kind: &Kind, entry: &Entry<Object>) -> bool {
         "Endpoints" => object.label("endpoints.kubernetes.io/managed-by") == Some("endpoint-controller"),
         "EndpointSlice" => object.label(EndpointSlice::MANAGER_LABEL).is_some_and(|by| SLICE_CONTROLLERS.contains(&by)),
         "Event" => true,
+        "IPAddress" => IPAddress::read(object).is_for_service(),
+        "ServiceCIDR" => name == ServiceCIDR::DEFAULT,
         "Role" | "ClusterRole" | "ClusterRoleBinding" => default_roles().any(|(key, _)| key == entry.key),
         "Node" => object.field(&["status", "nodeInfo", "kubeletVersion"]).as_deref() == Some(KUBERNETES_VERSION),
         "PriorityClass" => name.starts_with("system-"),

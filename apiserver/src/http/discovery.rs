@@ -22,14 +22,15 @@ const OPENAPI_PROTOBUF: &str = "application/com.github.proto-openapi.spec.v2.v1.
 /// What client-go asks for. It is no valid media type, so the answer has the other.
 const OLDER_OPENAPI_PROTOBUF: &str = "application/com.github.proto-openapi.spec.v2@v1.0+protobuf";
 
+const FIXED_PATHS: &str = "/.well-known/openid-configuration /api /apis /healthz /livez /metrics /metrics/slis \
+                           /openapi/v2 /openapi/v3 /openid/v1/jwks /readyz /version";
+
 /// The subresources of upstream's that are not served.
 const UNSERVED: [(&str, &str); 1] = [("nodes", "proxy")];
 
 pub(super) async fn paths(shared: State) -> Response {
-    let fixed =
-        ["/api", "/apis", "/healthz", "/livez", "/openapi/v2", "/openapi/v3", "/readyz", "/version"].map(String::from);
     let mut paths: Vec<String> = GroupVersion::all(&shared.api).iter().map(|it| format!("/{}", it.path())).collect();
-    paths.extend(fixed);
+    paths.extend(FIXED_PATHS.split_whitespace().map(String::from));
     paths.sort();
     ok(&json!({"paths": paths}))
 }

@@ -13,6 +13,7 @@ use tower::ServiceExt;
 use tracing::Level;
 
 use super::connections::Peer;
+use super::metrics::Observation;
 use super::request_info::RequestInfo;
 use super::target::Target;
 use super::{PROTOBUF, Shared, accept, aggregated, authorization, body, objects};
@@ -37,7 +38,10 @@ impl HandlerChain {
         });
         trim_slashes(request.uri_mut());
         let wants_protobuf = accept::takes_only_protobuf(request.headers());
-        let mut response = self.route(peer, request).await;
+        let info = RequestInfo::parse(request.method(), request.uri());
+        let observation = Observation::begin(&info, request.headers());
+        let mut response = self.route(peer, info, request).await;
+        self.shared.metrics.record(&self.shared.api, observation, response.status());
         if wants_protobuf && response.extensions().get::<Streaming>().is_none() {
             response = in_protobuf(response).await.into_response();
         }
@@ -47,8 +51,7 @@ impl HandlerChain {
         response
     }
 
-    async fn route(&self, peer: &Peer, mut request: Request) -> Response {
-        let info = RequestInfo::parse(request.method(), request.uri());
+    async fn route(&self, peer: &Peer, info: RequestInfo, mut request: Request) -> Response {
         if let Err(refusal) = authorization::check(&self.shared, peer, &info, &mut request) {
             body::discard(request.into_body());
             return refusal.into_response();

@@ -16,6 +16,7 @@ mod discovery_groups;
 mod faults;
 mod handler_chain;
 mod listener;
+mod metrics;
 mod objects;
 mod openid;
 mod params;
@@ -68,6 +69,7 @@ struct Shared {
     credentials: Credentials,
     certificates: Arc<ClientCertificates>,
     watches: Arc<tokio::sync::Semaphore>,
+    metrics: metrics::RequestMetrics,
     /// Turns true when the server begins to stop.
     stopping: tokio::sync::watch::Sender<bool>,
 }
@@ -81,7 +83,14 @@ impl Server {
         let certificates = Arc::new(ClientCertificates(credentials.client_verifier(given)?));
         let tls = Arc::new(credentials.tls(given, api.registry.api_cluster_ip(), certificates.clone())?).into();
         let watches = Arc::new(tokio::sync::Semaphore::new(watch::MAX_WATCHES));
-        let shared = Shared { api, credentials, certificates, watches, stopping: Default::default() };
+        let shared = Shared {
+            api,
+            credentials,
+            certificates,
+            watches,
+            metrics: Default::default(),
+            stopping: Default::default(),
+        };
         Ok(Self { shared: Arc::new(shared), tls, others: Router::new() })
     }
 
@@ -114,6 +123,8 @@ fn routes(shared: Arc<Shared>) -> Router {
         .route("/apis", get(discovery::groups))
         .route("/apis/{group}", get(discovery::group))
         .route("/apis/{group}/{version}", get(discovery::resources))
+        .route("/metrics", get(metrics::all))
+        .route("/metrics/slis", get(metrics::slis))
         .route("/openapi/v2", get(discovery::openapi_v2))
         .route("/openapi/v3", get(discovery::openapi_index))
         .route("/openapi/v3/{*path}", get(discovery::openapi))

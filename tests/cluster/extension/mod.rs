@@ -8,6 +8,7 @@ mod manifests;
 mod mutations;
 mod namesakes;
 mod removal;
+mod renames;
 mod tokens;
 mod webhooks;
 

@@ -5,16 +5,17 @@ mod token_request;
 
 use std::sync::Arc;
 
-use axum::Router;
 use axum::http::StatusCode;
 use axum::response::Response;
 use axum::routing::{any, get, post};
+use axum::{Router, middleware};
 use kicksled_model::conform;
 use kicksled_model::schema::{RESOURCES, Schema};
 use serde_json::{Value, json};
 
 use super::body::Payload;
-use super::{Info, Shared, ok, respond};
+use super::warnings::warn;
+use super::{Info, Shared, accept, ok, respond};
 use crate::registry::{builtin_schema, decode_body, set_namespace};
 use crate::{ApiError, StatusReason};
 
@@ -26,6 +27,7 @@ pub(super) fn routes() -> Router<Arc<Shared>> {
         router = router.route(&format!("/apis/{}{scope}/{}", review.api_version(), review.plural), any(answer));
     }
     router
+        .route_layer(middleware::map_request(accept::require_whole_object))
         .route("/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token", post(token_request::answer))
         .route("/api/v1/componentstatuses", get(components))
         .route("/api/v1/componentstatuses/{name}", get(component))
@@ -50,7 +52,8 @@ async fn components(info: Info) -> Result<Response, ApiError> {
     if info.params.flag("watch") == Some(true) {
         return Err(ApiError::method_not_allowed("componentstatuses cannot be watched"));
     }
-    Ok(ok(&json!({"kind": "ComponentStatusList", "apiVersion": "v1", "metadata": {}, "items": []})))
+    let list = json!({"kind": "ComponentStatusList", "apiVersion": "v1", "metadata": {}, "items": []});
+    Ok(warn(ok(&list), &["v1 ComponentStatus is deprecated in v1.19+".to_owned()]))
 }
 
 async fn component(info: Info) -> ApiError {
