@@ -11,7 +11,8 @@
 //! | `endpoints` | the addresses behind a Service; a good place to start reading |
 //! | `network` | where Services and Ingresses are reached |
 //! | `workloads` | making Pods: Deployments, Jobs and the like |
-//! | `node` | placing Pods, and reporting how they do |
+//! | `scheduler` | placing Pods on nodes, and evicting them |
+//! | `node` | the cluster's own nodes, and how their Pods do |
 //! | `volumes` | claims and volumes |
 //! | `lifecycle` | what comes and goes with an owner, a namespace or a definition |
 //! | `access` | aggregated roles, client certificates and token Secrets |
@@ -24,6 +25,7 @@ mod framework;
 mod lifecycle;
 mod network;
 mod node;
+mod scheduler;
 mod volumes;
 mod workloads;
 
@@ -44,9 +46,9 @@ pub use lifecycle::{AggregatedObjects, Aggregator, Definitions};
 pub use network::{KubernetesService, Problem, ProxyProblems};
 pub use node::{
     CONTAINER_PODS, CONTAINERS_UNAVAILABLE, DEBUGGER_DID_NOT_RUN, HUB_ADDRESS, Inputs, MAX_CONTAINER_PODS, Node, Nodes,
-    Obstacle, PodReport, PodRuntime, ProcessPods, Reports, claim_obstacle, containers_unavailable, obstacles,
-    pod_lifecycle,
+    Obstacle, PodReport, PodRuntime, ProcessPods, Reports, containers_unavailable, obstacles, pod_lifecycle,
 };
+pub use scheduler::claim_obstacle;
 
 type Snapshot = kicksled_store::Snapshot<kicksled_model::Object>;
 type Entry = kicksled_store::Entry<kicksled_model::Object>;
@@ -113,7 +115,10 @@ pub fn all(settings: &Settings) -> Vec<Arc<dyn Controller>> {
         Arc::new(endpoints::EndpointSlices),
         Arc::new(endpoints::Mirroring),
         Arc::new(node::Registration(settings.nodes.clone())),
-        Arc::new(node::Scheduler(settings.nodes.clone())),
+        Arc::new(scheduler::Scheduler(settings.nodes.clone())),
+        Arc::new(scheduler::ConditionTaints),
+        Arc::new(scheduler::TaintEviction),
+        Arc::new(scheduler::PodCollector(settings.nodes.clone())),
         Arc::new(node::Kubelet(settings.nodes.clone())),
         Arc::new(network::LoadBalancers { range: settings.load_balancers }),
         Arc::new(network::IngressStatus { gateway: settings.gateway }),

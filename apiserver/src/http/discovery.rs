@@ -25,9 +25,6 @@ const OLDER_OPENAPI_PROTOBUF: &str = "application/com.github.proto-openapi.spec.
 const FIXED_PATHS: &str = "/.well-known/openid-configuration /api /apis /healthz /livez /metrics /metrics/slis \
                            /openapi/v2 /openapi/v3 /openid/v1/jwks /readyz /version";
 
-/// The subresources of upstream's that are not served.
-const UNSERVED: [(&str, &str); 1] = [("nodes", "proxy")];
-
 pub(super) async fn paths(shared: State) -> Response {
     let mut paths: Vec<String> = GroupVersion::all(&shared.api).iter().map(|it| format!("/{}", it.path())).collect();
     paths.extend(FIXED_PATHS.split_whitespace().map(String::from));
@@ -156,12 +153,10 @@ fn describe(resource: &Resource) -> Vec<Value> {
 
 /// Each with the group and version of its body, which are empty unless they differ from the resource's own.
 fn subresources(resource: &Resource) -> impl Iterator<Item = (&Subresource, [&str; 2])> {
-    resource.subresources.iter().filter(|subresource| !UNSERVED.contains(&(&resource.plural, subresource.name))).map(
-        |subresource| {
-            let of_body = [&*subresource.group, &*subresource.version];
-            (subresource, if of_body == [&*resource.group, &*resource.version] { ["", ""] } else { of_body })
-        },
-    )
+    resource.subresources.iter().map(|subresource| {
+        let of_body = [&*subresource.group, &*subresource.version];
+        (subresource, if of_body == [&*resource.group, &*resource.version] { ["", ""] } else { of_body })
+    })
 }
 
 /// Leaves out the empty fields that upstream does. Python's client needs `singularName`, even if it is empty.

@@ -173,7 +173,9 @@ async fn a_token_is_good_until_its_time_and_only_from_its_own_cluster() {
     let value = Some(kicksled_apiserver::registry::decode_stored(&key, bytes.into()).unwrap());
     let mut snapshot = crate::harness::empty_api().store.snapshot();
     let origin = kicksled_store::Origin::new("test");
-    snapshot.rehearse(kicksled_store::Commit { key: key.clone(), value, guards: Vec::new(), origin }).unwrap();
+    snapshot
+        .rehearse(kicksled_store::Commit { key: key.clone(), value, guards: Vec::new(), origin, rebase: None })
+        .unwrap();
 
     // The API gives none for under ten minutes, so these are signed here.
     let strangers = Credentials::generate().unwrap();

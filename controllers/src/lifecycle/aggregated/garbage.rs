@@ -64,7 +64,7 @@ fn read(collection: &str, metadata: &Value) -> Option<(Key, Listed)> {
     serde_json::from_str::<kicksled_model::views::PartialObjectMetadata>(&json).ok()?;
     let key = Key::new(collection, namespace, name);
     let value = Some(decode_stored(&key, json.into()).ok()?);
-    let entry = Commit { key: key.clone(), value, guards: Vec::new(), origin: Origin::new("") };
+    let entry = Commit { key: key.clone(), value, guards: Vec::new(), origin: Origin::new(""), rebase: None };
     Some((key, Listed { entry, version: text(&metadata["resourceVersion"]).to_owned() }))
 }
 
