@@ -137,6 +137,7 @@ pub fn all(settings: &Settings) -> Vec<Arc<dyn Controller>> {
         Arc::new(volumes::VolumeProtection),
         Arc::new(volumes::Binder { folder: settings.volumes.clone() }),
         Arc::new(volumes::StandardClass),
+        Arc::new(volumes::EphemeralVolumes),
         Arc::new(access::RoleAggregation),
         Arc::new(endpoints::ServiceWarnings(settings.nodes.clone())),
         Arc::new(access::CsrSigning(settings.signer.clone())),
