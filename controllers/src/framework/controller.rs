@@ -6,6 +6,7 @@ use kicksled_model::Object;
 use kicksled_model::api::{Resource, Stored};
 use kicksled_store::{Guard, Key, Transaction};
 
+use super::events::EVENTS;
 use super::writes::put;
 use crate::{Entry, Snapshot, Watches};
 
@@ -115,11 +116,23 @@ impl Plan {
 /// changes nothing.
 pub(super) type Accepted = Vec<(Key, Option<Transaction<Object>>)>;
 
-/// One transaction for the writes that go together, if all of them were accepted, and one for each other write.
+/// One transaction for the writes that go together, if all of them were accepted, and one for each other write. An Event
+/// that is guarded by the absence of the next write's object reports its creation, and so joins its transaction: a
+/// quota may yet refuse that.
 pub(super) fn transactions(accepted: Accepted, together: &[Key]) -> Vec<Transaction<Object>> {
     let (joint, single): (Accepted, Accepted) = accepted.into_iter().partition(|(key, _)| together.contains(key));
     let is_whole = joint.len() >= together.len();
     let writes = Vec::from_iter(joint.into_iter().filter_map(|(_, it)| it).flat_map(|it| it.writes));
     let joint = (is_whole && !writes.is_empty()).then_some(Transaction { writes });
-    joint.into_iter().chain(single.into_iter().filter_map(|(_, it)| it)).collect()
+    let mut all = Vec::from_iter(joint);
+    for (key, transaction) in single {
+        let Some(Transaction { writes }) = transaction else { continue };
+        let creation = Guard::Absent(key);
+        let is_report = |last: &&mut Transaction<Object>| matches!(&last.writes[..], [event] if event.key.collection() == EVENTS && event.guards.contains(&creation));
+        match all.last_mut().filter(is_report) {
+            Some(report) => report.writes.extend(writes),
+            None => all.push(Transaction { writes }),
+        }
+    }
+    all
 }

@@ -43,18 +43,39 @@ pub async fn run(controller: Arc<dyn Controller>, api: Api, mut subscriber: Subs
 
 async fn drive(controller: &Arc<dyn Controller>, api: &Api, subscriber: &mut Subscriber<Object>) -> Infallible {
     let runner = Runner::new(controller.clone()).with_causes_after(subscriber.joined());
-    if let Some(collections) = controller.watches().collections() {
-        // A change to a webhook's configuration ends every back-off.
-        subscriber.watch_only(&[&collections[..], &[MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS]].concat());
-    }
+    let watches = controller.watches();
+    // A change to a webhook's configuration ends every back-off.
+    let watched = watches.collections().map(|it| [&it[..], &[MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS]].concat());
+    let subscription = Subscription { watched, required: watches.required, is_dormant: false };
+    subscription.apply(subscriber);
     let admissions = PendingAdmissions::new(controller.clone(), api.clone());
-    Driver { runner, api, subscriber, random: Rng::new(), admissions }.run().await
+    Driver { runner, api, subscriber, subscription, random: Rng::new(), admissions }.run().await
+}
+
+/// The collections whose changes wake a controller.
+struct Subscription {
+    /// `None` stands for all of them.
+    watched: Option<Vec<&'static str>>,
+    required: Option<&'static str>,
+    /// Whether the required collection is empty, and so is the only one that is watched.
+    is_dormant: bool,
+}
+
+impl Subscription {
+    fn apply(&self, subscriber: &Subscriber<Object>) {
+        match (self.required.filter(|_| self.is_dormant), &self.watched) {
+            (Some(required), _) => subscriber.watch_only(&[required]),
+            (None, Some(watched)) => subscriber.watch_only(watched),
+            (None, None) => subscriber.watch_all(),
+        }
+    }
 }
 
 struct Driver<'a> {
     runner: Runner,
     api: &'a Api,
     subscriber: &'a mut Subscriber<Object>,
+    subscription: Subscription,
     random: Rng,
     admissions: PendingAdmissions,
 }
@@ -74,6 +95,12 @@ impl Driver<'_> {
             self.runner.observe(&cluster, now);
             self.admissions.retry_if_webhooks_changed(&cluster, &mut self.runner);
             hints.into_iter().for_each(|key| self.runner.mark(key, None));
+            if self.subscription.required.is_some_and(|it| (cluster.count(it) == 0) != self.subscription.is_dormant) {
+                self.subscription.is_dormant ^= true;
+                self.subscription.apply(self.subscriber);
+                // The plans must see what has changed since this snapshot, which was not being watched.
+                continue;
+            }
 
             let activity = if is_paused {
                 let Some(activity) = self.offer_next(&cluster, now).await else { continue };

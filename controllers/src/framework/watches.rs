@@ -11,6 +11,8 @@ use crate::{Entry, Snapshot};
 pub struct Watches {
     watches: Vec<Watch>,
     initial_keys: Vec<Key>,
+    /// The collection without whose objects the controller has nothing to do.
+    pub(super) required: Option<&'static str>,
 }
 
 type Mapper = Box<dyn Fn(&Snapshot, &Entry) -> Vec<Key> + Send + Sync>;
@@ -74,6 +76,11 @@ impl Watches {
     /// These keys are planned at start, even if no object leads to them.
     pub fn starting_with(self, keys: impl IntoIterator<Item = Key>) -> Self {
         Self { initial_keys: keys.into_iter().collect(), ..self }
+    }
+
+    /// While the cluster has no object of this collection, no change to any other wakes the controller.
+    pub fn only_while_any(self, collection: &'static str) -> Self {
+        Self { required: Some(collection), ..self }
     }
 
     fn with(mut self, collection: Option<&'static str>, mapper: Mapper) -> Self {
