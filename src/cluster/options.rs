@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use ipnet::IpNet;
 use kicksled_apiserver::GivenTls;
+use kicksled_apiserver::admission::AdmissionFlags;
 use kicksled_images::Mirror;
 
 use super::addresses::parse_service_cidr;
@@ -106,7 +107,7 @@ pub(crate) struct InternalOptions {
     pub is_isolated: bool,
     pub given_tls: GivenTls,
     /// As under envtest, which disables `ServiceAccount` since no controller would make the accounts.
-    pub disabled_admission_plugins: Vec<String>,
+    pub admission: AdmissionFlags,
     /// As under envtest with `--enable-garbage-collector=false`.
     pub omits_deletion_finalizers: bool,
 }

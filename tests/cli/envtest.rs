@@ -112,11 +112,14 @@ async fn a_flag_that_would_change_behaviour_is_named_in_a_warning_and_a_harmless
     let mut plane = Plane::new().await;
     let _etcd = plane.etcd().await;
 
-    let flags = "--feature-gates Foo=true --v=4 --enable-admission-plugins=Priority,PodSecurity --profiling";
+    let flags = "--feature-gates Foo=true --v=4 --enable-admission-plugins=Priority,EventRateLimit --profiling";
     let (apiserver, _) = plane.apiserver(flags, "").await;
 
     let warning = |flag| format!("kicksled: warning: kicksled does not support {flag}, and ignores it\n");
-    assert_eq!(stop(apiserver).await, warning("--enable-admission-plugins=PodSecurity") + &warning("--feature-gates"));
+    assert_eq!(
+        stop(apiserver).await,
+        warning("--enable-admission-plugins=EventRateLimit") + &warning("--feature-gates")
+    );
 }
 
 const JOB: &str = "metadata: {name: a}

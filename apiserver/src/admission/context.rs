@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use kicksled_model::Object;
+use kicksled_model::api::Resource;
 use kicksled_store::{Entry, Guard, Key, Prefix, Snapshot};
 use serde_json::Value;
 
 use super::fields::meta;
 use super::mutating_webhook::Reinvocation;
+use super::validating_admission_policy::Policies;
 use super::webhook::Hooks;
+use crate::kinds::NAMESPACES;
 use crate::webhooks::Replies;
 use crate::write::Write;
 use crate::{ApiError, Catalog, Kind, Stop, User};
@@ -44,7 +47,7 @@ pub struct Attributes<'a> {
     pub(crate) user: Option<&'a User>,
     pub writer: &'a str,
     pub dry_run: bool,
-    /// False if the cluster has no webhooks, or none may see this request.
+    /// False if the cluster has no webhooks or admission policies, or none may see this request.
     pub has_webhooks: bool,
     /// Such as its `CreateOptions`. Only webhooks need them, so they are built on demand.
     pub options: &'a (dyn Fn() -> Value + Sync),
@@ -54,6 +57,11 @@ impl Attributes<'_> {
     /// Whether it does this to an object of the collection, and not to a subresource.
     pub fn is(&self, operation: Operation, collection: &str) -> bool {
         self.operation == operation && self.subresource.is_empty() && self.kind.collection() == collection
+    }
+
+    /// Whether it creates or updates an object of the collection, and not a subresource.
+    pub fn saves(&self, collection: &str) -> bool {
+        self.is(Operation::Create, collection) || self.is(Operation::Update, collection)
     }
 
     pub fn forbid(&self, object: &Value, why: &str) -> Stop {
@@ -69,6 +77,7 @@ pub struct Context<'a> {
     /// those applies to the requests that come after it, so writes do not lose races with it.
     pub(super) unguarded: &'a Snapshot<Object>,
     pub(super) hooks: &'a Hooks,
+    pub(super) policies: &'a Policies,
     pub(super) replies: &'a Replies,
     pub(super) random: &'a mut Rng,
     pub(super) reinvocation: Reinvocation,
@@ -89,6 +98,23 @@ impl<'a> Context<'a> {
         let objects = self.unguarded.under(&prefix).map(|entry| entry.value.view()).collect();
         self.guards.push(Guard::all_unchanged(self.unguarded, prefix));
         objects
+    }
+
+    /// The same for one namespace.
+    pub fn list_in<T: Resource>(&mut self, namespace: &str) -> Vec<T> {
+        let prefix = Prefix::scope(T::COLLECTION, namespace);
+        let objects = self.unguarded.under(&prefix).map(|entry| T::read(&entry.value)).collect();
+        self.guards.push(Guard::all_unchanged(self.unguarded, prefix));
+        objects
+    }
+
+    /// The request's namespace, which must exist. `None` if an earlier plugin is creating it.
+    pub(super) fn namespace(&mut self, request: &Attributes<'_>) -> Result<Option<&'a Object>, Stop> {
+        let key = Key::new(NAMESPACES, "", request.key.scope());
+        match self.get(&key) {
+            None if !self.writes.contains_key(&key) => Err(self.catalog.not_found(NAMESPACES, key.name()).into()),
+            found => Ok(found.map(|entry| &entry.value)),
+        }
     }
 
     /// Adds a write of another object to the request's transaction, in place of any earlier one with its key. It passes

@@ -5,13 +5,13 @@ use kicksled_model::well_known::default_tolerations;
 use serde_json::Value;
 
 use super::fields::add_once;
-use super::{Attributes, Context, Operation, Plugin, Stop};
+use super::{Attributes, Context, Plugin, Stop};
 
 pub(super) struct DefaultTolerationSeconds;
 
 impl Plugin for DefaultTolerationSeconds {
     fn handles(&self, request: &Attributes<'_>) -> bool {
-        request.is(Operation::Create, "pods") || request.is(Operation::Update, "pods")
+        request.saves("pods")
     }
 
     fn mutate(&self, _: &Attributes<'_>, pod: &mut Value, _: &mut Context<'_>) -> Result<(), Stop> {

@@ -13,13 +13,20 @@ mod default_ingress_class;
 mod default_storage_class;
 mod default_toleration_seconds;
 mod fields;
+mod flags;
+mod limit_ranger;
 mod mutating_webhook;
 mod namespace_lifecycle;
+mod optional;
 mod persistent_volume_claim_resize;
+mod pod_security;
 mod priority;
+mod resource_list;
+mod resource_quota;
 mod runtime_class;
 mod service_account;
 mod storage_object_in_use_protection;
+mod validating_admission_policy;
 mod validating_webhook;
 mod webhook;
 
@@ -31,31 +38,71 @@ use kicksled_model::well_known::{MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS};
 use kicksled_store::Snapshot;
 use serde_json::Value;
 
+use self::Support::{NoEffect, Off, On, Unsupported};
 pub use self::context::{Attributes, Context, Operation};
 pub use self::default_storage_class::default_storage_class;
 pub(crate) use self::fields::meta;
+pub use self::flags::AdmissionFlags;
+pub(crate) use self::resource_list::is_extended;
+pub use self::resource_list::{ResourceList, excess, sum};
+pub use self::resource_quota::{Usage, counted_collection};
+use self::validating_admission_policy::Policies;
+pub use self::validating_admission_policy::expression_warnings;
 pub(crate) use self::webhook::allows_webhooks;
 use self::webhook::{Hook, Hooks};
+pub use crate::kinds::ADMISSION_POLICIES;
 use crate::webhooks::Replies;
 pub use crate::webhooks::Stop;
 use crate::{Catalog, Kind};
 
-/// The plugins under upstream's names, in the order in which they run.
-static PLUGINS: &[(&str, &dyn Plugin)] = &[
-    ("NamespaceLifecycle", &namespace_lifecycle::NamespaceLifecycle),
-    ("DefaultTolerationSeconds", &default_toleration_seconds::DefaultTolerationSeconds),
-    ("ServiceAccount", &service_account::ServiceAccount),
-    ("Priority", &priority::Priority),
-    ("DefaultStorageClass", &default_storage_class::DefaultStorageClass),
-    ("StorageObjectInUseProtection", &storage_object_in_use_protection::StorageObjectInUseProtection),
-    ("PersistentVolumeClaimResize", &persistent_volume_claim_resize::PersistentVolumeClaimResize),
-    ("RuntimeClass", &runtime_class::RuntimeClass),
-    ("CertificateApproval", &certificate_approval::CertificateApproval),
-    ("CertificateSigning", &certificate_signing::CertificateSigning),
-    ("CertificateSubjectRestriction", &certificate_subject_restriction::CertificateSubjectRestriction),
-    ("DefaultIngressClass", &default_ingress_class::DefaultIngressClass),
-    ("MutatingAdmissionWebhook", &mutating_webhook::MutatingAdmissionWebhook),
-    ("ValidatingAdmissionWebhook", &validating_webhook::ValidatingAdmissionWebhook),
+enum Support {
+    /// It runs unless it is disabled.
+    On(&'static dyn Plugin),
+    /// It runs if it is enabled.
+    Off(&'static dyn Plugin),
+    /// It does nothing upstream either, with the default feature gates.
+    NoEffect,
+    Unsupported,
+}
+
+/// Under upstream's names, in the order in which they run.
+static PLUGINS: &[(&str, Support)] = &[
+    ("AlwaysAdmit", NoEffect),
+    ("NamespaceAutoProvision", Off(&optional::NamespaceAutoProvision)),
+    ("NamespaceLifecycle", On(&namespace_lifecycle::NamespaceLifecycle)),
+    ("NamespaceExists", Off(&optional::NamespaceExists)),
+    ("LimitPodHardAntiAffinityTopology", Off(&optional::LimitPodHardAntiAffinityTopology)),
+    ("LimitRanger", On(&limit_ranger::LimitRanger)),
+    ("ServiceAccount", On(&service_account::ServiceAccount)),
+    ("NodeRestriction", Unsupported),
+    ("TaintNodesByCondition", Unsupported),
+    ("AlwaysPullImages", Off(&optional::AlwaysPullImages)),
+    ("ImagePolicyWebhook", Unsupported),
+    ("PodSecurity", On(&pod_security::PodSecurity)),
+    ("PodNodeSelector", Off(&optional::PodNodeSelector)),
+    ("Priority", On(&priority::Priority)),
+    ("DefaultTolerationSeconds", On(&default_toleration_seconds::DefaultTolerationSeconds)),
+    ("PodTolerationRestriction", Unsupported),
+    ("EventRateLimit", Unsupported),
+    ("ExtendedResourceToleration", Off(&optional::ExtendedResourceToleration)),
+    ("DefaultStorageClass", On(&default_storage_class::DefaultStorageClass)),
+    ("StorageObjectInUseProtection", On(&storage_object_in_use_protection::StorageObjectInUseProtection)),
+    ("OwnerReferencesPermissionEnforcement", Off(&optional::OwnerReferencesPermissionEnforcement)),
+    ("PersistentVolumeClaimResize", On(&persistent_volume_claim_resize::PersistentVolumeClaimResize)),
+    ("RuntimeClass", On(&runtime_class::RuntimeClass)),
+    ("CertificateApproval", On(&certificate_approval::CertificateApproval)),
+    ("CertificateSigning", On(&certificate_signing::CertificateSigning)),
+    ("ClusterTrustBundleAttest", NoEffect),
+    ("CertificateSubjectRestriction", On(&certificate_subject_restriction::CertificateSubjectRestriction)),
+    ("DefaultIngressClass", On(&default_ingress_class::DefaultIngressClass)),
+    ("DenyServiceExternalIPs", Off(&optional::DenyServiceExternalIps)),
+    ("PodTopologyLabels", NoEffect),
+    ("MutatingAdmissionPolicy", NoEffect),
+    ("MutatingAdmissionWebhook", On(&mutating_webhook::MutatingAdmissionWebhook)),
+    ("ValidatingAdmissionPolicy", On(&validating_admission_policy::ValidatingAdmissionPolicy)),
+    ("ValidatingAdmissionWebhook", On(&validating_webhook::ValidatingAdmissionWebhook)),
+    ("ResourceQuota", On(&resource_quota::ResourceQuota)),
+    ("AlwaysDeny", Unsupported),
 ];
 
 /// The names of the admission plugins, as `--disable-admission-plugins` takes them.
@@ -83,12 +130,16 @@ pub trait Plugin: Sync {
 pub(crate) struct Chain {
     pub plugins: Vec<&'static dyn Plugin>,
     hooks: Arc<Hooks>,
+    policies: Arc<Policies>,
 }
 
 impl Chain {
     pub(crate) fn new(disabled: &[String]) -> Self {
-        let enabled = PLUGINS.iter().filter(|(name, _)| !disabled.iter().any(|other| other == name));
-        Self { plugins: enabled.map(|(_, plugin)| *plugin).collect(), hooks: Arc::new(Hooks::by(Hook::all_of)) }
+        Self {
+            plugins: AdmissionFlags::without(disabled).plugins(),
+            hooks: Arc::new(Hooks::by(Hook::all_of)),
+            policies: Arc::default(),
+        }
     }
 
     pub(crate) fn context<'a>(
@@ -99,7 +150,18 @@ impl Chain {
         random: &'a mut Rng,
     ) -> Context<'a> {
         let ((guards, writes, warnings, reinvocation), hooks) = (Default::default(), &self.hooks);
-        Context { catalog, unguarded: snapshot, hooks, replies, random, guards, writes, warnings, reinvocation }
+        Context {
+            catalog,
+            unguarded: snapshot,
+            hooks,
+            policies: &self.policies,
+            replies,
+            random,
+            guards,
+            writes,
+            warnings,
+            reinvocation,
+        }
     }
 
     pub(crate) fn handles(&self, request: &Attributes<'_>) -> bool {

@@ -1,11 +1,9 @@
 //! Refuses to create an object in a namespace that is missing or being deleted.
 
-use kicksled_store::Key;
 use serde_json::{Value, json};
 
 use super::fields::meta;
 use super::{Attributes, Context, Operation, Plugin};
-use crate::kinds::NAMESPACES;
 use crate::{ApiError, Stop};
 
 pub(super) struct NamespaceLifecycle;
@@ -17,9 +15,7 @@ impl Plugin for NamespaceLifecycle {
 
     fn mutate(&self, request: &Attributes<'_>, object: &mut Value, cx: &mut Context<'_>) -> Result<(), Stop> {
         let name = request.key.scope();
-        let namespace =
-            cx.get(&Key::new(NAMESPACES, "", name)).ok_or_else(|| cx.catalog.not_found(NAMESPACES, name))?;
-        if !namespace.value.is_deleting() {
+        if cx.namespace(request)?.is_none_or(|namespace| !namespace.is_deleting()) {
             return Ok(());
         }
         let why = format!("unable to create new content in namespace {name} because it is being terminated");

@@ -12,7 +12,7 @@ pub(super) struct Priority;
 
 impl Plugin for Priority {
     fn handles(&self, request: &Attributes<'_>) -> bool {
-        [Operation::Create, Operation::Update].into_iter().any(|it| request.is(it, "pods") || request.is(it, CLASSES))
+        request.saves("pods") || request.saves(CLASSES)
     }
 
     fn mutate(&self, request: &Attributes<'_>, object: &mut Value, cx: &mut Context<'_>) -> Result<(), Stop> {

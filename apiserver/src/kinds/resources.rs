@@ -2,6 +2,7 @@
 
 use kicksled_model::names::qualified_name;
 
+pub(super) use crate::admission::is_extended;
 use crate::cursor::{Cursor, Edit};
 
 /// Nothing is measured more finely than in thousandths.
@@ -72,9 +73,4 @@ pub(super) fn requests_within_limits(requirements: Cursor) {
 
 pub(super) fn is_huge_pages(name: &str) -> bool {
     name.starts_with("hugepages-")
-}
-
-/// Whether someone other than Kubernetes defines the resource, as with `nvidia.com/gpu`.
-fn is_extended(name: &str) -> bool {
-    name.contains('/') && !name.contains("kubernetes.io/")
 }

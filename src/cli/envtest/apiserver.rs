@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::PathBuf;
 
-use kicksled_apiserver::{GivenTls, admission_plugins};
+use kicksled_apiserver::GivenTls;
+use kicksled_apiserver::admission::AdmissionFlags;
 
 use super::{Arguments, Journal, STARTED, etcd};
 use crate::cli::signals::Signals;
@@ -71,7 +72,8 @@ fn describe(mut arguments: Arguments, unsupported: &dyn Fn(&str)) -> Result<Opti
     only("service-account-issuer", &[&format!("https://127.0.0.1:{port}/"), &format!("https://localhost:{port}/")]);
     only("allow-privileged", &["true"]);
     only("anonymous-auth", &["false"]);
-    only("enable-admission-plugins", &Vec::from_iter(admission_plugins()));
+    let admission = admission(&mut arguments).map_err(Error::new)?;
+    admission.unsupported().for_each(|name| unsupported(&format!("--enable-admission-plugins={name}")));
     let mut ranges = arguments.take_list("service-cluster-ip-range").into_iter();
     let service_cidr = ranges.next();
     ranges.for_each(|range| unsupported(&format!("a second range, {range}, in --service-cluster-ip-range")));
@@ -87,7 +89,7 @@ fn describe(mut arguments: Arguments, unsupported: &dyn Fn(&str)) -> Result<Opti
         dashboard_port: Some(0),
         internal: InternalOptions {
             given_tls: tls(&mut arguments)?,
-            disabled_admission_plugins: arguments.take_list("disable-admission-plugins"),
+            admission,
             omits_deletion_finalizers: arguments.take_switch("enable-garbage-collector")? == Some(false),
             is_for_test: true,
             ..InternalOptions::default()
@@ -98,6 +100,15 @@ fn describe(mut arguments: Arguments, unsupported: &dyn Fn(&str)) -> Result<Opti
         |name: &str| matches!(name, "v" | "vmodule") || IGNORED_FLAGS.iter().any(|start| name.starts_with(start));
     arguments.names_left().filter(|name| !is_harmless(name)).for_each(|name| unsupported(&format!("--{name}")));
     Ok(options)
+}
+
+fn admission(arguments: &mut Arguments) -> Result<AdmissionFlags, String> {
+    let flags = ["admission-control", "enable-admission-plugins", "disable-admission-plugins"];
+    match flags.map(|flag| arguments.take_list(flag)) {
+        [only, enabled, disabled] if only.is_empty() => AdmissionFlags::new(enabled, disabled),
+        [only, enabled, disabled] if enabled.is_empty() && disabled.is_empty() => AdmissionFlags::only(only),
+        _ => Err(format!("{} and {}/{} flags are mutually exclusive", flags[0], flags[1], flags[2])),
+    }
 }
 
 fn tls(arguments: &mut Arguments) -> Result<GivenTls, Error> {
