@@ -26,6 +26,7 @@ mod resource_quota;
 mod runtime_class;
 mod service_account;
 mod storage_object_in_use_protection;
+mod taint_nodes_by_condition;
 mod validating_admission_policy;
 mod validating_webhook;
 mod webhook;
@@ -75,7 +76,7 @@ static PLUGINS: &[(&str, Support)] = &[
     ("LimitRanger", On(&limit_ranger::LimitRanger)),
     ("ServiceAccount", On(&service_account::ServiceAccount)),
     ("NodeRestriction", Unsupported),
-    ("TaintNodesByCondition", Unsupported),
+    ("TaintNodesByCondition", On(&taint_nodes_by_condition::TaintNodesByCondition)),
     ("AlwaysPullImages", Off(&optional::AlwaysPullImages)),
     ("ImagePolicyWebhook", Unsupported),
     ("PodSecurity", On(&pod_security::PodSecurity)),
