@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use kicksled_model::names::qualified_name;
 use serde_json::Value;
 
+use super::ratchet::ratchet;
 use super::resources::{self, container_resource, is_extended, is_huge_pages};
 use super::{Column, Strategy, resource_quota};
 use crate::cursor::{Cursor, Edit};
@@ -24,7 +25,7 @@ const ORDER: [[&str; 3]; 6] = [
 pub(super) static STRATEGY: Strategy = Strategy {
     creates_on_update: true,
     default: |mut range| range.at("spec").each("limits").for_each(default_limit),
-    validate,
+    validate: |range, old| ratchet(range, old, validate),
     columns: &[Column::NAME, Column::CREATED_AT],
     ..Strategy::NONE
 };
@@ -44,16 +45,11 @@ fn default_limit(mut limit: Edit) {
     }
 }
 
-/// An update may keep an item that was stored before ranges were validated.
-fn validate(range: Cursor, old: Option<Cursor>) {
-    let mut old = old.into_iter().flat_map(|old| old.at("spec").at("limits").items());
+fn validate(range: Cursor) {
     let mut types = HashSet::new();
     for item in range.at("spec").at("limits").items() {
-        let is_first = types.insert(item.at("type").str());
-        if old.next().is_none_or(|old| !item.equals(old)) {
-            item.at("type").unique(is_first, "each type may have only one item");
-            validate_item(item);
-        }
+        item.at("type").distinct(&mut types);
+        validate_item(item);
     }
 }
 

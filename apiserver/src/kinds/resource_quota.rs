@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use kicksled_model::names::qualified_name;
 use serde_json::Value;
 
+use super::ratchet::ratchet;
 use super::resources::{self, is_extended};
 use super::{Column, Strategy};
 use crate::admission::counted_collection;
@@ -33,32 +34,22 @@ pub(super) static STRATEGY: Strategy = Strategy {
     ..Strategy::NONE
 };
 
-/// An update may keep what was stored before quotas were validated.
 fn validate(quota: Cursor, old: Option<Cursor>) {
-    let (spec, old) = (quota.at("spec"), old.map(|old| old.at("spec")));
-    let is_new = |(name, amount): &(&str, Cursor)| old.is_none_or(|old| !old.at("hard").at(name).equals(*amount));
-    spec.at("hard").entries().filter(is_new).for_each(validate_amount);
-
-    let (scopes, expressions) = (spec.at("scopes"), spec.at("scopeSelector").at("matchExpressions"));
-    let names = |old: Option<Cursor>| {
-        let is_added = |name: &&str| old.is_none_or(|old| !old.at("hard").at(name).is_set());
-        Vec::from_iter(spec.at("hard").entries().map(|(name, _)| name).filter(is_added))
-    };
-    let listed = BTreeSet::from_iter(scopes.strs());
-    scopes.must(old.is_none_or(|old| listed == old.at("scopes").strs().collect()), "field is immutable");
-    scopes_suit(scopes, &listed, &names(old));
-    if old.is_none() {
-        scopes.must(listed.iter().all(|scope| is_scope(scope)), "unsupported scope");
-        scopes_agree(scopes, &listed);
+    ratchet(quota, old, |quota| validate_spec(quota.at("spec")));
+    let scopes = quota.at("spec").at("scopes");
+    if old.is_some_and(|old| BTreeSet::from_iter(scopes.strs()) != old.at("spec").at("scopes").strs().collect()) {
+        scopes.invalid("field is immutable");
     }
+}
 
-    let selected = expressions.items().map(|it| it.at("scopeName").str()).collect();
-    let unchanged = old.filter(|old| spec.at("scopeSelector").equals(old.at("scopeSelector")));
-    scopes_suit(expressions, &selected, &names(unchanged));
-    if unchanged.is_none() {
-        scopes_agree(expressions, &selected);
-        expressions.each(validate_expression);
-    }
+fn validate_spec(spec: Cursor) {
+    let (hard, scopes, expressions) =
+        (spec.at("hard"), spec.at("scopes"), spec.at("scopeSelector").at("matchExpressions"));
+    hard.entries().for_each(validate_amount);
+    scopes.must(scopes.strs().all(is_scope), "unsupported scope");
+    validate_scopes(scopes, scopes.strs(), hard);
+    expressions.each(validate_expression);
+    validate_scopes(expressions, expressions.items().map(|it| it.at("scopeName").str()), hard);
 }
 
 /// The controller must be able to report on any quota that is stored.
@@ -101,22 +92,21 @@ fn is_scope(scope: &str) -> bool {
     FLAG_SCOPES.contains(&scope) || matches!(scope, "PriorityClass" | "VolumeAttributesClass")
 }
 
-fn scopes_suit(field: Cursor, scopes: &BTreeSet<&str>, resources: &[&str]) {
-    let suits = |scope: &str, name: &str| match scope {
+/// The scopes must leave room for an object, and each must cover all of the standard resources.
+fn validate_scopes<'a>(field: Cursor, scopes: impl Iterator<Item = &'a str>, hard: Cursor) {
+    let scopes = BTreeSet::from_iter(scopes.filter(|scope| is_scope(scope)));
+    let has_opposite = |scope: &&str| scope.strip_prefix("Not").is_some_and(|opposite| scopes.contains(opposite));
+    field.must(!scopes.iter().any(has_opposite), "conflicting scopes");
+    let covers = |scope: &str, name: &str| match scope {
         "BestEffort" => name == "pods",
         "VolumeAttributesClass" => matches!(name, "persistentvolumeclaims" | "requests.storage"),
         _ => name == "pods" || COMPUTE.contains(&name),
     };
-    for scope in scopes.iter().filter(|scope| is_scope(scope)) {
-        if let Some(name) = resources.iter().find(|name| is_standard(name) && !suits(scope, name)) {
+    for scope in &scopes {
+        if let Some((name, _)) = hard.entries().find(|(name, _)| is_standard(name) && !covers(scope, name)) {
             field.invalid(format_args!("unsupported scope applied to resource: {scope} does not cover {name}"));
         }
     }
-}
-
-fn scopes_agree(field: Cursor, scopes: &BTreeSet<&str>) {
-    let has_opposite = |scope: &&str| scope.strip_prefix("Not").is_some_and(|opposite| scopes.contains(opposite));
-    field.must(!scopes.iter().any(has_opposite), "conflicting scopes");
 }
 
 fn validate_expression(expression: Cursor) {
