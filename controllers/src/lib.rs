@@ -14,6 +14,7 @@
 //! | `scheduler` | placing Pods on nodes, and evicting them |
 //! | `node` | the cluster's own nodes, and how their Pods do |
 //! | `volumes` | claims and volumes |
+//! | `quota` | what a namespace uses of its quotas |
 //! | `lifecycle` | what comes and goes with an owner, a namespace or a definition |
 //! | `access` | aggregated roles, client certificates and token Secrets |
 //!
@@ -25,6 +26,7 @@ mod framework;
 mod lifecycle;
 mod network;
 mod node;
+mod quota;
 mod scheduler;
 mod volumes;
 mod workloads;
@@ -142,6 +144,7 @@ pub fn all(settings: &Settings) -> Vec<Arc<dyn Controller>> {
         Arc::new(endpoints::ServiceWarnings(settings.nodes.clone())),
         Arc::new(access::CsrSigning(settings.signer.clone())),
         Arc::new(access::TokenSecrets { signer: settings.signer.clone(), authority: settings.authority.clone() }),
+        Arc::new(quota::ResourceQuotas(catalog.clone())),
         Arc::new(Definitions(catalog.clone())),
         Arc::new(settings.proxy_problems.clone()),
     ];
