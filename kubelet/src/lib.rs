@@ -14,6 +14,7 @@
 
 mod container;
 mod context;
+mod firewall;
 mod folders;
 mod http;
 mod kubelet;

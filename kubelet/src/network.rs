@@ -37,6 +37,7 @@ pub(crate) async fn join(context: &Context, node: NodeProcess) -> io::Result<Joi
     if context.dialer.is_isolated() {
         net::connect_to_hub(node.open(Request::Hub).await?.as_fd(), &config)?;
     }
+    crate::firewall::start(context, node.clone()).await;
     let sockets = Sockets { node, hub: config.hub(), pending: Semaphore::new(MAX_PENDING_SOCKETS) };
     context.dialer.join(Arc::new(sockets), context.api.store.clone()).await
 }

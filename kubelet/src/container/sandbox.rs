@@ -83,6 +83,7 @@ impl Sandbox {
         let node = context.nodes.of(entry).ok_or("its node has gone")?;
         let spec = spec::sandbox(pod, *address, node, HUB_ADDRESS)?;
         context.folders.pod_for_containers(self.id()).map_err(|error| format!("cannot make its folder: {error}"))?;
+        context.dialer.enforce_policies().await.map_err(|error| error.to_string())?;
         // The ports come first, since a sandbox cannot be undone without losing the emptyDirs of an earlier one.
         let host_ports = network::host_ports(context, pod, *address, node.address).await?;
         match process.create_sandbox(spec).await {
