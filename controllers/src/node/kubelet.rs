@@ -5,25 +5,23 @@ use std::net::Ipv4Addr;
 use ipnet::Ipv4Net;
 use jiff::{SignedDuration, Timestamp};
 use kicksled_apiserver::registry::Write;
-use kicksled_model::api::{self, ContainerStatus, NodeSpec, Pod, PodIP, Resource};
+use kicksled_model::api::{self, ContainerStatus, Pod, PodIP, Resource};
 use kicksled_model::index;
 use kicksled_store::{Guard, Key, Prefix};
 
-use super::fit::Needs;
 use super::inputs::{self, Inputs};
 use super::pod_lifecycle::{BACKING_OFF, CONFIG_ERROR, Warning, active_deadline};
 use super::simulated::{IMAGE_MISSING, Script, TEST_DID_NOT_RUN, after, remove_handlers, simulate};
 use super::status::Report;
-use super::{CONTAINER_PODS, CONTAINERS_UNAVAILABLE, HUB_ADDRESS, Node, Nodes, PodRuntime, SpecOnly, room};
+use super::{CONTAINER_PODS, CONTAINERS_UNAVAILABLE, HUB_ADDRESS, Node, Nodes, PodRuntime, room};
 use crate::framework::addresses;
 use crate::framework::events::{Event, at_position};
 use crate::framework::references::controller;
-use crate::framework::writes::{delete, delete_at_once, write_status};
+use crate::framework::writes::{delete_at_once, write_status};
+use crate::scheduler::admission;
 use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 const NAME: &str = "kubelet";
-/// How long a Pod that has not started is left on a node that evicts it.
-const EVICTION_DELAY: SignedDuration = SignedDuration::from_secs(5);
 const DEADLINE_EXCEEDED: (&str, &str) =
     ("DeadlineExceeded", "Pod was active on the node longer than the specified deadline");
 /// An Event with any other reason is a Warning.
@@ -66,16 +64,13 @@ impl Controller for Kubelet {
         };
         let mut pod = Pod::read(&entry.value);
         let has_address = !pod.status.pod_ip.is_empty();
-        if let Some(eviction) = evict(cluster, node, entry) {
-            // A template that names the node would otherwise have its Pod made and evicted as fast as can be.
-            let due = pod.metadata.creation_timestamp.filter(|_| !has_address).map(|it| after(it, EVICTION_DELAY));
-            let later = due.filter(|due| now < *due);
-            return Plan { requeue_at: later, ..Plan::of(later.is_none().then_some(eviction)) };
-        }
         if pod.is_finished() {
             // As upstream, a deleted Pod goes only once its status says that it has stopped. Clients wait to see that.
             let is_deleted = pod.metadata.deletion_grace_period_seconds.is_some_and(|seconds| seconds > 0);
             return Plan::of(is_deleted.then(|| delete_at_once(entry)));
+        }
+        if let Some(refusal) = admission::refuse(cluster, &self.0, entry, &pod, now) {
+            return refusal;
         }
         remove_handlers(&mut pod.spec);
         let runtime = self.0.runtime_of(&pod);
@@ -218,14 +213,6 @@ fn is_chart_test(cluster: &Snapshot, entry: &Entry, pod: &Pod) -> bool {
     let of_job = job.and_then(|job| job.value.field(&["metadata", "annotations", "helm.sh/hook"]));
     let hooks = of_job.iter().chain(pod.metadata.annotations.get("helm.sh/hook")).flat_map(|list| list.split(','));
     hooks.map(|hook| hook.trim().to_lowercase()).any(|hook| hook == "test" || hook == "test-success")
-}
-
-/// Deletes a Pod that does not tolerate one of its node's `NoExecute` taints.
-fn evict(cluster: &Snapshot, node: &Node, pod: &Entry) -> Option<Write> {
-    let entry = cluster.get(&node.key()).filter(|_| !pod.value.is_deleting())?;
-    let taints = entry.value.view::<SpecOnly<NodeSpec>>().spec.taints;
-    taints.iter().find(|taint| taint.effect == "NoExecute" && !Needs::of_pod(pod).tolerates(taint))?;
-    Some(delete(pod).guarded(Guard::unchanged(entry)))
 }
 
 /// Says that a Pod is simulated, or that it is not although its annotations expect that.
