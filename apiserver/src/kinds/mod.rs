@@ -13,6 +13,7 @@
 //!   field that was meant.
 
 mod admission_policy;
+mod api_service;
 mod claim;
 mod config_map;
 mod csi;
@@ -28,6 +29,7 @@ mod flow_control;
 mod ingress;
 mod labels;
 mod lease;
+mod limit_range;
 mod metadata;
 mod namespace;
 mod network;
@@ -39,6 +41,7 @@ mod pod_template;
 mod priority_class;
 mod ratchet;
 mod rbac;
+mod resource_quota;
 mod resources;
 mod runtime_class;
 mod secret;
@@ -73,12 +76,14 @@ pub(crate) fn strategy(group: &str, version: &str, plural: &str) -> Option<&'sta
         ("", "configmaps") => &config_map::STRATEGY,
         ("", "endpoints") => &endpoints::STRATEGY,
         ("", "events") => &event::STRATEGY,
+        ("", "limitranges") => &limit_range::STRATEGY,
         ("", "namespaces") => &namespace::STRATEGY,
         ("", "nodes") => &node::STRATEGY,
         ("", "persistentvolumeclaims") => &claim::STRATEGY,
         ("", "persistentvolumes") => &persistent_volume::STRATEGY,
         ("", "pods") => &pod::STRATEGY,
         ("", "podtemplates") => &pod_template::STRATEGY,
+        ("", "resourcequotas") => &resource_quota::STRATEGY,
         ("", "secrets") => &secret::STRATEGY,
         ("", "serviceaccounts") => &service_account::STRATEGY,
         ("", "services") => &service::STRATEGY,
@@ -89,6 +94,7 @@ pub(crate) fn strategy(group: &str, version: &str, plural: &str) -> Option<&'sta
             &webhook_configuration::VALIDATING_STRATEGY
         }
         ("apiextensions.k8s.io", "customresourcedefinitions") => &definition::STRATEGY,
+        ("apiregistration.k8s.io", "apiservices") => &api_service::STRATEGY,
         ("certificates.k8s.io", "certificatesigningrequests") => &signing_request::STRATEGY,
         ("coordination.k8s.io", "leases") => &lease::STRATEGY,
         ("discovery.k8s.io", "endpointslices") => &endpoint_slice::STRATEGY,
