@@ -1,4 +1,4 @@
-"""Runs upstream's specs, unmodified, on fresh clusters of two nodes, each in a network of its own.
+"""Runs upstream's specs, unmodified, on fresh clusters, each in a network of its own.
 
 It takes `kicksled`, `kubectl` and `e2e.test` from the path. It fails if a spec does not pass, unless the spec is in
 known-failures.txt, and also if a spec that is in there passes. A spec that skips or runs out of time has not passed.
@@ -19,6 +19,14 @@ HERE = Path(__file__).resolve().parent
 SELECTIONS = tomllib.loads((HERE / "selections.toml").read_text())
 E2E = ["e2e.test", "--ginkgo.no-color", "--ginkgo.silence-skips", "--provider=skeleton", "--dump-logs-on-failure=false"]
 
+# Deals the nodes out to $0 zones, and then runs its arguments.
+LABEL_ZONES = """
+for node in $(kubectl get nodes -o name); do
+  kubectl label $node topology.kubernetes.io/zone=zone-$(((n += 1) % $0))
+done
+exec "$@"
+"""
+
 
 def reports_of(command):
     """Runs the suite. Returns its report on each spec, by the spec's name, and what it printed."""
@@ -33,7 +41,10 @@ def reports_of(command):
 
 def run(specs, filters, options):
     """Runs the specs on one cluster, one after the other. Returns their verdicts."""
-    cluster = ["kicksled", "run", "--isolate", "--nodes", "2", *options.flag, "--"]
+    selection = SELECTIONS[options.selection]
+    cluster = ["kicksled", "run", "--isolate", f"--nodes={selection.get('nodes', 2)}", *options.flag, "--"]
+    if "zones" in selection:
+        cluster += ["sh", "-ec", LABEL_ZONES, str(selection["zones"])]
     limits = [f"--ginkgo.timeout={options.seconds * len(specs)}s", "--ginkgo.grace-period=5s"]
     reports, printed = reports_of([*cluster, *E2E, *filters, *limits])
     verdicts = {}
