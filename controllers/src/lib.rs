@@ -141,6 +141,7 @@ pub fn all(settings: &Settings) -> Vec<Arc<dyn Controller>> {
         Arc::new(volumes::StandardClass),
         Arc::new(volumes::EphemeralVolumes),
         Arc::new(access::RoleAggregation),
+        Arc::new(access::PolicyStatus(catalog.clone())),
         Arc::new(endpoints::ServiceWarnings(settings.nodes.clone())),
         Arc::new(access::CsrSigning(settings.signer.clone())),
         Arc::new(access::TokenSecrets { signer: settings.signer.clone(), authority: settings.authority.clone() }),
