@@ -7,6 +7,8 @@ mod hook;
 mod manifests;
 mod mutations;
 mod namesakes;
+mod pod_security;
+mod policies;
 mod removal;
 mod renames;
 mod tokens;
