@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::apply::text_at;
 
 /// Whatever another object needs at its creation comes before it.
-const PREREQUISITES: [&str; 7] = [
+const PREREQUISITES: [&str; 8] = [
     "Namespace",
     "CustomResourceDefinition",
     "ServiceAccount",
@@ -13,6 +13,7 @@ const PREREQUISITES: [&str; 7] = [
     "RuntimeClass",
     "StorageClass",
     "IngressClass",
+    "ServiceCIDR",
 ];
 
 pub(super) fn rank(manifest: &Value) -> usize {

@@ -1,6 +1,7 @@
 //! ServiceCIDR: a range that Services get their addresses from.
 
-use ipnet::IpNet;
+use ipnet::{IpNet, Ipv4Net};
+use kicksled_model::api::ServiceCIDR;
 
 use crate::cursor::Cursor;
 use crate::kinds::network::{cidr, one_of_each_family};
@@ -10,6 +11,7 @@ use crate::kinds::{Column, Strategy};
 pub(in crate::kinds) static STRATEGY: Strategy = Strategy {
     creates_with_status: true,
     validate,
+    warning,
     columns: &[
         Column::NAME,
         Column::new("CIDRs", |range, _| joined(range.at("spec").at("cidrs").strs()).into()),
@@ -17,6 +19,14 @@ pub(in crate::kinds) static STRATEGY: Strategy = Strategy {
     ],
     ..Strategy::NONE
 };
+
+/// A container's loopback is its own, apart from the ranges that the cluster was started with.
+fn warning(object: Cursor) -> Option<&'static str> {
+    let is_loopback = |range: &str| range.parse().is_ok_and(|range: Ipv4Net| range.addr().is_loopback());
+    let is_further = object.at("metadata").at("name").str() != ServiceCIDR::DEFAULT;
+    (is_further && object.at("spec").at("cidrs").strs().any(is_loopback))
+        .then_some("containers cannot reach a Service in a further loopback range; give them one such as 10.97.0.0/16")
+}
 
 /// The only change that is allowed is to add a range of the other family.
 fn validate(object: Cursor, old: Option<Cursor>) {
