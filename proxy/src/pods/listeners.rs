@@ -144,7 +144,10 @@ fn wanted(
             containers.as_node(address.ip()).is_some() && table.route(&Listener { address, protocol }).is_some()
         };
         *forwarding = usable(forwarding, protocol).keeping(|backend| !loops(backend));
-        forwarding.all_backends().next()?;
+        // With no listener at an external IP, its clients would be sent to whichever outside host has that address.
+        if route.role != Role::ExternalIp {
+            forwarding.all_backends().next()?;
+        }
     }
     Some(route)
 }

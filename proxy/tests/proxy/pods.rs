@@ -113,6 +113,14 @@ async fn a_listener_in_the_hub_is_open_only_while_its_service_has_a_backend() {
 }
 
 #[tokio::test]
+async fn an_external_ip_keeps_its_listener_so_that_no_client_is_sent_outside() {
+    let cluster = start();
+    let ((ip, _reserved), _joined) = (reserve_for_hub(&cluster), join(&cluster).await);
+    cluster.apply([service("web", cluster.ip()).with("spec.externalIPs", vec![ip.to_string()])]).await;
+    assert_eq!(ask(at(ip, PORT)).await, "reset");
+}
+
+#[tokio::test]
 async fn a_listener_that_the_host_cannot_have_is_reported_as_no_loss_to_containers() {
     let cluster = start();
     cluster.apply([service("web", Ipv4Addr::new(10, 96, 0, 10))]).await;
