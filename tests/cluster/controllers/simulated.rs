@@ -109,6 +109,8 @@ async fn the_api_proxies_to_a_stand_in_which_logs_what_it_answered() {
 
     let log = cluster.pods().call("GET", "/web-1/log?tailLines=2").await.bytes;
     assert_eq!(String::from_utf8(log).unwrap(), "127.0.0.1 GET /a/?b=c 200\n127.0.0.1 GET / 200\n");
+    let moved = cluster.pods().call("GET", "/web-1/proxy?a=b").await;
+    assert_eq!((moved.code, moved.header("location")), (301, Some("/api/v1/namespaces/default/pods/web-1/proxy/?a=b")));
     assert_eq!(cluster.services().call("GET", "/none/proxy/").await.refusal(), (404, "NotFound"));
     assert!(cluster.pods().call("POST", "/web-1/exec?command=ls").await.message().contains("`kicksled shell`"));
 }
