@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::harness::{TestCluster, items, name, revision, text};
+use crate::harness::{TestCluster, each, items, name, revision, text};
 
 /// Each `apiVersion` that discovery lists, with each of its resources.
 async fn discover(cluster: &TestCluster) -> Vec<(String, Value)> {
@@ -37,6 +37,10 @@ fn minimal(kind: &str) -> Value {
     let (modes, size) = (["ReadWriteOnce"], json!({"storage": "1Gi"}));
     let request = "-----BEGIN CERTIFICATE REQUEST-----\nAAAA\n-----END CERTIFICATE REQUEST-----\n";
     match kind {
+        "APIService" => {
+            json!({"spec": {"group": "b.test", "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1}})
+        }
+        "CSIStorageCapacity" => json!({"storageClassName": "a"}),
         "CertificateSigningRequest" => {
             json!({"spec": {"request": BASE64_STANDARD.encode(request), "signerName": "a.test/a", "usages": ["any"]}})
         }
@@ -55,10 +59,12 @@ fn minimal(kind: &str) -> Value {
             "eventTime": "2026-01-02T03:04:05.000000Z", "type": "Normal", "reason": "A", "action": "A",
             "reportingInstance": "a", "reportingComponent": "a", "reportingController": "a",
         }),
+        "FlowSchema" => json!({"spec": {"priorityLevelConfiguration": {"name": "a"}}}),
         "HorizontalPodAutoscaler" => {
             let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "a"});
             json!({"spec": {"maxReplicas": 1, "scaleTargetRef": target}})
         }
+        "IPAddress" => json!({"spec": {"parentRef": {"group": "a.test", "resource": "a", "name": "a"}}}),
         "Ingress" => json!({"spec": {"rules": [{"host": "a.test"}]}}),
         "IngressClass" => json!({"spec": {"controller": "a.test/a"}}),
         "Job" => json!({"spec": job}),
@@ -66,9 +72,23 @@ fn minimal(kind: &str) -> Value {
         "PersistentVolumeClaim" => json!({"spec": {"accessModes": modes, "resources": {"requests": size}}}),
         "Pod" => json!({"spec": pod("Always")}),
         "PodTemplate" => json!({"template": template}),
+        "PriorityLevelConfiguration" => {
+            json!({"spec": {"type": "Limited", "limited": {"limitResponse": {"type": "Reject"}}}})
+        }
         "ReplicationController" => json!({"spec": {"template": template}}),
+        "RuntimeClass" => json!({"handler": "a"}),
         "Service" => json!({"spec": {"clusterIP": "None"}}),
+        "ServiceCIDR" => json!({"spec": {"cidrs": ["10.1.0.0/24"]}}),
         "StorageClass" => json!({"provisioner": "a"}),
+        "ValidatingAdmissionPolicy" => {
+            let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"], "operations": ["*"]});
+            json!({"spec": {"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "true"}]}})
+        }
+        "ValidatingAdmissionPolicyBinding" => json!({"spec": {"policyName": "a", "validationActions": ["Deny"]}}),
+        "VolumeAttachment" => {
+            json!({"spec": {"attacher": "a", "nodeName": "a", "source": {"persistentVolumeName": "a"}}})
+        }
+        "VolumeAttributesClass" => json!({"driverName": "a", "parameters": {"a": "a"}}),
         _ => json!({}),
     }
 }
@@ -97,6 +117,7 @@ async fn every_stored_kind_can_be_created_listed_watched_patched_and_deleted() {
         let scope = if resource["namespaced"] == true { "/namespaces/default" } else { "" };
         let all = format!("{}{scope}/{}", root(&version), text(&resource["name"]));
         let its_name = match kind {
+            "APIService" => "v1.b.test",
             "IPAddress" => "10.0.0.1",
             "CustomResourceDefinition" => "least.a.test",
             _ => "least",
@@ -128,12 +149,25 @@ async fn every_stored_kind_can_be_created_listed_watched_patched_and_deleted() {
 #[tokio::test]
 async fn the_write_that_first_asks_for_what_is_not_done_gets_a_warning() {
     let cluster = TestCluster::bare().await;
-    let label = async |key: &str, value: &str| {
-        let patch = json!({"metadata": {"labels": {key: value}}});
-        cluster.call("PATCH", "/api/v1/namespaces/default").patch("merge", patch).await.warnings().len()
-    };
+    let classes = cluster.objects("StorageClass");
 
-    assert_eq!(label("a", "b").await, 0);
-    assert_eq!(label("pod-security.kubernetes.io/enforce", "restricted").await, 1);
-    assert_eq!(label("a", "c").await, 0);
+    let created =
+        classes.call("POST", "").json(json!({"metadata": {"name": "a"}, "provisioner": "a.test/disks"})).await;
+    let labelled = classes.call("PATCH", "/a").patch("merge", json!({"metadata": {"labels": {"a": "b"}}})).await;
+
+    assert_eq!([created, labelled].map(|reply| (reply.code, reply.warnings().len())), [(201, 1), (200, 0)]);
+}
+
+#[tokio::test]
+async fn a_request_for_a_device_is_for_one_by_default() {
+    let cluster = TestCluster::bare().await;
+    let spec = json!({"devices": {"requests": [{"name": "a", "exactly": {"deviceClassName": "a"}}]}});
+    for (plural, spec, path) in
+        [("resourceclaims", spec.clone(), "spec"), ("resourceclaimtemplates", json!({"spec": spec}), "spec.spec")]
+    {
+        let all = format!("/apis/resource.k8s.io/v1/namespaces/default/{plural}");
+        let created = cluster.call("POST", &all).json(json!({"metadata": {"name": "a"}, "spec": spec})).await.ok();
+        let expected = json!({"deviceClassName": "a", "allocationMode": "ExactCount", "count": 1});
+        assert_eq!(each(&created, &format!("{path}.devices.requests.exactly")), [&expected]);
+    }
 }
