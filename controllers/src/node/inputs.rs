@@ -44,11 +44,6 @@ pub(super) fn waiting_for<'a>(cluster: &'a Snapshot, entry: &Entry) -> Vec<&'a E
     found
 }
 
-/// What about its claims keeps a Pod from being given any node.
-pub fn claim_obstacle(cluster: &Snapshot, pod: &Entry) -> Option<String> {
-    Inputs::of(cluster, &Pod::read(&pod.value)).claim_obstacle().map(|missing| missing.message)
-}
-
 /// One Pod's inputs, as one snapshot has them. Every runtime asks here, so all give the same messages.
 pub struct Inputs<'a> {
     cluster: &'a Snapshot,
@@ -73,24 +68,6 @@ impl<'a> Inputs<'a> {
     pub fn claim_name(&self, volume: &Volume) -> Option<String> {
         let named = volume.persistent_volume_claim.as_ref().map(|source| source.claim_name.clone());
         named.or_else(|| ephemeral::claim_name(self.pod, volume))
-    }
-
-    /// Why the Pod cannot be given a node. A claim that waits for its first consumer is bound only after that.
-    pub(crate) fn claim_obstacle(&self) -> Option<Missing> {
-        self.pod.spec.volumes.iter().find_map(|volume| {
-            let name = &self.claim_name(volume)?;
-            let input = Input { collection: CLAIMS, name, keys: Vec::new() };
-            if let Some(missing) = self.lacks_own_claim(volume, &input) {
-                return Some(missing);
-            }
-            let Some(claim) = self.get(&input) else { return Some(not_found(&input).into()) };
-            if claim.value.is_deleting() {
-                return Some(format!("persistentvolumeclaim {name:?} is being deleted").into());
-            }
-            let class = self.class_if_unbound(claim).filter(|it| it.volume_binding_mode != "WaitForFirstConsumer")?;
-            let message = format!("pod has unbound immediate PersistentVolumeClaims: {name}");
-            Some(Missing { message, is_expected: is_ours(&class) })
-        })
     }
 
     /// Why a volume cannot be mounted. Until all are, the Pod has no address.

@@ -1,9 +1,9 @@
-//! The cluster's own nodes. Upstream's three programs are three controllers here: [`Registration`] keeps the Node
-//! objects, the [`Scheduler`] binds Pods to them, and the [`Kubelet`] reports how those Pods are doing.
+//! The cluster's own nodes. [`Registration`] keeps the Node objects, and the [`Kubelet`] reports how the Pods are doing
+//! that the [scheduler](crate::scheduler), or anybody else, has bound to them.
 //!
 //! A Pod runs as containers or as processes, or is simulated: see [`Nodes::runtime_of`]. All follow the rules of
 //! [`pod_lifecycle`], a simulated Pod within a plan, and the others in a worker that posts to [`Reports`]. Pods that are
-//! bound to any other node are left entirely to whoever bound them.
+//! bound to any other node are not run here.
 
 pub(crate) mod fit;
 mod inputs;
@@ -13,7 +13,6 @@ mod registration;
 mod reports;
 mod room;
 mod runtime;
-mod scheduler;
 mod simulated;
 mod status;
 
@@ -26,13 +25,12 @@ pub use kicksled_model::well_known::CONTAINER_PODS;
 use kicksled_store::Key;
 
 pub use self::fit::{Obstacle, obstacles};
-pub use self::inputs::{Inputs, claim_obstacle};
+pub use self::inputs::Inputs;
 pub(crate) use self::kubelet::Kubelet;
-pub(crate) use self::registration::Registration;
+pub(crate) use self::registration::{Registration, is_ours};
 pub use self::reports::{PodReport, Reports};
 pub use self::room::MAX_CONTAINER_PODS;
 pub use self::runtime::{CONTAINERS_UNAVAILABLE, HUB_ADDRESS, PodRuntime, ProcessPods, containers_unavailable};
-pub(crate) use self::scheduler::Scheduler;
 pub(crate) use self::simulated::TEST_DID_NOT_RUN;
 pub use self::status::DEBUGGER_DID_NOT_RUN;
 use crate::Entry;

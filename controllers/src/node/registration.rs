@@ -44,10 +44,14 @@ impl Controller for Registration {
     }
 }
 
+/// Whether a cluster made this Node for itself, now or at an earlier start.
+pub(crate) fn is_ours(node: &Entry) -> bool {
+    node.value.field(&["metadata", "annotations", OURS]).as_deref() == Some(node.key.name())
+}
+
 /// A cluster that starts with fewer nodes than before deletes the others, with their Pods, which nobody would stop.
 fn remove_unused(cluster: &Snapshot, key: &Key) -> Plan {
-    let was_ours = |node: &Entry| node.value.field(&["metadata", "annotations", OURS]).as_deref() == Some(key.name());
-    let Some(node) = cluster.get(key).filter(|node| was_ours(node) && !node.value.is_deleting()) else {
+    let Some(node) = cluster.get(key).filter(|node| is_ours(node) && !node.value.is_deleting()) else {
         return Plan::nothing();
     };
     let pods = cluster.with(&Prefix::collection(Pod::COLLECTION), &index::on_node(key.name()));

@@ -22,7 +22,7 @@ pub(crate) fn refuse(cluster: &Snapshot, own: &Nodes, entry: &Entry, pod: &Pod, 
         return Some(Plan::nothing());
     }
     let (reason, message) = rejection(cluster, own, entry, pod)?;
-    if let Some(due) = earliest_removal(entry, pod).filter(|due| now < *due) {
+    if let Some(due) = earliest_removal(pod).filter(|due| now < *due && !entry.value.owners().is_empty()) {
         return Some(Plan { requeue_at: Some(due), ..Plan::nothing() });
     }
     let event = Event { r#type: "Warning", reason: &reason, message: &message, source: "kubelet" };

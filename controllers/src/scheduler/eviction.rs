@@ -11,6 +11,7 @@ use kicksled_store::{Guard, Key, Prefix};
 
 use crate::framework::events::Event;
 use crate::node::fit::tolerates;
+use crate::node::is_ours;
 use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
 const NAME: &str = "taint-eviction";
@@ -43,7 +44,9 @@ impl Controller for TaintEviction {
         let Some((entry, node)) = found else { return Plan::nothing() };
         let pod = Pod::read(&entry.value);
         let Some(due) = eviction_time(&pod, node) else { return Plan::nothing() };
-        let due = due.max(earliest_removal(entry, &pod).unwrap_or(due));
+        // On somebody else's node, a Pod may be in use although nothing has written its status.
+        let may_wait = is_ours(node) || !entry.value.owners().is_empty();
+        let due = due.max(earliest_removal(&pod).filter(|_| may_wait).unwrap_or(due));
         if now < due {
             return Plan { requeue_at: Some(due), ..Plan::nothing() };
         }
@@ -61,11 +64,11 @@ pub(super) fn disrupt(pod: &Entry, reason: &str, message: &str) -> Write {
     Write::new(pod.key.clone(), Action::Delete(options)).guarded(Guard::unchanged(pod))
 }
 
-/// A workload's Pod that has not started is left on its node for a while. A template that names a node which will not
-/// run it would otherwise have its Pod made and removed as fast as can be.
-pub(super) fn earliest_removal(entry: &Entry, pod: &Pod) -> Option<Timestamp> {
-    let would_be_replaced = pod.status.start_time.is_none() && !entry.value.owners().is_empty();
-    pod.metadata.creation_timestamp.filter(|_| would_be_replaced).map(|created| after(created, REMOVAL_DELAY))
+/// A Pod that named its node itself, and has not started, is left there for a while. A template that names a node which
+/// will not run it would otherwise have its Pod made and removed as fast as can be.
+pub(super) fn earliest_removal(pod: &Pod) -> Option<Timestamp> {
+    let is_new = pod.status.start_time.is_none() && !pod.has_condition("PodScheduled");
+    pod.metadata.creation_timestamp.filter(|_| is_new).map(|created| after(created, REMOVAL_DELAY))
 }
 
 /// Whether a Pod may not stay on its node for any time at all, so that its kubelet should not start it.

@@ -14,9 +14,10 @@ use kicksled_model::index;
 use kicksled_model::well_known::{BOUND_BY_CONTROLLER, FOLDER_PROVISIONER, VOLUMES};
 use kicksled_store::{Guard, Key, Prefix};
 
-use crate::framework::references::{controller, reference_to};
+use crate::framework::references::reference_to;
 use crate::framework::writes::edit;
 use crate::node::fit::is_selected_by;
+use crate::volumes::ephemeral;
 use crate::volumes::matching::{FreeVolumes, SELECTED_NODE};
 use crate::{Entry, Snapshot};
 
@@ -38,7 +39,7 @@ pub fn claim_obstacle(cluster: &Snapshot, pod: &Entry) -> Option<String> {
 pub(super) fn claim_names(pod: &Pod) -> impl Iterator<Item = (String, bool)> {
     pod.spec.volumes.iter().filter_map(|volume| match &volume.persistent_volume_claim {
         Some(source) => Some((source.claim_name.clone(), false)),
-        None => volume.ephemeral.as_ref().map(|_| (format!("{}-{}", pod.metadata.name, volume.name), true)),
+        None => ephemeral::claim_name(pod, volume).map(|name| (name, true)),
     })
 }
 
@@ -78,10 +79,7 @@ impl<'a> Claims<'a> {
             };
             if claim.entry.value.is_deleting() {
                 return fail(format!("persistentvolumeclaim {name:?} is being deleted"), false);
-            } else if is_ephemeral && controller(claim.entry).is_none_or(|owner| owner.uid != pod.metadata.uid) {
-                let (namespace, pod) = (&pod.metadata.namespace, &pod.metadata.name);
-                let why =
-                    format!("PVC {namespace}/{name} was not created for pod {namespace}/{pod} (pod is not owner)");
+            } else if is_ephemeral && let Some(why) = ephemeral::not_owned(claim.entry, pod) {
                 return fail(why, false);
             }
             let is_exclusive = claim.spec.access_modes.iter().any(|mode| mode == "ReadWriteOncePod");

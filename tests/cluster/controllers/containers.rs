@@ -48,6 +48,20 @@ fn report(cluster: &mut Stepped, nodes: &Nodes, name: &str, exit_code: Option<i3
 }
 
 #[test]
+fn a_simulated_pod_uses_none_of_a_real_machine() {
+    let mut cluster = Stepped::on(Nodes { machine: Some((2, 1 << 30)), ..nodes(PodRuntime::Container) });
+    for (name, class) in [("real-1", "containers"), ("real-2", "containers"), ("stand-in", "simulated")] {
+        let mut pod = pod(name, json!({"runtimeClassName": class}));
+        pod["spec"]["containers"][0]["resources"] = json!({"requests": {"cpu": "2"}});
+        cluster.create("pods", pod);
+    }
+
+    assert!(address(&status(&cluster, "real-1")).is_some());
+    assert_eq!(status(&cluster, "real-2")["conditions"][0]["reason"], "Unschedulable");
+    assert_eq!(status(&cluster, "stand-in")["phase"], "Running");
+}
+
+#[test]
 fn a_class_outranks_the_default_and_each_runtime_has_its_addresses() {
     for (default, is_plain_real) in [(PodRuntime::Container, true), (PodRuntime::Simulated, false)] {
         let mut cluster = Stepped::on(nodes(default));

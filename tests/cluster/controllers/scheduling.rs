@@ -49,10 +49,8 @@ async fn any_term_of_a_required_affinity_will_do_if_all_of_it_is_met() {
         place(&cluster, "b", affinity(json!([{"matchExpressions": [cores("In", "1")]}, named]))).await,
         "kicksled-3"
     );
-    assert_eq!(
-        place(&cluster, "c", affinity(json!([{"matchExpressions": [cores("Gt", "64")]}]))).await,
-        "0/3 nodes are available: each of 3 nodes does not match the Pod's node affinity"
-    );
+    let why = place(&cluster, "c", affinity(json!([{"matchExpressions": [cores("Gt", "64")]}]))).await;
+    assert!(why.starts_with("0/3 nodes are available: 3 node(s) didn't match Pod's node affinity/selector."), "{why}");
 }
 
 #[tokio::test]
@@ -120,4 +118,77 @@ async fn a_pod_that_names_a_node_which_evicts_it_does_not_start_and_is_not_evict
     let grace = event.object["metadata"]["deletionGracePeriodSeconds"].as_i64().unwrap();
     assert!(time("deletionTimestamp") - grace - time("creationTimestamp") >= 5);
     assert_eq!(event.object["status"]["phase"], "Pending");
+}
+
+fn asking(requests: Value) -> Value {
+    json!({"containers": [{"name": "main", "image": "app", "resources": {"limits": requests}}]})
+}
+
+async fn replica_set(cluster: &TestCluster, name: &str, replicas: usize, spec: Value) {
+    let template = json!({"metadata": {"labels": {"app": name}}, "spec": spec});
+    let spec = json!({"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template});
+    cluster.objects("ReplicaSet").create(json!({"metadata": {"name": name}, "spec": spec})).await;
+}
+
+async fn pods_on(cluster: &TestCluster, node: &str) -> usize {
+    cluster.settled().await;
+    cluster.pods().names(&format!("fieldSelector=spec.nodeName={node}")).await.len()
+}
+
+#[tokio::test]
+async fn a_pod_that_asks_for_gpus_waits_until_a_node_has_them() {
+    let cluster = TestCluster::start().await;
+
+    let why = place(&cluster, "trainer", asking(json!({"nvidia.com/gpu": "8"}))).await;
+    assert!(why.starts_with("0/1 nodes are available: 1 Insufficient nvidia.com/gpu."), "{why}");
+
+    cluster.nodes().set_status("kicksled", json!({"capacity": {"nvidia.com/gpu": "8"}})).await;
+    assert_eq!(pods_on(&cluster, "kicksled").await, 1);
+}
+
+#[tokio::test]
+async fn workloads_that_race_for_room_fill_each_node_and_no_more() {
+    let cluster = three_nodes().await;
+    let nodes = ["kicksled", "kicksled-2", "kicksled-3"];
+    for node in nodes {
+        cluster.nodes().set_status(node, json!({"capacity": {"cpu": "10"}})).await;
+    }
+    cluster.settled().await;
+
+    for number in 0..8 {
+        replica_set(&cluster, &format!("set-{number}"), 50, asking(json!({"cpu": "100m"}))).await;
+    }
+
+    for node in nodes {
+        assert_eq!(pods_on(&cluster, node).await, 100);
+    }
+    assert_eq!(cluster.pods().names("fieldSelector=status.phase=Running").await.len(), 300);
+}
+
+#[tokio::test]
+async fn a_preferred_node_gets_the_pods_and_otherwise_they_are_spread() {
+    let cluster = three_nodes().await;
+    let mut spec = asking(json!({}));
+    replica_set(&cluster, "even", 30, spec.clone()).await;
+    assert_eq!([pods_on(&cluster, "kicksled").await, pods_on(&cluster, "kicksled-2").await], [10, 10]);
+
+    let preference = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["kicksled-2"]}]});
+    let preferred = json!([{"weight": 1, "preference": preference}]);
+    spec["affinity"] = json!({"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}});
+    replica_set(&cluster, "picky", 10, spec).await;
+    assert_eq!(pods_on(&cluster, "kicksled-2").await, 20);
+}
+
+#[tokio::test]
+async fn somebody_elses_node_gets_pods_once_it_is_ready_and_loses_them_when_it_is_deleted() {
+    let cluster = TestCluster::start().await;
+    let status = json!({"capacity": {"pods": "10"}});
+    cluster.nodes().create(json!({"metadata": {"name": "far", "labels": {"far": "yes"}}, "status": status})).await;
+    assert!(place(&cluster, "web", json!({"nodeSelector": {"far": "yes"}})).await.starts_with("0/2 nodes"));
+
+    cluster.nodes().set_status("far", json!({"conditions": [{"type": "Ready", "status": "True"}]})).await;
+    assert_eq!(pods_on(&cluster, "far").await, 1);
+
+    cluster.nodes().delete("far").await;
+    assert_eq!(pods_on(&cluster, "far").await, 0);
 }
