@@ -15,6 +15,7 @@ use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 
+use super::credentials::random;
 use crate::{Credentials, CredentialsError, User};
 
 /// For how long after its deletion was due an object that still exists keeps its tokens good.
@@ -78,7 +79,9 @@ impl Token<'_> {
         secret: &str,
     ) -> Result<String, CredentialsError> {
         let (namespace, name) = (account.key.scope(), account.key.name());
-        let mut claims = json!({"iss": SECRET_ISSUER, "sub": User::of_account(namespace, name).name});
+        // Without it, a new Secret of the same name could get the very token that was revoked with the old one.
+        let id = uuid::Builder::from_random_bytes(random()?).as_uuid().to_string();
+        let mut claims = json!({"iss": SECRET_ISSUER, "jti": id, "sub": User::of_account(namespace, name).name});
         for (claim, value) in [
             ("namespace", namespace),
             ("secret.name", secret),
