@@ -7,8 +7,15 @@ use super::Custom;
 use crate::kinds;
 
 impl Custom {
-    /// A write to the status is validated only against the status's schema, but against every CEL rule.
-    pub(crate) fn validate(&self, new: &Value, old: Option<&Value>, is_status: bool) -> Vec<FieldError> {
+    /// A write to the status is validated only against the status's schema, but against every CEL rule. A rule that an
+    /// unchanged value breaks gives only a warning.
+    pub(crate) fn validate(
+        &self,
+        new: &Value,
+        old: Option<&Value>,
+        is_status: bool,
+        warnings: &mut Vec<String>,
+    ) -> Vec<FieldError> {
         let (schema, rules) = (self.schema(), &self.compiled().rules);
         let mut errors = match (is_status, schema.field("status"), new.get("status")) {
             (false, ..) => schema.violations("", new, old),
@@ -24,16 +31,16 @@ impl Custom {
         let is_unsafe =
             |error: &FieldError| !matches!(error.reason, Reason::Invalid | Reason::Duplicate | Reason::Forbidden);
         if !errors.iter().any(is_unsafe) {
-            errors.extend(rules.check(new, old));
+            let (failures, tolerated) = rules.check_and_tolerate(new, old);
+            errors.extend(failures);
+            warnings.extend(tolerated.into_iter().map(name_root).map(|it| format!("{}: {}", it.field, it.message)));
         } else if !rules.is_empty() {
             let why = "null: some validation rules were not checked because the object was invalid; \
                  correct the existing errors to complete validation";
             errors.push(FieldError::worded("", Reason::Invalid, None, why));
         }
         errors.truncate(FieldError::MAX_REPORTED);
-        // This is what upstream calls a custom object as a whole.
-        errors.iter_mut().filter(|error| error.field.is_empty()).for_each(|error| error.field = "<nil>".to_owned());
-        errors
+        errors.into_iter().map(name_root).collect()
     }
 
     /// Other writes drop a null that its field cannot hold. An apply is refused for it.
@@ -60,4 +67,9 @@ impl Custom {
         ];
         faults.into_iter().flatten().collect()
     }
+}
+
+/// This is what upstream calls a custom object as a whole.
+fn name_root(error: FieldError) -> FieldError {
+    if error.field.is_empty() { FieldError { field: "<nil>".to_owned(), ..error } } else { error }
 }

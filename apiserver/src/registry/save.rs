@@ -102,7 +102,8 @@ impl Preparation<'_> {
 
         self.allocate(&key, &mut new, None)?;
         self.prune(&mut new)?;
-        self.check_valid(&key, self.validate(&new, None))?;
+        let errors = self.validate(&new, None);
+        self.check_valid(&key, errors)?;
         self.validate_admission(&new, None)?;
         let is_stored_as_sent = matches!(self.request.write.action, Action::Create(_)) && !self.dry_run;
         if is_stored_as_sent && !matches!(meta(&new, "resourceVersion"), "" | "0") {
@@ -149,7 +150,8 @@ impl Preparation<'_> {
         {
             new["metadata"]["generation"] = (old["metadata"]["generation"].as_i64().unwrap_or(0) + 1).into();
         }
-        self.check_valid(key, self.validate(&new, Some(old)))?;
+        let errors = self.validate(&new, Some(old));
+        self.check_valid(key, errors)?;
         if needs_admission {
             self.validate_admission(&new, Some(old))?;
         }

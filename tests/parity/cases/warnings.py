@@ -2,6 +2,7 @@
 
 import base64
 
+from custom import define, obj, version, widget
 from harness import APPLY, configmap, pod, service, template, workload
 
 OLD_OS, OLD_ZONE = "beta.kubernetes.io/os", "failure-domain.beta.kubernetes.io/zone"
@@ -184,3 +185,15 @@ def case_field_validation(c):
     headers = {"Content-Type": "application/yaml"}
     warned(c, "YAML", c.call("POST", "configmaps", yaml, headers=headers, dryRun="All"))
     warned(c, "an apply", c.patch("configmaps/a", yaml, APPLY, fieldManager="a"))
+
+
+def case_ratcheting(c):
+    integer = {"type": "integer"}
+    at = define(c, version(obj(a=integer, b=integer)))
+    c.create(widget(c, {"a": 1}), at=at)
+    ruled = {**integer, "x-kubernetes-validations": [{"rule": "self > 5", "message": "too small"}]}
+    c.patch(f"customresourcedefinitions/widgets.{c.ns}.test", {"spec": {"versions": [version(obj(a=ruled, b=integer))]}})
+    c.until(lambda: c.post(widget(c, {"a": 1}, "b"), at=at, dryRun="All") and c.code == 422, "the rule to hold")
+    warned(c, "another field changes", c.patch(f"{at}/a", {"spec": {"b": 1}}))
+    warned(c, "the field changes", c.patch(f"{at}/a", {"spec": {"a": 2}}))
+    warned(c, "finalizers", c.patch(f"{at}/a", {"metadata": {"finalizers": ["a", "a.b", "a.b/c"]}}, dryRun="All"))

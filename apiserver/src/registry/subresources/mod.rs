@@ -81,7 +81,7 @@ impl Preparation<'_> {
         }
     }
 
-    pub(super) fn validate(&self, new: &Value, old: Option<&Value>) -> Vec<FieldError> {
+    pub(super) fn validate(&mut self, new: &Value, old: Option<&Value>) -> Vec<FieldError> {
         let (strategy, schema, is_status) =
             (self.kind.strategy, self.kind.schema(), self.subresource() == Subresource::Status);
         let mut errors = match (self.subresource_strategy(), old) {
@@ -89,7 +89,9 @@ impl Preparation<'_> {
             (None, Some(old)) if is_status => strategy.validate_status(new, old, schema),
             _ => strategy.validate(new, old, schema),
         };
-        errors.extend(self.kind.as_custom().into_iter().flat_map(|custom| custom.validate(new, old, is_status)));
+        if let Some(custom) = self.kind.as_custom() {
+            errors.extend(custom.validate(new, old, is_status, &mut self.warnings));
+        }
         errors
     }
 

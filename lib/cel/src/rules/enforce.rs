@@ -2,7 +2,7 @@
 //!
 //! On an update each value is paired with its old value: fields by name, and the items of a list by their keys if they
 //! have any. The pairing serves transition rules, and also *ratcheting*. A rule may be newer than an object that
-//! breaks it, and that must not block changes elsewhere, so a failure is ignored where the value has not changed.
+//! breaks it, and that must not block changes elsewhere, so a failure is tolerated where the value has not changed.
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
@@ -24,15 +24,16 @@ const MAX_MESSAGE: usize = 5 * 1024;
 /// A list of a million bad items must not get a million messages.
 const MAX_ERRORS: usize = 1000;
 
-pub(super) fn check(root: &RuleTree, object: &Value, old: Option<&Value>) -> Vec<FieldError> {
+pub(super) fn check(root: &RuleTree, object: &Value, old: Option<&Value>) -> (Vec<FieldError>, Vec<FieldError>) {
     let mut walk = Walk { ratchets: true, ..Walk::default() };
     walk.visit(root, "", &Pair::new(root, object, old, None));
-    walk.errors
+    (walk.errors, walk.tolerated)
 }
 
 #[derive(Default)]
 pub(super) struct Walk {
     pub(super) errors: Vec<FieldError>,
+    tolerated: Vec<FieldError>,
     ratchets: bool,
     spent: u64,
     is_over: bool,
@@ -108,7 +109,14 @@ impl Walk {
                     .to_owned()
             }
             Ok(Ok(true)) => return,
-            Ok(Ok(false)) if self.ratchets && !rule.is_transition && pair.is_unchanged() => return,
+            Ok(Ok(false)) if self.ratchets && !rule.is_transition && pair.is_unchanged() => {
+                if self.tolerated.len() < FieldError::MAX_REPORTED {
+                    self.report_failure(rule, shape, path, pair);
+                    // A failure that has ended the walk stays an error, since the other rules have not run.
+                    self.tolerated.extend(self.errors.pop_if(|_| !self.is_over));
+                }
+                return;
+            }
             Ok(Ok(false)) => return self.report_failure(rule, shape, path, pair),
             Ok(Err(error @ Error::Exhausted)) => {
                 self.is_over = true;

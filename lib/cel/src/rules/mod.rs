@@ -47,7 +47,12 @@ impl Rules {
 
     /// Takes a whole resource, pruned and defaulted, and for an update the one that it replaces.
     pub fn check(&self, object: &Value, old: Option<&Value>) -> Vec<FieldError> {
-        self.0.as_ref().map_or_else(Vec::new, |root| enforce::check(root, object, old))
+        self.check_and_tolerate(object, old).0
+    }
+
+    /// The errors, and then the failures that ratcheting has tolerated.
+    pub fn check_and_tolerate(&self, object: &Value, old: Option<&Value>) -> (Vec<FieldError>, Vec<FieldError>) {
+        self.0.as_ref().map(|root| enforce::check(root, object, old)).unwrap_or_default()
     }
 }
 
