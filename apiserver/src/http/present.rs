@@ -22,7 +22,11 @@ use crate::{ApiError, Kind, StatusReason};
 /// Many small pieces cost a TLS record and a system call each.
 pub(super) const CHUNK_BYTES: usize = 64 << 10;
 
-const METADATA_TYPE: &str = r#""kind":"PartialObjectMetadata","apiVersion":"meta.k8s.io/v1","#;
+/// The versions in which a Table or bare metadata can be asked for. Both have the same fields.
+const META_VERSIONS: [(&str, &str); 2] = [
+    ("meta.k8s.io/v1", r#""kind":"PartialObjectMetadata","apiVersion":"meta.k8s.io/v1","#),
+    ("meta.k8s.io/v1beta1", r#""kind":"PartialObjectMetadata","apiVersion":"meta.k8s.io/v1beta1","#),
+];
 
 /// How each object is shown.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,6 +41,9 @@ pub(super) struct Presenter {
     kind: Arc<Kind>,
     form: Form,
     is_table: bool,
+    meta_version: &'static str,
+    /// The type fields of bare metadata.
+    metadata_type: &'static str,
 }
 
 impl Presenter {
@@ -48,7 +55,7 @@ impl Presenter {
                     return refuse(format!("a custom kind's objects come only as {JSON}"));
                 }
                 None => Form::Object,
-                Some(_) if choice.parameter("v") != Some("v1") => continue,
+                Some(_) if !matches!(choice.parameter("v"), Some("v1" | "v1beta1")) => continue,
                 Some("PartialObjectMetadata" | "PartialObjectMetadataList") => Form::Metadata,
                 Some("Table") => match params.text("includeObject") {
                     None | Some("Metadata") => Form::Metadata,
@@ -58,7 +65,14 @@ impl Presenter {
                 },
                 Some(_) => continue,
             };
-            return Ok(Self { kind, form, is_table: choice.parameter("as") == Some("Table") });
+            let (meta_version, metadata_type) = META_VERSIONS[usize::from(choice.parameter("v") == Some("v1beta1"))];
+            return Ok(Self {
+                kind,
+                form,
+                is_table: choice.parameter("as") == Some("Table"),
+                meta_version,
+                metadata_type,
+            });
         }
         refuse(format!("answers come as {JSON} or {PROTOBUF}"))
     }
@@ -81,7 +95,7 @@ impl Presenter {
             self.open_list(out, metadata);
             out.extend_from_slice(b"]}");
         } else {
-            let type_fields = if self.form == Form::Metadata { METADATA_TYPE } else { &self.kind.type_fields };
+            let type_fields = if self.form == Form::Metadata { self.metadata_type } else { &self.kind.type_fields };
             out.extend_from_slice(format!(r#"{{{type_fields}"metadata":{metadata}}}"#).as_bytes());
         }
     }
@@ -120,8 +134,8 @@ impl Presenter {
 
     fn open_list(&self, out: &mut Vec<u8>, metadata: &Value) {
         let (kind, api_version) = match self.form {
-            _ if self.is_table => ("Table".to_owned(), "meta.k8s.io/v1"),
-            Form::Metadata => ("PartialObjectMetadataList".to_owned(), "meta.k8s.io/v1"),
+            _ if self.is_table => ("Table".to_owned(), self.meta_version),
+            Form::Metadata => ("PartialObjectMetadataList".to_owned(), self.meta_version),
             _ => (self.kind.list_kind(), &*self.kind.api_version),
         };
         let columns = self.is_table.then(|| format!(r#""columnDefinitions":{},"rows""#, self.kind.columns()));
@@ -154,7 +168,7 @@ impl Presenter {
         let object = converted.as_ref().unwrap_or(object);
         match self.form {
             Form::Object => object.write(out, type_fields, version),
-            Form::Metadata => object.write_metadata(out, METADATA_TYPE, version),
+            Form::Metadata => object.write_metadata(out, self.metadata_type, version),
             Form::Null => out.extend_from_slice(b"null"),
         }
     }

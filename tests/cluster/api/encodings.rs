@@ -78,3 +78,17 @@ async fn a_list_can_be_of_metadata_alone() {
         json!([{"apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadata", "metadata": map["metadata"]}])
     );
 }
+
+#[tokio::test]
+async fn a_table_comes_in_the_version_that_is_asked_for_and_a_review_has_none() {
+    let cluster = TestCluster::bare().await;
+    for version in ["v1", "v1beta1"] {
+        let accept = format!("application/json;as=Table;v={version};g=meta.k8s.io");
+        let table = cluster.namespaces().call("GET", "").accept(&accept).await.ok();
+        let wanted = format!("meta.k8s.io/{version}");
+        assert_eq!([&table["apiVersion"], &table["rows"][0]["object"]["apiVersion"]], [&wanted; 2]);
+
+        let review = cluster.call("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews").json(json!({}));
+        assert_eq!(review.accept(&accept).await.refusal(), (406, "NotAcceptable"));
+    }
+}
