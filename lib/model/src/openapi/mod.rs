@@ -210,11 +210,14 @@ impl Document {
                 operation["requestBody"] = json!({"required": true, "content": content(media_types, &schema)});
             }
         }
-        operation["parameters"] = parameters.into();
+        if !parameters.is_empty() {
+            operation["parameters"] = parameters.into();
+        }
         operation["responses"][if verb == "create" { "201" } else { "200" }] = response;
         let names = path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
-        let in_path = names.map(|name| parameter(version, name, "path"));
-        self.paths.entry(path).or_insert_with(|| json!({"parameters": Vec::from_iter(in_path)}))[method] = operation;
+        let in_path = Vec::from_iter(names.map(|name| parameter(version, name, "path")));
+        let item = if in_path.is_empty() { json!({}) } else { json!({"parameters": in_path}) };
+        self.paths.entry(path).or_insert(item)[method] = operation;
     }
 }
 

@@ -19,7 +19,7 @@ fn paths_follow_the_scope_verbs_and_subresources() {
     assert_eq!(keys(&deployments["paths"])[1..], below);
     assert_eq!(keys(&deployments["paths"][collection]), ["delete", "get", "parameters", "post"]);
     assert_eq!(deployments["paths"][&below[2]]["put"]["x-kubernetes-group-version-kind"]["kind"], "Scale");
-    assert_eq!(keys(&document_of("namespaces")["paths"]["/api/v1/namespaces"]), ["get", "parameters", "post"]);
+    assert_eq!(keys(&document_of("namespaces")["paths"]["/api/v1/namespaces"]), ["get", "post"]);
 }
 
 #[test]
@@ -65,4 +65,17 @@ fn every_reference_resolves() {
     for target in targets {
         assert!(everything.pointer(target).is_some_and(Value::is_object), "{target}");
     }
+}
+
+#[test]
+fn the_fields_of_every_kind_are_described_and_no_list_of_parameters_is_empty() {
+    let document =
+        kicksled_model::openapi::document(RESOURCES.iter().filter(|it| it.kind == "Node").map(|it| (it, None)));
+    let describe =
+        |schema: &str, field: &str| &document["components"]["schemas"][schema]["properties"][field]["description"];
+
+    assert!(describe("io.k8s.api.core.v1.Node", "metadata").to_string().contains("Standard object's metadata"));
+    assert!(describe("io.k8s.api.core.v1.NodeList", "metadata").to_string().contains("Standard list metadata"));
+    assert!(describe("io.k8s.apimachinery.pkg.apis.meta.v1.ObjectMeta", "uid").is_string());
+    assert!(!document.to_string().contains(r#""parameters":[]"#));
 }
