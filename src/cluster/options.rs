@@ -106,6 +106,9 @@ pub(crate) struct InternalOptions {
     /// Whether the process is in a network namespace in which the Service range is local.
     pub is_isolated: bool,
     pub given_tls: GivenTls,
+    /// As under envtest: the issuer that ServiceAccounts' tokens name, and the file with the key that signs them.
+    pub token_issuer: Option<String>,
+    pub token_key_file: Option<PathBuf>,
     /// As under envtest, which disables `ServiceAccount` since no controller would make the accounts.
     pub admission: AdmissionFlags,
     /// As under envtest with `--enable-garbage-collector=false`.

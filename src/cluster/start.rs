@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, SystemTime};
 
-use kicksled_apiserver::Api;
 use kicksled_apiserver::registry::Registry;
+use kicksled_apiserver::{Api, Credentials};
 use kicksled_backup::{Backup, BackupFiles, Saver, Setting, relocation};
 use kicksled_controllers::{Nodes, ProcessPods};
 use kicksled_explain::Dashboard;
@@ -61,6 +61,7 @@ impl Options {
         let backup = self.snapshot.as_deref().map(Backup::read).transpose().kind(InvalidSnapshot)?;
         let Opened { log, new_store, mut identity, mut block } =
             data_dir::open(self.data_dir.as_deref(), self.internal.is_for_test)?;
+        let credentials = self.with_given_issuer(&identity.credentials)?;
         let (listener, names) = self.listen(&mut identity, switches.is_on("proxy"))?;
         let usual_port = self.data_dir.is_some().then_some(USUAL_DASHBOARD_PORT);
         let page = bind(tcp, "--dashboard-port", self.dashboard_port, usual_port)?;
@@ -123,7 +124,6 @@ impl Options {
         let saver = Saver { store: store.clone(), setting, folders };
         let api = Api::new(Arc::new(registry), store);
         let url = format!("https://{}", listener.address);
-        let credentials = identity.credentials;
         let kubeconfig = kicksled_kubeconfig::text(&url, &credentials.authority_certificate, &credentials.token);
         let wiring = Wiring::new(Parts {
             options: self,
@@ -180,6 +180,15 @@ impl Options {
             }
         }
         restore.map_or(Ok(()), |restore| restore.keep(writer.snapshot())).context("cannot keep the restored volumes")
+    }
+
+    /// A key that cannot be used stops nothing, since few tests care which key signs their tokens.
+    fn with_given_issuer(&self, own: &Credentials) -> Result<Credentials, Error> {
+        let read = |path: &PathBuf| std::fs::read(path).context(format!("cannot read {}", path.display()));
+        let (url, key) = (self.internal.token_issuer.as_deref(), self.internal.token_key_file.as_ref().map(read));
+        let given = own.clone().issuing_tokens_as(url, key.transpose()?.as_deref());
+        let given = given.inspect_err(|why| tracing::warn!("kicksled signs tokens with a key of its own: {why}"));
+        given.or_else(|_| own.clone().issuing_tokens_as(url, None)).map_err(Error::new)
     }
 
     /// Notes the ports that it got, for the next start.

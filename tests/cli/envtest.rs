@@ -122,6 +122,20 @@ async fn a_flag_that_would_change_behaviour_is_named_in_a_warning_and_a_harmless
     );
 }
 
+#[tokio::test]
+async fn tokens_have_the_issuer_and_the_key_that_are_given() {
+    let (mut plane, key) = (Plane::new().await, KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap());
+    let _etcd = plane.etcd().await;
+    plane.machine.write("signer.key", key.serialize_pem());
+
+    let flags = "--service-account-issuer=https://issuer.test --service-account-signing-key-file=signer.key";
+    let (_apiserver, api) = plane.apiserver(flags, "").await;
+
+    assert_eq!(api.get("/.well-known/openid-configuration").await["issuer"], "https://issuer.test");
+    let x = base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(&key.public_key_raw()[1..33]);
+    assert_eq!(api.get("/openid/v1/jwks").await["keys"][0]["x"], x);
+}
+
 const JOB: &str = "metadata: {name: a}
 spec: {template: {spec: {restartPolicy: Never, serviceAccountName: absent, containers: [{name: a, image: a}]}}}";
 const JOBS: &str = "/apis/batch/v1/namespaces/default/jobs";

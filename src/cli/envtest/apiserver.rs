@@ -14,7 +14,7 @@ use crate::error::{Context, Error};
 const CONTROLLERS: &str = "KICKSLED_CONTROLLERS";
 
 /// Flags that change nothing that a test could see here, each by how its name begins.
-const IGNORED_FLAGS: [&str; 19] = [
+const IGNORED_FLAGS: [&str; 18] = [
     "contention-profiling",
     "default-watch-cache-size",
     "delete-collection-workers",
@@ -31,7 +31,6 @@ const IGNORED_FLAGS: [&str; 19] = [
     "log",
     "profiling",
     "service-account-key-file",
-    "service-account-signing-key-file",
     "shutdown-",
     "watch-cache",
 ];
@@ -69,7 +68,6 @@ fn describe(mut arguments: Arguments, unsupported: &dyn Fn(&str)) -> Result<Opti
     only("advertise-address", &["127.0.0.1"]);
     only("endpoint-reconciler-type", &["lease", "master-count"]);
     only("authorization-mode", &["RBAC"]);
-    only("service-account-issuer", &[&format!("https://127.0.0.1:{port}/"), &format!("https://localhost:{port}/")]);
     only("allow-privileged", &["true"]);
     only("anonymous-auth", &["false"]);
     let admission = admission(&mut arguments).map_err(Error::new)?;
@@ -89,6 +87,8 @@ fn describe(mut arguments: Arguments, unsupported: &dyn Fn(&str)) -> Result<Opti
         dashboard_port: Some(0),
         internal: InternalOptions {
             given_tls: tls(&mut arguments)?,
+            token_issuer: arguments.take_list("service-account-issuer").into_iter().next(),
+            token_key_file: arguments.take("service-account-signing-key-file").map(PathBuf::from),
             admission,
             omits_deletion_finalizers: arguments.take_switch("enable-garbage-collector")? == Some(false),
             is_for_test: true,
