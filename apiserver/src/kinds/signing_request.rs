@@ -13,7 +13,7 @@ use rustls::pki_types::{CertificateDer, CertificateSigningRequestDer};
 use serde_json::{Value, json};
 
 use super::table::{age, joined, or};
-use super::{Column, Selectable, Strategy, SubresourceStrategy};
+use super::{Column, Selectable, Strategy, SubresourceStrategy, metadata};
 use crate::User;
 use crate::cursor::{Cursor, Edit};
 
@@ -26,8 +26,10 @@ pub(super) static STRATEGY: Strategy = Strategy {
     validate_status,
     subresources: &[SubresourceStrategy {
         name: "approval",
-        take: |mut request, sent| _ = request.make("status").copy("conditions", sent.at("status")),
-        validate: validate_conditions,
+        take: |mut request, sent| {
+            _ = request.copy("metadata", sent).make("status").copy("conditions", sent.at("status"))
+        },
+        validate: validate_approval,
     }],
     selectable: &[Selectable::string("spec.signerName", &["spec", "signerName"])],
     columns: &[
@@ -106,6 +108,11 @@ fn validate_status(request: Cursor, old: Cursor) {
         certificate.unchanged(issued, "field is immutable once set");
     }
     certificate.must(holds_pem::<CertificateDer>(certificate), "must be a CERTIFICATE in PEM");
+}
+
+fn validate_approval(request: Cursor, old: Cursor) {
+    metadata::validate(request.at("metadata"), Some(old.at("metadata")), &STRATEGY);
+    validate_conditions(request, old);
 }
 
 fn validate_conditions(request: Cursor, old: Cursor) {

@@ -145,7 +145,7 @@ async fn a_certificate_is_approved_only_with_the_right_to_its_signer_and_never_f
         call(&cluster, &token, "POST", requests).json(json!({"metadata": {"name": "a"}, "spec": spec})).await
     };
     let approve = async || {
-        let patch = json!({"status": {"conditions": [{"type": "Approved", "status": "True"}]}});
+        let patch = json!({"metadata": {"labels": {"a": "b"}}, "status": {"conditions": [{"type": "Approved", "status": "True"}]}});
         call(&cluster, &token, "PATCH", &format!("{requests}/a/approval")).patch("merge", patch).await
     };
 
@@ -155,7 +155,7 @@ async fn a_certificate_is_approved_only_with_the_right_to_its_signer_and_never_f
     let rule = json!({"apiGroups": group, "resources": ["signers"], "verbs": ["approve"], "resourceNames": ["kubernetes.io/*"]});
     let patch = json!([{"op": "add", "path": "/rules/-", "value": rule}]);
     cluster.call("PATCH", &format!("{RBAC}/clusterroles/app")).patch("json", patch).await.ok();
-    assert_eq!(approve().await.code, 200);
+    assert_eq!(approve().await.ok()["metadata"]["labels"]["a"], "b");
 }
 
 #[tokio::test]

@@ -100,7 +100,11 @@ async fn a_deleted_namespace_takes_nothing_new_and_goes_once_it_is_empty() {
     assert_eq!(cluster.namespaces().find("shop").await, None);
     assert_eq!(maps.names("").await, [""; 0]);
     assert_eq!(
-        cluster.config_maps().within("").names("fieldSelector=metadata.name!=kube-root-ca.crt").await,
+        cluster
+            .config_maps()
+            .within("")
+            .names("fieldSelector=metadata.name!=kube-root-ca.crt,metadata.namespace!=kube-system")
+            .await,
         ["bystander"]
     );
     assert_eq!(cluster.namespaces().call("DELETE", "/default").await.refusal(), (403, "Forbidden"));
