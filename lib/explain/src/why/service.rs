@@ -92,9 +92,12 @@ impl Diagnosis<'_> {
             finding.and(Finding::note("ServiceDeleted", summary))
         } else if spec.r#type == "LoadBalancer" && !self.service.has_load_balancer() {
             let class = spec.load_balancer_class.iter().map(|class| format!("it is left to the class {class:?}"));
+            let asked = Some(&spec.load_balancer_ip).filter(|ip| !ip.is_empty() && spec.load_balancer_class.is_none());
+            let asked =
+                asked.map(|ip| format!("it asks for the loadBalancerIP {ip:?}; an Event says if that is refused"));
             let pending = Finding::note("LoadBalancerPending", "its load balancer has no address yet");
             let cause = self.blame("loadbalancer", self.entry).map_or_else(Finding::skipped, Finding::harmless);
-            finding.and(cause.and(pending.with_evidence(class)))
+            finding.and(cause.and(pending.with_evidence(class.chain(asked))))
         } else {
             finding
         }
