@@ -28,12 +28,13 @@ exec "$@"
 """
 
 
-def reports_of(command):
+def reports_of(command, shows_output=False):
     """Runs the suite. Returns its report on each spec, by the spec's name, and what it printed."""
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.json")
         command = [*command, f"--ginkgo.json-report={report}"]
-        printed = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace").stdout
+        stdout = None if shows_output else subprocess.PIPE
+        printed = subprocess.run(command, stdout=stdout, stderr=subprocess.STDOUT, errors="replace").stdout
         reports = json.loads(report.read_text())[0]["SpecReports"] if report.exists() else []
     specs = [spec for spec in reports if spec["LeafNodeType"] == "It"]
     return {" ".join([*spec["ContainerHierarchyTexts"], spec["LeafNodeText"]]): spec for spec in specs}, printed
@@ -46,13 +47,13 @@ def run(specs, filters, options):
     if "zones" in selection:
         cluster += ["sh", "-ec", LABEL_ZONES, str(selection["zones"])]
     limits = [f"--ginkgo.timeout={options.seconds * len(specs)}s", "--ginkgo.grace-period=5s"]
-    reports, printed = reports_of([*cluster, *E2E, *filters, *limits])
+    reports, printed = reports_of([*cluster, *E2E, *filters, *limits], options.serial)
     verdicts = {}
     for spec in specs:
         report = reports.get(spec, {"State": "not run", "RunTime": 0})
         verdicts[spec] = report["State"]
         print(f"{report['State']:9}{report['RunTime'] / 1e9:4.0f} s  {spec}", flush=True)
-        if options.logs and report["State"] != "passed":
+        if options.logs and printed and report["State"] != "passed":
             (options.logs / re.sub(r"\W+", "-", spec).strip("-")[:240]).write_text(printed)
     return verdicts
 
@@ -67,7 +68,7 @@ def main():
     parser.add_argument("--focus", help="run the specs that match this instead")
     parser.add_argument("--skip", help="leave out the specs that match this")
     parser.add_argument("--list", action="store_true", help="only name the specs")
-    parser.add_argument("--serial", action="store_true", help="run them all on one cluster, as the suite usually is")
+    parser.add_argument("--serial", action="store_true", help="run them all on one cluster, and show the output")
     parser.add_argument("--per-cluster", type=int, default=1, help="how many specs share a cluster")
     parser.add_argument("--jobs", type=int, default=16, help="how many clusters run at once")
     parser.add_argument("--seconds", type=int, default=900, help="the time for each spec")
