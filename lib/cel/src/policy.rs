@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::check;
 use crate::library;
 use crate::meter::{Error, Meter};
-use crate::program::{Definition, Op, Run};
+use crate::program::{Definition, Definitions, Op, Run};
 use crate::shape::{DYNAMIC, Shape, is_reserved};
 use crate::types::Type;
 use crate::value::Val;
@@ -50,7 +50,7 @@ pub struct Compiler {
     object: Option<Arc<Shape>>,
     params: Option<Arc<Shape>>,
     has_params: bool,
-    definitions: Vec<Definition>,
+    definitions: Definitions,
 }
 
 /// An expression that has been compiled. It may be evaluated only with its own [`Compiler`].
@@ -59,7 +59,7 @@ pub struct Expression(Op);
 impl Compiler {
     pub fn new(has_params: bool) -> Self {
         let [request, namespace] = request_and_namespace_schemas().map(|schema| Shape::new(&schema, false));
-        Self { request, namespace, object: None, params: None, has_params, definitions: Vec::new() }
+        Self { request, namespace, object: None, params: None, has_params, definitions: Definitions::default() }
     }
 
     /// Checks `object`, `oldObject` and `params` against these OpenAPI schemas, which have no references.
@@ -74,7 +74,7 @@ impl Compiler {
             Err(why) => (Err(why), Type::Dyn, 0),
         };
         let outcome = node.as_ref().map(drop).map_err(String::clone);
-        self.definitions.push(Definition { name: name.to_owned(), node, ty, height });
+        self.definitions.add(Definition { name: name.to_owned(), node, ty, height });
         outcome
     }
 
@@ -99,7 +99,10 @@ impl Compiler {
             ("request", Type::Object(&self.request)),
             ("namespaceObject", Type::Object(&self.namespace)),
             (only_if(self.has_params, "params"), params),
-            (only_if(purpose != Purpose::MatchCondition && !self.definitions.is_empty(), "variables"), Type::VARIABLES),
+            (
+                only_if(purpose != Purpose::MatchCondition && !self.definitions.all.is_empty(), "variables"),
+                Type::VARIABLES,
+            ),
             (only_if(purpose != Purpose::Message, "authorizer"), Type::Named("Authorizer")),
             (only_if(purpose != Purpose::Message, "authorizer.requestResource"), Type::Named("ResourceCheck")),
         ];
@@ -110,7 +113,7 @@ impl Compiler {
     /// `params` and `namespace` are null if there is none.
     pub fn evaluation<'a>(&'a self, facts: Facts<'a>, params: &'a Value, namespace: &'a Value) -> Evaluation<'a> {
         let mut run = start(facts, params, namespace);
-        run.defined.reset(&self.definitions, run.variables.len(), BUDGET);
+        run.defined.reset(&self.definitions.all, run.variables.len(), BUDGET);
         Evaluation(run)
     }
 }

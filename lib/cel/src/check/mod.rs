@@ -11,7 +11,7 @@ use cel::common::ast::{EntryExpr, Expr, ListExpr, LiteralValue, MapExpr};
 
 use crate::estimate::{Estimate, PathSegment, SchemaPath};
 use crate::library;
-use crate::program::{Definition, Element, NEW_LIST, NEW_MAP, Op, Selection};
+use crate::program::{Definition, Definitions, Element, NEW_LIST, NEW_MAP, Op, Selection};
 use crate::shape::{Shape, unescape};
 use crate::syntax::{self, MAX_HEIGHT, TOO_DEEP};
 use crate::types::Type;
@@ -39,7 +39,8 @@ pub(crate) fn compile<'s>(
     root: &'s Shape,
     result: &str,
 ) -> Result<Program, Refusal> {
-    let (program, ty) = infer(source, variables, &[], root).map_err(Refusal::Invalid)?;
+    let none = Definitions::default();
+    let (program, ty) = infer(source, variables, &none, root).map_err(Refusal::Invalid)?;
     if ty.is(result) { Ok(program) } else { Err(Refusal::Gives(ty.to_string())) }
 }
 
@@ -47,7 +48,7 @@ pub(crate) fn compile<'s>(
 pub(crate) fn infer<'s>(
     source: &str,
     variables: &[(&'static str, Type<'s>)],
-    definitions: &'s [Definition],
+    definitions: &'s Definitions,
     root: &'s Shape,
 ) -> Result<(Program, Type<'s>), String> {
     let declare = |(name, ty): &(&'static str, Type<'s>)| {
@@ -63,7 +64,7 @@ pub(crate) fn infer<'s>(
 struct Checker<'s> {
     /// The declared ones, then those of the loops around. The same stack exists when the expression runs.
     variables: Vec<Variable<'s>>,
-    definitions: &'s [Definition],
+    definitions: &'s Definitions,
     root: &'s Shape,
     depth: usize,
     /// Whether a list or map may hold several types, as it may only in the arguments of `format`.
@@ -177,9 +178,8 @@ impl<'s> Checker<'s> {
     }
 
     fn defined(&self, name: &str, selection: Selection) -> Outcome<'s> {
-        let index = self.definitions.iter().rposition(|definition| definition.name == name);
-        let index = index.ok_or_else(|| format!("undefined field '{name}'"))?;
-        let Definition { ty, height, .. } = &self.definitions[index];
+        let index = self.definitions.index_of(name).ok_or_else(|| format!("undefined field '{name}'"))?;
+        let Definition { ty, height, .. } = &self.definitions.all[index];
         let ty = match selection {
             Selection::Value => ty.clone(),
             Selection::Optional => Type::optional(ty.clone()),

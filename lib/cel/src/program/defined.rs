@@ -1,5 +1,7 @@
 //! A policy's variables, which are expressions too. Each runs on a meter of its own when it is first read.
 
+use std::collections::BTreeMap;
+
 use super::{Op, Run};
 use crate::meter::{Error, Meter, Result};
 use crate::types::Type;
@@ -12,6 +14,25 @@ pub(crate) struct Definition {
     pub(crate) ty: Type<'static>,
     /// It counts towards the height of what reads it, so a chain of variables cannot overflow the stack.
     pub(crate) height: usize,
+}
+
+/// A policy's variables, in order.
+#[derive(Default)]
+pub(crate) struct Definitions {
+    pub(crate) all: Vec<Definition>,
+    indexes: BTreeMap<String, usize>,
+}
+
+impl Definitions {
+    /// It hides any earlier one of its name.
+    pub(crate) fn add(&mut self, definition: Definition) {
+        self.indexes.insert(definition.name.clone(), self.all.len());
+        self.all.push(definition);
+    }
+
+    pub(crate) fn index_of(&self, name: &str) -> Option<usize> {
+        self.indexes.get(name).copied()
+    }
 }
 
 /// What the expressions of one policy share while they run.

@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 
 use kicksled_model::pattern::Pattern;
 
-pub(crate) use self::defined::Definition;
+pub(crate) use self::defined::{Definition, Definitions};
 pub(crate) use self::run::Run;
 use crate::library::Function;
 use crate::value::Val;
