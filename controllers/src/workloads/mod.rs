@@ -38,18 +38,19 @@ mod workload;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use kicksled_apiserver::registry::{Registry, may_select};
-use kicksled_model::api::{OwnerReference, Pod, Resource};
+use kicksled_apiserver::registry::{NAMESPACES, Registry, may_select};
+use kicksled_model::api::{OwnerReference, Pod, Resource, ResourceQuota};
 use kicksled_store::{Key, Prefix};
 
 use self::draft::Draft;
 use self::workload::Workload;
 use crate::framework::events::EVENTS;
 use crate::framework::references;
-use crate::{Controller, Entry, Plan, Refused, Settings, Snapshot, Watches};
+use crate::{Controller, Entry, Plan, Refused, Settings, Snapshot, Watches, quota};
 
-/// The collections of objects that must exist before a Pod that names them is admitted.
-const PREREQUISITES: [&str; 3] = ["serviceaccounts", "priorityclasses.scheduling.k8s.io", "runtimeclasses.node.k8s.io"];
+/// The collections of objects that decide whether a Pod is admitted.
+const PREREQUISITES: [&str; 4] =
+    ["serviceaccounts", "limitranges", "priorityclasses.scheduling.k8s.io", "runtimeclasses.node.k8s.io"];
 
 struct Kind {
     /// As in `--controllers`.
@@ -105,7 +106,14 @@ impl Controller for Manager {
                 Some(_) => Vec::from_iter(kind.controlling(child)),
                 None => keys(may_select(cluster, kind.collection, child)),
             })
-            .map_each(prerequisites, |cluster, entry| kind.all_in_namespace_of(cluster, entry));
+            // Its labels set its Pod security.
+            .map(NAMESPACES, |cluster, namespace| {
+                let workloads = cluster.under(&Prefix::scope(kind.collection, namespace.key.name()));
+                workloads.map(|workload| workload.key.clone()).collect()
+            })
+            .map_each(prerequisites, |cluster, entry| kind.all_in_namespace_of(cluster, entry))
+            .map(ResourceQuota::COLLECTION, |cluster, quota| kind.all_in_namespace_of(cluster, quota))
+            .when(quota::may_have_more_room);
         (kind.also_watches)(watches)
     }
 
