@@ -59,10 +59,6 @@ impl Needs {
         Self { node_selector, affinity: spec.affinity.node_affinity.clone(), tolerations }
     }
 
-    pub(crate) fn of_pod(pod: &Entry) -> Self {
-        Self::of_spec(&spec_of(pod))
-    }
-
     /// The first thing that keeps a new Pod off this node.
     pub(crate) fn obstacle(&self, node: &Entry) -> Option<Obstacle> {
         self.obstacles_on(node, &spec_of(node)).next()
@@ -107,7 +103,7 @@ impl Needs {
         preferred.filter(|term| matches(&term.preference, node)).map(|term| i64::from(term.weight)).sum()
     }
 
-    pub(super) fn tolerates(&self, taint: &Taint) -> bool {
+    fn tolerates(&self, taint: &Taint) -> bool {
         self.tolerations.iter().any(|toleration| tolerates(toleration, taint))
     }
 }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use kicksled_apiserver::{ARCHITECTURE, KUBERNETES_VERSION, OPERATING_SYSTEM};
-use kicksled_model::api::{self, NodeAddress, NodeStatus, Pod, Resource};
+use kicksled_model::api::{self, NodeAddress, NodeFeatures, NodeStatus, Pod, Resource};
 use kicksled_model::{Quantity, index};
 use kicksled_store::{Key, Prefix};
 
@@ -74,6 +74,8 @@ impl Node {
         info.kubelet_version = KUBERNETES_VERSION.into();
         info.container_runtime_version = format!("{}://{}", runtime.scheme(), env!("CARGO_PKG_VERSION"));
         (info.operating_system, info.architecture) = (OPERATING_SYSTEM.into(), ARCHITECTURE.into());
+        let features = NodeFeatures { supplemental_groups_policy: Some(true) };
+        status.features = (runtime == PodRuntime::Container).then_some(features);
         for pressure in ["MemoryPressure", "DiskPressure", "PIDPressure"] {
             status.conditions.set(pressure, false, None, now);
         }

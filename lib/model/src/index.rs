@@ -32,11 +32,6 @@ pub const WAITING_FOR_ROOM: &str = "waiting for room";
 /// The sum that counts the Pods of containers.
 pub const CONTAINER_PODS_SUM: &str = "container pods";
 
-/// The sum to which an object in a collection adds one, if any.
-pub fn counted_in(collection: &str, object: &Object) -> Option<&'static str> {
-    (collection == Pod::COLLECTION && object.pod().runs_containers).then_some(CONTAINER_PODS_SUM)
-}
-
 /// What an object in a collection adds to each sum.
 pub fn amounts(collection: &str, object: &Object) -> Vec<(String, u64)> {
     if collection != Pod::COLLECTION {
@@ -69,12 +64,11 @@ pub fn terms_and_unique_keys(collection: &str, object: &Object) -> (Vec<String>,
             if pod.has_host_ports && pod.occupies_node() {
                 terms.extend(host_ports::held(&Pod::read(object), &pod.node));
             }
-            terms.extend((pod.has_host_ports && pod.node.is_empty()).then(|| host_ports::WAITING.to_owned()));
             if pod.has_claims {
                 terms.extend(Pod::read(object).claims_in_use().map(|name| using_claim(&name)));
             }
             // Most Pods never wait for an input, so they do not need these terms.
-            if !pod.is_finished && (pod.has_unready_containers || (pod.has_claims && pod.node.is_empty())) {
+            if !pod.is_finished && pod.has_unready_containers {
                 terms.extend(object.view::<PodInputs>().all().map(|input| needing(input.collection, input.name)));
             }
         }

@@ -3,9 +3,6 @@
 
 use crate::api::{ContainerPort, Pod};
 
-/// Pods that ask for host ports, and have no node yet.
-pub const WAITING: &str = "waiting for host ports";
-
 const EVERY_ADDRESS: &str = "0.0.0.0";
 /// Every holder of a port also has a term with this in the place of its address.
 const ANY_ADDRESS: &str = "any";
