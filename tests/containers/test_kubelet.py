@@ -63,3 +63,24 @@ class Kubelet(PodTest):
         variable = {"name": "LIMIT", "valueFrom": {"resourceFieldRef": {"resource": "limits.memory", "divisor": "1Mi"}}}
         box = pod("box", container("echo $LIMIT", env=[variable]), resources={"limits": {"memory": "96Mi"}})
         self.assertEqual(self.output_of(box), ["96"])
+
+    def test_a_pod_that_fills_its_empty_dir_is_evicted_and_one_that_stays_within_it_is_not(self):
+        def writer(name, kibibytes):
+            script = f"dd if=/dev/zero of=/work/file bs=1k count={kibibytes}; ln /work/file /work/link; exec sleep inf"
+            volumes = [{"name": "work", "emptyDir": {"sizeLimit": "1Mi"}}]
+            return pod(name, container(script, volumeMounts=[mount("work", "/work")]), volumes=volumes)
+
+        self.start(writer("modest", 900))
+        self.start(writer("greedy", 1100))
+        status = self.until("greedy", has_ended)["status"]
+        self.assertEqual((status["phase"], status["reason"]), ("Failed", "Evicted"))
+        self.assertIn('volume "work" exceeds the limit "1Mi"', status["message"])
+        self.assertEqual(self.inside("modest", "ls /work"), "file\nlink")
+
+    def test_the_status_says_who_a_container_runs_as(self):
+        (box,) = self.start(idle(securityContext={"runAsUser": 7, "runAsGroup": 8, "supplementalGroups": [9]}))
+        self.assertEqual(statuses(box)[0]["user"], {"linux": {"uid": 7, "gid": 8, "supplementalGroups": [8, 9]}})
+
+    def test_a_pod_for_another_operating_system_fails(self):
+        self.apply(pod("box", container("true"), os={"name": "windows"}))
+        self.assertEqual(self.until("box", has_ended)["status"]["reason"], "PodOSNotSupported")

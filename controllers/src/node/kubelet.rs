@@ -3,15 +3,15 @@
 use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use kicksled_apiserver::registry::Write;
 use kicksled_model::api::{self, ContainerStatus, Pod, PodIP, Resource};
 use kicksled_model::index;
 use kicksled_store::{Guard, Key, Prefix};
 
 use super::inputs::{self, Inputs};
-use super::pod_lifecycle::{BACKING_OFF, CONFIG_ERROR, Warning, active_deadline};
-use super::simulated::{IMAGE_MISSING, Script, TEST_DID_NOT_RUN, after, remove_handlers, simulate};
+use super::pod_lifecycle::{BACKING_OFF, CONFIG_ERROR, EVICTED, Warning, active_deadline};
+use super::simulated::{IMAGE_MISSING, Script, TEST_DID_NOT_RUN, remove_handlers, simulate};
 use super::status::Report;
 use super::{CONTAINER_PODS, CONTAINERS_UNAVAILABLE, HUB_ADDRESS, Node, Nodes, PodRuntime, room};
 use crate::framework::addresses;
@@ -24,6 +24,8 @@ use crate::{Controller, Entry, Plan, Snapshot, Watches};
 const NAME: &str = "kubelet";
 const DEADLINE_EXCEEDED: (&str, &str) =
     ("DeadlineExceeded", "Pod was active on the node longer than the specified deadline");
+const OS_NOT_SUPPORTED: (&str, &str) =
+    ("PodOSNotSupported", "Pod was rejected: Failed to admit pod as the OS field doesn't match node OS");
 /// An Event with any other reason is a Warning.
 const NORMAL_REASONS: [&str; 6] = ["Simulated", "Pulling", "Pulled", "Created", "Started", "Killing"];
 
@@ -155,6 +157,9 @@ impl Kubelet {
             }
             // No real container runs, so there is none to wait for.
             _ if entry.value.is_deleting() => simulate(pod, &Script::default(), &[], &inputs, &mut report, now),
+            PodRuntime::Container if pod.spec.os.as_ref().is_some_and(|os| os.name != "linux") => {
+                report.fail(128, OS_NOT_SUPPORTED, now);
+            }
             // Its worker starts once it has an address.
             _ if has_worker => {
                 report.create_sandbox(&inputs);
@@ -188,7 +193,11 @@ impl Kubelet {
             Some(deadline) if deadline <= now => report.fail(137, DEADLINE_EXCEEDED, now),
             deadline => report.changes_at = report.changes_at.into_iter().chain(deadline).min(),
         }
-        report.warnings.extend(report.failure.map(|(reason, message)| (reason, message.to_owned())));
+        let eviction = report.warnings.iter().position(|(reason, _)| *reason == EVICTED && !report.is_running());
+        if let Some((reason, message)) = eviction.map(|index| report.warnings.remove(index)) {
+            report.fail(137, (reason, &message), now);
+        }
+        report.warnings.extend(report.failure.clone());
         report.warnings.extend(report.containers.iter().filter_map(|status| match status.waiting_for() {
             (BACKING_OFF, _) => {
                 Some(("BackOff", format!("Back-off restarting failed container {}, which keeps exiting", status.name)))

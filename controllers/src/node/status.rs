@@ -21,7 +21,7 @@ pub(super) struct Report {
     /// Whether its volumes can be mounted, so that it has an address or is to be given one.
     pub has_sandbox: bool,
     /// A reason and a message, if the Pod as a whole has failed.
-    pub failure: Option<(&'static str, &'static str)>,
+    pub failure: Option<Warning>,
     /// When it will next change by itself.
     pub changes_at: Option<Timestamp>,
     /// The Events to write, of which most are warnings.
@@ -60,12 +60,12 @@ impl Report {
     }
 
     /// Fails the whole Pod, and ends each container that has not ended.
-    pub(super) fn fail(&mut self, code: i32, why: (&'static str, &'static str), now: Timestamp) {
+    pub(super) fn fail(&mut self, code: i32, (reason, message): (&'static str, &str), now: Timestamp) {
         let all = self.containers.iter_mut().chain(&mut self.ephemeral_containers);
         for status in all.filter(|status| status.exit_code().is_none()) {
-            status.terminate(code, why.1, now);
+            status.terminate(code, message, now);
         }
-        self.failure = Some(why);
+        self.failure = Some((reason, message.to_owned()));
     }
 
     pub(super) fn is_running(&self) -> bool {
@@ -76,8 +76,8 @@ impl Report {
     pub(super) fn take_status(&mut self, pod: &Pod, node: &Node, runtime: PodRuntime, now: Timestamp) -> PodStatus {
         let mut status = pod.status.clone();
         status.phase = self.phase(pod).into();
-        if let Some((reason, message)) = self.failure {
-            (status.reason, status.message) = (reason.into(), message.into());
+        if let Some((reason, message)) = self.failure.clone() {
+            (status.reason, status.message) = (reason.into(), message);
         }
         status.observed_generation = pod.metadata.generation;
         status.host_ip = node.address.to_string();

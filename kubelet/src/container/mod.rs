@@ -3,6 +3,7 @@
 //! This module does a start's quick part, which reads the cluster, and [`start`] the rest. [`spec`] and [`names`]
 //! translate a Pod into what `kicksled_sandbox` takes, and do no I/O.
 
+mod disk_limits;
 mod image;
 mod names;
 mod node;

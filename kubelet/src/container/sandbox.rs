@@ -9,9 +9,10 @@ use kicksled_model::api::Pod;
 use kicksled_sandbox::{Mount, NodeProcess, Source, VolumeFile};
 use kicksled_store::lock;
 use tokio::task::spawn_blocking;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::node::Node;
-use super::{spec, volumes};
+use super::{disk_limits, spec, volumes};
 use crate::network;
 use crate::pod::sources::Sources;
 use crate::run::RunningPod;
@@ -33,6 +34,7 @@ pub(super) struct Sandbox {
 struct Created {
     process: NodeProcess,
     host_ports: network::HostPorts,
+    _measuring: Option<AbortOnDropHandle<()>>,
 }
 
 impl Sandbox {
@@ -66,7 +68,8 @@ impl Sandbox {
                 let failed = |why| ("FailedCreatePodSandBox", format!("Failed to create pod sandbox: {why}"));
                 let host_ports = self.create(pod, &process).await.map_err(failed)?;
                 *lock(&self.watched) = Some(process.clone());
-                created.insert(Created { process, host_ports }).process.clone()
+                let _measuring = disk_limits::enforce(self.pod.clone(), &pod.spec, process.clone());
+                created.insert(Created { process, host_ports, _measuring }).process.clone()
             }
         };
         for mount in mounts {
@@ -121,7 +124,7 @@ impl Sandbox {
 
     /// With the Pod's files, which may be from before the cluster last started.
     pub(super) async fn remove(&self) {
-        if let Some(Created { process, host_ports }) = self.created.lock().await.take() {
+        if let Some(Created { process, host_ports, .. }) = self.created.lock().await.take() {
             host_ports.close().await;
             lock(&self.volumes).clear();
             if let Err(error) = process.remove_sandbox(self.id()).await {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use kicksled_controllers::CONTAINERS_UNAVAILABLE;
 use kicksled_controllers::pod_lifecycle::{CONFIG_ERROR, Created, Event};
 use kicksled_images::Image;
-use kicksled_model::api::{ContainerStateWaiting, Pod};
-use kicksled_sandbox::{ContainerSpec, Error, Limits, Mount, NodeProcess, signal_number};
+use kicksled_model::api::{ContainerStateWaiting, ContainerUser, LinuxContainerUser, Pod};
+use kicksled_sandbox::{ContainerSpec, Error, Identity, Limits, Mount, NodeProcess, signal_number};
 use tokio_util::sync::CancellationToken;
 
 use super::image::Images;
@@ -19,6 +19,8 @@ use crate::run::{Launcher, Pipes, Process, Run, waiting};
 const CREATE_ERROR: &str = "CreateContainerError";
 const LIMITS_NOT_APPLIED: &str = "The Pod's CPU and memory limits do not apply, since kicksled has no cgroup v2 of its \
     own on this machine; see `kicksled doctor`";
+const MOUNTS_NOT_SHARED: &str =
+    "The Pod asks for Bidirectional mountPropagation, but no other container sees its mounts";
 
 pub(super) struct Start {
     pub pod: Pod,
@@ -49,14 +51,19 @@ impl Start {
         if spec.limits != Limits::default() && !node.applies_limits() {
             run.pod.inbox.report_later(run.index, Event::Notice(("LimitsNotApplied", LIMITS_NOT_APPLIED.to_owned())));
         }
+        if run.container.volume_mounts.iter().any(|mount| mount.mount_propagation == "Bidirectional") {
+            run.pod.inbox.report_later(run.index, Event::Notice(("MountsNotShared", MOUNTS_NOT_SHARED.to_owned())));
+        }
         let created = Created {
             container_id: format!("kicksled://{:032x}{:032x}", fastrand::u128(..), fastrand::u128(..)),
             image_id: image.repo_digest.clone().unwrap_or_else(|| image.id.clone()),
+            user: None,
         };
         let (layers, mounts) = (image.layers.clone(), self.mounts.clone());
         let started = node.start_container(ContainerSpec { layers, mounts, ..spec }).await;
         match started.and_then(|(process, streams)| Ok((process, Pipes::new(streams)?))) {
             Ok((process, pipes)) => {
+                let created = Created { user: Some(user_status(&process.identity)), ..created };
                 let launcher =
                     Launcher::Container { process: process.clone(), variables: Arc::new(self.variables), node };
                 let stop_signal = signal_number(&image.config.stop_signal);
@@ -97,4 +104,9 @@ impl Start {
 fn failed(run: &Run, reason: &str, message: String) -> ContainerStateWaiting {
     run.report(Event::Notice(("Failed", format!("Error: {message}"))));
     waiting(reason, message)
+}
+
+fn user_status(Identity { uid, gid, groups }: &Identity) -> ContainerUser {
+    let supplemental_groups = groups.iter().copied().map(i64::from).collect();
+    ContainerUser { linux: Some(LinuxContainerUser { uid: (*uid).into(), gid: (*gid).into(), supplemental_groups }) }
 }

@@ -15,7 +15,9 @@ use tokio::task::spawn_blocking;
 
 use crate::inside::READY;
 use crate::protocol::{Channel, Program, Request, Setup};
-use crate::{ContainerSpec, Context, Error, Folders, Inside, Process, SandboxSpec, Stdio, Streams, VolumeFile, net};
+use crate::{
+    ContainerSpec, Context, DiskUsage, Error, Folders, Inside, Process, SandboxSpec, Stdio, Streams, VolumeFile, net,
+};
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -98,6 +100,12 @@ impl NodeProcess {
         self.call(Request::WriteVolume { sandbox: sandbox.to_owned(), name: name.to_owned(), files }).await.map(drop)
     }
 
+    pub async fn disk_usage(&self, sandbox: &str) -> Result<DiskUsage, Error> {
+        let (channel, theirs) = Channel::new()?;
+        self.send(Request::Measure(sandbox.to_owned()), vec![theirs]);
+        Ok(channel.answer().await?.0)
+    }
+
     /// Returns once the container's command runs.
     pub async fn start_container(&self, spec: ContainerSpec) -> Result<(Process, Streams), Error> {
         let stdio = spec.stdio;
@@ -119,10 +127,11 @@ impl NodeProcess {
         let ((start, their_start), (exit, their_exit)) = (Channel::new()?, Channel::new()?);
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         self.send(Request::Start(id, program), vec![their_start, their_exit]);
-        let process = Process::new(self.clone(), id, exit);
-        let mut fds = match start.answer::<()>().await {
+        let mut process = Process::new(self.clone(), id, exit);
+        let mut fds;
+        (process.identity, fds) = match start.answer().await {
             Err(Error::Ended) if !self.has_ended() => Err(Error::System("the process was killed as it started".into())),
-            answer => answer.map(|((), fds)| fds.into_iter()),
+            answer => answer.map(|(identity, fds)| (identity, fds.into_iter())),
         }?;
         match start.answer::<()>().await {
             Ok(_) | Err(Error::Ended) => {}

@@ -6,11 +6,14 @@ use rustix::process::Signal;
 use tokio::sync::OnceCell;
 
 use crate::protocol::{Channel, ProcessId, Program, Request};
-use crate::{Error, Exit, NodeProcess, Stdio, Streams};
+use crate::{Error, Exit, Identity, NodeProcess, Stdio, Streams};
 
 /// Dropping the last clone kills the process.
 #[derive(Clone, Debug)]
-pub struct Process(Arc<Shared>);
+pub struct Process {
+    shared: Arc<Shared>,
+    pub identity: Identity,
+}
 
 #[derive(Debug)]
 struct Shared {
@@ -22,24 +25,24 @@ struct Shared {
 
 impl Process {
     pub(crate) fn new(node: NodeProcess, id: ProcessId, channel: Channel) -> Self {
-        Self(Arc::new(Shared { node, id, channel, exit: OnceCell::new() }))
+        Self { shared: Arc::new(Shared { node, id, channel, exit: OnceCell::new() }), identity: Identity::default() }
     }
 
     /// It may be cancelled, and called again. If the node process ends, this process counts as killed.
     pub async fn wait(&self) -> Exit {
         let killed = |why: Error| Exit { code: 137, oom_killed: false, message: why.to_string() };
-        let receive = async || self.0.channel.answer().await.map_or_else(killed, |(exit, _)| exit);
-        self.0.exit.get_or_init(receive).await.clone()
+        let receive = async || self.shared.channel.answer().await.map_or_else(killed, |(exit, _)| exit);
+        self.shared.exit.get_or_init(receive).await.clone()
     }
 
     /// It does nothing once the process has ended.
     pub fn signal(&self, number: i32) {
-        self.0.node.send(Request::Signal(self.0.id, number), Vec::new());
+        self.shared.node.send(Request::Signal(self.shared.id, number), Vec::new());
     }
 
     /// Runs another command in this container, with the same user, environment, folder and restrictions.
     pub async fn exec(&self, command: Vec<String>, stdio: Stdio) -> Result<(Process, Streams), Error> {
-        self.0.node.run(Program::Exec { container: self.0.id, command, stdio }, stdio).await
+        self.shared.node.run(Program::Exec { container: self.shared.id, command, stdio }, stdio).await
     }
 }
 

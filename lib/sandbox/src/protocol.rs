@@ -30,12 +30,14 @@ pub(crate) struct Setup {
 pub(crate) enum Request {
     CreateSandbox(SandboxSpec),
     RemoveSandbox(String),
+    /// Its answer is a sandbox's [`DiskUsage`](crate::DiskUsage).
+    Measure(String),
     WriteVolume {
         sandbox: String,
         name: String,
         files: Vec<VolumeFile>,
     },
-    /// Brings a second socket, for the [`Exit`](crate::Exit). The answer has the streams. After it, the first socket
+    /// Brings a second socket, for the [`Exit`](crate::Exit). The answer has the ids and the streams. After it, the first socket
     /// closes as the command is run, or else carries an error.
     Start(ProcessId, Program),
     /// Has no answer.

@@ -1,5 +1,6 @@
 //! What the server asks of the node process, and what it gets back.
 
+use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
@@ -177,6 +178,23 @@ pub enum Streams {
     },
     /// The master side.
     Terminal(OwnedFd),
+}
+
+/// Who a process runs as, once its [`User`] has been looked up in the image.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Identity {
+    pub uid: u32,
+    pub gid: u32,
+    pub groups: Vec<u32>,
+}
+
+/// The bytes that a sandbox has on disk.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct DiskUsage {
+    /// In each [`Source::EmptyDir`], by its name.
+    pub volumes: BTreeMap<String, u64>,
+    /// In each running container's writable layer, by the container's name.
+    pub containers: BTreeMap<String, u64>,
 }
 
 /// How a process ended.

@@ -22,8 +22,8 @@ use kicksled_model::api::{Pod, PodSpec};
 pub use self::actions::{Action, Next, next_actions};
 pub use self::runtime::{CONFIG_ERROR, Created, Event, Handler, ProbeKind, Runtime, Signal};
 use self::starts::Start;
-pub(super) use self::state::BACKING_OFF;
 use self::state::container_at;
+pub(super) use self::state::{BACKING_OFF, EVICTED};
 pub use self::state::{PodState, Warning};
 use super::simulated::after;
 

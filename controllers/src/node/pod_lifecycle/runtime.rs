@@ -1,6 +1,6 @@
 //! The boundary between deciding and doing. Every effect on the machine is behind [`Runtime`].
 
-use kicksled_model::api::{Container, ContainerStateWaiting, Probe};
+use kicksled_model::api::{Container, ContainerStateWaiting, ContainerUser, Probe};
 
 use super::state::Warning;
 
@@ -40,6 +40,8 @@ pub enum Event {
     NotStarted(ContainerStateWaiting),
     /// The Pod's namespaces and its volumes in memory have gone. This is about no container in particular.
     SandboxLost,
+    /// The Pod must end, for the cause that is given. This is about no container in particular either.
+    Evicted(String),
     /// Something for the Pod's Events.
     Notice(Warning),
     /// The exit that follows was the kernel's doing, at the container's memory limit.
@@ -57,6 +59,7 @@ pub enum Event {
 pub struct Created {
     pub container_id: String,
     pub image_id: String,
+    pub user: Option<ContainerUser>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -153,6 +153,7 @@ impl PodState {
         let (name, state) = (&container_at(spec, index).name, &mut self.containers[index]);
         (state.start, state.failed_starts) = (Start::None, 0);
         (state.status.container_id, state.status.image_id) = (created.container_id, created.image_id);
+        state.status.user = created.user;
         state.status.image = state.image.clone().unwrap_or_default();
         self.warn("Created", format!("Created container: {name}"));
         let Some(error) = error else {

@@ -11,6 +11,8 @@ use super::runtime::{Event, Handler, ProbeKind, Signal};
 use super::starts::{Start, start_again};
 
 pub(crate) const BACKING_OFF: &str = "CrashLoopBackOff";
+/// The reason of the Event that says why a Pod is being evicted, and then of its failure.
+pub(crate) const EVICTED: &str = "Evicted";
 const MAX_BACK_OFF_SECONDS: i64 = 300;
 /// A container that has run for this long is restarted as promptly as the first time.
 const BACK_OFF_RESET: SignedDuration = SignedDuration::from_mins(10);
@@ -147,6 +149,11 @@ impl PodState {
             Event::StartError(created, why) => self.record_created(spec, index, created, Some(why), now),
             Event::NotStarted(waiting) => self.record_failed_start(index, &waiting, now),
             Event::SandboxLost => self.initialize_again(spec),
+            Event::Evicted(_) if self.kill_at.is_some() => {}
+            Event::Evicted(why) => {
+                self.stop(0, now);
+                self.warn(EVICTED, why);
+            }
             Event::Notice((reason, message)) => self.warn(reason, message),
             Event::OutOfMemory => run.exit_reason = Some("OOMKilled"),
             Event::Exited { code, message } => self.record_exit(spec, index, code, &message, now),

@@ -151,7 +151,11 @@ impl Launch<'_> {
         let capabilities = capabilities::of(security);
         rustix::process::setsid().context("cannot start a session")?;
         if let Some(start) = self.start {
-            send(start, &Ok::<_, Error>(()), &streams::create(self.stdio, self.ids.outer(account.uid))?)?;
+            send(
+                start,
+                &Ok::<_, Error>(account.identity()),
+                &streams::create(self.stdio, self.ids.outer(account.uid))?,
+            )?;
         }
         if self.stdio == Stdio::Terminal {
             rustix::process::ioctl_tiocsctty(io::stdin()).context("cannot take the terminal")?;

@@ -10,7 +10,7 @@ use rustix::thread::{self, CapabilitySets, ThreadNameSpaceType, UnshareFlags};
 use serde::{Deserialize, Serialize};
 
 use crate::linux::files::{self, Confined};
-use crate::{Context, Error, User, sys};
+use crate::{Context, Error, Identity, User, sys};
 
 const MAX_ACCOUNTS_FILE: u64 = 10 << 20;
 
@@ -57,6 +57,10 @@ impl Account {
         user.groups.extend(fs_group);
         let (passwd, group) = (read("/etc/passwd").unwrap_or_default(), read("/etc/group").unwrap_or_default());
         Self::resolve(&user, &passwd, &group).map_err(Error::Config)
+    }
+
+    pub(super) fn identity(&self) -> Identity {
+        Identity { uid: self.uid, gid: self.gid, groups: self.groups.clone() }
     }
 
     fn resolve(user: &User, passwd: &str, group: &str) -> Result<Self, String> {

@@ -8,6 +8,7 @@ mod processes;
 mod projected;
 pub(super) mod root;
 pub(super) mod sandbox;
+mod usage;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -164,6 +165,11 @@ impl Node {
             (Request::RemoveSandbox(id), Some(socket), _) => self.remove_sandbox(id, socket),
             (Request::WriteVolume { sandbox, name, files }, Some(socket), _) => {
                 answer(&socket, done(self.write_volume(&sandbox, &name, &files)));
+            }
+            (Request::Measure(id), Some(socket), _) => {
+                if let Err(error) = self.measure(&id, &socket) {
+                    answer(&socket, Err(error));
+                }
             }
             (Request::Start(id, program), Some(socket), Some(exit)) => {
                 if let Err(error) = self.start(id, program, &socket, exit) {

@@ -27,7 +27,7 @@ pub(super) struct Running {
     /// Where the server waits for its exit.
     exit: OwnedFd,
     /// `None` for a process that was started beside a container's main one.
-    container: Option<Container>,
+    pub container: Option<Container>,
 }
 
 impl Node {

@@ -171,7 +171,7 @@ pub(super) fn remove_in_child(paths: Vec<PathBuf>) {
     }
 }
 
-fn entries(folder: PathBuf) -> Vec<PathBuf> {
+pub(super) fn entries(folder: PathBuf) -> Vec<PathBuf> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
 }
 
