@@ -7,3 +7,4 @@ mod admission;
 mod deletion;
 mod imports;
 mod paging;
+mod stored_earlier;

@@ -102,7 +102,7 @@ async fn a_version_pins_the_standard() {
 }
 
 #[tokio::test]
-async fn a_workload_gets_a_warning_and_its_pods_are_refused() {
+async fn a_workload_gets_a_warning_and_no_pods_until_the_level_allows_them() {
     let cluster = enforcing("baseline").await;
     let mut template = pod("a", json!({"hostPID": true}), json!({}));
     template["metadata"] = json!({"labels": {"app": "a"}});
@@ -115,6 +115,10 @@ async fn a_workload_gets_a_warning_and_its_pods_are_refused() {
     );
     cluster.settled().await;
     assert!(cluster.pods().names("").await.is_empty());
+
+    label(&cluster, &[("enforce", "privileged")]).await.ok();
+    cluster.settled().await;
+    assert_eq!(cluster.pods().names("").await.len(), 1);
 }
 
 #[tokio::test]

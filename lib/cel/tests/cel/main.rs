@@ -5,6 +5,7 @@ mod conditions;
 mod definitions;
 mod expressions;
 mod updates;
+mod variables;
 
 use kicksled_cel::Rules;
 use kicksled_model::field_error::FieldError;
