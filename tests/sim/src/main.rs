@@ -50,7 +50,11 @@ fn main() -> ExitCode {
                     print!("{}", summary.log);
                     total.add(&summary);
                 }
-                Err(found) => drop(failure.get_or_init(|| found.shrink(system))),
+                Err(found) => {
+                    // Shrinking may take a while.
+                    eprintln!("seed {seed} breaks {}", found.violation);
+                    failure.get_or_init(|| found.shrink(system));
+                }
             }
         }
         total

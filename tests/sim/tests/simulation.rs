@@ -15,7 +15,9 @@ fn the_real_system_keeps_every_guarantee_through_hostile_histories() {
     }
     // Otherwise the histories would be too gentle to show anything.
     assert!(total.lost_races > 100 && total.power_cuts > 10 && total.expired_reads > 10, "{total:?}");
-    for writer in [DEFINITION_CONTROLLER, "csrsigning", "clusterrole-aggregation", "service-warnings", "proxy-events"] {
+    let seldom_needed = "csrsigning clusterrole-aggregation service-warnings proxy-events resourcequota taint-eviction \
+        nodelifecycle podgc serviceaccount-token service-cidr ipaddress ephemeral-volume";
+    for writer in seldom_needed.split(' ').chain([DEFINITION_CONTROLLER]) {
         assert!(total.writers.contains(writer), "{writer} has had nothing to do");
     }
 }
@@ -45,11 +47,21 @@ fn each_known_bug_is_caught_by_its_checker() {
 fn a_race_for_a_quota_breaks_only_the_faulty_transactions() {
     let race = |system, seed| replay(system, seed, vec![Step::QuotaRace(seed)]).map(|failure| failure.violation);
     assert!((0..12).find_map(|seed| race(System::REAL, seed)).inspect(|found| println!("{found}")).is_none());
-    for fault in FAULTS.iter().filter(|fault| matches!(fault.caught_by, Guarantee::Atomic | Guarantee::Bounded)) {
+    for name in ["split-transactions", "torn-transaction", "unbounded-sums"] {
+        let fault = FAULTS.iter().find(|fault| fault.name == name).unwrap();
         let caught =
             (0..12).filter_map(|seed| race(fault.system, seed)).filter(|it| it.guarantee == fault.caught_by).count();
         assert!(caught >= 3, "{} was caught in only {caught} races", fault.name);
     }
+}
+
+#[test]
+fn a_scheduler_whose_sums_are_not_guarded_overcommits_a_node() {
+    let system = FAULTS.iter().find(|fault| fault.name == "unbounded-sums").unwrap().system;
+
+    let mut failures = (0..100).filter_map(|seed| simulate(system, seed, false).err());
+
+    assert!(failures.any(|failure| failure.violation.evidence.contains("overcommits")));
 }
 
 #[test]

@@ -5,6 +5,7 @@ pub(crate) mod complete;
 pub(crate) mod consistent;
 pub(crate) mod convergent;
 pub(crate) mod durable;
+pub(crate) mod limits;
 pub(crate) mod naive;
 pub(crate) mod ordered;
 pub(crate) mod quiet;
@@ -16,7 +17,8 @@ use std::fmt::{self, Debug};
 
 pub(crate) type Checked = Result<(), Violation>;
 
-/// What a cluster promises. The module of the same name states each, and checks it; `transactions` has the last two.
+/// What a cluster promises. The module of the same name states each, and checks it; `transactions` has the last two,
+/// and `limits` checks the last for quotas and nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Guarantee {
     Ordered,

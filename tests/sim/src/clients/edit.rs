@@ -5,15 +5,16 @@ use fastrand::Rng;
 use kicksled_apiserver::Catalog;
 use kicksled_apiserver::registry::{Action, DeleteOptions, NAMESPACES, Subresource, Write};
 use kicksled_model::Object;
+use kicksled_model::api::ServiceCIDR;
 use kicksled_model::patch::Patch;
 use kicksled_model::well_known::CLUSTER_ROLES;
-use kicksled_store::{Guard, Prefix, Snapshot};
+use kicksled_store::{Guard, Key, Prefix, Snapshot};
 use serde_json::{Value, json};
 
 use super::manifests::{labels, manifest};
 use super::{
-    CONFIG_MAPS, CRDS, CSRS, ENDPOINTS, Favourites, Kind, NODES, OTHER_NAMESPACE, PODS, SERVICES, SLICES,
-    WIDGET_VERSION, WIDGETS, pick,
+    ACCOUNTS, CONFIG_MAPS, CRDS, CSRS, ENDPOINTS, Favourites, GPU, Kind, LIMITED_NAMESPACE, NODES, OTHER_NAMESPACE,
+    PODS, QUOTAS, RANGES, SECRETS, SERVICES, SLICES, WIDGET_VERSION, WIDGETS, limits, pick,
 };
 
 /// Where an edit needs an object that exists, `nth` picks one of those that do.
@@ -21,6 +22,10 @@ use super::{
 pub enum Edit {
     /// Creates or replaces. `variety` seeds the rest of the manifest.
     Put { kind: Kind, name: u8, variety: u16 },
+    /// The same for an object that competes for quotas and GPUs.
+    Compete { kind: Kind, variety: u16 },
+    /// Writes a Node's status, as a device plugin and a kubelet would.
+    NodeStatus { nth: u8, gpus: u8, ready: bool },
     /// Writes a Pod's status, as a kubelet would.
     PodStatus { nth: u8, ip: u8, ready: bool, finished: bool },
     /// Gives a Pod other labels.
@@ -47,7 +52,7 @@ impl Edit {
         let policy = pick(random, &[None, None, None, Some("Background"), Some("Foreground"), Some("Orphan")]);
         let put = |kind, name| Self::Put { kind, name, variety };
         let delete = |kind| Self::Delete { kind, nth, force: false, policy };
-        match random.u8(..148) {
+        match random.u8(..196) {
             0..18 => put(SERVICES, random.u8(..4)),
             18..34 => put(PODS, random.u8(..8)),
             34..40 => put(ENDPOINTS, random.u8(..4)),
@@ -79,6 +84,10 @@ impl Edit {
             137 => Self::Approve { nth },
             138 => put(CONFIG_MAPS, 0),
             139 => delete(CONFIG_MAPS),
+            140..168 => Self::Compete { kind: pick(random, &limits::COMPETING), variety },
+            168..178 => Self::NodeStatus { nth, gpus: random.u8(..4), ready: random.u8(..6) > 0 },
+            178..184 => put(pick(random, &[ACCOUNTS, SECRETS, RANGES]), 0),
+            184..188 => delete(pick(random, &[ACCOUNTS, SECRETS, RANGES, QUOTAS])),
             _ => Self::Own {
                 dependent: (pick(random, &[SERVICES, SERVICES, PODS, PODS, PODS, WIDGETS]), nth),
                 owner: (pick(random, &[SERVICES, SERVICES, PODS, PODS, ENDPOINTS, NODES]), random.u8(..)),
@@ -90,19 +99,30 @@ impl Edit {
     /// The request, if there is anything to make it of.
     pub(crate) fn write(self, catalog: &Catalog, cluster: &Snapshot<Object>) -> Option<Write> {
         let existing = |kind: Kind, nth: u8| {
-            let all = cluster.under(&Prefix::collection(kind));
-            let all: Vec<_> = all.filter(|entry| kind != NAMESPACES || entry.key.name() == OTHER_NAMESPACE).collect();
+            let all = Vec::from_iter(cluster.under(&Prefix::collection(kind)).filter(|entry| may_edit(&entry.key)));
             all.get(usize::from(nth).checked_rem(all.len())?).copied()
         };
         let patch =
             |kind, nth, patch| Some(Write::new(existing(kind, nth)?.key.clone(), Action::Patch(Patch::Merge(patch))));
+        let put = |(key, manifest): (Key, Value)| {
+            let action = if cluster.get(&key).is_some() { Action::Replace } else { Action::Create };
+            Some(Write::new(key, action(manifest)))
+        };
         match self {
-            Self::Put { kind, name, variety } => {
-                let (key, manifest) = manifest(kind, name, &mut Rng::with_seed(variety.into()));
-                let action = if cluster.get(&key).is_some() { Action::Replace } else { Action::Create };
-                Some(Write::new(key, action(manifest)))
+            Self::Put { kind, name, variety } => put(manifest(kind, name, &mut Rng::with_seed(variety.into()))),
+            Self::Compete { kind, variety } => put(limits::manifest(kind, &mut Rng::with_seed(variety.into()))),
+            Self::NodeStatus { nth, gpus, ready } => {
+                let mut status = json!({"capacity": {GPU: gpus}, "allocatable": {GPU: gpus}});
+                // The cluster's own nodes report the rest themselves.
+                if existing(NODES, nth)?.key.name().starts_with("node-") {
+                    status["allocatable"]["pods"] = 100.into();
+                    status["conditions"] = json!([{"type": "Ready", "status": if ready { "True" } else { "False" }}]);
+                }
+                patch(NODES, nth, json!({"status": status})).map(|write| write.to(Subresource::Status))
             }
             Self::PodStatus { nth, ip, ready, finished } => {
+                // A Pod that came back to life would take its GPUs again, and nothing could refuse that.
+                let finished = finished || existing(PODS, nth)?.key.scope() == LIMITED_NAMESPACE;
                 let (ip, phase) = (format!("127.0.9.{ip}"), if finished { "Succeeded" } else { "Running" });
                 let conditions = json!([{"type": "Ready", "status": if ready { "True" } else { "False" }}]);
                 let status = json!({"phase": phase, "podIP": ip, "podIPs": [{"ip": ip}], "conditions": conditions});
@@ -158,5 +178,14 @@ impl Edit {
             }
             Self::Release { kind, nth } => patch(kind, nth, json!({"metadata": {"finalizers": null}})),
         }
+    }
+}
+
+/// Without the other namespaces and the default range, little could happen in the rest of a history.
+fn may_edit(key: &Key) -> bool {
+    match key.collection() {
+        NAMESPACES => key.name() == OTHER_NAMESPACE,
+        RANGES => key.name() != ServiceCIDR::DEFAULT,
+        _ => true,
     }
 }

@@ -7,8 +7,8 @@ use kicksled_store::Key;
 use serde_json::{Value, json};
 
 use super::{
-    CONFIG_MAPS, CRDS, CSRS, ENDPOINTS, Kind, NODES, OTHER_NAMESPACE, PODS, SERVICES, SLICES, WIDGET_VERSION, WIDGETS,
-    pick, workloads,
+    ACCOUNTS, CONFIG_MAPS, CRDS, CSRS, DRAINING, ENDPOINTS, Kind, NODES, OTHER_NAMESPACE, PODS, RANGES, ROBOT, SECRETS,
+    SERVICES, SLICES, WIDGET_VERSION, WIDGETS, pick, workloads,
 };
 
 const HOLD: &str = "example.test/hold";
@@ -24,10 +24,19 @@ pub(super) fn manifest(kind: Kind, number: u8, random: &mut Rng) -> (Key, Value)
         PODS => (namespace, format!("p{number}"), pod(random)),
         NODES => {
             let zone = pick(random, &["east", "west"]);
-            ("", format!("node-{number}"), json!({"metadata": {"labels": {"topology.kubernetes.io/zone": zone}}}))
+            let taints = (random.u8(..4) == 0).then(|| json!([{"key": DRAINING, "effect": "NoExecute"}]));
+            let node =
+                json!({"metadata": {"labels": {"topology.kubernetes.io/zone": zone}}, "spec": {"taints": taints}});
+            ("", format!("node-{number}"), node)
         }
         NAMESPACES => ("", OTHER_NAMESPACE.to_owned(), json!({})),
         CONFIG_MAPS => (namespace, SETTINGS.to_owned(), json!({})),
+        ACCOUNTS => (namespace, ROBOT.to_owned(), json!({})),
+        SECRETS => {
+            let metadata = json!({"annotations": {"kubernetes.io/service-account.name": ROBOT}});
+            (namespace, ROBOT.to_owned(), json!({"metadata": metadata, "type": "kubernetes.io/service-account-token"}))
+        }
+        RANGES => ("", "extra".to_owned(), json!({"spec": {"cidrs": ["127.64.0.8/29"]}})),
         CRDS => ("", WIDGETS.to_owned(), definition()),
         WIDGETS => (namespace, format!("w{number}"), json!({"apiVersion": WIDGET_VERSION, "kind": "Widget"})),
         CLUSTER_ROLES => ("", format!("r{number}"), cluster_role(random)),
@@ -66,6 +75,7 @@ fn service(random: &mut Rng) -> Value {
     match random.u8(..10) {
         0 if r#type == "ClusterIP" => spec["clusterIP"] = "None".into(),
         1 => spec["clusterIP"] = "127.64.0.2".into(),
+        2 => spec["clusterIP"] = "127.64.0.10".into(),
         _ => {}
     }
     if random.u8(..5) > 0 {
@@ -78,7 +88,12 @@ fn service(random: &mut Rng) -> Value {
 fn pod(random: &mut Rng) -> Value {
     let port = json!({"name": pick(random, &["http", "http", "web"]), "containerPort": pick(random, &[8080, 9090])});
     let mount = (json!([{"name": "a", "configMap": {"name": SETTINGS}}]), json!([{"name": "a", "mountPath": "/a"}]));
-    let (volumes, mounts) = if random.u8(..6) == 0 { mount } else { Default::default() };
+    let ephemeral = json!([{"name": "a", "ephemeral": {"volumeClaimTemplate": {"spec": workloads::claim()}}}]);
+    let (volumes, mounts) = match random.u8(..12) {
+        0 | 1 => mount,
+        2 => (ephemeral, mount.1),
+        _ => Default::default(),
+    };
     json!({
         "metadata": {"labels": labels(random)},
         "spec": {

@@ -23,6 +23,10 @@ pub(crate) const WORKLOADS: [Kind; 10] = [
     VOLUMES,
 ];
 
+pub(super) fn claim() -> Value {
+    json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}})
+}
+
 /// The spec of the one object of its kind that is called `name`. Fields that cannot change follow from the name.
 pub(super) fn spec(kind: Kind, name: &str, random: &mut Rng) -> Value {
     let labels = json!({"app": "a", "of": name});
@@ -30,8 +34,7 @@ pub(super) fn spec(kind: Kind, name: &str, random: &mut Rng) -> Value {
     let pod = json!({"containers": [container], "automountServiceAccountToken": false, "nodeSelector": {"kubernetes.io/os": OPERATING_SYSTEM}});
     let mut spec =
         json!({"template": {"metadata": {"labels": labels}, "spec": pod}, "selector": {"matchLabels": labels}});
-    let (replicas, claim) =
-        (random.u8(..3), json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}));
+    let (replicas, claim) = (random.u8(..3), claim());
     let rolling = json!({"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}});
     let own = match kind {
         ReplicationController::COLLECTION => json!({"replicas": replicas, "selector": labels}),

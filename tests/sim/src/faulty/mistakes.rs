@@ -93,6 +93,11 @@ pub(super) fn drop_limits(write: &mut Commit<Object>) {
     write.guards.retain(|guard| !matches!(guard, Guard::AtMost(..)));
 }
 
+/// A quota's usage is raised from what the request saw, though other requests have raised it since.
+pub(super) fn drop_rebase(write: &mut Commit<Object>) {
+    write.rebase = None;
+}
+
 pub(super) fn each_write(mut all: Transaction<Object>, spoil: fn(&mut Commit<Object>)) -> Vec<Transaction<Object>> {
     all.writes.iter_mut().for_each(spoil);
     vec![all]

@@ -26,8 +26,8 @@ use serde_json::json;
 use self::disk::MemoryDisk;
 use self::subscribers::{SimulatedController, controllers, proxy};
 use crate::checkers::reference_log::ReferenceLog;
-use crate::checkers::{Checked, Guarantee, Violation, consistent, convergent, durable, ordered, quiet, unique};
-use crate::clients::{Context, OTHER_NAMESPACE, Reader};
+use crate::checkers::{Checked, Guarantee, Violation, consistent, convergent, durable, limits, ordered, quiet, unique};
+use crate::clients::{Context, LIMITED_NAMESPACE, OTHER_NAMESPACE, Reader};
 use crate::{Step, Summary, System};
 
 /// The cluster's own nodes, by name and address.
@@ -104,7 +104,7 @@ impl World {
             controllers,
             problems,
         };
-        for name in ["default", "kube-system", OTHER_NAMESPACE] {
+        for name in ["default", "kube-system", OTHER_NAMESPACE, LIMITED_NAMESPACE] {
             let namespace = json!({"metadata": {"name": name}});
             world.request(Write::new(Key::new(NAMESPACES, "", name), Action::Create(namespace)));
         }
@@ -194,6 +194,7 @@ impl World {
             ordered::record(&self.log, &record)?;
             self.summary.writers.insert(record.origin.writer.to_string());
             self.log.push(record);
+            limits::check(&self.log)?;
         }
         durable::shown(&self.log, self.writer.snapshot(), &outcomes)?;
         if self.writer.failure().is_some() {

@@ -1,4 +1,4 @@
-//! A race for a quota, on a store of its own, since no built-in controller needs a transaction yet.
+//! A race of transactions for a guarded sum, on a store of its own, so that hundreds can meet in one batch.
 //!
 //! Two copies of one controller place orders. An order is a ConfigMap that uses some of the quota, and a Secret that is
 //! its receipt. Each copy plans all of its keys from one snapshot, so it sees room for every order, and only the writer

@@ -1,4 +1,5 @@
-//! Once writes stop, each aggregated ClusterRole has the rules that it selects, and each approved request its verdict.
+//! Once writes stop, each aggregated ClusterRole has the rules that it selects, each approved request its verdict,
+//! and each token Secret a token of its account.
 
 use std::collections::BTreeSet;
 
@@ -8,7 +9,7 @@ use serde_json::Value;
 use super::{Checked, Convergent};
 use crate::checkers::naive::{has_condition, items};
 use crate::checkers::reference_log::ReferenceLog;
-use crate::clients::CSRS;
+use crate::clients::{CSRS, ROBOT};
 
 pub(super) fn check(log: &ReferenceLog) -> Checked {
     let selector = |role: &Value| role["aggregationRule"]["clusterRoleSelectors"][0]["matchLabels"]["app"].clone();
@@ -25,6 +26,15 @@ pub(super) fn check(log: &ReferenceLog) -> Checked {
             }
         }
         Convergent.expects(format_args!("the rules of {key}"), wanted, rules(role))?;
+    }
+    for (key, secret) in log.all("secrets").filter(|(key, _)| key.name() == ROBOT) {
+        let account = log.get(&key.in_collection("serviceaccounts")).map(|account| &account["metadata"]["uid"]);
+        let found = Some(&secret["metadata"]["annotations"]["kubernetes.io/service-account.uid"]);
+        Convergent.expects(
+            format_args!("the account of {key}"),
+            (account, true),
+            (found, secret["data"]["token"].is_string()),
+        )?;
     }
     log.all(CSRS).try_for_each(|(key, request)| {
         let is = |wanted: &str| has_condition(request, wanted);

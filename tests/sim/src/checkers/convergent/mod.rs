@@ -2,7 +2,9 @@
 //! nothing has outlived what it belongs to.
 
 mod access;
+mod addresses;
 mod garbage;
+mod limits;
 mod workloads;
 
 use std::collections::BTreeSet;
@@ -15,12 +17,20 @@ use serde_json::Value;
 use super::naive::{self, Target, has_selector, is_deleted, is_finished, items, text};
 use super::reference_log::ReferenceLog;
 use super::{Checked, Guarantee::Convergent};
-use crate::clients::SLICES;
+use crate::clients::{LIMITED_NAMESPACE, SLICES};
 use crate::world::NODES;
 
 pub(crate) fn check(log: &ReferenceLog, sockets: &Sockets) -> Checked {
     let mut wanted_sockets = Sockets::new();
     for (key, service) in log.all("services") {
+        let slices = log.all(SLICES).filter(|(slice_key, slice)| service_of(slice_key, slice) == *key);
+        let mut found: Vec<Target> = slices.flat_map(|(_, slice)| listed_in_slice(slice)).collect();
+        found.sort();
+        // It may or may not have been given Endpoints and slices in time, and can be given none now.
+        if waits_for_pods(log, key) {
+            wanted_sockets.extend(naive::sockets(service, &found.into_iter().collect()));
+            continue;
+        }
         // Nothing is made for what a finalizer keeps in a deleted namespace.
         let is_abandoned = !is_in_open_namespace(log, key);
         let targets = if is_abandoned { BTreeSet::new() } else { naive::slices(log, key, service) };
@@ -33,9 +43,6 @@ pub(crate) fn check(log: &ReferenceLog, sockets: &Sockets) -> Checked {
             let wanted = should_exist.then(|| naive::endpoints(log, key, service));
             Convergent.expects(format_args!("the Endpoints of {key}"), wanted, endpoints.map(naive::listed_in))?;
         }
-        let slices = log.all(SLICES).filter(|(slice_key, slice)| service_of(slice_key, slice) == *key);
-        let mut found: Vec<Target> = slices.flat_map(|(_, slice)| listed_in_slice(slice)).collect();
-        found.sort();
         Convergent.expects(format_args!("the slices of {key}"), Vec::from_iter(targets), found)?;
 
         let (wanted, found) = (service["spec"]["type"] == "LoadBalancer", naive::load_balancers(service).count() > 0);
@@ -50,6 +57,8 @@ pub(crate) fn check(log: &ReferenceLog, sockets: &Sockets) -> Checked {
     nothing_is_left_over(log)?;
     garbage::check(log)?;
     access::check(log)?;
+    addresses::check(log)?;
+    limits::check(log)?;
     namespaces_have_their_defaults(log)?;
     pods_run(log)?;
     workloads::check(log)
@@ -89,8 +98,8 @@ fn nothing_is_left_over(log: &ReferenceLog) -> Checked {
     }
     for (key, _) in log.current().iter().filter(|(key, _)| !key.scope().is_empty()) {
         let namespace = log.get(&Key::new("namespaces", "", key.scope()));
-        let may_stay =
-            namespace.is_some_and(|namespace| !is_deleted(namespace) || log.get(key).is_some_and(is_deleted));
+        let may_stay = namespace
+            .is_some_and(|it| !is_deleted(it) || log.get(key).is_some_and(is_deleted) || waits_for_pods(log, key));
         Convergent.requires(may_stay, format_args!("{key} has outlived its namespace"))?;
     }
     log.all("namespaces").filter(|(_, namespace)| is_deleted(namespace)).try_for_each(|(key, _)| {
@@ -113,6 +122,12 @@ fn is_in_open_namespace(log: &ReferenceLog, key: &Key) -> bool {
     log.get(&Key::new("namespaces", "", key.scope())).is_some_and(|namespace| !is_deleted(namespace))
 }
 
+/// A deleted namespace loses its Pods first, and keeps everything else until they have gone.
+fn waits_for_pods(log: &ReferenceLog, key: &Key) -> bool {
+    let has_pods = || log.all("pods").any(|(pod, _)| pod.scope() == key.scope());
+    key.collection() != "pods" && !is_in_open_namespace(log, key) && has_pods()
+}
+
 fn owners(object: &Value) -> &[Value] {
     items(&object["metadata"]["ownerReferences"])
 }
@@ -122,7 +137,7 @@ fn pods_run(log: &ReferenceLog) -> Checked {
     for (key, pod) in log.all("pods").filter(|(_, pod)| !is_finished(pod)) {
         let (node, ip) = (text(&pod["spec"]["nodeName"]), text(&pod["status"]["podIP"]));
         let is_unstarted = node.is_empty() || pod["status"]["phase"] == "Pending";
-        if is_unstarted && !is_deleted(pod) && lacks_a_volume(log, key, pod) {
+        if is_unstarted && !is_deleted(pod) && (key.scope() == LIMITED_NAMESPACE || lacks_a_volume(log, key, pod)) {
             continue;
         }
         Convergent.requires(!node.is_empty() || is_deleted(pod), format_args!("{key} is not scheduled"))?;
@@ -136,12 +151,19 @@ fn pods_run(log: &ReferenceLog) -> Checked {
     Ok(())
 }
 
-/// Whether a Pod names a ConfigMap that is missing, or a claim that is missing, deleted or not bound.
+/// Whether a Pod names a ConfigMap that is missing, or a claim that is missing, deleted or not bound. An ephemeral
+/// volume's claim must not be missing, but may be left from an earlier Pod.
 fn lacks_a_volume(log: &ReferenceLog, key: &Key, pod: &Value) -> bool {
     items(&pod["spec"]["volumes"]).iter().any(|volume| {
         let find = |collection, name: &Value| Some(log.get(&Key::new(collection, key.scope(), name.as_str()?)));
         let claim = find("persistentvolumeclaims", &volume["persistentVolumeClaim"]["claimName"]);
-        claim.is_some_and(|found| found.is_none_or(|it| is_deleted(it) || it["status"]["phase"] != "Bound"))
+        let is_unusable = |claim: &Value| is_deleted(claim) || claim["status"]["phase"] != "Bound";
+        let is_anothers = |claim| !owners(claim).iter().any(|owner| owner["uid"] == pod["metadata"]["uid"]);
+        let ephemeral = volume["ephemeral"].is_object().then(|| format!("{}-{}", key.name(), text(&volume["name"])));
+        claim.is_some_and(|found| found.is_none_or(is_unusable))
+            || find("persistentvolumeclaims", &ephemeral.into())
+                .flatten()
+                .is_some_and(|it| is_unusable(it) || is_anothers(it))
             || find("configmaps", &volume["configMap"]["name"]) == Some(None)
     })
 }

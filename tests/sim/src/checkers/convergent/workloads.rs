@@ -3,15 +3,18 @@
 use kicksled_store::Key;
 use serde_json::Value;
 
+use super::limits::is_over_quota;
 use super::{Checked, Convergent, owners};
 use crate::checkers::naive::{has_condition, is_deleted, is_finished, text};
 use crate::checkers::reference_log::ReferenceLog;
+use crate::clients::LIMITED_NAMESPACE;
 use crate::world::NODES;
 
 pub(super) fn check(log: &ReferenceLog) -> Checked {
     for (key, set) in live(log, "replicasets.apps").chain(live(log, "replicationcontrollers")) {
         let found = (active_pods(log, set).len() as u64, number(&set["status"]["replicas"]));
-        let wanted = number(&set["spec"]["replicas"]);
+        let is_held_back = key.scope() == LIMITED_NAMESPACE && is_over_quota(log, &set["spec"]["template"]);
+        let wanted = number(&set["spec"]["replicas"]).min(if is_held_back { found.0 } else { u64::MAX });
         Convergent.expects(format_args!("the Pods of {key}, and its count"), (wanted, wanted), found)?;
     }
     for (key, deployment) in live(log, "deployments.apps").filter(|(_, it)| it["spec"]["paused"] != true) {
