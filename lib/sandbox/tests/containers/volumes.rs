@@ -41,7 +41,7 @@ async fn empty_directories_are_shared_and_sized(it: &Fixture) {
         script("echo 1 >/disk/a; echo 2 >/memory/a; head -c 9000 /dev/zero 2>/dev/null >/memory/b || echo full");
     assert_eq!(it.output(ContainerSpec { mounts: mounts.clone(), ..write }).await, "full");
     let read = script("cat /disk/a /memory/a; stat -c %a /disk /memory; stat -fc %T /memory");
-    assert_eq!(it.output(ContainerSpec { mounts, ..read }).await, "1 2 777 777 tmpfs");
+    assert_eq!(it.output(ContainerSpec { mounts, ..read }).await, "1 2 777 1777 tmpfs");
 }
 
 async fn a_read_only_root_leaves_volumes_writable(it: &Fixture) {

@@ -105,7 +105,7 @@ impl Sandbox {
             return Ok(());
         }
         let size = size_bytes.map(|bytes| format!(",size={bytes}")).unwrap_or_default();
-        files::mount_new("tmpfs", &folder, MountFlags::NODEV, &format!("mode=777{size}"))
+        files::mount_new("tmpfs", &folder, MountFlags::NODEV, &format!("mode=1777{size}"))
             .inspect_err(|_| _ = fs::remove_dir(&folder))
     }
 
