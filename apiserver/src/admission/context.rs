@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use kicksled_model::Object;
-use kicksled_model::api::Resource;
 use kicksled_store::{Entry, Guard, Key, Prefix, Snapshot};
 use serde_json::Value;
 
@@ -94,16 +93,12 @@ impl<'a> Context<'a> {
 
     /// Any write to the collection breaks the guard, so this is for those that are small and seldom change.
     pub fn list(&mut self, collection: &str) -> Vec<Value> {
-        let prefix = Prefix::collection(collection);
-        let objects = self.unguarded.under(&prefix).map(|entry| entry.value.view()).collect();
-        self.guards.push(Guard::all_unchanged(self.unguarded, prefix));
-        objects
+        self.list_under(Prefix::collection(collection))
     }
 
-    /// The same for one namespace.
-    pub fn list_in<T: Resource>(&mut self, namespace: &str) -> Vec<T> {
-        let prefix = Prefix::scope(T::COLLECTION, namespace);
-        let objects = self.unguarded.under(&prefix).map(|entry| T::read(&entry.value)).collect();
+    /// The same for any run of keys, such as those of one namespace.
+    pub fn list_under(&mut self, prefix: Prefix) -> Vec<Value> {
+        let objects = self.unguarded.under(&prefix).map(|entry| entry.value.view()).collect();
         self.guards.push(Guard::all_unchanged(self.unguarded, prefix));
         objects
     }

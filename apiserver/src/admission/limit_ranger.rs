@@ -3,6 +3,7 @@
 use kicksled_model::Quantity;
 use kicksled_model::api::{LimitRange, LimitRangeItem, PersistentVolumeClaim, Pod, ResourceRequirements};
 use kicksled_model::json::text;
+use kicksled_store::Prefix;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -30,7 +31,7 @@ impl Plugin for LimitRanger {
 
     fn mutate(&self, request: &Attributes<'_>, object: &mut Value, cx: &mut Context<'_>) -> Result<(), Stop> {
         if request.kind.collection() == Pod::COLLECTION {
-            for range in cx.list_in::<LimitRange>(request.key.scope()) {
+            for range in ranges(request, cx) {
                 range.spec.limits.iter().filter(|it| it.r#type == "Container").for_each(|it| set_defaults(object, it));
             }
         }
@@ -43,7 +44,7 @@ impl Plugin for LimitRanger {
         if request.is(Operation::Update, PersistentVolumeClaim::COLLECTION) && size(object) == size(request.old) {
             return Ok(());
         }
-        let ranges = cx.list_in::<LimitRange>(request.key.scope());
+        let ranges = ranges(request, cx);
         if ranges.is_empty() {
             return Ok(());
         }
@@ -64,6 +65,16 @@ impl Plugin for LimitRanger {
         }
         Ok(())
     }
+}
+
+/// An invalid range may have been stored before ranges were validated. It is ignored, since it could refuse every Pod.
+fn ranges(request: &Attributes<'_>, cx: &mut Context<'_>) -> Vec<LimitRange> {
+    let stored = cx.list_under(Prefix::scope(LimitRange::COLLECTION, request.key.scope()));
+    let is_valid = |range: &Value| {
+        let kind = cx.catalog.by_collection(LimitRange::COLLECTION);
+        kind.is_some_and(|kind| kind.strategy.validate(range, None, kind.schema()).is_empty())
+    };
+    stored.into_iter().filter(is_valid).filter_map(|range| LimitRange::deserialize(range).ok()).collect()
 }
 
 /// An annotation says what was set.

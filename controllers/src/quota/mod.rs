@@ -45,7 +45,8 @@ impl Controller for ResourceQuotas {
         let Some(quota) = cluster.read::<ResourceQuota>(key).map(|it| it.object) else { return Plan::nothing() };
         let catalog = self.0.at(cluster);
         let is_served = |collection| catalog.by_collection(collection).is_some_and(|kind| kind.resource.namespaced);
-        let names = quota.spec.hard.keys().filter(|name| counted_collection(name).is_some_and(is_served));
+        let names = quota.spec.hard.iter().filter(|(_, limit)| !limit.is_negative()).map(|(name, _)| name);
+        let names = names.filter(|name| counted_collection(name).is_some_and(is_served));
         let tally =
             Tally { namespace: key.scope().to_owned(), spec: quota.spec.clone(), names: names.cloned().collect(), now };
         let (counted, requeue_at) = tally.count(cluster);
@@ -107,7 +108,10 @@ impl Tally {
         let mut used = found.used.clone();
         used.retain(|name, _| self.spec.hard.contains_key(name));
         used.extend(counted);
-        ResourceQuotaStatus { hard: self.spec.hard.clone(), used }
+        // A negative limit may have been stored before quotas were validated, and would refuse everything.
+        let mut hard = self.spec.hard.clone();
+        hard.retain(|_, limit| !limit.is_negative());
+        ResourceQuotaStatus { hard, used }
     }
 }
 
