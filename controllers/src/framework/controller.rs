@@ -68,11 +68,11 @@ impl Plan {
         Self { writes: writes.into_iter().collect(), ..Self::default() }
     }
 
-    /// Adds writes to the plan's one transaction, which lands whole or not at all.
+    /// Adds writes to the plan's one transaction, which lands whole or not at all, and before the other writes.
     pub fn and_together(mut self, writes: impl IntoIterator<Item = Write>) -> Self {
         for write in writes {
             self.together.push(write.key.clone());
-            self.writes.push(write);
+            self.writes.insert(self.together.len() - 1, write);
         }
         self
     }
@@ -116,23 +116,26 @@ impl Plan {
 /// changes nothing.
 pub(super) type Accepted = Vec<(Key, Option<Transaction<Object>>)>;
 
-/// One transaction for the writes that go together, if all of them were accepted, and one for each other write. An Event
-/// that is guarded by the absence of the next write's object reports its creation, and so joins its transaction: a
-/// quota may yet refuse that.
+/// One transaction for the writes that go together, if all of them were accepted, and one for each other write, in the
+/// plan's order. An Event that is guarded by the absence of the next write's object reports its creation, and so
+/// joins its transaction: a quota may yet refuse that.
 pub(super) fn transactions(accepted: Accepted, together: &[Key]) -> Vec<Transaction<Object>> {
-    let (joint, single): (Accepted, Accepted) = accepted.into_iter().partition(|(key, _)| together.contains(key));
-    let is_whole = joint.len() >= together.len();
-    let writes = Vec::from_iter(joint.into_iter().filter_map(|(_, it)| it).flat_map(|it| it.writes));
-    let joint = (is_whole && !writes.is_empty()).then_some(Transaction { writes });
-    let mut all = Vec::from_iter(joint);
-    for (key, transaction) in single {
-        let Some(Transaction { writes }) = transaction else { continue };
+    let is_whole = accepted.iter().filter(|(key, _)| together.contains(key)).count() >= together.len();
+    let (mut all, mut joint) = (Vec::<Transaction<Object>>::new(), None::<usize>);
+    for (key, transaction) in accepted {
+        let is_joint = together.contains(&key);
+        let Some(Transaction { writes }) = transaction.filter(|_| is_whole || !is_joint) else { continue };
+        if let Some(position) = joint.filter(|_| is_joint) {
+            all[position].writes.extend(writes);
+            continue;
+        }
         let creation = Guard::Absent(key);
         let is_report = |last: &&mut Transaction<Object>| matches!(&last.writes[..], [event] if event.key.collection() == EVENTS && event.guards.contains(&creation));
         match all.last_mut().filter(is_report) {
             Some(report) => report.writes.extend(writes),
             None => all.push(Transaction { writes }),
         }
+        joint = joint.or(is_joint.then_some(all.len() - 1));
     }
     all
 }

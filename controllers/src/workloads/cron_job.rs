@@ -99,7 +99,10 @@ fn start(cron: &mut CronJob, due: Timestamp, zone: &TimeZone, draft: &mut Draft)
         job.metadata.annotations.insert(DUE.into(), local_time);
         let write = workload.creation(&job);
         match draft.dry_run(&write) {
-            Ok(_) => draft.write_with_event(write, "SuccessfulCreate", &format!("Created job {name}")),
+            Ok(_) => {
+                draft.tie_status_to(&write.key);
+                draft.write_with_event(write, "SuccessfulCreate", &format!("Created job {name}"));
+            }
             Err(why) => return draft.warn("FailedCreate", &why),
         }
     }

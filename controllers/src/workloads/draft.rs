@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use kicksled_apiserver::registry::Write;
 use kicksled_model::api::{Conditions, Resource};
 use kicksled_model::well_known::CONTROLLER_MANAGER;
-use kicksled_store::Guard;
+use kicksled_store::{Guard, Key};
 
 use super::{Manager, Workload};
 use crate::framework::events::{Event, at_position};
@@ -48,6 +48,7 @@ impl<'a> Draft<'a> {
         // If a webhook undoes an update of a child, the plan only says so.
         if let Some(Refused { why, .. }) = undone_update {
             self.plan.writes.clear();
+            self.plan.together.clear();
             self.warn("FailedUpdate", why);
             // The plan has removed the condition. The stored one is put back, since a new one would have a new time.
             if let Some((stored, conditions)) = stored.clone().conditions_mut().zip(object.conditions_mut()) {
@@ -79,6 +80,11 @@ impl<'a> Draft<'a> {
             self.write(event.guarded(Guard::as_seen(self.workload.cluster, &write.key)));
         }
         self.write(write);
+    }
+
+    /// The workload's status, which must change, lands only along with the write to this key. A quota may refuse that.
+    pub(super) fn tie_status_to(&mut self, key: &Key) {
+        self.plan.together = vec![key.clone(), self.workload.entry.key.clone()];
     }
 
     /// An Event about a change of status that this plan makes.

@@ -12,6 +12,7 @@ mod kubernetes_service;
 mod mirroring;
 mod namespaces;
 mod node;
+mod quotas;
 mod runner;
 mod scheduling;
 mod simulated;
