@@ -162,6 +162,7 @@ impl<'a> Claim<'a> {
             // Once it is bound, the capacity is for whoever resizes the volume to report.
             if status.phase != "Bound" {
                 (status.phase, status.capacity) = ("Bound".into(), volume.spec.capacity.clone());
+                status.current_volume_attributes_class_name = volume.spec.volume_attributes_class_name.clone();
             }
             status.access_modes = volume.spec.access_modes.clone();
         })
