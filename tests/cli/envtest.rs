@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustix::process::Signal;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::net::TcpStream;
 use tokio::process::Command;
 
@@ -134,6 +134,63 @@ async fn tokens_have_the_issuer_and_the_key_that_are_given() {
     assert_eq!(api.get("/.well-known/openid-configuration").await["issuer"], "https://issuer.test");
     let x = base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(&key.public_key_raw()[1..33]);
     assert_eq!(api.get("/openid/v1/jwks").await["keys"][0]["x"], x);
+}
+
+#[tokio::test]
+async fn the_admission_flags_choose_the_plugins_and_a_wrong_name_is_refused() {
+    let mut plane = Plane::new().await;
+    let _etcd = plane.etcd().await;
+    let flags = "--enable-admission-plugins=AlwaysPullImages --disable-admission-plugins=DefaultTolerationSeconds";
+    let (_apiserver, api) = plane.apiserver(flags, "").await;
+
+    assert_eq!(api.send("POST", "pods", "application/yaml", &POD.replace("image: a", "image: \"a:1\"")).await.0, 201);
+    let spec = &api.object("pods/a").await["spec"];
+    assert_eq!((&spec["containers"][0]["imagePullPolicy"], spec.get("tolerations")), (&json!("Always"), None));
+    assert_eq!(api.send("POST", "/api/v1/nodes", "application/yaml", "metadata: {name: a}").await.0, 201);
+    assert_eq!(api.get("/api/v1/nodes/a").await["spec"]["taints"][0]["key"], "node.kubernetes.io/not-ready");
+
+    for (flags, why) in [
+        ("--disable-admission-plugins=Quota", r#"disable-admission-plugins plugin "Quota" is unknown"#),
+        ("--disable-admission-plugins=Priority --enable-admission-plugins=Priority", "overlapped"),
+        ("--admission-control=Priority --enable-admission-plugins=Priority", "mutually exclusive"),
+    ] {
+        let mut command = Command::new(plane.assets.join("kube-apiserver"));
+        let ended = Process::spawn(command.args(flags.split(' ')).arg("--secure-port=0")).wait().await;
+        assert!(!ended.status.success() && ended.stderr.contains(why), "{ended:?}");
+    }
+}
+
+#[tokio::test]
+async fn an_owner_reference_can_be_made_to_need_the_rights_that_it_stands_for() {
+    const YAML: &str = "application/yaml";
+    const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1/namespaces/default";
+    let mut plane = Plane::new().await;
+    let _etcd = plane.etcd().await;
+    let flags = "--enable-admission-plugins=OwnerReferencesPermissionEnforcement";
+    let (_apiserver, admin) = plane.apiserver(flags, "").await;
+    let rules = "rules: [{apiGroups: [''], resources: [secrets], verbs: [create, patch]},
+        {apiGroups: [''], resources: [pods/finalizers], resourceNames: [own], verbs: [update]}]";
+    let binding = "roleRef: {kind: Role, name: a}\nsubjects: [{kind: ServiceAccount, name: a}]";
+    for (path, rest) in
+        [("serviceaccounts", ""), (&format!("{RBAC}/roles"), rules), (&format!("{RBAC}/rolebindings"), binding)]
+    {
+        assert_eq!(admin.send("POST", path, YAML, &format!("metadata: {{name: a}}\n{rest}")).await.0, 201);
+    }
+    let issued: Value =
+        serde_json::from_str(&admin.send("POST", "serviceaccounts/a/token", YAML, "spec: {}").await.1).unwrap();
+    let mut kubeconfig: Value = serde_json::from_str(&plane.machine.read("kubeconfig")).unwrap();
+    kubeconfig["users"][0]["user"] = json!({"token": issued["status"]["token"]});
+    plane.machine.write("limited", kubeconfig.to_string());
+    let api = Api::connect(&plane.machine.path("limited")).await;
+    let owned_by = |name: &str| {
+        let owner = json!({"apiVersion": "v1", "kind": "Pod", "name": name, "uid": name, "blockOwnerDeletion": true});
+        json!({"metadata": {"name": "a", "ownerReferences": [owner]}}).to_string()
+    };
+
+    assert!(api.send("POST", "secrets", YAML, &owned_by("other")).await.1.contains("can't set finalizers on"));
+    assert_eq!(api.send("POST", "secrets", YAML, &owned_by("own")).await.0, 201);
+    let changed = api.send("PATCH", "secrets/a", "application/merge-patch+json", &owned_by("other")).await;
+    assert!(changed.1.contains("a resource you can't delete"), "{changed:?}");
 }
 
 const JOB: &str = "metadata: {name: a}

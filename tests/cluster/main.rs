@@ -6,6 +6,7 @@
 #![cfg(test)]
 
 mod access;
+mod admission;
 mod api;
 mod controllers;
 mod extension;
