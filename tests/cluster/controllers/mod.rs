@@ -15,6 +15,7 @@ mod node;
 mod quotas;
 mod runner;
 mod scheduling;
+mod service_ranges;
 mod simulated;
 mod slices;
 mod stepped;
