@@ -77,7 +77,10 @@ impl Needs {
 
     /// The taints that keep the Pod off a node.
     pub(crate) fn untolerated<'a>(&self, node: &'a NodeSpec) -> impl Iterator<Item = &'a Taint> {
-        node.taints.iter().filter(|it| it.effect != "PreferNoSchedule" && !self.tolerates(it))
+        // A cordon's taint is removed a moment after the cordon.
+        let current =
+            node.taints.iter().filter(|it| node.unschedulable || it.key != CORDON || it.effect != "NoSchedule");
+        current.filter(|it| it.effect != "PreferNoSchedule" && !self.tolerates(it))
     }
 
     /// How many taints would rather the Pod went elsewhere.

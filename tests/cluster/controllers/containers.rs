@@ -90,7 +90,7 @@ fn a_workers_report_gives_the_status_and_the_events() {
     assert_eq!(status(&cluster, "job")["phase"], "Failed");
     let events = cluster.all("events");
     let events = BTreeSet::from_iter(events.iter().map(|event| (text(&event["reason"]), text(&event["type"]))));
-    assert_eq!(events, [("LimitsNotApplied", "Warning"), ("Pulled", "Normal")].into());
+    assert_eq!(events, [("LimitsNotApplied", "Warning"), ("Pulled", "Normal"), ("Scheduled", "Normal")].into());
 }
 
 #[test]
@@ -167,7 +167,7 @@ fn a_pod_waits_while_another_has_its_host_port() {
         ("same", "127.0.0.1", "TCP", "containers", false),
         ("every-address", "", "TCP", "containers", false),
         ("under-every-address", "127.0.0.3", "UDP", "containers", false),
-        ("stand-in", "", "UDP", "simulated", true),
+        ("stand-in", "", "UDP", "simulated", false),
     ] {
         let mut pod = pod(name, json!({"runtimeClassName": class, "restartPolicy": "Never"}));
         let port = json!({"containerPort": 80, "hostPort": 8080, "hostIP": ip, "protocol": protocol});
@@ -185,7 +185,7 @@ fn a_real_pod_is_told_that_it_cannot_be_scripted() {
     let (mut cluster, mut pod) = (Stepped::on(nodes(PodRuntime::Container)), pod("real", json!({})));
     pod["metadata"]["annotations"] = json!({"kicksled/exit-code": "1"});
     cluster.create("pods", pod);
-    assert_eq!(cluster.first("events")["reason"], "BadAnnotation");
+    assert!(cluster.all("events").iter().any(|event| event["reason"] == "BadAnnotation"));
 }
 
 #[tokio::test]

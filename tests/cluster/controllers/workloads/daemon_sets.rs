@@ -9,6 +9,7 @@ const SET: &str = "DaemonSet";
 async fn a_pod_is_pinned_to_each_node_that_fits() {
     let cluster = TestCluster::start().await;
     cluster.nodes().create(named("spare")).await;
+    cluster.nodes().set_status("spare", json!({"conditions": [{"type": "Ready", "status": "True"}]})).await;
 
     let set = cluster.deploy(SET, web(json!({}))).await;
     assert_eq!(counts(&set, ["desiredNumberScheduled", "currentNumberScheduled", "numberReady"]), [2, 2, 1]);
