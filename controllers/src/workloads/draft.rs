@@ -4,11 +4,13 @@
 //! just been scaled down or deleted. That is why the workload's own status is written last.
 
 use jiff::Timestamp;
+use kicksled_apiserver::admission::ADMISSION_POLICIES;
 use kicksled_apiserver::registry::Write;
 use kicksled_model::api::{Conditions, Resource};
 use kicksled_model::well_known::CONTROLLER_MANAGER;
 use kicksled_store::{Guard, Key};
 
+use super::counts::after;
 use super::{Manager, Workload};
 use crate::framework::events::{Event, at_position};
 use crate::framework::writes::{delete_propagating, write_status};
@@ -19,6 +21,9 @@ pub(super) const MAX_BATCH: usize = 250;
 
 /// An Event for each of a thousand Pods would double the writes, and nobody would read them.
 const MAX_EVENTS: usize = 10;
+
+/// An admission policy may refuse a child because of a parameter of any kind, so no watch can tell when to try again.
+const POLICY_RETRY_SECONDS: i64 = 5;
 
 pub(super) const REPLICA_FAILURE: &str = "ReplicaFailure";
 
@@ -133,6 +138,9 @@ impl<'a> Draft<'a> {
     /// Says why Pods are missing, in a condition that is there only while they are.
     pub(super) fn report_creation(&mut self, conditions: &mut Conditions, outcome: Result<usize, String>) {
         let Err(why) = outcome else { return conditions.remove(REPLICA_FAILURE) };
+        if self.workload.cluster.count(ADMISSION_POLICIES) > 0 {
+            self.requeue_at(after(self.workload.now, POLICY_RETRY_SECONDS));
+        }
         let is_new = conditions.get(REPLICA_FAILURE).is_none_or(|failure| failure.message != why);
         conditions.set(REPLICA_FAILURE, true, Some(("FailedCreate", &why)), self.workload.now);
         if is_new {
