@@ -34,6 +34,8 @@ pub(crate) fn record_of_expiry(catalog: &Catalog, snapshot: &Snapshot<Object>, n
 
 #[cfg(test)]
 mod tests {
+    use std::time::{Duration, UNIX_EPOCH};
+
     use kicksled_store::disk::{Contents, NullDisk};
     use kicksled_store::{Retention, Writer};
 
@@ -50,7 +52,8 @@ mod tests {
             let now = Timestamp::from_second(second).unwrap();
             if let Some(request) = record_of_expiry(registry.catalog(), writer.snapshot(), now) {
                 let prepared = registry.prepare(writer.snapshot(), &request, now, &mut fastrand::Rng::with_seed(0));
-                writer.commit(vec![prepared.unwrap().transaction.unwrap()], now.into());
+                let time = UNIX_EPOCH + Duration::from_secs(second.unsigned_abs());
+                writer.commit(vec![prepared.unwrap().transaction.unwrap()], time);
             }
             writer.snapshot().revision().0
         });
