@@ -29,15 +29,15 @@ exec "$@"
 
 
 def reports_of(command, shows_output=False):
-    """Runs the suite. Returns its report on each spec, by the spec's name, and what it printed."""
+    """Runs the suite. Returns its report on each spec, by the spec's name, and the ended process."""
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.json")
         command = [*command, f"--ginkgo.json-report={report}"]
         stdout = None if shows_output else subprocess.PIPE
-        printed = subprocess.run(command, stdout=stdout, stderr=subprocess.STDOUT, errors="replace").stdout
+        ended = subprocess.run(command, stdout=stdout, stderr=subprocess.STDOUT, errors="replace")
         reports = json.loads(report.read_text())[0]["SpecReports"] if report.exists() else []
     specs = [spec for spec in reports if spec["LeafNodeType"] == "It"]
-    return {" ".join([*spec["ContainerHierarchyTexts"], spec["LeafNodeText"]]): spec for spec in specs}, printed
+    return {" ".join([*spec["ContainerHierarchyTexts"], spec["LeafNodeText"]]): spec for spec in specs}, ended
 
 
 def run(specs, filters, options):
@@ -47,14 +47,17 @@ def run(specs, filters, options):
     if "zones" in selection:
         cluster += ["sh", "-ec", LABEL_ZONES, str(selection["zones"])]
     limits = [f"--ginkgo.timeout={options.seconds * len(specs)}s", "--ginkgo.grace-period=5s"]
-    reports, printed = reports_of([*cluster, *E2E, *filters, *limits], options.serial)
+    reports, ended = reports_of([*cluster, *E2E, *filters, *limits], options.serial)
+    if ended.returncode and all(report["State"] in ("passed", "skipped") for report in reports.values()):
+        # The cluster failed, or the suite did before or after its specs.
+        reports = {}
     verdicts = {}
     for spec in specs:
-        report = reports.get(spec, {"State": "not run", "RunTime": 0})
+        report = reports.get(spec, {"State": "broken", "RunTime": 0})
         verdicts[spec] = report["State"]
         print(f"{report['State']:9}{report['RunTime'] / 1e9:4.0f} s  {spec}", flush=True)
-        if options.logs and printed and report["State"] != "passed":
-            (options.logs / re.sub(r"\W+", "-", spec).strip("-")[:240]).write_text(printed)
+        if options.logs and ended.stdout and report["State"] != "passed":
+            (options.logs / re.sub(r"\W+", "-", spec).strip("-")[:240]).write_text(ended.stdout)
     return verdicts
 
 
@@ -79,10 +82,10 @@ def main():
     selection = {"focus": [options.focus]} if options.focus else SELECTIONS[options.selection]
     skips = [*selection.get("skip", []), *filter(None, [options.skip])]
     filters = [f"--ginkgo.focus={it}" for it in selection["focus"]] + [f"--ginkgo.skip={it}" for it in skips]
-    reports, printed = reports_of([*E2E, *filters, "--ginkgo.dry-run"])
+    reports, ended = reports_of([*E2E, *filters, "--ginkgo.dry-run"])
     chosen = sorted(spec for spec, report in reports.items() if report["State"] == "passed")
-    if not chosen:
-        sys.exit(f"no spec was chosen:\n{printed[-2000:]}")
+    if not chosen or not (options.focus or options.skip or len(chosen) == selection["count"]):
+        sys.exit(f"{len(chosen)} specs were chosen, which is not the number expected:\n{ended.stdout[-2000:]}")
     if options.list:
         return print(*chosen, sep="\n")
 
