@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use kicksled_model::names::{dns_label, dns_subdomain};
+use kicksled_model::schema::Schema;
 use serde_json::Value;
 
 use super::ratchet::ratchet;
@@ -46,7 +47,14 @@ pub(super) static SCHEMA_STRATEGY: Strategy = Strategy {
 
 pub(super) static LEVEL_STRATEGY: Strategy = Strategy {
     default: default_level,
-    validate: |level, old| ratchet(level, old, validate_level),
+    validate: |level, old| {
+        // A stored level may lack the defaults, and what they make invalid is no fault of this update.
+        let schema = Schema::builtin("flowcontrol.apiserver.k8s.io/v1", "PriorityLevelConfiguration");
+        let schema = schema.expect("it is built in");
+        let mut old = old.map(|old| old.value().clone());
+        old.iter_mut().for_each(|old| default_level(Edit::new(old, schema)));
+        ratchet(level, old.as_ref().map(|old| Cursor::new(old, schema)), validate_level);
+    },
     columns: &[
         Column::NAME,
         Column::new("Type", |level, _| level.at("spec").at("type").str().into()),

@@ -23,10 +23,13 @@ impl Cluster {
     /// With no validation. Every object is named `a`.
     fn store(&mut self, kind: &str, mut object: Value) {
         let key = self.0.catalog().by_name(kind).unwrap().key("a", "a");
-        for (field, value) in [("name", "a"), ("uid", "1"), ("namespace", key.scope())] {
+        let fields = [("name", "a"), ("uid", "1"), ("namespace", key.scope())];
+        for (field, value) in fields.into_iter().filter(|(_, value)| !value.is_empty()) {
             object["metadata"][field] = value.into();
         }
-        let value = Some(decode_stored(&key, object.to_string().into()).unwrap());
+        let metadata = object.as_object_mut().unwrap().remove("metadata").unwrap();
+        let text = format!(r#"{{"metadata":{metadata},{}"#, &object.to_string()[1..]);
+        let value = Some(decode_stored(&key, text.into()).unwrap());
         let commit = Commit { key, value, guards: Vec::new(), origin: Origin::new("test"), rebase: None };
         self.1.rehearse(Transaction::from(commit)).unwrap();
     }
@@ -94,8 +97,11 @@ fn an_update_may_not_add_an_error_or_change_what_is_immutable() {
 fn a_stored_policy_is_enforced_only_if_it_is_valid() {
     for (expression, is_enforced) in [("false", true), ("this is no CEL", false)] {
         let mut cluster = Cluster::with_namespace(json!({}));
-        let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"], "operations": ["*"]});
-        let spec = json!({"failurePolicy": "Fail", "matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": expression}]});
+        let rule =
+            json!({"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"], "operations": ["*"], "scope": "*"});
+        let constraints = json!({"resourceRules": [rule], "matchPolicy": "Equivalent", "namespaceSelector": {}, "objectSelector": {}});
+        let validations = json!([{"expression": expression}]);
+        let spec = json!({"failurePolicy": "Fail", "matchConstraints": constraints, "validations": validations});
         cluster.store("validatingadmissionpolicy", json!({"spec": spec}));
         cluster.store(
             "validatingadmissionpolicybinding",
