@@ -124,6 +124,7 @@ async fn what_was_added_to_the_clusters_own_objects_is_exported_or_named() {
     );
     let up = machine.up("--port 0 -f in.yaml").await;
     up.api.send("DELETE", "/api/v1/namespaces/shop/serviceaccounts/clerk", "application/json", "").await;
+    up.api.send("DELETE", "/api/v1/namespaces/shop/resourcequotas/modest", "application/json", "").await;
     up.api.edit("/apis/batch/v1/namespaces/shop/jobs/count", json!({"spec": {"suspend": false}})).await;
 
     let ended = machine.run("export").await;

@@ -1,4 +1,4 @@
-"""Deadlines, ephemeral volumes, mounts within a ConfigMap's volume, fsGroup's policies, and what `exec` leaves behind."""
+"""Deadlines, ephemeral volumes, mounts in a ConfigMap's volume, fsGroup's policies, and what `exec` leaves."""
 
 from pods import PodTest, claim, container, has_ended, idle, manifest, pod, statuses
 

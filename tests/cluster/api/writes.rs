@@ -174,11 +174,11 @@ async fn unknown_and_repeated_fields_are_refused_or_warned_of_or_ignored_as_aske
     let cluster = TestCluster::bare().await;
     let body = r#"{"metadata": {"generateName": "a-", "lables": {}}, "data": {"x": "1", "x": "2"}}"#;
     let send = async |query| cluster.config_maps().call("POST", query).body("application/json", body).await;
-    let warnings = [r#"299 - "duplicate field \"data.x\"""#, r#"299 - "unknown field \"metadata.lables\"""#];
+    let warnings = [r#"299 - "unknown field \"metadata.lables\"""#, r#"299 - "duplicate field \"data.x\"""#];
 
     let strict = send("?fieldValidation=Strict").await;
     assert_eq!(strict.refusal(), (400, "BadRequest"));
-    assert!(strict.message().contains(r#"duplicate field "data.x", unknown field "metadata.lables""#));
+    assert!(strict.message().contains(r#"unknown field "metadata.lables", duplicate field "data.x""#));
 
     for (query, wanted) in [("", &warnings[..]), ("?fieldValidation=Warn", &warnings), ("?fieldValidation=Ignore", &[])]
     {

@@ -243,7 +243,7 @@ async fn a_write_wakes_only_the_controllers_that_watch_its_collection() {
     };
 
     assert_eq!(woken_by("leases.coordination.k8s.io").await, "definitions garbagecollector namespace");
-    assert_eq!(woken_by("secrets").await, "definitions garbagecollector kubelet namespace scheduler");
+    assert_eq!(woken_by("secrets").await, "definitions garbagecollector kubelet namespace serviceaccount-token");
 }
 
 /// Plans the ConfigMap `bad` at a time, if it is due. Says whether it was.

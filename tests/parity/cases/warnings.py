@@ -192,7 +192,9 @@ def case_ratcheting(c):
     at = define(c, version(obj(a=integer, b=integer)))
     c.create(widget(c, {"a": 1}), at=at)
     ruled = {**integer, "x-kubernetes-validations": [{"rule": "self > 5", "message": "too small"}]}
-    c.patch(f"customresourcedefinitions/widgets.{c.ns}.test", {"spec": {"versions": [version(obj(a=ruled, b=integer))]}})
+    c.patch(
+        f"customresourcedefinitions/widgets.{c.ns}.test", {"spec": {"versions": [version(obj(a=ruled, b=integer))]}}
+    )
     c.until(lambda: c.post(widget(c, {"a": 1}, "b"), at=at, dryRun="All") and c.code == 422, "the rule to hold")
     warned(c, "another field changes", c.patch(f"{at}/a", {"spec": {"b": 1}}))
     warned(c, "the field changes", c.patch(f"{at}/a", {"spec": {"a": 2}}))
