@@ -7,14 +7,11 @@
 use std::collections::BTreeMap;
 
 use kicksled_model::api::{Endpoint, EndpointHints, ForNode, ForZone, Node, Resource, Service};
+use kicksled_model::index;
 use kicksled_store::{Key, Prefix};
 
 use super::slices::zone;
 use crate::{Entry, Snapshot};
-
-/// The first is the older name, and wins.
-const MODE_ANNOTATIONS: [&str; 2] =
-    ["service.kubernetes.io/topology-aware-hints", "service.kubernetes.io/topology-mode"];
 
 /// Nodes with these labels usually run no clients.
 const CONTROL_PLANE_LABELS: [&str; 2] = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
@@ -36,13 +33,12 @@ pub(super) fn add<'a>(cluster: &Snapshot, service: &Service, endpoints: impl Ite
 
 /// Those whose hints depend on the capacity of every node.
 pub(super) fn services_sharing_by_cpu(cluster: &Snapshot, _: &Entry) -> Vec<Key> {
-    let mode = |service: &Entry, name| service.value.field(&["metadata", "annotations", name]).is_some();
-    let services = cluster.under(&Prefix::collection(Service::COLLECTION));
-    services.filter(|it| MODE_ANNOTATIONS.iter().any(|name| mode(it, name))).map(|it| it.key.clone()).collect()
+    let services = cluster.with(&Prefix::collection(Service::COLLECTION), index::WITH_TOPOLOGY_MODE);
+    services.map(|it| it.key.clone()).collect()
 }
 
 fn shares_by_cpu(service: &Service) -> bool {
-    let mode = MODE_ANNOTATIONS.iter().find_map(|name| service.metadata.annotations.get(*name));
+    let mode = index::TOPOLOGY_ANNOTATIONS.iter().find_map(|name| service.metadata.annotations.get(*name));
     mode.is_some_and(|mode| mode == "Auto" || mode == "auto")
 }
 

@@ -11,6 +11,8 @@ use crate::{Entry, Snapshot};
 pub struct Watches {
     watches: Vec<Watch>,
     initial_keys: Vec<Key>,
+    /// The beginnings of index terms whose objects are mapped at start.
+    initial_terms: Vec<&'static str>,
     /// The collection without whose objects the controller has nothing to do.
     pub(super) required: Option<&'static str>,
 }
@@ -67,6 +69,12 @@ impl Watches {
         self
     }
 
+    /// The same, for only those objects that have an index term which begins so.
+    pub fn listed_at_start_by(mut self, term: &'static str) -> Self {
+        self.initial_terms.push(term);
+        self
+    }
+
     /// The last watch ignores an update unless the predicate holds for the old and the new version.
     pub fn when(mut self, predicate: fn(&Entry, &Entry) -> bool) -> Self {
         self.watches.last_mut().into_iter().for_each(|last| last.predicate = predicate);
@@ -112,7 +120,8 @@ impl Watches {
     pub(super) fn listed<'a>(&'a self, cluster: &'a Snapshot) -> impl Iterator<Item = &'a Entry> {
         let listed = self.watches.iter().filter(|watch| watch.is_listed_at_start);
         let prefixes = listed.map(|watch| watch.collection.map_or(Prefix::everything(), Prefix::collection));
-        prefixes.flat_map(|prefix| cluster.under(&prefix)).map(|entry| &**entry)
+        let indexed = self.initial_terms.iter().flat_map(|term| cluster.with_terms(term, None)).map(|(_, entry)| entry);
+        prefixes.flat_map(|prefix| cluster.under(&prefix)).chain(indexed).map(|entry| &**entry)
     }
 
     fn on(&self, key: &Key) -> impl Iterator<Item = &Watch> {

@@ -29,6 +29,16 @@ pub const AGGREGATING: &str = "aggregating";
 /// Pods that wait until fewer Pods of containers run.
 pub const WAITING_FOR_ROOM: &str = "waiting for room";
 
+/// The annotations by which a Service may ask for hints. The first is the older name, and wins.
+pub const TOPOLOGY_ANNOTATIONS: [&str; 2] =
+    ["service.kubernetes.io/topology-aware-hints", "service.kubernetes.io/topology-mode"];
+
+/// Services that have one of the [`TOPOLOGY_ANNOTATIONS`].
+pub const WITH_TOPOLOGY_MODE: &str = "topology mode";
+
+/// How each term of [`token_for`] begins.
+pub const TOKEN_FOR: &str = "token for ";
+
 /// The sum that counts the Pods of containers.
 pub const CONTAINER_PODS_SUM: &str = "container pods";
 
@@ -79,6 +89,8 @@ pub fn terms_and_unique_keys(collection: &str, object: &Object) -> (Vec<String>,
             let service = Service::read(object);
             terms.extend(selector_terms(service.spec.selector.iter().map(|(key, value)| (&**key, &**value))));
             terms.extend(service.load_balancer_ips().filter_map(|ip| ip.parse().ok()).map(at_address));
+            let has_mode = TOPOLOGY_ANNOTATIONS.iter().any(|name| service.metadata.annotations.contains_key(*name));
+            terms.extend(has_mode.then(|| WITH_TOPOLOGY_MODE.to_owned()));
             unique_keys.extend(service.cluster_ip().map(cluster_ip_key));
             unique_keys.extend(service.node_ports().map(node_port_key));
         }
@@ -111,6 +123,7 @@ pub fn terms_and_unique_keys(collection: &str, object: &Object) -> (Vec<String>,
             let quota: serde_json::Value = object.view();
             terms.push(format!("quota {} {} {}", object.uid(), quota["spec"], quota["status"]["hard"]));
         }
+        "secrets" => terms.extend(token_account(object).map(|account| token_for(&account))),
         "events" => terms.extend(object.field(&["metadata", "name"]).and_then(|name| same_event(&name))),
         Definition::COLLECTION => terms.extend(object.view::<Definition>().terms()),
         CLUSTER_ROLES => terms.extend(ClusterRole::read(object).aggregation_rule.map(|_| AGGREGATING.to_owned())),
@@ -151,9 +164,21 @@ pub fn finalizing(uid: &str) -> String {
 }
 
 /// Events whose names differ from this one only in the time. A controller names an Event `OBJECT.TIME-DIGEST`.
+/// An old data directory also has some named `OBJECT.DIGEST`.
 pub fn same_event(name: &str) -> Option<String> {
     let (object, rest) = name.rsplit_once('.')?;
-    Some(format!("event {object} {}", rest.split_once('-')?.1))
+    Some(format!("event {object} {}", rest.rsplit('-').next()?))
+}
+
+/// Secrets that ask for a token of the ServiceAccount of this name.
+pub fn token_for(account: &str) -> String {
+    format!("{TOKEN_FOR}{account}")
+}
+
+/// The name of the ServiceAccount whose token a Secret asks for, if it asks for one.
+pub fn token_account(secret: &Object) -> Option<String> {
+    let name = secret.field(&["metadata", "annotations", "kubernetes.io/service-account.name"])?;
+    (secret.field(&["type"])? == "kubernetes.io/service-account-token").then_some(name)
 }
 
 /// Bindings that name a `User` or a `Group`.
