@@ -24,27 +24,30 @@ mod error;
 mod establish;
 mod export;
 mod faults;
+mod headers;
 mod http;
 mod kind;
 mod kinds;
 pub mod registry;
+mod resource_names;
 mod webhooks;
 mod write;
 
 pub use access::credentials::{Credentials, CredentialsError, FRONT_PROXY_NAME, GivenTls};
 pub use access::default_roles;
-pub use access::token::Token;
+pub use access::token::{Token, TokenOrigin};
 pub(crate) use access::user::User;
 pub use admission::admission_plugins;
 pub use aggregation::{
-    AGGREGATOR, API_SERVICES, AggregatedKind, Check, Discovery, Extension, ExtensionNetwork, Extensions,
+    AGGREGATOR, API_SERVICES, AggregatedKind, Check, Discovery, Extension, ExtensionNetwork, Extensions, Occasion,
 };
 pub use api::Api;
 pub use catalog::Catalog;
 pub use error::{ApiError, StatusReason};
 pub use establish::establish;
 pub use faults::{Effect, Fault, Faults};
-pub use http::{MessageType, Params, Server, Upgrade, WebSocket, Wire, header_items};
+pub use headers::header_items;
+pub use http::{MessageType, Params, Server, Upgrade, WebSocket, Wire};
 pub use kind::Kind;
 pub use webhooks::{Call, Connection, Destination, Network, Stop, Unreached};
 

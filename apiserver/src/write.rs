@@ -2,13 +2,11 @@
 
 use std::sync::Arc;
 
-use kicksled_model::Object;
 use kicksled_model::patch::Patch;
-use kicksled_store::{Guard, Key, Rebase, Snapshot};
+use kicksled_model::{Object, index};
+use kicksled_store::{Guard, Indexed, Key, Rebase, Snapshot};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-use crate::registry::indexed;
 
 /// What should happen to one object.
 #[derive(Clone, Debug)]
@@ -125,4 +123,12 @@ pub enum Subresource {
     Finalize,
     /// Whether a CertificateSigningRequest is approved.
     Approval,
+}
+
+/// An object as the store keeps it.
+pub(crate) fn indexed(key: &Key, object: Object) -> Indexed<Object> {
+    let (terms, unique_keys) = index::terms_and_unique_keys(key.collection(), &object);
+    let shared = |texts: Vec<String>| texts.into_iter().map(Arc::from).collect();
+    let amounts = Vec::from_iter(index::amounts(key.collection(), &object).into_iter().map(|(sum, n)| (sum.into(), n)));
+    Indexed { value: object, terms: shared(terms), unique_keys: shared(unique_keys), amounts }
 }

@@ -51,12 +51,12 @@ impl ExtensionNetwork for Webhooks {
         Box::pin(async { Ok(gateway::forward(request, to).await.map_err(axum::Error::new)?.map(Body::new)) })
     }
 
-    fn is_simulated(&self, to: &Destination) -> bool {
+    fn is_simulated(&self, to: &Destination, if_empty: bool) -> bool {
         let Destination::Service { namespace, name, .. } = to else { return false };
         let (snapshot, key) = (self.store.snapshot(), Key::new(Service::COLLECTION, namespace, name));
-        let Some(service) = snapshot.get(&key).map(|entry| Service::read(&entry.value)) else { return false };
+        let Some(service) = snapshot.get(&key).map(|entry| Service::read(&entry.value)) else { return if_empty };
         let pods = selected(&snapshot, &key, &service);
-        !pods.is_empty()
+        (if_empty || !pods.is_empty())
             && pods.iter().all(|pod| self.nodes.runtime_of(&Pod::read(&pod.value)) == PodRuntime::Simulated)
             && self.addresses(to, MAX_ALIASES).is_err()
     }

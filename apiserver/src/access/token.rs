@@ -6,6 +6,8 @@
 //! only while they all exist. So to delete one revokes it, and to create another of the same name does not bring it back.
 //! A *Secret's* token never expires, and is good for as long as its account exists and the Secret holds it.
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jiff::Timestamp;
 use kicksled_model::Object;
 use kicksled_model::api::{Lookup, Pod, Secret, ServiceAccount};
@@ -30,6 +32,15 @@ const SECRET_ISSUER: &str = "kubernetes/serviceaccount";
 const SECRET_CLAIM: &str = "kubernetes.io/serviceaccount/";
 
 const INVALID_SINCE_LABEL: &str = "kubernetes.io/legacy-token-invalid-since";
+
+/// Where the token in a Secret has come from.
+#[derive(Clone, Copy, PartialEq)]
+pub enum TokenOrigin {
+    ThisCluster,
+    /// kicksled made it for a Secret of this name, but with other credentials.
+    OtherCluster,
+    User,
+}
 
 /// What a bound token is to say.
 pub struct Token<'a> {
@@ -91,6 +102,21 @@ impl Token<'_> {
             claims[format!("{SECRET_CLAIM}{claim}")] = value.into();
         }
         credentials.issuer()?.sign(&claims)
+    }
+
+    /// Who made the token that a Secret holds. This is no reason to trust it.
+    pub fn origin(credentials: &Credentials, token: &[u8], secret: &Key) -> TokenOrigin {
+        let claims = token.split(|byte| *byte == b'.').nth(1).and_then(|part| URL_SAFE_NO_PAD.decode(part).ok());
+        let claims: Value = claims.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
+        let named = ["namespace", "secret.name"].map(|claim| text(&claims[format!("{SECRET_CLAIM}{claim}")]));
+        // Upstream's tokens for Secrets have no `jti`.
+        if claims["iss"] != SECRET_ISSUER || claims["jti"].is_null() || named != [secret.scope(), secret.name()] {
+            return TokenOrigin::User;
+        }
+        match credentials.issuer().map(|issuer| issuer.verify(token)) {
+            Ok(Some(_)) => TokenOrigin::ThisCluster,
+            _ => TokenOrigin::OtherCluster,
+        }
     }
 }
 

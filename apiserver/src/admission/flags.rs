@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use super::Support::{Off, On, Unsupported};
 use super::{PLUGINS, Plugin, admission_plugins};
-use crate::registry::Registry;
 
 /// Upstream's `--enable-admission-plugins` and `--disable-admission-plugins`.
 #[derive(Clone, Debug, Default)]
@@ -45,20 +44,12 @@ impl AdmissionFlags {
         missing.map(|(name, _)| *name).filter(|name| self.enabled.contains(*name))
     }
 
-    pub(super) fn plugins(&self) -> Vec<&'static dyn Plugin> {
+    pub(crate) fn plugins(&self) -> Vec<&'static dyn Plugin> {
         let running = PLUGINS.iter().filter_map(|(name, support)| match support {
             On(plugin) if !self.disabled.contains(*name) => Some(*plugin),
             Off(plugin) if self.enabled.contains(*name) => Some(*plugin),
             _ => None,
         });
         running.collect()
-    }
-}
-
-impl Registry {
-    /// Runs the admission plugins that the flags choose.
-    pub fn with_admission_flags(mut self, flags: &AdmissionFlags) -> Self {
-        self.admission.plugins = flags.plugins();
-        self
     }
 }

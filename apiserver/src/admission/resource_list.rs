@@ -67,8 +67,3 @@ pub(super) fn of_pod(pod: &Pod, side: Side, of_container: impl Fn(&Container) ->
     running.extend(pod.spec.resources.iter().flat_map(|resources| side(resources).clone()));
     running
 }
-
-/// Whether someone other than Kubernetes defines the resource, as with `nvidia.com/gpu`.
-pub(crate) fn is_extended(name: &str) -> bool {
-    name.contains('/') && !name.contains("kubernetes.io/")
-}

@@ -12,21 +12,21 @@ use kicksled_model::api::EndpointSlice;
 use kicksled_model::json::{items, text};
 use kicksled_model::patch::Patch;
 use kicksled_model::{Object, conditions, index};
-use kicksled_store::{Entry, Guard, Origin, Prefix, Revision, Snapshot, lock};
+use kicksled_store::{Entry, Guard, Prefix, Revision, Snapshot, lock};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{AGGREGATOR, API_SERVICES, Extension, Extensions};
-use crate::registry::{Action, Request, Subresource, Write};
-use crate::{Api, ApiError, StatusReason};
+use super::{API_SERVICES, Extension, Extensions, SERVICE_LABEL};
+use crate::kinds::LOCAL;
+use crate::registry::{Action, Subresource, Write};
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(30);
 
 /// After a failure, the delay doubles from the first of these to the second.
 const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(8)];
 
-/// The reason and the message of an APIService that has no Service.
-pub(crate) const LOCAL: (&str, &str) = ("Local", "Local APIServices are always available");
+/// The reason for [`Discovery::Simulated`]. It is read back, since the Pods may go before the APIService does.
+const SIMULATED: &str = "Simulated";
 
 const JSON: &str = "application/json";
 
@@ -58,23 +58,23 @@ pub enum Discovery {
     Simulated,
 }
 
+/// Why the servers are being checked.
+#[derive(Clone, Copy)]
+pub struct Occasion {
+    /// If not, only those whose APIService, Service or endpoints have changed are checked.
+    pub is_timer: bool,
+    /// The revision at which the cluster started.
+    pub started: Revision,
+}
+
 impl Extensions {
-    /// Makes the checks that are due, and brings each APIService's status up to date. Returns the last revision that it
-    /// has written.
-    pub async fn check_all(&self, api: &Api, snapshot: &Snapshot<Object>) -> Result<Option<Revision>, ApiError> {
-        let checks = join_all(Extension::all(snapshot).map(|extension| self.check_if_due(snapshot, extension))).await;
+    /// Makes the checks that are due. Returns the writes that bring each APIService's status up to date.
+    pub(crate) async fn check_all(&self, snapshot: &Snapshot<Object>, occasion: Occasion) -> Vec<Write> {
+        let all = Vec::from_iter(snapshot.under(&Prefix::collection(API_SERVICES)));
+        let checks = all.iter().filter_map(|it| Some(self.check_if_due(snapshot, it, Extension::of(it)?, occasion)));
+        let checks = join_all(Vec::from_iter(checks)).await;
         *lock(&self.checks) = checks.into_iter().map(|check| (check.extension.name(), check)).collect();
-        let mut outcome = Ok(None);
-        for entry in Vec::from_iter(snapshot.under(&Prefix::collection(API_SERVICES))) {
-            let Some(write) = self.status_write(entry) else { continue };
-            let kind = api.catalog().by_collection(API_SERVICES).ok_or_else(ApiError::no_such_path)?;
-            match api.write(&Request::new(kind, write, Origin::new(AGGREGATOR))).await {
-                // The change that came first leads here again.
-                Err(error) if matches!(error.reason(), StatusReason::Conflict | StatusReason::NotFound) => {}
-                written => outcome = outcome.and(written.map(|answer| answer.revision)),
-            }
-        }
-        outcome
+        all.into_iter().filter_map(|entry| self.status_write(entry)).collect()
     }
 
     fn status_write(&self, entry: &Entry<Object>) -> Option<Write> {
@@ -93,24 +93,33 @@ impl Extensions {
         })
     }
 
-    async fn check_if_due(&self, snapshot: &Snapshot<Object>, extension: Extension) -> Arc<Check> {
+    async fn check_if_due(
+        &self,
+        snapshot: &Snapshot<Object>,
+        api_service: &Entry<Object>,
+        extension: Extension,
+        occasion: Occasion,
+    ) -> Arc<Check> {
         let (service, last) = (snapshot.get(&extension.service), self.check_of(&extension));
-        let label = index::labelled("kubernetes.io/service-name", extension.service.name());
+        let label = index::labelled(SERVICE_LABEL, extension.service.name());
         let slices = Prefix::scope(EndpointSlice::COLLECTION, extension.service.scope());
         let slices = Vec::from_iter(snapshot.with(&slices, &label));
         let revisions = Vec::from_iter(service.iter().chain(&slices).map(|entry| entry.revision));
         let unchanged = last.as_ref().filter(|last| last.extension == extension && last.revisions == revisions);
-        if let Some(last) = unchanged.filter(|last| last.due > Instant::now()) {
+        if let Some(last) = unchanged.filter(|last| !occasion.is_timer || last.due > Instant::now()) {
             return last.clone();
         }
 
-        let (found, problem) = match service_problem(&extension, service, &slices) {
+        let (found, mut problem) = match service_problem(&extension, service, &slices) {
             Some(problem) => (Err(problem.1.clone()), Some(problem)),
             None => self.discover(&extension).await,
         };
         let discovery = match &found {
             Ok(_) => Discovery::Current,
-            Err(_) if self.network.is_simulated(&extension.destination()) => Discovery::Simulated,
+            Err(why) if self.network.is_simulated(&extension.destination(), was_simulated(api_service, occasion)) => {
+                problem = Some((SIMULATED, format!("no real server is behind it, so it is passed over: {why}")));
+                Discovery::Simulated
+            }
             Err(why) => Discovery::Stale(why.clone()),
         };
         let delay = match (&discovery, unchanged.filter(|last| last.discovery != Discovery::Current)) {
@@ -146,6 +155,14 @@ impl Extensions {
         let url = index["paths"][format!("apis/{}", extension.api_version())]["serverRelativeURL"].as_str()?;
         Some(url.find('?').map_or("", |start| &url[start..]).to_owned())
     }
+}
+
+/// An APIService that was there at start, and has never been checked, is from a version of kicksled that only stored it.
+/// So no request has reached its server either.
+fn was_simulated(api_service: &Entry<Object>, Occasion { started, .. }: Occasion) -> bool {
+    let object = api_service.value.view::<Value>();
+    let available = items(&object["status"]["conditions"]).find(|condition| condition["type"] == "Available");
+    available.map_or(api_service.revision <= started, |available| available["reason"] == SIMULATED)
 }
 
 /// What shows without asking the server. As upstream, only a Service of the type ClusterIP is looked into.

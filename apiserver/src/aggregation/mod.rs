@@ -13,14 +13,14 @@ mod transport;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
+use kicksled_model::api::EndpointSlice;
 use kicksled_model::json::{self, items, text};
 use kicksled_model::schema::RESOURCES;
 use kicksled_model::{Object, names};
 use kicksled_store::{Entry, Key, Prefix, Snapshot, lock};
 use serde_json::Value;
 
-pub(crate) use self::availability::LOCAL;
-pub use self::availability::{Check, Discovery};
+pub use self::availability::{Check, Discovery, Occasion};
 pub use self::kind::AggregatedKind;
 pub use self::transport::ExtensionNetwork;
 use crate::{Credentials, Destination};
@@ -30,6 +30,8 @@ pub const API_SERVICES: &str = "apiservices.apiregistration.k8s.io";
 
 /// The writer of an APIService's status. It is a part of the API, and cannot be switched off.
 pub const AGGREGATOR: &str = "aggregator";
+
+const SERVICE_LABEL: &str = "kubernetes.io/service-name";
 
 /// What an APIService with a Service asks for.
 #[derive(Clone, PartialEq)]
@@ -90,6 +92,12 @@ impl Extension {
 
     pub fn api_version(&self) -> String {
         format!("{}/{}", self.group, self.version)
+    }
+
+    /// Whether the object is its Service, or one of that Service's EndpointSlices.
+    pub fn is_reached_through(&self, Entry { key, value, .. }: &Entry<Object>) -> bool {
+        let is_in_scope = key.collection() == EndpointSlice::COLLECTION && key.scope() == self.service.scope();
+        *key == self.service || (is_in_scope && value.label(SERVICE_LABEL) == Some(self.service.name()))
     }
 
     fn destination(&self) -> Destination {

@@ -37,8 +37,8 @@ pub trait ExtensionNetwork: Network {
         to: Box<dyn Connection>,
     ) -> BoxFuture<'_, Result<Response<Body>, axum::Error>>;
 
-    /// Whether there are only simulated Pods behind it.
-    fn is_simulated(&self, to: &Destination) -> bool;
+    /// Whether there are only simulated Pods behind it. If there is nothing at all, the answer is `if_empty`.
+    fn is_simulated(&self, to: &Destination, if_empty: bool) -> bool;
 }
 
 impl Extensions {
@@ -104,7 +104,7 @@ impl Extensions {
     async fn connect(&self, to: &Extension, host: &str) -> Result<Box<dyn Connection>, String> {
         let destination = to.destination();
         let connection = self.network.connect(&destination).await.map_err(|unreached| match unreached {
-            Unreached::Because(why) if !self.network.is_simulated(&destination) => why,
+            Unreached::Because(why) if !self.network.is_simulated(&destination, false) => why,
             _ => format!("{host} leads to no real Pod, and the image of a simulated one does not run"),
         })?;
         let trust = to.authorities.as_deref().map_or(Trust::Anyone, Trust::Bundle);

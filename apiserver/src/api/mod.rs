@@ -1,5 +1,6 @@
 //! The registry on a running store: prepare, commit, and if another write came first, prepare again.
 
+mod extensions;
 mod webhook_retries;
 
 use std::sync::Arc;

@@ -18,7 +18,7 @@ use kicksled_model::well_known::{
 use kicksled_store::{Entry, Key, Snapshot};
 use serde_json::{Value, json};
 
-use crate::registry::{NAMESPACES, SYSTEM_NAMESPACES};
+use crate::registry::{EXPIRY_LEASE, NAMESPACES, SYSTEM_NAMESPACES};
 use crate::{ApiError, Catalog, KUBERNETES_VERSION, Kind, StatusReason, default_roles};
 
 /// What other objects refer to, and are refused or treated differently without.
@@ -183,6 +183,7 @@ fn is_built_in(kind: &Kind, entry: &Entry<Object>) -> bool {
         "Endpoints" => object.label("endpoints.kubernetes.io/managed-by") == Some("endpoint-controller"),
         "EndpointSlice" => object.label(EndpointSlice::MANAGER_LABEL).is_some_and(|by| SLICE_CONTROLLERS.contains(&by)),
         "Event" => true,
+        "Lease" => (entry.key.scope(), name) == EXPIRY_LEASE,
         "IPAddress" => IPAddress::read(object).is_for_service(),
         "ServiceCIDR" => name == ServiceCIDR::DEFAULT,
         "Role" | "ClusterRole" | "ClusterRoleBinding" => default_roles().any(|(key, _)| key == entry.key),

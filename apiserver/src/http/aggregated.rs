@@ -16,9 +16,21 @@ use crate::{ApiError, StatusReason, User};
 pub(super) fn extension_for(shared: &Shared, info: &RequestInfo) -> Option<(Extension, Option<String>)> {
     let (group, version) = match &info.non_resource_path {
         Some(path) => path.strip_prefix("/openapi/v3").unwrap_or(path).strip_prefix("/apis/")?.split_once('/')?,
+        None if is_ambiguous(info) => return None,
         None => (&*info.group, &*info.version),
     };
     Extension::serving(&shared.api.store.snapshot(), group, version)
+}
+
+/// Whether a server that decodes or cleans the path could take it for another request than the one that was authorised.
+/// What follows `/proxy/` may have any slashes.
+fn is_ambiguous(info: &RequestInfo) -> bool {
+    let authorised = [&info.namespace, &info.resource, &info.name, &info.subresource];
+    let is_proxy = info.subresource == "proxy" && !info.resource.is_empty() && !info.name.is_empty();
+    let mut segments = authorised.into_iter().chain(&info.rest).flat_map(|part| part.split('/'));
+    (info.is_malformed && !is_proxy)
+        || authorised.iter().any(|part| part.contains('/'))
+        || segments.any(|segment| matches!(segment, "." | ".."))
 }
 
 pub(super) async fn forward(

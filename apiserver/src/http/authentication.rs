@@ -10,9 +10,10 @@ use kicksled_store::Snapshot;
 
 use super::Shared;
 use super::connections::Peer;
-use super::upgrade::{asks_for, header_items};
+use super::upgrade::asks_for;
 use super::websocket::{SUBPROTOCOLS, UPGRADE};
 use crate::access::token;
+use crate::header_items;
 use crate::{ApiError, StatusReason, User};
 
 /// A browser cannot give a WebSocket a header, so it offers its token as a subprotocol that begins so.

@@ -50,7 +50,7 @@ use tokio_rustls::TlsAcceptor;
 use self::certificates::ClientCertificates;
 use self::handler_chain::{HandlerChain, Streaming};
 pub use self::params::Params;
-pub use self::upgrade::{Upgrade, Wire, header_items};
+pub use self::upgrade::{Upgrade, Wire};
 pub use self::websocket::{MessageType, WebSocket};
 use crate::{Api, ApiError, Credentials, CredentialsError, GivenTls};
 

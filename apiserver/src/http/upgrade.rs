@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use bytes::{Bytes, BytesMut};
 use futures_util::future::{BoxFuture, FutureExt, Shared, join};
@@ -15,6 +15,8 @@ use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::{Notify, mpsc};
 use tokio::time::timeout;
+
+use crate::header_items;
 
 /// How long a client gets to close its side. Closing first would reset the connection, and lose what it has not read.
 pub(super) const CLOSE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -85,12 +87,6 @@ impl Upgrade {
 pub(super) fn asks_for(headers: &HeaderMap, protocol: &str) -> bool {
     let has = |name, item: &str| header_items(headers, name).any(|it| it.eq_ignore_ascii_case(item.as_bytes()));
     has("upgrade", protocol) && has("connection", "upgrade")
-}
-
-/// The items of a header that is a list, whether it is given once with commas or several times.
-pub fn header_items<'a>(headers: &'a HeaderMap, name: &str) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-    let lists = headers.get_all(name).into_iter().map(HeaderValue::as_bytes);
-    lists.flat_map(|list| list.split(|byte| *byte == b',')).map(<[u8]>::trim_ascii).filter(|item| !item.is_empty())
 }
 
 async fn carry_bytes(socket: Socket, received: mpsc::Sender<Bytes>, mut to_send: mpsc::Receiver<Bytes>, ping: Bytes) {

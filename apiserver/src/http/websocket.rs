@@ -19,7 +19,8 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
 
 use super::stall;
-use super::upgrade::{self, CLOSE_TIMEOUT, READ_BYTES, Socket, Upgrade, Wire, header_items};
+use super::upgrade::{self, CLOSE_TIMEOUT, READ_BYTES, Socket, Upgrade, Wire};
+use crate::header_items;
 use crate::{ApiError, StatusReason};
 
 pub(super) const UPGRADE: &str = "websocket";

@@ -1,22 +1,14 @@
 //! ValidatingAdmissionPolicy and its binding. They are acted on in `crate::admission`.
-//!
-//! A policy can repeat its parameters in a message. So whoever chooses them must be allowed to read them.
 
 use std::collections::HashSet;
 
 use kicksled_cel::{Compiler, Purpose, is_identifier};
-use kicksled_model::json::text;
 use kicksled_model::names::{dns_1035_label, dns_subdomain, path_segment, qualified_name};
-use kicksled_model::schema::Resource;
-use kicksled_store::Key;
-use serde_json::Value;
 
 use super::stored::EXTENSION;
 use super::webhook_configuration::{conditions, default_match, rule};
 use super::{Column, Strategy, labels, selector_text};
-use crate::access::{Attributes, Rights};
-use crate::cursor::{Cursor, Edit, FieldError, Reason};
-use crate::{ApiError, Catalog};
+use crate::cursor::{Cursor, Edit};
 
 /// The collections of the two kinds.
 pub const ADMISSION_POLICIES: &str = "validatingadmissionpolicies.admissionregistration.k8s.io";
@@ -28,7 +20,6 @@ const MAX_ANNOTATION_EXPRESSION_BYTES: usize = 5 << 10;
 
 pub(super) static STRATEGY: Strategy = Strategy {
     default: |mut policy| default_resources(policy.at("spec").default("failurePolicy", "Fail").at("matchConstraints")),
-    authorize: authorize_policy,
     validate: |policy, old| if_spec_changed(policy, old, validate_policy),
     validate_status: |policy, _| {
         for warning in policy.at("status").at("typeChecking").at("expressionWarnings").items() {
@@ -50,7 +41,6 @@ pub(super) static STRATEGY: Strategy = Strategy {
 
 pub(super) static BINDING_STRATEGY: Strategy = Strategy {
     default: |mut binding| default_resources(binding.at("spec").at("matchResources")),
-    authorize: authorize_binding,
     validate: |binding, old| if_spec_changed(binding, old, validate_binding),
     columns: &[
         Column::NAME,
@@ -179,61 +169,4 @@ fn validate_binding(binding: Cursor) {
     let actions = spec.at("validationActions").required();
     actions.each(|action| _ = action.one_of(&["Audit", "Deny", "Warn"]).distinct(&mut seen));
     actions.must(!(seen.contains("Deny") && seen.contains("Warn")), "must not contain both Deny and Warn");
-}
-
-fn authorize_policy(
-    rights: Rights,
-    resource: &Resource,
-    _: &Key,
-    new: &Value,
-    old: Option<&Value>,
-) -> Result<(), ApiError> {
-    let kind = &new["spec"]["paramKind"];
-    if kind.is_null() || old.is_some_and(|old| old["spec"]["paramKind"] == *kind) || may(rights, "get", kind, "*", "*")
-    {
-        return Ok(());
-    }
-    let (name, api_version) = (text(&kind["kind"]), text(&kind["apiVersion"]));
-    let what = format!("all objects of the referenced paramKind (kind={name}, apiVersion={api_version})");
-    let why = format!("user {:?} must have \"get\" permission on {what}", rights.user.name);
-    Err(forbidden_field(resource, new, "spec.paramKind", &why))
-}
-
-fn authorize_binding(
-    rights: Rights,
-    resource: &Resource,
-    _: &Key,
-    new: &Value,
-    old: Option<&Value>,
-) -> Result<(), ApiError> {
-    let (params, policy) = (&new["spec"]["paramRef"], &new["spec"]["policyName"]);
-    if params.is_null()
-        || old.is_some_and(|old| old["spec"]["paramRef"] == *params && old["spec"]["policyName"] == *policy)
-    {
-        return Ok(());
-    }
-    let policy = rights.snapshot.get(&Key::new(ADMISSION_POLICIES, "", text(policy)));
-    let policy: Value = policy.map(|entry| entry.value.view()).unwrap_or_default();
-    let verb = if params["name"].is_null() { "list" } else { "get" };
-    if may(rights, verb, &policy["spec"]["paramKind"], text(&params["namespace"]), text(&params["name"])) {
-        return Ok(());
-    }
-    let advice = if policy.is_null() { "; create the policy first, so that its paramKind is known" } else { "" };
-    let user = &rights.user.name;
-    let why = format!("user {user:?} does not have {verb:?} permission on the object referenced by paramRef{advice}");
-    Err(forbidden_field(resource, new, "spec.paramRef", &why))
-}
-
-/// What is not known of the parameters' kind could come to be anything, so it needs the right to everything.
-fn may(rights: Rights, verb: &str, param_kind: &Value, namespace: &str, name: &str) -> bool {
-    let api_version = text(&param_kind["apiVersion"]);
-    let group = if param_kind.is_null() { "*" } else { api_version.split_once('/').map_or("", |(group, _)| group) };
-    let kind = Catalog::builtin().at(rights.snapshot).by_type(api_version, text(&param_kind["kind"]));
-    let plural = kind.as_ref().map_or("*", |kind| &kind.resource.plural);
-    rights.reason_for(&Attributes::new(verb, group, plural, namespace, name)).is_some()
-}
-
-fn forbidden_field(resource: &Resource, object: &Value, field: &str, why: &str) -> ApiError {
-    let error = FieldError::worded(field, Reason::Forbidden, None, why);
-    ApiError::invalid(resource, text(&object["metadata"]["name"]), &[error])
 }

@@ -4,8 +4,10 @@ use kicksled_model::names::{dns_1035_label, dns_subdomain, path_segment};
 use serde_json::{Value, json};
 
 use super::{Column, Strategy};
-use crate::aggregation::LOCAL;
 use crate::cursor::{Cursor, Edit};
+
+/// The reason and the message of an APIService that has no Service.
+pub(crate) const LOCAL: (&str, &str) = ("Local", "Local APIServices are always available");
 
 pub(super) static STRATEGY: Strategy = Strategy {
     name: path_segment,

@@ -59,6 +59,7 @@ mod workloads;
 
 pub use admission_policy::ADMISSION_POLICIES;
 pub(crate) use admission_policy::ADMISSION_POLICY_BINDINGS;
+pub(crate) use api_service::LOCAL;
 pub(crate) use custom_object::{STRATEGY as CUSTOM_STRATEGY, embedded_errors, label_error};
 pub(crate) use definition::API_APPROVAL;
 pub(crate) use labels::{selector_text, values_suit_operator};

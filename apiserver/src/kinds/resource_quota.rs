@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::ratchet::ratchet;
 use super::resources::{self, is_extended};
 use super::{Column, Strategy};
-use crate::admission::counted_collection;
 use crate::cursor::Cursor;
+use crate::resource_names::counted_collection;
 
 const COMPUTE: [&str; 6] = ["cpu", "memory", "requests.cpu", "requests.memory", "limits.cpu", "limits.memory"];
 

@@ -2,8 +2,8 @@
 
 use kicksled_model::names::qualified_name;
 
-pub(super) use crate::admission::is_extended;
 use crate::cursor::{Cursor, Edit};
+pub(super) use crate::resource_names::is_extended;
 
 /// Nothing is measured more finely than in thousandths.
 pub(super) fn round_up(mut list: Edit) {

@@ -13,7 +13,8 @@ use super::list::CONTINUE_TIMEOUT;
 use super::{Action, Request, Write};
 use crate::Catalog;
 
-const NAME: &str = "compaction";
+/// The Lease's namespace and name.
+pub(crate) const EXPIRY_LEASE: (&str, &str) = ("kube-system", "compaction");
 
 /// `None` if anything has been written within a token's lifetime, since no expired token can name the newest revision.
 pub(crate) fn record_of_expiry(catalog: &Catalog, snapshot: &Snapshot<Object>, now: Timestamp) -> Option<Request> {
@@ -22,14 +23,15 @@ pub(crate) fn record_of_expiry(catalog: &Catalog, snapshot: &Snapshot<Object>, n
         return None;
     }
     let kind = catalog.by_collection("leases.coordination.k8s.io")?;
+    let (namespace, name) = EXPIRY_LEASE;
     let config = json!({
         "apiVersion": kind.api_version,
         "kind": kind.resource.kind,
-        "metadata": {"name": NAME},
+        "metadata": {"name": name},
         "spec": {"renewTime": format!("{now:.6}")},
     });
-    let write = Write::new(kind.key("kube-system", NAME), Action::Apply { config, force: true });
-    Some(Request::new(kind, write.without_webhooks(), Origin::new(NAME)))
+    let write = Write::new(kind.key(namespace, name), Action::Apply { config, force: true });
+    Some(Request::new(kind, write.without_webhooks(), Origin::new(name)))
 }
 
 #[cfg(test)]

@@ -14,6 +14,7 @@ mod definition;
 mod delete;
 mod expiry;
 mod list;
+mod param_rights;
 mod request;
 mod save;
 mod selectors;
@@ -29,14 +30,14 @@ use bytes::Bytes;
 use fastrand::Rng;
 use ipnet::Ipv4Net;
 use jiff::Timestamp;
-use kicksled_model::{Object, index};
+use kicksled_model::Object;
 use kicksled_store::{Commit, Entry, Guard, Indexed, Key, Refusal, Revision, Snapshot, Transaction};
 use serde_json::Value;
 
 pub(crate) use self::body_text::BodyText;
 pub(crate) use self::decode::{builtin_schema, decode_body, set_namespace};
 pub use self::delete::{FOREGROUND_FINALIZER, ORPHAN_FINALIZER};
-pub(crate) use self::expiry::record_of_expiry;
+pub(crate) use self::expiry::{EXPIRY_LEASE, record_of_expiry};
 pub(crate) use self::list::not_older_than;
 pub use self::list::{Page, Paging, ReadAt, Selection};
 pub use self::request::{FieldValidation, Request};
@@ -45,10 +46,11 @@ pub(crate) use self::subresources::scale::{has_replicas, scale_of};
 pub(crate) use self::warnings::{deletion_warning, deprecation};
 pub use self::watch::{Event, Start, Watch};
 pub use crate::admission::default_storage_class;
-use crate::admission::{Chain, Plugin, meta};
+use crate::admission::{AdmissionFlags, Chain, Plugin, meta};
 use crate::cursor::FieldError;
 pub use crate::kinds::{NAMESPACES, SYSTEM_NAMESPACES};
 use crate::webhooks::Replies;
+use crate::write::indexed;
 pub use crate::write::{Action, DeleteOptions, Preconditions, Subresource, Write};
 use crate::{ApiError, Catalog, Kind, MAX_BYTES, Stop};
 
@@ -101,6 +103,12 @@ impl Registry {
     /// [`admission_plugins`](crate::admission_plugins) are ignored.
     pub fn without_admission_plugins(self, disabled: &[String]) -> Self {
         Self { admission: Chain::new(disabled), ..self }
+    }
+
+    /// Runs the admission plugins that the flags choose.
+    pub fn with_admission_flags(mut self, flags: &AdmissionFlags) -> Self {
+        self.admission.plugins = flags.plugins();
+        self
     }
 
     /// Runs one more admission plugin, before the built-in ones.
@@ -264,11 +272,4 @@ impl<'a> Preparation<'a> {
 /// How the store reads an object back from disk.
 pub fn decode_stored(key: &Key, bytes: Bytes) -> Result<Indexed<Object>, String> {
     Object::from_stored(bytes).map(|object| indexed(key, object)).map_err(|error| error.to_string())
-}
-
-pub(crate) fn indexed(key: &Key, object: Object) -> Indexed<Object> {
-    let (terms, unique_keys) = index::terms_and_unique_keys(key.collection(), &object);
-    let shared = |texts: Vec<String>| texts.into_iter().map(Arc::from).collect();
-    let amounts = Vec::from_iter(index::amounts(key.collection(), &object).into_iter().map(|(sum, n)| (sum.into(), n)));
-    Indexed { value: object, terms: shared(terms), unique_keys: shared(unique_keys), amounts }
 }

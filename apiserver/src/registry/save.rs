@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::delete::precondition_failed;
 use super::subresources::copy_status;
-use super::{Action, Preparation, Prepared, Subresource, meta};
+use super::{Action, Preparation, Prepared, Subresource, meta, param_rights};
 use crate::access::{Attributes, Rights};
 use crate::cursor::{FieldError, Reason};
 use crate::kinds::{AllocationError, Allocator, generate_name};
@@ -170,6 +170,7 @@ impl Preparation<'_> {
             let name = meta(new, "name");
             rights.require(&Attributes::new("create", &resource.group, &resource.plural, key.scope(), name))?;
         }
+        param_rights::check(rights, resource, key, new, old)?;
         (self.kind.strategy.authorize)(rights, resource, key, new, old)
     }
 

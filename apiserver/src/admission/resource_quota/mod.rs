@@ -15,7 +15,7 @@ use kicksled_store::{Guard, Prefix};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-pub use self::usage::{Usage, counted_collection};
+pub use self::usage::Usage;
 use super::resource_list::{ResourceList, excess, sum};
 use super::{Attributes, Context, Operation, Plugin, Stop};
 use crate::ApiError;

@@ -11,35 +11,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::pod;
-use crate::admission::is_extended;
 use crate::admission::resource_list::{ResourceList, add, raise, whole};
-
-const DEVICE_CLAIMS: &str = "resourceclaims.resource.k8s.io";
-const OF_STORAGE_CLASS: &str = ".storageclass.storage.k8s.io/";
-const OF_DEVICE_CLASS: &str = ".deviceclass.resource.k8s.io/devices";
+use crate::resource_names::{COUNTED_BY_PLURAL, DEVICE_CLAIMS, OF_DEVICE_CLASS, OF_STORAGE_CLASS};
 
 /// A claim for all the devices of a class counts as the most that any claim can be given.
 const MAX_DEVICES: u64 = 32;
-
-/// The collections that a quota may name without `count/`.
-const COUNTED_BY_PLURAL: [&str; 7] =
-    ["configmaps", CLAIMS, "pods", "replicationcontrollers", "resourcequotas", "secrets", "services"];
-
-/// The collection whose objects use the resource of this name, if a quota can count it.
-pub fn counted_collection(name: &str) -> Option<&str> {
-    let of_container = name.strip_prefix("requests.").or(name.strip_prefix("limits.")).unwrap_or(name);
-    let requested = name.strip_prefix("requests.").unwrap_or(name);
-    Some(match (name, name.split_once(OF_STORAGE_CLASS)) {
-        ("count/events" | "count/events.events.k8s.io", _) => return None,
-        ("services.nodeports" | "services.loadbalancers", _) => Service::COLLECTION,
-        ("requests.storage", _) | (_, Some((_, "requests.storage" | CLAIMS))) => CLAIMS,
-        _ if name.ends_with(OF_DEVICE_CLASS) => DEVICE_CLAIMS,
-        _ if COUNTED_BY_PLURAL.contains(&name) => name,
-        _ if matches!(of_container, "cpu" | "memory" | "ephemeral-storage") => Pod::COLLECTION,
-        _ if requested.starts_with("hugepages-") || (requested != name && is_extended(requested)) => Pod::COLLECTION,
-        _ => name.strip_prefix("count/")?,
-    })
-}
 
 #[derive(Default, PartialEq)]
 pub struct Usage {

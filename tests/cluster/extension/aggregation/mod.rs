@@ -152,11 +152,39 @@ async fn a_server_whose_pods_are_simulated_is_passed_over() {
     selecting["spec"]["selector"] = json!({"a": "b"});
     cluster.services().create(selecting).await;
     cluster.post(API_SERVICES, api_service("")).await;
-    cluster.namespaces().create(named("shop")).await;
-    assert_eq!(reason(&cluster).await, "FailedDiscoveryCheck");
+    let is_passed_over = async || {
+        assert_eq!(reason(&cluster).await, "Simulated");
+        cluster.namespaces().create(named("shop")).await;
+        cluster.namespaces().delete("shop").await;
+        cluster.settled().await;
+        assert_eq!((cluster.namespaces().find("shop").await, discovered(&cluster).await), (None, Value::Null));
+    };
+    is_passed_over().await;
 
-    cluster.namespaces().delete("shop").await;
-    cluster.settled().await;
+    cluster.call("DELETE", "/api/v1/namespaces/default/pods/api?gracePeriodSeconds=0").await.ok();
+    is_passed_over().await;
+    cluster.services().delete("api").await;
+    is_passed_over().await;
 
-    assert_eq!((cluster.namespaces().find("shop").await, discovered(&cluster).await), (None, Value::Null));
+    let server = Server::start(&cluster).await;
+    cluster.services().create(service(443)).await;
+    cluster.slices().create(slice(server.port, true)).await;
+    assert_eq!(reason(&cluster).await, "Passed");
+}
+
+#[tokio::test]
+async fn a_path_that_the_server_could_read_otherwise_is_not_passed_on() {
+    let cluster = TestCluster::start().await;
+    let (_server, door) = (Server::registered(&cluster).await, cluster.door());
+    for (path, code) in [
+        ("a/headers", 200),
+        ("a/proxy//b%2Fc/headers", 200),
+        ("a%2Fb/headers", 404),
+        ("a%2Fb/proxy/headers", 404),
+        ("a//headers", 404),
+        ("a/b/%2E%2E/headers", 404),
+    ] {
+        let head = door.head(&format!("GET {WIDGETS}/{path}"), "");
+        assert_eq!(door.http1().await.send(&head).await.answer().await.0, code, "{path}");
+    }
 }
