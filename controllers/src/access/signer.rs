@@ -1,7 +1,8 @@
 //! What controllers may have signed with the cluster's keys.
 
 use jiff::Timestamp;
-use kicksled_apiserver::{Credentials, Token};
+use kicksled_apiserver::{Credentials, Token, TokenOrigin};
+use kicksled_store::Key;
 
 use crate::Entry;
 
@@ -12,6 +13,9 @@ pub trait Signer: Send + Sync {
 
     /// A ServiceAccount's token for the Secret of this name.
     fn secret_token(&self, account: &Entry, secret: &str) -> Result<String, String>;
+
+    /// Who made the token that a Secret holds.
+    fn token_origin(&self, token: &[u8], secret: &Key) -> TokenOrigin;
 }
 
 impl Signer for Credentials {
@@ -21,6 +25,10 @@ impl Signer for Credentials {
 
     fn secret_token(&self, account: &Entry, secret: &str) -> Result<String, String> {
         Token::for_secret(self, account, secret).map_err(|error| error.to_string())
+    }
+
+    fn token_origin(&self, token: &[u8], secret: &Key) -> TokenOrigin {
+        Token::origin(self, token, secret)
     }
 }
 
@@ -34,5 +42,13 @@ impl Signer for FixedSigner {
 
     fn secret_token(&self, _: &Entry, _: &str) -> Result<String, String> {
         Ok("a token".to_owned())
+    }
+
+    fn token_origin(&self, token: &[u8], _: &Key) -> TokenOrigin {
+        match token {
+            b"a token" => TokenOrigin::ThisCluster,
+            b"an old token" => TokenOrigin::OtherCluster,
+            _ => TokenOrigin::User,
+        }
     }
 }

@@ -1,17 +1,23 @@
 //! Fills in each Secret that asks for a ServiceAccount's token, and deletes it when the account has gone.
+//!
+//! What a user has put in such a Secret is never overwritten or deleted.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use kicksled_apiserver::TokenOrigin;
 use kicksled_model::api::{ByteString, Lookup, Secret, ServiceAccount};
+use kicksled_model::index;
 use kicksled_store::{Guard, Key, Prefix};
 
 use super::Signer;
 use crate::framework::writes::{delete, edit};
 use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
-const ACCOUNT_NAME: &str = "kubernetes.io/service-account.name";
 const ACCOUNT_UID: &str = "kubernetes.io/service-account.uid";
+
+/// The keys that are filled in.
+const KEYS: [&str; 3] = ["token", "ca.crt", "namespace"];
 
 pub(crate) struct TokenSecrets {
     pub signer: Arc<dyn Signer>,
@@ -26,54 +32,61 @@ impl Controller for TokenSecrets {
 
     fn watches(&self) -> Watches {
         Watches::default()
-            .map(Secret::COLLECTION, |_, secret| Vec::from_iter(asks_for_token(secret).then(|| secret.key.clone())))
-            .listed_at_start()
+            .map(Secret::COLLECTION, |_, it| Vec::from_iter(index::token_account(&it.value).map(|_| it.key.clone())))
+            .listed_at_start_by(index::TOKEN_FOR)
             .map(ServiceAccount::COLLECTION, |cluster, account| {
-                let secrets = cluster.under(&Prefix::scope(Secret::COLLECTION, account.key.scope()));
-                secrets.filter(|secret| asks_for_token(secret)).map(|secret| secret.key.clone()).collect()
+                let secrets = Prefix::scope(Secret::COLLECTION, account.key.scope());
+                cluster.with(&secrets, &index::token_for(account.key.name())).map(|it| it.key.clone()).collect()
             })
             .when(|_, _| false)
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, _: Timestamp) -> Plan {
-        let secret = cluster.read::<Secret>(key).filter(|it| asks_for_token(it.entry) && !it.entry.value.is_deleting());
+        let secret = cluster.read::<Secret>(key).filter(|it| !it.entry.value.is_deleting());
         let Some(secret) = secret else { return Plan::nothing() };
-        let [name, uid] =
-            [ACCOUNT_NAME, ACCOUNT_UID].map(|it| secret.metadata.annotations.get(it).map_or("", String::as_str));
-        let account_key = Key::new(ServiceAccount::COLLECTION, key.scope(), name);
-        let write = match cluster.get(&account_key).filter(|account| uid.is_empty() || account.value.uid() == uid) {
-            // Its data is the user's own, so it waits for its account.
-            None if uid.is_empty() && !secret.data.is_empty() => None,
-            None => Some(delete(secret.entry)),
-            Some(_) if secret.immutable => None,
-            Some(account) => self
-                .filled_in(&secret, account)
-                .filter(|it| *it != *secret)
-                .map(|filled_in| edit(secret.entry, |it: &mut Secret| *it = filled_in)),
+        let Some(name) = index::token_account(&secret.entry.value) else { return Plan::nothing() };
+        let account_key = Key::new(ServiceAccount::COLLECTION, key.scope(), &name);
+        let (account, uid) = (cluster.get(&account_key), secret.metadata.annotations.get(ACCOUNT_UID));
+        let is_same = uid.filter(|uid| !uid.is_empty()).map(|uid| account.is_some_and(|it| it.value.uid() == uid));
+        let has_account = is_same.unwrap_or(account.is_some());
+
+        let token = secret.data.get("token").filter(|token| !token.0.is_empty());
+        let has_other_keys = secret.data.keys().any(|key| !KEYS.contains(&key.as_str()));
+        let fill = |outdated: &[&str]| {
+            let filled_in = self.filled_in(&secret, account.filter(|_| !secret.immutable)?, outdated)?;
+            (filled_in != *secret).then(|| edit(secret.entry, |it: &mut Secret| *it = filled_in))
+        };
+        let write = match token.map(|token| self.signer.token_origin(&token.0, key)) {
+            None | Some(TokenOrigin::ThisCluster) if has_account => fill(&[]),
+            None if secret.data.is_empty() => Some(delete(secret.entry)),
+            // It stays for the user's data, and gets a new token if the account is created again.
+            Some(TokenOrigin::ThisCluster) if has_other_keys => fill(&["token"]),
+            Some(TokenOrigin::ThisCluster) => Some(delete(secret.entry)),
+            // This cluster is a copy of that one, with new credentials.
+            Some(TokenOrigin::OtherCluster) if is_same == Some(true) => fill(&["token", "ca.crt"]),
+            _ => None,
         };
         Plan::of(write).provided(&Guard::as_seen(cluster, &account_key))
     }
 }
 
 impl TokenSecrets {
-    fn filled_in(&self, secret: &Secret, account: &Entry) -> Option<Secret> {
+    /// Sets the keys that are missing, empty or `outdated`.
+    fn filled_in(&self, secret: &Secret, account: &Entry, outdated: &[&str]) -> Option<Secret> {
         let mut secret = secret.clone();
-        let (authority, data) = (ByteString(self.authority.clone().into()), &mut secret.data);
-        // If the cluster has new credentials, as a copy of another has, the old token is of no use.
-        let is_foreign = data.insert("ca.crt".into(), authority.clone()).is_some_and(|old| old != authority);
-        if is_foreign || data.get("token").is_none_or(|token| token.0.is_empty()) {
-            let token = self.signer.secret_token(account, &secret.metadata.name);
-            let token = token.inspect_err(|why| tracing::error!("cannot sign a token for {}: {why}", account.key));
-            data.insert("token".into(), ByteString(token.ok()?.into()));
-        }
-        if data.get("namespace").is_none_or(|namespace| namespace.0.is_empty()) {
-            data.insert("namespace".into(), ByteString(account.key.scope().into()));
+        for key in KEYS {
+            if !outdated.contains(&key) && secret.data.get(key).is_some_and(|value| !value.0.is_empty()) {
+                continue;
+            }
+            let value = match key {
+                "token" => self.signer.secret_token(account, &secret.metadata.name),
+                "ca.crt" => Ok(self.authority.clone()),
+                _ => Ok(account.key.scope().to_owned()),
+            };
+            let value = value.inspect_err(|why| tracing::error!("cannot sign a token for {}: {why}", account.key));
+            secret.data.insert(key.into(), ByteString(value.ok()?.into()));
         }
         secret.metadata.annotations.insert(ACCOUNT_UID.into(), account.value.uid().into());
         Some(secret)
     }
-}
-
-fn asks_for_token(secret: &Entry) -> bool {
-    secret.value.field(&["type"]).as_deref() == Some("kubernetes.io/service-account-token")
 }

@@ -92,3 +92,31 @@ async fn a_secrets_token_is_good_while_the_secret_holds_it_and_its_account_exist
     cluster.settled().await;
     assert_eq!(secrets.find("s").await, None);
 }
+
+#[tokio::test]
+async fn a_token_that_was_not_issued_for_its_secret_is_left_alone() {
+    let cluster = TestCluster::start().await;
+    let (accounts, secrets) = (cluster.objects("ServiceAccount"), cluster.objects("Secret"));
+    accounts.create(named("app")).await;
+    let create = async |name: &str, uid: &str, data: Value| {
+        let annotations =
+            json!({"kubernetes.io/service-account.name": "app", "kubernetes.io/service-account.uid": uid});
+        let metadata = json!({"name": name, "annotations": annotations});
+        secrets.create(json!({"metadata": metadata, "type": "kubernetes.io/service-account-token", "data": data})).await
+    };
+    create("issued", "", json!({})).await;
+    cluster.settled().await;
+
+    let copy = create("copy", "", secrets.get("issued").await["data"].take()).await;
+    let own = create("own", "", json!({"token": "bWluZQ==", "ca.crt": "bWluZQ=="})).await;
+    let foreign = create("foreign", "another", json!({"token": "bWluZQ==", "note": "bWluZQ=="})).await;
+    cluster.settled().await;
+    accounts.delete("app").await;
+    cluster.settled().await;
+
+    assert_eq!(secrets.find("issued").await, None);
+    assert_eq!(
+        [secrets.get("copy").await, secrets.get("own").await, secrets.get("foreign").await],
+        [copy, own, foreign]
+    );
+}
