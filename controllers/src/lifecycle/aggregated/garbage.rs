@@ -8,8 +8,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use futures_util::future::join_all;
 use kicksled_apiserver::registry::{Action, FOREGROUND_FINALIZER, ORPHAN_FINALIZER, Write, decode_stored};
-use kicksled_apiserver::{AggregatedKind, Api, Discovery, Extensions};
+use kicksled_apiserver::{AggregatedKind, Api, Check, Discovery, Extensions};
 use kicksled_model::json::text;
 use kicksled_model::patch::Patch;
 use kicksled_model::{Object, index, names};
@@ -28,6 +29,7 @@ pub(super) struct Listing {
     objects: BTreeMap<Key, Listed>,
 }
 
+#[derive(Clone)]
 struct Listed {
     entry: Commit<Object>,
     version: String,
@@ -36,22 +38,26 @@ struct Listed {
 /// By a name for their collection that no stored one has.
 pub(super) type Listings = BTreeMap<String, Listing>;
 
-/// Lists every kind again.
-pub(super) async fn list(extensions: &Arc<Extensions>, mut last: Listings) -> Listings {
-    let mut listings = Listings::new();
-    for check in extensions.checks() {
-        for kind in extensions.deletable_kinds(&check).into_iter().filter(|kind| kind.can("watch")) {
-            let collection = format!("{} in {}", kind.name, check.extension.name());
-            let listed = if check.discovery == Discovery::Current { Some(kind.list("").await) } else { None };
-            let listed = listed.and_then(|it| it.inspect_err(|why| tracing::debug!("not collected: {why}")).ok());
-            let (objects, version) = match listed {
-                Some((all, version)) => (all.iter().filter_map(|it| read(&collection, it)).collect(), Some(version)),
-                None => (last.remove(&collection).map(|last| last.objects).unwrap_or_default(), None),
-            };
-            listings.insert(collection, Listing { kind, version, objects });
+/// Lists every kind again, all at once.
+pub(super) async fn list(extensions: &Arc<Extensions>, checks: &[Arc<Check>], last: &Listings) -> Listings {
+    let mut lists = Vec::new();
+    for check in checks.iter().filter(|check| check.discovery != Discovery::Simulated) {
+        for kind in extensions.deletable_kinds(check).into_iter().filter(|kind| kind.can("watch")) {
+            lists.push(list_kind(check, kind, last));
         }
     }
-    listings
+    join_all(lists).await.into_iter().collect()
+}
+
+async fn list_kind(check: &Check, kind: AggregatedKind, last: &Listings) -> (String, Listing) {
+    let collection = format!("{} in {}", kind.name, check.extension.name());
+    let listed = if check.discovery == Discovery::Current { Some(kind.list("").await) } else { None };
+    let listed = listed.and_then(|it| it.inspect_err(|why| tracing::debug!("not collected: {why}")).ok());
+    let (objects, version) = match listed {
+        Some((all, version)) => (all.iter().filter_map(|it| read(&collection, it)).collect(), Some(version)),
+        None => (last.get(&collection).map(|last| last.objects.clone()).unwrap_or_default(), None),
+    };
+    (collection, Listing { kind, version, objects })
 }
 
 /// Keeps the part of an object's metadata that the collector reads. `None` if that is malformed.
@@ -76,11 +82,12 @@ pub(super) struct Pass {
     pub is_incomplete: bool,
 }
 
-/// `before` is from before the lists. Nothing is sent to the servers unless `may_write`.
+/// `before` and `last` are from before the lists. Nothing is sent to the servers unless `may_write`.
 pub(super) async fn collect(
     api: &Api,
     posted: &AggregatedObjects,
-    before: &Snapshot,
+    (before, last): (&Snapshot, &Listings),
+    checks: &[Arc<Check>],
     listings: &Listings,
     may_write: bool,
 ) -> Pass {
@@ -103,11 +110,15 @@ pub(super) async fn collect(
         }
     }
     let is_listed = |entry: &Entry| listings.contains_key(entry.key.collection());
+    // A dependent that no list has shown would be collected once its owner had gone, so an orphaning owner waits.
+    let has_all = listings.values().all(|listing| listing.version.is_some())
+        && !checks.iter().any(|check| matches!(check.discovery, Discovery::Stale(_)));
     for owner in finalizing(before) {
         let (uid, is_orphaning) = (owner.value.uid(), OwnerStatus::of(owner) == OwnerStatus::Orphaning);
         let dependents = cluster.with(&Prefix::everything(), &index::owned_by(uid)).filter(|it| is_listed(it));
         let mut references = dependents.flat_map(|dependent| dependent.value.owners());
-        if !references.any(|it| it.uid == uid && (is_orphaning || it.block_owner_deletion)) {
+        let waits = references.any(|it| it.uid == uid && (is_orphaning || it.block_owner_deletion));
+        if !waits && (has_all || !is_orphaning) {
             ownership.released.insert(release_of(owner));
             pass.affected.push(owner.key.clone());
         }
@@ -115,8 +126,17 @@ pub(super) async fn collect(
     pass.affected.retain(|key| !listings.contains_key(key.collection()));
     *lock(&posted.ownership) = ownership.clone();
 
-    // The copy has every dependent, so an aggregated owner need wait for no other list.
-    ownership.released.extend(finalizing(cluster).map(release_of));
+    // The copy has every listed dependent. But another kind's list may have begun before an aggregated owner's deletion.
+    for owner in finalizing(cluster) {
+        let earlier = last.get(owner.key.collection()).and_then(|last| last.objects.get(&owner.key));
+        let earlier = earlier.and_then(|it| it.entry.value.as_ref()).map(|it| &it.value);
+        let was_deleted = earlier.is_some_and(|it| it.uid() == owner.value.uid() && it.is_deleting());
+        if OwnerStatus::of(owner) != OwnerStatus::Orphaning || (has_all && (was_deleted || listings.len() == 1)) {
+            ownership.released.insert(release_of(owner));
+        } else {
+            pass.is_incomplete |= has_all && is_listed(owner);
+        }
+    }
     let aggregated = AggregatedObjects { ownership: Arc::new(ownership.into()), ..AggregatedObjects::default() };
     let collector = GarbageCollector { catalog: api.registry.catalog().clone(), aggregated };
     for listing in listings.values().filter(|listing| may_write && listing.version.is_some()) {

@@ -1,6 +1,7 @@
 //! Aggregated objects in namespace deletion and garbage collection.
 
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -132,4 +133,36 @@ async fn a_namespace_waits_for_the_server_and_for_its_objects() {
     cluster.call("DELETE", API_SERVICE).await.ok();
     cluster.settled().await;
     assert_eq!(cluster.namespaces().find("late").await, None);
+}
+
+#[tokio::test]
+async fn an_orphaning_owner_waits_while_its_dependents_cannot_be_listed() {
+    let cluster = &TestCluster::start().await;
+    let server = Server::registered(cluster).await;
+    let owner = create(cluster, MAPS, "owner", None).await;
+    server.is_broken.store(true, Ordering::Relaxed);
+    create(&server.storage, WIDGETS, "dependent", Some(&owner)).await;
+
+    delete(cluster, MAPS, &owner, "Orphan").await;
+    cluster.settled().await;
+    assert_eq!(cluster.config_maps().get("owner").await["metadata"]["finalizers"], json!(["orphan"]));
+
+    server.is_broken.store(false, Ordering::Relaxed);
+    until(cluster, MAPS, &owner, "DELETED").await;
+    let orphan = cluster.read(&format!("{WIDGETS}/dependent")).await;
+    assert!(each(&orphan, "metadata.ownerReferences").is_empty(), "{orphan}");
+}
+
+#[tokio::test]
+async fn the_cluster_settles_while_a_list_that_it_has_not_caused_goes_unanswered() {
+    let cluster = &TestCluster::start().await;
+    let server = Server::registered(cluster).await;
+    server.stall.is_on.store(true, Ordering::Relaxed);
+    create(&server.storage, WIDGETS, "a", None).await;
+    server.stall.has_begun.notified().await;
+
+    cluster.services().create(json!({"metadata": {"name": "other"}, "spec": {"ports": [{"port": 80}]}})).await;
+
+    // The list is given up after 5 seconds.
+    assert!(tokio::time::timeout(Duration::from_secs(4), cluster.settled()).await.is_ok());
 }

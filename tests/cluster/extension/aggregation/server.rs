@@ -15,6 +15,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
+use tokio::sync::Notify;
 use tokio_rustls::TlsAcceptor;
 
 use super::API_SERVICES;
@@ -25,8 +26,16 @@ pub(super) struct Server {
     pub(super) storage: TestCluster,
     /// While it is set, the server answers 500 to all but discovery.
     pub(super) is_broken: Arc<AtomicBool>,
+    pub(super) stall: Arc<Stall>,
     pub(super) port: u16,
     pub(super) bundle: String,
+}
+
+/// While it is on, no list is answered.
+#[derive(Default)]
+pub(super) struct Stall {
+    pub(super) is_on: AtomicBool,
+    pub(super) has_begun: Notify,
 }
 
 impl Server {
@@ -48,7 +57,8 @@ impl Server {
 
         let (tls, listener) = (TlsAcceptor::from(Arc::new(tls)), TcpListener::bind("127.0.0.1:0").await.unwrap());
         let (port, is_broken) = (listener.local_addr().unwrap().port(), Arc::new(AtomicBool::new(false)));
-        let shared = (storage.client(), is_broken.clone());
+        let stall = Arc::<Stall>::default();
+        let shared = (storage.client(), is_broken.clone(), stall.clone());
         tokio::spawn(async move {
             while let Ok((socket, _)) = listener.accept().await {
                 let (tls, shared) = (tls.clone(), shared.clone());
@@ -63,7 +73,7 @@ impl Server {
                 });
             }
         });
-        Self { storage, is_broken, port, bundle: BASE64_STANDARD.encode(made.cert.pem()) }
+        Self { storage, is_broken, stall, port, bundle: BASE64_STANDARD.encode(made.cert.pem()) }
     }
 
     /// With a Service, an EndpointSlice and an APIService that lead to it.
@@ -97,7 +107,7 @@ pub(super) fn api_service(bundle: &str) -> Value {
 
 /// Besides Widgets, it serves `headers`, which lists the request's, `echo`, which is an upgrade, and `moved`.
 async fn answer(
-    (storage, is_broken): (kube::Client, Arc<AtomicBool>),
+    (storage, is_broken, stall): (kube::Client, Arc<AtomicBool>, Arc<Stall>),
     mut request: Request<Incoming>,
 ) -> Result<Response<Body>, Infallible> {
     let response = match request.uri().path().rsplit('/').next().unwrap() {
@@ -115,6 +125,10 @@ async fn answer(
             Response::builder().status(101).header("connection", "upgrade").header("upgrade", "echo")
         }
         "moved" => Response::builder().status(302).header("location", "/elsewhere"),
+        "widgets" if stall.is_on.load(Ordering::Relaxed) && !request.uri().to_string().contains("watch=") => {
+            stall.has_begun.notify_one();
+            std::future::pending().await
+        }
         last if last != "v1" && is_broken.load(Ordering::Relaxed) => Response::builder().status(500),
         _ => {
             let (mut head, body) = request.into_parts();
