@@ -67,6 +67,7 @@ pub async fn run(
         driver.table.skip(bookmark);
         let activity = driver.follow(&snapshot, is_paused.then_some(&subscriber)).await;
         // A listener must refuse the clients that are denied from its first moment. The enforcer reports its own failures.
+        traffic.dialer.set_has_partial_routes(driver.table.has_partial_routes());
         _ = traffic.dialer.enforce_policies().await;
         driver.hub.follow(&driver.table, |forwarding, protocol| driver.listeners.usable(forwarding, protocol)).await;
         subscriber.report(snapshot.revision(), activity);
@@ -105,8 +106,9 @@ impl Driver {
     async fn follow(&mut self, snapshot: &Snapshot, paused: Option<&Subscriber<Object>>) -> Activity {
         let later_changes = snapshot.changes_after(std::mem::replace(&mut self.seen, snapshot.revision()));
         let is_offer_current = paused.is_some_and(Subscriber::is_offer_waiting)
-            && later_changes
-                .is_ok_and(|mut changes| changes.all(|it| touched_by(it).is_empty() && !changes_a_zone(it)));
+            && later_changes.is_ok_and(|mut changes| {
+                changes.all(|it| touched_by(it).is_empty() && !changes_a_zone(it, self.table.nodes()))
+            });
         if is_offer_current {
             return Activity::Paused;
         }

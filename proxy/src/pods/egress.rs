@@ -10,7 +10,7 @@ use std::num::NonZeroUsize;
 use std::os::fd::AsFd;
 use std::sync::{Arc, Weak};
 
-use kicksled_model::api::{Pod, Resource, ServiceCIDR};
+use kicksled_model::api::{Pod, Resource, Service, ServiceCIDR};
 use kicksled_model::{Object, index};
 use kicksled_store::{Prefix, Store};
 use lru::LruCache;
@@ -71,11 +71,19 @@ fn is_process_pods(snapshot: &Snapshot, ip: Ipv4Addr, Listener { address, protoc
 }
 
 /// A Service's listener is closed while it has no backend, and its traffic must not leave the machine instead.
-fn is_for_services(snapshot: &Snapshot, ip: Ipv4Addr) -> bool {
+fn is_for_services(snapshot: &Snapshot, ip: Ipv4Addr, Listener { address, protocol }: Listener) -> bool {
+    // Another controller may give a load balancer any address, and its other ports are not the cluster's.
+    let is_load_balancer = |service: Service| {
+        let mut ports = service.spec.ports.iter();
+        service.load_balancer_vips().any(|it| it.parse() == Ok(ip))
+            && ports.any(|it| it.port == i32::from(address.port()) && Protocol::named(&it.protocol) == protocol)
+    };
+    let mut services = snapshot.with(&Prefix::collection(Service::COLLECTION), &index::at_address(ip));
     // The default one is known without reading it.
     let all = snapshot.under(&Prefix::collection(ServiceCIDR::COLLECTION));
     let mut ranges = all.filter(|it| it.key.name() != ServiceCIDR::DEFAULT).map(|it| ServiceCIDR::read(&it.value));
     snapshot.holder(&index::cluster_ip_key(ip)).is_some()
+        || services.any(|it| is_load_balancer(Service::read(&it.value)))
         || ranges.any(|it| it.ipv4_range().is_some_and(|range| range.contains(&ip)))
 }
 
@@ -108,7 +116,7 @@ impl Egress {
         let is_allowed = |ip| match Destination::of(ip, &self.addresses) {
             _ if self.traffic.dialer.is_stand_in(ip.into()) => true,
             Destination::ProcessPod => is_process_pods(&self.store.snapshot(), ip, listener),
-            Destination::Outside => !is_for_services(&self.store.snapshot(), ip),
+            Destination::Outside => !is_for_services(&self.store.snapshot(), ip, listener),
             Destination::Forbidden => false,
         };
         if !matches!(address.ip(), IpAddr::V4(ip) if is_allowed(ip)) {

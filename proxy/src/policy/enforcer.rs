@@ -2,9 +2,13 @@
 //!
 //! A subscriber does that after each change, so the settle barrier waits for it. Whoever is about to make something
 //! reachable does it first too: the kubelet before it makes a Pod's network, and the proxy before it opens a listener.
+//!
+//! The firewall also refuses the clients of a `Local` Service that has no endpoint on their node. With no policy, those
+//! two callers are enough to keep that up to date.
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
@@ -14,6 +18,7 @@ use kicksled_model::api::{EndpointSlice, Namespace, NetworkPolicy, Node, Pod, Se
 use kicksled_store::{Activity, Change, Revision, Store, Subscriber, blocking_work};
 
 use super::{Firewall, Policies};
+use crate::routes::table::changes_a_zone;
 use crate::{Dialer, Listener, NodeAddress, Protocol, RouteTable, Snapshot, lock};
 
 const NAME: &str = "network-policy";
@@ -43,13 +48,15 @@ pub(crate) struct Enforcer {
     hub: tokio::sync::Mutex<Option<Hub>>,
     /// `None` while there is no policy.
     policies: Mutex<Option<Arc<Policies>>>,
+    /// As the proxy last saw its routes, so that a cluster that needs no rules keeps no second table.
+    has_partial_routes: AtomicBool,
 }
 
 struct Hub {
     filter: Box<dyn PacketFilter>,
     /// What the kernel has, unless a change was interrupted.
     applied: Option<Firewall>,
-    /// A revision for which those are the right rules, if there are policies.
+    /// A revision for which those are the right rules, if any are needed.
     revision: Option<Revision>,
     /// The proxy's own table will not do, since the proxy can be paused or switched off.
     routes: Option<RouteTable>,
@@ -77,6 +84,13 @@ impl Dialer {
         let Some(containers) = &self.containers else { return Ok(()) };
         let enforced = Box::pin(containers.enforcer.catch_up()).await;
         enforced.map_err(|error| io::Error::new(error.kind(), format!("cannot enforce NetworkPolicies: {error}")))
+    }
+
+    /// Takes effect with the next call of [`enforce_policies`](Self::enforce_policies).
+    pub(crate) fn set_has_partial_routes(&self, has_any: bool) {
+        if let Some(containers) = &self.containers {
+            containers.enforcer.has_partial_routes.store(has_any, Ordering::Relaxed);
+        }
     }
 
     /// The kernel does not see the proxy connect to a backend outside the hub, so the proxy asks here.
@@ -115,15 +129,20 @@ impl Enforcer {
         let Some((store, nodes)) = self.cluster.get() else { return Ok(()) };
         let Some(hub) = &mut *self.hub.lock().await else { return Ok(()) };
         let snapshot = store.snapshot();
-        let revision = has_policies(&snapshot).then(|| snapshot.revision());
-        let is_unchanged = |since| snapshot.changes_after(since).is_ok_and(|mut all| !all.any(|it| matters(it)));
+        let has_policies = has_policies(&snapshot);
+        let needs_rules = has_policies || self.has_partial_routes.load(Ordering::Relaxed);
+        let revision = needs_rules.then(|| snapshot.revision());
+        let is_unchanged = |since| snapshot.changes_after(since).is_ok_and(|mut all| !all.any(|it| matters(it, nodes)));
         let is_current = hub.revision.take().is_some_and(is_unchanged);
         if !is_current {
-            let (policies, wanted) = hub.plan(&snapshot, nodes);
+            let (policies, wanted) = hub.plan(&snapshot, nodes, needs_rules);
             drop(snapshot);
-            *lock(&self.policies) = policies.map(Arc::new);
-            if hub.applied.take().as_ref() != Some(&wanted) {
-                hub.filter.apply(wanted.clone()).await?;
+            *lock(&self.policies) = policies.filter(|_| has_policies).map(Arc::new);
+            if hub.applied.take().as_ref() != Some(&wanted)
+                && let Err(error) = hub.filter.apply(wanted.clone()).await
+            {
+                // A `Local` Service must not keep Pods from starting. Without its rules, the proxy resets those clients.
+                return if has_policies { Err(error) } else { Ok(()) };
             }
             hub.applied = Some(wanted);
         }
@@ -133,8 +152,8 @@ impl Enforcer {
 }
 
 impl Hub {
-    fn plan(&mut self, snapshot: &Snapshot, nodes: &[NodeAddress]) -> (Option<Policies>, Firewall) {
-        if !has_policies(snapshot) {
+    fn plan(&mut self, snapshot: &Snapshot, nodes: &[NodeAddress], needs_rules: bool) -> (Option<Policies>, Firewall) {
+        if !needs_rules {
             self.routes = None;
             return (None, Firewall::default());
         }
@@ -142,7 +161,8 @@ impl Hub {
         routes.step(snapshot);
         blocking_work(snapshot.size(), || {
             let policies = Policies::of(snapshot, nodes);
-            let firewall = policies.firewall(routes);
+            let firewall =
+                if has_policies(snapshot) { policies.firewall(routes) } else { policies.for_listeners(routes) };
             (Some(policies), firewall)
         })
     }
@@ -152,8 +172,11 @@ fn has_policies(snapshot: &Snapshot) -> bool {
     snapshot.count(NetworkPolicy::COLLECTION) > 0
 }
 
-/// Whether a change may alter the rules. Most changes to Pods are of their status, and do not.
-fn matters(change: &Change<Object>) -> bool {
+/// Whether a change may alter the rules. Most changes to Pods and Nodes are of their status, and do not.
+fn matters(change: &Change<Object>, nodes: &[NodeAddress]) -> bool {
+    if change.key.collection() == Node::COLLECTION {
+        return changes_a_zone(change, nodes);
+    }
     if change.key.collection() != Pod::COLLECTION {
         return WATCHED.contains(&change.key.collection());
     }

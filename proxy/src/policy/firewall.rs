@@ -5,7 +5,7 @@
 //! may reach none of the backends. If it may reach only some, the proxy skips the others.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use kicksled_model::api::{ContainerPort, Pod, Resource, port_number};
 use kicksled_model::well_known::CONTAINER_PODS;
@@ -37,10 +37,6 @@ impl Policies {
     /// `routes` is of the same snapshot.
     pub fn firewall(&self, routes: &RouteTable) -> Firewall {
         let everything = AddressSet::everything;
-        let isolated = |direction| {
-            let selecting = self.all.iter().filter(|policy| policy.direction == direction);
-            AddressSet::union(selecting.map(|policy| policy.selected.clone()))
-        };
         // The containers of a Pod that was deleted by force run on for a moment, and must not gain anything by that.
         let host = AddressSet::from_iter([CONTAINER_PODS.network(), HUB]);
         let unknown = AddressSet::from(CONTAINER_PODS).without(self.clients.clone()).without(host.clone());
@@ -48,16 +44,26 @@ impl Policies {
         let mut egress = vec![refuse(unknown.clone(), everything())];
         egress.extend(self.listener_rules(routes));
         egress.extend(self.allowed(Direction::Egress));
-        egress.push(refuse(isolated(Direction::Egress), everything()));
+        egress.push(refuse(self.isolated(Direction::Egress), everything()));
 
         let mut ingress = vec![refuse(everything(), unknown), pass(between(host, everything()))];
         ingress.extend(self.allowed(Direction::Ingress));
-        ingress.push(refuse(everything(), isolated(Direction::Ingress)));
+        ingress.push(refuse(everything(), self.isolated(Direction::Ingress)));
 
         for rules in [&mut egress, &mut ingress] {
             rules.retain(|rule| !rule.traffic.clients.is_empty() && !rule.traffic.servers.is_empty());
         }
         Firewall { egress, ingress }
+    }
+
+    /// All that a cluster with no policy needs.
+    pub fn for_listeners(&self, routes: &RouteTable) -> Firewall {
+        Firewall { egress: self.listener_rules(routes), ingress: Vec::new() }
+    }
+
+    fn isolated(&self, direction: Direction) -> AddressSet {
+        let selecting = self.all.iter().filter(|policy| policy.direction == direction);
+        AddressSet::union(selecting.map(|policy| policy.selected.clone()))
     }
 
     /// What the policies allow, and what none can deny: the traffic between a Pod and its own node.
@@ -77,33 +83,44 @@ impl Policies {
     /// Listeners on the same port that refuse the same clients share their rules.
     fn listener_rules(&self, routes: &RouteTable) -> Vec<Rule> {
         let host_ports = self.host_ports.iter().map(|(listener, route)| (listener, route));
+        // A client that is isolated for egress needs a verdict at every listener. Others are refused at few.
+        let isolated =
+            AddressSet::from_iter(self.isolated(Direction::Egress).addresses().filter(|&it| self.clients.contains(it)));
+        let listeners = match isolated.is_empty() {
+            true => routes.partial_or_leading_to(self.isolated(Direction::Ingress).addresses()),
+            false => routes.listeners().collect(),
+        };
         let mut groups = BTreeMap::<_, Vec<Ipv4Addr>>::new();
-        for (&Listener { address, protocol }, route) in routes.listeners().chain(host_ports) {
+        for (&Listener { address, protocol }, route) in listeners.into_iter().chain(host_ports) {
             // An external IP cannot take a Pod's address.
             if let IpAddr::V4(ip) = address.ip()
                 && !CONTAINER_PODS.contains(&ip)
                 && let Target::Forward(forwarding) = &route.target
             {
-                groups.entry((protocol, address.port(), self.refused_by(forwarding, protocol))).or_default().push(ip);
+                let is_isolated = |backend: SocketAddr| matches!(backend.ip(), IpAddr::V4(it) if self.selecting.contains_key(&(Direction::Ingress, it)));
+                let may_refuse_any = route.is_partial() || route.all_backends().any(is_isolated);
+                let refused =
+                    self.refused_by(forwarding, protocol, if may_refuse_any { &self.clients } else { &isolated });
+                groups.entry((protocol, address.port(), refused)).or_default().push(ip);
             }
         }
         let rules = groups.into_iter().flat_map(|((protocol, port, refused), addresses)| {
             let (servers, ports) = (AddressSet::from_iter(addresses), Some((protocol, port..=port)));
             let traffic = |clients| Traffic { clients, servers: servers.clone(), ports: ports.clone() };
-            [Rule { traffic: traffic(refused), verdict: Verdict::Refuse }, pass(traffic(AddressSet::everything()))]
+            [Rule { traffic: traffic(refused), verdict: Verdict::Refuse }, pass(traffic(isolated.clone()))]
         });
-        rules.collect()
+        rules.filter(|rule| !rule.traffic.clients.is_empty()).collect()
     }
 
-    /// The clients that may reach none of the backends that their node has.
-    fn refused_by(&self, forwarding: &Forwarding, protocol: Protocol) -> AddressSet {
+    /// Those of `clients` that may reach none of the backends that their node has.
+    fn refused_by(&self, forwarding: &Forwarding, protocol: Protocol, clients: &AddressSet) -> AddressSet {
         let is_refused = |client: &Ipv4Addr| {
             let own_node = self.node_of.get(client).unwrap_or(client);
             let on_node = forwarding.on_nodes.iter().find(|(node, _)| node.address == *own_node);
             let mut backends = on_node.map_or(&forwarding.backends, |(_, backends)| backends).iter();
             backends.all(|&address| self.denying((*client).into(), Listener { address, protocol }).is_some())
         };
-        self.clients.addresses().filter(is_refused).collect()
+        clients.addresses().filter(is_refused).collect()
     }
 }
 

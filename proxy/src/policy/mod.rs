@@ -1,4 +1,5 @@
-//! NetworkPolicy: which connections a container may make. None of it runs until there is a container and a policy.
+//! NetworkPolicy: which connections a container may make. None of it runs until there is a container, and either a
+//! policy or a `Local` Service that must refuse the clients of some node.
 //!
 //! [`Policies::of`] is a pure function of a snapshot. Its result can [judge](Policies::denial) one connection, and can
 //! [list the rules](Policies::firewall) by which the hub's kernel judges them all.

@@ -111,6 +111,12 @@ impl Route {
         forwarding.into_iter().flat_map(Forwarding::all_backends)
     }
 
+    /// Whether it has backends for the clients of some nodes and none for those of others, as a `Local` policy may.
+    pub(crate) fn is_partial(&self) -> bool {
+        let Target::Forward(Forwarding { backends, on_nodes, .. }) = &self.target else { return false };
+        on_nodes.iter().any(|(_, own)| own.is_empty() != backends.is_empty())
+    }
+
     /// Those for clients on this machine. None for a health check.
     pub fn backends(&self) -> &[SocketAddr] {
         match &self.target {

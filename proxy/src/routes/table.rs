@@ -8,12 +8,13 @@
 //! the first key. Who came first is never asked, because a proxy that had just started could not know.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv4Addr;
 
 use kicksled_model::Object;
 use kicksled_model::api::{EndpointSlice, Node, Service};
 use kicksled_store::{Bookmark, Change, Key, Prefix, Revision, blocking_work};
 
-use crate::{Listener, NodeAddress, Role, Route, Routes, Snapshot, routes};
+use crate::{Listener, NodeAddress, Protocol, Role, Route, Routes, Snapshot, routes};
 
 /// Every listener that should be open, and whose it is.
 #[derive(Default)]
@@ -26,6 +27,8 @@ pub struct RouteTable {
     contenders: BTreeMap<Listener, BTreeSet<(Role, Key)>>,
     /// The Services that have a backend at each address.
     senders: BTreeSet<(Listener, Key)>,
+    /// The Services that have a [partial](Route::is_partial) route.
+    partial: BTreeSet<Key>,
 }
 
 /// What one step changed. No listener is in two lists.
@@ -123,10 +126,30 @@ impl RouteTable {
             .map_while(move |(other, service)| (*other == listener).then_some(service))
     }
 
+    pub(crate) fn has_partial_routes(&self) -> bool {
+        !self.partial.is_empty()
+    }
+
+    /// The listeners of the Services that have a partial route, or a backend at one of these addresses.
+    pub(crate) fn partial_or_leading_to(&self, addresses: impl Iterator<Item = Ipv4Addr>) -> Vec<(&Listener, &Route)> {
+        let senders = addresses.flat_map(|ip| {
+            let lowest = (Listener { address: (ip, 0).into(), protocol: Protocol::Tcp }, Key::new("", "", ""));
+            self.senders.range(lowest..).map_while(move |(it, service)| (it.address.ip() == ip).then_some(service))
+        });
+        let services = BTreeSet::from_iter(senders.chain(&self.partial));
+        let wanted = services.into_iter().flat_map(|service| self.wanted_by(service));
+        wanted.filter_map(|(listener, _)| Some((listener, self.route(listener)?))).collect()
+    }
+
+    pub(crate) fn nodes(&self) -> &[NodeAddress] {
+        &self.nodes
+    }
+
     /// The Services to look at again.
     fn dirty(&self, snapshot: &Snapshot) -> BTreeSet<Key> {
         let changes = || self.position.and_then(|position| snapshot.changes_after(position).ok());
-        let has_same_zones = changes().is_some_and(|mut changes| !changes.any(|change| changes_a_zone(change)));
+        let has_same_zones =
+            changes().is_some_and(|mut changes| !changes.any(|change| changes_a_zone(change, &self.nodes)));
         let Some(changes) = changes().filter(|_| has_same_zones) else {
             let existing = snapshot.under(&Prefix::collection(Service::COLLECTION)).map(|entry| &entry.key);
             return existing.chain(self.services.keys()).cloned().collect();
@@ -139,6 +162,7 @@ impl RouteTable {
             self.contenders.entry(*listener).or_default().insert((route.role, service.clone()));
         }
         self.senders.extend(backends_of(&routes).map(|backend| (backend, service.clone())));
+        self.partial.extend(routes.values().any(Route::is_partial).then(|| service.clone()));
         if !routes.is_empty() {
             self.services.insert(service.clone(), routes);
         }
@@ -146,6 +170,7 @@ impl RouteTable {
 
     fn remove(&mut self, service: &Key) {
         let Some(routes) = self.services.remove(service) else { return };
+        self.partial.remove(service);
         for (listener, route) in &routes {
             let (contenders, own) = (self.contenders.get_mut(listener), (route.role, service.clone()));
             if contenders.is_some_and(|contenders| contenders.remove(&own) && contenders.is_empty()) {
@@ -158,10 +183,12 @@ impl RouteTable {
     }
 }
 
-/// A node's zone decides which hints it follows, so such a change may alter any Service's routes.
-pub(crate) fn changes_a_zone(change: &Change<Object>) -> bool {
+/// The zone of one of `nodes` decides which hints it follows, so such a change may alter any Service's routes.
+pub(crate) fn changes_a_zone(change: &Change<Object>, nodes: &[NodeAddress]) -> bool {
     let zones = || [&change.before, &change.after].map(|node| node.as_ref()?.value.label(Node::ZONE_LABEL));
-    change.key.collection() == Node::COLLECTION && zones()[0] != zones()[1]
+    change.key.collection() == Node::COLLECTION
+        && nodes.iter().any(|node| node.name == change.key.name())
+        && zones()[0] != zones()[1]
 }
 
 /// The Services whose routes any other change may alter.

@@ -233,3 +233,20 @@ fn a_service_or_a_host_port_refuses_the_clients_that_may_reach_none_of_its_backe
     assert_eq!(clients(ip(12), PORT), [false, true]);
     assert!(!cluster.allows(WEB, SHOP_WEB, PORT));
 }
+
+#[test]
+fn a_service_that_no_policy_concerns_changes_no_rule() {
+    let closed = || policy("closed", "db", "Ingress", json!([]));
+    let more = [closed(), service("web", ip(10)), slice("web", &[at(WEB, 80)]), service("empty", ip(11))];
+    assert_eq!(cluster(more).firewall, cluster([closed()]).firewall);
+}
+
+#[test]
+fn a_local_service_refuses_the_clients_of_a_node_with_no_endpoint() {
+    let cluster = cluster([
+        app("job", SHOP_JOB).within("shop").with("spec.nodeName", "there"),
+        service("db", ip(10)).with("spec.internalTrafficPolicy", "Local"),
+        slice("db", &[at(DB, 80)]).with("endpoints.0.nodeName", "here"),
+    ]);
+    assert_eq!([WEB, SHOP_JOB].map(|client| cluster.passes(client, ip(10), Protocol::Tcp, PORT)), [true, false]);
+}
