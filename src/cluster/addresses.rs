@@ -16,7 +16,7 @@ use std::ops::Range;
 use std::os::unix::net::UnixDatagram;
 
 use ipnet::Ipv4Net;
-use kicksled_controllers::Node;
+use kicksled_controllers::{CONTAINER_PODS, Node};
 
 use crate::error::{Context, Error};
 
@@ -100,6 +100,18 @@ impl Block {
 
     pub(super) fn process_pods(&self) -> Ipv4Net {
         Ipv4Net::new_assert(self.at(96 << 8), 19)
+    }
+
+    /// A ClusterIP in one of these would take the traffic of whatever else has that address.
+    pub(super) fn reserved_ranges(&self) -> Vec<(Ipv4Net, &'static str)> {
+        vec![
+            (CONTAINER_PODS, "Pods of containers"),
+            (SIMULATED_PODS, "simulated Pods"),
+            (self.process_pods(), "process Pods"),
+            (Ipv4Net::new_assert(self.at(80 << 8), 24), "nodes"),
+            (self.load_balancers(), "load balancers"),
+            (Ipv4Addr::LOCALHOST.into(), "the API and node ports"),
+        ]
     }
 
     fn at(&self, offset: u32) -> Ipv4Addr {

@@ -98,6 +98,7 @@ impl Options {
         let mut dry_run = writer.snapshot().clone();
         let moves = relocation::plan(&mut dry_run, &identity.former, &setting).kind(InvalidOption)?;
         let registry = Registry::new(services)
+            .reserving(block.reserved_ranges())
             .with_admission_flags(&self.internal.admission)
             .propagating_deletion(!self.internal.omits_deletion_finalizers);
         let plan = kicksled_manifests::plan(&registry, dry_run, manifests).kind(InvalidManifest)?;

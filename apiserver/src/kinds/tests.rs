@@ -75,7 +75,7 @@ fn addresses_come_from_the_upper_band_first_and_never_from_the_ends() {
     assert_eq!(
         refusal,
         ["failed to allocate a serviceIP: range is full; \
-          delete a Service, or use a larger --service-cidr than 10.96.0.0/27"]
+          delete a Service, create a ServiceCIDR, or use a larger --service-cidr than 10.96.0.0/27"]
     );
 }
 
@@ -93,7 +93,7 @@ fn an_address_outside_the_range_is_told_how_to_get_one() {
         services("127.8.0.0/20").create(json!({"spec": {"clusterIP": "10.96.0.10", "ports": [{"port": 53}]}}));
     let message = "spec.clusterIPs: Invalid value: [\"10.96.0.10\"]: failed to allocate IP 10.96.0.10: \
                    the provided network does not match the current range, 127.8.0.0/20; \
-                   leave clusterIP out, or change --service-cidr";
+                   leave clusterIP out, create a ServiceCIDR for it, or change --service-cidr";
     assert_eq!(refusal.unwrap_err(), [message]);
 }
 

@@ -60,6 +60,7 @@ use crate::{ApiError, Catalog, Kind, MAX_BYTES, Stop};
 pub struct Registry {
     catalog: Catalog,
     service_cidr: Ipv4Net,
+    reserved_ranges: Vec<(Ipv4Net, &'static str)>,
     propagates_deletion: bool,
     pub(crate) admission: Chain,
 }
@@ -96,7 +97,18 @@ pub enum WriteResult {
 impl Registry {
     /// Services get their addresses from `service_cidr`.
     pub fn new(service_cidr: Ipv4Net) -> Self {
-        Self { catalog: Catalog::builtin(), service_cidr, propagates_deletion: true, admission: Chain::new(&[]) }
+        Self {
+            catalog: Catalog::builtin(),
+            service_cidr,
+            reserved_ranges: Vec::new(),
+            propagates_deletion: true,
+            admission: Chain::new(&[]),
+        }
+    }
+
+    /// Ranges that no further ServiceCIDR may give addresses from, each with whom it is for.
+    pub fn reserving(self, reserved_ranges: Vec<(Ipv4Net, &'static str)>) -> Self {
+        Self { reserved_ranges, ..self }
     }
 
     /// Upstream's `--disable-admission-plugins`. Names that are not among

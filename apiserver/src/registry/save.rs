@@ -218,8 +218,9 @@ impl Preparation<'_> {
     fn allocate(&mut self, key: &Key, new: &mut Value, old: Option<&Value>) -> Result<(), ApiError> {
         let Self { kind, snapshot, .. } = *self;
         let taken = |unique_key: &str| snapshot.holder(unique_key).is_some_and(|holder| holder != key);
-        let mut allocator =
-            Allocator::new(self.registry.service_cidr, &taken, self.random).reading(snapshot, &mut self.guards);
+        let mut allocator = Allocator::new(self.registry.service_cidr, &taken, self.random)
+            .avoiding(&self.registry.reserved_ranges)
+            .reading(snapshot, &mut self.guards);
         kind.strategy.allocate(new, old, kind.schema(), &mut allocator).map_err(|error| match error {
             AllocationError::Invalid(errors) => ApiError::invalid(&kind.resource, key.name(), &errors),
             AllocationError::Exhausted(why) => ApiError::internal(format!("Internal error occurred: {why}")),

@@ -42,6 +42,29 @@ async fn a_further_range_is_used_when_the_first_is_full_but_not_its_reserved_add
 }
 
 #[tokio::test]
+async fn a_further_range_gives_out_no_address_of_a_pod_a_node_or_a_load_balancer() {
+    let cluster = TestCluster::of(Cluster::builder().service_cidr("10.96.0.0/30")).await;
+    let spec = json!({"type": "LoadBalancer", "ports": [{"port": 8080}]});
+    cluster.services().call("POST", "").json(json!({"metadata": {"name": "edge"}, "spec": spec})).await.ok();
+    add_range(&cluster, "pods", json!(["10.244.0.0/24"])).await.ok();
+    assert!(add_service(&cluster, "").await.message().contains("range is full"));
+    assert!(add_service(&cluster, "10.244.0.2").await.message().contains("10.244.0.0/16 is reserved for Pods"));
+
+    add_range(&cluster, "loopback", json!(["127.0.0.0/8"])).await.ok();
+    cluster.settled().await;
+    let edge = cluster.services().call("GET", "").await.ok();
+    let nodes = cluster.call("GET", "/api/v1/nodes").await.ok();
+    for (address, users) in [
+        (text(&edge["items"][0]["status"]["loadBalancer"]["ingress"][0]["ip"]), "load balancers"),
+        (text(&nodes["items"][0]["status"]["addresses"][0]["address"]), "nodes"),
+        ("127.240.0.5", "simulated Pods"),
+    ] {
+        let reply = add_service(&cluster, address).await;
+        assert!(reply.message().contains(&format!("is reserved for {users}")), "{}", reply.message());
+    }
+}
+
+#[tokio::test]
 async fn a_range_that_is_being_deleted_gives_out_nothing() {
     let cluster = TestCluster::start().await;
     add_range(&cluster, "more", json!(["10.1.0.0/24"])).await.ok();

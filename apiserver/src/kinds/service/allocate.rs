@@ -5,7 +5,7 @@
 //! write got there first, and the registry tries again.
 //!
 //! Addresses come from the cluster's own range, and then from those of any further ServiceCIDRs. An IPAddress that a
-//! user has created keeps its address from being given out.
+//! user has created keeps its address from being given out, and so does a range that Pods or nodes have theirs from.
 
 use std::collections::{HashMap, HashSet};
 use std::net::Ipv4Addr;
@@ -27,6 +27,7 @@ const NODE_PORTS: Range<u32> = 30_000..32_768;
 /// What allocation needs to know of the cluster.
 pub(crate) struct Allocator<'a> {
     service_cidr: Ipv4Net,
+    reserved: &'a [ReservedRange],
     /// Whether another object holds this unique key.
     taken: &'a dyn Fn(&str) -> bool,
     random: &'a mut fastrand::Rng,
@@ -34,6 +35,9 @@ pub(crate) struct Allocator<'a> {
     pub(super) cluster: Option<&'a Snapshot<Object>>,
     guards: Option<&'a mut Vec<Guard>>,
 }
+
+/// Addresses that no further ServiceCIDR may give out, and whom they are for.
+type ReservedRange = (Ipv4Net, &'static str);
 
 /// A range that addresses may come from, and the guard that it still is one.
 type OpenRange = (Ipv4Net, Option<Guard>);
@@ -81,12 +85,16 @@ pub(super) fn service(
 
 impl<'a> Allocator<'a> {
     pub(crate) fn new(service_cidr: Ipv4Net, taken: &'a dyn Fn(&str) -> bool, random: &'a mut fastrand::Rng) -> Self {
-        Self { service_cidr, taken, random, cluster: None, guards: None }
+        Self { service_cidr, reserved: &[], taken, random, cluster: None, guards: None }
     }
 
     /// Gives it the cluster to read, and the guards of the write.
     pub(crate) fn reading(self, cluster: &'a Snapshot<Object>, guards: &'a mut Vec<Guard>) -> Self {
         Self { cluster: Some(cluster), guards: Some(guards), ..self }
+    }
+
+    pub(crate) fn avoiding(self, reserved: &'a [ReservedRange]) -> Self {
+        Self { reserved, ..self }
     }
 
     /// The cluster's own range comes first. It needs no ServiceCIDR, but is closed while the default one is not ready.
@@ -104,6 +112,10 @@ impl<'a> Allocator<'a> {
         own.into_iter().chain(further).collect()
     }
 
+    fn reserved_range(&self, address: Ipv4Addr) -> Option<&ReservedRange> {
+        self.reserved.iter().find(|(range, _)| range.contains(&address) && !self.service_cidr.contains(&address))
+    }
+
     fn is_address_free(&self, address: Ipv4Addr) -> bool {
         let reservation =
             || self.cluster?.read::<IPAddress>(&IPAddress::key(address)).filter(|it| !it.is_for_service());
@@ -118,7 +130,11 @@ impl<'a> Allocator<'a> {
              leave clusterIP out, create a ServiceCIDR for it, or change --service-cidr",
             listed(ranges)
         );
-        asked.must(ranges.iter().any(|(range, _)| hosts(*range).contains(&address.to_bits())), why);
+        let is_in_range = ranges.iter().any(|(range, _)| hosts(*range).contains(&address.to_bits()));
+        asked.must(is_in_range, why);
+        if let Some((range, users)) = self.reserved_range(address).filter(|_| is_in_range) {
+            asked.must(false, format_args!("{failure}: {range} is reserved for {users}; choose another address"));
+        }
         asked.must(self.is_address_free(address), format_args!("{failure}: provided IP is already allocated"));
     }
 
@@ -147,7 +163,9 @@ impl<'a> Allocator<'a> {
         let (mut addresses, of_api) = (hosts(range), hosts(self.service_cidr).start);
         addresses.start = addresses.start.saturating_add((addresses.start == of_api).into());
         let (reserved, mut random) = ((addresses.len() / 16).clamp(16, 256), self.random.clone());
-        let picked = pick(addresses, reserved, &mut random, |it| it != of_api && self.is_address_free(it.into()));
+        let is_free =
+            |it: u32| it != of_api && self.reserved_range(it.into()).is_none() && self.is_address_free(it.into());
+        let picked = pick(addresses, reserved, &mut random, is_free);
         *self.random = random;
         picked.map(Ipv4Addr::from)
     }
