@@ -1,5 +1,7 @@
 """NetworkPolicies on a real kernel. The proxy's own tests cover what each field of a policy means."""
 
+import json
+
 import outside
 from pods import PodTest, container, fetch, idle, manifest, pod, server, service
 from test_network import UDP, labelled
@@ -96,3 +98,19 @@ class Policies(PodTest):
         self.start(policy("client", ingress=[]))
         self.inside("source", "echo later >/tmp/out")
         self.assertEqual(reader.stdout.readline(), "later\n")
+
+    def test_with_no_policy_a_local_service_refuses_a_node_that_has_no_endpoint(self):
+        near, far = {"nodeName": "kicksled"}, {"nodeName": "kicksled-2"}
+        self.start(server("web", **near), idle("early", **far), service("web", internalTrafficPolicy="Local"))
+        self.start(idle("near", **near), idle("late", **far))
+        self.assertEqual([self.reached(it, "web 80") for it in ("near", "early", "late")], [["web 80"], [], []])
+        self.start(labelled("web", server("second", **far)))
+        self.command("kicksled settle")
+        self.assertEqual(self.reached("early", "web 80"), ["web 80"])
+
+    def test_a_foreign_load_balancer_with_no_backend_does_not_lead_outside(self):
+        self.start(idle(), service("web", type="LoadBalancer", loadBalancerClass="example.test/other"))
+        self.inside("client", f"curl -sS {outside.ADDRESS}")
+        status = json.dumps({"status": {"loadBalancer": {"ingress": [{"ip": outside.ADDRESS}]}}})
+        self.change(f"patch service web --subresource status --type merge -p '{status}'")
+        self.assertEqual(self.inside("client", f"curl -s {outside.ADDRESS} || echo failed"), "failed")

@@ -142,7 +142,7 @@ impl Enforcer {
                 && let Err(error) = hub.filter.apply(wanted.clone()).await
             {
                 // A `Local` Service must not keep Pods from starting. Without its rules, the proxy resets those clients.
-                return if has_policies { Err(error) } else { Ok(()) };
+                return if has_policies || wanted == Firewall::default() { Err(error) } else { Ok(()) };
             }
             hub.applied = Some(wanted);
         }
