@@ -84,3 +84,17 @@ async fn a_custom_kind_that_is_called_namespace_is_applied_after_its_definition_
     let log = String::from_utf8(cluster.call("GET", "/kicksled/v1/log?tail=1000").await.bytes).unwrap();
     assert!(log.contains(r#""kind":"Namespace.example.test""#) && log.contains(r#""kind":"Namespace""#));
 }
+
+#[tokio::test]
+async fn only_the_clusters_own_lease_named_compaction_is_left_out_of_an_export() {
+    let cluster = TestCluster::start().await;
+    for namespace in ["default", "kube-system"] {
+        let leases = format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases");
+        cluster.post(&leases, json!({"metadata": {"name": "compaction"}})).await;
+    }
+
+    let export = cluster.read("/kicksled/v1/export").await;
+
+    assert_eq!(each(&export["items"], "kind"), ["Lease"]);
+    assert_ne!(export["items"][0]["metadata"]["namespace"], "kube-system");
+}

@@ -143,15 +143,20 @@ async fn an_api_service_is_validated_and_cannot_take_a_built_in_group() {
     assert_eq!(cluster.read("/apis/apps/v1").await["groupVersion"], "apps/v1");
 }
 
-#[tokio::test]
-async fn a_server_whose_pods_are_simulated_is_passed_over() {
-    let cluster = TestCluster::start().await;
+async fn simulate_server(cluster: &TestCluster) {
     let spec = json!({"containers": [{"name": "a", "image": "a"}]});
     cluster.pods().create(json!({"metadata": {"name": "api", "labels": {"a": "b"}}, "spec": spec})).await;
     let mut selecting = service(443);
     selecting["spec"]["selector"] = json!({"a": "b"});
     cluster.services().create(selecting).await;
     cluster.post(API_SERVICES, api_service("")).await;
+    cluster.settled().await;
+}
+
+#[tokio::test]
+async fn a_server_whose_pods_are_simulated_is_passed_over() {
+    let cluster = TestCluster::start().await;
+    simulate_server(&cluster).await;
     let is_passed_over = async || {
         assert_eq!(reason(&cluster).await, "Simulated");
         cluster.namespaces().create(named("shop")).await;
@@ -187,4 +192,16 @@ async fn a_path_that_the_server_could_read_otherwise_is_not_passed_on() {
         let head = door.head(&format!("GET {WIDGETS}/{path}"), "");
         assert_eq!(door.http1().await.send(&head).await.answer().await.0, code, "{path}");
     }
+}
+
+#[tokio::test]
+async fn a_simulated_server_that_has_gone_is_still_passed_over_after_a_restart() {
+    let cluster = TestCluster::lasting(kicksled::Cluster::builder()).await;
+    simulate_server(&cluster).await;
+    cluster.services().delete("api").await;
+    cluster.settled().await;
+
+    let cluster = cluster.restart("*").await;
+
+    assert_eq!((reason(&cluster).await, discovered(&cluster).await), (json!("Simulated"), Value::Null));
 }
