@@ -11,21 +11,20 @@ use futures_util::FutureExt;
 use futures_util::future::join_all;
 use jiff::Timestamp;
 use kicksled_apiserver::Api;
-use kicksled_apiserver::registry::{Action, NAMESPACES, Request};
+use kicksled_apiserver::registry::{Action, Request};
 use kicksled_model::Object;
 use kicksled_model::well_known::{MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS};
-use kicksled_store::{Change, Key, Origin, Outcome, Prefix, Refusal, Revision};
+use kicksled_store::{Change, Key, Outcome, Prefix, Refusal, Revision};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
-use super::controller::{Accepted, transactions};
-use super::events::{EVENTS, Event};
+use super::controller::{Accepted, Events, transactions};
+use super::events::EVENTS;
 use super::failures::PlanError;
-use super::mutation;
 use super::panics::describe;
 use super::repeats::{MAX_REPEATS, first_creation};
-use super::runner::request;
-use crate::{Attempt, Controller, Plan, Refused, Runner, Snapshot};
+use super::{mutation, refusal};
+use crate::{Attempt, Controller, Refused, Runner, Snapshot};
 
 /// These bound the connections that one controller opens to webhooks: its plans at a time, and each one's writes.
 const MAX_CONCURRENT_PLANS: usize = 128;
@@ -115,17 +114,17 @@ impl PlanAdmission {
             _ => self.admit(&requests, &attempt.together).await,
         };
         if refused.is_some() {
-            // Events and the status would report work that has not been done.
-            accepted.retain(|(key, _)| key.collection() != EVENTS && *key != self.key);
+            refusal::drop_reports(&mut accepted, &self.key);
         }
         outcomes.extend(stale);
-        outcomes.extend(self.api.store.commit_all(transactions(accepted, &attempt.together)).await);
+        outcomes.extend(self.api.store.commit_all(transactions(accepted, &attempt.together, &attempt.events)).await);
         let is_creation = |change: &Change<Object>| change.before.is_none() && change.key.collection() != EVENTS;
         attempt.creation = creation.filter(|_| outcomes.iter().flatten().any(|change| is_creation(change)));
 
         let Some((refused, first)) = refused.zip(requests.first()) else { return };
         let (cluster, why) = (self.api.store.snapshot(), format!("{}: {}", refused.key, refused.why));
-        let Some(mut report) = self.report(&cluster, &refused) else {
+        let (registry, now) = (&self.api.registry, Timestamp::now());
+        let Some(mut report) = refusal::report(&*self.controller, registry, &cluster, &self.key, &refused, now) else {
             return attempt.error = Some(PlanError::Failed(why));
         };
         if attempt.is_self_triggered {
@@ -133,35 +132,17 @@ impl PlanAdmission {
             report.writes.clear();
         }
         let together = report.together.clone();
-        let admitted = self.admit(&self.requests(&cluster, report, &first.origin), &together).await;
-        let is_reported = admitted.refused.is_none() || refused.is_mutation;
+        let admitted = self.admit(&refusal::requests(registry, &cluster, report, &first.origin), &together).await;
+        let is_reported = admitted.refused.is_none() || refused.is_mutation || refused.is_forbidden;
         attempt.error = Some(if is_reported { PlanError::Reported(why) } else { PlanError::Failed(why) });
-        outcomes.extend(self.api.store.commit_all(transactions(admitted.accepted, &together)).await);
+        outcomes.extend(self.api.store.commit_all(transactions(admitted.accepted, &together, &Events::new())).await);
     }
 
     fn refuse_repetition(&self, key: &Key) -> Admitted {
         let what = format!("may keep new {} from lasting: the same was created {MAX_REPEATS} times", key.collection());
         let why = mutation::explain(&self.api.store.snapshot(), &what);
-        Admitted { refused: Some(Refused { key: key.clone(), why, is_mutation: true }), ..Admitted::default() }
-    }
-
-    /// How the controller tells its users of a refusal. If it has no way, a mutation gets an Event on the key's object,
-    /// or else on its namespace.
-    fn report(&self, cluster: &Snapshot, refused: &Refused) -> Option<Plan> {
-        let (name, now) = (self.controller.name(), Timestamp::now());
-        self.controller.report_refusal(cluster, &self.key, refused, now).or_else(|| {
-            let about = cluster.get(&self.key).or_else(|| cluster.get(&Key::new(NAMESPACES, "", self.key.scope())));
-            let about = about.or_else(|| cluster.get(&Key::new(NAMESPACES, "", "default")));
-            let reason = if cluster.get(&refused.key).is_some() { "FailedUpdate" } else { "FailedCreate" };
-            let event = Event { r#type: "Warning", reason, message: &refused.why, source: name };
-            let write = about.and_then(|about| event.once_about(self.api.registry.catalog(), cluster, about, now));
-            refused.is_mutation.then(|| Plan::of(write))
-        })
-    }
-
-    fn requests(&self, cluster: &Snapshot, plan: Plan, origin: &Origin) -> Vec<Request> {
-        let writes = plan.within_open_namespaces(cluster).writes.into_iter();
-        writes.filter_map(|write| request(&self.api.registry, cluster, write, origin.clone()).ok()).collect()
+        let refused = Refused { key: key.clone(), why, is_mutation: true, is_forbidden: false };
+        Admitted { refused: Some(refused), ..Admitted::default() }
     }
 
     /// Takes the requests through the registry and its webhooks, a few at a time. Nothing is committed yet.
@@ -177,6 +158,7 @@ impl PlanAdmission {
             for (request, answer) in some.into_iter().zip(answers) {
                 let write = &request.write;
                 let check = |admitted| mutation::check(&*self.controller, api, &self.key, request, admitted);
+                let is_forbidden = answer.as_ref().is_err_and(refusal::is_forbidden);
                 let (why, is_mutation, has_failed) = match answer.map(|prepared| check(prepared.transaction)) {
                     Ok(Ok(transaction)) => {
                         admitted.accepted.push((write.key.clone(), transaction));
@@ -196,7 +178,7 @@ impl PlanAdmission {
                 if is_event(request) && !together.contains(&write.key) && !requests.iter().all(is_event) {
                     tracing::debug!("{} is not written: {why}", write.key);
                 } else {
-                    admitted.refused.get_or_insert(Refused { key: write.key.clone(), why, is_mutation });
+                    admitted.refused.get_or_insert(Refused { key: write.key.clone(), why, is_mutation, is_forbidden });
                 }
             }
         }

@@ -1,5 +1,7 @@
 //! What a controller is: a function from a snapshot and a key to a [`Plan`], and a way to tell which keys to ask about.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use jiff::Timestamp;
 use kicksled_apiserver::registry::{Action, NAMESPACES, Subresource, Write};
 use kicksled_model::Object;
@@ -32,20 +34,22 @@ pub trait Controller: Send + Sync {
         None
     }
 
-    /// What to write if a webhook has refused a part of the plan for `key`. The plan is tried again in any case, but
+    /// What to write if admission has refused a part of the plan for `key`. The plan is tried again in any case, but
     /// until it succeeds a controller that returns `None` counts as failing, unless a
-    /// [mutation](Refused::is_mutation) is the cause: that is reported in an Event.
+    /// [mutation](Refused::is_mutation) or a [plugin](Refused::is_forbidden) is the cause: that is reported in an Event.
     fn report_refusal(&self, _cluster: &Snapshot, _key: &Key, _refused: &Refused, _now: Timestamp) -> Option<Plan> {
         None
     }
 }
 
-/// A write that a webhook would not admit, or would change so that it is of no use.
+/// A write that was not admitted, or that a webhook would change so that it is of no use.
 pub struct Refused {
     pub key: Key,
     pub why: String,
     /// Whether the webhooks allowed it, and what they made of it was not written.
     pub is_mutation: bool,
+    /// Whether a built-in plugin refused it, as one does if a quota is full.
+    pub is_forbidden: bool,
 }
 
 /// Writes to different objects. Each lands or is refused by itself, unless it was added [together](Plan::and_together)
@@ -57,7 +61,11 @@ pub struct Plan {
     pub requeue_at: Option<Timestamp>,
     /// The keys of the writes that form one transaction.
     pub(crate) together: Vec<Key>,
+    pub(crate) events: Events,
 }
+
+/// By the key of a write, the key of the Event that reports it. That lands only with the write, which does not need it.
+pub(crate) type Events = BTreeMap<Key, Key>;
 
 impl Plan {
     pub fn nothing() -> Self {
@@ -119,12 +127,16 @@ pub(super) type Accepted = Vec<(Key, Option<Transaction<Object>>)>;
 /// One transaction for the writes that go together, if all of them were accepted, and one for each other write, in the
 /// plan's order. An Event that is guarded by the absence of the next write's object reports its creation, and so
 /// joins its transaction: a quota may yet refuse that.
-pub(super) fn transactions(accepted: Accepted, together: &[Key]) -> Vec<Transaction<Object>> {
+pub(super) fn transactions(mut accepted: Accepted, together: &[Key], events: &Events) -> Vec<Transaction<Object>> {
+    let event_keys = BTreeSet::from_iter(events.values());
+    let mut reports = BTreeMap::from_iter(accepted.extract_if(.., |(key, _)| event_keys.contains(key)));
     let is_whole = accepted.iter().filter(|(key, _)| together.contains(key)).count() >= together.len();
     let (mut all, mut joint) = (Vec::<Transaction<Object>>::new(), None::<usize>);
     for (key, transaction) in accepted {
         let is_joint = together.contains(&key);
-        let Some(Transaction { writes }) = transaction.filter(|_| is_whole || !is_joint) else { continue };
+        let Some(Transaction { mut writes }) = transaction.filter(|_| is_whole || !is_joint) else { continue };
+        let report = events.get(&key).and_then(|event| reports.remove(event)).flatten();
+        writes.extend(report.into_iter().flat_map(|report| report.writes));
         if let Some(position) = joint.filter(|_| is_joint) {
             all[position].writes.extend(writes);
             continue;

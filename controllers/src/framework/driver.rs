@@ -18,6 +18,7 @@ use super::admission::PendingAdmissions;
 use super::clock::sleep_until;
 use super::failures::back_off;
 use super::panics::describe;
+use super::refusal::LIMITS;
 use crate::{Attempt, Controller, Runner, Snapshot};
 
 /// This many keys are planned from one snapshot, and share one sync.
@@ -46,7 +47,7 @@ async fn drive(controller: &Arc<dyn Controller>, api: &Api, subscriber: &mut Sub
     let watches = controller.watches();
     // A change to a webhook's configuration ends every back-off.
     let watched = watches.collections().map(|it| [&it[..], &[MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS]].concat());
-    let subscription = Subscription { watched, required: watches.required, is_dormant: false };
+    let subscription = Subscription { watched, required: watches.required, is_dormant: false, watches_limits: false };
     subscription.apply(subscriber);
     let admissions = PendingAdmissions::new(controller.clone(), api.clone());
     Driver { runner, api, subscriber, subscription, random: Rng::new(), admissions }.run().await
@@ -59,12 +60,15 @@ struct Subscription {
     required: Option<&'static str>,
     /// Whether the required collection is empty, and so is the only one that is watched.
     is_dormant: bool,
+    /// Whether a plan has failed, so that it also watches the limits that may be the cause.
+    watches_limits: bool,
 }
 
 impl Subscription {
     fn apply(&self, subscriber: &Subscriber<Object>) {
         match (self.required.filter(|_| self.is_dormant), &self.watched) {
             (Some(required), _) => subscriber.watch_only(&[required]),
+            (None, Some(watched)) if self.watches_limits => subscriber.watch_only(&[watched, &LIMITS[..]].concat()),
             (None, Some(watched)) => subscriber.watch_only(watched),
             (None, None) => subscriber.watch_all(),
         }
@@ -91,7 +95,10 @@ impl Driver<'_> {
                 self.admissions.cancel_in_flight(&mut self.runner).await;
             }
             let (cluster, now) = (self.subscriber.snapshot(), Timestamp::now());
-            self.runner.skip(self.subscriber.bookmark());
+            // A limit may have been lifted between a refusal and the start of the watch on limits.
+            if !self.runner.has_failures() {
+                self.runner.skip(self.subscriber.bookmark());
+            }
             self.runner.observe(&cluster, now);
             self.admissions.retry_if_webhooks_changed(&cluster, &mut self.runner);
             hints.into_iter().for_each(|key| self.runner.mark(key, None));
@@ -99,6 +106,12 @@ impl Driver<'_> {
                 self.subscription.is_dormant ^= true;
                 self.subscription.apply(self.subscriber);
                 // The plans must see what has changed since this snapshot, which was not being watched.
+                continue;
+            }
+            if self.runner.has_failures() != self.subscription.watches_limits {
+                self.subscription.watches_limits ^= true;
+                self.subscription.apply(self.subscriber);
+                // A limit may have been lifted since this snapshot, while it was not being watched.
                 continue;
             }
 

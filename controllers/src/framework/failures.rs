@@ -64,6 +64,11 @@ impl Failures {
         self.0.keys()
     }
 
+    /// Whether users have been told why the key's last attempt failed.
+    pub(super) fn is_reported(&self, key: &Key) -> bool {
+        self.0.get(key).is_some_and(|last| matches!(last.error, PlanError::Reported(_)))
+    }
+
     /// Whether these changes are all writes of the key's last attempt, which failed.
     pub(super) fn is_self_triggered(&self, key: &Key, causes: &[Revision]) -> bool {
         !causes.is_empty() && self.0.get(key).is_some_and(|last| causes.iter().all(|it| last.wrote.contains(it)))

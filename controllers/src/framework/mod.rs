@@ -20,6 +20,7 @@ mod failures;
 mod mutation;
 mod panics;
 pub(crate) mod references;
+pub(crate) mod refusal;
 mod repeats;
 mod runner;
 mod timers;

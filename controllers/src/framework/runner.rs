@@ -14,13 +14,14 @@ use kicksled_apiserver::registry::{Registry, Request, Write};
 use kicksled_model::Object;
 use kicksled_store::{Activity, Bookmark, Key, Origin, Outcome, Prefix, Revision, Transaction, blocking_work};
 
-use super::controller::transactions;
+use super::controller::{Accepted, Events, transactions};
+use super::events::EVENTS;
 use super::failures::{Failures, PlanError};
-use super::mutation;
 use super::panics::PanicSafeController;
 use super::repeats::{Creation, Repeats};
 use super::timers::Timers;
-use crate::{Controller, Entry, Snapshot};
+use super::{mutation, refusal};
+use crate::{Controller, Entry, Refused, Snapshot};
 
 /// Decides when one controller plans which key.
 pub struct Runner {
@@ -53,6 +54,7 @@ pub struct Attempt {
     pub(super) awaiting: Vec<Request>,
     /// The keys of the writes that form one transaction.
     pub(super) together: Vec<Key>,
+    pub(super) events: Events,
     requeue_at: Option<Timestamp>,
     pub(super) error: Option<PlanError>,
     /// Whether its only cause is what the key's last attempt wrote before it failed.
@@ -65,9 +67,21 @@ pub struct Attempt {
 
 impl Attempt {
     fn new(key: Key, causes: Vec<Revision>) -> Self {
-        let (writes, awaiting, together, requeue_at, error, is_self_triggered, creation, is_repeating) =
+        let (writes, awaiting, together, events, requeue_at, error, is_self_triggered, creation, is_repeating) =
             Default::default();
-        Self { key, causes, writes, awaiting, together, requeue_at, error, is_self_triggered, creation, is_repeating }
+        Self {
+            key,
+            causes,
+            writes,
+            awaiting,
+            together,
+            events,
+            requeue_at,
+            error,
+            is_self_triggered,
+            creation,
+            is_repeating,
+        }
     }
 }
 
@@ -111,6 +125,13 @@ impl Runner {
         for change in changes.into_iter().flatten() {
             for key in controller.keys(|watches| watches.keys_for_change(cluster, change)) {
                 self.mark(key, Some(change.revision));
+            }
+            if self.has_failures() && refusal::may_lift_limit(change) {
+                let scope = change.key.scope();
+                let is_affected = |key: &&Key| scope.is_empty() || ["", scope].contains(&key.scope());
+                for key in Vec::from_iter(self.failing.keys().filter(is_affected).cloned()) {
+                    self.mark(key, Some(change.revision));
+                }
             }
         }
         if !self.has_listed {
@@ -165,13 +186,13 @@ impl Runner {
         let key = self.queue.pop_front()?;
         let causes = self.dirty.remove(&key).unwrap_or_default();
         let origin = Origin { causes: causes.clone(), ..Origin::new(self.name()) };
-        let (mut attempt, mut accepted) = (Attempt::new(key, causes), Vec::new());
+        let (mut attempt, mut accepted) = (Attempt::new(key, causes), Accepted::new());
         attempt.is_self_triggered = self.failing.is_self_triggered(&attempt.key, &attempt.causes);
 
         let planned = self.controller.call("plan", |controller| {
             let plan = controller.plan(cluster, &attempt.key, now).within_open_namespaces(cluster);
-            (attempt.requeue_at, attempt.together) = (plan.requeue_at, plan.together);
-            let mut requests = Vec::new();
+            (attempt.requeue_at, attempt.together, attempt.events) = (plan.requeue_at, plan.together, plan.events);
+            let (mut requests, mut refused) = (Vec::new(), None);
             for write in plan.writes {
                 match request(registry, cluster, write, origin.clone()) {
                     Ok(request) => requests.push(request),
@@ -189,9 +210,39 @@ impl Runner {
                         attempt.awaiting = requests;
                         return;
                     }
+                    Err(Stop::Denied(error)) if refusal::is_forbidden(&error) => {
+                        let (key, why) = (request.write.key.clone(), error.to_string());
+                        // An Event that goes with other writes is not worth holding those up for.
+                        if key.collection() != EVENTS || attempt.together.contains(&key) {
+                            refused.get_or_insert(Refused { key, why, is_mutation: false, is_forbidden: true });
+                        }
+                    }
                     Err(error) => attempt.error = Some(PlanError::Failed(error.to_string())),
                 }
             }
+            let Some(refused) = refused else { return };
+            let why = format!("{}: {}", refused.key, refused.why);
+            refusal::drop_reports(&mut accepted, &attempt.key);
+            // A report describes the cluster, so it is left to the next attempt if this one is about to change that.
+            if accepted.iter().any(|(key, transaction)| transaction.is_some() && !attempt.together.contains(key)) {
+                return attempt.error = Some(PlanError::Failed(why));
+            }
+            // A refusal may name a generated name. To report one that the last report led to would never end.
+            let is_due = !(attempt.is_self_triggered && self.failing.is_reported(&attempt.key));
+            let report = refusal::report(controller, registry, cluster, &attempt.key, &refused, now);
+            attempt.requeue_at = report.as_ref().and_then(|report| report.requeue_at);
+            let report = report.filter(|_| is_due).unwrap_or_default();
+            let (together, mut prepared) = (report.together.clone(), Accepted::new());
+            accepted.clear();
+            for request in refusal::requests(registry, cluster, report, &origin) {
+                match registry.prepare(cluster, &request, now, random) {
+                    Ok(it) => prepared.push((request.write.key, it.transaction)),
+                    Err(Stop::NeedsWebhooks(_)) => return attempt.awaiting = requests,
+                    Err(error) => tracing::debug!("{} is not written: {error}", request.write.key),
+                }
+            }
+            (accepted, attempt.together) = (prepared, together);
+            attempt.error.get_or_insert(PlanError::Reported(why));
         });
         if let Err(why) = planned {
             accepted.clear();
@@ -202,7 +253,7 @@ impl Runner {
         if !attempt.awaiting.is_empty() {
             self.in_flight.insert(attempt.key.clone());
         }
-        let transactions = transactions(accepted, &attempt.together);
+        let transactions = transactions(accepted, &attempt.together, &attempt.events);
         Some((Attempt { writes: transactions.iter().map(|it| it.writes.len()).sum(), ..attempt }, transactions))
     }
 
@@ -228,6 +279,10 @@ impl Runner {
         for key in Vec::from_iter(self.failing.keys().chain(&self.in_flight).cloned()) {
             self.mark(key, None);
         }
+    }
+
+    pub(super) fn has_failures(&self) -> bool {
+        self.failing.keys().next().is_some()
     }
 
     /// Whether its next plan would be the one that was put back.
@@ -257,8 +312,9 @@ impl Runner {
                 self.controller.note(why);
             }
             let wrote = outcomes.iter().flatten().map(|change| change.revision).collect();
+            let asked = attempt.requeue_at.filter(|time| *time > now && matches!(error, PlanError::Reported(_)));
             let pause = self.failing.note(self.name(), &attempt.key, error, wrote);
-            return self.timers.set(&attempt.key, now.checked_add(pause).ok());
+            return self.timers.set(&attempt.key, now.checked_add(pause).into_iter().chain(asked).min());
         }
         self.failing.forget(&attempt.key);
         self.timers.set(&attempt.key, attempt.requeue_at);

@@ -2,6 +2,7 @@
 //! scheduler, so it may not fit. It then fails, with upstream's reason.
 
 use jiff::Timestamp;
+use kicksled_apiserver::registry::Write;
 use kicksled_model::api::{Pod, Resource};
 use kicksled_model::index::{self, host_ports};
 use kicksled_model::views::PodSummary;
@@ -10,7 +11,8 @@ use kicksled_store::{Guard, Key, Prefix};
 use super::eviction::{earliest_removal, is_untolerated};
 use super::resources::NodeInfo;
 use crate::framework::events::Event;
-use crate::framework::writes::edit_status;
+use crate::framework::references::controller;
+use crate::framework::writes::{delete, edit_status};
 use crate::node::fit::Needs;
 use crate::{Entry, MAX_CONTAINER_PODS, Nodes, Plan, Snapshot};
 
@@ -27,11 +29,31 @@ pub(crate) fn refuse(cluster: &Snapshot, own: &Nodes, entry: &Entry, pod: &Pod, 
     }
     let event = Event { r#type: "Warning", reason: &reason, message: &message, source: "kubelet" };
     let event = event.once(cluster, Pod::KIND, entry, now).map(|it| it.guarded(Guard::unchanged(entry)));
+    let deletions = delete_earlier_rejections(cluster, entry, &reason);
     let failure = edit_status(entry, |Pod { metadata, status, .. }: &mut Pod| {
         (status.phase, status.reason, status.message) = ("Failed".into(), reason, message);
         (status.start_time, status.observed_generation) = (Some(now), metadata.generation);
     });
-    Some(Plan::of(event.into_iter().chain(failure)))
+    Some(Plan::of(event.into_iter().chain(failure).chain(deletions)))
+}
+
+/// A ReplicaSet replaces a failed Pod and keeps it, so those that a node rejects would pile up without limit. Other
+/// owners delete their failed Pods, or count them.
+fn delete_earlier_rejections(cluster: &Snapshot, entry: &Entry, reason: &str) -> Vec<Write> {
+    let Some(owner) = controller(entry).filter(|it| matches!(&*it.kind, "ReplicaSet" | "ReplicationController")) else {
+        return Vec::new();
+    };
+    let (pods, term) = (Prefix::scope(Pod::COLLECTION, entry.key.scope()), index::owned_by(&owner.uid));
+    let siblings = || {
+        cluster.with(&pods, &term).filter(|it| it.value.pod().node == entry.value.pod().node && !it.value.is_deleting())
+    };
+    // Replicas are rejected together, and it is enough that one of them does this.
+    let first = siblings().find(|it| it.value.pod().occupies_node() && it.value.pod().start_time.is_none());
+    if first.is_some_and(|first| first.key != entry.key) {
+        return Vec::new();
+    }
+    let has_reason = |pod: &Entry| pod.value.field(&["status", "reason"]).as_deref() == Some(reason);
+    siblings().filter(|it| it.value.pod().is_finished && has_reason(it)).map(|it| delete(it)).collect()
 }
 
 /// The reason and the message with which the node rejects the Pod, if it does.

@@ -19,7 +19,7 @@ use super::pod_gc::SCHEDULED_TO;
 use super::preemption::{self, Candidate};
 use super::score;
 use super::state::{Count, State};
-use super::volumes::{Claims, Obstacle};
+use super::volumes::{Claims, Obstacle, VolumeCache};
 use crate::framework::events::Event;
 use crate::framework::writes::edit_status;
 use crate::{Entry, Nodes, Plan, PodRuntime, Snapshot};
@@ -40,10 +40,13 @@ struct Cycle<'a> {
     writes: Vec<Write>,
     /// The keys of the writes that depend on each other, and so land together or not at all.
     together: BTreeSet<Key>,
+    /// By Pod, its `Scheduled` Event.
+    events: BTreeMap<Key, Key>,
     bound: Vec<&'a Entry>,
     victims: BTreeSet<&'a Key>,
     /// The claims that the plan has chosen a volume or a node for, and those volumes.
     taken: BTreeSet<Key>,
+    free_volumes: VolumeCache<'a>,
     /// By namespace and constraints, the last Pod that fitted nowhere.
     refused: BTreeMap<(&'a str, Digest), Refusal<'a>>,
 }
@@ -56,9 +59,20 @@ struct Refusal<'a> {
 }
 
 pub(super) fn run(cluster: &Snapshot, own: &Nodes, now: Timestamp) -> Plan {
-    let (writes, together, bound, victims, taken, refused) = Default::default();
-    let mut cycle =
-        Cycle { own, state: State::new(cluster, own), now, writes, together, bound, victims, taken, refused };
+    let (writes, together, events, bound, victims, taken, free_volumes, refused) = Default::default();
+    let mut cycle = Cycle {
+        own,
+        state: State::new(cluster, own),
+        now,
+        writes,
+        together,
+        events,
+        bound,
+        victims,
+        taken,
+        free_volumes,
+        refused,
+    };
     let mut nominees = Vec::from_iter(cluster.with(&Prefix::collection(Pod::COLLECTION), NOMINATED));
     nominees.sort_by_key(|pod| pod.value.pod().priority);
     let mut handled = 0;
@@ -78,7 +92,7 @@ pub(super) fn run(cluster: &Snapshot, own: &Nodes, now: Timestamp) -> Plan {
     }
     let (together, single): (Vec<_>, Vec<_>) =
         cycle.writes.into_iter().partition(|it| cycle.together.contains(&it.key));
-    Plan::of(single).and_together(together)
+    Plan { events: cycle.events, ..Plan::of(single).and_together(together) }
 }
 
 impl<'a> Cycle<'a> {
@@ -100,7 +114,7 @@ impl<'a> Cycle<'a> {
         if let Some(node) = nominated {
             self.state.add(entry, node, Count::NO_LONGER_NOMINATED);
         }
-        pod.claims = match Claims::of(cluster, &pod, &self.taken) {
+        pod.claims = match Claims::of(cluster, &pod, &self.taken, &mut self.free_volumes) {
             // The next plan sees what this one has chosen for another Pod of the same claim.
             Ok(claims) if claims.unbound().any(|claim| self.taken.contains(claim)) => return,
             Ok(claims) => claims,
@@ -130,7 +144,8 @@ impl<'a> Cycle<'a> {
                 self.refuse(entry, &message, "", true);
                 let depends_on_labels = rejections.iter().any(|it: &Rejection| it.depends_on_labels);
                 let refusal = Refusal { pod: entry, digest: Digest::of(&*message), message, depends_on_labels };
-                self.refused.extend(is_replica.then_some((class, refusal)));
+                let is_typical = is_replica && pod.spec.resource_claims.is_empty();
+                self.refused.extend(is_typical.then_some((class, refusal)));
             }
         }
     }
@@ -166,7 +181,9 @@ impl<'a> Cycle<'a> {
         if (!is_simulated || summary.unschedulable.is_some()) && cluster.count(Pod::COLLECTION) <= MAX_PODS_FOR_EVENTS {
             let message =
                 format!("Successfully assigned {}/{} to {}", entry.key.scope(), entry.key.name(), node.name());
-            self.writes.extend(self.event(entry, "Normal", "Scheduled", &message));
+            let event = self.event(entry, "Normal", "Scheduled", &message);
+            self.events.extend(event.iter().map(|event| (entry.key.clone(), event.key.clone())));
+            self.writes.extend(event);
         }
         self.state.add(entry, index, Count::BOUND);
         self.bound.push(entry);

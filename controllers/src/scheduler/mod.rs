@@ -8,7 +8,7 @@
 //! | [`cycle`] | takes Pods from the queue, and makes the writes |
 //! | [`state`], [`resources`] | know the nodes and what is on them, with the plan's own decisions |
 //! | [`filter`], [`score`] | find the nodes that a Pod fits on, and the best of those |
-//! | [`affinity`], [`spread`], [`volumes`] | hold the rules that involve other Pods, or claims |
+//! | [`affinity`], [`spread`], [`volumes`], [`devices`] | hold the rules that involve other Pods, or claims |
 //! | [`preemption`] | makes room by deleting Pods of lower priority |
 //! | [`admission`] | is the kubelet's own check, for a Pod that came to its node in any way |
 //! | [`taints`], [`eviction`], [`pod_gc`] | are controllers of their own |
@@ -16,6 +16,7 @@
 pub(crate) mod admission;
 mod affinity;
 mod cycle;
+mod devices;
 mod eviction;
 mod filter;
 mod pod_gc;
@@ -56,7 +57,7 @@ impl Controller for Scheduler {
             .when(may_affect_queue)
             .map(Node::COLLECTION, queue)
             .listed_at_start()
-            .map_each(&["namespaces", CLAIMS, VOLUMES, STORAGE_CLASSES], queue)
+            .map_each(&["namespaces", CLAIMS, VOLUMES, STORAGE_CLASSES, devices::DEVICE_CLAIMS], queue)
     }
 
     fn plan(&self, cluster: &Snapshot, _: &Key, now: Timestamp) -> Plan {

@@ -3,22 +3,24 @@
 //! A bound claim's volume may be reachable from only some nodes. A claim that waits for its first consumer needs a free
 //! volume that the node can reach, or a class that can make one there. That choice is written with the Pod's binding.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use kicksled_apiserver::registry::Write;
 use kicksled_model::api::{
-    Lookup, NodeSelector, PersistentVolume, PersistentVolumeClaim, Pod, Resource, StorageClass, Stored,
+    Json, Lookup, NodeSelector, PersistentVolume, PersistentVolumeClaim, Pod, Resource, StorageClass, Stored,
     TopologySelectorTerm,
 };
 use kicksled_model::index;
 use kicksled_model::well_known::{BOUND_BY_CONTROLLER, FOLDER_PROVISIONER, VOLUMES};
 use kicksled_store::{Guard, Key, Prefix};
 
+use super::devices;
 use crate::framework::references::reference_to;
 use crate::framework::writes::edit;
 use crate::node::fit::is_selected_by;
 use crate::volumes::ephemeral;
-use crate::volumes::matching::{FreeVolumes, SELECTED_NODE};
+use crate::volumes::matching::{FreeVolumes, SELECTED_NODE, node_of};
 use crate::{Entry, Snapshot};
 
 const NO_PROVISIONER: &str = "kubernetes.io/no-provisioner";
@@ -32,7 +34,8 @@ pub(super) struct Obstacle {
 
 /// What about its claims keeps a Pod from being given any node.
 pub fn claim_obstacle(cluster: &Snapshot, pod: &Entry) -> Option<String> {
-    Claims::of(cluster, &Pod::read(&pod.value), &BTreeSet::new()).err().map(|obstacle| obstacle.message)
+    let claims = Claims::of(cluster, &Pod::read(&pod.value), &BTreeSet::new(), &mut VolumeCache::default());
+    claims.err().map(|obstacle| obstacle.message)
 }
 
 /// The names of a Pod's claims, each with whether it is that of an ephemeral volume.
@@ -49,6 +52,8 @@ pub(super) struct Claims<'a> {
     pub exclusive: Vec<&'a str>,
     /// The node affinity of each volume that has been chosen already.
     affinities: Vec<NodeSelector>,
+    /// The nodes that can reach the devices of each of its ResourceClaims.
+    devices: Vec<NodeSelector>,
     unbound: Vec<Unbound<'a>>,
 }
 
@@ -56,14 +61,33 @@ pub(super) struct Claims<'a> {
 struct Unbound<'a> {
     claim: Stored<'a, PersistentVolumeClaim>,
     class: StorageClass,
-    /// The free volumes that fit, best first, with their node affinity.
-    volumes: Vec<(&'a Entry, Option<NodeSelector>)>,
+    volumes: Fitting<'a>,
+}
+
+/// The free volumes that fit a claim, best first, with their node affinity.
+type Fitting<'a> = Rc<[(&'a Entry, Option<Rc<NodeSelector>>)]>;
+
+/// What one plan has read of the free volumes, so that it does not read them again for each waiting Pod.
+#[derive(Default)]
+pub(super) struct VolumeCache<'a> {
+    affinities: BTreeMap<&'a Key, Option<Rc<NodeSelector>>>,
+    /// By what a claim asks for.
+    fitting: BTreeMap<String, Fitting<'a>>,
+    /// How much the plan had given out when those lists were made.
+    taken: usize,
 }
 
 impl<'a> Claims<'a> {
     /// `taken` has the volumes that the plan has given out.
-    pub(super) fn of(cluster: &'a Snapshot, pod: &Pod, taken: &BTreeSet<Key>) -> Result<Self, Obstacle> {
-        let mut claims = Self::default();
+    pub(super) fn of(
+        cluster: &'a Snapshot,
+        pod: &Pod,
+        taken: &BTreeSet<Key>,
+        cache: &mut VolumeCache<'a>,
+    ) -> Result<Self, Obstacle> {
+        let devices =
+            devices::node_selectors(cluster, pod).map_err(|message| Obstacle { message, is_expected: false })?;
+        let mut claims = Self { devices, ..Self::default() };
         let fail = |message, is_expected| Err(Obstacle { message, is_expected });
         for (name, is_ephemeral) in BTreeSet::from_iter(claim_names(pod)) {
             let claim = match cluster.find::<PersistentVolumeClaim>(&pod.metadata.namespace, &name) {
@@ -93,7 +117,10 @@ impl<'a> Claims<'a> {
             }
             match volume_of(cluster, &claim) {
                 Some(volume) => claims.affinities.extend(node_affinity(volume)),
-                None if is_delayed => claims.unbound.push(Unbound::new(cluster, claim, class, taken)),
+                None if is_delayed => {
+                    let volumes = cache.fitting(cluster, &claim, taken);
+                    claims.unbound.push(Unbound { claim, class, volumes });
+                }
                 None => {}
             }
         }
@@ -111,6 +138,8 @@ impl<'a> Claims<'a> {
     pub(super) fn volumes_on(&self, node: &Entry) -> Result<Vec<Option<&'a Entry>>, &'static str> {
         if !self.affinities.iter().all(|affinity| is_selected_by(affinity, node)) {
             return Err("node(s) didn't match PersistentVolume's node affinity");
+        } else if !self.devices.iter().all(|selector| is_selected_by(selector, node)) {
+            return Err("resourceclaim not available on the node");
         }
         let mut chosen: Vec<Option<&Entry>> = Vec::new();
         for unbound in &self.unbound {
@@ -148,29 +177,37 @@ impl<'a> Claims<'a> {
     }
 }
 
-impl<'a> Unbound<'a> {
-    fn new(
-        cluster: &'a Snapshot,
-        claim: Stored<'a, PersistentVolumeClaim>,
-        class: StorageClass,
-        taken: &BTreeSet<Key>,
-    ) -> Self {
+impl<'a> VolumeCache<'a> {
+    fn fitting(&mut self, cluster: &'a Snapshot, claim: &PersistentVolumeClaim, taken: &BTreeSet<Key>) -> Fitting<'a> {
         // A Pod has few claims, so this many volumes that every node can reach are enough for all of them.
         const MAX_UNRESTRICTED: usize = 16;
-        let (mut free, mut volumes, mut unrestricted) = (FreeVolumes::new(cluster), Vec::new(), 0);
-        while unrestricted < MAX_UNRESTRICTED
-            && !claim.metadata.annotations.contains_key(SELECTED_NODE)
-            && let Some(volume) = free.take_best(&claim)
-        {
-            if !taken.contains(&volume.key) {
-                let affinity = node_affinity(PersistentVolume::read(&volume.value));
-                unrestricted += usize::from(affinity.is_none());
-                volumes.push((volume, affinity));
-            }
+        if claim.metadata.annotations.contains_key(SELECTED_NODE) {
+            return Fitting::default();
         }
-        Self { claim, class, volumes }
+        if std::mem::replace(&mut self.taken, taken.len()) != taken.len() {
+            self.fitting.clear();
+        }
+        let node = node_of(cluster, claim).map_or("", |node| node.key.name());
+        let list = || {
+            let (mut free, mut volumes, mut unrestricted) = (FreeVolumes::new(cluster), Vec::new(), 0);
+            while unrestricted < MAX_UNRESTRICTED
+                && let Some(volume) = free.take_best(claim)
+            {
+                if !taken.contains(&volume.key) {
+                    let parse = || node_affinity(PersistentVolume::read(&volume.value)).map(Rc::new);
+                    let affinity = self.affinities.entry(&volume.key).or_insert_with(parse).clone();
+                    unrestricted += usize::from(affinity.is_none());
+                    volumes.push((volume, affinity));
+                }
+            }
+            volumes.into()
+        };
+        let needs = format!("{} {node} {}", claim.class(), claim.spec.to_json());
+        self.fitting.entry(needs).or_insert_with(list).clone()
     }
+}
 
+impl Unbound<'_> {
     fn can_be_provisioned_on(&self, node: &Entry) -> bool {
         let allows = |term: &TopologySelectorTerm| {
             let mut wanted = term.match_label_expressions.iter();

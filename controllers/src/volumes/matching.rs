@@ -113,7 +113,7 @@ impl<'a> FreeVolumes<'a> {
 }
 
 /// The node on which a claim is needed, if one has been chosen for it or for a Pod that uses it.
-fn node_of<'a>(cluster: &'a Snapshot, claim: &PersistentVolumeClaim) -> Option<&'a Entry> {
+pub(crate) fn node_of<'a>(cluster: &'a Snapshot, claim: &PersistentVolumeClaim) -> Option<&'a Entry> {
     let pods = Prefix::scope(Pod::COLLECTION, &claim.metadata.namespace);
     let of_pod = || Some(&*cluster.with(&pods, &index::using_claim(&claim.metadata.name)).next()?.value.pod().node);
     let name = claim.metadata.annotations.get(SELECTED_NODE).map(String::as_str).or_else(of_pod)?;

@@ -5,9 +5,12 @@
 //! of the workload's state, shown in its status, and the runner has no failure to retry.
 
 use fastrand::Rng;
+use kicksled_apiserver::Stop;
 use kicksled_apiserver::registry::{Action, Write};
 use kicksled_model::Object;
 use kicksled_model::api::Pod;
+use kicksled_model::json::text;
+use kicksled_model::well_known::MUTATING_WEBHOOKS;
 use kicksled_store::{Guard, Origin};
 
 use super::Draft;
@@ -15,6 +18,7 @@ use super::child::Child;
 use super::counts::after;
 use super::draft::MAX_BATCH;
 use super::workload::encode_suffix;
+use crate::framework::refusal::is_forbidden;
 use crate::framework::request;
 
 /// One owner alone cannot fill the cluster, nor the machine's memory with a large template. A Deployment that is
@@ -30,13 +34,28 @@ impl Draft<'_> {
     /// Tries the write that creates a child, and returns the child as it would be stored.
     pub(super) fn dry_run(&self, write: &Write) -> Result<Object, String> {
         let (workload, registry) = (self.workload, &self.manager.registry);
+        let body = if let Action::Create(body) = &write.action { Some(body) } else { None };
         if let Some(refused) = self.refused.filter(|refused| refused.key.collection() == write.key.collection()) {
-            return Err(refused.why.clone());
+            // Each try has another generated name, and a message that varies would be reported again and again.
+            let name = refused.key.name();
+            let stem =
+                body.filter(|body| text(&body["metadata"]["name"]).is_empty()).map(|_| format!("{}-", workload.name()));
+            return Err(refused.why.replace(&format!("{name:?}"), &format!("{:?}", stem.as_deref().unwrap_or(name))));
         }
         let origin = Origin::new(workload.kind.controller);
         let request = request(registry, workload.cluster, write.clone().without_webhooks(), origin)?;
         let prepared = registry.prepare(workload.cluster, &request, workload.now, &mut Rng::with_seed(0));
-        prepared.map(|prepared| prepared.answer.object).map_err(|refusal| refusal.to_string())
+        match (prepared, body) {
+            // A webhook may yet change the child so that it is allowed. Only the write itself can tell.
+            (Err(Stop::Denied(error)), Some(body))
+                if is_forbidden(&error) && workload.cluster.count(MUTATING_WEBHOOKS) > 0 =>
+            {
+                let mut child = body.clone();
+                child["metadata"]["uid"] = "unassigned".into();
+                Object::from_tree(child).map_err(|_| error.to_string())
+            }
+            (prepared, _) => prepared.map(|prepared| prepared.answer.object).map_err(|refusal| refusal.to_string()),
+        }
     }
 
     /// The same, for a child that the selector must find again. Otherwise it would be released and replaced for ever.

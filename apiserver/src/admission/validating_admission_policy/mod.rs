@@ -19,7 +19,7 @@ use self::binding::Binding;
 use self::policy::{Failure, Policy};
 pub use self::type_check::expression_warnings;
 use super::webhook::View;
-use super::{Attributes, Context, Operation, Plugin, Stop};
+use super::{Attributes, Context, Plugin, Stop};
 use crate::access::Rights;
 use crate::derived::Derived;
 use crate::kinds::{ADMISSION_POLICIES, ADMISSION_POLICY_BINDINGS, NAMESPACES};
@@ -60,10 +60,7 @@ fn valid(entry: &Arc<Entry<Object>>) -> Option<Value> {
 impl Plugin for ValidatingAdmissionPolicy {
     /// Policies and bindings are exempt, so that a broken one can always be removed.
     fn handles(&self, request: &Attributes<'_>) -> bool {
-        // A controller tries a create without webhooks before it plans it, and must hear of a policy's refusal then.
-        let is_own_create = request.user.is_none() && request.operation == Operation::Create;
-        (request.has_webhooks || is_own_create)
-            && ![ADMISSION_POLICIES, ADMISSION_POLICY_BINDINGS].contains(&request.kind.collection())
+        request.has_webhooks && ![ADMISSION_POLICIES, ADMISSION_POLICY_BINDINGS].contains(&request.kind.collection())
     }
 
     fn validate(&self, request: &Attributes<'_>, object: &Value, cx: &mut Context<'_>) -> Result<(), Stop> {
@@ -107,8 +104,6 @@ fn apply(
     let (all_params, review) = match inputs.and_then(|it| Ok((it, request.review(object, view.as_deref(), cx)?))) {
         Ok(inputs) => inputs,
         Err(Stop::Denied(why)) => return Ok(policy.error(format!("failed to configure binding: {why}")).map(deny)),
-        // A conversion is needed, and no webhook may be called. The write itself is checked when it is made.
-        Err(_) if !request.has_webhooks => return Ok(None),
         Err(stop) => return Err(stop),
     };
     let snapshot = cx.unguarded;
