@@ -145,7 +145,7 @@ pub fn all(settings: &Settings) -> Vec<Arc<dyn Controller>> {
         Arc::new(endpoints::ServiceWarnings(settings.nodes.clone())),
         Arc::new(access::CsrSigning(settings.signer.clone())),
         Arc::new(access::TokenSecrets { signer: settings.signer.clone(), authority: settings.authority.clone() }),
-        Arc::new(quota::ResourceQuotas(catalog.clone())),
+        Arc::new(quota::ResourceQuotas::new(catalog.clone())),
         Arc::new(Definitions(catalog.clone())),
         Arc::new(settings.proxy_problems.clone()),
     ];

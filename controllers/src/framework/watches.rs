@@ -19,11 +19,13 @@ pub struct Watches {
 
 type Mapper = Box<dyn Fn(&Snapshot, &Entry) -> Vec<Key> + Send + Sync>;
 
+type Predicate = Box<dyn Fn(&Snapshot, &Entry, &Entry) -> bool + Send + Sync>;
+
 struct Watch {
     /// `None` stands for every collection.
     collection: Option<&'static str>,
     mapper: Mapper,
-    predicate: fn(&Entry, &Entry) -> bool,
+    predicate: Predicate,
     is_listed_at_start: bool,
 }
 
@@ -76,8 +78,15 @@ impl Watches {
     }
 
     /// The last watch ignores an update unless the predicate holds for the old and the new version.
-    pub fn when(mut self, predicate: fn(&Entry, &Entry) -> bool) -> Self {
-        self.watches.last_mut().into_iter().for_each(|last| last.predicate = predicate);
+    pub fn when(self, predicate: fn(&Entry, &Entry) -> bool) -> Self {
+        self.when_in(move |_, old, new| predicate(old, new))
+    }
+
+    /// The same, for a predicate that also reads the cluster.
+    pub fn when_in(mut self, predicate: impl Fn(&Snapshot, &Entry, &Entry) -> bool + Send + Sync + 'static) -> Self {
+        if let Some(last) = self.watches.last_mut() {
+            last.predicate = Box::new(predicate);
+        }
         self
     }
 
@@ -92,7 +101,7 @@ impl Watches {
     }
 
     fn with(mut self, collection: Option<&'static str>, mapper: Mapper) -> Self {
-        self.watches.push(Watch { collection, mapper, predicate: |_, _| true, is_listed_at_start: false });
+        self.watches.push(Watch { collection, mapper, predicate: Box::new(|_, _, _| true), is_listed_at_start: false });
         self
     }
 
@@ -112,7 +121,8 @@ impl Watches {
 
     pub(super) fn keys_for_change(&self, cluster: &Snapshot, change: &Change<Object>) -> Vec<Key> {
         let update = change.before.as_ref().zip(change.after.as_ref());
-        let watches = self.on(&change.key).filter(|watch| update.is_none_or(|(old, new)| (watch.predicate)(old, new)));
+        let watches =
+            self.on(&change.key).filter(|watch| update.is_none_or(|(old, new)| (watch.predicate)(cluster, old, new)));
         watches.flat_map(|watch| change.versions().flat_map(|entry| (watch.mapper)(cluster, entry))).collect()
     }
 

@@ -3,7 +3,8 @@
 //! The admission plugin adds to the usage with each write that it admits. This controller counts what was there before
 //! the quota, and gives back what is no longer used.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use jiff::Timestamp;
 use kicksled_apiserver::Catalog;
@@ -12,13 +13,26 @@ use kicksled_apiserver::registry::{Action, Subresource, Write};
 use kicksled_model::api::{Json, Lookup, Resource, ResourceQuota, ResourceQuotaSpec, ResourceQuotaStatus};
 use kicksled_model::patch::Patch;
 use kicksled_model::views::Definition;
-use kicksled_store::{Key, Prefix};
+use kicksled_store::{Key, Prefix, Revision};
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::{Controller, Entry, Plan, Snapshot, Watches};
 
-pub(crate) struct ResourceQuotas(pub Catalog);
+pub(crate) struct ResourceQuotas {
+    catalog: Catalog,
+    /// By quota, what its last count read. This only saves parsing, and no plan depends on it.
+    parsed: Mutex<BTreeMap<Key, Arc<Parsed>>>,
+}
+
+/// The usage of each version of an object.
+type Parsed = HashMap<(Key, Revision), Arc<Usage>>;
+
+impl ResourceQuotas {
+    pub(crate) fn new(catalog: Catalog) -> Self {
+        Self { catalog, parsed: Mutex::default() }
+    }
+}
 
 impl Controller for ResourceQuotas {
     fn name(&self) -> &'static str {
@@ -37,19 +51,22 @@ impl Controller for ResourceQuotas {
                     entry.key.collection(),
                 )
             })
-            .when(has_other_usage)
+            .when_in(has_other_usage)
             .only_while_any(ResourceQuota::COLLECTION)
     }
 
     fn plan(&self, cluster: &Snapshot, key: &Key, now: Timestamp) -> Plan {
+        let lock = || self.parsed.lock().unwrap_or_else(PoisonError::into_inner);
+        let parsed = lock().remove(key).unwrap_or_default();
         let Some(quota) = cluster.read::<ResourceQuota>(key).map(|it| it.object) else { return Plan::nothing() };
-        let catalog = self.0.at(cluster);
+        let catalog = self.catalog.at(cluster);
         let is_served = |collection| catalog.by_collection(collection).is_some_and(|kind| kind.resource.namespaced);
         let names = quota.spec.hard.iter().filter(|(_, limit)| !limit.is_negative()).map(|(name, _)| name);
         let names = names.filter(|name| counted_collection(name).is_some_and(is_served));
         let tally =
             Tally { namespace: key.scope().to_owned(), spec: quota.spec.clone(), names: names.cloned().collect(), now };
-        let (counted, requeue_at) = tally.count(cluster);
+        let (counted, requeue_at, parsed) = tally.count(cluster, &parsed);
+        lock().insert(key.clone(), parsed.clone());
         let status = tally.status(&quota.status, counted.clone());
         if status == quota.status {
             return Plan { requeue_at, ..Plan::nothing() };
@@ -65,7 +82,7 @@ impl Controller for ResourceQuotas {
             let current = ResourceQuota::deserialize(&*tree).ok()?;
             let is_same = current.metadata.uid == quota.metadata.uid && current.status.hard == quota.status.hard;
             let used = match is_new {
-                true => tally.count(cluster).0,
+                true => tally.count(cluster, &parsed).0,
                 false => with_later_additions(&counted, &quota.status.used, &current.status.used)?,
             };
             tree["status"] = tally.status(&current.status, used).to_json();
@@ -85,13 +102,19 @@ struct Tally {
 }
 
 impl Tally {
-    /// The usage, and when it will next fall even if nothing changes.
-    fn count(&self, cluster: &Snapshot) -> (ResourceList, Option<Timestamp>) {
+    /// The usage, when it will next fall even if nothing changes, and what the next count need not parse.
+    fn count(&self, cluster: &Snapshot, known: &Parsed) -> (ResourceList, Option<Timestamp>, Arc<Parsed>) {
         let mut used = ResourceList::from_iter(self.names.iter().map(|name| (name.clone(), Default::default())));
-        let mut ends = Vec::new();
+        let (mut ends, mut parsed) = (Vec::new(), Parsed::new());
         for collection in BTreeSet::from_iter(self.names.iter().filter_map(|name| counted_collection(name))) {
             let objects = cluster.under(&Prefix::scope(collection, &self.namespace));
-            for usage in objects.map(|it| Usage::of(collection, &it.value)).filter(|it| it.is_in_scope(&self.spec)) {
+            let usage_of = |entry: &Entry| {
+                let version = (entry.key.clone(), entry.revision);
+                let usage = known.get(&version).cloned().unwrap_or_else(|| Usage::of(collection, &entry.value).into());
+                parsed.extend(Usage::can_change(collection).then(|| (version, usage.clone())));
+                usage
+            };
+            for usage in objects.map(|it| &**it).map(usage_of).filter(|it| it.is_in_scope(&self.spec)) {
                 let has_ended = usage.ends_at.is_some_and(|end| end <= self.now);
                 ends.extend(usage.ends_at.filter(|_| !has_ended));
                 for (name, amount) in usage.amounts.iter().filter(|(name, _)| !has_ended || name.starts_with("count/"))
@@ -100,7 +123,7 @@ impl Tally {
                 }
             }
         }
-        (used, ends.into_iter().min())
+        (used, ends.into_iter().min(), parsed.into())
     }
 
     /// The usage of a resource that the cluster cannot count is left to whoever has written it.
@@ -131,9 +154,11 @@ fn quotas_counting(cluster: &Snapshot, quotas: &Prefix, collection: &str) -> Vec
     cluster.under(quotas).map(|quota| &**quota).filter(counts).map(|quota| quota.key.clone()).collect()
 }
 
-fn has_other_usage(old: &Entry, new: &Entry) -> bool {
-    let collection = new.key.collection();
-    Usage::can_change(collection) && Usage::of(collection, &old.value) != Usage::of(collection, &new.value)
+fn has_other_usage(cluster: &Snapshot, old: &Entry, new: &Entry) -> bool {
+    let (collection, quotas) = (new.key.collection(), Prefix::scope(ResourceQuota::COLLECTION, new.key.scope()));
+    Usage::can_change(collection)
+        && !quotas_counting(cluster, &quotas, collection).is_empty()
+        && Usage::of(collection, &old.value) != Usage::of(collection, &new.value)
 }
 
 /// Whether a write that the old version of a quota refused could pass the new one.
