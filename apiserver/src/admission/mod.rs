@@ -19,6 +19,7 @@ mod mutating_webhook;
 mod namespace_lifecycle;
 mod optional;
 mod persistent_volume_claim_resize;
+mod pod_resize_validator;
 mod pod_security;
 mod priority;
 mod resource_list;
@@ -99,6 +100,7 @@ static PLUGINS: &[(&str, Support)] = &[
     ("DefaultIngressClass", On(&default_ingress_class::DefaultIngressClass)),
     ("DenyServiceExternalIPs", Off(&optional::DenyServiceExternalIps)),
     ("PodTopologyLabels", NoEffect),
+    ("PodResizeValidator", On(&pod_resize_validator::PodResizeValidator)),
     ("MutatingAdmissionPolicy", NoEffect),
     ("MutatingAdmissionWebhook", On(&mutating_webhook::MutatingAdmissionWebhook)),
     ("ValidatingAdmissionPolicy", On(&validating_admission_policy::ValidatingAdmissionPolicy)),
