@@ -2,6 +2,7 @@
 
 mod limit_ranges;
 mod quotas;
+mod resizes;
 
 use serde_json::{Value, json};
 

@@ -9,6 +9,7 @@ mod mutations;
 mod namesakes;
 mod pod_security;
 mod policies;
+mod refusals;
 mod removal;
 mod renames;
 mod tokens;
