@@ -25,6 +25,7 @@ use std::fmt;
 use fastrand::Rng;
 
 pub use checkers::{Guarantee, Violation};
+pub use clients::Edit;
 pub use step::Step;
 pub use system::System;
 use world::World;

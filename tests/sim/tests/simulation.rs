@@ -1,8 +1,34 @@
-//! A few seconds of fixed seeds. `cargo run --release -p kicksled-sim` runs as many as asked.
+//! Half a minute of fixed seeds. `cargo run --release -p kicksled-sim` runs as many as asked.
 
 use kicksled_apiserver::DEFINITION_CONTROLLER;
-use kicksled_sim::faulty::FAULTS;
-use kicksled_sim::{Guarantee, Step, Summary, System, WRITES, replay, simulate};
+use kicksled_sim::faulty::{FAULTS, Fault};
+use kicksled_sim::{Edit, Failure, Guarantee, Step, Summary, System, WRITES, replay, simulate};
+
+/// Seeds that show a fault early in their histories. They only save time: if one no longer does, the search goes on.
+const QUICK_SEEDS: [(&str, u64); 10] = [
+    ("port-rename", 6),
+    ("recreate", 5),
+    ("replay", 7),
+    ("address-move", 4),
+    ("owners-from-history", 9),
+    ("head-from-records", 9),
+    ("pages-from-the-newest", 67),
+    ("skipped-deletes", 7),
+    ("unguarded", 5),
+    ("stale-quota", 4),
+];
+
+fn fault(name: &str) -> &'static Fault {
+    FAULTS.iter().find(|fault| fault.name == name).unwrap()
+}
+
+/// The first failure that the fault's own checker finds.
+fn catch(fault: &Fault) -> Failure {
+    let first = QUICK_SEEDS.iter().find(|(name, _)| *name == fault.name).map_or(0, |(_, seed)| *seed);
+    let mut failures = (first..first + 100).filter_map(|seed| simulate(fault.system, seed, false).err());
+    let failure = failures.find(|failure| failure.violation.guarantee == fault.caught_by);
+    failure.unwrap_or_else(|| panic!("{} was not caught", fault.name))
+}
 
 #[test]
 fn the_real_system_keeps_every_guarantee_through_hostile_histories() {
@@ -25,19 +51,17 @@ fn the_real_system_keeps_every_guarantee_through_hostile_histories() {
 #[test]
 fn one_seed_gives_one_log_to_the_byte() {
     let log = |seed| simulate(System::REAL, seed, true).unwrap().log;
-    let first = log(7);
+    let first = log(0);
 
     assert!(first.lines().count() > WRITES);
-    assert!(first == log(7));
-    assert!(first != log(8));
+    assert!(first == log(0));
+    assert!(first != log(6));
 }
 
 #[test]
 fn each_known_bug_is_caught_by_its_checker() {
-    for fault in FAULTS {
-        let mut failures = (0..100).filter_map(|seed| simulate(fault.system, seed, false).err());
-        let failure = failures.find(|failure| failure.violation.guarantee == fault.caught_by);
-        let failure = failure.unwrap_or_else(|| panic!("{} was not caught", fault.name));
+    for fault in &FAULTS {
+        let failure = catch(fault);
 
         assert!(replay(System::REAL, failure.seed, failure.history).is_none(), "{} is not to blame", fault.name);
     }
@@ -48,27 +72,35 @@ fn a_race_for_a_quota_breaks_only_the_faulty_transactions() {
     let race = |system, seed| replay(system, seed, vec![Step::QuotaRace(seed)]).map(|failure| failure.violation);
     assert!((0..12).find_map(|seed| race(System::REAL, seed)).inspect(|found| println!("{found}")).is_none());
     for name in ["split-transactions", "torn-transaction", "unbounded-sums"] {
-        let fault = FAULTS.iter().find(|fault| fault.name == name).unwrap();
+        let fault = fault(name);
         let caught =
             (0..12).filter_map(|seed| race(fault.system, seed)).filter(|it| it.guarantee == fault.caught_by).count();
         assert!(caught >= 3, "{} was caught in only {caught} races", fault.name);
     }
 }
 
+/// One plan never gives the same room away twice, so this takes a Pod that names its node, and lands between a plan and
+/// its commit. Chance seldom arranges that.
 #[test]
 fn a_scheduler_whose_sums_are_not_guarded_overcommits_a_node() {
-    let system = FAULTS.iter().find(|fault| fault.name == "unbounded-sums").unwrap().system;
+    let system = fault("unbounded-sums").system;
+    let pod = |variety| Step::Write(Edit::Compete { kind: "pods", variety });
+    let plan = |subscriber| [Step::Observe(subscriber), Step::Plan { subscriber, keys: 1 }];
+    let mut history = vec![Step::Settle, Step::Write(Edit::NodeStatus { nth: 0, gpus: 3, ready: true }), Step::Settle];
+    // The first waits for the scheduler, and some of the others name the node.
+    history.extend([pod(0), Step::Commit { skip: 0, take: 1 }]);
+    history.extend((1..10).map(pod).chain((0..64).flat_map(plan)));
+    history.push(Step::Settle);
 
-    let mut failures = (0..100).filter_map(|seed| simulate(system, seed, false).err());
+    let failure = replay(system, 0, history.clone()).expect("the node is overcommitted");
 
-    assert!(failures.any(|failure| failure.violation.evidence.contains("overcommits")));
+    assert!(failure.violation.evidence.contains("overcommits"), "{failure}");
+    assert!(replay(System::REAL, 0, history).inspect(|failure| println!("{failure}")).is_none());
 }
 
 #[test]
 fn a_collector_that_reads_the_history_leaves_the_dependent_of_a_custom_object() {
-    let system = FAULTS.iter().find(|fault| fault.name == "owners-from-history").unwrap().system;
-
-    let failure = (0..100).find_map(|seed| simulate(system, seed, false).err()).unwrap();
+    let failure = catch(fault("owners-from-history"));
 
     assert!(failure.violation.evidence.contains(r#"has outlived its owner "w"#), "{}", failure.violation);
 }
@@ -88,8 +120,7 @@ fn each_checker_has_a_bug_to_catch_and_the_docs_say_which() {
 
 #[test]
 fn a_failure_shrinks_to_a_few_steps_and_prints_them_with_its_seed() {
-    let system = FAULTS.iter().find(|fault| fault.name == "port-change").unwrap().system;
-    let failure = (0..100).find_map(|seed| simulate(system, seed, false).err()).unwrap();
+    let (system, failure) = (fault("port-change").system, catch(fault("port-change")));
     let (seed, whole) = (failure.seed, failure.history.len());
 
     let shrunk = failure.shrink(system);

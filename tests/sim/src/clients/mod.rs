@@ -13,7 +13,7 @@ use kicksled_model::api::{
 };
 use kicksled_model::views::Definition;
 
-pub(crate) use self::edit::Edit;
+pub use self::edit::Edit;
 pub(crate) use self::limits::{DRAINING, GPU, LIMITED_NAMESPACE, QUOTAS};
 pub(crate) use self::readers::{Context, Query, Reader};
 pub(crate) use self::workloads::WORKLOADS;
