@@ -5,7 +5,7 @@ use kicksled_sim::faulty::{FAULTS, Fault};
 use kicksled_sim::{Edit, Failure, Guarantee, Step, Summary, System, WRITES, replay, simulate};
 
 /// Seeds that show a fault early in their histories. They only save time: if one no longer does, the search goes on.
-const QUICK_SEEDS: [(&str, u64); 10] = [
+const QUICK_SEEDS: [(&str, u64); 11] = [
     ("port-rename", 6),
     ("recreate", 5),
     ("replay", 7),
@@ -16,6 +16,7 @@ const QUICK_SEEDS: [(&str, u64); 10] = [
     ("skipped-deletes", 7),
     ("unguarded", 5),
     ("stale-quota", 4),
+    ("released-range", 2),
 ];
 
 fn fault(name: &str) -> &'static Fault {

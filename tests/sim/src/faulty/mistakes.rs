@@ -1,16 +1,19 @@
 //! Plausible mistakes beyond the five incidents, so that each guarantee has at least one that breaks it.
 
 use std::io;
+use std::sync::Arc;
 
 use kicksled_apiserver::ApiError;
 use kicksled_apiserver::registry::{Action, Event, Page, Paging, ReadAt, Selection, Watch, Write};
-use kicksled_controllers::Plan;
+use kicksled_controllers::{Controller, Plan};
 use kicksled_model::Object;
 use kicksled_model::api::Endpoints;
 use kicksled_model::patch::Patch;
 use kicksled_store::disk::{Batch, Contents, Disk};
 use kicksled_store::{Commit, Guard, Key, OutOfRange, Revision, Snapshot, Transaction};
 use serde_json::json;
+
+use super::Spoilt;
 
 /// A restart counts on from the newest record that has a value, forgetting the deletions after it.
 pub(super) fn head_from_records(Contents { mut records, compacted, .. }: Contents) -> Contents {
@@ -96,6 +99,16 @@ pub(super) fn drop_limits(write: &mut Commit<Object>) {
 /// A quota's usage is raised from what the request saw, though other requests have raised it since.
 pub(super) fn drop_rebase(write: &mut Commit<Object>) {
     write.rebase = None;
+}
+
+/// A deleted ServiceCIDR loses its finalizer at once, whatever Services it has.
+pub(super) fn release_ranges(real: Arc<dyn Controller>) -> Arc<dyn Controller> {
+    let spoil = |cluster: &Snapshot<Object>, key: &Key, plan: Plan| {
+        let release = Action::Patch(Patch::Merge(json!({"metadata": {"finalizers": null}})));
+        let deleted = cluster.get(key).filter(|range| range.value.is_deleting());
+        deleted.map_or(plan, |_| Plan::of([Write::new(key.clone(), release)]))
+    };
+    if real.name() == "service-cidr" { Arc::new(Spoilt { real, spoil }) } else { real }
 }
 
 pub(super) fn each_write(mut all: Transaction<Object>, spoil: fn(&mut Commit<Object>)) -> Vec<Transaction<Object>> {

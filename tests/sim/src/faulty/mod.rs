@@ -22,7 +22,7 @@ pub struct Fault {
 
 const REAL: System = System::REAL;
 
-pub const FAULTS: [Fault; 19] = [
+pub const FAULTS: [Fault; 20] = [
     fault("port-change", Convergent, System::with(lessons::PORT_CHANGE)),
     fault("port-rename", Convergent, System::with(lessons::PORT_RENAME)),
     fault("recreate", Convergent, System::with(lessons::RECREATE)),
@@ -42,6 +42,7 @@ pub const FAULTS: [Fault; 19] = [
     fault("torn-transaction", Atomic, System { recover: tear_transaction, ..REAL }),
     fault("unbounded-sums", Bounded, System { transaction: |it| each_write(it, drop_limits), ..REAL }),
     fault("stale-quota", Bounded, System { transaction: |it| each_write(it, drop_rebase), ..REAL }),
+    fault("released-range", Convergent, System { controller: release_ranges, ..REAL }),
 ];
 
 const fn fault(name: &'static str, caught_by: Guarantee, system: System) -> Fault {
