@@ -2,6 +2,9 @@
 
 use serde_json::{Value, json};
 
+/// The lists of a Pod's spec that hold containers, in the order in which upstream's messages name them.
+pub(crate) const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
+
 /// The text of a metadata field, which is empty if there is none.
 pub(crate) fn meta<'a>(object: &'a Value, field: &str) -> &'a str {
     object["metadata"][field].as_str().unwrap_or_default()

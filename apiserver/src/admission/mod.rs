@@ -43,7 +43,7 @@ use serde_json::Value;
 use self::Support::{NoEffect, Off, On, Unsupported};
 pub use self::context::{Attributes, Context, Operation};
 pub use self::default_storage_class::default_storage_class;
-pub(crate) use self::fields::meta;
+pub(crate) use self::fields::{CONTAINER_LISTS, meta};
 pub use self::flags::AdmissionFlags;
 pub use self::resource_list::{ResourceList, excess, sum};
 pub use self::resource_quota::Usage;

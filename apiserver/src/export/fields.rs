@@ -23,9 +23,11 @@ const SERVER_ANNOTATIONS: [&str; 9] = [
 
 /// Returns a warning if something that the user wrote had to go too.
 pub(super) fn strip(kind: &str, object: &mut Value) -> Option<String> {
-    let written = Written::of(object);
+    let written = Written::of(object, "spec");
     let was_matched = !object["metadata"]["annotations"][BOUND_BY_CONTROLLER].is_null();
-    let is_token = object["type"] == "kubernetes.io/service-account-token";
+    if kind == "Secret" && object["type"] == "kubernetes.io/service-account-token" {
+        strip_token(object);
+    }
     remove(object, &["status"]);
     retain_fields(object, "metadata", |name| {
         ["name", "namespace", "labels", "annotations", "finalizers"].contains(&name)
@@ -59,10 +61,6 @@ pub(super) fn strip(kind: &str, object: &mut Value) -> Option<String> {
             retain_fields(spec, "claimRef", |name| !["uid", "resourceVersion"].contains(&name));
         }
         ("CertificateSigningRequest", Some(spec)) => remove(spec, &["username", "groups", "uid", "extra"]),
-        // Another cluster fills it in with a token of its own.
-        ("Secret", _) if is_token => {
-            retain_fields(object, "data", |name| !["token", "ca.crt", "namespace"].contains(&name))
-        }
         ("Namespace", _) => {
             remove(object, &["spec"]);
             retain_fields(&mut object["metadata"], "labels", |name| name != "kubernetes.io/metadata.name");
@@ -110,6 +108,13 @@ fn strip_pod(spec: &mut Value, written: &Written) {
     }
 }
 
+/// Another cluster fills the Secret in with a token of its own. The keys that a user wrote stay.
+fn strip_token(secret: &mut Value) {
+    let written = ["data", "stringData"].map(|section| Written::of(secret, section));
+    let is_filled_in = |name: &str| ["token", "ca.crt", "namespace"].contains(&name);
+    retain_fields(secret, "data", |name| !is_filled_in(name) || written.iter().any(|it| it.has(name)));
+}
+
 /// Each key that a term matches by has become a requirement of its selector, and a new Pod may not have both.
 fn unresolve_label_keys(tree: &mut Value) {
     let keys = ["matchLabelKeys", "mismatchLabelKeys"].iter().flat_map(|field| items(&tree[field]));
@@ -132,14 +137,14 @@ struct Written {
 }
 
 impl Written {
-    fn of(object: &Value) -> Self {
+    fn of(object: &Value, section: &str) -> Self {
         let metadata = &object["metadata"];
         let managers = items(&metadata["managedFields"])
             .filter(|manager| manager["subresource"].is_null() && manager["manager"] != CONTROLLER_MANAGER);
         let applied = metadata["annotations"][LAST_APPLIED].as_str().and_then(|text| text.parse::<Value>().ok());
         Self {
-            managed: managers.map(|manager| manager["fieldsV1"]["f:spec"].clone()).collect(),
-            last_applied: applied.map_or(Value::Null, |applied| applied["spec"].clone()),
+            managed: managers.map(|manager| manager["fieldsV1"][format!("f:{section}")].clone()).collect(),
+            last_applied: applied.map_or(Value::Null, |applied| applied[section].clone()),
         }
     }
 

@@ -29,5 +29,5 @@ pub(super) fn token(sources: &Sources, projection: &ServiceAccountTokenProjectio
     let audiences = Vec::from_iter(Some(projection.audience.clone()).filter(|audience| !audience.is_empty()));
     let validity = [start, start.saturating_add(life)];
     let token = Token { account, bound_to: Some(pod), audiences, validity, seed: 0 };
-    token.signed(&sources.context.credentials, &sources.cluster).map_err(|error| format!("its token: {error}"))
+    token.signed(&sources.context.credentials, sources.cluster).map_err(|error| format!("its token: {error}"))
 }

@@ -105,7 +105,12 @@ fn describe(mut arguments: Arguments, unsupported: &dyn Fn(&str)) -> Result<Opti
 fn admission(arguments: &mut Arguments) -> Result<AdmissionFlags, String> {
     let flags = ["admission-control", "enable-admission-plugins", "disable-admission-plugins"];
     match flags.map(|flag| arguments.take_list(flag)) {
-        [only, enabled, disabled] if only.is_empty() => AdmissionFlags::new(enabled, disabled),
+        [only, enabled, mut disabled] if only.is_empty() => {
+            // Upstream's 1.34 does not have this one.
+            let own = "PodResizeValidator".to_owned();
+            disabled.extend((!enabled.contains(&own)).then_some(own));
+            AdmissionFlags::new(enabled, disabled)
+        }
         [only, enabled, disabled] if enabled.is_empty() && disabled.is_empty() => AdmissionFlags::only(only),
         _ => Err(format!("{} and {}/{} flags are mutually exclusive", flags[0], flags[1], flags[2])),
     }

@@ -111,6 +111,9 @@ async fn a_token_that_was_not_issued_for_its_secret_is_left_alone() {
     let own = create("own", "", json!({"token": "bWluZQ==", "ca.crt": "bWluZQ=="})).await;
     let foreign = create("foreign", "another", json!({"token": "bWluZQ==", "note": "bWluZQ=="})).await;
     cluster.settled().await;
+    let export = cluster.read("/kicksled/v1/export").await;
+    let exported = |name| export["items"].as_array().unwrap().iter().find(|it| it["metadata"]["name"] == name).unwrap();
+    assert_eq!((&exported("issued")["data"], &exported("own")["data"]), (&Value::Null, &own["data"]));
     accounts.delete("app").await;
     cluster.settled().await;
 

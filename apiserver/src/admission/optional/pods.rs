@@ -5,11 +5,10 @@ use std::collections::BTreeSet;
 use kicksled_model::json::{items, text};
 use serde_json::{Value, json};
 
+use crate::admission::CONTAINER_LISTS;
 use crate::admission::fields::{add_once, set_if_absent};
 use crate::admission::is_extended;
 use crate::admission::{Attributes, Context, Operation, Plugin, Stop};
-
-const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
 
 fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
     CONTAINER_LISTS.iter().flat_map(|list| items(&pod["spec"][list]))

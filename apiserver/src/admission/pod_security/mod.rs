@@ -16,7 +16,7 @@ use kicksled_store::{Key, Prefix};
 use serde_json::Value;
 
 use self::level::{Level, Modes, Standard};
-use super::{Attributes, Context, Operation, Plugin, Stop, meta};
+use super::{Attributes, CONTAINER_LISTS, Context, Operation, Plugin, Stop, meta};
 use crate::ApiError;
 use crate::kinds::NAMESPACES;
 
@@ -68,7 +68,7 @@ fn path_to_pod(collection: &str) -> Option<&'static str> {
 
 /// An update that leaves these alone runs no new code, so a Pod from before a stricter level can still be relabelled.
 fn images(pod: &Value) -> impl Iterator<Item = &Value> {
-    pod::CONTAINER_LISTS.iter().flat_map(|list| items(&pod["spec"][list])).map(|container| &container["image"])
+    CONTAINER_LISTS.iter().flat_map(|list| items(&pod["spec"][list])).map(|container| &container["image"])
 }
 
 /// Violations repeat some of the user's text.

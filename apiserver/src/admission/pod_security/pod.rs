@@ -6,8 +6,7 @@ use kicksled_model::json::{items, text};
 use serde_json::Value;
 
 use super::level::{Level, Standard};
-
-pub(super) const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
+use crate::admission::CONTAINER_LISTS;
 
 pub(super) type Check = fn(&Pod<'_>) -> Option<Violation>;
 

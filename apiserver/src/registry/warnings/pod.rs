@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{network, scheduling, volumes};
+use crate::admission::CONTAINER_LISTS;
 use crate::cursor::Cursor;
 
 const BYTE_RESOURCES: [&str; 2] = ["memory", "ephemeral-storage"];
@@ -85,7 +86,7 @@ fn annotations_without_field<'a>(pod: Cursor<'a>, prefix: &str, field: &'a str) 
 }
 
 fn containers(spec: Cursor<'_>) -> impl Iterator<Item = Cursor<'_>> {
-    ["initContainers", "containers", "ephemeralContainers"].into_iter().flat_map(move |list| spec.at(list).items())
+    CONTAINER_LISTS.into_iter().flat_map(move |list| spec.at(list).items())
 }
 
 fn ports(spec: Cursor<'_>) -> impl Iterator<Item = Cursor<'_>> {

@@ -8,8 +8,9 @@ const CHECK: &str = "authorizer.group('').resource('pods').check('get').allowed(
 /// What the validations of one policy come to, and how often they asked the authorizer.
 fn run(variables: &[(&str, &str)], validations: &[&str]) -> (Vec<Result<bool, String>>, u32) {
     let mut compiler = Compiler::new(false);
-    variables.iter().for_each(|(name, source)| compiler.define(name, source).unwrap());
-    let compiled = Vec::from_iter(validations.iter().map(|it| compiler.compile(it, Purpose::Validation).unwrap()));
+    variables.iter().for_each(|(name, source)| compiler.define(name, source).expect("it compiles"));
+    let compiled =
+        Vec::from_iter(validations.iter().map(|it| compiler.compile(it, Purpose::Validation).expect("it compiles")));
     let (object, asked) = (json!({"sizes": [1, 2, 3]}), Cell::new(0));
     let authorize = |_: &Value| asked.replace(asked.get() + 1) < u32::MAX;
     let facts = Facts { object: &object, old_object: &Value::Null, request: &Value::Null, authorize: &authorize };
