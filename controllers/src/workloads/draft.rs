@@ -141,6 +141,11 @@ impl<'a> Draft<'a> {
         if self.workload.cluster.count(ADMISSION_POLICIES) > 0 {
             self.requeue_at(after(self.workload.now, POLICY_RETRY_SECONDS));
         }
+        // A quota's message has its usage, and a rise in that starts no plan. So the first one stays, as upstream.
+        let is_over_quota = |message: &str| message.contains("exceeded quota: ");
+        if is_over_quota(&why) && conditions.get(REPLICA_FAILURE).is_some_and(|it| is_over_quota(&it.message)) {
+            return;
+        }
         let is_new = conditions.get(REPLICA_FAILURE).is_none_or(|failure| failure.message != why);
         conditions.set(REPLICA_FAILURE, true, Some(("FailedCreate", &why)), self.workload.now);
         if is_new {

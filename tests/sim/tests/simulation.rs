@@ -50,6 +50,16 @@ fn the_real_system_keeps_every_guarantee_through_hostile_histories() {
 }
 
 #[test]
+fn a_workload_that_a_quota_refuses_stays_quiet_when_the_usage_rises() {
+    let write = |kind, variety| Step::Write(Edit::Compete { kind, variety });
+    let (set, quota, pod) = (write("replicasets.apps", 6302), write("resourcequotas", 8733), write("pods", 40915));
+
+    let failure = replay(System::REAL, 1012, vec![set, quota, Step::Settle, pod, Step::Settle]);
+
+    assert!(failure.inspect(|failure| println!("{failure}")).is_none());
+}
+
+#[test]
 fn one_seed_gives_one_log_to_the_byte() {
     let log = |seed| simulate(System::REAL, seed, true).unwrap().log;
     let first = log(0);
