@@ -117,7 +117,11 @@ impl Wiring {
                 _ => switches.is_on(name).then(|| api.store.subscribe(name)),
             };
             controllers.extend(subscriber.map(|subscriber| (controller.clone(), subscriber)));
-            known.push(Component { name, group: controller.switch().unwrap_or(name), controller: Some(controller) });
+            // An IPAddress is no step on the way from a Service to its traffic, so it is written even during a pause.
+            if name != "ipaddress" {
+                let group = controller.switch().unwrap_or(name);
+                known.push(Component { name, group, controller: Some(controller) });
+            }
         }
         // Last, since plans that have the same cause are stepped in this order.
         known.push(Component { name: PROXY, group: PROXY, controller: None });
