@@ -68,3 +68,6 @@ pub const ARCHITECTURE: &str = match std::env::consts::ARCH.as_bytes() {
     b"aarch64" => "arm64",
     _ => std::env::consts::ARCH,
 };
+
+/// The controller that fills in token Secrets, under whose name those fields are managed.
+pub const TOKEN_CONTROLLER: &str = "serviceaccount-token";

@@ -9,6 +9,8 @@ use kicksled_model::well_known::{
 };
 use serde_json::Value;
 
+use crate::TOKEN_CONTROLLER;
+
 const SERVER_ANNOTATIONS: [&str; 9] = [
     STANDARD_CLASS_OFFERED,
     BOUND_BY_CONTROLLER,
@@ -139,8 +141,9 @@ struct Written {
 impl Written {
     fn of(object: &Value, section: &str) -> Self {
         let metadata = &object["metadata"];
+        let is_own = |manager: &Value| manager == CONTROLLER_MANAGER || manager == TOKEN_CONTROLLER;
         let managers = items(&metadata["managedFields"])
-            .filter(|manager| manager["subresource"].is_null() && manager["manager"] != CONTROLLER_MANAGER);
+            .filter(|manager| manager["subresource"].is_null() && !is_own(&manager["manager"]));
         let applied = metadata["annotations"][LAST_APPLIED].as_str().and_then(|text| text.parse::<Value>().ok());
         Self {
             managed: managers.map(|manager| manager["fieldsV1"][format!("f:{section}")].clone()).collect(),

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use kicksled_apiserver::TokenOrigin;
+use kicksled_apiserver::{TOKEN_CONTROLLER, TokenOrigin};
 use kicksled_model::api::{ByteString, Lookup, Secret, ServiceAccount};
 use kicksled_model::index;
 use kicksled_store::{Guard, Key, Prefix};
@@ -27,7 +27,7 @@ pub(crate) struct TokenSecrets {
 
 impl Controller for TokenSecrets {
     fn name(&self) -> &'static str {
-        "serviceaccount-token"
+        TOKEN_CONTROLLER
     }
 
     fn watches(&self) -> Watches {
