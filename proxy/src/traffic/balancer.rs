@@ -3,7 +3,8 @@
 //! A remembered backend is checked against the route whenever it is used. So nothing has to be cleaned up when a
 //! backend leaves, and there is no cleaning to forget.
 
-use std::net::{IpAddr, SocketAddr};
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -17,6 +18,9 @@ use crate::{Forwarding, Listener, Route, lock};
 /// Beyond this many, the client that has stayed away longest is forgotten.
 const MAX_STICKY_CLIENTS: NonZeroUsize = NonZeroUsize::new(65_536).expect("it is not zero");
 
+/// Beyond this many, a listener forgets its clients' round-robin positions.
+const MAX_POSITIONS: usize = 1024;
+
 /// On loopback, only a backend whose queue is full is slow to answer. This allows for one more SYN, after a second.
 const TIMEOUT: Duration = Duration::from_millis(1500);
 /// When no other backend is left, waiting is better than failing.
@@ -27,16 +31,19 @@ pub(crate) fn connect_timeout(untried: usize) -> Duration {
     if untried > 1 { TIMEOUT } else { LAST_BACKEND_TIMEOUT }
 }
 
-/// One listener's current route, and its round-robin position.
+/// One listener's current route, and its round-robin positions.
 pub(crate) struct Balancer {
     pub(crate) listener: Listener,
     route: Mutex<Arc<Route>>,
     turn: AtomicUsize,
+    /// Each client has its own, but for 127.0.0.1. With a shared one, two that poll in step would each
+    /// reach only half of the backends.
+    positions: Mutex<BTreeMap<IpAddr, usize>>,
 }
 
 impl Balancer {
     pub(crate) fn new(listener: Listener, route: Route) -> Self {
-        Self { listener, route: Mutex::new(Arc::new(route)), turn: AtomicUsize::new(0) }
+        Self { listener, route: Mutex::new(Arc::new(route)), turn: AtomicUsize::new(0), positions: Mutex::default() }
     }
 
     pub(crate) fn route(&self) -> Arc<Route> {
@@ -48,8 +55,17 @@ impl Balancer {
     }
 
     /// A retry advances the round-robin too. Otherwise the next backend would get the failed one's share as well.
-    pub(crate) fn take_turn(&self) -> usize {
-        self.turn.fetch_add(1, Ordering::Relaxed)
+    pub(crate) fn take_turn(&self, client: IpAddr) -> usize {
+        let shared = || self.turn.fetch_add(1, Ordering::Relaxed);
+        if client == Ipv4Addr::LOCALHOST {
+            return shared();
+        }
+        let mut positions = lock(&self.positions);
+        if positions.len() >= MAX_POSITIONS {
+            positions.clear();
+        }
+        // New clients begin at different backends, since many connect only once.
+        *positions.entry(client).and_modify(|position| *position += 1).or_insert_with(shared)
     }
 }
 

@@ -44,7 +44,7 @@ async fn connect(
     balancer: &Balancer,
     traffic: &Traffic,
 ) -> Option<Connection> {
-    for (failures, backend) in traffic.sticky.order(forwarding, client, || balancer.take_turn()).enumerate() {
+    for (failures, backend) in traffic.sticky.order(forwarding, client, || balancer.take_turn(client)).enumerate() {
         let untried = forwarding.backends.len() - failures;
         let attempt = timeout(connect_timeout(untried), traffic.dialer.connect_within_budget(backend, client)).await;
         match attempt.unwrap_or_else(|elapsed| Err(elapsed.into())) {
@@ -56,7 +56,7 @@ async fn connect(
             }
             Err(error) => {
                 tracing::debug!("{} cannot connect to its backend {backend}: {error}", balancer.listener);
-                balancer.take_turn();
+                balancer.take_turn(client);
             }
         }
     }

@@ -150,7 +150,8 @@ impl UdpListener {
         let Traffic { dialer, sticky, flows, .. } = &*self.traffic;
         flows.end(|table| table.pop(&key)).await;
         let is_allowed = |&backend: &SocketAddr| dialer.policies_allow(key.client.ip(), backend, key.listener.protocol);
-        let chosen = sticky.order(forwarding, key.client.ip(), || self.balancer.take_turn()).find(is_allowed);
+        let chosen =
+            sticky.order(forwarding, key.client.ip(), || self.balancer.take_turn(key.client.ip())).find(is_allowed);
         let backend = chosen.ok_or_else(|| io::Error::other("there is no backend for this client"))?;
         let mut socket = None;
         if !dialer.is_stand_in(backend.ip()) {

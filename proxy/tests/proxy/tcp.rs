@@ -20,6 +20,17 @@ async fn backends_take_turns() {
 }
 
 #[tokio::test]
+async fn clients_that_connect_in_step_each_reach_every_backend() {
+    let cluster = Cluster::start();
+    let web = cluster.web(&[cluster.backend("a").await, cluster.backend("b").await]).await;
+    let mut answers = Vec::new();
+    for client in [2, 3, 2, 3] {
+        answers.push(ask_from(Ipv4Addr::new(127, 0, 0, client), web).await);
+    }
+    assert_eq!(answers, ["a", "b", "b", "a"]);
+}
+
+#[tokio::test]
 async fn a_backend_that_refuses_is_passed_over_and_the_rest_share_evenly() {
     let cluster = Cluster::start();
     let web = cluster.web(&[cluster.vacancy(), cluster.backend("a").await, cluster.backend("b").await]).await;
