@@ -20,7 +20,7 @@ const QUICK_SEEDS: [(&str, u64); 11] = [
 ];
 
 fn fault(name: &str) -> &'static Fault {
-    FAULTS.iter().find(|fault| fault.name == name).unwrap()
+    FAULTS.iter().find(|fault| fault.name == name).expect("there is such a fault")
 }
 
 /// The first failure that the fault's own checker finds.
