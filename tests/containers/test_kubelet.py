@@ -71,7 +71,7 @@ class Kubelet(PodTest):
             return pod(name, container(script, volumeMounts=[mount("work", "/work")]), volumes=volumes)
 
         self.start(writer("modest", 900))
-        self.start(writer("greedy", 1100))
+        self.apply(writer("greedy", 1100))
         status = self.until("greedy", has_ended)["status"]
         self.assertEqual((status["phase"], status["reason"]), ("Failed", "Evicted"))
         self.assertIn('volume "work" exceeds the limit "1Mi"', status["message"])
